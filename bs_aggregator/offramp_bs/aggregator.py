@@ -1,0 +1,67 @@
+"""Merges the RSUs' reports into snapshots, without any I/O."""
+
+import math
+from typing import Any
+
+from offramp.wire.member import (
+    BS_LEAD,
+    SILENT_PERIODS,
+    BadMessage,
+    Messages,
+    check_known,
+    check_rv_status,
+    check_sv_status,
+    next_broadcast_s,
+)
+from offramp.wire.scene import Scene
+from offramp.wire.v1.base_station_pb2 import RsuReport, Snapshot
+
+# An RV is heard only when it decides, which may be once a slot.
+_SILENT_SLOTS = 2
+
+
+class Aggregator:
+    def __init__(self, scene: Scene) -> None:
+        self._scene = scene
+        self._svs: dict[int, Any] = {}
+        self._rvs: dict[int, Any] = {}
+        self.due_s = -math.inf
+
+    def receive(self, now_s: float, message: Any) -> Messages:
+        if not isinstance(message, RsuReport):
+            raise BadMessage(f"the BS takes no {type(message).__name__}")
+        scene = self._scene
+        check_known(message.sender, scene.rsu_rows, "RSU")
+        for sv in message.service_vehicles:
+            check_sv_status(sv, scene.sv_rows, now_s + scene.patience_s)
+        for rv in message.request_vehicles:
+            check_rv_status(rv, scene.rv_rows, now_s + scene.patience_s)
+        _keep_newest(self._svs, message.service_vehicles, scene.sv_rows)
+        _keep_newest(self._rvs, message.request_vehicles, scene.rv_rows)
+        return []
+
+    def wake(self, now_s: float) -> Messages:
+        constants = self._scene.constants
+        self.due_s = next_broadcast_s(now_s, constants.broadcast_s, BS_LEAD)
+        heard_since_s = now_s - SILENT_PERIODS * constants.broadcast_s
+        snapshot = Snapshot(
+            episode=self._scene.episode,
+            number=round(self.due_s / constants.broadcast_s) - 1,
+            service_vehicles=_unexpired(self._svs, heard_since_s),
+            request_vehicles=_unexpired(self._rvs, heard_since_s - _SILENT_SLOTS * constants.slot_s),
+        )
+        return [snapshot]
+
+
+def _keep_newest(known: dict[int, Any], statuses: Any, rows: dict[str, int]) -> None:
+    """A vehicle that has just changed RSU is in two reports, which may come in either order."""
+    for status in statuses:
+        row = rows[status.sender]
+        if row not in known or known[row].motion.at_s <= status.motion.at_s:
+            known[row] = status
+
+
+def _unexpired(known: dict[int, Any], since_s: float) -> list[Any]:
+    for row in [row for row, status in known.items() if status.motion.at_s < since_s]:
+        del known[row]
+    return [known[row] for row in sorted(known)]

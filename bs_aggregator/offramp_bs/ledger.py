@@ -1,0 +1,43 @@
+"""Which of an episode's tasks are on record."""
+
+from offramp.episodes import World
+from offramp.model.tables import records_of
+from offramp.model.world import Episode, Task
+from offramp.wire.member import BadMessage, check_known, check_numbers
+from offramp.wire.v1.base_station_pb2 import TaskRecord
+
+_MAX_LATENCY_MS = 1e12
+
+
+class Ledger:
+    def __init__(self, world: World, episode: Episode) -> None:
+        tasks = records_of(Task, episode.tasks[: int(episode.vehicles["task_count"].sum())])
+        self._tasks = {world.task_id(task): task for task in tasks}
+        self._vehicle_ids = world.setting.vehicle_ids
+        svs = [
+            name for name, serves in zip(self._vehicle_ids, episode.vehicles["serves"], strict=True) if serves
+        ]
+        self._servers = {"", *world.setting.rsu_ids, *svs}
+        self.recorded: set[str] = set()
+
+    def __len__(self) -> int:
+        return len(self._tasks)
+
+    @property
+    def complete(self) -> bool:
+        return len(self.recorded) == len(self._tasks)
+
+    def enter(self, record: TaskRecord) -> bool:
+        """Whether the record is news. An RV repeats one until it is acknowledged."""
+        check_known(record.task, self._tasks, "task")
+        task = self._tasks[record.task]
+        if record.sender != self._vehicle_ids[task.vehicle] or len(record.subtasks) != task.subtask_count:
+            raise BadMessage(f"task `{record.task}` has another vehicle, or another number of subtasks")
+        for subtask in record.subtasks:
+            check_known(subtask.server, self._servers, "server")
+            check_numbers(subtask, "decided_s", "upload_s", "compute_start_s", "finish_s", "energy_j")
+        if not all(0 <= latency_ms < _MAX_LATENCY_MS for latency_ms in record.decision_latency_ms):
+            raise BadMessage("decision_latency_ms must be finite and not negative")
+        is_news = record.task not in self.recorded
+        self.recorded.add(record.task)
+        return is_news

@@ -1,0 +1,57 @@
+"""Draws episodes from a setting. An episode depends on the seed, its stream and its number alone."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from offramp.episodes.batch import Episodes
+from offramp.episodes.drawn_tasks import DrawnTaskSource
+from offramp.episodes.fleet import Fleet, constants_of
+from offramp.episodes.listed_tasks import ListedTaskSource
+from offramp.model import chance
+from offramp.model.tables import new_table
+from offramp.model.world import LOCAL, MEC, Sample, Task
+from offramp.scenario import Setting
+
+__all__ = ["Episodes", "World"]
+
+
+class World:
+    """Every episode of one setting and seed, and the names of the things in them."""
+
+    def __init__(
+        self, setting: Setting, seed: int, stream: int = chance.EVALUATION, *, scripted: bool = False
+    ) -> None:
+        self.setting, self.seed, self.stream = setting, seed, stream
+        self.constants = constants_of(setting.scenario, listed_order=scripted)
+        self.fleet = Fleet(setting)
+        self._samples = setting.trace.samples if setting.trace else new_table(Sample, 0)
+        tasks = setting.scenario.tasks
+        self._tasks = (
+            ListedTaskSource(setting, tasks) if isinstance(tasks, list) else DrawnTaskSource(setting, tasks)
+        )
+
+    @property
+    def most_subtasks(self) -> int:
+        """In one episode."""
+        return self._tasks.most_subtasks
+
+    def draw(self, numbers: Sequence[int]) -> Episodes:
+        seed_key = chance.fold(np.zeros(1, np.uint64), np.array([self.seed], np.uint64))
+        keys = chance.fold(chance.fold(seed_key, self.stream), np.array(numbers, np.uint64))
+        rsus, vehicles = self.fleet.draw(keys[:, None])
+        fleets = (self.constants, rsus, vehicles, self._samples)
+        return Episodes(*fleets, *self._tasks.draw(keys, vehicles, self._samples))
+
+    def task_id(self, task: Task) -> str:
+        return self._tasks.task_id(task)
+
+    def subtask_id(self, task: Task, position: int) -> str:
+        return self._tasks.subtask_id(task, position)
+
+    def server_id(self, kind: int, server: int) -> str:
+        return (
+            ""
+            if kind == LOCAL
+            else (self.setting.rsu_ids if kind == MEC else self.setting.vehicle_ids)[server]
+        )

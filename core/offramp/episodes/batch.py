@@ -1,0 +1,34 @@
+"""Several episodes of one setting, side by side."""
+
+from typing import NamedTuple
+
+from offramp.model.jit import rule_returning_rows
+from offramp.model.tables import Table
+from offramp.model.world import Constants, Edge, Episode, Rsu, Sample, Subtask, Task, Vehicle
+
+TaskTables = tuple[Table[Table[Task]], Table[Table[Subtask]], Table[Table[Edge]]]
+
+
+class Episodes(NamedTuple):
+    """Tables are as long as the largest episode could need. Rows beyond an episode's own are zero."""
+
+    constants: Constants
+    rsus: Table[Table[Rsu]]
+    vehicles: Table[Table[Vehicle]]
+    samples: Table[Sample]
+    tasks: Table[Table[Task]]
+    subtasks: Table[Table[Subtask]]
+    edges: Table[Table[Edge]]
+
+
+@rule_returning_rows
+def episode_at(episodes: Episodes, at: int) -> Episode:
+    return Episode(
+        episodes.constants,
+        episodes.rsus[at],
+        episodes.vehicles[at],
+        episodes.samples,
+        episodes.tasks[at],
+        episodes.subtasks[at],
+        episodes.edges[at],
+    )

@@ -1,0 +1,132 @@
+"""Random tasks: one for each RV and slot, each a random graph that ends in its last subtask."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from offramp.episodes.batch import TaskTables
+from offramp.model.chance import DEADLINE, DENSITY, INPUT_SIZE, JITTER, SUBTASK_COUNT, between, fold, uniform
+from offramp.model.jit import kernel, rule
+from offramp.model.mobility import on_road_during
+from offramp.model.tables import Key, Table, new_tables
+from offramp.model.world import Edge, Sample, Subtask, Task, Vehicle
+from offramp.scenario import Setting
+from offramp.scenario.schema import DrawnTasks
+
+
+class _Recipe(NamedTuple):
+    slot_s: float
+    subtasks: tuple[int, int]
+    input_bytes: tuple[float, float]
+    cycles_per_byte: tuple[float, float]
+    deadline_s: tuple[float, float]
+    edge_probability: float
+    release_jitter_s: float
+    edge_overhead_s: float
+    first_slots: NDArray[np.int64]
+    slot_counts: NDArray[np.int64]
+
+
+class DrawnTaskSource:
+    def __init__(self, setting: Setting, tasks: DrawnTasks) -> None:
+        self._vehicle_ids = setting.vehicle_ids
+        first_slots, slot_counts = setting.release_slots()
+        self._recipe = _Recipe(
+            slot_s=setting.scenario.slot_s,
+            edge_overhead_s=setting.scenario.edge_overhead_s,
+            first_slots=first_slots,
+            slot_counts=slot_counts,
+            **dict(tasks),
+        )
+        most = tasks.subtasks[1]
+        self._most_tasks = int(slot_counts.sum())
+        self.most_subtasks = self._most_tasks * most
+        # Room for the expected random edges, far more than chance adds, and one to the exit from each.
+        expected = self.most_subtasks * (most - 1) / 2 * tasks.edge_probability
+        self._most_edges = int(expected + 10 * math.sqrt(expected) + 100) + self.most_subtasks
+
+    def draw(
+        self, keys: NDArray[np.uint64], vehicles: Table[Table[Vehicle]], samples: Table[Sample]
+    ) -> TaskTables:
+        tasks = new_tables(Task, len(keys), self._most_tasks)
+        subtasks = new_tables(Subtask, len(keys), self.most_subtasks)
+        edges = new_tables(Edge, len(keys), self._most_edges)
+        _draw_tasks(self._recipe, vehicles, samples, tasks, subtasks, edges)
+        return tasks, subtasks, edges
+
+    def task_id(self, task: Task) -> str:
+        return f"t{task.label}-{self._vehicle_ids[task.vehicle]}"
+
+    def subtask_id(self, task: Task, position: int) -> str:
+        return f"s{position}"
+
+
+@rule
+def _draw_releases(
+    recipe: _Recipe, index: int, vehicle: Vehicle, samples: Table[Sample], tasks: Table[Task]
+) -> None:
+    """Fill the vehicle's rows in order of release, which a jitter longer than a slot can shuffle."""
+    for slot in range(recipe.first_slots[index], recipe.first_slots[index] + recipe.slot_counts[index]):
+        release_s = slot * recipe.slot_s + recipe.release_jitter_s * uniform(fold(vehicle.key, slot), JITTER)
+        if on_road_during(vehicle, samples, release_s, release_s):
+            row = vehicle.first_task + vehicle.task_count
+            while row > vehicle.first_task and tasks[row - 1].release_s > release_s:
+                tasks[row].label, tasks[row].release_s = tasks[row - 1].label, tasks[row - 1].release_s
+                row -= 1
+            tasks[row].label, tasks[row].release_s = slot, release_s
+            vehicle.task_count += 1
+
+
+@rule
+def _draw_graph(
+    recipe: _Recipe, key: Key, task: Task, subtasks: Table[Subtask], edges: Table[Edge], edge: int
+) -> int:
+    """Fill the task's subtasks and, from row `edge` on, their edges. Return the next free row."""
+    last = len(subtasks) - 1
+    for position in range(len(subtasks)):
+        subtask = subtasks[position]
+        subtask.key, subtask.topological, subtask.first_edge = fold(key, position), position, edge
+        subtask.input_bytes = between(subtask.key, INPUT_SIZE, recipe.input_bytes)
+        subtask.cycles = subtask.input_bytes * between(subtask.key, DENSITY, recipe.cycles_per_byte)
+        task.cycles += subtask.cycles
+        for successor in range(position + 1, last + 1):
+            dead_end = successor == last and edge == subtask.first_edge
+            if dead_end or uniform(subtask.key, successor) < recipe.edge_probability:
+                if edge == len(edges):
+                    raise OverflowError("no room is left for the episode's edges")
+                edges[edge].successor, edges[edge].overhead_s = successor, recipe.edge_overhead_s
+                subtasks[successor].predecessor_count += 1
+                edge += 1
+        subtask.edge_count = edge - subtask.first_edge
+    return edge
+
+
+@kernel
+def _draw_tasks(
+    recipe: _Recipe,
+    vehicles: Table[Table[Vehicle]],
+    samples: Table[Sample],
+    tasks: Table[Table[Task]],
+    subtasks: Table[Table[Subtask]],
+    edges: Table[Table[Edge]],
+) -> None:
+    fewest, most = recipe.subtasks
+    for at in range(len(vehicles)):
+        row = subtask = edge = 0
+        for index in range(len(vehicles[at])):
+            vehicle = vehicles[at][index]
+            vehicle.first_task = row
+            if not vehicle.serves:
+                _draw_releases(recipe, index, vehicle, samples, tasks[at])
+            for _ in range(vehicle.task_count):
+                task = tasks[at][row]
+                key = fold(vehicle.key, task.label)
+                task.vehicle, task.first_subtask = index, subtask
+                task.deadline_s = between(key, DEADLINE, recipe.deadline_s)
+                task.subtask_count = fewest + int(uniform(key, SUBTASK_COUNT) * (most - fewest + 1))
+                row, subtask = row + 1, subtask + task.subtask_count
+                edge = _draw_graph(
+                    recipe, key, task, subtasks[at][task.first_subtask : subtask], edges[at], edge
+                )

@@ -1,0 +1,126 @@
+"""The constants, RSUs and vehicles of a batch of episodes."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from offramp.model import chance
+from offramp.model.tables import Table, new_tables, table_of
+from offramp.model.world import Constants, Rsu, Vehicle
+from offramp.scenario import Scenario, Setting
+from offramp.settings import Section
+
+# The key that each drawn field is a property under.
+_DRAWS = {
+    "cpu_hz": chance.CPU,
+    "bandwidth_hz": chance.BANDWIDTH,
+    "tx_power_w": chance.POWER,
+    "energy_budget_j": chance.BUDGET,
+    "energy_limit_j": chance.ENERGY_LIMIT,
+}
+
+
+def constants_of(scenario: Scenario, *, listed_order: bool) -> Constants:
+    radio = scenario.radio
+    v2i_loss_at_1m_db = radio.v2i_loss_at_1km_db - 3 * radio.v2i_loss_per_decade_db
+    v2v_loss_at_1m_db = radio.v2v_loss_at_1m_1ghz_db + 20 * math.log10(radio.v2v_carrier_hz / 1e9)
+    constants = Constants(
+        parallel=scenario.execution == "parallel",
+        listed_order=listed_order,
+        delay_weight=scenario.delay_weight,
+        slot_s=scenario.slot_s,
+        broadcast_s=scenario.broadcast_s,
+        road_length_m=scenario.road.length_m,
+        rayleigh=radio.fading == "rayleigh",
+        fade_floor=radio.fade_floor,
+        noise_w=10 ** ((radio.noise_dbm - 30) / 10),
+        min_distance_m=radio.min_distance_m,
+        v2i_gain_at_1m=10 ** (-v2i_loss_at_1m_db / 10),
+        v2i_exponent=radio.v2i_loss_per_decade_db / 10,
+        v2v_gain_at_1m=10 ** (-v2v_loss_at_1m_db / 10),
+        v2v_exponent=radio.v2v_loss_per_decade_db / 10,
+        v2v_bandwidth_hz=radio.v2v_bandwidth_hz,
+        v2v_range_m=radio.v2v_range_m,
+        capacitance=scenario.capacitance,
+        handover_s=scenario.handover_s,
+        candidate_threshold=scenario.candidates.threshold,
+        candidate_margin_s=scenario.candidates.margin_s,
+    )
+    return table_of(Constants, [constants])[0]
+
+
+def identities(ids: Sequence[str]) -> NDArray[np.uint64]:
+    return np.array([chance.identity(name) for name in ids], np.uint64)
+
+
+class Fleet:
+    def __init__(self, setting: Setting) -> None:
+        self._setting = setting
+        self._rsu_identities = identities(setting.rsu_ids)
+        self._vehicle_identities = identities(setting.vehicle_ids)
+        self._serves = np.array([name in (setting.service_ids or ()) for name in setting.vehicle_ids])
+        self._trace_speed_mps = setting.trace.top_x_speed_mps() if setting.trace else 0.0
+        rsus = setting.scenario.rsus
+        if isinstance(rsus, list):
+            self._sites_m = np.array([(rsu.x_m, rsu.y_m) for rsu in rsus])
+        elif setting.trace:
+            self._sites_m = setting.trace.rsu_sites_m(rsus.count, rsus.aside_m)
+        else:
+            spacing_m = setting.scenario.road.length_m / rsus.count
+            self._sites_m = np.array([((k + 0.5) * spacing_m, -rsus.aside_m) for k in range(rsus.count)])
+
+    def top_x_speed_mps(self, vehicles: Table[Table[Vehicle]]) -> float:
+        return max(self._trace_speed_mps, float(np.abs(vehicles["vx_mps"]).max()))
+
+    def draw(self, episode_keys: NDArray[np.uint64]) -> tuple[Table[Table[Rsu]], Table[Table[Vehicle]]]:
+        """`episode_keys` is a column."""
+        scenario, trace = self._setting.scenario, self._setting.trace
+        rsus = new_tables(Rsu, len(episode_keys), len(self._rsu_identities))
+        rsus["key"] = chance.fold(episode_keys, self._rsu_identities)
+        rsus["x_m"], rsus["y_m"] = self._sites_m.T
+        _fill(rsus, np.ones(len(self._rsu_identities), bool), scenario.rsus)
+
+        vehicles = new_tables(Vehicle, len(episode_keys), len(self._vehicle_identities))
+        vehicles["key"] = chance.fold(episode_keys, self._vehicle_identities)
+        vehicles["energy_limit_j"] = math.inf
+        vehicles["serves"] = self._serves
+        if scenario.mobility and self._setting.service_ids is None:
+            vehicles["serves"] = (
+                chance.uniform(vehicles["key"], chance.ROLE) < scenario.mobility.service_share
+            )
+        if trace:
+            vehicles["first_sample"], vehicles["sample_count"] = trace.first_samples, trace.sample_counts
+        serves = vehicles["serves"]
+        for chosen, section in ((~serves, scenario.request_vehicles), (serves, scenario.service_vehicles)):
+            _fill(vehicles, chosen, section)
+            if not trace and not isinstance(section, list):
+                self._put_on_road(vehicles, chosen, section.speed_mps)
+        return rsus, vehicles
+
+    def _put_on_road(
+        self, vehicles: Table[Table[Vehicle]], chosen: NDArray[np.bool_], speed_mps: tuple[float, float]
+    ) -> None:
+        road, keys = self._setting.scenario.road, vehicles["key"][chosen]
+        lanes = (chance.uniform(keys, chance.LANE) * len(road.lanes_y_m)).astype(int)
+        vehicles["x_m"][chosen] = chance.between(keys, chance.POSITION, (0.0, road.length_m))
+        vehicles["y_m"][chosen] = np.array(road.lanes_y_m)[lanes]
+        vehicles["vx_mps"][chosen] = chance.between(keys, chance.SPEED, speed_mps)
+        vehicles["wraps"][chosen] = True
+
+
+def _fill(
+    members: Table[Table[Any]], chosen: NDArray[np.bool_], section: Section | Sequence[Section]
+) -> None:
+    """Give the chosen members the fields that their section draws or lists."""
+    chosen = np.broadcast_to(chosen, members["key"].shape)
+    if isinstance(section, Section):
+        for field, draw in _DRAWS.items():
+            if span := getattr(section, field, None):
+                members[field][chosen] = chance.between(members["key"][chosen], draw, span)
+    elif section:
+        for field in type(section[0]).model_fields.keys() - {"id"}:
+            values = [math.inf if getattr(item, field) is None else getattr(item, field) for item in section]
+            members[field][chosen] = np.tile(values, len(members))

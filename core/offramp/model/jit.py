@@ -1,0 +1,54 @@
+"""Compiles rules with Numba, while a process that only calls them as Python never imports it.
+
+Compiled code may not allocate: it works on tables that the caller made. That spares it Numba's
+reference counting, which would otherwise cost more than the rules themselves.
+"""
+
+import functools
+import hashlib
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_unregistered: list[tuple[Callable[..., Any], str]] = []
+
+
+def rule(function: Function) -> Function:
+    """Leave the function as it is, and let kernels call it."""
+    _unregistered.append((function, "never"))
+    return function
+
+
+def rule_returning_rows(function: Function) -> Function:
+    """A rule whose result is a tuple with a table's row in it, which Numba can inline but not return."""
+    _unregistered.append((function, "always"))
+    return function
+
+
+def kernel(function: Function) -> Function:
+    """Compile the function, and the rules it calls, at its first call; keep the result on disk."""
+    import numba
+    from numba.extending import register_jitable
+
+    while _unregistered:
+        plain, inline = _unregistered.pop()
+        register_jitable(inline=inline, forceinline=True, no_cfunc_wrapper=True, **_OPTIONS)(plain)
+    # Numba names a cache file after the function, and checks only that function's own source file.
+    function.__qualname__ += "_" + _sources_digest(function.__module__.partition(".")[0])
+    try:
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # None of Numba's cache folders is writable.
+        return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+@functools.cache
+def _sources_digest(package: str) -> str:
+    folders = {Path(sys.modules[name].__path__[0]) for name in ("offramp", package)}
+    sources = (path.read_bytes() for folder in sorted(folders) for path in sorted(folder.rglob("*.py")))
+    compiled = (source for source in sources if b"@rule" in source or b"@kernel" in source)
+    layouts = Path(__file__).with_name("tables.py").read_bytes()
+    return hashlib.sha256(b"".join([layouts, *compiled])).hexdigest()[:12]

@@ -1,0 +1,98 @@
+"""Where a vehicle is at any time, and for how long two stay in range."""
+
+import math
+from typing import NamedTuple
+
+from offramp.model.jit import rule
+from offramp.model.tables import Rows
+from offramp.model.world import Constants, Sample, Vehicle
+
+
+class Motion(NamedTuple):
+    x_m: float
+    y_m: float
+    vx_mps: float
+    vy_mps: float
+    on_road: bool
+
+
+@rule
+def period_at(time_s: float, period_s: float) -> int:
+    """The number of the slot or broadcast period, also where k × period rounds to just below k periods."""
+    return int(max(time_s, 0.0) / period_s + 1e-9)
+
+
+@rule
+def motion_at(constants: Constants, vehicle: Vehicle, samples: Rows[Sample], time_s: float) -> Motion:
+    if vehicle.sample_count > 0:
+        return _along_samples(vehicle, samples, max(time_s, 0.0))
+    x_m = vehicle.x_m + vehicle.vx_mps * time_s
+    if vehicle.wraps:
+        boundary_s = period_at(time_s, constants.slot_s) * constants.slot_s
+        laps = int((vehicle.x_m + vehicle.vx_mps * boundary_s) / constants.road_length_m)
+        x_m -= laps * constants.road_length_m
+    return Motion(x_m, vehicle.y_m + vehicle.vy_mps * time_s, vehicle.vx_mps, vehicle.vy_mps, True)
+
+
+@rule
+def _along_samples(vehicle: Vehicle, samples: Rows[Sample], time_s: float) -> Motion:
+    low = vehicle.first_sample
+    high = low + vehicle.sample_count - 1
+    if time_s < samples[low].t_s:
+        return Motion(samples[low].x_m, samples[low].y_m, 0.0, 0.0, False)
+    if time_s >= samples[high].t_s:
+        return Motion(samples[high].x_m, samples[high].y_m, 0.0, 0.0, time_s == samples[high].t_s)
+    while high - low > 1:
+        middle = (low + high) // 2
+        if samples[middle].t_s <= time_s:
+            low = middle
+        else:
+            high = middle
+    start, end = samples[low], samples[high]
+    vx_mps = (end.x_m - start.x_m) / (end.t_s - start.t_s)
+    vy_mps = (end.y_m - start.y_m) / (end.t_s - start.t_s)
+    return coast(Motion(start.x_m, start.y_m, vx_mps, vy_mps, True), time_s - start.t_s)
+
+
+@rule
+def coast(motion: Motion, elapsed_s: float) -> Motion:
+    """The motion a while later, if the velocity holds."""
+    x_m = motion.x_m + motion.vx_mps * elapsed_s
+    y_m = motion.y_m + motion.vy_mps * elapsed_s
+    return Motion(x_m, y_m, motion.vx_mps, motion.vy_mps, motion.on_road)
+
+
+@rule
+def on_road_during(vehicle: Vehicle, samples: Rows[Sample], from_s: float, until_s: float) -> bool:
+    """Whether it exists at some time of the interval. A traced vehicle exists between its samples."""
+    if vehicle.sample_count == 0:
+        return True
+    first = vehicle.first_sample
+    return samples[first].t_s <= until_s and from_s <= samples[first + vehicle.sample_count - 1].t_s
+
+
+@rule
+def distance_m(motion: Motion, x_m: float, y_m: float) -> float:
+    """Eq. 18."""
+    return math.sqrt((x_m - motion.x_m) ** 2 + (y_m - motion.y_m) ** 2)
+
+
+@rule
+def in_range(constants: Constants, rv: Motion, sv: Motion) -> bool:
+    """An SV that has left the road is out of range. An RV that has, finishes its tasks where it left."""
+    return sv.on_road and distance_m(rv, sv.x_m, sv.y_m) <= constants.v2v_range_m
+
+
+@rule
+def contact_s(constants: Constants, rv: Motion, sv: Motion) -> float:
+    """Time until the two leave range at their present velocities (eq. 19, for any two headings)."""
+    if not in_range(constants, rv, sv):
+        return 0.0
+    dx_m, dy_m = sv.x_m - rv.x_m, sv.y_m - rv.y_m
+    dvx_mps, dvy_mps = sv.vx_mps - rv.vx_mps, sv.vy_mps - rv.vy_mps
+    speed_squared = dvx_mps**2 + dvy_mps**2
+    if speed_squared == 0.0:
+        return math.inf
+    receding = dx_m * dvx_mps + dy_m * dvy_mps
+    room = max(constants.v2v_range_m**2 - dx_m**2 - dy_m**2, 0.0)
+    return (math.sqrt(receding**2 + speed_squared * room) - receding) / speed_squared

@@ -1,0 +1,132 @@
+"""DCOM's state (eq. 27-29), and the place that each of its actions stands for."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from offramp.model.jit import rule
+from offramp.model.ordering import insert_sorted
+from offramp.model.places import LAST_CHOICES, NEAREST_RVS, NEAREST_SVS, View
+from offramp.model.tasks import Work, Worker, current_task
+from offramp.model.world import LOCAL, MEC, Episode
+
+TASK_ROWS = 10
+MEC_ACTION, LOCAL_ACTION, FIRST_SV_ACTION = 0, 1, 2
+ACTIONS = FIRST_SV_ACTION + NEAREST_SVS
+CLOSED = -1
+
+_FIRST_PREDECESSOR, _FIRST_SUCCESSOR = 2, 2 + TASK_ROWS - 1
+_FIRST_SV, _PER_SV = 5, 4
+
+INPUT_SHAPES = {
+    "task": (TASK_ROWS, 2 * TASK_ROWS),
+    "system": (_FIRST_SV + _PER_SV * NEAREST_SVS,),
+    "history": (1 + NEAREST_RVS, LAST_CHOICES),
+    "mask": (ACTIONS,),
+}
+
+
+@dataclass(slots=True)
+class Scales:
+    """What each quantity is divided by, to come to about unit size."""
+
+    input_bytes: float
+    cycles: float
+    distance_m: float
+    speed_mps: float
+    cpu_hz: float
+    tx_power_w: float
+
+
+class Observations(NamedTuple):
+    """A batch of an actor's inputs. `place` maps each action to one of the view's places, or CLOSED."""
+
+    task: NDArray[np.float32]
+    system: NDArray[np.float32]
+    history: NDArray[np.float32]
+    mask: NDArray[np.float32]
+    place: NDArray[np.int64]
+
+
+def new_observations(count: int) -> Observations:
+    inputs = {name: np.zeros((count, *shape), np.float32) for name, shape in INPUT_SHAPES.items()}
+    return Observations(**inputs, place=np.zeros((count, ACTIONS), np.int64))
+
+
+def actor_inputs(observations: Observations, rows: slice) -> dict[str, NDArray[np.float32]]:
+    return {name: getattr(observations, name)[rows] for name in INPUT_SHAPES}
+
+
+@rule
+def observe(
+    episode: Episode, work: Work, worker: Worker, view: View, scales: Scales, out: Observations, row: int
+) -> None:
+    """Write the open decision's state into one row of `out`."""
+    _observe_task(episode, work, worker, scales, out.task[row])
+    _observe_system(episode, worker, view, scales, out.system[row], out.place[row])
+    for rv in range(1 + NEAREST_RVS):
+        for choice in range(LAST_CHOICES):
+            out.history[row, rv, choice] = view.history[rv, choice]
+    for action in range(ACTIONS):
+        out.mask[row, action] = out.place[row, action] != CLOSED
+
+
+@rule
+def _observe_task(
+    episode: Episode, work: Work, worker: Worker, scales: Scales, out: NDArray[np.float32]
+) -> None:
+    """Eq. 27. A row's marks stand for the nine other rows, in order."""
+    task = current_task(episode, worker)
+    first, count = task.first_subtask, task.subtask_count
+    current = 0
+    while first + work.order[first + current].index != worker.subtask:
+        current += 1
+    out[:] = 0.0
+    rows = min(count, TASK_ROWS)
+    for row in range(rows):
+        subtask = episode.subtasks[first + work.order[first + (current + row) % count].index]
+        out[row, 0] = subtask.input_bytes / scales.input_bytes
+        out[row, 1] = subtask.cycles / scales.cycles
+        for other in range(rows):
+            position = work.order[first + (current + other) % count].index
+            for edge in range(subtask.first_edge, subtask.first_edge + subtask.edge_count):
+                if episode.edges[edge].successor == position:
+                    out[row, _FIRST_SUCCESSOR + other - (other > row)] = 1.0
+                    out[other, _FIRST_PREDECESSOR + row - (row > other)] = 1.0
+
+
+@rule
+def _observe_system(
+    episode: Episode,
+    worker: Worker,
+    view: View,
+    scales: Scales,
+    out: NDArray[np.float32],
+    place_of_action: NDArray[np.int64],
+) -> None:
+    """Eq. 28, with positions relative to the RV."""
+    rv, rsu = episode.vehicles[worker.vehicle], view.sightings[0]
+    out[:] = 0.0
+    out[0] = view.point.speed_mps / scales.speed_mps
+    out[1], out[2] = rv.cpu_hz / scales.cpu_hz, rv.tx_power_w / scales.tx_power_w
+    out[3], out[4] = rsu.dx_m / scales.distance_m, rsu.dy_m / scales.distance_m
+    place_of_action[:] = CLOSED
+    nearest, count = view.scratch[:NEAREST_SVS], 0
+    for sighting in range(1, view.point.sighting_count):
+        count = insert_sorted(nearest, count, view.sightings[sighting].distance_m, sighting)
+    for at in range(view.point.place_count):
+        place = view.places[at]
+        if place.kind == LOCAL:
+            place_of_action[LOCAL_ACTION] = at
+        elif place.kind == MEC:
+            place_of_action[MEC_ACTION] = at
+        for near in range(count):
+            if nearest[near].index == place.sighting:
+                place_of_action[FIRST_SV_ACTION + near] = at
+    for near in range(count):
+        sv, column = view.sightings[nearest[near].index], _FIRST_SV + _PER_SV * near
+        out[column], out[column + 1] = sv.dx_m / scales.distance_m, sv.dy_m / scales.distance_m
+        out[column + 2] = sv.cpu_hz / scales.cpu_hz
+        out[column + 3] = place_of_action[FIRST_SV_ACTION + near] != CLOSED

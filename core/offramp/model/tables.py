@@ -1,0 +1,67 @@
+"""Tables: NumPy arrays whose rows have the fields of a dataclass."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator
+from typing import Any, NewType, Protocol, TypeVar, cast, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+Key = NewType("Key", int)
+"""64 random bits that stand for one thing in one episode; see `chance.py`."""
+
+Row = TypeVar("Row")
+Row_co = TypeVar("Row_co", covariant=True)
+
+_FIELD_TYPES: dict[object, type] = {float: np.float64, int: np.int64, bool: np.bool_, Key: np.uint64}
+
+
+class Rows(Protocol[Row_co]):
+    """What a rule needs of a table, which a list of dataclasses offers too."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, index: int, /) -> Row_co: ...
+
+
+class Table(Protocol[Row_co]):
+    """A structured array as the type checker should see it: a number gives a row, a name a column."""
+
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[Row_co]: ...
+    @overload
+    def __getitem__(self, index: int, /) -> Row_co: ...
+    @overload
+    def __getitem__(self, index: str, /) -> NDArray[Any]: ...
+    @overload
+    def __getitem__(self, index: slice | NDArray[Any], /) -> "Table[Row_co]": ...
+    def __setitem__(self, index: Any, value: Any, /) -> None: ...
+    def tolist(self) -> list[tuple[Any, ...]]: ...
+
+
+@functools.cache
+def _dtype(record: Any) -> np.dtype[np.record]:
+    fields = [(field.name, _FIELD_TYPES[field.type]) for field in dataclasses.fields(record)]
+    return np.dtype((np.record, np.dtype(fields, align=True)))
+
+
+def new_table(record: type[Row], rows: int) -> Table[Row]:
+    """A table of zeros."""
+    return cast(Table[Row], np.zeros(rows, _dtype(cast(Any, record))))
+
+
+def new_tables(record: type[Row], tables: int, rows: int) -> Table[Table[Row]]:
+    """A stack of tables of zeros, one for each episode of a batch."""
+    return cast(Table[Table[Row]], np.zeros((tables, rows), _dtype(cast(Any, record))))
+
+
+def table_of(record: type[Row], rows: list[Any]) -> Table[Row]:
+    """A table of the rows' fields of the same names. They may be dataclasses, rows or messages."""
+    dtype = _dtype(cast(Any, record))
+    values = [tuple(getattr(row, name) for name in dtype.names or ()) for row in rows]
+    return cast(Table[Row], np.array(values, dtype))
+
+
+def records_of(record: type[Row], table: Table[Row]) -> list[Row]:
+    """The rows as dataclasses, whose fields ordinary Python reads far faster."""
+    return [record(*values) for values in table.tolist()]

@@ -1,0 +1,170 @@
+"""A task's life on its RV.
+
+An RV works on one task at a time, oldest first. It decides on the first ready, undecided subtask in
+rank order: in serial execution when nothing is in flight, in parallel whenever its radio is free.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from offramp.model.compute import compute_energy_j, queue_work
+from offramp.model.jit import rule
+from offramp.model.ordering import Entry
+from offramp.model.places import LAST_CHOICES, View, list_places, measure_links, rate_links
+from offramp.model.radio import upload_energy_j
+from offramp.model.ranking import rank_subtasks
+from offramp.model.tables import Table
+from offramp.model.world import LOCAL, MEC, SV, Episode, Task
+
+UNDECIDED, IN_FLIGHT, DONE = 0, 1, 2
+
+
+@dataclass(slots=True)
+class Progress:
+    """One subtask. Its place and times are those of the last attempt, and its energy is that of all."""
+
+    state: int
+    results_in: int
+    kind: int
+    server: int
+    lost: bool
+    lost_results: int
+    decided_s: float
+    upload_s: float
+    compute_start_s: float
+    finish_s: float
+    energy_j: float
+
+
+@dataclass(slots=True)
+class Worker:
+    """One RV. `subtask` is a row of the episode's subtasks: the one being decided, or uploading."""
+
+    vehicle: int
+    tasks_done: int
+    subtasks_done: int
+    ranked: bool
+    in_flight: int
+    uploading: bool
+    subtask: int
+    free_s: float
+    wake_s: float
+
+
+class Work(NamedTuple):
+    """A row for each of the episode's subtasks. Down a task's rows, `order` lists them by rank."""
+
+    progress: Table[Progress]
+    order: Table[Entry]
+
+
+@rule
+def current_task(episode: Episode, worker: Worker) -> Task:
+    return episode.tasks[episode.vehicles[worker.vehicle].first_task + worker.tasks_done]
+
+
+@rule
+def _is_ready(episode: Episode, work: Work, row: int) -> bool:
+    progress = work.progress[row]
+    return progress.state == UNDECIDED and progress.results_in == episode.subtasks[row].predecessor_count
+
+
+@rule
+def decision_is_due(episode: Episode, work: Work, worker: Worker, now_s: float) -> bool:
+    """Take in the results that are back by now. `wake_s` becomes the next time to do so."""
+    worker.wake_s = math.inf
+    while worker.tasks_done < episode.vehicles[worker.vehicle].task_count:
+        task = current_task(episode, worker)
+        if task.release_s > now_s:
+            worker.wake_s = task.release_s
+            return False
+        _collect_results(episode, work, worker, task, now_s)
+        if worker.subtasks_done < task.subtask_count:
+            if worker.in_flight == 0:
+                return True
+            if worker.uploading or not episode.constants.parallel:
+                return False
+            for row in range(task.first_subtask, task.first_subtask + task.subtask_count):
+                if _is_ready(episode, work, row):
+                    return True
+            return False
+        worker.tasks_done += 1
+        worker.subtasks_done, worker.ranked = 0, False
+    return False
+
+
+@rule
+def _collect_results(episode: Episode, work: Work, worker: Worker, task: Task, now_s: float) -> None:
+    for row in range(task.first_subtask, task.first_subtask + task.subtask_count):
+        progress, subtask = work.progress[row], episode.subtasks[row]
+        if progress.state != IN_FLIGHT:
+            continue
+        if progress.finish_s > now_s:
+            worker.wake_s = min(worker.wake_s, progress.finish_s)
+            continue
+        worker.in_flight -= 1
+        if progress.lost:
+            progress.state, progress.lost = UNDECIDED, False
+            progress.lost_results += 1
+            continue
+        progress.state = DONE
+        worker.subtasks_done += 1
+        for edge in range(subtask.first_edge, subtask.first_edge + subtask.edge_count):
+            work.progress[task.first_subtask + episode.edges[edge].successor].results_in += 1
+
+
+@rule
+def open_decision(episode: Episode, work: Work, worker: Worker, view: View) -> None:
+    """Pick the subtask that is due, and list the places that the view leaves open to it."""
+    constants, rv, task = episode.constants, episode.vehicles[worker.vehicle], current_task(episode, worker)
+    first, end = task.first_subtask, task.first_subtask + task.subtask_count
+    measure_links(constants, view, rv)
+    if not worker.ranked:
+        rank_subtasks(
+            constants, view, rv, task, episode.subtasks[first:end], episode.edges, work.order[first:end]
+        )
+        worker.ranked = True
+    for at in range(first, end):
+        worker.subtask = first + work.order[at].index
+        if _is_ready(episode, work, worker.subtask):
+            break
+    rate_links(constants, view, episode.subtasks[worker.subtask], True)
+    list_places(constants, view, rv, task, episode.subtasks[worker.subtask])
+
+
+@rule
+def start_subtask(
+    episode: Episode, work: Work, worker: Worker, row: int, kind: int, server: int, now_s: float
+) -> None:
+    """A local subtask joins the RV's own queue at once. Any other takes the radio."""
+    progress = work.progress[row]
+    progress.state, progress.kind, progress.server = IN_FLIGHT, kind, server
+    progress.decided_s, progress.upload_s, progress.finish_s = now_s, 0.0, math.inf
+    worker.in_flight += 1
+    if kind == LOCAL:
+        cycles, cpu_hz = episode.subtasks[row].cycles, episode.vehicles[worker.vehicle].cpu_hz
+        progress.compute_start_s, worker.free_s = queue_work(worker.free_s, now_s, cycles, cpu_hz)
+        progress.finish_s = worker.free_s
+        progress.energy_j += compute_energy_j(episode.constants, cpu_hz, cycles)
+    else:
+        worker.uploading = True
+
+
+@rule
+def end_upload(episode: Episode, work: Work, worker: Worker, upload_s: float, compute_start_s: float) -> None:
+    progress = work.progress[worker.subtask]
+    progress.upload_s, progress.compute_start_s = upload_s, compute_start_s
+    progress.energy_j += upload_energy_j(episode.vehicles[worker.vehicle].tx_power_w, upload_s)
+    worker.uploading = False
+
+
+@rule
+def remember_choice(last_choices: NDArray[np.int8], kind: int) -> None:
+    """A row of eq. 29, newest first: −1 for MEC, 0 for local, 1 for an SV."""
+    for at in range(LAST_CHOICES - 1, 0, -1):
+        last_choices[at] = last_choices[at - 1]
+    last_choices[0] = -1 if kind == MEC else 1 if kind == SV else 0

@@ -1,0 +1,122 @@
+"""The folder that a run leaves behind. docs/results.md describes its files."""
+
+import contextlib
+import csv
+import itertools
+import json
+import platform
+import time
+from collections.abc import Iterable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from offramp.errors import InputError
+from offramp.results import Outcome, Row
+from offramp.scenario import Setting
+
+RUN_FORMAT = 1
+LOGS = "logs"
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+
+
+def claim_folder(path: Path, *, may_hold: str = "") -> None:
+    """Create the folder, or make sure that it is empty: nothing is ever overwritten."""
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        if any(child.name != may_hold for child in path.iterdir()):
+            raise InputError(f"{path} is not empty; choose another folder, or remove it first")
+    except OSError as error:
+        raise InputError(f"cannot use {path} as a folder: {error.strerror}") from None
+
+
+def new_folder_in(parent: Path) -> Path:
+    """Create a folder named after the time."""
+    stamp = time.strftime("%Y%m%d-%H%M%S")
+    try:
+        parent.mkdir(parents=True, exist_ok=True)
+        for attempt in itertools.count(1):
+            with contextlib.suppress(FileExistsError):
+                path = parent / (stamp if attempt == 1 else f"{stamp}-{attempt}")
+                path.mkdir()
+                break
+    except OSError as error:
+        raise InputError(f"cannot create a run folder in {parent}: {error.strerror}") from None
+    return path
+
+
+def scenario_text(setting: Setting) -> bytes:
+    return yaml.safe_dump(
+        setting.keys(), sort_keys=False, default_flow_style=None, allow_unicode=True
+    ).encode()
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """Readers see the old content or the new, never a part."""
+    partial = path.with_name(f".{path.name}.partial")
+    partial.write_bytes(content)
+    partial.replace(path)
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    replace_file(path, (json.dumps(content, indent=2) + "\n").encode())
+
+
+def library_versions() -> dict[str, str]:
+    libraries = ("offramp", "numpy", "numba", "onnxruntime", "grpcio")
+    return {"python": platform.python_version()} | {name: version(name) for name in libraries}
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.scenario_file = path / "scenario.yaml"
+        self.manifest_file = path / "run.json"
+        self.journal_file = path / "journal.jsonl"
+        self.summary_file = path / "summary.json"
+        self._tasks_file, self._subtasks_file = path / "tasks.csv", path / "subtasks.csv"
+
+    def describe(self, setting: Setting, **facts: Any) -> None:
+        """Write what it takes to repeat the run."""
+        if not self.scenario_file.exists():
+            replace_file(self.scenario_file, scenario_text(setting))
+        write_json(self.manifest_file, {"format": RUN_FORMAT, **facts, "versions": library_versions()})
+
+    def manifest(self) -> dict[str, Any]:
+        try:
+            manifest: dict[str, Any] = json.loads(self.manifest_file.read_bytes())
+            found = manifest["format"]
+        except (OSError, ValueError, KeyError, TypeError):
+            raise InputError(f"{self.path} is not a run folder: it has no readable run.json") from None
+        if found != RUN_FORMAT:
+            raise InputError(
+                f"{self.path} has run format {found}, and this offramp reads format {RUN_FORMAT}"
+            )
+        return manifest
+
+    def clear_rows(self) -> None:
+        self._tasks_file.unlink(missing_ok=True)
+        self._subtasks_file.unlink(missing_ok=True)
+
+    def append_rows(self, outcome: Outcome) -> None:
+        rows = list(outcome.rows())
+        _append_csv(self._tasks_file, (task for task, _ in rows))
+        _append_csv(self._subtasks_file, (subtask for _, subtasks in rows for subtask in subtasks))
+
+
+def _append_csv(path: Path, rows: Iterable[Row]) -> None:
+    with path.open("a", newline="", encoding="utf-8") as file:
+        writer, has_header = csv.writer(file), file.tell() > 0
+        for row in rows:
+            if not has_header:
+                writer.writerow(row)
+                has_header = True
+            writer.writerow(map(_as_text, row.values()))
+
+
+def _as_text(value: Any) -> Any:
+    """A spreadsheet would run an id that looks like a formula, unless a quote comes first."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value

@@ -1,0 +1,38 @@
+"""Scenario files: from what a user wrote to a checked `Setting` that episodes are drawn from."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from offramp.errors import InputError
+from offramp.scenario.schema import SCENARIO_VERSION, Scenario
+from offramp.scenario.setting import Setting, resolve
+from offramp.settings import override, read_settings, validate
+
+__all__ = ["Scenario", "ScenarioSource", "Setting", "load_scenario"]
+
+ScenarioSource = str | os.PathLike[str] | dict[str, Any] | None
+
+
+def load_scenario(source: ScenarioSource = None, overrides: Iterable[str] = ()) -> Setting:
+    """Read a file, or a dictionary of the same keys. With neither, this is the paper's setting."""
+    if source is None or isinstance(source, dict):
+        keys, name = dict(source or {}), "scenario"
+    else:
+        keys, name = read_settings(Path(source)), os.fspath(source)
+        mobility = keys.get("mobility")
+        if isinstance(mobility, dict) and isinstance(mobility.get("trace"), str):
+            mobility["trace"] = Path(source).parent / Path(mobility["trace"]).expanduser()
+    override(keys, overrides, "--set")
+    version = str(keys.get("version", SCENARIO_VERSION))
+    if version != str(SCENARIO_VERSION):
+        raise InputError(f"{name}: `version` is {version}, and this offramp reads version {SCENARIO_VERSION}")
+    # A heading with nothing under it, such as `radio:`, keeps its defaults.
+    headings = ("road", "radio", "candidates", "rsus", "request_vehicles", "service_vehicles", "tasks")
+    keys = {key: value for key, value in keys.items() if value is not None or key not in headings}
+    scenario = validate(Scenario, keys, name)
+    try:
+        return resolve(scenario)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None

@@ -1,0 +1,201 @@
+"""The keys of a scenario file, their defaults and their limits. The defaults are the paper's setting."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, PlainSerializer, Tag
+
+from offramp.settings import AnyCase, Section, Whole
+
+SCENARIO_VERSION = 1
+DEFAULT_SLOTS = 10
+MAX_VEHICLES = 10_000
+MAX_RSUS = 2_000
+MAX_SLOTS = 100_000
+MAX_SUBTASKS = 2_000
+MAX_COORDINATE_M = 10**8
+
+Value = TypeVar("Value")
+
+
+def _as_pair(value: Any) -> Any:
+    pair = value if isinstance(value, list | tuple) else (value, value)
+    if len(pair) != 2:
+        raise ValueError("must be one number or [low, high]")
+    return pair
+
+
+def _in_order(span: tuple[float, float]) -> tuple[float, float]:
+    if span[0] > span[1]:
+        raise ValueError(f"is a reversed range; write [{span[1]:g}, {span[0]:g}]")
+    return span
+
+
+def _shortest(span: tuple[float, float]) -> float | list[float]:
+    return span[0] if span[0] == span[1] else list(span)
+
+
+def _as_list(value: Any) -> Any:
+    return [] if value is None else value if isinstance(value, list | tuple) else [value]
+
+
+def _form(value: Any) -> str:
+    return "<listed>" if isinstance(value, list) else "<drawn>"
+
+
+Span = Annotated[
+    tuple[Value, Value], BeforeValidator(_as_pair), AfterValidator(_in_order), PlainSerializer(_shortest)
+]
+Several = Annotated[list[Value], BeforeValidator(_as_list)]
+Drawn = Annotated[Value, Tag("<drawn>")]
+Listed = Annotated[list[Value], Tag("<listed>")]
+
+Id = Annotated[str, Field(min_length=1, max_length=200)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Amount = Annotated[float, Field(ge=0, le=10**18)]
+Seconds = Annotated[float, Field(ge=0, le=10**9)]
+Period = Annotated[float, Field(ge=0.001, le=10**6)]
+Hertz = Annotated[float, Field(ge=1000, le=10**18)]
+Watts = Annotated[float, Field(ge=1e-6, le=10**4)]
+Decibels = Annotated[float, Field(ge=0, le=200)]
+Coordinate = Annotated[float, Field(ge=-MAX_COORDINATE_M, le=MAX_COORDINATE_M)]
+Length = Annotated[float, Field(ge=0.001, le=MAX_COORDINATE_M)]
+Speed = Annotated[float, Field(ge=0, le=1000)]
+Velocity = Annotated[float, Field(ge=-1000, le=1000)]
+
+
+class Road(Section):
+    length_m: Length = 1000.0
+    lanes_y_m: Annotated[Several[Coordinate], Field(min_length=1)] = [0.0, 3.5]
+
+
+class Radio(Section):
+    fading: Annotated[Literal["rayleigh", "none"], AnyCase] = "rayleigh"
+    fade_floor: Annotated[float, Field(ge=1e-9, le=1)] = 0.001
+    noise_dbm: Annotated[float, Field(ge=-200, le=0)] = -95.0
+    min_distance_m: Length = 1.0
+    v2i_loss_at_1km_db: Decibels = 128.1
+    v2i_loss_per_decade_db: Annotated[float, Field(ge=0, le=100)] = 37.6
+    v2v_loss_at_1m_1ghz_db: Decibels = 32.4
+    v2v_loss_per_decade_db: Annotated[float, Field(ge=0, le=100)] = 20.0
+    v2v_carrier_hz: Hertz = 5.9e9
+    v2v_bandwidth_hz: Hertz = 10e6
+    v2v_range_m: Annotated[float, Field(ge=0, le=MAX_COORDINATE_M)] = 200.0
+
+
+class Candidates(Section):
+    threshold: Share = 0.5
+    margin_s: Seconds = 0.1
+
+
+class Mobility(Section):
+    trace: Path
+    start_s: float | None = None
+    service_share: Share = 8 / 28
+    service_ids: Several[Id] | None = None
+
+
+class DrawnRsus(Section):
+    count: Annotated[Whole, Field(ge=1, le=MAX_RSUS)] = 3
+    cpu_hz: Span[Hertz] = (4e9, 8e9)
+    bandwidth_hz: Span[Hertz] = (30e6, 30e6)
+    aside_m: Coordinate = 10.0
+
+
+class ListedRsu(Section):
+    id: Id
+    x_m: Coordinate
+    y_m: Coordinate = -10.0
+    cpu_hz: Hertz = 6e9
+    bandwidth_hz: Hertz = 30e6
+
+
+class DrawnRequestVehicles(Section):
+    count: Annotated[Whole, Field(ge=1, le=MAX_VEHICLES)] = 20
+    speed_mps: Span[Speed] = (15.0, 30.0)
+    cpu_hz: Span[Hertz] = (0.5e9, 2e9)
+    tx_power_w: Span[Watts] = (0.1, 0.5)
+    energy_limit_j: Span[Amount] | None = None
+
+
+class DrawnServiceVehicles(Section):
+    count: Annotated[Whole, Field(ge=0, le=MAX_VEHICLES)] = 8
+    speed_mps: Span[Speed] = (15.0, 30.0)
+    cpu_hz: Span[Hertz] = (2e9, 4e9)
+    energy_budget_j: Span[Amount] = (5.0, 15.0)
+
+
+class ListedVehicle(Section):
+    id: Id
+    x_m: Coordinate
+    y_m: Coordinate = 0.0
+    vx_mps: Velocity = 0.0
+    vy_mps: Velocity = 0.0
+
+
+class ListedRequestVehicle(ListedVehicle):
+    cpu_hz: Hertz = 1.25e9
+    tx_power_w: Watts = 0.3
+    energy_limit_j: Amount | None = None
+
+
+class ListedServiceVehicle(ListedVehicle):
+    cpu_hz: Hertz = 3e9
+    energy_budget_j: Amount = 10.0
+
+
+class DrawnTasks(Section):
+    subtasks: Span[Annotated[Whole, Field(ge=1, le=MAX_SUBTASKS)]] = (5, 10)
+    input_bytes: Span[Amount] = (100e3, 500e3)
+    cycles_per_byte: Span[Annotated[float, Field(ge=0, le=10**9)]] = (100.0, 500.0)
+    deadline_s: Span[Seconds] = (0.5, 2.0)
+    edge_probability: Share = 0.3
+    release_jitter_s: Seconds = 0.05
+
+
+class ListedSubtask(Section):
+    id: Id
+    input_bytes: Amount
+    cycles: Amount
+    after: Several[Id] = []  # noqa: RUF012 - pydantic copies it
+    place: Id | None = None
+
+
+class ListedTask(Section):
+    id: Id
+    vehicle: Id
+    release_s: Seconds = 0.0
+    deadline_s: Seconds = 1.25
+    subtasks: Annotated[list[ListedSubtask], Field(min_length=1, max_length=MAX_SUBTASKS)]
+
+
+class Scenario(Section):
+    version: Whole = SCENARIO_VERSION
+    execution: Annotated[Literal["serial", "parallel"], AnyCase] = "serial"
+    delay_weight: Share = 0.5
+    slot_s: Period = 2.0
+    slots: Annotated[Whole, Field(ge=1, le=MAX_SLOTS)] | None = None
+    broadcast_s: Period = 0.1
+    handover_s: Seconds = 0.005
+    edge_overhead_s: Seconds = 0.0
+    capacitance: Annotated[float, Field(ge=0, le=1)] = 1e-27
+    road: Road = Road()
+    radio: Radio = Radio()
+    candidates: Candidates = Candidates()
+    mobility: Mobility | None = None
+    rsus: Annotated[
+        Drawn[DrawnRsus] | Annotated[Listed[ListedRsu], Field(min_length=1, max_length=MAX_RSUS)],
+        Discriminator(_form),
+    ] = DrawnRsus()
+    request_vehicles: Annotated[
+        Drawn[DrawnRequestVehicles]
+        | Annotated[Listed[ListedRequestVehicle], Field(min_length=1, max_length=MAX_VEHICLES)],
+        Discriminator(_form),
+    ] = DrawnRequestVehicles()
+    service_vehicles: Annotated[
+        Drawn[DrawnServiceVehicles] | Annotated[Listed[ListedServiceVehicle], Field(max_length=MAX_VEHICLES)],
+        Discriminator(_form),
+    ] = DrawnServiceVehicles()
+    tasks: Annotated[
+        Drawn[DrawnTasks] | Annotated[Listed[ListedTask], Field(min_length=1)], Discriminator(_form)
+    ] = DrawnTasks()

@@ -1,0 +1,157 @@
+"""A scenario with its trace read, its members named, and the checks that span several keys made."""
+
+import graphlib
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from offramp.errors import InputError
+from offramp.inputs.fcd import read_fcd
+from offramp.inputs.trace import Trace
+from offramp.scenario.schema import DEFAULT_SLOTS, MAX_SLOTS, DrawnTasks, ListedTask, Mobility, Scenario
+
+MAX_EPISODE_SUBTASKS = 5_000_000
+MAX_EPISODE_PAIRS = 200_000_000
+
+_SET_BY_TRACE = {"count", "speed_mps"}
+_VEHICLE_KEYS = ("request_vehicles", "service_vehicles")
+
+
+@dataclass(frozen=True)
+class Setting:
+    """`vehicle_ids` are the RVs and then the SVs, or a trace's vehicles in order of appearance.
+
+    `service_ids` is None where each episode draws the roles.
+    """
+
+    scenario: Scenario
+    slots: int
+    trace: Trace | None
+    rsu_ids: list[str]
+    vehicle_ids: list[str]
+    service_ids: frozenset[str] | None
+
+    def keys(self) -> dict[str, Any]:
+        """Every key with its value, as a file that loads to this setting from any folder."""
+        keys = self.scenario.model_dump(mode="json", exclude_none=True) | {"slots": self.slots}
+        if self.scenario.mobility:
+            keys["mobility"]["trace"] = str(self.scenario.mobility.trace.resolve())
+            del keys["road"]
+            for kind in _VEHICLE_KEYS:
+                keys[kind] = {key: value for key, value in keys[kind].items() if key not in _SET_BY_TRACE}
+        return keys
+
+    def release_slots(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """For each vehicle, the first and the number of slots in which it may release a drawn task."""
+        first = np.zeros(len(self.vehicle_ids), np.int64)
+        end = first + self.slots
+        if self.trace and isinstance(self.scenario.tasks, DrawnTasks):
+            enters_s, leaves_s = self.trace.lifetimes_s()
+            earliest_s = enters_s - self.scenario.tasks.release_jitter_s
+            first = np.clip(earliest_s // self.scenario.slot_s, 0, self.slots).astype(np.int64)
+            end = np.clip(leaves_s // self.scenario.slot_s + 2, 0, self.slots).astype(np.int64)
+        may_request = [name not in (self.service_ids or ()) for name in self.vehicle_ids]
+        return first, (end - first) * may_request
+
+
+def resolve(scenario: Scenario) -> Setting:
+    rsu_ids = _member_ids(scenario.rsus, "rsu")
+    if scenario.mobility:
+        setting = _on_trace(scenario, scenario.mobility, rsu_ids)
+    else:
+        rv_ids, sv_ids = (
+            _member_ids(scenario.request_vehicles, "rv"),
+            _member_ids(scenario.service_vehicles, "sv"),
+        )
+        setting = Setting(
+            scenario, scenario.slots or DEFAULT_SLOTS, None, rsu_ids, rv_ids + sv_ids, frozenset(sv_ids)
+        )
+    _refuse_repeats(rsu_ids + setting.vehicle_ids, "RSUs or vehicles")
+    if reserved := {"local", "mec"}.intersection(name.lower() for name in setting.vehicle_ids):
+        raise InputError(f"a vehicle's id cannot be `{reserved.pop()}`, which names a place")
+    if isinstance(scenario.tasks, list):
+        _check_listed_tasks(scenario.tasks, setting)
+    else:
+        _refuse_huge_episode(scenario.tasks, setting)
+    return setting
+
+
+def topological_order(task: ListedTask) -> list[str]:
+    try:
+        sorter = graphlib.TopologicalSorter({subtask.id: subtask.after for subtask in task.subtasks})
+        return list(sorter.static_order())
+    except graphlib.CycleError as error:
+        cycle = " -> ".join(error.args[1])
+        raise InputError(f"task `{task.id}` has a cycle: {cycle}; remove one of these from `after`") from None
+
+
+def _member_ids(members: Any, prefix: str) -> list[str]:
+    if isinstance(members, list):
+        return [member.id for member in members]
+    return [f"{prefix}-{number}" for number in range(members.count)]
+
+
+def _refuse_repeats(ids: Iterable[str], what: str) -> None:
+    for name, count in Counter(ids).items():
+        if count > 1:
+            raise InputError(f"{count} {what} have the id `{name}`; give each its own")
+
+
+def _on_trace(scenario: Scenario, mobility: Mobility, rsu_ids: list[str]) -> Setting:
+    for kind in _VEHICLE_KEYS:
+        vehicles = getattr(scenario, kind)
+        if isinstance(vehicles, list):
+            raise InputError(f"`{kind}` cannot be a list with `mobility`, whose trace gives the vehicles")
+        for key in sorted(_SET_BY_TRACE & vehicles.model_fields_set):
+            raise InputError(f"`{kind}.{key}` has no effect with `mobility`, whose trace gives it; remove it")
+    if "road" in scenario.model_fields_set:
+        raise InputError("`road` has no effect with `mobility`, whose trace gives it; remove it")
+    try:
+        trace = read_fcd(mobility.trace).starting_at(mobility.start_s)
+    except InputError as error:
+        raise InputError(f"`mobility.trace`: {mobility.trace}: {error}") from None
+    slots = scenario.slots or max(1, math.ceil(trace.lifetimes_s()[1].max() / scenario.slot_s - 1e-9))
+    if slots > MAX_SLOTS:
+        raise InputError(f"the trace lasts {slots:,} slots, over the limit of {MAX_SLOTS:,}; set `slots`")
+    service_ids = None if mobility.service_ids is None else frozenset(mobility.service_ids)
+    for name in sorted((service_ids or frozenset()) - set(trace.ids)):
+        raise InputError(f"`mobility.service_ids` names `{name}`, which is not in {mobility.trace}")
+    return Setting(scenario, slots, trace, rsu_ids, trace.ids, service_ids)
+
+
+def _refuse_huge_episode(tasks: DrawnTasks, setting: Setting) -> None:
+    task_count, most = int(setting.release_slots()[1].sum()), tasks.subtasks[1]
+    for size, limit, what in (
+        (task_count * most, MAX_EPISODE_SUBTASKS, "subtasks"),
+        (task_count * most * (most - 1) // 2, MAX_EPISODE_PAIRS, "pairs of subtasks"),
+    ):
+        if size > limit:
+            raise InputError(
+                f"an episode could have {size:,} {what}, over the limit of {limit:,}; "
+                "lower `slots`, `request_vehicles.count` or `tasks.subtasks`"
+            )
+
+
+def _check_listed_tasks(tasks: Sequence[ListedTask], setting: Setting) -> None:
+    if setting.service_ids is None:
+        raise InputError("listed `tasks` on a trace need fixed roles; set `mobility.service_ids`")
+    _refuse_repeats((task.id for task in tasks), "tasks")
+    request_ids = set(setting.vehicle_ids) - setting.service_ids
+    for task in tasks:
+        if task.vehicle not in request_ids:
+            raise InputError(f"task `{task.id}`: `vehicle` is `{task.vehicle}`, which is no request vehicle")
+        _refuse_repeats((subtask.id for subtask in task.subtasks), f"subtasks of task `{task.id}`")
+        subtask_ids = {subtask.id for subtask in task.subtasks}
+        for subtask in task.subtasks:
+            where = f"task `{task.id}`, subtask `{subtask.id}`"
+            for name in sorted(set(subtask.after) - subtask_ids):
+                raise InputError(f"{where}: `after` names `{name}`, which is not in this task")
+            place = subtask.place
+            if place and place.lower() not in ("local", "mec") and place not in setting.service_ids:
+                raise InputError(f"{where}: `place` is `{place}`; write local, mec or a service vehicle's id")
+        topological_order(task)

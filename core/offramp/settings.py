@@ -1,0 +1,188 @@
+"""Settings that users type: YAML files and `--set` overrides, checked by a pydantic model."""
+
+import difflib
+import re
+import typing
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, TypeVar
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic_core import ErrorDetails
+
+from offramp.errors import InputError
+
+MAX_FILE_BYTES = 32_000_000
+MAX_VALUES = 5_000_000
+MAX_DEPTH = 16
+_MAX_PROBLEMS_SHOWN = 5
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+def _whole_number(value: Any) -> Any:
+    is_scientific = isinstance(value, str) and re.fullmatch(r"[\d.]+[eE]\+?\d+", value)
+    return float(value) if is_scientific else value
+
+
+def _lower_case(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+Whole = Annotated[int, BeforeValidator(_whole_number)]
+AnyCase = BeforeValidator(_lower_case)
+
+
+class _TextLoader(yaml.CSafeLoader):
+    """Leaves scalars as text for the model to convert: YAML 1.1 misreads `10e6`, `010` and `no`."""
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
+        for first, resolvers in yaml.CSafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            name = _lower_case(str(key.value))
+            if name in seen:
+                raise yaml.MarkedYAMLError(
+                    problem=f"`{name}` is given twice; keep one", problem_mark=key.start_mark
+                )
+            seen.add(name)
+        return {_lower_case(key): value for key, value in super().construct_mapping(node, deep).items()}
+
+
+def _refuse_oversized(text: bytes | str) -> None:
+    """Count values as aliases would multiply them, before anything recurses into the document."""
+    values = 0
+    anchored: dict[str | None, int] = {}
+    opened: list[tuple[str | None, int]] = []
+    for event in yaml.parse(text, Loader=_TextLoader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values))
+            anchored[event.anchor] = MAX_VALUES  # Until it closes, an alias of it is an endless loop.
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            anchored[anchor] = values - before
+        values += anchored.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if len(opened) > MAX_DEPTH or values > MAX_VALUES:
+            problem = f"over the limit of {MAX_DEPTH} levels of nesting or {MAX_VALUES:,} values"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=typing.cast(Any, event.start_mark))
+
+
+def parse_yaml(text: bytes | str, source: str) -> Any:
+    try:
+        _refuse_oversized(text)
+        return yaml.load(text, Loader=_TextLoader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{source}{line}: {error.problem} {error.context or ''}".strip()) from None
+    except (yaml.YAMLError, ValueError) as error:
+        reason = str(error).splitlines()[0]
+        raise InputError(f"{source}: not YAML or JSON text in UTF-8 ({reason})") from None
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            text = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    if len(text) > MAX_FILE_BYTES:
+        raise InputError(f"{path}: over the limit of {MAX_FILE_BYTES // 10**6} MB")
+    settings = parse_yaml(text, str(path))
+    if not isinstance(settings, dict | None):
+        raise InputError(f"{path}: expected `key: value` lines, in YAML or JSON")
+    return settings or {}
+
+
+def override(settings: dict[str, Any], assignments: Iterable[str], option: str) -> None:
+    """Apply each `a.b=VALUE`. A number in the key picks an item of a list."""
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals or not text.strip():
+            raise InputError(f"{option} {assignment}: write it as KEY=VALUE")
+        node: Any = settings
+        names = key.strip().lower().split(".")
+        for depth, name in enumerate(names):
+            at: Any = name
+            if isinstance(node, list) and name.isdecimal() and int(name) < len(node):
+                at = int(name)
+            elif isinstance(node, dict):
+                node.setdefault(name, None)
+            else:
+                raise InputError(f"{option} {assignment}: `{'.'.join(names[:depth])}` has no `{name}`")
+            if depth == len(names) - 1:
+                node[at] = parse_yaml(text, f"{option} {assignment}")
+            else:
+                # A copy, because a YAML alias may share this value with another key.
+                child = {} if node[at] is None else node[at]
+                node[at] = child.copy() if isinstance(child, dict | list) else child
+                node = node[at]
+
+
+def validate(model: type[Model], settings: dict[str, Any], source: str) -> Model:
+    try:
+        return model.model_validate(settings)
+    except ValidationError as error:
+        problems = list(dict.fromkeys(_explain(model, detail) for detail in error.errors()[:100]))
+        raise InputError(
+            "\n".join(f"{source}: {problem}" for problem in problems[:_MAX_PROBLEMS_SHOWN])
+        ) from None
+
+
+def _explain(model: type[BaseModel], detail: ErrorDetails) -> str:
+    # Tags of a union's alternatives are written in angle brackets, and mean nothing to users.
+    steps = [step for step in detail["loc"] if not (isinstance(step, str) and step.startswith("<"))]
+    key = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).lstrip(".")
+    if detail["type"] == "extra_forbidden":
+        known = _keys_at(model, steps[:-1])
+        close = difflib.get_close_matches(str(steps[-1]), known, n=1)
+        fix = f"did you mean `{close[0]}`?" if close else f"the keys here are {', '.join(known)}"
+        return f"unknown key `{key}`; {fix}"
+    if detail["type"] == "missing":
+        return f"`{key}` is missing"
+    message = detail["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    if detail["type"] in ("float_parsing", "int_parsing", "finite_number"):
+        kind = "whole" if detail["type"] == "int_parsing" else "finite"
+        message = f"must be a {kind} number, with no unit"
+        if "," in str(detail["input"]):
+            message += " or comma (write a decimal point, and a range as [low, high])"
+    elif detail["type"] == "model_type":
+        message = "must hold `key: value` pairs"
+    if isinstance(detail["input"], str | int | float | None):
+        message += f"; got {'nothing' if detail['input'] is None else str(detail['input'])[:60]}"
+    return f"`{key}` {message}" if key else message
+
+
+def _keys_at(model: type[BaseModel], steps: Sequence[str | int]) -> list[str]:
+    annotation: Any = model
+    for step in steps:
+        listed = isinstance(step, int)
+        if listed:
+            annotation = next(part for part in _alternatives(annotation) if typing.get_origin(part) is list)
+        annotation = (
+            typing.get_args(annotation)[0]
+            if listed
+            else _section(annotation).model_fields[str(step)].annotation
+        )
+    return list(_section(annotation).model_fields)
+
+
+def _alternatives(annotation: Any) -> Iterator[Any]:
+    yield annotation
+    if typing.get_origin(annotation) is not list:
+        for argument in typing.get_args(annotation):
+            yield from _alternatives(argument)
+
+
+def _section(annotation: Any) -> type[BaseModel]:
+    return next(
+        part for part in _alternatives(annotation) if isinstance(part, type) and issubclass(part, BaseModel)
+    )

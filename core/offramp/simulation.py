@@ -1,0 +1,64 @@
+"""`offramp.simulate`: from a scenario and a policy's name to a summary."""
+
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from offramp.errors import InputError
+from offramp.policies import DEFAULT_POLICY, check_script, load_policy
+from offramp.results import Totals
+from offramp.run_folder import RunFolder, claim_folder, write_json
+from offramp.scenario import ScenarioSource, load_scenario
+
+MAX_SEED = 2**63 - 1
+
+
+def simulate(
+    scenario: ScenarioSource = None,
+    policy: str | os.PathLike[str] = DEFAULT_POLICY,
+    episodes: int = 1,
+    seed: int = 0,
+    *,
+    overrides: Iterable[str] = (),
+    tasks: bool = False,
+    out: str | os.PathLike[str] | None = None,
+    batch_size: int | None = None,
+    on_episode: Callable[[], object] = lambda: None,
+) -> dict[str, Any]:
+    """Play episodes 0 to `episodes` − 1, and return what `offramp simulate --json` prints.
+
+    `scenario` is a file, a dictionary of the same keys, or None for the paper's setting. Wrong input
+    raises `offramp.InputError`.
+    """
+    if episodes < 1 or not 0 <= seed <= MAX_SEED:
+        raise InputError(f"`episodes` must be at least 1, and `seed` between 0 and {MAX_SEED}")
+    setting = load_scenario(scenario, overrides)
+    chooser = load_policy(os.fspath(policy))
+    scripted = check_script(chooser.name, setting)
+    facts = {"policy": chooser.name, "seed": seed, "episodes": episodes}
+    folder = None if out is None else RunFolder(Path(out))
+    if folder:
+        claim_folder(folder.path)
+        folder.describe(setting, mode="simulated", **facts, policy_fingerprint=chooser.fingerprint)
+
+    # Loading Numba takes a while, so it comes after everything that can be refused.
+    from offramp.episodes import World
+    from offramp.simulator import play
+
+    totals, by_task_id = Totals(), {}
+    for outcome in play(World(setting, seed, scripted=scripted), chooser, range(episodes), batch_size):
+        totals.add(outcome)
+        if tasks:
+            by_task_id.update(outcome.by_task_id(name_episode=episodes > 1))
+        if folder:
+            folder.append_rows(outcome)
+        on_episode()
+    if not totals.finished:
+        raise InputError(
+            "no task is released in these episodes; lower `mobility.service_share` or raise `slots`"
+        )
+    summary = facts | totals.summary()
+    if folder:
+        write_json(folder.summary_file, summary)
+    return summary | {"tasks": by_task_id} if tasks else summary

@@ -1,0 +1,86 @@
+"""A testbed's part of Redis: the snapshots' channel, and the stream of events."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable
+
+from google.protobuf.message import DecodeError
+from redis.asyncio import Redis
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+from redis.exceptions import RedisError
+
+from offramp.errors import InputError
+from offramp.wire.member import BadMessage
+from offramp.wire.transport import RETRY_S
+from offramp.wire.v1.base_station_pb2 import RunEvent, Snapshot
+
+_TIMEOUT_S = 1.0
+_EVENTS_KEPT = 1000
+
+log = logging.getLogger(__name__)
+
+
+class Bus:
+    """Calls raise RedisError at once when Redis is away. Callers go on, since the next message is whole."""
+
+    def __init__(self, url: str, testbed: str) -> None:
+        try:
+            self._redis: Redis = Redis.from_url(
+                url, socket_timeout=_TIMEOUT_S, socket_connect_timeout=_TIMEOUT_S, retry=Retry(NoBackoff(), 0)
+            )
+        except ValueError:
+            raise InputError("--redis must be a URL such as redis://127.0.0.1:6379") from None
+        self.snapshot_channel = f"offramp:{testbed}:snapshots"
+        self._events = f"offramp:{testbed}:events"
+
+    async def aclose(self) -> None:
+        await self._redis.aclose()
+
+    async def ping(self) -> None:
+        await self._redis.ping()
+
+    async def forget(self) -> None:
+        """Leave nothing of this testbed behind in Redis, and close."""
+        with contextlib.suppress(RedisError):
+            await self._redis.delete(self._events)
+        await self.aclose()
+
+    async def shut_down(self) -> None:
+        with contextlib.suppress(RedisError):
+            await self._redis.shutdown(nosave=True)
+
+    async def publish(self, snapshot: Snapshot) -> None:
+        await self._redis.publish(self.snapshot_channel, snapshot.SerializeToString())
+
+    async def subscribe(self, take: Callable[[Snapshot], None]) -> None:
+        """Pass on each snapshot until cancelled, and subscribe again whenever Redis has been away."""
+        while True:
+            try:
+                async with self._redis.pubsub(ignore_subscribe_messages=True) as subscription:
+                    await subscription.subscribe(self.snapshot_channel)
+                    while True:
+                        if message := await subscription.get_message(timeout=_TIMEOUT_S):
+                            _pass_on(message["data"], take)
+            except RedisError as error:
+                log.debug("no snapshots: %s", error)
+                await asyncio.sleep(RETRY_S)
+
+    async def announce(self, event: RunEvent) -> None:
+        await self._redis.xadd(self._events, {"event": event.SerializeToString()}, maxlen=_EVENTS_KEPT)
+
+    async def latest_event(self) -> RunEvent | None:
+        for _, fields in await self._redis.xrevrange(self._events, count=1) or ():
+            try:
+                return RunEvent.FromString(fields[b"event"])  # type: ignore[index, arg-type]
+            except (DecodeError, KeyError):
+                log.warning("ignored something in %s that is no event", self._events)
+        return None
+
+
+def _pass_on(data: bytes, take: Callable[[Snapshot], None]) -> None:
+    try:
+        take(Snapshot.FromString(data))
+    except (DecodeError, BadMessage) as error:
+        log.warning("ignored something on the snapshot channel: %s", error)

@@ -1,0 +1,37 @@
+"""A live run's journal: the BS appends a line for each thing that happens, and the observer reads along."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from google.protobuf import json_format
+
+from offramp.errors import InputError
+from offramp.wire.v1.base_station_pb2 import JournalEntry
+
+
+def append_entry(path: Path, entry: JournalEntry) -> None:
+    line = json_format.MessageToJson(
+        entry, indent=None, preserving_proto_field_name=True, always_print_fields_with_no_presence=True
+    )
+    with path.open("a", encoding="utf-8") as file:
+        file.write(line + "\n")
+
+
+class JournalReader:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.whole_bytes = 0
+
+    def new_entries(self) -> Iterator[JournalEntry]:
+        """Those added since the last call. A line that is still being written waits for the next."""
+        if not self._path.exists():
+            return
+        with self._path.open("rb") as file:
+            file.seek(self.whole_bytes)
+            while (line := file.readline()).endswith(b"\n"):
+                try:
+                    entry = json_format.Parse(line, JournalEntry())
+                except (json_format.ParseError, UnicodeError) as error:
+                    raise InputError(f"{self._path} is damaged at byte {self.whole_bytes}: {error}") from None
+                self.whole_bytes += len(line)
+                yield entry

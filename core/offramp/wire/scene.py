@@ -1,0 +1,112 @@
+"""A shard's share of an episode: packed into a briefing by the BS, and unpacked by the shard."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from offramp.model.mobility import Motion, motion_at
+from offramp.model.ordering import Entry, nearest_rsu, sorted_by_x
+from offramp.model.tables import Table, records_of, table_of
+from offramp.model.world import Constants, Edge, Episode, Rsu, Sample, Subtask, Task, Vehicle
+from offramp.wire.v1.episode_pb2 import Briefing
+
+if TYPE_CHECKING:
+    from offramp.episodes import World
+
+SHARD_KINDS = ("rsu", "rv", "sv")
+
+ANSWER_TIMEOUT_S = 0.5
+"""How long, in wall time, a member waits beyond when an answer was due."""
+
+
+def member_rows(episode: Episode, kind: str, shard: int, shards: int) -> NDArray[np.int64]:
+    """The rows of the RSUs or vehicles that a shard plays."""
+    if kind == "rsu":
+        return np.arange(len(episode.rsus))[shard::shards]
+    return np.flatnonzero(episode.vehicles["serves"] == (kind == "sv"))[shard::shards]
+
+
+def brief(world: "World", number: int, episode: Episode, kind: str, shard: int, shards: int) -> Briefing:
+    """Everything but the clock."""
+    rows, setting = member_rows(episode, kind, shard, shards), world.setting
+    vehicles = episode.vehicles[np.arange(len(episode.vehicles))]
+    is_own = np.isin(np.arange(len(vehicles)), rows) & (kind != "rsu")
+    vehicles["sample_count"] *= ~vehicles["serves"] if kind == "rsu" else is_own
+    vehicles["task_count"] *= is_own
+    samples = _take_children(episode.samples, vehicles, "first_sample", "sample_count")
+    tasks = _take_children(episode.tasks, vehicles, "first_task", "task_count")
+    subtasks = _take_children(episode.subtasks, tasks, "first_subtask", "subtask_count")
+    edges = _take_children(episode.edges, subtasks, "first_edge", "edge_count")
+    own_tasks = records_of(Task, tasks)
+    return Briefing(
+        episode=number,
+        members=[(setting.rsu_ids if kind == "rsu" else setting.vehicle_ids)[row] for row in rows],
+        constants=_fields(Constants, table_of(Constants, [episode.constants]))[0],
+        rsu_ids=setting.rsu_ids,
+        rsus=_fields(Rsu, episode.rsus),
+        vehicle_ids=setting.vehicle_ids,
+        vehicles=_fields(Vehicle, vehicles),
+        samples=_fields(Sample, samples),
+        task_ids=map(world.task_id, own_tasks),
+        tasks=_fields(Task, tasks),
+        subtask_ids=(world.subtask_id(task, at) for task in own_tasks for at in range(task.subtask_count)),
+        subtasks=_fields(Subtask, subtasks),
+        edges=_fields(Edge, edges),
+    )
+
+
+def _take_children(children: Table[Any], parents: Table[Any], first: str, count: str) -> Table[Any]:
+    """The rows that the parents point to, with the parents changed to point into them."""
+    new_firsts = np.cumsum(parents[count]) - parents[count]
+    rows: NDArray[np.int64] = np.repeat(parents[first] - new_firsts, parents[count]) + np.arange(
+        parents[count].sum()
+    )
+    parents[first] = new_firsts
+    return children[rows]
+
+
+def _fields(record: Any, table: Table[Any]) -> Sequence[Any]:
+    names = [field.name for field in dataclasses.fields(record)]
+    return [dict(zip(names, values, strict=True)) for values in table.tolist()]
+
+
+class Scene:
+    """`tables` is for compiled code. The lists hold the same rows for ordinary Python."""
+
+    def __init__(self, briefing: Briefing) -> None:
+        self.episode = briefing.episode
+        self.members = list(briefing.members)
+        self.time_scale = briefing.time_scale
+        self.patience_s = ANSWER_TIMEOUT_S / briefing.time_scale
+        constants = table_of(Constants, [briefing.constants])
+        self.tables = Episode(
+            constants[0],
+            table_of(Rsu, list(briefing.rsus)),
+            table_of(Vehicle, list(briefing.vehicles)),
+            table_of(Sample, list(briefing.samples)),
+            table_of(Task, list(briefing.tasks)),
+            table_of(Subtask, list(briefing.subtasks)),
+            table_of(Edge, list(briefing.edges)),
+        )
+        self.constants = records_of(Constants, constants)[0]
+        self.rsus, self.vehicles = (
+            records_of(Rsu, self.tables.rsus),
+            records_of(Vehicle, self.tables.vehicles),
+        )
+        self.rsu_ids, self.vehicle_ids = list(briefing.rsu_ids), list(briefing.vehicle_ids)
+        self.task_ids, self.subtask_ids = list(briefing.task_ids), list(briefing.subtask_ids)
+        self.rsu_rows = {name: row for row, name in enumerate(self.rsu_ids)}
+        self.rv_rows = {
+            name: row for row, name in enumerate(self.vehicle_ids) if not self.vehicles[row].serves
+        }
+        self.sv_rows = {name: row for row, name in enumerate(self.vehicle_ids) if self.vehicles[row].serves}
+        self._rsus_by_x = records_of(Entry, sorted_by_x(self.tables.rsus))
+
+    def where(self, vehicle: int, time_s: float) -> Motion:
+        return motion_at(self.constants, self.vehicles[vehicle], self.tables.samples, time_s)
+
+    def nearest_rsu(self, motion: Motion) -> int:
+        return nearest_rsu(self.rsus, self._rsus_by_x, motion)

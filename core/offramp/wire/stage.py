@@ -1,0 +1,69 @@
+"""Plays a process's members against the real clock."""
+
+import asyncio
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from offramp.wire.clock import ScenarioClock
+from offramp.wire.member import BadMessage, Member, Messages
+
+
+class Stage:
+    """One episode. A member's failure goes to the event loop's exception handler, which ends the service."""
+
+    def __init__(
+        self, episode: int, clock: ScenarioClock, members: Mapping[str, Member], send: Callable[[Any], None]
+    ) -> None:
+        self.episode, self.clock, self.members, self._send = episode, clock, members, send
+        self._loop = asyncio.get_running_loop()
+        self._timers: dict[str, tuple[float, asyncio.Handle]] = {}
+        self._latest_s = dict.fromkeys(members, -math.inf)
+        for name in members:
+            self._arm(name)
+
+    def close(self) -> None:
+        for _, timer in self._timers.values():
+            timer.cancel()
+
+    def deliver(self, message: Any, receiver: str | None = None) -> None:
+        if message.episode != self.episode:
+            return
+        name = receiver or message.receiver
+        if name not in self.members:
+            raise BadMessage(f"`{name[:200]}` is not hosted here")
+        try:
+            self._carry_out(name, self.members[name].receive(self._now_s(name), message))
+        except BadMessage:
+            raise
+        except Exception as error:
+            self._loop.call_exception_handler({"message": f"{name} failed", "exception": error})
+
+    def _now_s(self, name: str) -> float:
+        self._latest_s[name] = now_s = max(self._latest_s[name], self.clock.now_s())
+        return now_s
+
+    def _carry_out(self, name: str, messages: Messages) -> None:
+        member = self.members[name]
+        while True:
+            for message in messages:
+                self._send(message)
+            if member.due_s > self._latest_s[name]:
+                return self._arm(name)
+            messages = member.wake(self._now_s(name))
+
+    def _arm(self, name: str) -> None:
+        due_s = self.members[name].due_s
+        armed_s, timer = self._timers.get(name, (math.inf, None))
+        # An earlier timer is left to fire and find nothing due, which is cheaper than moving it each time.
+        if due_s < armed_s:
+            if timer:
+                timer.cancel()
+            wait_s = max(due_s - self.clock.now_s(), 0.0) * self.clock.time_scale
+            self._timers[name] = due_s, self._loop.call_later(wait_s, self._ring, name)
+
+    def _ring(self, name: str) -> None:
+        due_s, _ = self._timers.pop(name)
+        # Timers are rounded to milliseconds. One that rings a little early counts as on time.
+        self._latest_s[name] = max(self._now_s(name), due_s)
+        self._carry_out(name, [])

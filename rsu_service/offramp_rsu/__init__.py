@@ -1,0 +1,1 @@
+"""The roadside units: they answer requests, run the MEC servers and relay what vehicles report."""

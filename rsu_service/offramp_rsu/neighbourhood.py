@@ -1,0 +1,56 @@
+"""A snapshot, arranged so that an RSU can quickly pick out what is near an RV."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from offramp.model.places import NEAREST_RVS, NEAREST_SVS
+from offramp.wire.member import SILENT_PERIODS, check_rv_status, check_sv_status
+from offramp.wire.scene import Scene
+from offramp.wire.v1.base_station_pb2 import Snapshot
+from offramp.wire.v1.offloading_pb2 import SvStatus
+
+
+class _Crowd:
+    """Positions are complex numbers, taken back to time 0 along their velocities."""
+
+    def __init__(self, statuses: Sequence[Any]) -> None:
+        motions = [status.motion for status in statuses]
+        self._velocities = np.array([complex(motion.vx_mps, motion.vy_mps) for motion in motions])
+        positions = np.array([complex(motion.x_m, motion.y_m) for motion in motions])
+        self._origins = positions - self._velocities * [motion.at_s for motion in motions]
+
+    def distances_m(self, position: complex, now_s: float) -> NDArray[np.float64]:
+        distances_m: NDArray[np.float64] = np.abs(self._velocities * now_s + self._origins - position)
+        return distances_m
+
+
+class Neighbourhood:
+    """Made once for all the RSUs of a process."""
+
+    def __init__(self, scene: Scene, snapshot: Snapshot, now_s: float) -> None:
+        for sv in snapshot.service_vehicles:
+            check_sv_status(sv, scene.sv_rows, now_s + scene.patience_s)
+        for rv in snapshot.request_vehicles:
+            check_rv_status(rv, scene.rv_rows, now_s + scene.patience_s)
+        self.episode = snapshot.episode
+        self.expires_s = now_s + SILENT_PERIODS * scene.constants.broadcast_s
+        self._range_m = scene.constants.v2v_range_m
+        self._svs, self._sv_crowd = list(snapshot.service_vehicles), _Crowd(snapshot.service_vehicles)
+        self._rvs = [(rv.sender, rv.last_choices) for rv in snapshot.request_vehicles]
+        self._rv_crowd = _Crowd(snapshot.request_vehicles)
+
+    def service_vehicles(self, position: complex, now_s: float) -> list[SvStatus]:
+        """Those in range and the nearest few, in the snapshot's order."""
+        if len(self._svs) <= NEAREST_SVS:
+            return self._svs
+        distances_m = self._sv_crowd.distances_m(position, now_s)
+        radius_m = max(self._range_m, np.sort(distances_m)[NEAREST_SVS - 1])
+        return [self._svs[at] for at in (distances_m <= radius_m).nonzero()[0].tolist()]
+
+    def neighbour_choices(self, asking: str, position: complex, now_s: float) -> bytes:
+        nearest = self._rv_crowd.distances_m(position, now_s).argsort(kind="stable")[: NEAREST_RVS + 1]
+        others = [self._rvs[at][1] for at in nearest.tolist() if self._rvs[at][0] != asking]
+        return b"".join(others[:NEAREST_RVS])

@@ -1,0 +1,171 @@
+"""One RSU, without any I/O.
+
+It owns its uplink and its MEC server's queue. Whenever it is called it first catches up: uploads end
+and results leave at the model's times, however late the call came.
+"""
+
+import heapq
+import itertools
+import math
+from typing import Any
+
+from offramp.model.compute import handed_over_s, queue_work
+from offramp.model.radio import Uplink, join_uplink, leave_uplink, upload_alone_s, upload_end_s
+from offramp.wire.member import (
+    MAX_JOBS,
+    RSU_LEAD,
+    BadMessage,
+    Messages,
+    answer,
+    check_execute,
+    check_known,
+    check_numbers,
+    check_rv_status,
+    check_sv_status,
+    next_broadcast_s,
+)
+from offramp.wire.scene import Scene
+from offramp.wire.v1.base_station_pb2 import RsuReport, RvStatus
+from offramp.wire.v1.offloading_pb2 import (
+    Accepted,
+    Execute,
+    Handover,
+    OffloadingRequest,
+    Outlook,
+    Refused,
+    Result,
+    SvStatus,
+    Timing,
+    Uploaded,
+)
+from offramp_rsu.neighbourhood import Neighbourhood
+
+
+class Rsu:
+    def __init__(self, scene: Scene, name: str) -> None:
+        self._scene, self._name, self._row = scene, name, scene.rsu_rows[name]
+        self._uplink, self._free_s = Uplink(), 0.0
+        self._tickets = itertools.count()
+        # Heaps: uploads by mark and then listed order, and results by when they leave for their destination.
+        self._uploads: list[tuple[float, int, int, float, Execute]] = []
+        self._results: list[tuple[float, int, int, Result]] = []
+        self._neighbourhood: Neighbourhood | None = None
+        self._heard_svs: dict[str, SvStatus] = {}
+        self._heard_rvs: dict[str, OffloadingRequest] = {}
+        self._report_s, self._reassure_s = -math.inf, math.inf
+
+    @property
+    def due_s(self) -> float:
+        leave_s = self._results[0][0] if self._results else math.inf
+        return min(self._next_upload_end_s(), leave_s, self._report_s, self._reassure_s)
+
+    def wake(self, now_s: float) -> Messages:
+        messages = self._end_uploads(now_s)
+        while self._results and self._results[0][0] <= now_s:
+            leave_s, _, destination, result = heapq.heappop(self._results)
+            messages.append(self._pass_on(result, leave_s, destination))
+        if self._reassure_s <= now_s:
+            self._reassure_s = now_s + self._scene.patience_s if self._uploads else math.inf
+            messages += [
+                answer(upload[-1], Accepted, next_word_s=self._reassure_s) for upload in self._uploads
+            ]
+        if self._report_s <= now_s:
+            self._report_s = next_broadcast_s(now_s, self._scene.constants.broadcast_s, RSU_LEAD)
+            messages.append(self._report())
+        return messages
+
+    def receive(self, now_s: float, message: Any) -> Messages:
+        scene, latest_s = self._scene, now_s + self._scene.patience_s
+        match message:
+            case OffloadingRequest():
+                check_rv_status(message, scene.rv_rows, latest_s)
+                self._heard_rvs[message.sender] = message
+                return [*self._end_uploads(now_s), self._outlook(now_s, message)]
+            case Execute():
+                check_execute(message, scene.rv_rows, latest_s)
+                return self._start_upload(now_s, message) if now_s < message.expires_s else []
+            case SvStatus():
+                check_sv_status(message, scene.sv_rows, latest_s)
+                self._heard_svs[message.sender] = message
+            case Handover():
+                self._take_over(message, latest_s)
+            case Neighbourhood():
+                self._neighbourhood = message
+            case _:
+                raise BadMessage(f"an RSU takes no {type(message).__name__}")
+        return []
+
+    def _outlook(self, now_s: float, request: OffloadingRequest) -> Outlook:
+        load = {"uploads": self._uplink.uploads, "uploading_cycles": self._uplink.uploading_cycles}
+        outlook: Outlook = answer(request, Outlook, free_s=self._free_s, **load)
+        if self._neighbourhood and now_s < self._neighbourhood.expires_s:
+            position = complex(request.motion.x_m, request.motion.y_m)
+            outlook.service_vehicles.extend(self._neighbourhood.service_vehicles(position, now_s))
+            outlook.neighbour_choices = self._neighbourhood.neighbour_choices(request.sender, position, now_s)
+        return outlook
+
+    def _start_upload(self, now_s: float, execute: Execute) -> Messages:
+        if len(self._uploads) + len(self._results) >= MAX_JOBS:
+            return [answer(execute, Refused, reason=Refused.REASON_OVERLOADED)]
+        messages = self._end_uploads(execute.motion.at_s)
+        # It starts when the RV decided, unless the uplink has already been accounted for beyond that.
+        start_s = max(execute.motion.at_s, self._uplink.at_s)
+        alone_s = upload_alone_s(execute.input_bytes, execute.full_rate_bps)
+        mark_s = join_uplink(self._uplink, start_s, alone_s, execute.cycles)
+        rv = self._scene.rv_rows[execute.sender]
+        heapq.heappush(self._uploads, (mark_s, rv, next(self._tickets), start_s, execute))
+        self._reassure_s = min(self._reassure_s, now_s + self._scene.patience_s)
+        return [*messages, answer(execute, Accepted, next_word_s=self._reassure_s)]
+
+    def _next_upload_end_s(self) -> float:
+        return upload_end_s(self._uplink, self._uploads[0][0]) if self._uploads else math.inf
+
+    def _end_uploads(self, until_s: float) -> Messages:
+        scene, messages = self._scene, []
+        while (end_s := self._next_upload_end_s()) <= until_s:
+            mark_s, rv, ticket, start_s, execute = heapq.heappop(self._uploads)
+            leave_uplink(self._uplink, mark_s, execute.cycles)
+            compute_s, self._free_s = queue_work(
+                self._free_s, end_s, execute.cycles, scene.rsus[self._row].cpu_hz
+            )
+            timing = Timing(upload_s=end_s - start_s, compute_start_s=compute_s, compute_end_s=self._free_s)
+            destination = scene.nearest_rsu(scene.where(rv, self._free_s))
+            heapq.heappush(
+                self._results, (self._free_s, ticket, destination, answer(execute, Result, timing=timing))
+            )
+            messages.append(answer(execute, Uploaded, timing=timing))
+        return messages
+
+    def _pass_on(self, result: Result, leave_s: float, destination: int) -> Result | Handover:
+        if destination == self._row:
+            result.sender, result.back_s = self._name, leave_s
+            return result
+        ids, neighbour = self._scene.rsu_ids, self._row + (1 if destination > self._row else -1)
+        route = {"sender": self._name, "receiver": ids[neighbour], "destination": ids[destination]}
+        return Handover(episode=result.episode, result=result, **route)
+
+    def _take_over(self, handover: Handover, latest_s: float) -> None:
+        scene, result = self._scene, handover.result
+        for rsu in (result.sender, handover.destination):
+            check_known(rsu, scene.rsu_rows, "RSU")
+        check_known(result.receiver, scene.rv_rows, "request vehicle")
+        check_numbers(result.timing, "upload_s", "compute_start_s", "compute_end_s", most=latest_s)
+        here_s = handed_over_s(
+            scene.constants, result.timing.compute_end_s, scene.rsu_rows[result.sender], self._row
+        )
+        if len(self._results) < MAX_JOBS:
+            heapq.heappush(
+                self._results, (here_s, next(self._tickets), scene.rsu_rows[handover.destination], result)
+            )
+
+    def _report(self) -> RsuReport:
+        rvs = [
+            RvStatus(sender=request.sender, motion=request.motion, last_choices=request.last_choices)
+            for request in self._heard_rvs.values()
+        ]
+        report = RsuReport(
+            episode=self._scene.episode, sender=self._name, receiver="bs", request_vehicles=rvs
+        )
+        report.service_vehicles.extend(self._heard_svs.values())
+        self._heard_svs, self._heard_rvs = {}, {}
+        return report

@@ -1,0 +1,60 @@
+"""A process of RSUs: gRPC and Redis around their state objects."""
+
+import contextlib
+from typing import Any
+
+import grpc
+from google.protobuf.empty_pb2 import Empty
+
+from offramp.wire.bus import Bus
+from offramp.wire.links import Downlinks
+from offramp.wire.process import in_background
+from offramp.wire.scene import ANSWER_TIMEOUT_S, Scene
+from offramp.wire.shard import Shard, ShardOptions
+from offramp.wire.transport import Context, refusing_bad_messages
+from offramp.wire.v1.base_station_pb2 import RsuReport, Snapshot
+from offramp.wire.v1.offloading_pb2 import Handover, SvStatus
+from offramp.wire.v1.offloading_pb2_grpc import RsuStub, add_RsuServicer_to_server
+from offramp_rsu.neighbourhood import Neighbourhood
+from offramp_rsu.rsu import Rsu
+
+
+class RsuShard(Shard):
+    def __init__(self, options: ShardOptions, bus: Bus) -> None:
+        super().__init__("rsu", options)
+        self._bus, self._downlinks = bus, Downlinks(self.deliver)
+        self._scene: Scene | None = None
+        self.Attach = self._downlinks.Attach
+
+    async def run(self) -> None:
+        async with contextlib.aclosing(self._bus), in_background(self._bus.subscribe(self._take_snapshot)):
+            await super().run()
+
+    def register(self, server: grpc.aio.Server) -> None:
+        add_RsuServicer_to_server(self, server)  # type: ignore[arg-type]
+
+    def member(self, scene: Scene, name: str) -> Rsu:
+        self._scene = scene
+        return Rsu(scene, name)
+
+    def send(self, message: Any) -> None:
+        if isinstance(message, RsuReport):
+            self.channels.post(self.bs.Report(message, timeout=ANSWER_TIMEOUT_S))
+        elif isinstance(message, Handover):
+            neighbour = self.channels.stub(RsuStub, self.addresses[message.receiver])
+            self.channels.post(neighbour.HandOver(message, timeout=ANSWER_TIMEOUT_S, wait_for_ready=True))
+        else:
+            self._downlinks.send(message)
+
+    async def ReportStatus(self, message: SvStatus | Handover, context: Context) -> Empty:
+        async with refusing_bad_messages(context):
+            self.deliver(message)
+        return Empty()
+
+    HandOver = ReportStatus
+
+    def _take_snapshot(self, snapshot: Snapshot) -> None:
+        if self.stage and self._scene and snapshot.episode == self._scene.episode:
+            neighbourhood = Neighbourhood(self._scene, snapshot, self.stage.clock.now_s())
+            for name in self.stage.members:
+                self.stage.deliver(neighbourhood, name)

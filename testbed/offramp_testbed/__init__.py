@@ -1,0 +1,1 @@
+"""The command line, and what runs and observes a live testbed."""

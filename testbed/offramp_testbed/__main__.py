@@ -1,0 +1,3 @@
+from offramp_testbed.cli import main
+
+main()

@@ -1,0 +1,83 @@
+"""The processes that the launcher starts, and sees to the end of."""
+
+import asyncio
+import contextlib
+import ctypes
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from offramp.errors import InputError, RunError
+
+_GRACE_S = 3.0
+_POLL_S = 0.02
+_LOG_LINES_SHOWN = 6
+_PR_SET_PDEATHSIG = 1
+
+# Linux can kill a child whose launcher died without a word. Looked up now, since a forked child must do little.
+_prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def _die_with_parent() -> None:
+    if _prctl:
+        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+class Child:
+    def __init__(
+        self, name: str, command: list[str], logs: Path, variables: Mapping[str, str] | None = None
+    ) -> None:
+        self.name, self._command, self._log = name, command, logs / f"{name}.log"
+        inherited = {key: value for key, value in os.environ.items() if not key.startswith("OFFRAMP_")}
+        self._environment = inherited | {"OPENBLAS_NUM_THREADS": "1"} | dict(variables or {})
+        self.start()
+
+    def start(self) -> None:
+        with self._log.open("ab") as log:
+            try:
+                # Its own session, so that Ctrl-C reaches the launcher alone, which stops things in order.
+                self.process = subprocess.Popen(
+                    self._command,
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    env=self._environment,
+                    start_new_session=True,
+                    preexec_fn=_die_with_parent,
+                )
+            except OSError as error:
+                raise RunError(f"{self.name} could not be started: {error}") from None
+
+    def failure(self, what: str) -> InputError | RunError:
+        """Say how it ended, with the last of its log."""
+        code = self.process.returncode
+        how = f"killed by {signal.Signals(-code).name}" if code < 0 else f"exit code {code}"
+        lines = [line for line in self._log.read_text(errors="replace").splitlines() if " INFO " not in line]
+        why = "".join(f"\n  {line.removeprefix('error: ')}" for line in lines[-_LOG_LINES_SHOWN:])
+        return (InputError if code == 2 else RunError)(f"{self.name} {what} ({how}){':' if why else ''}{why}")
+
+
+async def stop(children: Iterable[Child]) -> None:
+    processes = [child.process for child in children]
+    for process in processes:
+        process.terminate()
+        process.send_signal(signal.SIGCONT)
+    try:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_GRACE_S):
+                while any(process.poll() is None for process in processes):  # noqa: ASYNC110
+                    await asyncio.sleep(_POLL_S)
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()

@@ -1,0 +1,42 @@
+"""The `offramp` command. Each command imports what it needs when it runs, so that all of them start quickly."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from offramp.errors import InputError, RunError
+from offramp_testbed.cli import live, services, simulate, train
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+for command in (simulate.simulate, live.up, train.train, train.export):
+    app.command()(command)
+for service in (services.bs, services.rsu, services.vehicle, live.watch):
+    app.command()(service)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("offramp", version("offramp"))
+        raise typer.Exit
+
+
+@app.callback()
+def offramp(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Simulate, train and run vehicular offloading policies, in one process or live across many."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="offramp")
+    except (InputError, RunError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,49 @@
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from offramp_testbed.cli import options
+
+
+def simulate(
+    scenario: options.Scenario = None,
+    policy: options.Policy = options.DEFAULT_POLICY,
+    episodes: options.Episodes = 1,
+    seed: options.Seed = 0,
+    overrides: options.Overrides = None,
+    tasks: Annotated[bool, typer.Option("--tasks", help="Also give every task and subtask.")] = False,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write a run folder.")] = None,
+    batch_size: Annotated[
+        int | None,
+        typer.Option(min=1, max=4096, metavar="N", help="Episodes played together. It changes no result."),
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Play a scenario in the simulator."""
+    from offramp import simulation
+    from offramp_testbed import terminal
+
+    with terminal.progress_bar() as bar:
+        row = bar.add_task("simulating", total=episodes)
+        summary = simulation.simulate(
+            scenario,
+            policy,
+            episodes,
+            seed,
+            overrides=overrides or (),
+            tasks=tasks,
+            out=out,
+            batch_size=batch_size,
+            on_episode=lambda: bar.advance(row),
+        )
+    if as_json:
+        print(json.dumps(summary))
+        return
+    terminal.print_tasks(summary.get("tasks", {}))
+    terminal.print_figures({summary["policy"]: summary})
+    counts = (terminal.counted(episodes, "episode"), terminal.counted(summary["finished"], "task"))
+    terminal.out.print(f"\n{', '.join(counts)}, {terminal.counted(summary['decisions'], 'decision')}.")
+    if out:
+        terminal.out.print(f"Run folder: {out}")

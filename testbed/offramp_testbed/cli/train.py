@@ -1,0 +1,147 @@
+import contextlib
+import importlib.util
+import json
+import signal
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from offramp.errors import InputError
+from offramp_testbed.cli import options
+
+if TYPE_CHECKING:
+    from offramp_trainer.training import Training
+
+_TRAINING_PREFIX = "training."
+
+
+def _require_train_extra() -> None:
+    if not all(importlib.util.find_spec(name) for name in ("torch", "onnx", "onnxscript")):
+        raise InputError(
+            "training and export need PyTorch; run `make train-setup`, or `pip install '.[train]'`"
+        )
+
+
+def train(
+    algorithm: Annotated[str, typer.Argument(help="dcom")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the checkpoint.")],
+    scenario: options.Scenario = None,
+    seed: Annotated[
+        int | None, typer.Option(min=0, max=options.MAX_SEED, metavar="N", help="[default: 0]")
+    ] = None,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help=f"{options.SET_HELP} training.KEY sets the training."
+        ),
+    ] = None,
+    preset: Annotated[str | None, typer.Option(metavar="NAME", help="default or paper-shared.")] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on from the folder's checkpoint.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Train a policy, on episodes that no other command draws."""
+    from offramp.run_folder import RunFolder, claim_folder, write_json
+    from offramp.scenario import load_scenario
+    from offramp_trainer.settings import ALGORITHMS, training_settings
+
+    algorithm = algorithm.lower()
+    if algorithm not in ALGORITHMS:
+        raise InputError(f"unknown algorithm `{algorithm}`; choose from {', '.join(ALGORITHMS)}")
+    own = [item for item in overrides or () if item.lower().startswith(_TRAINING_PREFIX)]
+    settings = training_settings(preset or "default", [item[len(_TRAINING_PREFIX) :] for item in own])
+    setting = load_scenario(scenario, [item for item in overrides or () if item not in own])
+    folder = RunFolder(out)
+    if not resume and (out / "checkpoint.pt").exists():
+        raise InputError(
+            f"{out} already holds a training run; add --resume to go on with it, or choose another folder"
+        )
+    _require_train_extra()
+    if not resume:
+        claim_folder(out)
+
+    from offramp_trainer.training import Training, origin_of
+
+    if resume:
+        told = (scenario, seed, overrides or None, preset) != (None,) * 4
+        training = Training.resume(out, origin_of(algorithm, setting, seed or 0, settings) if told else None)
+    else:
+        training = Training(algorithm, setting, seed or 0, settings)
+        folder.describe(
+            setting, mode="training", algorithm=algorithm, seed=seed or 0, settings=settings.model_dump()
+        )
+        training.save(out)
+    _run(training, out)
+    summary = training.summary() | {"out": str(out)}
+    write_json(folder.summary_file, summary)
+    _print_summary(summary, as_json)
+    if not training.finished:
+        raise typer.Exit(130)
+
+
+def _run(training: "Training", out: Path) -> None:
+    from offramp_testbed import terminal
+
+    with terminal.progress_bar() as bar, _caught_signals() as signals:
+        row = bar.add_task("training", total=training.settings.updates, completed=training.updates)
+        while not training.finished and not signals:
+            if validation := training.step():
+                training.save(out)
+                ratio = validation["mean_cost"] / training.greedy_cost if training.greedy_cost else 1.0
+                terminal.notes.print(
+                    f"update {training.updates:,}: validation cost {validation['mean_cost']:.4f}, {ratio:.3f} × greedy's"
+                )
+            bar.advance(row)
+        if signals:
+            training.save(out)
+
+
+@contextlib.contextmanager
+def _caught_signals() -> Iterator[list[int]]:
+    """Ctrl-C waits for the end of an update, where the state is whole and can be saved."""
+    caught: list[int] = []
+    numbers = (signal.SIGINT, signal.SIGTERM)
+    handlers = [signal.signal(number, lambda number, _: caught.append(number)) for number in numbers]
+    try:
+        yield caught
+    finally:
+        for number, handler in zip(numbers, handlers, strict=True):
+            signal.signal(number, handler)
+
+
+def _print_summary(summary: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(summary))
+    elif not summary["finished"]:
+        print(f"Stopped at update {summary['updates']:,} and saved. Add --resume to go on.")
+    else:
+        if best := summary["best"]:
+            print(
+                f"The best actor is that of update {best['updates']:,}, at a validation cost of {best['mean_cost']:.4f}."
+            )
+        print(f"Next: offramp export {summary['out']} --out policy.onnx")
+
+
+def export(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The --out folder of `offramp train`.")],
+    out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The file to write.")],
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Write a training run's best actor as ONNX, and check it against PyTorch."""
+    if out.suffix.lower() != ".onnx" or out.is_dir() or not out.parent.is_dir():
+        raise InputError(f"--out {out} must be an .onnx file in a folder that exists")
+    if out.exists() and not force:
+        raise InputError(f"{out} exists; add --force to replace it")
+    _require_train_extra()
+    from offramp_trainer import checkpoint, export
+
+    summary = export.export(checkpoint.load_checkpoint(folder), out)
+    if as_json:
+        print(json.dumps(summary))
+    else:
+        print(
+            f"Wrote {out}. On {summary['observations']:,} real observations, ONNX Runtime and PyTorch differ by at "
+            f"most {summary['max_abs_difference']:.1e}."
+        )

@@ -1,0 +1,91 @@
+"""Follows a live run through the event stream and the run folder. No service depends on it."""
+
+import asyncio
+import contextlib
+from pathlib import Path
+from typing import Any
+
+from redis.exceptions import RedisError
+
+from offramp.policies import Policy
+from offramp.run_folder import RunFolder
+from offramp.wire.bus import Bus
+from offramp.wire.v1.base_station_pb2 import RunEvent
+from offramp_testbed import terminal
+from offramp_testbed.report import Report
+
+_POLL_S = 0.25
+
+
+class Observer:
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        self._report: Report | None = None
+        self.event = RunEvent(waiting_for=["bs"])
+
+    async def watch(self, bus: Bus, folder: Path | None, *, stop_redis: bool = False) -> None:
+        """Until the run is over."""
+        async with contextlib.aclosing(bus):
+            await self._find_run(bus)
+            report = self._report = Report(RunFolder(folder or Path(self.event.run_folder)), self._policy)
+            await self._follow(bus, report)
+            if stop_redis:
+                await bus.shut_down()
+
+    async def _find_run(self, bus: Bus) -> None:
+        """The stream's last event may be of an earlier run. That one has a summary, or is no longer heard of."""
+        first = None
+        while True:
+            if event := await _latest_event(bus):
+                first = first or event
+                unreported = not RunFolder(Path(event.run_folder)).summary_file.exists()
+                if event != first or (
+                    event.phase == RunEvent.PHASE_OVER and unreported and not event.waiting_for
+                ):
+                    self.event = event
+                    return
+            await asyncio.sleep(_POLL_S)
+
+    async def _follow(self, bus: Bus, report: Report) -> None:
+        with terminal.progress_bar() as bar:
+            row, told = bar.add_task(""), ""
+            while True:
+                event = self.event
+                playing = event.phase == RunEvent.PHASE_PLAYING
+                news = (
+                    f"playing episode {event.episode}"
+                    if playing
+                    else f"waiting for {', '.join(event.waiting_for)}"
+                )
+                if not terminal.notes.is_terminal and news != told and (playing or event.waiting_for):
+                    terminal.notes.print(told := news)
+                description = f"{news}, at {max(event.now_s, 0):.1f} s; tasks" if playing else news
+                bar.update(row, description=description, completed=event.finished, total=event.tasks or None)
+
+                episodes = report.episodes
+                report.catch_up()
+                if report.is_complete or event.phase == RunEvent.PHASE_OVER:
+                    return
+                if report.episodes > episodes and (summary := report.summary())["finished"]:
+                    terminal.notes.print(
+                        f"after {terminal.counted(report.episodes, 'episode')}: mean cost {summary['mean_cost']:.4f} "
+                        f"live, {summary['simulated']['mean_cost']:.4f} simulated"
+                    )
+                await asyncio.sleep(_POLL_S)
+                if (latest := await _latest_event(bus)) and latest.run_folder == event.run_folder:
+                    self.event = latest
+
+    def conclude(self) -> dict[str, Any] | None:
+        """Report all that is on record, an unfinished episode too. None if no episode began."""
+        if self._report is None:
+            return None
+        self._report.catch_up()
+        self._report.end_episode(self.event.now_s)
+        return self._report.summary() if self._report.episodes else None
+
+
+async def _latest_event(bus: Bus) -> RunEvent | None:
+    try:
+        return await bus.latest_event()
+    except RedisError:
+        return None

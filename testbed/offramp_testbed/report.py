@@ -1,0 +1,133 @@
+"""Turns a live run's journal into its rows and its summary, beside the simulated twin."""
+
+from typing import Any
+
+import numpy as np
+from hdrh.histogram import HdrHistogram
+
+from offramp.episodes import World
+from offramp.episodes.batch import episode_at
+from offramp.errors import InputError
+from offramp.model.tables import new_table, records_of
+from offramp.model.tasks import DONE, Progress
+from offramp.model.world import LOCAL, MEC, NOBODY, SV, Task
+from offramp.policies import Policy, check_script
+from offramp.policies.plain import PlainPolicy
+from offramp.results import Outcome, Totals
+from offramp.run_folder import RunFolder, write_json
+from offramp.scenario import load_scenario
+from offramp.simulator import play
+from offramp.wire.journal import JournalReader
+from offramp.wire.v1.base_station_pb2 import TaskRecord
+
+BASELINES = ("greedy", "nearest", "mec", "random", "local")
+
+_HOUR_US = 3_600_000_000
+
+
+class _LiveEpisode:
+    """Task records, put into the table that the simulator would have filled."""
+
+    def __init__(self, world: World, number: int) -> None:
+        self.world, self.number = world, number
+        self.episode = episode_at(world.draw([number]), 0)
+        self.progress = new_table(Progress, len(self.episode.subtasks))
+        tasks = records_of(Task, self.outcome().tasks)
+        self._first_subtasks = {world.task_id(task): task.first_subtask for task in tasks}
+        self._places = {"": (LOCAL, NOBODY)}
+        for kind, ids in ((MEC, world.setting.rsu_ids), (SV, world.setting.vehicle_ids)):
+            self._places |= {name: (kind, row) for row, name in enumerate(ids)}
+
+    def enter(self, record: TaskRecord) -> None:
+        for row, subtask in enumerate(record.subtasks, self._first_subtasks[record.task]):
+            progress = self.progress[row]
+            for field, value in subtask.ListFields():
+                if field.name != "server":
+                    setattr(progress, field.name, value)
+            progress.state, (progress.kind, progress.server) = DONE, self._places[subtask.server]
+
+    def outcome(self) -> Outcome:
+        return Outcome.of(self.world, self.number, self.episode, self.progress)
+
+
+class Report:
+    """The twin and the baselines count the tasks that finished live, so a stopped run is compared fairly."""
+
+    def __init__(self, folder: RunFolder, policy: Policy) -> None:
+        self.folder, self._policy = folder, policy
+        self._manifest = folder.manifest()
+        setting, seed = load_scenario(folder.scenario_file), self._manifest["seed"]
+        self._world = World(setting, seed)
+        self._twin_world = (
+            World(setting, seed, scripted=True) if check_script(policy.name, setting) else self._world
+        )
+        self._journal = JournalReader(folder.journal_file)
+        self._playing: _LiveEpisode | None = None
+        self._live, self._twin = Totals(), Totals()
+        self._baselines = {name: Totals() for name in BASELINES}
+        self._counts = dict.fromkeys(("episodes", "released", "refusals", "fallbacks"), 0)
+        self._latencies_us = HdrHistogram(1, _HOUR_US, 3)
+        self._has_rows = False
+
+    @property
+    def episodes(self) -> int:
+        return self._counts["episodes"]
+
+    @property
+    def is_complete(self) -> bool:
+        return bool(self.episodes == self._manifest["episodes"])
+
+    def catch_up(self) -> None:
+        for entry in self._journal.new_entries():
+            match entry.WhichOneof("entry"):
+                case "joined" if entry.joined.kind == "rv":
+                    if entry.joined.policy_fingerprint != self._policy.fingerprint:
+                        raise InputError(
+                            f"the vehicles run policy `{entry.joined.policy}`; give the same --policy"
+                        )
+                case "started":
+                    self._playing = _LiveEpisode(self._world, entry.started.episode)
+                case "task":
+                    self._enter(entry.task)
+                case "ended":
+                    self.end_episode(entry.ended.at_s)
+
+    def _enter(self, record: TaskRecord) -> None:
+        assert self._playing, "the journal has a task outside any episode"
+        self._playing.enter(record)
+        self._counts["refusals"] += record.refusals
+        self._counts["fallbacks"] += record.fallbacks
+        for latency_ms in record.decision_latency_ms:
+            self._latencies_us.record_value(min(round(latency_ms * 1000), _HOUR_US))
+
+    def end_episode(self, at_s: float) -> None:
+        if self._playing is None:
+            return
+        outcome, self._playing = self._playing.outcome(), None
+        self._counts["episodes"] += 1
+        self._counts["released"] += int(np.sum(outcome.finished | (outcome.tasks["release_s"] <= at_s)))
+        self._live.add(outcome)
+        if not self._has_rows:  # An observer that starts again reads the journal from its first line.
+            self.folder.clear_rows()
+            self._has_rows = True
+        self.folder.append_rows(outcome)
+        self._twin.add(next(play(self._twin_world, self._policy, [outcome.number])), outcome.finished)
+        for name, totals in self._baselines.items():
+            totals.add(next(play(self._world, PlainPolicy(name), [outcome.number])), outcome.finished)
+        write_json(self.folder.summary_file, self.summary())
+
+    def summary(self) -> dict[str, Any]:
+        latency_ms = {
+            f"p{rank}": self._latencies_us.get_value_at_percentile(rank) / 1000 for rank in (50, 99)
+        }
+        return {
+            "policy": self._policy.name,
+            "seed": self._manifest["seed"],
+            "time_scale": self._manifest["time_scale"],
+            **self._counts,
+            **self._live.summary(),
+            "decision_latency_ms": latency_ms,
+            "simulated": self._twin.summary(),
+            "baselines": {name: totals.summary() for name, totals in self._baselines.items()},
+            "out": str(self.folder.path),
+        }

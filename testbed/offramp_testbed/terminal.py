@@ -1,0 +1,72 @@
+"""What people read: tables on standard output, progress and notes on standard error."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Table
+
+# Names from users' files are text, never markup.
+out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+notes = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+
+def progress_bar() -> Progress:
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+    )
+    return Progress(
+        *columns, console=notes, transient=True, refresh_per_second=4, disable=not notes.is_terminal
+    )
+
+
+def print_figures(rows: Mapping[str, Mapping[str, Any]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table.add_column("policy", overflow="fold")
+    for heading in ("cost", "delay s", "energy J", "missed", "local", "MEC", "SV"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    for name, summary in rows.items():
+        means = (f"{summary[key]:.4f}" for key in ("mean_cost", "mean_delay_s", "mean_energy_j"))
+        shares = (f"{share:.1%}" for share in (summary["deadline_miss_rate"], *summary["places"].values()))
+        table.add_row(name, *means, *shares)
+    out.print(table, soft_wrap=False)
+
+
+def print_tasks(tasks: Mapping[str, Mapping[str, Any]]) -> None:
+    for name, task in tasks.items():
+        places = " ".join(f"{subtask}:{row['place']}" for subtask, row in task["subtasks"].items())
+        missed = ", missed" if task["missed"] else ""
+        out.print(
+            f"{name}: cost {task['cost']:.4f}, {task['delay_s']:.4f} s, {task['energy_j']:.4f} J{missed}; {places}"
+        )
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def print_live_summary(summary: Mapping[str, Any]) -> None:
+    if summary["finished"]:
+        policy, twin = summary["policy"], summary["simulated"]
+        plain = {f"{name}, simulated": row for name, row in summary["baselines"].items() if name != policy}
+        print_figures({f"{policy}, live": summary, f"{policy}, simulated": twin, **plain})
+        out.print()
+        if twin["mean_cost"] > 0:
+            out.print(
+                f"The live cost is {summary['mean_cost'] / twin['mean_cost'] - 1:+.1%} from its simulated twin's."
+            )
+        latency = summary["decision_latency_ms"]
+        out.print(f"Decision latency: p50 {latency['p50']:.2f} ms, p99 {latency['p99']:.2f} ms.")
+    counts = ", ".join(
+        counted(summary[f"{noun}s"], noun.replace("_", " "))
+        for noun in ("refusal", "fallback", "lost_result")
+    )
+    out.print(
+        f"{summary['finished']:,} of {counted(summary['released'], 'released task')} finished, with {counts}."
+    )
+    out.print(f"Run folder: {summary['out']}")

@@ -1,0 +1,1 @@
+"""Trains offloading policies with PyTorch, and exports them to ONNX."""

@@ -1,0 +1,38 @@
+"""A training folder's checkpoint. Loading one never runs code."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from offramp.errors import InputError
+from offramp.run_folder import replace_file
+
+CHECKPOINT_FORMAT = 1
+
+
+def checkpoint_file(folder: Path) -> Path:
+    return folder / "checkpoint.pt"
+
+
+def save_checkpoint(folder: Path, content: dict[str, Any]) -> None:
+    buffer = io.BytesIO()
+    torch.save({"format": CHECKPOINT_FORMAT, **content}, buffer)
+    replace_file(checkpoint_file(folder), buffer.getvalue())
+
+
+def load_checkpoint(folder: Path) -> dict[str, Any]:
+    path = checkpoint_file(folder)
+    if not path.is_file():
+        raise InputError(f"{folder} has no {path.name}; give the --out folder of `offramp train`")
+    try:
+        content: dict[str, Any] = torch.load(path, weights_only=True)
+        found = content["format"]
+    except Exception:  # A damaged file can fail anywhere in the unpickler.
+        raise InputError(f"{path} is damaged, or is not an offramp checkpoint") from None
+    if found != CHECKPOINT_FORMAT:
+        raise InputError(
+            f"{path} has checkpoint format {found}, and this offramp reads format {CHECKPOINT_FORMAT}"
+        )
+    return content

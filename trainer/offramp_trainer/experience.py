@@ -1,0 +1,140 @@
+"""Plays training episodes and fills the replay (Algorithm 3)."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from offramp.episodes import World
+from offramp.errors import InputError
+from offramp.model.compute import compute_energy_j, cost
+from offramp.model.observation import Scales
+from offramp.model.tasks import DONE
+from offramp.model.world import Constants
+from offramp.policies import Actor
+from offramp.simulator.batch import Batch
+from offramp_trainer.replay import NONE, Replay
+from offramp_trainer.settings import TrainingSettings
+
+Numbers = NDArray[np.float64]
+
+_TYPICAL_SUBTASK_COST = 0.1
+
+
+def scales_of(world: World) -> Scales:
+    """The largest values that the first training episodes hold."""
+    episodes = world.draw(range(4))
+    vehicles, subtasks = episodes.vehicles, episodes.subtasks
+    largest = Scales(
+        input_bytes=subtasks["input_bytes"].max(initial=0),
+        cycles=subtasks["cycles"].max(initial=0),
+        distance_m=2 * episodes.constants.v2v_range_m,
+        speed_mps=world.fleet.top_x_speed_mps(vehicles),
+        cpu_hz=vehicles["cpu_hz"].max(),
+        tx_power_w=vehicles["tx_power_w"].max(),
+    )
+    return Scales(*(float(f"{value:.1g}") or 1.0 for value in dataclasses.astuple(largest)))
+
+
+def rewards(
+    kind: str, constants: Constants, cycles: Numbers, cpu_hz: Numbers, delay_s: Numbers, energy_j: Numbers
+) -> Numbers:
+    """Eq. 31, or the cost saved. Either compares with local execution on an idle CPU."""
+    local_s, local_j = cycles / cpu_hz, compute_energy_j(constants, cpu_hz, cycles)
+    if kind == "cost":
+        return np.asarray(cost(constants, local_s - delay_s, local_j - energy_j) / _TYPICAL_SUBTASK_COST)
+    return np.asarray(cost(constants, _share_saved(local_s, delay_s), _share_saved(local_j, energy_j)))
+
+
+def _share_saved(local: Numbers, real: Numbers) -> Numbers:
+    return np.asarray(np.divide(local - real, local, out=np.zeros_like(local), where=local > 0))
+
+
+@dataclass
+class _Awaited:
+    """Decisions whose results are not back yet. `spent_j` is what lost attempts had cost before them."""
+
+    ids: NDArray[np.int64]
+    episodes: NDArray[np.int64]
+    vehicles: NDArray[np.int64]
+    subtasks: NDArray[np.int64]
+    decided_s: Numbers
+    spent_j: Numbers
+
+
+class Experience:
+    """Steps a batch of episodes. When all have ended, the next ones of the stream take their place."""
+
+    def __init__(self, world: World, settings: TrainingSettings, scales: Scales, replay: Replay) -> None:
+        self._world, self._settings, self._scales, self._replay = world, settings, scales, replay
+        self._begin(first_episode=0)
+
+    def _begin(self, first_episode: int) -> None:
+        self._batch = Batch(
+            self._world, range(first_episode, first_episode + self._settings.episodes_at_once)
+        )
+        self._batch.start(self._scales)
+        if not len(self._batch.playing):
+            raise InputError(
+                "no task is released in the training episodes, so there is nothing to learn from"
+            )
+        self._taken: list[list[int]] = []
+        self._last_ids = np.full(self._batch.episodes.vehicles["key"].shape, NONE)
+        no_rows = np.zeros(0, np.int64)
+        self._awaited = _Awaited(no_rows, no_rows, no_rows, no_rows, np.zeros(0), np.zeros(0))
+
+    def step(self, policy: Actor, epsilon: float, random: np.random.Generator) -> None:
+        """Take one ε-greedy decision in each episode."""
+        batch, states, episodes = self._batch, self._batch.states, self._batch.playing.copy()
+        inputs = batch.inputs()
+        any_open = (inputs["mask"] * (1 + random.random(inputs["mask"].shape))).argmax(axis=1)
+        actions = np.where(random.random(len(episodes)) < epsilon, any_open, policy.choose(inputs))
+
+        ids = self._replay.add(inputs, actions)
+        vehicles = states.cursors["deciding"][episodes]
+        self._replay.link(self._last_ids[episodes, vehicles], ids)
+        self._last_ids[episodes, vehicles] = ids
+        subtasks = states.workers["subtask"][episodes, vehicles]
+        spent_j = states.progress["energy_j"][episodes, subtasks]
+        taken = _Awaited(ids, episodes, vehicles, subtasks, states.cursors["now_s"][episodes], spent_j)
+        self._awaited = _Awaited(*map(np.append, vars(self._awaited).values(), vars(taken).values()))
+
+        batch.act(actions)
+        self._taken.append(actions.tolist())
+        self._reward_results()
+        if not len(batch.playing):
+            self._begin(batch.numbers[-1] + 1)
+
+    def _reward_results(self) -> None:
+        progress, drawn, awaited = self._batch.states.progress, self._batch.episodes, self._awaited
+        is_back = progress["state"][awaited.episodes, awaited.subtasks] == DONE
+        back = _Awaited(*(column[is_back] for column in vars(awaited).values()))
+        self._awaited = _Awaited(*(column[~is_back] for column in vars(awaited).values()))
+        earned = rewards(
+            self._settings.reward,
+            drawn.constants,
+            cycles=drawn.subtasks["cycles"][back.episodes, back.subtasks],
+            cpu_hz=drawn.vehicles["cpu_hz"][back.episodes, back.vehicles],
+            delay_s=progress["finish_s"][back.episodes, back.subtasks] - back.decided_s,
+            energy_j=progress["energy_j"][back.episodes, back.subtasks] - back.spent_j,
+        )
+        self._replay.reward(back.ids, earned)
+
+    def saved(self) -> dict[str, Any]:
+        """The actions taken stand for the simulator's state, which replaying them restores."""
+        return {
+            "first_episode": self._batch.numbers[0],
+            "taken": self._taken,
+            "last_ids": self._last_ids.tolist(),
+            "awaited": {name: column.tolist() for name, column in vars(self._awaited).items()},
+        }
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self._begin(saved["first_episode"])
+        for actions in saved["taken"]:
+            self._batch.act(np.array(actions))
+        self._taken, self._last_ids = saved["taken"], np.array(saved["last_ids"])
+        columns = vars(self._awaited).items()
+        self._awaited = _Awaited(*(np.array(saved["awaited"][name], empty.dtype) for name, empty in columns))

@@ -1,0 +1,82 @@
+"""The replay buffer, sampled by the rank of the TD error (eq. 40 and 41)."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from offramp.model.observation import INPUT_SHAPES
+
+NONE = -1
+
+Ids = NDArray[np.int64]
+
+
+class Replay:
+    """A ring of decisions, whose ids count up for ever.
+
+    A decision is added when it is taken. It becomes a transition once its reward has come and the
+    same RV's next decision is linked to it. An RV's last decision in an episode never does: the end
+    is a time limit, so that state serves only to bootstrap from.
+    """
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.added = 0
+        self.states = {name: np.zeros((size, *shape), np.float32) for name, shape in INPUT_SHAPES.items()}
+        self.actions = np.zeros(size, np.int64)
+        self.rewards = np.full(size, np.nan, np.float32)
+        self.next_ids = np.full(size, NONE)
+        self.errors = np.zeros(size, np.float32)
+
+    def arrays(self) -> dict[str, NDArray[np.generic]]:
+        own = {
+            "actions": self.actions,
+            "rewards": self.rewards,
+            "next_ids": self.next_ids,
+            "errors": self.errors,
+        }
+        return {**self.states, **own}
+
+    def add(self, states: dict[str, NDArray[np.float32]], actions: Ids) -> Ids:
+        ids = self.added + np.arange(len(actions))
+        self.added += len(actions)
+        rows = ids % self.size
+        for name, batch in states.items():
+            self.states[name][rows] = batch
+        self.actions[rows], self.rewards[rows], self.next_ids[rows] = actions, np.nan, NONE
+        self.errors[rows] = np.inf  # It ranks first until it has been learnt from.
+        return ids
+
+    def link(self, ids: Ids, next_ids: Ids) -> None:
+        kept = self._kept(ids)
+        self.next_ids[ids[kept] % self.size] = next_ids[kept]
+
+    def reward(self, ids: Ids, rewards: NDArray[np.float64]) -> None:
+        kept = self._kept(ids)
+        self.rewards[ids[kept] % self.size] = rewards[kept]
+
+    def _kept(self, ids: Ids) -> NDArray[np.bool_]:
+        return ids >= max(self.added - self.size, 0)
+
+    def is_transition(self, rows: Ids | slice) -> NDArray[np.bool_]:
+        return np.logical_and(self.next_ids[rows] != NONE, ~np.isnan(self.rewards[rows]))
+
+    def transition_count(self) -> int:
+        return int(self.is_transition(slice(None)).sum())
+
+    def next_rows(self, rows: Ids) -> Ids:
+        return self.next_ids[rows] % self.size
+
+    def state(self, rows: Ids) -> dict[str, NDArray[np.float32]]:
+        return {name: stored[rows] for name, stored in self.states.items()}
+
+    def sample(
+        self, count: int, exponent: float, correction: float, random: np.random.Generator
+    ) -> tuple[Ids, NDArray[np.float32]]:
+        """Rows of transitions, and their importance weights, the largest of which is 1."""
+        rows = np.flatnonzero(self.is_transition(slice(None)))
+        by_rank = rows[np.argsort(-self.errors[rows], kind="stable")]
+        chances = np.arange(1, len(rows) + 1) ** -exponent
+        chances /= chances.sum()
+        ranks = random.choice(len(rows), count, p=chances)
+        weights = (len(rows) * chances[ranks]) ** -correction
+        return by_rank[ranks], (weights / weights.max()).astype(np.float32)

@@ -1,0 +1,25 @@
+"""Makes one decision on a toy scene, so that compiling and first-call costs come before the clock starts."""
+
+from offramp.model.tables import new_table
+from offramp.model.tasks import Worker
+from offramp.policies import Policy
+from offramp.wire.scene import Scene
+from offramp.wire.v1.episode_pb2 import Briefing, Constants, RsuSite, Subtask, Task, Vehicle
+from offramp.wire.v1.offloading_pb2 import Outlook
+from offramp_vehicle.decider import Decider
+
+
+def warm_up(policy: Policy) -> None:
+    briefing = Briefing(
+        time_scale=1,
+        constants=Constants(slot_s=1, noise_w=1, min_distance_m=1, v2i_gain_at_1m=1),
+        rsu_ids=["rsu"],
+        rsus=[RsuSite(cpu_hz=1, bandwidth_hz=1)],
+        vehicle_ids=["rv"],
+        vehicles=[Vehicle(cpu_hz=1, tx_power_w=1, task_count=1)],
+        tasks=[Task(subtask_count=1)],
+        subtasks=[Subtask()],
+    )
+    decider, worker = Decider(Scene(briefing), policy), new_table(Worker, 1)[0]
+    decider.is_due(worker, 0.0)
+    decider.decide(worker, 0.0, Outlook(sender="rsu"), b"", {}, ())
