@@ -14,9 +14,7 @@ class Ledger:
         tasks = records_of(Task, episode.tasks[: int(episode.vehicles["task_count"].sum())])
         self._tasks = {world.task_id(task): task for task in tasks}
         self._vehicle_ids = world.setting.vehicle_ids
-        svs = [
-            name for name, serves in zip(self._vehicle_ids, episode.vehicles["serves"], strict=True) if serves
-        ]
+        svs = [name for name, serves in zip(self._vehicle_ids, episode.vehicles["serves"], strict=True) if serves]
         self._servers = {"", *world.setting.rsu_ids, *svs}
         self.recorded: set[str] = set()
 

@@ -32,9 +32,7 @@ class Roll:
                     f"it is one of {request.shards} {request.kind} shards, and others are of {other.shards}"
                 )
             if other.policy_fingerprint != request.policy_fingerprint:
-                raise InputError(
-                    f"its policy `{request.policy}` is not the `{other.policy}` that other RVs run"
-                )
+                raise InputError(f"its policy `{request.policy}` is not the `{other.policy}` that other RVs run")
         check_script(request.policy, self._setting)
         self._joined[request.kind][request.shard] = request
 

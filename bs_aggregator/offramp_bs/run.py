@@ -49,9 +49,7 @@ class Play:
         self.episode = episode_at(world.draw([number]), 0)
         self.ledger = Ledger(world, self.episode)
         self.briefings = {
-            (shard.kind, shard.shard): brief(
-                world, number, self.episode, shard.kind, shard.shard, shard.shards
-            )
+            (shard.kind, shard.shard): brief(world, number, self.episode, shard.kind, shard.shard, shard.shards)
             for shard in roll
         }
         self.own_briefing = brief(world, number, self.episode, "sv", len(self.episode.vehicles), 1)
@@ -97,9 +95,7 @@ class Run:
         self._episodes_begun += 1
         # Time for the shards to unpack their briefings, and for a snapshot to go round.
         lead_in_s = _LEAD_IN_S + (1 + _LEAD_IN_PER_BRIEFING_TIME) * (time.monotonic() - began_s)
-        lead_in_s += (
-            _LEAD_IN_PERIODS * min(self.plan.setting.scenario.broadcast_s, 0.1) * self.plan.time_scale
-        )
+        lead_in_s += _LEAD_IN_PERIODS * min(self.plan.setting.scenario.broadcast_s, 0.1) * self.plan.time_scale
         play.set_clock(unix_s + lead_in_s, self.plan.time_scale)
         self._journal(started=EpisodeStart(episode=play.number, origin_s=play.origin_s))
         return play

@@ -16,15 +16,7 @@ from offramp.wire.process import in_background
 from offramp.wire.scene import Scene
 from offramp.wire.stage import Stage
 from offramp.wire.transport import Context, Endpoint, Listener, listening, refusing_bad_messages
-from offramp.wire.v1.base_station_pb2 import (
-    JoinRequest,
-    Orders,
-    RsuReport,
-    RunEvent,
-    Snapshot,
-    TaskRecord,
-    Time,
-)
+from offramp.wire.v1.base_station_pb2 import JoinRequest, Orders, RsuReport, RunEvent, Snapshot, TaskRecord, Time
 from offramp.wire.v1.base_station_pb2_grpc import add_BaseStationServicer_to_server
 from offramp_bs.aggregator import Aggregator
 from offramp_bs.run import Run
@@ -45,12 +37,7 @@ class BaseStation:
 
     async def run(self) -> None:
         """Until the last episode is on record."""
-        async with (
-            contextlib.aclosing(self._bus),
-            listening(
-                self._endpoint, lambda server: add_BaseStationServicer_to_server(self, server)
-            ) as listener,  # type: ignore[arg-type]
-        ):
+        async with contextlib.aclosing(self._bus), listening(self._endpoint, self._register) as listener:
             try:
                 async with in_background(self._announce(listener)), in_background(self._broadcast()):
                     await self._until(lambda: bool(self._redis_is_up) and not self._run.roll.missing())
@@ -61,12 +48,13 @@ class BaseStation:
                 with contextlib.suppress(RedisError):
                     await self._bus.announce(self._event(RunEvent.PHASE_OVER))
 
+    def _register(self, server: grpc.aio.Server) -> None:
+        add_BaseStationServicer_to_server(self, server)  # type: ignore[arg-type]
+
     async def _play_episode(self) -> None:
         play = self._run.begin_episode(self._clock.unix_s())
         clock = ScenarioClock(self._clock, play.origin_s, self._run.plan.time_scale)
-        self._stage = Stage(
-            play.number, clock, {"bs": Aggregator(Scene(play.own_briefing))}, self._queue_snapshot
-        )
+        self._stage = Stage(play.number, clock, {"bs": Aggregator(Scene(play.own_briefing))}, self._queue_snapshot)
         log.info("episode %d, with %d tasks", play.number, len(play.ledger))
         self._signal_change()
         try:
@@ -97,9 +85,7 @@ class BaseStation:
         while True:
             was_up = self._redis_is_up
             try:
-                await self._bus.announce(
-                    self._event(RunEvent.PHASE_PLAYING if self._stage else RunEvent.PHASE_WAITING)
-                )
+                await self._bus.announce(self._event(RunEvent.PHASE_PLAYING if self._stage else RunEvent.PHASE_WAITING))
                 self._redis_is_up = True
             except RedisError as error:
                 self._redis_is_up = False

@@ -47,12 +47,13 @@ class Outcome:
     @property
     def missed(self) -> NDArray[np.bool_]:
         """Constraint C1."""
-        return np.greater(self.delay_s, self.tasks["deadline_s"])
+        return self.delay_s > self.tasks["deadline_s"]
 
     @property
     def over_energy_limit(self) -> NDArray[np.bool_]:
         """Constraint C4."""
-        return np.greater(self.energy_j, self.episode.vehicles["energy_limit_j"][self.tasks["vehicle"]])
+        limits_j: NDArray[np.float64] = self.episode.vehicles["energy_limit_j"][self.tasks["vehicle"]]
+        return self.energy_j > limits_j
 
     def rows(self) -> Iterator[tuple[Row, list[Row]]]:
         """A row for each finished task, with one for each of its subtasks."""

@@ -49,9 +49,7 @@ def new_folder_in(parent: Path) -> Path:
 
 
 def scenario_text(setting: Setting) -> bytes:
-    return yaml.safe_dump(
-        setting.keys(), sort_keys=False, default_flow_style=None, allow_unicode=True
-    ).encode()
+    return yaml.safe_dump(setting.keys(), sort_keys=False, default_flow_style=None, allow_unicode=True).encode()
 
 
 def replace_file(path: Path, content: bytes) -> None:
@@ -92,9 +90,7 @@ class RunFolder:
         except (OSError, ValueError, KeyError, TypeError):
             raise InputError(f"{self.path} is not a run folder: it has no readable run.json") from None
         if found != RUN_FORMAT:
-            raise InputError(
-                f"{self.path} has run format {found}, and this offramp reads format {RUN_FORMAT}"
-            )
+            raise InputError(f"{self.path} has run format {found}, and this offramp reads format {RUN_FORMAT}")
         return manifest
 
     def clear_rows(self) -> None:

@@ -51,9 +51,7 @@ class _TextLoader(yaml.CSafeLoader):
         for key, _ in node.value:
             name = _lower_case(str(key.value))
             if name in seen:
-                raise yaml.MarkedYAMLError(
-                    problem=f"`{name}` is given twice; keep one", problem_mark=key.start_mark
-                )
+                raise yaml.MarkedYAMLError(problem=f"`{name}` is given twice; keep one", problem_mark=key.start_mark)
             seen.add(name)
         return {_lower_case(key): value for key, value in super().construct_mapping(node, deep).items()}
 
@@ -132,14 +130,14 @@ def validate(model: type[Model], settings: dict[str, Any], source: str) -> Model
         return model.model_validate(settings)
     except ValidationError as error:
         problems = list(dict.fromkeys(_explain(model, detail) for detail in error.errors()[:100]))
-        raise InputError(
-            "\n".join(f"{source}: {problem}" for problem in problems[:_MAX_PROBLEMS_SHOWN])
-        ) from None
+        raise InputError("\n".join(f"{source}: {problem}" for problem in problems[:_MAX_PROBLEMS_SHOWN])) from None
 
 
 def _explain(model: type[BaseModel], detail: ErrorDetails) -> str:
     # Tags of a union's alternatives are written in angle brackets, and mean nothing to users.
     steps = [step for step in detail["loc"] if not (isinstance(step, str) and step.startswith("<"))]
+    if steps and isinstance(steps[-1], int) and not isinstance(detail["input"], dict):
+        steps.pop()  # The position in a range, which may have been typed as one number.
     key = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).lstrip(".")
     if detail["type"] == "extra_forbidden":
         known = _keys_at(model, steps[:-1])
@@ -168,9 +166,7 @@ def _keys_at(model: type[BaseModel], steps: Sequence[str | int]) -> list[str]:
         if listed:
             annotation = next(part for part in _alternatives(annotation) if typing.get_origin(part) is list)
         annotation = (
-            typing.get_args(annotation)[0]
-            if listed
-            else _section(annotation).model_fields[str(step)].annotation
+            typing.get_args(annotation)[0] if listed else _section(annotation).model_fields[str(step)].annotation
         )
     return list(_section(annotation).model_fields)
 
@@ -183,6 +179,4 @@ def _alternatives(annotation: Any) -> Iterator[Any]:
 
 
 def _section(annotation: Any) -> type[BaseModel]:
-    return next(
-        part for part in _alternatives(annotation) if isinstance(part, type) and issubclass(part, BaseModel)
-    )
+    return next(part for part in _alternatives(annotation) if isinstance(part, type) and issubclass(part, BaseModel))

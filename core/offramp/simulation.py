@@ -55,9 +55,7 @@ def simulate(
             folder.append_rows(outcome)
         on_episode()
     if not totals.finished:
-        raise InputError(
-            "no task is released in these episodes; lower `mobility.service_share` or raise `slots`"
-        )
+        raise InputError("no task is released in these episodes; lower `mobility.service_share` or raise `slots`")
     summary = facts | totals.summary()
     if folder:
         write_json(folder.summary_file, summary)

@@ -66,9 +66,7 @@ class Rsu:
             messages.append(self._pass_on(result, leave_s, destination))
         if self._reassure_s <= now_s:
             self._reassure_s = now_s + self._scene.patience_s if self._uploads else math.inf
-            messages += [
-                answer(upload[-1], Accepted, next_word_s=self._reassure_s) for upload in self._uploads
-            ]
+            messages += [answer(upload[-1], Accepted, next_word_s=self._reassure_s) for upload in self._uploads]
         if self._report_s <= now_s:
             self._report_s = next_broadcast_s(now_s, self._scene.constants.broadcast_s, RSU_LEAD)
             messages.append(self._report())
@@ -125,14 +123,10 @@ class Rsu:
         while (end_s := self._next_upload_end_s()) <= until_s:
             mark_s, rv, ticket, start_s, execute = heapq.heappop(self._uploads)
             leave_uplink(self._uplink, mark_s, execute.cycles)
-            compute_s, self._free_s = queue_work(
-                self._free_s, end_s, execute.cycles, scene.rsus[self._row].cpu_hz
-            )
+            compute_s, self._free_s = queue_work(self._free_s, end_s, execute.cycles, scene.rsus[self._row].cpu_hz)
             timing = Timing(upload_s=end_s - start_s, compute_start_s=compute_s, compute_end_s=self._free_s)
             destination = scene.nearest_rsu(scene.where(rv, self._free_s))
-            heapq.heappush(
-                self._results, (self._free_s, ticket, destination, answer(execute, Result, timing=timing))
-            )
+            heapq.heappush(self._results, (self._free_s, ticket, destination, answer(execute, Result, timing=timing)))
             messages.append(answer(execute, Uploaded, timing=timing))
         return messages
 
@@ -150,22 +144,16 @@ class Rsu:
             check_known(rsu, scene.rsu_rows, "RSU")
         check_known(result.receiver, scene.rv_rows, "request vehicle")
         check_numbers(result.timing, "upload_s", "compute_start_s", "compute_end_s", most=latest_s)
-        here_s = handed_over_s(
-            scene.constants, result.timing.compute_end_s, scene.rsu_rows[result.sender], self._row
-        )
+        here_s = handed_over_s(scene.constants, result.timing.compute_end_s, scene.rsu_rows[result.sender], self._row)
         if len(self._results) < MAX_JOBS:
-            heapq.heappush(
-                self._results, (here_s, next(self._tickets), scene.rsu_rows[handover.destination], result)
-            )
+            heapq.heappush(self._results, (here_s, next(self._tickets), scene.rsu_rows[handover.destination], result))
 
     def _report(self) -> RsuReport:
         rvs = [
             RvStatus(sender=request.sender, motion=request.motion, last_choices=request.last_choices)
             for request in self._heard_rvs.values()
         ]
-        report = RsuReport(
-            episode=self._scene.episode, sender=self._name, receiver="bs", request_vehicles=rvs
-        )
+        report = RsuReport(episode=self._scene.episode, sender=self._name, receiver="bs", request_vehicles=rvs)
         report.service_vehicles.extend(self._heard_svs.values())
         self._heard_svs, self._heard_rvs = {}, {}
         return report

@@ -34,9 +34,7 @@ def _die_with_parent() -> None:
 
 
 class Child:
-    def __init__(
-        self, name: str, command: list[str], logs: Path, variables: Mapping[str, str] | None = None
-    ) -> None:
+    def __init__(self, name: str, command: list[str], logs: Path, variables: Mapping[str, str] | None = None) -> None:
         self.name, self._command, self._log = name, command, logs / f"{name}.log"
         inherited = {key: value for key, value in os.environ.items() if not key.startswith("OFFRAMP_")}
         self._environment = inherited | {"OPENBLAS_NUM_THREADS": "1"} | dict(variables or {})

@@ -15,7 +15,6 @@ from offramp.episodes import World
 from offramp.errors import RunError
 from offramp.policies import Policy, check_script
 from offramp.run_folder import LOGS, scenario_text
-from offramp.simulator import play
 from offramp.wire.bus import Bus
 from offramp.wire.process import in_background
 from offramp.wire.v1.base_station_pb2 import RunEvent
@@ -23,8 +22,8 @@ from offramp_bs.run import Plan, check_live_size
 from offramp_testbed import terminal
 from offramp_testbed.children import Child, free_port, stop
 from offramp_testbed.observer import Observer
+from offramp_testbed.precompile import precompile
 from offramp_testbed.redis_server import redis_command
-from offramp_vehicle.warm_up import warm_up
 
 START_TIMEOUT_S = 120.0
 
@@ -47,17 +46,14 @@ class Launcher:
         check_live_size(world)
         # Compile once, here, and not in every process at once. A script that cannot be followed shows now too.
         with terminal.notes.status("preparing; the first run compiles the model"):
-            next(play(world, policy, [0]))
-            warm_up(policy)
+            precompile(world, policy)
         vehicles, svs = len(setting.vehicle_ids), setting.service_ids
         members = {
             "rsu": len(setting.rsu_ids),
             "rv": vehicles - len(svs or ()),
             "sv": vehicles if svs is None else len(svs),
         }
-        self._processes = {
-            kind: min(count, max(members[kind], kind == "rv")) for kind, count in processes.items()
-        }
+        self._processes = {kind: min(count, max(members[kind], kind == "rv")) for kind, count in processes.items()}
 
     async def run(self, folder: Path) -> bool:
         """Return once the last episode is reported."""
@@ -102,16 +98,9 @@ class Launcher:
         commands["bs"] += [f"--seed={plan.seed}", f"--time-scale={plan.time_scale}"]
         commands["bs"] += [f"--episodes={plan.episodes}"] if plan.episodes else []
         for kind, count in self._processes.items():
-            commands |= {
-                f"{kind}-{shard}": [*_COMMANDS[kind], f"--shard={shard}/{count}"] for shard in range(count)
-            }
+            commands |= {f"{kind}-{shard}": [*_COMMANDS[kind], f"--shard={shard}/{count}"] for shard in range(count)}
         # Variables, because a Redis URL may hold a password, and anyone can read a command line.
-        variables = {
-            "REDIS": self._redis_url,
-            "TESTBED": self._testbed,
-            "BS": bs_address,
-            "POLICY": self._policy.name,
-        }
+        variables = {"REDIS": self._redis_url, "TESTBED": self._testbed, "BS": bs_address, "POLICY": self._policy.name}
         variables = {f"OFFRAMP_{name}": value for name, value in variables.items()}
         for name, command in commands.items():
             program = [sys.executable, "-P", "-m", "offramp_testbed", *command]
@@ -127,8 +116,6 @@ class Launcher:
                 if child.process.poll():
                     raise child.failure("failed to start" if starting else "died")
             if starting and time.monotonic() > deadline_s:
-                waiting_for = (
-                    ", ".join(self.observer.event.waiting_for) if "bs" in self._children else "redis"
-                )
+                waiting_for = ", ".join(self.observer.event.waiting_for) if "bs" in self._children else "redis"
                 raise RunError(f"{waiting_for} did not start within {START_TIMEOUT_S:.0f} s")
             await asyncio.sleep(_POLL_S)

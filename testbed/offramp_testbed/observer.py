@@ -39,9 +39,7 @@ class Observer:
             if event := await _latest_event(bus):
                 first = first or event
                 unreported = not RunFolder(Path(event.run_folder)).summary_file.exists()
-                if event != first or (
-                    event.phase == RunEvent.PHASE_OVER and unreported and not event.waiting_for
-                ):
+                if event != first or (event.phase == RunEvent.PHASE_OVER and unreported and not event.waiting_for):
                     self.event = event
                     return
             await asyncio.sleep(_POLL_S)
@@ -52,11 +50,7 @@ class Observer:
             while True:
                 event = self.event
                 playing = event.phase == RunEvent.PHASE_PLAYING
-                news = (
-                    f"playing episode {event.episode}"
-                    if playing
-                    else f"waiting for {', '.join(event.waiting_for)}"
-                )
+                news = f"playing episode {event.episode}" if playing else f"waiting for {', '.join(event.waiting_for)}"
                 if not terminal.notes.is_terminal and news != told and (playing or event.waiting_for):
                     terminal.notes.print(told := news)
                 description = f"{news}, at {max(event.now_s, 0):.1f} s; tasks" if playing else news

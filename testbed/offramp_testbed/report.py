@@ -25,7 +25,7 @@ BASELINES = ("greedy", "nearest", "mec", "random", "local")
 _HOUR_US = 3_600_000_000
 
 
-class _LiveEpisode:
+class LiveEpisode:
     """Task records, put into the table that the simulator would have filled."""
 
     def __init__(self, world: World, number: int) -> None:
@@ -58,11 +58,9 @@ class Report:
         self._manifest = folder.manifest()
         setting, seed = load_scenario(folder.scenario_file), self._manifest["seed"]
         self._world = World(setting, seed)
-        self._twin_world = (
-            World(setting, seed, scripted=True) if check_script(policy.name, setting) else self._world
-        )
+        self._twin_world = World(setting, seed, scripted=True) if check_script(policy.name, setting) else self._world
         self._journal = JournalReader(folder.journal_file)
-        self._playing: _LiveEpisode | None = None
+        self._playing: LiveEpisode | None = None
         self._live, self._twin = Totals(), Totals()
         self._baselines = {name: Totals() for name in BASELINES}
         self._counts = dict.fromkeys(("episodes", "released", "refusals", "fallbacks"), 0)
@@ -82,11 +80,9 @@ class Report:
             match entry.WhichOneof("entry"):
                 case "joined" if entry.joined.kind == "rv":
                     if entry.joined.policy_fingerprint != self._policy.fingerprint:
-                        raise InputError(
-                            f"the vehicles run policy `{entry.joined.policy}`; give the same --policy"
-                        )
+                        raise InputError(f"the vehicles run policy `{entry.joined.policy}`; give the same --policy")
                 case "started":
-                    self._playing = _LiveEpisode(self._world, entry.started.episode)
+                    self._playing = LiveEpisode(self._world, entry.started.episode)
                 case "task":
                     self._enter(entry.task)
                 case "ended":
@@ -117,9 +113,7 @@ class Report:
         write_json(self.folder.summary_file, self.summary())
 
     def summary(self) -> dict[str, Any]:
-        latency_ms = {
-            f"p{rank}": self._latencies_us.get_value_at_percentile(rank) / 1000 for rank in (50, 99)
-        }
+        latency_ms = {f"p{rank}": self._latencies_us.get_value_at_percentile(rank) / 1000 for rank in (50, 99)}
         return {
             "policy": self._policy.name,
             "seed": self._manifest["seed"],

@@ -14,15 +14,8 @@ notes = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stde
 
 
 def progress_bar() -> Progress:
-    columns = (
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        MofNCompleteColumn(),
-        TimeElapsedColumn(),
-    )
-    return Progress(
-        *columns, console=notes, transient=True, refresh_per_second=4, disable=not notes.is_terminal
-    )
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    return Progress(*columns, console=notes, transient=True, refresh_per_second=4, disable=not notes.is_terminal)
 
 
 def print_figures(rows: Mapping[str, Mapping[str, Any]]) -> None:
@@ -63,10 +56,7 @@ def print_live_summary(summary: Mapping[str, Any]) -> None:
         latency = summary["decision_latency_ms"]
         out.print(f"Decision latency: p50 {latency['p50']:.2f} ms, p99 {latency['p99']:.2f} ms.")
     counts = ", ".join(
-        counted(summary[f"{noun}s"], noun.replace("_", " "))
-        for noun in ("refusal", "fallback", "lost_result")
+        counted(summary[f"{noun}s"], noun.replace("_", " ")) for noun in ("refusal", "fallback", "lost_result")
     )
-    out.print(
-        f"{summary['finished']:,} of {counted(summary['released'], 'released task')} finished, with {counts}."
-    )
+    out.print(f"{summary['finished']:,} of {counted(summary['released'], 'released task')} finished, with {counts}.")
     out.print(f"Run folder: {summary['out']}")

@@ -32,7 +32,5 @@ def load_checkpoint(folder: Path) -> dict[str, Any]:
     except Exception:  # A damaged file can fail anywhere in the unpickler.
         raise InputError(f"{path} is damaged, or is not an offramp checkpoint") from None
     if found != CHECKPOINT_FORMAT:
-        raise InputError(
-            f"{path} has checkpoint format {found}, and this offramp reads format {CHECKPOINT_FORMAT}"
-        )
+        raise InputError(f"{path} has checkpoint format {found}, and this offramp reads format {CHECKPOINT_FORMAT}")
     return content

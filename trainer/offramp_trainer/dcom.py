@@ -46,12 +46,8 @@ class Dcom:
         self.settings = settings
         self.actor, self.critic = Actor(), Critic()
         self.target_actor, self.target_critic = copy.deepcopy(self.actor), copy.deepcopy(self.critic)
-        self.actor_optimizer = torch.optim.Adam(
-            self.actor.parameters(), settings.actor_learning_rate, fused=True
-        )
-        self.critic_optimizer = torch.optim.Adam(
-            self.critic.parameters(), settings.critic_learning_rate, fused=True
-        )
+        self.actor_optimizer = torch.optim.Adam(self.actor.parameters(), settings.actor_learning_rate, fused=True)
+        self.critic_optimizer = torch.optim.Adam(self.critic.parameters(), settings.critic_learning_rate, fused=True)
 
     def parts(self) -> dict[str, Any]:
         """Everything with a `state_dict` that a checkpoint needs."""
@@ -70,9 +66,7 @@ class Dcom:
             targets = ahead.rewards + settings.discount ** torch.from_numpy(ahead.steps) * end_values
 
         # Eq. 33 and 34, weighted by eq. 41.
-        errors = targets - self.critic(
-            state, one_hot(torch.from_numpy(replay.actions[rows]), ACTIONS).float()
-        )
+        errors = targets - self.critic(state, one_hot(torch.from_numpy(replay.actions[rows]), ACTIONS).float())
         critic_loss = (torch.from_numpy(weights) * errors**2).mean()
         _descend(self.critic_optimizer, critic_loss)
         replay.errors[rows] = errors.detach().abs().numpy()

@@ -72,14 +72,10 @@ class Experience:
         self._begin(first_episode=0)
 
     def _begin(self, first_episode: int) -> None:
-        self._batch = Batch(
-            self._world, range(first_episode, first_episode + self._settings.episodes_at_once)
-        )
+        self._batch = Batch(self._world, range(first_episode, first_episode + self._settings.episodes_at_once))
         self._batch.start(self._scales)
         if not len(self._batch.playing):
-            raise InputError(
-                "no task is released in the training episodes, so there is nothing to learn from"
-            )
+            raise InputError("no task is released in the training episodes, so there is nothing to learn from")
         self._taken: list[list[int]] = []
         self._last_ids = np.full(self._batch.episodes.vehicles["key"].shape, NONE)
         no_rows = np.zeros(0, np.int64)

@@ -41,16 +41,9 @@ def export(checkpoint: dict[str, Any], out: Path) -> dict[str, Any]:
         exported = OnnxPolicy(Path(file.name), str(out)).scores(observations)
         difference = float(np.abs(exported - actor(**as_state(observations)).numpy()).max())
     if not difference <= TOLERANCE:
-        raise RunError(
-            f"ONNX Runtime differs from PyTorch by {difference:.2g}, over {TOLERANCE}; nothing was written"
-        )
+        raise RunError(f"ONNX Runtime differs from PyTorch by {difference:.2g}, over {TOLERANCE}; nothing was written")
     replace_file(out, content)
-    return {
-        "out": str(out),
-        "max_abs_difference": difference,
-        "observations": len(exported),
-        "bytes": len(content),
-    }
+    return {"out": str(out), "max_abs_difference": difference, "observations": len(exported), "bytes": len(content)}
 
 
 def _real_observations(checkpoint: dict[str, Any]) -> dict[str, NDArray[np.float32]]:
@@ -62,7 +55,7 @@ def _to_onnx(actor: Actor) -> onnx.ModelProto:
     batch = torch.export.Dim("batch")
     with _quiet():
         program = torch.onnx.export(
-            actor.to(memory_format=torch.contiguous_format),  # type: ignore[call-overload]
+            actor.to(memory_format=torch.contiguous_format),
             tuple(torch.ones(2, *shape) for shape in INPUT_SHAPES.values()),
             input_names=list(INPUT_SHAPES),
             output_names=[OUTPUT],

@@ -25,13 +25,11 @@ def _convolutions(channels: int) -> nn.Sequential:
         nn.MaxPool2d(2),
         nn.ReLU(),
     )
-    return layers.to(memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
+    return layers.to(memory_format=torch.channels_last)
 
 
 def _head(inputs: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Linear(inputs, 200), nn.ReLU(), nn.Linear(200, 100), nn.ReLU(), nn.Linear(100, outputs)
-    )
+    return nn.Sequential(nn.Linear(inputs, 200), nn.ReLU(), nn.Linear(200, 100), nn.ReLU(), nn.Linear(100, outputs))
 
 
 class Features(nn.Module):

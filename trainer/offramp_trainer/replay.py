@@ -28,7 +28,7 @@ class Replay:
         self.errors = np.zeros(size, np.float32)
 
     def arrays(self) -> dict[str, NDArray[np.generic]]:
-        own = {
+        own: dict[str, NDArray[np.generic]] = {
             "actions": self.actions,
             "rewards": self.rewards,
             "next_ids": self.next_ids,
@@ -58,13 +58,13 @@ class Replay:
         return ids >= max(self.added - self.size, 0)
 
     def is_transition(self, rows: Ids | slice) -> NDArray[np.bool_]:
-        return np.logical_and(self.next_ids[rows] != NONE, ~np.isnan(self.rewards[rows]))
+        return np.asarray((self.next_ids[rows] != NONE) & ~np.isnan(self.rewards[rows]))
 
     def transition_count(self) -> int:
         return int(self.is_transition(slice(None)).sum())
 
     def next_rows(self, rows: Ids) -> Ids:
-        return self.next_ids[rows] % self.size
+        return np.asarray(self.next_ids[rows] % self.size)
 
     def state(self, rows: Ids) -> dict[str, NDArray[np.float32]]:
         return {name: stored[rows] for name, stored in self.states.items()}

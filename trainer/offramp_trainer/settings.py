@@ -27,24 +27,24 @@ Rate = Annotated[float, Field(gt=0, le=1)]
 
 
 class TrainingSettings(Section):
-    updates: Annotated[Whole, Field(ge=0, le=10**8)] = 1500
+    updates: Annotated[Whole, Field(ge=0, le=10**8)] = 800
     decisions_per_update: Annotated[Whole, Field(ge=1, le=10**4)] = 32
     episodes_at_once: Annotated[Whole, Field(ge=1, le=256)] = 16
     reward: Annotated[Literal["paper", "cost"], AnyCase] = "paper"
     discount: Annotated[float, Field(ge=0, lt=1)] = 0.9
     batch_size: Annotated[Whole, Field(ge=1, le=4096)] = 128
     replay_size: Annotated[Whole, Field(ge=2, le=2_000_000)] = 20_000
-    actor_learning_rate: Rate = 1e-4
+    actor_learning_rate: Rate = 3e-4
     critic_learning_rate: Rate = 1e-3
     target_rate: Rate = 0.01
-    logit_penalty: Share = 0.001
+    logit_penalty: Share = 0.01
     max_steps: Annotated[Whole, Field(ge=1, le=100)] = 5
     priority_exponent: Share = 0.7
     first_correction: Share = 0.5
     final_epsilon: Share = 0.05
     exploring_share: Rate = 0.3
     validate_every: Annotated[Whole, Field(ge=1)] = 100
-    validation_episodes: Annotated[Whole, Field(ge=1, le=10_000)] = 32
+    validation_episodes: Annotated[Whole, Field(ge=1, le=10_000)] = 16
 
     @model_validator(mode="after")
     def _batch_fits(self) -> "TrainingSettings":

@@ -12,7 +12,7 @@ import torch
 from offramp.episodes import World
 from offramp.errors import InputError, RunError
 from offramp.model import chance
-from offramp.policies import Actor, Policy
+from offramp.policies import Policy
 from offramp.policies.plain import PlainPolicy
 from offramp.results import Totals
 from offramp.scenario import Setting, load_scenario
@@ -27,12 +27,7 @@ from offramp_trainer.settings import TrainingSettings
 
 def origin_of(algorithm: str, setting: Setting, seed: int, settings: TrainingSettings) -> dict[str, Any]:
     """All that a run depends on."""
-    return {
-        "algorithm": algorithm,
-        "scenario": setting.keys(),
-        "seed": seed,
-        "settings": settings.model_dump(),
-    }
+    return {"algorithm": algorithm, "scenario": setting.keys(), "seed": seed, "settings": settings.model_dump()}
 
 
 class Training:
@@ -57,7 +52,7 @@ class Training:
         # One step now, so that even an untrained checkpoint has real observations to check an export on.
         self._experience.step(self._policy, 1.0, self._random)
         self._validation_world = World(setting, seed, chance.VALIDATION)
-        self.greedy_cost = self._validate(PlainPolicy("greedy"))["mean_cost"]
+        self.greedy_cost = self.validate(PlainPolicy("greedy"))["mean_cost"]
 
     @property
     def finished(self) -> bool:
@@ -91,19 +86,18 @@ class Training:
         self.updates += 1
         if self.updates % settings.validate_every and not self.finished:
             return None
-        self.validations.append({"updates": self.updates, **self._validate(self._policy)})
+        self.validations.append({"updates": self.updates, **self.validate()})
         if self.best is self.validations[-1]:
             self._best_actor = copy.deepcopy(self._learner.actor.state_dict())
         return self.validations[-1]
 
-    def _validate(self, policy: Policy | Actor) -> dict[str, Any]:
+    def validate(self, policy: Policy | None = None) -> dict[str, Any]:
+        """The actor as it is now, or another policy, on the validation episodes."""
         totals = Totals()
-        for outcome in play(self._validation_world, policy, range(self.settings.validation_episodes)):
+        for outcome in play(self._validation_world, policy or self._policy, range(self.settings.validation_episodes)):
             totals.add(outcome)
         if not totals.finished:
-            raise InputError(
-                "no task is released in the validation episodes; raise `training.validation_episodes`"
-            )
+            raise InputError("no task is released in the validation episodes; raise `training.validation_episodes`")
         return {key: value for key, value in totals.summary().items() if key in ("mean_cost", "places")}
 
     def save(self, folder: Path) -> None:
@@ -128,9 +122,7 @@ class Training:
         origin = checkpoint["origin"]
         for key, value in (expected_origin or {}).items():
             if value != origin[key]:
-                raise InputError(
-                    f"{folder} was begun with other {key} values; repeat them, or give only --resume"
-                )
+                raise InputError(f"{folder} was begun with other {key} values; repeat them, or give only --resume")
         settings = TrainingSettings(**origin["settings"])
         training = cls(origin["algorithm"], load_scenario(origin["scenario"]), origin["seed"], settings)
         training._restore(checkpoint)

@@ -98,15 +98,11 @@ class Decider:
         self.work = Work(new_table(Progress, subtasks), new_table(Entry, subtasks))
         history = np.zeros((1 + NEAREST_RVS, LAST_CHOICES), np.int8)
         sightings, places = new_table(Sighting, servers), new_table(Place, 1 + servers)
-        self._view = View(
-            new_table(Viewpoint, 1)[0], sightings, places, history, new_table(Entry, NEAREST_SVS)
-        )
+        self._view = View(new_table(Viewpoint, 1)[0], sightings, places, history, new_table(Entry, NEAREST_SVS))
         self._history_bytes = history.data.cast("B")
         self._reports = new_table(_SvReport, servers)
         self._scales = (
-            new_table(Scales, 1)[0]
-            if isinstance(policy, PlainPolicy)
-            else table_of(Scales, [policy.scales])[0]
+            new_table(Scales, 1)[0] if isinstance(policy, PlainPolicy) else table_of(Scales, [policy.scales])[0]
         )
         self._observation = new_observations(1)
         self._inputs = actor_inputs(self._observation, slice(1))
@@ -133,9 +129,7 @@ class Decider:
             own = heard.get(status.sender)
             newest = own if own and own.motion.at_s >= status.motion.at_s else status
             self._reports[at] = self._report(newest, status.sender in refused)
-        self._history_bytes[:] = (last_choices + outlook.neighbour_choices).ljust(
-            len(self._history_bytes), b"\0"
-        )
+        self._history_bytes[:] = (last_choices + outlook.neighbour_choices).ljust(len(self._history_bytes), b"\0")
         mec = (scene.rsu_rows[outlook.sender], outlook.free_s, outlook.uploads, outlook.uploading_cycles)
         choice = self._open(worker, now_s, mec, len(outlook.service_vehicles))
         if not isinstance(self._policy, PlainPolicy):

@@ -109,7 +109,7 @@ class RequestVehicle:
             case Uploaded():
                 self._end_upload(offload, message.timing)
                 return self._proceed(now_s, now_s) if self._scene.constants.parallel else []
-            case Result():
+            case _:
                 self._take_result(now_s, offload, message)
                 return self._proceed(now_s, message.back_s)
 
@@ -117,28 +117,19 @@ class RequestVehicle:
         """Report the tasks that have finished, and ask the RSU if a decision has been due since `since_s`."""
         is_due = self._decider.is_due(self._worker, now_s)
         self._look_s = float(self._worker.wake_s)
-        messages: Messages = [
-            self._finish_record() for _ in range(self._tasks_recorded, self._worker.tasks_done)
-        ]
+        messages: Messages = [self._finish_record() for _ in range(self._tasks_recorded, self._worker.tasks_done)]
         if is_due and not self._decision:
             scene = self._scene
             here = scene.where(self._row, now_s)
             address = self._address(scene.rsu_ids[scene.nearest_rsu(here)])
             self._decision = _Decision(address["number"], since_s, now_s + scene.patience_s)
             choices = self._last_choices.tobytes()
-            messages.append(
-                OffloadingRequest(**address, motion=motion_message(here, now_s), last_choices=choices)
-            )
+            messages.append(OffloadingRequest(**address, motion=motion_message(here, now_s), last_choices=choices))
         return messages
 
     def _address(self, receiver: str) -> dict[str, Any]:
         self._last_number += 1
-        return {
-            "episode": self._scene.episode,
-            "sender": self._name,
-            "receiver": receiver,
-            "number": self._last_number,
-        }
+        return {"episode": self._scene.episode, "sender": self._name, "receiver": receiver, "number": self._last_number}
 
     def _carry_out(self, now_s: float, decision: _Decision) -> Messages:
         scene, place, self._decision = self._scene, decision.place, None
@@ -220,18 +211,12 @@ class RequestVehicle:
 
     def _finish_record(self) -> TaskRecord:
         scene, record, task = self._scene, self._record, self._scene.tables.tasks[self._task_row()]
-        record.episode, record.sender, record.task = (
-            scene.episode,
-            self._name,
-            scene.task_ids[self._task_row()],
-        )
+        record.episode, record.sender, record.task = (scene.episode, self._name, scene.task_ids[self._task_row()])
         rows = self._decider.work.progress[task.first_subtask : task.first_subtask + task.subtask_count]
         for progress in records_of(Progress, rows):
             ids = scene.rsu_ids if progress.kind == MEC else scene.vehicle_ids
             figures = {field.name: getattr(progress, field.name) for field in SubtaskRecord.DESCRIPTOR.fields}
-            record.subtasks.add(
-                **figures | {"server": "" if progress.kind == LOCAL else ids[progress.server]}
-            )
+            record.subtasks.add(**figures | {"server": "" if progress.kind == LOCAL else ids[progress.server]})
         self._tasks_recorded += 1
         self._record = TaskRecord()
         return record

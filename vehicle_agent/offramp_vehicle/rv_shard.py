@@ -52,9 +52,7 @@ class RvShard(Shard):
             for name, address in self.addresses.items():
                 if address not in self._uplinks:
                     kind = RsuStub if name in self._decider.scene.rsu_rows else ServiceVehicleStub
-                    uplink = Uplink(
-                        self.channels.stub(kind, address).Attach, list(self.stage.members), self.deliver
-                    )
+                    uplink = Uplink(self.channels.stub(kind, address).Attach, list(self.stage.members), self.deliver)
                     self._uplinks[address] = uplink, spawn(uplink.keep_open())
 
     def send(self, message: Any) -> None:

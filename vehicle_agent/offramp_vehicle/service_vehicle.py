@@ -43,9 +43,7 @@ class ServiceVehicle:
         while self._uploads and self._uploads[0][0] <= now_s:
             end_s, _, ticket, execute = heapq.heappop(self._uploads)
             compute_s, self._free_s = queue_work(self._free_s, end_s, execute.cycles, self._vehicle.cpu_hz)
-            timing = Timing(
-                upload_s=end_s - execute.motion.at_s, compute_start_s=compute_s, compute_end_s=self._free_s
-            )
+            timing = Timing(upload_s=end_s - execute.motion.at_s, compute_start_s=compute_s, compute_end_s=self._free_s)
             there = motion_message(scene.where(self._row, self._free_s), self._free_s)
             result = answer(execute, Result, timing=timing, back_s=self._free_s, motion=there)
             heapq.heappush(self._results, (self._free_s, ticket, result))

@@ -19,17 +19,13 @@ __all__ = ["Episodes", "World"]
 class World:
     """Every episode of one setting and seed, and the names of the things in them."""
 
-    def __init__(
-        self, setting: Setting, seed: int, stream: int = chance.EVALUATION, *, scripted: bool = False
-    ) -> None:
+    def __init__(self, setting: Setting, seed: int, stream: int = chance.EVALUATION, *, scripted: bool = False) -> None:
         self.setting, self.seed, self.stream = setting, seed, stream
         self.constants = constants_of(setting.scenario, listed_order=scripted)
         self.fleet = Fleet(setting)
         self._samples = setting.trace.samples if setting.trace else new_table(Sample, 0)
         tasks = setting.scenario.tasks
-        self._tasks = (
-            ListedTaskSource(setting, tasks) if isinstance(tasks, list) else DrawnTaskSource(setting, tasks)
-        )
+        self._tasks = ListedTaskSource(setting, tasks) if isinstance(tasks, list) else DrawnTaskSource(setting, tasks)
 
     @property
     def most_subtasks(self) -> int:
@@ -50,8 +46,4 @@ class World:
         return self._tasks.subtask_id(task, position)
 
     def server_id(self, kind: int, server: int) -> str:
-        return (
-            ""
-            if kind == LOCAL
-            else (self.setting.rsu_ids if kind == MEC else self.setting.vehicle_ids)[server]
-        )
+        return "" if kind == LOCAL else (self.setting.rsu_ids if kind == MEC else self.setting.vehicle_ids)[server]

@@ -47,9 +47,7 @@ class DrawnTaskSource:
         expected = self.most_subtasks * (most - 1) / 2 * tasks.edge_probability
         self._most_edges = int(expected + 10 * math.sqrt(expected) + 100) + self.most_subtasks
 
-    def draw(
-        self, keys: NDArray[np.uint64], vehicles: Table[Table[Vehicle]], samples: Table[Sample]
-    ) -> TaskTables:
+    def draw(self, keys: NDArray[np.uint64], vehicles: Table[Table[Vehicle]], samples: Table[Sample]) -> TaskTables:
         tasks = new_tables(Task, len(keys), self._most_tasks)
         subtasks = new_tables(Subtask, len(keys), self.most_subtasks)
         edges = new_tables(Edge, len(keys), self._most_edges)
@@ -64,9 +62,7 @@ class DrawnTaskSource:
 
 
 @rule
-def _draw_releases(
-    recipe: _Recipe, index: int, vehicle: Vehicle, samples: Table[Sample], tasks: Table[Task]
-) -> None:
+def _draw_releases(recipe: _Recipe, index: int, vehicle: Vehicle, samples: Table[Sample], tasks: Table[Task]) -> None:
     """Fill the vehicle's rows in order of release, which a jitter longer than a slot can shuffle."""
     for slot in range(recipe.first_slots[index], recipe.first_slots[index] + recipe.slot_counts[index]):
         release_s = slot * recipe.slot_s + recipe.release_jitter_s * uniform(fold(vehicle.key, slot), JITTER)
@@ -80,9 +76,7 @@ def _draw_releases(
 
 
 @rule
-def _draw_graph(
-    recipe: _Recipe, key: Key, task: Task, subtasks: Table[Subtask], edges: Table[Edge], edge: int
-) -> int:
+def _draw_graph(recipe: _Recipe, key: Key, task: Task, subtasks: Table[Subtask], edges: Table[Edge], edge: int) -> int:
     """Fill the task's subtasks and, from row `edge` on, their edges. Return the next free row."""
     last = len(subtasks) - 1
     for position in range(len(subtasks)):
@@ -127,6 +121,4 @@ def _draw_tasks(
                 task.deadline_s = between(key, DEADLINE, recipe.deadline_s)
                 task.subtask_count = fewest + int(uniform(key, SUBTASK_COUNT) * (most - fewest + 1))
                 row, subtask = row + 1, subtask + task.subtask_count
-                edge = _draw_graph(
-                    recipe, key, task, subtasks[at][task.first_subtask : subtask], edges[at], edge
-                )
+                edge = _draw_graph(recipe, key, task, subtasks[at][task.first_subtask : subtask], edges[at], edge)

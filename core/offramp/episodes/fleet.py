@@ -88,9 +88,7 @@ class Fleet:
         vehicles["energy_limit_j"] = math.inf
         vehicles["serves"] = self._serves
         if scenario.mobility and self._setting.service_ids is None:
-            vehicles["serves"] = (
-                chance.uniform(vehicles["key"], chance.ROLE) < scenario.mobility.service_share
-            )
+            vehicles["serves"] = chance.uniform(vehicles["key"], chance.ROLE) < scenario.mobility.service_share
         if trace:
             vehicles["first_sample"], vehicles["sample_count"] = trace.first_samples, trace.sample_counts
         serves = vehicles["serves"]
@@ -111,9 +109,7 @@ class Fleet:
         vehicles["wraps"][chosen] = True
 
 
-def _fill(
-    members: Table[Table[Any]], chosen: NDArray[np.bool_], section: Section | Sequence[Section]
-) -> None:
+def _fill(members: Table[Table[Any]], chosen: NDArray[np.bool_], section: Section | Sequence[Section]) -> None:
     """Give the chosen members the fields that their section draws or lists."""
     chosen = np.broadcast_to(chosen, members["key"].shape)
     if isinstance(section, Section):

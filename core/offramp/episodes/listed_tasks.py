@@ -26,9 +26,7 @@ class ListedTaskSource:
             cycles = sum(subtask.cycles for subtask in task.subtasks)
             vehicle = self._vehicle_index[task.vehicle]
             tasks.append(
-                Task(
-                    label, vehicle, task.release_s, task.deadline_s, cycles, len(subtasks), len(task.subtasks)
-                )
+                Task(label, vehicle, task.release_s, task.deadline_s, cycles, len(subtasks), len(task.subtasks))
             )
             self._append_graph(task, setting.scenario.edge_overhead_s, subtasks, edges)
         self._tasks, self._subtasks = table_of(Task, tasks), table_of(Subtask, subtasks)
@@ -36,17 +34,13 @@ class ListedTaskSource:
         self._task_counts = np.bincount(self._tasks["vehicle"], minlength=len(setting.vehicle_ids))
         task_identities = identities([listed[task.label].id for task in tasks])
         self._task_identities = np.repeat(task_identities, self._tasks["subtask_count"])
-        self._subtask_identities = identities(
-            [part.id for task in tasks for part in listed[task.label].subtasks]
-        )
+        self._subtask_identities = identities([part.id for task in tasks for part in listed[task.label].subtasks])
         self.most_subtasks = len(subtasks)
 
     def _vehicle_then_age(self, item: tuple[int, ListedTask]) -> tuple[int, float]:
         return self._vehicle_index[item[1].vehicle], item[1].release_s
 
-    def _append_graph(
-        self, task: ListedTask, overhead_s: float, subtasks: list[Subtask], edges: list[Edge]
-    ) -> None:
+    def _append_graph(self, task: ListedTask, overhead_s: float, subtasks: list[Subtask], edges: list[Edge]) -> None:
         positions = {subtask.id: position for position, subtask in enumerate(task.subtasks)}
         successors: dict[str, list[Edge]] = {name: [] for name in positions}
         for subtask in task.subtasks:
@@ -69,9 +63,7 @@ class ListedTaskSource:
             )
             edges += successors[subtask.id]
 
-    def draw(
-        self, keys: NDArray[np.uint64], vehicles: Table[Table[Vehicle]], samples: Table[Sample]
-    ) -> TaskTables:
+    def draw(self, keys: NDArray[np.uint64], vehicles: Table[Table[Vehicle]], samples: Table[Sample]) -> TaskTables:
         vehicles["task_count"] = self._task_counts
         vehicles["first_task"] = np.cumsum(self._task_counts) - self._task_counts
         subtasks = _repeated(Subtask, self._subtasks, len(keys))

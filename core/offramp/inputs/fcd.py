@@ -33,9 +33,7 @@ def read_fcd(path: Path) -> Trace:
                 size += len(chunk)
                 reader.parser.Parse(chunk)
                 if size > MAX_XML_BYTES or size - reader.parser.CurrentByteIndex > MAX_TAG_BYTES:
-                    raise InputError(
-                        f"over the limit of {MAX_XML_BYTES:,} bytes of XML, or {MAX_TAG_BYTES:,} a tag"
-                    )
+                    raise InputError(f"over the limit of {MAX_XML_BYTES:,} bytes of XML, or {MAX_TAG_BYTES:,} a tag")
             reader.parser.Parse(b"", True)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(getattr(error, "strerror", None) or f"the gzip file is damaged ({error})") from None
@@ -86,9 +84,7 @@ class _Reader:
             raise ValueError(f"vehicle `{vehicle}` is outside any <timestep>")
         self.rows.extend((self.vehicles.setdefault(vehicle, len(self.vehicles)), self.time_s, x_m, y_m))
         if len(self.rows) > 4 * MAX_SAMPLES or len(self.vehicles) > MAX_TRACE_VEHICLES:
-            raise ValueError(
-                f"over the limit of {MAX_SAMPLES:,} positions or {MAX_TRACE_VEHICLES:,} vehicles"
-            )
+            raise ValueError(f"over the limit of {MAX_SAMPLES:,} positions or {MAX_TRACE_VEHICLES:,} vehicles")
 
     def _comment(self, text: str) -> None:
         # Only SUMO's header comment tells degrees from metres.
@@ -110,9 +106,7 @@ def _number(text: str) -> float:
     except ValueError:
         value = math.nan
     if not abs(value) <= MAX_MAGNITUDE:
-        raise ValueError(
-            f"`{text[:40]}` is not a number with a decimal point, of size at most {MAX_MAGNITUDE:g}"
-        )
+        raise ValueError(f"`{text[:40]}` is not a number with a decimal point, of size at most {MAX_MAGNITUDE:g}")
     return value
 
 

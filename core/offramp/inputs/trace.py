@@ -75,10 +75,7 @@ class Trace:
         for _ in range(50):
             nearest = vq(points, sites)[0]
             sizes = np.bincount(nearest, minlength=count)[:, None]
-            sums = np.column_stack(
-                [np.bincount(nearest, points[:, dimension], count) for dimension in (0, 1)]
-            )
+            sums = np.column_stack([np.bincount(nearest, points[:, dimension], count) for dimension in (0, 1)])
             sites = np.where(sizes > 0, sums / np.maximum(sizes, 1), sites)
         to_the_right = np.array([axis[1], -axis[0]])
-        in_order: NDArray[np.float64] = sites[np.argsort(sites @ axis, kind="stable")]
-        return in_order + aside_m * to_the_right
+        return np.asarray(sites[np.argsort(sites @ axis, kind="stable")] + aside_m * to_the_right)

@@ -61,9 +61,7 @@ def budget_covers(constants: Constants, left_j: float, cpu_hz: float, cycles: fl
 
 
 @rule
-def take_lease(
-    constants: Constants, lease: Lease, rv: int, now_s: float, cpu_hz: float, cycles: float
-) -> None:
+def take_lease(constants: Constants, lease: Lease, rv: int, now_s: float, cpu_hz: float, cycles: float) -> None:
     slot = period_at(now_s, constants.slot_s)
     if slot > lease.slot:
         lease.slot, lease.spent_j = slot, 0.0

@@ -25,7 +25,8 @@ def period_at(time_s: float, period_s: float) -> int:
 @rule
 def motion_at(constants: Constants, vehicle: Vehicle, samples: Rows[Sample], time_s: float) -> Motion:
     if vehicle.sample_count > 0:
-        return _along_samples(vehicle, samples, max(time_s, 0.0))
+        # Before time 0, while a live run leads in, it is on its way to where it starts.
+        return coast(_along_samples(vehicle, samples, max(time_s, 0.0)), min(time_s, 0.0))
     x_m = vehicle.x_m + vehicle.vx_mps * time_s
     if vehicle.wraps:
         boundary_s = period_at(time_s, constants.slot_s) * constants.slot_s

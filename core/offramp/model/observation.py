@@ -74,9 +74,7 @@ def observe(
 
 
 @rule
-def _observe_task(
-    episode: Episode, work: Work, worker: Worker, scales: Scales, out: NDArray[np.float32]
-) -> None:
+def _observe_task(episode: Episode, work: Work, worker: Worker, scales: Scales, out: NDArray[np.float32]) -> None:
     """Eq. 27. A row's marks stand for the nine other rows, in order."""
     task = current_task(episode, worker)
     first, count = task.first_subtask, task.subtask_count

@@ -192,12 +192,7 @@ def list_places(constants: Constants, view: View, rv: Vehicle, task: Task, subta
         delay_s = max(upload_s, backlog_s) + subtask.cycles / seen.cpu_hz
         if seen.kind == MEC or _is_candidate(constants, seen, task, subtask, delay_s):
             place = view.places[count]
-            place.kind, place.server, place.sighting, place.rate_bps = (
-                seen.kind,
-                seen.server,
-                at,
-                seen.rate_bps,
-            )
+            place.kind, place.server, place.sighting, place.rate_bps = (seen.kind, seen.server, at, seen.rate_bps)
             place.expected_delay_s = delay_s
             place.expected_energy_j = upload_energy_j(rv.tx_power_w, upload_s)
             count += 1

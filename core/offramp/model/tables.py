@@ -40,7 +40,7 @@ class Table(Protocol[Row_co]):
 
 
 @functools.cache
-def _dtype(record: Any) -> np.dtype[np.record]:
+def _dtype(record: Any) -> np.dtype[np.void]:
     fields = [(field.name, _FIELD_TYPES[field.type]) for field in dataclasses.fields(record)]
     return np.dtype((np.record, np.dtype(fields, align=True)))
 

@@ -124,9 +124,7 @@ def open_decision(episode: Episode, work: Work, worker: Worker, view: View) -> N
     first, end = task.first_subtask, task.first_subtask + task.subtask_count
     measure_links(constants, view, rv)
     if not worker.ranked:
-        rank_subtasks(
-            constants, view, rv, task, episode.subtasks[first:end], episode.edges, work.order[first:end]
-        )
+        rank_subtasks(constants, view, rv, task, episode.subtasks[first:end], episode.edges, work.order[first:end])
         worker.ranked = True
     for at in range(first, end):
         worker.subtask = first + work.order[at].index
@@ -137,9 +135,7 @@ def open_decision(episode: Episode, work: Work, worker: Worker, view: View) -> N
 
 
 @rule
-def start_subtask(
-    episode: Episode, work: Work, worker: Worker, row: int, kind: int, server: int, now_s: float
-) -> None:
+def start_subtask(episode: Episode, work: Work, worker: Worker, row: int, kind: int, server: int, now_s: float) -> None:
     """A local subtask joins the RV's own queue at once. Any other takes the radio."""
     progress = work.progress[row]
     progress.state, progress.kind, progress.server = IN_FLIGHT, kind, server

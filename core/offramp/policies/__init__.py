@@ -47,13 +47,9 @@ def check_script(policy_name: str, setting: Setting) -> bool:
         return False
     tasks = setting.scenario.tasks
     if not isinstance(tasks, list):
-        raise InputError(
-            "policy `scripted` needs a scenario that lists its `tasks`, with a `place` for each subtask"
-        )
+        raise InputError("policy `scripted` needs a scenario that lists its `tasks`, with a `place` for each subtask")
     for task in tasks:
         for subtask in task.subtasks:
             if subtask.place is None:
-                raise InputError(
-                    f"policy `scripted` needs a `place` for subtask `{subtask.id}` of task `{task.id}`"
-                )
+                raise InputError(f"policy `scripted` needs a `place` for subtask `{subtask.id}` of task `{task.id}`")
     return True

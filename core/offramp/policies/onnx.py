@@ -46,9 +46,7 @@ class OnnxPolicy:
         try:
             self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
-            raise InputError(
-                f"{path}: not an ONNX model ({_reason(error)}); write one with `offramp export`"
-            ) from None
+            raise InputError(f"{path}: not an ONNX model ({_reason(error)}); write one with `offramp export`") from None
         self.scales = self._read_scales()
         self._try_out()
 
@@ -56,14 +54,10 @@ class OnnxPolicy:
         try:
             self.metadata = json.loads(self._session.get_modelmeta().custom_metadata_map[METADATA_KEY])
             if (found := self.metadata["format"]) != POLICY_FORMAT:
-                raise InputError(
-                    f"{self.name}: policy format {found}, and this offramp reads format {POLICY_FORMAT}"
-                )
+                raise InputError(f"{self.name}: policy format {found}, and this offramp reads format {POLICY_FORMAT}")
             observation = self.metadata["observation"]
             scales = Scales(**{key: float(value) for key, value in observation["scales"].items()})
-            if observation["layout"] == "dcom" and all(
-                0 < size < math.inf for size in dataclasses.astuple(scales)
-            ):
+            if observation["layout"] == "dcom" and all(0 < size < math.inf for size in dataclasses.astuple(scales)):
                 return scales
         except InputError:
             raise
@@ -88,9 +82,7 @@ class OnnxPolicy:
                     f"{self.name}: it must take {expected} and give `{OUTPUT}` ({_reason(error)})"
                 ) from None
             if shape != (rows, ACTIONS):
-                raise InputError(
-                    f"{self.name}: `{OUTPUT}` must have the shape [batch, {ACTIONS}], not {list(shape)}"
-                )
+                raise InputError(f"{self.name}: `{OUTPUT}` must have the shape [batch, {ACTIONS}], not {list(shape)}")
 
     def scores(self, inputs: dict[str, NDArray[np.float32]]) -> NDArray[np.float32]:
         scores: NDArray[np.float32] = self._session.run([OUTPUT], inputs)[0]

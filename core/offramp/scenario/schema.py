@@ -43,9 +43,7 @@ def _form(value: Any) -> str:
     return "<listed>" if isinstance(value, list) else "<drawn>"
 
 
-Span = Annotated[
-    tuple[Value, Value], BeforeValidator(_as_pair), AfterValidator(_in_order), PlainSerializer(_shortest)
-]
+Span = Annotated[tuple[Value, Value], BeforeValidator(_as_pair), AfterValidator(_in_order), PlainSerializer(_shortest)]
 Several = Annotated[list[Value], BeforeValidator(_as_list)]
 Drawn = Annotated[Value, Tag("<drawn>")]
 Listed = Annotated[list[Value], Tag("<listed>")]
@@ -66,7 +64,7 @@ Velocity = Annotated[float, Field(ge=-1000, le=1000)]
 
 class Road(Section):
     length_m: Length = 1000.0
-    lanes_y_m: Annotated[Several[Coordinate], Field(min_length=1)] = [0.0, 3.5]
+    lanes_y_m: Annotated[Several[Coordinate], Field(min_length=1)] = Field(default=[0.0, 3.5])
 
 
 class Radio(Section):
@@ -157,7 +155,7 @@ class ListedSubtask(Section):
     id: Id
     input_bytes: Amount
     cycles: Amount
-    after: Several[Id] = []  # noqa: RUF012 - pydantic copies it
+    after: Several[Id] = Field(default=[])
     place: Id | None = None
 
 
@@ -184,8 +182,7 @@ class Scenario(Section):
     candidates: Candidates = Candidates()
     mobility: Mobility | None = None
     rsus: Annotated[
-        Drawn[DrawnRsus] | Annotated[Listed[ListedRsu], Field(min_length=1, max_length=MAX_RSUS)],
-        Discriminator(_form),
+        Drawn[DrawnRsus] | Annotated[Listed[ListedRsu], Field(min_length=1, max_length=MAX_RSUS)], Discriminator(_form)
     ] = DrawnRsus()
     request_vehicles: Annotated[
         Drawn[DrawnRequestVehicles]
@@ -196,6 +193,6 @@ class Scenario(Section):
         Drawn[DrawnServiceVehicles] | Annotated[Listed[ListedServiceVehicle], Field(max_length=MAX_VEHICLES)],
         Discriminator(_form),
     ] = DrawnServiceVehicles()
-    tasks: Annotated[
-        Drawn[DrawnTasks] | Annotated[Listed[ListedTask], Field(min_length=1)], Discriminator(_form)
-    ] = DrawnTasks()
+    tasks: Annotated[Drawn[DrawnTasks] | Annotated[Listed[ListedTask], Field(min_length=1)], Discriminator(_form)] = (
+        DrawnTasks()
+    )

@@ -38,7 +38,8 @@ class Setting:
 
     def keys(self) -> dict[str, Any]:
         """Every key with its value, as a file that loads to this setting from any folder."""
-        keys = self.scenario.model_dump(mode="json", exclude_none=True) | {"slots": self.slots}
+        keys = self.scenario.model_dump(mode="json", exclude_none=True)
+        keys["slots"] = self.slots
         if self.scenario.mobility:
             keys["mobility"]["trace"] = str(self.scenario.mobility.trace.resolve())
             del keys["road"]
@@ -64,13 +65,8 @@ def resolve(scenario: Scenario) -> Setting:
     if scenario.mobility:
         setting = _on_trace(scenario, scenario.mobility, rsu_ids)
     else:
-        rv_ids, sv_ids = (
-            _member_ids(scenario.request_vehicles, "rv"),
-            _member_ids(scenario.service_vehicles, "sv"),
-        )
-        setting = Setting(
-            scenario, scenario.slots or DEFAULT_SLOTS, None, rsu_ids, rv_ids + sv_ids, frozenset(sv_ids)
-        )
+        rv_ids, sv_ids = (_member_ids(scenario.request_vehicles, "rv"), _member_ids(scenario.service_vehicles, "sv"))
+        setting = Setting(scenario, scenario.slots or DEFAULT_SLOTS, None, rsu_ids, rv_ids + sv_ids, frozenset(sv_ids))
     _refuse_repeats(rsu_ids + setting.vehicle_ids, "RSUs or vehicles")
     if reserved := {"local", "mec"}.intersection(name.lower() for name in setting.vehicle_ids):
         raise InputError(f"a vehicle's id cannot be `{reserved.pop()}`, which names a place")

@@ -84,9 +84,7 @@ class Batch:
             worker = self.states.workers[at][self.states.cursors[at].deciding]
             task = current_task(episode_at(self.episodes, at), worker)
             subtask_id = self.world.subtask_id(task, worker.subtask - task.first_subtask)
-            raise closed_place_error(
-                policy, self.world.task_id(task), subtask_id, self.states.cursors[at].now_s
-            )
+            raise closed_place_error(policy, self.world.task_id(task), subtask_id, self.states.cursors[at].now_s)
 
     def start(self, scales: Scales) -> None:
         """Play on to each episode's first decision."""
@@ -101,9 +99,7 @@ class Batch:
         self._step(_BY_ACTOR, actions)
 
     def _step(self, policy: int, actions: NDArray[np.int64]) -> None:
-        paused = _step(
-            self.episodes, self.states, policy, self.playing, actions, self._scales, self._observations
-        )
+        paused = _step(self.episodes, self.states, policy, self.playing, actions, self._scales, self._observations)
         self.playing = self.playing[:paused]
 
     def outcomes(self) -> list[Outcome]:
@@ -111,8 +107,6 @@ class Batch:
         for at, number in enumerate(self.numbers):
             episode, progress = episode_at(self.episodes, at), self.states.progress[at]
             if (progress["state"] == DONE).sum() < episode.tasks["subtask_count"].sum():
-                raise InputError(
-                    f"episode {number} never ends: a link's rate falls to zero as its vehicle drives away"
-                )
+                raise InputError(f"episode {number} never ends: a link's rate falls to zero as its vehicle drives away")
             outcomes.append(Outcome.of(self.world, number, episode, progress))
         return outcomes

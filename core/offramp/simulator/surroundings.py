@@ -107,9 +107,7 @@ def _find_nearest(
     left = right - 1
     while True:
         index, gap_m, left, right = step_outward(by_x, here.x_m, left, right)
-        if index == NOBODY or (
-            count == len(nearest) and gap_m - state.cursor.slot_drift_m > nearest[count - 1].value
-        ):
+        if index == NOBODY or (count == len(nearest) and gap_m - state.cursor.slot_drift_m > nearest[count - 1].value):
             return count
         there = where(episode, index, state.cursor.now_s)
         if index != rv and there.on_road:

@@ -3,7 +3,8 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from typing import Any
 
 from google.protobuf.message import DecodeError
 from redis.asyncio import Redis
@@ -27,9 +28,8 @@ class Bus:
 
     def __init__(self, url: str, testbed: str) -> None:
         try:
-            self._redis: Redis = Redis.from_url(
-                url, socket_timeout=_TIMEOUT_S, socket_connect_timeout=_TIMEOUT_S, retry=Retry(NoBackoff(), 0)
-            )
+            # The client's own timeouts can swallow a task's cancellation on Python 3.11, so `_in_time` has them.
+            self._redis: Redis = Redis.from_url(url, socket_timeout=None, retry=Retry(NoBackoff(), 0))
         except ValueError:
             raise InputError("--redis must be a URL such as redis://127.0.0.1:6379") from None
         self.snapshot_channel = f"offramp:{testbed}:snapshots"
@@ -39,27 +39,27 @@ class Bus:
         await self._redis.aclose()
 
     async def ping(self) -> None:
-        await self._redis.ping()
+        await _in_time(self._redis.ping())
 
     async def forget(self) -> None:
         """Leave nothing of this testbed behind in Redis, and close."""
         with contextlib.suppress(RedisError):
-            await self._redis.delete(self._events)
+            await _in_time(self._redis.delete(self._events))
         await self.aclose()
 
     async def shut_down(self) -> None:
         with contextlib.suppress(RedisError):
-            await self._redis.shutdown(nosave=True)
+            await _in_time(self._redis.shutdown(nosave=True))
 
     async def publish(self, snapshot: Snapshot) -> None:
-        await self._redis.publish(self.snapshot_channel, snapshot.SerializeToString())
+        await _in_time(self._redis.publish(self.snapshot_channel, snapshot.SerializeToString()))
 
     async def subscribe(self, take: Callable[[Snapshot], None]) -> None:
         """Pass on each snapshot until cancelled, and subscribe again whenever Redis has been away."""
         while True:
             try:
                 async with self._redis.pubsub(ignore_subscribe_messages=True) as subscription:
-                    await subscription.subscribe(self.snapshot_channel)
+                    await _in_time(subscription.subscribe(self.snapshot_channel))
                     while True:
                         if message := await subscription.get_message(timeout=_TIMEOUT_S):
                             _pass_on(message["data"], take)
@@ -68,15 +68,23 @@ class Bus:
                 await asyncio.sleep(RETRY_S)
 
     async def announce(self, event: RunEvent) -> None:
-        await self._redis.xadd(self._events, {"event": event.SerializeToString()}, maxlen=_EVENTS_KEPT)
+        await _in_time(self._redis.xadd(self._events, {"event": event.SerializeToString()}, maxlen=_EVENTS_KEPT))
 
     async def latest_event(self) -> RunEvent | None:
-        for _, fields in await self._redis.xrevrange(self._events, count=1) or ():
+        for _, fields in await _in_time(self._redis.xrevrange(self._events, count=1)) or ():
             try:
-                return RunEvent.FromString(fields[b"event"])  # type: ignore[index, arg-type]
+                return RunEvent.FromString(fields[b"event"])
             except (DecodeError, KeyError):
                 log.warning("ignored something in %s that is no event", self._events)
         return None
+
+
+async def _in_time(command: Awaitable[Any]) -> Any:
+    try:
+        async with asyncio.timeout(_TIMEOUT_S):
+            return await command
+    except TimeoutError:
+        raise RedisError(f"no answer within {_TIMEOUT_S:g} s") from None
 
 
 def _pass_on(data: bytes, take: Callable[[Snapshot], None]) -> None:

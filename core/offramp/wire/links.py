@@ -21,7 +21,7 @@ MAX_WAITING = 2_000
 log = logging.getLogger(__name__)
 
 _FIELD_OF = {field.message_type: field.name for field in Envelope.DESCRIPTOR.fields}
-_CLOSED = (grpc.aio.BaseError, asyncio.InvalidStateError)
+_CLOSED = (grpc.RpcError, grpc.aio.BaseError, asyncio.InvalidStateError)
 
 
 def _messages(frame: Frame) -> Iterator[Any]:

@@ -43,9 +43,7 @@ def next_broadcast_s(now_s: float, broadcast_s: float, lead: int) -> float:
 
 def motion_message(motion: Motion, at_s: float) -> offloading_pb2.Motion:
     x_m, y_m, vx_mps, vy_mps, on_road = motion
-    return offloading_pb2.Motion(
-        at_s=at_s, x_m=x_m, y_m=y_m, vx_mps=vx_mps, vy_mps=vy_mps, on_road=bool(on_road)
-    )
+    return offloading_pb2.Motion(at_s=at_s, x_m=x_m, y_m=y_m, vx_mps=vx_mps, vy_mps=vy_mps, on_road=bool(on_road))
 
 
 def motion_of(message: offloading_pb2.Motion) -> Motion:
@@ -93,9 +91,5 @@ def check_execute(execute: offloading_pb2.Execute, rvs: Container[str], latest_s
 def answer(request: Any, kind: Any, **fields: Any) -> Any:
     """A message of the given kind that goes back to the request's sender."""
     return kind(
-        episode=request.episode,
-        sender=request.receiver,
-        receiver=request.sender,
-        number=request.number,
-        **fields,
+        episode=request.episode, sender=request.receiver, receiver=request.sender, number=request.number, **fields
     )

@@ -44,9 +44,7 @@ def spawn(job: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
 
     def report(task: asyncio.Task[None]) -> None:
         if not task.cancelled() and task.exception():
-            task.get_loop().call_exception_handler(
-                {"message": "a task failed", "exception": task.exception()}
-            )
+            task.get_loop().call_exception_handler({"message": "a task failed", "exception": task.exception()})
 
     task = asyncio.create_task(job)
     task.add_done_callback(report)

@@ -61,9 +61,7 @@ def brief(world: "World", number: int, episode: Episode, kind: str, shard: int, 
 def _take_children(children: Table[Any], parents: Table[Any], first: str, count: str) -> Table[Any]:
     """The rows that the parents point to, with the parents changed to point into them."""
     new_firsts = np.cumsum(parents[count]) - parents[count]
-    rows: NDArray[np.int64] = np.repeat(parents[first] - new_firsts, parents[count]) + np.arange(
-        parents[count].sum()
-    )
+    rows: NDArray[np.int64] = np.repeat(parents[first] - new_firsts, parents[count]) + np.arange(parents[count].sum())
     parents[first] = new_firsts
     return children[rows]
 
@@ -92,16 +90,11 @@ class Scene:
             table_of(Edge, list(briefing.edges)),
         )
         self.constants = records_of(Constants, constants)[0]
-        self.rsus, self.vehicles = (
-            records_of(Rsu, self.tables.rsus),
-            records_of(Vehicle, self.tables.vehicles),
-        )
+        self.rsus, self.vehicles = (records_of(Rsu, self.tables.rsus), records_of(Vehicle, self.tables.vehicles))
         self.rsu_ids, self.vehicle_ids = list(briefing.rsu_ids), list(briefing.vehicle_ids)
         self.task_ids, self.subtask_ids = list(briefing.task_ids), list(briefing.subtask_ids)
         self.rsu_rows = {name: row for row, name in enumerate(self.rsu_ids)}
-        self.rv_rows = {
-            name: row for row, name in enumerate(self.vehicle_ids) if not self.vehicles[row].serves
-        }
+        self.rv_rows = {name: row for row, name in enumerate(self.vehicle_ids) if not self.vehicles[row].serves}
         self.sv_rows = {name: row for row, name in enumerate(self.vehicle_ids) if self.vehicles[row].serves}
         self._rsus_by_x = records_of(Entry, sorted_by_x(self.tables.rsus))
 

@@ -74,10 +74,7 @@ class Shard(ABC):
 
     async def run(self) -> None:
         """Until the BS dismisses it."""
-        async with (
-            listening(self.options.endpoint, self.register) as listener,
-            contextlib.aclosing(self.channels),
-        ):
+        async with listening(self.options.endpoint, self.register) as listener, contextlib.aclosing(self.channels):
             self.join_request.address = listener.address
             log.info("joining the BS at %s", self.options.bs)
             try:

@@ -83,9 +83,7 @@ class Listener:
 
 
 @contextlib.asynccontextmanager
-async def listening(
-    endpoint: Endpoint, register: Callable[[grpc.aio.Server], None]
-) -> AsyncIterator[Listener]:
+async def listening(endpoint: Endpoint, register: Callable[[grpc.aio.Server], None]) -> AsyncIterator[Listener]:
     """A server with the standard health service, which starts as NOT_SERVING."""
     server, health_service = grpc.aio.server(options=_SERVER_OPTIONS), health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(health_service, server)
@@ -93,9 +91,7 @@ async def listening(
     try:
         port = server.add_insecure_port(endpoint.listen)
     except RuntimeError:
-        raise RunError(
-            f"cannot listen on {endpoint.listen}: the port is taken, or the host is not this one"
-        ) from None
+        raise RunError(f"cannot listen on {endpoint.listen}: the port is taken, or the host is not this one") from None
     listener = Listener(endpoint.address(port), health_service)
     await listener.set_serving(False)
     await server.start()

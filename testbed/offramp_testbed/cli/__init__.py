@@ -8,9 +8,7 @@ import typer
 from offramp.errors import InputError, RunError
 from offramp_testbed.cli import live, services, simulate, train
 
-app = typer.Typer(
-    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
-)
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (simulate.simulate, live.up, train.train, train.export):
     app.command()(command)
 for service in (services.bs, services.rsu, services.vehicle, live.watch):
@@ -27,9 +25,7 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def offramp(
-    _: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
-    ] = False,
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")] = False,
 ) -> None:
     """Simulate, train and run vehicular offloading policies, in one process or live across many."""
 

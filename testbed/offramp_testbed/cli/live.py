@@ -23,9 +23,7 @@ def up(
     seed: options.Seed = 0,
     overrides: options.Overrides = None,
     time_scale: options.TimeScale = 1.0,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="[default: a new folder under runs/]")
-    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="[default: a new folder under runs/]")] = None,
     redis: Annotated[str | None, typer.Option(metavar="URL", help="Use this Redis, and start none.")] = None,
     rsu_processes: Processes = 3,
     rv_processes: Processes = 2,
@@ -72,9 +70,7 @@ def watch(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The run folder, if it is not where the BS says.")
     ] = None,
-    stop_redis: Annotated[
-        bool, typer.Option("--stop-redis", help="Shut Redis down when the run is over.")
-    ] = False,
+    stop_redis: Annotated[bool, typer.Option("--stop-redis", help="Shut Redis down when the run is over.")] = False,
     as_json: options.Json = False,
 ) -> None:
     """Observe a live run: show its progress, simulate its twin and write its report."""

@@ -24,12 +24,8 @@ def check_time_scale(value: float) -> float:
 
 Scenario = Annotated[Path | None, typer.Argument(help=SCENARIO_HELP, show_default=False)]
 Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help=SET_HELP)]
-Seed = Annotated[
-    int, typer.Option(min=0, max=MAX_SEED, metavar="N", help="Everything drawn follows from it.")
-]
+Seed = Annotated[int, typer.Option(min=0, max=MAX_SEED, metavar="N", help="Everything drawn follows from it.")]
 Policy = Annotated[str, typer.Option(metavar="NAME|FILE", help=POLICY_HELP)]
 Episodes = Annotated[int, typer.Option(min=1, max=10**9, metavar="N", help="Play episodes 0 to N - 1.")]
 TimeScale = Annotated[float, typer.Option(callback=check_time_scale, metavar="X", help=TIME_SCALE_HELP)]
-Json = Annotated[
-    bool, typer.Option("--json", help="Print one JSON object, and nothing else, on standard output.")
-]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, and nothing else, on standard output.")]

@@ -23,9 +23,7 @@ def _option(name: str, description: str, **more: Any) -> Any:
 
 
 Listen = Annotated[str, _option("listen", "Port 0 is any free one.", metavar="HOST:PORT")]
-Advertise = Annotated[
-    str | None, _option("advertise", "Where others reach this process.", metavar="HOST:PORT")
-]
+Advertise = Annotated[str | None, _option("advertise", "Where others reach this process.", metavar="HOST:PORT")]
 Insecure = Annotated[bool, _option("insecure", "Allow listening beyond loopback, unencrypted.")]
 Redis = Annotated[str, _option("redis", "The Redis server.", metavar="URL")]
 Testbed = Annotated[str, _option("testbed", "Keeps testbeds that share a Redis apart.", metavar="NAME")]
@@ -52,21 +50,13 @@ def _shard_options(shard: str, bs: str, listen: str, advertise: str | None, inse
 
 
 def bs(
-    scenario: Annotated[
-        Path | None, typer.Argument(envvar="OFFRAMP_SCENARIO", help=options.SCENARIO_HELP)
-    ] = None,
+    scenario: Annotated[Path | None, typer.Argument(envvar="OFFRAMP_SCENARIO", help=options.SCENARIO_HELP)] = None,
     overrides: Annotated[list[str] | None, _option("set", options.SET_HELP, metavar="KEY=VALUE")] = None,
     seed: Annotated[int, _option("seed", "The seed.", min=0, max=options.MAX_SEED, metavar="N")] = 0,
-    episodes: Annotated[
-        int | None, _option("episodes", "Without it, until stopped.", min=1, metavar="N")
-    ] = None,
-    time_scale: Annotated[
-        float, _option("time-scale", options.TIME_SCALE_HELP, callback=options.check_time_scale)
-    ] = 1,
+    episodes: Annotated[int | None, _option("episodes", "Without it, until stopped.", min=1, metavar="N")] = None,
+    time_scale: Annotated[float, _option("time-scale", options.TIME_SCALE_HELP, callback=options.check_time_scale)] = 1,
     out: Annotated[Path | None, _option("out", "The run folder.", metavar="DIR")] = None,
-    runs: Annotated[Path, _option("runs", "Without --out, a new folder is made here.", metavar="DIR")] = Path(
-        "runs"
-    ),
+    runs: Annotated[Path, _option("runs", "Without --out, a new folder is made here.", metavar="DIR")] = Path("runs"),
     redis: Redis = REDIS_URL,
     testbed: Testbed = options.DEFAULT_TESTBED,
     listen: Listen = BS_ADDRESS,
@@ -108,15 +98,11 @@ def rsu(
     from offramp_rsu.service import RsuShard
 
     log_as(f"rsu {shard}")
-    run_until_stopped(
-        RsuShard(_shard_options(shard, bs, listen, advertise, insecure), Bus(redis, testbed)).run
-    )
+    run_until_stopped(RsuShard(_shard_options(shard, bs, listen, advertise, insecure), Bus(redis, testbed)).run)
 
 
 def vehicle(
-    role: Annotated[
-        Literal["request", "service"], _option("role", "Vehicles with tasks, or that lend their CPU.")
-    ],
+    role: Annotated[Literal["request", "service"], _option("role", "Vehicles with tasks, or that lend their CPU.")],
     shard: Shard = "0/1",
     policy: Policy = options.DEFAULT_POLICY,
     bs: Bs = BS_ADDRESS,

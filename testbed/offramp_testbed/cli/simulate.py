@@ -16,8 +16,7 @@ def simulate(
     tasks: Annotated[bool, typer.Option("--tasks", help="Also give every task and subtask.")] = False,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write a run folder.")] = None,
     batch_size: Annotated[
-        int | None,
-        typer.Option(min=1, max=4096, metavar="N", help="Episodes played together. It changes no result."),
+        int | None, typer.Option(min=1, max=4096, metavar="N", help="Episodes played together. It changes no result.")
     ] = None,
     as_json: options.Json = False,
 ) -> None:

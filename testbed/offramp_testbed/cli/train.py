@@ -19,23 +19,17 @@ _TRAINING_PREFIX = "training."
 
 def _require_train_extra() -> None:
     if not all(importlib.util.find_spec(name) for name in ("torch", "onnx", "onnxscript")):
-        raise InputError(
-            "training and export need PyTorch; run `make train-setup`, or `pip install '.[train]'`"
-        )
+        raise InputError("training and export need PyTorch; run `make train-setup`, or `pip install '.[train]'`")
 
 
 def train(
     algorithm: Annotated[str, typer.Argument(help="dcom")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the checkpoint.")],
     scenario: options.Scenario = None,
-    seed: Annotated[
-        int | None, typer.Option(min=0, max=options.MAX_SEED, metavar="N", help="[default: 0]")
-    ] = None,
+    seed: Annotated[int | None, typer.Option(min=0, max=options.MAX_SEED, metavar="N", help="[default: 0]")] = None,
     overrides: Annotated[
         list[str] | None,
-        typer.Option(
-            "--set", metavar="KEY=VALUE", help=f"{options.SET_HELP} training.KEY sets the training."
-        ),
+        typer.Option("--set", metavar="KEY=VALUE", help=f"{options.SET_HELP} training.KEY sets the training."),
     ] = None,
     preset: Annotated[str | None, typer.Option(metavar="NAME", help="default or paper-shared.")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from the folder's checkpoint.")] = False,
@@ -54,9 +48,7 @@ def train(
     setting = load_scenario(scenario, [item for item in overrides or () if item not in own])
     folder = RunFolder(out)
     if not resume and (out / "checkpoint.pt").exists():
-        raise InputError(
-            f"{out} already holds a training run; add --resume to go on with it, or choose another folder"
-        )
+        raise InputError(f"{out} already holds a training run; add --resume to go on with it, or choose another folder")
     _require_train_extra()
     if not resume:
         claim_folder(out)
@@ -68,9 +60,7 @@ def train(
         training = Training.resume(out, origin_of(algorithm, setting, seed or 0, settings) if told else None)
     else:
         training = Training(algorithm, setting, seed or 0, settings)
-        folder.describe(
-            setting, mode="training", algorithm=algorithm, seed=seed or 0, settings=settings.model_dump()
-        )
+        folder.describe(setting, mode="training", algorithm=algorithm, seed=seed or 0, settings=settings.model_dump())
         training.save(out)
     _run(training, out)
     summary = training.summary() | {"out": str(out)}
@@ -90,7 +80,7 @@ def _run(training: "Training", out: Path) -> None:
                 training.save(out)
                 ratio = validation["mean_cost"] / training.greedy_cost if training.greedy_cost else 1.0
                 terminal.notes.print(
-                    f"update {training.updates:,}: validation cost {validation['mean_cost']:.4f}, {ratio:.3f} × greedy's"
+                    f"update {training.updates}: validation cost {validation['mean_cost']:.4f}, {ratio:.3f} × greedy"
                 )
             bar.advance(row)
         if signals:
@@ -117,9 +107,7 @@ def _print_summary(summary: dict[str, Any], as_json: bool) -> None:
         print(f"Stopped at update {summary['updates']:,} and saved. Add --resume to go on.")
     else:
         if best := summary["best"]:
-            print(
-                f"The best actor is that of update {best['updates']:,}, at a validation cost of {best['mean_cost']:.4f}."
-            )
+            print(f"Kept the actor of update {best['updates']}, with a validation cost of {best['mean_cost']:.4f}.")
         print(f"Next: offramp export {summary['out']} --out policy.onnx")
 
 

@@ -1,0 +1,27 @@
+# The image of every offramp service. It runs ONNX policies, and has no PyTorch.
+ARG PYTHON_IMAGE=python:3.12-slim
+FROM ${PYTHON_IMAGE}
+
+ENV PATH=/opt/venv/bin:$PATH \
+    PIP_NO_CACHE_DIR=1 \
+    PYTHONUNBUFFERED=1 \
+    OPENBLAS_NUM_THREADS=1 \
+    NUMBA_CACHE_DIR=/var/cache/offramp
+
+# The dependencies get a layer of their own, which an edit to the source leaves alone.
+WORKDIR /src
+COPY pyproject.toml .
+RUN python3 -m venv /opt/venv \
+    && python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" \
+        > requirements.txt \
+    && pip install -r requirements.txt
+
+COPY . .
+RUN pip install --no-deps .
+
+# Compile the model now. Numba reads a cache only from a folder that it can also write, whoever the user is.
+RUN python -m offramp_testbed.precompile && chmod -R a+rwX "$NUMBA_CACHE_DIR"
+
+USER 1000:1000
+WORKDIR /files
+ENTRYPOINT ["offramp"]

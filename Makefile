@@ -1,0 +1,36 @@
+# Every target installs what it needs into .venv first. ARGS goes to the command: make up ARGS="--policy greedy"
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: up setup train-setup test lint stubs
+
+up: setup
+	@$(BIN)/offramp up $(ARGS)
+
+setup: .venv/.base
+train-setup: .venv/.train
+
+test: .venv/.dev
+	scripts/prepare_tests.sh
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+stubs: .venv/.dev
+	$(BIN)/python scripts/generate_stubs.py
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "offramp needs Python 3.11 or newer; set PYTHON=")'
+	$(PYTHON) -m venv .venv
+
+.venv/.base: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+.venv/.train .venv/.dev: .venv/.%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	@touch $@ .venv/.base

@@ -1,0 +1,86 @@
+# `docker compose up` plays the paper's scenario with the shipped DCOM actor, until Ctrl-C.
+# docs/testbed.md lists the OFFRAMP_* variables. Run folders appear under runs/compose/.
+
+x-files: &files ${OFFRAMP_FILES:-.}:/files:ro
+x-runs: &runs ${OFFRAMP_RUNS:-./runs/compose}:/runs
+
+x-environment: &environment
+  OFFRAMP_BS: bs:50051
+  OFFRAMP_REDIS: redis://redis:6379
+  OFFRAMP_POLICY: ${OFFRAMP_POLICY:-dcom}
+  OFFRAMP_LISTEN: 0.0.0.0:50051
+  OFFRAMP_INSECURE: "true" # The network below is private, and no port is published.
+
+# A probe starts Python, so it runs seldom and at low priority, out of the way of the decisions.
+x-probe: &probe
+  test: [CMD, nice, -n, "19", python, -P, -m, offramp.wire.probe, "127.0.0.1:50051"]
+  interval: 10s
+  timeout: 10s
+  start_period: 60s
+
+x-offramp: &offramp
+  build:
+    context: .
+    args:
+      PYTHON_IMAGE: ${OFFRAMP_PYTHON_IMAGE:-python:3.12-slim}
+  user: ${OFFRAMP_USER:-1000:1000}
+  cap_drop: [ALL]
+  environment: *environment
+  healthcheck: *probe
+  volumes: [*files]
+  depends_on:
+    bs: {condition: service_healthy}
+
+services:
+  redis:
+    image: ${OFFRAMP_REDIS_IMAGE:-redis:7-alpine}
+    command: [redis-server, --save, "", --protected-mode, "no"]
+    user: redis
+    cap_drop: [ALL]
+    healthcheck:
+      test: [CMD, redis-cli, ping]
+      interval: 2s
+
+  # Docker creates a missing host folder as root. This hands it to the services' user, and exits.
+  runs-folder:
+    image: ${OFFRAMP_REDIS_IMAGE:-redis:7-alpine}
+    entrypoint: [find, /runs, -maxdepth, "0", -user, root, -exec, chown, "${OFFRAMP_USER:-1000:1000}", "{}", ";"]
+    cap_drop: [ALL]
+    cap_add: [CHOWN]
+    network_mode: none
+    volumes: [*runs]
+
+  bs:
+    <<: *offramp
+    command: bs --runs /runs
+    environment:
+      <<: *environment
+      OFFRAMP_SCENARIO: ${OFFRAMP_SCENARIO:-}
+      OFFRAMP_SET: ${OFFRAMP_SET:-}
+      OFFRAMP_SEED: ${OFFRAMP_SEED:-0}
+      OFFRAMP_EPISODES: ${OFFRAMP_EPISODES:-}
+      OFFRAMP_TIME_SCALE: ${OFFRAMP_TIME_SCALE:-1}
+    healthcheck: {<<: *probe, interval: 4s}
+    volumes: [*files, *runs]
+    depends_on:
+      redis: {condition: service_healthy}
+      runs-folder: {condition: service_completed_successfully}
+
+  rsu-0: {<<: *offramp, command: "rsu --shard 0/3 --advertise rsu-0:50051"}
+  rsu-1: {<<: *offramp, command: "rsu --shard 1/3 --advertise rsu-1:50051"}
+  rsu-2: {<<: *offramp, command: "rsu --shard 2/3 --advertise rsu-2:50051"}
+  service-vehicles-0: {<<: *offramp, command: "vehicle --role service --shard 0/2 --advertise service-vehicles-0:50051"}
+  service-vehicles-1: {<<: *offramp, command: "vehicle --role service --shard 1/2 --advertise service-vehicles-1:50051"}
+  request-vehicles-0: {<<: *offramp, command: "vehicle --role request --shard 0/2 --advertise request-vehicles-0:50051"}
+  request-vehicles-1: {<<: *offramp, command: "vehicle --role request --shard 1/2 --advertise request-vehicles-1:50051"}
+
+  # Writes the report. After a finite run it also stops Redis, so that `docker compose up` returns.
+  watch:
+    <<: *offramp
+    command: watch --stop-redis
+    healthcheck: {disable: true}
+    volumes: [*files, *runs]
+
+networks:
+  default:
+    internal: true

@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# Installs the programs that the tests use beyond Python's packages, as far as this machine allows.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+has() { command -v "$1" >/dev/null; }
+can_install() { [ "$(id -u)" = 0 ] && has apt-get; }
+install() { has "$1" || { apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$1" >/dev/null; }; }
+
+if can_install; then
+    install redis-server
+elif ! has redis-server && ! has valkey-server; then
+    echo "No redis-server is on the PATH, so the tests will use the embedded stand-in." >&2
+fi
+
+docker info >/dev/null 2>&1 || exit 0
+
+if ! docker compose version >/dev/null 2>&1 && [ ! -x .cache/compose/bin/docker-compose ] && has micromamba; then
+    # Version 2 builds images by itself; later ones need the buildx plugin.
+    micromamba create --yes --quiet --prefix "$PWD/.cache/compose" --channel conda-forge 'docker-compose=2'
+fi
+
+if can_install && [ "${OFFRAMP_TEST_IMAGES:-}" != official ]; then
+    install debootstrap
+    scripts/make_stand_in_image.sh
+fi

@@ -1,0 +1,56 @@
+import os
+import shutil
+import subprocess
+
+import psutil
+import pytest
+import redis
+from hypothesis import HealthCheck, settings
+
+import offramp
+from offramp_testbed.children import free_port
+from offramp_testbed.redis_server import redis_command
+from support import wait_until
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def compiled_model():
+    offramp.simulate(policy="greedy")
+
+
+@pytest.fixture(autouse=True)
+def no_process_is_left_behind():
+    before = set(psutil.Process().children(recursive=True))
+    yield
+    left = set(psutil.Process().children(recursive=True)) - before
+    for process in left:
+        process.kill()
+    assert not left
+
+
+@pytest.fixture
+def redis_url():
+    if os.environ.get("CI"):
+        assert shutil.which("redis-server"), "CI tests against the real Redis"
+    port = free_port()
+    server = subprocess.Popen(redis_command(port)[1], stdout=subprocess.DEVNULL)
+    url = f"redis://127.0.0.1:{port}"
+
+    def answers():
+        try:
+            with redis.Redis.from_url(url) as client:
+                return client.ping()
+        except redis.ConnectionError:
+            return False
+
+    try:
+        wait_until(answers)
+        yield url
+    finally:
+        server.kill()
+        server.wait()

@@ -1,0 +1,107 @@
+"""compose.yaml and the Dockerfile, unchanged, on the real Docker engine."""
+
+import json
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from support import ROOT, journal, subtask_rows, wait_until
+
+STAND_IN = "offramp-stand-in"
+PROJECT = f"offramp-test-{os.getpid()}"
+
+pytestmark = pytest.mark.timeout(900)
+
+
+def succeeds(*command):
+    return bool(shutil.which(command[0])) and subprocess.run(command, capture_output=True, check=False).returncode == 0
+
+
+def docker(*arguments):
+    return subprocess.check_output(["docker", *arguments], text=True)
+
+
+class Compose:
+    def __init__(self, program, variables):
+        self.command, self.variables = [*program, "--project-name", PROJECT], variables
+
+    def __call__(self, *arguments):
+        result = subprocess.run(
+            [*self.command, *arguments], cwd=ROOT, env=self.variables, capture_output=True, text=True, check=False
+        )
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout
+
+    def containers(self):
+        details = json.loads(docker("inspect", *self("ps", "--all", "--quiet").split()))
+        return {container["Config"]["Labels"]["com.docker.compose.service"]: container for container in details}
+
+
+@pytest.fixture(scope="module")
+def built():
+    if not succeeds("docker", "info"):
+        pytest.skip("no Docker engine is running")
+    programs = (["docker", "compose"], [str(ROOT / ".cache/compose/bin/docker-compose")])
+    program = next((program for program in programs if succeeds(*program, "version")), None)
+    if not program:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Docker Compose 2 or later is not installed")
+    variables = {key: value for key, value in os.environ.items() if not key.startswith("OFFRAMP_")}
+    if os.environ.get("OFFRAMP_TEST_IMAGES") != "official" and succeeds("docker", "image", "inspect", STAND_IN):
+        variables |= {"OFFRAMP_PYTHON_IMAGE": STAND_IN, "OFFRAMP_REDIS_IMAGE": STAND_IN}
+    compose = Compose(program, variables)
+    compose("build")
+    yield program, variables
+    compose("down", "--rmi", "local")
+
+
+@pytest.fixture
+def compose(built, tmp_path):
+    program, variables = built
+    if os.getuid():  # So that pytest can remove what the containers wrote.
+        variables = variables | {"OFFRAMP_USER": f"{os.getuid()}:{os.getgid()}"}
+        (tmp_path / "runs").mkdir()
+    compose = Compose(program, variables | {"OFFRAMP_RUNS": str(tmp_path / "runs")})
+    yield compose
+    compose("down")
+
+
+def test_tasks_finish_on_rsu_and_sv_containers_and_the_run_lands_on_the_host(compose, tmp_path):
+    compose.variables |= {
+        "OFFRAMP_SCENARIO": "examples/highway.yaml",
+        "OFFRAMP_SET": "slots=3",
+        "OFFRAMP_EPISODES": "1",
+    }
+    compose("up")
+    [folder] = (tmp_path / "runs").iterdir()
+    summary = json.loads((folder / "summary.json").read_text())
+    assert (summary["policy"], summary["finished"]) == ("dcom", summary["released"])
+    assert {server.split("-")[0].split(".")[0] for server in subtask_rows(folder).server.dropna()} == {"rsu", "v"}
+    hosts = {joined["address"].split(":")[0] for joined in journal(folder, "joined")}
+    assert hosts == compose.containers().keys() - {"redis", "bs", "watch", "runs-folder"}
+    assert {container["State"]["ExitCode"] for container in compose.containers().values()} == {0}
+
+
+def test_by_default_healthy_unprivileged_containers_play_until_stopped(compose, tmp_path):
+    compose.variables |= {"OFFRAMP_POLICY": "greedy", "OFFRAMP_SET": "slots=1"}
+    compose("up", "--detach")
+    [folder] = wait_until(lambda: list(tmp_path.glob("runs/*")))
+
+    def all_healthy():
+        states = [
+            container["State"]
+            for name, container in compose.containers().items()
+            if name not in ("watch", "runs-folder")
+        ]
+        return all(state["Health"]["Status"] == "healthy" for state in states)
+
+    wait_until(lambda: len(journal(folder, "ended")) >= 2 and all_healthy())
+    for name, container in compose.containers().items():
+        assert not container["HostConfig"]["PortBindings"]
+        assert name == "runs-folder" or docker("exec", container["Id"], "id", "-u").strip() != "0"
+    compose("stop")
+    assert {container["State"]["ExitCode"] for container in compose.containers().values()} == {0}
+    summary = json.loads((folder / "summary.json").read_text())
+    assert summary["policy"] == "greedy"
+    assert summary["finished"] >= 40

@@ -1,0 +1,71 @@
+import json
+
+import onnx
+import pytest
+from onnx import TensorProto, helper
+
+import offramp
+from offramp.model.observation import INPUT_SHAPES, Scales
+from offramp.policies.onnx import layout_metadata
+from support import ROOT, run
+
+METADATA = layout_metadata(Scales(1, 1, 1, 1, 1, 1))
+
+
+def policy_file(folder, preferences=range(10), metadata=METADATA, shapes=INPUT_SHAPES):
+    """An actor that scores the actions the same way whatever it sees."""
+    inputs = [helper.make_tensor_value_info(name, TensorProto.FLOAT, ["n", *shape]) for name, shape in shapes.items()]
+    weights = helper.make_tensor("weights", TensorProto.FLOAT, [10], list(preferences))
+    scores = helper.make_tensor_value_info("scores", TensorProto.FLOAT, ["n", 10])
+    graph = helper.make_graph(
+        [helper.make_node("Add", ["mask", "weights"], ["scores"])], "g", inputs, [scores], [weights]
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=9)
+    helper.set_model_props(model, {"offramp": json.dumps(metadata)} if metadata else {})
+    onnx.save(model, folder / "mine.onnx")
+    return folder / "mine.onnx"
+
+
+def test_an_actor_that_prefers_the_nearest_open_sv_is_the_nearest_policy(tmp_path):
+    mine = offramp.simulate(policy=policy_file(tmp_path, [10, 0, 90, 80, 70, 60, 50, 40, 30, 20]), episodes=3)
+    assert mine | {"policy": "nearest"} == offramp.simulate(policy="nearest", episodes=3)
+
+
+@pytest.mark.parametrize(
+    ("flaw", "cause"),
+    [
+        ({"metadata": None}, "not an offramp policy"),
+        ({"metadata": METADATA | {"format": 2}}, "policy format 2"),
+        ({"metadata": layout_metadata(Scales(0, 1, 1, 1, 1, 1))}, "not an offramp policy"),
+        ({"shapes": INPUT_SHAPES | {"system": (5,)}}, "it must take task"),
+        ({"preferences": [float("nan")] * 10}, "not a finite number"),
+    ],
+)
+def test_a_wrong_onnx_file_names_the_cause(tmp_path, flaw, cause):
+    with pytest.raises(offramp.InputError, match=rf"mine\.onnx: .*{cause}"):
+        offramp.simulate(policy=policy_file(tmp_path, **flaw))
+
+
+@pytest.mark.parametrize("command", [["simulate"], ["up"], ["vehicle", "--role", "request"]])
+@pytest.mark.parametrize(
+    ("policy", "cause"),
+    [("gredy", "did you mean `greedy`?"), ("missing.onnx", "No such file"), ("text.onnx", "not an ONNX model")],
+)
+def test_a_wrong_policy_exits_2(tmp_path, command, policy, cause):
+    (tmp_path / "text.onnx").write_text("hello")
+    result = run(*command, "--policy", policy, cwd=tmp_path)
+    assert (result.returncode, len(result.stderr.splitlines())) == (2, 1)
+    assert cause in result.stderr
+
+
+def test_a_script_needs_listed_places():
+    with pytest.raises(offramp.InputError, match="needs a scenario that lists its `tasks`"):
+        offramp.simulate(policy="scripted")
+
+
+def test_the_shipped_actor_came_from_the_default_training():
+    from offramp_trainer.settings import TrainingSettings
+
+    metadata = json.loads(onnx.load(ROOT / "core/offramp/policies/dcom.onnx").metadata_props[0].value)
+    assert (metadata["algorithm"], metadata["seed"]) == ("dcom", 0)
+    assert metadata["settings"] == TrainingSettings().model_dump()

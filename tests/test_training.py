@@ -1,0 +1,177 @@
+import pickle
+import signal
+
+import numpy as np
+import pytest
+import torch
+
+import offramp
+from offramp.episodes import World
+from offramp.model.observation import ACTIONS, Scales, actor_inputs, new_observations
+from offramp.scenario import load_scenario
+from offramp_trainer.checkpoint import load_checkpoint
+from offramp_trainer.dcom import Dcom, look_ahead
+from offramp_trainer.experience import Experience, rewards
+from offramp_trainer.networks import Actor, Features, TorchPolicy, as_state
+from offramp_trainer.replay import Replay
+from offramp_trainer.settings import TrainingSettings
+from offramp_trainer.training import Training
+from support import run, run_json, started, wait_until
+
+TINY = {"batch_size": 16, "replay_size": 500, "episodes_at_once": 4, "validation_episodes": 4}
+TINY_OPTIONS = [f"--set=training.{key}={value}" for key, value in TINY.items()]
+
+
+def blank(count):
+    observations = new_observations(count)
+    observations.mask[:] = 1
+    return actor_inputs(observations, slice(count))
+
+
+def trajectory(actions, size=100):
+    """One RV's decisions in a row, with rewards 1, 2, 3, …"""
+    replay = Replay(size)
+    ids = replay.add(blank(len(actions)), np.array(actions))
+    replay.link(ids[:-1], ids[1:])
+    replay.reward(ids, ids + 1.0)
+    return replay
+
+
+def test_layer_shapes_are_those_of_tables_iii_and_iv():
+    def shapes(layers, size):
+        return [tuple(layers[:end](torch.zeros(1, 1, *size)).shape[1:]) for end in (1, 3, 4, 6)]
+
+    features = Features()
+    assert shapes(features.task, (10, 20)) == [(32, 10, 20), (32, 5, 10), (32, 5, 10), (32, 2, 5)]
+    assert shapes(features.history, (20, 5)) == [(16, 20, 5), (16, 10, 2), (16, 10, 2), (16, 5, 1)]
+
+
+def test_closed_places_get_no_probability():
+    inputs = blank(1)
+    inputs["mask"][0, 2:] = 0
+    probabilities = Actor()(**as_state(inputs))[0].tolist()
+    assert (sum(probabilities[:2]), probabilities[2:]) == (pytest.approx(1), [0] * 8)
+
+
+@pytest.mark.parametrize(
+    ("actions", "steps"),
+    [([1, 1, 0, 0, 0], 1), ([1, 0, 0, 1, 0, 0], 3), ([1] + [0] * 9, 5), ([1, 0, 0], 2)],
+    ids=["differs at once", "differs later", "stops at n_max", "stops at the episode's end"],
+)
+def test_eq_38_follows_the_stored_actions_that_the_target_actor_would_take(actions, steps):
+    def always_first(mask, **_):
+        return torch.eye(ACTIONS)[[0] * len(mask)]
+
+    ahead = look_ahead(trajectory(actions), np.array([0]), always_first, TrainingSettings())
+    assert (ahead.steps[0], ahead.end_rows[0]) == (steps, steps)
+    assert ahead.rewards[0] == pytest.approx(sum(0.9**step * (step + 1) for step in range(steps)))
+
+
+def test_eq_40_and_41_sample_by_rank_and_correct_for_it():
+    replay = trajectory([0] * 5)
+    replay.errors[:4] = [0.1, 9.0, 0.5, 2.0]
+    rows, weights = replay.sample(100_000, 0.7, 0.5, np.random.default_rng(0))
+    chances = np.array([4, 1, 3, 2]) ** -0.7 / sum(rank**-0.7 for rank in range(1, 5))
+    assert np.bincount(rows) / len(rows) == pytest.approx(chances, abs=0.005)
+    assert weights == pytest.approx((chances[rows] / chances.min()) ** -0.5)
+
+
+def test_a_late_reward_does_not_land_on_the_decision_that_overwrote_its_own():
+    replay = Replay(2)
+    old = replay.add(blank(2), np.zeros(2, int))
+    replay.add(blank(1), np.zeros(1, int))
+    replay.reward(old, np.array([5.0, 6.0]))
+    assert np.array_equal(replay.rewards, [np.nan, 6.0], equal_nan=True)
+
+
+def test_eq_36_moves_the_targets_a_little_towards_the_main_networks():
+    learner = Dcom(TrainingSettings(**TINY, target_rate=0.25))
+    before = learner.target_critic.head[0].weight.clone()
+    learner.update(trajectory([0, 1] * 20), 0.5, np.random.default_rng(0))
+    main = learner.critic.head[0].weight
+    assert not torch.equal(main, before)
+    assert torch.allclose(learner.target_critic.head[0].weight, 0.75 * before + 0.25 * main, atol=1e-7)
+
+
+def test_eq_31_pays_for_the_shares_of_delay_and_energy_saved():
+    constants = World(load_scenario({"delay_weight": 0.25}), 0).constants
+    real = [np.array([value]) for value in (1e9, 1e9, 0.5, 0.1)]  # Locally: 1 s and 1 J.
+    assert rewards("paper", constants, *real) == pytest.approx(0.25 * 0.5 + 0.75 * 0.9)
+    assert rewards("cost", constants, *real) == pytest.approx((1 - 0.2) / 0.1)
+
+
+def test_the_next_state_is_the_same_rvs_next_decision_and_every_decision_is_rewarded():
+    scenario = load_scenario({"slots": 1, "execution": "parallel", "tasks": {"subtasks": 4}})
+    replay, scales = Replay(1000), Scales(1, 1, 1, 1, 1e9, 1)
+    experience = Experience(World(scenario, 0), TrainingSettings(episodes_at_once=2), scales, replay)
+    for _ in range(80):
+        experience.step(TorchPolicy(Actor(), scales), 1.0, np.random.default_rng(replay.added))
+    rows = np.flatnonzero(replay.is_transition(slice(None)))
+    own_cpu = replay.states["system"][:, 1]
+    assert (len(rows), np.isfinite(replay.rewards).sum()) == (2 * 20 * 3, 2 * 20 * 4)
+    assert np.array_equal(own_cpu[rows], own_cpu[replay.next_rows(rows)])
+    assert replay.states["mask"][np.arange(160), replay.actions[:160]].all()
+
+
+def test_training_learns_what_untrained_actors_do_not_know():
+    """The RSU is slow and local work is dear, so an SV is right where one is open, and the RSU where none is."""
+    scenario = load_scenario(
+        {
+            "slots": 2,
+            "request_vehicles": {"count": 6, "cpu_hz": 2e9},
+            "service_vehicles": {"count": 3, "cpu_hz": 4e9, "energy_budget_j": 100},
+            "rsus": {"count": 2, "cpu_hz": 1.5e9},
+        }
+    )
+    untrained, trained = [], []
+    for seed in range(3):
+        training = Training("dcom", scenario, seed, TrainingSettings(**TINY | LEARNING))
+        untrained.append(training.validate()["mean_cost"] / training.greedy_cost)
+        while not training.finished:
+            training.step()
+        trained.append(training.best["mean_cost"] / training.greedy_cost)
+    assert max(trained) < 1.15 < np.median(untrained), (untrained, trained)
+
+
+LEARNING = {"updates": 300, "batch_size": 32, "decisions_per_update": 8, "validation_episodes": 16, "reward": "cost"}
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights_and_exports(tmp_path):
+    options = ["--set=slots=2", "--set=training.updates=90", "--set=training.validate_every=10", *TINY_OPTIONS]
+    whole = run_json("train", "dcom", *options, "--seed", 5, "--out", tmp_path / "whole")
+
+    with started("train", "dcom", *options, "--seed", 5, "--out", tmp_path / "cut") as training:
+        wait_until(lambda: "update 10:" in training.stderr.readline())
+        training.send_signal(signal.SIGINT)
+        assert training.wait() == 130
+    assert 10 <= load_checkpoint(tmp_path / "cut")["updates"] < 90
+    assert "--resume" in run("train", "dcom", "--out", tmp_path / "cut").stderr
+    resumed = run_json("train", "dcom", "--resume", "--out", tmp_path / "cut")
+
+    assert resumed | {"out": ""} == whole | {"out": ""}
+    first, second = (load_checkpoint(tmp_path / name)["learner"]["actor"] for name in ("whole", "cut"))
+    assert all(torch.equal(first[name], second[name]) for name in first)
+
+    policy = tmp_path / "policy.onnx"
+    assert run_json("export", tmp_path / "cut", "--out", policy)["max_abs_difference"] < 1e-5
+    assert b"site-packages" not in policy.read_bytes()
+    assert offramp.simulate({"slots": 1}, policy, episodes=3)["finished"] == 60
+    assert run("export", tmp_path / "whole", "--out", policy).returncode == 2
+
+
+def test_resuming_with_other_settings_is_refused(tmp_path):
+    training = Training("dcom", load_scenario({"slots": 1}), 0, TrainingSettings(**TINY))
+    training.save(tmp_path)
+    with pytest.raises(offramp.InputError, match="begun with other seed"):
+        Training.resume(tmp_path, training.origin | {"seed": 1})
+
+
+def test_loading_a_checkpoint_runs_no_code(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return open, (str(tmp_path / "sprung"), "w")
+
+    (tmp_path / "checkpoint.pt").write_bytes(pickle.dumps(Trap(), protocol=2))
+    with pytest.raises(offramp.InputError, match="not an offramp checkpoint"):
+        load_checkpoint(tmp_path)
+    assert not (tmp_path / "sprung").exists()

@@ -1,0 +1,84 @@
+"""The services' state objects, wired together without sockets. Messages take no time."""
+
+import math
+from collections import deque
+
+from offramp.episodes import World
+from offramp.episodes.batch import episode_at
+from offramp.policies import load_policy
+from offramp.results import Totals
+from offramp.scenario import load_scenario
+from offramp.wire.scene import Scene, brief
+from offramp.wire.v1.base_station_pb2 import Snapshot, TaskRecord
+from offramp_bs.aggregator import Aggregator
+from offramp_bs.ledger import Ledger
+from offramp_rsu.neighbourhood import Neighbourhood
+from offramp_rsu.rsu import Rsu
+from offramp_testbed.report import LiveEpisode
+from offramp_vehicle.decider import Decider
+from offramp_vehicle.request_vehicle import RequestVehicle
+from offramp_vehicle.service_vehicle import ServiceVehicle
+
+SHARDS = 2
+
+
+class VirtualTestbed:
+    """`drop(now_s, message)` may say that a message is lost."""
+
+    def __init__(self, scenario, policy, seed=0, drop=lambda now_s, message: False):
+        self.world, self.drop = World(load_scenario(scenario), seed), drop
+        episode, chooser = episode_at(self.world.draw([0]), 0), load_policy(policy)
+        self.ledger, self.live = Ledger(self.world, episode), LiveEpisode(self.world, 0)
+        self.sent, self.now_s = [], -0.5
+
+        def scenes(kind):
+            for shard in range(SHARDS):
+                briefing = brief(self.world, 0, episode, kind, shard, SHARDS)
+                briefing.time_scale = 1
+                yield Scene(briefing)
+
+        self.scene = next(scenes("rsu"))
+        deciders = [Decider(scene, chooser) for scene in scenes("rv")]
+        rvs = {name: RequestVehicle(decider, name) for decider in deciders for name in decider.scene.members}
+        # Members wake in this order, so that at one instant uploads end first and RVs then decide as listed.
+        self.members = {name: ServiceVehicle(scene, name) for scene in scenes("sv") for name in scene.members}
+        self.members |= {name: Rsu(scene, name) for scene in scenes("rsu") for name in scene.members}
+        self.members |= {"bs": Aggregator(self.scene)} | {name: rvs[name] for name in self.scene.rv_rows}
+
+    def play(self, until_s=math.inf):
+        while not self.ledger.complete:
+            member = min(self.members.values(), key=lambda member: member.due_s)
+            if member.due_s > until_s:
+                break
+            self.now_s = max(self.now_s, member.due_s)
+            assert self.now_s < 1000, "the episode does not end"
+            self.send(member.wake(self.now_s))
+        return self
+
+    def send(self, messages):
+        waiting = deque(messages)
+        while waiting:
+            message = waiting.popleft()
+            message = type(message).FromString(message.SerializeToString())
+            self.sent.append(message)
+            if self.drop(self.now_s, message):
+                continue
+            if isinstance(message, TaskRecord):
+                assert self.ledger.enter(message)
+                self.live.enter(message)
+            elif isinstance(message, Snapshot):
+                for name in self.scene.rsu_ids:
+                    self.members[name].receive(self.now_s, Neighbourhood(self.scene, message, self.now_s))
+            else:
+                waiting += self.members[message.receiver].receive(self.now_s, message)
+
+    def messages(self, kind):
+        return [message for message in self.sent if isinstance(message, kind)]
+
+    def result(self):
+        totals, outcome = Totals(), self.live.outcome()
+        totals.add(outcome)
+        counts = {
+            key: sum(getattr(record, key) for record in self.messages(TaskRecord)) for key in ("refusals", "fallbacks")
+        }
+        return totals.summary() | counts | {"tasks": outcome.by_task_id(name_episode=False)}
