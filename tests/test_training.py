@@ -18,7 +18,13 @@ from offramp_trainer.settings import TrainingSettings
 from offramp_trainer.training import Training
 from support import run, run_json, started, wait_until
 
-TINY = {"batch_size": 16, "replay_size": 500, "episodes_at_once": 4, "validation_episodes": 4}
+TINY = {
+    "batch_size": 16,
+    "replay_size": 500,
+    "episodes_at_once": 4,
+    "validation_episodes": 4,
+    "decisions_per_update": 16,
+}
 TINY_OPTIONS = [f"--set=training.{key}={value}" for key, value in TINY.items()]
 
 
@@ -133,7 +139,7 @@ def test_training_learns_what_untrained_actors_do_not_know():
     assert max(trained) < 1.15 < np.median(untrained), (untrained, trained)
 
 
-LEARNING = {"updates": 300, "batch_size": 32, "decisions_per_update": 8, "validation_episodes": 16, "reward": "cost"}
+LEARNING = {"updates": 300, "batch_size": 32, "validation_episodes": 16, "reward": "cost"}
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights_and_exports(tmp_path):

@@ -14,6 +14,7 @@ from offramp.model.observation import Scales
 from offramp.model.tasks import DONE
 from offramp.model.world import Constants
 from offramp.policies import Actor
+from offramp.simulator import episodes_at_once
 from offramp.simulator.batch import Batch
 from offramp_trainer.replay import NONE, Replay
 from offramp_trainer.settings import TrainingSettings
@@ -21,6 +22,7 @@ from offramp_trainer.settings import TrainingSettings
 Numbers = NDArray[np.float64]
 
 _TYPICAL_SUBTASK_COST = 0.1
+_DECISIONS_KEPT_PER_VEHICLE = 4
 
 
 def scales_of(world: World) -> Scales:
@@ -69,10 +71,13 @@ class Experience:
 
     def __init__(self, world: World, settings: TrainingSettings, scales: Scales, replay: Replay) -> None:
         self._world, self._settings, self._scales, self._replay = world, settings, scales, replay
+        # A decision must stay in the replay until its RV's next, while every other RV adds one too.
+        room = settings.replay_size // (_DECISIONS_KEPT_PER_VEHICLE * len(world.setting.vehicle_ids))
+        self._at_once = max(1, min(settings.episodes_at_once, room, episodes_at_once(world)))
         self._begin(first_episode=0)
 
     def _begin(self, first_episode: int) -> None:
-        self._batch = Batch(self._world, range(first_episode, first_episode + self._settings.episodes_at_once))
+        self._batch = Batch(self._world, range(first_episode, first_episode + self._at_once))
         self._batch.start(self._scales)
         if not len(self._batch.playing):
             raise InputError("no task is released in the training episodes, so there is nothing to learn from")

@@ -16,6 +16,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "paper-shared": {
         "actor_learning_rate": 0.01,
         "critic_learning_rate": 0.01,
+        "discount": 0.9,
         "target_rate": 0.001,
         "replay_size": 1000,
         "logit_penalty": 0.0,
@@ -27,13 +28,13 @@ Rate = Annotated[float, Field(gt=0, le=1)]
 
 
 class TrainingSettings(Section):
-    updates: Annotated[Whole, Field(ge=0, le=10**8)] = 800
-    decisions_per_update: Annotated[Whole, Field(ge=1, le=10**4)] = 32
-    episodes_at_once: Annotated[Whole, Field(ge=1, le=256)] = 16
+    updates: Annotated[Whole, Field(ge=0, le=10**8)] = 600
+    decisions_per_update: Annotated[Whole, Field(ge=1, le=10**4)] = 128
+    episodes_at_once: Annotated[Whole, Field(ge=1, le=64)] = 64
     reward: Annotated[Literal["paper", "cost"], AnyCase] = "paper"
-    discount: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    discount: Annotated[float, Field(ge=0, lt=1)] = 0.5
     batch_size: Annotated[Whole, Field(ge=1, le=4096)] = 128
-    replay_size: Annotated[Whole, Field(ge=2, le=2_000_000)] = 20_000
+    replay_size: Annotated[Whole, Field(ge=2, le=2_000_000)] = 40_000
     actor_learning_rate: Rate = 3e-4
     critic_learning_rate: Rate = 1e-3
     target_rate: Rate = 0.01

@@ -77,7 +77,7 @@ class Training:
             if self._replay.added > give_up_at:
                 raise InputError(
                     "the replay never holds a batch of transitions: give each RV more than one decision an "
-                    "episode, raise `training.replay_size`, or lower `training.episodes_at_once`"
+                    "episode, or raise `training.replay_size`"
                 )
             self._experience.step(self._policy, epsilon, self._random)
         correction = settings.first_correction + (1 - settings.first_correction) * done
