@@ -25,6 +25,7 @@ x-offramp: &offramp
       PYTHON_IMAGE: ${OFFRAMP_PYTHON_IMAGE:-python:3.12-slim}
   user: ${OFFRAMP_USER:-1000:1000}
   cap_drop: [ALL]
+  restart: on-failure:10
   environment: *environment
   healthcheck: *probe
   volumes: [*files]
@@ -36,6 +37,7 @@ services:
     image: ${OFFRAMP_REDIS_IMAGE:-redis:7-alpine}
     command: [redis-server, --save, "", --protected-mode, "no"]
     user: redis
+    restart: on-failure:10
     cap_drop: [ALL]
     healthcheck:
       test: [CMD, redis-cli, ping]
@@ -66,13 +68,13 @@ services:
       redis: {condition: service_healthy}
       runs-folder: {condition: service_completed_successfully}
 
-  rsu-0: {<<: *offramp, command: "rsu --shard 0/3 --advertise rsu-0:50051"}
-  rsu-1: {<<: *offramp, command: "rsu --shard 1/3 --advertise rsu-1:50051"}
-  rsu-2: {<<: *offramp, command: "rsu --shard 2/3 --advertise rsu-2:50051"}
-  service-vehicles-0: {<<: *offramp, command: "vehicle --role service --shard 0/2 --advertise service-vehicles-0:50051"}
-  service-vehicles-1: {<<: *offramp, command: "vehicle --role service --shard 1/2 --advertise service-vehicles-1:50051"}
-  request-vehicles-0: {<<: *offramp, command: "vehicle --role request --shard 0/2 --advertise request-vehicles-0:50051"}
-  request-vehicles-1: {<<: *offramp, command: "vehicle --role request --shard 1/2 --advertise request-vehicles-1:50051"}
+  rsu-0: {<<: *offramp, command: "rsu --shard 0/3"}
+  rsu-1: {<<: *offramp, command: "rsu --shard 1/3"}
+  rsu-2: {<<: *offramp, command: "rsu --shard 2/3"}
+  service-vehicles-0: {<<: *offramp, command: "vehicle --role service --shard 0/2"}
+  service-vehicles-1: {<<: *offramp, command: "vehicle --role service --shard 1/2"}
+  request-vehicles-0: {<<: *offramp, command: "vehicle --role request --shard 0/2"}
+  request-vehicles-1: {<<: *offramp, command: "vehicle --role request --shard 1/2"}
 
   # Writes the report. After a finite run it also stops Redis, so that `docker compose up` returns.
   watch:

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, settings
 import offramp
 from offramp_testbed.children import free_port
 from offramp_testbed.redis_server import redis_command
-from support import wait_until
+from recovery import wait_until
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)

@@ -4,7 +4,6 @@ import contextlib
 import json
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pandas as pd
@@ -113,22 +112,8 @@ def started(*arguments, **options):
                 process.kill()
 
 
-def wait_until(condition, timeout_s=90):
-    deadline_s = time.monotonic() + timeout_s
-    while not (value := condition()):
-        assert time.monotonic() < deadline_s, "the condition never came true"
-        time.sleep(0.02)
-    return value
-
-
 def subtask_rows(folder):
     return pd.read_csv(folder / "subtasks.csv").set_index(["task", "subtask"])
-
-
-def journal(folder, kind):
-    path = folder / "journal.jsonl"
-    lines = path.read_text().split("\n")[:-1] if path.exists() else []
-    return [entry[kind] for entry in map(json.loads, lines) if kind in entry]
 
 
 def is_alive(process):

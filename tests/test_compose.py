@@ -3,11 +3,14 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
+import sys
 
 import pytest
 
-from support import ROOT, journal, subtask_rows, wait_until
+from recovery import FROZEN_S, SCENARIO, SNAPSHOT_LIFE_S, first_offload_s, journal, scenario_time_s, wait_until
+from support import ROOT, saved, subtask_rows
 
 STAND_IN = "offramp-stand-in"
 PROJECT = f"offramp-test-{os.getpid()}"
@@ -78,30 +81,45 @@ def test_tasks_finish_on_rsu_and_sv_containers_and_the_run_lands_on_the_host(com
     summary = json.loads((folder / "summary.json").read_text())
     assert (summary["policy"], summary["finished"]) == ("dcom", summary["released"])
     assert {server.split("-")[0].split(".")[0] for server in subtask_rows(folder).server.dropna()} == {"rsu", "v"}
-    hosts = {joined["address"].split(":")[0] for joined in journal(folder, "joined")}
-    assert hosts == compose.containers().keys() - {"redis", "bs", "watch", "runs-folder"}
+    assert len({joined["address"] for joined in journal(folder, "joined")}) == 7
     assert {container["State"]["ExitCode"] for container in compose.containers().values()} == {0}
 
 
-def test_by_default_healthy_unprivileged_containers_play_until_stopped(compose, tmp_path):
-    compose.variables |= {"OFFRAMP_POLICY": "greedy", "OFFRAMP_SET": "slots=1"}
+def test_by_default_healthy_unprivileged_containers_play_on_through_faults_until_stopped(compose, tmp_path):
+    (tmp_path / "files").mkdir(mode=0o755)
+    saved(SCENARIO, tmp_path / "files")
+    compose.variables |= {"OFFRAMP_FILES": str(tmp_path / "files"), "OFFRAMP_SCENARIO": "scenario.json"}
+    compose.variables |= {"OFFRAMP_POLICY": "nearest"}
     compose("up", "--detach")
     [folder] = wait_until(lambda: list(tmp_path.glob("runs/*")))
-
-    def all_healthy():
-        states = [
-            container["State"]
-            for name, container in compose.containers().items()
-            if name not in ("watch", "runs-folder")
-        ]
-        return all(state["Health"]["Status"] == "healthy" for state in states)
-
-    wait_until(lambda: len(journal(folder, "ended")) >= 2 and all_healthy())
-    for name, container in compose.containers().items():
+    first_offload_s(folder, "rsu-1", 0)
+    containers = compose.containers()
+    for name, container in containers.items():
         assert not container["HostConfig"]["PortBindings"]
         assert name == "runs-folder" or docker("exec", container["Id"], "id", "-u").strip() != "0"
+
+    rsu, network = containers["rsu-1"]["Id"], f"{PROJECT}_default"
+    docker("network", "disconnect", network, rsu)
+    cut_s = scenario_time_s(folder)
+    first_offload_s(folder, "", cut_s + FROZEN_S)
+    docker("network", "connect", network, rsu)
+    rejoined_s = scenario_time_s(folder)
+    print(f"offloading again {first_offload_s(folder, 'rsu-1', rejoined_s) - rejoined_s:.1f} s after rejoining")
+
+    # Not `docker kill`, which Docker takes as the wish that the container stay down.
+    if sys.platform == "linux" and not os.getuid():
+        for name in ("bs", "redis"):
+            os.kill(containers[name]["State"]["Pid"], signal.SIGKILL)
+            wait_until(lambda name=name: compose.containers()[name]["RestartCount"])
+            first_offload_s(folder, "sv-0", scenario_time_s(folder) + SNAPSHOT_LIFE_S)
+
+    def all_healthy():
+        states = [one["State"] for name, one in compose.containers().items() if name not in ("watch", "runs-folder")]
+        return all(state["Health"]["Status"] == "healthy" for state in states)
+
+    wait_until(all_healthy)
     compose("stop")
     assert {container["State"]["ExitCode"] for container in compose.containers().values()} == {0}
     summary = json.loads((folder / "summary.json").read_text())
-    assert summary["policy"] == "greedy"
-    assert summary["finished"] >= 40
+    assert (summary["policy"], summary["lost"], list(tmp_path.glob("runs/*"))) == ("nearest", 0, [folder])
+    assert summary["finished"] > summary["fallbacks"] > 0

@@ -7,9 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import offramp
-from offramp.wire.member import BadMessage
+from offramp.wire.checks import BadMessage
 from offramp.wire.v1.base_station_pb2 import RsuReport, Snapshot, TaskRecord
 from offramp.wire.v1.offloading_pb2 import Execute, Handover, OffloadingRequest, Outlook, Refused, Result, SvStatus
+from offramp_rsu import rsu
+from offramp_vehicle import service_vehicle
 from strategies import drawn_scenarios
 from support import CASES, assert_matches, case, listed, subtask, sv_that_turns_away, task
 from virtual_clock import VirtualTestbed
@@ -107,12 +109,19 @@ def test_a_long_shared_upload_is_not_mistaken_for_silence():
 @pytest.mark.parametrize("server", ["rsu-0", "sv-0"])
 @pytest.mark.parametrize(
     "flaw",
-    [{"cycles": math.nan}, {"input_bytes": -1}, {"full_rate_bps": 0}, {"sender": "nobody"}, {"motion": {"at_s": 99}}],
+    [
+        {"cycles": math.nan},
+        {"input_bytes": -1},
+        {"input_bytes": 1e15},
+        {"full_rate_bps": 0},
+        {"sender": "nobody"},
+        {"motion": {"at_s": 99}},
+    ],
 )
 def test_a_bad_execute_is_rejected_and_changes_nothing(server, flaw):
     scenario = listed(svs=[60], tasks=[task("t", "rv-0", subtask("a", place="mec"), subtask("b", place="sv-0"))])
     testbed = VirtualTestbed(scenario, "scripted")
-    sound = {"sender": "rv-0", "receiver": server, "cycles": 1e9, "input_bytes": 1, "full_rate_bps": 1, "expires_s": 9}
+    sound = {"sender": "rv-0", "receiver": server, "cycles": 1e6, "input_bytes": 1, "full_rate_bps": 1, "expires_s": 9}
     with pytest.raises(BadMessage):
         testbed.send([Execute(**sound | flaw)])
     assert_matches(testbed.play().result()["tasks"], offramp.simulate(scenario, "scripted", tasks=True)["tasks"])
@@ -129,4 +138,42 @@ def test_the_bs_keeps_the_newer_of_two_reports_on_one_sv():
 
 def test_a_repeated_record_counts_once():
     testbed = VirtualTestbed(listed(), "local").play()
-    assert not testbed.ledger.enter(testbed.messages(TaskRecord)[0])
+    assert not testbed.ledger.is_news(testbed.messages(TaskRecord)[0])
+
+
+def test_a_silent_rsu_costs_the_full_patience_only_once_and_is_used_again_when_it_returns():
+    tasks = [task(f"t{at}", release_s=at) for at in range(4)]
+    result = (
+        VirtualTestbed(listed(tasks=tasks, faults=[{"stop": "rsu-0", "at_s": 0.9, "for_s": 2}]), "mec").play().result()
+    )
+    rows = [row["subtasks"]["a"] for row in result["tasks"].values()]
+    assert [row["place"] for row in rows] == ["mec", "local", "local", "mec"]
+    assert [row["decided_s"] for row in rows] == pytest.approx([0, 1.5, 2.05, 3])
+
+
+@settings(max_examples=25)
+@given(drawn_scenarios(), st.randoms(use_true_random=True), st.sampled_from(["rsu-0", "rv-0", "bs"]))
+def test_every_task_finishes_exactly_once_whatever_is_lost(scenario, random, silent):
+    def drop(_, sent):
+        return not isinstance(sent, TaskRecord) and random.random() < 0.1
+
+    testbed = VirtualTestbed(scenario | {"faults": [{"stop": silent, "at_s": 0.02, "for_s": 1}]}, "random", drop=drop)
+    result = testbed.play().result()
+    assert result["finished"] == len(testbed.messages(TaskRecord)) == len(testbed.ledger)
+    assert math.isfinite(result["mean_cost"])
+
+
+@pytest.mark.parametrize(("module", "svs", "place"), [(rsu, [], "local"), (service_vehicle, [60], "mec")])
+def test_a_full_queue_refuses_and_the_refusal_is_counted(monkeypatch, module, svs, place):
+    monkeypatch.setattr(module, "MAX_JOBS", 2)
+    three = task("t", "rv-0", *(subtask(name, cycles=3e9) for name in "abc"))
+    scenario = listed(svs=[{"x_m": x_m, "energy_budget_j": 999} for x_m in svs], tasks=[three], execution="parallel")
+    testbed = VirtualTestbed(scenario, "nearest").play()
+    assert testbed.messages(TaskRecord)[0].refusals == {"overloaded": 1}
+    assert testbed.result()["tasks"]["t"]["subtasks"]["c"]["place"] == place
+
+
+def test_an_upload_that_its_rv_gave_up_on_stops_sharing_the_uplink():
+    testbed = VirtualTestbed(listed(tasks=[task(release_s=0.01)]), "mec")
+    testbed.send([Execute(sender="rv-0", receiver="rsu-0", number=99, input_bytes=1e3, full_rate_bps=1, expires_s=9)])
+    assert_matches(testbed.play().result(), {"mean_cost": offramp.simulate(listed(), "mec")["mean_cost"]})

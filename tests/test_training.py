@@ -16,7 +16,8 @@ from offramp_trainer.networks import Actor, Features, TorchPolicy, as_state
 from offramp_trainer.replay import Replay
 from offramp_trainer.settings import TrainingSettings
 from offramp_trainer.training import Training
-from support import run, run_json, started, wait_until
+from recovery import wait_until
+from support import run, run_json, started
 
 TINY = {
     "batch_size": 16,

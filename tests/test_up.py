@@ -15,7 +15,8 @@ import pytest
 import offramp
 from offramp.wire.probe import is_serving
 from offramp_testbed.children import free_port
-from support import ROOT, is_alive, journal, run, run_json, started, subtask_rows, wait_until
+from recovery import journal, wait_until
+from support import ROOT, is_alive, run, run_json, started, subtask_rows
 
 SHORT = ["--set", "slots=1"]
 
@@ -122,4 +123,4 @@ def test_services_that_compile_nothing_start_without_numba_and_none_needs_pytorc
         return set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
 
     assert "numba" not in imported("offramp_testbed.cli", "offramp_rsu.service", "offramp_vehicle.sv_shard")
-    assert "torch" not in imported("offramp_testbed.launcher", "offramp_vehicle.rv_shard", "offramp_bs.service")
+    assert "torch" not in imported("offramp_testbed.cluster", "offramp_vehicle.rv_shard", "offramp_bs.service")

@@ -8,6 +8,7 @@ from offramp.episodes.batch import episode_at
 from offramp.policies import load_policy
 from offramp.results import Totals
 from offramp.scenario import load_scenario
+from offramp.wire.faults import with_faults
 from offramp.wire.scene import Scene, brief
 from offramp.wire.v1.base_station_pb2 import Snapshot, TaskRecord
 from offramp_bs.aggregator import Aggregator
@@ -44,6 +45,7 @@ class VirtualTestbed:
         self.members = {name: ServiceVehicle(scene, name) for scene in scenes("sv") for name in scene.members}
         self.members |= {name: Rsu(scene, name) for scene in scenes("rsu") for name in scene.members}
         self.members |= {"bs": Aggregator(self.scene)} | {name: rvs[name] for name in self.scene.rv_rows}
+        self.members = with_faults(self.scene, self.members)
 
     def play(self, until_s=math.inf):
         while not self.ledger.complete:
@@ -64,7 +66,8 @@ class VirtualTestbed:
             if self.drop(self.now_s, message):
                 continue
             if isinstance(message, TaskRecord):
-                assert self.ledger.enter(message)
+                assert self.ledger.is_news(message)
+                self.ledger.settled.add(message.task)
                 self.live.enter(message)
             elif isinstance(message, Snapshot):
                 for name in self.scene.rsu_ids:
@@ -78,7 +81,6 @@ class VirtualTestbed:
     def result(self):
         totals, outcome = Totals(), self.live.outcome()
         totals.add(outcome)
-        counts = {
-            key: sum(getattr(record, key) for record in self.messages(TaskRecord)) for key in ("refusals", "fallbacks")
-        }
+        records = self.messages(TaskRecord)
+        counts = {"fallbacks": sum(record.fallbacks for record in records)}
         return totals.summary() | counts | {"tasks": outcome.by_task_id(name_episode=False)}

@@ -3,16 +3,8 @@
 import math
 from typing import Any
 
-from offramp.wire.member import (
-    BS_LEAD,
-    SILENT_PERIODS,
-    BadMessage,
-    Messages,
-    check_known,
-    check_rv_status,
-    check_sv_status,
-    next_broadcast_s,
-)
+from offramp.wire.checks import BadMessage, check_fleet, check_known
+from offramp.wire.member import BS_LEAD, SILENT_PERIODS, Messages, next_broadcast_s
 from offramp.wire.scene import Scene
 from offramp.wire.v1.base_station_pb2 import RsuReport, Snapshot
 
@@ -32,10 +24,7 @@ class Aggregator:
             raise BadMessage(f"the BS takes no {type(message).__name__}")
         scene = self._scene
         check_known(message.sender, scene.rsu_rows, "RSU")
-        for sv in message.service_vehicles:
-            check_sv_status(sv, scene.sv_rows, now_s + scene.patience_s)
-        for rv in message.request_vehicles:
-            check_rv_status(rv, scene.rv_rows, now_s + scene.patience_s)
+        check_fleet(scene, message, now_s)
         _keep_newest(self._svs, message.service_vehicles, scene.sv_rows)
         _keep_newest(self._rvs, message.request_vehicles, scene.rv_rows)
         return []
@@ -46,6 +35,7 @@ class Aggregator:
         heard_since_s = now_s - SILENT_PERIODS * constants.broadcast_s
         snapshot = Snapshot(
             episode=self._scene.episode,
+            origin_s=self._scene.origin_s,
             number=round(self.due_s / constants.broadcast_s) - 1,
             service_vehicles=_unexpired(self._svs, heard_since_s),
             request_vehicles=_unexpired(self._rvs, heard_since_s - _SILENT_SLOTS * constants.slot_s),

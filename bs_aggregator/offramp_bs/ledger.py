@@ -1,9 +1,11 @@
-"""Which of an episode's tasks are on record."""
+"""Accounts for each of an episode's tasks exactly once: as finished, or as lost."""
+
+from collections.abc import Container
 
 from offramp.episodes import World
 from offramp.model.tables import records_of
 from offramp.model.world import Episode, Task
-from offramp.wire.member import BadMessage, check_known, check_numbers
+from offramp.wire.checks import BadMessage, check_known, check_numbers
 from offramp.wire.v1.base_station_pb2 import TaskRecord
 
 _MAX_LATENCY_MS = 1e12
@@ -16,17 +18,23 @@ class Ledger:
         self._vehicle_ids = world.setting.vehicle_ids
         svs = [name for name, serves in zip(self._vehicle_ids, episode.vehicles["serves"], strict=True) if serves]
         self._servers = {"", *world.setting.rsu_ids, *svs}
-        self.recorded: set[str] = set()
+        self.settled: set[str] = set()
 
     def __len__(self) -> int:
         return len(self._tasks)
 
     @property
     def complete(self) -> bool:
-        return len(self.recorded) == len(self._tasks)
+        return len(self.settled) == len(self._tasks)
 
-    def enter(self, record: TaskRecord) -> bool:
-        """Whether the record is news. An RV repeats one until it is acknowledged."""
+    def open_tasks(self, vehicles: Container[int], released_by_s: float) -> list[str]:
+        released = (
+            name for name, task in self._tasks.items() if task.vehicle in vehicles and task.release_s <= released_by_s
+        )
+        return [name for name in released if name not in self.settled]
+
+    def is_news(self, record: TaskRecord) -> bool:
+        """An RV repeats a record until it is acknowledged."""
         check_known(record.task, self._tasks, "task")
         task = self._tasks[record.task]
         if record.sender != self._vehicle_ids[task.vehicle] or len(record.subtasks) != task.subtask_count:
@@ -36,6 +44,4 @@ class Ledger:
             check_numbers(subtask, "decided_s", "upload_s", "compute_start_s", "finish_s", "energy_j")
         if not all(0 <= latency_ms < _MAX_LATENCY_MS for latency_ms in record.decision_latency_ms):
             raise BadMessage("decision_latency_ms must be finite and not negative")
-        is_news = record.task not in self.recorded
-        self.recorded.add(record.task)
-        return is_news
+        return record.task not in self.settled

@@ -6,7 +6,6 @@ from offramp.errors import InputError
 from offramp.policies import check_script
 from offramp.scenario import Setting
 from offramp.wire.scene import SHARD_KINDS
-from offramp.wire.transport import split_address
 from offramp.wire.v1.base_station_pb2 import JoinRequest
 
 MAX_SHARDS = 10_000
@@ -22,10 +21,13 @@ class Roll:
     def __iter__(self) -> Iterator[JoinRequest]:
         return (request for shards in self._joined.values() for request in shards.values())
 
+    def holder(self, request: JoinRequest) -> JoinRequest | None:
+        """Who has that shard's place now."""
+        return self._joined.get(request.kind, {}).get(request.shard)
+
     def admit(self, request: JoinRequest) -> None:
         if request.kind not in SHARD_KINDS or not request.shard < request.shards <= MAX_SHARDS:
             raise InputError(f"a shard is i/n of {', '.join(SHARD_KINDS)}, with i < n ≤ {MAX_SHARDS}")
-        split_address(request.address, "its address")
         for other in self._joined[request.kind].values():
             if other.shards != request.shards:
                 raise InputError(

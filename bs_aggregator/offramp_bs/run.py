@@ -1,17 +1,24 @@
-"""A run as the BS keeps it: its folder, its shards and its current episode. It opens no socket."""
+"""A run as the BS keeps it: its folder, its shards and its current episode. It opens no socket.
 
+Whatever changes the run is journalled before anyone is told of it, so a BS that is started again on the
+same folder picks up where the last one was.
+"""
+
+import fcntl
+import os
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from offramp.episodes import World
 from offramp.episodes.batch import episode_at
 from offramp.errors import InputError
-from offramp.run_folder import LOGS, RunFolder, claim_folder
+from offramp.run_folder import LOGS, RunFolder, claim_folder, scenario_text
 from offramp.scenario import Setting
-from offramp.wire.journal import append_entry
+from offramp.wire.journal import JournalReader, append_entry
 from offramp.wire.scene import brief, member_rows
-from offramp.wire.v1.base_station_pb2 import EpisodeEnd, EpisodeStart, JoinRequest, JournalEntry, TaskRecord
+from offramp.wire.v1.base_station_pb2 import JoinRequest, JournalEntry, TaskRecord
 from offramp.wire.v1.episode_pb2 import Briefing
 from offramp_bs.ledger import Ledger
 from offramp_bs.roll import Roll
@@ -32,6 +39,16 @@ class Plan:
     episodes: int | None
     time_scale: float
 
+    def facts(self) -> dict[str, Any]:
+        return {"mode": "live", "seed": self.seed, "episodes": self.episodes, "time_scale": self.time_scale}
+
+    def was_begun_in(self, path: Path) -> bool:
+        folder = RunFolder(path)
+        if not (folder.manifest_file.exists() and folder.scenario_file.exists()):
+            return False
+        same_facts = self.facts().items() <= folder.manifest().items()
+        return same_facts and folder.scenario_file.read_bytes() == scenario_text(self.setting)
+
 
 def check_live_size(world: World) -> None:
     if world.most_subtasks > MAX_LIVE_SUBTASKS:
@@ -42,22 +59,28 @@ def check_live_size(world: World) -> None:
 
 
 class Play:
-    """One episode. `briefings` are by kind and shard."""
+    """One episode."""
 
-    def __init__(self, world: World, number: int, roll: Roll) -> None:
-        self.number, self.origin_s = number, 0.0
+    def __init__(self, world: World, number: int, time_scale: float, origin_s: float = 0.0) -> None:
+        self._world, self.number, self.time_scale, self.origin_s = world, number, time_scale, origin_s
         self.episode = episode_at(world.draw([number]), 0)
         self.ledger = Ledger(world, self.episode)
-        self.briefings = {
-            (shard.kind, shard.shard): brief(world, number, self.episode, shard.kind, shard.shard, shard.shards)
-            for shard in roll
-        }
-        self.own_briefing = brief(world, number, self.episode, "sv", len(self.episode.vehicles), 1)
+        self._briefings: dict[tuple[str, int, int], Briefing] = {}
 
-    def set_clock(self, origin_s: float, time_scale: float) -> None:
-        self.origin_s = origin_s
-        for briefing in (self.own_briefing, *self.briefings.values()):
-            briefing.origin_s, briefing.time_scale = origin_s, time_scale
+    def now_s(self, unix_s: float) -> float:
+        return (unix_s - self.origin_s) / self.time_scale
+
+    def briefing(self, kind: str, shard: int, shards: int) -> Briefing:
+        if (kind, shard, shards) not in self._briefings:
+            self._briefings[kind, shard, shards] = brief(self._world, self.number, self.episode, kind, shard, shards)
+        briefing = self._briefings[kind, shard, shards]
+        briefing.origin_s, briefing.time_scale = self.origin_s, self.time_scale
+        briefing.settled_tasks[:] = self.ledger.settled.intersection(briefing.task_ids)
+        return briefing
+
+    def own_briefing(self) -> Briefing:
+        """That of a shard with no members."""
+        return self.briefing("sv", len(self.episode.vehicles), 1)
 
 
 class Run:
@@ -69,21 +92,57 @@ class Run:
         self._episodes_begun = 0
         check_live_size(self._world)
         self._world.draw([0])  # Compiles what it needs before anyone waits for it.
-        claim_folder(path, may_hold=LOGS)
-        self._describe()
+        if not plan.was_begun_in(path):
+            claim_folder(path, may_hold=LOGS)
+            self.folder.describe(plan.setting, **plan.facts())
+        self._pick_up()
 
-    def _describe(self, **policy: str) -> None:
-        facts = {"seed": self.plan.seed, "episodes": self.plan.episodes, "time_scale": self.plan.time_scale}
-        self.folder.describe(self.plan.setting, mode="live", **policy, **facts)
+    def _pick_up(self) -> None:
+        # Held until the process ends, however it ends.
+        descriptor = os.open(self.folder.journal_file, os.O_WRONLY | os.O_CREAT, 0o666)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"another BS is playing {self.folder.path}; give this one its own --testbed") from None
+        reader, started, settled = JournalReader(self.folder.journal_file), None, set[str]()
+        for entry in reader.new_entries():
+            match entry.WhichOneof("entry"):
+                case "joined":
+                    self.roll.admit(entry.joined)
+                case "started":
+                    started, settled, self._episodes_begun = entry.started, set(), entry.started.episode + 1
+                case "task":
+                    settled.add(entry.task.task)
+                case "lost":
+                    settled.update(entry.lost.tasks)
+                case "ended":
+                    started = None
+        os.ftruncate(descriptor, reader.whole_bytes)  # A line that a crash cut short was never acknowledged.
+        if started:
+            self.play = Play(self._world, started.episode, self.plan.time_scale, started.origin_s)
+            self.play.ledger.settled = settled
 
-    def _journal(self, **entry: object) -> None:
-        append_entry(self.folder.journal_file, JournalEntry(**entry))  # type: ignore[arg-type]
+    def _journal(self, **entry: Any) -> None:
+        append_entry(self.folder.journal_file, JournalEntry(**entry))
 
-    def admit(self, request: JoinRequest) -> None:
+    def admit(self, request: JoinRequest, unix_s: float) -> None:
+        before = self.roll.holder(request)
         self.roll.admit(request)
-        if request.kind == "rv":
-            self._describe(policy=request.policy, policy_fingerprint=request.policy_fingerprint)
-        self._journal(joined=request)
+        if request.kind == "rv" and not before:
+            policy = {"policy": request.policy, "policy_fingerprint": request.policy_fingerprint}
+            self.folder.describe(self.plan.setting, **self.plan.facts(), **policy)
+        if before and before.incarnation != request.incarnation:
+            self.write_off(before, unix_s)
+        if request != before:
+            self._journal(joined=request)
+
+    def write_off(self, shard: JoinRequest, unix_s: float) -> None:
+        """Give up as lost whatever that shard's RVs have released and not finished."""
+        if (play := self.play) and shard.kind == "rv":
+            vehicles = set(member_rows(play.episode, "rv", shard.shard, shard.shards).tolist())
+            if tasks := play.ledger.open_tasks(vehicles, play.now_s(unix_s)):
+                self._journal(lost={"tasks": tasks})
+                play.ledger.settled.update(tasks)
 
     @property
     def is_over(self) -> bool:
@@ -91,33 +150,32 @@ class Run:
 
     def begin_episode(self, unix_s: float) -> Play:
         began_s = time.monotonic()
-        play = self.play = Play(self._world, self._episodes_begun, self.roll)
+        play = self.play = Play(self._world, self._episodes_begun, self.plan.time_scale)
         self._episodes_begun += 1
+        for shard in self.roll:
+            play.briefing(shard.kind, shard.shard, shard.shards)
         # Time for the shards to unpack their briefings, and for a snapshot to go round.
         lead_in_s = _LEAD_IN_S + (1 + _LEAD_IN_PER_BRIEFING_TIME) * (time.monotonic() - began_s)
         lead_in_s += _LEAD_IN_PERIODS * min(self.plan.setting.scenario.broadcast_s, 0.1) * self.plan.time_scale
-        play.set_clock(unix_s + lead_in_s, self.plan.time_scale)
-        self._journal(started=EpisodeStart(episode=play.number, origin_s=play.origin_s))
+        play.origin_s = unix_s + lead_in_s
+        self._journal(started={"episode": play.number, "origin_s": play.origin_s})
         return play
 
-    def end_episode(self, now_s: float) -> None:
-        if self.play:
-            self._journal(ended=EpisodeEnd(episode=self.play.number, at_s=now_s))
+    def end_episode(self, play: Play, unix_s: float) -> None:
+        self._journal(ended={"episode": play.number, "at_s": play.now_s(unix_s)})
         self.play = None
 
     def record(self, record: TaskRecord) -> None:
-        """A record of an earlier episode is a repeat, since that one ended only when it had them all."""
-        if self.play and record.episode == self.play.number and self.play.ledger.enter(record):
+        """A record of an earlier episode is a repeat, since that one ended only when all were settled."""
+        if self.play and record.episode == self.play.number and self.play.ledger.is_news(record):
             self._journal(task=record)
+            self.play.ledger.settled.add(record.task)
 
-    def briefing(self, request: JoinRequest) -> Briefing | None:
-        return self.play.briefings.get((request.kind, request.shard)) if self.play else None
-
-    def addresses(self) -> dict[str, str]:
+    def addresses(self, play: Play) -> dict[str, str]:
         addresses, setting = {}, self.plan.setting
         for shard in self.roll:
-            if self.play and shard.kind != "rv":
+            if shard.kind != "rv":
                 ids = setting.rsu_ids if shard.kind == "rsu" else setting.vehicle_ids
-                rows = member_rows(self.play.episode, shard.kind, shard.shard, shard.shards)
+                rows = member_rows(play.episode, shard.kind, shard.shard, shard.shards)
                 addresses.update({ids[row]: shard.address for row in rows})
         return addresses

@@ -2,8 +2,11 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
 
 import grpc
 from google.protobuf.empty_pb2 import Empty
@@ -11,19 +14,32 @@ from redis.exceptions import RedisError
 
 from offramp.errors import InputError
 from offramp.wire.bus import Bus
-from offramp.wire.clock import ScenarioClock, SharedClock
+from offramp.wire.clock import SharedClock
 from offramp.wire.process import in_background
-from offramp.wire.scene import Scene
+from offramp.wire.scene import GUEST, Scene
 from offramp.wire.stage import Stage
-from offramp.wire.transport import Context, Endpoint, Listener, listening, refusing_bad_messages
+from offramp.wire.transport import Context, Endpoint, Listener, listening, reachable, refusing_bad_messages
 from offramp.wire.v1.base_station_pb2 import JoinRequest, Orders, RsuReport, RunEvent, Snapshot, TaskRecord, Time
 from offramp.wire.v1.base_station_pb2_grpc import add_BaseStationServicer_to_server
 from offramp_bs.aggregator import Aggregator
-from offramp_bs.run import Run
+from offramp_bs.run import Plan, Play, Run
+
+ABSENCE_S = 15.0
 
 _EVENT_PERIOD_S = 0.25
+_FAREWELL_S = 10.0
 
 log = logging.getLogger(__name__)
+
+
+async def crashed_run(bus: Bus, plan: Plan, parent: Path) -> Path | None:
+    """The folder of this testbed's last run, if it is of the same plan and its BS ended without a word."""
+    with contextlib.suppress(RedisError):
+        event = await bus.latest_event()
+        if event and event.phase in (RunEvent.PHASE_WAITING, RunEvent.PHASE_PLAYING):
+            path = Path(event.run_folder)
+            return path if path.parent == parent and plan.was_begun_in(path) else None
+    return None
 
 
 class BaseStation:
@@ -34,34 +50,48 @@ class BaseStation:
         self._changed = asyncio.Event()
         self._unpublished: asyncio.Queue[Snapshot] = asyncio.Queue(1)
         self._redis_is_up: bool | None = None
+        # By kind and shard: the open Join calls, when there last was one, and who has been told that it is over.
+        self._streams: Counter[tuple[str, int]] = Counter()
+        self._seen_s: dict[tuple[str, int], float] = {}
+        self._dismissed: set[tuple[str, int]] = set()
 
     async def run(self) -> None:
         """Until the last episode is on record."""
         async with contextlib.aclosing(self._bus), listening(self._endpoint, self._register) as listener:
+            gc.freeze()
             try:
-                async with in_background(self._announce(listener)), in_background(self._broadcast()):
-                    await self._until(lambda: bool(self._redis_is_up) and not self._run.roll.missing())
+                async with in_background(self._keep_house(listener)), in_background(self._broadcast()):
+                    await self._until(
+                        lambda: not self._run.roll.missing() and bool(self._redis_is_up or self._run.play)
+                    )
                     while not self._run.is_over:
-                        await self._play_episode()
-            finally:
-                self._signal_change()
-                with contextlib.suppress(RedisError):
-                    await self._bus.announce(self._event(RunEvent.PHASE_OVER))
+                        await self._play(self._run.play or self._run.begin_episode(self._clock.unix_s()))
+                    self._signal_change()
+                    with contextlib.suppress(TimeoutError):
+                        async with asyncio.timeout(_FAREWELL_S):
+                            await self._until(lambda: len(self._dismissed) >= len(list(self._run.roll)))
+            except asyncio.CancelledError:
+                await self._say_last(RunEvent.PHASE_STOPPED)
+                raise
+            await self._say_last(RunEvent.PHASE_OVER)
+
+    async def _say_last(self, phase: RunEvent.Phase.ValueType) -> None:
+        with contextlib.suppress(RedisError):
+            await self._bus.announce(self._event(phase))
 
     def _register(self, server: grpc.aio.Server) -> None:
         add_BaseStationServicer_to_server(self, server)  # type: ignore[arg-type]
 
-    async def _play_episode(self) -> None:
-        play = self._run.begin_episode(self._clock.unix_s())
-        clock = ScenarioClock(self._clock, play.origin_s, self._run.plan.time_scale)
-        self._stage = Stage(play.number, clock, {"bs": Aggregator(Scene(play.own_briefing))}, self._queue_snapshot)
+    async def _play(self, play: Play) -> None:
+        scene = Scene(play.own_briefing())
+        self._stage = Stage(scene, self._clock, {"bs": Aggregator(scene)}, self._queue_snapshot)
         log.info("episode %d, with %d tasks", play.number, len(play.ledger))
         self._signal_change()
         try:
             await self._until(lambda: play.ledger.complete)
         finally:
             self._stage.close()
-            self._run.end_episode(clock.now_s())
+        self._run.end_episode(play, self._clock.unix_s())
 
     def _signal_change(self) -> None:
         self._changed.set()
@@ -81,49 +111,81 @@ class BaseStation:
             with contextlib.suppress(RedisError):  # `_announce` tells of it.
                 await self._bus.publish(await self._unpublished.get())
 
-    async def _announce(self, listener: Listener) -> None:
+    async def _keep_house(self, listener: Listener) -> None:
         while True:
-            was_up = self._redis_is_up
-            try:
-                await self._bus.announce(self._event(RunEvent.PHASE_PLAYING if self._stage else RunEvent.PHASE_WAITING))
-                self._redis_is_up = True
-            except RedisError as error:
-                self._redis_is_up = False
-                if was_up is not False:
-                    log.warning("cannot reach Redis, and will keep trying: %s", error)
-            if self._redis_is_up != was_up:
-                await listener.set_serving(self._redis_is_up)
-                self._signal_change()
+            self._give_up_on_absentees()
+            await self._announce(listener)
             await asyncio.sleep(_EVENT_PERIOD_S)
+
+    def _give_up_on_absentees(self) -> None:
+        """Otherwise an RV process that never comes back would hold the episode up for ever."""
+        unix_s = self._clock.unix_s()
+        for shard in self._run.roll:
+            place = shard.kind, shard.shard
+            if self._streams[place] or place not in self._seen_s:
+                self._seen_s[place] = unix_s
+            elif unix_s - self._seen_s[place] > ABSENCE_S:
+                self._run.write_off(shard, unix_s)
+                self._signal_change()
+
+    async def _announce(self, listener: Listener) -> None:
+        was_up = self._redis_is_up
+        try:
+            await self._bus.announce(self._event(RunEvent.PHASE_PLAYING if self._stage else RunEvent.PHASE_WAITING))
+            self._redis_is_up = True
+        except RedisError as error:
+            self._redis_is_up = False
+            if was_up is not False:
+                log.warning("cannot reach Redis, and will keep trying: %s", error)
+        if self._redis_is_up != was_up:
+            await listener.set_serving(self._redis_is_up)
+            self._signal_change()
 
     def _event(self, phase: RunEvent.Phase.ValueType) -> RunEvent:
         run = self._run
         event = RunEvent(run_folder=str(run.folder.path), phase=phase, unix_s=self._clock.unix_s())
         event.waiting_for.extend(run.roll.missing())
-        if run.play and self._stage:
-            event.episode, event.now_s = run.play.number, self._stage.clock.now_s()
-            event.tasks, event.finished = len(run.play.ledger), len(run.play.ledger.recorded)
+        if play := run.play:
+            event.episode, event.now_s = play.number, play.now_s(event.unix_s)
+            event.tasks, event.settled = len(play.ledger), len(play.ledger.settled)
         return event
 
     async def GetTime(self, _: Empty, context: Context) -> Time:
         return Time(unix_s=self._clock.unix_s())
 
-    async def Join(self, request: JoinRequest, context: Context) -> AsyncIterator[Orders]:
+    async def Join(self, request: JoinRequest, context: Context) -> None:
+        place = request.kind, request.shard
         try:
-            self._run.admit(request)
+            if request.kind == GUEST:
+                await self._give_orders(JoinRequest(kind="rv", shards=1), context, lambda: True)
+                return
+            request.address = reachable(request.address, context.peer())
+            self._run.admit(request, self._clock.unix_s())
+            log.info("%s %d/%d joined from %s", request.kind, request.shard, request.shards, request.address)
+            self._signal_change()
+            self._streams[place] += 1
+            try:
+                await self._give_orders(request, context, lambda: self._run.roll.holder(request) == request)
+            finally:
+                self._streams[place] -= 1
         except InputError as error:
             await context.abort(grpc.StatusCode.FAILED_PRECONDITION, str(error))
-        log.info("%s %d/%d joined from %s", request.kind, request.shard, request.shards, request.address)
+        self._dismissed.add(place)
         self._signal_change()
-        yield Orders()
-        told: tuple[object, object] = (None, None)
+
+    async def _give_orders(self, shard: JoinRequest, context: Context, holds_place: Callable[[], bool]) -> None:
+        await context.write(Orders())
+        briefed, told = None, dict[str, str]()
         while not self._run.is_over:
-            changed, briefing, addresses = self._changed, self._run.briefing(request), self._run.addresses()
-            if briefing and (briefing.episode, addresses) != told:
-                yield Orders(addresses=addresses, briefing=None if briefing.episode == told[0] else briefing)
-                told = briefing.episode, addresses
+            if not holds_place():
+                raise InputError(f"another process has joined as {shard.kind} {shard.shard}/{shard.shards}")
+            changed, play = self._changed, self._run.play
+            if play and ((addresses := self._run.addresses(play)) != told or play.number != briefed):
+                briefing = None if play.number == briefed else play.briefing(shard.kind, shard.shard, shard.shards)
+                briefed, told = play.number, addresses
+                await context.write(Orders(addresses=addresses, briefing=briefing))
             await changed.wait()
-        yield Orders(dismissed=True)
+        await context.write(Orders(dismissed=True))
 
     async def Report(self, report: RsuReport, context: Context) -> Empty:
         async with refusing_bad_messages(context):

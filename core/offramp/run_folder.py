@@ -77,9 +77,9 @@ class RunFolder:
         self.summary_file = path / "summary.json"
         self._tasks_file, self._subtasks_file = path / "tasks.csv", path / "subtasks.csv"
 
-    def describe(self, setting: Setting, **facts: Any) -> None:
+    def describe(self, setting: Setting | None, **facts: Any) -> None:
         """Write what it takes to repeat the run."""
-        if not self.scenario_file.exists():
+        if setting and not self.scenario_file.exists():
             replace_file(self.scenario_file, scenario_text(setting))
         write_json(self.manifest_file, {"format": RUN_FORMAT, **facts, "versions": library_versions()})
 

@@ -56,7 +56,7 @@ def simulate(
         on_episode()
     if not totals.finished:
         raise InputError("no task is released in these episodes; lower `mobility.service_share` or raise `slots`")
-    summary = facts | totals.summary()
+    summary = facts | totals.summary() | {"faults_ignored": len(setting.scenario.faults)}
     if folder:
         write_json(folder.summary_file, summary)
     return summary | {"tasks": by_task_id} if tasks else summary

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offramp.model.places import NEAREST_RVS, NEAREST_SVS
-from offramp.wire.member import SILENT_PERIODS, check_rv_status, check_sv_status
+from offramp.wire.checks import check_fleet
+from offramp.wire.member import SILENT_PERIODS
 from offramp.wire.scene import Scene
 from offramp.wire.v1.base_station_pb2 import Snapshot
 from offramp.wire.v1.offloading_pb2 import SvStatus
@@ -31,10 +32,7 @@ class Neighbourhood:
     """Made once for all the RSUs of a process."""
 
     def __init__(self, scene: Scene, snapshot: Snapshot, now_s: float) -> None:
-        for sv in snapshot.service_vehicles:
-            check_sv_status(sv, scene.sv_rows, now_s + scene.patience_s)
-        for rv in snapshot.request_vehicles:
-            check_rv_status(rv, scene.rv_rows, now_s + scene.patience_s)
+        check_fleet(scene, snapshot, now_s)
         self.episode = snapshot.episode
         self.expires_s = now_s + SILENT_PERIODS * scene.constants.broadcast_s
         self._range_m = scene.constants.v2v_range_m

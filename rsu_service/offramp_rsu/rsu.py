@@ -10,20 +10,9 @@ import math
 from typing import Any
 
 from offramp.model.compute import handed_over_s, queue_work
-from offramp.model.radio import Uplink, join_uplink, leave_uplink, upload_alone_s, upload_end_s
-from offramp.wire.member import (
-    MAX_JOBS,
-    RSU_LEAD,
-    BadMessage,
-    Messages,
-    answer,
-    check_execute,
-    check_known,
-    check_numbers,
-    check_rv_status,
-    check_sv_status,
-    next_broadcast_s,
-)
+from offramp.model.radio import Uplink, join_uplink, leave_uplink, share_air, upload_alone_s, upload_end_s
+from offramp.wire.checks import BadMessage, check_execute, check_known, check_numbers, check_rv_status, check_sv_status
+from offramp.wire.member import MAX_JOBS, RSU_LEAD, Messages, answer, next_broadcast_s
 from offramp.wire.scene import Scene
 from offramp.wire.v1.base_station_pb2 import RsuReport, RvStatus
 from offramp.wire.v1.offloading_pb2 import (
@@ -56,12 +45,12 @@ class Rsu:
 
     @property
     def due_s(self) -> float:
-        leave_s = self._results[0][0] if self._results else math.inf
+        leave_s = self._results[0][0] - self._scene.result_lead_s if self._results else math.inf
         return min(self._next_upload_end_s(), leave_s, self._report_s, self._reassure_s)
 
     def wake(self, now_s: float) -> Messages:
         messages = self._end_uploads(now_s)
-        while self._results and self._results[0][0] <= now_s:
+        while self._results and self._results[0][0] - self._scene.result_lead_s <= now_s:
             leave_s, _, destination, result = heapq.heappop(self._results)
             messages.append(self._pass_on(result, leave_s, destination))
         if self._reassure_s <= now_s:
@@ -73,20 +62,21 @@ class Rsu:
         return messages
 
     def receive(self, now_s: float, message: Any) -> Messages:
-        scene, latest_s = self._scene, now_s + self._scene.patience_s
+        scene = self._scene
         match message:
             case OffloadingRequest():
-                check_rv_status(message, scene.rv_rows, latest_s)
-                self._heard_rvs[message.sender] = message
+                check_rv_status(scene, message, now_s)
+                if not message.dry_run:
+                    self._heard_rvs[message.sender] = message
                 return [*self._end_uploads(now_s), self._outlook(now_s, message)]
             case Execute():
-                check_execute(message, scene.rv_rows, latest_s)
+                check_execute(scene, message, now_s)
                 return self._start_upload(now_s, message) if now_s < message.expires_s else []
             case SvStatus():
-                check_sv_status(message, scene.sv_rows, latest_s)
+                check_sv_status(scene, message, now_s)
                 self._heard_svs[message.sender] = message
             case Handover():
-                self._take_over(message, latest_s)
+                self._take_over(message, now_s + scene.patience_s)
             case Neighbourhood():
                 self._neighbourhood = message
             case _:
@@ -108,12 +98,21 @@ class Rsu:
         messages = self._end_uploads(execute.motion.at_s)
         # It starts when the RV decided, unless the uplink has already been accounted for beyond that.
         start_s = max(execute.motion.at_s, self._uplink.at_s)
+        rv = self._scene.rv_rows[execute.sender]
+        self._drop_upload_of(rv, start_s)
         alone_s = upload_alone_s(execute.input_bytes, execute.full_rate_bps)
         mark_s = join_uplink(self._uplink, start_s, alone_s, execute.cycles)
-        rv = self._scene.rv_rows[execute.sender]
         heapq.heappush(self._uploads, (mark_s, rv, next(self._tickets), start_s, execute))
         self._reassure_s = min(self._reassure_s, now_s + self._scene.patience_s)
         return [*messages, answer(execute, Accepted, next_word_s=self._reassure_s)]
+
+    def _drop_upload_of(self, rv: int, now_s: float) -> None:
+        """An RV that sends again has given up on what it was sending."""
+        for upload in [upload for upload in self._uploads if upload[1] == rv]:
+            self._uploads.remove(upload)
+            heapq.heapify(self._uploads)
+            share_air(self._uplink, now_s)
+            leave_uplink(self._uplink, self._uplink.air_s, upload[-1].cycles)
 
     def _next_upload_end_s(self) -> float:
         return upload_end_s(self._uplink, self._uploads[0][0]) if self._uploads else math.inf

@@ -8,12 +8,13 @@ from google.protobuf.empty_pb2 import Empty
 
 from offramp.wire.bus import Bus
 from offramp.wire.links import Downlinks
+from offramp.wire.member import Member
 from offramp.wire.process import in_background
 from offramp.wire.scene import ANSWER_TIMEOUT_S, Scene
 from offramp.wire.shard import Shard, ShardOptions
 from offramp.wire.transport import Context, refusing_bad_messages
 from offramp.wire.v1.base_station_pb2 import RsuReport, Snapshot
-from offramp.wire.v1.offloading_pb2 import Handover, SvStatus
+from offramp.wire.v1.offloading_pb2 import Handover
 from offramp.wire.v1.offloading_pb2_grpc import RsuStub, add_RsuServicer_to_server
 from offramp_rsu.neighbourhood import Neighbourhood
 from offramp_rsu.rsu import Rsu
@@ -23,7 +24,6 @@ class RsuShard(Shard):
     def __init__(self, options: ShardOptions, bus: Bus) -> None:
         super().__init__("rsu", options)
         self._bus, self._downlinks = bus, Downlinks(self.deliver)
-        self._scene: Scene | None = None
         self.Attach = self._downlinks.Attach
 
     async def run(self) -> None:
@@ -33,9 +33,8 @@ class RsuShard(Shard):
     def register(self, server: grpc.aio.Server) -> None:
         add_RsuServicer_to_server(self, server)  # type: ignore[arg-type]
 
-    def member(self, scene: Scene, name: str) -> Rsu:
-        self._scene = scene
-        return Rsu(scene, name)
+    def cast(self, scene: Scene) -> dict[str, Member]:
+        return {name: Rsu(scene, name) for name in scene.members}
 
     def send(self, message: Any) -> None:
         if isinstance(message, RsuReport):
@@ -43,18 +42,16 @@ class RsuShard(Shard):
         elif isinstance(message, Handover):
             neighbour = self.channels.stub(RsuStub, self.addresses[message.receiver])
             self.channels.post(neighbour.HandOver(message, timeout=ANSWER_TIMEOUT_S, wait_for_ready=True))
-        else:
-            self._downlinks.send(message)
+        elif self.stage:
+            self._downlinks.send(message, parallel=self.stage.scene.constants.parallel)
 
-    async def ReportStatus(self, message: SvStatus | Handover, context: Context) -> Empty:
+    async def HandOver(self, message: Handover, context: Context) -> Empty:
         async with refusing_bad_messages(context):
             self.deliver(message)
         return Empty()
 
-    HandOver = ReportStatus
-
     def _take_snapshot(self, snapshot: Snapshot) -> None:
-        if self.stage and self._scene and snapshot.episode == self._scene.episode:
-            neighbourhood = Neighbourhood(self._scene, snapshot, self.stage.clock.now_s())
+        if self.stage and snapshot.origin_s == self.stage.scene.origin_s:
+            neighbourhood = Neighbourhood(self.stage.scene, snapshot, self.stage.clock.now_s())
             for name in self.stage.members:
                 self.stage.deliver(neighbourhood, name)

@@ -8,11 +8,14 @@ import signal
 import socket
 import subprocess
 import sys
+import time
+from collections import deque
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from offramp.errors import InputError, RunError
 
+_MOST_STARTS, _STARTS_WITHIN_S = 6, 30.0
 _GRACE_S = 3.0
 _POLL_S = 0.02
 _LOG_LINES_SHOWN = 6
@@ -38,9 +41,15 @@ class Child:
         self.name, self._command, self._log = name, command, logs / f"{name}.log"
         inherited = {key: value for key, value in os.environ.items() if not key.startswith("OFFRAMP_")}
         self._environment = inherited | {"OPENBLAS_NUM_THREADS": "1"} | dict(variables or {})
+        self._starts_s: deque[float] = deque(maxlen=_MOST_STARTS)
         self.start()
 
+    @property
+    def keeps_dying(self) -> bool:
+        return len(self._starts_s) == _MOST_STARTS and time.monotonic() - self._starts_s[0] < _STARTS_WITHIN_S
+
     def start(self) -> None:
+        self._starts_s.append(time.monotonic())
         with self._log.open("ab") as log:
             try:
                 # Its own session, so that Ctrl-C reaches the launcher alone, which stops things in order.
@@ -56,13 +65,17 @@ class Child:
             except OSError as error:
                 raise RunError(f"{self.name} could not be started: {error}") from None
 
+    @property
+    def ending(self) -> str:
+        code = self.process.returncode
+        return f"killed by {signal.Signals(-code).name}" if code < 0 else f"exit code {code}"
+
     def failure(self, what: str) -> InputError | RunError:
         """Say how it ended, with the last of its log."""
-        code = self.process.returncode
-        how = f"killed by {signal.Signals(-code).name}" if code < 0 else f"exit code {code}"
         lines = [line for line in self._log.read_text(errors="replace").splitlines() if " INFO " not in line]
         why = "".join(f"\n  {line.removeprefix('error: ')}" for line in lines[-_LOG_LINES_SHOWN:])
-        return (InputError if code == 2 else RunError)(f"{self.name} {what} ({how}){':' if why else ''}{why}")
+        kind = InputError if self.process.returncode == 2 else RunError
+        return kind(f"{self.name} {what} ({self.ending}){':' if why else ''}{why}")
 
 
 async def stop(children: Iterable[Child]) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,12 @@ _POLL_S = 0.25
 
 
 class Observer:
-    def __init__(self, policy: Policy) -> None:
+    """With `outlasts_bs`, a BS that was told to stop is expected back, as under a launcher that restarts it."""
+
+    def __init__(self, policy: Policy, *, outlasts_bs: bool = False) -> None:
         self._policy = policy
+        self._last_phases = {RunEvent.PHASE_OVER} | (set() if outlasts_bs else {RunEvent.PHASE_STOPPED})
+        self._left_s = 0.0
         self._report: Report | None = None
         self.event = RunEvent(waiting_for=["bs"])
 
@@ -28,8 +33,11 @@ class Observer:
         async with contextlib.aclosing(bus):
             await self._find_run(bus)
             report = self._report = Report(RunFolder(folder or Path(self.event.run_folder)), self._policy)
-            await self._follow(bus, report)
-            if stop_redis:
+            try:
+                await self._follow(bus, report)
+            finally:
+                self._left_s = time.time()
+            if stop_redis and report.is_complete:
                 await bus.shut_down()
 
     async def _find_run(self, bus: Bus) -> None:
@@ -39,7 +47,7 @@ class Observer:
             if event := await _latest_event(bus):
                 first = first or event
                 unreported = not RunFolder(Path(event.run_folder)).summary_file.exists()
-                if event != first or (event.phase == RunEvent.PHASE_OVER and unreported and not event.waiting_for):
+                if event != first or (event.phase == RunEvent.PHASE_OVER and unreported):
                     self.event = event
                     return
             await asyncio.sleep(_POLL_S)
@@ -54,11 +62,11 @@ class Observer:
                 if not terminal.notes.is_terminal and news != told and (playing or event.waiting_for):
                     terminal.notes.print(told := news)
                 description = f"{news}, at {max(event.now_s, 0):.1f} s; tasks" if playing else news
-                bar.update(row, description=description, completed=event.finished, total=event.tasks or None)
+                bar.update(row, description=description, completed=event.settled, total=event.tasks or None)
 
                 episodes = report.episodes
                 report.catch_up()
-                if report.is_complete or event.phase == RunEvent.PHASE_OVER:
+                if report.is_complete or event.phase in self._last_phases:
                     return
                 if report.episodes > episodes and (summary := report.summary())["finished"]:
                     terminal.notes.print(
@@ -66,20 +74,23 @@ class Observer:
                         f"live, {summary['simulated']['mean_cost']:.4f} simulated"
                     )
                 await asyncio.sleep(_POLL_S)
-                if (latest := await _latest_event(bus)) and latest.run_folder == event.run_folder:
-                    self.event = latest
+                self.event = await _latest_event(bus, event.run_folder) or event
+
+    def is_over(self) -> bool:
+        if self._report:
+            self._report.catch_up()
+        return bool(self._report and self._report.is_complete)
 
     def conclude(self) -> dict[str, Any] | None:
         """Report all that is on record, an unfinished episode too. None if no episode began."""
         if self._report is None:
             return None
-        self._report.catch_up()
-        self._report.end_episode(self.event.now_s)
+        self._report.conclude(self._left_s)
         return self._report.summary() if self._report.episodes else None
 
 
-async def _latest_event(bus: Bus) -> RunEvent | None:
+async def _latest_event(bus: Bus, run_folder: str | None = None) -> RunEvent | None:
     try:
-        return await bus.latest_event()
+        return await bus.latest_event(run_folder)
     except RedisError:
         return None

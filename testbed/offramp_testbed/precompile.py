@@ -1,18 +1,23 @@
 """Fills Numba's cache, so that no process compiles while a run's clock is going. The Dockerfile runs it."""
 
 from offramp.episodes import World
-from offramp.policies import Policy
+from offramp.policies import Policy, check_script
 from offramp.policies.plain import PlainPolicy
-from offramp.scenario import load_scenario
+from offramp.scenario import Setting, load_scenario
 from offramp.simulator import play
+from offramp_bs.run import check_live_size
+from offramp_testbed import terminal
 from offramp_vehicle.warm_up import warm_up
 
 
-def precompile(world: World, policy: Policy) -> None:
-    """Every scenario and policy shares the same compiled code."""
-    next(play(world, policy, [0]))
-    warm_up(policy)
+def precompile(setting: Setting, seed: int, policy: Policy) -> None:
+    """All scenarios and policies share the code. Playing this one also shows up what a live run would fail on."""
+    world = World(setting, seed, scripted=check_script(policy.name, setting))
+    check_live_size(world)
+    with terminal.notes.status("preparing; the first run compiles the model"):
+        next(play(world, policy, [0]))
+        warm_up(policy)
 
 
 if __name__ == "__main__":
-    precompile(World(load_scenario(), 0), PlainPolicy("greedy"))
+    precompile(load_scenario(), 0, PlainPolicy("greedy"))

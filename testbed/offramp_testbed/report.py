@@ -1,9 +1,10 @@
 """Turns a live run's journal into its rows and its summary, beside the simulated twin."""
 
+import math
+from collections import Counter
 from typing import Any
 
 import numpy as np
-from hdrh.histogram import HdrHistogram
 
 from offramp.episodes import World
 from offramp.episodes.batch import episode_at
@@ -18,11 +19,14 @@ from offramp.run_folder import RunFolder, write_json
 from offramp.scenario import load_scenario
 from offramp.simulator import play
 from offramp.wire.journal import JournalReader
-from offramp.wire.v1.base_station_pb2 import TaskRecord
+from offramp.wire.v1.base_station_pb2 import JoinRequest, TaskRecord
+from offramp_testbed.latencies import Latencies
 
 BASELINES = ("greedy", "nearest", "mec", "random", "local")
 
-_HOUR_US = 3_600_000_000
+# Shares of the twin's task delay that waiting for decisions may add: at most, and at a suggested time scale.
+_MOST_OVERHEAD = 0.10
+_GOOD_OVERHEAD = 0.04
 
 
 class LiveEpisode:
@@ -63,8 +67,11 @@ class Report:
         self._playing: LiveEpisode | None = None
         self._live, self._twin = Totals(), Totals()
         self._baselines = {name: Totals() for name in BASELINES}
-        self._counts = dict.fromkeys(("episodes", "released", "refusals", "fallbacks"), 0)
-        self._latencies_us = HdrHistogram(1, _HOUR_US, 3)
+        self._counts = dict.fromkeys(("episodes", "released", "lost", "fallbacks", "restarts"), 0)
+        self._refusals: Counter[str] = Counter()
+        self._latencies = Latencies()
+        self._incarnations: dict[tuple[str, int], int] = {}
+        self._origin_s = 0.0
         self._has_rows = False
 
     @property
@@ -78,25 +85,39 @@ class Report:
     def catch_up(self) -> None:
         for entry in self._journal.new_entries():
             match entry.WhichOneof("entry"):
-                case "joined" if entry.joined.kind == "rv":
-                    if entry.joined.policy_fingerprint != self._policy.fingerprint:
-                        raise InputError(f"the vehicles run policy `{entry.joined.policy}`; give the same --policy")
+                case "joined":
+                    self._note_join(entry.joined)
                 case "started":
                     self._playing = LiveEpisode(self._world, entry.started.episode)
+                    self._origin_s = entry.started.origin_s
                 case "task":
                     self._enter(entry.task)
+                case "lost":
+                    self._counts["lost"] += len(entry.lost.tasks)
                 case "ended":
-                    self.end_episode(entry.ended.at_s)
+                    self._end_episode(math.inf)
+
+    def conclude(self, unix_s: float) -> None:
+        """Count what is on record of an episode that was cut short at that time."""
+        self.catch_up()
+        self._end_episode((unix_s - self._origin_s) / self._manifest["time_scale"])
+
+    def _note_join(self, shard: JoinRequest) -> None:
+        if shard.kind == "rv" and shard.policy_fingerprint != self._policy.fingerprint:
+            raise InputError(f"the vehicles run policy `{shard.policy}`; give the same --policy")
+        place = shard.kind, shard.shard
+        self._counts["restarts"] += self._incarnations.get(place, shard.incarnation) != shard.incarnation
+        self._incarnations[place] = shard.incarnation
 
     def _enter(self, record: TaskRecord) -> None:
         assert self._playing, "the journal has a task outside any episode"
         self._playing.enter(record)
-        self._counts["refusals"] += record.refusals
+        self._refusals.update(record.refusals)
         self._counts["fallbacks"] += record.fallbacks
         for latency_ms in record.decision_latency_ms:
-            self._latencies_us.record_value(min(round(latency_ms * 1000), _HOUR_US))
+            self._latencies.add(latency_ms / 1000)
 
-    def end_episode(self, at_s: float) -> None:
+    def _end_episode(self, at_s: float) -> None:
         if self._playing is None:
             return
         outcome, self._playing = self._playing.outcome(), None
@@ -112,15 +133,26 @@ class Report:
             totals.add(next(play(self._world, PlainPolicy(name), [outcome.number])), outcome.finished)
         write_json(self.folder.summary_file, self.summary())
 
+    def _clock(self) -> dict[str, Any]:
+        """Whether the machine kept up. If not, the figures describe the machine and not the policy."""
+        time_scale, delay_s = self._manifest["time_scale"], self._twin.sums["mean_delay_s"]
+        overhead = self._latencies.total_s / time_scale / delay_s if delay_s else 0.0
+        kept_up = overhead <= _MOST_OVERHEAD
+        enough = time_scale if kept_up else math.ceil(time_scale * overhead / _GOOD_OVERHEAD * 2) / 2
+        return {"kept_up": kept_up, "decision_overhead": overhead, "suggested_time_scale": enough}
+
     def summary(self) -> dict[str, Any]:
-        latency_ms = {f"p{rank}": self._latencies_us.get_value_at_percentile(rank) / 1000 for rank in (50, 99)}
         return {
             "policy": self._policy.name,
             "seed": self._manifest["seed"],
             "time_scale": self._manifest["time_scale"],
             **self._counts,
             **self._live.summary(),
-            "decision_latency_ms": latency_ms,
+            "unfinished": self._counts["released"] - self._live.finished - self._counts["lost"],
+            "refusals": self._refusals.total(),
+            "refusals_by_reason": dict(self._refusals),
+            "decision_latency_ms": self._latencies.percentiles_ms(),
+            "clock": self._clock(),
             "simulated": self._twin.summary(),
             "baselines": {name: totals.summary() for name, totals in self._baselines.items()},
             "out": str(self.folder.path),

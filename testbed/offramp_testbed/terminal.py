@@ -18,11 +18,16 @@ def progress_bar() -> Progress:
     return Progress(*columns, console=notes, transient=True, refresh_per_second=4, disable=not notes.is_terminal)
 
 
-def print_figures(rows: Mapping[str, Mapping[str, Any]]) -> None:
+def _table(first: str, *headings: str) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    table.add_column("policy", overflow="fold")
-    for heading in ("cost", "delay s", "energy J", "missed", "local", "MEC", "SV"):
+    table.add_column(first, overflow="fold")
+    for heading in headings:
         table.add_column(heading, justify="right", no_wrap=True)
+    return table
+
+
+def print_figures(rows: Mapping[str, Mapping[str, Any]]) -> None:
+    table = _table("policy", "cost", "delay s", "energy J", "missed", "local", "MEC", "SV")
     for name, summary in rows.items():
         means = (f"{summary[key]:.4f}" for key in ("mean_cost", "mean_delay_s", "mean_energy_j"))
         shares = (f"{share:.1%}" for share in (summary["deadline_miss_rate"], *summary["places"].values()))
@@ -55,8 +60,36 @@ def print_live_summary(summary: Mapping[str, Any]) -> None:
             )
         latency = summary["decision_latency_ms"]
         out.print(f"Decision latency: p50 {latency['p50']:.2f} ms, p99 {latency['p99']:.2f} ms.")
-    counts = ", ".join(
-        counted(summary[f"{noun}s"], noun.replace("_", " ")) for noun in ("refusal", "fallback", "lost_result")
-    )
-    out.print(f"{summary['finished']:,} of {counted(summary['released'], 'released task')} finished, with {counts}.")
+    nouns = ("refusal", "fallback", "lost_result", "restart")
+    counts = ", ".join(counted(summary[f"{noun}s"], noun.replace("_", " ")) for noun in nouns)
+    rest = "".join(f", {summary[fate]:,} {fate}" for fate in ("lost", "unfinished") if summary[fate])
+    out.print(f"{summary['finished']:,} of {counted(summary['released'], 'released task')} finished{rest}; {counts}.")
+    if not (clock := summary["clock"])["kept_up"]:
+        out.print(
+            f"This machine did not keep up with the scenario's clock: deciding added {clock['decision_overhead']:.0%} "
+            f"to the delay, so these figures describe the machine. Use --time-scale {clock['suggested_time_scale']:g}."
+        )
     out.print(f"Run folder: {summary['out']}")
+
+
+def print_load_test(result: Mapping[str, Any]) -> None:
+    table = _table("latency", "p50 ms", "p99 ms", "p99.9 ms", "per second", "errors")
+    for name, trial in ((result["policy"], result), ("baseline", result["baseline"])):
+        percentiles = (f"{value:.2f}" for value in trial["latency_ms"].values())
+        table.add_row(name, *percentiles, f"{trial['achieved_rate']:,.0f}", f"{trial['errors']:,}", style="bold")
+        for stage, latency_ms in trial["stages_ms"].items():
+            table.add_row(f"  {stage}", *(f"{value:.2f}" for value in latency_ms.values()))
+    out.print(table, soft_wrap=False)
+    out.print()
+    if "max_rate" in result:
+        rates = f"{result['max_rate']:,} decisions a second, and the baseline {result['baseline']['max_rate']:,}"
+        out.print(f"With p99 at most {result['limit_ms']:g} ms, it holds {rates}.")
+    if result["generator"]["kept_up"]:
+        out.print("The generator kept up.")
+    else:
+        lag_ms = result["generator"]["lag_p99_ms"]
+        out.print(f"The generator did not keep up: at p99, a request left {lag_ms:.0f} ms after it was due.")
+    if result["skipped"]:
+        out.print(f"{counted(result['skipped'], 'decision')} fell between two episodes, and went unmade.")
+    if "out" in result:
+        out.print(f"Run folder: {result['out']}")

@@ -13,15 +13,15 @@ import numpy as np
 from offramp.model.mobility import in_range
 from offramp.model.places import LAST_CHOICES, Place
 from offramp.model.radio import upload_alone_s
-from offramp.model.tables import new_table, records_of
-from offramp.model.tasks import UNDECIDED, Progress, Worker, end_upload, remember_choice, start_subtask
-from offramp.model.world import LOCAL, MEC, NOBODY, SV
-from offramp.wire.member import BadMessage, Messages, motion_message, motion_of
+from offramp.model.tables import records_of
+from offramp.model.tasks import UNDECIDED, Progress, remember_choice
+from offramp.model.world import LOCAL, MEC, NOBODY, SV, Subtask, Task
+from offramp.wire.checks import BadMessage
+from offramp.wire.member import Messages, motion_message, motion_of
 from offramp.wire.v1.base_station_pb2 import SubtaskRecord, TaskRecord
 from offramp.wire.v1.offloading_pb2 import (
     Accepted,
     Execute,
-    OffloadingRequest,
     Outlook,
     Refused,
     Result,
@@ -30,6 +30,10 @@ from offramp.wire.v1.offloading_pb2 import (
     Uploaded,
 )
 from offramp_vehicle.decider import Decider
+from offramp_vehicle.kernels import free_radio, look_at_task, start
+
+# An RSU that has stopped answering is still asked, but gets only this share of the usual patience.
+_PATIENCE_WHEN_SILENT = 0.1
 
 
 @dataclass
@@ -37,8 +41,10 @@ class _Decision:
     """From when it is due until it is carried out. `deadline_s` is the outlook's, and then the choice's."""
 
     number: int
+    rsu: str
     due_s: float
     deadline_s: float
+    subtask: int = NOBODY
     place: Place | None = None
 
 
@@ -56,11 +62,16 @@ class RequestVehicle:
     def __init__(self, decider: Decider, name: str) -> None:
         self._decider, self._scene, self._name = decider, decider.scene, name
         self._row = self._scene.rv_rows[name]
-        self._model = self._scene.tables, decider.work
-        self._worker = new_table(Worker, 1)[0]
-        self._worker.vehicle = self._row
-        self._look_s = 0.0
-        self._last_number = self._tasks_recorded = 0
+        self._worker = decider.new_worker(name)
+        self._model = self._scene.tables, decider.work, self._worker
+        self._finish_s, self._lost = decider.work.progress["finish_s"], decider.work.progress["lost"]
+        self._look_s, self._tasks_recorded = 0.0, 0
+        # After a restart, the oldest tasks are on record already, or given up as lost.
+        task_count = self._scene.vehicles[self._row].task_count
+        while self._tasks_recorded < task_count and self._task_id() in self._scene.settled_tasks:
+            self._tasks_recorded += 1
+        self._worker.tasks_done = self._tasks_recorded
+        self._silent_rsu = ""
         self._decision: _Decision | None = None
         self._offloads: dict[int, _Offload] = {}
         self._last_choices = np.zeros(LAST_CHOICES, np.int8)
@@ -85,11 +96,7 @@ class RequestVehicle:
 
     def receive(self, now_s: float, message: Any) -> Messages:
         if isinstance(message, Outlook):
-            if self._decision and self._decision.number == message.number:
-                knowledge = (self._last_choices.tobytes(), self._heard, self._refused_by)
-                self._decision.place = self._decider.decide(self._worker, now_s, message, *knowledge)
-                # Carried out at the next wake, whose time then includes what the choosing took.
-                self._decision.deadline_s = now_s
+            self._take_outlook(now_s, message)
             return []
         if not isinstance(message, Accepted | Refused | Uploaded | Result):
             raise BadMessage(f"an RV takes no {type(message).__name__}")
@@ -110,43 +117,51 @@ class RequestVehicle:
                 self._end_upload(offload, message.timing)
                 return self._proceed(now_s, now_s) if self._scene.constants.parallel else []
             case _:
+                frees_radio = not offload.uploaded and self._scene.constants.parallel
                 self._take_result(now_s, offload, message)
-                return self._proceed(now_s, message.back_s)
+                self._look_s = min(self._look_s, now_s if frees_radio else message.back_s)
+                return []
+
+    def _take_outlook(self, now_s: float, outlook: Outlook) -> None:
+        if outlook.sender == self._silent_rsu:
+            self._silent_rsu = ""
+        if (decision := self._decision) and decision.number == outlook.number:
+            knowledge = (self._last_choices.tobytes(), self._heard, self._refused_by)
+            decision.subtask = self._decider.observe(self._worker, now_s, outlook, *knowledge)
+            # Carried out at the next wake, whose time then includes what the choosing took.
+            decision.place, decision.deadline_s = self._decider.choose(), now_s
 
     def _proceed(self, now_s: float, since_s: float) -> Messages:
         """Report the tasks that have finished, and ask the RSU if a decision has been due since `since_s`."""
-        is_due = self._decider.is_due(self._worker, now_s)
-        self._look_s = float(self._worker.wake_s)
-        messages: Messages = [self._finish_record() for _ in range(self._tasks_recorded, self._worker.tasks_done)]
+        is_due, self._look_s, tasks_done = look_at_task(*self._model, now_s)
+        messages: Messages = [self._finish_record() for _ in range(self._tasks_recorded, tasks_done)]
         if is_due and not self._decision:
-            scene = self._scene
-            here = scene.where(self._row, now_s)
-            address = self._address(scene.rsu_ids[scene.nearest_rsu(here)])
-            self._decision = _Decision(address["number"], since_s, now_s + scene.patience_s)
-            choices = self._last_choices.tobytes()
-            messages.append(OffloadingRequest(**address, motion=motion_message(here, now_s), last_choices=choices))
+            request = self._decider.request(self._name, now_s, self._last_choices.tobytes())
+            share = _PATIENCE_WHEN_SILENT if request.receiver == self._silent_rsu else 1.0
+            self._decision = _Decision(
+                request.number, request.receiver, since_s, now_s + share * self._scene.patience_s
+            )
+            messages.append(request)
         return messages
 
-    def _address(self, receiver: str) -> dict[str, Any]:
-        self._last_number += 1
-        return {"episode": self._scene.episode, "sender": self._name, "receiver": receiver, "number": self._last_number}
-
     def _carry_out(self, now_s: float, decision: _Decision) -> Messages:
-        scene, place, self._decision = self._scene, decision.place, None
-        self._record.decision_latency_ms.append(max(now_s - decision.due_s, 0.0) * scene.time_scale * 1000)
+        scene, row, place, self._decision = self._scene, decision.subtask, decision.place, None
         if place is None:
-            self._decider.open_alone(self._worker, now_s)
-            self._fall_back(now_s, int(self._worker.subtask))
+            self._silent_rsu = decision.rsu
+            self._fall_back(now_s, self._decider.due_subtask(self._worker, now_s))
             return []
-        row = int(self._worker.subtask)
-        start_subtask(*self._model, self._worker, row, place.kind, place.server, now_s)
+        self._record.decision_latency_ms.append(max(now_s - decision.due_s, 0.0) * scene.time_scale * 1000)
+        start(*self._model, row, place.kind, place.server, now_s)
         if place.kind == LOCAL:
             self._note_choice(LOCAL)
             return []
-        subtask = scene.tables.subtasks[row]
+        subtask = Subtask(*scene.tables.subtasks.item(row))
         execute = Execute(
-            **self._address((scene.rsu_ids if place.kind == MEC else scene.vehicle_ids)[place.server]),
-            task=scene.task_ids[self._task_row()],
+            episode=scene.episode,
+            sender=self._name,
+            receiver=self._server_id(place.kind, place.server),
+            number=next(self._decider.numbers),
+            task=self._task_id(),
             subtask=scene.subtask_ids[row],
             input_bytes=subtask.input_bytes,
             cycles=subtask.cycles,
@@ -154,7 +169,7 @@ class RequestVehicle:
             motion=motion_message(scene.where(self._row, now_s), now_s),
             expires_s=now_s + scene.patience_s,
         )
-        alone_s = upload_alone_s(execute.input_bytes, place.rate_bps)
+        alone_s = upload_alone_s(subtask.input_bytes, place.rate_bps)
         self._offloads[execute.number] = _Offload(row, place.kind, alone_s, execute.expires_s)
         return [execute]
 
@@ -168,55 +183,59 @@ class RequestVehicle:
             self._note_choice(offload.kind)
 
     def _refusal(self, now_s: float, refused: Refused) -> None:
-        self._record.refusals += 1
-        offload = self._withdraw(refused.number)
+        self._record.refusals[Refused.Reason.Name(refused.reason).removeprefix("REASON_").lower()] += 1
+        subtask = self._withdraw(refused.number)
         if refused.sender in self._scene.sv_rows:
             self._refused_by.add(refused.sender)
         else:
-            self._fall_back(now_s, offload)
+            self._fall_back(now_s, subtask)
 
     def _end_upload(self, offload: _Offload, timing: Timing) -> None:
         self._accept(offload)
         if not offload.uploaded:
             offload.uploaded = True
-            end_upload(*self._model, self._worker, timing.upload_s, timing.compute_start_s)
+            free_radio(*self._model, timing.upload_s, timing.compute_start_s)
             longest_handover_s = self._scene.constants.handover_s * len(self._scene.rsus)
             offload.deadline_s = timing.compute_end_s + longest_handover_s + self._scene.patience_s
 
     def _take_result(self, now_s: float, offload: _Offload, result: Result) -> None:
         self._end_upload(offload, result.timing)
         del self._offloads[result.number]
-        progress = self._decider.work.progress[offload.subtask]
-        progress.finish_s = max(now_s, result.back_s)
+        self._finish_s[offload.subtask] = max(now_s, result.back_s)
         if offload.kind == SV:
             here = self._scene.where(self._row, result.back_s)
-            progress.lost = not in_range(self._scene.constants, here, motion_of(result.motion))
+            self._lost[offload.subtask] = not in_range(self._scene.constants, here, motion_of(result.motion))
 
     def _withdraw(self, number: int) -> int:
         """Make an offloaded subtask undecided again, and return its row. An upload that began is paid for."""
         offload = self._offloads.pop(number)
         if not offload.uploaded:
-            end_upload(*self._model, self._worker, offload.alone_s if offload.accepted else 0.0, math.nan)
+            free_radio(*self._model, offload.alone_s if offload.accepted else 0.0, math.nan)
         self._decider.work.progress[offload.subtask].state = UNDECIDED
         self._worker.in_flight -= 1
         return offload.subtask
 
     def _fall_back(self, now_s: float, subtask: int) -> None:
         self._record.fallbacks += 1
-        start_subtask(*self._model, self._worker, subtask, LOCAL, NOBODY, now_s)
+        start(*self._model, subtask, LOCAL, NOBODY, now_s)
         self._note_choice(LOCAL)
 
     def _task_row(self) -> int:
         return self._scene.vehicles[self._row].first_task + self._tasks_recorded
 
+    def _task_id(self) -> str:
+        return self._scene.task_ids[self._task_row()]
+
+    def _server_id(self, kind: int, server: int) -> str:
+        return "" if kind == LOCAL else (self._scene.rsu_ids if kind == MEC else self._scene.vehicle_ids)[server]
+
     def _finish_record(self) -> TaskRecord:
-        scene, record, task = self._scene, self._record, self._scene.tables.tasks[self._task_row()]
-        record.episode, record.sender, record.task = (scene.episode, self._name, scene.task_ids[self._task_row()])
+        record, task = self._record, Task(*self._scene.tables.tasks.item(self._task_row()))
+        record.episode, record.sender, record.task = self._scene.episode, self._name, self._task_id()
         rows = self._decider.work.progress[task.first_subtask : task.first_subtask + task.subtask_count]
         for progress in records_of(Progress, rows):
-            ids = scene.rsu_ids if progress.kind == MEC else scene.vehicle_ids
             figures = {field.name: getattr(progress, field.name) for field in SubtaskRecord.DESCRIPTOR.fields}
-            record.subtasks.add(**figures | {"server": "" if progress.kind == LOCAL else ids[progress.server]})
+            record.subtasks.add(**figures | {"server": self._server_id(progress.kind, progress.server)})
         self._tasks_recorded += 1
         self._record = TaskRecord()
         return record

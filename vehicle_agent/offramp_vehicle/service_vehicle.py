@@ -9,17 +9,8 @@ from offramp.model.compute import Lease, budget_covers, budget_left_j, held_by_a
 from offramp.model.mobility import in_range
 from offramp.model.radio import upload_alone_s
 from offramp.model.world import NOBODY
-from offramp.wire.member import (
-    MAX_JOBS,
-    SV_LEAD,
-    BadMessage,
-    Messages,
-    answer,
-    check_execute,
-    motion_message,
-    motion_of,
-    next_broadcast_s,
-)
+from offramp.wire.checks import BadMessage, check_execute
+from offramp.wire.member import MAX_JOBS, SV_LEAD, Messages, answer, motion_message, motion_of, next_broadcast_s
 from offramp.wire.scene import Scene
 from offramp.wire.v1.offloading_pb2 import Accepted, Execute, Refused, Result, SvStatus, Timing, Uploaded
 
@@ -46,7 +37,7 @@ class ServiceVehicle:
             timing = Timing(upload_s=end_s - execute.motion.at_s, compute_start_s=compute_s, compute_end_s=self._free_s)
             there = motion_message(scene.where(self._row, self._free_s), self._free_s)
             result = answer(execute, Result, timing=timing, back_s=self._free_s, motion=there)
-            heapq.heappush(self._results, (self._free_s, ticket, result))
+            heapq.heappush(self._results, (self._free_s - scene.result_lead_s, ticket, result))
             messages.append(answer(execute, Uploaded, timing=timing, status=self._status(now_s)))
         while self._results and self._results[0][0] <= now_s:
             messages.append(heapq.heappop(self._results)[-1])
@@ -60,7 +51,7 @@ class ServiceVehicle:
         if not isinstance(message, Execute):
             raise BadMessage(f"an SV takes no {type(message).__name__}")
         scene = self._scene
-        check_execute(message, scene.rv_rows, now_s + scene.patience_s)
+        check_execute(scene, message, now_s)
         if now_s >= message.expires_s:
             return []
         rv, decided_s = scene.rv_rows[message.sender], message.motion.at_s

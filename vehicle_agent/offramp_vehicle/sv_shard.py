@@ -5,14 +5,16 @@ from typing import Any
 import grpc
 
 from offramp.wire.links import Downlinks
-from offramp.wire.scene import ANSWER_TIMEOUT_S, Scene
-from offramp.wire.shard import Shard, ShardOptions
+from offramp.wire.member import Member
+from offramp.wire.scene import Scene
+from offramp.wire.shard import ShardOptions
 from offramp.wire.v1.offloading_pb2 import SvStatus
 from offramp.wire.v1.offloading_pb2_grpc import RsuStub, add_ServiceVehicleServicer_to_server
 from offramp_vehicle.service_vehicle import ServiceVehicle
+from offramp_vehicle.shard import VehicleShard
 
 
-class SvShard(Shard):
+class SvShard(VehicleShard):
     def __init__(self, options: ShardOptions) -> None:
         super().__init__("sv", options)
         self._downlinks = Downlinks(self.deliver)
@@ -20,12 +22,14 @@ class SvShard(Shard):
     def register(self, server: grpc.aio.Server) -> None:
         add_ServiceVehicleServicer_to_server(self._downlinks, server)  # type: ignore[arg-type]
 
-    def member(self, scene: Scene, name: str) -> ServiceVehicle:
-        return ServiceVehicle(scene, name)
+    def cast(self, scene: Scene) -> dict[str, Member]:
+        return {name: ServiceVehicle(scene, name) for name in scene.members}
+
+    def stub_for(self, scene: Scene, server: str) -> Any:
+        return RsuStub if server in scene.rsu_rows else None
 
     def send(self, message: Any) -> None:
         if isinstance(message, SvStatus):
-            rsu = self.channels.stub(RsuStub, self.addresses[message.receiver])
-            self.channels.post(rsu.ReportStatus(message, timeout=ANSWER_TIMEOUT_S))
-        else:
-            self._downlinks.send(message)
+            super().send(message)
+        elif self.stage:
+            self._downlinks.send(message, parallel=self.stage.scene.constants.parallel)

@@ -1,12 +1,11 @@
 """Makes one decision on a toy scene, so that compiling and first-call costs come before the clock starts."""
 
-from offramp.model.tables import new_table
-from offramp.model.tasks import Worker
 from offramp.policies import Policy
 from offramp.wire.scene import Scene
 from offramp.wire.v1.episode_pb2 import Briefing, Constants, RsuSite, Subtask, Task, Vehicle
 from offramp.wire.v1.offloading_pb2 import Outlook
 from offramp_vehicle.decider import Decider
+from offramp_vehicle.kernels import free_radio, look_at_task, start
 
 
 def warm_up(policy: Policy) -> None:
@@ -20,6 +19,11 @@ def warm_up(policy: Policy) -> None:
         tasks=[Task(subtask_count=1)],
         subtasks=[Subtask()],
     )
-    decider, worker = Decider(Scene(briefing), policy), new_table(Worker, 1)[0]
-    decider.is_due(worker, 0.0)
-    decider.decide(worker, 0.0, Outlook(sender="rsu"), b"", {}, ())
+    decider = Decider(Scene(briefing), policy)
+    worker = decider.new_worker("rv")
+    model = decider.scene.tables, decider.work, worker
+    look_at_task(*model, 0.0)
+    subtask = decider.observe(worker, 0.0, Outlook(sender="rsu"), b"", {}, ())
+    place = decider.choose()
+    start(*model, subtask, place.kind, place.server, 0.0)
+    free_radio(*model, 0.0, 0.0)

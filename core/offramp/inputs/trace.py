@@ -12,7 +12,7 @@ from offramp.model.world import Sample
 MAX_SAMPLES = 20_000_000
 MAX_TRACE_VEHICLES = 100_000
 
-_SITE_SAMPLES = 50_000
+_MOST_DISTANCES = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -63,9 +63,7 @@ class Trace:
 
     def rsu_sites_m(self, count: int, aside_m: float) -> NDArray[np.float64]:
         """Where the traffic is: k-means over the samples, moved aside, in order along the main axis."""
-        from scipy.cluster.vq import vq
-
-        thinned = self.samples[:: 1 + len(self.samples) // _SITE_SAMPLES]
+        thinned = self.samples[:: 1 + len(self.samples) * count // _MOST_DISTANCES]
         points = np.column_stack([thinned["x_m"], thinned["y_m"]])
         axis = np.linalg.eigh(np.cov(points.T, bias=True))[1][:, -1]
         axis *= np.sign(axis[np.argmax(np.abs(axis))])
@@ -73,7 +71,7 @@ class Trace:
         along = np.argsort(points @ axis, kind="stable")
         sites = points[along[((np.arange(count) + 0.5) / count * len(points)).astype(int)]]
         for _ in range(50):
-            nearest = vq(points, sites)[0]
+            nearest = ((sites**2).sum(axis=1) - 2 * points @ sites.T).argmin(axis=1)
             sizes = np.bincount(nearest, minlength=count)[:, None]
             sums = np.column_stack([np.bincount(nearest, points[:, dimension], count) for dimension in (0, 1)])
             sites = np.where(sizes > 0, sums / np.maximum(sizes, 1), sites)

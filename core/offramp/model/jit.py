@@ -4,6 +4,7 @@ Compiled code may not allocate: it works on tables that the caller made. That sp
 reference counting, which would otherwise cost more than the rules themselves.
 """
 
+import contextlib
 import functools
 import hashlib
 import sys
@@ -39,10 +40,12 @@ def kernel(function: Function) -> Function:
         register_jitable(inline=inline, forceinline=True, no_cfunc_wrapper=True, **_OPTIONS)(plain)
     # Numba names a cache file after the function, and checks only that function's own source file.
     function.__qualname__ += "_" + _sources_digest(function.__module__.partition(".")[0])
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # None of Numba's cache folders is writable.
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+    compiled = numba.njit(**_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError, AttributeError):  # No cache folder is writable, or JIT is switched off.
+        compiled.enable_caching()
+        # Before it reads its cache, Numba sets up its whole compiler and allocator: 45 MB that kernels never use.
+        compiled._cache.load_overload = compiled._cache._load_overload
+    return cast(Function, compiled)
 
 
 @functools.cache

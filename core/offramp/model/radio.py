@@ -62,11 +62,16 @@ class Uplink:
 
 
 @rule
-def join_uplink(uplink: Uplink, now_s: float, alone_s: float, cycles: float) -> float:
-    """Start an upload and return its mark."""
+def share_air(uplink: Uplink, now_s: float) -> None:
     if uplink.uploads > 0:
         uplink.air_s += (now_s - uplink.at_s) / uplink.uploads
     uplink.at_s = now_s
+
+
+@rule
+def join_uplink(uplink: Uplink, now_s: float, alone_s: float, cycles: float) -> float:
+    """Start an upload and return its mark."""
+    share_air(uplink, now_s)
     uplink.uploads += 1
     uplink.uploading_cycles += cycles
     return uplink.air_s + alone_s

@@ -2,7 +2,7 @@
 
 import difflib
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,9 @@ from offramp.errors import InputError
 from offramp.model.observation import Scales
 from offramp.policies.onnx import OnnxPolicy
 from offramp.policies.plain import PLAIN_POLICIES, PlainPolicy
-from offramp.scenario import Setting
+
+if TYPE_CHECKING:
+    from offramp.scenario import Setting
 
 DEFAULT_POLICY = "dcom"
 
@@ -41,7 +43,7 @@ def load_policy(name: str) -> Policy:
     raise InputError(f"unknown policy `{name}`; {hint}Give an .onnx file or one of {', '.join(known)}")
 
 
-def check_script(policy_name: str, setting: Setting) -> bool:
+def check_script(policy_name: str, setting: "Setting") -> bool:
     """Whether the policy follows the scenario's script, which must then be whole."""
     if policy_name != "scripted":
         return False

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import itertools
 import json
 import math
 from pathlib import Path
@@ -18,6 +19,8 @@ OUTPUT = "scores"
 MAX_POLICY_BYTES = 500_000_000
 
 _NEAR_TIE = 1e-3
+
+Inputs = dict[str, NDArray[np.float32]]
 
 
 def layout_metadata(scales: Scales) -> dict[str, object]:
@@ -44,7 +47,7 @@ class OnnxPolicy:
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4
         try:
-            self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+            self.session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
             raise InputError(f"{path}: not an ONNX model ({_reason(error)}); write one with `offramp export`") from None
         self.scales = self._read_scales()
@@ -52,7 +55,7 @@ class OnnxPolicy:
 
     def _read_scales(self) -> Scales:
         try:
-            self.metadata = json.loads(self._session.get_modelmeta().custom_metadata_map[METADATA_KEY])
+            self.metadata = json.loads(self.session.get_modelmeta().custom_metadata_map[METADATA_KEY])
             if (found := self.metadata["format"]) != POLICY_FORMAT:
                 raise InputError(f"{self.name}: policy format {found}, and this offramp reads format {POLICY_FORMAT}")
             observation = self.metadata["observation"]
@@ -73,32 +76,40 @@ class OnnxPolicy:
             blank = new_observations(rows)
             blank.mask[:] = 1.0
             try:
-                shape = self.scores(actor_inputs(blank, slice(rows))).shape
-            except InputError:
-                raise
+                scores = np.asarray(self.scores(actor_inputs(blank, slice(rows))), np.float64)
             except Exception as error:
                 expected = ", ".join(f"{name} {['batch', *shape]}" for name, shape in INPUT_SHAPES.items())
                 raise InputError(
                     f"{self.name}: it must take {expected} and give `{OUTPUT}` ({_reason(error)})"
                 ) from None
-            if shape != (rows, ACTIONS):
-                raise InputError(f"{self.name}: `{OUTPUT}` must have the shape [batch, {ACTIONS}], not {list(shape)}")
+            if scores.shape != (rows, ACTIONS):
+                raise InputError(f"{self.name}: `{OUTPUT}` must have the shape [batch, {ACTIONS}], not {scores.shape}")
+            self._check_finite(scores.sum())
 
-    def scores(self, inputs: dict[str, NDArray[np.float32]]) -> NDArray[np.float32]:
-        scores: NDArray[np.float32] = self._session.run([OUTPUT], inputs)[0]
-        if not math.isfinite(scores.sum()):
-            raise InputError(f"{self.name}: it gave a score that is not a finite number")
+    def scores(self, inputs: Inputs) -> NDArray[np.float32]:
+        scores: NDArray[np.float32] = self.session.run([OUTPUT], inputs)[0]
         return scores
 
-    def choose(self, inputs: dict[str, NDArray[np.float32]]) -> NDArray[np.int64]:
-        scores = np.where(inputs["mask"], self.scores(inputs), -np.inf)
+    def choose_one(self, inputs: Inputs) -> int:
+        """For a batch of one, where plain Python is quicker than NumPy."""
+        scores, is_open = self.scores(inputs).tolist()[0], inputs["mask"].tolist()[0]
+        self._check_finite(sum(scores))
+        return max(itertools.compress(range(ACTIONS), is_open), key=scores.__getitem__)
+
+    def choose(self, inputs: Inputs) -> NDArray[np.int64]:
+        scores = self.scores(inputs)
+        self._check_finite(scores.sum(dtype=np.float64))
+        scores = np.where(inputs["mask"], scores, -np.inf)
         actions: NDArray[np.int64] = scores.argmax(axis=1)
-        if len(actions) > 1:
-            # A row's last digits depend on the batch it is in. Alone, as a live vehicle runs it, is what counts.
-            second, best = np.sort(scores, axis=1)[:, -2:].T
-            for row in np.flatnonzero(best - second < _NEAR_TIE * np.abs(best)):
-                actions[row] = self.choose({name: batch[row : row + 1] for name, batch in inputs.items()})[0]
+        # A row's last digits depend on the batch it is in. Alone, as a live vehicle runs it, is what counts.
+        second, best = np.sort(scores, axis=1)[:, -2:].T
+        for row in np.flatnonzero(best - second < _NEAR_TIE * np.abs(best)):
+            actions[row] = self.choose_one({name: batch[row : row + 1] for name, batch in inputs.items()})
         return actions
+
+    def _check_finite(self, total: float) -> None:
+        if not math.isfinite(total):
+            raise InputError(f"{self.name}: it gave a score that is not a finite number")
 
 
 def _reason(error: Exception) -> str:

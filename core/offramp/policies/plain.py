@@ -14,6 +14,8 @@ from offramp.model.world import MEC, SV, Episode
 
 PLAIN_POLICIES = ("local", "mec", "random", "greedy", "nearest", "scripted")
 _LOCAL, _MEC, _RANDOM, _GREEDY, _NEAREST, SCRIPTED = range(len(PLAIN_POLICIES))
+BY_ACTOR = -1
+"""In the place of a plain policy's code, for one that compiled code leaves to its caller."""
 _LOCAL_PLACE, _MEC_PLACE = 0, 1
 
 

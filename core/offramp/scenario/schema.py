@@ -13,6 +13,7 @@ MAX_VEHICLES = 10_000
 MAX_RSUS = 2_000
 MAX_SLOTS = 100_000
 MAX_SUBTASKS = 2_000
+MAX_FAULTS = 10_000
 MAX_COORDINATE_M = 10**8
 
 Value = TypeVar("Value")
@@ -167,6 +168,12 @@ class ListedTask(Section):
     subtasks: Annotated[list[ListedSubtask], Field(min_length=1, max_length=MAX_SUBTASKS)]
 
 
+class Fault(Section):
+    stop: Id
+    at_s: Seconds = 0.0
+    for_s: Seconds | None = None
+
+
 class Scenario(Section):
     version: Whole = SCENARIO_VERSION
     execution: Annotated[Literal["serial", "parallel"], AnyCase] = "serial"
@@ -181,6 +188,7 @@ class Scenario(Section):
     radio: Radio = Radio()
     candidates: Candidates = Candidates()
     mobility: Mobility | None = None
+    faults: Annotated[Several[Fault], Field(max_length=MAX_FAULTS)] = Field(default=[])
     rsus: Annotated[
         Drawn[DrawnRsus] | Annotated[Listed[ListedRsu], Field(min_length=1, max_length=MAX_RSUS)], Discriminator(_form)
     ] = DrawnRsus()

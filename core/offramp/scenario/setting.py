@@ -68,8 +68,10 @@ def resolve(scenario: Scenario) -> Setting:
         rv_ids, sv_ids = (_member_ids(scenario.request_vehicles, "rv"), _member_ids(scenario.service_vehicles, "sv"))
         setting = Setting(scenario, scenario.slots or DEFAULT_SLOTS, None, rsu_ids, rv_ids + sv_ids, frozenset(sv_ids))
     _refuse_repeats(rsu_ids + setting.vehicle_ids, "RSUs or vehicles")
-    if reserved := {"local", "mec"}.intersection(name.lower() for name in setting.vehicle_ids):
-        raise InputError(f"a vehicle's id cannot be `{reserved.pop()}`, which names a place")
+    if reserved := {"local", "mec", "bs"}.intersection(name.lower() for name in rsu_ids + setting.vehicle_ids):
+        raise InputError(f"an RSU or vehicle cannot have the id `{reserved.pop()}`, which has a meaning of its own")
+    for name in sorted({fault.stop for fault in scenario.faults} - {"bs", *rsu_ids, *setting.vehicle_ids}):
+        raise InputError(f"`faults` stops `{name}`; write bs, or the id of an RSU or vehicle")
     if isinstance(scenario.tasks, list):
         _check_listed_tasks(scenario.tasks, setting)
     else:

@@ -13,13 +13,11 @@ from offramp.model.observation import CLOSED, Observations, Scales, actor_inputs
 from offramp.model.tables import table_of
 from offramp.model.tasks import DONE, current_task
 from offramp.model.world import NOBODY
-from offramp.policies.plain import PlainPolicy, choose_plainly, closed_place_error
+from offramp.policies.plain import BY_ACTOR, PlainPolicy, choose_plainly, closed_place_error
 from offramp.results import Outcome
 from offramp.simulator.events import advance, begin, commit
 from offramp.simulator.state import States, new_states, state_at
 from offramp.simulator.surroundings import look_further
-
-_BY_ACTOR = -1
 
 
 @kernel
@@ -54,7 +52,7 @@ def _step(
             if not advance(episode, state):
                 break
             worker = state.workers[state.cursor.deciding]
-            if policy == _BY_ACTOR:
+            if policy == BY_ACTOR:
                 look_further(episode, state, worker.vehicle)
                 observe(episode, state.work, worker, state.rv_view, scales, out, paused)
                 choice = CLOSED
@@ -89,14 +87,14 @@ class Batch:
     def start(self, scales: Scales) -> None:
         """Play on to each episode's first decision."""
         self._scales = table_of(Scales, [scales])[0]
-        self._step(_BY_ACTOR, self.playing)
+        self._step(BY_ACTOR, self.playing)
 
     def inputs(self) -> dict[str, NDArray[np.float32]]:
         """Views that the next step overwrites."""
         return actor_inputs(self._observations, slice(len(self.playing)))
 
     def act(self, actions: NDArray[np.int64]) -> None:
-        self._step(_BY_ACTOR, actions)
+        self._step(BY_ACTOR, actions)
 
     def _step(self, policy: int, actions: NDArray[np.int64]) -> None:
         paused = _step(self.episodes, self.states, policy, self.playing, actions, self._scales, self._observations)

@@ -8,17 +8,20 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 from redis.asyncio import Redis
+from redis.asyncio.client import PubSub
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
-from redis.exceptions import RedisError
+from redis.exceptions import AuthenticationError, RedisError
 
 from offramp.errors import InputError
-from offramp.wire.member import BadMessage
+from offramp.wire.checks import BadMessage
 from offramp.wire.transport import RETRY_S
 from offramp.wire.v1.base_station_pb2 import RunEvent, Snapshot
 
 _TIMEOUT_S = 1.0
 _EVENTS_KEPT = 1000
+_EVENTS_READ = 10
+_MAX_SNAPSHOT_BYTES = 32_000_000
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +35,8 @@ class Bus:
             self._redis: Redis = Redis.from_url(url, socket_timeout=None, retry=Retry(NoBackoff(), 0))
         except ValueError:
             raise InputError("--redis must be a URL such as redis://127.0.0.1:6379") from None
-        self.snapshot_channel = f"offramp:{testbed}:snapshots"
+        self._snapshots = f"offramp:{testbed}:snapshots"
+        self._garbage = 0
         self._events = f"offramp:{testbed}:events"
 
     async def aclose(self) -> None:
@@ -43,7 +47,7 @@ class Bus:
 
     async def forget(self) -> None:
         """Leave nothing of this testbed behind in Redis, and close."""
-        with contextlib.suppress(RedisError):
+        with contextlib.suppress(RedisError, InputError):
             await _in_time(self._redis.delete(self._events))
         await self.aclose()
 
@@ -52,17 +56,17 @@ class Bus:
             await _in_time(self._redis.shutdown(nosave=True))
 
     async def publish(self, snapshot: Snapshot) -> None:
-        await _in_time(self._redis.publish(self.snapshot_channel, snapshot.SerializeToString()))
+        await _in_time(self._redis.publish(self._snapshots, snapshot.SerializeToString()))
 
     async def subscribe(self, take: Callable[[Snapshot], None]) -> None:
         """Pass on each snapshot until cancelled, and subscribe again whenever Redis has been away."""
         while True:
             try:
-                async with self._redis.pubsub(ignore_subscribe_messages=True) as subscription:
-                    await _in_time(subscription.subscribe(self.snapshot_channel))
-                    while True:
-                        if message := await subscription.get_message(timeout=_TIMEOUT_S):
-                            _pass_on(message["data"], take)
+                async with self._redis.pubsub() as subscription:
+                    await _in_time(subscription.subscribe(self._snapshots))
+                    while message := await _next_message(subscription):
+                        if message["type"] == "message":
+                            self._pass_on(message["data"], take)
             except RedisError as error:
                 log.debug("no snapshots: %s", error)
                 await asyncio.sleep(RETRY_S)
@@ -70,25 +74,41 @@ class Bus:
     async def announce(self, event: RunEvent) -> None:
         await _in_time(self._redis.xadd(self._events, {"event": event.SerializeToString()}, maxlen=_EVENTS_KEPT))
 
-    async def latest_event(self) -> RunEvent | None:
-        for _, fields in await _in_time(self._redis.xrevrange(self._events, count=1)) or ():
-            try:
-                return RunEvent.FromString(fields[b"event"])
-            except (DecodeError, KeyError):
-                log.warning("ignored something in %s that is no event", self._events)
+    async def latest_event(self, run_folder: str | None = None) -> RunEvent | None:
+        """Of any run, or of the one in that folder."""
+        for _, fields in await _in_time(self._redis.xrevrange(self._events, count=_EVENTS_READ)) or ():
+            with contextlib.suppress(DecodeError, KeyError):
+                event = RunEvent.FromString(fields[b"event"])
+                if event.run_folder and run_folder in (None, event.run_folder):
+                    return event
         return None
+
+    def _pass_on(self, data: bytes, take: Callable[[Snapshot], None]) -> None:
+        try:
+            if len(data) > _MAX_SNAPSHOT_BYTES:
+                raise BadMessage(f"it has over {_MAX_SNAPSHOT_BYTES:,} bytes")
+            take(Snapshot.FromString(data))
+        except (DecodeError, BadMessage) as error:
+            self._garbage += 1
+            if self._garbage.bit_count() == 1:  # Ever more rarely, so that a flood cannot fill the log.
+                log.warning(
+                    "ignored %d bad messages on the snapshot channel, the last because %s", self._garbage, error
+                )
+
+
+async def _next_message(subscription: PubSub) -> Any:
+    """None if even a ping goes unanswered, as on a connection whose cable was cut."""
+    if message := await subscription.get_message(timeout=_TIMEOUT_S):
+        return message
+    await _in_time(subscription.ping())
+    return await subscription.get_message(timeout=_TIMEOUT_S)
 
 
 async def _in_time(command: Awaitable[Any]) -> Any:
     try:
         async with asyncio.timeout(_TIMEOUT_S):
             return await command
+    except AuthenticationError:
+        raise InputError("Redis refuses the password; write it in --redis as redis://:PASSWORD@HOST:PORT") from None
     except TimeoutError:
         raise RedisError(f"no answer within {_TIMEOUT_S:g} s") from None
-
-
-def _pass_on(data: bytes, take: Callable[[Snapshot], None]) -> None:
-    try:
-        take(Snapshot.FromString(data))
-    except (DecodeError, BadMessage) as error:
-        log.warning("ignored something on the snapshot channel: %s", error)

@@ -1,4 +1,4 @@
-"""The open streams between RV processes and the processes of RSUs and SVs.
+"""The open streams between vehicles' processes and the processes of RSUs and SVs.
 
 A stream is quicker than a call for each message, and it lets a server speak first. Messages that
 pile up while one frame is being written leave together in the next.
@@ -7,16 +7,28 @@ pile up while one frame is being written leave together in the next.
 import asyncio
 import contextlib
 import logging
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from typing import Any
 
 import grpc
 
-from offramp.wire.member import BadMessage
-from offramp.wire.transport import RETRY_S, Context, refusing_bad_messages
-from offramp.wire.v1.offloading_pb2 import Envelope, Execute, Frame, Hello, OffloadingRequest
+from offramp.wire.checks import BadMessage
+from offramp.wire.process import spawn
+from offramp.wire.transport import RETRY_S, Channels, Context, refusing_bad_messages
+from offramp.wire.v1.offloading_pb2 import (
+    Accepted,
+    Envelope,
+    Execute,
+    Frame,
+    Hello,
+    OffloadingRequest,
+    Outlook,
+    SvStatus,
+    Uploaded,
+)
 
 MAX_WAITING = 2_000
+LINGER_S = 0.05
 
 log = logging.getLogger(__name__)
 
@@ -36,12 +48,16 @@ class _Outbox:
     def __init__(self) -> None:
         self._frame = Frame()
         self._filled = asyncio.Event()
+        self._lingering: asyncio.TimerHandle | None = None
 
-    def put(self, message: Any) -> None:
+    def put(self, message: Any, *, urgent: bool = True) -> None:
         """A peer that reads nothing loses what is over the limit, and its RVs' deadlines take over."""
         if len(self._frame.envelopes) < MAX_WAITING:
             getattr(self._frame.envelopes.add(), _FIELD_OF[message.DESCRIPTOR]).CopyFrom(message)
+        if urgent:
             self._filled.set()
+        elif not self._lingering:
+            self._lingering = asyncio.get_running_loop().call_later(LINGER_S, self._filled.set)
 
     @contextlib.contextmanager
     def draining(self, write: Callable[[Frame], Awaitable[None]]) -> Iterator[None]:
@@ -56,20 +72,29 @@ class _Outbox:
             while True:
                 await self._filled.wait()
                 self._filled.clear()
-                frame, self._frame = self._frame, Frame()
+                if self._lingering:
+                    self._lingering.cancel()
+                frame, self._frame, self._lingering = self._frame, Frame(), None
                 await write(frame)
 
 
 class Downlinks:
-    """A server's side: the stream that leads to each RV."""
+    """A server's side. An RV's news goes down every stream that greeted with it, so none can cut another off."""
 
     def __init__(self, deliver: Callable[[Any], None]) -> None:
         self._deliver = deliver
-        self._outboxes: dict[str, _Outbox] = {}
+        self._vehicles: dict[_Outbox, frozenset[str]] = {}
+        self._asking = _Outbox()
 
-    def send(self, message: Any) -> None:
-        if outbox := self._outboxes.get(message.receiver):
-            outbox.put(message)
+    def send(self, message: Any, *, parallel: bool) -> None:
+        if isinstance(message, Outlook):
+            self._asking.put(message)
+            return
+        # A frame costs far more than its content, so what holds no RV up waits for the next one.
+        can_wait = isinstance(message, Accepted) or (isinstance(message, Uploaded) and not parallel)
+        for outbox, vehicles in self._vehicles.items():
+            if message.receiver in vehicles:
+                outbox.put(message, urgent=not can_wait)
 
     async def Attach(self, _: object, context: Context) -> None:
         outbox = _Outbox()
@@ -80,21 +105,20 @@ class Downlinks:
                         for message in _messages(frame):
                             self._take(message, outbox)
         finally:
-            self._outboxes = {name: other for name, other in self._outboxes.items() if other is not outbox}
+            self._vehicles.pop(outbox, None)
 
     def _take(self, message: Any, outbox: _Outbox) -> None:
-        if isinstance(message, Hello):
-            self._outboxes.update(dict.fromkeys(message.vehicles, outbox))
-        elif not isinstance(message, OffloadingRequest | Execute):
-            raise BadMessage(f"{message.DESCRIPTOR.name} does not travel towards a server")
-        elif self._outboxes.get(message.sender) is not outbox:
-            raise BadMessage(f"`{message.sender[:200]}` is not among the vehicles of this stream's Hello")
-        else:
+        if isinstance(message, OffloadingRequest | Execute | SvStatus):
+            self._asking = outbox
             self._deliver(message)
+        elif isinstance(message, Hello):
+            self._vehicles[outbox] = frozenset(message.vehicles)
+        else:
+            raise BadMessage(f"{message.DESCRIPTOR.name} does not travel towards a server")
 
 
-class Uplink:
-    """An RV process's side of one stream, which is opened again whenever it breaks."""
+class _Uplink:
+    """A vehicle process's side of one stream, which is opened again whenever it breaks."""
 
     def __init__(self, attach: Any, vehicles: list[str], deliver: Callable[[Any], None]) -> None:
         self._attach, self._vehicles, self._deliver = attach, vehicles, deliver
@@ -117,3 +141,25 @@ class Uplink:
             finally:
                 call.cancel()
             await asyncio.sleep(RETRY_S)
+
+
+class Uplinks:
+    """A stream to each server's process."""
+
+    def __init__(self, channels: Channels, deliver: Callable[[Any], None]) -> None:
+        self._channels, self._deliver = channels, deliver
+        self._open: dict[str, tuple[_Uplink, asyncio.Task[None]]] = {}
+
+    def keep_open(self, stubs: Mapping[str, Any], vehicles: list[str]) -> None:
+        """To these addresses, each with its service's stub class, and to no others."""
+        for address in self._open.keys() - stubs.keys():
+            self._open.pop(address)[1].cancel()
+        for address in stubs.keys() - self._open.keys():
+            uplink = _Uplink(self._channels.stub(stubs[address], address).Attach, vehicles, self._deliver)
+            self._open[address] = uplink, spawn(uplink.keep_open())
+
+    def close(self) -> None:
+        self.keep_open({}, [])
+
+    def send(self, address: str, message: Any) -> None:
+        self._open[address][0].send(message)

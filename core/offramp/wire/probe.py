@@ -1,19 +1,29 @@
-"""`python -m offramp.wire.probe HOST:PORT` exits 0 if that service is healthy. It imports little, to start fast."""
+"""`python -m offramp.wire.probe HOST:PORT [TLS_FOLDER]` exits 0 if that service is healthy. It starts quickly."""
 
 import sys
+from pathlib import Path
 
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
+from offramp.wire.tls import Tls
 
-def is_serving(address: str, timeout_s: float = 3.0) -> bool:
-    with grpc.insecure_channel(address, options=[("grpc.enable_http_proxy", 0)]) as channel:
+_TIMEOUT_S = 3.0
+_OPTIONS = [("grpc.enable_http_proxy", 0)]
+
+
+def is_serving(address: str, tls_folder: Path | str | None = None) -> bool:
+    if tls_folder:
+        channel = grpc.secure_channel(address, Tls(Path(tls_folder)).channel_credentials(), _OPTIONS)
+    else:
+        channel = grpc.insecure_channel(address, _OPTIONS)
+    with channel:
         try:
-            reply = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(), timeout=timeout_s)
+            reply = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(), timeout=_TIMEOUT_S)
         except grpc.RpcError:
             return False
     return bool(reply.status == health_pb2.HealthCheckResponse.SERVING)
 
 
 if __name__ == "__main__":
-    sys.exit(0 if is_serving(sys.argv[1]) else 1)
+    sys.exit(0 if is_serving(*sys.argv[1:3]) else 1)

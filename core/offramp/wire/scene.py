@@ -1,6 +1,7 @@
 """A shard's share of an episode: packed into a briefing by the BS, and unpacked by the shard."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,15 +12,19 @@ from offramp.model.mobility import Motion, motion_at
 from offramp.model.ordering import Entry, nearest_rsu, sorted_by_x
 from offramp.model.tables import Table, records_of, table_of
 from offramp.model.world import Constants, Edge, Episode, Rsu, Sample, Subtask, Task, Vehicle
-from offramp.wire.v1.episode_pb2 import Briefing
+from offramp.wire.v1.episode_pb2 import Briefing, Fault
 
 if TYPE_CHECKING:
     from offramp.episodes import World
 
 SHARD_KINDS = ("rsu", "rv", "sv")
+GUEST = "guest"
 
 ANSWER_TIMEOUT_S = 0.5
 """How long, in wall time, a member waits beyond when an answer was due."""
+
+RESULT_LEAD_S = 0.02
+"""How much wall time ahead a result is sent. In the model it travels in no time, so its RV holds it until it is due."""
 
 
 def member_rows(episode: Episode, kind: str, shard: int, shards: int) -> NDArray[np.int64]:
@@ -55,6 +60,16 @@ def brief(world: "World", number: int, episode: Episode, kind: str, shard: int, 
         subtask_ids=(world.subtask_id(task, at) for task in own_tasks for at in range(task.subtask_count)),
         subtasks=_fields(Subtask, subtasks),
         edges=_fields(Edge, edges),
+        faults=[
+            Fault(
+                member=fault.stop,
+                from_s=fault.at_s,
+                until_s=math.inf if fault.for_s is None else fault.at_s + fault.for_s,
+            )
+            for fault in setting.scenario.faults
+        ],
+        most_input_bytes=episode.subtasks["input_bytes"].max(initial=0),
+        most_cycles=episode.subtasks["cycles"].max(initial=0),
     )
 
 
@@ -71,13 +86,29 @@ def _fields(record: Any, table: Table[Any]) -> Sequence[Any]:
     return [dict(zip(names, values, strict=True)) for values in table.tolist()]
 
 
+class _Samples:
+    """A trace's rows as dataclasses, made as they are read. A list of them all could be very large."""
+
+    def __init__(self, table: Table[Sample]) -> None:
+        self._table = table
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def __getitem__(self, row: int) -> Sample:
+        return Sample(*self._table.item(row))
+
+
 class Scene:
     """`tables` is for compiled code. The lists hold the same rows for ordinary Python."""
 
     def __init__(self, briefing: Briefing) -> None:
         self.episode = briefing.episode
         self.members = list(briefing.members)
-        self.time_scale = briefing.time_scale
+        self.origin_s, self.time_scale = briefing.origin_s, briefing.time_scale
+        self.faults, self.settled_tasks = list(briefing.faults), set(briefing.settled_tasks)
+        self.most_input_bytes, self.most_cycles = briefing.most_input_bytes, briefing.most_cycles
+        self.result_lead_s = RESULT_LEAD_S / briefing.time_scale
         self.patience_s = ANSWER_TIMEOUT_S / briefing.time_scale
         constants = table_of(Constants, [briefing.constants])
         self.tables = Episode(
@@ -96,10 +127,11 @@ class Scene:
         self.rsu_rows = {name: row for row, name in enumerate(self.rsu_ids)}
         self.rv_rows = {name: row for row, name in enumerate(self.vehicle_ids) if not self.vehicles[row].serves}
         self.sv_rows = {name: row for row, name in enumerate(self.vehicle_ids) if self.vehicles[row].serves}
+        self._samples = _Samples(self.tables.samples)
         self._rsus_by_x = records_of(Entry, sorted_by_x(self.tables.rsus))
 
     def where(self, vehicle: int, time_s: float) -> Motion:
-        return motion_at(self.constants, self.vehicles[vehicle], self.tables.samples, time_s)
+        return motion_at(self.constants, self.vehicles[vehicle], self._samples, time_s)
 
     def nearest_rsu(self, motion: Motion) -> int:
         return nearest_rsu(self.rsus, self._rsus_by_x, motion)

@@ -2,20 +2,24 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
-from offramp.wire.clock import ScenarioClock
-from offramp.wire.member import BadMessage, Member, Messages
+from offramp.wire.checks import BadMessage
+from offramp.wire.clock import ScenarioClock, SharedClock
+from offramp.wire.faults import with_faults
+from offramp.wire.member import Member, Messages
+from offramp.wire.scene import Scene
 
 
 class Stage:
     """One episode. A member's failure goes to the event loop's exception handler, which ends the service."""
 
     def __init__(
-        self, episode: int, clock: ScenarioClock, members: Mapping[str, Member], send: Callable[[Any], None]
+        self, scene: Scene, clock: SharedClock, members: dict[str, Member], send: Callable[[Any], None]
     ) -> None:
-        self.episode, self.clock, self.members, self._send = episode, clock, members, send
+        self.scene, self.members, self._send = scene, with_faults(scene, members), send
+        self.clock = ScenarioClock(clock, scene.origin_s, scene.time_scale)
         self._loop = asyncio.get_running_loop()
         self._timers: dict[str, tuple[float, asyncio.Handle]] = {}
         self._latest_s = dict.fromkeys(members, -math.inf)
@@ -27,7 +31,7 @@ class Stage:
             timer.cancel()
 
     def deliver(self, message: Any, receiver: str | None = None) -> None:
-        if message.episode != self.episode:
+        if message.episode != self.scene.episode:
             return
         name = receiver or message.receiver
         if name not in self.members:

@@ -7,27 +7,40 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import unquote
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
 from offramp.errors import InputError, RunError
-from offramp.wire.member import BadMessage
+from offramp.wire.checks import BadMessage
+from offramp.wire.tls import Tls
 
 MAX_MESSAGE_BYTES = 4_000_000
 MAX_BRIEFING_BYTES = 1_000_000_000
+MAX_OPEN_CALLS = 20_000
 RETRY_S = 0.2
 
+_PING_TIMEOUT = (("grpc.keepalive_timeout_ms", 2000), ("grpc.http2.ping_timeout_ms", 2000))
 _CHANNEL_OPTIONS = (
     # By default the wait between attempts grows to two minutes.
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 500),
+    ("grpc.min_reconnect_backoff_ms", 1000),  # Despite its name, how long an attempt may take.
+    # A cut cable or a frozen peer sends no reset. Only pings find them out.
+    ("grpc.keepalive_time_ms", 1000),
+    ("grpc.http2.max_pings_without_data", 0),
+    *_PING_TIMEOUT,
+    ("grpc.enable_retries", 0),
     ("grpc.enable_http_proxy", 0),
     ("grpc.max_receive_message_length", MAX_BRIEFING_BYTES),
 )
 _SERVER_OPTIONS = (
     # Otherwise two servers can bind one port, and silently share its traffic.
     ("grpc.so_reuseport", 0),
+    ("grpc.keepalive_time_ms", 5000),
+    ("grpc.http2.max_ping_strikes", 0),
+    *_PING_TIMEOUT,
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
 )
 
@@ -50,6 +63,14 @@ def _ip(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
         return None
 
 
+def reachable(address: str, peer: str) -> str:
+    """An address on all interfaces, with its host replaced by the one that gRPC saw the call come from."""
+    host, port = split_address(address, "its address")
+    if (ip := _ip(host)) and ip.is_unspecified:
+        host = unquote(peer).partition(":")[2].rpartition(":")[0]
+    return f"{host}:{port}"
+
+
 @dataclass(frozen=True)
 class Endpoint:
     """Where a service listens, and where others are told to find it. Port 0 is any free one."""
@@ -57,13 +78,14 @@ class Endpoint:
     listen: str = "127.0.0.1:0"
     advertise: str | None = None
     insecure: bool = False
+    tls: Tls | None = None
 
     def __post_init__(self) -> None:
         ip = _ip(split_address(self.listen, "--listen")[0])
-        if not self.insecure and not (ip and ip.is_loopback):
+        if not self.insecure and not self.tls and not (ip and ip.is_loopback):
             raise InputError(
                 f"--listen {self.listen} is beyond loopback, where anyone who reaches it could read and send "
-                "messages; add --insecure if the network is private"
+                "messages; give --tls, or --insecure if the network is private"
             )
         if self.advertise:
             split_address(self.advertise, "--advertise")
@@ -85,11 +107,15 @@ class Listener:
 @contextlib.asynccontextmanager
 async def listening(endpoint: Endpoint, register: Callable[[grpc.aio.Server], None]) -> AsyncIterator[Listener]:
     """A server with the standard health service, which starts as NOT_SERVING."""
-    server, health_service = grpc.aio.server(options=_SERVER_OPTIONS), health.aio.HealthServicer()
+    server = grpc.aio.server(options=_SERVER_OPTIONS, maximum_concurrent_rpcs=MAX_OPEN_CALLS)
+    health_service = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(health_service, server)
     register(server)
     try:
-        port = server.add_insecure_port(endpoint.listen)
+        if endpoint.tls:
+            port = server.add_secure_port(endpoint.listen, endpoint.tls.server_credentials())
+        else:
+            port = server.add_insecure_port(endpoint.listen)
     except RuntimeError:
         raise RunError(f"cannot listen on {endpoint.listen}: the port is taken, or the host is not this one") from None
     listener = Listener(endpoint.address(port), health_service)
@@ -113,17 +139,27 @@ async def refusing_bad_messages(context: Context) -> AsyncIterator[None]:
 class Channels:
     """A process's channels by address, and its calls that nobody waits for."""
 
-    def __init__(self) -> None:
+    def __init__(self, tls: Tls | None = None) -> None:
+        self._tls = tls
         self._channels: dict[str, grpc.aio.Channel] = {}
         self._stubs: dict[tuple[Any, str], Any] = {}
         self._calls: set[asyncio.Task[None]] = set()
 
     def stub(self, kind: Any, address: str) -> Any:
         if address not in self._channels:
-            self._channels[address] = grpc.aio.insecure_channel(address, options=_CHANNEL_OPTIONS)
+            self._channels[address] = (
+                grpc.aio.secure_channel(address, self._tls.channel_credentials(), _CHANNEL_OPTIONS)
+                if self._tls
+                else grpc.aio.insecure_channel(address, _CHANNEL_OPTIONS)
+            )
         if (kind, address) not in self._stubs:
             self._stubs[kind, address] = kind(self._channels[address])
         return self._stubs[kind, address]
+
+    def forget(self, address: str) -> None:
+        """The next call gets a new channel, which looks the name up at once. gRPC's own wait for that grows."""
+        self._stubs = {key: stub for key, stub in self._stubs.items() if key[1] != address}
+        self._channels.pop(address, None)  # It closes when its last call has ended.
 
     def post(self, call: Awaitable[Any]) -> None:
         """Let a call run on. If it fails, the next report or the RV's own deadline makes up for it."""

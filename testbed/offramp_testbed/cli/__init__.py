@@ -1,15 +1,16 @@
 """The `offramp` command. Each command imports what it needs when it runs, so that all of them start quickly."""
 
+import os
 import sys
 from typing import Annotated
 
 import typer
 
 from offramp.errors import InputError, RunError
-from offramp_testbed.cli import live, services, simulate, train
+from offramp_testbed.cli import live, loadtest, services, simulate, train
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (simulate.simulate, live.up, train.train, train.export):
+for command in (simulate.simulate, live.up, loadtest.loadtest, train.train, train.export):
     app.command()(command)
 for service in (services.bs, services.rsu, services.vehicle, live.watch):
     app.command()(service)
@@ -31,6 +32,9 @@ def offramp(
 
 
 def main() -> None:
+    # A child only ever goes on to exec, and gRPC's preparations for a fork can hang while calls are open.
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     try:
         app(prog_name="offramp")
     except (InputError, RunError, OSError) as error:

@@ -1,16 +1,11 @@
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
 from offramp.errors import InputError
 from offramp_testbed.cli import options, services
-
-if TYPE_CHECKING:
-    from offramp_testbed.observer import Observer
-
-Processes = Annotated[int, typer.Option(min=1, max=200, metavar="N", help="At most one for each member.")]
 
 
 def up(
@@ -25,9 +20,9 @@ def up(
     time_scale: options.TimeScale = 1.0,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="[default: a new folder under runs/]")] = None,
     redis: Annotated[str | None, typer.Option(metavar="URL", help="Use this Redis, and start none.")] = None,
-    rsu_processes: Processes = 3,
-    rv_processes: Processes = 2,
-    sv_processes: Processes = 2,
+    rsu_processes: options.Processes = 3,
+    rv_processes: options.Processes = 2,
+    sv_processes: options.Processes = 2,
     as_json: options.Json = False,
 ) -> None:
     """Run a scenario live across processes, and compare it with its simulated twin."""
@@ -44,21 +39,27 @@ def up(
 
     from offramp.wire.process import run_until_stopped
     from offramp_bs.run import Plan
-    from offramp_testbed.launcher import Launcher
+    from offramp_testbed.cluster import Cluster
+    from offramp_testbed.observer import Observer
+    from offramp_testbed.precompile import precompile
 
     plan = Plan(setting, seed, None if forever else episodes or 1, time_scale)
-    processes = {"rsu": rsu_processes, "rv": rv_processes, "sv": sv_processes}
-    launcher = Launcher(plan, chooser, processes, redis)
-    folder = out or new_folder_in(Path("runs"))
+    cluster = Cluster(plan, chooser.name, {"rsu": rsu_processes, "rv": rv_processes, "sv": sv_processes}, redis)
+    precompile(setting, seed, chooser)
+    observer, folder = Observer(chooser, outlasts_bs=True), out or new_folder_in(Path("runs"))
+
+    async def run() -> bool:
+        async with cluster.running(folder, observer.is_over):
+            await observer.watch(cluster.bus, folder)
+        return True
+
     try:
-        completed = run_until_stopped(lambda: launcher.run(folder))
-    except Exception:
-        _report(launcher.observer, as_json=False, quiet=True)
-        raise
+        completed = run_until_stopped(run)
     finally:
+        summary = observer.conclude()
         if not out and not any(folder.iterdir()):
             folder.rmdir()
-    _report(launcher.observer, as_json=as_json)
+    _print_report(summary, as_json)
     if not completed and not forever:
         raise typer.Exit(130)
 
@@ -83,17 +84,15 @@ def watch(
 
     observer = Observer(chooser)
     run_until_stopped(lambda: observer.watch(bus, out, stop_redis=stop_redis))
-    _report(observer, as_json=as_json)
+    _print_report(observer.conclude(), as_json)
 
 
-def _report(observer: "Observer", *, as_json: bool, quiet: bool = False) -> None:
+def _print_report(summary: dict[str, Any] | None, as_json: bool) -> None:
     from offramp_testbed import terminal
 
-    summary = observer.conclude()
     if summary is None:
-        if not quiet:
-            terminal.notes.print("Stopped before the first episode began.")
+        terminal.notes.print("Stopped before the first episode began.")
     elif as_json:
         print(json.dumps(summary))
-    elif not quiet:
+    else:
         terminal.print_live_summary(summary)

@@ -28,4 +28,5 @@ Seed = Annotated[int, typer.Option(min=0, max=MAX_SEED, metavar="N", help="Every
 Policy = Annotated[str, typer.Option(metavar="NAME|FILE", help=POLICY_HELP)]
 Episodes = Annotated[int, typer.Option(min=1, max=10**9, metavar="N", help="Play episodes 0 to N - 1.")]
 TimeScale = Annotated[float, typer.Option(callback=check_time_scale, metavar="X", help=TIME_SCALE_HELP)]
+Processes = Annotated[int, typer.Option(min=1, max=200, metavar="N", help="At most one for each member.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, and nothing else, on standard output.")]

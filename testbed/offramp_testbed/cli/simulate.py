@@ -37,6 +37,8 @@ def simulate(
             batch_size=batch_size,
             on_episode=lambda: bar.advance(row),
         )
+    if summary["faults_ignored"]:
+        terminal.notes.print("The simulator has no faults, so it ignored the scenario's. `offramp up` plays them.")
     if as_json:
         print(json.dumps(summary))
         return

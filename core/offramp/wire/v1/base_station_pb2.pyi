@@ -50,16 +50,19 @@ class JoinRequest(_message.Message):
     ADDRESS_FIELD_NUMBER: _builtins.int
     POLICY_FIELD_NUMBER: _builtins.int
     POLICY_FINGERPRINT_FIELD_NUMBER: _builtins.int
+    INCARNATION_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
-    """"rsu", "rv" or "sv"."""
+    """"rsu", "rv" or "sv"; or "guest", which is briefed like the only RV shard and is no part of the run."""
     shard: _builtins.int
     """This is shard `shard` of `shards`, counting from 0."""
     shards: _builtins.int
     address: _builtins.str
-    """Where others reach it, as host:port."""
+    """Where others reach it, as host:port. For 0.0.0.0 or [::], the BS puts the host that it called from."""
     policy: _builtins.str
     """Of RV shards, which must all agree. Policies are read from local files, and never sent."""
     policy_fingerprint: _builtins.str
+    incarnation: _builtins.int
+    """Random, and new when the process restarts. The tasks that an earlier RV process had begun are lost."""
     def __init__(
         self,
         *,
@@ -69,10 +72,11 @@ class JoinRequest(_message.Message):
         address: _builtins.str = ...,
         policy: _builtins.str = ...,
         policy_fingerprint: _builtins.str = ...,
+        incarnation: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "kind", b"kind", "policy", b"policy", "policy_fingerprint", b"policy_fingerprint", "shard", b"shard", "shards", b"shards"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "incarnation", b"incarnation", "kind", b"kind", "policy", b"policy", "policy_fingerprint", b"policy_fingerprint", "shard", b"shard", "shards", b"shards"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -205,9 +209,12 @@ class Snapshot(_message.Message):
     NUMBER_FIELD_NUMBER: _builtins.int
     SERVICE_VEHICLES_FIELD_NUMBER: _builtins.int
     REQUEST_VEHICLES_FIELD_NUMBER: _builtins.int
+    ORIGIN_S_FIELD_NUMBER: _builtins.int
     episode: _builtins.int
     number: _builtins.int
     """The broadcast period, which is negative before the episode's time 0."""
+    origin_s: _builtins.float
+    """The briefing's. It tells this run's snapshots from any other's on the same channel."""
     @_builtins.property
     def service_vehicles(self) -> _containers.RepeatedCompositeFieldContainer[_offloading_pb2.SvStatus]: ...
     @_builtins.property
@@ -219,10 +226,11 @@ class Snapshot(_message.Message):
         number: _builtins.int = ...,
         service_vehicles: _abc.Iterable[_offloading_pb2.SvStatus] | None = ...,
         request_vehicles: _abc.Iterable[Global___RvStatus] | None = ...,
+        origin_s: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["episode", b"episode", "number", b"number", "request_vehicles", b"request_vehicles", "service_vehicles", b"service_vehicles"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["episode", b"episode", "number", b"number", "origin_s", b"origin_s", "request_vehicles", b"request_vehicles", "service_vehicles", b"service_vehicles"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -272,6 +280,26 @@ Global___SubtaskRecord: _TypeAlias = SubtaskRecord  # noqa: Y015
 class TaskRecord(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class RefusalsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     EPISODE_FIELD_NUMBER: _builtins.int
     SENDER_FIELD_NUMBER: _builtins.int
     TASK_FIELD_NUMBER: _builtins.int
@@ -282,7 +310,6 @@ class TaskRecord(_message.Message):
     episode: _builtins.int
     sender: _builtins.str
     task: _builtins.str
-    refusals: _builtins.int
     fallbacks: _builtins.int
     """Subtasks that the RV ran itself because no server would."""
     @_builtins.property
@@ -290,8 +317,12 @@ class TaskRecord(_message.Message):
         """In listed order."""
 
     @_builtins.property
+    def refusals(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """By reason: leased, out_of_energy, out_of_range or overloaded."""
+
+    @_builtins.property
     def decision_latency_ms(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-        """For each decision, the wall time from when it was due until the place was chosen."""
+        """For each decision that the policy made, the wall time from when it was due until the place was chosen."""
 
     def __init__(
         self,
@@ -300,7 +331,7 @@ class TaskRecord(_message.Message):
         sender: _builtins.str = ...,
         task: _builtins.str = ...,
         subtasks: _abc.Iterable[Global___SubtaskRecord] | None = ...,
-        refusals: _builtins.int = ...,
+        refusals: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
         fallbacks: _builtins.int = ...,
         decision_latency_ms: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
@@ -322,6 +353,7 @@ class JournalEntry(_message.Message):
     STARTED_FIELD_NUMBER: _builtins.int
     TASK_FIELD_NUMBER: _builtins.int
     ENDED_FIELD_NUMBER: _builtins.int
+    LOST_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def joined(self) -> Global___JoinRequest: ...
     @_builtins.property
@@ -330,6 +362,8 @@ class JournalEntry(_message.Message):
     def task(self) -> Global___TaskRecord: ...
     @_builtins.property
     def ended(self) -> Global___EpisodeEnd: ...
+    @_builtins.property
+    def lost(self) -> Global___LostTasks: ...
     def __init__(
         self,
         *,
@@ -337,12 +371,13 @@ class JournalEntry(_message.Message):
         started: Global___EpisodeStart | None = ...,
         task: Global___TaskRecord | None = ...,
         ended: Global___EpisodeEnd | None = ...,
+        lost: Global___LostTasks | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["ended", b"ended", "entry", b"entry", "joined", b"joined", "started", b"started", "task", b"task"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ended", b"ended", "entry", b"entry", "joined", b"joined", "lost", b"lost", "started", b"started", "task", b"task"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ended", b"ended", "entry", b"entry", "joined", b"joined", "started", b"started", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ended", b"ended", "entry", b"entry", "joined", b"joined", "lost", b"lost", "started", b"started", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_entry: _TypeAlias = _typing.Literal["joined", "started", "task", "ended"]  # noqa: Y015
+    _WhichOneofReturnType_entry: _TypeAlias = _typing.Literal["joined", "started", "task", "ended", "lost"]  # noqa: Y015
     _WhichOneofArgType_entry: _TypeAlias = _typing.Literal["entry", b"entry"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_entry) -> _WhichOneofReturnType_entry | None: ...
 
@@ -393,6 +428,28 @@ class EpisodeEnd(_message.Message):
 Global___EpisodeEnd: _TypeAlias = EpisodeEnd  # noqa: Y015
 
 @_typing.final
+class LostTasks(_message.Message):
+    """Released, and never to finish: their RV's process died, or has been away too long."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TASKS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def tasks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        tasks: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["tasks", b"tasks"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LostTasks: _TypeAlias = LostTasks  # noqa: Y015
+
+@_typing.final
 class RunEvent(_message.Message):
     """Added to the Redis stream offramp:<testbed>:events, under the field `event`, a few times a second."""
 
@@ -408,14 +465,18 @@ class RunEvent(_message.Message):
         PHASE_WAITING: RunEvent._Phase.ValueType  # 1
         PHASE_PLAYING: RunEvent._Phase.ValueType  # 2
         PHASE_OVER: RunEvent._Phase.ValueType  # 3
-        """Every episode was played, or the BS was told to stop."""
+        """Every episode was played."""
+        PHASE_STOPPED: RunEvent._Phase.ValueType  # 4
+        """The BS was told to stop."""
 
     class Phase(_Phase, metaclass=_PhaseEnumTypeWrapper): ...
     PHASE_UNSPECIFIED: RunEvent.Phase.ValueType  # 0
     PHASE_WAITING: RunEvent.Phase.ValueType  # 1
     PHASE_PLAYING: RunEvent.Phase.ValueType  # 2
     PHASE_OVER: RunEvent.Phase.ValueType  # 3
-    """Every episode was played, or the BS was told to stop."""
+    """Every episode was played."""
+    PHASE_STOPPED: RunEvent.Phase.ValueType  # 4
+    """The BS was told to stop."""
 
     RUN_FOLDER_FIELD_NUMBER: _builtins.int
     PHASE_FIELD_NUMBER: _builtins.int
@@ -424,7 +485,7 @@ class RunEvent(_message.Message):
     EPISODE_FIELD_NUMBER: _builtins.int
     NOW_S_FIELD_NUMBER: _builtins.int
     TASKS_FIELD_NUMBER: _builtins.int
-    FINISHED_FIELD_NUMBER: _builtins.int
+    SETTLED_FIELD_NUMBER: _builtins.int
     run_folder: _builtins.str
     """As the BS sees it."""
     phase: Global___RunEvent.Phase.ValueType
@@ -433,7 +494,8 @@ class RunEvent(_message.Message):
     now_s: _builtins.float
     tasks: _builtins.int
     """Of this episode."""
-    finished: _builtins.int
+    settled: _builtins.int
+    """Finished or lost."""
     @_builtins.property
     def waiting_for(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The shards that have not joined yet."""
@@ -448,11 +510,11 @@ class RunEvent(_message.Message):
         episode: _builtins.int = ...,
         now_s: _builtins.float = ...,
         tasks: _builtins.int = ...,
-        finished: _builtins.int = ...,
+        settled: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["episode", b"episode", "finished", b"finished", "now_s", b"now_s", "phase", b"phase", "run_folder", b"run_folder", "tasks", b"tasks", "unix_s", b"unix_s", "waiting_for", b"waiting_for"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["episode", b"episode", "now_s", b"now_s", "phase", b"phase", "run_folder", b"run_folder", "settled", b"settled", "tasks", b"tasks", "unix_s", b"unix_s", "waiting_for", b"waiting_for"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

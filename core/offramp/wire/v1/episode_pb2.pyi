@@ -329,6 +329,34 @@ class Edge(_message.Message):
 Global___Edge: _TypeAlias = Edge  # noqa: Y015
 
 @_typing.final
+class Fault(_message.Message):
+    """In this time of each episode, the member hears nothing and is not heard."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MEMBER_FIELD_NUMBER: _builtins.int
+    FROM_S_FIELD_NUMBER: _builtins.int
+    UNTIL_S_FIELD_NUMBER: _builtins.int
+    member: _builtins.str
+    """An RSU's or vehicle's id, or "bs"."""
+    from_s: _builtins.float
+    until_s: _builtins.float
+    def __init__(
+        self,
+        *,
+        member: _builtins.str = ...,
+        from_s: _builtins.float = ...,
+        until_s: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["from_s", b"from_s", "member", b"member", "until_s", b"until_s"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Fault: _TypeAlias = Fault  # noqa: Y015
+
+@_typing.final
 class Briefing(_message.Message):
     """One shard's share of an episode."""
 
@@ -349,10 +377,17 @@ class Briefing(_message.Message):
     SUBTASK_IDS_FIELD_NUMBER: _builtins.int
     SUBTASKS_FIELD_NUMBER: _builtins.int
     EDGES_FIELD_NUMBER: _builtins.int
+    FAULTS_FIELD_NUMBER: _builtins.int
+    MOST_INPUT_BYTES_FIELD_NUMBER: _builtins.int
+    MOST_CYCLES_FIELD_NUMBER: _builtins.int
+    SETTLED_TASKS_FIELD_NUMBER: _builtins.int
     episode: _builtins.int
     origin_s: _builtins.float
     """Scenario time is (the BS's clock - origin_s) / time_scale."""
     time_scale: _builtins.float
+    most_input_bytes: _builtins.float
+    """The episode's largest subtasks. A server rejects anything larger."""
+    most_cycles: _builtins.float
     @_builtins.property
     def members(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The ids of the members that this shard plays."""
@@ -383,6 +418,12 @@ class Briefing(_message.Message):
     def subtasks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Subtask]: ...
     @_builtins.property
     def edges(self) -> _containers.RepeatedCompositeFieldContainer[Global___Edge]: ...
+    @_builtins.property
+    def faults(self) -> _containers.RepeatedCompositeFieldContainer[Global___Fault]: ...
+    @_builtins.property
+    def settled_tasks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Tasks already on record or given up as lost, which a restarted shard skips."""
+
     def __init__(
         self,
         *,
@@ -401,10 +442,14 @@ class Briefing(_message.Message):
         subtask_ids: _abc.Iterable[_builtins.str] | None = ...,
         subtasks: _abc.Iterable[Global___Subtask] | None = ...,
         edges: _abc.Iterable[Global___Edge] | None = ...,
+        faults: _abc.Iterable[Global___Fault] | None = ...,
+        most_input_bytes: _builtins.float = ...,
+        most_cycles: _builtins.float = ...,
+        settled_tasks: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["constants", b"constants"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["constants", b"constants", "edges", b"edges", "episode", b"episode", "members", b"members", "origin_s", b"origin_s", "rsu_ids", b"rsu_ids", "rsus", b"rsus", "samples", b"samples", "subtask_ids", b"subtask_ids", "subtasks", b"subtasks", "task_ids", b"task_ids", "tasks", b"tasks", "time_scale", b"time_scale", "vehicle_ids", b"vehicle_ids", "vehicles", b"vehicles"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["constants", b"constants", "edges", b"edges", "episode", b"episode", "faults", b"faults", "members", b"members", "most_cycles", b"most_cycles", "most_input_bytes", b"most_input_bytes", "origin_s", b"origin_s", "rsu_ids", b"rsu_ids", "rsus", b"rsus", "samples", b"samples", "settled_tasks", b"settled_tasks", "subtask_ids", b"subtask_ids", "subtasks", b"subtasks", "task_ids", b"task_ids", "tasks", b"tasks", "time_scale", b"time_scale", "vehicle_ids", b"vehicle_ids", "vehicles", b"vehicles"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

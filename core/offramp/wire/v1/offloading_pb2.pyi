@@ -27,7 +27,7 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class Frame(_message.Message):
-    """Whatever was waiting to be sent, in order."""
+    """Whatever was waiting to be sent, in order. News that holds no RV up may wait 50 ms for company."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -59,6 +59,7 @@ class Envelope(_message.Message):
     REFUSED_FIELD_NUMBER: _builtins.int
     UPLOADED_FIELD_NUMBER: _builtins.int
     RESULT_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def hello(self) -> Global___Hello: ...
     @_builtins.property
@@ -75,6 +76,8 @@ class Envelope(_message.Message):
     def uploaded(self) -> Global___Uploaded: ...
     @_builtins.property
     def result(self) -> Global___Result: ...
+    @_builtins.property
+    def status(self) -> Global___SvStatus: ...
     def __init__(
         self,
         *,
@@ -86,12 +89,13 @@ class Envelope(_message.Message):
         refused: Global___Refused | None = ...,
         uploaded: Global___Uploaded | None = ...,
         result: Global___Result | None = ...,
+        status: Global___SvStatus | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["accepted", b"accepted", "body", b"body", "execute", b"execute", "hello", b"hello", "outlook", b"outlook", "refused", b"refused", "request", b"request", "result", b"result", "uploaded", b"uploaded"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["accepted", b"accepted", "body", b"body", "execute", b"execute", "hello", b"hello", "outlook", b"outlook", "refused", b"refused", "request", b"request", "result", b"result", "status", b"status", "uploaded", b"uploaded"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted", b"accepted", "body", b"body", "execute", b"execute", "hello", b"hello", "outlook", b"outlook", "refused", b"refused", "request", b"request", "result", b"result", "uploaded", b"uploaded"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted", b"accepted", "body", b"body", "execute", b"execute", "hello", b"hello", "outlook", b"outlook", "refused", b"refused", "request", b"request", "result", b"result", "status", b"status", "uploaded", b"uploaded"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["hello", "request", "outlook", "execute", "accepted", "refused", "uploaded", "result"]  # noqa: Y015
+    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["hello", "request", "outlook", "execute", "accepted", "refused", "uploaded", "result", "status"]  # noqa: Y015
     _WhichOneofArgType_body: _TypeAlias = _typing.Literal["body", b"body"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_body) -> _WhichOneofReturnType_body | None: ...
 
@@ -99,7 +103,9 @@ Global___Envelope: _TypeAlias = Envelope  # noqa: Y015
 
 @_typing.final
 class Hello(_message.Message):
-    """The RVs whose messages this stream is to carry down, even from an RSU that they never spoke to."""
+    """The RVs whose messages this stream is to carry down, even from an RSU that they never spoke to.
+    An Outlook always goes down the stream that its request came up.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -166,13 +172,16 @@ class OffloadingRequest(_message.Message):
     NUMBER_FIELD_NUMBER: _builtins.int
     MOTION_FIELD_NUMBER: _builtins.int
     LAST_CHOICES_FIELD_NUMBER: _builtins.int
+    DRY_RUN_FIELD_NUMBER: _builtins.int
     episode: _builtins.int
     sender: _builtins.str
     receiver: _builtins.str
     number: _builtins.int
-    """Counts the RV's requests and executes. Every answer repeats it."""
+    """Unique among the RV's requests and executes, across restarts too. Every answer repeats it."""
     last_choices: _builtins.bytes
     """Five signed bytes, newest first: -1 MEC, 0 local, 1 an SV."""
+    dry_run: _builtins.bool
+    """A load test's: it is answered, and nothing in it is passed on to the BS."""
     @_builtins.property
     def motion(self) -> Global___Motion: ...
     def __init__(
@@ -184,10 +193,11 @@ class OffloadingRequest(_message.Message):
         number: _builtins.int = ...,
         motion: Global___Motion | None = ...,
         last_choices: _builtins.bytes = ...,
+        dry_run: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["motion", b"motion"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["episode", b"episode", "last_choices", b"last_choices", "motion", b"motion", "number", b"number", "receiver", b"receiver", "sender", b"sender"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dry_run", b"dry_run", "episode", b"episode", "last_choices", b"last_choices", "motion", b"motion", "number", b"number", "receiver", b"receiver", "sender", b"sender"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -246,7 +256,9 @@ Global___Outlook: _TypeAlias = Outlook  # noqa: Y015
 
 @_typing.final
 class Execute(_message.Message):
-    """Starts an upload. The input bytes themselves do not travel: the server times them."""
+    """Starts an upload. The input bytes themselves do not travel: the server times them. An RV has one radio,
+    so an RSU drops any upload that the same RV still has in progress there.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -478,6 +490,7 @@ class Result(_message.Message):
     receiver: _builtins.str
     number: _builtins.int
     back_s: _builtins.float
+    """When the model has it back. It is sent a little ahead, and the RV holds it until then."""
     @_builtins.property
     def timing(self) -> Global___Timing:
         """Repeated here, because another RSU's stream can overtake Uploaded."""
@@ -543,6 +556,8 @@ Global___Handover: _TypeAlias = Handover  # noqa: Y015
 
 @_typing.final
 class SvStatus(_message.Message):
+    """Sent to the nearest RSU once a broadcast period."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     EPISODE_FIELD_NUMBER: _builtins.int

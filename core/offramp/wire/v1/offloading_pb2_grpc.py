@@ -40,11 +40,6 @@ class RsuStub:
                 request_serializer=offramp_dot_wire_dot_v1_dot_offloading__pb2.Frame.SerializeToString,
                 response_deserializer=offramp_dot_wire_dot_v1_dot_offloading__pb2.Frame.FromString,
                 _registered_method=True)
-        self.ReportStatus = channel.unary_unary(
-                '/offramp.wire.v1.Rsu/ReportStatus',
-                request_serializer=offramp_dot_wire_dot_v1_dot_offloading__pb2.SvStatus.SerializeToString,
-                response_deserializer=google_dot_protobuf_dot_empty__pb2.Empty.FromString,
-                _registered_method=True)
         self.HandOver = channel.unary_unary(
                 '/offramp.wire.v1.Rsu/HandOver',
                 request_serializer=offramp_dot_wire_dot_v1_dot_offloading__pb2.Handover.SerializeToString,
@@ -56,15 +51,8 @@ class RsuServicer:
     """Missing associated documentation comment in .proto file."""
 
     def Attach(self, request_iterator, context):
-        """Held open by each RV process for an episode. Up: Hello first, then OffloadingRequest and Execute.
-        Down: Outlook, Accepted, Refused, Uploaded and Result.
-        """
-        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
-        context.set_details('Method not implemented!')
-        raise NotImplementedError('Method not implemented!')
-
-    def ReportStatus(self, request, context):
-        """From each SV that is nearest to this RSU, once a broadcast period.
+        """Held open by each vehicle process for an episode. Up: Hello first, then OffloadingRequest and Execute
+        from RVs, and SvStatus from SVs. Down: Outlook, Accepted, Refused, Uploaded and Result.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -84,11 +72,6 @@ def add_RsuServicer_to_server(servicer, server):
                     servicer.Attach,
                     request_deserializer=offramp_dot_wire_dot_v1_dot_offloading__pb2.Frame.FromString,
                     response_serializer=offramp_dot_wire_dot_v1_dot_offloading__pb2.Frame.SerializeToString,
-            ),
-            'ReportStatus': grpc.unary_unary_rpc_method_handler(
-                    servicer.ReportStatus,
-                    request_deserializer=offramp_dot_wire_dot_v1_dot_offloading__pb2.SvStatus.FromString,
-                    response_serializer=google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
             ),
             'HandOver': grpc.unary_unary_rpc_method_handler(
                     servicer.HandOver,
@@ -123,33 +106,6 @@ class Rsu:
             '/offramp.wire.v1.Rsu/Attach',
             offramp_dot_wire_dot_v1_dot_offloading__pb2.Frame.SerializeToString,
             offramp_dot_wire_dot_v1_dot_offloading__pb2.Frame.FromString,
-            options,
-            channel_credentials,
-            insecure,
-            call_credentials,
-            compression,
-            wait_for_ready,
-            timeout,
-            metadata,
-            _registered_method=True)
-
-    @staticmethod
-    def ReportStatus(request,
-            target,
-            options=(),
-            channel_credentials=None,
-            call_credentials=None,
-            insecure=False,
-            compression=None,
-            wait_for_ready=None,
-            timeout=None,
-            metadata=None):
-        return grpc.experimental.unary_unary(
-            request,
-            target,
-            '/offramp.wire.v1.Rsu/ReportStatus',
-            offramp_dot_wire_dot_v1_dot_offloading__pb2.SvStatus.SerializeToString,
-            google_dot_protobuf_dot_empty__pb2.Empty.FromString,
             options,
             channel_credentials,
             insecure,
@@ -208,7 +164,7 @@ class ServiceVehicleServicer:
     """Missing associated documentation comment in .proto file."""
 
     def Attach(self, request_iterator, context):
-        """As Rsu.Attach, without OffloadingRequest and Outlook.
+        """As Rsu.Attach, for RV processes, without OffloadingRequest and Outlook.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -39,11 +39,9 @@ class RsuStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> RsuAsyncStub: ...
     Attach: _grpc.StreamStreamMultiCallable[_offloading_pb2.Frame, _offloading_pb2.Frame]
-    """Held open by each RV process for an episode. Up: Hello first, then OffloadingRequest and Execute.
-    Down: Outlook, Accepted, Refused, Uploaded and Result.
+    """Held open by each vehicle process for an episode. Up: Hello first, then OffloadingRequest and Execute
+    from RVs, and SvStatus from SVs. Down: Outlook, Accepted, Refused, Uploaded and Result.
     """
-    ReportStatus: _grpc.UnaryUnaryMultiCallable[_offloading_pb2.SvStatus, _empty_pb2.Empty]
-    """From each SV that is nearest to this RSU, once a broadcast period."""
     HandOver: _grpc.UnaryUnaryMultiCallable[_offloading_pb2.Handover, _empty_pb2.Empty]
     """From a neighbouring RSU."""
 
@@ -51,11 +49,9 @@ class RsuStub:
 class RsuAsyncStub(RsuStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     Attach: _aio.StreamStreamMultiCallable[_offloading_pb2.Frame, _offloading_pb2.Frame]  # type: ignore[assignment]
-    """Held open by each RV process for an episode. Up: Hello first, then OffloadingRequest and Execute.
-    Down: Outlook, Accepted, Refused, Uploaded and Result.
+    """Held open by each vehicle process for an episode. Up: Hello first, then OffloadingRequest and Execute
+    from RVs, and SvStatus from SVs. Down: Outlook, Accepted, Refused, Uploaded and Result.
     """
-    ReportStatus: _aio.UnaryUnaryMultiCallable[_offloading_pb2.SvStatus, _empty_pb2.Empty]  # type: ignore[assignment]
-    """From each SV that is nearest to this RSU, once a broadcast period."""
     HandOver: _aio.UnaryUnaryMultiCallable[_offloading_pb2.Handover, _empty_pb2.Empty]  # type: ignore[assignment]
     """From a neighbouring RSU."""
 
@@ -66,17 +62,9 @@ class RsuServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _MaybeAsyncIterator[_offloading_pb2.Frame],
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_offloading_pb2.Frame], _abc.AsyncIterator[_offloading_pb2.Frame]]:
-        """Held open by each RV process for an episode. Up: Hello first, then OffloadingRequest and Execute.
-        Down: Outlook, Accepted, Refused, Uploaded and Result.
+        """Held open by each vehicle process for an episode. Up: Hello first, then OffloadingRequest and Execute
+        from RVs, and SvStatus from SVs. Down: Outlook, Accepted, Refused, Uploaded and Result.
         """
-
-    @_abc_1.abstractmethod
-    def ReportStatus(
-        self,
-        request: _offloading_pb2.SvStatus,
-        context: _ServicerContext,
-    ) -> _typing.Union[_empty_pb2.Empty, _abc.Awaitable[_empty_pb2.Empty]]:
-        """From each SV that is nearest to this RSU, once a broadcast period."""
 
     @_abc_1.abstractmethod
     def HandOver(
@@ -94,13 +82,13 @@ class ServiceVehicleStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> ServiceVehicleAsyncStub: ...
     Attach: _grpc.StreamStreamMultiCallable[_offloading_pb2.Frame, _offloading_pb2.Frame]
-    """As Rsu.Attach, without OffloadingRequest and Outlook."""
+    """As Rsu.Attach, for RV processes, without OffloadingRequest and Outlook."""
 
 @_typing.type_check_only
 class ServiceVehicleAsyncStub(ServiceVehicleStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     Attach: _aio.StreamStreamMultiCallable[_offloading_pb2.Frame, _offloading_pb2.Frame]  # type: ignore[assignment]
-    """As Rsu.Attach, without OffloadingRequest and Outlook."""
+    """As Rsu.Attach, for RV processes, without OffloadingRequest and Outlook."""
 
 class ServiceVehicleServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
@@ -109,6 +97,6 @@ class ServiceVehicleServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _MaybeAsyncIterator[_offloading_pb2.Frame],
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_offloading_pb2.Frame], _abc.AsyncIterator[_offloading_pb2.Frame]]:
-        """As Rsu.Attach, without OffloadingRequest and Outlook."""
+        """As Rsu.Attach, for RV processes, without OffloadingRequest and Outlook."""
 
 def add_ServiceVehicleServicer_to_server(servicer: ServiceVehicleServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

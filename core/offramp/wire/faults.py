@@ -1,0 +1,35 @@
+"""A scenario's `faults`: times in which a member is silent."""
+
+from typing import Any
+
+from offramp.wire.member import Member, Messages
+from offramp.wire.scene import Scene
+from offramp.wire.v1.base_station_pb2 import TaskRecord
+
+
+class _Silenced:
+    """It keeps its state and works on, but hears nothing and is not heard. Task records still reach the BS."""
+
+    def __init__(self, member: Member, windows_s: list[tuple[float, float]]) -> None:
+        self._member, self._windows_s = member, windows_s
+
+    @property
+    def due_s(self) -> float:
+        return self._member.due_s
+
+    def wake(self, now_s: float) -> Messages:
+        messages = self._member.wake(now_s)
+        return [sent for sent in messages if isinstance(sent, TaskRecord)] if self._is_silent(now_s) else messages
+
+    def receive(self, now_s: float, message: Any) -> Messages:
+        return [] if self._is_silent(now_s) else self._member.receive(now_s, message)
+
+    def _is_silent(self, now_s: float) -> bool:
+        return any(from_s <= now_s < until_s for from_s, until_s in self._windows_s)
+
+
+def with_faults(scene: Scene, members: dict[str, Member]) -> dict[str, Member]:
+    windows_s: dict[str, list[tuple[float, float]]] = {}
+    for fault in scene.faults:
+        windows_s.setdefault(fault.member, []).append((fault.from_s, fault.until_s))
+    return {name: _Silenced(one, windows_s[name]) if name in windows_s else one for name, one in members.items()}

@@ -1,0 +1,82 @@
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from offramp.errors import InputError, RunError
+from offramp_testbed.cli import options, services
+
+DEFAULT_LIMIT_MS = 10.0
+
+
+def loadtest(
+    scenario: options.Scenario = None,
+    rate: Annotated[float, typer.Option(metavar="R", help="Decisions a second; with --ramp, the first.")] = 1000,
+    seconds: Annotated[float, typer.Option(metavar="S", help="At each rate, and as long for the baseline.")] = 5,
+    ramp: Annotated[bool, typer.Option("--ramp", help="Find the highest rate that holds the limit on p99.")] = False,
+    limit_ms: Annotated[float, typer.Option(metavar="MS", help="The ramp's limit on p99.")] = DEFAULT_LIMIT_MS,
+    fail_over_ms: Annotated[
+        float | None, typer.Option(metavar="MS", help="Exit 1 if p99 at --rate is over this, or a decision fails.")
+    ] = None,
+    policy: options.Policy = options.DEFAULT_POLICY,
+    seed: options.Seed = 0,
+    overrides: options.Overrides = None,
+    bs: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Load the running testbed of this BS.")] = None,
+    tls: services.Tls = None,
+    rsu_processes: options.Processes = 3,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="[default: with --ramp, a new one in runs/]")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Measure decision latency under an open-loop load, beside a bare gRPC and ONNX Runtime call."""
+    from offramp.policies import load_policy
+    from offramp.run_folder import RunFolder, claim_folder, new_folder_in, write_json
+    from offramp.scenario import load_scenario
+    from offramp_testbed.loadtest import ramp as ramps
+
+    limits = {"rate": (rate, 1, ramps.MAX_RATE), "seconds": (seconds, 0.1, 3600), "limit-ms": (limit_ms, 0.001, 500)}
+    limits["fail-over-ms"] = (1.0 if fail_over_ms is None else fail_over_ms, 0.001, 10**6)
+    for name, (value, least, most) in limits.items():
+        if not least <= value <= most:
+            raise InputError(f"--{name} must be between {least:g} and {most:,}")
+    if bs and (scenario or overrides or seed):
+        raise InputError("a running testbed has its own scenario and seed; leave them out, or leave out --bs")
+    setting, chooser = load_scenario(scenario, overrides or ()), load_policy(policy)
+    if chooser.name == "scripted":
+        raise InputError("a script holds for one pass through its tasks; load-test another policy")
+    if out:
+        claim_folder(out)
+
+    from offramp.wire.process import run_until_stopped
+    from offramp_bs.run import Plan
+    from offramp_testbed import terminal
+    from offramp_testbed.cluster import Cluster
+    from offramp_testbed.loadtest.harness import Load, run_load_test
+    from offramp_testbed.precompile import precompile
+
+    cluster = None if bs else Cluster(Plan(setting, seed, 1, 1.0), chooser.name, {"rsu": rsu_processes, "sv": 2}, None)
+    endpoint = services.endpoint("127.0.0.1:0", None, False, tls if bs else None)
+    where = services.shard_options("0/1", cluster.bs_address if cluster else str(bs), endpoint)
+    precompile(setting, seed, chooser)
+    load = Load(rate, seconds, limit_ms if ramp else None)
+    result = run_until_stopped(lambda: run_load_test(load, chooser, where, cluster))
+    if result is None:
+        raise typer.Exit(130)
+
+    if folder := out or (new_folder_in(Path("runs")) if ramp else None):
+        result["out"] = str(folder)
+        facts = {"mode": "loadtest", "policy": chooser.name, "policy_fingerprint": chooser.fingerprint}
+        RunFolder(folder).describe(None if bs else setting, **facts, seed=None if bs else seed)
+        write_json(RunFolder(folder).summary_file, result)
+        if ramp:
+            ramps.save({"offramp": result["steps"], "baseline": result["baseline"]["steps"]}, limit_ms, folder)
+    if as_json:
+        print(json.dumps(result))
+    else:
+        terminal.print_load_test(result)
+    gated = result["steps"][0] if ramp else result
+    if fail_over_ms and not ramps.holds(gated, fail_over_ms):
+        errors = terminal.counted(gated["errors"], "error")
+        raise RunError(
+            f"p99 is {gated['latency_ms']['p99']:.2f} ms with {errors}; the gate is {fail_over_ms:g} ms and none"
+        )

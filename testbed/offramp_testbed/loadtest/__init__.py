@@ -1,0 +1,1 @@
+"""`offramp loadtest`: decision latency under an open-loop load, beside a bare baseline."""

@@ -1,0 +1,102 @@
+"""Sets up what a load test needs, and measures offramp and the baseline the same way."""
+
+import asyncio
+import contextlib
+import functools
+import tempfile
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import grpc
+
+from offramp.errors import RunError
+from offramp.policies import Policy
+from offramp.policies.onnx import OUTPUT, OnnxPolicy
+from offramp.wire.process import in_background
+from offramp.wire.shard import ShardOptions
+from offramp_testbed import terminal
+from offramp_testbed.children import Child, free_port, stop
+from offramp_testbed.cluster import PYTHON, START_TIMEOUT_S, Cluster
+from offramp_testbed.loadtest import baseline, ramp
+from offramp_testbed.loadtest.trial import Target, Trial
+from offramp_testbed.loadtest.vehicles import Vehicles
+
+_WARM_UP = {"rate": 200, "seconds": 1.5}
+_GUEST_TIMEOUT_S = 10.0
+
+
+@dataclass(frozen=True)
+class Load:
+    """With `limit_ms`, `rate` is where a ramp starts and `seconds` is the length of each step."""
+
+    rate: float
+    seconds: float
+    limit_ms: float | None
+
+
+async def run_load_test(load: Load, policy: Policy, where: ShardOptions, cluster: Cluster | None) -> dict[str, Any]:
+    """Against the cluster's services, or without one against the running testbed at `where`."""
+    vehicles = Vehicles(where, policy, guest=cluster is None)
+
+    async def drive() -> None:
+        await vehicles.run()
+        raise RunError("the testbed's run ended before the load test did")
+
+    async with contextlib.AsyncExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        if cluster:
+            await stack.enter_async_context(cluster.running(scratch))
+        await stack.enter_async_context(in_background(drive()))
+        await asyncio.sleep(0)  # Lets the vehicles warm up, which the time limit below is not for.
+        try:
+            async with asyncio.timeout(START_TIMEOUT_S if cluster else _GUEST_TIMEOUT_S):
+                await vehicles.briefed.wait()
+        except TimeoutError:
+            raise RunError(f"no testbed is playing at {where.bs}; check the address, and --tls") from None
+        await Trial(**_WARM_UP).run(vehicles)
+        reply_bytes = vehicles.last_outlook.ByteSize()
+        bare = await stack.enter_async_context(_baseline(policy, vehicles, reply_bytes, scratch))
+        await Trial(**_WARM_UP).run(bare)
+        facts = {"policy": policy.name, "seconds": load.seconds, "reply_bytes": reply_bytes}
+        return facts | await _measure(load, {"offramp": vehicles, "baseline": bare})
+
+
+@contextlib.asynccontextmanager
+async def _baseline(policy: Policy, vehicles: Vehicles, reply_bytes: int, logs: Path) -> AsyncIterator[Target]:
+    address = f"127.0.0.1:{free_port()}"
+    server = Child("baseline", [*PYTHON, baseline.__name__, address, str(reply_bytes)], logs)
+    inputs = {name: batch.copy() for name, batch in vehicles.decider.inputs.items()}
+    infer = functools.partial(policy.session.run, [OUTPUT], inputs) if isinstance(policy, OnnxPolicy) else lambda: None
+    options = [("grpc.enable_http_proxy", 0), ("grpc.enable_retries", 0), ("grpc.max_reconnect_backoff_ms", 200)]
+    try:
+        async with grpc.aio.insecure_channel(address, options) as channel:
+            try:
+                async with asyncio.timeout(START_TIMEOUT_S):
+                    await channel.channel_ready()
+            except TimeoutError:
+                raise RunError("the baseline's server did not start") from None
+            yield baseline.Baseline(channel, infer)
+    finally:
+        await stop([server])
+
+
+async def _measure(load: Load, targets: dict[str, Target]) -> dict[str, Any]:
+    async def step(name: str, rate: float) -> ramp.Step:
+        result = await Trial(rate, load.seconds).run(targets[name])
+        latency_ms = result["latency_ms"]
+        terminal.notes.print(
+            f"{name} at {rate:,g}/s: p50 {latency_ms['p50']:.2f} ms, p99 {latency_ms['p99']:.2f} ms, "
+            f"{terminal.counted(result['errors'], 'error')}"
+        )
+        return result
+
+    if load.limit_ms is None:
+        return await step("offramp", load.rate) | {"baseline": await step("baseline", load.rate)}
+    results = {}
+    for name in targets:
+        steps = await ramp.climb(functools.partial(step, name), load.rate, load.limit_ms)
+        best = ramp.best_step(steps, load.limit_ms)
+        results[name] = (best or steps[-1]) | {"max_rate": best["rate"] if best else 0, "steps": steps}
+    return results["offramp"] | {"limit_ms": load.limit_ms, "baseline": results["baseline"]}

@@ -1,0 +1,72 @@
+"""The search for the highest rate that holds a limit on p99, and its figure."""
+
+import csv
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any
+
+MAX_RATE = 100_000
+
+_GROWTH = 1.5
+_HALVINGS = 3
+
+Step = dict[str, Any]
+
+
+def holds(step: Step, limit_ms: float) -> bool:
+    return bool(step["decisions"] and not step["errors"] and step["latency_ms"]["p99"] <= limit_ms)
+
+
+async def climb(measure: Callable[[float], Awaitable[Step]], first_rate: float, limit_ms: float) -> list[Step]:
+    """Go up until a rate fails, then bisect. A rate gets a second try, so that one stall does not end the climb."""
+    steps: list[Step] = []
+
+    async def is_held(rate: float) -> bool:
+        for _ in range(2):
+            steps.append(await measure(round(rate)))
+            if holds(steps[-1], limit_ms):
+                return True
+        return False
+
+    held, failed = 0.0, first_rate
+    while failed <= MAX_RATE and await is_held(failed):
+        held, failed = failed, failed * _GROWTH
+    for _ in range(_HALVINGS):
+        rate = max((held + failed) / 2, 1.0)
+        if await is_held(rate):
+            held = rate
+        else:
+            failed = rate
+    return steps
+
+
+def best_step(steps: list[Step], limit_ms: float) -> Step | None:
+    return max((step for step in steps if holds(step, limit_ms)), key=lambda step: step["rate"], default=None)
+
+
+def save(curves: dict[str, list[Step]], limit_ms: float, folder: Path) -> None:
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import FormatStrFormatter
+
+    with (folder / "ramp.csv").open("w", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(["target", "rate", "achieved_rate", "errors", "p50_ms", "p99_ms", "p999_ms"])
+        for name, steps in curves.items():
+            writer.writerows(
+                [name, step["rate"], step["achieved_rate"], step["errors"], *step["latency_ms"].values()]
+                for step in steps
+            )
+
+    figure = Figure(figsize=(7, 4.2), layout="constrained")
+    axes = figure.subplots()
+    for (name, steps), colour in zip(curves.items(), ("tab:blue", "tab:gray"), strict=True):
+        last_tries = dict(sorted({step["rate"]: step["latency_ms"] for step in steps}.items()))
+        for rank, style in (("p99", "o-"), ("p50", ".--")):
+            latencies_ms = [latency_ms[rank] for latency_ms in last_tries.values()]
+            axes.plot(list(last_tries), latencies_ms, style, color=colour, label=f"{name} {rank}")
+    axes.axhline(limit_ms, color="tab:red", linewidth=1, label=f"limit on p99, {limit_ms:g} ms")
+    axes.set(xlabel="decisions per second", ylabel="decision latency, ms", yscale="log", xlim=(0, None))
+    axes.yaxis.set_major_formatter(FormatStrFormatter("%g"))
+    axes.grid(alpha=0.3)
+    axes.legend()
+    figure.savefig(folder / "ramp.png", dpi=130)

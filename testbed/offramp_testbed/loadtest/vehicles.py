@@ -1,0 +1,99 @@
+"""The load: request vehicles that decide, with the agent's own code, and then send nothing off."""
+
+import asyncio
+import math
+import time
+from typing import Any
+
+import numpy as np
+
+from offramp.errors import InputError
+from offramp.model.jit import kernel
+from offramp.model.places import LAST_CHOICES
+from offramp.model.tasks import UNDECIDED, Work, Worker, decision_is_due, remember_choice, start_subtask
+from offramp.model.world import LOCAL, NOBODY, Episode
+from offramp.policies import Policy
+from offramp.wire.member import Member
+from offramp.wire.scene import GUEST, Scene
+from offramp.wire.shard import ShardOptions
+from offramp.wire.v1.offloading_pb2 import Outlook
+from offramp_testbed.loadtest.trial import Trial
+from offramp_vehicle.decider import Decider
+from offramp_vehicle.rv_shard import RvShard
+
+# At a change of episode, RSUs and RVs are briefed a moment apart and do not answer each other.
+_SETTLING_S = 0.3
+
+
+@kernel
+def _pass_subtask(episode: Episode, work: Work, worker: Worker, choices: Any, kind: int) -> None:
+    """Go on to the RV's next subtask as if this one were done, and after its last task to its first again."""
+    remember_choice(choices, kind)
+    start_subtask(episode, work, worker, worker.subtask, LOCAL, NOBODY, 0.0)
+    if not decision_is_due(episode, work, worker, math.inf):
+        vehicle = episode.vehicles[worker.vehicle]
+        last = episode.tasks[vehicle.first_task + vehicle.task_count - 1]
+        for row in range(episode.tasks[vehicle.first_task].first_subtask, last.first_subtask + last.subtask_count):
+            work.progress[row].state, work.progress[row].results_in = UNDECIDED, 0
+        worker.tasks_done = 0
+    worker.free_s = 0.0
+
+
+class Vehicles(RvShard):
+    """The only RV shard of a testbed of its own, or a guest of a running one, whose run it leaves as it is."""
+
+    stages = ("waiting", "rsu", "observation", "inference")
+
+    def __init__(self, options: ShardOptions, policy: Policy, *, guest: bool) -> None:
+        super().__init__(options, policy)
+        self._guest = guest
+        if guest:
+            self.join_request.kind = GUEST
+        self.briefed = asyncio.Event()
+        self.last_outlook = Outlook()
+        self._pending: dict[int, tuple[Trial, float, float]] = {}
+        self._settled_s, self._turn = math.inf, 0
+
+    def cast(self, scene: Scene) -> dict[str, Member]:
+        for trial, *_ in self._pending.values():
+            trial.skip()
+        self._pending.clear()
+        self.decider: Decider = self.new_decider(scene)
+        self._names = [name for name in scene.members if scene.vehicles[scene.rv_rows[name]].task_count]
+        if not self._names:
+            raise InputError("no vehicle of this episode has a task, so there is nothing to decide")
+        self._rvs = {name: (self.decider.new_worker(name), np.zeros(LAST_CHOICES, np.int8)) for name in self._names}
+        # Once, to have it compiled before anything is timed.
+        worker, choices = self._rvs[self._names[0]]
+        self.decider.due_subtask(worker, 0.0)
+        _pass_subtask(scene.tables, self.decider.work, worker, choices, LOCAL)
+        self._settled_s = time.perf_counter() + _SETTLING_S
+        self.briefed.set()
+        return {}
+
+    def start(self, trial: Trial, due_s: float) -> None:
+        now_s = time.perf_counter()
+        if not self.stage or due_s < self._settled_s:
+            trial.skip()
+            return
+        self._turn += 1
+        name = self._names[self._turn % len(self._names)]
+        request = self.decider.request(name, self.stage.clock.now_s(), self._rvs[name][1].tobytes())
+        request.dry_run = self._guest
+        self._pending[request.number] = trial, due_s, now_s
+        self.send(request)
+
+    def deliver(self, message: Any) -> None:
+        if self.stage and (pending := self._pending.pop(message.number, None)):
+            answered_s, (worker, choices) = time.perf_counter(), self._rvs[message.receiver]
+            self.decider.observe(worker, self.stage.clock.now_s(), message, choices.tobytes(), {}, ())
+            observed_s = time.perf_counter()
+            place = self.decider.choose()
+            pending[0].finish(*pending[1:], answered_s, observed_s, time.perf_counter())
+            _pass_subtask(self.decider.scene.tables, self.decider.work, worker, choices, place.kind)
+            self.last_outlook = message
+
+    def give_up(self) -> None:
+        for trial, due_s, _ in self._pending.values():
+            trial.fail(due_s)
+        self._pending.clear()

@@ -1,0 +1,99 @@
+"""Real processes die, freeze and come back. Every released task is accounted for exactly once."""
+
+import json
+import os
+import signal
+from contextlib import ExitStack
+
+import pandas as pd
+import psutil
+import pytest
+
+from offramp_testbed.children import free_port
+from recovery import VICTIMS, disturb, first_offload_s, journal, process_of, running, scenario_time_s, wait_until
+from support import is_alive, listed, run, run_json, saved, started, subtask, subtask_rows, task
+
+
+def stop_and_account(launcher, folder):
+    """The summary, once it is checked that each RV's tasks are on record or lost, once each and with no gap."""
+    launcher.send_signal(signal.SIGINT)
+    summary = json.loads(launcher.communicate()[0])
+    finished = [record["task"] for record in journal(folder, "task")]
+    lost = [name for entry in journal(folder, "lost") for name in entry["tasks"]]
+    for rv in ("rv-0", "rv-1"):
+        slots = sorted(int(name[1:].split("-")[0]) for name in finished + lost if name.endswith(rv))
+        assert slots == list(range(len(slots)))
+    assert sorted(pd.read_csv(folder / "tasks.csv").task) == sorted(finished)
+    assert (summary["finished"], summary["lost"]) == (len(finished), len(lost))
+    assert summary["released"] == summary["finished"] + summary["lost"] + summary["unfinished"]
+    assert summary["unfinished"] >= 0
+    assert not any("Traceback" in log.read_text() for log in folder.glob("logs/*"))
+    return summary
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
+def test_offloading_resumes_and_no_record_is_lost_or_doubled(tmp_path, number):
+    with running(tmp_path) as launcher:
+        for victim in VICTIMS:
+            disturb(launcher, tmp_path / "run", victim, number)
+        summary = stop_and_account(launcher, tmp_path / "run")
+    assert (summary["lost"], summary["restarts"]) == (0, 2 if number == signal.SIGKILL else 0)
+    assert summary["fallbacks"] > 0
+
+
+def test_a_killed_rv_process_keeps_its_finished_tasks_and_loses_the_rest(tmp_path):
+    folder = tmp_path / "run"
+    with running(tmp_path) as launcher:
+        first_offload_s(folder, "rsu-1", 0)
+        before = {record["task"] for record in journal(folder, "task")}
+        process_of(launcher, "request --shard=1/2").kill()
+        lost = wait_until(lambda: journal(folder, "lost"))[0]["tasks"]
+        first_offload_s(folder, "rsu-1", scenario_time_s(folder))
+        # SIGTERM ends a service cleanly, and the launcher brings that back too.
+        disturb(launcher, folder, "bs", signal.SIGTERM)
+        assert stop_and_account(launcher, folder)["lost"] == len(lost)
+    assert all(name.endswith("rv-1") for name in lost)
+    assert before <= set(pd.read_csv(folder / "tasks.csv").task)
+
+
+def test_a_killed_launcher_leaves_no_orphans(tmp_path):
+    with running(tmp_path) as launcher:
+        scenario_time_s(tmp_path / "run")
+        children = psutil.Process(launcher.pid).children()
+        children[-1].suspend()
+        launcher.kill()
+        wait_until(lambda: not any(map(is_alive, children)), timeout_s=20)
+
+
+def test_the_bs_gives_up_on_an_rv_process_that_never_returns(tmp_path, redis_url):
+    bs, folder = f"127.0.0.1:{free_port()}", tmp_path / "run"
+    shared = {"env": os.environ | {"OFFRAMP_BS": bs, "OFFRAMP_REDIS": redis_url, "OFFRAMP_POLICY": "local"}}
+    scenario = saved(listed(tasks=[task("quick"), task("slow", "rv-0", subtask(cycles=1e12))]), tmp_path)
+    with ExitStack() as stack:
+        rv = stack.enter_context(started("vehicle", "--role=request", **shared))
+        stack.enter_context(started("rsu", **shared))
+        stack.enter_context(started("bs", scenario, "--listen", bs, "--out", folder, "--episodes=1", **shared))
+        wait_until(lambda: journal(folder, "task"))
+        rv.kill()
+        assert "another BS is playing" in run("bs", scenario, "--out", folder, "--episodes=1", **shared).stderr
+        wait_until(lambda: journal(folder, "ended"))
+    assert journal(folder, "lost") == [{"tasks": ["slow"]}]
+
+
+def test_a_scripted_fault_is_played_live_and_the_twin_shows_what_it_cost(tmp_path):
+    tasks = [task(name, release_s=at_s) for name, at_s in (("before", 0), ("during", 1.1), ("after", 3))]
+    scenario = saved(listed(tasks=tasks, faults=[{"at_s": 1, "stop": "rsu-0", "for_s": 1.9}]), tmp_path)
+    summary = run_json("up", scenario, "--policy=mec", "--out", tmp_path / "run")
+    assert list(subtask_rows(tmp_path / "run").place) == ["mec", "local", "mec"]
+    assert (summary["fallbacks"], summary["simulated"]["places"]["mec"]) == (1, 1)
+    assert summary["mean_cost"] > 2 * summary["simulated"]["mean_cost"]
+    assert "The simulator has no faults" in run("simulate", scenario, "--policy=mec").stderr
+
+
+def test_a_machine_that_cannot_keep_up_says_so_and_names_a_time_scale(tmp_path):
+    # No machine decides in the microsecond that these subtasks take.
+    tiny = ["--set=slots=1", "--set=tasks.input_bytes=10", "--policy=greedy", "--rsu-processes=1", "--sv-processes=1"]
+    result = run("up", *tiny, "--out", tmp_path)
+    clock = json.loads((tmp_path / "summary.json").read_text())["clock"]
+    assert (clock["kept_up"], clock["suggested_time_scale"] > 1) == (False, True)
+    assert f"Use --time-scale {clock['suggested_time_scale']:g}" in result.stdout

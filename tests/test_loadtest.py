@@ -1,0 +1,90 @@
+import asyncio
+import json
+import signal
+import time
+
+import pandas as pd
+import pytest
+
+from offramp_testbed.children import free_port
+from offramp_testbed.loadtest import ramp
+from offramp_testbed.loadtest.trial import Trial
+from recovery import journal, process_of, running, scenario_time_s
+from support import run, run_json
+
+
+class Target:
+    """Answers at once, but for stalling the whole process on one decision, and never answering some."""
+
+    stages = ("waiting",)
+
+    def __init__(self, stall_s=0.0, ignore_every=None):
+        self.stall_s, self.ignore_every, self.seen, self.ignored = stall_s, ignore_every, 0, []
+
+    def start(self, trial, due_s):
+        self.seen += 1
+        if self.seen == 10:
+            time.sleep(self.stall_s)
+        if self.ignore_every and self.seen % self.ignore_every == 0:
+            self.ignored.append((trial, due_s))
+        else:
+            trial.finish(due_s, time.perf_counter())
+
+    def give_up(self):
+        for trial, due_s in self.ignored:
+            trial.fail(due_s)
+
+
+def test_a_stall_shows_as_the_latency_of_all_that_fell_due_in_it():
+    result = asyncio.run(Trial(rate=500, seconds=0.4).run(Target(stall_s=0.3)))
+    assert result["decisions"] + result["errors"] == 200
+    assert result["latency_ms"]["p50"] > 50
+    assert not result["generator"]["kept_up"]
+
+
+def test_unanswered_decisions_are_errors_and_count_in_the_percentiles():
+    result = asyncio.run(Trial(rate=500, seconds=0.2).run(Target(ignore_every=10)))
+    assert (result["errors"], result["latency_ms"]["p99"] >= 500) == (10, True)
+
+
+@pytest.mark.parametrize(("capacity", "least"), [(4000, 3700), (600, 500), (10, 0)])
+def test_the_ramp_closes_in_on_the_highest_rate_that_holds(capacity, least):
+    async def measure(rate):
+        return {"rate": rate, "decisions": 1, "errors": 0, "latency_ms": {"p99": 10 * rate / capacity}}
+
+    best = ramp.best_step(asyncio.run(ramp.climb(measure, 1000, 10)), 10)
+    assert least <= (best["rate"] if best else 0) <= capacity
+
+
+def test_it_measures_its_own_services_beside_the_baseline_and_can_fail_a_gate():
+    result = run("loadtest", "--rate=100", "--seconds=1", "--fail-over-ms=0.01", "--json")
+    assert (result.returncode, "the gate is 0.01 ms" in result.stderr) == (1, True)
+    summary = json.loads(result.stdout)
+    for trial in (summary, summary["baseline"]):
+        assert (trial["decisions"], trial["errors"]) == (100, 0)
+        assert 0 < trial["stages_ms"]["inference"]["p50"] < trial["latency_ms"]["p50"] <= trial["latency_ms"]["p999"]
+    assert summary["reply_bytes"] > 8 * 50 + 19 * 5
+
+
+def test_a_guest_ramps_a_running_testbed_and_leaves_its_run_alone(tmp_path):
+    with running(tmp_path) as launcher:
+        scenario_time_s(tmp_path / "run")
+        listen = next(word for word in process_of(launcher, "testbed bs").cmdline() if word.startswith("--listen"))
+        # A limit that nothing holds keeps the ramp short and light.
+        options = ["--ramp", "--rate=200", "--seconds=0.1", "--limit-ms=0.001", "--out", tmp_path / "load"]
+        result = run_json("loadtest", listen.replace("--listen", "--bs"), *options)
+        launcher.send_signal(signal.SIGINT)
+        summary = json.loads(launcher.communicate()[0])
+    assert (result["max_rate"], result["steps"][0]["decisions"]) == (0, 20)
+    assert set(pd.read_csv(tmp_path / "load/ramp.csv").target) == {"offramp", "baseline"}
+    assert (tmp_path / "load/ramp.png").read_bytes().startswith(b"\x89PNG")
+    assert (summary["lost"], summary["restarts"], len(journal(tmp_path / "run", "joined"))) == (0, 0, 5)
+
+
+@pytest.mark.parametrize(
+    "option",
+    ["--rate=nan", "--rate=1e9", "--seconds=0", f"--bs=127.0.0.1:{free_port()} --seed=1"],
+    ids=lambda option: option[:8],
+)
+def test_wrong_options_exit_2(option):
+    assert run("loadtest", *option.split()).returncode == 2

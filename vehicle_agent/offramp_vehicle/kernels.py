@@ -1,0 +1,78 @@
+"""The model's rules, compiled for a live RV. From ordinary Python, a table's fields take microseconds each."""
+
+from dataclasses import dataclass
+
+from offramp.model.compute import Lease
+from offramp.model.jit import kernel
+from offramp.model.mobility import Motion, coast, motion_at
+from offramp.model.observation import CLOSED, Observations, Scales, observe
+from offramp.model.places import View, clear_view, sight_rsu, sight_sv
+from offramp.model.tables import Key, Table
+from offramp.model.tasks import Work, Worker, decision_is_due, end_upload, open_decision, start_subtask
+from offramp.model.world import NOBODY, Episode
+from offramp.policies.plain import BY_ACTOR, choose_plainly
+
+
+@dataclass(slots=True)
+class SvReport(Lease):
+    row: int = NOBODY
+    key: Key = Key(0)  # noqa: RUF009 - a plain number
+    refused: bool = False
+    cpu_hz: float = 0.0
+    energy_budget_j: float = 0.0
+    free_s: float = 0.0
+    at_s: float = 0.0
+    x_m: float = 0.0
+    y_m: float = 0.0
+    vx_mps: float = 0.0
+    vy_mps: float = 0.0
+    on_road: bool = False
+
+
+@kernel
+def look_at_task(episode: Episode, work: Work, worker: Worker, now_s: float) -> tuple[bool, float, int]:
+    """Whether a decision is due, when to look again, and how many tasks are done."""
+    return decision_is_due(episode, work, worker, now_s), worker.wake_s, worker.tasks_done
+
+
+@kernel
+def start(episode: Episode, work: Work, worker: Worker, subtask: int, kind: int, server: int, now_s: float) -> None:
+    start_subtask(episode, work, worker, subtask, kind, server, now_s)
+
+
+@kernel
+def free_radio(episode: Episode, work: Work, worker: Worker, upload_s: float, compute_start_s: float) -> None:
+    end_upload(episode, work, worker, upload_s, compute_start_s)
+
+
+@kernel
+def open_view(
+    episode: Episode,
+    work: Work,
+    worker: Worker,
+    view: View,
+    now_s: float,
+    mec: tuple[int, float, int, float],
+    svs: Table[SvReport],
+    policy: int,
+    scales: Scales,
+    out: Observations,
+) -> tuple[int, int]:
+    """Open the decision. Return its subtask with a plain policy's choice, or else write the observation."""
+    here = motion_at(episode.constants, episode.vehicles[worker.vehicle], episode.samples, now_s)
+    clear_view(view, now_s, here, worker.free_s)
+    rsu, free_s, uploads, uploading_cycles = mec
+    if rsu != NOBODY:
+        sight_rsu(view, here, rsu, episode.rsus[rsu], free_s, uploads, uploading_cycles)
+    for at in range(len(svs)):
+        sv = svs[at]
+        there = coast(Motion(sv.x_m, sv.y_m, sv.vx_mps, sv.vy_mps, sv.on_road), now_s - sv.at_s)
+        seen = sight_sv(episode.constants, view, worker.vehicle, here, sv.row, sv, there, sv.free_s, sv)
+        seen.usable = seen.usable and not sv.refused
+    open_decision(episode, work, worker, view)
+    if rsu == NOBODY:
+        return worker.subtask, CLOSED
+    if policy != BY_ACTOR:
+        return worker.subtask, choose_plainly(policy, episode, work, worker, view)
+    observe(episode, work, worker, view, scales, out, 0)
+    return worker.subtask, CLOSED
