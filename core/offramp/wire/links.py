@@ -7,7 +7,7 @@ pile up while one frame is being written leave together in the next.
 import asyncio
 import contextlib
 import logging
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from typing import Any
 
 import grpc
@@ -29,6 +29,8 @@ from offramp.wire.v1.offloading_pb2 import (
 
 MAX_WAITING = 2_000
 LINGER_S = 0.05
+
+_FLUSH_S = 0.5
 
 log = logging.getLogger(__name__)
 
@@ -59,23 +61,31 @@ class _Outbox:
         elif not self._lingering:
             self._lingering = asyncio.get_running_loop().call_later(LINGER_S, self._filled.set)
 
-    @contextlib.contextmanager
-    def draining(self, write: Callable[[Frame], Awaitable[None]]) -> Iterator[None]:
-        writer = asyncio.create_task(self._drain(write))
+    @contextlib.asynccontextmanager
+    async def draining(self, write: Callable[[Frame], Awaitable[None]]) -> AsyncIterator[None]:
+        """On the way out, what is waiting is written. A call whose write was cancelled midway never gets its status."""
+        closing = asyncio.Event()
+        writer = asyncio.create_task(self._drain(write, closing))
         try:
             yield
         finally:
-            writer.cancel()
+            closing.set()
+            self._filled.set()
+            try:
+                await asyncio.wait([writer], timeout=_FLUSH_S)
+            finally:
+                writer.cancel()
 
-    async def _drain(self, write: Callable[[Frame], Awaitable[None]]) -> None:
+    async def _drain(self, write: Callable[[Frame], Awaitable[None]], closing: asyncio.Event) -> None:
         with contextlib.suppress(*_CLOSED):  # The reading side notices too.
-            while True:
+            while self._frame.envelopes or not closing.is_set():
                 await self._filled.wait()
                 self._filled.clear()
                 if self._lingering:
                     self._lingering.cancel()
                 frame, self._frame, self._lingering = self._frame, Frame(), None
-                await write(frame)
+                if frame.envelopes:
+                    await write(frame)
 
 
 class Downlinks:
@@ -99,11 +109,10 @@ class Downlinks:
     async def Attach(self, _: object, context: Context) -> None:
         outbox = _Outbox()
         try:
-            async with refusing_bad_messages(context):
-                with outbox.draining(context.write):
-                    while isinstance(frame := await context.read(), Frame):
-                        for message in _messages(frame):
-                            self._take(message, outbox)
+            async with refusing_bad_messages(context), outbox.draining(context.write):
+                while isinstance(frame := await context.read(), Frame):
+                    for message in _messages(frame):
+                        self._take(message, outbox)
         finally:
             self._vehicles.pop(outbox, None)
 
@@ -132,7 +141,7 @@ class _Uplink:
             call = self._attach(wait_for_ready=True)
             try:
                 await call.write(Frame(envelopes=[Envelope(hello=Hello(vehicles=self._vehicles))]))
-                with self._outbox.draining(call.write):
+                async with self._outbox.draining(call.write):
                     while isinstance(frame := await call.read(), Frame):
                         for message in _messages(frame):
                             self._deliver(message)
