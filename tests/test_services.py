@@ -177,3 +177,18 @@ def test_an_upload_that_its_rv_gave_up_on_stops_sharing_the_uplink():
     testbed = VirtualTestbed(listed(tasks=[task(release_s=0.01)]), "mec")
     testbed.send([Execute(sender="rv-0", receiver="rsu-0", number=99, input_bytes=1e3, full_rate_bps=1, expires_s=9)])
     assert_matches(testbed.play().result(), {"mean_cost": offramp.simulate(listed(), "mec")["mean_cost"]})
+
+
+def test_decisions_that_go_through_the_actor_together_choose_as_they_would_alone():
+    testbed = VirtualTestbed({"slots": 1, "request_vehicles": {"count": 40}}, "dcom").play(-0.001)
+    decider = testbed.deciders[0]
+
+    def observed(name):
+        request = decider.request(name, 0.0, bytes(5))
+        [outlook] = testbed.members[request.receiver].receive(0.0, request)
+        return decider.observe(decider.new_worker(name), 0.0, outlook, bytes(5), {}, ())
+
+    alone = [decider.choose(observed(name)) for name in decider.scene.members]
+    together = [observed(name) for name in decider.scene.members]
+    assert [decider.choose(opened) for opened in together] == alone
+    assert len({place.server for place in alone}) > 3

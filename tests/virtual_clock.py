@@ -39,7 +39,7 @@ class VirtualTestbed:
                 yield Scene(briefing)
 
         self.scene = next(scenes("rsu"))
-        deciders = [Decider(scene, chooser) for scene in scenes("rv")]
+        deciders = self.deciders = [Decider(scene, chooser) for scene in scenes("rv")]
         rvs = {name: RequestVehicle(decider, name) for decider in deciders for name in decider.scene.members}
         # Members wake in this order, so that at one instant uploads end first and RVs then decide as listed.
         self.members = {name: ServiceVehicle(scene, name) for scene in scenes("sv") for name in scene.members}

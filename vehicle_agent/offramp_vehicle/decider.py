@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Container, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,9 +19,22 @@ from offramp.wire.scene import Scene
 from offramp.wire.v1.offloading_pb2 import OffloadingRequest, Outlook, SvStatus
 from offramp_vehicle.kernels import SvReport, open_view
 
+_MOST_AT_ONCE = 16
+
+
+@dataclass
+class Opened:
+    """A decision that has been observed. Its `place` is None until the actor has seen it."""
+
+    subtask: int
+    place: Place | None = None
+
 
 class Decider:
-    """Serves all the RVs of a process, one decision at a time: `request`, then `observe`, then `choose`."""
+    """Serves all the RVs of a process: `request`, then `observe`, then `choose`.
+
+    Decisions that were observed together go through the actor together, at well under half the cost each.
+    """
 
     def __init__(self, scene: Scene, policy: Policy, first_number: int = 1) -> None:
         self.scene, self._policy = scene, policy
@@ -30,14 +44,20 @@ class Decider:
         subtasks, servers = len(scene.tables.subtasks), 1 + len(scene.sv_rows)
         self.work = Work(new_table(Progress, subtasks), new_table(Entry, subtasks))
         history = np.zeros((1 + NEAREST_RVS, LAST_CHOICES), np.int8)
-        sightings, places = new_table(Sighting, servers), new_table(Place, 1 + servers)
-        self._view = View(new_table(Viewpoint, 1)[0], sightings, places, history, new_table(Entry, NEAREST_SVS))
+        point, sightings, scratch = (
+            new_table(Viewpoint, 1)[0],
+            new_table(Sighting, servers),
+            new_table(Entry, NEAREST_SVS),
+        )
+        self._views = [
+            View(point, sightings, new_table(Place, 1 + servers), history, scratch) for _ in range(_MOST_AT_ONCE)
+        ]
         self._history_bytes = history.data.cast("B")
         self._reports = new_table(SvReport, servers)
         scales = new_table(Scales, 1) if isinstance(policy, PlainPolicy) else table_of(Scales, [policy.scales])
-        self._scales, self._observation = scales[0], new_observations(1)
-        self.inputs = actor_inputs(self._observation, slice(1))
-        self._choice = CLOSED
+        self._scales, self._observations = scales[0], new_observations(_MOST_AT_ONCE)
+        self.first_inputs = actor_inputs(self._observations, slice(1))
+        self._unchosen: list[Opened] = []
 
     def new_worker(self, name: str) -> Worker:
         worker = new_table(Worker, 1)[0]
@@ -58,7 +78,7 @@ class Decider:
 
     def due_subtask(self, worker: Worker, now_s: float) -> int:
         """Open the decision with no server in view."""
-        return self._open(worker, now_s, (NOBODY, 0.0, 0, 0.0), 0)
+        return self._open(worker, now_s, (NOBODY, 0.0, 0, 0.0), 0)[0]
 
     def observe(
         self,
@@ -68,8 +88,8 @@ class Decider:
         last_choices: bytes,
         heard: Mapping[str, SvStatus],
         refused: Container[str],
-    ) -> int:
-        """Open the decision and return its subtask. What SVs have told this RV may be newer than the outlook."""
+    ) -> Opened:
+        """What SVs have told this RV may be newer than the outlook."""
         scene, reports = self.scene, []
         for relayed in outlook.service_vehicles:
             name = relayed.sender
@@ -82,18 +102,30 @@ class Decider:
         self._reports[: len(reports)] = reports
         self._history_bytes[:] = (last_choices + outlook.neighbour_choices).ljust(len(self._history_bytes), b"\0")
         mec = (scene.rsu_rows[outlook.sender], outlook.free_s, outlook.uploads, outlook.uploading_cycles)
-        subtask = self._open(worker, now_s, mec, len(reports))
-        if self._choice == CLOSED and isinstance(self._policy, PlainPolicy):
-            task = scene.task_ids[scene.vehicles[worker.vehicle].first_task + worker.tasks_done]
-            raise closed_place_error(self._policy, task, scene.subtask_ids[subtask], now_s)
-        return subtask
+        subtask, choice = self._open(worker, now_s, mec, len(reports))
+        if isinstance(self._policy, PlainPolicy):
+            if choice == CLOSED:
+                task = scene.task_ids[scene.vehicles[worker.vehicle].first_task + worker.tasks_done]
+                raise closed_place_error(self._policy, task, scene.subtask_ids[subtask], now_s)
+            return Opened(subtask, Place(*self._views[0].places.item(choice)))
+        self._unchosen.append(opened := Opened(subtask))
+        if len(self._unchosen) == _MOST_AT_ONCE:
+            self.choose(opened)
+        return opened
 
-    def choose(self) -> Place:
-        if not isinstance(self._policy, PlainPolicy):
-            self._choice = self._observation.place.item(self._policy.choose_one(self.inputs))
-        return Place(*self._view.places.item(self._choice))
+    def choose(self, opened: Opened) -> Place:
+        if opened.place is None and not isinstance(self._policy, PlainPolicy):
+            waiting, self._unchosen = self._unchosen, []
+            if len(waiting) == 1:
+                actions = [self._policy.choose_one(self.first_inputs)]
+            else:
+                actions = self._policy.choose(actor_inputs(self._observations, slice(len(waiting)))).tolist()
+            for row, (one, action) in enumerate(zip(waiting, actions, strict=True)):
+                one.place = Place(*self._views[row].places.item(self._observations.place.item(row, action)))
+        assert opened.place is not None
+        return opened.place
 
-    def _open(self, worker: Worker, now_s: float, mec: tuple[int, float, int, float], sv_count: int) -> int:
-        situation = (self.scene.tables, self.work, worker, self._view, now_s, mec, self._reports[:sv_count])
-        subtask, self._choice = open_view(*situation, self._code, self._scales, self._observation)
-        return subtask
+    def _open(self, worker: Worker, now_s: float, mec: tuple[int, float, int, float], sv_count: int) -> tuple[int, int]:
+        row = len(self._unchosen)
+        situation = (self.scene.tables, self.work, worker, self._views[row], now_s, mec, self._reports[:sv_count])
+        return open_view(*situation, self._code, self._scales, self._observations, row)

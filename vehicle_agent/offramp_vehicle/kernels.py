@@ -57,6 +57,7 @@ def open_view(
     policy: int,
     scales: Scales,
     out: Observations,
+    row: int,
 ) -> tuple[int, int]:
     """Open the decision. Return its subtask with a plain policy's choice, or else write the observation."""
     here = motion_at(episode.constants, episode.vehicles[worker.vehicle], episode.samples, now_s)
@@ -74,5 +75,5 @@ def open_view(
         return worker.subtask, CLOSED
     if policy != BY_ACTOR:
         return worker.subtask, choose_plainly(policy, episode, work, worker, view)
-    observe(episode, work, worker, view, scales, out, 0)
+    observe(episode, work, worker, view, scales, out, row)
     return worker.subtask, CLOSED

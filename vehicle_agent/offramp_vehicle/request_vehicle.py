@@ -29,7 +29,7 @@ from offramp.wire.v1.offloading_pb2 import (
     Timing,
     Uploaded,
 )
-from offramp_vehicle.decider import Decider
+from offramp_vehicle.decider import Decider, Opened
 from offramp_vehicle.kernels import free_radio, look_at_task, start
 
 # An RSU that has stopped answering is still asked, but gets only this share of the usual patience.
@@ -44,7 +44,7 @@ class _Decision:
     rsu: str
     due_s: float
     deadline_s: float
-    subtask: int = NOBODY
+    opened: Opened | None = None
     place: Place | None = None
 
 
@@ -88,8 +88,12 @@ class RequestVehicle:
 
     def wake(self, now_s: float) -> Messages:
         since_s, messages = self.due_s, []
-        if self._decision and self._decision.deadline_s <= now_s:
-            since_s, messages = now_s, self._carry_out(now_s, self._decision)
+        if (decision := self._decision) and decision.deadline_s <= now_s:
+            if decision.opened and not decision.place:
+                # It stays due, and is carried out at a time that includes what the choosing took.
+                decision.place = self._decider.choose(decision.opened)
+                return []
+            since_s, messages = now_s, self._carry_out(now_s, decision)
         for number in [number for number, offload in self._offloads.items() if offload.deadline_s <= now_s]:
             self._fall_back(now_s, self._withdraw(number))
         return messages + self._proceed(now_s, since_s)
@@ -127,9 +131,10 @@ class RequestVehicle:
             self._silent_rsu = ""
         if (decision := self._decision) and decision.number == outlook.number:
             knowledge = (self._last_choices.tobytes(), self._heard, self._refused_by)
-            decision.subtask = self._decider.observe(self._worker, now_s, outlook, *knowledge)
-            # Carried out at the next wake, whose time then includes what the choosing took.
-            decision.place, decision.deadline_s = self._decider.choose(), now_s
+            decision.opened, decision.deadline_s = (
+                self._decider.observe(self._worker, now_s, outlook, *knowledge),
+                now_s,
+            )
 
     def _proceed(self, now_s: float, since_s: float) -> Messages:
         """Report the tasks that have finished, and ask the RSU if a decision has been due since `since_s`."""
@@ -145,12 +150,13 @@ class RequestVehicle:
         return messages
 
     def _carry_out(self, now_s: float, decision: _Decision) -> Messages:
-        scene, row, place, self._decision = self._scene, decision.subtask, decision.place, None
-        if place is None:
+        scene, place, self._decision = self._scene, decision.place, None
+        if not (decision.opened and place):
             self._silent_rsu = decision.rsu
             self._fall_back(now_s, self._decider.due_subtask(self._worker, now_s))
             return []
         self._record.decision_latency_ms.append(max(now_s - decision.due_s, 0.0) * scene.time_scale * 1000)
+        row = decision.opened.subtask
         start(*self._model, row, place.kind, place.server, now_s)
         if place.kind == LOCAL:
             self._note_choice(LOCAL)

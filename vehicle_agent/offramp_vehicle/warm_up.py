@@ -23,7 +23,7 @@ def warm_up(policy: Policy) -> None:
     worker = decider.new_worker("rv")
     model = decider.scene.tables, decider.work, worker
     look_at_task(*model, 0.0)
-    subtask = decider.observe(worker, 0.0, Outlook(sender="rsu"), b"", {}, ())
-    place = decider.choose()
-    start(*model, subtask, place.kind, place.server, 0.0)
+    opened = decider.observe(worker, 0.0, Outlook(sender="rsu"), b"", {}, ())
+    place = decider.choose(opened)
+    start(*model, opened.subtask, place.kind, place.server, 0.0)
     free_radio(*model, 0.0, 0.0)

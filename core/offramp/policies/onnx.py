@@ -5,7 +5,9 @@ import hashlib
 import itertools
 import json
 import math
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,8 +34,6 @@ def layout_metadata(scales: Scales) -> dict[str, object]:
 
 class OnnxPolicy:
     def __init__(self, path: Path, name: str) -> None:
-        import onnxruntime
-
         self.name = name
         try:
             if path.stat().st_size > MAX_POLICY_BYTES:
@@ -42,12 +42,12 @@ class OnnxPolicy:
         except OSError as error:
             raise InputError(f"policy {path}: {error.strerror}") from None
         self.fingerprint = hashlib.sha256(model).hexdigest()
-        options = onnxruntime.SessionOptions()
-        # More threads would spin between decisions, and burn the CPU that the services need.
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.log_severity_level = 4
         try:
-            self.session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+            self._session = _session(model)
+            # With the batch fixed at one, the graph's shape arithmetic folds away. That is a fifth of a call.
+            self.single_session = _session(
+                model, fixed=[given.shape[0] for given in self._session.get_inputs() if given.shape]
+            )
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
             raise InputError(f"{path}: not an ONNX model ({_reason(error)}); write one with `offramp export`") from None
         self.scales = self._read_scales()
@@ -55,7 +55,7 @@ class OnnxPolicy:
 
     def _read_scales(self) -> Scales:
         try:
-            self.metadata = json.loads(self.session.get_modelmeta().custom_metadata_map[METADATA_KEY])
+            self.metadata = json.loads(self._session.get_modelmeta().custom_metadata_map[METADATA_KEY])
             if (found := self.metadata["format"]) != POLICY_FORMAT:
                 raise InputError(f"{self.name}: policy format {found}, and this offramp reads format {POLICY_FORMAT}")
             observation = self.metadata["observation"]
@@ -87,7 +87,8 @@ class OnnxPolicy:
             self._check_finite(scores.sum())
 
     def scores(self, inputs: Inputs) -> NDArray[np.float32]:
-        scores: NDArray[np.float32] = self.session.run([OUTPUT], inputs)[0]
+        session = self.single_session if len(inputs["mask"]) == 1 else self._session
+        scores: NDArray[np.float32] = session.run([OUTPUT], inputs)[0]
         return scores
 
     def choose_one(self, inputs: Inputs) -> int:
@@ -110,6 +111,19 @@ class OnnxPolicy:
     def _check_finite(self, total: float) -> None:
         if not math.isfinite(total):
             raise InputError(f"{self.name}: it gave a score that is not a finite number")
+
+
+def _session(model: bytes, fixed: Iterable[object] = ()) -> Any:
+    """`fixed` names the free dimensions to set to 1."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    # More threads would spin between decisions, and burn the CPU that the services need.
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4
+    for dimension in {dimension for dimension in fixed if isinstance(dimension, str)}:
+        options.add_free_dimension_override_by_name(dimension, 1)
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
 def _reason(error: Exception) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from offramp.wire.checks import BadMessage
 from offramp.wire.clock import ScenarioClock, SharedClock
 from offramp.wire.faults import with_faults
-from offramp.wire.member import Member, Messages
+from offramp.wire.member import Member
 from offramp.wire.scene import Scene
 
 
@@ -37,7 +37,10 @@ class Stage:
         if name not in self.members:
             raise BadMessage(f"`{name[:200]}` is not hosted here")
         try:
-            self._carry_out(name, self.members[name].receive(self._now_s(name), message))
+            for sent in self.members[name].receive(self._now_s(name), message):
+                self._send(sent)
+            # If that made it due, it wakes after the messages that came with this one, so RVs choose together.
+            self._arm(name)
         except BadMessage:
             raise
         except Exception as error:
@@ -46,15 +49,6 @@ class Stage:
     def _now_s(self, name: str) -> float:
         self._latest_s[name] = now_s = max(self._latest_s[name], self.clock.now_s())
         return now_s
-
-    def _carry_out(self, name: str, messages: Messages) -> None:
-        member = self.members[name]
-        while True:
-            for message in messages:
-                self._send(message)
-            if member.due_s > self._latest_s[name]:
-                return self._arm(name)
-            messages = member.wake(self._now_s(name))
 
     def _arm(self, name: str) -> None:
         due_s = self.members[name].due_s
@@ -70,4 +64,8 @@ class Stage:
         due_s, _ = self._timers.pop(name)
         # Timers are rounded to milliseconds. One that rings a little early counts as on time.
         self._latest_s[name] = max(self._now_s(name), due_s)
-        self._carry_out(name, [])
+        member = self.members[name]
+        while member.due_s <= self._latest_s[name]:
+            for sent in member.wake(self._now_s(name)):
+                self._send(sent)
+        self._arm(name)

@@ -24,7 +24,7 @@ def loadtest(
     overrides: options.Overrides = None,
     bs: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Load the running testbed of this BS.")] = None,
     tls: services.Tls = None,
-    rsu_processes: options.Processes = 3,
+    rsu_processes: options.Processes = 1,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="[default: with --ramp, a new one in runs/]")] = None,
     as_json: options.Json = False,
 ) -> None:

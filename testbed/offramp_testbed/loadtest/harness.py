@@ -67,8 +67,12 @@ async def run_load_test(load: Load, policy: Policy, where: ShardOptions, cluster
 async def _baseline(policy: Policy, vehicles: Vehicles, reply_bytes: int, logs: Path) -> AsyncIterator[Target]:
     address = f"127.0.0.1:{free_port()}"
     server = Child("baseline", [*PYTHON, baseline.__name__, address, str(reply_bytes)], logs)
-    inputs = {name: batch.copy() for name, batch in vehicles.decider.inputs.items()}
-    infer = functools.partial(policy.session.run, [OUTPUT], inputs) if isinstance(policy, OnnxPolicy) else lambda: None
+    inputs = {name: batch.copy() for name, batch in vehicles.decider.first_inputs.items()}
+    infer = (
+        functools.partial(policy.single_session.run, [OUTPUT], inputs)
+        if isinstance(policy, OnnxPolicy)
+        else lambda: None
+    )
     options = [("grpc.enable_http_proxy", 0), ("grpc.enable_retries", 0), ("grpc.max_reconnect_backoff_ms", 200)]
     try:
         async with grpc.aio.insecure_channel(address, options) as channel:

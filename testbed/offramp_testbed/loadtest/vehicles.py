@@ -18,7 +18,7 @@ from offramp.wire.scene import GUEST, Scene
 from offramp.wire.shard import ShardOptions
 from offramp.wire.v1.offloading_pb2 import Outlook
 from offramp_testbed.loadtest.trial import Trial
-from offramp_vehicle.decider import Decider
+from offramp_vehicle.decider import Decider, Opened
 from offramp_vehicle.rv_shard import RvShard
 
 # At a change of episode, RSUs and RVs are briefed a moment apart and do not answer each other.
@@ -26,9 +26,8 @@ _SETTLING_S = 0.3
 
 
 @kernel
-def _pass_subtask(episode: Episode, work: Work, worker: Worker, choices: Any, kind: int) -> None:
+def _pass_subtask(episode: Episode, work: Work, worker: Worker) -> None:
     """Go on to the RV's next subtask as if this one were done, and after its last task to its first again."""
-    remember_choice(choices, kind)
     start_subtask(episode, work, worker, worker.subtask, LOCAL, NOBODY, 0.0)
     if not decision_is_due(episode, work, worker, math.inf):
         vehicle = episode.vehicles[worker.vehicle]
@@ -52,9 +51,11 @@ class Vehicles(RvShard):
         self.briefed = asyncio.Event()
         self.last_outlook = Outlook()
         self._pending: dict[int, tuple[Trial, float, float]] = {}
+        self._observed: list[tuple[Opened, Any, Trial, tuple[float, ...]]] = []
         self._settled_s, self._turn = math.inf, 0
 
     def cast(self, scene: Scene) -> dict[str, Member]:
+        self._choose()
         for trial, *_ in self._pending.values():
             trial.skip()
         self._pending.clear()
@@ -64,9 +65,9 @@ class Vehicles(RvShard):
             raise InputError("no vehicle of this episode has a task, so there is nothing to decide")
         self._rvs = {name: (self.decider.new_worker(name), np.zeros(LAST_CHOICES, np.int8)) for name in self._names}
         # Once, to have it compiled before anything is timed.
-        worker, choices = self._rvs[self._names[0]]
+        worker, _ = self._rvs[self._names[0]]
         self.decider.due_subtask(worker, 0.0)
-        _pass_subtask(scene.tables, self.decider.work, worker, choices, LOCAL)
+        _pass_subtask(scene.tables, self.decider.work, worker)
         self._settled_s = time.perf_counter() + _SETTLING_S
         self.briefed.set()
         return {}
@@ -86,12 +87,19 @@ class Vehicles(RvShard):
     def deliver(self, message: Any) -> None:
         if self.stage and (pending := self._pending.pop(message.number, None)):
             answered_s, (worker, choices) = time.perf_counter(), self._rvs[message.receiver]
-            self.decider.observe(worker, self.stage.clock.now_s(), message, choices.tobytes(), {}, ())
-            observed_s = time.perf_counter()
-            place = self.decider.choose()
-            pending[0].finish(*pending[1:], answered_s, observed_s, time.perf_counter())
-            _pass_subtask(self.decider.scene.tables, self.decider.work, worker, choices, place.kind)
+            opened = self.decider.observe(worker, self.stage.clock.now_s(), message, choices.tobytes(), {}, ())
+            _pass_subtask(self.decider.scene.tables, self.decider.work, worker)
+            if not self._observed:  # As on a stage, the choice comes after the messages that came with this one.
+                asyncio.get_running_loop().call_soon(self._choose)
+            self._observed.append((opened, choices, pending[0], (*pending[1:], answered_s, time.perf_counter())))
             self.last_outlook = message
+
+    def _choose(self) -> None:
+        observed, self._observed = self._observed, []
+        for opened, choices, trial, times_s in observed:
+            place = self.decider.choose(opened)
+            trial.finish(*times_s, time.perf_counter())
+            remember_choice(choices, place.kind)
 
     def give_up(self) -> None:
         for trial, due_s, _ in self._pending.values():
