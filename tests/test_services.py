@@ -53,12 +53,12 @@ def test_a_result_is_lost_when_the_sv_has_left(tmp_path):
     assert_same_as_simulated(sv_that_turns_away(tmp_path), "nearest")
 
 
-def test_the_loser_of_a_race_for_an_sv_asks_again_and_goes_elsewhere():
+def test_the_loser_of_a_race_for_an_sv_decides_again_without_it():
     scenario = listed(rvs=[50, 60], svs=[70], tasks=[task("t0", "rv-0"), task("t1", "rv-1")])
     testbed = VirtualTestbed(scenario, "nearest").play()
     [refused] = testbed.messages(Refused)
     assert (refused.receiver, refused.reason) == ("rv-1", Refused.REASON_LEASED)
-    assert [request.sender for request in testbed.messages(OffloadingRequest)] == ["rv-0", "rv-1", "rv-1"]
+    assert [execute.receiver for execute in testbed.messages(Execute)] == ["sv-0", "sv-0", "rsu-0"]
     assert [row["subtasks"]["a"]["place"] for row in testbed.result()["tasks"].values()] == ["sv-0", "mec"]
 
 
@@ -157,7 +157,9 @@ def test_every_task_finishes_exactly_once_whatever_is_lost(scenario, random, sil
     def drop(_, sent):
         return not isinstance(sent, TaskRecord) and random.random() < 0.1
 
-    testbed = VirtualTestbed(scenario | {"faults": [{"stop": silent, "at_s": 0.02, "for_s": 1}]}, "random", drop=drop)
+    testbed = VirtualTestbed(
+        scenario | {"faults": [{"stop": silent, "at_s": 0.02, "for_s": 1}]}, "random", drop=drop, ask_ahead_s=0.005
+    )
     result = testbed.play().result()
     assert result["finished"] == len(testbed.messages(TaskRecord)) == len(testbed.ledger)
     assert math.isfinite(result["mean_cost"])
@@ -192,3 +194,17 @@ def test_decisions_that_go_through_the_actor_together_choose_as_they_would_alone
     together = [observed(name) for name in decider.scene.members]
     assert [decider.choose(opened) for opened in together] == alone
     assert len({place.server for place in alone}) > 3
+
+
+@pytest.mark.parametrize("name", ["fleet-serial", "fleet-parallel"])
+def test_asking_ahead_moves_the_requests_and_not_the_decisions(name):
+    scenario, expected = case(name)
+    asked_ahead = []
+
+    def note(now_s, sent):
+        if isinstance(sent, OffloadingRequest):
+            asked_ahead.append(sent.motion.at_s > now_s)
+
+    testbed = VirtualTestbed(scenario, "scripted", drop=note, ask_ahead_s=0.004).play()
+    assert_matches(testbed.result()["tasks"], expected["tasks"])
+    assert sum(asked_ahead) > len(asked_ahead) / 3

@@ -69,7 +69,7 @@ def test_eq_38_follows_the_stored_actions_that_the_target_actor_would_take(actio
     def always_first(mask, **_):
         return torch.eye(ACTIONS)[[0] * len(mask)]
 
-    ahead = look_ahead(trajectory(actions), np.array([0]), always_first, TrainingSettings())
+    ahead = look_ahead(trajectory(actions), np.array([0]), always_first, TrainingSettings(discount=0.9))
     assert (ahead.steps[0], ahead.end_rows[0]) == (steps, steps)
     assert ahead.rewards[0] == pytest.approx(sum(0.9**step * (step + 1) for step in range(steps)))
 

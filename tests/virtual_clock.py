@@ -26,7 +26,7 @@ SHARDS = 2
 class VirtualTestbed:
     """`drop(now_s, message)` may say that a message is lost."""
 
-    def __init__(self, scenario, policy, seed=0, drop=lambda now_s, message: False):
+    def __init__(self, scenario, policy, seed=0, drop=lambda now_s, message: False, ask_ahead_s=None):
         self.world, self.drop = World(load_scenario(scenario), seed), drop
         episode, chooser = episode_at(self.world.draw([0]), 0), load_policy(policy)
         self.ledger, self.live = Ledger(self.world, episode), LiveEpisode(self.world, 0)
@@ -40,6 +40,8 @@ class VirtualTestbed:
 
         self.scene = next(scenes("rsu"))
         deciders = self.deciders = [Decider(scene, chooser) for scene in scenes("rv")]
+        for decider in deciders if ask_ahead_s else ():  # No round trip takes any time here, to learn it from.
+            decider.ask_ahead_s, decider.note_round_trip = ask_ahead_s, lambda _: None
         rvs = {name: RequestVehicle(decider, name) for decider in deciders for name in decider.scene.members}
         # Members wake in this order, so that at one instant uploads end first and RVs then decide as listed.
         self.members = {name: ServiceVehicle(scene, name) for scene in scenes("sv") for name in scene.members}

@@ -20,6 +20,7 @@ from offramp.wire.v1.offloading_pb2 import OffloadingRequest, Outlook, SvStatus
 from offramp_vehicle.kernels import SvReport, open_view
 
 _MOST_AT_ONCE = 16
+_ROUND_TRIPS_AHEAD, _SMOOTHING = 1.5, 0.1
 
 
 @dataclass
@@ -38,6 +39,7 @@ class Decider:
 
     def __init__(self, scene: Scene, policy: Policy, first_number: int = 1) -> None:
         self.scene, self._policy = scene, policy
+        self.ask_ahead_s = 0.0
         self.numbers = itertools.count(first_number)
         self._code = policy.code if isinstance(policy, PlainPolicy) else BY_ACTOR
         scene.tables.constants.listed_order |= self._code == SCRIPTED
@@ -75,6 +77,11 @@ class Decider:
             motion=motion_message(here, now_s),
             last_choices=last_choices,
         )
+
+    def note_round_trip(self, took_s: float) -> None:
+        """RVs ask far enough ahead of a decision for most answers to be there in time, and no further."""
+        ahead_s = min(_ROUND_TRIPS_AHEAD * took_s, self.scene.result_lead_s)
+        self.ask_ahead_s += _SMOOTHING * (ahead_s - self.ask_ahead_s)
 
     def due_subtask(self, worker: Worker, now_s: float) -> int:
         """Open the decision with no server in view."""

@@ -8,7 +8,7 @@ from offramp.model.mobility import Motion, coast, motion_at
 from offramp.model.observation import CLOSED, Observations, Scales, observe
 from offramp.model.places import View, clear_view, sight_rsu, sight_sv
 from offramp.model.tables import Key, Table
-from offramp.model.tasks import Work, Worker, decision_is_due, end_upload, open_decision, start_subtask
+from offramp.model.tasks import Work, Worker, current_task, decision_is_due, end_upload, open_decision, start_subtask
 from offramp.model.world import NOBODY, Episode
 from offramp.policies.plain import BY_ACTOR, choose_plainly
 
@@ -30,9 +30,14 @@ class SvReport(Lease):
 
 
 @kernel
-def look_at_task(episode: Episode, work: Work, worker: Worker, now_s: float) -> tuple[bool, float, int]:
-    """Whether a decision is due, when to look again, and how many tasks are done."""
-    return decision_is_due(episode, work, worker, now_s), worker.wake_s, worker.tasks_done
+def look_at_task(episode: Episode, work: Work, worker: Worker, now_s: float) -> tuple[bool, float, int, bool]:
+    """Whether a decision is due, when to look again, how many tasks are done, and whether one may be due then."""
+    is_due = decision_is_due(episode, work, worker, now_s)
+    has_undecided = (
+        worker.tasks_done < episode.vehicles[worker.vehicle].task_count
+        and worker.subtasks_done + worker.in_flight < current_task(episode, worker).subtask_count
+    )
+    return is_due, worker.wake_s, worker.tasks_done, has_undecided
 
 
 @kernel

@@ -1,7 +1,8 @@
 """One RV, without any I/O.
 
-For each decision it asks its nearest RSU, chooses from the outlook, and sends the subtask off. It never
-waits for ever: whatever a server has not answered in time, the RV runs itself, as a *fallback*.
+For each decision it asks its nearest RSU, chooses from the outlook, and sends the subtask off. Where it
+knows when a decision will be due, it asks about a round trip ahead. It never waits for ever: whatever a
+server has not answered in time, the RV runs itself, as a *fallback*.
 """
 
 import math
@@ -22,6 +23,7 @@ from offramp.wire.v1.base_station_pb2 import SubtaskRecord, TaskRecord
 from offramp.wire.v1.offloading_pb2 import (
     Accepted,
     Execute,
+    OffloadingRequest,
     Outlook,
     Refused,
     Result,
@@ -38,18 +40,20 @@ _PATIENCE_WHEN_SILENT = 0.1
 
 @dataclass
 class _Decision:
-    """From when it is due until it is carried out. `deadline_s` is the outlook's, and then the choice's."""
+    """From the request until it is carried out. `deadline_s` is the outlook's, and then the choice's."""
 
-    number: int
-    rsu: str
-    due_s: float
+    request: OffloadingRequest
+    asked_s: float
     deadline_s: float
+    due_s: float | None = None
+    outlook: Outlook | None = None
     opened: Opened | None = None
     place: Place | None = None
 
 
 @dataclass
 class _Offload:
+    decision: _Decision
     subtask: int
     kind: int
     alone_s: float
@@ -65,7 +69,7 @@ class RequestVehicle:
         self._worker = decider.new_worker(name)
         self._model = self._scene.tables, decider.work, self._worker
         self._finish_s, self._lost = decider.work.progress["finish_s"], decider.work.progress["lost"]
-        self._look_s, self._tasks_recorded = 0.0, 0
+        self._look_s, self._has_undecided, self._tasks_recorded = 0.0, False, 0
         # After a restart, the oldest tasks are on record already, or given up as lost.
         task_count = self._scene.vehicles[self._row].task_count
         while self._tasks_recorded < task_count and self._task_id() in self._scene.settled_tasks:
@@ -81,19 +85,22 @@ class RequestVehicle:
 
     @property
     def due_s(self) -> float:
-        due_s = min(self._look_s, self._decision.deadline_s) if self._decision else self._look_s
+        due_s = min(self._look_s, self._decision.deadline_s if self._decision else self._ask_ahead_s())
         for offload in self._offloads.values():
             due_s = min(due_s, offload.deadline_s)
         return due_s
 
+    def _ask_ahead_s(self) -> float:
+        return self._look_s - self._decider.ask_ahead_s if self._has_undecided else math.inf
+
     def wake(self, now_s: float) -> Messages:
-        since_s, messages = self.due_s, []
-        if (decision := self._decision) and decision.deadline_s <= now_s:
+        since_s, messages = min(self._look_s, now_s), []
+        if (decision := self._decision) and decision.due_s is not None and decision.deadline_s <= now_s:
             if decision.opened and not decision.place:
                 # It stays due, and is carried out at a time that includes what the choosing took.
                 decision.place = self._decider.choose(decision.opened)
                 return []
-            since_s, messages = now_s, self._carry_out(now_s, decision)
+            since_s, messages = now_s, self._carry_out(now_s, decision, decision.due_s)
         for number in [number for number, offload in self._offloads.items() if offload.deadline_s <= now_s]:
             self._fall_back(now_s, self._withdraw(number))
         return messages + self._proceed(now_s, since_s)
@@ -129,33 +136,42 @@ class RequestVehicle:
     def _take_outlook(self, now_s: float, outlook: Outlook) -> None:
         if outlook.sender == self._silent_rsu:
             self._silent_rsu = ""
-        if (decision := self._decision) and decision.number == outlook.number:
+        if (decision := self._decision) and decision.request.number == outlook.number:
+            self._decider.note_round_trip(now_s - decision.asked_s)
+            decision.outlook = outlook
+            self._observe(now_s, decision)
+
+    def _observe(self, now_s: float, decision: _Decision) -> None:
+        """Once the decision is both due and answered."""
+        if decision.outlook and decision.due_s is not None and not decision.opened:
             knowledge = (self._last_choices.tobytes(), self._heard, self._refused_by)
-            decision.opened, decision.deadline_s = (
-                self._decider.observe(self._worker, now_s, outlook, *knowledge),
-                now_s,
-            )
+            decision.opened = self._decider.observe(self._worker, now_s, decision.outlook, *knowledge)
+            decision.deadline_s = now_s
 
     def _proceed(self, now_s: float, since_s: float) -> Messages:
-        """Report the tasks that have finished, and ask the RSU if a decision has been due since `since_s`."""
-        is_due, self._look_s, tasks_done = look_at_task(*self._model, now_s)
+        """Report the tasks that have finished, and see to a decision that has been due since `since_s`, or soon is."""
+        is_due, self._look_s, tasks_done, self._has_undecided = look_at_task(*self._model, now_s)
         messages: Messages = [self._finish_record() for _ in range(self._tasks_recorded, tasks_done)]
-        if is_due and not self._decision:
-            request = self._decider.request(self._name, now_s, self._last_choices.tobytes())
+        if self._decision and not is_due and self._decision.request.motion.at_s <= now_s:
+            self._decision = None  # It asked ahead of a result that made no subtask ready.
+        if not self._decision and (is_due or self._ask_ahead_s() <= now_s):
+            for_s = now_s if is_due else self._look_s
+            request = self._decider.request(self._name, for_s, self._last_choices.tobytes())
             share = _PATIENCE_WHEN_SILENT if request.receiver == self._silent_rsu else 1.0
-            self._decision = _Decision(
-                request.number, request.receiver, since_s, now_s + share * self._scene.patience_s
-            )
+            self._decision = _Decision(request, now_s, for_s + share * self._scene.patience_s)
             messages.append(request)
+        if self._decision and is_due and self._decision.due_s is None:
+            self._decision.due_s = since_s
+            self._observe(now_s, self._decision)
         return messages
 
-    def _carry_out(self, now_s: float, decision: _Decision) -> Messages:
+    def _carry_out(self, now_s: float, decision: _Decision, due_s: float) -> Messages:
         scene, place, self._decision = self._scene, decision.place, None
         if not (decision.opened and place):
-            self._silent_rsu = decision.rsu
+            self._silent_rsu = decision.request.receiver
             self._fall_back(now_s, self._decider.due_subtask(self._worker, now_s))
             return []
-        self._record.decision_latency_ms.append(max(now_s - decision.due_s, 0.0) * scene.time_scale * 1000)
+        self._record.decision_latency_ms.append(max(now_s - due_s, 0.0) * scene.time_scale * 1000)
         row = decision.opened.subtask
         start(*self._model, row, place.kind, place.server, now_s)
         if place.kind == LOCAL:
@@ -176,7 +192,7 @@ class RequestVehicle:
             expires_s=now_s + scene.patience_s,
         )
         alone_s = upload_alone_s(subtask.input_bytes, place.rate_bps)
-        self._offloads[execute.number] = _Offload(row, place.kind, alone_s, execute.expires_s)
+        self._offloads[execute.number] = _Offload(decision, row, place.kind, alone_s, execute.expires_s)
         return [execute]
 
     def _note_choice(self, kind: int) -> None:
@@ -190,9 +206,11 @@ class RequestVehicle:
 
     def _refusal(self, now_s: float, refused: Refused) -> None:
         self._record.refusals[Refused.Reason.Name(refused.reason).removeprefix("REASON_").lower()] += 1
-        subtask = self._withdraw(refused.number)
+        earlier, subtask = self._offloads[refused.number].decision, self._withdraw(refused.number)
         if refused.sender in self._scene.sv_rows:
             self._refused_by.add(refused.sender)
+            # Its outlook is a round trip old. Asking again would double the rush at the start of a slot.
+            self._decision = _Decision(earlier.request, now_s, math.inf, outlook=earlier.outlook)
         else:
             self._fall_back(now_s, subtask)
 

@@ -162,7 +162,7 @@ Global___Motion: _TypeAlias = Motion  # noqa: Y015
 
 @_typing.final
 class OffloadingRequest(_message.Message):
-    """Sent to the nearest RSU before every decision."""
+    """Sent to the nearest RSU before every decision; about a round trip ahead, if the RV knows when that is."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -183,7 +183,9 @@ class OffloadingRequest(_message.Message):
     dry_run: _builtins.bool
     """A load test's: it is answered, and nothing in it is passed on to the BS."""
     @_builtins.property
-    def motion(self) -> Global___Motion: ...
+    def motion(self) -> Global___Motion:
+        """As of the decision."""
+
     def __init__(
         self,
         *,
