@@ -1,6 +1,7 @@
-"""Train, export and evaluate DCOM as a user would, beside `greedy` and the untrained weights.
+"""Train, export and evaluate a learner as a user would, beside `greedy` and the untrained weights.
 
     python benchmarks/training.py --seeds 0 1 2
+    python benchmarks/training.py --algorithm coop
     python benchmarks/training.py --seeds 0 --set training.replay_size=1000
 
 Other options go to `offramp train`. Costs are multiples of greedy's, on the same 200 unseen episodes.
@@ -33,7 +34,7 @@ def mean_cost(policy):
 
 def train(folder, *options):
     before_s = children_cpu_s()
-    summary = offramp("train", "dcom", "--out", folder, *options)
+    summary = offramp("train", "--out", folder, *options)
     cpu_s = children_cpu_s() - before_s
     offramp("export", folder, "--out", folder / "actor.onnx")
     return mean_cost(folder / "actor.onnx"), cpu_s, summary
@@ -41,6 +42,7 @@ def train(folder, *options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--algorithm", default="dcom")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--untrained", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--keep", type=Path, help="keep the training folders here")
@@ -50,12 +52,14 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         for seed in arguments.seeds:
             folder = (arguments.keep or Path(scratch)) / str(seed)
-            cost, cpu_s, summary = train(folder, "--seed", seed, *options)
-            last = summary["validations"][-1]["mean_cost"] / summary["greedy_cost"]
+            cost, cpu_s, summary = train(folder, arguments.algorithm, "--seed", seed, *options)
+            last = summary["validations"][-1]["relative_cost"]
             line = f"seed {seed}: {cost / greedy:.3f} × from update {summary['best']['updates']}, {cpu_s:.0f} CPU-s"
             line += f", last actor {last:.3f} × on validation"
             if arguments.untrained:
-                untrained, *_ = train(Path(scratch) / f"untrained-{seed}", "--seed", seed, "--set=training.updates=0")
+                untrained, *_ = train(
+                    Path(scratch) / f"untrained-{seed}", arguments.algorithm, "--seed", seed, "--set=training.updates=0"
+                )
                 line += f", untrained {untrained / greedy:.3f} ×"
             print(line, flush=True)
 

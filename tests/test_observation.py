@@ -4,7 +4,8 @@ import pytest
 from offramp.episodes import World
 from offramp.episodes.batch import episode_at
 from offramp.model.mobility import distance_m, motion_at
-from offramp.model.observation import FIRST_SV_ACTION, LOCAL_ACTION, MEC_ACTION, Scales
+from offramp.model.observation import DCOM, Scales
+from offramp.model.observation.common import FIRST_SV_ACTION, LOCAL_ACTION, MEC_ACTION
 from offramp.scenario import load_scenario
 from offramp.simulator.batch import Batch
 from support import ROOT, listed, subtask, task
@@ -15,7 +16,7 @@ UNSCALED = Scales(1.0, 1.0, 1.0, 1.0, 1.0, 1.0)
 def observations(scenario, actions):
     """What is observed before each action, and after the last."""
     batch = Batch(World(load_scenario(scenario), 0), [0])
-    batch.start(UNSCALED)
+    batch.start(DCOM, UNSCALED)
     seen = []
     for action in (*actions, None):
         seen.append({name: rows[0].copy() for name, rows in batch.inputs().items()})
@@ -64,7 +65,7 @@ def test_eq_29_shows_other_vehicles_choices_only_after_a_broadcast():
 )
 def test_the_search_for_the_nearest_svs_agrees_with_trying_all(scenario):
     batch = Batch(World(load_scenario(scenario), 0), [0])
-    batch.start(UNSCALED)
+    batch.start(DCOM, UNSCALED)
     episode, cursor = episode_at(batch.episodes, 0), batch.states.cursors[0]
     for step in range(10_000):
         if step % 10 == 0:

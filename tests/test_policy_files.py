@@ -5,14 +5,15 @@ import pytest
 from onnx import TensorProto, helper
 
 import offramp
-from offramp.model.observation import INPUT_SHAPES, Scales
+from offramp.model.observation import DCOM, PLACES, Scales
 from offramp.policies.onnx import layout_metadata
+from offramp_trainer.settings import training_settings
 from support import ROOT, run
 
-METADATA = layout_metadata(Scales(1, 1, 1, 1, 1, 1))
+METADATA = layout_metadata(DCOM, Scales(1, 1, 1, 1, 1, 1))
 
 
-def policy_file(folder, preferences=range(10), metadata=METADATA, shapes=INPUT_SHAPES):
+def policy_file(folder, preferences=range(10), metadata=METADATA, shapes=DCOM.shapes):
     """An actor that scores the actions the same way whatever it sees."""
     inputs = [helper.make_tensor_value_info(name, TensorProto.FLOAT, ["n", *shape]) for name, shape in shapes.items()]
     weights = helper.make_tensor("weights", TensorProto.FLOAT, [10], list(preferences))
@@ -31,18 +32,37 @@ def test_an_actor_that_prefers_the_nearest_open_sv_is_the_nearest_policy(tmp_pat
     assert mine | {"policy": "nearest"} == offramp.simulate(policy="nearest", episodes=3)
 
 
+def test_a_users_file_needs_no_metadata_and_only_the_inputs_that_it_reads(tmp_path):
+    """Its scores are the first column of `places`, which makes it greedy. Closed places get minus infinity."""
+    places = helper.make_tensor_value_info("places", TensorProto.FLOAT, ["n", *PLACES.shapes["places"]])
+    nodes = [
+        helper.make_node("Gather", ["places", "first"], ["promise"], axis=2),
+        helper.make_node("Log", ["promise"], ["y"]),
+    ]
+    first, y = (
+        helper.make_tensor("first", TensorProto.INT64, [], [0]),
+        helper.make_tensor_value_info("y", TensorProto.FLOAT, None),
+    )
+    graph = helper.make_graph(nodes, "g", [places], [y], [first])
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=9), tmp_path / "a.onnx")
+    crowded = {"service_vehicles": {"count": 80}, "slots": 2}  # More SVs are open than there are actions.
+    mine = offramp.simulate(crowded, tmp_path / "a.onnx", episodes=3)
+    assert mine | {"policy": "greedy"} == offramp.simulate(crowded, "greedy", episodes=3)
+
+
 @pytest.mark.parametrize(
     ("flaw", "cause"),
     [
-        ({"metadata": None}, "not an offramp policy"),
         ({"metadata": METADATA | {"format": 2}}, "policy format 2"),
-        ({"metadata": layout_metadata(Scales(0, 1, 1, 1, 1, 1))}, "not an offramp policy"),
-        ({"shapes": INPUT_SHAPES | {"system": (5,)}}, "it must take task"),
-        ({"preferences": [float("nan")] * 10}, "not a finite number"),
+        ({"metadata": layout_metadata(DCOM, Scales(0, 1, 1, 1, 1, 1))}, "no valid scales"),
+        ({"metadata": ["format"]}, "no valid scales"),
+        ({"shapes": DCOM.shapes | {"system": (5,)}}, "inputs are float32.*from task"),
+        ({"shapes": PLACES.shapes | {"speed": (1,)}}, "it takes 'speed'"),
+        ({"preferences": [float("nan")] * 10}, "not a number"),
     ],
 )
 def test_a_wrong_onnx_file_names_the_cause(tmp_path, flaw, cause):
-    with pytest.raises(offramp.InputError, match=rf"mine\.onnx: .*{cause}"):
+    with pytest.raises(offramp.InputError, match=rf"mine\.onnx.*{cause}"):
         offramp.simulate(policy=policy_file(tmp_path, **flaw))
 
 
@@ -63,9 +83,8 @@ def test_a_script_needs_listed_places():
         offramp.simulate(policy="scripted")
 
 
-def test_the_shipped_actor_came_from_the_default_training():
-    from offramp_trainer.settings import TrainingSettings
-
-    metadata = json.loads(onnx.load(ROOT / "core/offramp/policies/dcom.onnx").metadata_props[0].value)
-    assert (metadata["algorithm"], metadata["seed"]) == ("dcom", 0)
-    assert metadata["settings"] == TrainingSettings().model_dump()
+@pytest.mark.parametrize("name", ["dcom", "coop"])
+def test_the_shipped_policies_came_from_the_default_training(name):
+    metadata = json.loads(onnx.load(ROOT / f"core/offramp/policies/{name}.onnx").metadata_props[0].value)
+    assert (metadata["algorithm"], metadata["seed"]) == (name, 0)
+    assert metadata["settings"] == training_settings(name, "default", []).model_dump()

@@ -7,14 +7,14 @@ import torch
 
 import offramp
 from offramp.episodes import World
-from offramp.model.observation import ACTIONS, Scales, actor_inputs, new_observations
+from offramp.model.observation import ACTIONS, DCOM, Scales, actor_inputs, new_observations
 from offramp.scenario import load_scenario
 from offramp_trainer.checkpoint import load_checkpoint
 from offramp_trainer.dcom import Dcom, look_ahead
 from offramp_trainer.experience import Experience, rewards
 from offramp_trainer.networks import Actor, Features, TorchPolicy, as_state
 from offramp_trainer.replay import Replay
-from offramp_trainer.settings import TrainingSettings
+from offramp_trainer.settings import ReplaySettings
 from offramp_trainer.training import Training
 from recovery import wait_until
 from support import run, run_json, started
@@ -32,7 +32,7 @@ TINY_OPTIONS = [f"--set=training.{key}={value}" for key, value in TINY.items()]
 def blank(count):
     observations = new_observations(count)
     observations.mask[:] = 1
-    return actor_inputs(observations, slice(count))
+    return actor_inputs(observations, slice(count), DCOM)
 
 
 def trajectory(actions, size=100):
@@ -69,7 +69,7 @@ def test_eq_38_follows_the_stored_actions_that_the_target_actor_would_take(actio
     def always_first(mask, **_):
         return torch.eye(ACTIONS)[[0] * len(mask)]
 
-    ahead = look_ahead(trajectory(actions), np.array([0]), always_first, TrainingSettings(discount=0.9))
+    ahead = look_ahead(trajectory(actions), np.array([0]), always_first, ReplaySettings(discount=0.9))
     assert (ahead.steps[0], ahead.end_rows[0]) == (steps, steps)
     assert ahead.rewards[0] == pytest.approx(sum(0.9**step * (step + 1) for step in range(steps)))
 
@@ -92,7 +92,7 @@ def test_a_late_reward_does_not_land_on_the_decision_that_overwrote_its_own():
 
 
 def test_eq_36_moves_the_targets_a_little_towards_the_main_networks():
-    learner = Dcom(TrainingSettings(**TINY, target_rate=0.25))
+    learner = Dcom(ReplaySettings(**TINY, target_rate=0.25))
     before = learner.target_critic.head[0].weight.clone()
     learner.update(trajectory([0, 1] * 20), 0.5, np.random.default_rng(0))
     main = learner.critic.head[0].weight
@@ -110,9 +110,9 @@ def test_eq_31_pays_for_the_shares_of_delay_and_energy_saved():
 def test_the_next_state_is_the_same_rvs_next_decision_and_every_decision_is_rewarded():
     scenario = load_scenario({"slots": 1, "execution": "parallel", "tasks": {"subtasks": 4}})
     replay, scales = Replay(1000), Scales(1, 1, 1, 1, 1e9, 1)
-    experience = Experience(World(scenario, 0), TrainingSettings(episodes_at_once=2), scales, replay)
+    experience = Experience(World(scenario, 0), ReplaySettings(episodes_at_once=2), scales, replay)
     for _ in range(80):
-        experience.step(TorchPolicy(Actor(), scales), 1.0, np.random.default_rng(replay.added))
+        experience.step(TorchPolicy(Actor(), DCOM, scales), 1.0, np.random.default_rng(replay.added))
     rows = np.flatnonzero(replay.is_transition(slice(None)))
     own_cpu = replay.states["system"][:, 1]
     assert (len(rows), np.isfinite(replay.rewards).sum()) == (2 * 20 * 3, 2 * 20 * 4)
@@ -132,11 +132,11 @@ def test_training_learns_what_untrained_actors_do_not_know():
     )
     untrained, trained = [], []
     for seed in range(3):
-        training = Training("dcom", scenario, seed, TrainingSettings(**TINY | LEARNING))
-        untrained.append(training.validate()["mean_cost"] / training.greedy_cost)
+        training = Training("dcom", scenario, seed, ReplaySettings(**TINY | LEARNING))
+        untrained.append(training.validate()["relative_cost"])
         while not training.finished:
             training.step()
-        trained.append(training.best["mean_cost"] / training.greedy_cost)
+        trained.append(training.best["relative_cost"])
     assert max(trained) < 1.15 < np.median(untrained), (untrained, trained)
 
 
@@ -167,7 +167,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights_and_exports(tmp_path):
 
 
 def test_resuming_with_other_settings_is_refused(tmp_path):
-    training = Training("dcom", load_scenario({"slots": 1}), 0, TrainingSettings(**TINY))
+    training = Training("dcom", load_scenario({"slots": 1}), 0, ReplaySettings(**TINY))
     training.save(tmp_path)
     with pytest.raises(offramp.InputError, match="begun with other seed"):
         Training.resume(tmp_path, training.origin | {"seed": 1})

@@ -1,19 +1,30 @@
 """offramp: a testbed for offloading dependent subtasks in vehicular edge computing."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 from offramp.errors import InputError, RunError
 
 if TYPE_CHECKING:
+    from offramp import env as env
+    from offramp.comparison import compare
+    from offramp.policies.decision import Decision, Place
     from offramp.simulation import simulate
 
-__all__ = ["InputError", "RunError", "simulate"]
+__all__ = ["Decision", "InputError", "Place", "RunError", "compare", "simulate"]
+
+_HOMES = {
+    "simulate": "simulation",
+    "compare": "comparison",
+    "Decision": "policies.decision",
+    "Place": "policies.decision",
+}
 
 
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that a service's start loads only what it needs.
-    if name == "simulate":
-        from offramp.simulation import simulate
-
-        return simulate
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"offramp.{_HOMES[name]}"), name)
+    if name == "env":
+        return importlib.import_module("offramp.env")
     raise AttributeError(f"module 'offramp' has no attribute {name!r}")

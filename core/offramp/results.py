@@ -8,14 +8,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offramp.model.compute import cost
+from offramp.model.jit import kernel
 from offramp.model.tables import Table, records_of
-from offramp.model.tasks import DONE, Progress
+from offramp.model.tasks import Progress, task_figures
 from offramp.model.world import PLACE_KINDS, SV, Episode, Task
 
 if TYPE_CHECKING:
     from offramp.episodes import World
 
 Row = dict[str, Any]
+
+
+@kernel
+def _fill_figures(
+    tasks: Table[Task],
+    progress: Table[Progress],
+    finished: NDArray[np.bool_],
+    delay_s: NDArray[np.float64],
+    energy_j: NDArray[np.float64],
+) -> None:
+    for at in range(len(tasks)):
+        finished[at], delay_s[at], energy_j[at] = task_figures(progress, tasks[at])
 
 
 @dataclass(frozen=True)
@@ -34,10 +47,9 @@ class Outcome:
     @classmethod
     def of(cls, world: "World", number: int, episode: Episode, progress: Table[Progress]) -> "Outcome":
         tasks = episode.tasks[: int(episode.vehicles["task_count"].sum())]
-        progress, starts = progress[: int(tasks["subtask_count"].sum())], tasks["first_subtask"]
-        finished = np.logical_and.reduceat(progress["state"] == DONE, starts)
-        delay_s = np.maximum.reduceat(progress["finish_s"], starts) - tasks["release_s"]
-        energy_j = np.add.reduceat(progress["energy_j"], starts)
+        progress = progress[: int(tasks["subtask_count"].sum())]
+        finished, delay_s, energy_j = np.zeros(len(tasks), bool), np.zeros(len(tasks)), np.zeros(len(tasks))
+        _fill_figures(tasks, progress, finished, delay_s, energy_j)
         return cls(world, number, episode, progress, tasks, finished, delay_s, energy_j)
 
     @property
@@ -94,43 +106,49 @@ class Outcome:
         return nested
 
 
-_MEANS = {
+MEANS = {
     "mean_cost": "cost",
     "mean_delay_s": "delay_s",
     "mean_energy_j": "energy_j",
     "deadline_miss_rate": "missed",
     "over_energy_limit_rate": "over_energy_limit",
 }
+SUMS = ("finished", *MEANS.values(), "lost_results", *PLACE_KINDS)
+
+
+def sums_of(outcome: Outcome, only: NDArray[np.bool_] | None = None) -> NDArray[np.float64]:
+    """The figures of SUMS, over the outcome's finished tasks or `only` those marked."""
+    chosen = outcome.finished if only is None else only
+    subtasks = np.repeat(chosen, outcome.tasks["subtask_count"])
+    lost_results = outcome.progress["lost_results"][subtasks].sum()
+    decisions = np.bincount(outcome.progress["kind"][subtasks], minlength=len(PLACE_KINDS))
+    decisions[SV] += lost_results
+    figures = (getattr(outcome, column)[chosen].sum() for column in MEANS.values())
+    return np.array([chosen.sum(), *figures, lost_results, *decisions], np.float64)
 
 
 @dataclass
 class Totals:
     """Running sums, so that memory does not grow with the number of episodes."""
 
-    finished: int = 0
-    lost_results: int = 0
-    sums: dict[str, float] = field(default_factory=lambda: dict.fromkeys(_MEANS, 0.0))
-    decisions: NDArray[np.int64] = field(default_factory=lambda: np.zeros(len(PLACE_KINDS), np.int64))
+    sums: NDArray[np.float64] = field(default_factory=lambda: np.zeros(len(SUMS)))
+
+    def __getitem__(self, name: str) -> float:
+        return float(self.sums[SUMS.index(name)])
+
+    @property
+    def finished(self) -> int:
+        return int(self["finished"])
 
     def add(self, outcome: Outcome, only: NDArray[np.bool_] | None = None) -> None:
-        """Count the outcome's finished tasks, or `only` those marked."""
-        chosen = outcome.finished if only is None else only
-        self.finished += int(chosen.sum())
-        for key, column in _MEANS.items():
-            self.sums[key] += float(getattr(outcome, column)[chosen].sum())
-        subtasks = np.repeat(chosen, outcome.tasks["subtask_count"])
-        lost_results = int(outcome.progress["lost_results"][subtasks].sum())
-        self.decisions += np.bincount(outcome.progress["kind"][subtasks], minlength=len(PLACE_KINDS))
-        self.decisions[SV] += lost_results
-        self.lost_results += lost_results
+        self.sums += sums_of(outcome, only)
 
     def summary(self) -> dict[str, Any]:
         """Means over no task at all are None."""
-        decisions = int(self.decisions.sum())
-        shares = (self.decisions / max(decisions, 1)).tolist()
-        return {key: total / self.finished if self.finished else None for key, total in self.sums.items()} | {
+        decisions = int(sum(self[kind] for kind in PLACE_KINDS))
+        return {key: self[column] / self.finished if self.finished else None for key, column in MEANS.items()} | {
             "finished": self.finished,
             "decisions": decisions,
-            "lost_results": self.lost_results,
-            "places": dict(zip(PLACE_KINDS, shares, strict=True)),
+            "lost_results": int(self["lost_results"]),
+            "places": {kind: self[kind] / max(decisions, 1) for kind in PLACE_KINDS},
         }

@@ -9,13 +9,16 @@ import time
 from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import yaml
 
 from offramp.errors import InputError
-from offramp.results import Outcome, Row
-from offramp.scenario import Setting
+from offramp.scenario import Scenario, Setting
+from offramp.settings import read_settings, validate
+
+if TYPE_CHECKING:
+    from offramp.results import Outcome
 
 RUN_FORMAT = 1
 LOGS = "logs"
@@ -75,7 +78,7 @@ class RunFolder:
         self.manifest_file = path / "run.json"
         self.journal_file = path / "journal.jsonl"
         self.summary_file = path / "summary.json"
-        self._tasks_file, self._subtasks_file = path / "tasks.csv", path / "subtasks.csv"
+        self.tasks_file, self.subtasks_file = path / "tasks.csv", path / "subtasks.csv"
 
     def describe(self, setting: Setting | None, **facts: Any) -> None:
         """Write what it takes to repeat the run."""
@@ -93,17 +96,39 @@ class RunFolder:
             raise InputError(f"{self.path} has run format {found}, and this offramp reads format {RUN_FORMAT}")
         return manifest
 
+    def slot_s(self) -> float:
+        """Read without the scenario's trace, which may have moved since."""
+        return validate(Scenario, read_settings(self.scenario_file), str(self.scenario_file)).slot_s
+
     def clear_rows(self) -> None:
-        self._tasks_file.unlink(missing_ok=True)
-        self._subtasks_file.unlink(missing_ok=True)
+        self.tasks_file.unlink(missing_ok=True)
+        self.subtasks_file.unlink(missing_ok=True)
 
-    def append_rows(self, outcome: Outcome) -> None:
+    def append_rows(self, outcome: "Outcome") -> None:
         rows = list(outcome.rows())
-        _append_csv(self._tasks_file, (task for task, _ in rows))
-        _append_csv(self._subtasks_file, (subtask for _, subtasks in rows for subtask in subtasks))
+        append_csv(self.tasks_file, (task for task, _ in rows))
+        append_csv(self.subtasks_file, (subtask for _, subtasks in rows for subtask in subtasks))
+
+    def read_rows(self, episode: int) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+        """One episode's tasks and subtasks, with ids as they were and times as numbers."""
+        try:
+            return _read_csv(self.tasks_file, episode), _read_csv(self.subtasks_file, episode)
+        except OSError as error:
+            raise InputError(f"{error.filename}: {error.strerror}; give a folder of `simulate` or `up`") from None
+        except (KeyError, ValueError, AttributeError, TypeError, csv.Error):
+            raise InputError(f"the CSV files in {self.path} are no longer as offramp wrote them") from None
 
 
-def _append_csv(path: Path, rows: Iterable[Row]) -> None:
+def _read_csv(path: Path, episode: int) -> list[dict[str, Any]]:
+    with path.open(newline="", encoding="utf-8") as file:
+        return [
+            {key: float(text) if key.endswith("_s") else text.removeprefix("'") for key, text in row.items()}
+            for row in csv.DictReader(file)
+            if int(row["episode"]) == episode
+        ]
+
+
+def append_csv(path: Path, rows: Iterable[dict[str, Any]]) -> None:
     with path.open("a", newline="", encoding="utf-8") as file:
         writer, has_header = csv.writer(file), file.tell() > 0
         for row in rows:

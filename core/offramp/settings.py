@@ -79,8 +79,14 @@ def parse_yaml(text: bytes | str, source: str) -> Any:
         _refuse_oversized(text)
         return yaml.load(text, Loader=_TextLoader)
     except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{source}{line}: {error.problem} {error.context or ''}".strip()) from None
+        problem = f"{error.problem} {error.context or ''}".strip()
+        if not (mark := error.problem_mark):
+            raise InputError(f"{source}: {problem}") from None
+        # Quoted with escapes, which is how a tab or a no-break space comes to light.
+        lines = (text if isinstance(text, str) else text.decode(errors="replace")).splitlines()
+        near = "\n".join(line[:80] for line in lines[max(mark.line - 1, 0) : mark.line + 1])
+        hint = "; indent with spaces, not tabs" if "\t" in near else ""
+        raise InputError(f"{source}, line {mark.line + 1}: {problem}, near {near!r}{hint}") from None
     except (yaml.YAMLError, ValueError) as error:
         reason = str(error).splitlines()[0]
         raise InputError(f"{source}: not YAML or JSON text in UTF-8 ({reason})") from None

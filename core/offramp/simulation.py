@@ -5,18 +5,25 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+from offramp.defaults import DEFAULT_POLICY, DEFAULT_REPLAYS, MAX_SEED
 from offramp.errors import InputError
-from offramp.policies import DEFAULT_POLICY, check_script, load_policy
-from offramp.results import Totals
+from offramp.policies import PolicySource, check_script, load_offline_policy
 from offramp.run_folder import RunFolder, claim_folder, write_json
 from offramp.scenario import ScenarioSource, load_scenario
 
-MAX_SEED = 2**63 - 1
+
+def check_episodes_and_seed(episodes: int, seed: int) -> None:
+    if episodes < 1 or not 0 <= seed <= MAX_SEED:
+        raise InputError(f"`episodes` must be at least 1, and `seed` between 0 and {MAX_SEED}")
+
+
+def no_task_error() -> InputError:
+    return InputError("no task is released in these episodes; lower `mobility.service_share` or raise `slots`")
 
 
 def simulate(
     scenario: ScenarioSource = None,
-    policy: str | os.PathLike[str] = DEFAULT_POLICY,
+    policy: PolicySource = DEFAULT_POLICY,
     episodes: int = 1,
     seed: int = 0,
     *,
@@ -24,17 +31,17 @@ def simulate(
     tasks: bool = False,
     out: str | os.PathLike[str] | None = None,
     batch_size: int | None = None,
+    replays: int = DEFAULT_REPLAYS,
     on_episode: Callable[[], object] = lambda: None,
 ) -> dict[str, Any]:
     """Play episodes 0 to `episodes` − 1, and return what `offramp simulate --json` prints.
 
-    `scenario` is a file, a dictionary of the same keys, or None for the paper's setting. Wrong input
-    raises `offramp.InputError`.
+    `scenario` is a file, a dictionary of the same keys, or None for the paper's setting. `policy` is what
+    `--policy` takes, or a function of one decision. Wrong input raises `offramp.InputError`.
     """
-    if episodes < 1 or not 0 <= seed <= MAX_SEED:
-        raise InputError(f"`episodes` must be at least 1, and `seed` between 0 and {MAX_SEED}")
+    check_episodes_and_seed(episodes, seed)
     setting = load_scenario(scenario, overrides)
-    chooser = load_policy(os.fspath(policy))
+    chooser = load_offline_policy(policy, replays)
     scripted = check_script(chooser.name, setting)
     facts = {"policy": chooser.name, "seed": seed, "episodes": episodes}
     folder = None if out is None else RunFolder(Path(out))
@@ -44,6 +51,7 @@ def simulate(
 
     # Loading Numba takes a while, so it comes after everything that can be refused.
     from offramp.episodes import World
+    from offramp.results import Totals
     from offramp.simulator import play
 
     totals, by_task_id = Totals(), {}
@@ -55,7 +63,7 @@ def simulate(
             folder.append_rows(outcome)
         on_episode()
     if not totals.finished:
-        raise InputError("no task is released in these episodes; lower `mobility.service_share` or raise `slots`")
+        raise no_task_error()
     summary = facts | totals.summary() | {"faults_ignored": len(setting.scenario.faults)}
     if folder:
         write_json(folder.summary_file, summary)

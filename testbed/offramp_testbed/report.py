@@ -135,7 +135,7 @@ class Report:
 
     def _clock(self) -> dict[str, Any]:
         """Whether the machine kept up. If not, the figures describe the machine and not the policy."""
-        time_scale, delay_s = self._manifest["time_scale"], self._twin.sums["mean_delay_s"]
+        time_scale, delay_s = self._manifest["time_scale"], self._twin["delay_s"]
         overhead = self._latencies.total_s / time_scale / delay_s if delay_s else 0.0
         kept_up = overhead <= _MOST_OVERHEAD
         enough = time_scale if kept_up else math.ceil(time_scale * overhead / _GOOD_OVERHEAD * 2) / 2

@@ -18,6 +18,11 @@ def progress_bar() -> Progress:
     return Progress(*columns, console=notes, transient=True, refresh_per_second=4, disable=not notes.is_terminal)
 
 
+def note_ignored_faults(count: int) -> None:
+    if count:
+        notes.print("The simulator has no faults, so it ignores the scenario's. `offramp up` plays them.")
+
+
 def _table(first: str, *headings: str) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     table.add_column(first, overflow="fold")
@@ -31,7 +36,12 @@ def print_figures(rows: Mapping[str, Mapping[str, Any]]) -> None:
     for name, summary in rows.items():
         means = (f"{summary[key]:.4f}" for key in ("mean_cost", "mean_delay_s", "mean_energy_j"))
         shares = (f"{share:.1%}" for share in (summary["deadline_miss_rate"], *summary["places"].values()))
-        table.add_row(name, *means, *shares)
+        table.add_row(label(name), *means, *shares)
+        if summary.get("cost_ci95"):
+            keys = ("cost_ci95", "delay_s_ci95", "energy_j_ci95", "deadline_miss_rate_ci95")
+            spreads = [(high - low) / 2 for low, high in (*map(summary.get, keys), *summary["places_ci95"].values())]
+            cells = (f"±{spread:.4f}" if at < 3 else f"±{spread:.1%}" for at, spread in enumerate(spreads))
+            table.add_row("", *cells, style="dim")
     out.print(table, soft_wrap=False)
 
 
@@ -42,6 +52,10 @@ def print_tasks(tasks: Mapping[str, Mapping[str, Any]]) -> None:
         out.print(
             f"{name}: cost {task['cost']:.4f}, {task['delay_s']:.4f} s, {task['energy_j']:.4f} J{missed}; {places}"
         )
+
+
+def label(policy: str) -> str:
+    return "hindsight (best found)" if policy == "hindsight" else policy
 
 
 def counted(count: int, noun: str) -> str:
@@ -70,6 +84,27 @@ def print_live_summary(summary: Mapping[str, Any]) -> None:
             f"to the delay, so these figures describe the machine. Use --time-scale {clock['suggested_time_scale']:g}."
         )
     out.print(f"Run folder: {summary['out']}")
+
+
+def print_comparison(result: Mapping[str, Any]) -> None:
+    policies = dict(sorted(result["policies"].items(), key=lambda item: item[1]["mean_cost"]))
+    print_figures(policies)
+    table = _table("policy", f"cost over {result['reference']}'s", "95% interval", "")
+    for name, summary in policies.items():
+        if summary["relative_cost_ci95"] and name != result["reference"]:
+            span = "{:.3f} to {:.3f}".format(*summary["relative_cost_ci95"])
+            table.add_row(label(name), f"{summary['relative_cost']:.3f}", span, summary["verdict"])
+    if table.rows:
+        out.print(f"\n± is half the 95% interval over {result['episodes']:,} episodes. All policies played the same")
+        out.print("ones, so their ratios are known far better than that:\n")
+        out.print(table, soft_wrap=False)
+    out.print()
+    for pair in result["differences"]:
+        if pair["within_noise"] and pair["ci95"] and result["reference"] not in (pair["policy"], pair["against"]):
+            how = "give identical costs" if pair["ci95"] == [0, 0] else "differ only within noise"
+            out.print(f"{pair['policy']} and {pair['against']} {how}.")
+    for finding in result["findings"]:
+        out.print(f"Note: {finding['message']}")
 
 
 def print_load_test(result: Mapping[str, Any]) -> None:

@@ -11,7 +11,7 @@ from torch.nn.functional import one_hot
 from offramp.model.observation import ACTIONS
 from offramp_trainer.networks import Actor, Critic, as_state
 from offramp_trainer.replay import Ids, Replay
-from offramp_trainer.settings import TrainingSettings
+from offramp_trainer.settings import ReplaySettings
 
 
 class Lookahead(NamedTuple):
@@ -24,7 +24,7 @@ class Lookahead(NamedTuple):
 
 
 @torch.no_grad()
-def look_ahead(replay: Replay, rows: Ids, target_actor: Actor, settings: TrainingSettings) -> Lookahead:
+def look_ahead(replay: Replay, rows: Ids, target_actor: Actor, settings: ReplaySettings) -> Lookahead:
     """Eq. 38: follow each RV's stored decisions for as long as the target actor would take them too."""
     steps, rewards, ends = np.ones(len(rows), np.int64), replay.rewards[rows], replay.next_rows(rows)
     end_actions = torch.empty(len(rows), ACTIONS)
@@ -42,7 +42,7 @@ def look_ahead(replay: Replay, rows: Ids, target_actor: Actor, settings: Trainin
 
 
 class Dcom:
-    def __init__(self, settings: TrainingSettings) -> None:
+    def __init__(self, settings: ReplaySettings) -> None:
         self.settings = settings
         self.actor, self.critic = Actor(), Critic()
         self.target_actor, self.target_critic = copy.deepcopy(self.actor), copy.deepcopy(self.critic)

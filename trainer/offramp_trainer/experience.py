@@ -1,6 +1,5 @@
 """Plays training episodes and fills the replay (Algorithm 3)."""
 
-import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,15 +8,16 @@ from numpy.typing import NDArray
 
 from offramp.episodes import World
 from offramp.errors import InputError
-from offramp.model.compute import compute_energy_j, cost
-from offramp.model.observation import Scales
+from offramp.model.compute import cost
+from offramp.model.observation import DCOM, Scales
+from offramp.model.reward import local_delay_and_energy, paper_reward
 from offramp.model.tasks import DONE
 from offramp.model.world import Constants
 from offramp.policies import Actor
 from offramp.simulator import episodes_at_once
 from offramp.simulator.batch import Batch
 from offramp_trainer.replay import NONE, Replay
-from offramp_trainer.settings import TrainingSettings
+from offramp_trainer.settings import ReplaySettings
 
 Numbers = NDArray[np.float64]
 
@@ -25,33 +25,14 @@ _TYPICAL_SUBTASK_COST = 0.1
 _DECISIONS_KEPT_PER_VEHICLE = 4
 
 
-def scales_of(world: World) -> Scales:
-    """The largest values that the first training episodes hold."""
-    episodes = world.draw(range(4))
-    vehicles, subtasks = episodes.vehicles, episodes.subtasks
-    largest = Scales(
-        input_bytes=subtasks["input_bytes"].max(initial=0),
-        cycles=subtasks["cycles"].max(initial=0),
-        distance_m=2 * episodes.constants.v2v_range_m,
-        speed_mps=world.fleet.top_x_speed_mps(vehicles),
-        cpu_hz=vehicles["cpu_hz"].max(),
-        tx_power_w=vehicles["tx_power_w"].max(),
-    )
-    return Scales(*(float(f"{value:.1g}") or 1.0 for value in dataclasses.astuple(largest)))
-
-
 def rewards(
     kind: str, constants: Constants, cycles: Numbers, cpu_hz: Numbers, delay_s: Numbers, energy_j: Numbers
 ) -> Numbers:
     """Eq. 31, or the cost saved. Either compares with local execution on an idle CPU."""
-    local_s, local_j = cycles / cpu_hz, compute_energy_j(constants, cpu_hz, cycles)
+    local_s, local_j = local_delay_and_energy(constants, cycles, cpu_hz)
     if kind == "cost":
         return np.asarray(cost(constants, local_s - delay_s, local_j - energy_j) / _TYPICAL_SUBTASK_COST)
-    return np.asarray(cost(constants, _share_saved(local_s, delay_s), _share_saved(local_j, energy_j)))
-
-
-def _share_saved(local: Numbers, real: Numbers) -> Numbers:
-    return np.asarray(np.divide(local - real, local, out=np.zeros_like(local), where=local > 0))
+    return np.asarray(paper_reward(constants, local_s, local_j, delay_s, energy_j))
 
 
 @dataclass
@@ -69,7 +50,7 @@ class _Awaited:
 class Experience:
     """Steps a batch of episodes. When all have ended, the next ones of the stream take their place."""
 
-    def __init__(self, world: World, settings: TrainingSettings, scales: Scales, replay: Replay) -> None:
+    def __init__(self, world: World, settings: ReplaySettings, scales: Scales, replay: Replay) -> None:
         self._world, self._settings, self._scales, self._replay = world, settings, scales, replay
         # A decision must stay in the replay until its RV's next, while every other RV adds one too.
         room = settings.replay_size // (_DECISIONS_KEPT_PER_VEHICLE * len(world.setting.vehicle_ids))
@@ -78,7 +59,7 @@ class Experience:
 
     def _begin(self, first_episode: int) -> None:
         self._batch = Batch(self._world, range(first_episode, first_episode + self._at_once))
-        self._batch.start(self._scales)
+        self._batch.start(DCOM, self._scales)
         if not len(self._batch.playing):
             raise InputError("no task is released in the training episodes, so there is nothing to learn from")
         self._taken: list[list[int]] = []

@@ -12,30 +12,28 @@ from typing import Any
 import numpy as np
 import onnx
 import torch
-from numpy.typing import NDArray
 
 from offramp.errors import RunError
-from offramp.model.observation import INPUT_SHAPES, Scales
+from offramp.model.observation import DCOM, PLACES, Layout, Scales
 from offramp.policies.onnx import METADATA_KEY, OUTPUT, OnnxPolicy, layout_metadata
 from offramp.run_folder import library_versions, replace_file
+from offramp_trainer.coop.scorer import Scorer
 from offramp_trainer.networks import Actor, as_state
 
 TOLERANCE = 1e-4
 
-_MOST_OBSERVATIONS = 2048
-
 
 def export(checkpoint: dict[str, Any], out: Path) -> dict[str, Any]:
-    actor = Actor()
+    actor, layout = (Scorer(), PLACES) if checkpoint["origin"]["algorithm"] == "coop" else (Actor(), DCOM)
     actor.load_state_dict(checkpoint["best_actor"])
     actor.eval()
-    metadata = layout_metadata(Scales(**checkpoint["scales"])) | checkpoint["origin"]
+    metadata = layout_metadata(layout, Scales(**checkpoint["scales"])) | checkpoint["origin"]
     metadata |= {"validation": checkpoint["best"], "versions": library_versions()}
-    model = _to_onnx(actor)
+    model = _to_onnx(actor, layout)
     onnx.helper.set_model_props(model, {METADATA_KEY: json.dumps(metadata)})
     content = model.SerializeToString()
 
-    observations = _real_observations(checkpoint)
+    observations = {name: rows.numpy() for name, rows in checkpoint["observations"].items()}
     with tempfile.NamedTemporaryFile(suffix=".onnx") as file, torch.inference_mode():
         Path(file.name).write_bytes(content)
         exported = OnnxPolicy(Path(file.name), str(out)).scores(observations)
@@ -46,20 +44,15 @@ def export(checkpoint: dict[str, Any], out: Path) -> dict[str, Any]:
     return {"out": str(out), "max_abs_difference": difference, "observations": len(exported), "bytes": len(content)}
 
 
-def _real_observations(checkpoint: dict[str, Any]) -> dict[str, NDArray[np.float32]]:
-    count = min(checkpoint["decisions"], _MOST_OBSERVATIONS)
-    return {name: checkpoint["replay"][name][:count].numpy() for name in INPUT_SHAPES}
-
-
-def _to_onnx(actor: Actor) -> onnx.ModelProto:
+def _to_onnx(actor: torch.nn.Module, layout: Layout) -> onnx.ModelProto:
     batch = torch.export.Dim("batch")
     with _quiet():
         program = torch.onnx.export(
             actor.to(memory_format=torch.contiguous_format),
-            tuple(torch.ones(2, *shape) for shape in INPUT_SHAPES.values()),
-            input_names=list(INPUT_SHAPES),
+            tuple(torch.ones(2, *shape) for shape in layout.shapes.values()),
+            input_names=list(layout.shapes),
             output_names=[OUTPUT],
-            dynamic_shapes=[{0: batch}] * len(INPUT_SHAPES),
+            dynamic_shapes=[{0: batch}] * len(layout.shapes),
             opset_version=18,
             verbose=False,
         )

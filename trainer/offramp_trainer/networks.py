@@ -5,14 +5,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from offramp.model.observation import ACTIONS, INPUT_SHAPES, Scales
+from offramp.model.observation import ACTIONS, DCOM, Inputs, Layout, Scales
 
 State = dict[str, Tensor]
 
 LSTM_WIDTH = 32
 _TASK_FEATURES = 2 * 5 * 32
-_FEATURES = _TASK_FEATURES + LSTM_WIDTH + INPUT_SHAPES["system"][0]
-_CLOSED_LOGIT = -1e9
+_FEATURES = _TASK_FEATURES + LSTM_WIDTH + DCOM.shapes["system"][0]
+CLOSED_SCORE = -1e9
 
 
 def _convolutions(channels: int) -> nn.Sequential:
@@ -53,7 +53,7 @@ class Actor(nn.Module):
 
     def logits(self, state: State) -> Tensor:
         logits: Tensor = self.head(self.features(state))
-        return logits.masked_fill(state["mask"] == 0, _CLOSED_LOGIT)
+        return logits.masked_fill(state["mask"] == 0, CLOSED_SCORE)
 
     def forward(self, task: Tensor, system: Tensor, history: Tensor, mask: Tensor) -> Tensor:
         return self.logits({"task": task, "system": system, "history": history, "mask": mask}).softmax(dim=1)
@@ -73,16 +73,17 @@ class Critic(nn.Module):
         return self.value(self.features(state), action)
 
 
-def as_state(inputs: dict[str, NDArray[np.float32]]) -> State:
+def as_state(inputs: Inputs) -> State:
     return {name: torch.from_numpy(batch) for name, batch in inputs.items()}
 
 
 class TorchPolicy:
     """Lets the simulator play an actor that is still in PyTorch."""
 
-    def __init__(self, actor: Actor, scales: Scales) -> None:
-        self.actor, self.scales = actor, scales
+    def __init__(self, actor: nn.Module, layout: Layout, scales: Scales) -> None:
+        self.actor, self.layout, self.scales = actor, layout, scales
 
-    def choose(self, inputs: dict[str, NDArray[np.float32]]) -> NDArray[np.int64]:
+    def choose(self, inputs: Inputs) -> NDArray[np.int64]:
         with torch.inference_mode():
-            return self.actor.logits(as_state(inputs)).argmax(dim=1).numpy()
+            scores: Tensor = self.actor(**as_state(inputs))
+        return scores.argmax(dim=1).numpy()

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from offramp.model.observation import INPUT_SHAPES
+from offramp.model.observation import DCOM
 
 NONE = -1
 
@@ -21,7 +21,7 @@ class Replay:
     def __init__(self, size: int) -> None:
         self.size = size
         self.added = 0
-        self.states = {name: np.zeros((size, *shape), np.float32) for name, shape in INPUT_SHAPES.items()}
+        self.states = {name: np.zeros((size, *shape), np.float32) for name, shape in DCOM.shapes.items()}
         self.actions = np.zeros(size, np.int64)
         self.rewards = np.full(size, np.nan, np.float32)
         self.next_ids = np.full(size, NONE)

@@ -8,8 +8,6 @@ from pydantic import Field, model_validator
 from offramp.errors import InputError
 from offramp.settings import AnyCase, Section, Whole, override, validate
 
-ALGORITHMS = ("dcom",)
-
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     # The paper's values, but with one set of networks for all vehicles.
@@ -27,7 +25,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Rate = Annotated[float, Field(gt=0, le=1)]
 
 
-class TrainingSettings(Section):
+class ReplaySettings(Section):
     updates: Annotated[Whole, Field(ge=0, le=10**8)] = 600
     decisions_per_update: Annotated[Whole, Field(ge=1, le=10**4)] = 128
     episodes_at_once: Annotated[Whole, Field(ge=1, le=64)] = 64
@@ -48,15 +46,40 @@ class TrainingSettings(Section):
     validation_episodes: Annotated[Whole, Field(ge=1, le=10_000)] = 16
 
     @model_validator(mode="after")
-    def _batch_fits(self) -> "TrainingSettings":
+    def _batch_fits(self) -> "ReplaySettings":
         if self.batch_size >= self.replay_size:
             raise ValueError("`replay_size` must be larger than `batch_size`")
         return self
 
 
-def training_settings(preset: str, overrides: Iterable[str]) -> TrainingSettings:
-    if preset not in PRESETS:
-        raise InputError(f"unknown preset `{preset}`; choose from {', '.join(PRESETS)}")
+class CoopSettings(Section):
+    updates: Annotated[Whole, Field(ge=0, le=10**8)] = 1200
+    pairs: Annotated[Whole, Field(ge=1, le=10**5)] = 64
+    noise: Rate = 0.15
+    learning_rate: Rate = 0.04
+    miss_penalty: Annotated[float, Field(ge=0, le=100)] = 0.5
+    varied_share: Share = 0.5
+    validate_every: Annotated[Whole, Field(ge=1)] = 100
+    validation_episodes: Annotated[Whole, Field(ge=1, le=10_000)] = 64
+
+
+TrainingSettings = ReplaySettings | CoopSettings
+
+ALGORITHMS = ("dcom", "coop")
+
+
+def training_settings(algorithm: str, preset: str, overrides: Iterable[str]) -> TrainingSettings:
+    if algorithm not in ALGORITHMS:
+        raise InputError(f"unknown algorithm `{algorithm}`; choose from {', '.join(ALGORITHMS)}")
+    presets = ["default"] if algorithm == "coop" else list(PRESETS)
+    if preset not in presets:
+        raise InputError(f"`{algorithm}` has no preset `{preset}`; choose from {', '.join(presets)}")
     keys = dict(PRESETS[preset])
     override(keys, overrides, "--set training.")
-    return validate(TrainingSettings, keys, "training")
+    return saved_settings({"algorithm": algorithm, "settings": keys})
+
+
+def saved_settings(origin: dict[str, Any]) -> TrainingSettings:
+    if origin["algorithm"] == "coop":
+        return validate(CoopSettings, origin["settings"], "training")
+    return validate(ReplaySettings, origin["settings"], "training")

@@ -2,18 +2,21 @@
 
 import itertools
 from collections.abc import Container, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from offramp.model.observation import CLOSED, Scales, actor_inputs, new_observations
+from offramp.model.observation import CLOSED, DCOM, Scales, actor_inputs, new_observations
 from offramp.model.ordering import Entry
 from offramp.model.places import LAST_CHOICES, NEAREST_RVS, NEAREST_SVS, Place, Sighting, View, Viewpoint
-from offramp.model.tables import new_table, table_of
+from offramp.model.tables import new_table, records_of, table_of
 from offramp.model.tasks import Progress, Work, Worker
 from offramp.model.world import NOBODY
 from offramp.policies import Policy
-from offramp.policies.plain import BY_ACTOR, SCRIPTED, PlainPolicy, closed_place_error
+from offramp.policies.decision import Decision, Describer
+from offramp.policies.function import FunctionPolicy
+from offramp.policies.onnx import OnnxPolicy
+from offramp.policies.plain import SCRIPTED, PlainPolicy, closed_place_error
 from offramp.wire.member import motion_message
 from offramp.wire.scene import Scene
 from offramp.wire.v1.offloading_pb2 import OffloadingRequest, Outlook, SvStatus
@@ -25,10 +28,12 @@ _ROUND_TRIPS_AHEAD, _SMOOTHING = 1.5, 0.1
 
 @dataclass
 class Opened:
-    """A decision that has been observed. Its `place` is None until the actor has seen it."""
+    """A decision that has been observed. Its `place` is None until the actor or function has seen it."""
 
     subtask: int
     place: Place | None = None
+    decision: Decision | None = None
+    places: list[Place] = field(default_factory=list)
 
 
 class Decider:
@@ -41,8 +46,7 @@ class Decider:
         self.scene, self._policy = scene, policy
         self.ask_ahead_s = 0.0
         self.numbers = itertools.count(first_number)
-        self._code = policy.code if isinstance(policy, PlainPolicy) else BY_ACTOR
-        scene.tables.constants.listed_order |= self._code == SCRIPTED
+        scene.tables.constants.listed_order |= policy.code == SCRIPTED
         subtasks, servers = len(scene.tables.subtasks), 1 + len(scene.sv_rows)
         self.work = Work(new_table(Progress, subtasks), new_table(Entry, subtasks))
         history = np.zeros((1 + NEAREST_RVS, LAST_CHOICES), np.int8)
@@ -56,9 +60,10 @@ class Decider:
         ]
         self._history_bytes = history.data.cast("B")
         self._reports = new_table(SvReport, servers)
-        scales = new_table(Scales, 1) if isinstance(policy, PlainPolicy) else table_of(Scales, [policy.scales])
-        self._scales, self._observations = scales[0], new_observations(_MOST_AT_ONCE)
-        self.first_inputs = actor_inputs(self._observations, slice(1))
+        self._layout, scales = (policy.layout, policy.scales) if isinstance(policy, OnnxPolicy) else (DCOM, Scales())
+        self._scales, self._observations = table_of(Scales, [scales])[0], new_observations(_MOST_AT_ONCE)
+        self.first_inputs = actor_inputs(self._observations, slice(1), self._layout)
+        self._describer = Describer(scene.tables, self.work, scene.rsu_ids, scene.vehicle_ids, scene.task_names)
         self._unchosen: list[Opened] = []
 
     def new_worker(self, name: str) -> Worker:
@@ -115,18 +120,25 @@ class Decider:
                 task = scene.task_ids[scene.vehicles[worker.vehicle].first_task + worker.tasks_done]
                 raise closed_place_error(self._policy, task, scene.subtask_ids[subtask], now_s)
             return Opened(subtask, Place(*self._views[0].places.item(choice)))
+        if isinstance(self._policy, FunctionPolicy):
+            view = self._views[0]
+            decision = self._describer.describe(worker, view)
+            return Opened(subtask, None, decision, records_of(Place, view.places[: len(decision.places)]))
         self._unchosen.append(opened := Opened(subtask))
         if len(self._unchosen) == _MOST_AT_ONCE:
             self.choose(opened)
         return opened
 
     def choose(self, opened: Opened) -> Place:
-        if opened.place is None and not isinstance(self._policy, PlainPolicy):
+        if opened.decision and isinstance(self._policy, FunctionPolicy):
+            return opened.places[self._policy.choose(opened.decision, self.scene.episode)]
+        if opened.place is None and isinstance(self._policy, OnnxPolicy):
             waiting, self._unchosen = self._unchosen, []
             if len(waiting) == 1:
                 actions = [self._policy.choose_one(self.first_inputs)]
             else:
-                actions = self._policy.choose(actor_inputs(self._observations, slice(len(waiting)))).tolist()
+                inputs = actor_inputs(self._observations, slice(len(waiting)), self._layout)
+                actions = self._policy.choose(inputs).tolist()
             for row, (one, action) in enumerate(zip(waiting, actions, strict=True)):
                 one.place = Place(*self._views[row].places.item(self._observations.place.item(row, action)))
         assert opened.place is not None
@@ -135,4 +147,4 @@ class Decider:
     def _open(self, worker: Worker, now_s: float, mec: tuple[int, float, int, float], sv_count: int) -> tuple[int, int]:
         row = len(self._unchosen)
         situation = (self.scene.tables, self.work, worker, self._views[row], now_s, mec, self._reports[:sv_count])
-        return open_view(*situation, self._code, self._scales, self._observations, row)
+        return open_view(*situation, self._policy.code, self._scales, self._observations, row)

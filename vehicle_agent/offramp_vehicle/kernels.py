@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from offramp.model.compute import Lease
 from offramp.model.jit import kernel
 from offramp.model.mobility import Motion, coast, motion_at
-from offramp.model.observation import CLOSED, Observations, Scales, observe
+from offramp.model.observation import CLOSED, FUNCTION_CODE, Observations, Scales, observe
 from offramp.model.places import View, clear_view, sight_rsu, sight_sv
 from offramp.model.tables import Key, Table
 from offramp.model.tasks import Work, Worker, current_task, decision_is_due, end_upload, open_decision, start_subtask
 from offramp.model.world import NOBODY, Episode
-from offramp.policies.plain import BY_ACTOR, choose_plainly
+from offramp.policies.plain import choose_plainly
 
 
 @dataclass(slots=True)
@@ -76,9 +76,9 @@ def open_view(
         seen = sight_sv(episode.constants, view, worker.vehicle, here, sv.row, sv, there, sv.free_s, sv)
         seen.usable = seen.usable and not sv.refused
     open_decision(episode, work, worker, view)
-    if rsu == NOBODY:
+    if rsu == NOBODY or policy == FUNCTION_CODE:
         return worker.subtask, CLOSED
-    if policy != BY_ACTOR:
+    if policy >= 0:
         return worker.subtask, choose_plainly(policy, episode, work, worker, view)
-    observe(episode, work, worker, view, scales, out, row)
+    observe(policy, episode, work, worker, view, scales, out, row)
     return worker.subtask, CLOSED

@@ -1,6 +1,8 @@
 """Makes one decision on a toy scene, so that compiling and first-call costs come before the clock starts."""
 
 from offramp.policies import Policy
+from offramp.policies.function import FunctionPolicy
+from offramp.policies.plain import PlainPolicy
 from offramp.wire.scene import Scene
 from offramp.wire.v1.episode_pb2 import Briefing, Constants, RsuSite, Subtask, Task, Vehicle
 from offramp.wire.v1.offloading_pb2 import Outlook
@@ -19,7 +21,8 @@ def warm_up(policy: Policy) -> None:
         tasks=[Task(subtask_count=1)],
         subtasks=[Subtask()],
     )
-    decider = Decider(Scene(briefing), policy)
+    # A user's function sees only decisions that are real.
+    decider = Decider(Scene(briefing), PlainPolicy("greedy") if isinstance(policy, FunctionPolicy) else policy)
     worker = decider.new_worker("rv")
     model = decider.scene.tables, decider.work, worker
     look_at_task(*model, 0.0)

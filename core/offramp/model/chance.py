@@ -47,3 +47,9 @@ def uniform(key: Any, counter: Any) -> Any:
 @rule
 def between(key: Any, counter: Any, span: tuple[float, float]) -> Any:
     return span[0] + (span[1] - span[0]) * uniform(key, counter)
+
+
+@rule
+def random_choice(subtask_key: Any, attempt: int) -> Any:
+    """The number in [0, 1) that a policy which leaves things to chance gets for one decision."""
+    return uniform(fold(subtask_key, RANDOM_CHOICE), attempt)

@@ -43,14 +43,19 @@ class Lease:
 
 
 @rule
+def is_leased(constants: Constants, lease: Lease, now_s: float) -> bool:
+    return lease.slot >= period_at(now_s, constants.slot_s)
+
+
+@rule
 def held_by_another(constants: Constants, lease: Lease, rv: int, now_s: float) -> bool:
-    return lease.holder != rv and lease.slot >= period_at(now_s, constants.slot_s)
+    return lease.holder != rv and is_leased(constants, lease, now_s)
 
 
 @rule
 def budget_left_j(constants: Constants, lease: Lease, energy_budget_j: float, now_s: float) -> float:
     """The budget is full again at each slot boundary."""
-    return energy_budget_j - (lease.spent_j if lease.slot >= period_at(now_s, constants.slot_s) else 0.0)
+    return energy_budget_j - (lease.spent_j if is_leased(constants, lease, now_s) else 0.0)
 
 
 @rule

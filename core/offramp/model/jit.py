@@ -51,7 +51,9 @@ def kernel(function: Function) -> Function:
 @functools.cache
 def _sources_digest(package: str) -> str:
     folders = {Path(sys.modules[name].__path__[0]) for name in ("offramp", package)}
-    sources = (path.read_bytes() for folder in sorted(folders) for path in sorted(folder.rglob("*.py")))
-    compiled = (source for source in sources if b"@rule" in source or b"@kernel" in source)
-    layouts = Path(__file__).with_name("tables.py").read_bytes()
-    return hashlib.sha256(b"".join([layouts, *compiled])).hexdigest()[:12]
+    digest, model = hashlib.sha256(), Path(__file__).parent
+    for path in (path for folder in sorted(folders) for path in sorted(folder.rglob("*.py"))):
+        source = path.read_bytes()
+        if model in path.parents or b"@rule" in source or b"@kernel" in source:
+            digest.update(source)
+    return digest.hexdigest()[:12]

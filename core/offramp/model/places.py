@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from offramp.model.compute import Lease, budget_covers, budget_left_j, compute_energy_j, held_by_another
+from offramp.model.compute import Lease, budget_covers, budget_left_j, compute_energy_j, held_by_another, is_leased
 from offramp.model.jit import rule
 from offramp.model.mobility import Motion, contact_s, distance_m
 from offramp.model.ordering import Entry
@@ -22,6 +22,7 @@ from offramp.model.world import LOCAL, MEC, NOBODY, SV, Constants, Rsu, Subtask,
 NEAREST_SVS = 8
 NEAREST_RVS = 19
 LAST_CHOICES = 5
+LOCAL_PLACE, MEC_PLACE, FIRST_SV_PLACE = 0, 1, 2
 
 
 class Lender(Protocol):
@@ -34,12 +35,16 @@ class Lender(Protocol):
 
 @dataclass(slots=True)
 class Sighting:
-    """A server as one RV sees it now. It is `usable` unless it is out of range or another RV's."""
+    """A server as one RV sees it now. It is `usable` unless it is out of range or another RV's.
+
+    An SV is `held` if this RV has its lease.
+    """
 
     kind: int
     server: int
     key: Key
     usable: bool
+    held: bool
     dx_m: float
     dy_m: float
     distance_m: float
@@ -62,6 +67,8 @@ class Place:
     server: int
     sighting: int
     rate_bps: float
+    cpu_hz: float
+    backlog_s: float
     expected_delay_s: float
     expected_energy_j: float
 
@@ -69,6 +76,8 @@ class Place:
 @dataclass(slots=True)
 class Viewpoint:
     now_s: float
+    x_m: float
+    y_m: float
     speed_mps: float
     own_busy_s: float
     sighting_count: int
@@ -90,7 +99,7 @@ class View(NamedTuple):
 
 @rule
 def clear_view(view: View, now_s: float, here: Motion, own_free_s: float) -> None:
-    view.point.now_s = now_s
+    view.point.now_s, view.point.x_m, view.point.y_m = now_s, here.x_m, here.y_m
     view.point.speed_mps = math.sqrt(here.vx_mps**2 + here.vy_mps**2)
     view.point.own_busy_s = max(own_free_s - now_s, 0.0)
     view.point.sighting_count = 0
@@ -110,7 +119,7 @@ def sight_rsu(
     view: View, here: Motion, index: int, rsu: Rsu, free_s: float, uploads: int, uploading_cycles: float
 ) -> None:
     seen = _sight(view, here, rsu.x_m, rsu.y_m, rsu.cpu_hz, free_s)
-    seen.kind, seen.server, seen.key, seen.usable = MEC, index, rsu.key, True
+    seen.kind, seen.server, seen.key, seen.usable, seen.held = MEC, index, rsu.key, True, False
     seen.uploads, seen.uploading_cycles, seen.bandwidth_hz = uploads, uploading_cycles, rsu.bandwidth_hz
 
 
@@ -132,6 +141,7 @@ def sight_sv(
     seen.uploads, seen.uploading_cycles, seen.bandwidth_hz = 0, 0.0, constants.v2v_bandwidth_hz
     seen.contact_s = contact_s(constants, here, there)
     seen.usable = seen.contact_s > 0.0 and not held_by_another(constants, lease, rv_index, now_s)
+    seen.held = lease.holder == rv_index and is_leased(constants, lease, now_s)
     seen.budget_left_j = budget_left_j(constants, lease, sv.energy_budget_j, now_s)
     return seen
 
@@ -178,9 +188,10 @@ def _is_candidate(constants: Constants, sv: Sighting, task: Task, subtask: Subta
 @rule
 def list_places(constants: Constants, view: View, rv: Vehicle, task: Task, subtask: Subtask) -> None:
     """List the open places, with the delay and energy to expect at the links' present rates."""
-    local = view.places[0]
+    local = view.places[LOCAL_PLACE]
     local.kind, local.server, local.sighting, local.rate_bps = LOCAL, NOBODY, NOBODY, 0.0
-    local.expected_delay_s = view.point.own_busy_s + subtask.cycles / rv.cpu_hz
+    local.cpu_hz, local.backlog_s = rv.cpu_hz, view.point.own_busy_s
+    local.expected_delay_s = local.backlog_s + subtask.cycles / rv.cpu_hz
     local.expected_energy_j = compute_energy_j(constants, rv.cpu_hz, subtask.cycles)
     count = 1
     for at in range(view.point.sighting_count):
@@ -193,7 +204,7 @@ def list_places(constants: Constants, view: View, rv: Vehicle, task: Task, subta
         if seen.kind == MEC or _is_candidate(constants, seen, task, subtask, delay_s):
             place = view.places[count]
             place.kind, place.server, place.sighting, place.rate_bps = (seen.kind, seen.server, at, seen.rate_bps)
-            place.expected_delay_s = delay_s
+            place.cpu_hz, place.backlog_s, place.expected_delay_s = seen.cpu_hz, backlog_s, delay_s
             place.expected_energy_j = upload_energy_j(rv.tx_power_w, upload_s)
             count += 1
     view.point.place_count = count

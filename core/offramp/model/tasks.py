@@ -68,7 +68,7 @@ def current_task(episode: Episode, worker: Worker) -> Task:
 
 
 @rule
-def _is_ready(episode: Episode, work: Work, row: int) -> bool:
+def is_ready(episode: Episode, work: Work, row: int) -> bool:
     progress = work.progress[row]
     return progress.state == UNDECIDED and progress.results_in == episode.subtasks[row].predecessor_count
 
@@ -89,7 +89,7 @@ def decision_is_due(episode: Episode, work: Work, worker: Worker, now_s: float) 
             if worker.uploading or not episode.constants.parallel:
                 return False
             for row in range(task.first_subtask, task.first_subtask + task.subtask_count):
-                if _is_ready(episode, work, row):
+                if is_ready(episode, work, row):
                     return True
             return False
         worker.tasks_done += 1
@@ -128,7 +128,7 @@ def open_decision(episode: Episode, work: Work, worker: Worker, view: View) -> N
         worker.ranked = True
     for at in range(first, end):
         worker.subtask = first + work.order[at].index
-        if _is_ready(episode, work, worker.subtask):
+        if is_ready(episode, work, worker.subtask):
             break
     rate_links(constants, view, episode.subtasks[worker.subtask], True)
     list_places(constants, view, rv, task, episode.subtasks[worker.subtask])
@@ -156,6 +156,16 @@ def end_upload(episode: Episode, work: Work, worker: Worker, upload_s: float, co
     progress.upload_s, progress.compute_start_s = upload_s, compute_start_s
     progress.energy_j += upload_energy_j(episode.vehicles[worker.vehicle].tx_power_w, upload_s)
     worker.uploading = False
+
+
+@rule
+def task_figures(progress: Table[Progress], task: Task) -> tuple[bool, float, float]:
+    """Whether the task has finished, and then its delay and its energy."""
+    finished, finish_s, energy_j = True, -math.inf, 0.0
+    for row in range(task.first_subtask, task.first_subtask + task.subtask_count):
+        finished = finished and progress[row].state == DONE
+        finish_s, energy_j = max(finish_s, progress[row].finish_s), energy_j + progress[row].energy_j
+    return finished, finish_s - task.release_s, energy_j
 
 
 @rule

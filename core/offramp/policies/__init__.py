@@ -1,35 +1,56 @@
 """Finds the policy that `--policy` names."""
 
 import difflib
+import os
+import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from offramp.defaults import DEFAULT_REPLAYS
 from offramp.errors import InputError
-from offramp.model.observation import Scales
+from offramp.model.observation import Inputs, Layout, Scales
+from offramp.policies.function import DEFAULT_FUNCTION, Chooser, FunctionPolicy
 from offramp.policies.onnx import OnnxPolicy
 from offramp.policies.plain import PLAIN_POLICIES, PlainPolicy
 
 if TYPE_CHECKING:
     from offramp.scenario import Setting
 
-DEFAULT_POLICY = "dcom"
+HINDSIGHT = "hindsight"
 
-Policy = PlainPolicy | OnnxPolicy
+Policy = PlainPolicy | OnnxPolicy | FunctionPolicy
+PolicySource = str | os.PathLike[str] | Chooser
 
 
 class Actor(Protocol):
-    """Anything that picks an open action for each of a batch of DCOM's observations."""
+    """Anything that picks an open action for each of a batch of observations."""
 
+    layout: Layout
     scales: Scales
 
-    def choose(self, inputs: dict[str, NDArray[np.float32]]) -> NDArray[np.int64]: ...
+    def choose(self, inputs: Inputs) -> NDArray[np.int64]: ...
 
 
-def load_policy(name: str) -> Policy:
-    shipped = {path.stem: path for path in Path(__file__).parent.glob("*.onnx")}
+class Hindsight(NamedTuple):
+    """A search that knows the whole episode. It starts from whichever of `starts` does best in it."""
+
+    starts: tuple[Policy, ...]
+    replays: int
+    name: str = HINDSIGHT
+
+    @property
+    def fingerprint(self) -> str:
+        return f"{HINDSIGHT}:{self.replays}"
+
+
+def load_policy(source: PolicySource) -> Policy:
+    if callable(source):
+        return FunctionPolicy(source, getattr(source, "__name__", type(source).__name__))
+    name = os.fspath(source)
+    shipped = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.onnx"))}
     built_in = name.lower()
     if built_in in PLAIN_POLICIES:
         return PlainPolicy(built_in)
@@ -37,10 +58,20 @@ def load_policy(name: str) -> Policy:
         return OnnxPolicy(shipped[built_in], built_in)
     if built_in.endswith(".onnx"):
         return OnnxPolicy(Path(name), name)
-    known = [*shipped, *PLAIN_POLICIES]
+    if match := re.fullmatch(r"(.+\.py)(?::([^/]*))?", name):
+        return FunctionPolicy.from_file(Path(match[1]), match[2] or DEFAULT_FUNCTION, name)
+    if built_in == HINDSIGHT:
+        raise InputError("`hindsight` needs to know the future, so it cannot run live; simulate or compare it")
+    known = [*shipped, *PLAIN_POLICIES, HINDSIGHT]
     close = difflib.get_close_matches(built_in, known, n=1)
     hint = f"did you mean `{close[0]}`? " if close else ""
-    raise InputError(f"unknown policy `{name}`; {hint}Give an .onnx file or one of {', '.join(known)}")
+    raise InputError(f"unknown policy `{name}`; {hint}Give FILE.py:FUNCTION, FILE.onnx or one of {', '.join(known)}")
+
+
+def load_offline_policy(source: PolicySource, replays: int = DEFAULT_REPLAYS) -> Policy | Hindsight:
+    if isinstance(source, str) and source.lower() == HINDSIGHT:
+        return Hindsight(tuple(map(load_policy, ("coop", "greedy", "nearest", "mec", "local"))), replays)
+    return load_policy(source)
 
 
 def check_script(policy_name: str, setting: "Setting") -> bool:

@@ -1,11 +1,13 @@
 """An exported actor, run by ONNX Runtime."""
 
+import contextlib
 import dataclasses
+import functools
 import hashlib
 import itertools
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -13,26 +15,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offramp.errors import InputError
-from offramp.model.observation import ACTIONS, INPUT_SHAPES, Scales, actor_inputs, new_observations
+from offramp.model.observation import ACTIONS, DCOM, LAYOUTS, PLACES, Inputs, Layout, Scales
 
 POLICY_FORMAT = 1
 METADATA_KEY = "offramp"
 OUTPUT = "scores"
 MAX_POLICY_BYTES = 500_000_000
 
-_NEAR_TIE = 1e-3
+_NEAR_TIE = 1e-4
+_LARGEST = 1e30
 
-Inputs = dict[str, NDArray[np.float32]]
 
-
-def layout_metadata(scales: Scales) -> dict[str, object]:
+def layout_metadata(layout: Layout, scales: Scales) -> dict[str, object]:
     """The part of a file's metadata that running it depends on."""
-    inputs = {name: list(shape) for name, shape in INPUT_SHAPES.items()}
-    observation = {"layout": "dcom", "inputs": inputs, "scales": dataclasses.asdict(scales)}
+    inputs = {name: list(shape) for name, shape in layout.shapes.items()}
+    observation = {"layout": layout.name, "inputs": inputs, "scales": dataclasses.asdict(scales)}
     return {"format": POLICY_FORMAT, "observation": observation}
 
 
 class OnnxPolicy:
+    """The names of its inputs tell the layout, and it need not take them all."""
+
     def __init__(self, path: Path, name: str) -> None:
         self.name = name
         try:
@@ -45,72 +48,83 @@ class OnnxPolicy:
         try:
             self._session = _session(model)
             # With the batch fixed at one, the graph's shape arithmetic folds away. That is a fifth of a call.
-            self.single_session = _session(
+            self._single_session = _session(
                 model, fixed=[given.shape[0] for given in self._session.get_inputs() if given.shape]
             )
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
-            raise InputError(f"{path}: not an ONNX model ({_reason(error)}); write one with `offramp export`") from None
-        self.scales = self._read_scales()
+            raise InputError(
+                f"{path}: not an ONNX model with its weights inside ({_reason(error)}); write one with "
+                "`offramp export`, or give torch.onnx.export external_data=False"
+            ) from None
+        self._taken = [given.name for given in self._session.get_inputs()]
+        outputs = [given.name for given in self._session.get_outputs()]
+        self._output = [OUTPUT] if OUTPUT in outputs else outputs[:1]
+        self.layout = PLACES if {"places", "context"}.intersection(self._taken) else DCOM
+        self.code, self.scales = self.layout.code, self._read_scales()
         self._try_out()
 
     def _read_scales(self) -> Scales:
-        try:
-            self.metadata = json.loads(self._session.get_modelmeta().custom_metadata_map[METADATA_KEY])
+        if (text := self._session.get_modelmeta().custom_metadata_map.get(METADATA_KEY)) is None:
+            self.metadata = {}
+            return Scales()
+        with contextlib.suppress(KeyError, TypeError, json.JSONDecodeError, AttributeError, OverflowError):
+            self.metadata = json.loads(text)
             if (found := self.metadata["format"]) != POLICY_FORMAT:
                 raise InputError(f"{self.name}: policy format {found}, and this offramp reads format {POLICY_FORMAT}")
-            observation = self.metadata["observation"]
-            scales = Scales(**{key: float(value) for key, value in observation["scales"].items()})
-            if observation["layout"] == "dcom" and all(0 < size < math.inf for size in dataclasses.astuple(scales)):
+            scales = Scales(**{key: 1.0 * value for key, value in self.metadata["observation"]["scales"].items()})
+            if all(0 < size < math.inf for size in dataclasses.astuple(scales)):
                 return scales
-        except InputError:
-            raise
-        except (KeyError, TypeError, ValueError, AttributeError):
-            pass
-        raise InputError(
-            f"{self.name}: not an offramp policy, since its `{METADATA_KEY}` metadata is missing or gives no "
-            "observation layout and scales; write one with `offramp export`"
-        )
+        raise InputError(f"{self.name}: its `{METADATA_KEY}` metadata gives no valid scales; export it again")
 
     def _try_out(self) -> None:
         for rows in (1, 2):
-            blank = new_observations(rows)
-            blank.mask[:] = 1.0
+            blank = {name: np.zeros((rows, *shape), np.float32) for name, shape in self.layout.shapes.items()}
+            blank["mask"][:] = 1.0
             try:
-                scores = np.asarray(self.scores(actor_inputs(blank, slice(rows))), np.float64)
+                scores = np.asarray(self.scores(blank), np.float64)
             except Exception as error:
-                expected = ", ".join(f"{name} {['batch', *shape]}" for name, shape in INPUT_SHAPES.items())
+                expected = "; or else ".join(
+                    ", ".join(f"{name} {['batch', *shape]}" for name, shape in layout.shapes.items())
+                    for layout in LAYOUTS.values()
+                )
+                cause = f"it takes {error}" if isinstance(error, KeyError) else _reason(error)
                 raise InputError(
-                    f"{self.name}: it must take {expected} and give `{OUTPUT}` ({_reason(error)})"
+                    f"{self.name}: a policy's inputs are float32, with a free batch size, from {expected} ({cause})"
                 ) from None
             if scores.shape != (rows, ACTIONS):
-                raise InputError(f"{self.name}: `{OUTPUT}` must have the shape [batch, {ACTIONS}], not {scores.shape}")
-            self._check_finite(scores.sum())
+                raise InputError(f"{self.name}: its output must have the shape [batch, {ACTIONS}], not {scores.shape}")
+            if np.isnan(scores).any():
+                raise self._not_a_number()
+
+    def bare_call(self, inputs: Inputs) -> Callable[[], Any]:
+        """ONNX Runtime's own call on these inputs, with nothing around it."""
+        session = self._single_session if len(inputs["mask"]) == 1 else self._session
+        return functools.partial(session.run, self._output, {name: inputs[name] for name in self._taken})
 
     def scores(self, inputs: Inputs) -> NDArray[np.float32]:
-        session = self.single_session if len(inputs["mask"]) == 1 else self._session
-        scores: NDArray[np.float32] = session.run([OUTPUT], inputs)[0]
+        scores: NDArray[np.float32] = self.bare_call(inputs)()[0]
         return scores
 
     def choose_one(self, inputs: Inputs) -> int:
         """For a batch of one, where plain Python is quicker than NumPy."""
         scores, is_open = self.scores(inputs).tolist()[0], inputs["mask"].tolist()[0]
-        self._check_finite(sum(scores))
+        if any(map(math.isnan, itertools.compress(scores, is_open))):
+            raise self._not_a_number()
         return max(itertools.compress(range(ACTIONS), is_open), key=scores.__getitem__)
 
     def choose(self, inputs: Inputs) -> NDArray[np.int64]:
-        scores = self.scores(inputs)
-        self._check_finite(scores.sum(dtype=np.float64))
-        scores = np.where(inputs["mask"], scores, -np.inf)
+        scores = np.where(inputs["mask"], self.scores(inputs), -np.inf)
         actions: NDArray[np.int64] = scores.argmax(axis=1)
         # A row's last digits depend on the batch it is in. Alone, as a live vehicle runs it, is what counts.
-        second, best = np.sort(scores, axis=1)[:, -2:].T
-        for row in np.flatnonzero(best - second < _NEAR_TIE * np.abs(best)):
+        scores.sort(axis=1)
+        second, best = scores[:, -2], scores[:, -1]
+        is_clear = np.isfinite(best) & (best >= second + _NEAR_TIE * np.abs(best).clip(1.0, _LARGEST))
+        for row in (~is_clear).nonzero()[0]:
             actions[row] = self.choose_one({name: batch[row : row + 1] for name, batch in inputs.items()})
         return actions
 
-    def _check_finite(self, total: float) -> None:
-        if not math.isfinite(total):
-            raise InputError(f"{self.name}: it gave a score that is not a finite number")
+    def _not_a_number(self) -> InputError:
+        return InputError(f"policy `{self.name}` gave an open place a score that is not a number")
 
 
 def _session(model: bytes, fixed: Iterable[object] = ()) -> Any:

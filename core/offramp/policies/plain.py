@@ -4,19 +4,16 @@ import math
 from typing import NamedTuple
 
 from offramp.errors import InputError
-from offramp.model.chance import RANDOM_CHOICE, fold, uniform
+from offramp.model.chance import random_choice
 from offramp.model.compute import cost
 from offramp.model.jit import rule
 from offramp.model.observation import CLOSED
-from offramp.model.places import View
+from offramp.model.places import LOCAL_PLACE, MEC_PLACE, View
 from offramp.model.tasks import Work, Worker
 from offramp.model.world import MEC, SV, Episode
 
 PLAIN_POLICIES = ("local", "mec", "random", "greedy", "nearest", "scripted")
-_LOCAL, _MEC, _RANDOM, _GREEDY, _NEAREST, SCRIPTED = range(len(PLAIN_POLICIES))
-BY_ACTOR = -1
-"""In the place of a plain policy's code, for one that compiled code leaves to its caller."""
-_LOCAL_PLACE, _MEC_PLACE = 0, 1
+_LOCAL, _MEC, _RANDOM, GREEDY, _NEAREST, SCRIPTED = range(len(PLAIN_POLICIES))
 
 
 class PlainPolicy(NamedTuple):
@@ -43,16 +40,16 @@ def choose_plainly(code: int, episode: Episode, work: Work, worker: Worker, view
     """One of the view's places, or CLOSED where the script names one that is not open."""
     subtask = episode.subtasks[worker.subtask]
     if code == _LOCAL:
-        return _LOCAL_PLACE
+        return LOCAL_PLACE
     if code == _MEC:
-        return _MEC_PLACE
+        return MEC_PLACE
     if code == _RANDOM:
         attempt = work.progress[worker.subtask].lost_results
-        return int(uniform(fold(subtask.key, RANDOM_CHOICE), attempt) * view.point.place_count)
-    choice, least = CLOSED if code == SCRIPTED else _MEC_PLACE, math.inf
+        return int(random_choice(subtask.key, attempt) * view.point.place_count)
+    choice, least = CLOSED if code == SCRIPTED else MEC_PLACE, math.inf
     for at in range(view.point.place_count):
         place = view.places[at]
-        if code == _GREEDY:
+        if code == GREEDY:
             score = cost(episode.constants, place.expected_delay_s, place.expected_energy_j)
         elif code == _NEAREST:
             score = view.sightings[place.sighting].distance_m if place.kind == SV else math.inf

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from offramp.episodes import World
-from offramp.policies import Actor, Policy
+from offramp.policies import Actor, Hindsight, Policy
+from offramp.policies.function import FunctionPolicy
 from offramp.policies.plain import PlainPolicy
 from offramp.results import Outcome
 from offramp.simulator.batch import Batch
@@ -18,16 +19,25 @@ def episodes_at_once(world: World) -> int:
 
 
 def play(
-    world: World, policy: Policy | Actor, numbers: Sequence[int], batch_size: int | None = None
+    world: World, policy: Policy | Actor | Hindsight, numbers: Sequence[int], batch_size: int | None = None
 ) -> Iterator[Outcome]:
     """Play the episodes. The batch size changes the speed and the memory, never the outcomes."""
-    size = batch_size or episodes_at_once(world)
+    size = batch_size or (1 if isinstance(policy, FunctionPolicy) else episodes_at_once(world))
     for first in range(0, len(numbers), size):
-        batch = Batch(world, numbers[first : first + size])
+        some = numbers[first : first + size]
+        if isinstance(policy, Hindsight):
+            from offramp.simulator.hindsight import improve
+
+            for starts in zip(*(play(world, start, some) for start in policy.starts), strict=True):
+                yield improve(min(starts, key=lambda start: start.cost.sum()), policy.replays)
+            continue
+        batch = Batch(world, some)
         if isinstance(policy, PlainPolicy):
             batch.play(policy)
+        elif isinstance(policy, FunctionPolicy):
+            batch.ask(policy)
         else:
-            batch.start(policy.scales)
+            batch.start(policy.layout, policy.scales)
             while len(batch.playing):
                 batch.act(policy.choose(batch.inputs()))
         yield from batch.outcomes()

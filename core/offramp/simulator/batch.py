@@ -9,11 +9,25 @@ from offramp.episodes import Episodes, World
 from offramp.episodes.batch import episode_at
 from offramp.errors import InputError
 from offramp.model.jit import kernel
-from offramp.model.observation import CLOSED, Observations, Scales, actor_inputs, new_observations, observe
-from offramp.model.tables import table_of
-from offramp.model.tasks import DONE, current_task
-from offramp.model.world import NOBODY
-from offramp.policies.plain import BY_ACTOR, PlainPolicy, choose_plainly, closed_place_error
+from offramp.model.observation import (
+    CLOSED,
+    DCOM,
+    DCOM_CODE,
+    FUNCTION_CODE,
+    Inputs,
+    Layout,
+    Observations,
+    Scales,
+    actor_inputs,
+    new_observations,
+    observe,
+)
+from offramp.model.tables import Table, table_of
+from offramp.model.tasks import current_task
+from offramp.model.world import NOBODY, Task
+from offramp.policies.decision import Describer
+from offramp.policies.function import FunctionPolicy
+from offramp.policies.plain import GREEDY, PlainPolicy, choose_plainly, closed_place_error
 from offramp.results import Outcome
 from offramp.simulator.events import advance, begin, commit
 from offramp.simulator.state import States, new_states, state_at
@@ -25,6 +39,7 @@ def _step(
     episodes: Episodes,
     states: States,
     policy: int,
+    others: int,
     playing: NDArray[np.int64],
     actions: NDArray[np.int64],
     scales: Scales,
@@ -43,7 +58,7 @@ def _step(
         if state.cursor.deciding == NOBODY:
             begin(episode, state)
         else:
-            choice = out.place[row, actions[row]]
+            choice = actions[row] if policy == FUNCTION_CODE else out.place[row, actions[row]]
             if choice == CLOSED:
                 raise ValueError("an action stands for a place that is not open")
         while True:
@@ -52,12 +67,12 @@ def _step(
             if not advance(episode, state):
                 break
             worker = state.workers[state.cursor.deciding]
-            if policy == BY_ACTOR:
+            code = policy if state.cursor.only_rv in (NOBODY, worker.vehicle) else others
+            choice = choose_plainly(code, episode, state.work, worker, state.rv_view) if code >= 0 else CLOSED
+            if code == DCOM_CODE:
                 look_further(episode, state, worker.vehicle)
-                observe(episode, state.work, worker, state.rv_view, scales, out, paused)
-                choice = CLOSED
-            else:
-                choice = choose_plainly(policy, episode, state.work, worker, state.rv_view)
+            if code < 0 and code != FUNCTION_CODE:
+                observe(code, episode, state.work, worker, state.rv_view, scales, out, paused)
             if choice == CLOSED:
                 playing[paused] = at
                 paused += 1
@@ -74,7 +89,7 @@ class Batch:
         self.states = new_states(self.episodes, world.fleet.top_x_speed_mps(self.episodes.vehicles))
         self.playing = np.arange(len(numbers))
         self._observations = new_observations(len(numbers))
-        self._scales = table_of(Scales, [Scales(1.0, 1.0, 1.0, 1.0, 1.0, 1.0)])[0]
+        self._layout, self._scales, self._others = DCOM, table_of(Scales, [Scales()])[0], GREEDY
 
     def play(self, policy: PlainPolicy) -> None:
         self._step(policy.code, self.playing)
@@ -84,27 +99,47 @@ class Batch:
             subtask_id = self.world.subtask_id(task, worker.subtask - task.first_subtask)
             raise closed_place_error(policy, self.world.task_id(task), subtask_id, self.states.cursors[at].now_s)
 
-    def start(self, scales: Scales) -> None:
-        """Play on to each episode's first decision."""
-        self._scales = table_of(Scales, [scales])[0]
-        self._step(BY_ACTOR, self.playing)
+    def ask(self, policy: FunctionPolicy) -> None:
+        """One episode after another, so that a function which keeps notes sees its decisions in order."""
+        setting = self.world.setting
+        for at, number in enumerate(self.numbers):
+            episode, state = episode_at(self.episodes, at), state_at(self.states, at)
 
-    def inputs(self) -> dict[str, NDArray[np.float32]]:
+            def task_names(row: int, tasks: Table[Task] = episode.tasks) -> tuple[str, list[str]]:
+                task = Task(*tasks.item(row))
+                return self.world.task_id(task), [self.world.subtask_id(task, at) for at in range(task.subtask_count)]
+
+            describer = Describer(episode, state.work, setting.rsu_ids, setting.vehicle_ids, task_names)
+            self.playing, choice, deciding = np.array([at]), np.zeros(1, np.int64), self.states.cursors["deciding"]
+            self._step(FUNCTION_CODE, choice)
+            while len(self.playing):
+                choice[0] = policy.choose(describer.describe(state.workers[deciding[at]], state.rv_view), number)
+                self._step(FUNCTION_CODE, choice)
+
+    def leave_to(self, others: PlainPolicy, but_rv: int) -> None:
+        """Before `start`: pause for one RV's decisions only."""
+        self._others, self.states.cursors["only_rv"] = others.code, but_rv
+
+    def start(self, layout: Layout, scales: Scales) -> None:
+        """Play on to each episode's first decision."""
+        self._layout, self._scales = layout, table_of(Scales, [scales])[0]
+        self._step(layout.code, self.playing)
+
+    def inputs(self) -> Inputs:
         """Views that the next step overwrites."""
-        return actor_inputs(self._observations, slice(len(self.playing)))
+        return actor_inputs(self._observations, slice(len(self.playing)), self._layout)
 
     def act(self, actions: NDArray[np.int64]) -> None:
-        self._step(BY_ACTOR, actions)
+        self._step(self._layout.code, actions)
 
     def _step(self, policy: int, actions: NDArray[np.int64]) -> None:
-        paused = _step(self.episodes, self.states, policy, self.playing, actions, self._scales, self._observations)
-        self.playing = self.playing[:paused]
+        inputs = (policy, self._others, self.playing, actions, self._scales, self._observations)
+        self.playing = self.playing[: _step(self.episodes, self.states, *inputs)]
 
     def outcomes(self) -> list[Outcome]:
         outcomes = []
         for at, number in enumerate(self.numbers):
-            episode, progress = episode_at(self.episodes, at), self.states.progress[at]
-            if (progress["state"] == DONE).sum() < episode.tasks["subtask_count"].sum():
+            outcomes.append(Outcome.of(self.world, number, episode_at(self.episodes, at), self.states.progress[at]))
+            if not outcomes[-1].finished.all():
                 raise InputError(f"episode {number} never ends: a link's rate falls to zero as its vehicle drives away")
-            outcomes.append(Outcome.of(self.world, number, episode, progress))
         return outcomes

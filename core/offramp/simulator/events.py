@@ -15,7 +15,7 @@ from offramp.model.radio import join_uplink, leave_uplink, upload_alone_s, uploa
 from offramp.model.tables import Table
 from offramp.model.tasks import decision_is_due, end_upload, open_decision, start_subtask
 from offramp.model.world import LOCAL, MEC, NOBODY, Episode
-from offramp.simulator.state import State
+from offramp.simulator.state import State, rewind
 from offramp.simulator.surroundings import look_around, note_choice, where
 
 
@@ -37,6 +37,7 @@ def _wake(episode: Episode, state: State, rv: int, time_s: float) -> None:
 
 @rule
 def begin(episode: Episode, state: State) -> None:
+    rewind(episode, state)
     for rv in range(len(episode.vehicles)):
         if episode.vehicles[rv].task_count > 0:
             _wake(episode, state, rv, 0.0)

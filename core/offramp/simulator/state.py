@@ -9,21 +9,25 @@ from numpy.typing import NDArray
 
 from offramp.episodes.batch import Episodes
 from offramp.model.compute import Lease
-from offramp.model.jit import rule_returning_rows
+from offramp.model.jit import rule, rule_returning_rows
 from offramp.model.ordering import Entry, sorted_by_x
 from offramp.model.places import LAST_CHOICES, NEAREST_RVS, Place, Sighting, View, Viewpoint
 from offramp.model.radio import Uplink
 from offramp.model.tables import Table, new_table, new_tables
-from offramp.model.tasks import Progress, Work, Worker
-from offramp.model.world import NOBODY
+from offramp.model.tasks import UNDECIDED, Progress, Work, Worker
+from offramp.model.world import NOBODY, Episode
 
 
 @dataclass(slots=True)
 class Cursor:
-    """`deciding` is the RV whose decision the episode is paused at, or NOBODY."""
+    """`deciding` is the RV whose decision the episode is paused at, or NOBODY.
+
+    If `only_rv` is not NOBODY, the other RVs follow a plain policy and never pause it.
+    """
 
     now_s: float
     deciding: int
+    only_rv: int
     rv_count: int
     sorted_slot: int
     slot_drift_m: float
@@ -114,11 +118,9 @@ def new_states(episodes: Episodes, top_x_speed_mps: float) -> States:
         history=np.zeros((1 + NEAREST_RVS, LAST_CHOICES), np.int8),
         scratch=new_table(Entry, max(servers, NEAREST_RVS)),
     )
-    states.cursors["deciding"] = states.cursors["sorted_slot"] = NOBODY
+    states.cursors["deciding"] = states.cursors["only_rv"] = states.cursors["sorted_slot"] = NOBODY
     states.cursors["rv_count"] = (~serves).sum(axis=1)
     states.cursors["slot_drift_m"] = top_x_speed_mps * episodes.constants.slot_s + 1e-3
-    states.agendas["value"] = math.inf
-    states.stations["first_sender"] = states.leases["holder"] = states.leases["slot"] = NOBODY
     states.workers["vehicle"] = np.arange(vehicles)
     states.by_x["index"] = np.lexsort((episodes.vehicles["x_m"], serves))
     return states
@@ -141,3 +143,27 @@ def state_at(states: States, at: int) -> State:
         Work(states.progress[at], states.order[at]),
         View(states.points[at], states.sightings[at], states.places[at], states.history, states.scratch),
     )
+
+
+@rule
+def rewind(episode: Episode, state: State) -> None:
+    """Put the episode before its first event. A search does this to play it again."""
+    for node in range(len(state.agenda)):
+        state.agenda[node].value = math.inf
+    for rsu in range(len(state.stations)):
+        station, uplink = state.stations[rsu], state.uplinks[rsu]
+        station.free_s, station.first_sender = 0.0, NOBODY
+        uplink.uploads, uplink.uploading_cycles, uplink.air_s, uplink.at_s = 0, 0.0, 0.0, 0.0
+    state.choices[:] = state.earlier_choices[:] = 0
+    for index in range(len(state.cars)):
+        car, lease, worker = state.cars[index], state.leases[index], state.workers[index]
+        car.free_s, car.choice_period, lease.holder, lease.slot = 0.0, 0, NOBODY, NOBODY
+        worker.tasks_done = worker.subtasks_done = worker.in_flight = 0
+        worker.ranked, worker.uploading, worker.free_s = False, False, 0.0
+        vehicle = episode.vehicles[index]
+        for task in range(vehicle.first_task, vehicle.first_task + vehicle.task_count):
+            first = episode.tasks[task].first_subtask
+            for row in range(first, first + episode.tasks[task].subtask_count):
+                progress = state.work.progress[row]
+                progress.state, progress.results_in, progress.energy_j = UNDECIDED, 0, 0.0
+                progress.lost, progress.lost_results = False, 0

@@ -130,6 +130,10 @@ class Scene:
         self._samples = _Samples(self.tables.samples)
         self._rsus_by_x = records_of(Entry, sorted_by_x(self.tables.rsus))
 
+    def task_names(self, row: int) -> tuple[str, list[str]]:
+        task = Task(*self.tables.tasks.item(row))
+        return self.task_ids[row], self.subtask_ids[task.first_subtask : task.first_subtask + task.subtask_count]
+
     def where(self, vehicle: int, time_s: float) -> Motion:
         return motion_at(self.constants, self.vehicles[vehicle], self._samples, time_s)
 

@@ -7,10 +7,18 @@ from typing import Annotated
 import typer
 
 from offramp.errors import InputError, RunError
-from offramp_testbed.cli import live, loadtest, services, simulate, train
+from offramp_testbed.cli import compare, live, loadtest, services, simulate, train
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (simulate.simulate, live.up, loadtest.loadtest, train.train, train.export):
+for command in (
+    simulate.simulate,
+    compare.compare,
+    compare.gantt,
+    live.up,
+    loadtest.loadtest,
+    train.train,
+    train.export,
+):
     app.command()(command)
 for service in (services.bs, services.rsu, services.vehicle, live.watch):
     app.command()(service)

@@ -4,13 +4,14 @@ from typing import Annotated, Any
 
 import typer
 
+from offramp.defaults import DEFAULT_POLICY
 from offramp.errors import InputError
 from offramp_testbed.cli import options, services
 
 
 def up(
     scenario: options.Scenario = None,
-    policy: options.Policy = options.DEFAULT_POLICY,
+    policy: options.Policy = DEFAULT_POLICY,
     episodes: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Play episodes 0 to N - 1.  [default: 1]")
     ] = None,
@@ -65,7 +66,7 @@ def up(
 
 
 def watch(
-    policy: services.Policy = options.DEFAULT_POLICY,
+    policy: services.Policy = DEFAULT_POLICY,
     redis: services.Redis = services.REDIS_URL,
     testbed: services.Testbed = options.DEFAULT_TESTBED,
     out: Annotated[

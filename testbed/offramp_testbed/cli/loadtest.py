@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from offramp.defaults import DEFAULT_POLICY
 from offramp.errors import InputError, RunError
 from offramp_testbed.cli import options, services
 
@@ -19,7 +20,7 @@ def loadtest(
     fail_over_ms: Annotated[
         float | None, typer.Option(metavar="MS", help="Exit 1 if p99 at --rate is over this, or a decision fails.")
     ] = None,
-    policy: options.Policy = options.DEFAULT_POLICY,
+    policy: options.Policy = DEFAULT_POLICY,
     seed: options.Seed = 0,
     overrides: options.Overrides = None,
     bs: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Load the running testbed of this BS.")] = None,

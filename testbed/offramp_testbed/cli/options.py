@@ -6,13 +6,14 @@ from typing import Annotated
 
 import typer
 
-DEFAULT_POLICY = "dcom"
+from offramp.defaults import MAX_SEED
+from offramp.errors import InputError
+
 DEFAULT_TESTBED = "default"
-MAX_SEED = 2**63 - 1
 
 SCENARIO_HELP = "A YAML or JSON scenario. Without one, the paper's setting."
 SET_HELP = "Override a key of the scenario, such as rsus.count=5. Repeatable."
-POLICY_HELP = "dcom, greedy, nearest, mec, local, random, scripted, or an .onnx file."
+POLICY_HELP = "dcom, coop, greedy, nearest, mec, local, random, scripted, FILE.py:FUNCTION or FILE.onnx."
 TIME_SCALE_HELP = "Wall seconds to a scenario second, from 0.01 to 1000."
 
 
@@ -20,6 +21,13 @@ def check_time_scale(value: float) -> float:
     if math.isnan(value) or not 0.01 <= value <= 1000:
         raise typer.BadParameter("it must be between 0.01 and 1000")
     return value
+
+
+def check_new_file(out: Path, suffixes: tuple[str, ...], *, force: bool) -> None:
+    if out.suffix.lower() not in suffixes or out.is_dir() or not out.parent.is_dir():
+        raise InputError(f"--out {out} must be a file that ends in {' or '.join(suffixes)}, in a folder that exists")
+    if out.exists() and not force:
+        raise InputError(f"{out} exists; add --force to replace it")
 
 
 Scenario = Annotated[Path | None, typer.Argument(help=SCENARIO_HELP, show_default=False)]
@@ -30,3 +38,5 @@ Episodes = Annotated[int, typer.Option(min=1, max=10**9, metavar="N", help="Play
 TimeScale = Annotated[float, typer.Option(callback=check_time_scale, metavar="X", help=TIME_SCALE_HELP)]
 Processes = Annotated[int, typer.Option(min=1, max=200, metavar="N", help="At most one for each member.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, and nothing else, on standard output.")]
+Replays = Annotated[int, typer.Option(min=1, max=10**7, metavar="N", help="How often `hindsight` plays each slot.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]

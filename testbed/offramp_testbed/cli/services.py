@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from offramp.defaults import DEFAULT_POLICY, MAX_SEED
 from offramp.errors import InputError
 from offramp_testbed.cli import options
 
@@ -61,7 +62,7 @@ def shard_options(shard: str, bs: str, at: "Endpoint") -> "ShardOptions":
 def bs(
     scenario: Annotated[Path | None, typer.Argument(envvar="OFFRAMP_SCENARIO", help=options.SCENARIO_HELP)] = None,
     overrides: Annotated[list[str] | None, _option("set", options.SET_HELP, metavar="KEY=VALUE")] = None,
-    seed: Annotated[int, _option("seed", "The seed.", min=0, max=options.MAX_SEED, metavar="N")] = 0,
+    seed: Annotated[int, _option("seed", "The seed.", min=0, max=MAX_SEED, metavar="N")] = 0,
     episodes: Annotated[int | None, _option("episodes", "Without it, until stopped.", min=1, metavar="N")] = None,
     time_scale: Annotated[float, _option("time-scale", options.TIME_SCALE_HELP, callback=options.check_time_scale)] = 1,
     out: Annotated[
@@ -119,7 +120,7 @@ def rsu(
 def vehicle(
     role: Annotated[Literal["request", "service"], _option("role", "Vehicles with tasks, or that lend their CPU.")],
     shard: Shard = "0/1",
-    policy: Policy = options.DEFAULT_POLICY,
+    policy: Policy = DEFAULT_POLICY,
     bs: Bs = BS_ADDRESS,
     listen: Listen = "127.0.0.1:0",
     advertise: Advertise = None,

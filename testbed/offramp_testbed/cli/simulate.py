@@ -4,12 +4,13 @@ from typing import Annotated
 
 import typer
 
+from offramp.defaults import DEFAULT_POLICY, DEFAULT_REPLAYS
 from offramp_testbed.cli import options
 
 
 def simulate(
     scenario: options.Scenario = None,
-    policy: options.Policy = options.DEFAULT_POLICY,
+    policy: options.Policy = DEFAULT_POLICY,
     episodes: options.Episodes = 1,
     seed: options.Seed = 0,
     overrides: options.Overrides = None,
@@ -18,6 +19,7 @@ def simulate(
     batch_size: Annotated[
         int | None, typer.Option(min=1, max=4096, metavar="N", help="Episodes played together. It changes no result.")
     ] = None,
+    replays: options.Replays = DEFAULT_REPLAYS,
     as_json: options.Json = False,
 ) -> None:
     """Play a scenario in the simulator."""
@@ -35,10 +37,10 @@ def simulate(
             tasks=tasks,
             out=out,
             batch_size=batch_size,
+            replays=replays,
             on_episode=lambda: bar.advance(row),
         )
-    if summary["faults_ignored"]:
-        terminal.notes.print("The simulator has no faults, so it ignored the scenario's. `offramp up` plays them.")
+    terminal.note_ignored_faults(summary["faults_ignored"])
     if as_json:
         print(json.dumps(summary))
         return

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from offramp.defaults import MAX_SEED
 from offramp.errors import InputError
 from offramp_testbed.cli import options
 
@@ -23,10 +24,10 @@ def _require_train_extra() -> None:
 
 
 def train(
-    algorithm: Annotated[str, typer.Argument(help="dcom")],
+    algorithm: Annotated[str, typer.Argument(help="dcom or coop.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the checkpoint.")],
     scenario: options.Scenario = None,
-    seed: Annotated[int | None, typer.Option(min=0, max=options.MAX_SEED, metavar="N", help="[default: 0]")] = None,
+    seed: Annotated[int | None, typer.Option(min=0, max=MAX_SEED, metavar="N", help="[default: 0]")] = None,
     overrides: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help=f"{options.SET_HELP} training.KEY sets the training."),
@@ -38,13 +39,11 @@ def train(
     """Train a policy, on episodes that no other command draws."""
     from offramp.run_folder import RunFolder, claim_folder, write_json
     from offramp.scenario import load_scenario
-    from offramp_trainer.settings import ALGORITHMS, training_settings
+    from offramp_trainer.settings import training_settings
 
     algorithm = algorithm.lower()
-    if algorithm not in ALGORITHMS:
-        raise InputError(f"unknown algorithm `{algorithm}`; choose from {', '.join(ALGORITHMS)}")
     own = [item for item in overrides or () if item.lower().startswith(_TRAINING_PREFIX)]
-    settings = training_settings(preset or "default", [item[len(_TRAINING_PREFIX) :] for item in own])
+    settings = training_settings(algorithm, preset or "default", [item[len(_TRAINING_PREFIX) :] for item in own])
     setting = load_scenario(scenario, [item for item in overrides or () if item not in own])
     folder = RunFolder(out)
     if not resume and (out / "checkpoint.pt").exists():
@@ -53,11 +52,15 @@ def train(
     if not resume:
         claim_folder(out)
 
+    from offramp_testbed import terminal
     from offramp_trainer.training import Training, origin_of
+
+    terminal.note_ignored_faults(len(setting.scenario.faults))
 
     if resume:
         told = (scenario, seed, overrides or None, preset) != (None,) * 4
-        training = Training.resume(out, origin_of(algorithm, setting, seed or 0, settings) if told else None)
+        origin = origin_of(algorithm, setting, seed or 0, settings) if told else {"algorithm": algorithm}
+        training = Training.resume(out, origin)
     else:
         training = Training(algorithm, setting, seed or 0, settings)
         folder.describe(setting, mode="training", algorithm=algorithm, seed=seed or 0, settings=settings.model_dump())
@@ -78,9 +81,8 @@ def _run(training: "Training", out: Path) -> None:
         while not training.finished and not signals:
             if validation := training.step():
                 training.save(out)
-                ratio = validation["mean_cost"] / training.greedy_cost if training.greedy_cost else 1.0
                 terminal.notes.print(
-                    f"update {training.updates}: validation cost {validation['mean_cost']:.4f}, {ratio:.3f} × greedy"
+                    f"update {training.updates}: validation cost {validation['relative_cost']:.3f} × greedy's"
                 )
             bar.advance(row)
         if signals:
@@ -114,14 +116,11 @@ def _print_summary(summary: dict[str, Any], as_json: bool) -> None:
 def export(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The --out folder of `offramp train`.")],
     out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The file to write.")],
-    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
     """Write a training run's best actor as ONNX, and check it against PyTorch."""
-    if out.suffix.lower() != ".onnx" or out.is_dir() or not out.parent.is_dir():
-        raise InputError(f"--out {out} must be an .onnx file in a folder that exists")
-    if out.exists() and not force:
-        raise InputError(f"{out} exists; add --force to replace it")
+    options.check_new_file(out, (".onnx",), force=force)
     _require_train_extra()
     from offramp_trainer import checkpoint, export
 

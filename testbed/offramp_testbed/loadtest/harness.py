@@ -13,7 +13,7 @@ import grpc
 
 from offramp.errors import RunError
 from offramp.policies import Policy
-from offramp.policies.onnx import OUTPUT, OnnxPolicy
+from offramp.policies.onnx import OnnxPolicy
 from offramp.wire.process import in_background
 from offramp.wire.shard import ShardOptions
 from offramp_testbed import terminal
@@ -68,11 +68,7 @@ async def _baseline(policy: Policy, vehicles: Vehicles, reply_bytes: int, logs: 
     address = f"127.0.0.1:{free_port()}"
     server = Child("baseline", [*PYTHON, baseline.__name__, address, str(reply_bytes)], logs)
     inputs = {name: batch.copy() for name, batch in vehicles.decider.first_inputs.items()}
-    infer = (
-        functools.partial(policy.single_session.run, [OUTPUT], inputs)
-        if isinstance(policy, OnnxPolicy)
-        else lambda: None
-    )
+    infer = policy.bare_call(inputs) if isinstance(policy, OnnxPolicy) else lambda: None
     options = [("grpc.enable_http_proxy", 0), ("grpc.enable_retries", 0), ("grpc.max_reconnect_backoff_ms", 200)]
     try:
         async with grpc.aio.insecure_channel(address, options) as channel:

@@ -1,4 +1,4 @@
-"""The search for the highest rate that holds a limit on p99, and its figure."""
+"""The search for the highest rate that holds a limit on p99."""
 
 import csv
 from collections.abc import Awaitable, Callable
@@ -45,8 +45,7 @@ def best_step(steps: list[Step], limit_ms: float) -> Step | None:
 
 
 def save(curves: dict[str, list[Step]], limit_ms: float, folder: Path) -> None:
-    from matplotlib.figure import Figure
-    from matplotlib.ticker import FormatStrFormatter
+    from offramp_testbed.figures.ramp import draw_ramp
 
     with (folder / "ramp.csv").open("w", newline="") as file:
         writer = csv.writer(file)
@@ -57,16 +56,4 @@ def save(curves: dict[str, list[Step]], limit_ms: float, folder: Path) -> None:
                 for step in steps
             )
 
-    figure = Figure(figsize=(7, 4.2), layout="constrained")
-    axes = figure.subplots()
-    for (name, steps), colour in zip(curves.items(), ("tab:blue", "tab:gray"), strict=True):
-        last_tries = dict(sorted({step["rate"]: step["latency_ms"] for step in steps}.items()))
-        for rank, style in (("p99", "o-"), ("p50", ".--")):
-            latencies_ms = [latency_ms[rank] for latency_ms in last_tries.values()]
-            axes.plot(list(last_tries), latencies_ms, style, color=colour, label=f"{name} {rank}")
-    axes.axhline(limit_ms, color="tab:red", linewidth=1, label=f"limit on p99, {limit_ms:g} ms")
-    axes.set(xlabel="decisions per second", ylabel="decision latency, ms", yscale="log", xlim=(0, None))
-    axes.yaxis.set_major_formatter(FormatStrFormatter("%g"))
-    axes.grid(alpha=0.3)
-    axes.legend()
-    figure.savefig(folder / "ramp.png", dpi=130)
+    draw_ramp(curves, limit_ms, folder / "ramp.png")

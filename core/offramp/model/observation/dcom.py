@@ -1,76 +1,44 @@
 """DCOM's state (eq. 27-29), and the place that each of its actions stands for."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
 from offramp.model.jit import rule
+from offramp.model.observation.common import CLOSED, FIRST_SV_ACTION, LOCAL_ACTION, MEC_ACTION, Scales
 from offramp.model.ordering import insert_sorted
 from offramp.model.places import LAST_CHOICES, NEAREST_RVS, NEAREST_SVS, View
 from offramp.model.tasks import Work, Worker, current_task
 from offramp.model.world import LOCAL, MEC, Episode
 
 TASK_ROWS = 10
-MEC_ACTION, LOCAL_ACTION, FIRST_SV_ACTION = 0, 1, 2
-ACTIONS = FIRST_SV_ACTION + NEAREST_SVS
-CLOSED = -1
 
 _FIRST_PREDECESSOR, _FIRST_SUCCESSOR = 2, 2 + TASK_ROWS - 1
 _FIRST_SV, _PER_SV = 5, 4
 
-INPUT_SHAPES = {
+SHAPES: dict[str, tuple[int, ...]] = {
     "task": (TASK_ROWS, 2 * TASK_ROWS),
     "system": (_FIRST_SV + _PER_SV * NEAREST_SVS,),
     "history": (1 + NEAREST_RVS, LAST_CHOICES),
-    "mask": (ACTIONS,),
 }
 
 
-@dataclass(slots=True)
-class Scales:
-    """What each quantity is divided by, to come to about unit size."""
-
-    input_bytes: float
-    cycles: float
-    distance_m: float
-    speed_mps: float
-    cpu_hz: float
-    tx_power_w: float
-
-
-class Observations(NamedTuple):
-    """A batch of an actor's inputs. `place` maps each action to one of the view's places, or CLOSED."""
-
-    task: NDArray[np.float32]
-    system: NDArray[np.float32]
-    history: NDArray[np.float32]
-    mask: NDArray[np.float32]
-    place: NDArray[np.int64]
-
-
-def new_observations(count: int) -> Observations:
-    inputs = {name: np.zeros((count, *shape), np.float32) for name, shape in INPUT_SHAPES.items()}
-    return Observations(**inputs, place=np.zeros((count, ACTIONS), np.int64))
-
-
-def actor_inputs(observations: Observations, rows: slice) -> dict[str, NDArray[np.float32]]:
-    return {name: getattr(observations, name)[rows] for name in INPUT_SHAPES}
-
-
 @rule
-def observe(
-    episode: Episode, work: Work, worker: Worker, view: View, scales: Scales, out: Observations, row: int
+def observe_dcom(
+    episode: Episode,
+    work: Work,
+    worker: Worker,
+    view: View,
+    scales: Scales,
+    task: NDArray[np.float32],
+    system: NDArray[np.float32],
+    history: NDArray[np.float32],
+    place_of_action: NDArray[np.int64],
 ) -> None:
-    """Write the open decision's state into one row of `out`."""
-    _observe_task(episode, work, worker, scales, out.task[row])
-    _observe_system(episode, worker, view, scales, out.system[row], out.place[row])
+    _observe_task(episode, work, worker, scales, task)
+    _observe_system(episode, worker, view, scales, system, place_of_action)
     for rv in range(1 + NEAREST_RVS):
         for choice in range(LAST_CHOICES):
-            out.history[row, rv, choice] = view.history[rv, choice]
-    for action in range(ACTIONS):
-        out.mask[row, action] = out.place[row, action] != CLOSED
+            history[rv, choice] = view.history[rv, choice]
 
 
 @rule

@@ -1,0 +1,88 @@
+"""What usually spoils a study of offloading policies."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from offramp.comparison.intervals import FEWEST_EPISODES
+from offramp.policies import HINDSIGHT
+from offramp.results import Outcome
+
+_COLLAPSED_SHARE = 0.95
+_AS_GOOD = 1.02
+_GROWTH = 1.5
+_ONE_PLACE_POLICIES = ("local", "mec")
+_PLACE_NAMES = {"local": "the RV itself", "mec": "the RSU", "sv": "SVs"}
+
+
+@dataclass
+class Trend:
+    """Tasks and their summed delays, for those released in the first and in the last third of the episodes."""
+
+    sums: NDArray[np.float64] = field(default_factory=lambda: np.zeros((2, 2)))
+
+    def add(self, outcome: Outcome) -> None:
+        slots = outcome.tasks["release_s"] // outcome.episode.constants.slot_s
+        if len(slots) and (span := slots.max() - slots.min()):
+            for row, chosen in enumerate((slots <= slots.min() + span // 3, slots >= slots.max() - span // 3)):
+                self.sums[row] += chosen.sum(), outcome.delay_s[chosen].sum()
+
+    def delays_s(self) -> list[float]:
+        return [delay_s / max(tasks, 1) for tasks, delay_s in self.sums.tolist()]
+
+    def grows(self, slot_s: float) -> bool:
+        early_s, late_s = self.delays_s()
+        return late_s > max(_GROWTH * early_s, slot_s)
+
+
+def findings(
+    summaries: Mapping[str, Mapping[str, Any]], trends: Mapping[str, Trend], slot_s: float, episodes: int
+) -> list[dict[str, str]]:
+    found = [*_collapsed(summaries), *_one_place_wins(summaries), *_overloaded(trends, slot_s)]
+    if episodes < FEWEST_EPISODES:
+        message = f"with fewer than {FEWEST_EPISODES} episodes, no difference can be told from noise; raise --episodes."
+        found.append({"kind": "few_episodes", "message": message})
+    if HINDSIGHT in summaries:
+        message = "hindsight is the best schedule that a search with full knowledge found. It is not a bound."
+        found.append({"kind": "not_a_bound", "policy": HINDSIGHT, "message": message})
+    return found
+
+
+def _favourite(summary: Mapping[str, Any]) -> tuple[str, float]:
+    shares: dict[str, float] = summary["places"]
+    return max(shares.items(), key=lambda item: item[1])
+
+
+def _collapsed(summaries: Mapping[str, Mapping[str, Any]]) -> Iterator[dict[str, str]]:
+    for name, summary in summaries.items():
+        place, share = _favourite(summary)
+        if share >= _COLLAPSED_SHARE and name not in (*_ONE_PLACE_POLICIES, "greedy", HINDSIGHT):
+            message = f"{name} has collapsed to one place: it gives {share:.0%} of subtasks to {_PLACE_NAMES[place]}."
+            yield {"kind": "collapsed", "policy": name, "place": place, "message": message}
+
+
+def _one_place_wins(summaries: Mapping[str, Mapping[str, Any]]) -> Iterator[dict[str, str]]:
+    least = min(summary["mean_cost"] for summary in summaries.values())
+    for name, summary in summaries.items():
+        place, share = _favourite(summary)
+        if share >= _COLLAPSED_SHARE and summary["mean_cost"] <= _AS_GOOD * least:
+            message = (
+                f"one place always wins here: nothing beats {name} by over {_AS_GOOD - 1:.0%}, and it gives "
+                f"{share:.0%} of subtasks to {_PLACE_NAMES[place]}. This scenario leaves little to decide."
+            )
+            yield {"kind": "one_place_wins", "place": place, "message": message}
+            return
+
+
+def _overloaded(trends: Mapping[str, Trend], slot_s: float) -> Iterator[dict[str, str]]:
+    if all(trend.grows(slot_s) for trend in trends.values()):
+        name = min(trends, key=lambda name: trends[name].delays_s()[1])
+        early_s, late_s = trends[name].delays_s()
+        message = (
+            f"the scenario is overloaded: backlogs grow under every policy. Even with {name}, a task takes "
+            f"{early_s:.1f} s early in an episode and {late_s:.1f} s late in it, so every mean depends on `slots`."
+        )
+        yield {"kind": "overloaded", "message": message}

@@ -1,0 +1,29 @@
+"""Bootstrap intervals. Tasks of one episode share a road and are not independent, so whole episodes are resampled."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+FEWEST_EPISODES = 10
+"""With fewer, a percentile interval is far too narrow, and none is given."""
+
+_RESAMPLES, _AT_ONCE = 4000, 100
+
+Numbers = NDArray[np.float64]
+
+
+def resampled_sums(by_episode: Numbers) -> Numbers:
+    """Sums along the first axis, for each of many draws with replacement. One draw serves all the other axes."""
+    count, random = len(by_episode), np.random.default_rng(0)
+    draws = (random.multinomial(count, np.full(count, 1 / count), _AT_ONCE) for _ in range(_RESAMPLES // _AT_ONCE))
+    return np.concatenate([np.tensordot(times, by_episode, axes=1) for times in draws])
+
+
+def ratio(above: Numbers, below: Numbers) -> Numbers:
+    """Not a number where `below` is zero."""
+    return np.asarray(above / np.where(below == 0, np.nan, below))
+
+
+def interval(resampled: Numbers) -> list[float] | None:
+    """The middle 95% of the values that exist."""
+    values = resampled[~np.isnan(resampled)]
+    return np.percentile(values, [2.5, 97.5]).tolist() if len(values) else None

@@ -1,0 +1,6 @@
+"""Values that the Python functions and the command line share. It imports nothing, so `--help` stays quick."""
+
+DEFAULT_POLICY = "dcom"
+DEFAULT_COMPARED_EPISODES = 100
+DEFAULT_REPLAYS = 2000
+MAX_SEED = 2**63 - 1

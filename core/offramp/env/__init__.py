@@ -1,0 +1,29 @@
+"""The simulator as PettingZoo and Gymnasium environments. docs/environments.md describes them."""
+
+from typing import Any
+
+try:
+    import gymnasium
+
+    from offramp.env.aec import AecEnv
+    from offramp.env.gym import GymEnv
+except ModuleNotFoundError as error:
+    raise ImportError(f"the environments need {error.name}; run `pip install '.[env]'` in offramp's folder") from None
+
+from offramp.env.game import Result
+from offramp.scenario import ScenarioSource
+
+__all__ = ["AecEnv", "GymEnv", "Result", "aec_env", "gym_env"]
+
+GYMNASIUM_ID = "offramp-v0"
+gymnasium.register(GYMNASIUM_ID, "offramp.env.gym:GymEnv")
+
+
+def aec_env(scenario: ScenarioSource = None, **options: Any) -> AecEnv:
+    """An agent for each RV. The options are `observation`, `reward`, `overrides` and `stream`."""
+    return AecEnv(scenario, **options)
+
+
+def gym_env(scenario: ScenarioSource = None, **options: Any) -> gymnasium.Env[Any, Any]:
+    """One agent, which decides for every RV, or with `others` for one. The other options are `aec_env`'s."""
+    return gymnasium.make(GYMNASIUM_ID, scenario=scenario, **options).unwrapped

@@ -1,0 +1,64 @@
+"""The PettingZoo environment. RVs take their turns in the order in which their decisions fall due."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import AECEnv
+
+from offramp.env.game import Game
+from offramp.model.observation import ACTIONS
+from offramp.scenario import ScenarioSource
+
+
+class AecEnv(AECEnv):  # type: ignore[misc]
+    metadata: ClassVar[dict[str, Any]] = {"name": "offramp_v0", "render_modes": [], "is_parallelizable": False}
+    render_mode = None
+
+    def __init__(self, scenario: ScenarioSource = None, **options: Any) -> None:
+        super().__init__()
+        self._game = game = Game(scenario, **options)
+        self.possible_agents = [one for one in game.setting.vehicle_ids if one not in (game.setting.service_ids or ())]
+        self.action_spaces = {agent: spaces.Discrete(ACTIONS) for agent in self.possible_agents}
+        self.observation_spaces = {
+            agent: spaces.Dict(observation=game.input_space(), action_mask=spaces.Box(0, 1, (ACTIONS,), np.int8))
+            for agent in self.possible_agents
+        }
+
+    def observation_space(self, agent: str) -> spaces.Space[Any]:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> spaces.Space[Any]:
+        return self.action_spaces[agent]
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
+        self._game.reset(seed, options)
+        self.agents, self.agent_selection = list(self._game.vehicles), str(self._game.deciding)
+        self.rewards, self._cumulative_rewards = (dict.fromkeys(self.agents, 0.0) for _ in range(2))
+        self.terminations, self.truncations = (dict.fromkeys(self.agents, False) for _ in range(2))
+        self.infos: dict[str, dict[str, Any]] = {agent: {} for agent in self.agents}
+        self._skip_agent_selection = None
+        self._rewarded: list[str] = []
+
+    def observe(self, agent: str) -> dict[str, Any]:
+        inputs = self._game.inputs(agent)
+        return {"observation": inputs, "action_mask": inputs["mask"].astype(np.int8)}
+
+    def step(self, action: int | None) -> None:
+        if self.terminations[self.agent_selection]:
+            self._was_dead_step(action)
+            return
+        earned = self._game.act(-1 if action is None else int(action))
+        self._cumulative_rewards[self.agent_selection] = 0.0
+        # Only those that changed, so that a step takes no longer in a larger fleet.
+        self.rewards.update(dict.fromkeys(self._rewarded, 0.0))
+        self._rewarded = [agent for agent, _ in earned]
+        for agent, reward in earned:
+            self.rewards[agent] += reward
+        for agent in set(self._rewarded):
+            self._cumulative_rewards[agent] += self.rewards[agent]
+        self.agent_selection = self._game.deciding or self.agents[0]
+        if not self._game.deciding:
+            summary = self._game.summary()
+            self.terminations = dict.fromkeys(self.agents, True)
+            self.infos = {agent: {"summary": summary} for agent in self.agents}

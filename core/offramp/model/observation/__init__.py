@@ -1,0 +1,72 @@
+"""What a network is shown of a decision, in either of two layouts. docs/policies.md lists every number."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from offramp.model.jit import rule
+from offramp.model.observation import dcom, per_place
+from offramp.model.observation.common import ACTIONS, CLOSED, Scales
+from offramp.model.observation.dcom import observe_dcom
+from offramp.model.observation.per_place import observe_places
+from offramp.model.places import View
+from offramp.model.tasks import Work, Worker
+from offramp.model.world import Episode
+
+__all__ = ["ACTIONS", "CLOSED", "Scales"]
+
+Inputs = dict[str, NDArray[np.float32]]
+
+
+class Layout(NamedTuple):
+    """`code` stands for it in compiled code, where the plain policies count from 0."""
+
+    name: str
+    code: int
+    shapes: dict[str, tuple[int, ...]]
+
+
+DCOM_CODE, PLACES_CODE = -1, -2
+FUNCTION_CODE = -3
+"""A function reads the decision itself, and needs no observation."""
+
+DCOM = Layout("dcom", DCOM_CODE, dcom.SHAPES | {"mask": (ACTIONS,)})
+PLACES = Layout("places", PLACES_CODE, per_place.SHAPES | {"mask": (ACTIONS,)})
+LAYOUTS = {layout.name: layout for layout in (DCOM, PLACES)}
+
+
+class Observations(NamedTuple):
+    """Room for a batch of inputs. `place` maps each action to one of the view's places, or CLOSED."""
+
+    task: NDArray[np.float32]
+    system: NDArray[np.float32]
+    history: NDArray[np.float32]
+    places: NDArray[np.float32]
+    context: NDArray[np.float32]
+    mask: NDArray[np.float32]
+    place: NDArray[np.int64]
+
+
+def new_observations(count: int) -> Observations:
+    inputs = {name: np.zeros((count, *shape), np.float32) for name, shape in (DCOM.shapes | PLACES.shapes).items()}
+    return Observations(**inputs, place=np.zeros((count, ACTIONS), np.int64))
+
+
+def actor_inputs(observations: Observations, rows: slice, layout: Layout) -> Inputs:
+    return {name: getattr(observations, name)[rows] for name in layout.shapes}
+
+
+@rule
+def observe(
+    code: int, episode: Episode, work: Work, worker: Worker, view: View, scales: Scales, out: Observations, row: int
+) -> None:
+    """Write the open decision into one row of `out`, in the layout of that code."""
+    if code == DCOM_CODE:
+        observe_dcom(
+            episode, work, worker, view, scales, out.task[row], out.system[row], out.history[row], out.place[row]
+        )
+    else:
+        observe_places(episode, work, worker, view, scales, out.places[row], out.context[row], out.place[row])
+    for action in range(ACTIONS):
+        out.mask[row, action] = out.place[row, action] != CLOSED

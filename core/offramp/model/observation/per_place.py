@@ -1,0 +1,143 @@
+"""The per-place layout: a row for each open place, and the context that the rows share.
+
+It holds only what a live RV knows. Every number lies in [0, 1], so a network meets nothing new in kind when the
+road is far busier than it was in training.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from offramp.model.compute import cost
+from offramp.model.jit import rule
+from offramp.model.mobility import period_at
+from offramp.model.observation.common import ACTIONS, CLOSED, FIRST_SV_ACTION, LOCAL_ACTION, MEC_ACTION, Scales
+from offramp.model.ordering import insert_sorted
+from offramp.model.places import FIRST_SV_PLACE, LOCAL_PLACE, MEC_PLACE, NEAREST_SVS, Place, View
+from offramp.model.radio import upload_alone_s
+from offramp.model.tasks import UNDECIDED, Work, Worker, current_task, is_ready
+from offramp.model.world import LOCAL, MEC, SV, Constants, Episode
+
+PLACE_FEATURES, CONTEXT_FEATURES = 13, 21
+SHAPES: dict[str, tuple[int, ...]] = {"places": (ACTIONS, PLACE_FEATURES), "context": (CONTEXT_FEATURES,)}
+PROMISE = 0
+"""The column with the least expected cost of any place over this place's. It is 1 where `greedy` goes."""
+
+_TINY_COST = 1e-30
+
+
+@rule
+def _squash(value: float, halfway: float) -> float:
+    """value / (value + halfway), in a form that also takes infinity."""
+    return 1.0 - halfway / (value + halfway)
+
+
+@rule
+def _time_scale_s(scales: Scales) -> float:
+    return scales.cycles / scales.cpu_hz
+
+
+@rule
+def _expected_cost(constants: Constants, place: Place) -> float:
+    expected: float = cost(constants, place.expected_delay_s, place.expected_energy_j)
+    return expected + _TINY_COST
+
+
+@rule
+def observe_places(
+    episode: Episode,
+    work: Work,
+    worker: Worker,
+    view: View,
+    scales: Scales,
+    rows: NDArray[np.float32],
+    context: NDArray[np.float32],
+    place_of_action: NDArray[np.int64],
+) -> None:
+    """The SVs' rows are those of the eight open ones with the least expected cost, the least first."""
+    least, best_svs, count = math.inf, view.scratch[:NEAREST_SVS], 0
+    for at in range(view.point.place_count):
+        expected = _expected_cost(episode.constants, view.places[at])
+        least = min(least, expected)
+        if at >= FIRST_SV_PLACE:
+            count = insert_sorted(best_svs, count, expected, at)
+    place_of_action[MEC_ACTION], place_of_action[LOCAL_ACTION] = MEC_PLACE, LOCAL_PLACE
+    for rank in range(NEAREST_SVS):
+        place_of_action[FIRST_SV_ACTION + rank] = best_svs[rank].index if rank < count else CLOSED
+    for action in range(ACTIONS):
+        if place_of_action[action] == CLOSED:
+            for feature in range(PLACE_FEATURES):
+                rows[action, feature] = 0.0
+        else:
+            _observe_place(episode, worker, view, scales, view.places[place_of_action[action]], least, rows[action])
+    _observe_task(episode, work, worker, view.point.now_s, scales, context)
+    _observe_surroundings(episode, worker, view, scales, least, context)
+
+
+@rule
+def _observe_place(
+    episode: Episode, worker: Worker, view: View, scales: Scales, place: Place, least: float, out: NDArray[np.float32]
+) -> None:
+    time_s, subtask = _time_scale_s(scales), episode.subtasks[worker.subtask]
+    out[PROMISE] = least / _expected_cost(episode.constants, place)
+    out[1], out[2] = place.kind == MEC, place.kind == SV
+    out[3] = _squash(place.expected_delay_s, 2 * time_s)
+    out[4] = _squash(place.expected_energy_j, time_s * scales.tx_power_w)
+    out[5] = _squash(place.backlog_s, time_s)
+    out[6] = _squash(subtask.cycles / place.cpu_hz, time_s)
+    out[7] = _squash(place.cpu_hz, scales.cpu_hz)
+    if place.kind == LOCAL:
+        out[8] = out[9] = out[10] = out[11] = out[12] = 0.0
+        return
+    seen = view.sightings[place.sighting]
+    out[8] = _squash(upload_alone_s(subtask.input_bytes, place.rate_bps), time_s / 2)
+    out[9] = _squash(seen.uploads, 2.0)
+    out[10] = _squash(seen.distance_m, scales.distance_m / 4)
+    out[11] = seen.held
+    out[12] = _squash(seen.contact_s, episode.constants.slot_s) if place.kind == SV else 0.0
+
+
+@rule
+def _observe_task(
+    episode: Episode, work: Work, worker: Worker, now_s: float, scales: Scales, out: NDArray[np.float32]
+) -> None:
+    task, subtask, time_s = current_task(episode, worker), episode.subtasks[worker.subtask], _time_scale_s(scales)
+    first = task.first_subtask
+    left, ready, cycles_left, rank = 0, 0, 0.0, 0.0
+    for at in range(first, first + task.subtask_count):
+        row = first + work.order[at].index
+        if row == worker.subtask:
+            rank = work.order[at].value
+        elif work.progress[row].state == UNDECIDED:
+            left, cycles_left = left + 1, cycles_left + episode.subtasks[row].cycles
+            ready += is_ready(episode, work, row)
+    out[0] = _squash(subtask.input_bytes, scales.input_bytes / 2)
+    out[1] = _squash(subtask.cycles, scales.cycles / 2)
+    out[2] = rank / work.order[first].value if work.order[first].value else 0.0
+    out[3], out[4], out[5] = _squash(left, 4.0), _squash(ready, 2.0), _squash(worker.in_flight, 2.0)
+    out[6] = _squash(cycles_left, 2 * scales.cycles)
+    out[7] = _squash(max(now_s - task.release_s, 0.0), 4 * time_s)
+    out[8] = _squash(max(task.release_s + task.deadline_s - now_s, 0.0), 10 * time_s)
+    rv, following = episode.vehicles[worker.vehicle], worker.tasks_done + 1
+    out[9] = following < rv.task_count and episode.tasks[rv.first_task + following].release_s <= now_s
+
+
+@rule
+def _observe_surroundings(
+    episode: Episode, worker: Worker, view: View, scales: Scales, least: float, out: NDArray[np.float32]
+) -> None:
+    constants, rv, now_s = episode.constants, episode.vehicles[worker.vehicle], view.point.now_s
+    held = taken = 0
+    for at in range(1, view.point.sighting_count):
+        seen = view.sightings[at]
+        held += seen.usable and seen.held
+        taken += seen.contact_s > 0.0 and not seen.usable
+    out[10], out[11] = constants.delay_weight, constants.parallel
+    out[12], out[13] = _squash(rv.cpu_hz, scales.cpu_hz / 4), _squash(rv.tx_power_w, scales.tx_power_w / 2)
+    out[14] = min(period_at(now_s, constants.slot_s) + 1 - now_s / constants.slot_s, 1.0)
+    out[15] = _squash(view.point.place_count - FIRST_SV_PLACE, 2.0)
+    out[16], out[17] = _squash(held, 1.0), _squash(taken, 2.0)
+    out[18] = _squash(view.sightings[0].uploads, 2.0)
+    out[19] = _squash(view.places[MEC_PLACE].backlog_s, _time_scale_s(scales))
+    out[20] = _squash(least, _time_scale_s(scales))

@@ -1,0 +1,181 @@
+"""Simulated annealing over all of an episode's places, with full knowledge. It finds a good schedule, not a bound.
+
+The schedule is cut wherever a slot begins with nothing under way. No choice reaches across such a cut, so each
+stretch is searched alone, and a trial replays only that stretch.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from offramp.episodes import Episodes
+from offramp.episodes.batch import episode_at
+from offramp.model.chance import fold, uniform
+from offramp.model.compute import cost
+from offramp.model.jit import kernel, rule
+from offramp.model.mobility import period_at
+from offramp.model.observation import CLOSED
+from offramp.model.places import MEC_PLACE, View
+from offramp.model.tables import Key, Table, records_of
+from offramp.model.tasks import task_figures
+from offramp.model.world import LOCAL, NOBODY, SV, Episode, Task
+from offramp.policies.plain import GREEDY, SCRIPTED, choose_plainly
+from offramp.results import Outcome
+from offramp.simulator.batch import Batch
+from offramp.simulator.events import advance, begin, commit
+from offramp.simulator.state import State, States, state_at
+
+# The first temperature, as a share of a subtask's mean cost. It falls to zero.
+_HEAT = 0.5
+
+# The moves, each made at one subtask. SWITCH sends it elsewhere, and SWITCH_OVER its RV's later ones too.
+# HAND_ON offers its SV to every RV afresh: leases make single switches too small a step.
+_NO_MOVE, _SWITCH, _SWITCH_OVER, _HAND_ON = range(4)
+_SHARE_HANDED_ON, _SHARE_SWITCHED_OVER = 0.45, 0.15
+_SHARE_OF_TAKERS, _MOST_DELAY_OVER_MEC = 0.2, 2.5
+
+# What a trial's key is folded with. Larger numbers stand for the RVs.
+_ROW, _MOVE, _PLACE, _ACCEPTANCE, _FIRST_RV = range(5)
+
+Rows = NDArray[np.int64]
+
+
+def improve(start: Outcome, replays: int) -> Outcome:
+    """The best schedule found from this one, with `replays` trials for each stretch."""
+    if not len(start.tasks):
+        return start
+    batch = Batch(start.world, [start.number])
+    episode = episode_at(batch.episodes, 0)
+    plan = episode.subtasks[: len(start.progress)]
+    plan["scripted_kind"], plan["scripted_server"] = start.progress["kind"], start.progress["server"]
+    kept, best = (np.zeros((len(plan), 2), np.int64) for _ in range(2))
+
+    def search(numbers: Rows, until_s: float, trials: int) -> None:
+        _keep_to(episode, numbers)
+        tasks = start.tasks[numbers]
+        rows = np.concatenate([task.first_subtask + np.arange(task.subtask_count) for task in records_of(Task, tasks)])
+        _anneal(batch.episodes, batch.states, tasks, rows, until_s, trials, kept, best)
+
+    for tasks, until_s in _stretches(start):
+        search(tasks, until_s, replays)
+    search(np.arange(len(start.tasks)), math.inf, 0)
+    found = Outcome.of(start.world, start.number, episode, batch.states.progress[0])
+    # A plan has one place for a subtask, so it may not replay a start in which results were lost.
+    return found if found.finished.all() and found.cost.sum() < start.cost.sum() else start
+
+
+def _stretches(start: Outcome) -> Iterator[tuple[Rows, float]]:
+    """Which tasks each stretch has, and when the next one begins."""
+    slot_s, releases_s = start.episode.constants.slot_s, start.tasks["release_s"]
+    by_release = np.argsort(releases_s, kind="stable")
+    busy_until_s = np.maximum.accumulate((releases_s + start.delay_s)[by_release])
+    slot_starts_s = np.array([period_at(release_s, slot_s) * slot_s for release_s in releases_s[by_release]])
+    cuts = np.flatnonzero(busy_until_s[:-1] < slot_starts_s[1:]) + 1
+    return zip(map(np.sort, np.split(by_release, cuts)), [*slot_starts_s[cuts], math.inf], strict=True)
+
+
+def _keep_to(episode: Episode, tasks: Rows) -> None:
+    """Leave the RVs only these tasks."""
+    owners, firsts, counts = np.unique(episode.tasks["vehicle"][tasks], return_index=True, return_counts=True)
+    episode.vehicles["task_count"] = 0
+    episode.vehicles["first_task"][owners], episode.vehicles["task_count"][owners] = tasks[firsts], counts
+
+
+@rule
+def _place_of(view: View, kind: int, server: int) -> int:
+    for at in range(view.point.place_count):
+        if view.places[at].kind == kind and (kind != SV or view.places[at].server == server):
+            return at
+    return CLOSED
+
+
+@rule
+def _offer(view: View, planned: int, sv: int, wants_it: bool) -> int:
+    offered = _place_of(view, SV, sv)
+    if offered == CLOSED:
+        return planned
+    place = view.places[offered]
+    if not wants_it and not view.sightings[place.sighting].held:
+        return MEC_PLACE if planned == offered else planned
+    is_worth_it = place.expected_delay_s < _MOST_DELAY_OVER_MEC * view.places[MEC_PLACE].expected_delay_s
+    return offered if is_worth_it else planned
+
+
+@rule
+def _replay(episode: Episode, state: State, move: int, row: int, key: Key) -> None:
+    """Play the plan with one move made. Where a planned place is closed, greedy's is taken."""
+    handed_on = move == _HAND_ON and episode.subtasks[row].scripted_kind == SV
+    follower, kind, server = NOBODY, LOCAL, episode.subtasks[row].scripted_server
+    begin(episode, state)
+    while advance(episode, state):
+        worker, view = state.workers[state.cursor.deciding], state.rv_view
+        choice = choose_plainly(SCRIPTED, episode, state.work, worker, view)
+        if handed_on:
+            choice = _offer(view, choice, server, uniform(key, _FIRST_RV + worker.vehicle) < _SHARE_OF_TAKERS)
+        elif move != _NO_MOVE and worker.subtask == row and state.work.progress[row].lost_results == 0:
+            places = view.point.place_count
+            choice = (max(choice, 0) + 1 + int(uniform(key, _PLACE) * (places - 1))) % places
+            if move == _SWITCH_OVER:
+                follower, kind, server = worker.vehicle, view.places[choice].kind, view.places[choice].server
+        elif worker.vehicle == follower:
+            choice = CLOSED if kind == LOCAL else _place_of(view, kind, server)
+        if choice == CLOSED:
+            choice = choose_plainly(GREEDY, episode, state.work, worker, view)
+        commit(episode, state, choice)
+
+
+@rule
+def _total_cost(episode: Episode, state: State, tasks: Table[Task], until_s: float) -> float:
+    """Infinite if a task reaches into the next stretch."""
+    total = 0.0
+    for at in range(len(tasks)):
+        finished, delay_s, energy_j = task_figures(state.work.progress, tasks[at])
+        fits = finished and tasks[at].release_s + delay_s < until_s
+        total += cost(episode.constants, delay_s, energy_j) if fits else math.inf
+    return total
+
+
+@rule
+def _note(state: State, rows: Rows, plan: Rows) -> None:
+    for row in rows:
+        plan[row, 0], plan[row, 1] = state.work.progress[row].kind, state.work.progress[row].server
+
+
+@rule
+def _follow(episode: Episode, rows: Rows, plan: Rows) -> None:
+    for row in rows:
+        episode.subtasks[row].scripted_kind, episode.subtasks[row].scripted_server = plan[row, 0], plan[row, 1]
+
+
+@kernel
+def _anneal(
+    episodes: Episodes,
+    states: States,
+    tasks: Table[Task],
+    rows: Rows,
+    until_s: float,
+    replays: int,
+    kept: Rows,
+    best: Rows,
+) -> None:
+    """Leave the best plan for these rows in their `scripted_` fields."""
+    episode, state = episode_at(episodes, 0), state_at(states, 0)
+    current = least = math.inf
+    for trial in range(replays + 1):
+        key = fold(episode.subtasks[rows[0]].key, trial)
+        chance, move = uniform(key, _MOVE), _SWITCH
+        if chance < _SHARE_HANDED_ON + _SHARE_SWITCHED_OVER:
+            move = _HAND_ON if chance < _SHARE_HANDED_ON else _SWITCH_OVER
+        _replay(episode, state, move if trial else _NO_MOVE, rows[int(uniform(key, _ROW) * len(rows))], key)
+        total = _total_cost(episode, state, tasks, until_s)
+        heat = _HEAT * least / len(rows) * (1 - trial / (replays + 1))
+        if trial == 0 or total <= current - heat * math.log(1.0 - uniform(key, _ACCEPTANCE)):
+            current = total
+            _note(state, rows, kept)
+            if trial == 0 or total < least:
+                least = total
+                _note(state, rows, best)
+        _follow(episode, rows, kept)
+    _follow(episode, rows, best)

@@ -1,0 +1,129 @@
+import json
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from offramp.defaults import DEFAULT_COMPARED_EPISODES, DEFAULT_POLICY, DEFAULT_REPLAYS
+from offramp.errors import InputError
+from offramp_testbed.cli import options
+
+if TYPE_CHECKING:
+    from offramp.scenario import Setting
+    from offramp_testbed.figures.gantt import Schedule
+
+Policies = Annotated[
+    list[str] | None,
+    typer.Option("--policy", metavar="NAME|FILE", help=f"{options.POLICY_HELP} Also hindsight. Repeatable."),
+]
+
+
+def compare(
+    scenario: options.Scenario = None,
+    policies: Policies = None,
+    episodes: options.Episodes = DEFAULT_COMPARED_EPISODES,
+    seed: options.Seed = 0,
+    overrides: options.Overrides = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the figures as CSV, JSON and a chart.")] = None,
+    replays: options.Replays = DEFAULT_REPLAYS,
+    as_json: options.Json = False,
+) -> None:
+    """Compare policies on the same episodes, beside greedy, mec and local."""
+    from offramp import comparison
+    from offramp_testbed import terminal
+
+    with terminal.progress_bar() as bar:
+        row = bar.add_task("comparing", total=episodes)
+        result = comparison.compare(
+            scenario,
+            policies or comparison.SHIPPED,
+            episodes,
+            seed,
+            overrides=overrides or (),
+            out=out,
+            replays=replays,
+            on_episode=lambda: bar.advance(row),
+        )
+    terminal.note_ignored_faults(result["faults_ignored"])
+    if out:
+        from offramp_testbed.figures.comparison import draw_comparison
+
+        draw_comparison(result, out / "comparison.png")
+    if as_json:
+        print(json.dumps(result))
+        return
+    terminal.print_comparison(result)
+    name, first = next(iter(result["policies"].items()))
+    if worst := first["worst_task"]:
+        words = ["offramp", "gantt", *([str(scenario)] if scenario else []), "--policy", name, "--policy", "greedy"]
+        words += [f"--set={item}" for item in overrides or ()] + ([f"--seed={seed}"] if seed else [])
+        words += ["--episode", str(worst["episode"]), "--task", worst["task"]]
+        terminal.out.print(f"The task on which {name} lost most to greedy:\n  {shlex.join(words)}")
+    if out:
+        terminal.out.print(f"Run folder: {out}")
+
+
+def gantt(
+    source: Annotated[
+        Path | None, typer.Argument(metavar="[SCENARIO|DIR]", help="A scenario to play, or a run folder to draw from.")
+    ] = None,
+    policies: Policies = None,
+    task: Annotated[str | None, typer.Option(metavar="ID", help="Draw this task, such as t3-rv-0.")] = None,
+    slot: Annotated[int | None, typer.Option(min=0, metavar="N", help="Draw this slot's tasks.  [default: 0]")] = None,
+    episode: Annotated[int, typer.Option(min=0, max=10**9, metavar="N")] = 0,
+    seed: options.Seed = 0,
+    overrides: options.Overrides = None,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .png, .svg or .pdf file.")] = Path("gantt.png"),
+    force: options.Force = False,
+    replays: options.Replays = DEFAULT_REPLAYS,
+) -> None:
+    """Draw who uploaded, queued and computed, where and when, in one task or one slot."""
+    from offramp.model.mobility import period_at
+    from offramp.run_folder import RunFolder
+    from offramp.scenario import load_scenario
+    from offramp_testbed.figures.gantt import Schedule, draw_gantt
+
+    if task and slot is not None:
+        raise InputError("give --task or --slot, not both")
+    options.check_new_file(out, (".png", ".svg", ".pdf"), force=force)
+    if source and source.is_dir():
+        if policies or overrides or seed:
+            raise InputError("a run folder has its own policy, scenario and seed; leave them out")
+        folder = RunFolder(source)
+        manifest, rows, slot_s = folder.manifest(), folder.read_rows(episode), folder.slot_s()
+        schedules = {f"{manifest.get('policy')}, {manifest['mode']}": Schedule(*rows)}
+    else:
+        setting = load_scenario(source, overrides or ())
+        schedules, slot_s = (
+            _play(setting, policies or [DEFAULT_POLICY], seed, episode, replays),
+            setting.scenario.slot_s,
+        )
+    what = f"task {task}" if task else f"slot {slot or 0}"
+    chosen = {
+        name: schedule.only(
+            lambda row: row["task"] == task if task else period_at(row["release_s"], slot_s) == (slot or 0)
+        )
+        for name, schedule in schedules.items()
+    }
+    if not all(schedule.tasks for schedule in chosen.values()):
+        ids = [row["task"] for row in next(iter(schedules.values())).tasks]
+        known = f"its tasks are {', '.join(ids[:3])}, …" if ids else "it has no finished task at all"
+        raise InputError(f"episode {episode} has nothing to draw for {what}; {known}")
+    draw_gantt(chosen, f"{what} of episode {episode}", out)
+    print(f"Wrote {out}.")
+
+
+def _play(setting: "Setting", policies: list[str], seed: int, episode: int, replays: int) -> dict[str, "Schedule"]:
+    from offramp.comparison import load_side_by_side
+    from offramp.episodes import World
+    from offramp.policies import check_script
+    from offramp.simulator import play
+    from offramp_testbed.figures.gantt import Schedule
+    from offramp_testbed.terminal import label
+
+    schedules = {}
+    for name, policy in load_side_by_side(policies, replays).items():
+        rows = list(next(play(World(setting, seed, scripted=check_script(name, setting)), policy, [episode])).rows())
+        schedules[label(name)] = Schedule([task for task, _ in rows], [row for _, parts in rows for row in parts])
+    return schedules

@@ -1,0 +1,23 @@
+"""A load test's figure: latency against rate."""
+
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import FormatStrFormatter
+
+
+def draw_ramp(curves: dict[str, list[dict[str, Any]]], limit_ms: float, path: Path) -> None:
+    figure = Figure(figsize=(7, 4.2), layout="constrained")
+    axes = figure.subplots()
+    for (name, steps), colour in zip(curves.items(), ("tab:blue", "tab:gray"), strict=True):
+        last_tries = dict(sorted({step["rate"]: step["latency_ms"] for step in steps}.items()))
+        for rank, style in (("p99", "o-"), ("p50", ".--")):
+            latencies_ms = [latency_ms[rank] for latency_ms in last_tries.values()]
+            axes.plot(list(last_tries), latencies_ms, style, color=colour, label=f"{name} {rank}")
+    axes.axhline(limit_ms, color="tab:red", linewidth=1, label=f"limit on p99, {limit_ms:g} ms")
+    axes.set(xlabel="decisions per second", ylabel="decision latency, ms", yscale="log", xlim=(0, None))
+    axes.yaxis.set_major_formatter(FormatStrFormatter("%g"))
+    axes.grid(alpha=0.3)
+    axes.legend()
+    figure.savefig(path)

@@ -1,0 +1,120 @@
+import itertools
+import json
+import shlex
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+
+import offramp
+from offramp.comparison.intervals import interval, resampled_sums
+from strategies import drawn_scenarios
+from support import listed, run, run_json, saved, subtask, task
+
+SHORT = {"slots": 2}
+
+
+def kinds(result):
+    return {finding["kind"] for finding in result["findings"]}
+
+
+def test_baselines_are_always_there_and_the_means_are_those_of_simulate():
+    result = offramp.compare(SHORT, ["coop", "GREEDY"], episodes=30, seed=4)
+    assert list(result["policies"]) == ["coop", "greedy", "mec", "local"]
+    for name, summary in result["policies"].items():
+        assert summary["mean_cost"] == pytest.approx(offramp.simulate(SHORT, name, 30, 4)["mean_cost"], rel=1e-12)
+        assert summary["cost_ci95"][0] < summary["mean_cost"] < summary["cost_ci95"][1]
+    assert [summary["verdict"] for summary in result["policies"].values()] == ["better", "identical", "worse", "worse"]
+    assert not result["findings"]
+
+
+def test_two_draws_of_one_random_policy_differ_within_noise_and_keep_their_own_rows():
+    def mirrored(turn):
+        return lambda decision: decision.places[turn * int(decision.random * len(decision.places)) - (turn < 0)]
+
+    result = offramp.compare(SHORT, [mirrored(1), mirrored(-1)], episodes=30)
+    pair = result["differences"][0]
+    assert (pair["policy"], pair["against"], pair["within_noise"]) == ("<lambda>", "<lambda>'", True)
+    assert pair["difference"] != 0
+
+
+def test_an_interval_covers_the_true_mean_about_nineteen_times_in_twenty():
+    means = resampled_sums(np.random.default_rng(1).exponential(size=(100, 400))) / 100
+    assert 0.91 < np.mean([low < 1 < high for low, high in map(interval, means.T)]) < 0.98
+
+
+@pytest.mark.parametrize(
+    ("scenario", "policies", "episodes", "expected"),
+    [
+        (SHORT, [lambda _: "mec"], 10, {"collapsed"}),
+        (SHORT | {"rsus": {"cpu_hz": 1e12, "bandwidth_hz": 1e10}}, [], 10, {"one_place_wins"}),
+        ({"slot_s": 0.25}, [], 10, {"overloaded"}),
+        ({"request_vehicles": {"count": 40}}, [], 10, set()),
+        (SHORT, [], 3, {"few_episodes"}),
+    ],
+)
+def test_it_points_out_what_spoils_a_study(scenario, policies, episodes, expected):
+    assert kinds(offramp.compare(scenario, policies, episodes)) == expected
+
+
+def test_the_command_writes_its_folder_and_names_a_chart_that_can_be_drawn(tmp_path):
+    result = run("compare", "--set=slots=2", "--policy=nearest", "--episodes=12", "--out=study", cwd=tmp_path)
+    rows, summary = (
+        pd.read_csv(tmp_path / "study/episodes.csv"),
+        json.loads((tmp_path / "study/summary.json").read_text()),
+    )
+    assert rows[rows.policy == "nearest"].mean_cost.mean() == pytest.approx(summary["policies"]["nearest"]["mean_cost"])
+    [hint] = (line for line in result.stdout.splitlines() if "offramp gantt" in line)
+    assert run(*shlex.split(hint)[1:], cwd=tmp_path).returncode == 0
+    assert all((tmp_path / name).read_bytes().startswith(b"\x89PNG") for name in ("gantt.png", "study/comparison.png"))
+    assert "--force" in run(*shlex.split(hint)[1:], cwd=tmp_path).stderr
+
+
+def test_a_chart_is_drawn_from_a_run_folder_with_ids_as_text(tmp_path):
+    scenario = saved(listed(tasks=[task("=$t_{$", "rv-0", subtask("$a^$"))]), tmp_path)
+    run_json("simulate", scenario, "--policy=mec", "--out", tmp_path / "run")
+    assert run("gantt", tmp_path / "run", "--task", "=$t_{$", "--out", tmp_path / "a.svg").returncode == 0
+    assert all(text in (tmp_path / "a.svg").read_text() for text in ("$a^$", "rsu-0"))
+    missing = run("gantt", tmp_path / "run", "--slot=3", "--out", tmp_path / "b.svg")
+    assert (missing.returncode, "nothing to draw for slot 3" in missing.stderr) == (2, True)
+
+
+@settings(max_examples=25)
+@given(drawn_scenarios())
+def test_hindsight_is_never_worse_than_the_policies_at_hand(scenario):
+    policies = offramp.compare(scenario, ["hindsight", "random"], episodes=1, replays=20)["policies"]
+    assert policies["hindsight"]["mean_cost"] <= min(one["mean_cost"] for one in policies.values()) * (1 + 1e-12)
+
+
+def test_hindsight_finds_the_optimum_of_a_small_case_that_greedy_misses():
+    """The first RV to decide gains a little from the SV, and the second, far from the RSU, a lot."""
+
+    def scenario(places):
+        tasks = [
+            task(f"t{at}", f"rv-{at}", subtask(place=place), release_s=at / 100) for at, place in enumerate(places)
+        ]
+        return listed(rsus=[{"x_m": 0, "cpu_hz": 1e9, "bandwidth_hz": 5e6}], rvs=[50, 430], svs=[240], tasks=tasks) | {
+            "request_vehicles": [{"id": "rv-0", "x_m": 50}, {"id": "rv-1", "x_m": 430, "cpu_hz": 1e8}]
+        }
+
+    plans = [plan for plan in itertools.product(["local", "mec", "sv-0"], repeat=2) if plan != ("sv-0", "sv-0")]
+    optimum = min(offramp.simulate(scenario(plan), "scripted")["mean_cost"] for plan in plans)
+    assert offramp.simulate(scenario(plans[0]), "hindsight")["mean_cost"] == pytest.approx(optimum)
+    assert offramp.simulate(scenario(plans[0]), "greedy")["mean_cost"] > 1.2 * optimum
+
+
+def test_hindsight_wins_on_a_busy_road_with_a_schedule_that_replays():
+    found = offramp.simulate(SHORT, "hindsight", replays=500, tasks=True)
+    assert found["mean_cost"] < 0.98 * offramp.simulate(SHORT, "coop")["mean_cost"]
+
+    def follow(decision):
+        return found["tasks"][decision.task.id]["subtasks"][decision.subtask.id]["place"]
+
+    assert offramp.simulate(SHORT, follow, tasks=True)["tasks"] == found["tasks"]
+
+
+def test_hindsight_is_labelled_and_cannot_run_live():
+    assert "hindsight (best found)" in run("simulate", "--policy=hindsight", "--replays=1").stdout
+    result = run("up", "--policy=hindsight")
+    assert (result.returncode, "cannot run live" in result.stderr) == (2, True)

@@ -1,0 +1,117 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+from hypothesis import given, settings
+from pettingzoo.test import api_test, seed_test
+
+import offramp
+from offramp.model.observation.per_place import PROMISE
+from offramp.policies import load_policy
+from strategies import drawn_scenarios
+from support import ROOT, listed, run_json, sv_that_turns_away
+
+SHORT = {"slots": 1, "request_vehicles": {"count": 5}}
+HIGHWAY = ROOT / "examples/highway.yaml"
+
+
+def greedy(inputs):
+    return inputs["places"][:, PROMISE].argmax()
+
+
+def play_aec(env, choose=greedy, seed=0):
+    """Each agent's return, and the episode's summary."""
+    env.reset(seed=seed)
+    returns = dict.fromkeys(env.agents, 0.0)
+    for agent in env.agent_iter():
+        observation, reward, terminated, _, info = env.last()
+        returns[agent] += reward
+        env.step(None if terminated else choose(observation["observation"]))
+    return returns, info["summary"]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")  # Its advice against spaces that are dictionaries.
+@pytest.mark.parametrize("observation", ["places", "dcom"])
+@pytest.mark.parametrize(("scenario", "overrides"), [(SHORT, ["execution=parallel"]), (HIGHWAY, ["slots=1"])])
+def test_pettingzoos_own_tests_pass(scenario, overrides, observation):
+    def make():
+        return offramp.env.aec_env(scenario, observation=observation, overrides=overrides)
+
+    api_test(make(), num_cycles=20)
+    seed_test(make, num_cycles=20)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("options", [{}, {"observation": "dcom", "reward": "paper", "others": "greedy"}])
+def test_gymnasiums_own_check_passes(options):
+    check_env(offramp.env.gym_env(SHORT, **options))
+
+
+@settings(max_examples=25)
+@given(drawn_scenarios())
+def test_observations_stay_in_their_space_and_the_rewards_add_up_to_the_cost(scenario):
+    env, random = offramp.env.gym_env(scenario), np.random.default_rng(0)
+    (inputs, _), total, is_over = env.reset(seed=1), 0.0, False
+    while not is_over:
+        assert env.observation_space.contains(inputs)
+        inputs, reward, is_over, _, info = env.step(random.choice(np.flatnonzero(env.action_masks())))
+        total += reward
+    assert -total == pytest.approx(info["summary"]["mean_cost"] * info["summary"]["finished"])
+
+
+def test_each_agent_is_paid_for_its_own_tasks_lost_results_included(tmp_path):
+    for scenario in (SHORT, sv_that_turns_away(tmp_path) | {"rsus": [{"id": "rsu-0", "x_m": 0, "cpu_hz": 1e9}]}):
+        expected = offramp.simulate(scenario, "greedy", tasks=True)
+        returns, summary = play_aec(offramp.env.aec_env(scenario, stream="evaluation"))
+        assert returns == pytest.approx({task["vehicle"]: -task["cost"] for task in expected["tasks"].values()})
+    assert summary["lost_results"] == 1
+
+
+@pytest.mark.parametrize(("name", "observation"), [("coop", "places"), ("dcom", "dcom")])
+def test_an_environment_shows_what_an_onnx_policy_is_shown(name, observation):
+    policy, env = load_policy(name), offramp.env.aec_env(SHORT, observation=observation, stream="evaluation")
+    _, summary = play_aec(env, lambda inputs: policy.choose_one({key: one[None] for key, one in inputs.items()}))
+    assert summary["mean_cost"] == offramp.simulate(SHORT, name)["mean_cost"]
+
+
+def test_by_default_a_learner_never_meets_the_episodes_that_it_is_judged_on():
+    assert play_aec(offramp.env.aec_env(SHORT))[1]["mean_cost"] != offramp.simulate(SHORT, "greedy")["mean_cost"]
+
+
+def test_eq_31_and_a_function_as_the_reward():
+    mec = offramp.simulate(listed(), "mec")
+    local_s, local_j = 90e6 / 1.25e9, 1e-27 * 1.25e9**2 * 90e6
+    saved = 0.5 * (1 - mec["mean_delay_s"] / local_s) + 0.5 * (1 - mec["mean_energy_j"] / local_j)
+    assert play_aec(offramp.env.aec_env(listed(), reward="paper"), lambda _: 0)[0] == {"rv-0": pytest.approx(saved)}
+    tasks_done = play_aec(offramp.env.aec_env(SHORT | {"slots": 3}, reward=lambda result: result.ends_task))[0]
+    assert set(tasks_done.values()) == {3}
+
+
+def test_with_others_the_agent_is_one_rv_among_those_of_a_plain_policy():
+    env, vehicles, is_over = offramp.env.gym_env(SHORT, others="greedy", stream="evaluation"), set(), False
+    inputs, info = env.reset(seed=0, options={"episode": 2})
+    while not is_over:
+        vehicles.add(info["vehicle"])
+        inputs, _, is_over, _, info = env.step(greedy(inputs))
+    tasks = offramp.simulate(SHORT, "greedy", episodes=3, tasks=True)["tasks"]
+    assert vehicles == {"rv-2"}
+    assert info["summary"]["mean_cost"] == pytest.approx(np.mean([tasks[f"2/t0-rv-{rv}"]["cost"] for rv in range(5)]))
+
+
+def test_a_closed_action_is_an_error_for_an_agent_and_runs_locally_under_gymnasium():
+    aec, gym = offramp.env.aec_env(listed()), offramp.env.gym_env(listed())
+    aec.reset()
+    gym.reset()
+    with pytest.raises(offramp.InputError, match="action 5 is not open to `rv-0`"):
+        aec.step(5)
+    info = gym.step(5)[-1]
+    assert (info["was_closed"], info["summary"]["places"]["local"]) == (True, 1)
+
+
+def test_the_ppo_example_trains_exports_and_runs_live(tmp_path):
+    command = [sys.executable, ROOT / "examples/train_ppo.py", tmp_path / "ppo.onnx", "--steps=2000"]
+    subprocess.run(command, check=True, capture_output=True)
+    live = run_json("up", "--policy", tmp_path / "ppo.onnx", "--set=slots=1", "--out", tmp_path / "run")
+    assert (live["finished"], live["fallbacks"]) == (20, 0)

@@ -1,0 +1,105 @@
+"""A user's function: `--policy FILE.py:FUNCTION`."""
+
+import math
+
+import pytest
+from hypothesis import given
+
+import offramp
+from strategies import drawn_scenarios
+from support import ROOT, listed, run, run_json, saved, subtask, subtask_rows, task
+from virtual_clock import VirtualTestbed
+
+GREEDY = """
+def choose(decision):
+    print("talk that must not reach the JSON")
+    w = decision.delay_weight
+    return min(decision.places, key=lambda p: w * p.expected_delay_s + (1 - w) * p.expected_energy_j)
+"""
+
+
+def greedy(decision):
+    return min(decision.places, key=lambda place: place.expected_cost)
+
+
+def any_place(decision):
+    return decision.places[int(decision.random * len(decision.places))].name
+
+
+@given(drawn_scenarios())
+def test_functions_give_exactly_the_results_of_the_plain_policies(scenario):
+    for function, name in ((greedy, "greedy"), (any_place, "random")):
+        mine = offramp.simulate(scenario, function, episodes=2, tasks=True)
+        assert mine | {"policy": name} == offramp.simulate(scenario, name, episodes=2, tasks=True)
+
+
+def test_a_decision_says_the_same_in_the_simulator_and_live():
+    graph = [subtask("a"), subtask("b", 1e3, 2e6, after=["a"]), subtask("c", after=["a"])]
+    scenario = listed(svs=[80], tasks=[task("t", "rv-0", *graph, release_s=0.5, deadline_s=2)])
+    simulated, live = [], []
+    offramp.simulate(scenario, lambda decision: simulated.append(decision) or "sv-0")
+    VirtualTestbed(scenario, lambda decision: live.append(decision) or "sv-0").play()
+    assert live == simulated
+
+    first, second, _ = simulated
+    assert (first.time_s, first.task.id, first.task.deadline_s, first.vehicle.x_m) == (0.5, "t", 2, 50)
+    assert (first.subtask.successors, [part.id for part in first.remaining]) == (("b", "c"), ["b", "c"])
+    assert (second.subtask.id, second.subtask.predecessors, second.remaining[0].cycles) == ("c", ("a",), 2e6)
+    assert [(place.name, place.kind, place.server) for place in first.places] == [
+        ("local", "local", None),
+        ("mec", "mec", "rsu-0"),
+        ("sv-0", "sv", "sv-0"),
+    ]
+    sv, later = first.places[2], second.places[2]
+    assert (sv.distance_m, sv.contact_s, sv.held, later.held) == (30, math.inf, False, True)
+    assert later.budget_left_j == pytest.approx(10 - 1e-27 * 3e9**2 * 90e6)
+
+
+def test_one_file_runs_in_every_command(tmp_path):
+    (tmp_path / "rule.py").write_text(GREEDY)
+    (tmp_path / "mine.py").write_text("from rule import choose as pick")
+    options, here = ["--policy", "mine.py:pick", "--set=slots=1"], {"cwd": tmp_path}
+    expected = offramp.simulate({"slots": 1}, "greedy")["mean_cost"]
+    assert run_json("simulate", *options, **here)["mean_cost"] == expected
+    assert run_json("compare", *options, "--episodes=10", **here)["policies"]["mine.py:pick"]["verdict"] == "identical"
+    live = run_json("up", *options, "--out=run", **here)
+    assert (live["finished"], live["simulated"]["mean_cost"]) == (20, expected)
+    assert {"mec", "sv"} <= set(subtask_rows(tmp_path / "run").place.str[:3].str.rstrip("-"))
+    assert run_json("loadtest", *options, "--rate=100", "--seconds=0.3", **here)["decisions"] == 30
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        (
+            "def choose(d):\n    return 1 / 0",
+            r"failed on subtask `a` of task `t` .* ZeroDivisionError.*mine.py, line 2",
+        ),
+        (
+            "def choose(d): return 'sv-9'",
+            r"picked `sv-9`, which is not open, on subtask `a` of task `t`.*: local, mec$",
+        ),
+        ("def choose(d): pass", "picked None, which is no place"),
+        ("def choose(d): raise SystemExit(0)", "failed on subtask `a`"),
+        ("def choose(): pass", "TypeError"),
+        ("def choose(d:", "cannot be loaded: SyntaxError"),
+        ("\nimport no_such_module", r"cannot be loaded: ModuleNotFoundError.*line 2"),
+        ("choose = 3", "has no function `choose`"),
+    ],
+)
+def test_a_wrong_function_is_named_with_its_decision(tmp_path, source, cause):
+    (tmp_path / "mine.py").write_text(source)
+    with pytest.raises(offramp.InputError, match=rf"mine\.py.*{cause}"):
+        offramp.simulate(listed(), f"{tmp_path}/mine.py:choose")
+
+
+def test_a_function_that_fails_only_live_ends_the_run_and_is_named(tmp_path):
+    (tmp_path / "mine.py").write_text("import sys\ndef choose(d): return 'mec' if 'up' in sys.argv else d.nothing")
+    result = run("up", saved(listed(), tmp_path), "--policy=mine.py:choose", cwd=tmp_path)
+    assert (result.returncode, "Traceback" in result.stderr) == (2, False)
+    assert "policy `mine.py:choose` failed on subtask `a` of task `t`" in result.stderr
+
+
+def test_the_tutorials_policy_beats_greedy():
+    result = offramp.compare(policies=[f"{ROOT}/examples/polite.py"], episodes=20)
+    assert next(iter(result["policies"].values()))["verdict"] == "better"

@@ -1,0 +1,38 @@
+"""Variations of a scenario, so that one policy learns to serve other loads, weights and bandwidths too."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from offramp.scenario import Setting
+from offramp.scenario.schema import MAX_VEHICLES, DrawnRequestVehicles, DrawnRsus
+from offramp.scenario.setting import resolve
+
+_FLEET_FACTORS = (0.4, 5.0)
+_WEIGHTS = (0.05, 0.95)
+_BANDWIDTH_FACTORS = (0.3, 1.5)
+
+
+def with_keys(setting: Setting, **keys: Any) -> Setting:
+    scenario = setting.scenario.model_copy(update=keys)
+    return resolve(scenario) if "request_vehicles" in keys else dataclasses.replace(setting, scenario=scenario)
+
+
+def varied(setting: Setting, random: np.random.Generator) -> Setting:
+    """Each of the three is changed with a chance of one half. What a scenario lists or a trace gives is kept."""
+    scenario, keys = setting.scenario, dict[str, Any]()
+    fleet, rsus = scenario.request_vehicles, scenario.rsus
+    if random.random() < 0.5:
+        keys["delay_weight"] = random.uniform(*_WEIGHTS)
+    if random.random() < 0.5 and isinstance(rsus, DrawnRsus):
+        factor = random.uniform(*_BANDWIDTH_FACTORS)
+        keys["rsus"] = rsus.model_copy(update={"bandwidth_hz": tuple(factor * hz for hz in rsus.bandwidth_hz)})
+    is_drawn = not setting.trace and not isinstance(scenario.tasks, list)
+    if random.random() < 0.5 and is_drawn and isinstance(fleet, DrawnRequestVehicles):
+        count = math.ceil(fleet.count * math.exp(random.uniform(*np.log(_FLEET_FACTORS))))
+        keys["request_vehicles"] = fleet.model_copy(update={"count": min(count, MAX_VEHICLES)})
+        # As many tasks an episode as before, at most, so that a crowded road takes no longer to play.
+        keys["slots"] = min(setting.slots, math.ceil(setting.slots * fleet.count / count))
+    return with_keys(setting, **keys)

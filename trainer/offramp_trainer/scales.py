@@ -1,0 +1,21 @@
+"""The scales that a trained actor measures its inputs against."""
+
+import dataclasses
+
+from offramp.episodes import World
+from offramp.model.observation import Scales
+
+
+def scales_of(world: World) -> Scales:
+    """The largest values that the first training episodes hold."""
+    episodes = world.draw(range(4))
+    vehicles, subtasks = episodes.vehicles, episodes.subtasks
+    largest = Scales(
+        input_bytes=subtasks["input_bytes"].max(initial=0),
+        cycles=subtasks["cycles"].max(initial=0),
+        distance_m=2 * episodes.constants.v2v_range_m,
+        speed_mps=world.fleet.top_x_speed_mps(vehicles),
+        cpu_hz=vehicles["cpu_hz"].max(),
+        tx_power_w=vehicles["tx_power_w"].max(),
+    )
+    return Scales(*(float(f"{value:.1g}") or 1.0 for value in dataclasses.astuple(largest)))
