@@ -9,12 +9,14 @@ import subprocess
 import sys
 import time
 
+import psutil
+
 import offramp
 from offramp.episodes import World
 from offramp.policies import load_policy
+from offramp.results import Totals
 from offramp.scenario import load_scenario
-from offramp.simulator import episodes_at_once
-from offramp.simulator.batch import Batch
+from offramp.simulator import play
 
 REPEATS = 3
 
@@ -30,26 +32,39 @@ def seconds_a_decision(policy, episodes, overrides=(), repeats=REPEATS):
 
 
 def in_new_process(expression, **variables):
-    code = f"import json, resource, offramp, speed; print(json.dumps({expression}))"
+    code = f"import json, speed; print(json.dumps({expression}))"
     variables = os.environ | variables | {"PYTHONWARNINGS": "ignore"}
     return json.loads(subprocess.check_output([sys.executable, "-c", code], cwd=sys.path[0], env=variables))
 
 
-def bare_seconds_a_decision(name):
-    """ONNX Runtime alone, on batches of real observations as large as the simulator's."""
-    policy, world = load_policy(name), World(load_scenario(), 0)
-    batch, calls = Batch(world, range(episodes_at_once(world))), []
-    batch.start(policy.layout, policy.scales)
-    for _ in range(200):
-        calls.append(policy.bare_call({name: rows.copy() for name, rows in batch.inputs().items()}))
-        batch.act(policy.choose(batch.inputs()))
-    times_s = []
-    for _ in range(2 * REPEATS + 1):
-        began_s = time.process_time()
-        for call in calls:
-            call()
-        times_s.append((time.process_time() - began_s) / len(calls) / len(batch.playing))
-    return sorted(times_s)[REPEATS]
+def inference_beside_whole(name, episodes):
+    """Seconds a decision inside ONNX Runtime's calls, and in all, taken in the same run."""
+    policy, bare_s, totals = load_policy(name), 0.0, Totals()
+    offramp.simulate(policy=name, overrides=["slots=1"])
+
+    def timed_scores(inputs):
+        nonlocal bare_s
+        call, began_s = policy.bare_call(inputs), time.process_time()
+        scores = call()[0]
+        bare_s += time.process_time() - began_s
+        return scores
+
+    policy.scores, began_s = timed_scores, time.process_time()
+    for outcome in play(World(load_scenario(), 0), policy, range(episodes)):
+        totals.add(outcome)
+    whole_s, decisions = time.process_time() - began_s, totals.summary()["decisions"]
+    return bare_s / decisions, whole_s / decisions
+
+
+def peak_megabytes(episodes):
+    peak, process = 0, psutil.Process()
+
+    def sample():
+        nonlocal peak
+        peak = max(peak, process.memory_info().rss)
+
+    offramp.simulate(policy="greedy", episodes=episodes, on_episode=sample)
+    return peak / 1e6
 
 
 def greedy_in_python(decision):
@@ -63,7 +78,7 @@ def main():
     print(f"greedy as a Python function: {1 / seconds_a_decision(greedy_in_python, 20):,.0f}")
 
     for name, episodes in (("dcom", 128), ("coop", 640)):
-        whole_s, bare_s = seconds_a_decision(name, episodes), bare_seconds_a_decision(name)
+        bare_s, whole_s = inference_beside_whole(name, episodes)
         print(f"{name}: {whole_s * 1e6:.2f} µs a decision, bare {bare_s * 1e6:.2f} µs; {whole_s / bare_s - 1:+.0%}")
 
     for times in (1, 10, 100):
@@ -71,9 +86,8 @@ def main():
         overrides = [f"{key}={count * times}" for key, count in counts.items()]
         print(f"{20 * times:,} RVs: {seconds_a_decision('greedy', 1000 // times, overrides) * 1e6:.2f} µs a decision")
 
-    for episodes in (200, 2000, 20_000):
-        peak = f"offramp.simulate(None, 'greedy', {episodes}) and resource.getrusage(resource.RUSAGE_SELF).ru_maxrss"
-        print(f"{episodes:,} episodes: at most {in_new_process(peak) * 1024 / 1e6:.0f} MB")
+    for episodes in (1000, 20_000):
+        print(f"{episodes:,} episodes: at most {in_new_process(f'speed.peak_megabytes({episodes})'):.0f} MB")
 
 
 if __name__ == "__main__":

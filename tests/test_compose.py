@@ -89,7 +89,8 @@ def test_by_default_healthy_unprivileged_containers_play_on_through_faults_until
     (tmp_path / "files").mkdir(mode=0o755)
     saved(SCENARIO, tmp_path / "files")
     compose.variables |= {"OFFRAMP_FILES": str(tmp_path / "files"), "OFFRAMP_SCENARIO": "scenario.json"}
-    compose.variables |= {"OFFRAMP_POLICY": "nearest"}
+    (tmp_path / "files/mine.py").write_text("def last_place(decision): return decision.places[-1]")
+    compose.variables |= {"OFFRAMP_POLICY": "mine.py:last_place"}
     compose("up", "--detach")
     [folder] = wait_until(lambda: list(tmp_path.glob("runs/*")))
     first_offload_s(folder, "rsu-1", 0)
@@ -121,5 +122,5 @@ def test_by_default_healthy_unprivileged_containers_play_on_through_faults_until
     compose("stop")
     assert {container["State"]["ExitCode"] for container in compose.containers().values()} == {0}
     summary = json.loads((folder / "summary.json").read_text())
-    assert (summary["policy"], summary["lost"], list(tmp_path.glob("runs/*"))) == ("nearest", 0, [folder])
+    assert (summary["policy"], summary["lost"], list(tmp_path.glob("runs/*"))) == ("mine.py:last_place", 0, [folder])
     assert summary["finished"] > summary["fallbacks"] > 0

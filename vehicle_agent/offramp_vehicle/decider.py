@@ -8,7 +8,7 @@ import numpy as np
 
 from offramp.model.observation import CLOSED, DCOM, Scales, actor_inputs, new_observations
 from offramp.model.ordering import Entry
-from offramp.model.places import LAST_CHOICES, NEAREST_RVS, NEAREST_SVS, Place, Sighting, View, Viewpoint
+from offramp.model.places import LAST_CHOICES, NEAREST_RVS, Place, Sighting, View, Viewpoint
 from offramp.model.tables import new_table, records_of, table_of
 from offramp.model.tasks import Progress, Work, Worker
 from offramp.model.world import NOBODY
@@ -53,7 +53,7 @@ class Decider:
         point, sightings, scratch = (
             new_table(Viewpoint, 1)[0],
             new_table(Sighting, servers),
-            new_table(Entry, NEAREST_SVS),
+            new_table(Entry, NEAREST_RVS),
         )
         self._views = [
             View(point, sightings, new_table(Place, 1 + servers), history, scratch) for _ in range(_MOST_AT_ONCE)

@@ -74,7 +74,8 @@ def open_view(
         sv = svs[at]
         there = coast(Motion(sv.x_m, sv.y_m, sv.vx_mps, sv.vy_mps, sv.on_road), now_s - sv.at_s)
         seen = sight_sv(episode.constants, view, worker.vehicle, here, sv.row, sv, there, sv.free_s, sv)
-        seen.usable = seen.usable and not sv.refused
+        if sv.refused and seen.usable:
+            seen.usable, seen.taken = False, True
     open_decision(episode, work, worker, view)
     if rsu == NOBODY or policy == FUNCTION_CODE:
         return worker.subtask, CLOSED

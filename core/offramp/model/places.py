@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from offramp.model.compute import Lease, budget_covers, budget_left_j, compute_energy_j, held_by_another, is_leased
 from offramp.model.jit import rule
-from offramp.model.mobility import Motion, contact_s, distance_m
+from offramp.model.mobility import Motion, contact_s, distance_m, in_range
 from offramp.model.ordering import Entry
 from offramp.model.radio import fade, full_rate_bps, mean_snr, upload_alone_s, upload_energy_j
 from offramp.model.tables import Key, Table
@@ -37,7 +37,7 @@ class Lender(Protocol):
 class Sighting:
     """A server as one RV sees it now. It is `usable` unless it is out of range or another RV's.
 
-    An SV is `held` if this RV has its lease.
+    An SV is `held` if this RV has its lease, and `taken` if it is in range and another has.
     """
 
     kind: int
@@ -45,6 +45,7 @@ class Sighting:
     key: Key
     usable: bool
     held: bool
+    taken: bool
     dx_m: float
     dy_m: float
     distance_m: float
@@ -139,8 +140,9 @@ def sight_sv(
     seen = _sight(view, here, there.x_m, there.y_m, sv.cpu_hz, free_s)
     seen.kind, seen.server, seen.key = SV, index, sv.key
     seen.uploads, seen.uploading_cycles, seen.bandwidth_hz = 0, 0.0, constants.v2v_bandwidth_hz
-    seen.contact_s = contact_s(constants, here, there)
-    seen.usable = seen.contact_s > 0.0 and not held_by_another(constants, lease, rv_index, now_s)
+    seen.taken = held_by_another(constants, lease, rv_index, now_s) and in_range(constants, here, there)
+    seen.contact_s = 0.0 if seen.taken else contact_s(constants, here, there)
+    seen.usable = seen.contact_s > 0.0
     seen.held = lease.holder == rv_index and is_leased(constants, lease, now_s)
     seen.budget_left_j = budget_left_j(constants, lease, sv.energy_budget_j, now_s)
     return seen

@@ -99,7 +99,10 @@ def decision_is_due(episode: Episode, work: Work, worker: Worker, now_s: float) 
 
 @rule
 def _collect_results(episode: Episode, work: Work, worker: Worker, task: Task, now_s: float) -> None:
-    for row in range(task.first_subtask, task.first_subtask + task.subtask_count):
+    first, count = task.first_subtask, task.subtask_count if worker.in_flight else 0
+    if worker.in_flight == 1 and work.progress[worker.subtask].state == IN_FLIGHT:
+        first, count = worker.subtask, 1  # Always so in serial execution, and it saves reading the whole task.
+    for row in range(first, first + count):
         progress, subtask = work.progress[row], episode.subtasks[row]
         if progress.state != IN_FLIGHT:
             continue

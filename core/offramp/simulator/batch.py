@@ -92,6 +92,7 @@ class Batch:
         self._layout, self._scales, self._others = DCOM, table_of(Scales, [Scales()])[0], GREEDY
 
     def play(self, policy: PlainPolicy) -> None:
+        self.states.cursors["skips_taken"] = True
         self._step(policy.code, self.playing)
         for at in self.playing.tolist():
             worker = self.states.workers[at][self.states.cursors[at].deciding]

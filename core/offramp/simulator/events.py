@@ -1,8 +1,8 @@
 """One episode, played from event to event until an RV has a decision to make.
 
-The agenda has an entry for each RSU's next upload to end, one for each RV's V2V upload, and one for
-each RV's next look at its task, in that order. Ties go to the earlier entry, so at one instant
-uploads end first and then RVs decide, each in listed order.
+The agenda has an entry for each RSU's next upload to end, and one for each RV: the end of its V2V upload, or
+else its next look at its task. Events are numbered in that order: RSUs' uploads, V2V uploads, looks. Ties go
+to the lower number, so at one instant uploads end first and then RVs decide, each in listed order.
 """
 
 import math
@@ -20,19 +20,22 @@ from offramp.simulator.surroundings import look_around, note_choice, where
 
 
 @rule
-def _schedule(agenda: Table[Entry], entry: int, time_s: float) -> None:
+def _schedule(agenda: Table[Entry], entry: int, event: int, time_s: float) -> None:
     """The agenda is a tournament tree: its second half holds the entries, and row 1 the earliest."""
     node = len(agenda) // 2 + entry
-    agenda[node].value, agenda[node].index = time_s, entry
     while node > 1:
-        node //= 2
-        winner = agenda[2 * node + (agenda[2 * node + 1].value < agenda[2 * node].value)]
-        agenda[node].value, agenda[node].index = winner.value, winner.index
+        agenda[node].value, agenda[node].index = time_s, event
+        rival_s, rival = agenda[node ^ 1].value, agenda[node ^ 1].index
+        # No `and` or `or`: a branch here would be mispredicted half the time.
+        event += (rival - event) * ((rival_s < time_s) | ((rival_s == time_s) & (rival < event)))
+        time_s, node = min(time_s, rival_s), node >> 1
+    agenda[1].value, agenda[1].index = time_s, event
 
 
 @rule
 def _wake(episode: Episode, state: State, rv: int, time_s: float) -> None:
-    _schedule(state.agenda, len(episode.rsus) + len(episode.vehicles) + rv, time_s)
+    entry = len(episode.rsus) + rv
+    _schedule(state.agenda, entry, entry + len(episode.vehicles), time_s)
 
 
 @rule
@@ -48,28 +51,27 @@ def advance(episode: Episode, state: State) -> bool:
     """Play on to the next decision and open it. False means that the episode is over."""
     rsus, vehicles, cursor = len(episode.rsus), len(episode.vehicles), state.cursor
     while state.agenda[1].value < math.inf:
-        cursor.now_s, entry = state.agenda[1].value, state.agenda[1].index
-        if entry < rsus:
-            _end_rsu_upload(episode, state, entry)
-        elif entry < rsus + vehicles:
-            _schedule(state.agenda, entry, math.inf)
-            _end_v2v_upload(episode, state, entry - rsus)
+        cursor.now_s, event = state.agenda[1].value, state.agenda[1].index
+        if event < rsus:
+            _end_rsu_upload(episode, state, event)
+        elif event < rsus + vehicles:
+            _end_v2v_upload(episode, state, event - rsus)
         else:
-            rv = entry - rsus - vehicles
+            rv = event - rsus - vehicles
             worker = state.workers[rv]
             if decision_is_due(episode, state.work, worker, cursor.now_s):
                 cursor.deciding = rv
                 look_around(episode, state, rv)
                 open_decision(episode, state.work, worker, state.rv_view)
                 return True
-            _schedule(state.agenda, entry, worker.wake_s)
+            _wake(episode, state, rv, worker.wake_s)
     cursor.deciding = NOBODY
     return False
 
 
 @rule
 def commit(episode: Episode, state: State, choice: int) -> None:
-    """Carry out the open decision. The RV's entry stays due, so it looks at its task again at once."""
+    """Carry out the open decision. The RV looks at its task again at once, or when its upload has ended."""
     rv, now_s, place = state.cursor.deciding, state.cursor.now_s, state.rv_view.places[choice]
     worker = state.workers[rv]
     subtask = episode.subtasks[worker.subtask]
@@ -82,10 +84,11 @@ def commit(episode: Episode, state: State, choice: int) -> None:
         state.cars[rv].mark_s = join_uplink(state.uplinks[place.server], now_s, alone_s, subtask.cycles)
         _list_sender(state, place.server, rv)
         _schedule_uplink(state, place.server)
+        _wake(episode, state, rv, math.inf)
     else:
         cpu_hz = episode.vehicles[place.server].cpu_hz
         take_lease(episode.constants, state.leases[place.server], rv, now_s, cpu_hz, subtask.cycles)
-        _schedule(state.agenda, len(episode.rsus) + rv, now_s + alone_s)
+        _schedule(state.agenda, len(episode.rsus) + rv, len(episode.rsus) + rv, now_s + alone_s)
 
 
 @rule
@@ -104,7 +107,7 @@ def _list_sender(state: State, rsu: int, rv: int) -> None:
 def _schedule_uplink(state: State, rsu: int) -> None:
     rv = state.stations[rsu].first_sender
     end_s = math.inf if rv == NOBODY else upload_end_s(state.uplinks[rsu], state.cars[rv].mark_s)
-    _schedule(state.agenda, rsu, end_s)
+    _schedule(state.agenda, rsu, rsu, end_s)
 
 
 @rule

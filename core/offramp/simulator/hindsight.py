@@ -47,7 +47,7 @@ def improve(start: Outcome, replays: int) -> Outcome:
     if not len(start.tasks):
         return start
     batch = Batch(start.world, [start.number])
-    episode = episode_at(batch.episodes, 0)
+    episode, batch.states.cursors["skips_taken"] = episode_at(batch.episodes, 0), True
     plan = episode.subtasks[: len(start.progress)]
     plan["scripted_kind"], plan["scripted_server"] = start.progress["kind"], start.progress["server"]
     kept, best = (np.zeros((len(plan), 2), np.int64) for _ in range(2))

@@ -22,12 +22,14 @@ from offramp.model.world import NOBODY, Episode
 class Cursor:
     """`deciding` is the RV whose decision the episode is paused at, or NOBODY.
 
-    If `only_rv` is not NOBODY, the other RVs follow a plain policy and never pause it.
+    If `only_rv` is not NOBODY, the other RVs follow a plain policy and never pause it. With
+    `skips_taken`, an RV does not sight the SVs that others hold, which only an observation has a use for.
     """
 
     now_s: float
     deciding: int
     only_rv: int
+    skips_taken: bool
     rv_count: int
     sorted_slot: int
     slot_drift_m: float
@@ -97,7 +99,7 @@ def new_states(episodes: Episodes, top_x_speed_mps: float) -> States:
     count, vehicles = serves.shape
     rsus, subtasks = len(episodes.rsus[0]), len(episodes.subtasks[0])
     servers = 1 + int(serves.sum(axis=1).max())
-    leaves = 1 << (rsus + 2 * vehicles - 1).bit_length()
+    leaves = 1 << (rsus + vehicles - 1).bit_length()
     states = States(
         cursors=new_table(Cursor, count),
         agendas=new_tables(Entry, count, 2 * leaves),

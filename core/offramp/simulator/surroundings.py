@@ -6,6 +6,7 @@ search looks at an RV's neighbourhood only, and its cost does not grow with the 
 
 import math
 
+from offramp.model.compute import held_by_another
 from offramp.model.jit import rule
 from offramp.model.mobility import Motion, distance_m, motion_at, on_road_during, period_at
 from offramp.model.ordering import Entry, first_at_least, insert_sorted, nearest_rsu, step_outward
@@ -40,7 +41,8 @@ def look_around(episode: Episode, state: State, rv: int) -> None:
     for at in range(first_at_least(svs, here.x_m - reach_m), len(svs)):
         if svs[at].value > here.x_m + reach_m:
             break
-        count = insert_sorted(listed, count, 0.0, svs[at].index)
+        if not (state.cursor.skips_taken and held_by_another(constants, state.leases[svs[at].index], rv, now_s)):
+            count = insert_sorted(listed, count, 0.0, svs[at].index)
     for at in range(count):
         sv = listed[at].index
         there = where(episode, sv, now_s)

@@ -5,10 +5,11 @@ from numpy.typing import NDArray
 
 from offramp.model.jit import rule
 from offramp.model.observation.common import CLOSED, FIRST_SV_ACTION, LOCAL_ACTION, MEC_ACTION, Scales
-from offramp.model.ordering import insert_sorted
+from offramp.model.ordering import Entry, insert_sorted
 from offramp.model.places import LAST_CHOICES, NEAREST_RVS, NEAREST_SVS, View
+from offramp.model.tables import Table
 from offramp.model.tasks import Work, Worker, current_task
-from offramp.model.world import LOCAL, MEC, Episode
+from offramp.model.world import LOCAL, MEC, NOBODY, Episode
 
 TASK_ROWS = 10
 
@@ -34,7 +35,7 @@ def observe_dcom(
     history: NDArray[np.float32],
     place_of_action: NDArray[np.int64],
 ) -> None:
-    _observe_task(episode, work, worker, scales, task)
+    _observe_task(episode, work, worker, view.scratch, scales, task)
     _observe_system(episode, worker, view, scales, system, place_of_action)
     for rv in range(1 + NEAREST_RVS):
         for choice in range(LAST_CHOICES):
@@ -42,7 +43,9 @@ def observe_dcom(
 
 
 @rule
-def _observe_task(episode: Episode, work: Work, worker: Worker, scales: Scales, out: NDArray[np.float32]) -> None:
+def _observe_task(
+    episode: Episode, work: Work, worker: Worker, shown: Table[Entry], scales: Scales, out: NDArray[np.float32]
+) -> None:
     """Eq. 27. A row's marks stand for the nine other rows, in order."""
     task = current_task(episode, worker)
     first, count = task.first_subtask, task.subtask_count
@@ -52,15 +55,18 @@ def _observe_task(episode: Episode, work: Work, worker: Worker, scales: Scales, 
     out[:] = 0.0
     rows = min(count, TASK_ROWS)
     for row in range(rows):
-        subtask = episode.subtasks[first + work.order[first + (current + row) % count].index]
+        shown[row].index = work.order[first + (current + row) % count].index
+    for row in range(rows):
+        subtask = episode.subtasks[first + shown[row].index]
         out[row, 0] = subtask.input_bytes / scales.input_bytes
         out[row, 1] = subtask.cycles / scales.cycles
-        for other in range(rows):
-            position = work.order[first + (current + other) % count].index
-            for edge in range(subtask.first_edge, subtask.first_edge + subtask.edge_count):
-                if episode.edges[edge].successor == position:
-                    out[row, _FIRST_SUCCESSOR + other - (other > row)] = 1.0
-                    out[other, _FIRST_PREDECESSOR + row - (row > other)] = 1.0
+        for edge in range(subtask.first_edge, subtask.first_edge + subtask.edge_count):
+            other = NOBODY
+            for at in range(rows):
+                other = at if shown[at].index == episode.edges[edge].successor else other
+            if other != NOBODY:
+                out[row, _FIRST_SUCCESSOR + other - (other > row)] = 1.0
+                out[other, _FIRST_PREDECESSOR + row - (row > other)] = 1.0
 
 
 @rule

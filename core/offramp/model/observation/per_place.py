@@ -132,7 +132,7 @@ def _observe_surroundings(
     for at in range(1, view.point.sighting_count):
         seen = view.sightings[at]
         held += seen.usable and seen.held
-        taken += seen.contact_s > 0.0 and not seen.usable
+        taken += seen.taken
     out[10], out[11] = constants.delay_weight, constants.parallel
     out[12], out[13] = _squash(rv.cpu_hz, scales.cpu_hz / 4), _squash(rv.tx_power_w, scales.tx_power_w / 2)
     out[14] = min(period_at(now_s, constants.slot_s) + 1 - now_s / constants.slot_s, 1.0)
