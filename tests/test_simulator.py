@@ -119,3 +119,13 @@ def test_an_edit_to_a_rule_in_another_file_is_not_hidden_by_the_cache(tmp_path):
         command = [sys.executable, "-c", "import toy; print(toy.ask())"]
         answers.append(subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(tmp_path)}, text=True))
     assert answers == ["1\n", "22\n"]
+
+
+def test_with_listed_ranking_ready_subtasks_go_in_their_listed_order():
+    scenario = listed(tasks=[task("t", "rv-0", subtask("short", cycles=1e6), subtask("long", cycles=1e9))])
+
+    def first(ranking):
+        subtasks = offramp.simulate(scenario | {"ranking": ranking}, "greedy", tasks=True)["tasks"]["t"]["subtasks"]
+        return min(subtasks, key=lambda name: subtasks[name]["decided_s"])
+
+    assert (first("upward"), first("listed")) == ("long", "short")

@@ -1,7 +1,9 @@
+import copy
 import pickle
 import signal
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -9,12 +11,12 @@ import offramp
 from offramp.episodes import World
 from offramp.model.observation import ACTIONS, DCOM, Scales, actor_inputs, new_observations
 from offramp.scenario import load_scenario
+from offramp_trainer.agents import Agent, Learning, look_ahead
 from offramp_trainer.checkpoint import load_checkpoint
-from offramp_trainer.dcom import Dcom, look_ahead
 from offramp_trainer.experience import Experience, rewards
-from offramp_trainer.networks import Actor, Features, TorchPolicy, as_state
+from offramp_trainer.networks import Actor, Iacn, TorchPolicy, as_state
 from offramp_trainer.replay import Replay
-from offramp_trainer.settings import ReplaySettings
+from offramp_trainer.settings import ReplaySettings, training_settings
 from offramp_trainer.training import Training
 from recovery import wait_until
 from support import run, run_json, started
@@ -38,7 +40,7 @@ def blank(count):
 def trajectory(actions, size=100):
     """One RV's decisions in a row, with rewards 1, 2, 3, …"""
     replay = Replay(size)
-    ids = replay.add(blank(len(actions)), np.array(actions))
+    ids = replay.add(blank(len(actions)), np.array(actions), 0)
     replay.link(ids[:-1], ids[1:])
     replay.reward(ids, ids + 1.0)
     return replay
@@ -48,7 +50,7 @@ def test_layer_shapes_are_those_of_tables_iii_and_iv():
     def shapes(layers, size):
         return [tuple(layers[:end](torch.zeros(1, 1, *size)).shape[1:]) for end in (1, 3, 4, 6)]
 
-    features = Features()
+    features = Iacn()
     assert shapes(features.task, (10, 20)) == [(32, 10, 20), (32, 5, 10), (32, 5, 10), (32, 2, 5)]
     assert shapes(features.history, (20, 5)) == [(16, 20, 5), (16, 10, 2), (16, 10, 2), (16, 5, 1)]
 
@@ -56,7 +58,7 @@ def test_layer_shapes_are_those_of_tables_iii_and_iv():
 def test_closed_places_get_no_probability():
     inputs = blank(1)
     inputs["mask"][0, 2:] = 0
-    probabilities = Actor()(**as_state(inputs))[0].tolist()
+    probabilities = Actor(ReplaySettings())(**as_state(inputs))[0].tolist()
     assert (sum(probabilities[:2]), probabilities[2:]) == (pytest.approx(1), [0] * 8)
 
 
@@ -77,27 +79,51 @@ def test_eq_38_follows_the_stored_actions_that_the_target_actor_would_take(actio
 def test_eq_40_and_41_sample_by_rank_and_correct_for_it():
     replay = trajectory([0] * 5)
     replay.errors[:4] = [0.1, 9.0, 0.5, 2.0]
-    rows, weights = replay.sample(100_000, 0.7, 0.5, np.random.default_rng(0))
+    rows, weights = replay.sample(replay.transitions(), 100_000, 0.7, 0.5, np.random.default_rng(0))
     chances = np.array([4, 1, 3, 2]) ** -0.7 / sum(rank**-0.7 for rank in range(1, 5))
     assert np.bincount(rows) / len(rows) == pytest.approx(chances, abs=0.005)
     assert weights == pytest.approx((chances[rows] / chances.min()) ** -0.5)
+    rows, weights = replay.sample(replay.transitions(), 100_000, 0.0, 0.5, np.random.default_rng(0))
+    assert (np.bincount(rows) / len(rows), set(weights)) == (pytest.approx([0.25] * 4, abs=0.005), {1})
 
 
 def test_a_late_reward_does_not_land_on_the_decision_that_overwrote_its_own():
     replay = Replay(2)
-    old = replay.add(blank(2), np.zeros(2, int))
-    replay.add(blank(1), np.zeros(1, int))
+    old = replay.add(blank(2), np.zeros(2, int), 0)
+    replay.add(blank(1), np.zeros(1, int), 0)
     replay.reward(old, np.array([5.0, 6.0]))
     assert np.array_equal(replay.rewards, [np.nan, 6.0], equal_nan=True)
 
 
-def test_eq_36_moves_the_targets_a_little_towards_the_main_networks():
-    learner = Dcom(ReplaySettings(**TINY, target_rate=0.25))
-    before = learner.target_critic.head[0].weight.clone()
-    learner.update(trajectory([0, 1] * 20), 0.5, np.random.default_rng(0))
-    main = learner.critic.head[0].weight
-    assert not torch.equal(main, before)
-    assert torch.allclose(learner.target_critic.head[0].weight, 0.75 * before + 0.25 * main, atol=1e-7)
+def test_a_step_is_adams_and_eq_36_then_moves_the_target_a_little_towards_the_main_network():
+    torch.manual_seed(0)
+    learning, state = (
+        Learning(Actor(ReplaySettings()), 0.01),
+        {key: torch.rand(4, *shape) for key, shape in DCOM.shapes.items()},
+    )
+    before, plain = copy.deepcopy(learning.main), copy.deepcopy(learning.main)
+    adam = torch.optim.Adam(plain.parameters(), 0.01)
+    plain.logits(state).square().sum().backward()
+    adam.step()
+    learning.descend(learning.main.logits(state).square().sum(), target_rate=0.25)
+    networks = (before, plain, learning.main, learning.target)
+    for old, expected, main, target in zip(*(one.parameters() for one in networks), strict=True):
+        assert not torch.equal(main, old)
+        assert torch.allclose(main, expected, atol=1e-6)
+        assert torch.allclose(target, 0.75 * old + 0.25 * main, atol=1e-7)
+
+
+@pytest.mark.parametrize(("algorithm", "steps"), [("dcom", 3), ("ac", 1), ("dqn", 1)])
+def test_eq_39_discounts_the_target_networks_value_by_the_steps_that_were_followed(algorithm, steps):
+    agent = Agent(training_settings(algorithm, "default", ["discount=0.9"]))
+    for learning in filter(None, (agent.acting, agent.judging)):
+        for network, value in ((learning.main, 2.0), (learning.target, 10.0)):
+            network.head[-1].weight.data.zero_()
+            network.head[-1].bias.data.zero_()[0] = value
+    replay = trajectory([0, 0, 0, 1, 0])
+    agent.update(replay, np.array([0]), torch.ones(1))
+    target = sum(0.9**step * (step + 1) for step in range(steps)) + 0.9**steps * 10
+    assert replay.errors[0] == pytest.approx(target - 2)
 
 
 def test_eq_31_pays_for_the_shares_of_delay_and_energy_saved():
@@ -112,7 +138,7 @@ def test_the_next_state_is_the_same_rvs_next_decision_and_every_decision_is_rewa
     replay, scales = Replay(1000), Scales(1, 1, 1, 1, 1e9, 1)
     experience = Experience(World(scenario, 0), ReplaySettings(episodes_at_once=2), scales, replay)
     for _ in range(80):
-        experience.step(TorchPolicy(Actor(), DCOM, scales), 1.0, np.random.default_rng(replay.added))
+        experience.step(TorchPolicy(Actor(ReplaySettings()), DCOM, scales), 1.0, np.random.default_rng(replay.added))
     rows = np.flatnonzero(replay.is_transition(slice(None)))
     own_cpu = replay.states["system"][:, 1]
     assert (len(rows), np.isfinite(replay.rewards).sum()) == (2 * 20 * 3, 2 * 20 * 4)
@@ -156,8 +182,11 @@ def test_an_interrupted_run_resumes_to_the_same_weights_and_exports(tmp_path):
     resumed = run_json("train", "dcom", "--resume", "--out", tmp_path / "cut")
 
     assert resumed | {"out": ""} == whole | {"out": ""}
-    first, second = (load_checkpoint(tmp_path / name)["learner"]["actor"] for name in ("whole", "cut"))
+    first, second = (load_checkpoint(tmp_path / name)["learner"]["parts"][0] for name in ("whole", "cut"))
     assert all(torch.equal(first[name], second[name]) for name in first)
+
+    assert pd.read_csv(tmp_path / "cut/training.csv").updates.tolist() == list(range(0, 91, 10))
+    assert (tmp_path / "cut/training.png").read_bytes().startswith(b"\x89PNG")
 
     policy = tmp_path / "policy.onnx"
     assert run_json("export", tmp_path / "cut", "--out", policy)["max_abs_difference"] < 1e-5

@@ -14,7 +14,8 @@ from typing import Any
 from offramp.episodes import World
 from offramp.episodes.batch import episode_at
 from offramp.errors import InputError
-from offramp.run_folder import LOGS, RunFolder, claim_folder, scenario_text
+from offramp.files import claim_folder
+from offramp.run_folder import LOGS, RunFolder, scenario_text
 from offramp.scenario import Setting
 from offramp.wire.journal import JournalReader, append_entry
 from offramp.wire.scene import brief, member_rows

@@ -127,6 +127,12 @@ def sums_of(outcome: Outcome, only: NDArray[np.bool_] | None = None) -> NDArray[
     return np.array([chosen.sum(), *figures, lost_results, *decisions], np.float64)
 
 
+def flat(summary: Row) -> Row:
+    """A summary as a row of a table, with a column for each place's share."""
+    shares = {f"{kind}_share": share for kind, share in summary["places"].items()}
+    return {key: value for key, value in summary.items() if key != "places"} | shares
+
+
 @dataclass
 class Totals:
     """Running sums, so that memory does not grow with the number of episodes."""

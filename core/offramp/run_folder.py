@@ -1,12 +1,8 @@
 """The folder that a run leaves behind. docs/results.md describes its files."""
 
-import contextlib
 import csv
-import itertools
 import json
 import platform
-import time
-from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import yaml
 
 from offramp.errors import InputError
+from offramp.files import append_csv, replace_file, write_json
 from offramp.scenario import Scenario, Setting
 from offramp.settings import read_settings, validate
 
@@ -23,47 +20,9 @@ if TYPE_CHECKING:
 RUN_FORMAT = 1
 LOGS = "logs"
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
-
-
-def claim_folder(path: Path, *, may_hold: str = "") -> None:
-    """Create the folder, or make sure that it is empty: nothing is ever overwritten."""
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-        if any(child.name != may_hold for child in path.iterdir()):
-            raise InputError(f"{path} is not empty; choose another folder, or remove it first")
-    except OSError as error:
-        raise InputError(f"cannot use {path} as a folder: {error.strerror}") from None
-
-
-def new_folder_in(parent: Path) -> Path:
-    """Create a folder named after the time."""
-    stamp = time.strftime("%Y%m%d-%H%M%S")
-    try:
-        parent.mkdir(parents=True, exist_ok=True)
-        for attempt in itertools.count(1):
-            with contextlib.suppress(FileExistsError):
-                path = parent / (stamp if attempt == 1 else f"{stamp}-{attempt}")
-                path.mkdir()
-                break
-    except OSError as error:
-        raise InputError(f"cannot create a run folder in {parent}: {error.strerror}") from None
-    return path
-
 
 def scenario_text(setting: Setting) -> bytes:
     return yaml.safe_dump(setting.keys(), sort_keys=False, default_flow_style=None, allow_unicode=True).encode()
-
-
-def replace_file(path: Path, content: bytes) -> None:
-    """Readers see the old content or the new, never a part."""
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_bytes(content)
-    partial.replace(path)
-
-
-def write_json(path: Path, content: dict[str, Any]) -> None:
-    replace_file(path, (json.dumps(content, indent=2) + "\n").encode())
 
 
 def library_versions() -> dict[str, str]:
@@ -126,18 +85,3 @@ def _read_csv(path: Path, episode: int) -> list[dict[str, Any]]:
             for row in csv.DictReader(file)
             if int(row["episode"]) == episode
         ]
-
-
-def append_csv(path: Path, rows: Iterable[dict[str, Any]]) -> None:
-    with path.open("a", newline="", encoding="utf-8") as file:
-        writer, has_header = csv.writer(file), file.tell() > 0
-        for row in rows:
-            if not has_header:
-                writer.writerow(row)
-                has_header = True
-            writer.writerow(map(_as_text, row.values()))
-
-
-def _as_text(value: Any) -> Any:
-    """A spreadsheet would run an id that looks like a formula, unless a quote comes first."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value

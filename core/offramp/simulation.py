@@ -7,8 +7,9 @@ from typing import Any
 
 from offramp.defaults import DEFAULT_POLICY, DEFAULT_REPLAYS, MAX_SEED
 from offramp.errors import InputError
+from offramp.files import claim_folder, write_json
 from offramp.policies import PolicySource, check_script, load_offline_policy
-from offramp.run_folder import RunFolder, claim_folder, write_json
+from offramp.run_folder import RunFolder
 from offramp.scenario import ScenarioSource, load_scenario
 
 

@@ -9,13 +9,14 @@ import numpy as np
 from offramp.episodes import World
 from offramp.episodes.batch import episode_at
 from offramp.errors import InputError
+from offramp.files import write_json
 from offramp.model.tables import new_table, records_of
 from offramp.model.tasks import DONE, Progress
 from offramp.model.world import LOCAL, MEC, NOBODY, SV, Task
 from offramp.policies import Policy, check_script
 from offramp.policies.plain import PlainPolicy
 from offramp.results import Outcome, Totals
-from offramp.run_folder import RunFolder, write_json
+from offramp.run_folder import RunFolder
 from offramp.scenario import load_scenario
 from offramp.simulator import play
 from offramp.wire.journal import JournalReader

@@ -1,6 +1,6 @@
 """What people read: tables on standard output, progress and notes on standard error."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rich import box
@@ -39,7 +39,9 @@ def print_figures(rows: Mapping[str, Mapping[str, Any]]) -> None:
         table.add_row(label(name), *means, *shares)
         if summary.get("cost_ci95"):
             keys = ("cost_ci95", "delay_s_ci95", "energy_j_ci95", "deadline_miss_rate_ci95")
-            spreads = [(high - low) / 2 for low, high in (*map(summary.get, keys), *summary["places_ci95"].values())]
+            spreads = [
+                (high - low) / 2 for low, high in (*(summary[key] for key in keys), *summary["places_ci95"].values())
+            ]
             cells = (f"±{spread:.4f}" if at < 3 else f"±{spread:.1%}" for at, spread in enumerate(spreads))
             table.add_row("", *cells, style="dim")
     out.print(table, soft_wrap=False)
@@ -105,6 +107,27 @@ def print_comparison(result: Mapping[str, Any]) -> None:
             out.print(f"{pair['policy']} and {pair['against']} {how}.")
     for finding in result["findings"]:
         out.print(f"Note: {finding['message']}")
+
+
+def print_sweep(rows: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> None:
+    from offramp_testbed.experiments.seeds import over_seeds
+
+    table = _table(", ".join([*keys, "policy"]), "cost", "±", "delay s", "energy J")
+    costs, *others = (
+        over_seeds(rows, [*keys, "policy"], key) for key in ("mean_cost", "mean_delay_s", "mean_energy_j")
+    )
+    for cell, cost in costs.items():
+        spread = "" if cost.high is None else f"{cost.high - cost.mean:.4f}"
+        name = ", ".join(label(str(part)) for part in cell)
+        table.add_row(name, f"{cost.mean:.4f}", spread, *(f"{other[cell].mean:.4f}" for other in others))
+    out.print(table, soft_wrap=False)
+
+
+def print_claims(claims: Sequence[Mapping[str, Any]]) -> None:
+    table = _table("claim", "measured", "")
+    for claim in claims:
+        table.add_row(f"{claim['where']}: {claim['claim']}", claim["measured"], claim["verdict"])
+    out.print(table, soft_wrap=False)
 
 
 def print_load_test(result: Mapping[str, Any]) -> None:

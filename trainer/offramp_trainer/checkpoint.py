@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from offramp.errors import InputError
-from offramp.run_folder import replace_file
+from offramp.files import replace_file
 
 CHECKPOINT_FORMAT = 1
 

@@ -13,9 +13,11 @@ from offramp.model.observation import DCOM, Scales
 from offramp.model.reward import local_delay_and_energy, paper_reward
 from offramp.model.tasks import DONE
 from offramp.model.world import Constants
-from offramp.policies import Actor
+from offramp.policies.fleet import Actor
+from offramp.results import Outcome
 from offramp.simulator import episodes_at_once
 from offramp.simulator.batch import Batch
+from offramp_trainer.networks import allowed_actions
 from offramp_trainer.replay import NONE, Replay
 from offramp_trainer.settings import ReplaySettings
 
@@ -33,6 +35,14 @@ def rewards(
     if kind == "cost":
         return np.asarray(cost(constants, local_s - delay_s, local_j - energy_j) / _TYPICAL_SUBTASK_COST)
     return np.asarray(paper_reward(constants, local_s, local_j, delay_s, energy_j))
+
+
+def summed_paper_reward(outcome: Outcome) -> float:
+    """Over the subtasks of an episode that has been played to its end."""
+    episode, progress = outcome.episode, outcome.progress
+    cpu_hz = np.repeat(episode.vehicles["cpu_hz"][outcome.tasks["vehicle"]], outcome.tasks["subtask_count"])
+    cycles, delay_s = episode.subtasks["cycles"][: len(progress)], progress["finish_s"] - progress["decided_s"]
+    return float(rewards("paper", episode.constants, cycles, cpu_hz, delay_s, progress["energy_j"]).sum())
 
 
 @dataclass
@@ -53,7 +63,7 @@ class Experience:
     def __init__(self, world: World, settings: ReplaySettings, scales: Scales, replay: Replay) -> None:
         self._world, self._settings, self._scales, self._replay = world, settings, scales, replay
         # A decision must stay in the replay until its RV's next, while every other RV adds one too.
-        room = settings.replay_size // (_DECISIONS_KEPT_PER_VEHICLE * len(world.setting.vehicle_ids))
+        room = replay.size // (_DECISIONS_KEPT_PER_VEHICLE * len(world.setting.vehicle_ids))
         self._at_once = max(1, min(settings.episodes_at_once, room, episodes_at_once(world)))
         self._begin(first_episode=0)
 
@@ -71,11 +81,13 @@ class Experience:
         """Take one ε-greedy decision in each episode."""
         batch, states, episodes = self._batch, self._batch.states, self._batch.playing.copy()
         inputs = batch.inputs()
-        any_open = (inputs["mask"] * (1 + random.random(inputs["mask"].shape))).argmax(axis=1)
-        actions = np.where(random.random(len(episodes)) < epsilon, any_open, policy.choose(inputs))
+        any_open = (
+            inputs["mask"] * allowed_actions(self._settings) * (1 + random.random(inputs["mask"].shape))
+        ).argmax(axis=1)
+        actions = np.where(random.random(len(episodes)) < epsilon, any_open, policy.choose(inputs, batch.deciders()))
 
-        ids = self._replay.add(inputs, actions)
         vehicles = states.cursors["deciding"][episodes]
+        ids = self._replay.add(inputs, actions, vehicles)
         self._replay.link(self._last_ids[episodes, vehicles], ids)
         self._last_ids[episodes, vehicles] = ids
         subtasks = states.workers["subtask"][episodes, vehicles]

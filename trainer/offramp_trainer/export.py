@@ -15,33 +15,52 @@ import torch
 
 from offramp.errors import RunError
 from offramp.model.observation import DCOM, PLACES, Layout, Scales
+from offramp.policies.fleet import write_models
 from offramp.policies.onnx import METADATA_KEY, OUTPUT, OnnxPolicy, layout_metadata
-from offramp.run_folder import library_versions, replace_file
+from offramp.run_folder import library_versions
 from offramp_trainer.coop.scorer import Scorer
-from offramp_trainer.networks import Actor, as_state
+from offramp_trainer.networks import CLOSED_SCORE, Actor
+from offramp_trainer.settings import CoopSettings, saved_settings
 
 TOLERANCE = 1e-4
 
 
 def export(checkpoint: dict[str, Any], out: Path) -> dict[str, Any]:
-    actor, layout = (Scorer(), PLACES) if checkpoint["origin"]["algorithm"] == "coop" else (Actor(), DCOM)
-    actor.load_state_dict(checkpoint["best_actor"])
-    actor.eval()
+    models, difference = checked_models(checkpoint)
+    write_models(models, out)
+    observations, size = len(checkpoint["observations"]["mask"]), sum(map(len, models.values()))
+    return {
+        "out": str(out),
+        "max_abs_difference": difference,
+        "observations": observations,
+        "files": len(models),
+        "bytes": size,
+    }
+
+
+def checked_models(checkpoint: dict[str, Any]) -> tuple[dict[str, bytes], float]:
+    """The ONNX file of each actor, and the most that any differs from PyTorch."""
+    settings = saved_settings(checkpoint["origin"])
+    actor, layout = (Scorer(), PLACES) if isinstance(settings, CoopSettings) else (Actor(settings), DCOM)
     metadata = layout_metadata(layout, Scales(**checkpoint["scales"])) | checkpoint["origin"]
     metadata |= {"validation": checkpoint["best"], "versions": library_versions()}
-    model = _to_onnx(actor, layout)
-    onnx.helper.set_model_props(model, {METADATA_KEY: json.dumps(metadata)})
-    content = model.SerializeToString()
-
-    observations = {name: rows.numpy() for name, rows in checkpoint["observations"].items()}
-    with tempfile.NamedTemporaryFile(suffix=".onnx") as file, torch.inference_mode():
-        Path(file.name).write_bytes(content)
-        exported = OnnxPolicy(Path(file.name), str(out)).scores(observations)
-        difference = float(np.abs(exported - actor(**as_state(observations)).numpy()).max())
-    if not difference <= TOLERANCE:
-        raise RunError(f"ONNX Runtime differs from PyTorch by {difference:.2g}, over {TOLERANCE}; nothing was written")
-    replace_file(out, content)
-    return {"out": str(out), "max_abs_difference": difference, "observations": len(exported), "bytes": len(content)}
+    observations, models, differences = checkpoint["observations"], {}, []
+    for name, weights in checkpoint["best_actors"].items():
+        actor.load_state_dict(weights)
+        model = _to_onnx(actor.eval(), layout)
+        onnx.helper.set_model_props(model, {METADATA_KEY: json.dumps(metadata)})
+        models[name] = model.SerializeToString()
+        with tempfile.NamedTemporaryFile(suffix=".onnx") as file, torch.inference_mode():
+            Path(file.name).write_bytes(models[name])
+            scores = OnnxPolicy(Path(file.name), "the export").scores(
+                {key: one.numpy() for key, one in observations.items()}
+            )
+            expected = actor(**observations).numpy()
+        differences.append(float(np.abs(scores - expected).max()))
+        # A Q-network's values can be far above 1, and their last digits with them.
+        if not differences[-1] <= TOLERANCE * np.abs(expected[expected > CLOSED_SCORE]).max(initial=1.0):
+            raise RunError(f"ONNX Runtime differs from PyTorch by {differences[-1]:.2g}; nothing was written")
+    return models, max(differences)
 
 
 def _to_onnx(actor: torch.nn.Module, layout: Layout) -> onnx.ModelProto:

@@ -1,4 +1,6 @@
-"""IACN, the paper's improved actor-critic network (Fig. 5, Tables III and IV)."""
+"""IACN, the paper's improved actor-critic network (Fig. 5, Tables III and IV), and the dense one it improves on."""
+
+import math
 
 import numpy as np
 import torch
@@ -6,12 +8,14 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from offramp.model.observation import ACTIONS, DCOM, Inputs, Layout, Scales
+from offramp.model.observation.common import FIRST_SV_ACTION, LOCAL_ACTION
+from offramp_trainer.settings import ReplaySettings
 
 State = dict[str, Tensor]
 
 LSTM_WIDTH = 32
 _TASK_FEATURES = 2 * 5 * 32
-_FEATURES = _TASK_FEATURES + LSTM_WIDTH + DCOM.shapes["system"][0]
+_INPUTS = ("task", "history", "system")
 CLOSED_SCORE = -1e9
 
 
@@ -32,7 +36,9 @@ def _head(inputs: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(inputs, 200), nn.ReLU(), nn.Linear(200, 100), nn.ReLU(), nn.Linear(100, outputs))
 
 
-class Features(nn.Module):
+class Iacn(nn.Module):
+    width = _TASK_FEATURES + LSTM_WIDTH + DCOM.shapes["system"][0]
+
     def __init__(self) -> None:
         super().__init__()
         self.task = _convolutions(32)
@@ -45,25 +51,45 @@ class Features(nn.Module):
         return torch.cat([task, self.lstm(five_rows)[0][:, -1], state["system"]], dim=1)
 
 
+class Flattened(nn.Module):
+    width = sum(math.prod(DCOM.shapes[name]) for name in _INPUTS)
+
+    def forward(self, state: State) -> Tensor:
+        return torch.cat([state[name].flatten(1) for name in _INPUTS], dim=1)
+
+
+def allowed_actions(settings: ReplaySettings) -> NDArray[np.float32]:
+    allowed = np.ones(ACTIONS, np.float32)
+    allowed[LOCAL_ACTION], allowed[FIRST_SV_ACTION:] = settings.places != "no-local", settings.places != "no-sv"
+    return allowed
+
+
 class Actor(nn.Module):
-    def __init__(self) -> None:
+    """Its scores are probabilities, or under Q-learning values."""
+
+    allowed: Tensor
+
+    def __init__(self, settings: ReplaySettings) -> None:
         super().__init__()
-        self.features = Features()
-        self.head = _head(_FEATURES, ACTIONS)
+        self.features = Iacn() if settings.network == "iacn" else Flattened()
+        self.head = _head(self.features.width, ACTIONS)
+        self._gives_values = settings.method == "q-learning"
+        self.register_buffer("allowed", torch.from_numpy(allowed_actions(settings)), persistent=False)
 
     def logits(self, state: State) -> Tensor:
         logits: Tensor = self.head(self.features(state))
-        return logits.masked_fill(state["mask"] == 0, CLOSED_SCORE)
+        return logits.masked_fill(state["mask"] * self.allowed == 0, CLOSED_SCORE)
 
     def forward(self, task: Tensor, system: Tensor, history: Tensor, mask: Tensor) -> Tensor:
-        return self.logits({"task": task, "system": system, "history": history, "mask": mask}).softmax(dim=1)
+        logits = self.logits({"task": task, "system": system, "history": history, "mask": mask})
+        return logits if self._gives_values else logits.softmax(dim=1)
 
 
 class Critic(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, settings: ReplaySettings) -> None:
         super().__init__()
-        self.features = Features()
-        self.head = _head(_FEATURES + ACTIONS, 1)
+        self.features = Iacn() if settings.network == "iacn" else Flattened()
+        self.head = _head(self.features.width + ACTIONS, 1)
 
     def value(self, features: Tensor, action: Tensor) -> Tensor:
         value: Tensor = self.head(torch.cat([features, action], dim=1))
@@ -83,7 +109,7 @@ class TorchPolicy:
     def __init__(self, actor: nn.Module, layout: Layout, scales: Scales) -> None:
         self.actor, self.layout, self.scales = actor, layout, scales
 
-    def choose(self, inputs: Inputs) -> NDArray[np.int64]:
+    def choose(self, inputs: Inputs, vehicles: list[str]) -> NDArray[np.int64]:
         with torch.inference_mode():
             scores: Tensor = self.actor(**as_state(inputs))
         return scores.argmax(dim=1).numpy()

@@ -1,5 +1,7 @@
-"""Learning from a replay (Algorithm 2): gather some decisions, then make one update."""
+"""Learning from a replay (Algorithm 2): gather some decisions, then let each set of networks make one update."""
 
+import dataclasses
+import statistics
 from typing import Any
 
 import numpy as np
@@ -9,46 +11,79 @@ from offramp.episodes import World
 from offramp.errors import InputError
 from offramp.model import chance
 from offramp.model.observation import DCOM
+from offramp.policies.fleet import SHARED, PerVehicle
 from offramp.scenario import Setting
-from offramp_trainer.dcom import Dcom
+from offramp_trainer.agents import Agent
 from offramp_trainer.experience import Experience
 from offramp_trainer.networks import TorchPolicy
 from offramp_trainer.replay import Replay
 from offramp_trainer.scales import scales_of
 from offramp_trainer.settings import ReplaySettings
 
+MAX_NETWORK_SETS = 200
+MAX_REPLAY_ROWS = 2_000_000
+
 
 class OffPolicy:
+    """`actors` are by the id of their RV, or under SHARED. With one for each RV, each learns from its own decisions."""
+
     def __init__(self, setting: Setting, seed: int, settings: ReplaySettings, random: np.random.Generator) -> None:
         self._settings, self._random, self._updates = settings, random, 0
-        self._agent, self._replay = Dcom(settings), Replay(settings.replay_size)
+        rvs = {name: row for row, name in enumerate(setting.vehicle_ids) if name not in (setting.service_ids or ())}
+        self._owners = dict[str, int | None](rvs) if settings.per_vehicle else {SHARED: None}
+        if len(self._owners) > MAX_NETWORK_SETS or len(self._owners) * settings.replay_size > MAX_REPLAY_ROWS:
+            raise InputError(
+                f"`training.per_vehicle` takes at most {MAX_NETWORK_SETS} RVs, and {MAX_REPLAY_ROWS:,} decisions in "
+                f"all their replays; this is {len(rvs):,} RVs with {settings.replay_size:,} each"
+            )
+        self._agents = {name: Agent(settings) for name in self._owners}
+        self._replay = Replay(settings.replay_size * len(self._agents))
         world = World(setting, seed, chance.TRAINING)
-        self.actor, self.validation_settings = self._agent.actor, [setting]
-        self.policy = TorchPolicy(self.actor, DCOM, scales_of(world))
-        self._experience = Experience(world, settings, self.policy.scales, self._replay)
+        self.actors, scales = {name: agent.actor for name, agent in self._agents.items()}, scales_of(world)
+        policies = {name: TorchPolicy(actor, DCOM, scales) for name, actor in self.actors.items()}
+        self.policy = PerVehicle(policies.__getitem__, DCOM, scales) if settings.per_vehicle else policies[SHARED]
+        slots = min(setting.slots, settings.validation_slots or setting.slots)
+        self.validation_settings = [dataclasses.replace(setting, slots=slots)]
+        self._experience = Experience(world, settings, scales, self._replay)
 
     @property
     def decisions(self) -> int:
         return self._replay.added
 
     def update(self, done: float) -> float:
+        settings = self._settings
+        self._gather(epsilon=1 - (1 - settings.final_epsilon) * min(done / settings.exploring_share, 1.0))
+        return self.learn(correction=settings.first_correction + (1 - settings.first_correction) * done)
+
+    def _gather(self, epsilon: float) -> None:
         settings, replay = self._settings, self._replay
-        epsilon = 1 - (1 - settings.final_epsilon) * min(done / settings.exploring_share, 1.0)
         self._updates += 1
         due = self._updates * settings.decisions_per_update
-        give_up_at = max(due, replay.added) + 2 * settings.replay_size
-        while replay.added < due or replay.transition_count() < settings.batch_size:
+        give_up_at = max(due, replay.added) + 2 * replay.size
+        while replay.added < due or len(replay.transitions()) < settings.batch_size * len(self._agents):
             if replay.added > give_up_at:
                 raise InputError(
                     "the replay never holds a batch of transitions: give each RV more than one decision an "
                     "episode, or raise `training.replay_size`"
                 )
             self._experience.step(self.policy, epsilon, self._random)
-        correction = settings.first_correction + (1 - settings.first_correction) * done
-        return self._agent.update(replay, correction, self._random)
+
+    def learn(self, correction: float) -> float:
+        settings, replay, losses = self._settings, self._replay, []
+        for name, agent in self._agents.items():
+            if len(among := replay.transitions(self._owners[name])):
+                rows, weights = replay.sample(
+                    among, settings.batch_size, settings.priority_exponent, correction, self._random
+                )
+                losses.append(agent.update(replay, rows, torch.from_numpy(weights)))
+        return statistics.fmean(losses)
+
+    def _parts(self) -> list[Any]:
+        return [part for agent in self._agents.values() for part in agent.parts()]
 
     def saved(self) -> dict[str, Any]:
-        return {name: part.state_dict() for name, part in self._agent.parts().items()} | {
+        return {
+            "parts": [part.state_dict() for part in self._parts()],
             "replay": {name: torch.from_numpy(array) for name, array in self._replay.arrays().items()},
             "counts": [self._updates, self._replay.added],
             "experience": self._experience.saved(),
@@ -56,8 +91,8 @@ class OffPolicy:
 
     def restore(self, saved: dict[str, Any]) -> None:
         self._updates, self._replay.added = saved["counts"]
-        for name, part in self._agent.parts().items():
-            part.load_state_dict(saved[name])
+        for part, state in zip(self._parts(), saved["parts"], strict=True):
+            part.load_state_dict(state)
         for name, array in self._replay.arrays().items():
             array[:] = saved["replay"][name].numpy()
         self._experience.restore(saved["experience"])

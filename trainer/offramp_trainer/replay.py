@@ -1,5 +1,7 @@
 """The replay buffer, sampled by the rank of the TD error (eq. 40 and 41)."""
 
+import functools
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -23,6 +25,7 @@ class Replay:
         self.added = 0
         self.states = {name: np.zeros((size, *shape), np.float32) for name, shape in DCOM.shapes.items()}
         self.actions = np.zeros(size, np.int64)
+        self.vehicles = np.zeros(size, np.int64)
         self.rewards = np.full(size, np.nan, np.float32)
         self.next_ids = np.full(size, NONE)
         self.errors = np.zeros(size, np.float32)
@@ -30,19 +33,21 @@ class Replay:
     def arrays(self) -> dict[str, NDArray[np.generic]]:
         own: dict[str, NDArray[np.generic]] = {
             "actions": self.actions,
+            "vehicles": self.vehicles,
             "rewards": self.rewards,
             "next_ids": self.next_ids,
             "errors": self.errors,
         }
         return {**self.states, **own}
 
-    def add(self, states: dict[str, NDArray[np.float32]], actions: Ids) -> Ids:
+    def add(self, states: dict[str, NDArray[np.float32]], actions: Ids, vehicles: Ids) -> Ids:
         ids = self.added + np.arange(len(actions))
         self.added += len(actions)
         rows = ids % self.size
         for name, batch in states.items():
             self.states[name][rows] = batch
         self.actions[rows], self.rewards[rows], self.next_ids[rows] = actions, np.nan, NONE
+        self.vehicles[rows] = vehicles
         self.errors[rows] = np.inf  # It ranks first until it has been learnt from.
         return ids
 
@@ -60,8 +65,10 @@ class Replay:
     def is_transition(self, rows: Ids | slice) -> NDArray[np.bool_]:
         return np.asarray((self.next_ids[rows] != NONE) & ~np.isnan(self.rewards[rows]))
 
-    def transition_count(self) -> int:
-        return int(self.is_transition(slice(None)).sum())
+    def transitions(self, vehicle: int | None = None) -> Ids:
+        """Their rows, of all RVs or of one."""
+        is_one = self.is_transition(slice(self.added))
+        return np.flatnonzero(is_one if vehicle is None else is_one & (self.vehicles[: self.added] == vehicle))
 
     def next_rows(self, rows: Ids) -> Ids:
         return np.asarray(self.next_ids[rows] % self.size)
@@ -70,13 +77,19 @@ class Replay:
         return {name: stored[rows] for name, stored in self.states.items()}
 
     def sample(
-        self, count: int, exponent: float, correction: float, random: np.random.Generator
+        self, among: Ids, count: int, exponent: float, correction: float, random: np.random.Generator
     ) -> tuple[Ids, NDArray[np.float32]]:
-        """Rows of transitions, and their importance weights, the largest of which is 1."""
-        rows = np.flatnonzero(self.is_transition(slice(None)))
-        by_rank = rows[np.argsort(-self.errors[rows], kind="stable")]
-        chances = np.arange(1, len(rows) + 1) ** -exponent
-        chances /= chances.sum()
-        ranks = random.choice(len(rows), count, p=chances)
-        weights = (len(rows) * chances[ranks]) ** -correction
-        return by_rank[ranks], (weights / weights.max()).astype(np.float32)
+        """Some of those rows, and their importance weights, the largest of which is 1."""
+        if not exponent:
+            return among[random.integers(len(among), size=count)], np.ones(count, np.float32)
+        totals = _running_priorities(self.size, exponent)[: len(among)]
+        ranks = totals.searchsorted(random.random(count) * totals[-1])
+        # Sorting numbers is several times quicker than sorting indices, so each row rides below its error's bits.
+        by_error = np.sort(self.errors[among].view(np.int32).astype(np.int64) << 32 | among)
+        weights = ((ranks + 1) / (ranks.max() + 1)) ** (exponent * correction)
+        return by_error[-1 - ranks] & 0xFFFFFFFF, weights.astype(np.float32)
+
+
+@functools.cache
+def _running_priorities(count: int, exponent: float) -> NDArray[np.float64]:
+    return np.cumsum(np.arange(1, count + 1) ** -exponent)

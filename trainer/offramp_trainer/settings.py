@@ -8,26 +8,21 @@ from pydantic import Field, model_validator
 from offramp.errors import InputError
 from offramp.settings import AnyCase, Section, Whole, override, validate
 
-PRESETS: dict[str, dict[str, Any]] = {
-    "default": {},
-    # The paper's values, but with one set of networks for all vehicles.
-    "paper-shared": {
-        "actor_learning_rate": 0.01,
-        "critic_learning_rate": 0.01,
-        "discount": 0.9,
-        "target_rate": 0.001,
-        "replay_size": 1000,
-        "logit_penalty": 0.0,
-    },
-}
-
 Share = Annotated[float, Field(ge=0, le=1)]
 Rate = Annotated[float, Field(gt=0, le=1)]
+Updates = Annotated[Whole, Field(ge=0, le=10**8)]
+Count = Annotated[Whole, Field(ge=1, le=10_000)]
 
 
 class ReplaySettings(Section):
-    updates: Annotated[Whole, Field(ge=0, le=10**8)] = 600
-    decisions_per_update: Annotated[Whole, Field(ge=1, le=10**4)] = 128
+    """The defaults are DCOM's."""
+
+    method: Annotated[Literal["actor-critic", "q-learning"], AnyCase] = "actor-critic"
+    network: Annotated[Literal["iacn", "dense"], AnyCase] = "iacn"
+    places: Annotated[Literal["all", "no-local", "no-sv"], AnyCase] = "all"
+    per_vehicle: bool = False
+    updates: Updates = 600
+    decisions_per_update: Count = 128
     episodes_at_once: Annotated[Whole, Field(ge=1, le=64)] = 64
     reward: Annotated[Literal["paper", "cost"], AnyCase] = "paper"
     discount: Annotated[float, Field(ge=0, lt=1)] = 0.5
@@ -43,7 +38,8 @@ class ReplaySettings(Section):
     final_epsilon: Share = 0.05
     exploring_share: Rate = 0.3
     validate_every: Annotated[Whole, Field(ge=1)] = 100
-    validation_episodes: Annotated[Whole, Field(ge=1, le=10_000)] = 16
+    validation_episodes: Count = 16
+    validation_slots: Count | None = None
 
     @model_validator(mode="after")
     def _batch_fits(self) -> "ReplaySettings":
@@ -53,19 +49,54 @@ class ReplaySettings(Section):
 
 
 class CoopSettings(Section):
-    updates: Annotated[Whole, Field(ge=0, le=10**8)] = 1200
-    pairs: Annotated[Whole, Field(ge=1, le=10**5)] = 64
+    updates: Updates = 1200
+    pairs: Count = 64
     noise: Rate = 0.15
     learning_rate: Rate = 0.04
     miss_penalty: Annotated[float, Field(ge=0, le=100)] = 0.5
     varied_share: Share = 0.5
     validate_every: Annotated[Whole, Field(ge=1)] = 100
-    validation_episodes: Annotated[Whole, Field(ge=1, le=10_000)] = 64
+    validation_episodes: Count = 64
 
 
 TrainingSettings = ReplaySettings | CoopSettings
 
-ALGORITHMS = ("dcom", "coop")
+_DENSE = {"network": "dense"}
+_UNIFORM_ONE_STEP = {"max_steps": 1, "priority_exponent": 0.0}
+
+ALGORITHMS: dict[str, dict[str, Any]] = {
+    "dcom": {},
+    "ac": _DENSE | _UNIFORM_ONE_STEP,
+    "ac-jmpa": _DENSE,
+    "ac-iacn": _UNIFORM_ONE_STEP,
+    "dqn": {"method": "q-learning", **_DENSE, **_UNIFORM_ONE_STEP},
+    "alloff": {"places": "no-local"},
+    "dcom-no-v2v": {"places": "no-sv"},
+    "coop": {},
+}
+
+_PAPER = {
+    "actor_learning_rate": 0.01,
+    "critic_learning_rate": 0.01,
+    "discount": 0.9,
+    "target_rate": 0.001,
+    "replay_size": 1000,
+    "logit_penalty": 0.0,
+}
+PRESETS: dict[str, dict[str, Any]] = {"default": {}, "paper": _PAPER | {"per_vehicle": True}, "paper-shared": _PAPER}
+
+_PREFIX = "training."
+
+
+def split_overrides(overrides: Iterable[str]) -> tuple[list[str], list[str]]:
+    """The scenario's, and those of `training.` without that prefix."""
+    scenario, training = list[str](), list[str]()
+    for item in map(str.strip, overrides):
+        if item.lower().startswith(_PREFIX):
+            training.append(item[len(_PREFIX) :])
+        else:
+            scenario.append(item)
+    return scenario, training
 
 
 def training_settings(algorithm: str, preset: str, overrides: Iterable[str]) -> TrainingSettings:
@@ -74,7 +105,7 @@ def training_settings(algorithm: str, preset: str, overrides: Iterable[str]) -> 
     presets = ["default"] if algorithm == "coop" else list(PRESETS)
     if preset not in presets:
         raise InputError(f"`{algorithm}` has no preset `{preset}`; choose from {', '.join(presets)}")
-    keys = dict(PRESETS[preset])
+    keys = ALGORITHMS[algorithm] | PRESETS[preset]
     override(keys, overrides, "--set training.")
     return saved_settings({"algorithm": algorithm, "settings": keys})
 

@@ -13,7 +13,8 @@ import torch
 from offramp.episodes import World
 from offramp.errors import InputError, RunError
 from offramp.model import chance
-from offramp.policies import Actor, Policy
+from offramp.policies import Policy
+from offramp.policies.fleet import Actor
 from offramp.policies.plain import PlainPolicy
 from offramp.results import Totals
 from offramp.scenario import Setting, load_scenario
@@ -21,6 +22,7 @@ from offramp.simulator import episodes_at_once, play
 from offramp.simulator.batch import Batch
 from offramp_trainer.checkpoint import load_checkpoint, save_checkpoint
 from offramp_trainer.coop.evolution import Evolution
+from offramp_trainer.experience import summed_paper_reward
 from offramp_trainer.off_policy import OffPolicy
 from offramp_trainer.settings import CoopSettings, TrainingSettings, saved_settings
 
@@ -49,10 +51,11 @@ class Training:
             if isinstance(settings, CoopSettings)
             else OffPolicy(setting, seed, settings, self._random)
         )
-        self._best_actor = copy.deepcopy(self._learner.actor.state_dict())
+        self._best_actors = self._copy_actors()
         self._worlds = [World(one, seed, chance.VALIDATION) for one in self._learner.validation_settings]
         self._greedy_costs = [self._play(world, PlainPolicy("greedy"))["mean_cost"] for world in self._worlds]
         self._observations = self._sample_observations()
+        self.validations.append({"updates": 0, "decisions": 0, "loss": None, **self.validate()})
 
     @property
     def finished(self) -> bool:
@@ -60,7 +63,7 @@ class Training:
 
     @property
     def best(self) -> dict[str, Any] | None:
-        return min(self.validations, key=lambda validation: validation["relative_cost"], default=None)
+        return min(self.validations[1:], key=lambda validation: validation["relative_cost"], default=None)
 
     def summary(self) -> dict[str, Any]:
         counts = {"updates": self.updates, "decisions": self._learner.decisions, "finished": self.finished}
@@ -78,10 +81,14 @@ class Training:
         self.updates += 1
         if self.updates % self.settings.validate_every and not self.finished:
             return None
-        self.validations.append({"updates": self.updates, **self.validate()})
+        counts = {"updates": self.updates, "decisions": self._learner.decisions}
+        self.validations.append({**counts, "loss": loss, **self.validate()})
         if self.best is self.validations[-1]:
-            self._best_actor = copy.deepcopy(self._learner.actor.state_dict())
+            self._best_actors = self._copy_actors()
         return self.validations[-1]
+
+    def _copy_actors(self) -> dict[str, Any]:
+        return {name: copy.deepcopy(actor.state_dict()) for name, actor in self._learner.actors.items()}
 
     def validate(self) -> dict[str, Any]:
         """The actor as it is now. `relative_cost` is over greedy's, on the scenario and any variations of it."""
@@ -91,12 +98,15 @@ class Training:
         return results[0] | {"relative_cost": statistics.mean(ratios)}
 
     def _play(self, world: World, policy: Policy | Actor) -> dict[str, Any]:
-        totals = Totals()
+        totals, reward = Totals(), 0.0
         for outcome in play(world, policy, range(self.settings.validation_episodes)):
             totals.add(outcome)
+            reward += summed_paper_reward(outcome)
         if not totals.finished:
             raise InputError("no task is released in the validation episodes; raise `training.validation_episodes`")
-        return {key: value for key, value in totals.summary().items() if key in ("mean_cost", "places")}
+        summary = totals.summary()
+        mean_reward = reward / (summary["decisions"] - summary["lost_results"])
+        return {"mean_cost": summary["mean_cost"], "mean_reward": mean_reward, "places": summary["places"]}
 
     def _sample_observations(self) -> dict[str, torch.Tensor]:
         """Real ones, for an export to be checked on without the scenario's files."""
@@ -105,18 +115,23 @@ class Training:
         batch.start(policy.layout, policy.scales)
         while len(batch.playing) and len(seen) < _SAMPLED_STEPS:
             seen.append({name: torch.tensor(rows) for name, rows in batch.inputs().items()})
-            batch.act(policy.choose(batch.inputs()))
+            batch.act(policy.choose(batch.inputs(), batch.deciders()))
         if not seen:
             raise InputError("no task is released in the first validation episodes, so there is nothing to learn from")
         return {name: torch.cat([step[name] for step in seen]) for name in policy.layout.shapes}
 
-    def save(self, folder: Path) -> None:
-        content = {
+    def exportable(self) -> dict[str, Any]:
+        """The part of a checkpoint that an export needs."""
+        return {
             "origin": self.origin,
             "scales": dataclasses.asdict(self._learner.policy.scales),
             "observations": self._observations,
-            "best_actor": self._best_actor,
+            "best_actors": self._best_actors,
             "best": self.best,
+        }
+
+    def save(self, folder: Path) -> None:
+        content = self.exportable() | {
             "validations": self.validations,
             "updates": self.updates,
             "random": self._random.bit_generator.state,
@@ -132,7 +147,7 @@ class Training:
             if value != origin[key]:
                 raise InputError(f"{folder} was begun with other {key} values; repeat them, or give only --resume")
         training = cls(origin["algorithm"], load_scenario(origin["scenario"]), origin["seed"], saved_settings(origin))
-        training._best_actor, training.validations = checkpoint["best_actor"], checkpoint["validations"]
+        training._best_actors, training.validations = checkpoint["best_actors"], checkpoint["validations"]
         training.updates, training._random.bit_generator.state = checkpoint["updates"], checkpoint["random"]
         training._learner.restore(checkpoint["learner"])
         return training

@@ -12,10 +12,9 @@ from offramp.model.places import LAST_CHOICES, NEAREST_RVS, Place, Sighting, Vie
 from offramp.model.tables import new_table, records_of, table_of
 from offramp.model.tasks import Progress, Work, Worker
 from offramp.model.world import NOBODY
-from offramp.policies import Policy
+from offramp.policies import NetworkPolicy, Policy
 from offramp.policies.decision import Decision, Describer
 from offramp.policies.function import FunctionPolicy
-from offramp.policies.onnx import OnnxPolicy
 from offramp.policies.plain import SCRIPTED, PlainPolicy, closed_place_error
 from offramp.wire.member import motion_message
 from offramp.wire.scene import Scene
@@ -60,11 +59,16 @@ class Decider:
         ]
         self._history_bytes = history.data.cast("B")
         self._reports = new_table(SvReport, servers)
-        self._layout, scales = (policy.layout, policy.scales) if isinstance(policy, OnnxPolicy) else (DCOM, Scales())
+        self._layout, scales = DCOM, Scales()
+        if isinstance(policy, NetworkPolicy):
+            self._layout, scales = policy.layout, policy.scales
+            for name in scene.members:  # Loaded now, before the clock starts.
+                policy.actor_of(name)
         self._scales, self._observations = table_of(Scales, [scales])[0], new_observations(_MOST_AT_ONCE)
         self.first_inputs = actor_inputs(self._observations, slice(1), self._layout)
         self._describer = Describer(scene.tables, self.work, scene.rsu_ids, scene.vehicle_ids, scene.task_names)
         self._unchosen: list[Opened] = []
+        self._unchosen_rvs: list[str] = []
 
     def new_worker(self, name: str) -> Worker:
         worker = new_table(Worker, 1)[0]
@@ -125,6 +129,7 @@ class Decider:
             decision = self._describer.describe(worker, view)
             return Opened(subtask, None, decision, records_of(Place, view.places[: len(decision.places)]))
         self._unchosen.append(opened := Opened(subtask))
+        self._unchosen_rvs.append(outlook.receiver)
         if len(self._unchosen) == _MOST_AT_ONCE:
             self.choose(opened)
         return opened
@@ -132,13 +137,13 @@ class Decider:
     def choose(self, opened: Opened) -> Place:
         if opened.decision and isinstance(self._policy, FunctionPolicy):
             return opened.places[self._policy.choose(opened.decision, self.scene.episode)]
-        if opened.place is None and isinstance(self._policy, OnnxPolicy):
-            waiting, self._unchosen = self._unchosen, []
+        if opened.place is None and isinstance(self._policy, NetworkPolicy):
+            waiting, rvs, self._unchosen, self._unchosen_rvs = self._unchosen, self._unchosen_rvs, [], []
             if len(waiting) == 1:
-                actions = [self._policy.choose_one(self.first_inputs)]
+                actions = [self._policy.actor_of(rvs[0]).choose_one(self.first_inputs)]
             else:
                 inputs = actor_inputs(self._observations, slice(len(waiting)), self._layout)
-                actions = self._policy.choose(inputs).tolist()
+                actions = self._policy.choose(inputs, rvs).tolist()
             for row, (one, action) in enumerate(zip(waiting, actions, strict=True)):
                 one.place = Place(*self._views[row].places.item(self._observations.place.item(row, action)))
         assert opened.place is not None

@@ -1,6 +1,7 @@
 """Makes one decision on a toy scene, so that compiling and first-call costs come before the clock starts."""
 
 from offramp.policies import Policy
+from offramp.policies.fleet import FleetPolicy
 from offramp.policies.function import FunctionPolicy
 from offramp.policies.plain import PlainPolicy
 from offramp.wire.scene import Scene
@@ -21,8 +22,9 @@ def warm_up(policy: Policy) -> None:
         tasks=[Task(subtask_count=1)],
         subtasks=[Subtask()],
     )
-    # A user's function sees only decisions that are real.
-    decider = Decider(Scene(briefing), PlainPolicy("greedy") if isinstance(policy, FunctionPolicy) else policy)
+    if isinstance(policy, FunctionPolicy):
+        policy = PlainPolicy("greedy")  # A user's function sees only decisions that are real.
+    decider = Decider(Scene(briefing), policy.first if isinstance(policy, FleetPolicy) else policy)
     worker = decider.new_worker("rv")
     model = decider.scene.tables, decider.work, worker
     look_at_task(*model, 0.0)

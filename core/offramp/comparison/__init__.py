@@ -7,8 +7,9 @@ from typing import Any
 
 from offramp.defaults import DEFAULT_COMPARED_EPISODES, DEFAULT_REPLAYS
 from offramp.errors import InputError
+from offramp.files import claim_folder, write_csv, write_json
 from offramp.policies import HINDSIGHT, Hindsight, Policy, PolicySource, check_script, load_offline_policy
-from offramp.run_folder import RunFolder, append_csv, claim_folder, write_json
+from offramp.run_folder import RunFolder
 from offramp.scenario import ScenarioSource, load_scenario
 from offramp.simulation import check_episodes_and_seed
 
@@ -47,7 +48,7 @@ def compare(
     if folder:
         fingerprints = {name: policy.fingerprint for name, policy in chosen.items()}
         folder.describe(setting, mode="comparison", **facts, policy_fingerprints=fingerprints)
-        append_csv(folder.path / "episodes.csv", comparison.rows())
+        write_csv(folder.path / "episodes.csv", comparison.rows())
         write_json(folder.summary_file, summary)
     return summary
 

@@ -14,6 +14,8 @@ Numbers = NDArray[np.float64]
 def resampled_sums(by_episode: Numbers) -> Numbers:
     """Sums along the first axis, for each of many draws with replacement. One draw serves all the other axes."""
     count, random = len(by_episode), np.random.default_rng(0)
+    if count < FEWEST_EPISODES:
+        return by_episode[:0]
     draws = (random.multinomial(count, np.full(count, 1 / count), _AT_ONCE) for _ in range(_RESAMPLES // _AT_ONCE))
     return np.concatenate([np.tensordot(times, by_episode, axes=1) for times in draws])
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from offramp.comparison.findings import Trend, findings
-from offramp.comparison.intervals import FEWEST_EPISODES, Numbers, interval, ratio, resampled_sums
+from offramp.comparison.intervals import Numbers, interval, ratio, resampled_sums
 from offramp.episodes import World
 from offramp.model.world import PLACE_KINDS
 from offramp.policies import Hindsight, Policy
-from offramp.results import MEANS, SUMS, Outcome, Totals, sums_of
+from offramp.results import MEANS, SUMS, Outcome, Totals, flat, sums_of
 from offramp.scenario import Setting
 from offramp.simulation import no_task_error
 from offramp.simulator import play
@@ -56,7 +56,7 @@ class Comparison:
 
     def summary(self) -> dict[str, Any]:
         episodes = len(self.sums)
-        draws = resampled_sums(self.sums) if episodes >= FEWEST_EPISODES else np.zeros((0, *self.sums.shape[1:]))
+        draws = resampled_sums(self.sums)
         drawn = {name: dict(zip(SUMS, draws[:, at].T, strict=True)) for at, name in enumerate(self.names)}
         policies = {name: Totals(self.sums[:, at].sum(axis=0)).summary() for at, name in enumerate(self.names)}
 
@@ -83,12 +83,19 @@ class Comparison:
 
     def rows(self) -> list[dict[str, Any]]:
         """One for each episode and policy."""
-        rows = []
-        for (number, at), name in zip(np.ndindex(self.sums.shape[:2]), itertools.cycle(self.names)):
-            summary = Totals(self.sums[number, at]).summary()
-            shares = {f"{kind}_share": share for kind, share in summary.pop("places").items()}
-            rows.append({"episode": number, "policy": name} | summary | shares)
-        return rows
+        return [
+            {"episode": number, "policy": name} | flat(Totals(sums).summary())
+            for number, episode in enumerate(self.sums)
+            for name, sums in zip(self.names, episode, strict=True)
+        ]
+
+
+def summary_with_intervals(by_episode: list[Numbers]) -> dict[str, Any]:
+    """Of one policy, from each episode's SUMS."""
+    sums = np.array(by_episode)
+    if not sums.any():
+        raise no_task_error()
+    return Totals(sums.sum(axis=0)).summary() | _intervals(dict(zip(SUMS, resampled_sums(sums).T, strict=True)))
 
 
 def _intervals(drawn: Mapping[str, Numbers]) -> dict[str, Any]:

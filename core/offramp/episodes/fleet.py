@@ -29,7 +29,7 @@ def constants_of(scenario: Scenario, *, listed_order: bool) -> Constants:
     v2v_loss_at_1m_db = radio.v2v_loss_at_1m_1ghz_db + 20 * math.log10(radio.v2v_carrier_hz / 1e9)
     constants = Constants(
         parallel=scenario.execution == "parallel",
-        listed_order=listed_order,
+        listed_order=listed_order or scenario.ranking == "listed",
         delay_weight=scenario.delay_weight,
         slot_s=scenario.slot_s,
         broadcast_s=scenario.broadcast_s,

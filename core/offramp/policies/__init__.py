@@ -4,14 +4,11 @@ import difflib
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, NamedTuple
 
 from offramp.defaults import DEFAULT_REPLAYS
 from offramp.errors import InputError
-from offramp.model.observation import Inputs, Layout, Scales
+from offramp.policies.fleet import FleetPolicy
 from offramp.policies.function import DEFAULT_FUNCTION, Chooser, FunctionPolicy
 from offramp.policies.onnx import OnnxPolicy
 from offramp.policies.plain import PLAIN_POLICIES, PlainPolicy
@@ -21,17 +18,9 @@ if TYPE_CHECKING:
 
 HINDSIGHT = "hindsight"
 
-Policy = PlainPolicy | OnnxPolicy | FunctionPolicy
+NetworkPolicy = OnnxPolicy | FleetPolicy
+Policy = PlainPolicy | NetworkPolicy | FunctionPolicy
 PolicySource = str | os.PathLike[str] | Chooser
-
-
-class Actor(Protocol):
-    """Anything that picks an open action for each of a batch of observations."""
-
-    layout: Layout
-    scales: Scales
-
-    def choose(self, inputs: Inputs) -> NDArray[np.int64]: ...
 
 
 class Hindsight(NamedTuple):
@@ -56,6 +45,8 @@ def load_policy(source: PolicySource) -> Policy:
         return PlainPolicy(built_in)
     if built_in in shipped:
         return OnnxPolicy(shipped[built_in], built_in)
+    if name and Path(name).is_dir() and built_in != HINDSIGHT:
+        return FleetPolicy(Path(name), name)
     if built_in.endswith(".onnx"):
         return OnnxPolicy(Path(name), name)
     if match := re.fullmatch(r"(.+\.py)(?::([^/]*))?", name):

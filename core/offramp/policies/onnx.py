@@ -33,17 +33,21 @@ def layout_metadata(layout: Layout, scales: Scales) -> dict[str, object]:
     return {"format": POLICY_FORMAT, "observation": observation}
 
 
+def read_model(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_POLICY_BYTES:
+            raise InputError(f"{path}: over the limit of {MAX_POLICY_BYTES // 10**6} MB for a policy")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"policy {path}: {error.strerror}") from None
+
+
 class OnnxPolicy:
     """The names of its inputs tell the layout, and it need not take them all."""
 
     def __init__(self, path: Path, name: str) -> None:
         self.name = name
-        try:
-            if path.stat().st_size > MAX_POLICY_BYTES:
-                raise InputError(f"{path}: over the limit of {MAX_POLICY_BYTES // 10**6} MB for a policy")
-            model = path.read_bytes()
-        except OSError as error:
-            raise InputError(f"policy {path}: {error.strerror}") from None
+        model = read_model(path)
         self.fingerprint = hashlib.sha256(model).hexdigest()
         try:
             self._session = _session(model)
@@ -96,6 +100,9 @@ class OnnxPolicy:
             if np.isnan(scores).any():
                 raise self._not_a_number()
 
+    def actor_of(self, vehicle: str) -> "OnnxPolicy":
+        return self
+
     def bare_call(self, inputs: Inputs) -> Callable[[], Any]:
         """ONNX Runtime's own call on these inputs, with nothing around it."""
         session = self._single_session if len(inputs["mask"]) == 1 else self._session
@@ -112,7 +119,7 @@ class OnnxPolicy:
             raise self._not_a_number()
         return max(itertools.compress(range(ACTIONS), is_open), key=scores.__getitem__)
 
-    def choose(self, inputs: Inputs) -> NDArray[np.int64]:
+    def choose(self, inputs: Inputs, vehicles: list[str]) -> NDArray[np.int64]:
         scores = np.where(inputs["mask"], self.scores(inputs), -np.inf)
         actions: NDArray[np.int64] = scores.argmax(axis=1)
         # A row's last digits depend on the batch it is in. Alone, as a live vehicle runs it, is what counts.

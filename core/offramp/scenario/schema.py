@@ -177,6 +177,7 @@ class Fault(Section):
 class Scenario(Section):
     version: Whole = SCENARIO_VERSION
     execution: Annotated[Literal["serial", "parallel"], AnyCase] = "serial"
+    ranking: Annotated[Literal["upward", "listed"], AnyCase] = "upward"
     delay_weight: Share = 0.5
     slot_s: Period = 2.0
     slots: Annotated[Whole, Field(ge=1, le=MAX_SLOTS)] | None = None

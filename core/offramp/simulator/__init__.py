@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from offramp.episodes import World
-from offramp.policies import Actor, Hindsight, Policy
+from offramp.policies import Hindsight, Policy
+from offramp.policies.fleet import Actor
 from offramp.policies.function import FunctionPolicy
 from offramp.policies.plain import PlainPolicy
 from offramp.results import Outcome
@@ -39,5 +40,5 @@ def play(
         else:
             batch.start(policy.layout, policy.scales)
             while len(batch.playing):
-                batch.act(policy.choose(batch.inputs()))
+                batch.act(policy.choose(batch.inputs(), batch.deciders()))
         yield from batch.outcomes()

@@ -130,6 +130,11 @@ class Batch:
         """Views that the next step overwrites."""
         return actor_inputs(self._observations, slice(len(self.playing)), self._layout)
 
+    def deciders(self) -> list[str]:
+        """The id of each row's RV."""
+        ids = self.world.setting.vehicle_ids
+        return [ids[row] for row in self.states.cursors["deciding"][self.playing].tolist()]
+
     def act(self, actions: NDArray[np.int64]) -> None:
         self._step(self._layout.code, actions)
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from offramp.errors import InputError, RunError
-from offramp_testbed.cli import compare, live, loadtest, services, simulate, train
+from offramp_testbed.cli import compare, experiments, live, loadtest, services, simulate, train
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -18,6 +18,8 @@ for command in (
     loadtest.loadtest,
     train.train,
     train.export,
+    experiments.sweep,
+    experiments.reproduce,
 ):
     app.command()(command)
 for service in (services.bs, services.rsu, services.vehicle, live.watch):

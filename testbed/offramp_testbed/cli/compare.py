@@ -13,15 +13,10 @@ if TYPE_CHECKING:
     from offramp.scenario import Setting
     from offramp_testbed.figures.gantt import Schedule
 
-Policies = Annotated[
-    list[str] | None,
-    typer.Option("--policy", metavar="NAME|FILE", help=f"{options.POLICY_HELP} Also hindsight. Repeatable."),
-]
-
 
 def compare(
     scenario: options.Scenario = None,
-    policies: Policies = None,
+    policies: options.Policies = None,
     episodes: options.Episodes = DEFAULT_COMPARED_EPISODES,
     seed: options.Seed = 0,
     overrides: options.Overrides = None,
@@ -68,7 +63,7 @@ def gantt(
     source: Annotated[
         Path | None, typer.Argument(metavar="[SCENARIO|DIR]", help="A scenario to play, or a run folder to draw from.")
     ] = None,
-    policies: Policies = None,
+    policies: options.Policies = None,
     task: Annotated[str | None, typer.Option(metavar="ID", help="Draw this task, such as t3-rv-0.")] = None,
     slot: Annotated[int | None, typer.Option(min=0, metavar="N", help="Draw this slot's tasks.  [default: 0]")] = None,
     episode: Annotated[int, typer.Option(min=0, max=10**9, metavar="N")] = 0,

@@ -27,8 +27,8 @@ def up(
     as_json: options.Json = False,
 ) -> None:
     """Run a scenario live across processes, and compare it with its simulated twin."""
+    from offramp.files import claim_folder, new_folder_in
     from offramp.policies import check_script, load_policy
-    from offramp.run_folder import claim_folder, new_folder_in
     from offramp.scenario import load_scenario
 
     if forever and episodes:

@@ -30,8 +30,9 @@ def loadtest(
     as_json: options.Json = False,
 ) -> None:
     """Measure decision latency under an open-loop load, beside a bare gRPC and ONNX Runtime call."""
+    from offramp.files import claim_folder, new_folder_in, write_json
     from offramp.policies import load_policy
-    from offramp.run_folder import RunFolder, claim_folder, new_folder_in, write_json
+    from offramp.run_folder import RunFolder
     from offramp.scenario import load_scenario
     from offramp_testbed.loadtest import ramp as ramps
 

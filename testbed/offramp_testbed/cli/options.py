@@ -40,3 +40,7 @@ Processes = Annotated[int, typer.Option(min=1, max=200, metavar="N", help="At mo
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, and nothing else, on standard output.")]
 Replays = Annotated[int, typer.Option(min=1, max=10**7, metavar="N", help="How often `hindsight` plays each slot.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
+Preset = Annotated[str | None, typer.Option(metavar="NAME", help="Training settings: default, paper or paper-shared.")]
+Policies = Annotated[
+    list[str] | None, typer.Option("--policy", metavar="NAME|FILE", help=f"{POLICY_HELP} Also hindsight. Repeatable.")
+]

@@ -76,7 +76,7 @@ def bs(
     tls: Tls = None,
 ) -> None:
     """Run the base station, which holds the scenario and the clock."""
-    from offramp.run_folder import new_folder_in
+    from offramp.files import new_folder_in
     from offramp.scenario import load_scenario
     from offramp.wire.bus import Bus
     from offramp.wire.process import run_until_stopped

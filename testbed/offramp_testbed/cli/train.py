@@ -15,16 +15,14 @@ from offramp_testbed.cli import options
 if TYPE_CHECKING:
     from offramp_trainer.training import Training
 
-_TRAINING_PREFIX = "training."
 
-
-def _require_train_extra() -> None:
+def require_train_extra() -> None:
     if not all(importlib.util.find_spec(name) for name in ("torch", "onnx", "onnxscript")):
         raise InputError("training and export need PyTorch; run `make train-setup`, or `pip install '.[train]'`")
 
 
 def train(
-    algorithm: Annotated[str, typer.Argument(help="dcom or coop.")],
+    algorithm: Annotated[str, typer.Argument(help="dcom, coop, ac, ac-jmpa, ac-iacn, dqn, alloff or dcom-no-v2v.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the checkpoint.")],
     scenario: options.Scenario = None,
     seed: Annotated[int | None, typer.Option(min=0, max=MAX_SEED, metavar="N", help="[default: 0]")] = None,
@@ -32,27 +30,29 @@ def train(
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help=f"{options.SET_HELP} training.KEY sets the training."),
     ] = None,
-    preset: Annotated[str | None, typer.Option(metavar="NAME", help="default or paper-shared.")] = None,
+    preset: options.Preset = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from the folder's checkpoint.")] = False,
     as_json: options.Json = False,
 ) -> None:
     """Train a policy, on episodes that no other command draws."""
-    from offramp.run_folder import RunFolder, claim_folder, write_json
+    from offramp.files import claim_folder, write_json
+    from offramp.run_folder import RunFolder
     from offramp.scenario import load_scenario
-    from offramp_trainer.settings import training_settings
+    from offramp_trainer.settings import split_overrides, training_settings
 
     algorithm = algorithm.lower()
-    own = [item for item in overrides or () if item.lower().startswith(_TRAINING_PREFIX)]
-    settings = training_settings(algorithm, preset or "default", [item[len(_TRAINING_PREFIX) :] for item in own])
-    setting = load_scenario(scenario, [item for item in overrides or () if item not in own])
+    of_scenario, of_training = split_overrides(overrides or ())
+    settings, setting = (
+        training_settings(algorithm, preset or "default", of_training),
+        load_scenario(scenario, of_scenario),
+    )
     folder = RunFolder(out)
     if not resume and (out / "checkpoint.pt").exists():
         raise InputError(f"{out} already holds a training run; add --resume to go on with it, or choose another folder")
-    _require_train_extra()
-    if not resume:
-        claim_folder(out)
+    require_train_extra()
 
     from offramp_testbed import terminal
+    from offramp_testbed.figures.learning_curve import draw_learning_curve
     from offramp_trainer.training import Training, origin_of
 
     terminal.note_ignored_faults(len(setting.scenario.faults))
@@ -63,14 +63,24 @@ def train(
         training = Training.resume(out, origin)
     else:
         training = Training(algorithm, setting, seed or 0, settings)
+        claim_folder(out)
         folder.describe(setting, mode="training", algorithm=algorithm, seed=seed or 0, settings=settings.model_dump())
         training.save(out)
     _run(training, out)
+    _log(training, out)
+    draw_learning_curve(training.summary(), out / "training.png")
     summary = training.summary() | {"out": str(out)}
     write_json(folder.summary_file, summary)
     _print_summary(summary, as_json)
     if not training.finished:
         raise typer.Exit(130)
+
+
+def _log(training: "Training", out: Path) -> None:
+    from offramp.files import write_csv
+    from offramp.results import flat
+
+    write_csv(out / "training.csv", map(flat, training.validations))
 
 
 def _run(training: "Training", out: Path) -> None:
@@ -81,6 +91,7 @@ def _run(training: "Training", out: Path) -> None:
         while not training.finished and not signals:
             if validation := training.step():
                 training.save(out)
+                _log(training, out)
                 terminal.notes.print(
                     f"update {training.updates}: validation cost {validation['relative_cost']:.3f} × greedy's"
                 )
@@ -115,13 +126,18 @@ def _print_summary(summary: dict[str, Any], as_json: bool) -> None:
 
 def export(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The --out folder of `offramp train`.")],
-    out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The file to write.")],
+    out: Annotated[
+        Path,
+        typer.Option(
+            metavar="FILE.onnx", help="The file to write; with an actor for each RV, a new folder of that name."
+        ),
+    ],
     force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
     """Write a training run's best actor as ONNX, and check it against PyTorch."""
     options.check_new_file(out, (".onnx",), force=force)
-    _require_train_extra()
+    require_train_extra()
     from offramp_trainer import checkpoint, export
 
     summary = export.export(checkpoint.load_checkpoint(folder), out)

@@ -13,6 +13,7 @@ import grpc
 
 from offramp.errors import RunError
 from offramp.policies import Policy
+from offramp.policies.fleet import FleetPolicy
 from offramp.policies.onnx import OnnxPolicy
 from offramp.wire.process import in_background
 from offramp.wire.shard import ShardOptions
@@ -68,7 +69,8 @@ async def _baseline(policy: Policy, vehicles: Vehicles, reply_bytes: int, logs: 
     address = f"127.0.0.1:{free_port()}"
     server = Child("baseline", [*PYTHON, baseline.__name__, address, str(reply_bytes)], logs)
     inputs = {name: batch.copy() for name, batch in vehicles.decider.first_inputs.items()}
-    infer = policy.bare_call(inputs) if isinstance(policy, OnnxPolicy) else lambda: None
+    actor = policy.first if isinstance(policy, FleetPolicy) else policy
+    infer = actor.bare_call(inputs) if isinstance(actor, OnnxPolicy) else lambda: None
     options = [("grpc.enable_http_proxy", 0), ("grpc.enable_retries", 0), ("grpc.max_reconnect_backoff_ms", 200)]
     try:
         async with grpc.aio.insecure_channel(address, options) as channel:

@@ -13,6 +13,7 @@ from offramp.episodes import World
 from offramp.model import chance
 from offramp.model.observation import PLACES, Scales, new_observations
 from offramp.model.tables import table_of
+from offramp.policies.fleet import SHARED
 from offramp.scenario import Setting
 from offramp.simulator import episodes_at_once
 from offramp.simulator.batch import Batch
@@ -31,6 +32,7 @@ class Evolution:
     def __init__(self, setting: Setting, seed: int, settings: CoopSettings, random: np.random.Generator) -> None:
         self._settings, self._random = settings, random
         self.actor = Scorer()
+        self.actors = {SHARED: self.actor}
         self.policy = TorchPolicy(self.actor, PLACES, scales_of(World(setting, seed, chance.TRAINING)))
         self._optimizer = torch.optim.Adam(self.actor.parameters(), settings.learning_rate)
         self.decisions = self._episodes = 0

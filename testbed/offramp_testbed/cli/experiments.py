@@ -1,0 +1,193 @@
+import contextlib
+import fcntl
+import json
+import os
+import signal
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from offramp.defaults import DEFAULT_COMPARED_EPISODES, DEFAULT_REPLAYS, MAX_SEED
+from offramp.errors import InputError, RunError
+from offramp_testbed.cli import options
+from offramp_testbed.cli.train import require_train_extra
+
+if TYPE_CHECKING:
+    from offramp.scenario import Setting
+    from offramp_testbed.experiments.store import Store
+    from offramp_testbed.experiments.sweep import Cell
+
+_MOST_FAILURES_SHOWN = 10
+
+Out = Annotated[Path, typer.Option(metavar="DIR", help="Finished jobs are kept here, and the same command resumes.")]
+WorkerCount = Annotated[
+    int | None, typer.Option("--workers", min=1, max=1024, metavar="N", help="[default: the cores]")
+]
+Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run the jobs on this Ray cluster.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace the tables of another command in DIR, and use its jobs.")]
+
+
+def sweep(
+    out: Out,
+    scenario: options.Scenario = None,
+    vary: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=A,B,C", help="A scenario or training. key. Repeat it for a grid.")
+    ] = None,
+    policies: options.Policies = None,
+    train: Annotated[list[str] | None, typer.Option(metavar="ALGORITHM", help="Train this too. Repeatable.")] = None,
+    train_once: Annotated[bool, typer.Option("--train-once", help="Not again for each scenario value.")] = False,
+    preset: options.Preset = None,
+    seeds: Annotated[int, typer.Option(min=1, max=1000, metavar="N", help="Repetitions, counting from --seed.")] = 3,
+    seed: options.Seed = 0,
+    episodes: Annotated[int, typer.Option(min=1, max=100_000, metavar="N")] = DEFAULT_COMPARED_EPISODES,
+    overrides: options.Overrides = None,
+    replays: options.Replays = DEFAULT_REPLAYS,
+    workers: WorkerCount = None,
+    ray: Ray = None,
+    force: Force = False,
+    as_json: options.Json = False,
+) -> None:
+    """Vary scenario or training keys over policies and seeds, into a table and a figure."""
+    from offramp.files import write_csv, write_json
+    from offramp.scenario import load_scenario
+    from offramp_testbed import terminal
+    from offramp_testbed.experiments.sweep import Learner, Sweep, parse_varied, tidy_rows
+    from offramp_testbed.figures.sweep import draw_sweep
+    from offramp_trainer.settings import split_overrides
+
+    if not (varied := parse_varied(vary or ())):
+        raise InputError("give a key to vary, such as --vary request_vehicles.count=10,20,30")
+    if seed + seeds - 1 > MAX_SEED:
+        raise InputError(f"seeds go up to {MAX_SEED}; lower --seed")
+    learners = [Learner(name, name, preset or "default") for name in dict.fromkeys(map(str.lower, train or ()))]
+    named = list(dict.fromkeys(policies or ([] if learners else ["coop", "dcom", "greedy"])))
+    repetitions = range(seed, seed + seeds)
+    cells = Sweep(
+        varied, named, learners, repetitions, episodes, scenario, overrides or (), train_once, replays
+    ).cells()
+    if learners:
+        require_train_extra()
+    setting = load_scenario(scenario, split_overrides(overrides or ())[0])
+    terminal.note_ignored_faults(len(setting.scenario.faults))
+    facts = {"mode": "sweep", "varied": varied, "policies": named, "trained": [one.name for one in learners]}
+    with _claimed(out, setting, facts | {"seeds": list(repetitions), "episodes": episodes}, cells, force):
+        store, failures = _run(cells, out, ray, workers)
+        summary = {"rows": (rows := tidy_rows(cells, store)), "failures": failures, "out": str(out)}
+        write_json(out / "summary.json", summary)
+        write_csv(out / "sweep.csv", rows)
+        if rows:
+            draw_sweep(rows, list(varied), out / "sweep.png")
+    if as_json:
+        print(json.dumps(summary))
+    elif rows:
+        terminal.print_sweep(rows, list(varied))
+        terminal.out.print(f"\nThe table is {out / 'sweep.csv'}, and the figure {out / 'sweep.png'}.")
+    _report(failures)
+
+
+def reproduce(
+    out: Out,
+    quick: Annotated[bool, typer.Option("--quick", help="Check the pipeline, in a few minutes.")] = False,
+    full: Annotated[bool, typer.Option("--full", help="The paper's budget, for a cluster.")] = False,
+    workers: WorkerCount = None,
+    ray: Ray = None,
+    force: Force = False,
+    as_json: options.Json = False,
+) -> None:
+    """Make the DCOM paper's Figures 6-15 and Table V, and check its claims."""
+    if quick and full:
+        raise InputError("give --quick or --full, not both")
+    require_train_extra()
+    from offramp.files import write_json
+    from offramp_testbed import terminal
+    from offramp_testbed.experiments.paper import plan
+    from offramp_testbed.experiments.paper.page import write_page
+
+    budget = plan.BUDGETS["quick" if quick else "full" if full else "default"]
+    studies = {name: one.cells() for name, one in plan.sweeps(budget).items()}
+    cells = [cell for study in studies.values() for cell in study]
+    with _claimed(out, None, {"mode": "reproduction", "budget": budget.name}, cells, force):
+        store, failures = _run(cells, out, ray, workers)
+        summary = write_page(budget, studies, store, failures, out) | {"failures": failures}
+        write_json(out / "summary.json", summary)
+    if as_json:
+        print(json.dumps(summary))
+    else:
+        terminal.print_claims(summary["claims"])
+        terminal.out.print(f"\nThe page is {summary['page']}.")
+    _report(failures)
+
+
+@contextlib.contextmanager
+def _claimed(
+    out: Path, setting: "Setting | None", facts: dict[str, Any], cells: list["Cell"], force: bool
+) -> Iterator[None]:
+    """The folder is new, or is this same experiment's, and no other process is working in it."""
+    from offramp.files import claim_folder
+    from offramp.run_folder import RunFolder
+
+    folder, facts = RunFolder(out), facts | {"jobs": [cell.job.id for cell in cells]}
+    if not folder.manifest_file.exists() or folder.manifest().get("mode") != facts["mode"]:
+        claim_folder(out)
+    elif not force and not facts.items() <= folder.manifest().items():
+        raise InputError(
+            f"{out} holds a {facts['mode']} with other options or files; repeat them to resume it, or add --force "
+            "to replace its tables and figures. Its finished jobs are kept either way"
+        )
+    descriptor = os.open(out, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"another offramp is working in {out}") from None
+        folder.scenario_file.unlink(missing_ok=True)
+        folder.describe(setting, **facts)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _run(cells: list["Cell"], out: Path, ray: str | None, count: int | None) -> tuple["Store", list[dict[str, Any]]]:
+    """The results, and the cells that have none."""
+    from offramp_testbed import terminal
+    from offramp_testbed.experiments.jobs import Job, TrainJob
+    from offramp_testbed.experiments.store import Store
+    from offramp_testbed.experiments.workers import workers_on
+
+    store = Store(out)
+    jobs = store.missing(cell.job for cell in cells)
+    totals = {"trainings": sum(isinstance(job, TrainJob) for job in jobs)}
+    totals["simulations"] = len(jobs) - totals["trainings"]
+    terminal.notes.print(f"To run: {totals['trainings']:,} trainings and {totals['simulations']:,} simulations.")
+    try:
+        with workers_on(ray, count) as workers, terminal.progress_bar() as bar:
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            rows = {kind: bar.add_task(kind, total=total) for kind, total in totals.items() if total}
+
+            def note_end(job: Job) -> None:
+                bar.advance(rows["trainings" if isinstance(job, TrainJob) else "simulations"])
+                if isinstance(job, TrainJob) and not terminal.notes.is_terminal:
+                    terminal.notes.print(f"training {bar.tasks[0].completed:.0f} of {totals['trainings']} has ended")
+
+            store.run(jobs, workers, note_end)
+    except KeyboardInterrupt:
+        terminal.notes.print(f"Stopped. The finished jobs are in {out}, and the same command goes on from them.")
+        raise typer.Exit(130) from None
+    failed = {cell.job.id: cell for cell in cells if cell.job.id in store.failures}
+    return store, [
+        {"point": cell.point, "policy": cell.policy, "seed": cell.job.seed, "error": store.failures[job]}
+        for job, cell in failed.items()
+    ]
+
+
+def _report(failures: list[dict[str, Any]]) -> None:
+    lines = (
+        f"\n  {one['policy']}, seed {one['seed']}, {' '.join(map('='.join, one['point'].items()))}: {one['error']}"
+        for one in failures[:_MOST_FAILURES_SHOWN]
+    )
+    if failures:
+        raise RunError(
+            f"{len(failures):,} of the jobs failed. The rest are kept, and a rerun retries these:{''.join(lines)}"
+        )

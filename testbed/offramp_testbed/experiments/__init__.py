@@ -1,0 +1,1 @@
+"""Many trainings and simulations at once: `offramp sweep` and `offramp reproduce`."""

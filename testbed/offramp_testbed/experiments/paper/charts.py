@@ -1,0 +1,59 @@
+"""Figures 6 to 15: which of the results each shows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from offramp_testbed.experiments.jobs import Keys
+from offramp_testbed.experiments.paper.claims import COST, DELAY, ENERGY
+from offramp_testbed.experiments.paper.measured import Measured
+from offramp_testbed.experiments.paper.plan import ADDED, ON_COST, PAPER_SETTINGS, RIVALS, SIZES
+from offramp_testbed.figures.curves import Panel
+
+POLICIES = ("dcom", *RIVALS, ON_COST, *ADDED)
+OTHER_LEARNERS = ("ac-jmpa", "ac-iacn", "dcom-no-v2v", PAPER_SETTINGS)
+
+_SIZES_KB = dict(zip(SIZES, ("10-100", "100-500", "500-1000", "1000-1500"), strict=True))
+_AXES = {
+    "rvs": ("RVs", 1.0),
+    "weight": ("delay weight", 1.0),
+    "bandwidth": ("an RSU's bandwidth, MHz", 1e6),
+    "capacity": ("an MEC server's CPU, GHz", 1e9),
+    "size": ("a subtask's data, KB", 1.0),
+}
+
+
+@dataclass(frozen=True)
+class Chart:
+    number: int
+    title: str
+    study: str
+    panels: Sequence[Panel]
+
+
+def charts(measured: Measured) -> Iterator[Chart]:
+    def over_rates(study: str, other: str) -> Panel:
+        rows = [row | {"policy": f"rate {row['value']}", "varied": study} for row in measured.curves[study]]
+        return Panel(rows, "updates", "mean_reward", f"the {study}'s rate, with the {other}'s at 0.01")
+
+    def learning(*policies: str) -> list[Panel]:
+        rows = [row for row in measured.curves["ablations"] if row["policy"] in policies]
+        return [Panel(rows, "updates", column) for column in ("mean_reward", COST)]
+
+    def along(number: int, title: str, study: str, *columns: str) -> Chart:
+        x_label, unit = _AXES[study]
+        rows: list[Keys] = [
+            row | {"value": _SIZES_KB.get(row["value"]) or f"{float(row['value']) / unit:g}"}
+            for row in measured.rows[study]
+        ]
+        return Chart(number, title, study, [Panel(rows, "value", column, x_label=x_label) for column in columns])
+
+    yield Chart(6, "Learning rates", "critic", [over_rates("critic", "actor"), over_rates("actor", "critic")])
+    yield Chart(7, "With and without V2V", "ablations", learning("dcom", "dcom-no-v2v"))
+    yield Chart(8, "The ablations", "ablations", learning("dcom", "ac", "ac-jmpa", "ac-iacn", ON_COST, PAPER_SETTINGS))
+    yield along(9, "Delay against the number of RVs", "rvs", DELAY, COST)
+    yield along(10, "Delay and energy against the delay weight", "weight", DELAY, ENERGY)
+    yield along(11, "Delay and energy against bandwidth", "bandwidth", DELAY, ENERGY)
+    yield along(12, "Delay against MEC capacity", "capacity", DELAY)
+    yield along(13, "Energy against MEC capacity", "capacity", ENERGY)
+    yield along(14, "Delay against data size", "size", DELAY)
+    yield along(15, "Energy against data size", "size", ENERGY)

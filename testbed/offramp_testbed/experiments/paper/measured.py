@@ -1,0 +1,66 @@
+"""The results of the paper's sweeps, arranged for its figures and claims."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+
+from offramp_testbed.experiments.jobs import Keys, TrainJob
+from offramp_testbed.experiments.store import Store
+from offramp_testbed.experiments.sweep import Cell, tidy_rows
+
+_SETTLED_SHARE = 0.25
+_NEAR_FINAL = 0.02
+
+
+class Measured:
+    """By study: `rows` of results, and `curves` with a row for each validation. `value` is that of the varied key."""
+
+    def __init__(self, studies: Mapping[str, Sequence[Cell]], store: Store) -> None:
+        self.rows: dict[str, list[Keys]] = {}
+        self.curves: dict[str, list[Keys]] = {}
+        for study, cells in studies.items():
+            rows, curves = self.rows.setdefault(study, []), self.curves.setdefault(study, [])
+            for cell in cells:
+                value = next(iter(cell.point.values()), "")
+                rows += [{"value": value} | row for row in tidy_rows([cell], store)]
+                trained = store.result(cell.job.policy) if isinstance(cell.job.policy, TrainJob) else None
+                for one in trained["validations"] if trained else ():
+                    figures = {key: one[key] for key in ("updates", "decisions", "mean_reward", "mean_cost")}
+                    curves.append({"value": value, "policy": cell.policy, "seed": cell.job.seed} | figures)
+
+
+class OneSeed:
+    """What one repetition measured. A result that is missing, because its job failed, raises LookupError."""
+
+    def __init__(self, measured: Measured, seed: int) -> None:
+        self._measured, self._seed = measured, seed
+
+    def _own(self, rows: list[Keys], policy: str) -> list[Keys]:
+        return [row for row in rows if (row["policy"], row["seed"]) == (policy, self._seed)]
+
+    def along(self, study: str, policy: str, column: str) -> list[float]:
+        """At each point of the sweep."""
+        rows = self._measured.rows[study]
+        by_value = {row["value"]: row[column] for row in self._own(rows, policy)}
+        return [by_value[value] for value in dict.fromkeys(row["value"] for row in rows)]
+
+    def at(self, study: str, policy: str, column: str, value: str) -> float:
+        return [
+            float(row[column]) for row in self._own(self._measured.rows[study], policy) if row["value"] == value
+        ].pop()
+
+    def _curve(self, study: str, policy: str, value: str) -> list[Keys]:
+        if curve := [row for row in self._own(self._measured.curves[study], policy) if row["value"] == value]:
+            return curve
+        raise LookupError(policy)
+
+    def final_reward(self, policy: str, study: str = "ablations", value: str = "") -> float:
+        """The mean over the last quarter of the training."""
+        curve = self._curve(study, policy, value)
+        last = [row for row in curve if row["updates"] > (1 - _SETTLED_SHARE) * curve[-1]["updates"]]
+        return statistics.fmean(row["mean_reward"] for row in last)
+
+    def updates_to_converge(self, policy: str) -> float:
+        """Until the reward is first within 2% of its final level."""
+        final = self.final_reward(policy)
+        curve = self._curve("ablations", policy, "")[1:]
+        return float(next(row["updates"] for row in curve if row["mean_reward"] >= final - _NEAR_FINAL * abs(final)))

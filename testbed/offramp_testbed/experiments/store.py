@@ -1,0 +1,77 @@
+"""Runs jobs, and keeps each one's result in the folder as it finishes, so that none is run twice."""
+
+import json
+import shutil
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from pathlib import Path
+from typing import Any
+
+from offramp.files import write_json
+from offramp.policies.fleet import read_models, write_models
+from offramp_testbed.experiments.jobs import Job, Keys, Models, PlayJob, TrainJob
+from offramp_testbed.experiments.workers import Workers
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self._results, self._actors = folder / "jobs", folder / "actors"
+        self.failures: dict[str, str] = {}
+
+    def result(self, job: Job) -> Keys | None:
+        try:
+            result: Keys = json.loads(self._result_file(job).read_bytes())
+        except (FileNotFoundError, ValueError):
+            return None
+        return result
+
+    def actor_file(self, job: TrainJob) -> Path:
+        return self._actors / f"{job.id}.onnx"
+
+    def _result_file(self, job: Job) -> Path:
+        return self._results / f"{job.id}.json"
+
+    def missing(self, plays: Iterable[PlayJob]) -> list[Job]:
+        """Each once, and trainings first, since they take longest."""
+        unique = {job.id: job for job in plays}.values()
+        trainings = {job.policy.id: job.policy for job in unique if isinstance(job.policy, TrainJob)}.values()
+        return [
+            *(job for job in trainings if self.result(job) is None or not self.actor_file(job).exists()),
+            *(job for job in unique if self.result(job) is None),
+        ]
+
+    def run(self, jobs: list[Job], workers: Workers, on_end: Callable[[Job], object]) -> None:
+        ids, ready, waiting = {job.id for job in jobs}, deque[Job](), defaultdict[str, list[Job]](list)
+        for job in jobs:
+            needed = _training_of(job)
+            (waiting[needed.id] if needed and needed.id in ids else ready).append(job)
+        running: dict[Future[Any], Job] = {}
+        while ready or running:
+            while ready and len(running) < workers.at_once:
+                needed = _training_of(job := ready.popleft())
+                if needed and needed.id in self.failures:
+                    self.failures[job.id] = f"its training failed: {self.failures[needed.id]}"
+                    on_end(job)
+                else:
+                    running[workers.submit(job, read_models(self.actor_file(needed)) if needed else {})] = job
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                error, job = future.exception(), running.pop(future)
+                self._keep(job, f"its process died ({type(error).__name__})" if error else future.result())
+                ready += waiting.pop(job.id, [])
+                on_end(job)
+
+    def _keep(self, job: Job, outcome: tuple[Keys, Models] | str) -> None:
+        if isinstance(outcome, str):
+            self.failures[job.id] = outcome
+            return
+        if isinstance(job, TrainJob):
+            self._actors.mkdir(exist_ok=True)
+            shutil.rmtree(self.actor_file(job), ignore_errors=True)  # A folder of actors that was half written.
+            write_models(outcome[1], self.actor_file(job))
+        self._results.mkdir(exist_ok=True)
+        write_json(self._result_file(job), outcome[0])
+
+
+def _training_of(job: Job) -> TrainJob | None:
+    return job.policy if isinstance(job, PlayJob) and isinstance(job.policy, TrainJob) else None

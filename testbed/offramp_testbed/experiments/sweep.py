@@ -1,0 +1,135 @@
+"""A sweep: every combination of some keys' values, for some policies and seeds."""
+
+import itertools
+import json
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from offramp.defaults import DEFAULT_REPLAYS
+from offramp.errors import InputError
+from offramp.policies import check_script, load_offline_policy
+from offramp.results import MEANS, flat
+from offramp.scenario import ScenarioSource, load_scenario
+from offramp.settings import parse_yaml
+from offramp_testbed.experiments.jobs import Keys, NamedPolicy, PlayJob, TrainJob
+from offramp_testbed.experiments.store import Store
+from offramp_trainer.settings import ALGORITHMS, split_overrides, training_settings
+
+MAX_CELLS = 20_000
+
+Point = dict[str, str]
+
+
+@dataclass(frozen=True)
+class Learner:
+    """Something to train. `overrides` are of the training, without their prefix."""
+
+    name: str
+    algorithm: str
+    preset: str = "default"
+    overrides: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Cell:
+    point: Point
+    policy: str
+    job: PlayJob
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """A seed is that of a training and of the episodes that it is then played on, so each is a whole repetition.
+
+    With `train_once`, learners are trained without the scenario keys that are varied.
+    """
+
+    varied: dict[str, list[str]]
+    policies: Sequence[str]
+    learners: Sequence[Learner]
+    seeds: Sequence[int]
+    episodes: int
+    scenario: ScenarioSource = None
+    overrides: Sequence[str] = ()
+    train_once: bool = False
+    replays: int = DEFAULT_REPLAYS
+
+    def cells(self) -> list[Cell]:
+        """Whatever is wrong with any point is refused here, before any job runs."""
+        count = math.prod(map(len, [*self.varied.values(), self.seeds])) * (len(self.policies) + len(self.learners))
+        if count > MAX_CELLS:
+            raise InputError(f"this sweep has {count:,} results, over the limit of {MAX_CELLS:,}")
+        named = {name: _named(name, self.replays) for name in self.policies}
+        points = (dict(zip(self.varied, values, strict=True)) for values in itertools.product(*self.varied.values()))
+        return [cell for point in points for cell in self._cells_at(point, named)]
+
+    def _cells_at(self, point: Point, named: dict[str, NamedPolicy]) -> Iterator[Cell]:
+        of_scenario, of_training = split_overrides([*self.overrides, *map("=".join, point.items())])
+        if of_training and not self.learners:
+            raise InputError(f"`training.{of_training[0]}` has no effect without --train ALGORITHM")
+        setting = load_scenario(self.scenario, of_scenario)
+        keys = setting.keys()
+        trained_on = (
+            load_scenario(self.scenario, split_overrides(self.overrides)[0]).keys() if self.train_once else keys
+        )
+        for learner in self.learners:
+            settings = training_settings(learner.algorithm, learner.preset, [*of_training, *learner.overrides])
+            name = f"{learner.name}, trained" if learner.name in named else learner.name
+            for seed in self.seeds:
+                training = TrainJob(learner.algorithm, trained_on, seed, settings.model_dump())
+                yield Cell(point, name, PlayJob(training, keys, seed, self.episodes))
+        for name, policy in named.items():
+            check_script(policy.source.lower(), setting)
+            yield from (Cell(point, name, PlayJob(policy, keys, seed, self.episodes)) for seed in self.seeds)
+
+
+def _named(name: str, replays: int) -> NamedPolicy:
+    try:
+        policy = load_offline_policy(name, replays)
+    except InputError:
+        if name.lower() in ALGORITHMS:
+            raise InputError(f"`{name}` is a learner, and no trained one ships; write --train {name}") from None
+        raise
+    is_file = Path(name).exists() or ".py:" in name
+    return NamedPolicy(
+        str(Path(name).absolute()) if is_file and policy.name == name else name, policy.fingerprint, replays
+    )
+
+
+def parse_varied(assignments: Iterable[str]) -> dict[str, list[str]]:
+    """`KEY=A,B` or `KEY=[A, B]`. The values come back as YAML text, each once."""
+    varied = {}
+    for assignment in assignments:
+        key, _, text = (part.strip() for part in assignment.partition("="))
+        values = parse_yaml(f"[{text}]", f"--vary {assignment}")
+        values = values[0] if len(values) == 1 and isinstance(values[0], list) else values
+        if not key or not values or key.lower() in varied:
+            raise InputError(f"--vary {assignment}: write it as KEY=A,B,C, once for each key")
+        varied[key.lower()] = list(dict.fromkeys(map(_as_yaml, values)))
+    return varied
+
+
+def _as_yaml(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_as_yaml, value))}]"
+    is_plain = isinstance(value, str) and value and not set(value) & set(",:[]{}#&*!|>'\"%@`")
+    return str(value) if is_plain else json.dumps(value)
+
+
+def tidy_rows(cells: Iterable[Cell], store: Store) -> list[Keys]:
+    """One for each cell that has its result."""
+    rows = []
+    for cell in cells:
+        if result := store.result(cell.job):
+            row = {**cell.point, "policy": cell.policy, "seed": cell.job.seed}
+            row |= flat({key: result[key] for key in (*MEANS, "places", "finished")})
+            row["cost_low"], row["cost_high"] = result["cost_ci95"] or (None, None)
+            policy = cell.job.policy
+            trained = store.result(policy) if isinstance(policy, TrainJob) else None
+            best = (trained or {}).get("best") or {}
+            row |= {"validation_cost": best.get("mean_cost"), "validation_updates": best.get("updates")}
+            rows.append(row | {"actor": f"actors/{policy.id}.onnx" if isinstance(policy, TrainJob) else None})
+    return rows

@@ -1,0 +1,90 @@
+"""Panels of curves: a mean over seeds for each policy, with its interval as a band."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
+
+from offramp_testbed.experiments.seeds import over_seeds
+from offramp_testbed.terminal import label
+
+_COLOURS = [colormaps["tab10"](at) for at in range(10)]
+_MARKERS = "osD^v<>PX*h"
+_WIDEST_LINEAR_RATIO = 6
+_MOST_MARKED_POINTS = 12
+
+AXIS_LABELS = {
+    "mean_cost": "mean task cost",
+    "mean_delay_s": "mean task delay, s",
+    "mean_energy_j": "mean task energy, J",
+    "mean_reward": "mean reward (eq. 31)",
+}
+
+Row = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Rows with the same `policy` make a line, and those that also share an `x` are its seeds."""
+
+    rows: Sequence[Row]
+    x: str
+    y: str
+    title: str = ""
+    x_label: str = ""
+
+
+def draw_curves(panels: Sequence[Panel], known: Sequence[str] = ()) -> Figure:
+    """The `known` policies keep their looks from one figure to the next."""
+    names = list(dict.fromkeys([*known, *(row["policy"] for panel in panels for row in panel.rows)]))
+    figure = Figure(figsize=(2.0 + 4.2 * len(panels), 3.7), layout="constrained")
+    lines: dict[str, Line2D] = {}
+    for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
+        _draw_panel(axes, panel, names)
+        lines |= {str(line.get_label()): line for line in axes.get_lines()}
+    figure.legend(lines.values(), list(lines), loc="outside right center", frameon=False)
+    return figure
+
+
+def _positions(values: Sequence[Any]) -> dict[Any, float] | None:
+    try:
+        return {value: float(value) for value in values}
+    except ValueError:
+        return None
+
+
+def _draw_panel(axes: Axes, panel: Panel, names: list[str]) -> None:
+    values = list(dict.fromkeys(row[panel.x] for row in panel.rows))
+    if (positions := _positions(values)) is None:
+        positions = {value: at for at, value in enumerate(values)}
+        axes.set_xticks(range(len(values)), values)
+    elif min(positions.values()) > 0 and max(positions.values()) >= 30 * min(positions.values()):
+        axes.set_xscale("log")
+    elif len(values) <= _MOST_MARKED_POINTS:
+        axes.set_xticks(list(positions.values()), list(map(str, values)))
+    estimates = over_seeds(panel.rows, ("policy", panel.x), panel.y)
+    least, most = (pick(one.mean for one in estimates.values()) for pick in (min, max))
+    for name, colour, marker in zip(names, itertools.cycle(_COLOURS), itertools.cycle(_MARKERS)):
+        if points := sorted((positions[x], estimates[name, x]) for x in values if (name, x) in estimates):
+            xs, marker = [x for x, _ in points], marker if len(points) <= _MOST_MARKED_POINTS else ""
+            axes.plot(xs, [one.mean for _, one in points], color=colour, marker=marker, markersize=4, label=label(name))
+            lows, highs = ([one.mean if one[end] is None else one[end] for _, one in points] for end in (1, 2))
+            axes.fill_between(xs, np.array(lows), np.array(highs), color=colour, alpha=0.12, linewidth=0)
+    # The limits follow the means, since a band over three seeds can be very wide.
+    if least > 0 and most > _WIDEST_LINEAR_RATIO * least and panel.y != "mean_reward":
+        axes.set(yscale="log", ylim=(least / 1.2, most * 1.2))
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.yaxis.set_major_formatter(FormatStrFormatter("%g"))
+        axes.yaxis.set_minor_formatter(NullFormatter())
+    elif most > least:
+        axes.set_ylim(least - 0.12 * (most - least), most + 0.12 * (most - least))
+    axes.set(xlabel=panel.x_label or panel.x, ylabel=AXIS_LABELS[panel.y])
+    axes.set_title(panel.title, loc="left")
+    axes.grid(alpha=0.25)

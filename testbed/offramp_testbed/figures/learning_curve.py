@@ -1,0 +1,28 @@
+"""A training run's figure."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from offramp_testbed.figures import PLACE_COLOURS, PLACE_LABELS
+
+
+def draw_learning_curve(summary: Mapping[str, Any], path: Path) -> None:
+    figure, validations = Figure(figsize=(11, 3.2), layout="constrained"), summary["validations"]
+    reward, cost, places = figure.subplots(1, 3, subplot_kw={"xlabel": "updates"})
+    updates = [one["updates"] for one in validations]
+    reward.plot(updates, [one["mean_reward"] for one in validations], ".-")
+    reward.set_title("mean reward (eq. 31) in validation", loc="left")
+    cost.plot(updates, [one["relative_cost"] for one in validations], ".-")
+    cost.axhline(1, color="black", linestyle=":", linewidth=1)
+    cost.set_title("cost over greedy's", loc="left")
+    if best := summary["best"]:
+        cost.plot(best["updates"], best["relative_cost"], "r*", markersize=10, label="the actor that is exported")
+        cost.legend(frameon=False)
+    for kind, colour in PLACE_COLOURS.items():
+        places.plot(updates, [one["places"][kind] for one in validations], ".-", color=colour, label=PLACE_LABELS[kind])
+    places.set_title("share of subtasks", loc="left")
+    places.legend(frameon=False)
+    figure.savefig(path)
