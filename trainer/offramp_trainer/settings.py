@@ -69,7 +69,7 @@ ALGORITHMS: dict[str, dict[str, Any]] = {
     "ac": _DENSE | _UNIFORM_ONE_STEP,
     "ac-jmpa": _DENSE,
     "ac-iacn": _UNIFORM_ONE_STEP,
-    "dqn": {"method": "q-learning", **_DENSE, **_UNIFORM_ONE_STEP},
+    "dqn": {"method": "q-learning", "critic_learning_rate": 3e-4, **_DENSE, **_UNIFORM_ONE_STEP},
     "alloff": {"places": "no-local"},
     "dcom-no-v2v": {"places": "no-sv"},
     "coop": {},
