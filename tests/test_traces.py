@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import offramp
 from offramp.episodes import World
 from offramp.episodes.batch import episode_at
-from offramp.inputs.fcd import read_fcd
+from offramp.inputs.traces import TraceSource, read_trace
 from offramp.model.mobility import motion_at
 from offramp.scenario import load_scenario
 from support import ROOT, fcd
@@ -23,9 +23,9 @@ def on_trace(tmp_path, content, mobility=None, **more):
 
 
 def test_the_highway_trace_is_read_whole():
-    trace = read_fcd(HIGHWAY.with_name("highway-2km.fcd.xml.gz"))
+    trace = read_trace(TraceSource(trace=HIGHWAY.with_name("highway-2km.fcd.xml.gz")))
     assert (len(trace.ids), len(trace.samples)) == (50, 3433)
-    assert (trace.ids[0], trace.samples.tolist()[0]) == ("v.13", (120.0, 1658.06, -4.8))
+    assert (trace.ids[0], trace.origin_s, trace.samples.tolist()[0]) == ("v.13", 120, (0, 1658.06, -4.8))
     assert load_scenario(HIGHWAY).slots == 30
 
 
@@ -82,15 +82,16 @@ def test_a_trace_as_sumo_and_editors_save_it_means_the_same(tmp_path, content):
     [
         (TWO_CARS[:-30], "expected the whole XML file"),
         (gzip.compress(TWO_CARS.encode())[:-20], "gzip file is damaged"),
-        ("time,id,x,y\n", "expected the whole XML file"),
+        ("", "it is empty"),
         ("<net/>", "found <net>"),
         ("<fcd-export/>", "no vehicle positions"),
-        (TWO_CARS.replace('x="40"', 'x="nan"'), "line 3: `nan` is not a number"),
-        (TWO_CARS.replace('x="40"', 'x="40,5"'), "`40,5` is not a number with a decimal point"),
+        (TWO_CARS.replace('x="40"', 'x="nan"'), "vehicle `a` at 102 s has x `nan`"),
+        (TWO_CARS.replace('x="40"', 'x="40,5"'), "x `40,5` and y `0`; each must be a number with a decimal point"),
         (TWO_CARS.replace(' y="80"', ""), "<vehicle> has no 'y' attribute"),
         (TWO_CARS.replace('<vehicle id="b"', '<Vehicle id="b"'), "write <vehicle> for <Vehicle>"),
         (TWO_CARS.replace('time="102"', 'time="100"'), "vehicle `a` is in two places at 100 s"),
-        ('<!-- <fcd-output.geo value="true"/> -->' + TWO_CARS, "degrees"),
+        (TWO_CARS.replace('time="102"', 'time="soon"'), "line 3: `soon` is not a time"),
+        ('<fcd-export><vehicle id="a" x="0" y="0"/></fcd-export>', "outside any <timestep>"),
         ('<!DOCTYPE x [<!ENTITY e "boom">]>' + TWO_CARS, "entities are not allowed"),
         ("<fcd-export>" + "<a>" * 100, "levels of nesting"),
     ],
@@ -100,6 +101,28 @@ def test_a_wrong_trace_names_the_cause(tmp_path, content, cause):
     with pytest.raises(offramp.InputError, match=r"mobility\.trace") as raised:
         load_scenario(on_trace(tmp_path, content))
     assert cause in str(raised.value)
+
+
+@pytest.mark.parametrize("mark", ['<!-- <fcd-output.geo value="true"/> -->', ""], ids=["header", "speeds"])
+def test_degrees_become_metres(tmp_path, mark):
+    content = mark + fcd({"a": [(0, 10, 60), (100, 10.01, 60), (200, 10.01, 60.01)]})
+    trace = load_scenario(on_trace(tmp_path, content if mark else content.replace("/>", ' speed="9"/>'))).trace
+    # At 60° north, a degree is 55.80 km eastward and 111.41 km northward.
+    assert (*trace.samples["x_m"], *trace.samples["y_m"]) == pytest.approx([0, 558, 558, 0, 0, 1114], abs=0.5)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_start_and_slots_read_only_their_part_and_it_is_the_same_part_in_any_format(tmp_path, pack):
+    tracks = {f"v{at}": [(step, 9.5 * step, at) for step in range(20 * at, 20 * at + 900)] for at in range(20)}
+    content = fcd(tracks).replace('<timestep time="3">', '<timestep time="3"><broken').replace('time="1200"', "time=?")
+    scenario = on_trace(tmp_path, pack(content.encode()), {"start_s": 1000}, slots=5)
+    part, result = load_scenario(scenario).trace, offramp.simulate(scenario, "greedy")
+    assert (part.samples["t_s"].min(), part.samples["t_s"].max()) == (-30, 40)
+    table = "t,id,x,y\n" + "".join(f"{t},{name},{x},{y}\n" for name, track in tracks.items() for t, x, y in track)
+    on_table = offramp.simulate(on_trace(tmp_path, table, {"start_s": 1000}, slots=5), "greedy")
+    assert on_table["mean_cost"] == result["mean_cost"]
+    with pytest.raises(offramp.InputError, match="`start_s` cannot be"):
+        load_scenario(on_trace(tmp_path, fcd(tracks), {"start_s": 5000}))
 
 
 def test_keys_that_a_trace_would_silently_override_are_refused(tmp_path):
@@ -118,8 +141,9 @@ tracks = st.dictionaries(
 
 @given(tracks)
 def test_any_tracks_are_read_back_and_played_to_the_end(tmp_path_factory, tracks):
-    scenario = on_trace(tmp_path_factory.getbasetemp(), fcd(tracks), tasks={"release_jitter_s": 0})
-    trace = read_fcd(tmp_path_factory.getbasetemp() / "trace")
-    assert trace.samples.tolist() == [sample for name in trace.ids for sample in sorted(tracks[name])]
+    scenario = on_trace(tmp_path_factory.getbasetemp(), fcd(tracks), {"units": "m"}, tasks={"release_jitter_s": 0})
+    trace = load_scenario(scenario).trace
+    read = [(time_s + trace.origin_s, x_m, y_m) for time_s, x_m, y_m in trace.samples.tolist()]
+    assert read == [sample for name in trace.ids for sample in sorted(tracks[name])]
     released = World(load_scenario(scenario), 0).draw(range(20)).vehicles["task_count"].sum()
     assert offramp.simulate(scenario, "nearest", 20)["finished"] == released

@@ -65,7 +65,7 @@ def simulate(
         on_episode()
     if not totals.finished:
         raise no_task_error()
-    summary = facts | totals.summary() | {"faults_ignored": len(setting.scenario.faults)}
+    summary = facts | totals.summary() | {"faults_ignored": len(setting.scenario.faults), "inputs": setting.inputs()}
     if folder:
         write_json(folder.summary_file, summary)
     return summary | {"tasks": by_task_id} if tasks else summary

@@ -156,5 +156,6 @@ class Report:
             "clock": self._clock(),
             "simulated": self._twin.summary(),
             "baselines": {name: totals.summary() for name, totals in self._baselines.items()},
+            "inputs": self._world.setting.inputs(),
             "out": str(self.folder.path),
         }

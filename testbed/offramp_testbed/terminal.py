@@ -1,26 +1,33 @@
 """What people read: tables on standard output, progress and notes on standard error."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
+
+from offramp.progress import notes as notes
+from offramp.progress import progress_bar as progress_bar
+
+_MOST_ITEMS_SHOWN = 5
 
 # Names from users' files are text, never markup.
 out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-notes = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
-
-
-def progress_bar() -> Progress:
-    columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    return Progress(*columns, console=notes, transient=True, refresh_per_second=4, disable=not notes.is_terminal)
 
 
 def note_ignored_faults(count: int) -> None:
     if count:
         notes.print("The simulator has no faults, so it ignores the scenario's. `offramp up` plays them.")
+
+
+def note_inputs(inputs: Mapping[str, Any]) -> None:
+    """In brief, what was made of the scenario's files."""
+    if trace := inputs.get("trace"):
+        notes.print(f"Trace: {trace['format']}, {counted(trace['vehicles'], 'vehicle')}. {' '.join(trace['assumed'])}")
+    for (kind, sizes), count in Counter((one["format"], one["sizes"]) for one in inputs.get("graphs", ())).items():
+        notes.print(f"Task graphs: {counted(count, 'file')} of {kind}, with sizes {sizes}.")
 
 
 def _table(first: str, *headings: str) -> Table:
@@ -128,6 +135,30 @@ def print_claims(claims: Sequence[Mapping[str, Any]]) -> None:
     for claim in claims:
         table.add_row(f"{claim['where']}: {claim['claim']}", claim["measured"], claim["verdict"])
     out.print(table, soft_wrap=False)
+
+
+def print_facts(facts: Mapping[str, Any], indent: str = "") -> None:
+    for key, value in facts.items():
+        if key == "assumed":
+            continue
+        if isinstance(value, list) and value and isinstance(value[0], dict | list):
+            shown = {str(at): item for at, item in enumerate(value[:_MOST_ITEMS_SHOWN])}
+            value = shown | ({"…": f"{len(value):,} in all; --json has them"} if len(value) > len(shown) else {})
+        if isinstance(value, dict) and any(isinstance(item, dict | list) for item in value.values()):
+            out.print(f"{indent}{key}:")
+            print_facts(value, indent + "  ")
+        elif value is not None:
+            out.print(f"{indent}{key}: {_plainly(value)}")
+    for sentence in facts.get("assumed", ()):
+        out.print(f"{indent}- {sentence}")
+
+
+def _plainly(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key} {_plainly(item)}" for key, item in value.items())
+    if isinstance(value, list):
+        return ", ".join(map(_plainly, value))
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
 def print_load_test(result: Mapping[str, Any]) -> None:

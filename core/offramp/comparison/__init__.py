@@ -44,7 +44,9 @@ def compare(
     from offramp.comparison.table import Comparison
 
     comparison = Comparison(setting, chosen, episodes, seed, on_episode)
-    summary = facts | comparison.summary() | {"faults_ignored": len(setting.scenario.faults)}
+    summary = (
+        facts | comparison.summary() | {"faults_ignored": len(setting.scenario.faults), "inputs": setting.inputs()}
+    )
     if folder:
         fingerprints = {name: policy.fingerprint for name, policy in chosen.items()}
         folder.describe(setting, mode="comparison", **facts, policy_fingerprints=fingerprints)

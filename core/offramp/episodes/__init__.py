@@ -32,6 +32,10 @@ class World:
         """In one episode."""
         return self._tasks.most_subtasks
 
+    @property
+    def most_edges(self) -> int:
+        return self._tasks.most_edges
+
     def draw(self, numbers: Sequence[int]) -> Episodes:
         seed_key = chance.fold(np.zeros(1, np.uint64), np.array([self.seed], np.uint64))
         keys = chance.fold(chance.fold(seed_key, self.stream), np.array(numbers, np.uint64))

@@ -1,4 +1,4 @@
-"""Random tasks: one for each RV and slot, each a random graph that ends in its last subtask."""
+"""Random tasks: one for each RV and slot, each one of the files' graphs or else a random one."""
 
 import math
 from typing import NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offramp.episodes.batch import TaskTables
+from offramp.episodes.templates import Templates, templates_of
 from offramp.model.chance import DEADLINE, DENSITY, INPUT_SIZE, JITTER, SUBTASK_COUNT, between, fold, uniform
 from offramp.model.jit import kernel, rule
 from offramp.model.mobility import on_road_during
@@ -27,6 +28,7 @@ class _Recipe(NamedTuple):
     edge_overhead_s: float
     first_slots: NDArray[np.int64]
     slot_counts: NDArray[np.int64]
+    templates: Templates
 
 
 class DrawnTaskSource:
@@ -38,19 +40,24 @@ class DrawnTaskSource:
             edge_overhead_s=setting.scenario.edge_overhead_s,
             first_slots=first_slots,
             slot_counts=slot_counts,
-            **dict(tasks),
+            templates=templates_of(setting.workloads, setting.scenario.edge_overhead_s),
+            **{key: value for key, value in tasks if key in _Recipe._fields},
         )
-        most = tasks.subtasks[1]
+        self._subtask_ids = [list(workload.cycles) for workload in setting.workloads]
+        most = setting.most_subtasks_a_task(tasks)
         self._most_tasks = int(slot_counts.sum())
         self.most_subtasks = self._most_tasks * most
         # Room for the expected random edges, far more than chance adds, and one to the exit from each.
         expected = self.most_subtasks * (most - 1) / 2 * tasks.edge_probability
-        self._most_edges = int(expected + 10 * math.sqrt(expected) + 100) + self.most_subtasks
+        room = int(expected + 10 * math.sqrt(expected) + 100) + self.most_subtasks
+        self.most_edges = len(self._recipe.templates.edges) if setting.workloads else room
 
     def draw(self, keys: NDArray[np.uint64], vehicles: Table[Table[Vehicle]], samples: Table[Sample]) -> TaskTables:
         tasks = new_tables(Task, len(keys), self._most_tasks)
         subtasks = new_tables(Subtask, len(keys), self.most_subtasks)
-        edges = new_tables(Edge, len(keys), self._most_edges)
+        edges = new_tables(Edge, len(keys), self.most_edges)
+        if self._subtask_ids:  # Tasks of one graph share its edges.
+            edges[:] = self._recipe.templates.edges
         _draw_tasks(self._recipe, vehicles, samples, tasks, subtasks, edges)
         return tasks, subtasks, edges
 
@@ -58,7 +65,7 @@ class DrawnTaskSource:
         return f"t{task.label}-{self._vehicle_ids[task.vehicle]}"
 
     def subtask_id(self, task: Task, position: int) -> str:
-        return f"s{position}"
+        return self._subtask_ids[task.graph][position] if self._subtask_ids else f"s{position}"
 
 
 @rule
@@ -76,15 +83,36 @@ def _draw_releases(recipe: _Recipe, index: int, vehicle: Vehicle, samples: Table
 
 
 @rule
+def _size(recipe: _Recipe, task: Task, subtask: Subtask, input_bytes: float, cycles: float) -> None:
+    """What is not a number is drawn."""
+    subtask.input_bytes = (
+        between(subtask.key, INPUT_SIZE, recipe.input_bytes) if math.isnan(input_bytes) else input_bytes
+    )
+    subtask.cycles = (
+        subtask.input_bytes * between(subtask.key, DENSITY, recipe.cycles_per_byte) if math.isnan(cycles) else cycles
+    )
+    task.cycles += subtask.cycles
+
+
+@rule
+def _copy_graph(recipe: _Recipe, key: Key, task: Task, subtasks: Table[Subtask]) -> None:
+    first = recipe.templates.tasks[task.graph].first_subtask
+    for position in range(len(subtasks)):
+        subtask, model = subtasks[position], recipe.templates.subtasks[first + position]
+        subtask.key, subtask.topological = fold(key, position), model.topological
+        subtask.first_edge, subtask.edge_count = model.first_edge, model.edge_count
+        subtask.predecessor_count = model.predecessor_count
+        _size(recipe, task, subtask, model.input_bytes, model.cycles)
+
+
+@rule
 def _draw_graph(recipe: _Recipe, key: Key, task: Task, subtasks: Table[Subtask], edges: Table[Edge], edge: int) -> int:
-    """Fill the task's subtasks and, from row `edge` on, their edges. Return the next free row."""
+    """Fill a graph that ends in its last subtask, with its edges from row `edge` on. Return the next free row."""
     last = len(subtasks) - 1
     for position in range(len(subtasks)):
         subtask = subtasks[position]
         subtask.key, subtask.topological, subtask.first_edge = fold(key, position), position, edge
-        subtask.input_bytes = between(subtask.key, INPUT_SIZE, recipe.input_bytes)
-        subtask.cycles = subtask.input_bytes * between(subtask.key, DENSITY, recipe.cycles_per_byte)
-        task.cycles += subtask.cycles
+        _size(recipe, task, subtask, math.nan, math.nan)
         for successor in range(position + 1, last + 1):
             dead_end = successor == last and edge == subtask.first_edge
             if dead_end or uniform(subtask.key, successor) < recipe.edge_probability:
@@ -119,6 +147,13 @@ def _draw_tasks(
                 key = fold(vehicle.key, task.label)
                 task.vehicle, task.first_subtask = index, subtask
                 task.deadline_s = between(key, DEADLINE, recipe.deadline_s)
-                task.subtask_count = fewest + int(uniform(key, SUBTASK_COUNT) * (most - fewest + 1))
+                chance, graphs = uniform(key, SUBTASK_COUNT), recipe.templates.tasks
+                task.graph, task.subtask_count = int(chance * len(graphs)), fewest + int(chance * (most - fewest + 1))
+                if len(graphs):
+                    task.subtask_count = graphs[task.graph].subtask_count
                 row, subtask = row + 1, subtask + task.subtask_count
-                edge = _draw_graph(recipe, key, task, subtasks[at][task.first_subtask : subtask], edges[at], edge)
+                own = subtasks[at][task.first_subtask : subtask]
+                if len(graphs):
+                    _copy_graph(recipe, key, task, own)
+                else:
+                    edge = _draw_graph(recipe, key, task, own, edges[at], edge)

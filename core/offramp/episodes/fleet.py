@@ -62,7 +62,7 @@ class Fleet:
         self._rsu_identities = identities(setting.rsu_ids)
         self._vehicle_identities = identities(setting.vehicle_ids)
         self._serves = np.array([name in (setting.service_ids or ()) for name in setting.vehicle_ids])
-        self._trace_speed_mps = setting.trace.top_x_speed_mps() if setting.trace else 0.0
+        self._trace_speed_mps = setting.trace.top_speed_mps("x_m") if setting.trace else 0.0
         rsus = setting.scenario.rsus
         if isinstance(rsus, list):
             self._sites_m = np.array([(rsu.x_m, rsu.y_m) for rsu in rsus])

@@ -9,10 +9,30 @@ from offramp.episodes.batch import TaskTables
 from offramp.episodes.fleet import identities
 from offramp.model.chance import fold
 from offramp.model.tables import Key, Table, new_tables, table_of
-from offramp.model.world import NOBODY, PLACE_KINDS, SV, Edge, Sample, Subtask, Task, Vehicle
+from offramp.model.world import LOCAL, NOBODY, PLACE_KINDS, SV, Edge, Sample, Subtask, Task, Vehicle
 from offramp.scenario import Setting
 from offramp.scenario.schema import ListedTask
 from offramp.scenario.setting import topological_order
+
+
+def append_graph(
+    predecessors: dict[str, list[str]],
+    in_order: list[str],
+    overhead_s: float,
+    subtasks: list[Subtask],
+    edges: list[Edge],
+) -> list[Subtask]:
+    """Add a task's rows, with no sizes yet, and return them."""
+    positions = {name: position for position, name in enumerate(predecessors)}
+    successors: dict[str, list[Edge]] = {name: [] for name in positions}
+    for name, before in predecessors.items():
+        for other in set(before):
+            successors[other].append(Edge(positions[name], overhead_s))
+    for (name, before), ordered in zip(predecessors.items(), in_order, strict=True):
+        shape = (len(set(before)), len(edges), len(successors[name]), positions[ordered])
+        subtasks.append(Subtask(Key(0), 0.0, 0.0, *shape, LOCAL, NOBODY))
+        edges += successors[name]
+    return subtasks[-len(positions) :]
 
 
 class ListedTaskSource:
@@ -26,7 +46,7 @@ class ListedTaskSource:
             cycles = sum(subtask.cycles for subtask in task.subtasks)
             vehicle = self._vehicle_index[task.vehicle]
             tasks.append(
-                Task(label, vehicle, task.release_s, task.deadline_s, cycles, len(subtasks), len(task.subtasks))
+                Task(label, 0, vehicle, task.release_s, task.deadline_s, cycles, len(subtasks), len(task.subtasks))
             )
             self._append_graph(task, setting.scenario.edge_overhead_s, subtasks, edges)
         self._tasks, self._subtasks = table_of(Task, tasks), table_of(Subtask, subtasks)
@@ -35,33 +55,19 @@ class ListedTaskSource:
         task_identities = identities([listed[task.label].id for task in tasks])
         self._task_identities = np.repeat(task_identities, self._tasks["subtask_count"])
         self._subtask_identities = identities([part.id for task in tasks for part in listed[task.label].subtasks])
-        self.most_subtasks = len(subtasks)
+        self.most_subtasks, self.most_edges = len(subtasks), len(edges)
 
     def _vehicle_then_age(self, item: tuple[int, ListedTask]) -> tuple[int, float]:
         return self._vehicle_index[item[1].vehicle], item[1].release_s
 
     def _append_graph(self, task: ListedTask, overhead_s: float, subtasks: list[Subtask], edges: list[Edge]) -> None:
-        positions = {subtask.id: position for position, subtask in enumerate(task.subtasks)}
-        successors: dict[str, list[Edge]] = {name: [] for name in positions}
-        for subtask in task.subtasks:
-            for name in set(subtask.after):
-                successors[name].append(Edge(positions[subtask.id], overhead_s))
-        for subtask, in_order in zip(task.subtasks, topological_order(task), strict=True):
+        before = {subtask.id: subtask.after for subtask in task.subtasks}
+        rows = append_graph(before, topological_order(task), overhead_s, subtasks, edges)
+        for row, subtask in zip(rows, task.subtasks, strict=True):
             place = subtask.place or "local"
-            subtasks.append(
-                Subtask(
-                    key=Key(0),
-                    input_bytes=subtask.input_bytes,
-                    cycles=subtask.cycles,
-                    predecessor_count=len(set(subtask.after)),
-                    first_edge=len(edges),
-                    edge_count=len(successors[subtask.id]),
-                    topological=positions[in_order],
-                    scripted_kind=SV if place in self._vehicle_index else PLACE_KINDS.index(place.lower()),
-                    scripted_server=self._vehicle_index.get(place, NOBODY),
-                )
-            )
-            edges += successors[subtask.id]
+            row.input_bytes, row.cycles = subtask.input_bytes, subtask.cycles
+            row.scripted_kind = SV if place in self._vehicle_index else PLACE_KINDS.index(place.lower())
+            row.scripted_server = self._vehicle_index.get(place, NOBODY)
 
     def draw(self, keys: NDArray[np.uint64], vehicles: Table[Table[Vehicle]], samples: Table[Sample]) -> TaskTables:
         vehicles["task_count"] = self._task_counts

@@ -1,1 +1,1 @@
-"""Readers of users' mobility traces."""
+"""Readers of users' mobility traces and task graphs."""

@@ -1,6 +1,7 @@
 """A mobility trace, whatever file it came from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,34 +10,56 @@ from offramp.errors import InputError
 from offramp.model.tables import Table, new_table
 from offramp.model.world import Sample
 
-MAX_SAMPLES = 20_000_000
-MAX_TRACE_VEHICLES = 100_000
-
 _MOST_DISTANCES = 4_000_000
 
 
 @dataclass(frozen=True)
 class Trace:
-    """Each vehicle's samples are consecutive rows, in order of time."""
+    """Each vehicle's samples are consecutive rows, in order of time. Time 0 is `origin_s` on the file's clock."""
 
     ids: list[str]
     sample_counts: NDArray[np.int64]
     samples: Table[Sample]
+    origin_s: float
+    facts: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def from_rows(cls, ids: list[str], rows: NDArray[np.float64]) -> "Trace":
-        """Rows are (position in `ids`, t_s, x_m, y_m), in any order. An exact repeat counts once."""
-        if not len(rows):
-            raise InputError("it holds no vehicle positions")
-        rows = rows[np.lexsort((rows[:, 1], rows[:, 0]))]
-        same = rows[1:] == rows[:-1]
-        same_time = same[:, 0] & same[:, 1]
-        for vehicle, time_s, *_ in rows[1:][same_time & ~same.all(axis=1)][:1]:
-            raise InputError(f"vehicle `{ids[int(vehicle)]}` is in two places at {time_s:g} s")
-        rows = rows[np.append(True, ~same_time)]
-        samples = new_table(Sample, len(rows))
-        samples["t_s"], samples["x_m"], samples["y_m"] = rows[:, 1:].T
-        return cls(ids, np.bincount(rows[:, 0].astype(np.int64)), samples)
+    def from_rows(cls, ids: list[str], rows: NDArray[np.float64], origin_s: float) -> "Trace":
+        """Rows are (position in `ids`, t_s, x_m, y_m), and an exact repeat counts once.
+
+        Their order changes nothing: vehicles come in order of appearance, and then by id.
+        """
+        vehicles, enters_s = rows[:, 0].astype(np.int64), np.full(len(ids), np.inf)
+        np.minimum.at(enters_s, vehicles, rows[:, 1])
+        listed = sorted(range(len(ids)), key=lambda vehicle: (enters_s[vehicle], ids[vehicle]))
+        vehicles = np.argsort(listed)[vehicles]
+        in_time = (rows[1:, 1] >= rows[:-1, 1]).all()
+        # The narrowest type, since NumPy sorts 16 bits or fewer by radix.
+        narrow = vehicles.astype(np.min_scalar_type(len(ids)))
+        order = np.argsort(narrow, kind="stable") if in_time else np.lexsort((rows[:, 1], narrow))
+        samples, vehicles = new_table(Sample, len(rows)), vehicles[order]
+        for column, name in enumerate(("t_s", "x_m", "y_m"), 1):
+            samples[name] = rows[order, column]
+        repeats = np.flatnonzero((np.diff(vehicles) == 0) & (np.diff(samples["t_s"]) == 0))
+        for row in repeats[samples[repeats] != samples[repeats + 1]][:1]:
+            raise InputError(f"vehicle `{ids[listed[vehicles[row]]]}` is in two places at {samples[row].t_s:g} s")
+        samples["t_s"] -= origin_s
+        trace = cls([ids[vehicle] for vehicle in listed], np.bincount(vehicles), samples, origin_s)
+        return trace._keeping(~np.isin(np.arange(len(rows)), repeats)) if len(repeats) else trace
+
+    def between(self, from_s: float, until_s: float, gap_s: float) -> "Trace":
+        """A vehicle whose samples lie further apart than `gap_s` also keeps the one to either side."""
+        times_s, is_first = self.samples["t_s"], np.zeros(len(self.samples), bool)
+        is_needed, is_first[self.first_samples] = (from_s <= times_s) & (times_s <= until_s), True
+        if is_needed.all():
+            return self
+        crosses = ~is_first[1:] & (times_s[:-1] < until_s) & (times_s[1:] > from_s) & (np.diff(times_s) > gap_s)
+        return self._keeping(is_needed | np.append(crosses, False) | np.append(False, crosses))
+
+    def _keeping(self, chosen: NDArray[np.bool_]) -> "Trace":
+        counts = np.add.reduceat(chosen, self.first_samples, dtype=np.int64)
+        ids = [name for name, count in zip(self.ids, counts, strict=True) if count]
+        return Trace(ids, counts[counts > 0], self.samples[chosen], self.origin_s)
 
     @property
     def first_samples(self) -> NDArray[np.int64]:
@@ -46,19 +69,10 @@ class Trace:
         first, times_s = self.first_samples, self.samples["t_s"]
         return times_s[first], times_s[first + self.sample_counts - 1]
 
-    def starting_at(self, start_s: float | None) -> "Trace":
-        """The trace on the scenario's clock, whose 0 is `start_s` or else the first sample."""
-        first_s, last_s = self.samples["t_s"].min(), self.samples["t_s"].max()
-        if start_s is not None and not first_s <= start_s <= last_s:
-            raise InputError(f"it runs from {first_s:g} to {last_s:g} s, so `start_s` cannot be {start_s:g}")
-        samples = self.samples[np.arange(len(self.samples))]
-        samples["t_s"] -= first_s if start_s is None else start_s
-        return Trace(self.ids, self.sample_counts, samples)
-
-    def top_x_speed_mps(self) -> float:
+    def top_speed_mps(self, axis: str) -> float:
         within_vehicle = np.ones(len(self.samples), bool)
         within_vehicle[self.first_samples] = False
-        steps_m, steps_s = (np.diff(self.samples[field])[within_vehicle[1:]] for field in ("x_m", "t_s"))
+        steps_m, steps_s = (np.diff(self.samples[name])[within_vehicle[1:]] for name in (axis, "t_s"))
         return float(np.max(np.abs(steps_m) / steps_s, initial=0.0))
 
     def rsu_sites_m(self, count: int, aside_m: float) -> NDArray[np.float64]:

@@ -75,9 +75,10 @@ class Sample:
 
 @dataclass(slots=True)
 class Task:
-    """`label` names it: the slot of a drawn task, or the position of a listed one."""
+    """`label` names it: the slot of a drawn task, or the position of a listed one. `graph` is its file, if any."""
 
     label: int
+    graph: int
     vehicle: int
     release_s: float
     deadline_s: float

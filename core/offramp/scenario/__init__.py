@@ -17,22 +17,37 @@ ScenarioSource = str | os.PathLike[str] | dict[str, Any] | None
 
 def load_scenario(source: ScenarioSource = None, overrides: Iterable[str] = ()) -> Setting:
     """Read a file, or a dictionary of the same keys. With neither, this is the paper's setting."""
+    scenario, name = (
+        checked_keys(source, overrides),
+        "scenario" if isinstance(source, dict | None) else os.fspath(source),
+    )
+    try:
+        return resolve(scenario)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def checked_keys(source: ScenarioSource, overrides: Iterable[str]) -> Scenario:
+    """Each key by itself, with no other file read yet."""
     if source is None or isinstance(source, dict):
         keys, name = dict(source or {}), "scenario"
     else:
         keys, name = read_settings(Path(source)), os.fspath(source)
-        mobility = keys.get("mobility")
-        if isinstance(mobility, dict) and isinstance(mobility.get("trace"), str):
-            mobility["trace"] = Path(source).parent / Path(mobility["trace"]).expanduser()
+        for section, key in (("mobility", "trace"), ("tasks", "files")):
+            if isinstance(keys.get(section), dict) and key in keys[section]:
+                keys[section][key] = _beside(Path(source), keys[section][key])
     override(keys, overrides, "--set")
     version = str(keys.get("version", SCENARIO_VERSION))
     if version != str(SCENARIO_VERSION):
         raise InputError(f"{name}: `version` is {version}, and this offramp reads version {SCENARIO_VERSION}")
     # A heading with nothing under it, such as `radio:`, keeps its defaults.
     headings = ("road", "radio", "candidates", "rsus", "request_vehicles", "service_vehicles", "tasks")
-    keys = {key: value for key, value in keys.items() if value is not None or key not in headings}
-    scenario = validate(Scenario, keys, name)
-    try:
-        return resolve(scenario)
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
+    return validate(
+        Scenario, {key: value for key, value in keys.items() if value is not None or key not in headings}, name
+    )
+
+
+def _beside(scenario_file: Path, value: Any) -> Any:
+    if isinstance(value, list):
+        return [_beside(scenario_file, item) for item in value]
+    return scenario_file.parent / Path(value).expanduser() if isinstance(value, str) else value

@@ -1,10 +1,12 @@
 """The keys of a scenario file, their defaults and their limits. The defaults are the paper's setting."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, PlainSerializer, Tag
 
+from offramp.inputs.graphs.graph import MAX_SUBTASKS
+from offramp.inputs.traces.source import TraceSource
 from offramp.settings import AnyCase, Section, Whole
 
 SCENARIO_VERSION = 1
@@ -12,7 +14,7 @@ DEFAULT_SLOTS = 10
 MAX_VEHICLES = 10_000
 MAX_RSUS = 2_000
 MAX_SLOTS = 100_000
-MAX_SUBTASKS = 2_000
+MAX_AMOUNT = 10**18
 MAX_FAULTS = 10_000
 MAX_COORDINATE_M = 10**8
 
@@ -44,14 +46,19 @@ def _form(value: Any) -> str:
     return "<listed>" if isinstance(value, list) else "<drawn>"
 
 
-Span = Annotated[tuple[Value, Value], BeforeValidator(_as_pair), AfterValidator(_in_order), PlainSerializer(_shortest)]
+Span = Annotated[
+    tuple[Value, Value],
+    BeforeValidator(_as_pair),
+    AfterValidator(_in_order),
+    PlainSerializer(_shortest, return_type=Any),
+]
 Several = Annotated[list[Value], BeforeValidator(_as_list)]
 Drawn = Annotated[Value, Tag("<drawn>")]
 Listed = Annotated[list[Value], Tag("<listed>")]
 
 Id = Annotated[str, Field(min_length=1, max_length=200)]
 Share = Annotated[float, Field(ge=0, le=1)]
-Amount = Annotated[float, Field(ge=0, le=10**18)]
+Amount = Annotated[float, Field(ge=0, le=MAX_AMOUNT)]
 Seconds = Annotated[float, Field(ge=0, le=10**9)]
 Period = Annotated[float, Field(ge=0.001, le=10**6)]
 Hertz = Annotated[float, Field(ge=1000, le=10**18)]
@@ -87,9 +94,7 @@ class Candidates(Section):
     margin_s: Seconds = 0.1
 
 
-class Mobility(Section):
-    trace: Path
-    start_s: float | None = None
+class Mobility(TraceSource):
     service_share: Share = 8 / 28
     service_ids: Several[Id] | None = None
 
@@ -144,6 +149,13 @@ class ListedServiceVehicle(ListedVehicle):
 
 
 class DrawnTasks(Section):
+    FILE_KEYS: ClassVar[set[str]] = {"format", "sizes", "cycles_per_unit", "bytes_per_unit"}
+
+    files: Annotated[Several[Path], Field(min_length=1)] | None = None
+    format: Annotated[Literal["dot", "wfformat", "dax", "dagbench", "node-link", "graphml"] | None, AnyCase] = None
+    sizes: Annotated[Literal["scaled", "as-written"] | None, AnyCase] = None
+    cycles_per_unit: Annotated[float, Field(gt=0, le=MAX_AMOUNT)] | None = None
+    bytes_per_unit: Annotated[float, Field(gt=0, le=MAX_AMOUNT)] | None = None
     subtasks: Span[Annotated[Whole, Field(ge=1, le=MAX_SUBTASKS)]] = (5, 10)
     input_bytes: Span[Amount] = (100e3, 500e3)
     cycles_per_byte: Span[Annotated[float, Field(ge=0, le=10**9)]] = (100.0, 500.0)

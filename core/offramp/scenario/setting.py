@@ -1,5 +1,6 @@
 """A scenario with its trace read, its members named, and the checks that span several keys made."""
 
+import dataclasses
 import graphlib
 import math
 from collections import Counter
@@ -11,9 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offramp.errors import InputError
-from offramp.inputs.fcd import read_fcd
 from offramp.inputs.trace import Trace
+from offramp.inputs.traces import read_trace
 from offramp.scenario.schema import DEFAULT_SLOTS, MAX_SLOTS, DrawnTasks, ListedTask, Mobility, Scenario
+from offramp.scenario.workloads import Workload, load_workloads
 
 MAX_EPISODE_SUBTASKS = 5_000_000
 MAX_EPISODE_PAIRS = 200_000_000
@@ -35,6 +37,7 @@ class Setting:
     rsu_ids: list[str]
     vehicle_ids: list[str]
     service_ids: frozenset[str] | None
+    workloads: Sequence[Workload] = ()
 
     def keys(self) -> dict[str, Any]:
         """Every key with its value, as a file that loads to this setting from any folder."""
@@ -45,7 +48,18 @@ class Setting:
             del keys["road"]
             for kind in _VEHICLE_KEYS:
                 keys[kind] = {key: value for key, value in keys[kind].items() if key not in _SET_BY_TRACE}
+        if self.workloads:
+            keys["tasks"]["files"] = [str(workload.path) for workload in self.workloads]
+            del keys["tasks"]["subtasks"], keys["tasks"]["edge_probability"]
         return keys
+
+    def inputs(self) -> dict[str, Any]:
+        """What was found in the files that the scenario names, and what was assumed."""
+        trace = {"trace": self.trace.facts} if self.trace else {}
+        return trace | ({"graphs": [workload.facts() for workload in self.workloads]} if self.workloads else {})
+
+    def most_subtasks_a_task(self, tasks: DrawnTasks) -> int:
+        return max((len(workload.cycles) for workload in self.workloads), default=tasks.subtasks[1])
 
     def release_slots(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """For each vehicle, the first and the number of slots in which it may release a drawn task."""
@@ -60,7 +74,8 @@ class Setting:
         return first, (end - first) * may_request
 
 
-def resolve(scenario: Scenario) -> Setting:
+def resolve(scenario: Scenario, workloads: Sequence[Workload] = ()) -> Setting:
+    """Task graphs that have been read already can be given."""
     rsu_ids = _member_ids(scenario.rsus, "rsu")
     if scenario.mobility:
         setting = _on_trace(scenario, scenario.mobility, rsu_ids)
@@ -75,6 +90,7 @@ def resolve(scenario: Scenario) -> Setting:
     if isinstance(scenario.tasks, list):
         _check_listed_tasks(scenario.tasks, setting)
     else:
+        setting = dataclasses.replace(setting, workloads=workloads or load_workloads(scenario.tasks))
         _refuse_huge_episode(scenario.tasks, setting)
     return setting
 
@@ -100,6 +116,15 @@ def _refuse_repeats(ids: Iterable[str], what: str) -> None:
             raise InputError(f"{count} {what} have the id `{name}`; give each its own")
 
 
+def last_release_s(scenario: Scenario) -> float:
+    """Infinite if a trace is to say how many slots there are."""
+    if scenario.slots is None:
+        return math.inf
+    if isinstance(scenario.tasks, list):
+        return max(scenario.slots * scenario.slot_s, *(task.release_s for task in scenario.tasks))
+    return scenario.slots * scenario.slot_s + scenario.tasks.release_jitter_s
+
+
 def _on_trace(scenario: Scenario, mobility: Mobility, rsu_ids: list[str]) -> Setting:
     for kind in _VEHICLE_KEYS:
         vehicles = getattr(scenario, kind)
@@ -110,23 +135,23 @@ def _on_trace(scenario: Scenario, mobility: Mobility, rsu_ids: list[str]) -> Set
     if "road" in scenario.model_fields_set:
         raise InputError("`road` has no effect with `mobility`, whose trace gives it; remove it")
     try:
-        trace = read_fcd(mobility.trace).starting_at(mobility.start_s)
+        trace = read_trace(mobility, last_release_s(scenario))
     except InputError as error:
-        raise InputError(f"`mobility.trace`: {mobility.trace}: {error}") from None
+        raise InputError(f"`mobility.trace`: {error}") from None
     slots = scenario.slots or max(1, math.ceil(trace.lifetimes_s()[1].max() / scenario.slot_s - 1e-9))
     if slots > MAX_SLOTS:
         raise InputError(f"the trace lasts {slots:,} slots, over the limit of {MAX_SLOTS:,}; set `slots`")
     service_ids = None if mobility.service_ids is None else frozenset(mobility.service_ids)
-    for name in sorted((service_ids or frozenset()) - set(trace.ids)):
+    for name in sorted((service_ids or frozenset()) - set(trace.ids) if trace.facts["is_whole"] else ()):
         raise InputError(f"`mobility.service_ids` names `{name}`, which is not in {mobility.trace}")
-    return Setting(scenario, slots, trace, rsu_ids, trace.ids, service_ids)
+    return Setting(scenario, slots, trace, rsu_ids, trace.ids, service_ids and service_ids.intersection(trace.ids))
 
 
 def _refuse_huge_episode(tasks: DrawnTasks, setting: Setting) -> None:
-    task_count, most = int(setting.release_slots()[1].sum()), tasks.subtasks[1]
+    task_count, most = int(setting.release_slots()[1].sum()), setting.most_subtasks_a_task(tasks)
     for size, limit, what in (
         (task_count * most, MAX_EPISODE_SUBTASKS, "subtasks"),
-        (task_count * most * (most - 1) // 2, MAX_EPISODE_PAIRS, "pairs of subtasks"),
+        (0 if setting.workloads else task_count * most * (most - 1) // 2, MAX_EPISODE_PAIRS, "pairs of subtasks"),
     ):
         if size > limit:
             raise InputError(

@@ -12,11 +12,14 @@ from offramp.simulator.batch import Batch
 
 _EPISODES_AT_ONCE = 64
 _SUBTASKS_AT_ONCE = 500_000
+_EDGES_A_SUBTASK = 10  # In memory.
 
 
 def episodes_at_once(world: World) -> int:
     """As many as make a batch efficient, and keep its memory small."""
-    return max(1, min(_EPISODES_AT_ONCE, _SUBTASKS_AT_ONCE // (1 + world.most_subtasks)))
+    return max(
+        1, min(_EPISODES_AT_ONCE, _SUBTASKS_AT_ONCE // (1 + world.most_subtasks + world.most_edges // _EDGES_A_SUBTASK))
+    )
 
 
 def play(

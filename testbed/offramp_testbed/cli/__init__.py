@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from offramp.errors import InputError, RunError
-from offramp_testbed.cli import compare, experiments, live, loadtest, services, simulate, train
+from offramp_testbed.cli import compare, experiments, inspect, live, loadtest, services, simulate, train
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -16,6 +16,7 @@ for command in (
     compare.gantt,
     live.up,
     loadtest.loadtest,
+    inspect.inspect,
     train.train,
     train.export,
     experiments.sweep,

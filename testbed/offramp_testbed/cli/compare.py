@@ -40,6 +40,7 @@ def compare(
             replays=replays,
             on_episode=lambda: bar.advance(row),
         )
+    terminal.note_inputs(result["inputs"])
     terminal.note_ignored_faults(result["faults_ignored"])
     if out:
         from offramp_testbed.figures.comparison import draw_comparison
@@ -81,7 +82,7 @@ def gantt(
 
     if task and slot is not None:
         raise InputError("give --task or --slot, not both")
-    options.check_new_file(out, (".png", ".svg", ".pdf"), force=force)
+    options.check_new_file(out, options.PICTURES, force=force)
     if source and source.is_dir():
         if policies or overrides or seed:
             raise InputError("a run folder has its own policy, scenario and seed; leave them out")

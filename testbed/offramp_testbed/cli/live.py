@@ -40,10 +40,12 @@ def up(
 
     from offramp.wire.process import run_until_stopped
     from offramp_bs.run import Plan
+    from offramp_testbed import terminal
     from offramp_testbed.cluster import Cluster
     from offramp_testbed.observer import Observer
     from offramp_testbed.precompile import precompile
 
+    terminal.note_inputs(setting.inputs())
     plan = Plan(setting, seed, None if forever else episodes or 1, time_scale)
     cluster = Cluster(plan, chooser.name, {"rsu": rsu_processes, "rv": rv_processes, "sv": sv_processes}, redis)
     precompile(setting, seed, chooser)

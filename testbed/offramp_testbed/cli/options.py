@@ -10,6 +10,7 @@ from offramp.defaults import MAX_SEED
 from offramp.errors import InputError
 
 DEFAULT_TESTBED = "default"
+PICTURES = (".png", ".svg", ".pdf")
 
 SCENARIO_HELP = "A YAML or JSON scenario. Without one, the paper's setting."
 SET_HELP = "Override a key of the scenario, such as rsus.count=5. Repeatable."
@@ -25,7 +26,7 @@ def check_time_scale(value: float) -> float:
 
 def check_new_file(out: Path, suffixes: tuple[str, ...], *, force: bool) -> None:
     if out.suffix.lower() not in suffixes or out.is_dir() or not out.parent.is_dir():
-        raise InputError(f"--out {out} must be a file that ends in {' or '.join(suffixes)}, in a folder that exists")
+        raise InputError(f"{out} must be a file that ends in {' or '.join(suffixes)}, in a folder that exists")
     if out.exists() and not force:
         raise InputError(f"{out} exists; add --force to replace it")
 

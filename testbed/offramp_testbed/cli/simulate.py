@@ -40,6 +40,7 @@ def simulate(
             replays=replays,
             on_episode=lambda: bar.advance(row),
         )
+    terminal.note_inputs(summary["inputs"])
     terminal.note_ignored_faults(summary["faults_ignored"])
     if as_json:
         print(json.dumps(summary))

@@ -55,6 +55,7 @@ def train(
     from offramp_testbed.figures.learning_curve import draw_learning_curve
     from offramp_trainer.training import Training, origin_of
 
+    terminal.note_inputs(setting.inputs())
     terminal.note_ignored_faults(len(setting.scenario.faults))
 
     if resume:

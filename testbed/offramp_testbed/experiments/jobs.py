@@ -28,8 +28,10 @@ def _file_digest(path: str) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _with_trace(scenario: Keys) -> object:
-    return scenario, _file_digest(scenario["mobility"]["trace"]) if "mobility" in scenario else None
+def _with_files(scenario: Keys) -> object:
+    files = scenario["tasks"].get("files", []) if isinstance(scenario["tasks"], dict) else []
+    paths = [scenario["mobility"]["trace"], *files] if "mobility" in scenario else files
+    return scenario, list(map(_file_digest, paths)) or None
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class TrainJob:
     @functools.cached_property
     def id(self) -> str:
         """It changes with anything that the result depends on."""
-        return f"train-{_digest(self.algorithm, _with_trace(self.scenario), self.seed, self.settings)}"
+        return f"train-{_digest(self.algorithm, _with_files(self.scenario), self.seed, self.settings)}"
 
     def run(self, _: Models) -> tuple[Keys, Models]:
         from offramp_trainer.export import checked_models
@@ -74,7 +76,7 @@ class PlayJob:
     @functools.cached_property
     def id(self) -> str:
         policy = self.policy.id if isinstance(self.policy, TrainJob) else self.policy.fingerprint
-        return f"play-{_digest(policy, _with_trace(self.scenario), self.seed, self.episodes)}"
+        return f"play-{_digest(policy, _with_files(self.scenario), self.seed, self.episodes)}"
 
     def run(self, models: Models) -> tuple[Keys, Models]:
         from offramp.comparison.table import summary_with_intervals

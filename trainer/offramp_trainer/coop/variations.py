@@ -17,7 +17,11 @@ _BANDWIDTH_FACTORS = (0.3, 1.5)
 
 def with_keys(setting: Setting, **keys: Any) -> Setting:
     scenario = setting.scenario.model_copy(update=keys)
-    return resolve(scenario) if "request_vehicles" in keys else dataclasses.replace(setting, scenario=scenario)
+    return (
+        resolve(scenario, setting.workloads)
+        if "request_vehicles" in keys
+        else dataclasses.replace(setting, scenario=scenario)
+    )
 
 
 def varied(setting: Setting, random: np.random.Generator) -> Setting:

@@ -232,6 +232,7 @@ class Task(_message.Message):
     CYCLES_FIELD_NUMBER: _builtins.int
     FIRST_SUBTASK_FIELD_NUMBER: _builtins.int
     SUBTASK_COUNT_FIELD_NUMBER: _builtins.int
+    GRAPH_FIELD_NUMBER: _builtins.int
     label: _builtins.int
     """The slot of a drawn task, or the position of a listed one."""
     vehicle: _builtins.int
@@ -241,6 +242,8 @@ class Task(_message.Message):
     cycles: _builtins.float
     first_subtask: _builtins.int
     subtask_count: _builtins.int
+    graph: _builtins.int
+    """The position of its graph among the scenario's `tasks.files`, if it has any."""
     def __init__(
         self,
         *,
@@ -251,10 +254,11 @@ class Task(_message.Message):
         cycles: _builtins.float = ...,
         first_subtask: _builtins.int = ...,
         subtask_count: _builtins.int = ...,
+        graph: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cycles", b"cycles", "deadline_s", b"deadline_s", "first_subtask", b"first_subtask", "label", b"label", "release_s", b"release_s", "subtask_count", b"subtask_count", "vehicle", b"vehicle"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cycles", b"cycles", "deadline_s", b"deadline_s", "first_subtask", b"first_subtask", "graph", b"graph", "label", b"label", "release_s", b"release_s", "subtask_count", b"subtask_count", "vehicle", b"vehicle"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

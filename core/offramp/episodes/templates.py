@@ -1,0 +1,28 @@
+"""Task graphs from files, as the tables that tasks are copied from."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from offramp.episodes.listed_tasks import append_graph
+from offramp.model.tables import Table, table_of
+from offramp.model.world import Edge, Subtask, Task
+from offramp.scenario.workloads import Workload
+
+
+class Templates(NamedTuple):
+    """A size that is not a number is still to be drawn."""
+
+    tasks: Table[Task]
+    subtasks: Table[Subtask]
+    edges: Table[Edge]
+
+
+def templates_of(workloads: Sequence[Workload], overhead_s: float) -> Templates:
+    tasks, subtasks, edges = list[Task](), list[Subtask](), list[Edge]()
+    for at, workload in enumerate(workloads):
+        tasks.append(Task(0, at, 0, 0.0, 0.0, 0.0, len(subtasks), len(workload.cycles)))
+        rows = append_graph(workload.graph.predecessors(), workload.graph.in_order(), overhead_s, subtasks, edges)
+        for row, cycles, size in zip(rows, workload.cycles.values(), workload.input_bytes.values(), strict=True):
+            row.cycles, row.input_bytes = (math.nan if one is None else one for one in (cycles, size))
+    return Templates(table_of(Task, tasks), table_of(Subtask, subtasks), table_of(Edge, edges))

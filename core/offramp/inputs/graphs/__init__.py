@@ -1,0 +1,84 @@
+"""From a task graph's file, of any format, to a checked `TaskGraph`."""
+
+import io
+import json
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element, ParseError
+
+from defusedxml import DefusedXmlException
+from defusedxml.ElementTree import iterparse
+
+from offramp.errors import InputError
+from offramp.inputs.graphs import general, workflows
+from offramp.inputs.graphs.graph import TaskGraph
+from offramp.inputs.opening import format_of, opened
+
+MAX_GRAPH_BYTES = 64_000_000
+MAX_XML_DEPTH = 32
+
+# The key that marks each kind of JSON.
+JSON_FORMATS = {"workflow": "wfformat", "task_graph": "dagbench", "dependencies": "dagbench", "nodes": "node-link"}
+
+_JSON_READERS = {
+    "wfformat": workflows.read_wfformat,
+    "dagbench": general.read_dagbench,
+    "node-link": general.read_node_link,
+}
+_XML_READERS = {"dax": workflows.read_dax, "graphml": general.read_graphml}
+
+
+def read_graph(path: Path, kind: str | None = None) -> TaskGraph:
+    try:
+        graph = _read(path, kind or format_of(path))
+        graph.in_order()
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except KeyError as error:
+        raise InputError(f"{path}: an item lacks {error}, which its format requires") from None
+    except (TypeError, AttributeError, ValueError) as error:
+        raise InputError(f"{path}: it is not laid out as its format requires ({error})") from None
+    return graph
+
+
+def _read(path: Path, kind: str) -> TaskGraph:
+    with opened(path) as file:
+        if len(content := file.read(MAX_GRAPH_BYTES + 1)) > MAX_GRAPH_BYTES:
+            raise InputError(f"over the limit of {MAX_GRAPH_BYTES // 10**6} MB for a task graph")
+        if kind == "dot":
+            from offramp.inputs.graphs.dot import read_dot
+
+            return read_dot(content.decode("utf-8-sig"))
+        if kind in _XML_READERS:
+            return _XML_READERS[kind](_parse_xml(content))
+        if kind in ("json", *_JSON_READERS):
+            document = _parse_json(content)
+            kind = (
+                next((JSON_FORMATS[key] for key in JSON_FORMATS if key in document), kind) if kind == "json" else kind
+            )
+            if kind in _JSON_READERS:
+                return _JSON_READERS[kind](document)
+    raise InputError("it is no task graph in DOT, WfFormat, DAX, DAGBench, node-link JSON or GraphML")
+
+
+def _parse_json(content: bytes) -> Any:
+    try:
+        return json.loads(content)
+    except json.JSONDecodeError as error:
+        raise InputError(f"line {error.lineno}: not JSON ({error.msg})") from None
+    except RecursionError:
+        raise InputError("over the limit of about 1,000 levels of nesting") from None
+
+
+def _parse_xml(content: bytes) -> Element:
+    depth = 0
+    try:
+        for event, element in iterparse(io.BytesIO(content), ("start", "end")):  # noqa: B007 - the last is the root
+            if (depth := depth + (1 if event == "start" else -1)) > MAX_XML_DEPTH:
+                raise InputError(f"over the limit of {MAX_XML_DEPTH} levels of nesting")
+    except DefusedXmlException:
+        raise InputError("XML entities are not allowed") from None
+    except (ParseError, LookupError) as error:
+        raise InputError(f"not a whole XML file ({error})") from None
+    root: Element = element
+    return root

@@ -1,0 +1,128 @@
+"""A task graph as its file has it."""
+
+import graphlib
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from offramp.errors import InputError
+
+MAX_SUBTASKS = 2_000
+MAX_EDGES = 200_000
+MAX_SIZE = 1e30
+
+# The names that a node's work, a node's input and an edge's data go by, the most definite first.
+_WORK = ("cycles", "work", "cost", "flop", "flops", "computation", "runtime", "duration", "weight", "size")
+_INPUT = ("input_bytes", "bytes", "data_size")
+_DATA = ("bytes", "data", "data_size", "size", "weight", "cost")
+
+
+@dataclass
+class TaskGraph:
+    """None is a size that the file lacks. `literal` holds those of `work` and `bytes` that it names as ours."""
+
+    format: str
+    work_unit: str = "units"
+    cycles_per_unit: float = 1.0
+    work: dict[str, float | None] = field(default_factory=dict)
+    input_bytes: dict[str, float] = field(default_factory=dict)
+    edges: dict[tuple[str, str], float | None] = field(default_factory=dict)
+    literal: set[str] = field(default_factory=set)
+
+    def add_node(self, name: Any, work: Any = None, input_bytes: Any = None) -> None:
+        if (name := str(name)) in self.work:
+            raise InputError(f"two nodes have the id `{name}`; give each its own")
+        if len(self.work) == MAX_SUBTASKS or not 0 < len(name) <= 200:
+            raise InputError(f"over the limit of {MAX_SUBTASKS:,} subtasks, or an id is empty or over 200 characters")
+        self.work[name] = size_of(work, f"node `{name}`")
+        if (size := size_of(input_bytes, f"the input of node `{name}`")) is not None:
+            self.input_bytes[name] = size
+
+    def add_edge(self, source: Any, target: Any, data: Any = None) -> None:
+        """An edge that is given again is still one edge, with the larger size."""
+        if len(self.edges) == MAX_EDGES:
+            raise InputError(f"over the limit of {MAX_EDGES:,} edges")
+        pair = str(source), str(target)
+        sizes = (size_of(data, f"edge `{source}` -> `{target}`"), self.edges.get(pair))
+        self.edges[pair] = max((size for size in sizes if size is not None), default=None)
+
+    def add_all(
+        self, nodes: Sequence[tuple[Any, Mapping[str, Any]]], edges: Sequence[tuple[Any, Any, Mapping[str, Any]]]
+    ) -> None:
+        """From a format that leaves the attributes' names to its users."""
+        work, input_name = (_name_used([one for _, one in nodes], names) for names in (_WORK, _INPUT))
+        data = _name_used([one for *_, one in edges], _DATA)
+        for name, attributes in nodes:
+            self.add_node(name, _value(attributes, work), _value(attributes, input_name))
+        for source, target, attributes in edges:
+            self.add_edge(source, target, _value(attributes, data))
+        self.work_unit = "cycles" if work == "cycles" else f"`{work}`" if work else "nothing"
+        self.literal |= {"work"} if work == "cycles" else set()
+        self.literal |= (
+            {"bytes"} if input_name in ("input_bytes", "bytes") or (data == "bytes" and not input_name) else set()
+        )
+
+    def predecessors(self) -> dict[str, list[str]]:
+        before: dict[str, list[str]] = {name: [] for name in self.work}
+        for source, target in self.edges:
+            for name in {source, target} - before.keys():
+                raise InputError(f"edge `{source}` -> `{target}` names `{name}`, which is no node")
+            before[target].append(source)
+        return before
+
+    def in_order(self) -> list[str]:
+        """Predecessors first."""
+        if not self.work:
+            raise InputError("it has no nodes")
+        try:
+            return list(graphlib.TopologicalSorter(self.predecessors()).static_order())
+        except graphlib.CycleError as error:
+            raise InputError(f"it has a cycle: {' -> '.join(error.args[1])}") from None
+
+    def bytes_in(self) -> dict[str, float | None]:
+        """A node's own input if the file gives one, or else what its incoming edges carry."""
+        sizes: dict[str, float | None] = dict.fromkeys(self.work)
+        for (_, target), size in self.edges.items():
+            if size is not None:
+                sizes[target] = (sizes[target] or 0.0) + size
+        return sizes | self.input_bytes
+
+    def depths(self) -> dict[str, int]:
+        """The nodes on the longest path that ends in each."""
+        depths, before = dict[str, int](), self.predecessors()
+        for name in self.in_order():
+            depths[name] = 1 + max((depths[one] for one in before[name]), default=0)
+        return depths
+
+    def facts(self) -> dict[str, Any]:
+        return {
+            "format": self.format,
+            "subtasks": len(self.work),
+            "edges": len(self.edges),
+            "entries": len(self.work.keys() - {target for _, target in self.edges}),
+            "exits": len(self.work.keys() - {source for source, _ in self.edges}),
+            "depth": max(self.depths().values()),
+            "raw_work_sum": math.fsum(work or 0.0 for work in self.work.values()),
+            "work_unit": self.work_unit.strip("`"),
+        }
+
+
+def size_of(value: Any, what: str) -> float | None:
+    if value is None:
+        return None
+    try:
+        if 0 <= (size := float(value)) <= MAX_SIZE:
+            return size
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise InputError(f"{what} has the size {str(value)[:40]}; it must be a number that is not negative")
+
+
+def _name_used(items: list[Mapping[str, Any]], names: tuple[str, ...]) -> str | None:
+    used = {key.lower() for item in items for key in item}
+    return next((name for name in names if name in used), None)
+
+
+def _value(attributes: Mapping[str, Any], name: str | None) -> Any:
+    return next((value for key, value in attributes.items() if key.lower() == name), None)

@@ -1,0 +1,95 @@
+"""Opens a user's file, gzipped or not, and tells its format from its first bytes."""
+
+import contextlib
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO, cast
+
+from offramp.errors import InputError
+from offramp.progress import progress_bar
+
+MAX_INPUT_BYTES = 8_000_000_000
+MAX_LINE_CHARACTERS = 100_000
+
+_GZIP_MAGIC = b"\x1f\x8b"
+_HEAD_BYTES = 1 << 18
+_MEGABYTE = 10**6
+_SLOW_BYTES = 5_000_000
+_XML_ROOTS = {"fcd-export": "fcd", "adag": "dax", "graphml": "graphml"}
+_BINARY = {b"PK\x03\x04": "a zip or Excel file", b"PAR1": "a Parquet file", b"\xd0\xcf\x11\xe0": "an Excel file"}
+
+
+class _Counted(io.RawIOBase):
+    """Reports each read, after gzip has had its say, so that a small file cannot expand without end."""
+
+    def __init__(self, file: IO[bytes], on_read: Callable[[], None]) -> None:
+        self._file, self._on_read, self._size = file, on_read, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: "memoryview | bytearray") -> int:  # type: ignore[override]
+        data = self._file.read(len(buffer))
+        buffer[: len(data)], self._size = data, self._size + len(data)
+        if self._size > MAX_INPUT_BYTES:
+            raise InputError(f"over the limit of {MAX_INPUT_BYTES // 10**9} GB")
+        self._on_read()
+        return len(data)
+
+
+@contextlib.contextmanager
+def opened(path: Path) -> Iterator[io.BufferedReader]:
+    try:
+        if (size := path.stat().st_size) > MAX_INPUT_BYTES:
+            raise InputError(f"over the limit of {MAX_INPUT_BYTES // 10**9} GB")
+        with path.open("rb") as raw, progress_bar(shown=size > _SLOW_BYTES) as bar:
+            row = bar.add_task(f"reading {path.name}, MB", total=size // _MEGABYTE)
+            file = cast(IO[bytes], gzip.GzipFile(fileobj=raw)) if raw.peek(2).startswith(_GZIP_MAGIC) else raw
+            yield io.BufferedReader(
+                _Counted(file, lambda: bar.update(row, completed=raw.tell() // _MEGABYTE)), _HEAD_BYTES
+            )
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(getattr(error, "strerror", None) or f"the gzip file is damaged ({error})") from None
+    except UnicodeDecodeError:
+        raise InputError("it is not UTF-8 text; save it as UTF-8, which Excel calls CSV UTF-8") from None
+
+
+@contextlib.contextmanager
+def opened_lines(path: Path) -> Iterator[Iterator[str]]:
+    def lines(text: IO[str]) -> Iterator[str]:
+        while line := text.readline(MAX_LINE_CHARACTERS):
+            if len(line) == MAX_LINE_CHARACTERS:
+                raise InputError(f"a line is over the limit of {MAX_LINE_CHARACTERS:,} characters")
+            yield line
+
+    with opened(path) as file:
+        yield lines(io.TextIOWrapper(file, "utf-8-sig"))
+
+
+def format_of(path: Path) -> str:
+    """`fcd`, `ns2`, `dot`, `dax`, `graphml`, `json`, or else `csv`."""
+    with opened(path) as file:
+        start = file.read(_HEAD_BYTES)
+    for magic, what in _BINARY.items():
+        if start.startswith(magic):
+            raise InputError(f"it is {what}; save it as CSV")
+    # The marks of every format are ASCII, whatever the encoding.
+    head = start.decode("ascii", "ignore").replace("\0", "").strip()
+    if not head:
+        raise InputError("it is empty")
+    if head.startswith("<"):
+        root = re.search(r"<(?:[\w.-]+:)?(\w[\w.-]*)", re.sub(r"<!--.*?(?:-->|\Z)", "", head, flags=re.DOTALL))
+        if root and root[1] in _XML_ROOTS:
+            return _XML_ROOTS[root[1]]
+        found = f"<{root[1]}>" if root else "no element"
+        raise InputError(f"expected the <fcd-export> of `sumo --fcd-output`, <adag> or <graphml>, and found {found}")
+    if head.startswith(("{", "[")):
+        return "json"
+    code = re.sub(r"/\*.*?(?:\*/|\Z)|(?://|#)[^\r\n]*", "", head, flags=re.DOTALL).lstrip()
+    if re.match(r"(strict\s+)?(di)?graph\b[^{;]{0,1000}\{", code, re.IGNORECASE):
+        return "dot"
+    return "ns2" if "$node_(" in code else "csv"

@@ -1,0 +1,178 @@
+"""SUMO floating-car data as XML, streamed. Its time steps come in order, so only those that are needed are parsed."""
+
+import contextlib
+import math
+import re
+from array import array
+from collections.abc import Iterator
+from operator import itemgetter
+from pathlib import Path
+from typing import IO
+from xml.parsers import expat
+
+import numpy as np
+
+from offramp.errors import InputError
+from offramp.inputs.opening import opened
+from offramp.inputs.traces.source import MAX_MAGNITUDE, Reading, Vehicles, Window, check_sample_count, clock_seconds
+
+MAX_TAG_BYTES = 16_000_000
+MAX_XML_DEPTH = 32
+
+_CHUNK_BYTES = 1 << 17
+_GEOGRAPHIC = re.compile(r'fcd-output\.geo\s+value="(true|1|yes|on)"', re.IGNORECASE)
+_TIME_STEP = re.compile(rb"""<timestep\s+time=["']([^"'<]{1,40})["']""")
+_LONGEST_MATCH = 100
+_POSITION = itemgetter("id", "x", "y")
+
+
+class _PastWindow(Exception):
+    pass
+
+
+def read_fcd(path: Path, window: Window) -> Reading:
+    reader = _Reader(window)
+    try:
+        with opened(path) as file, contextlib.suppress(_PastWindow):
+            size = 0
+            for chunk in reader.chunks_needed(file):
+                size += len(chunk)
+                reader.parser.Parse(chunk)
+                reader.convert()
+                if size - reader.parser.CurrentByteIndex > MAX_TAG_BYTES:
+                    raise InputError(f"over the limit of {MAX_TAG_BYTES:,} bytes a tag")
+            reader.parser.Parse(b"", True)
+    except (expat.ExpatError, LookupError) as error:
+        raise InputError(f"expected the whole XML file of `sumo --fcd-output` ({error})") from None
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"line {reader.parser.CurrentLineNumber + reader.skipped_lines}: {error}") from None
+    reader.convert()
+    rows, reading = np.frombuffer(reader.rows).reshape(-1, 4), reader.reading
+    reading.ids, reading.rows = list(reader.vehicles), rows
+    reading.assumed += [f"{reader.others:,} positions of persons and containers are not those of vehicles."] * (
+        reader.others > 0
+    )
+    return reading
+
+
+class _Reader:
+    """A handler runs for each of millions of tags, so it only gathers text, which is converted a chunk at a time."""
+
+    def __init__(self, window: Window) -> None:
+        self.reading, self.vehicles, self.rows = Reading("fcd", [], np.zeros((0, 4))), Vehicles(), array("d")
+        self.others = self.skipped_lines = self._depth = 0
+        self._window, self._until_s = window, math.inf
+        self._texts: list[str] = []
+        self._speeds: list[str] = []
+        self._ended: list[str] = []
+        self._steps: list[tuple[float, int]] = [(math.nan, 0)]  # Each one's time, and where its texts begin.
+        self.parser = expat.ParserCreate()
+        self.parser.StartElementHandler, self.parser.EndElementHandler = self._start_root, self._ended.append
+        self.parser.CommentHandler, self.parser.EntityDeclHandler = self._comment, self._refuse_entity
+
+    def chunks_needed(self, file: IO[bytes]) -> Iterator[bytes]:
+        """All but the time steps before the window."""
+        is_skipping, waiting = False, b""
+        while self._window.start_s is not None and (chunk := file.read(_CHUNK_BYTES)):
+            waiting += chunk
+            steps = [(step.start(), _seconds(step[1].decode())) for step in _TIME_STEP.finditer(waiting)]
+            needed = next((at for at, time_s in steps if time_s >= self._window.from_s), None)
+            end = max(len(waiting) - _LONGEST_MATCH, 0) if needed is None else needed
+            begin = 0 if is_skipping else min(steps[0][0], end) if steps else end
+            yield waiting[:begin]
+            is_skipping = is_skipping or begin < end
+            self.skipped_lines += waiting.count(b"\n", begin, end)
+            waiting, self.reading.is_whole = waiting[end:], not is_skipping
+            if needed is not None:
+                break
+        else:
+            if is_skipping:
+                raise InputError(f"it ends before {self._window.start_s:g} s, so `start_s` cannot be that")
+        yield waiting
+        yield from iter(lambda: file.read(_CHUNK_BYTES), b"")
+
+    def _start_root(self, name: str, _: dict[str, str]) -> None:
+        if name != "fcd-export":
+            raise ValueError(f"expected <fcd-export>, as `sumo --fcd-output` writes, and found <{name}>")
+        gather, gather_speed, start_other = self._texts.extend, self._speeds.append, self._start_other
+
+        def start(name: str, attributes: dict[str, str]) -> None:
+            try:
+                if name != "vehicle":
+                    return start_other(name, attributes)
+                gather(_POSITION(attributes))
+                gather_speed(attributes.get("speed", "nan"))
+            except KeyError as error:
+                raise ValueError(f"<{name}> has no {error} attribute") from None
+
+        self.parser.StartElementHandler = start
+
+    def _start_other(self, name: str, attributes: dict[str, str]) -> None:
+        self._depth += 1
+        if name == "timestep":
+            if (time_s := _seconds(attributes["time"])) > self._until_s:
+                self.reading.is_whole = False
+                raise _PastWindow
+            if self._until_s == math.inf and (self._texts or self.rows):
+                self._until_s = self._window.until_s(self.rows[1] if self.rows else self._steps[-1][0])
+            self._steps.append((time_s, len(self._texts)))
+        elif name in ("person", "container"):
+            self.others += 1
+        elif name == "fcd-output.geo":  # With --write-metadata, the options are elements.
+            self._comment(f'{name} value="{attributes.get("value")}"')
+        elif name.lower() in ("timestep", "vehicle"):
+            raise ValueError(f"XML names are case-sensitive; write <{name.lower()}> for <{name}>")
+
+    def convert(self) -> None:
+        texts, (times_s, begins) = self._texts, zip(*self._steps, strict=True)
+        self._depth += len(self._speeds) - len(self._ended)
+        if self._depth > MAX_XML_DEPTH:
+            raise InputError(f"over the limit of {MAX_XML_DEPTH} levels of nesting")
+        rows = np.empty((len(self._speeds), 4))
+        rows[:, 0] = list(map(self.vehicles.__getitem__, texts[::3]))
+        rows[:, 1] = np.repeat(times_s, np.diff([*begins, len(texts)]) // 3)
+        try:
+            rows[:, 2], rows[:, 3] = texts[1::3], texts[2::3]
+            top_mps = np.fmax.reduce(np.array(self._speeds, float), initial=-math.inf)
+        except ValueError:
+            rows[:, 2], rows[:, 3], top_mps = *(list(map(_number, texts[at::3])) for at in (1, 2)), -math.inf
+        for row in np.flatnonzero(~(np.abs(rows) <= MAX_MAGNITUDE).all(axis=1))[:1]:
+            name, x, y = texts[3 * row : 3 * row + 3]
+            if math.isnan(rows[row, 1]):
+                raise InputError(f"vehicle `{name}` is outside any <timestep>")
+            raise InputError(
+                f"vehicle `{name}` at {rows[row, 1]:g} s has x `{x[:40]}` and y `{y[:40]}`; each must be a number "
+                f"with a decimal point, of size at most {MAX_MAGNITUDE:g}"
+            )
+        if top_mps > (self.reading.max_speed_mps or -1.0):
+            self.reading.max_speed_mps = float(top_mps)
+        self.rows.frombytes(rows.tobytes())
+        check_sample_count(len(self.rows) // 4)
+        self._steps = [(times_s[-1], 0)]
+        for gathered in (texts, self._speeds, self._ended):
+            gathered.clear()
+
+    def _comment(self, text: str) -> None:
+        """Only the options in SUMO's header tell degrees from metres."""
+        if _GEOGRAPHIC.search(text):
+            self.reading.units = "degrees"
+
+    def _refuse_entity(self, *_: object) -> None:
+        raise ValueError("XML entities are not allowed")
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
+
+
+def _seconds(text: str) -> float:
+    """Plain, or as `--human-readable-time` writes them."""
+    with contextlib.suppress(ValueError):
+        if abs(time_s := clock_seconds(text) if ":" in text else float(text)) <= MAX_MAGNITUDE:
+            return time_s
+    raise ValueError(f"`{text[:40]}` is not a time in seconds, with a decimal point")

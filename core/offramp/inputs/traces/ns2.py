@@ -1,0 +1,136 @@
+"""ns-2 movement files.
+
+To ns-2, ns-3 and BonnMotion, `setdest x y v` means *start moving* towards x y at v. SUMO's traceExporter writes the
+same line to say where the node *is* at that time.
+"""
+
+import math
+import re
+import statistics
+from collections import defaultdict
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+import numpy as np
+
+from offramp.errors import InputError
+from offramp.inputs.opening import opened_lines
+from offramp.inputs.traces.source import Reading, TraceSource, Vehicles, check_sample_count
+
+_NUMBER = r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?)"
+_ORDER = re.compile(
+    rf"""(?:\$ns_?\s+at\s+{_NUMBER}\s+["{{]\s*)?\\?\$node_\((\w+)\)\s+
+    (?:set\s+([XYZ])_\s+{_NUMBER}|setdest\s+{_NUMBER}\s+{_NUMBER}\s+{_NUMBER})\s*["}}]?[\s;]*(?:\#.*)?""",
+    re.VERBOSE,
+)
+# The route oracle of CMU's setdest, and traceExporter's activity lines.
+_NO_MOVEMENT = re.compile(r"""(?:\$ns_?\s+at\s+\S+\s+["{]\s*)?(?:\$god_|set\s+god_|\$g\()""")
+_SAME_M = 0.01
+_SPEED_TOLERANCE = 0.25
+_JUMP_S = 0.001
+
+Track = list[tuple[float, complex]]
+
+
+@dataclass
+class _Node:
+    """An order is its time, its axis if it is a jump, its target and its speed. A point is x + yj."""
+
+    start: dict[str, float] = field(default_factory=dict)
+    orders: list[tuple[float, str, complex, float]] = field(default_factory=list)
+
+    @property
+    def origin(self) -> complex | None:
+        return complex(self.start["X"], self.start["Y"]) if {"X", "Y"} <= self.start.keys() else None
+
+
+def read_ns2(source: TraceSource) -> Reading:
+    nodes, passed_over = _parse(source)
+    moves = [order for node in nodes.values() for order in node.orders if not order[1]]
+    if not moves:
+        raise InputError("it has no `setdest` line, so nothing says how long it lasts")
+    first_s, last_s = min(move[0] for move in moves), max(move[0] for move in moves)
+    meaning = source.setdest or ("position" if _gives_positions(list(nodes.values())) else "destination")
+    if meaning == "position":
+        tracks = {name: [(order[0], order[2]) for order in node.orders if not order[1]] for name, node in nodes.items()}
+        how = "where a node is at that time, as SUMO's traceExporter writes it"
+    else:
+        tracks = {name: _follow(name, node, first_s) for name, node in nodes.items()}
+        end_s = max(last_s, *(track[-1][0] for track in tracks.values()))
+        tracks = {
+            name: [*track, (end_s, track[-1][1])] if track[-1][0] < end_s else track for name, track in tracks.items()
+        }
+        how = f"where a node starts moving to, as in ns-2. All nodes stay until the last one arrives, at {end_s:g} s"
+    ids = Vehicles()
+    rows = [(ids[name], time_s, at.real, at.imag) for name, track in tracks.items() for time_s, at in track]
+    facts = {"samples": len(moves), "start_s": first_s, "end_s": last_s, "setdest": meaning}
+    assumed = [f"`setdest` says {how}. `mobility.setdest` overrides that."]
+    assumed += [f"{passed_over:,} lines of routing or activity move no node."] * (passed_over > 0)
+    assumed += [f"{len(nodes) - len(ids):,} nodes have no `setdest`, and so no time on the road."] * (
+        len(ids) < len(nodes)
+    )
+    return Reading("ns2", list(ids), np.array(rows), "m", max(move[3] for move in moves), facts=facts, assumed=assumed)
+
+
+def _parse(source: TraceSource) -> tuple[dict[str, _Node], int]:
+    nodes, passed_over = defaultdict[str, _Node](_Node), 0
+    with opened_lines(source.trace) as lines:
+        for number, line in enumerate(map(str.strip, lines), 1):
+            check_sample_count(number)
+            if not (match := _ORDER.fullmatch(line)) or (match[5] and (not match[1] or float(match[7]) < 0)):
+                if line and not line.startswith("#") and not _NO_MOVEMENT.match(line):
+                    raise InputError(
+                        f'line {number}: expected `$node_(N) set X_ V` or `$ns_ at T "$node_(N) setdest X Y SPEED"`, '
+                        f"with decimal points; got {line[:80]!r}"
+                    )
+                passed_over += bool(line) and not line.startswith("#")
+                continue
+            time, name, axis, value, x, y, speed = match.groups()
+            if not axis:
+                nodes[name].orders.append((float(time), "", complex(float(x), float(y)), float(speed)))
+            elif not time:
+                nodes[name].start[axis] = float(value)
+            elif axis != "Z":
+                nodes[name].orders.append((float(time), axis, complex(float(value)), 0.0))
+    for node in nodes.values():
+        node.orders.sort(key=lambda order: order[0])
+    return nodes, passed_over
+
+
+def _gives_positions(nodes: list[_Node]) -> bool:
+    """Then each node's first line repeats where it starts, and a line's speed is that of the step *before* it."""
+    if any(not node.orders or any(order[1] for order in node.orders) for node in nodes):
+        return False
+    if any(node.origin is not None and abs(node.orders[0][2] - node.origin) > _SAME_M for node in nodes):
+        return False
+    errors = [
+        abs(abs(later[2] - earlier[2]) / (later[0] - earlier[0]) / later[3] - 1)
+        for node in nodes
+        for earlier, later in pairwise(node.orders)
+        if later[3] > 0 and later[0] > earlier[0]
+    ]
+    return not errors or statistics.median(errors) < _SPEED_TOLERANCE
+
+
+def _follow(name: str, node: _Node, first_s: float) -> Track:
+    """A node stops on arrival, and a new order takes over from wherever it has got to."""
+    placed = {axis: to.real for time_s, axis, to, _ in node.orders if axis and time_s <= first_s}
+    if (origin := _Node(node.start | placed).origin) is None:
+        raise InputError(
+            f"node {name} has no `set X_` and `set Y_`; if `setdest` gives positions, set `mobility.setdest`"
+        )
+    track: Track = [(first_s, origin)]
+    for (time_s, axis, to, speed_mps), (next_s, *_) in pairwise([*node.orders, (math.inf, "", 0j, 0.0)]):
+        last_s, here = track[-1]
+        if time_s > last_s:
+            track.append((time_s, here))
+        if axis:
+            there = complex(to.real, here.imag) if axis == "X" else complex(here.real, to.real)
+            if there != here:
+                track.append((max(time_s, last_s) + _JUMP_S, there))
+        elif speed_mps > 0 and to != here:
+            from_s = track[-1][0]
+            arrival_s = from_s + abs(to - here) / speed_mps
+            if (until_s := min(arrival_s, next_s)) > from_s:
+                track.append((until_s, here + (to - here) * (until_s - from_s) / (arrival_s - from_s)))
+    return track

@@ -1,0 +1,57 @@
+"""Numbers as spreadsheets write them."""
+
+import re
+from collections.abc import Callable
+from typing import TypeVar
+
+from offramp.errors import InputError
+
+Result = TypeVar("Result")
+Parser = Callable[[str], float]
+
+
+class _MetComma(Exception):
+    pass
+
+
+def _parser(mark: str, grouping: str) -> Parser:
+    groups = "[" + re.escape(grouping + " '’\u00a0\u202f") + "]"
+    pattern = re.compile(rf"[-+]?([1-9]\d{{0,2}}({groups}\d{{3}})+|\d*)({re.escape(mark)}\d*)?([eE][-+]?\d+)?")
+
+    def parse(text: str) -> float:
+        if not pattern.fullmatch(text := text.strip().replace("−", "-")):
+            raise ValueError(text)
+        return float(re.sub(groups, "", text).replace(mark, "."))
+
+    return parse
+
+
+_PARSERS = {"point": _parser(".", ","), "comma": _parser(",", ".")}
+
+
+def _plain(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        if "," in text:
+            raise _MetComma from None
+        return _PARSERS["point"](text)
+
+
+def read_either_way(read: Callable[[Parser], Result], decimal: str | None) -> tuple[Result, str]:
+    """The result, and the decimal mark: a point, unless a comma turns up and only one meaning fits the whole file."""
+    try:
+        return read(_PARSERS[decimal] if decimal else _plain), decimal or "point"
+    except _MetComma:
+        pass
+    results, problems = {}, []
+    for mark, parse in _PARSERS.items():
+        try:
+            results[mark] = read(parse)
+        except InputError as error:
+            problems.append(f"with a decimal {mark}, {error}")
+    if len(results) == 1:
+        mark, result = results.popitem()
+        return result, mark
+    why = "; ".join(problems) if problems else "a comma in its numbers could mark decimals or thousands"
+    raise InputError(f"{why}; set `mobility.decimal` to point or comma" if results else why)

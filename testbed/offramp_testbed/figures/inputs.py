@@ -1,0 +1,111 @@
+"""Users' files as pictures: tracks with the RSUs, and a task graph with its ranks."""
+
+import statistics
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+
+from offramp.inputs.trace import Trace
+from offramp.scenario import Scenario
+from offramp.scenario.workloads import Workload
+from offramp_testbed.figures import PLACE_COLOURS
+
+_MOST_POINTS = 400_000
+_MOST_LABELS = 120
+_MOST_STRETCH = 8
+
+
+def draw_tracks(trace: Trace, scenario: Scenario, title: str, path: Path, vehicle: str | None) -> None:
+    points, rsus = np.column_stack([trace.samples["x_m"], trace.samples["y_m"]]), scenario.rsus
+    tracks = [track[:: 1 + len(points) // _MOST_POINTS] for track in np.split(points, trace.first_samples[1:])]
+    sites = (
+        {rsu.id: (rsu.x_m, rsu.y_m) for rsu in rsus}
+        if isinstance(rsus, list)
+        else {f"rsu-{at}": tuple(site) for at, site in enumerate(trace.rsu_sites_m(rsus.count, rsus.aside_m))}
+    )
+    width_m, height_m = np.ptp(np.vstack([points.min(axis=0), points.max(axis=0), *sites.values()]), axis=0) + 1
+    to_scale = 1 / _MOST_STRETCH < height_m / width_m < _MOST_STRETCH
+    figure = Figure(figsize=(9, float(np.clip(9 * height_m / width_m, 3.2, 8))), layout="constrained")
+    axes = figure.subplots()
+    colours = colormaps["tab20"](np.arange(len(tracks)) % 20)
+    axes.add_collection(LineCollection(tracks, colors=colours, linewidths=1, alpha=0.7))
+    axes.scatter(
+        points[trace.first_samples, 0], points[trace.first_samples, 1], s=8, c=colours, label="where a vehicle appears"
+    )
+    if vehicle:
+        axes.plot(*tracks[trace.ids.index(vehicle)].T, "k", linewidth=2, label=f"vehicle {vehicle}")
+    axes.scatter(
+        [x for x, _ in sites.values()],
+        [y for _, y in sites.values()],
+        marker="^",
+        s=90,
+        color=PLACE_COLOURS["mec"],
+        zorder=3,
+        label="RSU",
+    )
+    for name, site in list(sites.items())[:_MOST_LABELS]:
+        axes.annotate(name, site, (7, -3), textcoords="offset points", fontsize=8)
+    axes.set(xlabel="x, m", ylabel="y, m" if to_scale else "y, m (not to the scale of x)")
+    if to_scale:
+        axes.set_aspect("equal", adjustable="datalim")
+    axes.set_title(f"{title}: {len(tracks):,} vehicles", loc="left")
+    figure.legend(loc="outside lower center", ncols=3, frameon=False)
+    figure.savefig(path)
+
+
+def _ranks_s(workload: Workload, scenario: Scenario) -> list[float]:
+    """Algorithm 1 as the simulator runs it, for one vehicle alone on the paper's road."""
+    from offramp.episodes import World
+    from offramp.model.observation import PLACES, Scales
+    from offramp.scenario.setting import resolve
+    from offramp.simulator.batch import Batch
+
+    alone = Scenario.model_validate({"slots": 1, "request_vehicles": {"count": 1}}).model_copy(
+        update={"tasks": scenario.tasks}
+    )
+    batch = Batch(World(resolve(alone, [workload]), 0), [0])
+    batch.start(PLACES, Scales())
+    order = batch.states.order[0]
+    return [float(value) for value in -order["value"][order["index"].argsort()] / 1e9]
+
+
+def _layout(workload: Workload) -> dict[str, tuple[float, float]]:
+    """A column for each depth, with each node as near its predecessors as the others allow."""
+    columns, before, places = defaultdict(list), workload.graph.predecessors(), dict[str, tuple[float, float]]()
+    for name, depth in workload.graph.depths().items():
+        columns[depth].append(name)
+    for depth, names in sorted(columns.items()):
+        names.sort(key=lambda name: statistics.fmean([places[one][1] for one in before[name]] or [0.0]))
+        # The shift keeps an edge that skips a column from hiding behind the node in it.
+        places |= {name: (depth, row - (len(names) - 1) / 2 + 0.3 * (depth % 2)) for row, name in enumerate(names)}
+    return places
+
+
+def draw_graph(workload: Workload, scenario: Scenario, path: Path) -> None:
+    places, ranks_s = _layout(workload), dict(zip(workload.cycles, _ranks_s(workload, scenario), strict=True))
+    xs, ys = np.array([places[name] for name in ranks_s]).T
+    size_in = np.clip([1.45 * (np.ptp(xs) + 1) + 1, 0.6 * (np.ptp(ys) + 1) + 1], (7, 3), (20, 14))
+    figure = Figure(figsize=tuple(size_in), layout="constrained")
+    axes = figure.subplots()
+    lines = [(places[source], places[target]) for source, target in workload.graph.edges]
+    axes.add_collection(LineCollection(lines, colors="#999999", linewidths=0.8, zorder=1))
+    is_labelled = len(places) <= _MOST_LABELS
+    dots = axes.scatter(xs, ys, s=230 if is_labelled else 14, c=list(ranks_s.values()), cmap="Wistia", zorder=2)
+    for turn, name in enumerate(sorted(ranks_s, key=lambda name: -ranks_s[name]) if is_labelled else (), 1):
+        axes.annotate(str(turn), places[name], ha="center", va="center_baseline", fontsize=8)
+        short = name if len(name) <= 22 else f"…{name[-21:]}"
+        axes.annotate(short, places[name], (0, -17), textcoords="offset points", ha="center", fontsize=7.5)
+    figure.colorbar(dots, label="rank, s", shrink=0.8, aspect=35, pad=0.01)
+    axes.set(xlim=(xs.min() - 0.5, xs.max() + 0.5), ylim=(ys.max() + 0.6, ys.min() - 0.5))
+    axes.set_title(
+        f"{workload.path.name}: work flows from left to right.\n"
+        "Numbers give the order of ranks, for one RV on the paper's road.",
+        loc="left",
+        fontsize=9,
+    )
+    axes.set_axis_off()
+    figure.savefig(path)

@@ -1,0 +1,100 @@
+"""Says what a file or folder holds, and what offramp assumes of it."""
+
+import contextlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from offramp.errors import InputError
+from offramp.inputs.graphs import JSON_FORMATS, MAX_GRAPH_BYTES
+from offramp.inputs.opening import format_of, opened
+from offramp.inputs.trace import Trace
+from offramp.inputs.traces import TRACE_FORMATS, read_trace
+from offramp.policies import NetworkPolicy, load_policy
+from offramp.policies.fleet import FleetPolicy
+from offramp.run_folder import RunFolder
+from offramp.scenario import Scenario, Setting, checked_keys, load_scenario
+from offramp.scenario.setting import last_release_s
+from offramp.scenario.workloads import Workload
+
+Facts = dict[str, Any]
+
+
+class Inspection:
+    """`trace` and `workload` are what a plot can show, with the keys of `scenario`."""
+
+    def __init__(self, path: Path, overrides: Sequence[str], vehicle: str | None) -> None:
+        self.scenario = Scenario()
+        self.trace: Trace | None = None
+        self.workload: Workload | None = None
+        kind = _kind_of(path, overrides)
+        self.facts: Facts = {"file": str(path), "kind": kind}
+        if kind == "trace":
+            self.scenario = checked_keys({"mobility": {"trace": path}}, overrides)
+            assert self.scenario.mobility
+            self.trace = read_trace(self.scenario.mobility, last_release_s(self.scenario))
+            self.facts |= self.trace.facts
+        elif kind == "graph":
+            self._take(load_scenario({"tasks": {"files": [path]}}, overrides))
+            self.facts |= self.workload.facts() if self.workload else {}
+        elif kind == "scenario":
+            self._take(setting := load_scenario(path, overrides))
+            counts = {"slots": setting.slots, "rsus": len(setting.rsu_ids), "vehicles": len(setting.vehicle_ids)}
+            self.facts |= counts | setting.inputs()
+        else:
+            self.facts |= _run_facts(RunFolder(path)) if kind == "run" else _policy_facts(path)
+        if vehicle is not None:
+            if not self.trace:
+                raise InputError(f"--vehicle needs a trace, and {path} is a {kind}")
+            self.facts |= _track(self.trace, vehicle)
+
+    def _take(self, setting: Setting) -> None:
+        self.scenario, self.trace = setting.scenario, setting.trace
+        self.workload = next(iter(setting.workloads), None)
+
+
+def _kind_of(path: Path, overrides: Sequence[str]) -> str:
+    if path.is_dir():
+        return "run" if RunFolder(path).manifest_file.exists() or not any(path.glob("*.onnx")) else "policy"
+    if path.suffix.lower() in (".onnx", ".yaml", ".yml"):
+        return "policy" if path.suffix.lower() == ".onnx" else "scenario"
+    for prefix, kind in (("mobility.format", "trace"), ("tasks.format", "graph")):
+        if any(item.strip().lower().startswith(prefix) for item in overrides):
+            return kind
+    try:
+        if (found := format_of(path)) != "json":
+            return "trace" if found in TRACE_FORMATS else "graph"
+        with opened(path) as file, contextlib.suppress(ValueError, RecursionError, AttributeError):
+            return "graph" if json.loads(file.read(MAX_GRAPH_BYTES)).keys() & JSON_FORMATS.keys() else "scenario"
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return "graph"
+
+
+def _track(trace: Trace, vehicle: str) -> Facts:
+    if vehicle not in trace.ids:
+        raise InputError(f"the trace has no vehicle `{vehicle}`; its first are {', '.join(trace.ids[:5])}")
+    at = trace.ids.index(vehicle)
+    samples = trace.samples[trace.first_samples[at] :][: trace.sample_counts[at]]
+    track = [[round(time_s + trace.origin_s, 9), x_m, y_m] for time_s, x_m, y_m in samples.tolist()]
+    length_m = np.hypot(np.diff(samples["x_m"]), np.diff(samples["y_m"])).sum()
+    return {"vehicle": vehicle, "path_length_m": float(length_m), "track": track}
+
+
+def _policy_facts(path: Path) -> Facts:
+    policy = load_policy(path.absolute())
+    assert isinstance(policy, NetworkPolicy)
+    metadata = (policy.first if isinstance(policy, FleetPolicy) else policy).metadata
+    facts: Facts = {"layout": policy.layout.name, "fingerprint": policy.fingerprint}
+    facts |= {"actors": len(list(path.glob("*.onnx")))} if path.is_dir() else {}
+    return facts | metadata | {"assumed": [] if metadata else ["It has no metadata, so it gets the default scales."]}
+
+
+def _run_facts(folder: RunFolder) -> Facts:
+    facts = {key: value for key, value in folder.manifest().items() if key != "jobs"}
+    with contextlib.suppress(OSError, ValueError):
+        return facts | {"summary": json.loads(folder.summary_file.read_bytes())}
+    return facts | {"assumed": ["It has no summary, so the run has not finished an episode."]}
