@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: up setup train-setup test lint stubs
+.PHONY: up setup train-setup test lint generated check-package
 
 up: setup
 	@$(BIN)/offramp up $(ARGS)
@@ -20,8 +20,13 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-stubs: .venv/.dev
+# After an edit to a .proto file, or to the scenario's keys.
+generated: .venv/.dev
 	$(BIN)/python scripts/generate_stubs.py
+	$(BIN)/offramp schema > scenario.schema.json
+
+check-package: setup
+	scripts/check_package.sh
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "offramp needs Python 3.11 or newer; set PYTHON=")'

@@ -1,4 +1,5 @@
-# `docker compose up` plays the paper's scenario with the shipped DCOM actor, until Ctrl-C.
+# `docker compose up` plays the paper's scenario with the shipped DCOM actor, until Ctrl-C, and shows it at
+# http://127.0.0.1:8050. The profile `cell` adds the single cell.
 # docs/testbed.md lists the OFFRAMP_* variables. Run folders appear under runs/compose/.
 
 x-files: &files ${OFFRAMP_FILES:-.}:/files:ro
@@ -9,7 +10,9 @@ x-environment: &environment
   OFFRAMP_REDIS: redis://redis:6379
   OFFRAMP_POLICY: ${OFFRAMP_POLICY:-dcom}
   OFFRAMP_LISTEN: 0.0.0.0:50051
-  OFFRAMP_INSECURE: "true" # The network below is private, and no port is published.
+  OFFRAMP_INSECURE: "true" # The services' network is private. Only the dashboard is published, on loopback.
+  OFFRAMP_LOG_FORMAT: ${OFFRAMP_LOG_FORMAT:-text}
+  OFFRAMP_METRICS: ${OFFRAMP_METRICS:-}
 
 # A probe starts Python, so it runs seldom and at low priority, out of the way of the decisions.
 x-probe: &probe
@@ -31,6 +34,16 @@ x-offramp: &offramp
   volumes: [*files]
   depends_on:
     bs: {condition: service_healthy}
+
+x-cell: &cell
+  <<: *offramp
+  profiles: [cell]
+  environment: &cell-environment
+    <<: *environment
+    OFFRAMP_BS: cell-station:50051
+    OFFRAMP_SCHEDULER: ${OFFRAMP_SCHEDULER:-optimal}
+  depends_on:
+    cell-station: {condition: service_healthy}
 
 services:
   redis:
@@ -76,13 +89,35 @@ services:
   request-vehicles-0: {<<: *offramp, command: "vehicle --role request --shard 0/2"}
   request-vehicles-1: {<<: *offramp, command: "vehicle --role request --shard 1/2"}
 
-  # Writes the report. After a finite run it also stops Redis, so that `docker compose up` returns.
+  # Serves the dashboard and writes the report. After a finite run it stops Redis, so that `docker compose up` returns.
   watch:
     <<: *offramp
-    command: watch --stop-redis
+    command: watch --stop-redis --dashboard 0.0.0.0:${OFFRAMP_DASHBOARD_PORT:-8050}
+    ports: ["127.0.0.1:${OFFRAMP_DASHBOARD_PORT:-8050}:${OFFRAMP_DASHBOARD_PORT:-8050}"]
+    networks: [default, dashboard]
     healthcheck: {disable: true}
     volumes: [*files, *runs]
+
+  cell-station:
+    <<: *cell
+    command: cell station --runs /runs
+    environment:
+      <<: *cell-environment
+      OFFRAMP_CELL: ${OFFRAMP_CELL:-}
+      OFFRAMP_SET: ${OFFRAMP_CELL_SET:-}
+      OFFRAMP_SEED: ${OFFRAMP_SEED:-0}
+      OFFRAMP_SLOTS: ${OFFRAMP_SLOTS:-}
+      OFFRAMP_TIME_SCALE: ${OFFRAMP_TIME_SCALE:-1}
+    healthcheck: {<<: *probe, interval: 4s}
+    volumes: [*files, *runs]
+    depends_on:
+      runs-folder: {condition: service_completed_successfully}
+
+  cell-manager: {<<: *cell, command: cell manager}
+  cell-devices: {<<: *cell, command: cell devices}
 
 networks:
   default:
     internal: true
+  # Docker publishes no port from an internal network.
+  dashboard:

@@ -9,6 +9,7 @@ install() { has "$1" || { apt-get update -qq && DEBIAN_FRONTEND=noninteractive a
 
 if can_install; then
     install redis-server
+    install chromium
 elif ! has redis-server && ! has valkey-server; then
     echo "No redis-server is on the PATH, so the tests will use the embedded stand-in." >&2
 fi

@@ -1,5 +1,6 @@
 """compose.yaml and the Dockerfile, unchanged, on the real Docker engine."""
 
+import http.client
 import json
 import os
 import shutil
@@ -9,6 +10,7 @@ import sys
 
 import pytest
 
+from offramp_testbed.children import free_port
 from recovery import FROZEN_S, SCENARIO, SNAPSHOT_LIFE_S, first_offload_s, journal, scenario_time_s, wait_until
 from support import ROOT, saved, subtask_rows
 
@@ -56,7 +58,7 @@ def built():
     compose = Compose(program, variables)
     compose("build")
     yield program, variables
-    compose("down", "--rmi", "local")
+    compose("--profile", "cell", "down", "--rmi", "local")
 
 
 @pytest.fixture
@@ -66,8 +68,9 @@ def compose(built, tmp_path):
         variables = variables | {"OFFRAMP_USER": f"{os.getuid()}:{os.getgid()}"}
         (tmp_path / "runs").mkdir()
     compose = Compose(program, variables | {"OFFRAMP_RUNS": str(tmp_path / "runs")})
+    compose.variables["OFFRAMP_DASHBOARD_PORT"] = str(free_port())
     yield compose
-    compose("down")
+    compose("--profile", "cell", "down")
 
 
 def test_tasks_finish_on_rsu_and_sv_containers_and_the_run_lands_on_the_host(compose, tmp_path):
@@ -96,9 +99,19 @@ def test_by_default_healthy_unprivileged_containers_play_on_through_faults_until
     first_offload_s(folder, "rsu-1", 0)
     containers = compose.containers()
     for name, container in containers.items():
-        assert not container["HostConfig"]["PortBindings"]
+        hosts = [one["HostIp"] for ones in (container["HostConfig"]["PortBindings"] or {}).values() for one in ones]
+        assert hosts == (["127.0.0.1"] if name == "watch" else [])
         assert name == "runs-folder" or docker("exec", container["Id"], "id", "-u").strip() != "0"
 
+    address = f"127.0.0.1:{compose.variables['OFFRAMP_DASHBOARD_PORT']}"
+    wait_until(lambda: f"Dashboard: http://{address}" in compose("logs", "watch"))
+
+    def dashboard_has_tasks():
+        connection = http.client.HTTPConnection(address)
+        connection.request("GET", "/update/-1/0/0")
+        return json.load(connection.getresponse()).get("finished")
+
+    wait_until(dashboard_has_tasks)
     rsu, network = containers["rsu-1"]["Id"], f"{PROJECT}_default"
     docker("network", "disconnect", network, rsu)
     cut_s = scenario_time_s(folder)
@@ -124,3 +137,10 @@ def test_by_default_healthy_unprivileged_containers_play_on_through_faults_until
     summary = json.loads((folder / "summary.json").read_text())
     assert (summary["policy"], summary["lost"], list(tmp_path.glob("runs/*"))) == ("mine.py:last_place", 0, [folder])
     assert summary["finished"] > summary["fallbacks"] > 0
+
+
+def test_the_cell_profile_plays_its_slots_and_exits(compose, tmp_path):
+    compose.variables |= {"OFFRAMP_SLOTS": "5", "OFFRAMP_TIME_SCALE": "5", "OFFRAMP_CELL": "examples/devices.csv"}
+    assert "Scheduling latency" in compose("up", "cell-station", "cell-manager", "cell-devices")
+    [summary] = (json.loads(path.read_text()) for path in tmp_path.glob("runs/*/summary.json"))
+    assert (summary["finished"], summary["fallbacks"], summary["gap"]) == (20, 0, pytest.approx(0, abs=1e-9))

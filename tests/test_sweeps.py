@@ -1,5 +1,6 @@
 import json
 import os
+import secrets
 import signal
 import socket
 import subprocess
@@ -114,6 +115,8 @@ def ray_cluster(tmp_path_factory):
     variables = os.environ | {
         "HOME": str(home),
         "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     }
     command = [
@@ -177,8 +180,8 @@ def test_a_claim_is_judged_by_its_whole_interval(values, verdict):
 
 @pytest.mark.parametrize("name", ["default", "full"])
 def test_every_learner_of_a_reproduction_gets_the_same_budget(name):
-    cells = [cell for sweep in sweeps(BUDGETS[name]).values() for cell in sweep.cells()]
-    trainings = [cell.job.policy for cell in cells if hasattr(cell.job.policy, "settings")]
+    cases = [case for sweep in sweeps(BUDGETS[name]).values() for case in sweep.cases()]
+    trainings = [case.job.policy for case in cases if hasattr(case.job.policy, "settings")]
     assert len({(job.settings["updates"], job.settings["decisions_per_update"]) for job in trainings}) == 1
     assert len({job.algorithm for job in trainings}) == 7
     assert len({job.seed for job in trainings}) >= 3
@@ -190,9 +193,11 @@ def test_a_quick_reproduction_makes_the_page_and_every_figure(tmp_path):
         output, notes = reproduction.communicate()
     assert reproduction.returncode == 0, notes
     page, summary = (tmp_path / "index.html").read_text(), json.loads(output)
-    assert page.count("data:image/png") == 10
+    assert page.count("data:image/png") == 14
     for number in range(6, 16):
         assert (tmp_path / f"figure-{number}.pdf").read_bytes().startswith(b"%PDF")
         assert pd.read_csv(tmp_path / f"figure-{number}.csv").mean_cost.notna().all()
+    for name in ("2", "3a", "3b", "3c"):
+        assert {"spbddpg", "reinforce"} <= set(pd.read_csv(tmp_path / f"figure-cell-{name}.csv").policy)
     assert {claim["seeds"] for claim in summary["claims"]} == {1}
     assert len(pd.read_csv(tmp_path / "table-5.csv")) == 9 * 5

@@ -72,13 +72,18 @@ def test_an_interrupted_run_is_saved_and_leaves_nothing_running(tmp_path, number
     with started("up", "--out", tmp_path, "--json") as launcher:
         wait_until(lambda: journal(tmp_path, "task"))
         children = psutil.Process(launcher.pid).children()
-        sockets = [socket for child in children for socket in child.net_connections() if socket.status == "LISTEN"]
+        sockets = [
+            socket
+            for child in [*children, psutil.Process(launcher.pid)]
+            for socket in child.net_connections()
+            if socket.status == "LISTEN"
+        ]
         launcher.send_signal(number)
         summary = json.loads(launcher.communicate()[0])
     assert launcher.returncode == 130
     assert 0 < summary["finished"] == len(pd.read_csv(tmp_path / "tasks.csv")) <= summary["released"] < 200
     assert not any(map(is_alive, children))
-    assert len(sockets) == len(children)
+    assert len(sockets) == len(children) + 1
     assert {socket.laddr.ip.removeprefix("::ffff:") for socket in sockets} == {"127.0.0.1"}
 
 

@@ -15,7 +15,7 @@ from offramp_bs.aggregator import Aggregator
 from offramp_bs.ledger import Ledger
 from offramp_rsu.neighbourhood import Neighbourhood
 from offramp_rsu.rsu import Rsu
-from offramp_testbed.report import LiveEpisode
+from offramp_testbed.live_episode import LiveEpisode
 from offramp_vehicle.decider import Decider
 from offramp_vehicle.request_vehicle import RequestVehicle
 from offramp_vehicle.service_vehicle import ServiceVehicle

@@ -42,6 +42,8 @@ class Ledger:
         for subtask in record.subtasks:
             check_known(subtask.server, self._servers, "server")
             check_numbers(subtask, "decided_s", "upload_s", "compute_start_s", "finish_s", "energy_j")
+            for promise in subtask.promises:
+                check_known(promise.server, self._servers, "server")
         if not all(0 <= latency_ms < _MAX_LATENCY_MS for latency_ms in record.decision_latency_ms):
             raise BadMessage("decision_latency_ms must be finite and not negative")
         return record.task not in self.settled

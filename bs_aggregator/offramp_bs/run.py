@@ -15,14 +15,15 @@ from offramp.episodes import World
 from offramp.episodes.batch import episode_at
 from offramp.errors import InputError
 from offramp.files import claim_folder
+from offramp.policies import check_script
 from offramp.run_folder import LOGS, RunFolder, scenario_text
 from offramp.scenario import Setting
 from offramp.wire.journal import JournalReader, append_entry
-from offramp.wire.scene import brief, member_rows
+from offramp.wire.roll import Roll
+from offramp.wire.scene import SHARD_KINDS, brief, member_rows
 from offramp.wire.v1.base_station_pb2 import JoinRequest, JournalEntry, TaskRecord
 from offramp.wire.v1.episode_pb2 import Briefing
 from offramp_bs.ledger import Ledger
-from offramp_bs.roll import Roll
 
 MAX_LIVE_SUBTASKS = 1_000_000
 
@@ -87,7 +88,7 @@ class Play:
 class Run:
     def __init__(self, plan: Plan, path: Path) -> None:
         self.plan, self.folder = plan, RunFolder(path)
-        self.roll = Roll(plan.setting)
+        self.roll = Roll(SHARD_KINDS, optional=["sv"] if plan.setting.service_ids == frozenset() else [])
         self.play: Play | None = None
         self._world = World(plan.setting, plan.seed)
         self._episodes_begun = 0
@@ -123,11 +124,12 @@ class Run:
             self.play = Play(self._world, started.episode, self.plan.time_scale, started.origin_s)
             self.play.ledger.settled = settled
 
-    def _journal(self, **entry: Any) -> None:
+    def journal(self, **entry: Any) -> None:
         append_entry(self.folder.journal_file, JournalEntry(**entry))
 
     def admit(self, request: JoinRequest, unix_s: float) -> None:
         before = self.roll.holder(request)
+        check_script(request.policy, self.plan.setting)
         self.roll.admit(request)
         if request.kind == "rv" and not before:
             policy = {"policy": request.policy, "policy_fingerprint": request.policy_fingerprint}
@@ -135,14 +137,14 @@ class Run:
         if before and before.incarnation != request.incarnation:
             self.write_off(before, unix_s)
         if request != before:
-            self._journal(joined=request)
+            self.journal(joined=request)
 
     def write_off(self, shard: JoinRequest, unix_s: float) -> None:
         """Give up as lost whatever that shard's RVs have released and not finished."""
         if (play := self.play) and shard.kind == "rv":
             vehicles = set(member_rows(play.episode, "rv", shard.shard, shard.shards).tolist())
             if tasks := play.ledger.open_tasks(vehicles, play.now_s(unix_s)):
-                self._journal(lost={"tasks": tasks})
+                self.journal(lost={"tasks": tasks})
                 play.ledger.settled.update(tasks)
 
     @property
@@ -159,17 +161,17 @@ class Run:
         lead_in_s = _LEAD_IN_S + (1 + _LEAD_IN_PER_BRIEFING_TIME) * (time.monotonic() - began_s)
         lead_in_s += _LEAD_IN_PERIODS * min(self.plan.setting.scenario.broadcast_s, 0.1) * self.plan.time_scale
         play.origin_s = unix_s + lead_in_s
-        self._journal(started={"episode": play.number, "origin_s": play.origin_s})
+        self.journal(started={"episode": play.number, "origin_s": play.origin_s})
         return play
 
     def end_episode(self, play: Play, unix_s: float) -> None:
-        self._journal(ended={"episode": play.number, "at_s": play.now_s(unix_s)})
+        self.journal(ended={"episode": play.number, "at_s": play.now_s(unix_s)})
         self.play = None
 
     def record(self, record: TaskRecord) -> None:
         """A record of an earlier episode is a repeat, since that one ended only when all were settled."""
         if self.play and record.episode == self.play.number and self.play.ledger.is_news(record):
-            self._journal(task=record)
+            self.journal(task=record)
             self.play.ledger.settled.add(record.task)
 
     def addresses(self, play: Play) -> dict[str, str]:

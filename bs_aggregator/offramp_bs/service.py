@@ -13,21 +13,21 @@ from google.protobuf.empty_pb2 import Empty
 from redis.exceptions import RedisError
 
 from offramp.errors import InputError
+from offramp.wire import telemetry
 from offramp.wire.bus import Bus
 from offramp.wire.clock import SharedClock
-from offramp.wire.process import in_background
+from offramp.wire.joining import ABSENCE_S, FAREWELL_S
+from offramp.wire.process import Changes, in_background
 from offramp.wire.scene import GUEST, Scene
 from offramp.wire.stage import Stage
 from offramp.wire.transport import Context, Endpoint, Listener, listening, reachable, refusing_bad_messages
-from offramp.wire.v1.base_station_pb2 import JoinRequest, Orders, RsuReport, RunEvent, Snapshot, TaskRecord, Time
+from offramp.wire.v1.base_station_pb2 import JoinRequest, Orders, Pulse, RsuReport, RunEvent, Snapshot, TaskRecord, Time
 from offramp.wire.v1.base_station_pb2_grpc import add_BaseStationServicer_to_server
 from offramp_bs.aggregator import Aggregator
+from offramp_bs.lookout import Lookout
 from offramp_bs.run import Plan, Play, Run
 
-ABSENCE_S = 15.0
-
 _EVENT_PERIOD_S = 0.25
-_FAREWELL_S = 10.0
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,8 @@ class BaseStation:
         self._run, self._endpoint, self._bus = run, endpoint, bus
         self._clock = SharedClock()
         self._stage: Stage | None = None
-        self._changed = asyncio.Event()
+        self._lookout: Lookout | None = None
+        self._changes = Changes()
         self._unpublished: asyncio.Queue[Snapshot] = asyncio.Queue(1)
         self._redis_is_up: bool | None = None
         # By kind and shard: the open Join calls, when there last was one, and who has been told that it is over.
@@ -61,15 +62,13 @@ class BaseStation:
             gc.freeze()
             try:
                 async with in_background(self._keep_house(listener)), in_background(self._broadcast()):
-                    await self._until(
+                    await self._changes.until(
                         lambda: not self._run.roll.missing() and bool(self._redis_is_up or self._run.play)
                     )
                     while not self._run.is_over:
                         await self._play(self._run.play or self._run.begin_episode(self._clock.unix_s()))
-                    self._signal_change()
-                    with contextlib.suppress(TimeoutError):
-                        async with asyncio.timeout(_FAREWELL_S):
-                            await self._until(lambda: len(self._dismissed) >= len(list(self._run.roll)))
+                    self._changes.signal()
+                    await self._changes.until(lambda: len(self._dismissed) >= len(list(self._run.roll)), FAREWELL_S)
             except asyncio.CancelledError:
                 await self._say_last(RunEvent.PHASE_STOPPED)
                 raise
@@ -79,29 +78,28 @@ class BaseStation:
         with contextlib.suppress(RedisError):
             await self._bus.announce(self._event(phase))
 
-    def _register(self, server: grpc.aio.Server) -> None:
+    def _register(self, server: grpc.aio.Server) -> list[str]:
         add_BaseStationServicer_to_server(self, server)  # type: ignore[arg-type]
+        return ["BaseStation"]
 
     async def _play(self, play: Play) -> None:
         scene = Scene(play.own_briefing())
         self._stage = Stage(scene, self._clock, {"bs": Aggregator(scene)}, self._queue_snapshot)
+        self._lookout = Lookout(scene, self._run.roll, self._now_s())
         log.info("episode %d, with %d tasks", play.number, len(play.ledger))
-        self._signal_change()
+        self._changes.signal()
         try:
-            await self._until(lambda: play.ledger.complete)
+            await self._changes.until(lambda: play.ledger.complete)
         finally:
             self._stage.close()
         self._run.end_episode(play, self._clock.unix_s())
 
-    def _signal_change(self) -> None:
-        self._changed.set()
-        self._changed = asyncio.Event()
-
-    async def _until(self, condition: Callable[[], bool]) -> None:
-        while not condition():
-            await self._changed.wait()
+    def _now_s(self) -> float:
+        return self._stage.clock.now_s() if self._stage else 0.0
 
     def _queue_snapshot(self, snapshot: Snapshot) -> None:
+        if self._lookout:
+            self._lookout.note_snapshot(self._now_s(), published=bool(self._redis_is_up))
         if self._unpublished.full():
             self._unpublished.get_nowait()
         self._unpublished.put_nowait(snapshot)
@@ -126,7 +124,7 @@ class BaseStation:
                 self._seen_s[place] = unix_s
             elif unix_s - self._seen_s[place] > ABSENCE_S:
                 self._run.write_off(shard, unix_s)
-                self._signal_change()
+                self._changes.signal()
 
     async def _announce(self, listener: Listener) -> None:
         was_up = self._redis_is_up
@@ -139,7 +137,7 @@ class BaseStation:
                 log.warning("cannot reach Redis, and will keep trying: %s", error)
         if self._redis_is_up != was_up:
             await listener.set_serving(self._redis_is_up)
-            self._signal_change()
+            self._changes.signal()
 
     def _event(self, phase: RunEvent.Phase.ValueType) -> RunEvent:
         run = self._run
@@ -148,6 +146,11 @@ class BaseStation:
         if play := run.play:
             event.episode, event.now_s = play.number, play.now_s(event.unix_s)
             event.tasks, event.settled = len(play.ledger), len(play.ledger.settled)
+            if lookout := self._lookout:
+                event.services.extend(lookout.health(event.now_s, redis_is_up=self._redis_is_up is not False))
+                event.placements.extend(lookout.take_placements())
+                for change in lookout.changes(event.services):
+                    run.journal(health=change)
         return event
 
     async def GetTime(self, _: Empty, context: Context) -> Time:
@@ -162,7 +165,7 @@ class BaseStation:
             request.address = reachable(request.address, context.peer())
             self._run.admit(request, self._clock.unix_s())
             log.info("%s %d/%d joined from %s", request.kind, request.shard, request.shards, request.address)
-            self._signal_change()
+            self._changes.signal()
             self._streams[place] += 1
             try:
                 await self._give_orders(request, context, lambda: self._run.roll.holder(request) == request)
@@ -171,7 +174,7 @@ class BaseStation:
         except InputError as error:
             await context.abort(grpc.StatusCode.FAILED_PRECONDITION, str(error))
         self._dismissed.add(place)
-        self._signal_change()
+        self._changes.signal()
 
     async def _give_orders(self, shard: JoinRequest, context: Context, holds_place: Callable[[], bool]) -> None:
         await context.write(Orders())
@@ -179,7 +182,7 @@ class BaseStation:
         while not self._run.is_over:
             if not holds_place():
                 raise InputError(f"another process has joined as {shard.kind} {shard.shard}/{shard.shards}")
-            changed, play = self._changed, self._run.play
+            changed, play = self._changes.next, self._run.play
             if play and ((addresses := self._run.addresses(play)) != told or play.number != briefed):
                 briefing = None if play.number == briefed else play.briefing(shard.kind, shard.shard, shard.shards)
                 briefed, told = play.number, addresses
@@ -191,11 +194,19 @@ class BaseStation:
         async with refusing_bad_messages(context):
             if self._stage and self._run.play:
                 self._stage.deliver(report)
+        if self._lookout:
+            self._lookout.take_report(self._now_s(), report)
+        return Empty()
+
+    async def Beat(self, pulse: Pulse, context: Context) -> Empty:
+        if self._lookout:
+            self._lookout.take_pulse(self._now_s(), pulse)
         return Empty()
 
     async def Record(self, record: TaskRecord, context: Context) -> Empty:
+        telemetry.note("received", record)
         async with refusing_bad_messages(context):
             self._run.record(record)
         if self._run.play and self._run.play.ledger.complete:
-            self._signal_change()
+            self._changes.signal()
         return Empty()

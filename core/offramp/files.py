@@ -6,7 +6,7 @@ import io
 import itertools
 import json
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -40,6 +40,18 @@ def new_folder_in(parent: Path) -> Path:
     return path
 
 
+@contextlib.contextmanager
+def folder_for_run(out: Path | None, parent: Path = Path("runs"), *, may_hold: str = "") -> Iterator[Path]:
+    """The folder that was asked for, or else a new one, which is removed again if nothing came of the run."""
+    path = out or new_folder_in(parent)
+    claim_folder(path, may_hold=may_hold)
+    try:
+        yield path
+    finally:
+        if not out and not any(path.iterdir()):
+            path.rmdir()
+
+
 def replace_file(path: Path, content: bytes) -> None:
     """Readers see the old content or the new, never a part."""
     partial = path.with_name(f".{path.name}.partial")
@@ -47,7 +59,7 @@ def replace_file(path: Path, content: bytes) -> None:
     partial.replace(path)
 
 
-def write_json(path: Path, content: dict[str, Any]) -> None:
+def write_json(path: Path, content: object) -> None:
     replace_file(path, (json.dumps(content, indent=2) + "\n").encode())
 
 

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 
 Row = dict[str, Any]
 
+TASK_FIGURES = ("cost", "delay_s", "energy_j", "missed")
+SUBTASK_FIGURES = ("decided_s", "upload_s", "compute_start_s", "finish_s", "energy_j", "lost_results")
+
 
 @kernel
 def _fill_figures(
@@ -67,6 +70,10 @@ class Outcome:
         limits_j: NDArray[np.float64] = self.episode.vehicles["energy_limit_j"][self.tasks["vehicle"]]
         return self.energy_j > limits_j
 
+    def figures(self) -> NDArray[np.float64]:
+        """A row of TASK_FIGURES for each task."""
+        return np.column_stack([getattr(self, name) for name in TASK_FIGURES])
+
     def rows(self) -> Iterator[tuple[Row, list[Row]]]:
         """A row for each finished task, with one for each of its subtasks."""
         progress = records_of(Progress, self.progress)
@@ -84,14 +91,13 @@ class Outcome:
     def _subtask_row(self, task: Task, position: int, progress: Progress) -> Row:
         subtask = self.episode.subtasks[task.first_subtask + position]
         server = self.world.server_id(progress.kind, progress.server)
-        timing = ("decided_s", "upload_s", "compute_start_s", "finish_s", "energy_j", "lost_results")
         return {
             "subtask": self.world.subtask_id(task, position),
             "input_bytes": float(subtask.input_bytes),
             "cycles": float(subtask.cycles),
             "place": server if progress.kind == SV else PLACE_KINDS[progress.kind],
             "server": server,
-        } | {name: getattr(progress, name) for name in timing}
+        } | {name: getattr(progress, name) for name in SUBTASK_FIGURES}
 
     def by_task_id(self, *, name_episode: bool) -> dict[str, Row]:
         """The rows nested by id, as `--tasks` prints them."""

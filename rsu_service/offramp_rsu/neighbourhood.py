@@ -33,7 +33,7 @@ class Neighbourhood:
 
     def __init__(self, scene: Scene, snapshot: Snapshot, now_s: float) -> None:
         check_fleet(scene, snapshot, now_s)
-        self.episode = snapshot.episode
+        self.episode, self.received_s = snapshot.episode, now_s
         self.expires_s = now_s + SILENT_PERIODS * scene.constants.broadcast_s
         self._range_m = scene.constants.v2v_range_m
         self._svs, self._sv_crowd = list(snapshot.service_vehicles), _Crowd(snapshot.service_vehicles)

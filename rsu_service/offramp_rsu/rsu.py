@@ -58,7 +58,7 @@ class Rsu:
             messages += [answer(upload[-1], Accepted, next_word_s=self._reassure_s) for upload in self._uploads]
         if self._report_s <= now_s:
             self._report_s = next_broadcast_s(now_s, self._scene.constants.broadcast_s, RSU_LEAD)
-            messages.append(self._report())
+            messages.append(self._report(now_s))
         return messages
 
     def receive(self, now_s: float, message: Any) -> Messages:
@@ -125,7 +125,8 @@ class Rsu:
             compute_s, self._free_s = queue_work(self._free_s, end_s, execute.cycles, scene.rsus[self._row].cpu_hz)
             timing = Timing(upload_s=end_s - start_s, compute_start_s=compute_s, compute_end_s=self._free_s)
             destination = scene.nearest_rsu(scene.where(rv, self._free_s))
-            heapq.heappush(self._results, (self._free_s, ticket, destination, answer(execute, Result, timing=timing)))
+            result = answer(execute, Result, timing=timing, task=execute.task)
+            heapq.heappush(self._results, (self._free_s, ticket, destination, result))
             messages.append(answer(execute, Uploaded, timing=timing))
         return messages
 
@@ -147,12 +148,15 @@ class Rsu:
         if len(self._results) < MAX_JOBS:
             heapq.heappush(self._results, (here_s, next(self._tickets), scene.rsu_rows[handover.destination], result))
 
-    def _report(self) -> RsuReport:
+    def _report(self, now_s: float) -> RsuReport:
         rvs = [
             RvStatus(sender=request.sender, motion=request.motion, last_choices=request.last_choices)
             for request in self._heard_rvs.values()
         ]
         report = RsuReport(episode=self._scene.episode, sender=self._name, receiver="bs", request_vehicles=rvs)
         report.service_vehicles.extend(self._heard_svs.values())
+        report.backlog_s = max(self._free_s - max(now_s, 0.0), 0.0)
+        if self._neighbourhood:
+            report.snapshot_age_s = max(now_s - self._neighbourhood.received_s, 0.0)
         self._heard_svs, self._heard_rvs = {}, {}
         return report

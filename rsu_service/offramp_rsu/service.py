@@ -7,11 +7,12 @@ import grpc
 from google.protobuf.empty_pb2 import Empty
 
 from offramp.wire.bus import Bus
+from offramp.wire.joining import ShardOptions
 from offramp.wire.links import Downlinks
 from offramp.wire.member import Member
 from offramp.wire.process import in_background
 from offramp.wire.scene import ANSWER_TIMEOUT_S, Scene
-from offramp.wire.shard import Shard, ShardOptions
+from offramp.wire.shard import Shard
 from offramp.wire.transport import Context, refusing_bad_messages
 from offramp.wire.v1.base_station_pb2 import RsuReport, Snapshot
 from offramp.wire.v1.offloading_pb2 import Handover
@@ -30,8 +31,9 @@ class RsuShard(Shard):
         async with contextlib.aclosing(self._bus), in_background(self._bus.subscribe(self._take_snapshot)):
             await super().run()
 
-    def register(self, server: grpc.aio.Server) -> None:
+    def register(self, server: grpc.aio.Server) -> list[str]:
         add_RsuServicer_to_server(self, server)  # type: ignore[arg-type]
+        return ["Rsu"]
 
     def cast(self, scene: Scene) -> dict[str, Member]:
         return {name: Rsu(scene, name) for name in scene.members}

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import ctypes
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -20,6 +21,7 @@ _GRACE_S = 3.0
 _POLL_S = 0.02
 _LOG_LINES_SHOWN = 6
 _PR_SET_PDEATHSIG = 1
+_INFO = re.compile(r"\bINFO\b")
 
 # Linux can kill a child whose launcher died without a word. Looked up now, since a forked child must do little.
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
@@ -72,7 +74,7 @@ class Child:
 
     def failure(self, what: str) -> InputError | RunError:
         """Say how it ended, with the last of its log."""
-        lines = [line for line in self._log.read_text(errors="replace").splitlines() if " INFO " not in line]
+        lines = [line for line in self._log.read_text(errors="replace").splitlines() if not _INFO.search(line)]
         why = "".join(f"\n  {line.removeprefix('error: ')}" for line in lines[-_LOG_LINES_SHOWN:])
         kind = InputError if self.process.returncode == 2 else RunError
         return kind(f"{self.name} {what} ({self.ending}){':' if why else ''}{why}")

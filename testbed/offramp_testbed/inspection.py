@@ -95,6 +95,6 @@ def _policy_facts(path: Path) -> Facts:
 
 def _run_facts(folder: RunFolder) -> Facts:
     facts = {key: value for key, value in folder.manifest().items() if key != "jobs"}
-    with contextlib.suppress(OSError, ValueError):
-        return facts | {"summary": json.loads(folder.summary_file.read_bytes())}
+    if summary := folder.summary():
+        return facts | {"summary": summary}
     return facts | {"assumed": ["It has no summary, so the run has not finished an episode."]}

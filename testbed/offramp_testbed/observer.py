@@ -13,9 +13,11 @@ from offramp.run_folder import RunFolder
 from offramp.wire.bus import Bus
 from offramp.wire.v1.base_station_pb2 import RunEvent
 from offramp_testbed import terminal
+from offramp_testbed.pages.run_page import write_run_page
 from offramp_testbed.report import Report
 
 _POLL_S = 0.25
+_SILENCE_S = 1.0
 
 
 class Observer:
@@ -25,14 +27,15 @@ class Observer:
         self._policy = policy
         self._last_phases = {RunEvent.PHASE_OVER} | (set() if outlasts_bs else {RunEvent.PHASE_STOPPED})
         self._left_s = 0.0
-        self._report: Report | None = None
-        self.event = RunEvent(waiting_for=["bs"])
+        self.report: Report | None = None
+        self.event, self._heard_s = RunEvent(waiting_for=["bs"]), time.monotonic()
+        self.cut_off_by: str | None = None
 
     async def watch(self, bus: Bus, folder: Path | None, *, stop_redis: bool = False) -> None:
         """Until the run is over."""
         async with contextlib.aclosing(bus):
             await self._find_run(bus)
-            report = self._report = Report(RunFolder(folder or Path(self.event.run_folder)), self._policy)
+            report = self.report = Report(RunFolder(folder or Path(self.event.run_folder)), self._policy)
             try:
                 await self._follow(bus, report)
             finally:
@@ -73,24 +76,39 @@ class Observer:
                         f"after {terminal.counted(report.episodes, 'episode')}: mean cost {summary['mean_cost']:.4f} "
                         f"live, {summary['simulated']['mean_cost']:.4f} simulated"
                     )
-                await asyncio.sleep(_POLL_S)
-                self.event = await _latest_event(bus, event.run_folder) or event
+                await self._take_events(bus, report)
+
+    async def _take_events(self, bus: Bus, report: Report) -> None:
+        try:
+            events = [event for event in await bus.new_events() if event.run_folder == self.event.run_folder]
+        except RedisError:
+            self.cut_off_by, self._heard_s = "redis", time.monotonic()
+            await asyncio.sleep(_POLL_S)
+            return
+        for event in events:
+            self.event, self._heard_s = event, time.monotonic()
+            if report.playback and report.playback.live.number == event.episode:
+                report.playback.take_placements(event.placements)
+        self.cut_off_by = "bs" if time.monotonic() - self._heard_s > _SILENCE_S else None
 
     def is_over(self) -> bool:
-        if self._report:
-            self._report.catch_up()
-        return bool(self._report and self._report.is_complete)
+        if self.report:
+            self.report.catch_up()
+        return bool(self.report and self.report.is_complete)
 
     def conclude(self) -> dict[str, Any] | None:
         """Report all that is on record, an unfinished episode too. None if no episode began."""
-        if self._report is None:
+        if self.report is None:
             return None
-        self._report.conclude(self._left_s)
-        return self._report.summary() if self._report.episodes else None
+        self.report.conclude(self._left_s)
+        if not self.report.episodes:
+            return None
+        write_run_page(self.report.folder)
+        return self.report.summary()
 
 
-async def _latest_event(bus: Bus, run_folder: str | None = None) -> RunEvent | None:
+async def _latest_event(bus: Bus) -> RunEvent | None:
     try:
-        return await bus.latest_event(run_folder)
+        return await bus.latest_event()
     except RedisError:
         return None

@@ -1,5 +1,7 @@
 """Fills Numba's cache, so that no process compiles while a run's clock is going. The Dockerfile runs it."""
 
+from offramp.cell import solver
+from offramp.cell.files import CellFile
 from offramp.episodes import World
 from offramp.policies import Policy, check_script
 from offramp.policies.plain import PlainPolicy
@@ -7,6 +9,7 @@ from offramp.scenario import Setting, load_scenario
 from offramp.simulator import play
 from offramp_bs.run import check_live_size
 from offramp_testbed import terminal
+from offramp_testbed.pages.scenery import frames
 from offramp_vehicle.warm_up import warm_up
 
 
@@ -15,9 +18,10 @@ def precompile(setting: Setting, seed: int, policy: Policy) -> None:
     world = World(setting, seed, scripted=check_script(policy.name, setting))
     check_live_size(world)
     with terminal.notes.status("preparing; the first run compiles the model"):
-        next(play(world, policy, [0]))
+        frames(next(play(world, policy, [0])).episode, range(1), 1.0)
         warm_up(policy)
 
 
 if __name__ == "__main__":
     precompile(load_scenario(), 0, PlainPolicy("greedy"))
+    solver.optimal(CellFile().slot(0))

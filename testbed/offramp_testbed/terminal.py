@@ -1,20 +1,39 @@
 """What people read: tables on standard output, progress and notes on standard error."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
+from rich.text import Text
 
 from offramp.progress import notes as notes
 from offramp.progress import progress_bar as progress_bar
 
 _MOST_ITEMS_SHOWN = 5
+_PAGE_COLUMNS = 130
+_COUNTED_IN_SIMULATIONS = {"episodes": "episode", "finished": "task", "decisions": "decision"}
 
 # Names from users' files are text, never markup.
 out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def as_text(print_something: Callable[[], None]) -> str:
+    """What it would have printed."""
+    width, out.width = out.width, _PAGE_COLUMNS
+    try:
+        with out.capture() as captured:
+            print_something()
+    finally:
+        out.width = width
+    return Text.from_ansi(captured.get()).plain
+
+
+def print_folder(result: Mapping[str, Any]) -> None:
+    if "out" in result:
+        out.print(f"Run folder: {result['out']}")
 
 
 def note_ignored_faults(count: int) -> None:
@@ -30,7 +49,7 @@ def note_inputs(inputs: Mapping[str, Any]) -> None:
         notes.print(f"Task graphs: {counted(count, 'file')} of {kind}, with sizes {sizes}.")
 
 
-def _table(first: str, *headings: str) -> Table:
+def new_table(first: str, *headings: str) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     table.add_column(first, overflow="fold")
     for heading in headings:
@@ -39,7 +58,7 @@ def _table(first: str, *headings: str) -> Table:
 
 
 def print_figures(rows: Mapping[str, Mapping[str, Any]]) -> None:
-    table = _table("policy", "cost", "delay s", "energy J", "missed", "local", "MEC", "SV")
+    table = new_table("policy", "cost", "delay s", "energy J", "missed", "local", "MEC", "SV")
     for name, summary in rows.items():
         means = (f"{summary[key]:.4f}" for key in ("mean_cost", "mean_delay_s", "mean_energy_j"))
         shares = (f"{share:.1%}" for share in (summary["deadline_miss_rate"], *summary["places"].values()))
@@ -54,7 +73,18 @@ def print_figures(rows: Mapping[str, Mapping[str, Any]]) -> None:
     out.print(table, soft_wrap=False)
 
 
-def print_tasks(tasks: Mapping[str, Mapping[str, Any]]) -> None:
+def print_simulation(summary: Mapping[str, Any]) -> None:
+    _print_tasks(summary.get("tasks", {}))
+    print_figures({summary["policy"]: summary})
+    counts = (counted(summary[key], noun) for key, noun in _COUNTED_IN_SIMULATIONS.items())
+    out.print(f"\n{', '.join(counts)}.")
+
+
+def print_validations(summary: Mapping[str, Any]) -> None:
+    print_figures({f"update {one['updates']}": one for one in summary["validations"]})
+
+
+def _print_tasks(tasks: Mapping[str, Mapping[str, Any]]) -> None:
     for name, task in tasks.items():
         places = " ".join(f"{subtask}:{row['place']}" for subtask, row in task["subtasks"].items())
         missed = ", missed" if task["missed"] else ""
@@ -92,13 +122,13 @@ def print_live_summary(summary: Mapping[str, Any]) -> None:
             f"This machine did not keep up with the scenario's clock: deciding added {clock['decision_overhead']:.0%} "
             f"to the delay, so these figures describe the machine. Use --time-scale {clock['suggested_time_scale']:g}."
         )
-    out.print(f"Run folder: {summary['out']}")
+    print_folder(summary)
 
 
 def print_comparison(result: Mapping[str, Any]) -> None:
     policies = dict(sorted(result["policies"].items(), key=lambda item: item[1]["mean_cost"]))
     print_figures(policies)
-    table = _table("policy", f"cost over {result['reference']}'s", "95% interval", "")
+    table = new_table("policy", f"cost over {result['reference']}'s", "95% interval", "")
     for name, summary in policies.items():
         if summary["relative_cost_ci95"] and name != result["reference"]:
             span = "{:.3f} to {:.3f}".format(*summary["relative_cost_ci95"])
@@ -119,7 +149,7 @@ def print_comparison(result: Mapping[str, Any]) -> None:
 def print_sweep(rows: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> None:
     from offramp_testbed.experiments.seeds import over_seeds
 
-    table = _table(", ".join([*keys, "policy"]), "cost", "±", "delay s", "energy J")
+    table = new_table(", ".join([*keys, "policy"]), "cost", "±", "delay s", "energy J")
     costs, *others = (
         over_seeds(rows, [*keys, "policy"], key) for key in ("mean_cost", "mean_delay_s", "mean_energy_j")
     )
@@ -131,7 +161,7 @@ def print_sweep(rows: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> None:
 
 
 def print_claims(claims: Sequence[Mapping[str, Any]]) -> None:
-    table = _table("claim", "measured", "")
+    table = new_table("claim", "measured", "")
     for claim in claims:
         table.add_row(f"{claim['where']}: {claim['claim']}", claim["measured"], claim["verdict"])
     out.print(table, soft_wrap=False)
@@ -162,7 +192,7 @@ def _plainly(value: Any) -> str:
 
 
 def print_load_test(result: Mapping[str, Any]) -> None:
-    table = _table("latency", "p50 ms", "p99 ms", "p99.9 ms", "per second", "errors")
+    table = new_table("latency", "p50 ms", "p99 ms", "p99.9 ms", "per second", "errors")
     for name, trial in ((result["policy"], result), ("baseline", result["baseline"])):
         percentiles = (f"{value:.2f}" for value in trial["latency_ms"].values())
         table.add_row(name, *percentiles, f"{trial['achieved_rate']:,.0f}", f"{trial['errors']:,}", style="bold")
@@ -180,5 +210,4 @@ def print_load_test(result: Mapping[str, Any]) -> None:
         out.print(f"The generator did not keep up: at p99, a request left {lag_ms:.0f} ms after it was due.")
     if result["skipped"]:
         out.print(f"{counted(result['skipped'], 'decision')} fell between two episodes, and went unmade.")
-    if "out" in result:
-        out.print(f"Run folder: {result['out']}")
+    print_folder(result)

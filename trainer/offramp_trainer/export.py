@@ -3,7 +3,6 @@
 import contextlib
 import json
 import logging
-import tempfile
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,11 +12,13 @@ import numpy as np
 import onnx
 import torch
 
+from offramp.cell.schedulers import LAYOUT
 from offramp.errors import RunError
-from offramp.model.observation import DCOM, PLACES, Layout, Scales
+from offramp.model.observation import DCOM, PLACES, Scales
 from offramp.policies.fleet import write_models
-from offramp.policies.onnx import METADATA_KEY, OUTPUT, OnnxPolicy, layout_metadata
+from offramp.policies.onnx import METADATA_KEY, OUTPUT, POLICY_FORMAT, layout_metadata, open_session
 from offramp.run_folder import library_versions
+from offramp_trainer.cell.learners import CellActor
 from offramp_trainer.coop.scorer import Scorer
 from offramp_trainer.networks import CLOSED_SCORE, Actor
 from offramp_trainer.settings import CoopSettings, saved_settings
@@ -28,7 +29,7 @@ TOLERANCE = 1e-4
 def export(checkpoint: dict[str, Any], out: Path) -> dict[str, Any]:
     models, difference = checked_models(checkpoint)
     write_models(models, out)
-    observations, size = len(checkpoint["observations"]["mask"]), sum(map(len, models.values()))
+    observations, size = len(next(iter(checkpoint["observations"].values()))), sum(map(len, models.values()))
     return {
         "out": str(out),
         "max_abs_difference": difference,
@@ -40,21 +41,17 @@ def export(checkpoint: dict[str, Any], out: Path) -> dict[str, Any]:
 
 def checked_models(checkpoint: dict[str, Any]) -> tuple[dict[str, bytes], float]:
     """The ONNX file of each actor, and the most that any differs from PyTorch."""
-    settings = saved_settings(checkpoint["origin"])
-    actor, layout = (Scorer(), PLACES) if isinstance(settings, CoopSettings) else (Actor(settings), DCOM)
-    metadata = layout_metadata(layout, Scales(**checkpoint["scales"])) | checkpoint["origin"]
+    actor, metadata = _untrained(checkpoint)
+    metadata |= checkpoint["origin"]
     metadata |= {"validation": checkpoint["best"], "versions": library_versions()}
     observations, models, differences = checkpoint["observations"], {}, []
     for name, weights in checkpoint["best_actors"].items():
         actor.load_state_dict(weights)
-        model = _to_onnx(actor.eval(), layout)
+        model = _to_onnx(actor.eval(), observations)
         onnx.helper.set_model_props(model, {METADATA_KEY: json.dumps(metadata)})
         models[name] = model.SerializeToString()
-        with tempfile.NamedTemporaryFile(suffix=".onnx") as file, torch.inference_mode():
-            Path(file.name).write_bytes(models[name])
-            scores = OnnxPolicy(Path(file.name), "the export").scores(
-                {key: one.numpy() for key, one in observations.items()}
-            )
+        scores = open_session(models[name]).run(None, {key: one.numpy() for key, one in observations.items()})[0]
+        with torch.inference_mode():
             expected = actor(**observations).numpy()
         differences.append(float(np.abs(scores - expected).max()))
         # A Q-network's values can be far above 1, and their last digits with them.
@@ -63,15 +60,24 @@ def checked_models(checkpoint: dict[str, Any]) -> tuple[dict[str, bytes], float]
     return models, max(differences)
 
 
-def _to_onnx(actor: torch.nn.Module, layout: Layout) -> onnx.ModelProto:
+def _untrained(checkpoint: dict[str, Any]) -> tuple[torch.nn.Module, dict[str, object]]:
+    """A network of the checkpoint's kind, and the metadata that running it depends on."""
+    if devices := checkpoint.get("devices"):
+        return CellActor(len(devices)), {"format": POLICY_FORMAT, "observation": {"layout": LAYOUT, "devices": devices}}
+    settings = saved_settings(checkpoint["origin"])
+    actor, layout = (Scorer(), PLACES) if isinstance(settings, CoopSettings) else (Actor(settings), DCOM)
+    return actor, layout_metadata(layout, Scales(**checkpoint["scales"]))
+
+
+def _to_onnx(actor: torch.nn.Module, inputs: dict[str, torch.Tensor]) -> onnx.ModelProto:
     batch = torch.export.Dim("batch")
     with _quiet():
         program = torch.onnx.export(
             actor.to(memory_format=torch.contiguous_format),
-            tuple(torch.ones(2, *shape) for shape in layout.shapes.values()),
-            input_names=list(layout.shapes),
+            tuple(torch.ones(2, *rows.shape[1:]) for rows in inputs.values()),
+            input_names=list(inputs),
             output_names=[OUTPUT],
-            dynamic_shapes=[{0: batch}] * len(layout.shapes),
+            dynamic_shapes=[{0: batch}] * len(inputs),
             opset_version=18,
             verbose=False,
         )

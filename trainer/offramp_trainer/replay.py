@@ -20,10 +20,10 @@ class Replay:
     is a time limit, so that state serves only to bootstrap from.
     """
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, shapes: dict[str, tuple[int, ...]] = DCOM.shapes) -> None:
         self.size = size
         self.added = 0
-        self.states = {name: np.zeros((size, *shape), np.float32) for name, shape in DCOM.shapes.items()}
+        self.states = {name: np.zeros((size, *shape), np.float32) for name, shape in shapes.items()}
         self.actions = np.zeros(size, np.int64)
         self.vehicles = np.zeros(size, np.int64)
         self.rewards = np.full(size, np.nan, np.float32)

@@ -2,14 +2,15 @@
 
 import itertools
 from collections.abc import Container, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from offramp.model.observation import CLOSED, DCOM, Scales, actor_inputs, new_observations
 from offramp.model.ordering import Entry
 from offramp.model.places import LAST_CHOICES, NEAREST_RVS, Place, Sighting, View, Viewpoint
-from offramp.model.tables import new_table, records_of, table_of
+from offramp.model.tables import new_table, table_of
 from offramp.model.tasks import Progress, Work, Worker
 from offramp.model.world import NOBODY
 from offramp.policies import NetworkPolicy, Policy
@@ -30,9 +31,9 @@ class Opened:
     """A decision that has been observed. Its `place` is None until the actor or function has seen it."""
 
     subtask: int
+    place_rows: list[tuple[Any, ...]]
     place: Place | None = None
     decision: Decision | None = None
-    places: list[Place] = field(default_factory=list)
 
 
 class Decider:
@@ -118,25 +119,26 @@ class Decider:
         self._reports[: len(reports)] = reports
         self._history_bytes[:] = (last_choices + outlook.neighbour_choices).ljust(len(self._history_bytes), b"\0")
         mec = (scene.rsu_rows[outlook.sender], outlook.free_s, outlook.uploads, outlook.uploading_cycles)
-        subtask, choice = self._open(worker, now_s, mec, len(reports))
+        view = self._views[len(self._unchosen)]
+        subtask, place_count, choice = self._open(worker, now_s, mec, len(reports))
+        opened = Opened(subtask, view.places[:place_count].tolist())
         if isinstance(self._policy, PlainPolicy):
             if choice == CLOSED:
                 task = scene.task_ids[scene.vehicles[worker.vehicle].first_task + worker.tasks_done]
                 raise closed_place_error(self._policy, task, scene.subtask_ids[subtask], now_s)
-            return Opened(subtask, Place(*self._views[0].places.item(choice)))
-        if isinstance(self._policy, FunctionPolicy):
-            view = self._views[0]
-            decision = self._describer.describe(worker, view)
-            return Opened(subtask, None, decision, records_of(Place, view.places[: len(decision.places)]))
-        self._unchosen.append(opened := Opened(subtask))
-        self._unchosen_rvs.append(outlook.receiver)
-        if len(self._unchosen) == _MOST_AT_ONCE:
-            self.choose(opened)
+            opened.place = Place(*opened.place_rows[choice])
+        elif isinstance(self._policy, FunctionPolicy):
+            opened.decision = self._describer.describe(worker, view)
+        else:
+            self._unchosen.append(opened)
+            self._unchosen_rvs.append(outlook.receiver)
+            if len(self._unchosen) == _MOST_AT_ONCE:
+                self.choose(opened)
         return opened
 
     def choose(self, opened: Opened) -> Place:
         if opened.decision and isinstance(self._policy, FunctionPolicy):
-            return opened.places[self._policy.choose(opened.decision, self.scene.episode)]
+            return Place(*opened.place_rows[self._policy.choose(opened.decision, self.scene.episode)])
         if opened.place is None and isinstance(self._policy, NetworkPolicy):
             waiting, rvs, self._unchosen, self._unchosen_rvs = self._unchosen, self._unchosen_rvs, [], []
             if len(waiting) == 1:
@@ -145,11 +147,11 @@ class Decider:
                 inputs = actor_inputs(self._observations, slice(len(waiting)), self._layout)
                 actions = self._policy.choose(inputs, rvs).tolist()
             for row, (one, action) in enumerate(zip(waiting, actions, strict=True)):
-                one.place = Place(*self._views[row].places.item(self._observations.place.item(row, action)))
+                one.place = Place(*one.place_rows[self._observations.place.item(row, action)])
         assert opened.place is not None
         return opened.place
 
-    def _open(self, worker: Worker, now_s: float, mec: tuple[int, float, int, float], sv_count: int) -> tuple[int, int]:
+    def _open(self, worker: Worker, now_s: float, mec: tuple[int, float, int, float], sv_count: int) -> tuple[int, ...]:
         row = len(self._unchosen)
         situation = (self.scene.tables, self.work, worker, self._views[row], now_s, mec, self._reports[:sv_count])
         return open_view(*situation, self._policy.code, self._scales, self._observations, row)

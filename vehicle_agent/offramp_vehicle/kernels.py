@@ -63,8 +63,8 @@ def open_view(
     scales: Scales,
     out: Observations,
     row: int,
-) -> tuple[int, int]:
-    """Open the decision. Return its subtask with a plain policy's choice, or else write the observation."""
+) -> tuple[int, int, int]:
+    """Open the decision. Return its subtask, its number of places, and a plain policy's choice or else observe."""
     here = motion_at(episode.constants, episode.vehicles[worker.vehicle], episode.samples, now_s)
     clear_view(view, now_s, here, worker.free_s)
     rsu, free_s, uploads, uploading_cycles = mec
@@ -78,8 +78,8 @@ def open_view(
             seen.usable, seen.taken = False, True
     open_decision(episode, work, worker, view)
     if rsu == NOBODY or policy == FUNCTION_CODE:
-        return worker.subtask, CLOSED
+        return worker.subtask, view.point.place_count, CLOSED
     if policy >= 0:
-        return worker.subtask, choose_plainly(policy, episode, work, worker, view)
+        return worker.subtask, view.point.place_count, choose_plainly(policy, episode, work, worker, view)
     observe(policy, episode, work, worker, view, scales, out, row)
-    return worker.subtask, CLOSED
+    return worker.subtask, view.point.place_count, CLOSED

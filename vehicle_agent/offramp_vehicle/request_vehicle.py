@@ -14,12 +14,10 @@ import numpy as np
 from offramp.model.mobility import in_range
 from offramp.model.places import LAST_CHOICES, Place
 from offramp.model.radio import upload_alone_s
-from offramp.model.tables import records_of
-from offramp.model.tasks import UNDECIDED, Progress, remember_choice
-from offramp.model.world import LOCAL, MEC, NOBODY, SV, Subtask, Task
+from offramp.model.tasks import UNDECIDED, remember_choice
+from offramp.model.world import LOCAL, NOBODY, SV, Subtask
 from offramp.wire.checks import BadMessage
 from offramp.wire.member import Messages, motion_message, motion_of
-from offramp.wire.v1.base_station_pb2 import SubtaskRecord, TaskRecord
 from offramp.wire.v1.offloading_pb2 import (
     Accepted,
     Execute,
@@ -33,6 +31,7 @@ from offramp.wire.v1.offloading_pb2 import (
 )
 from offramp_vehicle.decider import Decider, Opened
 from offramp_vehicle.kernels import free_radio, look_at_task, start
+from offramp_vehicle.logbook import Logbook
 
 # An RSU that has stopped answering is still asked, but gets only this share of the usual patience.
 _PATIENCE_WHEN_SILENT = 0.1
@@ -69,19 +68,15 @@ class RequestVehicle:
         self._worker = decider.new_worker(name)
         self._model = self._scene.tables, decider.work, self._worker
         self._finish_s, self._lost = decider.work.progress["finish_s"], decider.work.progress["lost"]
-        self._look_s, self._has_undecided, self._tasks_recorded = 0.0, False, 0
-        # After a restart, the oldest tasks are on record already, or given up as lost.
-        task_count = self._scene.vehicles[self._row].task_count
-        while self._tasks_recorded < task_count and self._task_id() in self._scene.settled_tasks:
-            self._tasks_recorded += 1
-        self._worker.tasks_done = self._tasks_recorded
+        self._look_s, self._has_undecided = 0.0, False
+        self.logbook = Logbook(self._scene, decider.work.progress, name)
+        self._worker.tasks_done = self.logbook.tasks_recorded
         self._silent_rsu = ""
         self._decision: _Decision | None = None
         self._offloads: dict[int, _Offload] = {}
         self._last_choices = np.zeros(LAST_CHOICES, np.int8)
         self._heard: dict[str, SvStatus] = {}
         self._refused_by: set[str] = set()
-        self._record = TaskRecord()
 
     @property
     def due_s(self) -> float:
@@ -151,12 +146,13 @@ class RequestVehicle:
     def _proceed(self, now_s: float, since_s: float) -> Messages:
         """Report the tasks that have finished, and see to a decision that has been due since `since_s`, or soon is."""
         is_due, self._look_s, tasks_done, self._has_undecided = look_at_task(*self._model, now_s)
-        messages: Messages = [self._finish_record() for _ in range(self._tasks_recorded, tasks_done)]
+        messages: Messages = [self.logbook.finish_task() for _ in range(self.logbook.tasks_recorded, tasks_done)]
         if self._decision and not is_due and self._decision.request.motion.at_s <= now_s:
             self._decision = None  # It asked ahead of a result that made no subtask ready.
         if not self._decision and (is_due or self._ask_ahead_s() <= now_s):
             for_s = now_s if is_due else self._look_s
             request = self._decider.request(self._name, for_s, self._last_choices.tobytes())
+            request.task = self.logbook.task_id
             share = _PATIENCE_WHEN_SILENT if request.receiver == self._silent_rsu else 1.0
             self._decision = _Decision(request, now_s, for_s + share * self._scene.patience_s)
             messages.append(request)
@@ -171,9 +167,10 @@ class RequestVehicle:
             self._silent_rsu = decision.request.receiver
             self._fall_back(now_s, self._decider.due_subtask(self._worker, now_s))
             return []
-        self._record.decision_latency_ms.append(max(now_s - due_s, 0.0) * scene.time_scale * 1000)
+        self.logbook.record.decision_latency_ms.append(max(now_s - due_s, 0.0) * scene.time_scale * 1000)
         row = decision.opened.subtask
         start(*self._model, row, place.kind, place.server, now_s)
+        self.logbook.note_decision(row, decision.opened.place_rows)
         if place.kind == LOCAL:
             self._note_choice(LOCAL)
             return []
@@ -181,9 +178,9 @@ class RequestVehicle:
         execute = Execute(
             episode=scene.episode,
             sender=self._name,
-            receiver=self._server_id(place.kind, place.server),
+            receiver=scene.server_id(place.kind, place.server),
             number=next(self._decider.numbers),
-            task=self._task_id(),
+            task=self.logbook.task_id,
             subtask=scene.subtask_ids[row],
             input_bytes=subtask.input_bytes,
             cycles=subtask.cycles,
@@ -205,7 +202,7 @@ class RequestVehicle:
             self._note_choice(offload.kind)
 
     def _refusal(self, now_s: float, refused: Refused) -> None:
-        self._record.refusals[Refused.Reason.Name(refused.reason).removeprefix("REASON_").lower()] += 1
+        self.logbook.record.refusals[Refused.Reason.Name(refused.reason).removeprefix("REASON_").lower()] += 1
         earlier, subtask = self._offloads[refused.number].decision, self._withdraw(refused.number)
         if refused.sender in self._scene.sv_rows:
             self._refused_by.add(refused.sender)
@@ -219,6 +216,7 @@ class RequestVehicle:
         if not offload.uploaded:
             offload.uploaded = True
             free_radio(*self._model, timing.upload_s, timing.compute_start_s)
+            self.logbook.note_change(offload.subtask)
             longest_handover_s = self._scene.constants.handover_s * len(self._scene.rsus)
             offload.deadline_s = timing.compute_end_s + longest_handover_s + self._scene.patience_s
 
@@ -226,6 +224,7 @@ class RequestVehicle:
         self._end_upload(offload, result.timing)
         del self._offloads[result.number]
         self._finish_s[offload.subtask] = max(now_s, result.back_s)
+        self.logbook.note_change(offload.subtask)
         if offload.kind == SV:
             here = self._scene.where(self._row, result.back_s)
             self._lost[offload.subtask] = not in_range(self._scene.constants, here, motion_of(result.motion))
@@ -240,26 +239,7 @@ class RequestVehicle:
         return offload.subtask
 
     def _fall_back(self, now_s: float, subtask: int) -> None:
-        self._record.fallbacks += 1
+        self.logbook.record.fallbacks += 1
         start(*self._model, subtask, LOCAL, NOBODY, now_s)
+        self.logbook.note_decision(subtask, [])
         self._note_choice(LOCAL)
-
-    def _task_row(self) -> int:
-        return self._scene.vehicles[self._row].first_task + self._tasks_recorded
-
-    def _task_id(self) -> str:
-        return self._scene.task_ids[self._task_row()]
-
-    def _server_id(self, kind: int, server: int) -> str:
-        return "" if kind == LOCAL else (self._scene.rsu_ids if kind == MEC else self._scene.vehicle_ids)[server]
-
-    def _finish_record(self) -> TaskRecord:
-        record, task = self._record, Task(*self._scene.tables.tasks.item(self._task_row()))
-        record.episode, record.sender, record.task = self._scene.episode, self._name, self._task_id()
-        rows = self._decider.work.progress[task.first_subtask : task.first_subtask + task.subtask_count]
-        for progress in records_of(Progress, rows):
-            figures = {field.name: getattr(progress, field.name) for field in SubtaskRecord.DESCRIPTOR.fields}
-            record.subtasks.add(**figures | {"server": self._server_id(progress.kind, progress.server)})
-        self._tasks_recorded += 1
-        self._record = TaskRecord()
-        return record

@@ -36,7 +36,7 @@ class ServiceVehicle:
             compute_s, self._free_s = queue_work(self._free_s, end_s, execute.cycles, self._vehicle.cpu_hz)
             timing = Timing(upload_s=end_s - execute.motion.at_s, compute_start_s=compute_s, compute_end_s=self._free_s)
             there = motion_message(scene.where(self._row, self._free_s), self._free_s)
-            result = answer(execute, Result, timing=timing, back_s=self._free_s, motion=there)
+            result = answer(execute, Result, timing=timing, back_s=self._free_s, motion=there, task=execute.task)
             heapq.heappush(self._results, (self._free_s - scene.result_lead_s, ticket, result))
             messages.append(answer(execute, Uploaded, timing=timing, status=self._status(now_s)))
         while self._results and self._results[0][0] <= now_s:

@@ -1,12 +1,17 @@
-"""What the processes of RVs and of SVs share: streams to the servers that they speak to."""
+"""What the processes of RVs and of SVs share: streams to the servers that they speak to, and a pulse."""
 
+import asyncio
 from abc import abstractmethod
 from typing import Any
 
+from offramp.wire.joining import ShardOptions
 from offramp.wire.links import Uplinks
-from offramp.wire.scene import Scene
-from offramp.wire.shard import Shard, ShardOptions
-from offramp.wire.v1.base_station_pb2 import Orders
+from offramp.wire.process import in_background
+from offramp.wire.scene import ANSWER_TIMEOUT_S, Scene
+from offramp.wire.shard import Shard
+from offramp.wire.v1.base_station_pb2 import Orders, Placement, Pulse
+
+_PULSE_S = 0.2
 
 
 class VehicleShard(Shard):
@@ -17,6 +22,21 @@ class VehicleShard(Shard):
     @abstractmethod
     def stub_for(self, scene: Scene, server: str) -> Any:
         """The stub class of that server's service, or None if these vehicles never speak to it."""
+
+    def take_placements(self) -> list[Placement]:
+        return []
+
+    async def run(self) -> None:
+        async with in_background(self._beat()):
+            await super().run()
+
+    async def _beat(self) -> None:
+        while True:
+            await asyncio.sleep(_PULSE_S)
+            if self.stage:
+                pulse = Pulse(episode=self.stage.scene.episode, kind=self.join_request.kind, shard=self.options.shard)
+                pulse.placements.extend(self.take_placements())
+                self.channels.post(self.bs.Beat(pulse, timeout=ANSWER_TIMEOUT_S))
 
     def obey(self, orders: Orders) -> None:
         super().obey(orders)

@@ -4,10 +4,10 @@ from typing import Any
 
 import grpc
 
+from offramp.wire.joining import ShardOptions
 from offramp.wire.links import Downlinks
 from offramp.wire.member import Member
 from offramp.wire.scene import Scene
-from offramp.wire.shard import ShardOptions
 from offramp.wire.v1.offloading_pb2 import SvStatus
 from offramp.wire.v1.offloading_pb2_grpc import RsuStub, add_ServiceVehicleServicer_to_server
 from offramp_vehicle.service_vehicle import ServiceVehicle
@@ -19,8 +19,9 @@ class SvShard(VehicleShard):
         super().__init__("sv", options)
         self._downlinks = Downlinks(self.deliver)
 
-    def register(self, server: grpc.aio.Server) -> None:
+    def register(self, server: grpc.aio.Server) -> list[str]:
         add_ServiceVehicleServicer_to_server(self._downlinks, server)  # type: ignore[arg-type]
+        return ["ServiceVehicle"]
 
     def cast(self, scene: Scene) -> dict[str, Member]:
         return {name: ServiceVehicle(scene, name) for name in scene.members}

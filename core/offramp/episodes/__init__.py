@@ -10,7 +10,7 @@ from offramp.episodes.fleet import Fleet, constants_of
 from offramp.episodes.listed_tasks import ListedTaskSource
 from offramp.model import chance
 from offramp.model.tables import new_table
-from offramp.model.world import LOCAL, MEC, Sample, Task
+from offramp.model.world import Sample, Task, server_id
 from offramp.scenario import Setting
 
 __all__ = ["Episodes", "World"]
@@ -50,4 +50,4 @@ class World:
         return self._tasks.subtask_id(task, position)
 
     def server_id(self, kind: int, server: int) -> str:
-        return "" if kind == LOCAL else (self.setting.rsu_ids if kind == MEC else self.setting.vehicle_ids)[server]
+        return server_id(self.setting.rsu_ids, self.setting.vehicle_ids, kind, server)

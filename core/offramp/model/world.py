@@ -1,5 +1,6 @@
 """What an episode is made of. Nothing here changes while it is played."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -121,3 +122,8 @@ class Episode(NamedTuple):
     tasks: Table[Task]
     subtasks: Table[Subtask]
     edges: Table[Edge]
+
+
+def server_id(rsu_ids: Sequence[str], vehicle_ids: Sequence[str], kind: int, server: int) -> str:
+    """Empty for the local place."""
+    return "" if kind == LOCAL else (rsu_ids if kind == MEC else vehicle_ids)[server]

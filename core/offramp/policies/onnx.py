@@ -50,9 +50,9 @@ class OnnxPolicy:
         model = read_model(path)
         self.fingerprint = hashlib.sha256(model).hexdigest()
         try:
-            self._session = _session(model)
+            self._session = open_session(model)
             # With the batch fixed at one, the graph's shape arithmetic folds away. That is a fifth of a call.
-            self._single_session = _session(
+            self._single_session = open_session(
                 model, fixed=[given.shape[0] for given in self._session.get_inputs() if given.shape]
             )
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
@@ -134,7 +134,7 @@ class OnnxPolicy:
         return InputError(f"policy `{self.name}` gave an open place a score that is not a number")
 
 
-def _session(model: bytes, fixed: Iterable[object] = ()) -> Any:
+def open_session(model: bytes, fixed: Iterable[object] = ()) -> Any:
     """`fixed` names the free dimensions to set to 1."""
     import onnxruntime
 

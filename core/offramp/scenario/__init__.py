@@ -36,6 +36,7 @@ def checked_keys(source: ScenarioSource, overrides: Iterable[str]) -> Scenario:
         for section, key in (("mobility", "trace"), ("tasks", "files")):
             if isinstance(keys.get(section), dict) and key in keys[section]:
                 keys[section][key] = _beside(Path(source), keys[section][key])
+    keys.pop("$schema", None)  # An editor's.
     override(keys, overrides, "--set")
     version = str(keys.get("version", SCENARIO_VERSION))
     if version != str(SCENARIO_VERSION):

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, PlainSerializer, Tag
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, GetJsonSchemaHandler, PlainSerializer, Tag
 
 from offramp.inputs.graphs.graph import MAX_SUBTASKS
 from offramp.inputs.traces.source import TraceSource
@@ -42,8 +42,17 @@ def _as_list(value: Any) -> Any:
     return [] if value is None else value if isinstance(value, list | tuple) else [value]
 
 
-def _form(value: Any) -> str:
+def form_of(value: Any) -> str:
     return "<listed>" if isinstance(value, list) else "<drawn>"
+
+
+class _OrOneItem:
+    """Tells editors that a single value may stand for the list."""
+
+    @staticmethod
+    def __get_pydantic_json_schema__(source: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        several = handler(source)
+        return {"anyOf": [several.get("items") or several["prefixItems"][0], several]}
 
 
 Span = Annotated[
@@ -51,8 +60,9 @@ Span = Annotated[
     BeforeValidator(_as_pair),
     AfterValidator(_in_order),
     PlainSerializer(_shortest, return_type=Any),
+    _OrOneItem,
 ]
-Several = Annotated[list[Value], BeforeValidator(_as_list)]
+Several = Annotated[list[Value], BeforeValidator(_as_list), _OrOneItem]
 Drawn = Annotated[Value, Tag("<drawn>")]
 Listed = Annotated[list[Value], Tag("<listed>")]
 
@@ -203,17 +213,18 @@ class Scenario(Section):
     mobility: Mobility | None = None
     faults: Annotated[Several[Fault], Field(max_length=MAX_FAULTS)] = Field(default=[])
     rsus: Annotated[
-        Drawn[DrawnRsus] | Annotated[Listed[ListedRsu], Field(min_length=1, max_length=MAX_RSUS)], Discriminator(_form)
+        Drawn[DrawnRsus] | Annotated[Listed[ListedRsu], Field(min_length=1, max_length=MAX_RSUS)],
+        Discriminator(form_of),
     ] = DrawnRsus()
     request_vehicles: Annotated[
         Drawn[DrawnRequestVehicles]
         | Annotated[Listed[ListedRequestVehicle], Field(min_length=1, max_length=MAX_VEHICLES)],
-        Discriminator(_form),
+        Discriminator(form_of),
     ] = DrawnRequestVehicles()
     service_vehicles: Annotated[
         Drawn[DrawnServiceVehicles] | Annotated[Listed[ListedServiceVehicle], Field(max_length=MAX_VEHICLES)],
-        Discriminator(_form),
+        Discriminator(form_of),
     ] = DrawnServiceVehicles()
-    tasks: Annotated[Drawn[DrawnTasks] | Annotated[Listed[ListedTask], Field(min_length=1)], Discriminator(_form)] = (
+    tasks: Annotated[Drawn[DrawnTasks] | Annotated[Listed[ListedTask], Field(min_length=1)], Discriminator(form_of)] = (
         DrawnTasks()
     )

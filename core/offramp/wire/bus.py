@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -19,7 +19,8 @@ from offramp.wire.transport import RETRY_S
 from offramp.wire.v1.base_station_pb2 import RunEvent, Snapshot
 
 _TIMEOUT_S = 1.0
-_EVENTS_KEPT = 1000
+_EVENTS_KEPT = 200
+_EVENT_WAIT_MS = 300
 _EVENTS_READ = 10
 _MAX_SNAPSHOT_BYTES = 32_000_000
 
@@ -36,8 +37,8 @@ class Bus:
         except ValueError:
             raise InputError("--redis must be a URL such as redis://127.0.0.1:6379") from None
         self._snapshots = f"offramp:{testbed}:snapshots"
+        self._events, self._last_id = f"offramp:{testbed}:events", b"0"
         self._garbage = 0
-        self._events = f"offramp:{testbed}:events"
 
     async def aclose(self) -> None:
         await self._redis.aclose()
@@ -74,14 +75,23 @@ class Bus:
     async def announce(self, event: RunEvent) -> None:
         await _in_time(self._redis.xadd(self._events, {"event": event.SerializeToString()}, maxlen=_EVENTS_KEPT))
 
-    async def latest_event(self, run_folder: str | None = None) -> RunEvent | None:
-        """Of any run, or of the one in that folder."""
-        for _, fields in await _in_time(self._redis.xrevrange(self._events, count=_EVENTS_READ)) or ():
+    async def latest_event(self) -> RunEvent | None:
+        """`new_events` goes on from it."""
+        entries = await _in_time(self._redis.xrevrange(self._events, count=_EVENTS_READ))
+        return next(reversed(self._read(reversed(entries or []))), None)
+
+    async def new_events(self) -> list[RunEvent]:
+        """Those since the last that was read. If there are none, it waits a moment for one."""
+        streams = await _in_time(self._redis.xread({self._events: self._last_id}, block=_EVENT_WAIT_MS))
+        return self._read(entry for _, entries in streams or () for entry in entries)
+
+    def _read(self, entries: Iterable[tuple[bytes, dict[bytes, bytes]]]) -> list[RunEvent]:
+        events = []
+        for entry_id, fields in entries:
+            self._last_id = entry_id
             with contextlib.suppress(DecodeError, KeyError):
-                event = RunEvent.FromString(fields[b"event"])
-                if event.run_folder and run_folder in (None, event.run_folder):
-                    return event
-        return None
+                events.append(RunEvent.FromString(fields[b"event"]))
+        return [event for event in events if event.run_folder]
 
     def _pass_on(self, data: bytes, take: Callable[[Snapshot], None]) -> None:
         try:

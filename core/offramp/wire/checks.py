@@ -18,7 +18,7 @@ class BadMessage(ValueError):
 
 def check_known(name: str, known: Container[str], what: str) -> None:
     if name not in known:
-        raise BadMessage(f"`{name[:200]}` is no {what} of this episode")
+        raise BadMessage(f"`{name[:200]}` is no {what} of this run")
 
 
 def check_numbers(message: Any, *fields: str, least: float = 0.0, most: float = _LARGEST) -> None:

@@ -59,3 +59,21 @@ async def in_background(job: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
     finally:
         task.cancel()
         await asyncio.wait([task])
+
+
+class Changes:
+    """Lets tasks wait for a condition on state that others change."""
+
+    def __init__(self) -> None:
+        self.next = asyncio.Event()
+
+    def signal(self) -> None:
+        self.next.set()
+        self.next = asyncio.Event()
+
+    async def until(self, condition: Callable[[], object], timeout_s: float | None = None) -> None:
+        """Or until the time is up."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(timeout_s):
+                while not condition():
+                    await self.next.wait()

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from offramp.model.mobility import Motion, motion_at
 from offramp.model.ordering import Entry, nearest_rsu, sorted_by_x
 from offramp.model.tables import Table, records_of, table_of
-from offramp.model.world import Constants, Edge, Episode, Rsu, Sample, Subtask, Task, Vehicle
+from offramp.model.world import Constants, Edge, Episode, Rsu, Sample, Subtask, Task, Vehicle, server_id
 from offramp.wire.v1.episode_pb2 import Briefing, Fault
 
 if TYPE_CHECKING:
@@ -133,6 +133,9 @@ class Scene:
     def task_names(self, row: int) -> tuple[str, list[str]]:
         task = Task(*self.tables.tasks.item(row))
         return self.task_ids[row], self.subtask_ids[task.first_subtask : task.first_subtask + task.subtask_count]
+
+    def server_id(self, kind: int, server: int) -> str:
+        return server_id(self.rsu_ids, self.vehicle_ids, kind, server)
 
     def where(self, vehicle: int, time_s: float) -> Motion:
         return motion_at(self.constants, self.vehicles[vehicle], self._samples, time_s)

@@ -5,10 +5,11 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from offramp.wire import telemetry
 from offramp.wire.checks import BadMessage
 from offramp.wire.clock import ScenarioClock, SharedClock
 from offramp.wire.faults import with_faults
-from offramp.wire.member import Member
+from offramp.wire.member import Member, Messages
 from offramp.wire.scene import Scene
 
 
@@ -36,15 +37,20 @@ class Stage:
         name = receiver or message.receiver
         if name not in self.members:
             raise BadMessage(f"`{name[:200]}` is not hosted here")
+        telemetry.note("received", message)
         try:
-            for sent in self.members[name].receive(self._now_s(name), message):
-                self._send(sent)
+            self._send_all(self.members[name].receive(self._now_s(name), message))
             # If that made it due, it wakes after the messages that came with this one, so RVs choose together.
             self._arm(name)
         except BadMessage:
             raise
         except Exception as error:
             self._loop.call_exception_handler({"message": f"{name} failed", "exception": error})
+
+    def _send_all(self, messages: Messages) -> None:
+        for message in messages:
+            self._send(message)
+            telemetry.note("sent", message)
 
     def _now_s(self, name: str) -> float:
         self._latest_s[name] = now_s = max(self._latest_s[name], self.clock.now_s())
@@ -57,8 +63,7 @@ class Stage:
         if due_s < armed_s:
             if timer:
                 timer.cancel()
-            wait_s = max(due_s - self.clock.now_s(), 0.0) * self.clock.time_scale
-            self._timers[name] = due_s, self._loop.call_later(wait_s, self._ring, name)
+            self._timers[name] = due_s, self._loop.call_later(self.clock.wait_s(due_s), self._ring, name)
 
     def _ring(self, name: str) -> None:
         due_s, _ = self._timers.pop(name)
@@ -66,6 +71,5 @@ class Stage:
         self._latest_s[name] = max(self._now_s(name), due_s)
         member = self.members[name]
         while member.due_s <= self._latest_s[name]:
-            for sent in member.wake(self._now_s(name)):
-                self._send(sent)
+            self._send_all(member.wake(self._now_s(name)))
         self._arm(name)

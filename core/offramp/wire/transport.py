@@ -4,13 +4,14 @@ import asyncio
 import contextlib
 import ipaddress
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
 
 from offramp.errors import InputError, RunError
 from offramp.wire.checks import BadMessage
@@ -56,17 +57,23 @@ def split_address(address: str, option: str) -> tuple[str, int]:
     return host, int(port)
 
 
-def _ip(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+def ip_of(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     try:
         return ipaddress.ip_address("127.0.0.1" if host == "localhost" else host.strip("[]"))
     except ValueError:
         return None
 
 
+def check_loopback(address: str, option: str, remedy: str) -> None:
+    ip = ip_of(split_address(address, option)[0])
+    if not (ip and ip.is_loopback):
+        raise InputError(f"{option} {address} is beyond loopback, where anyone who reaches it could use it; {remedy}")
+
+
 def reachable(address: str, peer: str) -> str:
     """An address on all interfaces, with its host replaced by the one that gRPC saw the call come from."""
     host, port = split_address(address, "its address")
-    if (ip := _ip(host)) and ip.is_unspecified:
+    if (ip := ip_of(host)) and ip.is_unspecified:
         host = unquote(peer).partition(":")[2].rpartition(":")[0]
     return f"{host}:{port}"
 
@@ -81,12 +88,8 @@ class Endpoint:
     tls: Tls | None = None
 
     def __post_init__(self) -> None:
-        ip = _ip(split_address(self.listen, "--listen")[0])
-        if not self.insecure and not self.tls and not (ip and ip.is_loopback):
-            raise InputError(
-                f"--listen {self.listen} is beyond loopback, where anyone who reaches it could read and send "
-                "messages; give --tls, or --insecure if the network is private"
-            )
+        if not self.insecure and not self.tls:
+            check_loopback(self.listen, "--listen", "give --tls, or --insecure if the network is private")
         if self.advertise:
             split_address(self.advertise, "--advertise")
 
@@ -105,12 +108,15 @@ class Listener:
 
 
 @contextlib.asynccontextmanager
-async def listening(endpoint: Endpoint, register: Callable[[grpc.aio.Server], None]) -> AsyncIterator[Listener]:
-    """A server with the standard health service, which starts as NOT_SERVING."""
+async def listening(
+    endpoint: Endpoint, register: Callable[[grpc.aio.Server], Sequence[str]]
+) -> AsyncIterator[Listener]:
+    """A server with reflection, and health that starts as NOT_SERVING. `register` returns its services' names."""
     server = grpc.aio.server(options=_SERVER_OPTIONS, maximum_concurrent_rpcs=MAX_OPEN_CALLS)
     health_service = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(health_service, server)
-    register(server)
+    own = [f"offramp.wire.v1.{name}" for name in register(server)]
+    reflection.enable_server_reflection([*own, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
     try:
         if endpoint.tls:
             port = server.add_secure_port(endpoint.listen, endpoint.tls.server_credentials())

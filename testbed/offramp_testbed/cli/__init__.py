@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from offramp.errors import InputError, RunError
-from offramp_testbed.cli import compare, experiments, inspect, live, loadtest, services, simulate, train
+from offramp_testbed.cli import cell, compare, experiments, inspect, live, loadtest, services, simulate, train
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -17,6 +17,8 @@ for command in (
     live.up,
     loadtest.loadtest,
     inspect.inspect,
+    inspect.report,
+    inspect.schema,
     train.train,
     train.export,
     experiments.sweep,
@@ -25,6 +27,7 @@ for command in (
     app.command()(command)
 for service in (services.bs, services.rsu, services.vehicle, live.watch):
     app.command()(service)
+app.add_typer(cell.app, name="cell")
 
 
 def _show_version(asked: bool) -> None:

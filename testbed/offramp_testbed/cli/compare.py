@@ -57,7 +57,7 @@ def compare(
         words += ["--episode", str(worst["episode"]), "--task", worst["task"]]
         terminal.out.print(f"The task on which {name} lost most to greedy:\n  {shlex.join(words)}")
     if out:
-        terminal.out.print(f"Run folder: {out}")
+        terminal.print_folder({"out": out})
 
 
 def gantt(

@@ -17,7 +17,7 @@ from offramp_testbed.cli.train import require_train_extra
 if TYPE_CHECKING:
     from offramp.scenario import Setting
     from offramp_testbed.experiments.store import Store
-    from offramp_testbed.experiments.sweep import Cell
+    from offramp_testbed.experiments.sweep import Case
 
 _MOST_FAILURES_SHOWN = 10
 
@@ -64,17 +64,17 @@ def sweep(
     learners = [Learner(name, name, preset or "default") for name in dict.fromkeys(map(str.lower, train or ()))]
     named = list(dict.fromkeys(policies or ([] if learners else ["coop", "dcom", "greedy"])))
     repetitions = range(seed, seed + seeds)
-    cells = Sweep(
+    cases = Sweep(
         varied, named, learners, repetitions, episodes, scenario, overrides or (), train_once, replays
-    ).cells()
+    ).cases()
     if learners:
         require_train_extra()
     setting = load_scenario(scenario, split_overrides(overrides or ())[0])
     terminal.note_ignored_faults(len(setting.scenario.faults))
     facts = {"mode": "sweep", "varied": varied, "policies": named, "trained": [one.name for one in learners]}
-    with _claimed(out, setting, facts | {"seeds": list(repetitions), "episodes": episodes}, cells, force):
-        store, failures = _run(cells, out, ray, workers)
-        summary = {"rows": (rows := tidy_rows(cells, store)), "failures": failures, "out": str(out)}
+    with _claimed(out, setting, facts | {"seeds": list(repetitions), "episodes": episodes}, cases, force):
+        store, failures = _run(cases, out, ray, workers)
+        summary = {"rows": (rows := tidy_rows(cases, store)), "failures": failures, "out": str(out)}
         write_json(out / "summary.json", summary)
         write_csv(out / "sweep.csv", rows)
         if rows:
@@ -96,7 +96,7 @@ def reproduce(
     force: Force = False,
     as_json: options.Json = False,
 ) -> None:
-    """Make the DCOM paper's Figures 6-15 and Table V, and check its claims."""
+    """Make the figures of the DCOM and SPBDDPG papers, and check their claims."""
     if quick and full:
         raise InputError("give --quick or --full, not both")
     require_train_extra()
@@ -106,10 +106,10 @@ def reproduce(
     from offramp_testbed.experiments.paper.page import write_page
 
     budget = plan.BUDGETS["quick" if quick else "full" if full else "default"]
-    studies = {name: one.cells() for name, one in plan.sweeps(budget).items()}
-    cells = [cell for study in studies.values() for cell in study]
-    with _claimed(out, None, {"mode": "reproduction", "budget": budget.name}, cells, force):
-        store, failures = _run(cells, out, ray, workers)
+    studies = plan.studies(budget)
+    cases = [case for study in studies.values() for case in study]
+    with _claimed(out, None, {"mode": "reproduction", "budget": budget.name}, cases, force):
+        store, failures = _run(cases, out, ray, workers)
         summary = write_page(budget, studies, store, failures, out) | {"failures": failures}
         write_json(out / "summary.json", summary)
     if as_json:
@@ -122,13 +122,13 @@ def reproduce(
 
 @contextlib.contextmanager
 def _claimed(
-    out: Path, setting: "Setting | None", facts: dict[str, Any], cells: list["Cell"], force: bool
+    out: Path, setting: "Setting | None", facts: dict[str, Any], cases: list["Case[Any]"], force: bool
 ) -> Iterator[None]:
     """The folder is new, or is this same experiment's, and no other process is working in it."""
     from offramp.files import claim_folder
     from offramp.run_folder import RunFolder
 
-    folder, facts = RunFolder(out), facts | {"jobs": [cell.job.id for cell in cells]}
+    folder, facts = RunFolder(out), facts | {"jobs": [case.job.id for case in cases]}
     if not folder.manifest_file.exists() or folder.manifest().get("mode") != facts["mode"]:
         claim_folder(out)
     elif not force and not facts.items() <= folder.manifest().items():
@@ -149,16 +149,18 @@ def _claimed(
         os.close(descriptor)
 
 
-def _run(cells: list["Cell"], out: Path, ray: str | None, count: int | None) -> tuple["Store", list[dict[str, Any]]]:
-    """The results, and the cells that have none."""
+def _run(
+    cases: list["Case[Any]"], out: Path, ray: str | None, count: int | None
+) -> tuple["Store", list[dict[str, Any]]]:
+    """The results, and the cases that have none."""
     from offramp_testbed import terminal
-    from offramp_testbed.experiments.jobs import Job, TrainJob
+    from offramp_testbed.experiments.jobs import Job, PlayJob
     from offramp_testbed.experiments.store import Store
     from offramp_testbed.experiments.workers import workers_on
 
     store = Store(out)
-    jobs = store.missing(cell.job for cell in cells)
-    totals = {"trainings": sum(isinstance(job, TrainJob) for job in jobs)}
+    jobs = store.missing(case.job for case in cases)
+    totals = {"trainings": sum(not isinstance(job, PlayJob) for job in jobs)}
     totals["simulations"] = len(jobs) - totals["trainings"]
     terminal.notes.print(f"To run: {totals['trainings']:,} trainings and {totals['simulations']:,} simulations.")
     try:
@@ -167,18 +169,18 @@ def _run(cells: list["Cell"], out: Path, ray: str | None, count: int | None) -> 
             rows = {kind: bar.add_task(kind, total=total) for kind, total in totals.items() if total}
 
             def note_end(job: Job) -> None:
-                bar.advance(rows["trainings" if isinstance(job, TrainJob) else "simulations"])
-                if isinstance(job, TrainJob) and not terminal.notes.is_terminal:
+                bar.advance(rows["simulations" if isinstance(job, PlayJob) else "trainings"])
+                if not isinstance(job, PlayJob) and not terminal.notes.is_terminal:
                     terminal.notes.print(f"training {bar.tasks[0].completed:.0f} of {totals['trainings']} has ended")
 
             store.run(jobs, workers, note_end)
     except KeyboardInterrupt:
         terminal.notes.print(f"Stopped. The finished jobs are in {out}, and the same command goes on from them.")
         raise typer.Exit(130) from None
-    failed = {cell.job.id: cell for cell in cells if cell.job.id in store.failures}
+    failed = {case.job.id: case for case in cases if case.job.id in store.failures}
     return store, [
-        {"point": cell.point, "policy": cell.policy, "seed": cell.job.seed, "error": store.failures[job]}
-        for job, cell in failed.items()
+        {"point": case.point, "policy": case.policy, "seed": case.job.seed, "error": store.failures[job]}
+        for job, case in failed.items()
     ]
 
 

@@ -35,7 +35,22 @@ def inspect(
         else:
             raise InputError(f"--plot draws a trace or a task graph, and {file} has neither")
         terminal.notes.print(f"Wrote {plot}.")
-    if as_json:
-        print(json.dumps(found.facts))
-    else:
-        terminal.print_facts(found.facts)
+    options.answer(found.facts, terminal.print_facts, as_json=as_json)
+
+
+def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder of any command.")]) -> None:
+    """Write DIR/report.html: one page with the run's figures and, where it had a road, a replay."""
+    from offramp.run_folder import RunFolder
+    from offramp_testbed.pages.run_page import write_run_page
+
+    write_run_page(run := RunFolder(folder))
+    print(f"Wrote {run.page_file}.")
+
+
+def schema() -> None:
+    """Print the JSON Schema of a scenario, for editors."""
+    from offramp.scenario import Scenario
+
+    keys = Scenario.model_json_schema()
+    keys["properties"]["$schema"] = {"type": "string"}
+    print(json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema", **keys}, indent=1))

@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,6 +6,13 @@ import typer
 from offramp.defaults import DEFAULT_POLICY
 from offramp.errors import InputError
 from offramp_testbed.cli import options, services
+
+_ANY_LOOPBACK_PORT = "127.0.0.1:0"
+_DASHBOARD_HELP = "Where the dashboard listens, or off. Port 0 is any free one."
+
+
+def _dashboard_address(text: str, remedy: str | None) -> tuple[str, int] | None:
+    return None if text.lower() == "off" else services.plain_http_address(text, "--dashboard", remedy)
 
 
 def up(
@@ -19,15 +25,18 @@ def up(
     seed: options.Seed = 0,
     overrides: options.Overrides = None,
     time_scale: options.TimeScale = 1.0,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="[default: a new folder under runs/]")] = None,
+    out: options.RunFolder = None,
+    dashboard: Annotated[str, typer.Option(metavar="HOST:PORT", help=_DASHBOARD_HELP)] = _ANY_LOOPBACK_PORT,
     redis: Annotated[str | None, typer.Option(metavar="URL", help="Use this Redis, and start none.")] = None,
     rsu_processes: options.Processes = 3,
     rv_processes: options.Processes = 2,
     sv_processes: options.Processes = 2,
+    log_format: options.LogFormat = "text",
+    metrics: options.Metrics = False,
     as_json: options.Json = False,
 ) -> None:
     """Run a scenario live across processes, and compare it with its simulated twin."""
-    from offramp.files import claim_folder, new_folder_in
+    from offramp.files import claim_folder, folder_for_run
     from offramp.policies import check_script, load_policy
     from offramp.scenario import load_scenario
 
@@ -35,6 +44,7 @@ def up(
         raise InputError("give --episodes or --forever, not both")
     setting, chooser = load_scenario(scenario, overrides or ()), load_policy(policy)
     check_script(chooser.name, setting)
+    address = _dashboard_address(dashboard, "use 127.0.0.1, and an SSH tunnel from elsewhere")
     if out:
         claim_folder(out)
 
@@ -43,25 +53,29 @@ def up(
     from offramp_testbed import terminal
     from offramp_testbed.cluster import Cluster
     from offramp_testbed.observer import Observer
+    from offramp_testbed.pages.dashboard import serving
     from offramp_testbed.precompile import precompile
+    from offramp_testbed.supervisor import Monitoring
 
     terminal.note_inputs(setting.inputs())
     plan = Plan(setting, seed, None if forever else episodes or 1, time_scale)
     cluster = Cluster(plan, chooser.name, {"rsu": rsu_processes, "rv": rv_processes, "sv": sv_processes}, redis)
     precompile(setting, seed, chooser)
-    observer, folder = Observer(chooser, outlasts_bs=True), out or new_folder_in(Path("runs"))
+    observer = Observer(chooser, outlasts_bs=True)
 
     async def run() -> bool:
-        async with cluster.running(folder, observer.is_over):
+        async with (
+            serving(observer, address),
+            cluster.running(folder, Monitoring(log_format, metrics), observer.is_over),
+        ):
             await observer.watch(cluster.bus, folder)
         return True
 
-    try:
-        completed = run_until_stopped(run)
-    finally:
-        summary = observer.conclude()
-        if not out and not any(folder.iterdir()):
-            folder.rmdir()
+    with folder_for_run(out) as folder:
+        try:
+            completed = run_until_stopped(run)
+        finally:
+            summary = observer.conclude()
     _print_report(summary, as_json)
     if not completed and not forever:
         raise typer.Exit(130)
@@ -74,19 +88,28 @@ def watch(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The run folder, if it is not where the BS says.")
     ] = None,
+    dashboard: Annotated[str, services.option("dashboard", _DASHBOARD_HELP, metavar="HOST:PORT")] = _ANY_LOOPBACK_PORT,
+    insecure: services.Insecure = False,
     stop_redis: Annotated[bool, typer.Option("--stop-redis", help="Shut Redis down when the run is over.")] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Observe a live run: show its progress, simulate its twin and write its report."""
+    """Observe a live run: serve its dashboard, simulate its twin and write its report."""
     from offramp.policies import load_policy
     from offramp.wire.bus import Bus
     from offramp.wire.process import run_until_stopped
 
     chooser, bus = load_policy(policy), Bus(redis, testbed)
+    address = _dashboard_address(dashboard, None if insecure else services.IF_PRIVATE)
     from offramp_testbed.observer import Observer
+    from offramp_testbed.pages.dashboard import serving
 
     observer = Observer(chooser)
-    run_until_stopped(lambda: observer.watch(bus, out, stop_redis=stop_redis))
+
+    async def run() -> None:
+        async with serving(observer, address):
+            await observer.watch(bus, out, stop_redis=stop_redis)
+
+    run_until_stopped(run)
     _print_report(observer.conclude(), as_json)
 
 
@@ -95,7 +118,6 @@ def _print_report(summary: dict[str, Any] | None, as_json: bool) -> None:
 
     if summary is None:
         terminal.notes.print("Stopped before the first episode began.")
-    elif as_json:
-        print(json.dumps(summary))
     else:
-        terminal.print_live_summary(summary)
+        options.answer(summary, terminal.print_live_summary, as_json=as_json)
+        terminal.notes.print(f"Replay: {Path(summary['out']) / 'report.html'}")

@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 from typing import Annotated
 
@@ -72,10 +71,7 @@ def loadtest(
         write_json(RunFolder(folder).summary_file, result)
         if ramp:
             ramps.save({"offramp": result["steps"], "baseline": result["baseline"]["steps"]}, limit_ms, folder)
-    if as_json:
-        print(json.dumps(result))
-    else:
-        terminal.print_load_test(result)
+    options.answer(result, terminal.print_load_test, as_json=as_json)
     gated = result["steps"][0] if ramp else result
     if fail_over_ms and not ramps.holds(gated, fail_over_ms):
         errors = terminal.counted(gated["errors"], "error")

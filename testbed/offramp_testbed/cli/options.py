@@ -1,8 +1,10 @@
 """Arguments and options that several commands share."""
 
+import json
 import math
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -15,6 +17,7 @@ PICTURES = (".png", ".svg", ".pdf")
 SCENARIO_HELP = "A YAML or JSON scenario. Without one, the paper's setting."
 SET_HELP = "Override a key of the scenario, such as rsus.count=5. Repeatable."
 POLICY_HELP = "dcom, coop, greedy, nearest, mec, local, random, scripted, FILE.py:FUNCTION or FILE.onnx."
+LOG_FORMAT_HELP = "As json, also a line for each message about a task."
 TIME_SCALE_HELP = "Wall seconds to a scenario second, from 0.01 to 1000."
 
 
@@ -31,6 +34,13 @@ def check_new_file(out: Path, suffixes: tuple[str, ...], *, force: bool) -> None
         raise InputError(f"{out} exists; add --force to replace it")
 
 
+def answer(result: dict[str, Any], print_for_people: Callable[[Any], None], *, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(result))
+    else:
+        print_for_people(result)
+
+
 Scenario = Annotated[Path | None, typer.Argument(help=SCENARIO_HELP, show_default=False)]
 Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help=SET_HELP)]
 Seed = Annotated[int, typer.Option(min=0, max=MAX_SEED, metavar="N", help="Everything drawn follows from it.")]
@@ -45,3 +55,6 @@ Preset = Annotated[str | None, typer.Option(metavar="NAME", help="Training setti
 Policies = Annotated[
     list[str] | None, typer.Option("--policy", metavar="NAME|FILE", help=f"{POLICY_HELP} Also hindsight. Repeatable.")
 ]
+RunFolder = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="[default: a new folder under runs/]")]
+LogFormat = Annotated[Literal["text", "json"], typer.Option(help=f"Of the services' logs. {LOG_FORMAT_HELP}")]
+Metrics = Annotated[bool, typer.Option("--metrics", help="Have each service serve Prometheus metrics on a free port.")]

@@ -1,6 +1,5 @@
 """One service each, as the launcher and Compose start them. Every option is also an OFFRAMP_* variable."""
 
-import logging
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -12,33 +11,50 @@ from offramp.errors import InputError
 from offramp_testbed.cli import options
 
 if TYPE_CHECKING:
-    from offramp.wire.shard import ShardOptions
+    from offramp.wire.joining import ShardOptions
     from offramp.wire.transport import Endpoint
 
 BS_ADDRESS = "127.0.0.1:50050"
 REDIS_URL = "redis://127.0.0.1:6379"
+IF_PRIVATE = "give --insecure if the network is private"
 
 
-def _option(name: str, description: str, **more: Any) -> Any:
+def option(name: str, description: str, **more: Any) -> Any:
     variable = f"OFFRAMP_{name.upper().replace('-', '_')}"
     return typer.Option(f"--{name}", envvar=variable, help=description, **more)
 
 
-Listen = Annotated[str, _option("listen", "Port 0 is any free one.", metavar="HOST:PORT")]
-Advertise = Annotated[str | None, _option("advertise", "Where others reach this process.", metavar="HOST:PORT")]
-Insecure = Annotated[bool, _option("insecure", "Allow listening beyond loopback, unencrypted.")]
-Tls = Annotated[Path | None, _option("tls", "Mutual TLS, with ca.pem, cert.pem and key.pem from here.", metavar="DIR")]
-Redis = Annotated[str, _option("redis", "The Redis server.", metavar="URL")]
-Testbed = Annotated[str, _option("testbed", "Keeps testbeds that share a Redis apart.", metavar="NAME")]
-Bs = Annotated[str, _option("bs", "The base station.", metavar="HOST:PORT")]
-Shard = Annotated[str, _option("shard", "Host every n-th member, starting with the i-th.", metavar="i/n")]
-Policy = Annotated[str, _option("policy", options.POLICY_HELP, metavar="NAME|FILE")]
+Listen = Annotated[str, option("listen", "Port 0 is any free one.", metavar="HOST:PORT")]
+Advertise = Annotated[str | None, option("advertise", "Where others reach this process.", metavar="HOST:PORT")]
+Insecure = Annotated[bool, option("insecure", "Allow listening beyond loopback, unencrypted.")]
+Tls = Annotated[Path | None, option("tls", "Mutual TLS, with ca.pem, cert.pem and key.pem from here.", metavar="DIR")]
+Redis = Annotated[str, option("redis", "The Redis server.", metavar="URL")]
+Testbed = Annotated[str, option("testbed", "Keeps testbeds that share a Redis apart.", metavar="NAME")]
+Bs = Annotated[str, option("bs", "The base station.", metavar="HOST:PORT")]
+Shard = Annotated[str, option("shard", "Host every n-th member, starting with the i-th.", metavar="i/n")]
+Policy = Annotated[str, option("policy", options.POLICY_HELP, metavar="NAME|FILE")]
+Seed = Annotated[int, option("seed", "The seed.", min=0, max=MAX_SEED, metavar="N")]
+TimeScale = Annotated[float, option("time-scale", options.TIME_SCALE_HELP, callback=options.check_time_scale)]
+Runs = Annotated[Path, option("runs", "Without --out, a new folder is made here.", metavar="DIR")]
+LogFormat = Annotated[Literal["text", "json"], option("log-format", options.LOG_FORMAT_HELP)]
+Metrics = Annotated[str | None, option("metrics", "Serve Prometheus metrics here.", metavar="HOST:PORT")]
 
 
-def log_as(name: str) -> None:
-    logging.basicConfig(format=f"%(asctime)s {name} %(levelname)s %(message)s")
-    for package in ("offramp", "offramp_bs", "offramp_rsu", "offramp_vehicle", "offramp_testbed"):
-        logging.getLogger(package).setLevel(logging.INFO)
+def plain_http_address(address: str, name: str, remedy: str | None) -> tuple[str, int]:
+    """With a `remedy` to offer, an address beyond loopback is refused."""
+    from offramp.wire.transport import check_loopback, split_address
+
+    if remedy:
+        check_loopback(address, name, remedy)
+    return split_address(address, name)
+
+
+def monitor(service: str, log_format: str, metrics: str | None, insecure: bool) -> None:
+    from offramp.wire import telemetry
+
+    telemetry.log_as(service, as_json=log_format == "json")
+    if metrics:
+        telemetry.serve_metrics(*plain_http_address(metrics, "--metrics", None if insecure else IF_PRIVATE))
 
 
 def endpoint(listen: str, advertise: str | None, insecure: bool, tls: Path | None) -> "Endpoint":
@@ -49,7 +65,7 @@ def endpoint(listen: str, advertise: str | None, insecure: bool, tls: Path | Non
 
 
 def shard_options(shard: str, bs: str, at: "Endpoint") -> "ShardOptions":
-    from offramp.wire.shard import ShardOptions
+    from offramp.wire.joining import ShardOptions
     from offramp.wire.transport import split_address
 
     match = re.fullmatch(r"(\d{1,5})/(\d{1,5})", shard)
@@ -61,19 +77,21 @@ def shard_options(shard: str, bs: str, at: "Endpoint") -> "ShardOptions":
 
 def bs(
     scenario: Annotated[Path | None, typer.Argument(envvar="OFFRAMP_SCENARIO", help=options.SCENARIO_HELP)] = None,
-    overrides: Annotated[list[str] | None, _option("set", options.SET_HELP, metavar="KEY=VALUE")] = None,
-    seed: Annotated[int, _option("seed", "The seed.", min=0, max=MAX_SEED, metavar="N")] = 0,
-    episodes: Annotated[int | None, _option("episodes", "Without it, until stopped.", min=1, metavar="N")] = None,
-    time_scale: Annotated[float, _option("time-scale", options.TIME_SCALE_HELP, callback=options.check_time_scale)] = 1,
+    overrides: Annotated[list[str] | None, option("set", options.SET_HELP, metavar="KEY=VALUE")] = None,
+    seed: Seed = 0,
+    episodes: Annotated[int | None, option("episodes", "Without it, until stopped.", min=1, metavar="N")] = None,
+    time_scale: TimeScale = 1,
     out: Annotated[
-        Path | None, _option("out", "The run folder. An unfinished run in it is picked up.", metavar="DIR")
+        Path | None, option("out", "The run folder. An unfinished run in it is picked up.", metavar="DIR")
     ] = None,
-    runs: Annotated[Path, _option("runs", "Without --out, a new folder is made here.", metavar="DIR")] = Path("runs"),
+    runs: Runs = Path("runs"),
     redis: Redis = REDIS_URL,
     testbed: Testbed = options.DEFAULT_TESTBED,
     listen: Listen = BS_ADDRESS,
     insecure: Insecure = False,
     tls: Tls = None,
+    log_format: LogFormat = "text",
+    metrics: Metrics = None,
 ) -> None:
     """Run the base station, which holds the scenario and the clock."""
     from offramp.files import new_folder_in
@@ -81,7 +99,7 @@ def bs(
     from offramp.wire.bus import Bus
     from offramp.wire.process import run_until_stopped
 
-    log_as("bs")
+    monitor("bs", log_format, metrics, insecure)
     setting, bus = load_scenario(scenario, overrides or ()), Bus(redis, testbed)
     at = endpoint(listen, None, insecure, tls)
 
@@ -105,20 +123,22 @@ def rsu(
     advertise: Advertise = None,
     insecure: Insecure = False,
     tls: Tls = None,
+    log_format: LogFormat = "text",
+    metrics: Metrics = None,
 ) -> None:
     """Run a shard of the roadside units."""
     from offramp.wire.bus import Bus
     from offramp.wire.process import run_until_stopped
     from offramp_rsu.service import RsuShard
 
-    log_as(f"rsu {shard}")
+    monitor(f"rsu {shard}", log_format, metrics, insecure)
     run_until_stopped(
         RsuShard(shard_options(shard, bs, endpoint(listen, advertise, insecure, tls)), Bus(redis, testbed)).run
     )
 
 
 def vehicle(
-    role: Annotated[Literal["request", "service"], _option("role", "Vehicles with tasks, or that lend their CPU.")],
+    role: Annotated[Literal["request", "service"], option("role", "Vehicles with tasks, or that lend their CPU.")],
     shard: Shard = "0/1",
     policy: Policy = DEFAULT_POLICY,
     bs: Bs = BS_ADDRESS,
@@ -126,11 +146,13 @@ def vehicle(
     advertise: Advertise = None,
     insecure: Insecure = False,
     tls: Tls = None,
+    log_format: LogFormat = "text",
+    metrics: Metrics = None,
 ) -> None:
     """Run a shard of the request vehicles or of the service vehicles."""
     from offramp.wire.process import run_until_stopped
 
-    log_as(f"{role[0]}v {shard}")
+    monitor(f"{role[0]}v {shard}", log_format, metrics, insecure)
     where = shard_options(shard, bs, endpoint(listen, advertise, insecure, tls))
     if role == "service":
         from offramp_vehicle.sv_shard import SvShard

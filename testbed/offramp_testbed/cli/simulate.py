@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 from typing import Annotated
 
@@ -42,12 +41,6 @@ def simulate(
         )
     terminal.note_inputs(summary["inputs"])
     terminal.note_ignored_faults(summary["faults_ignored"])
-    if as_json:
-        print(json.dumps(summary))
-        return
-    terminal.print_tasks(summary.get("tasks", {}))
-    terminal.print_figures({summary["policy"]: summary})
-    counts = (terminal.counted(episodes, "episode"), terminal.counted(summary["finished"], "task"))
-    terminal.out.print(f"\n{', '.join(counts)}, {terminal.counted(summary['decisions'], 'decision')}.")
-    if out:
-        terminal.out.print(f"Run folder: {out}")
+    options.answer(summary, terminal.print_simulation, as_json=as_json)
+    if out and not as_json:
+        terminal.print_folder({"out": out})

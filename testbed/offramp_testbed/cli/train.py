@@ -87,7 +87,7 @@ def _log(training: "Training", out: Path) -> None:
 def _run(training: "Training", out: Path) -> None:
     from offramp_testbed import terminal
 
-    with terminal.progress_bar() as bar, _caught_signals() as signals:
+    with terminal.progress_bar() as bar, caught_signals() as signals:
         row = bar.add_task("training", total=training.settings.updates, completed=training.updates)
         while not training.finished and not signals:
             if validation := training.step():
@@ -102,7 +102,7 @@ def _run(training: "Training", out: Path) -> None:
 
 
 @contextlib.contextmanager
-def _caught_signals() -> Iterator[list[int]]:
+def caught_signals() -> Iterator[list[int]]:
     """Ctrl-C waits for the end of an update, where the state is whole and can be saved."""
     caught: list[int] = []
     numbers = (signal.SIGINT, signal.SIGTERM)

@@ -1,4 +1,4 @@
-"""The two kinds of job. Each is plain data with a function that needs no shared folder, so it runs on any machine."""
+"""The kinds of job. Each is plain data with a function that needs no shared folder, so it runs on any machine."""
 
 import functools
 import hashlib
@@ -97,7 +97,27 @@ class PlayJob:
             return summary_with_intervals([sums_of(one) for one in play(world, policy, range(self.episodes))]), {}
 
 
-Job = TrainJob | PlayJob
+@dataclass(frozen=True)
+class CellJob:
+    """Trains both of a cell's learners on it."""
+
+    cell: Keys
+    seed: int
+    settings: Keys
+
+    @functools.cached_property
+    def id(self) -> str:
+        return f"cell-{_digest(self.cell, self.seed, self.settings)}"
+
+    def run(self, _: Models) -> tuple[Keys, Models]:
+        from offramp.cell.files import load_cell
+        from offramp_testbed.cell.results import compare
+        from offramp_trainer.cell.settings import CellSettings
+
+        return compare(load_cell(self.cell), self.seed, CellSettings(**self.settings), shown=False), {}
+
+
+Job = TrainJob | PlayJob | CellJob
 
 
 def attempt(job: Job, models: Models) -> tuple[Keys, Models] | str:

@@ -32,10 +32,10 @@ class Store:
     def _result_file(self, job: Job) -> Path:
         return self._results / f"{job.id}.json"
 
-    def missing(self, plays: Iterable[PlayJob]) -> list[Job]:
+    def missing(self, wanted: Iterable[Job]) -> list[Job]:
         """Each once, and trainings first, since they take longest."""
-        unique = {job.id: job for job in plays}.values()
-        trainings = {job.policy.id: job.policy for job in unique if isinstance(job.policy, TrainJob)}.values()
+        unique = {job.id: job for job in wanted}.values()
+        trainings = {job.id: job for job in map(_training_of, unique) if job}.values()
         return [
             *(job for job in trainings if self.result(job) is None or not self.actor_file(job).exists()),
             *(job for job in unique if self.result(job) is None),

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from offramp.defaults import DEFAULT_REPLAYS
 from offramp.errors import InputError
@@ -14,13 +14,14 @@ from offramp.policies import check_script, load_offline_policy
 from offramp.results import MEANS, flat
 from offramp.scenario import ScenarioSource, load_scenario
 from offramp.settings import parse_yaml
-from offramp_testbed.experiments.jobs import Keys, NamedPolicy, PlayJob, TrainJob
+from offramp_testbed.experiments.jobs import CellJob, Keys, NamedPolicy, PlayJob, TrainJob
 from offramp_testbed.experiments.store import Store
 from offramp_trainer.settings import ALGORITHMS, split_overrides, training_settings
 
-MAX_CELLS = 20_000
+MAX_CASES = 20_000
 
 Point = dict[str, str]
+LastJob = TypeVar("LastJob", PlayJob, CellJob)
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,10 @@ class Learner:
 
 
 @dataclass(frozen=True)
-class Cell:
+class Case(Generic[LastJob]):
     point: Point
     policy: str
-    job: PlayJob
+    job: LastJob
 
 
 @dataclass(frozen=True)
@@ -57,16 +58,16 @@ class Sweep:
     train_once: bool = False
     replays: int = DEFAULT_REPLAYS
 
-    def cells(self) -> list[Cell]:
+    def cases(self) -> list[Case[PlayJob]]:
         """Whatever is wrong with any point is refused here, before any job runs."""
         count = math.prod(map(len, [*self.varied.values(), self.seeds])) * (len(self.policies) + len(self.learners))
-        if count > MAX_CELLS:
-            raise InputError(f"this sweep has {count:,} results, over the limit of {MAX_CELLS:,}")
+        if count > MAX_CASES:
+            raise InputError(f"this sweep has {count:,} results, over the limit of {MAX_CASES:,}")
         named = {name: _named(name, self.replays) for name in self.policies}
         points = (dict(zip(self.varied, values, strict=True)) for values in itertools.product(*self.varied.values()))
-        return [cell for point in points for cell in self._cells_at(point, named)]
+        return [case for point in points for case in self._cases_at(point, named)]
 
-    def _cells_at(self, point: Point, named: dict[str, NamedPolicy]) -> Iterator[Cell]:
+    def _cases_at(self, point: Point, named: dict[str, NamedPolicy]) -> Iterator[Case[PlayJob]]:
         of_scenario, of_training = split_overrides([*self.overrides, *map("=".join, point.items())])
         if of_training and not self.learners:
             raise InputError(f"`training.{of_training[0]}` has no effect without --train ALGORITHM")
@@ -80,10 +81,10 @@ class Sweep:
             name = f"{learner.name}, trained" if learner.name in named else learner.name
             for seed in self.seeds:
                 training = TrainJob(learner.algorithm, trained_on, seed, settings.model_dump())
-                yield Cell(point, name, PlayJob(training, keys, seed, self.episodes))
+                yield Case(point, name, PlayJob(training, keys, seed, self.episodes))
         for name, policy in named.items():
             check_script(policy.source.lower(), setting)
-            yield from (Cell(point, name, PlayJob(policy, keys, seed, self.episodes)) for seed in self.seeds)
+            yield from (Case(point, name, PlayJob(policy, keys, seed, self.episodes)) for seed in self.seeds)
 
 
 def _named(name: str, replays: int) -> NamedPolicy:
@@ -119,15 +120,15 @@ def _as_yaml(value: Any) -> str:
     return str(value) if is_plain else json.dumps(value)
 
 
-def tidy_rows(cells: Iterable[Cell], store: Store) -> list[Keys]:
-    """One for each cell that has its result."""
+def tidy_rows(cases: Iterable[Case[PlayJob]], store: Store) -> list[Keys]:
+    """One for each case that has its result."""
     rows = []
-    for cell in cells:
-        if result := store.result(cell.job):
-            row = {**cell.point, "policy": cell.policy, "seed": cell.job.seed}
+    for case in cases:
+        if result := store.result(case.job):
+            row = {**case.point, "policy": case.policy, "seed": case.job.seed}
             row |= flat({key: result[key] for key in (*MEANS, "places", "finished")})
             row["cost_low"], row["cost_high"] = result["cost_ci95"] or (None, None)
-            policy = cell.job.policy
+            policy = case.job.policy
             trained = store.result(policy) if isinstance(policy, TrainJob) else None
             best = (trained or {}).get("best") or {}
             row |= {"validation_cost": best.get("mean_cost"), "validation_updates": best.get("updates")}

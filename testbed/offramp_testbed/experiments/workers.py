@@ -74,6 +74,8 @@ class _Ray:
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
         except ValueError as error:
             raise InputError(f"--ray {address}: {error}") from None
+        except ray.exceptions.AuthenticationError:
+            raise InputError(f"--ray {address} wants its token; set RAY_AUTH_MODE=token and RAY_AUTH_TOKEN") from None
         except (OSError, RuntimeError) as error:
             raise RunError(f"no Ray cluster answers at {address}: {error}") from None
         self._attempt, self.close = ray.remote(num_cpus=1)(attempt), ray.shutdown

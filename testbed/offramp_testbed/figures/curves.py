@@ -24,6 +24,7 @@ AXIS_LABELS = {
     "mean_cost": "mean task cost",
     "mean_delay_s": "mean task delay, s",
     "mean_energy_j": "mean task energy, J",
+    "energy_j": "the devices' energy in a slot, J",
     "mean_reward": "mean reward (eq. 31)",
 }
 
@@ -39,6 +40,7 @@ class Panel:
     y: str
     title: str = ""
     x_label: str = ""
+    y_label: str = ""
 
 
 def draw_curves(panels: Sequence[Panel], known: Sequence[str] = ()) -> Figure:
@@ -85,6 +87,6 @@ def _draw_panel(axes: Axes, panel: Panel, names: list[str]) -> None:
         axes.yaxis.set_minor_formatter(NullFormatter())
     elif most > least:
         axes.set_ylim(least - 0.12 * (most - least), most + 0.12 * (most - least))
-    axes.set(xlabel=panel.x_label or panel.x, ylabel=AXIS_LABELS[panel.y])
+    axes.set(xlabel=panel.x_label or panel.x, ylabel=panel.y_label or AXIS_LABELS[panel.y])
     axes.set_title(panel.title, loc="left")
     axes.grid(alpha=0.25)

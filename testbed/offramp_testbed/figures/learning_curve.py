@@ -1,6 +1,6 @@
 """A training run's figure."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,4 +25,17 @@ def draw_learning_curve(summary: Mapping[str, Any], path: Path) -> None:
         places.plot(updates, [one["places"][kind] for one in validations], ".-", color=colour, label=PLACE_LABELS[kind])
     places.set_title("share of subtasks", loc="left")
     places.legend(frameon=False)
+    figure.savefig(path)
+
+
+def draw_cell_curve(rounds: Sequence[Mapping[str, Any]], solved: Mapping[str, Any], path: Path) -> None:
+    figure, numbers = Figure(figsize=(8, 3.2), layout="constrained"), [one["round"] for one in rounds]
+    reward, energy = figure.subplots(1, 2, subplot_kw={"xlabel": "round"})
+    reward.plot(numbers, [one["mean_reward"] for one in rounds], ".-")
+    reward.set_title("mean reward, with exploration", loc="left")
+    energy.semilogy(numbers, [one["energy_j"] for one in rounds], ".-", label="the actor")
+    for name, key, style in (("minimum", "minimum_offloading_energy_j", "--"), ("optimal", "optimal_energy_j", ":")):
+        energy.axhline(solved[key], color="black", linestyle=style, linewidth=1, label=name)
+    energy.set_title("the schedule's energy, J", loc="left")
+    energy.legend(frameon=False)
     figure.savefig(path)

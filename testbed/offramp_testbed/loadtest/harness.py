@@ -15,14 +15,15 @@ from offramp.errors import RunError
 from offramp.policies import Policy
 from offramp.policies.fleet import FleetPolicy
 from offramp.policies.onnx import OnnxPolicy
+from offramp.wire.joining import ShardOptions
 from offramp.wire.process import in_background
-from offramp.wire.shard import ShardOptions
 from offramp_testbed import terminal
 from offramp_testbed.children import Child, free_port, stop
-from offramp_testbed.cluster import PYTHON, START_TIMEOUT_S, Cluster
+from offramp_testbed.cluster import Cluster
 from offramp_testbed.loadtest import baseline, ramp
 from offramp_testbed.loadtest.trial import Target, Trial
 from offramp_testbed.loadtest.vehicles import Vehicles
+from offramp_testbed.supervisor import PYTHON, START_TIMEOUT_S, Monitoring
 
 _WARM_UP = {"rate": 200, "seconds": 1.5}
 _GUEST_TIMEOUT_S = 10.0
@@ -48,7 +49,7 @@ async def run_load_test(load: Load, policy: Policy, where: ShardOptions, cluster
     async with contextlib.AsyncExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         if cluster:
-            await stack.enter_async_context(cluster.running(scratch))
+            await stack.enter_async_context(cluster.running(scratch, Monitoring()))
         await stack.enter_async_context(in_background(drive()))
         await asyncio.sleep(0)  # Lets the vehicles warm up, which the time limit below is not for.
         try:

@@ -12,8 +12,8 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, Protocol
 
+from offramp.latencies import Latencies
 from offramp.wire.scene import ANSWER_TIMEOUT_S
-from offramp_testbed.latencies import Latencies
 
 MAX_IN_FLIGHT = 5_000
 

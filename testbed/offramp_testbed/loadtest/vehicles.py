@@ -13,9 +13,9 @@ from offramp.model.places import LAST_CHOICES
 from offramp.model.tasks import UNDECIDED, Work, Worker, decision_is_due, remember_choice, start_subtask
 from offramp.model.world import LOCAL, NOBODY, Episode
 from offramp.policies import Policy
+from offramp.wire.joining import ShardOptions
 from offramp.wire.member import Member
 from offramp.wire.scene import GUEST, Scene
-from offramp.wire.shard import ShardOptions
 from offramp.wire.v1.offloading_pb2 import Outlook
 from offramp_testbed.loadtest.trial import Trial
 from offramp_vehicle.decider import Decider, Opened

@@ -3,7 +3,6 @@
 import contextlib
 import csv
 import functools
-import itertools
 import math
 from array import array
 from collections import Counter
@@ -12,9 +11,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from offramp.errors import InputError
+from offramp.inputs.numbers import Parser, read_either_way
 from offramp.inputs.opening import opened_lines
-from offramp.inputs.traces.header import Header, find_header, split_rows
-from offramp.inputs.traces.numbers import Parser, read_either_way
+from offramp.inputs.tables import rows_below
+from offramp.inputs.traces.header import Header, find_header
 from offramp.inputs.traces.source import (
     MAX_MAGNITUDE,
     Reading,
@@ -42,9 +42,8 @@ class _Rows:
 
 
 def read_table(source: TraceSource) -> Reading:
-    with opened_lines(source.trace) as lines:
-        header = find_header(lines, source)
-    read, decimal = read_either_way(functools.partial(_read_rows, source, header), source.decimal)
+    header = find_header(source)
+    read, decimal = read_either_way(functools.partial(_read_rows, source, header), source.decimal, "mobility.decimal")
     if source.recording not in read.recordings and (source.recording or len(read.recordings) > 1):
         known = ", ".join(f"{name} ({count:,} rows)" for name, count in read.recordings.most_common(8)) or "none"
         raise InputError(
@@ -60,7 +59,7 @@ def read_table(source: TraceSource) -> Reading:
     units = source.units or header.unit("x") or header.unit("y") or ("ft" if header.format == "ngsim" else None)
     if not source.units and (units not in (None, "m", "km", "ft", "degrees") or header.unit("y") not in (None, units)):
         raise InputError(f"x is in `{header.unit('x')}` and y in `{header.unit('y')}`; set `mobility.units`")
-    names = {role: header.cells[at].strip() for role, at in header.roles.items()}
+    names = {role: header.line.cells[at].strip() for role, at in header.roles.items()}
     assumed = [f"Columns: {', '.join(f'{role} is `{name}`' for role, name in names.items())}."]
     assumed += [f"A unit of `{names['time']}` is {unit_s:g} s. `mobility.time_unit_s` overrides that."] * (unit_s != 1)
     assumed += ["Its numbers have decimal commas."] * (decimal == "comma")
@@ -91,37 +90,21 @@ def _time_unit_s(source: TraceSource, header: Header) -> float:
 
 
 def _read_rows(source: TraceSource, header: Header, number: Parser) -> _Rows:
-    read, width = _Rows(), len(header.cells)
-    read.passed_over["lines above the header"] = max(header.line - 1, 0)
+    read = _Rows()
+    read.passed_over["lines above the header"] = max(header.line.number - 1, 0)
     speeds = next(
         ([header.names[name] for name in names] for names in _SPEEDS if set(names) <= header.names.keys()), []
     )
-    with opened_lines(source.trace) as lines:
-        rows = split_rows(itertools.islice(lines, header.line, None), header.separator)
-        line = header.line
+    for line, cells in rows_below(source.trace, header.line):
         try:
-            for cells in rows:
-                line = header.line + rows.line_num if hasattr(rows, "line_num") else line + 1
-                if len(cells) != width:
-                    if any(map(str.strip, cells[width:])) and not cells[0].startswith("#"):
-                        raise ValueError(
-                            f"{len(cells)} cells, where the header has {width}; do they hold the separator?"
-                        )
-                    cells += [""] * (width - len(cells))
-                if reason := _why_no_position(cells, header) or _other_recording(cells, header, source, number, read):
-                    read.passed_over[reason] += 1
-                    continue
-                _add_row(cells, header, number, read)
-                with contextlib.suppress(ValueError):  # Nothing rests on a speed.
-                    read.top_speed = max(
-                        read.top_speed, math.hypot(*(number(cells[at]) for at in speeds)) if speeds else -1
-                    )
-        except csv.Error as error:
-            raise InputError(f"after line {line}: a quote is not closed, or a cell is too long ({error})") from None
-        except UnicodeDecodeError:
-            raise
+            if reason := _why_no_position(cells, header) or _other_recording(cells, header, source, number, read):
+                read.passed_over[reason] += 1
+                continue
+            _add_row(cells, header, number, read)
         except ValueError as error:
             raise InputError(f"line {line}: {error}") from None
+        with contextlib.suppress(ValueError):  # Nothing rests on a speed.
+            read.top_speed = max(read.top_speed, math.hypot(*(number(cells[at]) for at in speeds)) if speeds else -1)
     return read
 
 
@@ -132,7 +115,7 @@ def _why_no_position(cells: list[str], header: Header) -> str | None:
         return "comments"
     if not (name or x or y):
         return "rows with no vehicle, such as empty time steps" if "".join(cells).strip() else "empty rows"
-    return "repeats of the header" if x == header.cells[header.roles["x"]].strip() else None
+    return "repeats of the header" if x == header.line.cells[header.roles["x"]].strip() else None
 
 
 def _other_recording(cells: list[str], header: Header, source: TraceSource, number: Parser, read: _Rows) -> str | None:
@@ -162,4 +145,4 @@ def _cell(cells: list[str], header: Header, column: int, parse: Parser, limit: f
     except ValueError:
         pass
     kind = "hours:minutes:seconds or an ISO date and time" if parse is clock_seconds else "a finite number with no unit"
-    raise ValueError(f"`{header.cells[column].strip()}` must be {kind}; got {cells[column][:40]!r}")
+    raise ValueError(f"`{header.line.cells[column].strip()}` must be {kind}; got {cells[column][:40]!r}")

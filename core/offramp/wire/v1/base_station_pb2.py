@@ -27,7 +27,7 @@ from offramp.wire.v1 import episode_pb2 as offramp_dot_wire_dot_v1_dot_episode__
 from offramp.wire.v1 import offloading_pb2 as offramp_dot_wire_dot_v1_dot_offloading__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"offramp/wire/v1/base_station.proto\x12\x0fofframp.wire.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1dofframp/wire/v1/episode.proto\x1a offramp/wire/v1/offloading.proto\"\x16\n\x04Time\x12\x0e\n\x06unix_s\x18\x01 \x01(\x01\"\x8c\x01\n\x0bJoinRequest\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\r\n\x05shard\x18\x02 \x01(\r\x12\x0e\n\x06shards\x18\x03 \x01(\r\x12\x0f\n\x07\x61\x64\x64ress\x18\x04 \x01(\t\x12\x0e\n\x06policy\x18\x05 \x01(\t\x12\x1a\n\x12policy_fingerprint\x18\x06 \x01(\t\x12\x13\n\x0bincarnation\x18\x07 \x01(\x07\"\xb5\x01\n\x06Orders\x12\x39\n\taddresses\x18\x01 \x03(\x0b\x32&.offramp.wire.v1.Orders.AddressesEntry\x12+\n\x08\x62riefing\x18\x02 \x01(\x0b\x32\x19.offramp.wire.v1.Briefing\x12\x11\n\tdismissed\x18\x03 \x01(\x08\x1a\x30\n\x0e\x41\x64\x64ressesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"Y\n\x08RvStatus\x12\x0e\n\x06sender\x18\x01 \x01(\t\x12\'\n\x06motion\x18\x02 \x01(\x0b\x32\x17.offramp.wire.v1.Motion\x12\x14\n\x0clast_choices\x18\x03 \x01(\x0c\"\xa8\x01\n\tRsuReport\x12\x0f\n\x07\x65pisode\x18\x01 \x01(\x04\x12\x0e\n\x06sender\x18\x02 \x01(\t\x12\x10\n\x08receiver\x18\x03 \x01(\t\x12\x33\n\x10service_vehicles\x18\x04 \x03(\x0b\x32\x19.offramp.wire.v1.SvStatus\x12\x33\n\x10request_vehicles\x18\x05 \x03(\x0b\x32\x19.offramp.wire.v1.RvStatus\"\xa7\x01\n\x08Snapshot\x12\x0f\n\x07\x65pisode\x18\x01 \x01(\x04\x12\x0e\n\x06number\x18\x02 \x01(\x12\x12\x33\n\x10service_vehicles\x18\x03 \x03(\x0b\x32\x19.offramp.wire.v1.SvStatus\x12\x33\n\x10request_vehicles\x18\x04 \x03(\x0b\x32\x19.offramp.wire.v1.RvStatus\x12\x10\n\x08origin_s\x18\x05 \x01(\x01\"\x97\x01\n\rSubtaskRecord\x12\x0e\n\x06server\x18\x01 \x01(\t\x12\x11\n\tdecided_s\x18\x02 \x01(\x01\x12\x10\n\x08upload_s\x18\x03 \x01(\x01\x12\x17\n\x0f\x63ompute_start_s\x18\x04 \x01(\x01\x12\x10\n\x08\x66inish_s\x18\x05 \x01(\x01\x12\x10\n\x08\x65nergy_j\x18\x06 \x01(\x01\x12\x14\n\x0clost_results\x18\x07 \x01(\r\"\x8b\x02\n\nTaskRecord\x12\x0f\n\x07\x65pisode\x18\x01 \x01(\x04\x12\x0e\n\x06sender\x18\x02 \x01(\t\x12\x0c\n\x04task\x18\x03 \x01(\t\x12\x30\n\x08subtasks\x18\x04 \x03(\x0b\x32\x1e.offramp.wire.v1.SubtaskRecord\x12;\n\x08refusals\x18\x05 \x03(\x0b\x32).offramp.wire.v1.TaskRecord.RefusalsEntry\x12\x11\n\tfallbacks\x18\x06 \x01(\r\x12\x1b\n\x13\x64\x65\x63ision_latency_ms\x18\x07 \x03(\x01\x1a/\n\rRefusalsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"\x80\x02\n\x0cJournalEntry\x12.\n\x06joined\x18\x01 \x01(\x0b\x32\x1c.offramp.wire.v1.JoinRequestH\x00\x12\x30\n\x07started\x18\x02 \x01(\x0b\x32\x1d.offramp.wire.v1.EpisodeStartH\x00\x12+\n\x04task\x18\x03 \x01(\x0b\x32\x1b.offramp.wire.v1.TaskRecordH\x00\x12,\n\x05\x65nded\x18\x04 \x01(\x0b\x32\x1b.offramp.wire.v1.EpisodeEndH\x00\x12*\n\x04lost\x18\x05 \x01(\x0b\x32\x1a.offramp.wire.v1.LostTasksH\x00\x42\x07\n\x05\x65ntry\"1\n\x0c\x45pisodeStart\x12\x0f\n\x07\x65pisode\x18\x01 \x01(\x04\x12\x10\n\x08origin_s\x18\x02 \x01(\x01\"+\n\nEpisodeEnd\x12\x0f\n\x07\x65pisode\x18\x01 \x01(\x04\x12\x0c\n\x04\x61t_s\x18\x02 \x01(\x01\"\x1a\n\tLostTasks\x12\r\n\x05tasks\x18\x01 \x03(\t\"\x9c\x02\n\x08RunEvent\x12\x12\n\nrun_folder\x18\x01 \x01(\t\x12.\n\x05phase\x18\x02 \x01(\x0e\x32\x1f.offramp.wire.v1.RunEvent.Phase\x12\x0e\n\x06unix_s\x18\x03 \x01(\x01\x12\x13\n\x0bwaiting_for\x18\x04 \x03(\t\x12\x0f\n\x07\x65pisode\x18\x05 \x01(\x04\x12\r\n\x05now_s\x18\x06 \x01(\x01\x12\r\n\x05tasks\x18\x07 \x01(\r\x12\x0f\n\x07settled\x18\x08 \x01(\r\"g\n\x05Phase\x12\x15\n\x11PHASE_UNSPECIFIED\x10\x00\x12\x11\n\rPHASE_WAITING\x10\x01\x12\x11\n\rPHASE_PLAYING\x10\x02\x12\x0e\n\nPHASE_OVER\x10\x03\x12\x11\n\rPHASE_STOPPED\x10\x04\x32\x85\x02\n\x0b\x42\x61seStation\x12\x38\n\x07GetTime\x12\x16.google.protobuf.Empty\x1a\x15.offramp.wire.v1.Time\x12?\n\x04Join\x12\x1c.offramp.wire.v1.JoinRequest\x1a\x17.offramp.wire.v1.Orders0\x01\x12<\n\x06Report\x12\x1a.offramp.wire.v1.RsuReport\x1a\x16.google.protobuf.Empty\x12=\n\x06Record\x12\x1b.offramp.wire.v1.TaskRecord\x1a\x16.google.protobuf.Emptyb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"offramp/wire/v1/base_station.proto\x12\x0fofframp.wire.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1dofframp/wire/v1/episode.proto\x1a offramp/wire/v1/offloading.proto\"\x16\n\x04Time\x12\x0e\n\x06unix_s\x18\x01 \x01(\x01\"\x8c\x01\n\x0bJoinRequest\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\r\n\x05shard\x18\x02 \x01(\r\x12\x0e\n\x06shards\x18\x03 \x01(\r\x12\x0f\n\x07\x61\x64\x64ress\x18\x04 \x01(\t\x12\x0e\n\x06policy\x18\x05 \x01(\t\x12\x1a\n\x12policy_fingerprint\x18\x06 \x01(\t\x12\x13\n\x0bincarnation\x18\x07 \x01(\x07\"\xb5\x01\n\x06Orders\x12\x39\n\taddresses\x18\x01 \x03(\x0b\x32&.offramp.wire.v1.Orders.AddressesEntry\x12+\n\x08\x62riefing\x18\x02 \x01(\x0b\x32\x19.offramp.wire.v1.Briefing\x12\x11\n\tdismissed\x18\x03 \x01(\x08\x1a\x30\n\x0e\x41\x64\x64ressesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"Y\n\x08RvStatus\x12\x0e\n\x06sender\x18\x01 \x01(\t\x12\'\n\x06motion\x18\x02 \x01(\x0b\x32\x17.offramp.wire.v1.Motion\x12\x14\n\x0clast_choices\x18\x03 \x01(\x0c\"\xeb\x01\n\tRsuReport\x12\x0f\n\x07\x65pisode\x18\x01 \x01(\x04\x12\x0e\n\x06sender\x18\x02 \x01(\t\x12\x10\n\x08receiver\x18\x03 \x01(\t\x12\x33\n\x10service_vehicles\x18\x04 \x03(\x0b\x32\x19.offramp.wire.v1.SvStatus\x12\x33\n\x10request_vehicles\x18\x05 \x03(\x0b\x32\x19.offramp.wire.v1.RvStatus\x12\x11\n\tbacklog_s\x18\x06 \x01(\x01\x12\x1b\n\x0esnapshot_age_s\x18\x07 \x01(\x01H\x00\x88\x01\x01\x42\x11\n\x0f_snapshot_age_s\"\xa7\x01\n\x08Snapshot\x12\x0f\n\x07\x65pisode\x18\x01 \x01(\x04\x12\x0e\n\x06number\x18\x02 \x01(\x12\x12\x33\n\x10service_vehicles\x18\x03 \x03(\x0b\x32\x19.offramp.wire.v1.SvStatus\x12\x33\n\x10request_vehicles\x18\x04 \x03(\x0b\x32\x19.offramp.wire.v1.RvStatus\x12\x10\n\x08origin_s\x18\x05 \x01(\x01\"\xc3\x01\n\rSubtaskRecord\x12\x0e\n\x06server\x18\x01 \x01(\t\x12\x11\n\tdecided_s\x18\x02 \x01(\x01\x12\x10\n\x08upload_s\x18\x03 \x01(\x01\x12\x17\n\x0f\x63ompute_start_s\x18\x04 \x01(\x01\x12\x10\n\x08\x66inish_s\x18\x05 \x01(\x01\x12\x10\n\x08\x65nergy_j\x18\x06 \x01(\x01\x12\x14\n\x0clost_results\x18\x07 \x01(\r\x12*\n\x08promises\x18\x08 \x03(\x0b\x32\x18.offramp.wire.v1.Promise\"<\n\x07Promise\x12\x0e\n\x06server\x18\x01 \x01(\t\x12\x0f\n\x07\x64\x65lay_s\x18\x02 \x01(\x01\x12\x10\n\x08\x65nergy_j\x18\x03 \x01(\x01\"\\\n\tPlacement\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\x10\n\x08position\x18\x02 \x01(\r\x12/\n\x07subtask\x18\x03 \x01(\x0b\x32\x1e.offramp.wire.v1.SubtaskRecord\"e\n\x05Pulse\x12\x0f\n\x07\x65pisode\x18\x01 \x01(\x04\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\r\n\x05shard\x18\x03 \x01(\r\x12.\n\nplacements\x18\x04 \x03(\x0b\x32\x1a.offramp.wire.v1.Placement\"c\n\x06Health\x12\x0f\n\x07service\x18\x01 \x01(\t\x12\n\n\x02up\x18\x02 \x01(\x08\x12\x0c\n\x04\x61t_s\x18\x03 \x01(\x01\x12\x1b\n\x0esnapshot_age_s\x18\x04 \x01(\x01H\x00\x88\x01\x01\x42\x11\n\x0f_snapshot_age_s\"\x8b\x02\n\nTaskRecord\x12\x0f\n\x07\x65pisode\x18\x01 \x01(\x04\x12\x0e\n\x06sender\x18\x02 \x01(\t\x12\x0c\n\x04task\x18\x03 \x01(\t\x12\x30\n\x08subtasks\x18\x04 \x03(\x0b\x32\x1e.offramp.wire.v1.SubtaskRecord\x12;\n\x08refusals\x18\x05 \x03(\x0b\x32).offramp.wire.v1.TaskRecord.RefusalsEntry\x12\x11\n\tfallbacks\x18\x06 \x01(\r\x12\x1b\n\x13\x64\x65\x63ision_latency_ms\x18\x07 \x03(\x01\x1a/\n\rRefusalsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"\xab\x02\n\x0cJournalEntry\x12.\n\x06joined\x18\x01 \x01(\x0b\x32\x1c.offramp.wire.v1.JoinRequestH\x00\x12\x30\n\x07started\x18\x02 \x01(\x0b\x32\x1d.offramp.wire.v1.EpisodeStartH\x00\x12+\n\x04task\x18\x03 \x01(\x0b\x32\x1b.offramp.wire.v1.TaskRecordH\x00\x12,\n\x05\x65nded\x18\x04 \x01(\x0b\x32\x1b.offramp.wire.v1.EpisodeEndH\x00\x12*\n\x04lost\x18\x05 \x01(\x0b\x32\x1a.offramp.wire.v1.LostTasksH\x00\x12)\n\x06health\x18\x06 \x01(\x0b\x32\x17.offramp.wire.v1.HealthH\x00\x42\x07\n\x05\x65ntry\"1\n\x0c\x45pisodeStart\x12\x0f\n\x07\x65pisode\x18\x01 \x01(\x04\x12\x10\n\x08origin_s\x18\x02 \x01(\x01\"+\n\nEpisodeEnd\x12\x0f\n\x07\x65pisode\x18\x01 \x01(\x04\x12\x0c\n\x04\x61t_s\x18\x02 \x01(\x01\"\x1a\n\tLostTasks\x12\r\n\x05tasks\x18\x01 \x03(\t\"\xf7\x02\n\x08RunEvent\x12\x12\n\nrun_folder\x18\x01 \x01(\t\x12.\n\x05phase\x18\x02 \x01(\x0e\x32\x1f.offramp.wire.v1.RunEvent.Phase\x12\x0e\n\x06unix_s\x18\x03 \x01(\x01\x12\x13\n\x0bwaiting_for\x18\x04 \x03(\t\x12\x0f\n\x07\x65pisode\x18\x05 \x01(\x04\x12\r\n\x05now_s\x18\x06 \x01(\x01\x12\r\n\x05tasks\x18\x07 \x01(\r\x12\x0f\n\x07settled\x18\x08 \x01(\r\x12)\n\x08services\x18\t \x03(\x0b\x32\x17.offramp.wire.v1.Health\x12.\n\nplacements\x18\n \x03(\x0b\x32\x1a.offramp.wire.v1.Placement\"g\n\x05Phase\x12\x15\n\x11PHASE_UNSPECIFIED\x10\x00\x12\x11\n\rPHASE_WAITING\x10\x01\x12\x11\n\rPHASE_PLAYING\x10\x02\x12\x0e\n\nPHASE_OVER\x10\x03\x12\x11\n\rPHASE_STOPPED\x10\x04\x32\xbd\x02\n\x0b\x42\x61seStation\x12\x38\n\x07GetTime\x12\x16.google.protobuf.Empty\x1a\x15.offramp.wire.v1.Time\x12?\n\x04Join\x12\x1c.offramp.wire.v1.JoinRequest\x1a\x17.offramp.wire.v1.Orders0\x01\x12<\n\x06Report\x12\x1a.offramp.wire.v1.RsuReport\x1a\x16.google.protobuf.Empty\x12=\n\x06Record\x12\x1b.offramp.wire.v1.TaskRecord\x1a\x16.google.protobuf.Empty\x12\x36\n\x04\x42\x65\x61t\x12\x16.offramp.wire.v1.Pulse\x1a\x16.google.protobuf.Emptyb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -49,27 +49,35 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RVSTATUS']._serialized_start=500
   _globals['_RVSTATUS']._serialized_end=589
   _globals['_RSUREPORT']._serialized_start=592
-  _globals['_RSUREPORT']._serialized_end=760
-  _globals['_SNAPSHOT']._serialized_start=763
-  _globals['_SNAPSHOT']._serialized_end=930
-  _globals['_SUBTASKRECORD']._serialized_start=933
-  _globals['_SUBTASKRECORD']._serialized_end=1084
-  _globals['_TASKRECORD']._serialized_start=1087
-  _globals['_TASKRECORD']._serialized_end=1354
-  _globals['_TASKRECORD_REFUSALSENTRY']._serialized_start=1307
-  _globals['_TASKRECORD_REFUSALSENTRY']._serialized_end=1354
-  _globals['_JOURNALENTRY']._serialized_start=1357
-  _globals['_JOURNALENTRY']._serialized_end=1613
-  _globals['_EPISODESTART']._serialized_start=1615
-  _globals['_EPISODESTART']._serialized_end=1664
-  _globals['_EPISODEEND']._serialized_start=1666
-  _globals['_EPISODEEND']._serialized_end=1709
-  _globals['_LOSTTASKS']._serialized_start=1711
-  _globals['_LOSTTASKS']._serialized_end=1737
-  _globals['_RUNEVENT']._serialized_start=1740
-  _globals['_RUNEVENT']._serialized_end=2024
-  _globals['_RUNEVENT_PHASE']._serialized_start=1921
-  _globals['_RUNEVENT_PHASE']._serialized_end=2024
-  _globals['_BASESTATION']._serialized_start=2027
-  _globals['_BASESTATION']._serialized_end=2288
+  _globals['_RSUREPORT']._serialized_end=827
+  _globals['_SNAPSHOT']._serialized_start=830
+  _globals['_SNAPSHOT']._serialized_end=997
+  _globals['_SUBTASKRECORD']._serialized_start=1000
+  _globals['_SUBTASKRECORD']._serialized_end=1195
+  _globals['_PROMISE']._serialized_start=1197
+  _globals['_PROMISE']._serialized_end=1257
+  _globals['_PLACEMENT']._serialized_start=1259
+  _globals['_PLACEMENT']._serialized_end=1351
+  _globals['_PULSE']._serialized_start=1353
+  _globals['_PULSE']._serialized_end=1454
+  _globals['_HEALTH']._serialized_start=1456
+  _globals['_HEALTH']._serialized_end=1555
+  _globals['_TASKRECORD']._serialized_start=1558
+  _globals['_TASKRECORD']._serialized_end=1825
+  _globals['_TASKRECORD_REFUSALSENTRY']._serialized_start=1778
+  _globals['_TASKRECORD_REFUSALSENTRY']._serialized_end=1825
+  _globals['_JOURNALENTRY']._serialized_start=1828
+  _globals['_JOURNALENTRY']._serialized_end=2127
+  _globals['_EPISODESTART']._serialized_start=2129
+  _globals['_EPISODESTART']._serialized_end=2178
+  _globals['_EPISODEEND']._serialized_start=2180
+  _globals['_EPISODEEND']._serialized_end=2223
+  _globals['_LOSTTASKS']._serialized_start=2225
+  _globals['_LOSTTASKS']._serialized_end=2251
+  _globals['_RUNEVENT']._serialized_start=2254
+  _globals['_RUNEVENT']._serialized_end=2629
+  _globals['_RUNEVENT_PHASE']._serialized_start=2526
+  _globals['_RUNEVENT_PHASE']._serialized_end=2629
+  _globals['_BASESTATION']._serialized_start=2632
+  _globals['_BASESTATION']._serialized_end=2949
 # @@protoc_insertion_point(module_scope)

@@ -173,9 +173,14 @@ class RsuReport(_message.Message):
     RECEIVER_FIELD_NUMBER: _builtins.int
     SERVICE_VEHICLES_FIELD_NUMBER: _builtins.int
     REQUEST_VEHICLES_FIELD_NUMBER: _builtins.int
+    BACKLOG_S_FIELD_NUMBER: _builtins.int
+    SNAPSHOT_AGE_S_FIELD_NUMBER: _builtins.int
     episode: _builtins.int
     sender: _builtins.str
     receiver: _builtins.str
+    backlog_s: _builtins.float
+    """For those who watch: the time until its queue empties, and since its last snapshot came, if any has."""
+    snapshot_age_s: _builtins.float
     @_builtins.property
     def service_vehicles(self) -> _containers.RepeatedCompositeFieldContainer[_offloading_pb2.SvStatus]: ...
     @_builtins.property
@@ -188,12 +193,16 @@ class RsuReport(_message.Message):
         receiver: _builtins.str = ...,
         service_vehicles: _abc.Iterable[_offloading_pb2.SvStatus] | None = ...,
         request_vehicles: _abc.Iterable[Global___RvStatus] | None = ...,
+        backlog_s: _builtins.float = ...,
+        snapshot_age_s: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_snapshot_age_s", b"_snapshot_age_s", "snapshot_age_s", b"snapshot_age_s"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["episode", b"episode", "receiver", b"receiver", "request_vehicles", b"request_vehicles", "sender", b"sender", "service_vehicles", b"service_vehicles"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_snapshot_age_s", b"_snapshot_age_s", "backlog_s", b"backlog_s", "episode", b"episode", "receiver", b"receiver", "request_vehicles", b"request_vehicles", "sender", b"sender", "service_vehicles", b"service_vehicles", "snapshot_age_s", b"snapshot_age_s"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__snapshot_age_s: _TypeAlias = _typing.Literal["snapshot_age_s"]  # noqa: Y015
+    _WhichOneofArgType__snapshot_age_s: _TypeAlias = _typing.Literal["_snapshot_age_s", b"_snapshot_age_s"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__snapshot_age_s) -> _WhichOneofReturnType__snapshot_age_s | None: ...
 
 Global___RsuReport: _TypeAlias = RsuReport  # noqa: Y015
 
@@ -249,6 +258,7 @@ class SubtaskRecord(_message.Message):
     FINISH_S_FIELD_NUMBER: _builtins.int
     ENERGY_J_FIELD_NUMBER: _builtins.int
     LOST_RESULTS_FIELD_NUMBER: _builtins.int
+    PROMISES_FIELD_NUMBER: _builtins.int
     server: _builtins.str
     """An RSU's or SV's id, or empty for local."""
     decided_s: _builtins.float
@@ -257,6 +267,10 @@ class SubtaskRecord(_message.Message):
     finish_s: _builtins.float
     energy_j: _builtins.float
     lost_results: _builtins.int
+    @_builtins.property
+    def promises(self) -> _containers.RepeatedCompositeFieldContainer[Global___Promise]:
+        """Every place that was open. A fallback has none."""
+
     def __init__(
         self,
         *,
@@ -267,14 +281,134 @@ class SubtaskRecord(_message.Message):
         finish_s: _builtins.float = ...,
         energy_j: _builtins.float = ...,
         lost_results: _builtins.int = ...,
+        promises: _abc.Iterable[Global___Promise] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["compute_start_s", b"compute_start_s", "decided_s", b"decided_s", "energy_j", b"energy_j", "finish_s", b"finish_s", "lost_results", b"lost_results", "server", b"server", "upload_s", b"upload_s"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["compute_start_s", b"compute_start_s", "decided_s", b"decided_s", "energy_j", b"energy_j", "finish_s", b"finish_s", "lost_results", b"lost_results", "promises", b"promises", "server", b"server", "upload_s", b"upload_s"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SubtaskRecord: _TypeAlias = SubtaskRecord  # noqa: Y015
+
+@_typing.final
+class Promise(_message.Message):
+    """What an RV expected of a place when it decided."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SERVER_FIELD_NUMBER: _builtins.int
+    DELAY_S_FIELD_NUMBER: _builtins.int
+    ENERGY_J_FIELD_NUMBER: _builtins.int
+    server: _builtins.str
+    delay_s: _builtins.float
+    energy_j: _builtins.float
+    def __init__(
+        self,
+        *,
+        server: _builtins.str = ...,
+        delay_s: _builtins.float = ...,
+        energy_j: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delay_s", b"delay_s", "energy_j", b"energy_j", "server", b"server"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Promise: _TypeAlias = Promise  # noqa: Y015
+
+@_typing.final
+class Placement(_message.Message):
+    """A subtask as its RV knows it so far. A time that it does not know yet is infinite."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TASK_FIELD_NUMBER: _builtins.int
+    POSITION_FIELD_NUMBER: _builtins.int
+    SUBTASK_FIELD_NUMBER: _builtins.int
+    task: _builtins.str
+    position: _builtins.int
+    """In listed order."""
+    @_builtins.property
+    def subtask(self) -> Global___SubtaskRecord: ...
+    def __init__(
+        self,
+        *,
+        task: _builtins.str = ...,
+        position: _builtins.int = ...,
+        subtask: Global___SubtaskRecord | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["subtask", b"subtask"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["position", b"position", "subtask", b"subtask", "task", b"task"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Placement: _TypeAlias = Placement  # noqa: Y015
+
+@_typing.final
+class Pulse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EPISODE_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    SHARD_FIELD_NUMBER: _builtins.int
+    PLACEMENTS_FIELD_NUMBER: _builtins.int
+    episode: _builtins.int
+    kind: _builtins.str
+    shard: _builtins.int
+    @_builtins.property
+    def placements(self) -> _containers.RepeatedCompositeFieldContainer[Global___Placement]:
+        """Those that changed since the last pulse."""
+
+    def __init__(
+        self,
+        *,
+        episode: _builtins.int = ...,
+        kind: _builtins.str = ...,
+        shard: _builtins.int = ...,
+        placements: _abc.Iterable[Global___Placement] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["episode", b"episode", "kind", b"kind", "placements", b"placements", "shard", b"shard"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Pulse: _TypeAlias = Pulse  # noqa: Y015
+
+@_typing.final
+class Health(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SERVICE_FIELD_NUMBER: _builtins.int
+    UP_FIELD_NUMBER: _builtins.int
+    AT_S_FIELD_NUMBER: _builtins.int
+    SNAPSHOT_AGE_S_FIELD_NUMBER: _builtins.int
+    service: _builtins.str
+    """An RSU's id, a vehicle shard such as "rv 0/2", "bs" or "redis"."""
+    up: _builtins.bool
+    at_s: _builtins.float
+    snapshot_age_s: _builtins.float
+    """Of an RSU, the last snapshot that it got; of the BS, the last that it published."""
+    def __init__(
+        self,
+        *,
+        service: _builtins.str = ...,
+        up: _builtins.bool = ...,
+        at_s: _builtins.float = ...,
+        snapshot_age_s: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_snapshot_age_s", b"_snapshot_age_s", "snapshot_age_s", b"snapshot_age_s"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_snapshot_age_s", b"_snapshot_age_s", "at_s", b"at_s", "service", b"service", "snapshot_age_s", b"snapshot_age_s", "up", b"up"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__snapshot_age_s: _TypeAlias = _typing.Literal["snapshot_age_s"]  # noqa: Y015
+    _WhichOneofArgType__snapshot_age_s: _TypeAlias = _typing.Literal["_snapshot_age_s", b"_snapshot_age_s"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__snapshot_age_s) -> _WhichOneofReturnType__snapshot_age_s | None: ...
+
+Global___Health: _TypeAlias = Health  # noqa: Y015
 
 @_typing.final
 class TaskRecord(_message.Message):
@@ -354,6 +488,7 @@ class JournalEntry(_message.Message):
     TASK_FIELD_NUMBER: _builtins.int
     ENDED_FIELD_NUMBER: _builtins.int
     LOST_FIELD_NUMBER: _builtins.int
+    HEALTH_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def joined(self) -> Global___JoinRequest: ...
     @_builtins.property
@@ -364,6 +499,10 @@ class JournalEntry(_message.Message):
     def ended(self) -> Global___EpisodeEnd: ...
     @_builtins.property
     def lost(self) -> Global___LostTasks: ...
+    @_builtins.property
+    def health(self) -> Global___Health:
+        """Each service's at an episode's start, and when it goes silent or comes back."""
+
     def __init__(
         self,
         *,
@@ -372,12 +511,13 @@ class JournalEntry(_message.Message):
         task: Global___TaskRecord | None = ...,
         ended: Global___EpisodeEnd | None = ...,
         lost: Global___LostTasks | None = ...,
+        health: Global___Health | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["ended", b"ended", "entry", b"entry", "joined", b"joined", "lost", b"lost", "started", b"started", "task", b"task"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ended", b"ended", "entry", b"entry", "health", b"health", "joined", b"joined", "lost", b"lost", "started", b"started", "task", b"task"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ended", b"ended", "entry", b"entry", "joined", b"joined", "lost", b"lost", "started", b"started", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ended", b"ended", "entry", b"entry", "health", b"health", "joined", b"joined", "lost", b"lost", "started", b"started", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_entry: _TypeAlias = _typing.Literal["joined", "started", "task", "ended", "lost"]  # noqa: Y015
+    _WhichOneofReturnType_entry: _TypeAlias = _typing.Literal["joined", "started", "task", "ended", "lost", "health"]  # noqa: Y015
     _WhichOneofArgType_entry: _TypeAlias = _typing.Literal["entry", b"entry"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_entry) -> _WhichOneofReturnType_entry | None: ...
 
@@ -486,6 +626,8 @@ class RunEvent(_message.Message):
     NOW_S_FIELD_NUMBER: _builtins.int
     TASKS_FIELD_NUMBER: _builtins.int
     SETTLED_FIELD_NUMBER: _builtins.int
+    SERVICES_FIELD_NUMBER: _builtins.int
+    PLACEMENTS_FIELD_NUMBER: _builtins.int
     run_folder: _builtins.str
     """As the BS sees it."""
     phase: Global___RunEvent.Phase.ValueType
@@ -500,6 +642,12 @@ class RunEvent(_message.Message):
     def waiting_for(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The shards that have not joined yet."""
 
+    @_builtins.property
+    def services(self) -> _containers.RepeatedCompositeFieldContainer[Global___Health]: ...
+    @_builtins.property
+    def placements(self) -> _containers.RepeatedCompositeFieldContainer[Global___Placement]:
+        """Those that changed since the last event."""
+
     def __init__(
         self,
         *,
@@ -511,10 +659,12 @@ class RunEvent(_message.Message):
         now_s: _builtins.float = ...,
         tasks: _builtins.int = ...,
         settled: _builtins.int = ...,
+        services: _abc.Iterable[Global___Health] | None = ...,
+        placements: _abc.Iterable[Global___Placement] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["episode", b"episode", "now_s", b"now_s", "phase", b"phase", "run_folder", b"run_folder", "settled", b"settled", "tasks", b"tasks", "unix_s", b"unix_s", "waiting_for", b"waiting_for"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["episode", b"episode", "now_s", b"now_s", "phase", b"phase", "placements", b"placements", "run_folder", b"run_folder", "services", b"services", "settled", b"settled", "tasks", b"tasks", "unix_s", b"unix_s", "waiting_for", b"waiting_for"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

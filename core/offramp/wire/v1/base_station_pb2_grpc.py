@@ -55,6 +55,11 @@ class BaseStationStub:
                 request_serializer=offramp_dot_wire_dot_v1_dot_base__station__pb2.TaskRecord.SerializeToString,
                 response_deserializer=google_dot_protobuf_dot_empty__pb2.Empty.FromString,
                 _registered_method=True)
+        self.Beat = channel.unary_unary(
+                '/offramp.wire.v1.BaseStation/Beat',
+                request_serializer=offramp_dot_wire_dot_v1_dot_base__station__pb2.Pulse.SerializeToString,
+                response_deserializer=google_dot_protobuf_dot_empty__pb2.Empty.FromString,
+                _registered_method=True)
 
 
 class BaseStationServicer:
@@ -88,6 +93,13 @@ class BaseStationServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Beat(self, request, context):
+        """From each vehicle shard, a few times a second. Only the dashboard depends on it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_BaseStationServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -109,6 +121,11 @@ def add_BaseStationServicer_to_server(servicer, server):
             'Record': grpc.unary_unary_rpc_method_handler(
                     servicer.Record,
                     request_deserializer=offramp_dot_wire_dot_v1_dot_base__station__pb2.TaskRecord.FromString,
+                    response_serializer=google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
+            ),
+            'Beat': grpc.unary_unary_rpc_method_handler(
+                    servicer.Beat,
+                    request_deserializer=offramp_dot_wire_dot_v1_dot_base__station__pb2.Pulse.FromString,
                     response_serializer=google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
             ),
     }
@@ -219,6 +236,33 @@ class BaseStation:
             target,
             '/offramp.wire.v1.BaseStation/Record',
             offramp_dot_wire_dot_v1_dot_base__station__pb2.TaskRecord.SerializeToString,
+            google_dot_protobuf_dot_empty__pb2.Empty.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Beat(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/offramp.wire.v1.BaseStation/Beat',
+            offramp_dot_wire_dot_v1_dot_base__station__pb2.Pulse.SerializeToString,
             google_dot_protobuf_dot_empty__pb2.Empty.FromString,
             options,
             channel_credentials,

@@ -40,6 +40,8 @@ class BaseStationStub:
     """From each RSU, once a broadcast period."""
     Record: _grpc.UnaryUnaryMultiCallable[_base_station_pb2.TaskRecord, _empty_pb2.Empty]
     """From an RV, for each finished task, until it is acknowledged. Repeats count once."""
+    Beat: _grpc.UnaryUnaryMultiCallable[_base_station_pb2.Pulse, _empty_pb2.Empty]
+    """From each vehicle shard, a few times a second. Only the dashboard depends on it."""
 
 @_typing.type_check_only
 class BaseStationAsyncStub(BaseStationStub):
@@ -52,6 +54,8 @@ class BaseStationAsyncStub(BaseStationStub):
     """From each RSU, once a broadcast period."""
     Record: _aio.UnaryUnaryMultiCallable[_base_station_pb2.TaskRecord, _empty_pb2.Empty]  # type: ignore[assignment]
     """From an RV, for each finished task, until it is acknowledged. Repeats count once."""
+    Beat: _aio.UnaryUnaryMultiCallable[_base_station_pb2.Pulse, _empty_pb2.Empty]  # type: ignore[assignment]
+    """From each vehicle shard, a few times a second. Only the dashboard depends on it."""
 
 class BaseStationServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
@@ -85,5 +89,13 @@ class BaseStationServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_empty_pb2.Empty, _abc.Awaitable[_empty_pb2.Empty]]:
         """From an RV, for each finished task, until it is acknowledged. Repeats count once."""
+
+    @_abc_1.abstractmethod
+    def Beat(
+        self,
+        request: _base_station_pb2.Pulse,
+        context: _ServicerContext,
+    ) -> _typing.Union[_empty_pb2.Empty, _abc.Awaitable[_empty_pb2.Empty]]:
+        """From each vehicle shard, a few times a second. Only the dashboard depends on it."""
 
 def add_BaseStationServicer_to_server(servicer: BaseStationServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

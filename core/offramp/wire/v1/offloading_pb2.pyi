@@ -173,6 +173,7 @@ class OffloadingRequest(_message.Message):
     MOTION_FIELD_NUMBER: _builtins.int
     LAST_CHOICES_FIELD_NUMBER: _builtins.int
     DRY_RUN_FIELD_NUMBER: _builtins.int
+    TASK_FIELD_NUMBER: _builtins.int
     episode: _builtins.int
     sender: _builtins.str
     receiver: _builtins.str
@@ -182,6 +183,8 @@ class OffloadingRequest(_message.Message):
     """Five signed bytes, newest first: -1 MEC, 0 local, 1 an SV."""
     dry_run: _builtins.bool
     """A load test's: it is answered, and nothing in it is passed on to the BS."""
+    task: _builtins.str
+    """For the logs alone."""
     @_builtins.property
     def motion(self) -> Global___Motion:
         """As of the decision."""
@@ -196,10 +199,11 @@ class OffloadingRequest(_message.Message):
         motion: Global___Motion | None = ...,
         last_choices: _builtins.bytes = ...,
         dry_run: _builtins.bool = ...,
+        task: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["motion", b"motion"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dry_run", b"dry_run", "episode", b"episode", "last_choices", b"last_choices", "motion", b"motion", "number", b"number", "receiver", b"receiver", "sender", b"sender"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dry_run", b"dry_run", "episode", b"episode", "last_choices", b"last_choices", "motion", b"motion", "number", b"number", "receiver", b"receiver", "sender", b"sender", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -487,12 +491,14 @@ class Result(_message.Message):
     TIMING_FIELD_NUMBER: _builtins.int
     BACK_S_FIELD_NUMBER: _builtins.int
     MOTION_FIELD_NUMBER: _builtins.int
+    TASK_FIELD_NUMBER: _builtins.int
     episode: _builtins.int
     sender: _builtins.str
     receiver: _builtins.str
     number: _builtins.int
     back_s: _builtins.float
     """When the model has it back. It is sent a little ahead, and the RV holds it until then."""
+    task: _builtins.str
     @_builtins.property
     def timing(self) -> Global___Timing:
         """Repeated here, because another RSU's stream can overtake Uploaded."""
@@ -511,10 +517,11 @@ class Result(_message.Message):
         timing: Global___Timing | None = ...,
         back_s: _builtins.float = ...,
         motion: Global___Motion | None = ...,
+        task: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["motion", b"motion", "timing", b"timing"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["back_s", b"back_s", "episode", b"episode", "motion", b"motion", "number", b"number", "receiver", b"receiver", "sender", b"sender", "timing", b"timing"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["back_s", b"back_s", "episode", b"episode", "motion", b"motion", "number", b"number", "receiver", b"receiver", "sender", b"sender", "task", b"task", "timing", b"timing"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,10 +1,10 @@
-"""Figures 6 to 15: which of the results each shows."""
+"""The figures: which of the results each shows."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from offramp_testbed.experiments.jobs import Keys
-from offramp_testbed.experiments.paper.claims import COST, DELAY, ENERGY
+from offramp_testbed.experiments.paper.claims import CELL_ENERGY, COST, DELAY, ENERGY
 from offramp_testbed.experiments.paper.measured import Measured
 from offramp_testbed.experiments.paper.plan import ADDED, ON_COST, PAPER_SETTINGS, RIVALS, SIZES
 from offramp_testbed.figures.curves import Panel
@@ -19,12 +19,15 @@ _AXES = {
     "bandwidth": ("an RSU's bandwidth, MHz", 1e6),
     "capacity": ("an MEC server's CPU, GHz", 1e9),
     "size": ("a subtask's data, KB", 1.0),
+    "devices": ("devices", 1.0),
+    "deadline": ("deadline, ms", 1e-3),
+    "server": ("the server's cycles a slot, 1e9", 1e9),
 }
 
 
 @dataclass(frozen=True)
 class Chart:
-    number: int
+    number: str
     title: str
     study: str
     panels: Sequence[Panel]
@@ -39,7 +42,7 @@ def charts(measured: Measured) -> Iterator[Chart]:
         rows = [row for row in measured.curves["ablations"] if row["policy"] in policies]
         return [Panel(rows, "updates", column) for column in ("mean_reward", COST)]
 
-    def along(number: int, title: str, study: str, *columns: str) -> Chart:
+    def along(number: str, title: str, study: str, *columns: str) -> Chart:
         x_label, unit = _AXES[study]
         rows: list[Keys] = [
             row | {"value": _SIZES_KB.get(row["value"]) or f"{float(row['value']) / unit:g}"}
@@ -47,13 +50,21 @@ def charts(measured: Measured) -> Iterator[Chart]:
         ]
         return Chart(number, title, study, [Panel(rows, "value", column, x_label=x_label) for column in columns])
 
-    yield Chart(6, "Learning rates", "critic", [over_rates("critic", "actor"), over_rates("actor", "critic")])
-    yield Chart(7, "With and without V2V", "ablations", learning("dcom", "dcom-no-v2v"))
-    yield Chart(8, "The ablations", "ablations", learning("dcom", "ac", "ac-jmpa", "ac-iacn", ON_COST, PAPER_SETTINGS))
-    yield along(9, "Delay against the number of RVs", "rvs", DELAY, COST)
-    yield along(10, "Delay and energy against the delay weight", "weight", DELAY, ENERGY)
-    yield along(11, "Delay and energy against bandwidth", "bandwidth", DELAY, ENERGY)
-    yield along(12, "Delay against MEC capacity", "capacity", DELAY)
-    yield along(13, "Energy against MEC capacity", "capacity", ENERGY)
-    yield along(14, "Delay against data size", "size", DELAY)
-    yield along(15, "Energy against data size", "size", ENERGY)
+    yield Chart("6", "Learning rates", "critic", [over_rates("critic", "actor"), over_rates("actor", "critic")])
+    yield Chart("7", "With and without V2V", "ablations", learning("dcom", "dcom-no-v2v"))
+    yield Chart(
+        "8", "The ablations", "ablations", learning("dcom", "ac", "ac-jmpa", "ac-iacn", ON_COST, PAPER_SETTINGS)
+    )
+    yield along("9", "Delay against the number of RVs", "rvs", DELAY, COST)
+    yield along("10", "Delay and energy against the delay weight", "weight", DELAY, ENERGY)
+    yield along("11", "Delay and energy against bandwidth", "bandwidth", DELAY, ENERGY)
+    yield along("12", "Delay against MEC capacity", "capacity", DELAY)
+    yield along("13", "Energy against MEC capacity", "capacity", ENERGY)
+    yield along("14", "Delay against data size", "size", DELAY)
+    yield along("15", "Energy against data size", "size", ENERGY)
+    rounds = [row for row in measured.curves["devices"] if row["value"] == "30"]
+    panel = Panel(rounds, "updates", "mean_reward", x_label="round", y_label="reward, ln(minimum's energy / its own)")
+    yield Chart("cell-2", "Convergence", "devices", [panel])
+    yield along("cell-3a", "Energy against the number of devices", "devices", CELL_ENERGY)
+    yield along("cell-3b", "Energy against the deadline", "deadline", CELL_ENERGY)
+    yield along("cell-3c", "Energy against the server's capacity", "server", CELL_ENERGY)

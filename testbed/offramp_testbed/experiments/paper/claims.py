@@ -1,4 +1,4 @@
-"""The paper's numerical claims, each as one number that a repetition measures.
+"""The papers' numerical claims, each as one number that a repetition measures.
 
 A claim *holds* if the number's 95% interval over the seeds lies wholly in the range that the claim needs, and *does
 not hold* if wholly outside. Otherwise it is *within noise*. A claimed percentage needs at least four fifths of itself.
@@ -16,10 +16,12 @@ from offramp_testbed.experiments.paper.plan import PAPER_SETTINGS, RATES, RIVALS
 from offramp_testbed.experiments.seeds import estimate
 
 DELAY, ENERGY, COST = "mean_delay_s", "mean_energy_j", "mean_cost"
+CELL_ENERGY = "energy_j"
 
 _ENOUGH = 0.8
 _UNCHANGED = 0.05
 _LONGEST_DEADLINE_S = 2.0
+_RISING, _FALLING, _STEADY = (0.0, math.inf), (-math.inf, 0.0), (-_UNCHANGED, _UNCHANGED)
 
 _PLATEAU = "Every learner that trains settles on nearly the same rule: an open SV, else the RSU."
 _SATURATION = "The softmax saturates on one action within the first updates, and then no gradient passes it."
@@ -58,8 +60,8 @@ def _sooner(policy: str, than: str) -> Measure:
     return lambda seed: 1 - seed.updates_to_converge(policy) / seed.updates_to_converge(than)
 
 
-def _savings(seed: OneSeed, study: str, rival: str, column: str) -> list[float]:
-    pairs = zip(seed.along(study, "dcom", column), seed.along(study, rival, column), strict=True)
+def _savings(seed: OneSeed, study: str, rival: str, column: str, policy: str = "dcom") -> list[float]:
+    pairs = zip(seed.along(study, policy, column), seed.along(study, rival, column), strict=True)
     return [1 - own / other for own, other in pairs]
 
 
@@ -108,46 +110,48 @@ def _savings_claimed(where: str, study: str, column: str, what: str, shares: Seq
         yield Claim(where, text, _mean_saving(study, rival, column), reason, _ENOUGH * share)
 
 
+def _trend(where: str, text: str, measure: Measure, needs: tuple[float, float], reason: str = _BLIND) -> Claim:
+    return Claim(where, text, measure, reason, *needs)
+
+
 def _comparisons() -> Iterator[Claim]:
-    rising, falling = {"least": 0.0}, {"least": -math.inf, "most": 0.0}
-    steady = {"least": -_UNCHANGED, "most": _UNCHANGED}
-
-    def trend(where: str, text: str, measure: Measure, needs: dict[str, float], reason: str = _BLIND) -> Claim:
-        return Claim(where, text, measure, reason, needs["least"], needs.get("most", math.inf))
-
     yield from _savings_claimed("Fig. 9", "rvs", DELAY, "delay", (0.40, 0.61, 0.38))
-    yield trend("Fig. 9", "dcom's delay rises from 10 to 30 RVs", _change("rvs", DELAY, "10", "30"), rising)
+    yield _trend("Fig. 9", "dcom's delay rises from 10 to 30 RVs", _change("rvs", DELAY, "10", "30"), _RISING)
     text = "local's delay stays within 5% from 10 to 30 RVs"
-    yield trend("Fig. 9", text, _change("rvs", DELAY, "10", "30", "local"), steady, "The fleets differ by chance.")
+    yield _trend("Fig. 9", text, _change("rvs", DELAY, "10", "30", "local"), _STEADY, "The fleets differ by chance.")
     reason = "It hardly ever computes locally, which is the only way to trade energy for time."
-    yield trend(
-        "Fig. 10", "dcom's delay falls from weight 0.1 to 0.9", _change("weight", DELAY, "0.1", "0.9"), falling, reason
+    yield _trend(
+        "Fig. 10", "dcom's delay falls from weight 0.1 to 0.9", _change("weight", DELAY, "0.1", "0.9"), _FALLING, reason
     )
-    yield trend(
-        "Fig. 10", "dcom's energy rises from weight 0.1 to 0.9", _change("weight", ENERGY, "0.1", "0.9"), rising, reason
+    yield _trend(
+        "Fig. 10",
+        "dcom's energy rises from weight 0.1 to 0.9",
+        _change("weight", ENERGY, "0.1", "0.9"),
+        _RISING,
+        reason,
     )
     yield from _savings_claimed("Table V", "weight", COST, "cost", (0.49, 0.69, 0.27, 0.93))
     reason = "Seconds and joules are added unscaled, so the cost follows the weight of whichever is larger."
     text = "local costs the same at weights 0.1 and 0.9"
-    yield trend("Table V", text, _change("weight", COST, "0.1", "0.9", "local"), steady, reason)
+    yield _trend("Table V", text, _change("weight", COST, "0.1", "0.9", "local"), _STEADY, reason)
     yield Claim("Table V", "dcom's cost is least at weight 0.7", _lead_of_weight, reason)
     for what, column in (("delay", DELAY), ("energy", ENERGY)):
-        yield trend(
-            "Fig. 11", f"dcom's {what} falls from 10 to 40 MHz", _change("bandwidth", column, "10e6", "40e6"), falling
+        yield _trend(
+            "Fig. 11", f"dcom's {what} falls from 10 to 40 MHz", _change("bandwidth", column, "10e6", "40e6"), _FALLING
         )
         text, reason = f"dcom's {what} changes by under 5% from 30 to 40 MHz", "Upload time still falls with bandwidth."
-        yield trend("Fig. 11", text, _change("bandwidth", column, "30e6", "40e6"), steady, reason)
-    yield trend("Fig. 12", "dcom's delay falls from 1 to 9 GHz", _change("capacity", DELAY, "1e9", "9e9"), falling)
+        yield _trend("Fig. 11", text, _change("bandwidth", column, "30e6", "40e6"), _STEADY, reason)
+    yield _trend("Fig. 12", "dcom's delay falls from 1 to 9 GHz", _change("capacity", DELAY, "1e9", "9e9"), _FALLING)
     yield from _savings_claimed("Fig. 13", "capacity", ENERGY, "energy", (0.358, 0.744, 0.23))
     reason = (
         "Its state does not show the RSU's speed, and the actor was trained at 4 to 8 GHz unless the budget is full."
     )
-    yield trend(
-        "Fig. 13", "dcom's energy falls from 1 to 3 GHz", _change("capacity", ENERGY, "1e9", "3e9"), falling, reason
+    yield _trend(
+        "Fig. 13", "dcom's energy falls from 1 to 3 GHz", _change("capacity", ENERGY, "1e9", "3e9"), _FALLING, reason
     )
     for where, what, column in (("Fig. 14", "delay", DELAY), ("Fig. 15", "energy", ENERGY)):
-        yield trend(
-            where, f"dcom's {what} rises with the data size", _change("size", column, SIZES[0], SIZES[-1]), rising
+        yield _trend(
+            where, f"dcom's {what} rises with the data size", _change("size", column, SIZES[0], SIZES[-1]), _RISING
         )
     text, reason = "At 500-1000 KB, local's delay passes the longest deadline, 2 s", "Only the slowest RVs fall behind."
     yield Claim(
@@ -169,6 +173,33 @@ def _comparisons() -> Iterator[Claim]:
         yield Claim(
             where, text, _least_lead(study, *columns), "On a crowded road, computing locally is quicker. " + _PLATEAU
         )
+
+
+def _cell() -> Iterator[Claim]:
+    def least_lead(study: str, rival: str) -> Measure:
+        return lambda seed: min(_savings(seed, study, rival, CELL_ENERGY, "spbddpg"))
+
+    def change(study: str, first: str, last: str) -> Measure:
+        return _change(study, CELL_ENERGY, first, last, "spbddpg")
+
+    def rounds(seed: OneSeed) -> float:
+        return seed.updates_to_converge("spbddpg", "devices", "30")
+
+    reason = "Its reward keeps creeping up as the exploration narrows, and it wavers from round to round."
+    yield Claim("Cell, Fig. 2", "spbddpg has converged by round 19", rounds, reason, -math.inf, 19.5, "{:.0f}")
+    level = "With the same decoder and as many steps, REINFORCE comes about as close to the optimum."
+    for where, study in (("Cell, Fig. 3a", "devices"), ("Cell, Fig. 3b", "deadline"), ("Cell, Fig. 3c", "server")):
+        for rival in ("minimum", "reinforce"):
+            text = f"spbddpg takes less energy than {rival} at every point (its smallest lead)"
+            yield Claim(where, text, least_lead(study, rival), level)
+    reason = "The size of the change depends much on the cell that is drawn."
+    for where, text, measure, needs in (
+        ("3a", "rises from 10 to 35 devices", change("devices", "10", "35"), _RISING),
+        ("3b", "falls from a deadline of 50 to 300 ms", change("deadline", "0.05", "0.3"), _FALLING),
+        ("3c", "falls from 4e9 to 6e9 server cycles", change("server", "4e9", "6e9"), _FALLING),
+        ("3c", "changes by under 5% from 6e9 to 8e9", change("server", "6e9", "8e9"), _STEADY),
+    ):
+        yield _trend(f"Cell, Fig. {where}", f"spbddpg's energy {text}", measure, needs, reason)
 
 
 def judge(claim: Claim, values: Sequence[float]) -> dict[str, Any]:
@@ -196,7 +227,7 @@ def judge(claim: Claim, values: Sequence[float]) -> dict[str, Any]:
 
 def check_claims(measured: Measured, seeds: Sequence[int]) -> list[dict[str, Any]]:
     verdicts = []
-    for claim in (*_learning(), *_comparisons()):
+    for claim in (*_learning(), *_comparisons(), *_cell()):
         values = []
         for seed in seeds:
             with contextlib.suppress(LookupError, ZeroDivisionError, statistics.StatisticsError):

@@ -2,10 +2,12 @@
 
 import statistics
 from collections.abc import Mapping, Sequence
+from typing import Any
 
-from offramp_testbed.experiments.jobs import Keys, TrainJob
+from offramp.cell.actions import reward_of
+from offramp_testbed.experiments.jobs import CellJob, Keys, TrainJob
 from offramp_testbed.experiments.store import Store
-from offramp_testbed.experiments.sweep import Cell, tidy_rows
+from offramp_testbed.experiments.sweep import Case, tidy_rows
 
 _SETTLED_SHARE = 0.25
 _NEAR_FINAL = 0.02
@@ -14,18 +16,30 @@ _NEAR_FINAL = 0.02
 class Measured:
     """By study: `rows` of results, and `curves` with a row for each validation. `value` is that of the varied key."""
 
-    def __init__(self, studies: Mapping[str, Sequence[Cell]], store: Store) -> None:
+    def __init__(self, studies: Mapping[str, Sequence[Case[Any]]], store: Store) -> None:
         self.rows: dict[str, list[Keys]] = {}
         self.curves: dict[str, list[Keys]] = {}
-        for study, cells in studies.items():
+        for study, cases in studies.items():
             rows, curves = self.rows.setdefault(study, []), self.curves.setdefault(study, [])
-            for cell in cells:
-                value = next(iter(cell.point.values()), "")
-                rows += [{"value": value} | row for row in tidy_rows([cell], store)]
-                trained = store.result(cell.job.policy) if isinstance(cell.job.policy, TrainJob) else None
+            for case in cases:
+                value = next(iter(case.point.values()), "")
+                if isinstance(case.job, CellJob):
+                    self._take_cell(study, {"value": value, "seed": case.job.seed}, store.result(case.job) or {})
+                    continue
+                rows += [{"value": value} | row for row in tidy_rows([case], store)]
+                trained = store.result(case.job.policy) if isinstance(case.job.policy, TrainJob) else None
                 for one in trained["validations"] if trained else ():
                     figures = {key: one[key] for key in ("updates", "decisions", "mean_reward", "mean_cost")}
-                    curves.append({"value": value, "policy": cell.policy, "seed": cell.job.seed} | figures)
+                    curves.append({"value": value, "policy": case.policy, "seed": case.job.seed} | figures)
+
+    def _take_cell(self, study: str, names: Keys, result: Keys) -> None:
+        """A cell that is infeasible has no rows. Its curves count rounds as `updates`."""
+        for policy, figures in result.get("schedulers", {}).items():
+            self.rows[study].append(names | {"policy": policy} | figures)
+            for one in result["rounds"].get(policy, ()):
+                earned = reward_of(one["energy_j"], result["schedulers"]["minimum"]["energy_j"])
+                curve = {"updates": one["round"], "mean_reward": earned, "energy_j": one["energy_j"]}
+                self.curves[study].append(names | {"policy": policy} | curve)
 
 
 class OneSeed:
@@ -59,8 +73,8 @@ class OneSeed:
         last = [row for row in curve if row["updates"] > (1 - _SETTLED_SHARE) * curve[-1]["updates"]]
         return statistics.fmean(row["mean_reward"] for row in last)
 
-    def updates_to_converge(self, policy: str) -> float:
+    def updates_to_converge(self, policy: str, study: str = "ablations", value: str = "") -> float:
         """Until the reward is first within 2% of its final level."""
-        final = self.final_reward(policy)
-        curve = self._curve("ablations", policy, "")[1:]
+        final = self.final_reward(policy, study, value)
+        curve = self._curve(study, policy, value)[1:]
         return float(next(row["updates"] for row in curve if row["mean_reward"] >= final - _NEAR_FINAL * abs(final)))

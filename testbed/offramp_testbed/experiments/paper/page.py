@@ -12,11 +12,13 @@ from offramp.files import replace_file, write_csv
 from offramp_testbed.experiments.paper.charts import OTHER_LEARNERS, POLICIES, Chart, charts
 from offramp_testbed.experiments.paper.claims import COST, check_claims
 from offramp_testbed.experiments.paper.measured import Measured
-from offramp_testbed.experiments.paper.plan import TABLE_WEIGHTS, Budget
+from offramp_testbed.experiments.paper.plan import CELL_SWEEPS, TABLE_WEIGHTS, Budget
 from offramp_testbed.experiments.seeds import over_seeds
 from offramp_testbed.experiments.store import Store
-from offramp_testbed.experiments.sweep import Cell
+from offramp_testbed.experiments.sweep import Case
 from offramp_testbed.figures.curves import draw_curves
+
+_SCHEDULERS = ("spbddpg", "reinforce", "optimal", "minimum")
 
 # The paper's Table V, by delay weight.
 _PRINTED_COSTS = {
@@ -29,7 +31,7 @@ _PRINTED_COSTS = {
 
 
 def write_page(
-    budget: Budget, studies: Mapping[str, Sequence[Cell]], store: Store, failures: Sequence[object], out: Path
+    budget: Budget, studies: Mapping[str, Sequence[Case[Any]]], store: Store, failures: Sequence[object], out: Path
 ) -> dict[str, Any]:
     measured = Measured(studies, store)
     claims, table = check_claims(measured, range(budget.seeds)), _table_v(measured)
@@ -60,7 +62,9 @@ def _table_v(measured: Measured) -> list[dict[str, Any]]:
 
 def _draw(chart: Chart, out: Path) -> str:
     """The picture for the page, in base64."""
-    known = () if chart.study == "critic" else (*POLICIES, *OTHER_LEARNERS)
+    known = (
+        () if chart.study == "critic" else _SCHEDULERS if chart.study in CELL_SWEEPS else (*POLICIES, *OTHER_LEARNERS)
+    )
     figure, picture = draw_curves(chart.panels, known), io.BytesIO()
     figure.savefig(out / f"figure-{chart.number}.pdf", metadata={"CreationDate": None})
     figure.savefig(picture, format="png", dpi=150)

@@ -1,9 +1,13 @@
-"""The sweeps behind the paper's figures, at three budgets."""
+"""The sweeps behind the papers' figures, at three budgets."""
 
 import dataclasses
 from dataclasses import dataclass
+from typing import Any
 
-from offramp_testbed.experiments.sweep import Learner, Sweep
+from offramp.cell.files import load_cell
+from offramp_testbed.experiments.jobs import CellJob
+from offramp_testbed.experiments.sweep import Case, Learner, Sweep
+from offramp_trainer.cell.settings import cell_settings
 
 ON_COST = "dcom, reward: cost"
 PAPER_SETTINGS = "dcom, paper's settings"
@@ -22,6 +26,11 @@ KEYS = {
 RATES = ["0.0001", "0.001", "0.01", "0.1"]
 TABLE_WEIGHTS = ["0.1", "0.3", "0.5", "0.7", "0.9"]
 SIZES = ["[10e3, 100e3]", "[100e3, 500e3]", "[500e3, 1000e3]", "[1000e3, 1500e3]"]
+CELL_SWEEPS = {
+    "devices": ("devices.count", ["10", "15", "20", "25", "30", "35"]),
+    "deadline": ("deadline_s", ["0.05", "0.1", "0.15", "0.2", "0.25", "0.3"]),
+    "server": ("server_cycles", ["4e9", "5e9", "6e9", "7e9", "8e9"]),
+}
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,7 @@ class Budget:
     validate_every: int
     retrained: tuple[str, ...]
     overrides: tuple[str, ...] = ()
+    cell_training: tuple[str, ...] = ()
     paper_preset: str = "paper-shared"
     weights: tuple[str, ...] = tuple(TABLE_WEIGHTS)
 
@@ -45,12 +55,26 @@ _QUICK = ("slots=2", "training.batch_size=32", "training.replay_size=1000", "tra
 # An episode of the paper is one task for each RV: 150 decisions. It runs about 1,000, with an update for each round
 # of 20 decisions.
 BUDGETS = {
-    "quick": Budget("quick", 1, 4, 20, 32, 5, (), _QUICK),
+    "quick": Budget("quick", 1, 4, 20, 32, 5, (), _QUICK, ("rounds=4", "steps=30", "replay_size=60")),
     "default": Budget("default", 3, 40, 400, 128, 20, ("weight",)),
     "full": Budget(
-        "full", 5, 200, 7500, 20, 150, tuple(KEYS), (), "paper", tuple(f"0.{tenth}" for tenth in range(1, 10))
+        "full", 5, 200, 7500, 20, 150, tuple(KEYS), (), (), "paper", tuple(f"0.{tenth}" for tenth in range(1, 10))
     ),
 }
+
+
+def studies(budget: Budget) -> dict[str, list[Case[Any]]]:
+    found: dict[str, list[Case[Any]]] = {name: sweep.cases() for name, sweep in sweeps(budget).items()}
+    settings = cell_settings(budget.cell_training).model_dump()
+    for study, (key, values) in CELL_SWEEPS.items():
+        found[study] = [
+            Case(
+                {key: value}, "the cell's learners", CellJob(load_cell(None, [f"{key}={value}"]).keys(), seed, settings)
+            )
+            for value in values
+            for seed in range(budget.seeds)
+        ]
+    return found
 
 
 def sweeps(budget: Budget) -> dict[str, Sweep]:

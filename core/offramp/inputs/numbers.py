@@ -38,7 +38,7 @@ def _plain(text: str) -> float:
         return _PARSERS["point"](text)
 
 
-def read_either_way(read: Callable[[Parser], Result], decimal: str | None) -> tuple[Result, str]:
+def read_either_way(read: Callable[[Parser], Result], decimal: str | None, key: str) -> tuple[Result, str]:
     """The result, and the decimal mark: a point, unless a comma turns up and only one meaning fits the whole file."""
     try:
         return read(_PARSERS[decimal] if decimal else _plain), decimal or "point"
@@ -54,4 +54,4 @@ def read_either_way(read: Callable[[Parser], Result], decimal: str | None) -> tu
         mark, result = results.popitem()
         return result, mark
     why = "; ".join(problems) if problems else "a comma in its numbers could mark decimals or thousands"
-    raise InputError(f"{why}; set `mobility.decimal` to point or comma" if results else why)
+    raise InputError(f"{why}; set `{key}` to point or comma" if results else why)

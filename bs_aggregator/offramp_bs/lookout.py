@@ -1,0 +1,66 @@
+"""What the BS passes on to those who watch: who has been heard from, and the subtasks on their way. It does no I/O."""
+
+import math
+from collections.abc import Iterable
+
+from offramp.wire.scene import Scene
+from offramp.wire.v1.base_station_pb2 import Health, JoinRequest, Placement, Pulse, RsuReport
+
+_SILENCE_S = 0.7
+_SILENT_REPORTS = 3
+_MOST_PLACEMENTS = 5000
+
+
+class Lookout:
+    """One episode's. A service counts as heard when the watch begins."""
+
+    def __init__(self, scene: Scene, shards: Iterable[JoinRequest], now_s: float) -> None:
+        self._episode, self._placements = scene.episode, list[Placement]()
+        self._shard_names = {
+            (one.kind, one.shard): f"{one.kind} {one.shard}/{one.shards}" for one in shards if one.kind != "rsu"
+        }
+        silence_s = _SILENCE_S / scene.time_scale
+        report_s = max(silence_s, _SILENT_REPORTS * scene.constants.broadcast_s)
+        self._limits_s = {"bs": report_s} | dict.fromkeys(scene.rsu_ids, report_s)
+        self._limits_s |= dict.fromkeys(sorted(self._shard_names.values()), silence_s)
+        self._heard_s = dict.fromkeys(self._limits_s, max(now_s, 0.0))
+        self._snapshots_s: dict[str, float] = {}
+        self._was_up: dict[str, bool] = {}
+
+    def take_report(self, now_s: float, report: RsuReport) -> None:
+        if report.episode == self._episode and report.sender in self._heard_s:
+            self._hear(report.sender, now_s)
+            if report.HasField("snapshot_age_s") and 0 <= report.snapshot_age_s < math.inf:
+                self._snapshots_s[report.sender] = now_s - report.snapshot_age_s
+
+    def take_pulse(self, now_s: float, pulse: Pulse) -> None:
+        if pulse.episode == self._episode and (name := self._shard_names.get((pulse.kind, pulse.shard))):
+            self._hear(name, now_s)
+            self._placements += pulse.placements[: _MOST_PLACEMENTS - len(self._placements)]
+
+    def note_snapshot(self, now_s: float, *, published: bool) -> None:
+        self._hear("bs", now_s)
+        if published:
+            self._snapshots_s["bs"] = now_s
+
+    def _hear(self, name: str, now_s: float) -> None:
+        self._heard_s[name] = max(self._heard_s[name], now_s)
+
+    def take_placements(self) -> list[Placement]:
+        placements, self._placements = self._placements, []
+        return placements
+
+    def health(self, now_s: float, *, redis_is_up: bool) -> list[Health]:
+        """One that is down is so since it was last heard."""
+        services = [Health(service="redis", up=redis_is_up, at_s=now_s)]
+        for name, heard_s in self._heard_s.items():
+            services.append(Health(service=name, up=now_s - heard_s <= self._limits_s[name], at_s=heard_s))
+            if name in self._snapshots_s:
+                services[-1].snapshot_age_s = now_s - self._snapshots_s[name]
+        return services
+
+    def changes(self, services: Iterable[Health]) -> list[Health]:
+        """At first, all of them."""
+        changed = [one for one in services if one.up != self._was_up.get(one.service)]
+        self._was_up |= {one.service: one.up for one in changed}
+        return changed

@@ -1,0 +1,59 @@
+"""The manager's process: gRPC and timers around its modules. It keeps nothing from one slot to the next."""
+
+import asyncio
+
+import grpc
+
+from offramp.cell import solver
+from offramp.cell.files import CellFile
+from offramp.cell.schedulers import load_scheduler
+from offramp.wire import telemetry
+from offramp.wire.joining import Joiner, ShardOptions
+from offramp.wire.transport import Context, refusing_bad_messages
+from offramp.wire.v1.cell_pb2 import CellOrders, Grant, ResourceRequest
+from offramp.wire.v1.cell_pb2_grpc import CellStationStub, add_CellManagerServicer_to_server
+from offramp_scm.modules import Operation, offloading, optimization
+from offramp_scm.timetable import Timetable
+
+
+class Manager(Joiner):
+    STATION_STUB = CellStationStub
+
+    def __init__(self, options: ShardOptions, scheduler: str) -> None:
+        super().__init__("manager", options)
+        self._scheduler, self.join_request.policy = load_scheduler(scheduler), scheduler
+        self._timetable: Timetable | None = None
+        solver.minimum(CellFile().slot(0))  # Every scheduler calls the solver, which must be compiled by then.
+
+    def register(self, server: grpc.aio.Server) -> list[str]:
+        add_CellManagerServicer_to_server(self, server)  # type: ignore[arg-type]
+        return ["CellManager"]
+
+    def obey(self, orders: CellOrders) -> None:
+        if not (self._timetable and self._timetable.orders == orders):
+            self._timetable = Timetable(orders, self.clock)
+            self._operation = Operation(self._timetable.ids)
+            self._grants: dict[int, asyncio.Future[dict[str, Grant]]] = {}
+
+    def leave_stage(self) -> None:
+        self._timetable = None
+
+    async def Schedule(self, request: ResourceRequest, context: Context) -> Grant:
+        if not (timetable := self._timetable):
+            await context.abort(grpc.StatusCode.UNAVAILABLE, "the manager has not been told of its cell yet")
+        telemetry.note("received", request)
+        async with refusing_bad_messages(context):
+            slot = self._operation.gather(request, timetable.open_slot())
+        if slot not in self._grants:
+            loop = asyncio.get_running_loop()
+            self._grants[slot] = loop.create_future()
+            loop.call_later(timetable.clock.wait_s(timetable.close_s(slot)), self._schedule, timetable, slot)
+        grant = (await asyncio.shield(self._grants[slot]))[request.sender]
+        telemetry.note("sent", grant)
+        return grant
+
+    def _schedule(self, timetable: Timetable, slot: int) -> None:
+        if timetable is self._timetable:
+            requests = self._operation.close(slot)
+            schedule = optimization(timetable.file, self._scheduler, requests)
+            self._grants.pop(slot).set_result(offloading(requests, schedule, slot, timetable.start_s(slot)))

@@ -1,0 +1,131 @@
+"""A cell's file: its keys, its devices as CSV, and the slots that it gives."""
+
+import functools
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import BeforeValidator, Discriminator, Field
+
+from offramp.cell.problem import CELL_FIELDS, DEVICE_FIELDS, Cell
+from offramp.errors import InputError
+from offramp.inputs.numbers import Parser, read_either_way
+from offramp.inputs.tables import Line, name_and_unit, possible_headers, rows_below
+from offramp.model import chance
+from offramp.scenario.schema import Amount, Drawn, Hertz, Id, Listed, Span, form_of
+from offramp.settings import AnyCase, Section, Whole, override, read_settings, validate
+
+MAX_DEVICES = 100_000
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".gz")
+_EACH_SLOT = ("input_bits", "cycles_per_bit")
+
+CyclesPerBit = Annotated[float, Field(ge=1e-6, le=10**12)]
+Joules = Annotated[float, Field(ge=0, le=1)]
+Gain = Annotated[float, Field(ge=1e-30, le=1)]
+
+
+class DrawnDevices(Section):
+    count: Annotated[Whole, Field(ge=1, le=MAX_DEVICES)] = 30
+    input_bits: Span[Amount] = (50e3, 250e3)
+    cycles_per_bit: Span[CyclesPerBit] = (500.0, 1500.0)
+    cpu_hz: Span[Hertz] = (0.1e9, 1e9)
+    energy_j_per_cycle: Span[Joules] = (0.0, 2e-10)
+    channel_gain: Span[Gain] = (1e-6, 1e-6)
+
+
+class ListedDevice(Section):
+    id: Id
+    input_bits: Amount
+    cycles_per_bit: CyclesPerBit
+    cpu_hz: Hertz
+    energy_j_per_cycle: Joules
+    channel_gain: Gain = 1e-6
+
+
+class CellFile(Section):
+    version: Annotated[Literal["1"], BeforeValidator(str)] = "1"
+    deadline_s: Annotated[float, Field(ge=1e-6, le=10**6)] = 0.1
+    server_cycles: Amount = 6e9
+    bandwidth_hz: Hertz = 10e6
+    noise_w: Annotated[float, Field(ge=1e-30, le=1)] = 1e-9
+    decimal: Annotated[Literal["point", "comma"] | None, AnyCase] = None
+    devices: Annotated[
+        Drawn[DrawnDevices] | Annotated[Listed[ListedDevice], Field(min_length=1, max_length=MAX_DEVICES)],
+        Discriminator(form_of),
+    ] = DrawnDevices()
+
+    def keys(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude={"decimal"})
+
+    def slot(self, seed: int, number: int = 0) -> Cell:
+        """Drawn devices keep their hardware, and get a new task each slot. A listed one has the same each time."""
+        if isinstance(devices := self.devices, list):
+            return self.with_devices([device.id for device in devices], devices)
+        keys = chance.fold(chance.fold(np.full(1, seed, np.uint64), 0), np.arange(devices.count, dtype=np.uint64))
+        columns = {
+            name: chance.between(chance.fold(keys, at), number if name in _EACH_SLOT else 0, getattr(devices, name))
+            for at, name in enumerate(DEVICE_FIELDS)
+        }
+        return self._cell([f"ue-{at}" for at in range(devices.count)], columns)
+
+    def with_devices(self, ids: list[str], devices: Sequence[Any]) -> Cell:
+        """A slot of these devices, which may be listed ones or their requests."""
+        return self._cell(ids, {name: np.array([getattr(one, name) for one in devices]) for name in DEVICE_FIELDS})
+
+    def _cell(self, ids: list[str], columns: dict[str, Any]) -> Cell:
+        return Cell(ids=ids, **columns, **{name: getattr(self, name) for name in CELL_FIELDS})
+
+
+def load_cell(source: str | os.PathLike[str] | dict[str, Any] | None = None, overrides: Iterable[str] = ()) -> CellFile:
+    """From a YAML or JSON file, a CSV file of devices, or a dictionary. With none, the default cell."""
+    if isinstance(source, dict | None):
+        keys, name = dict(source or {}), "cell"
+    else:
+        path, name = Path(source), os.fspath(source)
+        keys = {"devices": path} if path.suffix.lower() in _TABLE_SUFFIXES else read_settings(path)
+        if isinstance(keys.get("devices"), str):
+            keys["devices"] = path.parent / Path(keys["devices"]).expanduser()
+    override(keys, overrides, "--set")
+    if isinstance(table := keys.get("devices"), str | Path):
+        keys["devices"] = _read_devices(Path(table), validate(CellFile, keys | {"devices": {}}, name).decimal)
+    cell = validate(CellFile, keys, name)
+    for device, count in Counter(one.id for one in cell.devices).items() if isinstance(cell.devices, list) else ():
+        if count > 1:
+            raise InputError(f"{name}: {count} devices have the id `{device}`; give each its own")
+    return cell
+
+
+def _read_devices(path: Path, decimal: str | None) -> list[ListedDevice]:
+    wanted = {name_and_unit(field): field for field in ("id", *DEVICE_FIELDS)}
+    try:
+        lines = [(line, [wanted.get(name_and_unit(cell)) for cell in line.cells]) for line in possible_headers(path)]
+        header, fields = max(lines, key=lambda option: len({*option[1]} - {None}), default=(Line(1, "", []), []))
+        for field in wanted.values():
+            if fields.count(field) != 1:
+                raise InputError(f"its header must have `{field}` once; the columns are {', '.join(wanted.values())}")
+        return read_either_way(functools.partial(_read_rows, path, header, fields), decimal, "decimal")[0]
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _read_rows(path: Path, header: Line, fields: list[str | None], number: Parser) -> list[ListedDevice]:
+    rows: dict[tuple[object, ...], ListedDevice] = {}
+    for line, cells in rows_below(path, header):
+        if not "".join(cells).strip() or cells == header.cells:
+            continue
+        row: dict[str, object] = {field: cell.strip() for field, cell in zip(fields, cells, strict=False) if field}
+        for field in DEVICE_FIELDS:
+            try:
+                row[field] = number(str(row[field]))
+            except ValueError:
+                raise InputError(
+                    f"line {line}: `{field}` must be a number with no unit; got {row[field]!r:.40}"
+                ) from None
+        rows[tuple(row.values())] = validate(ListedDevice, row, f"line {line}")  # An exact repeat counts once.
+        if len(rows) > MAX_DEVICES:
+            raise InputError(f"over the limit of {MAX_DEVICES:,} devices")
+    return list(rows.values())

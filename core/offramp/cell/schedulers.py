@@ -1,0 +1,54 @@
+"""Finds the scheduler that `--scheduler` names."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from offramp.cell import solver
+from offramp.cell.actions import STATE_SIZE, State, settle
+from offramp.cell.problem import Cell, Numbers, Schedule
+from offramp.errors import InputError
+from offramp.policies.onnx import METADATA_KEY, POLICY_FORMAT, open_session, read_model
+
+LAYOUT = "cell"
+INPUT = "state"
+
+Scheduler = Callable[[Cell], Schedule]
+
+
+class OnnxScheduler:
+    """Its action has a column for each device that it was trained with, and a slot may have fewer of them."""
+
+    def __init__(self, path: Path) -> None:
+        model, self._path = read_model(path), path
+        try:
+            self._session = open_session(model)
+            self.metadata = json.loads(self._session.get_modelmeta().custom_metadata_map[METADATA_KEY])
+            self._columns = {name: at for at, name in enumerate(self.metadata["observation"]["devices"])}
+            is_whole = self._act(np.zeros(STATE_SIZE, np.float32)).shape == (2, len(self._columns))
+        except Exception:  # ONNX Runtime's errors share no narrower base.
+            is_whole = False
+        if not is_whole or self.metadata.get("format") != POLICY_FORMAT:
+            raise InputError(f"{path}: not a cell's actor of format {POLICY_FORMAT}; `offramp cell train` writes one")
+
+    def _act(self, state: State) -> Numbers:
+        return np.asarray(self._session.run(None, {INPUT: state[None]})[0][0], np.float64)
+
+    def __call__(self, cell: Cell) -> Schedule:
+        for name in (name for name in cell.ids if name not in self._columns):
+            raise InputError(f"{self._path} was trained without device `{name}`; train it on this cell")
+        columns = [self._columns[name] for name in cell.ids]
+        return settle(solver.minimum(cell), lambda state: self._act(state)[:, columns])
+
+
+def load_scheduler(name: str) -> Scheduler:
+    exact = {"optimal": solver.optimal, "minimum": solver.minimum}
+    if name.lower().endswith(".onnx"):
+        return OnnxScheduler(Path(name))
+    if name.lower() not in exact:
+        raise InputError(
+            f"unknown scheduler `{name}`; give optimal, minimum, or the .onnx file of `offramp cell train`"
+        )
+    return exact[name.lower()]

@@ -1,0 +1,107 @@
+"""How a process joins a base station, the road's or a cell's, and stays joined."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import secrets
+import time
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import grpc
+
+from offramp.errors import InputError
+from offramp.wire.clock import SharedClock
+from offramp.wire.transport import RETRY_S, Channels, Endpoint, Listener, listening
+from offramp.wire.v1.base_station_pb2 import JoinRequest
+
+ABSENCE_S = 15.0
+"""The tasks of a process that has been away this long are given up as lost."""
+
+FAREWELL_S = 10.0
+"""At the end of a run, a station waits this long for all to take their dismissal."""
+
+_COMPLAIN_EVERY_S = 15.0
+_RECORD_TIMEOUT_S = 2.0
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ShardOptions:
+    shard: int
+    shards: int
+    bs: str
+    endpoint: Endpoint
+
+
+class Joiner(ABC):
+    STATION_STUB: ClassVar[Any]
+
+    def __init__(self, kind: str, options: ShardOptions) -> None:
+        self.options, self.clock = options, SharedClock()
+        self.join_request = JoinRequest(kind=kind, shard=options.shard, shards=options.shards)
+        self.join_request.incarnation = secrets.randbits(32)
+        self.channels = Channels(options.endpoint.tls)
+        self._complain_s = time.monotonic() + _COMPLAIN_EVERY_S
+
+    @abstractmethod
+    def obey(self, orders: Any) -> None:
+        """Take any orders but the admission and the dismissal."""
+
+    @abstractmethod
+    def leave_stage(self) -> None:
+        """Stop playing."""
+
+    def register(self, server: grpc.aio.Server) -> list[str]:
+        """Add this kind's gRPC services, and name them."""
+        return []
+
+    @property
+    def bs(self) -> Any:
+        return self.channels.stub(self.STATION_STUB, self.options.bs)
+
+    async def run(self) -> None:
+        """Until the BS dismisses it."""
+        async with listening(self.options.endpoint, self.register) as listener, contextlib.aclosing(self.channels):
+            self.join_request.address = listener.address
+            log.info("joining the BS at %s", self.options.bs)
+            gc.freeze()  # A full collection of all that start-up made would stall the decisions.
+            try:
+                while not await self._follow_orders(listener):
+                    await listener.set_serving(False)
+                    self.channels.forget(self.options.bs)
+                    await asyncio.sleep(RETRY_S)
+            finally:
+                self.leave_stage()
+
+    async def _follow_orders(self, listener: Listener) -> bool:
+        try:
+            await self.clock.set_by(self.bs)
+            async for orders in self.bs.Join(self.join_request):
+                await listener.set_serving(True)
+                if orders.dismissed:
+                    return True
+                if orders.ListFields():
+                    self.obey(orders)
+        except grpc.aio.AioRpcError as error:
+            if error.code() in (grpc.StatusCode.FAILED_PRECONDITION, grpc.StatusCode.INVALID_ARGUMENT):
+                raise InputError(f"the BS refused this shard: {error.details()}") from None
+            if time.monotonic() > self._complain_s:
+                self._complain_s = time.monotonic() + _COMPLAIN_EVERY_S
+                log.info("still trying to reach the BS: %s", error.details())
+        return False
+
+    async def put_on_record(self, record: Any) -> None:
+        """Send it until it is acknowledged, or rejected for good."""
+        while True:
+            try:
+                await self.bs.Record(record, timeout=_RECORD_TIMEOUT_S)
+            except grpc.aio.AioRpcError as error:
+                if error.code() != grpc.StatusCode.INVALID_ARGUMENT:
+                    await asyncio.sleep(RETRY_S)
+                    continue
+                log.error("the BS rejects a record: %s", error.details())
+            return

@@ -1,0 +1,89 @@
+"""A service's logs and Prometheus metrics. Both follow from the messages that its members take and send."""
+
+import json
+import logging
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+from google.protobuf.message import Message
+
+from offramp.errors import RunError
+from offramp.wire.v1.base_station_pb2 import RsuReport, TaskRecord
+
+_PACKAGES = ("offramp", "offramp_bs", "offramp_rsu", "offramp_vehicle", "offramp_scm", "offramp_testbed")
+_LOGGED_FIELDS = ("episode", "slot", "task", "subtask", "sender", "receiver")
+_LATENCY_BUCKETS_S = (0.00025, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.5)
+
+log = logging.getLogger(__name__)
+
+_taps: list[Callable[[str, Any], None]] = []
+
+
+def note(direction: str, message: object) -> None:
+    """`direction` is `received` or `sent`."""
+    for tap in _taps:
+        if isinstance(message, Message):
+            tap(direction, message)
+
+
+class _JsonLines(logging.Formatter):
+    def __init__(self, service: str) -> None:
+        super().__init__()
+        self._service = service
+
+    def format(self, record: logging.LogRecord) -> str:
+        line = {"time": datetime.fromtimestamp(record.created, UTC).isoformat(), "service": self._service}
+        line |= {"level": record.levelname, "message": super().format(record)}
+        return json.dumps(line | getattr(record, "about", {}))
+
+
+def log_as(service: str, *, as_json: bool) -> None:
+    """As JSON, there is also a line for each message about a task."""
+    logging.basicConfig(format=f"%(asctime)s {service} %(levelname)s %(message)s")
+    for package in _PACKAGES:
+        logging.getLogger(package).setLevel(logging.INFO)
+    if as_json:
+        logging.getLogger().handlers[0].setFormatter(_JsonLines(service))
+        _taps.append(_log_task)
+
+
+def _log_task(direction: str, message: Any) -> None:
+    carried = getattr(message, "result", None) or getattr(message, "request", message)
+    if getattr(carried, "task", ""):
+        about = {
+            name: getattr(one, name) for one in (carried, message) for name in _LOGGED_FIELDS if hasattr(one, name)
+        }
+        log.info("%s %s", direction, message.DESCRIPTOR.name, extra={"about": about})
+
+
+def serve_metrics(host: str, port: int) -> None:
+    from prometheus_client import Counter, Gauge, Histogram, start_http_server
+
+    messages = Counter("offramp_messages", "Messages that members took or sent", ["direction", "type"])
+    fallbacks = Counter("offramp_fallbacks", "Subtasks that an RV ran itself because no server would")
+    refusals = Counter("offramp_refusals", "Refusals that RVs met", ["reason"])
+    latency_s = Histogram("offramp_decision_latency_seconds", "From due to chosen", buckets=_LATENCY_BUCKETS_S)
+    backlog_s = Gauge("offramp_rsu_backlog_seconds", "Scenario time until the queue empties", ["rsu"])
+    age_s = Gauge("offramp_snapshot_age_seconds", "Scenario time since the last snapshot came", ["rsu"])
+
+    def count(direction: str, message: Any) -> None:
+        messages.labels(direction, message.DESCRIPTOR.name).inc()
+        # By the sender alone, so that a sum over all services counts each once.
+        if direction == "sent" and isinstance(message, TaskRecord):
+            fallbacks.inc(message.fallbacks)
+            for reason, times in message.refusals.items():
+                refusals.labels(reason).inc(times)
+            for latency_ms in message.decision_latency_ms:
+                latency_s.observe(latency_ms / 1000)
+        elif direction == "sent" and isinstance(message, RsuReport):
+            backlog_s.labels(message.sender).set(message.backlog_s)
+            if message.HasField("snapshot_age_s"):
+                age_s.labels(message.sender).set(message.snapshot_age_s)
+
+    try:
+        server, _ = start_http_server(port, host.strip("[]"))
+    except OSError as error:
+        raise RunError(f"cannot serve metrics on {host}:{port}: {error.strerror}") from None
+    _taps.append(count)
+    log.info("metrics at http://%s:%d/metrics", host, server.server_port)

@@ -1,0 +1,35 @@
+"""A cell's station, manager and devices, as processes on this machine."""
+
+import asyncio
+import tempfile
+from pathlib import Path
+
+from offramp.files import write_json
+from offramp.progress import notes
+from offramp.run_folder import RunFolder
+from offramp_scm.station import CellPlan
+from offramp_testbed.children import free_port
+from offramp_testbed.supervisor import POLL_S, Monitoring, Supervisor
+
+
+async def run_cell(plan: CellPlan, scheduler: str, shards: int, out: Path, monitoring: Monitoring) -> bool:
+    supervisor, folder, address = Supervisor(out, monitoring), RunFolder(out), f"127.0.0.1:{free_port()}"
+
+    async def who_is_late() -> str:
+        return "one of the cell's processes"
+
+    with tempfile.TemporaryDirectory() as scratch:
+        write_json(file := Path(scratch) / "cell.json", plan.file.keys())
+        station = ["cell", "station", str(file), f"--out={out}", f"--listen={address}", f"--seed={plan.seed}"]
+        station += [f"--time-scale={plan.time_scale}", *([f"--slots={plan.slots}"] if plan.slots else [])]
+        commands = {"station": station, "manager": ["cell", "manager", f"--scheduler={scheduler}"]}
+        commands |= {f"devices-{at}": ["cell", "devices", f"--shard={at}/{shards}"] for at in range(shards)}
+        async with supervisor.cleaning_up():
+            supervisor.start_services(commands, {"BS": address})
+            notes.print(f"Processes: the base station at {address}, the manager, and {shards} of devices")
+            await supervisor.see_through_start(folder.manifest_file.exists, who_is_late)
+            with notes.status(f"playing {f'{plan.slots:,} slots' if plan.slots else 'until stopped'}"):
+                while not folder.summary_file.exists():
+                    supervisor.restart_the_dead(folder.summary_file.exists, vital="station")
+                    await asyncio.sleep(POLL_S)
+    return True

@@ -1,0 +1,33 @@
+"""An episode as its task records tell it."""
+
+from offramp.episodes import World
+from offramp.episodes.batch import episode_at
+from offramp.model.tables import new_table, records_of
+from offramp.model.tasks import DONE, Progress
+from offramp.model.world import LOCAL, MEC, NOBODY, SV, Task
+from offramp.results import SUBTASK_FIGURES, Outcome
+from offramp.wire.v1.base_station_pb2 import TaskRecord
+
+
+class LiveEpisode:
+    """The records go into the table that the simulator would have filled."""
+
+    def __init__(self, world: World, number: int) -> None:
+        self.world, self.number = world, number
+        self.episode = episode_at(world.draw([number]), 0)
+        self.progress = new_table(Progress, len(self.episode.subtasks))
+        self.tasks = records_of(Task, self.outcome().tasks)
+        self.task_rows = {world.task_id(task): row for row, task in enumerate(self.tasks)}
+        self._places = {"": (LOCAL, NOBODY)}
+        for kind, ids in ((MEC, world.setting.rsu_ids), (SV, world.setting.vehicle_ids)):
+            self._places |= {name: (kind, row) for row, name in enumerate(ids)}
+
+    def enter(self, record: TaskRecord) -> None:
+        for row, subtask in enumerate(record.subtasks, self.tasks[self.task_rows[record.task]].first_subtask):
+            progress = self.progress[row]
+            for name in SUBTASK_FIGURES:
+                setattr(progress, name, getattr(subtask, name))
+            progress.state, (progress.kind, progress.server) = DONE, self._places[subtask.server]
+
+    def outcome(self) -> Outcome:
+        return Outcome.of(self.world, self.number, self.episode, self.progress)

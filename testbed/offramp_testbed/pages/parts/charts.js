@@ -1,0 +1,60 @@
+// The run's figures for each slot, beside its simulated twin's over the same tasks.
+
+const CHART_WIDTH = 344, CHART_HEIGHT = 58, CHART_LEFT = 38, MOST_POINTS = 120;
+const FIGURES = [["cost", 1], ["delay, s", 1], ["energy, J", 1], ["missed deadlines, %", 100]];
+
+const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;
+const percentile = (values, share) => values.toSorted((a, b) => a - b)[Math.ceil(share * values.length) - 1];
+const rounded = (value) => String(Number(value.toPrecision(3)));
+
+class Charts {
+  slots = new Map();
+  taskCount = 0;
+
+  add(episode, tasks) {
+    for (const { slot, figures, twin, latencies_ms } of tasks) {
+      const key = `${episode}/${slot}`;
+      if (!this.slots.has(key)) this.slots.set(key, { episode, slot, tasks: [] });
+      this.slots.get(key).tasks.push({ figures, twin, latencies_ms });
+      this.taskCount++;
+    }
+  }
+
+  keepLatest() {
+    for (const key of [...this.slots.keys()].slice(0, -MOST_POINTS)) this.slots.delete(key);
+  }
+
+  /** `cursor` is the [episode, slot] that a replay is at. */
+  show(cursor) {
+    if (!isStale("charts", this.taskCount, cursor)) return;
+    const slots = [...this.slots.values()].sort((a, b) => a.episode - b.episode || a.slot - b.slot);
+    const perPoint = Math.ceil(slots.length / MOST_POINTS), all = slots.flatMap((slot) => slot.tasks);
+    const points = [...Map.groupBy(slots, (_, at) => Math.floor(at / perPoint)).values()].map((some) => some.flatMap((slot) => slot.tasks));
+    const cursorAt = cursor && Math.floor(slots.findIndex(({ episode, slot }) => episode === cursor[0] && slot === cursor[1]) / perPoint);
+    const hasTwin = all.length > 0 && all.every((task) => task.twin);
+    const charts = FIGURES.map(([name, factor], at) =>
+      [name, ...(hasTwin ? ["figures", "twin"] : ["figures"]).map((key) => (tasks) => factor * mean(tasks.map((task) => task[key][at])))]);
+    if (all.some((task) => task.latencies_ms.length)) {
+      const latency = (share) => (tasks) => percentile(tasks.flatMap((task) => task.latencies_ms), share) ?? 0;
+      charts.push(["decision latency, ms: p50 · p99", latency(0.5), latency(0.99)]);
+    }
+    byId("chart-key").replaceChildren(...(hasTwin ? ["— live ", html("b", { class: "twin" }, "┄ simulated twin")] : []));
+    const ends = [slots[0], slots.at(-1)].map((one) => html("span", {}, one ? `episode ${one.episode}, slot ${one.slot}` : ""));
+    byId("charts").replaceChildren(
+      ...charts.map(([name, ...measures], at) => chartOf(name, measures, at < FIGURES.length ? "twin" : "tail", points, all, cursorAt)),
+      html("p", {}, ...ends));
+  }
+}
+
+function chartOf(name, measures, secondLook, points, all, cursorAt) {
+  const series = measures.map((measure) => points.map(measure)), top = Math.max(0, ...series.flat()) || 1;
+  const x = (at) => CHART_LEFT + ((CHART_WIDTH - CHART_LEFT) * at) / Math.max(points.length - 1, 1);
+  const y = (value) => 6 + (CHART_HEIGHT - 12) * (1 - value / top), classes = ["live", secondLook];
+  const lines = series.map((values, at) => svg("path", {
+    class: classes[at], d: values.map((value, point) => `${point ? "L" : "M"}${x(point)},${y(value)}${point ? "" : "h0.1"}`).join("") }));
+  const overall = all.length ? measures.flatMap((measure, at) => [at ? " · " : "", html("b", { class: classes[at] }, rounded(measure(all)))]) : [];
+  return html("figure", {}, html("figcaption", {}, name, html("span", {}, ...overall)), svg(
+    "svg", { viewBox: `0 0 ${CHART_WIDTH} ${CHART_HEIGHT}` },
+    ...[0, top].flatMap((value) => [svg("path", { d: `M${CHART_LEFT},${y(value)}H${CHART_WIDTH}` }), svg("text", { x: CHART_LEFT - 5, y: y(value) }, rounded(value))]),
+    ...(cursorAt >= 0 ? [svg("path", { class: "cursor", d: `M${x(cursorAt)},${y(0)}V${y(top)}` })] : []), ...lines));
+}

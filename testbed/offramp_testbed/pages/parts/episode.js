@@ -1,0 +1,98 @@
+// What the page knows of one episode. Times are scenario seconds, and one that is not known yet is infinite.
+
+// Faster than any vehicle, so a step this long is a jump back to the road's start.
+const JUMP_MPS = 200;
+
+class Episode {
+  constructor(update) {
+    Object.assign(this, update.scenery, { number: update.episode, endS: update.end_s });
+    this.frames = new Map();
+    this.tasks = new Map();
+    this.healthChanges = [];
+    this.rsuRows = new Map(this.rsus.map((rsu, row) => [rsu.id, row]));
+    this.vehicleRows = new Map(this.vehicles.map((vehicle, row) => [vehicle.id, row]));
+    this.nextFrame = this.newsCount = 0;
+  }
+
+  /** Returns the tasks that have finished with this update. */
+  take(update) {
+    for (const [number, frame] of Object.entries(update.frames)) {
+      this.frames.set(Number(number), frame);
+      this.nextFrame = Number(number) + 1;
+    }
+    for (const task of update.tasks ?? []) this.tasks.set(task.id, { ...task, subtasks: [], endS: Infinity });
+    for (const [id, position, subtask] of update.placements ?? []) {
+      const task = this.tasks.get(id);
+      if (task?.endS === Infinity && position < task.names.length) task.subtasks[position] = this.subtask(subtask);
+    }
+    for (const id of update.lost ?? []) this.tasks.delete(id);
+    this.healthChanges.push(...(update.health ?? []));
+    this.newsCount = update.news_count;
+    return (update.finished ?? []).filter((record) => this.tasks.has(record.task)).map((record) => {
+      const subtasks = record.subtasks.map((subtask) => this.subtask(subtask));
+      const endS = Math.max(...subtasks.map((subtask) => subtask.finishS));
+      return Object.assign(this.tasks.get(record.task), record, { subtasks, endS });
+    });
+  }
+
+  subtask({ server, times_s, promises }) {
+    const [decidedS, uploadedS, computeS, finishS] = times_s.map((time) => time ?? Infinity);
+    return { server, kind: this.kindOf(server), decidedS, uploadedS, computeS, finishS, promises };
+  }
+
+  kindOf(server) {
+    return server === "" ? "local" : this.rsuRows.has(server) ? "mec" : "sv";
+  }
+
+  forgetBefore(timeS) {
+    for (const [id, task] of this.tasks) if (task.endS < timeS) this.tasks.delete(id);
+    for (const number of this.frames.keys()) if ((number + 1) * this.frame_s < timeS) this.frames.delete(number);
+  }
+
+  /** Each vehicle's [x, y], or null. */
+  positions(nowS) {
+    const at = Math.min(nowS / this.frame_s, this.nextFrame - 1), share = at % 1;
+    const before = this.frames.get(Math.floor(at)) ?? [], after = this.frames.get(Math.floor(at) + 1) ?? [];
+    return before.map((from, row) => {
+      const to = after[row];
+      if (!from || !to || Math.hypot(to[0] - from[0], to[1] - from[1]) > JUMP_MPS * this.frame_s) return from;
+      return [from[0] + share * (to[0] - from[0]), from[1] + share * (to[1] - from[1])];
+    });
+  }
+
+  /** The subtasks that were decided by now, of the tasks that have not long finished, each with its vehicle's row. */
+  recent(nowS, withinS) {
+    const found = [];
+    for (const task of this.tasks.values()) {
+      if (task.release_s > nowS || task.endS < nowS - withinS) continue;
+      task.subtasks.forEach((subtask) => subtask.decidedS <= nowS && found.push([task.vehicle, subtask]));
+    }
+    return found;
+  }
+
+  /** From an SV's id to the row of the RV that has used it in this slot. */
+  leases(nowS) {
+    const slotS = Math.floor(nowS / this.slot_s) * this.slot_s;
+    const taken = this.recent(nowS, this.slot_s).filter(
+      ([, one]) => one.kind === "sv" && one.decidedS >= slotS && one.uploadedS < Infinity);
+    return new Map(taken.map(([vehicle, subtask]) => [subtask.server, vehicle]));
+  }
+
+  latestTask(vehicle, nowS) {
+    let latest;
+    for (const task of this.tasks.values()) {
+      const hasBegun = task.vehicle === vehicle && task.subtasks.some((subtask) => subtask.decidedS <= nowS);
+      if (hasBegun && !(latest?.release_s > task.release_s)) latest = task;
+    }
+    return latest;
+  }
+
+  /** As the journal has it. Each service's first entry stands from the start. */
+  health(nowS) {
+    const services = new Map();
+    for (const change of this.healthChanges) {
+      if (change.at_s <= nowS || !services.has(change.service)) services.set(change.service, { ...change, snapshot_age_s: null });
+    }
+    return [...services.values()];
+  }
+}

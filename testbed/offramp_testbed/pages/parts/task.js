@@ -1,0 +1,63 @@
+// One vehicle's latest task: its graph, where each subtask went, and what each open place promised.
+
+const GRAPH_WIDTH = 300, GRAPH_HEIGHT = 240, MOST_ROWS = 14;
+
+const milliseconds = (seconds) => `${(seconds * 1000).toFixed(0)} ms`;
+
+function showTask(episode, vehicle, nowS) {
+  const { id, serves } = episode.vehicles[vehicle], holder = serves ? episode.leases(nowS).get(id) : vehicle;
+  const task = episode.latestTask(holder, nowS);
+  const states = task?.names.map((_, at) => stateOf(task.subtasks[at], nowS));
+  if (!isStale("task", episode.number, vehicle, task?.id, states, task?.subtasks.map((one) => one.server), task?.endS <= nowS)) return;
+  byId("task-title").textContent = task ? titleOf(task, serves && episode.vehicles[holder].id, nowS) : serves ? "is leased by nobody in this slot" : "has no task yet";
+  byId("graph").replaceChildren(...(task ? graphOf(task, states) : []));
+  byId("promises").replaceChildren(...(task ? rowsOf(episode, task, states) : []));
+}
+
+function stateOf(subtask, nowS) {
+  return !(subtask?.decidedS <= nowS) ? "" : subtask.finishS <= nowS ? "done" : "running";
+}
+
+function titleOf(task, holder, nowS) {
+  const start = `${holder ? `is leased by ${holder} for` : "task"} ${task.id}, with a deadline of ${task.deadline_s.toFixed(2)} s`;
+  if (task.endS > nowS) return start;
+  const [cost, delayS, energyJ, missed] = task.figures;
+  return `${start}: ${missed ? "missed" : "done"} in ${delayS.toFixed(2)} s and ${energyJ.toFixed(3)} J, cost ${cost.toFixed(3)}`;
+}
+
+/** In columns by depth. */
+function graphOf(task, states) {
+  const depths = task.names.map(() => 0);
+  for (const at of task.order) for (const next of task.successors[at]) depths[next] = Math.max(depths[next], depths[at] + 1);
+  const columns = Map.groupBy(task.names.keys(), (at) => depths[at]), points = [];
+  const tallest = Math.max(...[...columns.values()].map((column) => column.length));
+  const radius = Math.max(Math.min(14, (0.4 * GRAPH_WIDTH) / columns.size, (0.45 * GRAPH_HEIGHT) / tallest), 1);
+  for (const [depth, column] of columns) {
+    // Every other column is shifted, so that an edge which skips one does not run through its node.
+    const shift = (depth % 2 ? 1 : -1) * radius * (column.length < 3);
+    column.forEach((at, row) => (points[at] = [((depth + 0.5) * GRAPH_WIDTH) / columns.size, ((row + 0.5) * GRAPH_HEIGHT) / column.length + shift]));
+  }
+  const edges = task.successors.flatMap((successors, at) => successors.map((next) => {
+    const [x0, y0] = points[at], [x1, y1] = points[next], middle = (x0 + x1) / 2;
+    return `M${x0},${y0}C${middle},${y0} ${middle},${y1} ${x1},${y1}`;
+  }));
+  const nodes = task.names.map((name, at) => svg(
+    "g", { class: states[at] && `${states[at]} ${task.subtasks[at].kind}`, transform: `translate(${points[at]})` },
+    svg("title", {}, name), svg("circle", { r: radius, style: "fill: white; fill-opacity: 1" }), svg("circle", { r: radius }),
+    svg("text", {}, radius > 9 ? short(name, 4) : "")));
+  return [svg("path", { d: edges.join("") }), ...nodes];
+}
+
+function rowsOf(episode, task, states) {
+  const decided = [...task.names.keys()].filter((at) => states[at]).sort((a, b) => task.subtasks[a].decidedS - task.subtasks[b].decidedS);
+  const hasPromises = task.subtasks.some((subtask) => subtask.promises.length);
+  const rows = decided.slice(-MOST_ROWS).map((at) => {
+    const { server, kind, decidedS, finishS, promises } = task.subtasks[at];
+    const chips = promises.map(([place, cost, delayS, energyJ]) => html(
+      "span", { class: `promise ${episode.kindOf(place)} ${place === server ? "chosen" : ""}`, title: `${milliseconds(delayS)}, ${energyJ?.toFixed(4)} J` },
+      `${short(place) || "local"} ${cost?.toFixed(3)}`));
+    const took = states[at] === "done" ? milliseconds(finishS - decidedS) : "…";
+    return tableRow("td", [task.names[at], html("i", { class: kind }, server || "local"), took, chips.length || !hasPromises ? chips : "a fallback: no server answered"]);
+  });
+  return [tableRow("th", ["subtask", "went to", "took", hasPromises ? "the cost that each open place promised" : ""]), ...rows];
+}

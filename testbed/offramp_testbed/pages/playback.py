@@ -1,0 +1,111 @@
+"""What has happened in an episode, kept as it came and put into the page's terms only when a page asks."""
+
+import itertools
+import math
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from offramp.model.compute import cost
+from offramp.model.mobility import period_at
+from offramp.wire.v1.base_station_pb2 import Health, JournalEntry, LostTasks, Placement, SubtaskRecord, TaskRecord
+from offramp_testbed.live_episode import LiveEpisode
+
+MOST_NEWS = 20_000
+
+Twin = Callable[[], NDArray[np.float64] | None]
+"""The twin's row of TASK_FIGURES for each task, if the run has a twin."""
+
+# A task's id stands for its graph, and comes before any other news of it.
+News = str | Placement | TaskRecord | LostTasks | Health
+
+
+class Playback:
+    def __init__(self, live: LiveEpisode, twin: Twin) -> None:
+        self.live, self._twin = live, twin
+        self.news_count, self._news, self._mentioned = 0, deque[News](maxlen=MOST_NEWS), set[str]()
+
+    def take_entry(self, entry: JournalEntry) -> None:
+        kind = entry.WhichOneof("entry")
+        if kind == "task":
+            self.live.enter(entry.task)
+            self._add_about(entry.task)
+        elif kind in ("lost", "health"):
+            self._add(getattr(entry, kind))
+
+    def take_placements(self, placements: Iterable[Placement]) -> None:
+        for placement in placements:
+            if placement.task in self.live.task_rows:
+                self._add_about(placement)
+
+    def _add_about(self, news: Placement | TaskRecord) -> None:
+        if news.task not in self._mentioned:
+            self._mentioned.add(news.task)
+            self._add(news.task)
+        self._add(news)
+
+    def _add(self, news: News) -> None:
+        self._news.append(news)
+        self.news_count += 1
+
+    def news_since(self, count: int) -> dict[str, list[Any]]:
+        told, figures, twin = defaultdict[str, list[Any]](list), self.live.outcome().figures(), self._twin()
+        for news in itertools.islice(self._news, max(len(self._news) - (self.news_count - count), 0), None):
+            match news:
+                case str():
+                    told["tasks"].append(self._task(news))
+                case Placement():
+                    told["placements"].append([news.task, news.position, self._subtask(news.subtask)])
+                case TaskRecord():
+                    row = self.live.task_rows[news.task]
+                    told["finished"].append(
+                        {
+                            "task": news.task,
+                            "subtasks": list(map(self._subtask, news.subtasks)),
+                            "figures": _numbers(figures[row].tolist()),
+                            "twin": None if twin is None else _numbers(twin[row].tolist()),
+                            "latencies_ms": _numbers(news.decision_latency_ms),
+                        }
+                    )
+                case LostTasks():
+                    told["lost"] += news.tasks
+                case Health():
+                    told["health"].append(health_of(news))
+        return told
+
+    def _task(self, name: str) -> dict[str, Any]:
+        world, episode, task = self.live.world, self.live.episode, self.live.tasks[self.live.task_rows[name]]
+        parts = episode.subtasks[task.first_subtask : task.first_subtask + task.subtask_count]
+        spans = zip(parts["first_edge"].tolist(), parts["edge_count"].tolist(), strict=True)
+        return {
+            "id": name,
+            "vehicle": task.vehicle,
+            "slot": period_at(task.release_s, world.setting.scenario.slot_s),
+            "release_s": task.release_s,
+            "deadline_s": task.deadline_s,
+            "names": [world.subtask_id(task, position) for position in range(task.subtask_count)],
+            "successors": [episode.edges["successor"][first : first + count].tolist() for first, count in spans],
+            "order": parts["topological"].tolist(),
+        }
+
+    def _subtask(self, record: SubtaskRecord) -> dict[str, Any]:
+        times_s = (record.decided_s, record.decided_s + record.upload_s, record.compute_start_s, record.finish_s)
+        constants = self.live.episode.constants
+        promises = [
+            [one.server, *_numbers([cost(constants, one.delay_s, one.energy_j), one.delay_s, one.energy_j])]
+            for one in record.promises
+        ]
+        return {"server": record.server, "times_s": _numbers(times_s), "promises": promises}
+
+
+def health_of(health: Health) -> dict[str, Any]:
+    age_s = health.snapshot_age_s if health.HasField("snapshot_age_s") else None
+    return {"service": health.service, "up": health.up, "at_s": health.at_s, "snapshot_age_s": age_s}
+
+
+def _numbers(values: Iterable[float]) -> list[float | None]:
+    """JSON has no infinity."""
+    return [round(float(value), 5) if math.isfinite(value) else None for value in values]

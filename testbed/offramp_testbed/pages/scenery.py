@@ -1,0 +1,70 @@
+"""What the page draws an episode on: its members, its roads, and where the vehicles are."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from offramp.model.jit import kernel
+from offramp.model.mobility import motion_at
+from offramp.model.world import Episode
+from offramp_testbed.live_episode import LiveEpisode
+
+_MOST_ROAD_PIECES = 6000
+_GLANCES = 50
+
+
+@kernel
+def _locate(episode: Episode, times_s: NDArray[np.float64], out: NDArray[np.float64]) -> None:
+    for at in range(len(times_s)):
+        for row in range(len(episode.vehicles)):
+            motion = motion_at(episode.constants, episode.vehicles[row], episode.samples, times_s[at])
+            if motion.on_road:
+                out[at, row, 0], out[at, row, 1] = motion.x_m, motion.y_m
+
+
+def _positions_m(episode: Episode, times_s: NDArray[Any]) -> NDArray[np.float64]:
+    positions_m = np.full((len(times_s), len(episode.vehicles), 2), np.nan)
+    _locate(episode, times_s.astype(np.float64), positions_m)
+    return positions_m
+
+
+def frames(episode: Episode, numbers: range, frame_s: float) -> dict[int, list[Any]]:
+    """In each, every vehicle's [x, y], or None if it is not on the road."""
+    positions_m = _positions_m(episode, np.array(numbers) * frame_s).round(1).tolist()
+    return {
+        number: [None if math.isnan(position[0]) else position for position in frame]
+        for number, frame in zip(numbers, positions_m, strict=True)
+    }
+
+
+def scenery(live: LiveEpisode, frame_s: float) -> dict[str, Any]:
+    episode, setting = live.episode, live.world.setting
+    rsus_m = np.column_stack([episode.rsus["x_m"], episode.rsus["y_m"]])
+    last_s = max((task.release_s for task in live.tasks), default=0.0) + setting.scenario.slot_s
+    seen_m = np.vstack([_positions_m(episode, np.linspace(0, last_s, _GLANCES)).reshape(-1, 2), rsus_m])
+    low_m, high_m = np.nanmin(seen_m, axis=0), np.nanmax(seen_m, axis=0)
+    if setting.trace:
+        roads = _traced_roads(episode)
+    else:
+        roads = np.array([[low_m[0], y_m, high_m[0], y_m] for y_m in np.unique(episode.vehicles["y_m"])])
+    return {
+        "slot_s": setting.scenario.slot_s,
+        "range_m": setting.scenario.radio.v2v_range_m,
+        "frame_s": frame_s,
+        "bounds": [*low_m.tolist(), *high_m.tolist()],
+        "roads": roads.round(1).tolist(),
+        "rsus": [{"id": name, "at": at} for name, at in zip(setting.rsu_ids, rsus_m.tolist(), strict=True)],
+        "vehicles": [
+            {"id": name, "serves": serves}
+            for name, serves in zip(setting.vehicle_ids, episode.vehicles["serves"].tolist(), strict=True)
+        ],
+    }
+
+
+def _traced_roads(episode: Episode) -> NDArray[np.float64]:
+    """A trace has no map, so pieces of its tracks stand for one."""
+    samples, lasts = episode.samples, episode.vehicles["first_sample"] + episode.vehicles["sample_count"] - 1
+    starts = np.setdiff1d(np.arange(0, len(samples), len(samples) // _MOST_ROAD_PIECES + 1), lasts)
+    return np.column_stack([samples[axis][rows] for rows in (starts, starts + 1) for axis in ("x_m", "y_m")])

@@ -1,0 +1,12 @@
+"""Puts the page together, with its styles and scripts inside, so that it needs nothing else."""
+
+from typing import Any
+
+import jinja2
+
+_PARTS = jinja2.Environment(loader=jinja2.PackageLoader("offramp_testbed.pages", "parts"), autoescape=True)
+_PARTS.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+
+
+def render(**content: Any) -> str:
+    return _PARTS.get_template("page.html").render(content)

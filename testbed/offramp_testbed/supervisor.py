@@ -1,0 +1,82 @@
+"""Starts a run's processes on this machine, starts again what dies, and leaves nothing running."""
+
+import asyncio
+import contextlib
+import shutil
+import sys
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from offramp.errors import RunError
+from offramp.files import write_json
+from offramp.progress import notes
+from offramp.run_folder import LOGS, RunFolder
+from offramp_testbed.children import Child, free_port, stop
+
+START_TIMEOUT_S = 120.0
+POLL_S = 0.1
+PYTHON = [sys.executable, "-P", "-m"]
+
+
+@dataclass(frozen=True)
+class Monitoring:
+    """With `metrics`, each service serves them on a free port."""
+
+    log_format: str = "text"
+    metrics: bool = False
+
+
+class Supervisor:
+    def __init__(self, folder: Path, monitoring: Monitoring) -> None:
+        self._folder, self._monitoring, self.logs = folder, monitoring, folder / LOGS
+        self.children: dict[str, Child] = {}
+
+    @contextlib.asynccontextmanager
+    async def cleaning_up(self) -> AsyncIterator[None]:
+        """A run that never began leaves no logs."""
+        self.logs.mkdir()
+        try:
+            yield
+        finally:
+            await stop(self.children.values())
+            if not RunFolder(self._folder).manifest_file.exists():
+                shutil.rmtree(self.logs)
+
+    def start_services(self, commands: Mapping[str, list[str]], variables: Mapping[str, str]) -> None:
+        """Options go in variables where they can, since anyone can read a command line, and a URL's password."""
+        targets = []
+        for name, command in commands.items():
+            own = {"LOG_FORMAT": self._monitoring.log_format}
+            if self._monitoring.metrics:
+                own["METRICS"] = f"127.0.0.1:{free_port()}"
+                targets.append({"targets": [own["METRICS"]], "labels": {"service": name}})
+            named = {f"OFFRAMP_{key}": value for key, value in {**variables, **own}.items()}
+            self.children[name] = Child(name, [*PYTHON, "offramp_testbed", *command], self.logs, named)
+        if targets:
+            write_json(self.logs / "targets.json", targets)
+            notes.print(f"Metrics: the addresses are in {self.logs / 'targets.json'}")
+
+    async def see_through_start(self, has_begun: Callable[[], bool], who_is_late: Callable[[], Awaitable[str]]) -> None:
+        """Until the run has begun, a process's end is final."""
+        deadline_s = time.monotonic() + START_TIMEOUT_S
+        while True:
+            ended = [child for child in self.children.values() if child.process.poll() is not None]
+            if has_begun():
+                return
+            if ended:
+                raise ended[0].failure("failed to start")
+            if time.monotonic() > deadline_s:
+                raise RunError(f"{await who_is_late()} did not start within {START_TIMEOUT_S:.0f} s")
+            await asyncio.sleep(POLL_S)
+
+    def restart_the_dead(self, is_over: Callable[[], bool], *, vital: str = "") -> None:
+        """The run cannot go on without the `vital` one's memory."""
+        for child in self.children.values():
+            if child.process.poll() is not None and not is_over():
+                # Exit code 2 is wrong input, which a restart would meet again.
+                if child.process.returncode == 2 or child.keeps_dying or child.name == vital:
+                    raise child.failure("cannot go on")
+                notes.print(f"{child.name} ended ({child.ending}); starting it again")
+                child.start()

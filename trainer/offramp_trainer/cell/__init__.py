@@ -1,0 +1,1 @@
+"""The single cell's learners: SPBDDPG and REINFORCE."""

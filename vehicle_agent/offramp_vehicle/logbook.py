@@ -1,0 +1,74 @@
+"""What an RV tells the BS: a record of each finished task and, for the dashboard, its subtasks as they go."""
+
+import math
+from typing import Any
+
+from offramp.model.places import Place
+from offramp.model.tables import Table
+from offramp.model.tasks import Progress
+from offramp.model.world import LOCAL, Task
+from offramp.wire.scene import Scene
+from offramp.wire.v1.base_station_pb2 import Placement, Promise, SubtaskRecord, TaskRecord
+
+
+class Logbook:
+    """`record` is that of the RV's current task, the first that has not been recorded."""
+
+    def __init__(self, scene: Scene, progress: Table[Progress], name: str) -> None:
+        self._scene, self._progress, self._name = scene, progress, name
+        self._vehicle = scene.vehicles[scene.rv_rows[name]]
+        self.record, self.tasks_recorded = TaskRecord(), 0
+        # After a restart, the oldest tasks are on record already, or given up as lost.
+        while self.tasks_recorded < self._vehicle.task_count and self.task_id in scene.settled_tasks:
+            self.tasks_recorded += 1
+        self._place_rows: dict[int, list[tuple[Any, ...]]] = {}
+        self._changed: set[int] = set()
+
+    @property
+    def task_id(self) -> str:
+        return self._scene.task_ids[self._vehicle.first_task + self.tasks_recorded]
+
+    def note_decision(self, subtask: int, place_rows: list[tuple[Any, ...]]) -> None:
+        self._place_rows[subtask] = place_rows
+        self._changed.add(subtask)
+
+    def note_change(self, subtask: int) -> None:
+        self._changed.add(subtask)
+
+    def take_placements(self) -> list[Placement]:
+        changed, self._changed = self._changed, set()
+        return [
+            Placement(task=self.task_id, position=row - self._task().first_subtask, subtask=self._subtask_record(row))
+            for row in changed
+        ]
+
+    def finish_task(self) -> TaskRecord:
+        record, task = self.record, self._task()
+        record.episode, record.sender, record.task = self._scene.episode, self._name, self.task_id
+        record.subtasks.extend(self._subtask_record(task.first_subtask + at) for at in range(task.subtask_count))
+        self.record, self._place_rows, self._changed = TaskRecord(), {}, set()
+        self.tasks_recorded += 1
+        return record
+
+    def _task(self) -> Task:
+        return Task(*self._scene.tables.tasks.item(self._vehicle.first_task + self.tasks_recorded))
+
+    def _subtask_record(self, row: int) -> SubtaskRecord:
+        progress, server_id = Progress(*self._progress.item(row)), self._scene.server_id
+        is_uploading = progress.kind != LOCAL and not progress.upload_s and progress.finish_s == math.inf
+        places = (Place(*values) for values in self._place_rows[row])
+        return SubtaskRecord(
+            server=server_id(progress.kind, progress.server),
+            decided_s=progress.decided_s,
+            upload_s=math.inf if is_uploading else progress.upload_s,
+            compute_start_s=math.inf if is_uploading else progress.compute_start_s,
+            finish_s=progress.finish_s,
+            energy_j=progress.energy_j,
+            lost_results=progress.lost_results,
+            promises=[
+                Promise(
+                    server=server_id(one.kind, one.server), delay_s=one.expected_delay_s, energy_j=one.expected_energy_j
+                )
+                for one in places
+            ],
+        )
