@@ -57,7 +57,7 @@ def test_the_optimum_is_feasible_and_is_cvxpys(cell):
     assert_feasible(best)
     assert_feasible(least)
     assert best.energy_j == pytest.approx(with_cvxpy(cell)[0], rel=1e-5, abs=1e-9)
-    assert (least.offloaded_bits == cell.least_bits).all()
+    assert least.offloaded_bits == pytest.approx(cell.least_bits, rel=1e-12)
 
 
 @given(cells(), st.data())

@@ -11,4 +11,4 @@ def test_the_committed_stubs_are_those_of_the_protos(tmp_path):
         for folder in (tmp_path, ROOT / "core")
     )
     assert fresh
-    assert fresh == committed, "run `make stubs`"
+    assert fresh == committed, "run `make generated`"

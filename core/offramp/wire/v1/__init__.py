@@ -1,1 +1,1 @@
-"""Generated from protos/ by `make stubs`."""
+"""Generated from protos/ by `make generated`."""
