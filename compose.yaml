@@ -1,6 +1,6 @@
 # `docker compose up` plays the paper's scenario with the shipped DCOM actor, until Ctrl-C, and shows it at
 # http://127.0.0.1:8050. The profile `cell` adds the single cell.
-# docs/testbed.md lists the OFFRAMP_* variables. Run folders appear under runs/compose/.
+# docs/operations.md lists the OFFRAMP_* variables. Run folders appear under runs/compose/.
 
 x-files: &files ${OFFRAMP_FILES:-.}:/files:ro
 x-runs: &runs ${OFFRAMP_RUNS:-./runs/compose}:/runs

@@ -101,6 +101,10 @@ def test_a_table_of_devices_is_read_as_people_save_it(tmp_path, text):
         (TABLE.replace("80000", "80 kbit"), "line 3: `input_bits` must be a number"),
         (TABLE.replace("\nb", "\na"), "2 devices have the id `a`"),
         (f"{HEADER}\na,1,1,1e9,0,1".replace(",", ";").replace("a;1", "a;1,500"), "set `decimal`"),
+        (
+            f"{HEADER}\na,240.000,1,1e9,0,1".replace(",", ";"),
+            "a point in `input_bits` could mark decimals or thousands",
+        ),
     ],
 )
 def test_a_wrong_table_is_refused_with_its_cause(tmp_path, text, cause):

@@ -32,8 +32,8 @@ def test_every_command_of_the_page_runs(tmp_path, page):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     for name, code in re.findall(r"`(\w+\.py)`:\n\n```python\n(.*?)```", text, re.DOTALL):
         (tmp_path / name).write_text(code)
-    lines = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).splitlines()
-    for words in (shlex.split(command, comments=True) for line in lines for command in line.split("&&")):
+    lines = filter(None, "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).splitlines())
+    for words in (shlex.split(command, comments=True) for line in lines for command in line.split(" && ")):
         if words[0] == "offramp":
             more = next((more for start, more in SHORTER.items() if shlex.join(words).startswith(start)), "")
             result = run(*words[1:], *more.split(), cwd=tmp_path)

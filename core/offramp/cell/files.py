@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Discriminator, Field
 
 from offramp.cell.problem import CELL_FIELDS, DEVICE_FIELDS, Cell
 from offramp.errors import InputError
-from offramp.inputs.numbers import Parser, read_either_way
+from offramp.inputs.numbers import Parser, points_could_group, read_either_way
 from offramp.inputs.tables import Line, name_and_unit, possible_headers, rows_below
 from offramp.model import chance
 from offramp.scenario.schema import Amount, Drawn, Hertz, Id, Listed, Span, form_of
@@ -107,7 +107,14 @@ def _read_devices(path: Path, decimal: str | None) -> list[ListedDevice]:
         for field in wanted.values():
             if fields.count(field) != 1:
                 raise InputError(f"its header must have `{field}` once; the columns are {', '.join(wanted.values())}")
-        return read_either_way(functools.partial(_read_rows, path, header, fields), decimal, "decimal")[0]
+        devices, mark = read_either_way(functools.partial(_read_rows, path, header, fields), decimal, "decimal")
+        if not decimal and mark == "point" and header.separator != ",":
+            for field in DEVICE_FIELDS:
+                if points_could_group(cells[fields.index(field)] for _, cells in rows_below(path, header)):
+                    raise InputError(
+                        f"a point in `{field}` could mark decimals or thousands; set `decimal` to point or comma"
+                    )
+        return devices
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 

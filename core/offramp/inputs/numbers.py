@@ -1,7 +1,7 @@
 """Numbers as spreadsheets write them."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from offramp.errors import InputError
@@ -55,3 +55,9 @@ def read_either_way(read: Callable[[Parser], Result], decimal: str | None, key: 
         return result, mark
     why = "; ".join(problems) if problems else "a comma in its numbers could mark decimals or thousands"
     raise InputError(f"{why}; set `{key}` to point or comma" if results else why)
+
+
+def points_could_group(column: Iterable[str]) -> bool:
+    """Whether it has points, and each of them could as well mark thousands."""
+    pointed = [text.strip() for text in column if "." in text]
+    return bool(pointed) and all(re.fullmatch(r"[1-9]\d{0,2}(\.\d{3})+", text) for text in pointed)

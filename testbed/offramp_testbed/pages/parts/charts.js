@@ -51,10 +51,11 @@ function chartOf(name, measures, secondLook, points, all, cursorAt) {
   const x = (at) => CHART_LEFT + ((CHART_WIDTH - CHART_LEFT) * at) / Math.max(points.length - 1, 1);
   const y = (value) => 6 + (CHART_HEIGHT - 12) * (1 - value / top), classes = ["live", secondLook];
   const lines = series.map((values, at) => svg("path", {
-    class: classes[at], d: values.map((value, point) => `${point ? "L" : "M"}${x(point)},${y(value)}${point ? "" : "h0.1"}`).join("") }));
+    class: classes[at], d: values.map((value, point) => `${point ? "L" : "M"}${x(point)},${y(value)}`).join("") }));
+  const dots = points.length > 1 ? [] : series.flatMap((values, at) => values.map((value) => svg("circle", { class: classes[at], cx: x(0), cy: y(value), r: 2 })));
   const overall = all.length ? measures.flatMap((measure, at) => [at ? " · " : "", html("b", { class: classes[at] }, rounded(measure(all)))]) : [];
   return html("figure", {}, html("figcaption", {}, name, html("span", {}, ...overall)), svg(
     "svg", { viewBox: `0 0 ${CHART_WIDTH} ${CHART_HEIGHT}` },
     ...[0, top].flatMap((value) => [svg("path", { d: `M${CHART_LEFT},${y(value)}H${CHART_WIDTH}` }), svg("text", { x: CHART_LEFT - 5, y: y(value) }, rounded(value))]),
-    ...(cursorAt >= 0 ? [svg("path", { class: "cursor", d: `M${x(cursorAt)},${y(0)}V${y(top)}` })] : []), ...lines));
+    ...(cursorAt >= 0 ? [svg("path", { class: "cursor", d: `M${x(cursorAt)},${y(0)}V${y(top)}` })] : []), ...lines, ...dots));
 }

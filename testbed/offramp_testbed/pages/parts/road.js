@@ -149,7 +149,7 @@ class Road {
       if (!serves) return this.dot(point, size, local.has(row) ? COLOURS.local : RV_COLOUR);
       this.square(point, size, leases.has(id));
       const isClear = ([x, y]) => named.every((other) => Math.abs(other[0] - x) > 34 || Math.abs(other[1] - y) > 11);
-      const spot = leases.has(id) && [15, -15].map((shift) => [point[0], point[1] + shift]).find(isClear);
+      const spot = isFew && leases.has(id) && [15, -15].map((shift) => [point[0], point[1] + shift]).find(isClear);
       if (spot && named.push(spot)) this.text(short(episode.vehicles[leases.get(id)].id), spot, "#a86f00");
     });
   }
