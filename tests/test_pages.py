@@ -71,13 +71,9 @@ def test_the_dashboard_shows_tasks_a_killed_rsu_and_its_recovery_and_the_report_
         page.select_option("#vehicle", label="sv-0")
         expect(page.locator("#task-title")).to_contain_text("is leased by rv-0")
 
-        # Frozen first, since a restart can be over before the page has looked.
-        (victim := process_of(launcher, "rsu --shard=1/2")).suspend()
-        expect(rsu).to_contain_text("down")
-        assert page.evaluate(PIXELS, RED) > 500
-        victim.kill()
-        expect(page.locator("#status")).to_have_text("live")
         assert page.evaluate(PIXELS, RED) == 0
+        process_of(launcher, "rsu --shard=1/2").kill()
+        expect(rsu).to_contain_text("up again")
         (victim := process_of(launcher, "redis[-_]server")).suspend()
         expect(page.locator("#status")).to_have_text("redis down")
         victim.resume()
@@ -98,8 +94,9 @@ def test_the_dashboard_shows_tasks_a_killed_rsu_and_its_recovery_and_the_report_
     assert list(shown) == pytest.approx([summary["mean_cost"], summary["simulated"]["mean_cost"]], rel=0.01)
     health = [json.loads(line).get("health") for line in (folder / "journal.jsonl").read_text().splitlines()]
     down_s = next(one["at_s"] for one in health if one and (one["service"], one["up"]) == ("rsu-1", False))
-    seek(page, down_s + 0.2)
+    seek(page, down_s + 0.01)
     expect(rsu).to_contain_text("down")
+    assert page.evaluate(PIXELS, RED) > 500
 
 
 def test_the_dashboard_draws_a_city_as_a_map_with_its_vehicles_moving(page, tmp_path):

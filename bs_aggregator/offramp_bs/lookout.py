@@ -25,6 +25,7 @@ class Lookout:
         self._limits_s |= dict.fromkeys(sorted(self._shard_names.values()), silence_s)
         self._heard_s = dict.fromkeys(self._limits_s, max(now_s, 0.0))
         self._snapshots_s: dict[str, float] = {}
+        self._rsu_ids, self._gone = scene.rsu_ids, set[str]()
         self._was_up: dict[str, bool] = {}
 
     def take_report(self, now_s: float, report: RsuReport) -> None:
@@ -43,7 +44,13 @@ class Lookout:
         if published:
             self._snapshots_s["bs"] = now_s
 
+    def note_broken_stream(self, shard: JoinRequest) -> None:
+        """A killed process may be back before its silence would tell."""
+        name = self._shard_names.get((shard.kind, shard.shard))
+        self._gone.update([name] if name else self._rsu_ids[shard.shard :: shard.shards])
+
     def _hear(self, name: str, now_s: float) -> None:
+        self._gone.discard(name)
         self._heard_s[name] = max(self._heard_s[name], now_s)
 
     def take_placements(self) -> list[Placement]:
@@ -54,7 +61,8 @@ class Lookout:
         """One that is down is so since it was last heard."""
         services = [Health(service="redis", up=redis_is_up, at_s=now_s)]
         for name, heard_s in self._heard_s.items():
-            services.append(Health(service=name, up=now_s - heard_s <= self._limits_s[name], at_s=heard_s))
+            is_up = name not in self._gone and now_s - heard_s <= self._limits_s[name]
+            services.append(Health(service=name, up=is_up, at_s=heard_s))
             if name in self._snapshots_s:
                 services[-1].snapshot_age_s = now_s - self._snapshots_s[name]
         return services

@@ -171,6 +171,8 @@ class BaseStation:
                 await self._give_orders(request, context, lambda: self._run.roll.holder(request) == request)
             finally:
                 self._streams[place] -= 1
+                if self._lookout and not self._streams[place]:
+                    self._lookout.note_broken_stream(request)
         except InputError as error:
             await context.abort(grpc.StatusCode.FAILED_PRECONDITION, str(error))
         self._dismissed.add(place)

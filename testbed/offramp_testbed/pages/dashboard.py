@@ -9,12 +9,11 @@ from typing import Any
 
 from aiohttp import web
 
-from offramp.errors import RunError
+from offramp.errors import InputError, RunError
 from offramp.progress import notes
 from offramp.wire.transport import ip_of
 from offramp_testbed.observer import Observer
 from offramp_testbed.pages import template
-from offramp_testbed.pages.playback import health_of
 from offramp_testbed.pages.scenery import frames, scenery
 
 _FRAME_S = 0.25
@@ -36,7 +35,8 @@ def update(observer: Observer, episode: int, news_count: int, frame: int) -> dic
     kept = min(math.ceil(_FRAMES_KEPT_S / time_scale / _FRAME_S) + 1, _MOST_FRAMES)
     told["frames"] = frames(live.episode, range(max(frame, last - kept), last + 1), _FRAME_S)
     told |= playback.news_since(news_count) | {"news_count": playback.news_count, "policy": report.policy.name}
-    return told | {"services": list(map(health_of, event.services)), "cut_off_by": observer.cut_off_by}
+    ages_s = [(one.service, one.snapshot_age_s) for one in event.services if one.HasField("snapshot_age_s")]
+    return told | {"snapshot_ages_s": ages_s, "cut_off_by": observer.cut_off_by}
 
 
 @web.middleware
@@ -60,7 +60,11 @@ async def serving(observer: Observer, address: tuple[str, int] | None) -> AsyncI
 
     async def poll(request: web.Request) -> web.Response:
         episode, news_count, frame = (int(request.match_info[key]) for key in ("episode", "news", "frame"))
-        return web.json_response(update(observer, episode, news_count, frame), headers={"Cache-Control": "no-store"})
+        try:
+            told = update(observer, episode, news_count, frame)
+        except InputError as error:  # A policy that fails in the twin. The report tells of it.
+            raise web.HTTPServiceUnavailable(text=str(error)) from None
+        return web.json_response(told, headers={"Cache-Control": "no-store"})
 
     app, (host, port) = web.Application(middlewares=[_by_address_only]), address
     app.router.add_get("/", page)

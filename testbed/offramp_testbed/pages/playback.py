@@ -73,7 +73,7 @@ class Playback:
                 case LostTasks():
                     told["lost"] += news.tasks
                 case Health():
-                    told["health"].append(health_of(news))
+                    told["health"].append({"service": news.service, "up": news.up, "at_s": news.at_s})
         return told
 
     def _task(self, name: str) -> dict[str, Any]:
@@ -99,11 +99,6 @@ class Playback:
             for one in record.promises
         ]
         return {"server": record.server, "times_s": _numbers(times_s), "promises": promises}
-
-
-def health_of(health: Health) -> dict[str, Any]:
-    age_s = health.snapshot_age_s if health.HasField("snapshot_age_s") else None
-    return {"service": health.service, "up": health.up, "at_s": health.at_s, "snapshot_age_s": age_s}
 
 
 def _numbers(values: Iterable[float]) -> list[float | None]:

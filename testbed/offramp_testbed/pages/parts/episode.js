@@ -87,11 +87,12 @@ class Episode {
     return latest;
   }
 
-  /** As the journal has it. Each service's first entry stands from the start. */
+  /** Each service's last change by now, and how often it has been down. Its first entry stands from the start. */
   health(nowS) {
     const services = new Map();
     for (const change of this.healthChanges) {
-      if (change.at_s <= nowS || !services.has(change.service)) services.set(change.service, { ...change, snapshot_age_s: null });
+      const before = services.get(change.service);
+      if (!before || change.at_s <= nowS) services.set(change.service, { ...change, outages: (before?.outages ?? 0) + !change.up });
     }
     return [...services.values()];
   }

@@ -1,6 +1,6 @@
 // Keeps the time, and draws. The news comes from a live run's observer, or from the replay that the page holds.
 
-const FRAME_MS = 50, POLL_MS = 200, KEPT_S = 60;
+const FRAME_MS = 50, POLL_MS = 200, KEPT_S = 60, WELCOME_S = 4;
 // News of a subtask takes up to this much wall time to get here, so a live page runs that far behind.
 const LAG_S = 0.7;
 
@@ -28,14 +28,16 @@ function pickedVehicle(episode, nowS) {
   return Number(select.value);
 }
 
-function draw({ episode, nowS, pace, services, cutOffBy, calm }) {
+function draw({ episode, nowS, pace, snapshotAges = [], cutOffBy, calm }) {
+  const services = episode.health(nowS);
+  const back = services.filter((one) => one.up && one.outages && nowS - one.at_s < WELCOME_S * pace).map((one) => one.service);
   const down = cutOffBy ? [cutOffBy] : services.filter((one) => !one.up).map((one) => one.service);
   const picked = pickedVehicle(episode, nowS);
   byId("clock").textContent = `episode ${episode.number}, ${nowS.toFixed(1)} s`;
   showStatus(down.length ? `${down.slice(0, 3).join(", ")}${down.length > 3 ? ", …" : ""} down` : calm, down.length > 0);
-  road.draw(episode, nowS, pace, new Set(down), picked);
+  road.draw(episode, nowS, pace, new Set(down), new Set(back), picked);
   showTask(episode, picked, nowS);
-  showServices(services, nowS, cutOffBy);
+  showServices(services, new Map(snapshotAges), nowS, cutOffBy);
 }
 
 function playReplay(replay) {
@@ -55,7 +57,7 @@ function playReplay(replay) {
     } else if (!isPaused) time.valueAsNumber += (pace * FRAME_MS) / 1000;
     const episode = episodes[choice.selectedIndex], nowS = time.valueAsNumber;
     if (!isStale("replay", episode.number, nowS, byId("vehicle").value, innerWidth)) return;
-    draw({ episode, nowS, pace, services: episode.health(nowS), calm: "replay" });
+    draw({ episode, nowS, pace, calm: "replay" });
     charts.show([episode.number, Math.floor(nowS / episode.slot_s)]);
   }, FRAME_MS);
 }
@@ -68,7 +70,7 @@ async function followLiveRun() {
     if (!isPaused && !isOver) {
       const pace = 1 / latest.time_scale, nowS = latest.now_s + ((performance.now() - polledMs) / 1000 - LAG_S) * pace;
       const earliestS = shown?.episode === episode ? shown.nowS : 0;
-      shown = { episode, nowS: Math.max(nowS, earliestS), pace, services: latest.services, cutOffBy: latest.cut_off_by };
+      shown = { episode, nowS: Math.max(nowS, earliestS), pace, snapshotAges: latest.snapshot_ages_s, cutOffBy: latest.cut_off_by };
       episode.forgetBefore(nowS - Math.max(KEPT_S, 2 * episode.slot_s));
       charts.show();
     }

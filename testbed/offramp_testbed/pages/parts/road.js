@@ -54,19 +54,19 @@ class Road {
     pen.stroke();
   }
 
-  /** `pace` is scenario seconds to a wall second, and `down` has the names of the services that are. */
-  draw(episode, nowS, pace, down, picked) {
+  /** `pace` is scenario seconds to a wall second, `down` names the services that are, and `back` those that just were. */
+  draw(episode, nowS, pace, down, back, picked) {
     if (isStale("road", episode.number, this.canvas.clientWidth, devicePixelRatio)) this.layOut((this.episode = episode));
     this.pen.clearRect(0, 0, this.width, this.height);
     this.pen.drawImage(this.backdrop, 0, 0, this.width, this.height);
     const positions = episode.positions(nowS), recent = episode.recent(nowS, AFTERGLOW_S * pace);
     this.points = positions.map((at) => at && this.project(at));
     const nearestRsus = positions.map((at) => at && nearest(episode.rsus, at)), phase = (nowS / pace / 1.2) % 1;
-    this.numbered = new Map();
+    Object.assign(this, { down, back, numbered: new Map() });
     this.drawRange(episode, picked);
-    this.drawReports(episode, nearestRsus, phase, down);
+    this.drawReports(episode, nearestRsus, phase);
     for (const [vehicle, subtask] of recent) this.drawSubtask(episode, vehicle, subtask, nearestRsus[vehicle], nowS, pace);
-    this.drawStations(episode, recent, nowS, down);
+    this.drawStations(episode, recent, nowS);
     this.drawVehicles(episode, recent, nowS, picked);
     for (const [step, at] of this.numbered) {
       this.dot(at, 8, COLOURS.ink);
@@ -86,8 +86,8 @@ class Road {
   }
 
   /** Steps 3 and 4. They repeat too quickly to see, so their dots are slowed down. */
-  drawReports(episode, nearestRsus, phase, down) {
-    const bs = [this.width / 2 - 70, HUB_Y], redis = [this.width / 2 + 70, HUB_Y], style = { colour: COLOURS.flow, alpha: 0.3 };
+  drawReports(episode, nearestRsus, phase) {
+    const { down } = this, bs = [this.width / 2 - 70, HUB_Y], redis = [this.width / 2 + 70, HUB_Y], style = { colour: COLOURS.flow, alpha: 0.3 };
     const send = (from, to, isOn, step, share = 0.5) => {
       this.line(from, to, { ...style, alpha: isOn ? style.alpha : 0.1 });
       if (isOn) this.dot(between(from, to, phase), 2.5, COLOURS.flow);
@@ -102,8 +102,8 @@ class Road {
       send(this.rsus[row], bs, !down.has(id) && !down.has("bs"));
       send(redis, this.rsus[row], !down.has(id) && !down.has("bs") && !down.has("redis"));
     });
-    this.box("BS", bs, down.has("bs") ? COLOURS.down : COLOURS.flow, down.has("bs"));
-    this.box("Redis", redis, down.has("redis") ? COLOURS.down : COLOURS.flow, down.has("redis"));
+    this.station("bs", "BS", bs, COLOURS.flow);
+    this.station("redis", "Redis", redis, COLOURS.flow);
   }
 
   /** Steps 1 and 2. */
@@ -124,11 +124,11 @@ class Road {
     if (nowS < subtask.finishS) this.number("2", at(0.55));
   }
 
-  drawStations(episode, recent, nowS, down) {
+  drawStations(episode, recent, nowS) {
     const queues = Map.groupBy(recent.filter(([, one]) => one.uploadedS <= nowS && nowS < one.finishS), ([, one]) => one.server);
     episode.rsus.forEach(({ id }, row) => {
       const [x, y] = this.rsus[row], queue = queues.get(id)?.length ?? 0, isFew = episode.rsus.length <= FEW_RSUS;
-      const width = this.box(isFew ? short(id) : "", [x, y], down.has(id) ? COLOURS.down : COLOURS.mec, down.has(id));
+      const width = this.station(id, isFew ? short(id) : "", [x, y], COLOURS.mec);
       for (let at = 0; at < Math.min(queue, LONGEST_QUEUE_SHOWN); at++) {
         this.pen.fillStyle = at ? "#8fc3e0" : COLOURS.mec;
         this.pen.fillRect(...(isFew ? [x + width / 2 + 4 + 10 * at, y - 6, 8, 12] : [x - 5, y - 19 - 6 * at, 10, 4]));
@@ -203,8 +203,11 @@ class Road {
   }
 
   /** Returns its width. */
-  box(name, [x, y], colour, isDown) {
-    const { pen } = this, label = isDown ? `✕ ${name}${name && " is down"}` : name;
+  station(service, name, [x, y], usualColour) {
+    const { pen } = this;
+    let [label, colour] = [name, usualColour];
+    if (this.back.has(service)) [label, colour] = [`✓ ${name}${name && " is back"}`, COLOURS.local];
+    if (this.down.has(service)) [label, colour] = [`✕ ${name}${name && " is down"}`, COLOURS.down];
     pen.font = "bold 12px system-ui, sans-serif";
     const width = pen.measureText(label).width + (name ? 20 : 12);
     pen.beginPath();
