@@ -15,7 +15,7 @@ from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 from offramp_testbed.experiments.seeds import over_seeds
 from offramp_testbed.terminal import label
 
-_COLOURS = [colormaps["tab10"](at) for at in range(10)]
+_COLOURS = [*map(colormaps["tab10"], range(10)), "black", "#006d2c", "#f2c200", "#1b1b8f"]
 _MARKERS = "osD^v<>PX*h"
 _WIDEST_LINEAR_RATIO = 6
 _MOST_MARKED_POINTS = 12

@@ -10,7 +10,7 @@ from offramp_testbed.experiments.paper.plan import ADDED, ON_COST, PAPER_SETTING
 from offramp_testbed.figures.curves import Panel
 
 POLICIES = ("dcom", *RIVALS, ON_COST, *ADDED)
-OTHER_LEARNERS = ("ac-jmpa", "ac-iacn", "dcom-no-v2v", PAPER_SETTINGS)
+OTHER_LEARNERS = ("ac-jmpa", "ac-iacn", "dcom-no-v2v")
 
 _SIZES_KB = dict(zip(SIZES, ("10-100", "100-500", "500-1000", "1000-1500"), strict=True))
 _AXES = {
@@ -50,11 +50,14 @@ def charts(measured: Measured) -> Iterator[Chart]:
         ]
         return Chart(number, title, study, [Panel(rows, "value", column, x_label=x_label) for column in columns])
 
-    yield Chart("6", "Learning rates", "critic", [over_rates("critic", "actor"), over_rates("actor", "critic")])
-    yield Chart("7", "With and without V2V", "ablations", learning("dcom", "dcom-no-v2v"))
+    papers = (row for row in measured.curves["ablations"] if row["policy"] == PAPER_SETTINGS)
+    seeds = [row | {"policy": f"seed {row['seed']}", "varied": "seed"} for row in papers]
+    each_seed = Panel(seeds, "updates", "mean_reward", "all of the paper's settings, for each seed")
     yield Chart(
-        "8", "The ablations", "ablations", learning("dcom", "ac", "ac-jmpa", "ac-iacn", ON_COST, PAPER_SETTINGS)
+        "6", "Learning rates", "critic", [over_rates("critic", "actor"), over_rates("actor", "critic"), each_seed]
     )
+    yield Chart("7", "With and without V2V", "ablations", learning("dcom", "dcom-no-v2v"))
+    yield Chart("8", "The ablations", "ablations", learning("dcom", "ac", "ac-jmpa", "ac-iacn", ON_COST))
     yield along("9", "Delay against the number of RVs", "rvs", DELAY, COST)
     yield along("10", "Delay and energy against the delay weight", "weight", DELAY, ENERGY)
     yield along("11", "Delay and energy against bandwidth", "bandwidth", DELAY, ENERGY)

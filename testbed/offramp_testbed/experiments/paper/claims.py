@@ -24,8 +24,9 @@ _LONGEST_DEADLINE_S = 2.0
 _RISING, _FALLING, _STEADY = (0.0, math.inf), (-math.inf, 0.0), (-_UNCHANGED, _UNCHANGED)
 
 _PLATEAU = "Every learner that trains settles on nearly the same rule: an open SV, else the RSU."
-_SATURATION = "The softmax saturates on one action within the first updates, and then no gradient passes it."
-_QUICK = "All of them settle within the first few validations, and the differences are between seeds."
+_ANY_RATE = "With our penalty on the logits, every rate reaches the same rule; 0.01 only gets there sooner."
+_SATURATION = "With no penalty on its logits, the softmax saturates at once, on a choice that depends on the seed."
+_COARSE = "Validations are far apart for differences this small, and the seeds differ by as much."
 _BLIND = "DCOM's state has no queue or channel figures, so it cannot pick better than the other learners."
 _NEVER_LOCAL = "DCOM itself hardly ever computes locally, so it is AllOff in effect."
 
@@ -85,22 +86,24 @@ def _lead_of_weight(seed: OneSeed) -> float:
 def _learning() -> Iterator[Claim]:
     others, points = [rate for rate in RATES if rate != "0.01"], "{:+.3f}"
     for where, study in (("Fig. 6a", "critic"), ("Fig. 6b", "actor")):
-        text = f"A {study} learning rate of 0.01 earns more reward than the other three"
-        yield Claim(where, text, _rate_lead(study, others), _SATURATION, form=points)
+        text = f"The {study} earns most at a learning rate of 0.01 (its lead over the other three)"
+        yield Claim(where, text, _rate_lead(study, others), _ANY_RATE, form=points)
     yield Claim(
-        "Fig. 6b", "An actor rate of 0.01 earns more than 0.1", _rate_lead("actor", ["0.1"]), _SATURATION, form=points
+        "Fig. 6b", "An actor rate of 0.01 earns more than 0.1", _rate_lead("actor", ["0.1"]), _ANY_RATE, form=points
     )
     text = "The paper's settings learn as well as ours (reward within 5%)"
     yield Claim("Fig. 6", text, _reward_gain(PAPER_SETTINGS, "dcom"), _SATURATION, least=-_UNCHANGED)
-    yield Claim("Fig. 7", "V2V raises the reward by 13%", _reward_gain("dcom", "dcom-no-v2v"), _PLATEAU, _ENOUGH * 0.13)
+    # As a share of the reward with V2V, since the reward without it is too near zero to divide by.
+    text, loss = "V2V raises the reward by 13%, so without it the reward is 12% lower", 0.13 / 1.13
+    yield Claim("Fig. 7", text, _reward_gain("dcom-no-v2v", "dcom"), _PLATEAU, -math.inf, -_ENOUGH * loss)
     text = "Without V2V it converges 20% sooner (400 episodes, not 500)"
-    yield Claim("Fig. 7", text, _sooner("dcom-no-v2v", "dcom"), _QUICK, _ENOUGH * 0.2)
+    yield Claim("Fig. 7", text, _sooner("dcom-no-v2v", "dcom"), _COARSE, _ENOUGH * 0.2)
     for name, gain, episodes in (("ac-jmpa", 0.045, 600), ("ac-iacn", 0.05, 730), ("dcom", 0.09, 500)):
         yield Claim(
             "Fig. 8", f"{name} earns {gain:.1%} more than ac", _reward_gain(name, "ac"), _PLATEAU, _ENOUGH * gain
         )
         text = f"{name} converges {1 - episodes / 800:.0%} sooner than ac ({episodes} episodes, not 800)"
-        yield Claim("Fig. 8", text, _sooner(name, "ac"), _QUICK, _ENOUGH * (1 - episodes / 800))
+        yield Claim("Fig. 8", text, _sooner(name, "ac"), _COARSE, _ENOUGH * (1 - episodes / 800))
 
 
 def _savings_claimed(where: str, study: str, column: str, what: str, shares: Sequence[float]) -> Iterator[Claim]:
@@ -119,7 +122,7 @@ def _comparisons() -> Iterator[Claim]:
     yield _trend("Fig. 9", "dcom's delay rises from 10 to 30 RVs", _change("rvs", DELAY, "10", "30"), _RISING)
     text = "local's delay stays within 5% from 10 to 30 RVs"
     yield _trend("Fig. 9", text, _change("rvs", DELAY, "10", "30", "local"), _STEADY, "The fleets differ by chance.")
-    reason = "It hardly ever computes locally, which is the only way to trade energy for time."
+    reason = "Only computing locally trades energy for time, and only some seeds learn it, at the highest weight."
     yield _trend(
         "Fig. 10", "dcom's delay falls from weight 0.1 to 0.9", _change("weight", DELAY, "0.1", "0.9"), _FALLING, reason
     )
@@ -153,7 +156,10 @@ def _comparisons() -> Iterator[Claim]:
         yield _trend(
             where, f"dcom's {what} rises with the data size", _change("size", column, SIZES[0], SIZES[-1]), _RISING
         )
-    text, reason = "At 500-1000 KB, local's delay passes the longest deadline, 2 s", "Only the slowest RVs fall behind."
+    text, reason = (
+        "At 500-1000 KB, local's delay passes the longest deadline, 2 s",
+        "It is just above, and fleets differ by seed.",
+    )
     yield Claim(
         "Fig. 14",
         text,
@@ -171,7 +177,10 @@ def _comparisons() -> Iterator[Claim]:
     ):
         text = f"dcom has the least {what} of the five at every point (its smallest lead)"
         yield Claim(
-            where, text, _least_lead(study, *columns), "On a crowded road, computing locally is quicker. " + _PLATEAU
+            where,
+            text,
+            _least_lead(study, *columns),
+            "It ties with the other learners, and local is quicker wherever the RSUs are overloaded.",
         )
 
 
