@@ -10,9 +10,9 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 
 from offramp_testbed.experiments.seeds import over_seeds
+from offramp_testbed.figures import use_log_scale
 from offramp_testbed.terminal import label
 
 _COLOURS = [*map(colormaps["tab10"], range(10)), "black", "#006d2c", "#f2c200", "#1b1b8f"]
@@ -67,9 +67,9 @@ def _draw_panel(axes: Axes, panel: Panel, names: list[str]) -> None:
     if (positions := _positions(values)) is None:
         positions = {value: at for at, value in enumerate(values)}
         axes.set_xticks(range(len(values)), values)
-    elif min(positions.values()) > 0 and max(positions.values()) >= 30 * min(positions.values()):
-        axes.set_xscale("log")
     elif len(values) <= _MOST_MARKED_POINTS:
+        if min(positions.values()) > 0 and max(positions.values()) >= 30 * min(positions.values()):
+            use_log_scale(axes, "x")
         axes.set_xticks(list(positions.values()), list(map(str, values)))
     estimates = over_seeds(panel.rows, ("policy", panel.x), panel.y)
     least, most = (pick(one.mean for one in estimates.values()) for pick in (min, max))
@@ -81,10 +81,8 @@ def _draw_panel(axes: Axes, panel: Panel, names: list[str]) -> None:
             axes.fill_between(xs, np.array(lows), np.array(highs), color=colour, alpha=0.12, linewidth=0)
     # The limits follow the means, since a band over three seeds can be very wide.
     if least > 0 and most > _WIDEST_LINEAR_RATIO * least and panel.y != "mean_reward":
-        axes.set(yscale="log", ylim=(least / 1.2, most * 1.2))
-        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-        axes.yaxis.set_major_formatter(FormatStrFormatter("%g"))
-        axes.yaxis.set_minor_formatter(NullFormatter())
+        use_log_scale(axes, "y")
+        axes.set_ylim(least / 1.2, most * 1.2)
     elif most > least:
         axes.set_ylim(least - 0.12 * (most - least), most + 0.12 * (most - least))
     axes.set(xlabel=panel.x_label or panel.x, ylabel=panel.y_label or AXIS_LABELS[panel.y])

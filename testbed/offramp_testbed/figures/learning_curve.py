@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from offramp_testbed.figures import PLACE_COLOURS, PLACE_LABELS
+from offramp_testbed.figures import PLACE_COLOURS, PLACE_LABELS, use_log_scale
 
 
 def draw_learning_curve(summary: Mapping[str, Any], path: Path) -> None:
@@ -33,7 +33,8 @@ def draw_cell_curve(rounds: Sequence[Mapping[str, Any]], solved: Mapping[str, An
     reward, energy = figure.subplots(1, 2, subplot_kw={"xlabel": "round"})
     reward.plot(numbers, [one["mean_reward"] for one in rounds], ".-")
     reward.set_title("mean reward, with exploration", loc="left")
-    energy.semilogy(numbers, [one["energy_j"] for one in rounds], ".-", label="the actor")
+    use_log_scale(energy, "y")
+    energy.plot(numbers, [one["energy_j"] for one in rounds], ".-", label="the actor")
     for name, key, style in (("minimum", "minimum_offloading_energy_j", "--"), ("optimal", "optimal_energy_j", ":")):
         energy.axhline(solved[key], color="black", linestyle=style, linewidth=1, label=name)
     energy.set_title("the schedule's energy, J", loc="left")

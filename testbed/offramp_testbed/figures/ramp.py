@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import FormatStrFormatter
+
+from offramp_testbed.figures import use_log_scale
 
 
 def draw_ramp(curves: dict[str, list[dict[str, Any]]], limit_ms: float, path: Path) -> None:
@@ -16,8 +17,8 @@ def draw_ramp(curves: dict[str, list[dict[str, Any]]], limit_ms: float, path: Pa
             latencies_ms = [latency_ms[rank] for latency_ms in last_tries.values()]
             axes.plot(list(last_tries), latencies_ms, style, color=colour, label=f"{name} {rank}")
     axes.axhline(limit_ms, color="tab:red", linewidth=1, label=f"limit on p99, {limit_ms:g} ms")
-    axes.set(xlabel="decisions per second", ylabel="decision latency, ms", yscale="log", xlim=(0, None))
-    axes.yaxis.set_major_formatter(FormatStrFormatter("%g"))
+    axes.set(xlabel="decisions per second", ylabel="decision latency, ms", xlim=(0, None))
+    use_log_scale(axes, "y")
     axes.grid(alpha=0.3)
     axes.legend()
     figure.savefig(path)

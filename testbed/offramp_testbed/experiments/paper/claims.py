@@ -196,12 +196,12 @@ def _cell() -> Iterator[Claim]:
 
     reason = "Its reward keeps creeping up as the exploration narrows, and it wavers from round to round."
     yield Claim("Cell, Fig. 2", "spbddpg has converged by round 19", rounds, reason, -math.inf, 19.5, "{:.0f}")
-    level = "With the same decoder and as many steps, REINFORCE comes about as close to the optimum."
+    level = "It leads at most points, but at some REINFORCE, with the same decoder and steps, comes as close."
     for where, study in (("Cell, Fig. 3a", "devices"), ("Cell, Fig. 3b", "deadline"), ("Cell, Fig. 3c", "server")):
         for rival in ("minimum", "reinforce"):
             text = f"spbddpg takes less energy than {rival} at every point (its smallest lead)"
             yield Claim(where, text, least_lead(study, rival), level)
-    reason = "The size of the change depends much on the cell that is drawn."
+    reason = "Only some of the drawn cells need more than 4e9 cycles, and none over 5e9."
     for where, text, measure, needs in (
         ("3a", "rises from 10 to 35 devices", change("devices", "10", "35"), _RISING),
         ("3b", "falls from a deadline of 50 to 300 ms", change("deadline", "0.05", "0.3"), _FALLING),
