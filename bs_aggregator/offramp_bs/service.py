@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import logging
 from collections import Counter
 from collections.abc import Callable
@@ -59,7 +58,6 @@ class BaseStation:
     async def run(self) -> None:
         """Until the last episode is on record."""
         async with contextlib.aclosing(self._bus), listening(self._endpoint, self._register) as listener:
-            gc.freeze()
             try:
                 async with in_background(self._keep_house(listener)), in_background(self._broadcast()):
                     await self._changes.until(

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import logging
 import secrets
 import time
@@ -68,7 +67,6 @@ class Joiner(ABC):
         async with listening(self.options.endpoint, self.register) as listener, contextlib.aclosing(self.channels):
             self.join_request.address = listener.address
             log.info("joining the BS at %s", self.options.bs)
-            gc.freeze()  # A full collection of all that start-up made would stall the decisions.
             try:
                 while not await self._follow_orders(listener):
                     await listener.set_serving(False)

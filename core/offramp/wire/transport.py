@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import ipaddress
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
@@ -127,6 +128,7 @@ async def listening(
     listener = Listener(endpoint.address(port), health_service)
     await listener.set_serving(False)
     await server.start()
+    gc.freeze()  # A full collection of all that start-up made would stall the service.
     log.info("listening on %s", listener.address)
     try:
         yield listener
