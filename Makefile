@@ -12,7 +12,7 @@ train-setup: .venv/.train
 
 test: .venv/.dev
 	scripts/prepare_tests.sh
-	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

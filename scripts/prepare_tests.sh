@@ -7,6 +7,9 @@ has() { command -v "$1" >/dev/null; }
 can_install() { [ "$(id -u)" = 0 ] && has apt-get; }
 install() { has "$1" || { apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$1" >/dev/null; }; }
 
+# The tests start hundreds of processes, and each would compile the source anew where Python may not write bytecode.
+.venv/bin/python -m compileall -q core/offramp ./*/offramp_*
+
 if can_install; then
     install redis-server
     install chromium

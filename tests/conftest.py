@@ -17,6 +17,13 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+SLOWEST_FILES = ("test_compose", "test_reproduction", "test_sweeps", "test_training", "test_manual", "test_faults")
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files start first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: item.path.stem not in SLOWEST_FILES)
+
 
 @pytest.fixture(autouse=True, scope="session")
 def compiled_model():

@@ -12,6 +12,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 CASES = sorted(path.name.removesuffix(".expected.json") for path in ROOT.glob("tests/cases/*.expected.json"))
+FEW_PROCESSES = ["--rsu-processes=1", "--rv-processes=1", "--sv-processes=1"]
 OFFRAMP = [sys.executable, "-m", "offramp_testbed"]
 
 

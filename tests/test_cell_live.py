@@ -53,7 +53,7 @@ def test_a_record_that_is_sent_again_counts_once():
 def test_live_slots_take_the_solvers_energy_and_infeasible_ones_are_answered_with_the_cause(tmp_path):
     keys = ["devices.count=4", "server_cycles=4e8"]
     options = [f"--set={key}" for key in keys]
-    summary = run_json("cell", "up", *options, "--slots=8", "--time-scale=8", "--log-format=json", "--out", tmp_path)
+    summary = run_json("cell", "up", *options, "--slots=8", "--time-scale=15", "--log-format=json", "--out", tmp_path)
     cells, table = [load_cell(None, keys).slot(0, number) for number in range(8)], rows(tmp_path)
     assert 0 < summary["infeasible_slots"] == sum(bool(cell.why_infeasible()) for cell in cells) < 8
     assert (summary["finished"], summary["late"], summary["gap"]) == (32, 0, pytest.approx(0, abs=1e-9))

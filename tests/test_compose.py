@@ -140,7 +140,7 @@ def test_by_default_healthy_unprivileged_containers_play_on_through_faults_until
 
 
 def test_the_cell_profile_plays_its_slots_and_exits(compose, tmp_path):
-    compose.variables |= {"OFFRAMP_SLOTS": "5", "OFFRAMP_TIME_SCALE": "5", "OFFRAMP_CELL": "examples/devices.csv"}
+    compose.variables |= {"OFFRAMP_SLOTS": "5", "OFFRAMP_TIME_SCALE": "10", "OFFRAMP_CELL": "examples/devices.csv"}
     assert "Scheduling latency" in compose("up", "cell-station", "cell-manager", "cell-devices")
     [summary] = (json.loads(path.read_text()) for path in tmp_path.glob("runs/*/summary.json"))
     assert (summary["finished"], summary["fallbacks"], summary["gap"]) == (20, 0, pytest.approx(0, abs=1e-9))

@@ -10,14 +10,14 @@ import jsonschema
 import pytest
 import yaml
 
-from support import CASES, ROOT, case, run
+from support import CASES, FEW_PROCESSES, ROOT, case, run
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 SCHEMA = ROOT / "scenario.schema.json"
 
 # Given last, so they replace the page's own values.
 SHORTER = {
-    "offramp up": "--set=slots=1",
+    "offramp up": f"--set=slots=1 {' '.join(FEW_PROCESSES)}",
     "offramp compare": "--set=slots=2 --episodes=10 --replays=5",
     "offramp loadtest": "--seconds=0.3 --rate=50 --limit-ms=0.001",
     "offramp train": "--set=training.updates=2 --set=training.validation_episodes=1",

@@ -15,8 +15,8 @@ from playwright.sync_api import expect, sync_playwright
 import offramp
 from offramp.run_folder import RunFolder
 from offramp_testbed.pages import replay
-from recovery import SCENARIO, process_of
-from support import ROOT, listed, run, saved, started, subtask, task
+from recovery import SCENARIO, process_of, wait_until
+from support import FEW_PROCESSES, ROOT, listed, run, saved, started, subtask, task
 
 MARKUP = "</script><img src=x onerror=\"document.title='run'\">"
 RED, BLUE = [209, 36, 47], [0, 114, 178]
@@ -62,7 +62,7 @@ def seek(page, time_s):
 def test_the_dashboard_shows_tasks_a_killed_rsu_and_its_recovery_and_the_report_replays_them(page, tmp_path):
     folder, rsu = tmp_path / "run", page.locator("#services tr", has_text="rsu-1")
     with watched(page, saved(SCENARIO, tmp_path), "--policy=nearest", "--out", folder) as launcher:
-        expect(rsu).to_contain_text(re.compile(r"up\d\.\d s"))
+        expect(rsu).to_contain_text(re.compile(r"up.*\d\.\d s"))
         expect(page.locator("#charts path.twin")).to_have_count(4)
         box = page.locator("#road").bounding_box()
         page.locator("#road").click(position={"x": 26 + 0.98 * (box["width"] - 52), "y": 215})
@@ -71,7 +71,7 @@ def test_the_dashboard_shows_tasks_a_killed_rsu_and_its_recovery_and_the_report_
         page.select_option("#vehicle", label="sv-0")
         expect(page.locator("#task-title")).to_contain_text("is leased by rv-0")
 
-        assert page.evaluate(PIXELS, RED) == 0
+        wait_until(lambda: page.evaluate(PIXELS, RED) == 0)
         process_of(launcher, "rsu --shard=1/2").kill()
         expect(rsu).to_contain_text("up again")
         (victim := process_of(launcher, "redis[-_]server")).suspend()
@@ -100,11 +100,11 @@ def test_the_dashboard_shows_tasks_a_killed_rsu_and_its_recovery_and_the_report_
 
 
 def test_the_dashboard_draws_a_city_as_a_map_with_its_vehicles_moving(page, tmp_path):
-    with watched(page, ROOT / "examples/city.yaml", "--policy=greedy", "--out", tmp_path) as launcher:
+    with watched(page, ROOT / "examples/city.yaml", "--policy=greedy", *FEW_PROCESSES, "--out", tmp_path) as launcher:
         expect(page.locator("#road")).to_have_class("map")
         expect(page.locator("#graph .done").first).to_be_visible()
         page.wait_for_function("before => road.toDataURL() !== before", arg=page.evaluate("road.toDataURL()"))
-        assert page.evaluate(PIXELS, BLUE) > 500
+        wait_until(lambda: page.evaluate(PIXELS, BLUE) > 500)
         launcher.terminate()
         launcher.communicate()
 

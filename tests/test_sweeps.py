@@ -1,4 +1,3 @@
-import json
 import os
 import secrets
 import signal
@@ -13,9 +12,6 @@ import pytest
 
 import offramp
 from offramp_testbed.children import free_port
-from offramp_testbed.experiments.paper.claims import Claim, judge
-from offramp_testbed.experiments.paper.plan import BUDGETS, sweeps
-from offramp_testbed.experiments.seeds import estimate
 from offramp_testbed.experiments.sweep import parse_varied
 from recovery import wait_until
 from support import is_alive, run, run_json, started
@@ -125,7 +121,7 @@ def ray_cluster(tmp_path_factory):
         "--head",
         "--block",
         "--disable-usage-stats",
-        "--num-cpus=2",
+        "--num-cpus=1",
     ]
     command += [f"--port={port}", "--node-ip-address=127.0.0.1", "--include-dashboard=false", "--no-monitor"]
     command += ["--object-store-memory=100000000", "--min-worker-port=0", "--max-worker-port=0"]
@@ -147,7 +143,7 @@ def ray_cluster(tmp_path_factory):
 def test_a_ray_cluster_gives_the_same_numbers_as_the_local_cores(tmp_path, ray_cluster):
     address, variables = ray_cluster
     command = ["sweep", *SMALL, *LEARNING, "--train-once", "--policy=coop"]
-    local = run_json(*command, "--out", tmp_path / "local")
+    local = run_json(*command, "--workers=1", "--out", tmp_path / "local")
     on_ray = run_json(*command, "--out", tmp_path / "ray", "--ray", address, env=variables)
     assert (len(local["rows"]), on_ray["rows"]) == (8, local["rows"])
     assert len(list(tmp_path.glob("ray/actors/*.onnx"))) == 2
@@ -158,46 +154,3 @@ def test_a_ray_cluster_that_is_not_there_is_an_error_at_once(tmp_path):
         unused.bind(("127.0.0.1", 0))
         result = run("sweep", *SMALL, "--out", tmp_path, "--ray", f"127.0.0.1:{unused.getsockname()[1]}")
     assert (result.returncode, "no Ray cluster answers" in result.stderr) == (1, True)
-
-
-def test_an_interval_over_seeds_is_students():
-    assert estimate([1.0, 2.0, 3.0]) == pytest.approx((2, 2 - 4.3027 / 3**0.5, 2 + 4.3027 / 3**0.5), abs=1e-4)
-
-
-@pytest.mark.parametrize(
-    ("values", "verdict"),
-    [
-        ([0.41, 0.40, 0.39], "holds"),
-        ([0.11, 0.10, 0.09], "does not hold"),
-        ([0.6, 0.3, 0.4], "within noise"),
-        ([0.9], "within noise"),
-        ([], "not measured"),
-    ],
-)
-def test_a_claim_is_judged_by_its_whole_interval(values, verdict):
-    assert judge(Claim("Fig. 9", "40% less", None, "a reason", least=0.32), values)["verdict"] == verdict
-
-
-@pytest.mark.parametrize("name", ["default", "full"])
-def test_every_learner_of_a_reproduction_gets_the_same_budget(name):
-    cases = [case for sweep in sweeps(BUDGETS[name]).values() for case in sweep.cases()]
-    trainings = [case.job.policy for case in cases if hasattr(case.job.policy, "settings")]
-    assert len({(job.settings["updates"], job.settings["decisions_per_update"]) for job in trainings}) == 1
-    assert len({job.algorithm for job in trainings}) == 7
-    assert len({job.seed for job in trainings}) >= 3
-
-
-@pytest.mark.timeout(500)
-def test_a_quick_reproduction_makes_the_page_and_every_figure(tmp_path):
-    with started("reproduce", "--quick", "--out", tmp_path, "--json") as reproduction:
-        output, notes = reproduction.communicate()
-    assert reproduction.returncode == 0, notes
-    page, summary = (tmp_path / "index.html").read_text(), json.loads(output)
-    assert page.count("data:image/png") == 14
-    for number in range(6, 16):
-        assert (tmp_path / f"figure-{number}.pdf").read_bytes().startswith(b"%PDF")
-        assert pd.read_csv(tmp_path / f"figure-{number}.csv").mean_cost.notna().all()
-    for name in ("2", "3a", "3b", "3c"):
-        assert {"spbddpg", "reinforce"} <= set(pd.read_csv(tmp_path / f"figure-cell-{name}.csv").policy)
-    assert {claim["seeds"] for claim in summary["claims"]} == {1}
-    assert len(pd.read_csv(tmp_path / "table-5.csv")) == 9 * 5

@@ -28,13 +28,14 @@ function pickedVehicle(episode, nowS) {
   return Number(select.value);
 }
 
-function draw({ episode, nowS, pace, snapshotAges = [], cutOffBy, calm }) {
+function draw({ episode, nowS, pace, snapshotAges = [], cutOffBy, calm, isOver }) {
   const services = episode.health(nowS);
   const back = services.filter((one) => one.up && one.outages && nowS - one.at_s < WELCOME_S * pace).map((one) => one.service);
   const down = cutOffBy ? [cutOffBy] : services.filter((one) => !one.up).map((one) => one.service);
   const picked = pickedVehicle(episode, nowS);
   byId("clock").textContent = `episode ${episode.number}, ${nowS.toFixed(1)} s`;
-  showStatus(down.length ? `${down.slice(0, 3).join(", ")}${down.length > 3 ? ", …" : ""} down` : calm, down.length > 0);
+  if (isOver) showStatus("the run is over; report.html in its folder replays it");
+  else showStatus(down.length ? `${down.slice(0, 3).join(", ")}${down.length > 3 ? ", …" : ""} down` : calm, down.length > 0);
   road.draw(episode, nowS, pace, new Set(down), new Set(back), picked);
   showTask(episode, picked, nowS);
   showServices(services, new Map(snapshotAges), nowS, cutOffBy);
@@ -74,7 +75,7 @@ async function followLiveRun() {
       episode.forgetBefore(nowS - Math.max(KEPT_S, 2 * episode.slot_s));
       charts.show();
     }
-    if (shown) draw({ ...shown, calm: isOver ? "the run is over; report.html in its folder replays it" : isPaused ? "paused" : "live" });
+    if (shown) draw({ ...shown, isOver, calm: isPaused ? "paused" : "live" });
   }, FRAME_MS);
   while (true) {
     const asked = episode ? [episode.number, episode.newsCount, episode.nextFrame] : [-1, 0, 0];
