@@ -13,7 +13,10 @@ from offramp.cell.actions import decode
 from offramp.cell.files import load_cell
 from offramp.cell.problem import local_energy_j
 from offramp.cell.schedulers import load_scheduler
+from offramp.policies import load_policy
+from offramp.run_folder import RunFolder
 from offramp_testbed.cell import results
+from offramp_testbed.pages.run_page import write_run_page
 from offramp_trainer.cell.settings import CellSettings
 from offramp_trainer.cell.training import CellTraining
 from single_cell import with_cvxpy
@@ -134,6 +137,10 @@ def test_a_trained_actor_is_exported_and_runs_live_on_its_own_cell_alone(tmp_pat
     trained = run_json("cell", "train", "spbddpg", few, *BRIEFLY, "--out", actor.parent)
     schedule = load_scheduler(str(actor))(load_cell({"devices": {"count": 4}}).slot(0))
     assert schedule.energy_j == pytest.approx(trained["energy_j"], rel=1e-4)
+    write_run_page(RunFolder(actor.parent))
+    assert "spbddpg" in (actor.parent / "report.html").read_text()
+    with pytest.raises(InputError, match="a single cell's actor"):
+        load_policy(actor)
     live = run_json("cell", "up", few, "--scheduler", actor, "--slots=3", "--time-scale=10", "--out", tmp_path / "live")
     assert (live["finished"], live["fallbacks"], live["gap"] > 0.01) == (12, 0, True)
     result = run("cell", "up", "--scheduler", actor, cwd=tmp_path)

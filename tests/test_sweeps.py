@@ -11,8 +11,10 @@ import psutil
 import pytest
 
 import offramp
+from offramp.run_folder import RunFolder
 from offramp_testbed.children import free_port
 from offramp_testbed.experiments.sweep import parse_varied
+from offramp_testbed.pages.run_page import write_run_page
 from recovery import wait_until
 from support import is_alive, run, run_json, started
 
@@ -83,6 +85,9 @@ def test_failed_jobs_are_reported_the_rest_are_kept_and_a_rerun_does_only_what_i
     expected = offramp.simulate({"slots": 1, "request_vehicles": {"count": 4}, "delay_weight": 0.8}, "mec", 3, seed=1)
     assert (len(table), table.mean_cost[4, 0.8, "mine.py:choose", 1]) == (16, pytest.approx(expected["mean_cost"]))
     assert (tmp_path / "out/sweep.png").read_bytes().startswith(b"\x89PNG")
+
+    write_run_page(RunFolder(tmp_path / "out"))
+    assert "4, 0.8, mine.py:choose" in (tmp_path / "out/report.html").read_text()
 
     assert "add --force" in run(*command, "--seeds=3", cwd=tmp_path).stderr
     assert "0 trainings and 8 simulations" in run(*command, "--seeds=3", "--force", cwd=tmp_path).stderr

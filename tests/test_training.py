@@ -188,6 +188,9 @@ def test_an_interrupted_run_resumes_to_the_same_weights_and_exports(tmp_path):
     assert pd.read_csv(tmp_path / "cut/training.csv").updates.tolist() == list(range(0, 91, 10))
     assert (tmp_path / "cut/training.png").read_bytes().startswith(b"\x89PNG")
 
+    assert run("report", tmp_path / "cut").returncode == 0
+    assert "data:image/png" in (tmp_path / "cut/report.html").read_text()
+
     policy = tmp_path / "policy.onnx"
     assert run_json("export", tmp_path / "cut", "--out", policy)["max_abs_difference"] < 1e-5
     assert b"site-packages" not in policy.read_bytes()

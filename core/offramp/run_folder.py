@@ -88,6 +88,8 @@ class RunFolder:
 
     def read_rows(self, episode: int) -> tuple[list[Row], list[Row]]:
         """One episode's tasks and subtasks."""
+        if self.manifest().get("mode") not in ("live", "simulated"):
+            raise InputError(f"{self.path} has no subtasks; give a folder of `simulate` or `up`")
         tasks, subtasks = (
             next((rows for number, rows in rows_by_episode(path) if number == episode), [])
             for path in (self.tasks_file, self.subtasks_file)

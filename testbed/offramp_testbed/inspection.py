@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from offramp.cell.schedulers import OnnxScheduler
 from offramp.errors import InputError
 from offramp.inputs.graphs import JSON_FORMATS, MAX_GRAPH_BYTES
 from offramp.inputs.opening import format_of, opened
@@ -15,6 +16,7 @@ from offramp.inputs.trace import Trace
 from offramp.inputs.traces import TRACE_FORMATS, read_trace
 from offramp.policies import NetworkPolicy, load_policy
 from offramp.policies.fleet import FleetPolicy
+from offramp.policies.onnx import CELL_LAYOUT
 from offramp.run_folder import RunFolder
 from offramp.scenario import Scenario, Setting, checked_keys, load_scenario
 from offramp.scenario.setting import last_release_s
@@ -85,6 +87,8 @@ def _track(trace: Trace, vehicle: str) -> Facts:
 
 
 def _policy_facts(path: Path) -> Facts:
+    with contextlib.suppress(InputError):
+        return {"layout": CELL_LAYOUT} | dict(OnnxScheduler(path).metadata)
     policy = load_policy(path.absolute())
     assert isinstance(policy, NetworkPolicy)
     metadata = (policy.first if isinstance(policy, FleetPolicy) else policy).metadata

@@ -81,7 +81,12 @@ def print_simulation(summary: Mapping[str, Any]) -> None:
 
 
 def print_validations(summary: Mapping[str, Any]) -> None:
-    print_figures({f"update {one['updates']}": one for one in summary["validations"]})
+    table = new_table("update", "validation cost", "over greedy's", "reward")
+    for one in summary["validations"]:
+        table.add_row(
+            str(one["updates"]), *(f"{one[key]:.4f}" for key in ("mean_cost", "relative_cost", "mean_reward"))
+        )
+    out.print(table, soft_wrap=False)
 
 
 def _print_tasks(tasks: Mapping[str, Mapping[str, Any]]) -> None:

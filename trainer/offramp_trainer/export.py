@@ -12,11 +12,10 @@ import numpy as np
 import onnx
 import torch
 
-from offramp.cell.schedulers import LAYOUT
 from offramp.errors import RunError
 from offramp.model.observation import DCOM, PLACES, Scales
 from offramp.policies.fleet import write_models
-from offramp.policies.onnx import METADATA_KEY, OUTPUT, POLICY_FORMAT, layout_metadata, open_session
+from offramp.policies.onnx import CELL_LAYOUT, METADATA_KEY, OUTPUT, POLICY_FORMAT, layout_metadata, open_session
 from offramp.run_folder import library_versions
 from offramp_trainer.cell.learners import CellActor
 from offramp_trainer.coop.scorer import Scorer
@@ -63,7 +62,10 @@ def checked_models(checkpoint: dict[str, Any]) -> tuple[dict[str, bytes], float]
 def _untrained(checkpoint: dict[str, Any]) -> tuple[torch.nn.Module, dict[str, object]]:
     """A network of the checkpoint's kind, and the metadata that running it depends on."""
     if devices := checkpoint.get("devices"):
-        return CellActor(len(devices)), {"format": POLICY_FORMAT, "observation": {"layout": LAYOUT, "devices": devices}}
+        return CellActor(len(devices)), {
+            "format": POLICY_FORMAT,
+            "observation": {"layout": CELL_LAYOUT, "devices": devices},
+        }
     settings = saved_settings(checkpoint["origin"])
     actor, layout = (Scorer(), PLACES) if isinstance(settings, CoopSettings) else (Actor(settings), DCOM)
     return actor, layout_metadata(layout, Scales(**checkpoint["scales"]))

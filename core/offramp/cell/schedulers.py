@@ -12,7 +12,6 @@ from offramp.cell.problem import Cell, Numbers, Schedule
 from offramp.errors import InputError
 from offramp.policies.onnx import METADATA_KEY, POLICY_FORMAT, open_session, read_model
 
-LAYOUT = "cell"
 INPUT = "state"
 
 Scheduler = Callable[[Cell], Schedule]

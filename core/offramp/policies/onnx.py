@@ -20,6 +20,7 @@ from offramp.model.observation import ACTIONS, DCOM, LAYOUTS, PLACES, Inputs, La
 POLICY_FORMAT = 1
 METADATA_KEY = "offramp"
 OUTPUT = "scores"
+CELL_LAYOUT = "cell"
 MAX_POLICY_BYTES = 500_000_000
 
 _NEAR_TIE = 1e-4
@@ -75,6 +76,8 @@ class OnnxPolicy:
             self.metadata = json.loads(text)
             if (found := self.metadata["format"]) != POLICY_FORMAT:
                 raise InputError(f"{self.name}: policy format {found}, and this offramp reads format {POLICY_FORMAT}")
+            if self.metadata["observation"].get("layout") == CELL_LAYOUT:
+                raise InputError(f"{self.name} is a single cell's actor; give it to `offramp cell up --scheduler`")
             scales = Scales(**{key: 1.0 * value for key, value in self.metadata["observation"]["scales"].items()})
             if all(0 < size < math.inf for size in dataclasses.astuple(scales)):
                 return scales

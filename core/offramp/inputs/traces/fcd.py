@@ -4,7 +4,7 @@ import contextlib
 import math
 import re
 from array import array
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from operator import itemgetter
 from pathlib import Path
 from typing import IO
@@ -23,7 +23,6 @@ _CHUNK_BYTES = 1 << 17
 _GEOGRAPHIC = re.compile(r'fcd-output\.geo\s+value="(true|1|yes|on)"', re.IGNORECASE)
 _TIME_STEP = re.compile(rb"""<timestep\s+time=["']([^"'<]{1,40})["']""")
 _LONGEST_MATCH = 100
-_POSITION = itemgetter("id", "x", "y")
 
 
 class _PastWindow(Exception):
@@ -65,10 +64,10 @@ class _Reader:
         self.others = self.skipped_lines = self._depth = 0
         self._window, self._until_s = window, math.inf
         self._texts: list[str] = []
-        self._speeds: list[str] = []
         self._ended: list[str] = []
         self._steps: list[tuple[float, int]] = [(math.nan, 0)]  # Each one's time, and where its texts begin.
-        self.parser = expat.ParserCreate()
+        self.parser = expat.ParserCreate(intern=None)
+        self.parser.ordered_attributes = True  # A list of names and values is far quicker to make than a dictionary.
         self.parser.StartElementHandler, self.parser.EndElementHandler = self._start_root, self._ended.append
         self.parser.CommentHandler, self.parser.EntityDeclHandler = self._comment, self._refuse_entity
 
@@ -93,17 +92,21 @@ class _Reader:
         yield waiting
         yield from iter(lambda: file.read(_CHUNK_BYTES), b"")
 
-    def _start_root(self, name: str, _: dict[str, str]) -> None:
+    def _start_root(self, name: str, _: list[str]) -> None:
         if name != "fcd-export":
             raise ValueError(f"expected <fcd-export>, as `sumo --fcd-output` writes, and found <{name}>")
-        gather, gather_speed, start_other = self._texts.extend, self._speeds.append, self._start_other
+        gather, start_other = self._texts.extend, self._start_other
+        names: list[str] | None = None
+        pick: Callable[[list[str]], Sequence[str]]
 
-        def start(name: str, attributes: dict[str, str]) -> None:
+        def start(name: str, attributes: list[str]) -> None:
+            nonlocal names, pick
             try:
                 if name != "vehicle":
-                    return start_other(name, attributes)
-                gather(_POSITION(attributes))
-                gather_speed(attributes.get("speed", "nan"))
+                    return start_other(name, dict(zip(attributes[::2], attributes[1::2], strict=True)))
+                if attributes[::2] != names:
+                    pick = _picker(names := attributes[::2])
+                gather(pick(attributes))
             except KeyError as error:
                 raise ValueError(f"<{name}> has no {error} attribute") from None
 
@@ -127,19 +130,19 @@ class _Reader:
 
     def convert(self) -> None:
         texts, (times_s, begins) = self._texts, zip(*self._steps, strict=True)
-        self._depth += len(self._speeds) - len(self._ended)
+        self._depth += len(texts) // 4 - len(self._ended)
         if self._depth > MAX_XML_DEPTH:
             raise InputError(f"over the limit of {MAX_XML_DEPTH} levels of nesting")
-        rows = np.empty((len(self._speeds), 4))
-        rows[:, 0] = list(map(self.vehicles.__getitem__, texts[::3]))
-        rows[:, 1] = np.repeat(times_s, np.diff([*begins, len(texts)]) // 3)
+        rows = np.empty((len(texts) // 4, 4))
+        rows[:, 0] = list(map(self.vehicles.__getitem__, texts[::4]))
+        rows[:, 1] = np.repeat(times_s, np.diff([*begins, len(texts)]) // 4)
         try:
-            rows[:, 2], rows[:, 3] = texts[1::3], texts[2::3]
-            top_mps = np.fmax.reduce(np.array(self._speeds, float), initial=-math.inf)
+            rows[:, 2], rows[:, 3] = texts[1::4], texts[2::4]
+            top_mps = np.fmax.reduce(np.array(texts[3::4], float), initial=-math.inf)
         except ValueError:
-            rows[:, 2], rows[:, 3], top_mps = *(list(map(_number, texts[at::3])) for at in (1, 2)), -math.inf
+            rows[:, 2], rows[:, 3], top_mps = *(list(map(_number, texts[at::4])) for at in (1, 2)), -math.inf
         for row in np.flatnonzero(~(np.abs(rows) <= MAX_MAGNITUDE).all(axis=1))[:1]:
-            name, x, y = texts[3 * row : 3 * row + 3]
+            name, x, y = texts[4 * row : 4 * row + 3]
             if math.isnan(rows[row, 1]):
                 raise InputError(f"vehicle `{name}` is outside any <timestep>")
             raise InputError(
@@ -151,7 +154,7 @@ class _Reader:
         self.rows.frombytes(rows.tobytes())
         check_sample_count(len(self.rows) // 4)
         self._steps = [(times_s[-1], 0)]
-        for gathered in (texts, self._speeds, self._ended):
+        for gathered in (texts, self._ended):
             gathered.clear()
 
     def _comment(self, text: str) -> None:
@@ -161,6 +164,16 @@ class _Reader:
 
     def _refuse_entity(self, *_: object) -> None:
         raise ValueError("XML entities are not allowed")
+
+
+def _picker(names: list[str]) -> Callable[[list[str]], Sequence[str]]:
+    """From attributes with these names to the id, x, y and speed."""
+    values = {name: 2 * at + 1 for at, name in enumerate(names)}
+    wanted = [values["id"], values["x"], values["y"]]
+    if "speed" in values:
+        return itemgetter(*wanted, values["speed"])
+    position = itemgetter(*wanted)
+    return lambda attributes: (*position(attributes), "nan")
 
 
 def _number(text: str) -> float:
