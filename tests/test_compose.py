@@ -76,7 +76,7 @@ def compose(built, tmp_path):
 def test_tasks_finish_on_rsu_and_sv_containers_and_the_run_lands_on_the_host(compose, tmp_path):
     compose.variables |= {
         "OFFRAMP_SCENARIO": "examples/highway.yaml",
-        "OFFRAMP_SET": "slots=3",
+        "OFFRAMP_SET": "slots=3 tasks.files=examples/perception.dot",
         "OFFRAMP_EPISODES": "1",
     }
     compose("up")

@@ -1,61 +1,135 @@
-"""Graphviz DOT, as daggen, the metarl-offloading data set and people write it. Graphviz's own parser reads it."""
+"""Graphviz DOT, as daggen, the metarl-offloading data set and people write it.
 
+Lark parses it. pydot takes ten seconds for a thousand nodes, and pygraphviz needs GLib and X11, which servers lack.
+"""
+
+import functools
 import itertools
-import re
+from collections import defaultdict
 from typing import Any
 
-from pygraphviz import AGraph, DotError
+from lark import Lark, UnexpectedInput
 
 from offramp.errors import InputError
 from offramp.inputs.graphs.graph import MAX_EDGES, MAX_SUBTASKS, TaskGraph
 
 MAX_DOT_DEPTH = 32
+MAX_DOT_ATTRIBUTES = 100
+MAX_DOT_CHARACTERS = 16_000_000
 
-_NOT_CODE = r'"(?:[^"\\]|\\.)*"|/\*.*?(?:\*/|\Z)|(?://|#)[^\n]*'
-_BARE_EXPONENT = re.compile(rf"{_NOT_CODE}|(?<==)\s*([\d.]+[eE][-+]?\d+)", re.DOTALL)
-_GROUP_AT_ARROW = re.compile(r"->\s*(?:subgraph\s*\w*\s*)?\{([^{}]*)\}|\{([^{}]*)\}(?=\s*->)")
+# Beyond Graphviz's grammar, a number may have an exponent, since everyone writes `cycles=30e6`.
+_GRAMMAR = r"""
+    start: graph+
+    graph: [STRICT] KIND [id] block
+    block: "{" (_statement ";"?)* "}"
+    _statement: defaults | setting | chain
+    defaults: TARGET attributes
+    setting: id "=" id
+    chain: _end (_ARROW _end)* [attributes]
+    _end: nodes | subgraph
+    nodes: node ("," node)*
+    node: id (":" id)~0..2
+    subgraph: [_SUBGRAPH [id]] block
+    attributes: ("[" (id "=" id (";" | ",")?)* "]")+
+    id: NAME | HTML | STRING ("+" STRING)*
+    STRICT.2: /strict\b/i
+    KIND.2: /(di)?graph\b/i
+    TARGET.2: /(node|edge|graph)\b/i
+    _SUBGRAPH.2: /subgraph\b/i
+    _ARROW.2: /-[->]/
+    NAME: /-?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?(?![\w.])|(\w|[^\x00-\x7f\s])+/
+    STRING: /"([^"\\]|\\.)*"/s
+    HTML: /<([^<>]|<[^<>]*>)*>/
+    %ignore /\s+|(\/\/|#)[^\n]*|\/\*.*?\*\//s
+"""
+
+Attributes = dict[str, str]
+
+
+@functools.cache
+def _parser() -> Lark:
+    return Lark(_GRAMMAR, parser="lalr")
+
+
+class _Walk:
+    """A node or edge takes the defaults that hold where it is first named, and a subgraph's end with it."""
+
+    def __init__(self, is_strict: bool) -> None:
+        self.nodes: dict[str, Attributes] = {}
+        self.edges: dict[tuple[str, str, int], Attributes] = {}
+        self._is_strict, self._arrows = is_strict, 0
+        self._subgraphs = defaultdict[str, dict[str, None]](dict)
+
+    def block(self, block: Any, defaults: dict[str, Attributes], depth: int) -> dict[str, None]:
+        """The nodes that it names."""
+        if depth > MAX_DOT_DEPTH:
+            raise InputError(f"over the limit of {MAX_DOT_DEPTH} levels of braces")
+        defaults, named = dict(defaults), dict[str, None]()
+        for statement in (one for one in block.children if one.data != "setting"):
+            *parts, listed = statement.children
+            texts = list(map(_text, listed.children if listed else ()))
+            attributes = dict(zip(map(str.lower, texts[::2]), texts[1::2], strict=True))
+            if statement.data == "defaults":
+                defaults[parts[0].lower()] = attributes = defaults[parts[0].lower()] | attributes
+                parts = []
+            if len(attributes) > MAX_DOT_ATTRIBUTES:
+                raise InputError(f"over the limit of {MAX_DOT_ATTRIBUTES} attributes at once")
+            ends = [self._end(part, defaults, depth) for part in parts]
+            named |= dict.fromkeys(itertools.chain(*ends))
+            for name in ends[0] if len(ends) == 1 and parts[0].data == "nodes" else ():
+                self.nodes[name] |= attributes
+            for tails, heads in itertools.pairwise(ends):
+                self._connect(tails, heads, defaults["edge"], attributes)
+        return named
+
+    def _end(self, end: Any, defaults: dict[str, Attributes], depth: int) -> list[str]:
+        if end.data == "subgraph":
+            members = self._subgraphs[_text(end.children[0])] if end.children[0] else {}
+            members |= self.block(end.children[-1], defaults, depth + 1)
+            return list(members)
+        names = [_text(node.children[0]) for node in end.children]
+        for name in names:
+            self.nodes.setdefault(name, dict(defaults["node"]))
+        if len(self.nodes) > MAX_SUBTASKS:
+            raise InputError(f"over the limit of {MAX_SUBTASKS:,} subtasks")
+        return names
+
+    def _connect(self, tails: list[str], heads: list[str], defaults: Attributes, own: Attributes) -> None:
+        if self._arrows + len(tails) * len(heads) > MAX_EDGES:
+            raise InputError(f"over the limit of {MAX_EDGES:,} edges")
+        for tail, head in itertools.product(tails, heads):
+            self._arrows += 1
+            self.edges.setdefault((tail, head, 0 if self._is_strict else self._arrows), dict(defaults)).update(own)
+
+
+def _text(name: Any) -> str:
+    if name.children[0].type == "NAME":
+        return str(name.children[0])
+    return "".join(part[1:-1] for part in name.children).replace("\\\n", "").replace('\\"', '"')
+
+
+def _given(attributes: Attributes) -> Attributes:
+    return {key: value for key, value in attributes.items() if value}
 
 
 def read_dot(text: str) -> TaskGraph:
-    text = "\n".join(text.splitlines())
-    _refuse_what_graphviz_would_not(
-        re.sub(_NOT_CODE, lambda found: "id" * found[0].startswith('"'), text, flags=re.DOTALL)
-    )
+    if len(text) > MAX_DOT_CHARACTERS or text.count("->") > MAX_EDGES:
+        raise InputError(f"over the limit of {MAX_DOT_CHARACTERS:,} characters or {MAX_EDGES:,} edges")
     try:
-        # DOT has no exponents, and everyone writes `cycles=30e6`.
-        dot = AGraph(string=_BARE_EXPONENT.sub(lambda found: f'"{found[1]}"' if found[1] else found[0], text))
-    except DotError:
-        raise InputError("not DOT; Graphviz names the line above") from None
-    if not dot.is_directed():
+        graphs: list[Any] = _parser().parse("\n".join(text.splitlines())).children
+    except UnexpectedInput as error:
+        raise InputError(f"not DOT, at line {error.line}, column {error.column}") from None
+    if len(graphs) > 1:
+        raise InputError("it holds more than one graph; give each its own file")
+    strict, kind, _, block = graphs[0].children
+    if kind.lower() != "digraph":
         raise InputError("it must be a `digraph`, whose arrows say what comes first")
-    if len(dot) > MAX_SUBTASKS:
-        raise InputError(f"over the limit of {MAX_SUBTASKS:,} subtasks")
-    graph, nodes = TaskGraph("dot"), [(str(node), _attributes(node)) for node in dot.nodes()]
-    graph.add_all(
-        nodes, [(edge[0], edge[1], _attributes(edge)) for edge in itertools.islice(dot.edges_iter(), MAX_EDGES + 1)]
-    )
+    (walk := _Walk(bool(strict))).block(block, {"graph": {}, "node": {}, "edge": {}}, 1)
+    graph, nodes = TaskGraph("dot"), [(name, _given(attributes)) for name, attributes in walk.nodes.items()]
+    graph.add_all(nodes, [(tail, head, _given(attributes)) for (tail, head, _), attributes in walk.edges.items()])
     if any("expect_size" in attributes for _, attributes in nodes):
         graph.format, graph.work_unit = "dot (metarl-offloading)", "bytes"
         graph.input_bytes = {name: work for name, work in graph.work.items() if work is not None}
     elif graph.work_unit == "`size`":
         graph.format, graph.work_unit = "dot (daggen)", "flop"
     return graph
-
-
-def _refuse_what_graphviz_would_not(code: str) -> None:
-    """It gives up on deep nesting and on a second graph without an error, and expands `{…} -> {…}` to any size."""
-    depths = list(itertools.accumulate(1 if brace == "{" else -1 for brace in re.findall("[{}]", code)))
-    if max(depths, default=0) > MAX_DOT_DEPTH:
-        raise InputError(f"over the limit of {MAX_DOT_DEPTH} levels of braces")
-    if depths.count(0) > 1:
-        raise InputError("it holds more than one graph; give each its own file")
-    if (
-        sum(len(re.findall(r"\w+", "".join(group))) ** 2 for group in _GROUP_AT_ARROW.findall(code))
-        > 2 * MAX_SUBTASKS**2
-    ):
-        raise InputError(f"over the limit of {MAX_SUBTASKS:,} subtasks or {MAX_EDGES:,} edges")
-
-
-def _attributes(item: Any) -> dict[str, str]:
-    """With the defaults that applied to it."""
-    return {key.lower(): value for key, value in item.attr.to_dict().items() if value}
