@@ -92,6 +92,8 @@ def test_the_dashboard_shows_tasks_a_killed_rsu_and_its_recovery_and_the_report_
     expect(page.locator("#figures")).to_contain_text(f"{summary['mean_cost']:.4f}")
     shown = map(float, page.locator("#charts figcaption").first.locator("b").all_inner_texts())
     assert list(shown) == pytest.approx([summary["mean_cost"], summary["simulated"]["mean_cost"]], rel=0.01)
+    finished = replay.replay(RunFolder(folder))["episodes"][0]["finished"]
+    assert any(len(one["subtasks"][0]["promises"]) == 3 for one in finished)
     health = [json.loads(line).get("health") for line in (folder / "journal.jsonl").read_text().splitlines()]
     down_s = next(one["at_s"] for one in health if one and (one["service"], one["up"]) == ("rsu-1", False))
     seek(page, down_s + 0.01)

@@ -22,6 +22,7 @@ class Logbook:
         while self.tasks_recorded < self._vehicle.task_count and self.task_id in scene.settled_tasks:
             self.tasks_recorded += 1
         self._place_rows: dict[int, list[tuple[Any, ...]]] = {}
+        self._promises: dict[int, list[Promise]] = {}
         self._changed: set[int] = set()
 
     @property
@@ -46,7 +47,7 @@ class Logbook:
         record, task = self.record, self._task()
         record.episode, record.sender, record.task = self._scene.episode, self._name, self.task_id
         record.subtasks.extend(self._subtask_record(task.first_subtask + at) for at in range(task.subtask_count))
-        self.record, self._place_rows, self._changed = TaskRecord(), {}, set()
+        self.record, self._promises, self._changed = TaskRecord(), {}, set()
         self.tasks_recorded += 1
         return record
 
@@ -54,21 +55,21 @@ class Logbook:
         return Task(*self._scene.tables.tasks.item(self._vehicle.first_task + self.tasks_recorded))
 
     def _subtask_record(self, row: int) -> SubtaskRecord:
-        progress, server_id = Progress(*self._progress.item(row)), self._scene.server_id
+        progress = Progress(*self._progress.item(row))
         is_uploading = progress.kind != LOCAL and not progress.upload_s and progress.finish_s == math.inf
-        places = (Place(*values) for values in self._place_rows[row])
+        if row in self._place_rows:  # Put into words only now, off the decision's path, and only once.
+            self._promises[row] = [self._promise(Place(*values)) for values in self._place_rows.pop(row)]
         return SubtaskRecord(
-            server=server_id(progress.kind, progress.server),
+            server=self._scene.server_id(progress.kind, progress.server),
             decided_s=progress.decided_s,
             upload_s=math.inf if is_uploading else progress.upload_s,
             compute_start_s=math.inf if is_uploading else progress.compute_start_s,
             finish_s=progress.finish_s,
             energy_j=progress.energy_j,
             lost_results=progress.lost_results,
-            promises=[
-                Promise(
-                    server=server_id(one.kind, one.server), delay_s=one.expected_delay_s, energy_j=one.expected_energy_j
-                )
-                for one in places
-            ],
+            promises=self._promises[row],
         )
+
+    def _promise(self, place: Place) -> Promise:
+        server = self._scene.server_id(place.kind, place.server)
+        return Promise(server=server, delay_s=place.expected_delay_s, energy_j=place.expected_energy_j)

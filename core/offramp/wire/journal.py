@@ -4,12 +4,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from google.protobuf import json_format
+from google.protobuf.message import DecodeError
 
 from offramp.errors import InputError
-from offramp.wire.v1.base_station_pb2 import JournalEntry
+from offramp.wire.v1.base_station_pb2 import JournalEntry, SubtaskRecord
 
 
 def append_entry(path: Path, entry: JournalEntry) -> None:
+    for subtask in entry.task.subtasks:
+        entry.promises.append(SubtaskRecord(promises=subtask.promises).SerializeToString())
+        del subtask.promises[:]
     line = json_format.MessageToJson(
         entry, indent=None, preserving_proto_field_name=True, always_print_fields_with_no_presence=True
     )
@@ -31,7 +35,9 @@ class JournalReader:
             while (line := file.readline()).endswith(b"\n"):
                 try:
                     entry = json_format.Parse(line, JournalEntry())
-                except (json_format.ParseError, UnicodeError) as error:
+                    for subtask, promises in zip(entry.task.subtasks, entry.promises, strict=False):
+                        subtask.MergeFromString(promises)
+                except (json_format.ParseError, UnicodeError, DecodeError) as error:
                     raise InputError(f"{self._path} is damaged at byte {self.whole_bytes}: {error}") from None
                 self.whole_bytes += len(line)
                 yield entry

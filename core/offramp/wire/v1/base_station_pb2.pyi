@@ -489,6 +489,7 @@ class JournalEntry(_message.Message):
     ENDED_FIELD_NUMBER: _builtins.int
     LOST_FIELD_NUMBER: _builtins.int
     HEALTH_FIELD_NUMBER: _builtins.int
+    PROMISES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def joined(self) -> Global___JoinRequest: ...
     @_builtins.property
@@ -503,6 +504,12 @@ class JournalEntry(_message.Message):
     def health(self) -> Global___Health:
         """Each service's at an episode's start, and when it goes silent or comes back."""
 
+    @_builtins.property
+    def promises(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """Of a task: each of its subtasks as a serialised SubtaskRecord with the promises alone, which as JSON would
+        cost the BS more time than all the rest of the line.
+        """
+
     def __init__(
         self,
         *,
@@ -512,10 +519,11 @@ class JournalEntry(_message.Message):
         ended: Global___EpisodeEnd | None = ...,
         lost: Global___LostTasks | None = ...,
         health: Global___Health | None = ...,
+        promises: _abc.Iterable[_builtins.bytes] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["ended", b"ended", "entry", b"entry", "health", b"health", "joined", b"joined", "lost", b"lost", "started", b"started", "task", b"task"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ended", b"ended", "entry", b"entry", "health", b"health", "joined", b"joined", "lost", b"lost", "started", b"started", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ended", b"ended", "entry", b"entry", "health", b"health", "joined", b"joined", "lost", b"lost", "promises", b"promises", "started", b"started", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_entry: _TypeAlias = _typing.Literal["joined", "started", "task", "ended", "lost", "health"]  # noqa: Y015
     _WhichOneofArgType_entry: _TypeAlias = _typing.Literal["entry", b"entry"]  # noqa: Y015
