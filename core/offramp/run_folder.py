@@ -91,7 +91,7 @@ class RunFolder:
         if self.manifest().get("mode") not in ("live", "simulated"):
             raise InputError(f"{self.path} has no subtasks; give a folder of `simulate` or `up`")
         tasks, subtasks = (
-            next((rows for number, rows in rows_by_episode(path) if number == episode), [])
+            [row for number, rows in rows_by_episode(path) if number == episode for row in rows]
             for path in (self.tasks_file, self.subtasks_file)
         )
         return tasks, subtasks
