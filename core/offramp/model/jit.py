@@ -62,10 +62,10 @@ def compile_kernel(function: Callable[..., Any]) -> Any:
     function.__qualname__ += "_" + _sources_digest(function.__module__.partition(".")[0])
     compiled = numba.njit(**_OPTIONS)(function)
     if not numba.config.DISABLE_JIT:
+        from offramp.model.kernel_cache import KernelCache  # noqa: PLC0415
+
         with contextlib.suppress(RuntimeError):  # No cache folder is writable.
-            compiled.enable_caching()
-            # Before it reads its cache, Numba sets up its whole compiler and allocator: 45 MB that kernels never use.
-            compiled._cache.load_overload = compiled._cache._load_overload
+            compiled._cache = KernelCache(function)  # type: ignore[no-untyped-call]
     return compiled
 
 

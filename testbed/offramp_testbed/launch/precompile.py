@@ -1,5 +1,6 @@
 """Fills Numba's cache, so that no process compiles while a run's clock is going. The Dockerfile runs it."""
 
+import offramp
 from offramp.cell import solver
 from offramp.cell.files import CellFile
 from offramp.episodes import World
@@ -26,4 +27,5 @@ def precompile(resolved: ResolvedScenario, seed: int, policy: Policy, time_scale
 
 if __name__ == "__main__":
     precompile(load_scenario(), 0, PlainPolicy("greedy"))
+    offramp.simulate({"slots": 1}, "greedy")  # The observer sums a run up as this does.
     solver.optimal(CellFile().slot(0))
