@@ -36,6 +36,18 @@ def test_an_svs_status_reaches_an_rv_at_another_rsu_through_the_bs_and_redis(up,
     }
 
 
+def test_on_a_long_road_it_crosses_into_the_next_region_and_no_further(up, redis_url):
+    """Three processes have six RSUs each. The far SVs are the others' nearest."""
+    svs = [2250, *range(4000, 7200, 50)]
+    with redis.Redis.from_url(redis_url) as client, client.pubsub() as listener:
+        listener.psubscribe("offramp:*:snapshots*")
+        _, rows = up(listed(rsus=range(0, 7200, 400), rvs=[2150], svs=svs, tasks=[task(release_s=1)]), "nearest")
+        heard = (one for one in iter(lambda: listener.get_message(timeout=0.2), None) if one["type"] == "pmessage")
+        last = {one["channel"].decode().rpartition(":")[2]: Snapshot.FromString(one["data"]) for one in heard}
+    assert list(rows.server) == ["sv-0"]
+    assert {region: "sv-0" in str(snapshot) for region, snapshot in last.items()} == {"0": True, "1": True, "2": False}
+
+
 @pytest.mark.skipif(not shutil.which("redis-server"), reason="the stand-in for Redis cannot forbid a command")
 def test_without_redis_pub_sub_that_status_never_arrives(up, redis_url):
     with redis.Redis.from_url(redis_url) as client:

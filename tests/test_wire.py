@@ -5,6 +5,7 @@ import contextlib
 import shutil
 import subprocess
 import sys
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -14,12 +15,23 @@ from hypothesis import strategies as st
 from redis.exceptions import RedisError
 
 from offramp import InputError
+from offramp.net import joining
 from offramp.net.bus import Bus
 from offramp.net.joining import ShardOptions
 from offramp.net.links import MAX_WAITING, Downlinks, Uplinks
 from offramp.net.transport import MAX_MESSAGE_BYTES, Channels, Endpoint, in_parts, listening
 from offramp.runtime.process import in_background
-from offramp.wire.v1.base_station_pb2 import DESCRIPTOR, JoinRequest, Pulse, RsuReport, RunEvent, Snapshot, TaskRecord
+from offramp.wire.v1.base_station_pb2 import (
+    DESCRIPTOR,
+    JoinRequest,
+    PipelineNames,
+    Pulse,
+    RsuReport,
+    RunEvent,
+    Snapshot,
+    TaskRecord,
+    Time,
+)
 from offramp.wire.v1.base_station_pb2_grpc import add_BaseStationServicer_to_server
 from offramp.wire.v1.offloading_pb2 import SvStatus
 from offramp.wire.v1.offloading_pb2_grpc import RsuStub, add_RsuServicer_to_server
@@ -91,6 +103,40 @@ def test_a_record_that_can_never_be_taken_is_not_sent_again():
                 return await shard.put_on_record(TaskRecord(task="x" * (MAX_MESSAGE_BYTES + 1)))
 
     assert soon(is_taken()) is False
+
+
+def test_a_shard_follows_a_bs_whose_clock_drifts_and_is_not_misled_by_a_slow_answer(monkeypatch):
+    monkeypatch.setattr(joining, "CLOCK_CHECK_S", 0.01)
+    ahead_s, late_s, calls = [0.0], [0.0], asyncio.Queue()
+
+    async def get_time(*_):
+        await asyncio.sleep(late_s[0])
+        calls.put_nowait(None)
+        return Time(unix_s=time.monotonic() + ahead_s[0])
+
+    async def join(*_):
+        await asyncio.Event().wait()
+
+    async def after_calls(count):
+        while not calls.empty():
+            calls.get_nowait()
+        for _ in range(count):
+            await calls.get()
+
+    async def offsets_s():
+        station = SimpleNamespace(**dict.fromkeys(DESCRIPTOR.services_by_name["BaseStation"].methods_by_name, print))
+        station.GetTime, station.Join, station.GetPipelines = get_time, join, lambda *_: PipelineNames()
+        async with listening(Endpoint(), lambda server: add_BaseStationServicer_to_server(station, server) or []) as bs:
+            shard = SvShard(ShardOptions(0, 1, bs.address, Endpoint()))
+            async with in_background(shard.run()):
+                await after_calls(15)
+                ahead_s[0] = 3.0
+                await after_calls(20)
+                drifted_s, late_s[0] = shard.clock.offset_s, 0.2
+                await after_calls(3)
+                return drifted_s, shard.clock.offset_s
+
+    assert soon(offsets_s()) == pytest.approx((3.0, 3.0), abs=0.03)
 
 
 async def go_round(url, snapshot):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from offramp.protocol.briefing import WIRED_SHARDS, ShardWorld
+from offramp.protocol.briefing import WIRED_SHARDS, ShardWorld, member_rows
 from offramp.protocol.messages import Heartbeat
 from offramp.runtime.registry import shard_name
 from offramp.wire.v1.base_station_pb2 import Health, JoinRequest, Placement, RsuReport
@@ -26,7 +26,7 @@ class HealthMonitor:
         self._limits_s |= dict.fromkeys(sorted(self._shard_names.values()), silence_s)
         self._heard_s = dict.fromkeys(self._limits_s, max(now_s, 0.0))
         self._snapshots_s: dict[str, float] = {}
-        self._wired = {"rsu": world.rsu_ids, "cloud": world.directory.wired_ids[len(world.rsu_ids) :]}
+        self._world = world
         self._gone = set[str]()
         self._was_up: dict[str, bool] = {}
 
@@ -52,8 +52,11 @@ class HealthMonitor:
 
     def note_broken_stream(self, shard: JoinRequest) -> None:
         """A killed process may be back before its silence would tell."""
-        name = self._shard_names.get((shard.kind, shard.shard))
-        self._gone.update([name] if name else self._wired.get(shard.kind, [])[shard.shard :: shard.shards])
+        if shard.kind in WIRED_SHARDS:
+            rows = member_rows(self._world.tables, shard.kind, shard.shard, shard.shards)
+            self._gone.update(self._world.directory.wired_ids[row] for row in rows)
+        else:
+            self._gone.add(shard_name(shard))
 
     def _hear(self, name: str, now_s: float) -> None:
         self._gone.discard(name)

@@ -16,6 +16,7 @@ from offramp.net.joining import ABSENCE_S
 from offramp.net.transport import Context, Endpoint, Listener, listening, refusing_bad_messages
 from offramp.protocol.briefing import GUEST, ShardWorld
 from offramp.protocol.messages import Heartbeat, Message
+from offramp.protocol.regions import SHORT_ROAD_RSUS, region_count
 from offramp.runs.journal import JournalError
 from offramp.runtime import telemetry
 from offramp.runtime.driver import MemberDriver
@@ -27,13 +28,14 @@ from offramp.wire.v1.base_station_pb2 import (
     Orders,
     PipelineNames,
     RsuReport,
+    RsuReports,
     RunEvent,
     Snapshot,
     Submission,
     TaskRecord,
 )
 from offramp.wire.v1.base_station_pb2_grpc import add_BaseStationServicer_to_server
-from offramp_bs.aggregator import Aggregator
+from offramp_bs.aggregator import Aggregator, load_regions
 from offramp_bs.health import HealthMonitor
 from offramp_bs.rollouts import RolloutDesk
 from offramp_bs.run import GRACE_S, Plan, Play, Run
@@ -62,10 +64,12 @@ class BaseStation(RolloutDesk):
         self._endpoint, self._bus = endpoint, bus
         self._driver: MemberDriver | None = None
         self._monitor: HealthMonitor | None = None
-        self._unpublished: asyncio.Queue[Snapshot] = asyncio.Queue(1)
+        self._unpublished, self._has_snapshots = dict[int, Snapshot](), asyncio.Event()  # The latest of each region.
         self._redis_is_up: bool | None = None
         self._redis_had_events = run.has_begun
         self._seen_s: dict[str, float] = {}  # When each shard last had a Join call open.
+        if len(run.plan.resolved.rsu_ids) > SHORT_ROAD_RSUS:
+            load_regions()  # Before the clock starts.
 
     async def run(self) -> None:
         """Until the last episode is on record."""
@@ -99,7 +103,9 @@ class BaseStation(RolloutDesk):
 
     async def _play(self, play: Play) -> None:
         world = ShardWorld(play.own_briefing())
-        self._driver = MemberDriver(world, self._clock, {"bs": Aggregator(world)}, self._queue_snapshot)
+        shards = next(shard.shards for shard in self._run.registry if shard.kind == "rsu")
+        aggregator = Aggregator(world, region_count(len(world.rsus), shards))
+        self._driver = MemberDriver(world, self._clock, {"bs": aggregator}, self._queue_snapshot)
         self._monitor = HealthMonitor(world, self._run.registry, self._now_s())
         log.info("episode %d, with %d tasks", play.number, len(play.ledger))
         self._changes.signal()
@@ -119,14 +125,16 @@ class BaseStation(RolloutDesk):
         assert isinstance(snapshot, Snapshot)
         if self._monitor:
             self._monitor.note_snapshot(self._now_s(), published=bool(self._redis_is_up))
-        if self._unpublished.full():
-            self._unpublished.get_nowait()
-        self._unpublished.put_nowait(snapshot)
+        self._unpublished[snapshot.region] = snapshot
+        self._has_snapshots.set()
 
     async def _broadcast(self) -> None:
         while True:
+            await self._has_snapshots.wait()
+            self._has_snapshots.clear()
+            snapshots, self._unpublished = self._unpublished, {}
             with contextlib.suppress(RedisError):  # `_announce` tells of it.
-                await self._bus.publish(await self._unpublished.get())
+                await self._bus.publish(*snapshots.values())
 
     async def _keep_house(self, listener: Listener) -> None:
         while True:
@@ -207,6 +215,11 @@ class BaseStation(RolloutDesk):
                 self._driver.deliver(report)
         if self._monitor:
             self._monitor.take_report(self._now_s(), report)
+        return Empty()
+
+    async def ReportAll(self, reports: RsuReports, context: Context) -> Empty:
+        for report in reports.reports:
+            await self.Report(report, context)
         return Empty()
 
     async def GetPipelines(self, _: Empty, context: Context) -> PipelineNames:

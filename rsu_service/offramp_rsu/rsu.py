@@ -35,12 +35,13 @@ _MOST_SUBTASKS_TOLD = 100_000  # So that the sum over all RVs fits its field.
 
 def new_rsus(world: ShardWorld) -> dict[str, "Rsu"]:
     """A process's RSUs, which arrange each snapshot once for all."""
-    latest: list[Neighbourhood] = []
+    latest: dict[int, Neighbourhood] = {}
 
     def arranged(snapshot: Snapshot, now_s: float) -> Neighbourhood:
-        if not latest or latest[0].snapshot is not snapshot:
-            latest[:] = [Neighbourhood(world, snapshot, now_s)]
-        return latest[0]
+        region = min(snapshot.region, len(world.rsus))
+        if region not in latest or latest[region].snapshot is not snapshot:
+            latest[region] = Neighbourhood(world, snapshot, now_s)
+        return latest[region]
 
     return {name: Rsu(world, name, arranged) for name in world.members}
 

@@ -1,5 +1,6 @@
 """A process of RSUs, or of the cloud: gRPC and Redis around their state objects."""
 
+import asyncio
 import contextlib
 
 import grpc
@@ -14,7 +15,7 @@ from offramp.protocol.briefing import ANSWER_TIMEOUT_S, ShardWorld
 from offramp.protocol.messages import Addressed, Message
 from offramp.runtime.member import Member
 from offramp.runtime.process import in_background
-from offramp.wire.v1.base_station_pb2 import RsuReport, Snapshot
+from offramp.wire.v1.base_station_pb2 import RsuReport, RsuReports, Snapshot
 from offramp.wire.v1.offloading_pb2 import Chunk, Handover, Transfer
 from offramp.wire.v1.offloading_pb2_grpc import RsuStub, add_RsuServicer_to_server
 from offramp_rsu.rsu import new_rsus
@@ -28,7 +29,7 @@ class WiredShard(Shard):
 
     def __init__(self, options: ShardOptions, kind: str = "cloud") -> None:
         super().__init__(kind, options)
-        self._downlinks = Downlinks(self.deliver)
+        self._downlinks, self._unsent = Downlinks(self.deliver), RsuReports()
         self.Attach = self._downlinks.Attach
 
     def register(self, server: grpc.aio.Server) -> list[str]:
@@ -40,14 +41,20 @@ class WiredShard(Shard):
 
     def send(self, message: Message) -> None:
         if isinstance(message, RsuReport):
-            for part in in_parts(message, "service_vehicles", "request_vehicles"):
-                self.channels.post(self.bs.Report(part, timeout=ANSWER_TIMEOUT_S))
+            if not self._unsent.reports:  # Its other RSUs report at the same instant.
+                asyncio.get_running_loop().call_soon(self._send_reports)
+            self._unsent.reports.extend(in_parts(message, "service_vehicles", "request_vehicles"))
         elif isinstance(message, Handover | Transfer | Chunk) and message.receiver in self.addresses:
             other = self.channels.stub(RsuStub, self.addresses[message.receiver])
             call = getattr(other, _CALLS[type(message)])
             self.channels.post(call(message, timeout=ANSWER_TIMEOUT_S, wait_for_ready=True))
         elif self.driver and isinstance(message, Addressed):
             self._downlinks.send(message, parallel=self.driver.world.constants.parallel)
+
+    def _send_reports(self) -> None:
+        reports, self._unsent = self._unsent, RsuReports()
+        for part in in_parts(reports, "reports"):
+            self.channels.post(self.bs.ReportAll(part, timeout=ANSWER_TIMEOUT_S))
 
     async def HandOver(self, message: Handover | Transfer | Chunk, context: Context) -> Empty:
         async with refusing_bad_messages(context):
@@ -63,7 +70,8 @@ class RsuShard(WiredShard):
         self._bus = bus
 
     async def run(self) -> None:
-        async with contextlib.aclosing(self._bus), in_background(self._bus.subscribe(self._take_snapshot)):
+        listening = self._bus.subscribe(self._take_snapshot, self.options.shard)
+        async with contextlib.aclosing(self._bus), in_background(listening):
             await super().run()
 
     def new_members(self, world: ShardWorld) -> dict[str, Member]:

@@ -62,16 +62,20 @@ class Bus:
         with contextlib.suppress(RedisError):
             await self._in_time(self._redis.shutdown(nosave=True))
 
-    async def publish(self, snapshot: Snapshot) -> None:
-        data = snapshot.SerializeToString()
-        await self._in_time(self._redis.publish(self._snapshots, data), _TIMEOUT_S + len(data) / _SLOWEST_BYTES_PER_S)
+    async def publish(self, *snapshots: Snapshot) -> None:
+        commands, size_bytes = self._redis.pipeline(transaction=False), 0
+        for snapshot in snapshots:
+            channel = f"{self._snapshots}:{snapshot.region}" if snapshot.regions else self._snapshots
+            commands.publish(channel, data := snapshot.SerializeToString())
+            size_bytes += len(data)
+        await self._in_time(commands.execute(), _TIMEOUT_S + size_bytes / _SLOWEST_BYTES_PER_S)
 
-    async def subscribe(self, take: Callable[[Snapshot], None]) -> None:
-        """Pass on each snapshot until cancelled, and subscribe again whenever Redis has been away."""
+    async def subscribe(self, take: Callable[[Snapshot], None], region: int = 0) -> None:
+        """Pass on each snapshot for there until cancelled, and subscribe again whenever Redis has been away."""
         while True:
             try:
                 async with self._redis.pubsub() as subscription:
-                    await self._in_time(subscription.subscribe(self._snapshots))
+                    await self._in_time(subscription.subscribe(self._snapshots, f"{self._snapshots}:{region}"))
                     while message := await self._next_message(subscription):
                         if message["type"] == "message":
                             self._pass_on(message["data"], take)

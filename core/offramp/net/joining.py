@@ -16,10 +16,13 @@ import grpc
 from offramp.errors import InputError
 from offramp.net.transport import MAX_MESSAGE_BYTES, RETRY_S, Channels, Endpoint, Listener, listening
 from offramp.runtime.clock import SharedClock
+from offramp.runtime.process import in_background
 from offramp.wire.v1.base_station_pb2 import JoinRequest
 
 ABSENCE_S = 15.0
 """The tasks of a process that has been away this long are given up as lost."""
+
+CLOCK_CHECK_S = 1.0
 
 _COMPLAIN_EVERY_S = 15.0
 _RECORD_TIMEOUT_S = 2.0
@@ -75,6 +78,7 @@ class Joiner(ABC):
         async with (
             listening(self.options.endpoint, self.register, self.LARGEST_MESSAGE_BYTES) as listener,
             contextlib.aclosing(self.channels),
+            in_background(self._keep_time()),
         ):
             self.join_request.address = listener.address
             log.info("joining the BS at %s", self.options.bs)
@@ -85,6 +89,13 @@ class Joiner(ABC):
                     await asyncio.sleep(RETRY_S)
             finally:
                 self.stop_playing()
+
+    async def _keep_time(self) -> None:
+        """Hosts' clocks drift apart, by up to a tenth of a millisecond each second."""
+        while True:
+            await asyncio.sleep(CLOCK_CHECK_S)
+            with contextlib.suppress(grpc.aio.AioRpcError):  # Joining tells of it.
+                await self.clock.check_by(self.bs)
 
     async def _follow_orders(self, listener: Listener) -> bool:
         try:

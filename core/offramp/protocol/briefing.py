@@ -14,6 +14,7 @@ from offramp.model.ordering import Entry, nearest_rsu, sorted_by_x
 from offramp.model.tables import Table, new_table, record_at, records_of, table_of, take_children
 from offramp.model.world import Constants, Edge, Episode, Flow, Rsu, Sample, Subtask, Task, Vehicle
 from offramp.protocol.network import Network
+from offramp.protocol.regions import stretch
 from offramp.wire.v1.episode_pb2 import Briefing, Fault
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ MOST_SUBMITTED_BYTES, MOST_SUBMITTED_CYCLES = 1e10, 1e14
 def member_rows(episode: Episode, kind: str, shard: int, shards: int) -> NDArray[np.int64]:
     """The rows of the wired servers or vehicles that a shard plays."""
     if kind == "rsu":
-        return np.arange(len(episode.rsus))[shard::shards]
+        return stretch(episode.rsus, shard, shards)
     if kind == "cloud":
         return (len(episode.rsus) + np.arange(int(episode.constants.has_cloud)))[shard::shards]
     return np.flatnonzero(episode.vehicles["serves"] == (kind == "sv"))[shard::shards]

@@ -11,7 +11,7 @@ _TIMEOUT_S = 2.0
 
 
 class SharedClock:
-    """Unix time by the BS. Once set it is monotonic, whatever happens to the machine's clock."""
+    """Unix time by the BS, whatever happens to this machine's own date and time."""
 
     def __init__(self) -> None:
         self.offset_s = time.time() - time.monotonic()
@@ -21,13 +21,20 @@ class SharedClock:
 
     async def set_by(self, station: Any) -> None:
         """From the quickest of a few calls to that stub."""
-        samples = []
-        for _ in range(_SAMPLES):
-            sent_s = time.monotonic()
-            reply = await station.GetTime(Empty(), timeout=_TIMEOUT_S)
-            back_s = time.monotonic()
-            samples.append((back_s - sent_s, reply.unix_s - (sent_s + back_s) / 2))
-        self.offset_s = min(samples)[1]
+        bounds_s = [await _offset_bounds_s(station) for _ in range(_SAMPLES)]
+        self.offset_s = sum(min(bounds_s, key=lambda one: one[1] - one[0])) / 2
+
+    async def check_by(self, station: Any) -> None:
+        """Move only as far as one call proves it wrong, so that a slow call does no harm."""
+        least_s, most_s = await _offset_bounds_s(station)
+        self.offset_s = min(max(self.offset_s, least_s), most_s)
+
+
+async def _offset_bounds_s(station: Any) -> tuple[float, float]:
+    """The BS read its clock at some time during the call."""
+    sent_s = time.monotonic()
+    reply = await station.GetTime(Empty(), timeout=_TIMEOUT_S)
+    return reply.unix_s - time.monotonic(), reply.unix_s - sent_s
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from offramp.model.radio import alone_s
 from offramp.policies import Policy
 from offramp.protocol.briefing import ShardWorld, brief
 from offramp.protocol.messages import Message
+from offramp.protocol.regions import region_count, stretch
 from offramp.results import Outcome
 from offramp.runtime.faults import in_scenario
 from offramp.runtime.member import Member
@@ -32,14 +33,21 @@ LONGEST_STALL_S = 3600.0
 
 # Members wake in this order, so that at one instant computing and transfers end first, and RVs then decide as listed.
 KINDS = ("sv", "rsu", "cloud", "bs", "rv")
+_REGION_RSUS = 32
 
 
 class VirtualTestbed:
-    """`time_scale` is that of the live run whose twin this is. It sets how long an RV waits for an answer."""
+    """`time_scale` is that of the live run whose twin this is. It sets how long an RV waits for an answer.
 
-    def __init__(self, world: World, policy: Policy, number: int, time_scale: float = 1.0) -> None:
+    `regions` changes no decision. With them, a long road is played in proportionate time.
+    """
+
+    def __init__(self, world: World, policy: Policy, number: int, time_scale: float = 1.0, regions: int = 0) -> None:
         self.world, self._policy, self._time_scale = world, policy, time_scale
         self.live = LiveEpisode(world, number)
+        rsus, rsu_ids = self.live.episode.rsus, world.resolved.rsu_ids
+        regions = region_count(len(rsus), regions or math.ceil(len(rsus) / _REGION_RSUS))
+        self.regions = [[rsu_ids[row] for row in stretch(rsus, region, regions)] for region in range(regions)]
         self.ledger, self._records = Ledger(world, self.live.episode), list[TaskRecord]()
         self.now_s = -LEAD_IN_S / time_scale - scenario_lead_in_s(world.resolved)
         self._gives_up_s = float(self.live.episode.tasks["release_s"].max(initial=0.0)) + LONGEST_STALL_S
@@ -61,7 +69,9 @@ class VirtualTestbed:
             return {name: RequestVehicle(decider, name) for name in world.members}
         if kind == "sv":
             return {name: ServiceVehicle(world, name) for name in world.members}
-        return {"bs": Aggregator(world)} if kind == "bs" else dict((new_rsus if kind == "rsu" else new_cloud)(world))
+        if kind == "bs":
+            return {"bs": Aggregator(world, len(self.regions))}
+        return dict((new_rsus if kind == "rsu" else new_cloud)(world))
 
     def start(self, kind: str, shard: int = 0, shards: int = 1) -> None:
         """Its members, afresh."""
@@ -99,7 +109,7 @@ class VirtualTestbed:
             self._record(message)
             return []
         answers = list[Message]()
-        for name in self.world.resolved.rsu_ids if isinstance(message, Snapshot) else (message.receiver,):
+        for name in self.regions[message.region] if isinstance(message, Snapshot) else (message.receiver,):
             answers += self.members[name].receive(self.now_s, message)
             self._arm(name)
         if isinstance(message, Execute) and alone_s(message.input_bytes, message.full_rate_bps) > LONGEST_STALL_S:

@@ -550,9 +550,30 @@ class RsuReport(_message.Message):
 Global___RsuReport: _TypeAlias = RsuReport  # noqa: Y015
 
 @_typing.final
+class RsuReports(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REPORTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def reports(self) -> _containers.RepeatedCompositeFieldContainer[Global___RsuReport]: ...
+    def __init__(
+        self,
+        *,
+        reports: _abc.Iterable[Global___RsuReport] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["reports", b"reports"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RsuReports: _TypeAlias = RsuReports  # noqa: Y015
+
+@_typing.final
 class Snapshot(_message.Message):
-    """Published on the Redis channel offramp:<testbed>:snapshots once a broadcast period. Each is whole,
+    """Published on the Redis channel offramp:<testbed>:snapshots once a broadcast period. None builds on the last,
     since pub/sub drops what a subscriber misses. Vehicles are in listed order, without the long silent.
+    With over 16 RSUs in several shards, each shard is a region, and gets what is near it on …:snapshots:<region>.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -563,12 +584,17 @@ class Snapshot(_message.Message):
     REQUEST_VEHICLES_FIELD_NUMBER: _builtins.int
     ORIGIN_S_FIELD_NUMBER: _builtins.int
     SERVERS_FIELD_NUMBER: _builtins.int
+    REGION_FIELD_NUMBER: _builtins.int
+    REGIONS_FIELD_NUMBER: _builtins.int
     PASSAGE_FIELD_NUMBER: _builtins.int
     episode: _builtins.int
     number: _builtins.int
     """The broadcast period, which is negative before the episode's time 0."""
     origin_s: _builtins.float
     """The briefing's. It tells this run's snapshots from any other's on the same channel."""
+    region: _builtins.int
+    """Both are 0 where it has the whole fleet."""
+    regions: _builtins.int
     @_builtins.property
     def service_vehicles(self) -> _containers.RepeatedCompositeFieldContainer[_offloading_pb2.SvStatus]: ...
     @_builtins.property
@@ -586,11 +612,13 @@ class Snapshot(_message.Message):
         request_vehicles: _abc.Iterable[Global___RvStatus] | None = ...,
         origin_s: _builtins.float = ...,
         servers: _abc.Iterable[_offloading_pb2.ServerLoad] | None = ...,
+        region: _builtins.int = ...,
+        regions: _builtins.int = ...,
         passage: _offloading_pb2.Passage | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["passage", b"passage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["episode", b"episode", "number", b"number", "origin_s", b"origin_s", "passage", b"passage", "request_vehicles", b"request_vehicles", "servers", b"servers", "service_vehicles", b"service_vehicles"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["episode", b"episode", "number", b"number", "origin_s", b"origin_s", "passage", b"passage", "region", b"region", "regions", b"regions", "request_vehicles", b"request_vehicles", "servers", b"servers", "service_vehicles", b"service_vehicles"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

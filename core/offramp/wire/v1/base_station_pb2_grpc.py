@@ -50,6 +50,11 @@ class BaseStationStub:
                 request_serializer=offramp_dot_wire_dot_v1_dot_base__station__pb2.RsuReport.SerializeToString,
                 response_deserializer=google_dot_protobuf_dot_empty__pb2.Empty.FromString,
                 _registered_method=True)
+        self.ReportAll = channel.unary_unary(
+                '/offramp.wire.v1.BaseStation/ReportAll',
+                request_serializer=offramp_dot_wire_dot_v1_dot_base__station__pb2.RsuReports.SerializeToString,
+                response_deserializer=google_dot_protobuf_dot_empty__pb2.Empty.FromString,
+                _registered_method=True)
         self.Record = channel.unary_unary(
                 '/offramp.wire.v1.BaseStation/Record',
                 request_serializer=offramp_dot_wire_dot_v1_dot_base__station__pb2.TaskRecord.SerializeToString,
@@ -96,7 +101,7 @@ class BaseStationServicer:
     """Missing associated documentation comment in .proto file."""
 
     def GetTime(self, request, context):
-        """A shard takes its offset from the quickest of a few calls, and then keeps its own monotonic time.
+        """A shard takes its offset from the quickest of a few calls, and checks it each second, since clocks drift.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -111,6 +116,13 @@ class BaseStationServicer:
 
     def Report(self, request, context):
         """From each RSU and the cloud, once a broadcast period.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReportAll(self, request, context):
+        """The same, for all the RSUs of a process in one call.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -190,6 +202,11 @@ def add_BaseStationServicer_to_server(servicer, server):
             'Report': grpc.unary_unary_rpc_method_handler(
                     servicer.Report,
                     request_deserializer=offramp_dot_wire_dot_v1_dot_base__station__pb2.RsuReport.FromString,
+                    response_serializer=google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
+            ),
+            'ReportAll': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReportAll,
+                    request_deserializer=offramp_dot_wire_dot_v1_dot_base__station__pb2.RsuReports.FromString,
                     response_serializer=google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
             ),
             'Record': grpc.unary_unary_rpc_method_handler(
@@ -313,6 +330,33 @@ class BaseStation:
             target,
             '/offramp.wire.v1.BaseStation/Report',
             offramp_dot_wire_dot_v1_dot_base__station__pb2.RsuReport.SerializeToString,
+            google_dot_protobuf_dot_empty__pb2.Empty.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReportAll(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/offramp.wire.v1.BaseStation/ReportAll',
+            offramp_dot_wire_dot_v1_dot_base__station__pb2.RsuReports.SerializeToString,
             google_dot_protobuf_dot_empty__pb2.Empty.FromString,
             options,
             channel_credentials,

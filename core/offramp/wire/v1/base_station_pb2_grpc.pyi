@@ -33,11 +33,13 @@ class BaseStationStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> BaseStationAsyncStub: ...
     GetTime: _grpc.UnaryUnaryMultiCallable[_empty_pb2.Empty, _base_station_pb2.Time]
-    """A shard takes its offset from the quickest of a few calls, and then keeps its own monotonic time."""
+    """A shard takes its offset from the quickest of a few calls, and checks it each second, since clocks drift."""
     Join: _grpc.UnaryStreamMultiCallable[_base_station_pb2.JoinRequest, _base_station_pb2.Orders]
     """Held open for the whole run, and called again if it breaks. The clock starts when all shards have joined."""
     Report: _grpc.UnaryUnaryMultiCallable[_base_station_pb2.RsuReport, _empty_pb2.Empty]
     """From each RSU and the cloud, once a broadcast period."""
+    ReportAll: _grpc.UnaryUnaryMultiCallable[_base_station_pb2.RsuReports, _empty_pb2.Empty]
+    """The same, for all the RSUs of a process in one call."""
     Record: _grpc.UnaryUnaryMultiCallable[_base_station_pb2.TaskRecord, _empty_pb2.Empty]
     """From an RV, for each finished task, until it is acknowledged. Repeats count once."""
     Beat: _grpc.UnaryUnaryMultiCallable[_base_station_pb2.Pulse, _empty_pb2.Empty]
@@ -63,11 +65,13 @@ class BaseStationStub:
 class BaseStationAsyncStub(BaseStationStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     GetTime: _aio.UnaryUnaryMultiCallable[_empty_pb2.Empty, _base_station_pb2.Time]  # type: ignore[assignment]
-    """A shard takes its offset from the quickest of a few calls, and then keeps its own monotonic time."""
+    """A shard takes its offset from the quickest of a few calls, and checks it each second, since clocks drift."""
     Join: _aio.UnaryStreamMultiCallable[_base_station_pb2.JoinRequest, _base_station_pb2.Orders]  # type: ignore[assignment]
     """Held open for the whole run, and called again if it breaks. The clock starts when all shards have joined."""
     Report: _aio.UnaryUnaryMultiCallable[_base_station_pb2.RsuReport, _empty_pb2.Empty]  # type: ignore[assignment]
     """From each RSU and the cloud, once a broadcast period."""
+    ReportAll: _aio.UnaryUnaryMultiCallable[_base_station_pb2.RsuReports, _empty_pb2.Empty]  # type: ignore[assignment]
+    """The same, for all the RSUs of a process in one call."""
     Record: _aio.UnaryUnaryMultiCallable[_base_station_pb2.TaskRecord, _empty_pb2.Empty]  # type: ignore[assignment]
     """From an RV, for each finished task, until it is acknowledged. Repeats count once."""
     Beat: _aio.UnaryUnaryMultiCallable[_base_station_pb2.Pulse, _empty_pb2.Empty]  # type: ignore[assignment]
@@ -96,7 +100,7 @@ class BaseStationServicer(metaclass=_abc_1.ABCMeta):
         request: _empty_pb2.Empty,
         context: _ServicerContext,
     ) -> _typing.Union[_base_station_pb2.Time, _abc.Awaitable[_base_station_pb2.Time]]:
-        """A shard takes its offset from the quickest of a few calls, and then keeps its own monotonic time."""
+        """A shard takes its offset from the quickest of a few calls, and checks it each second, since clocks drift."""
 
     @_abc_1.abstractmethod
     def Join(
@@ -113,6 +117,14 @@ class BaseStationServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_empty_pb2.Empty, _abc.Awaitable[_empty_pb2.Empty]]:
         """From each RSU and the cloud, once a broadcast period."""
+
+    @_abc_1.abstractmethod
+    def ReportAll(
+        self,
+        request: _base_station_pb2.RsuReports,
+        context: _ServicerContext,
+    ) -> _typing.Union[_empty_pb2.Empty, _abc.Awaitable[_empty_pb2.Empty]]:
+        """The same, for all the RSUs of a process in one call."""
 
     @_abc_1.abstractmethod
     def Record(
