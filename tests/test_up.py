@@ -159,9 +159,13 @@ def test_an_observer_can_outlast_a_stopped_bs_and_report_a_run_that_ended_withou
         wait_until(lambda: journal(folder, "task"))
         first.terminate()
         first.wait()
-        assert run(*station, **shared).returncode == 0
+        second = stack.enter_context(started(*station, "--stay", **shared))
         assert json.loads(watch.communicate()[0])["finished"] == 2
-    assert run_json("watch", "--outlast-bs", **shared)["finished"] == 2
+        assert run("rsu", **shared).returncode == 0  # Too late, so it is sent home and is not on record.
+        assert (second.poll(), len(journal(folder, "joined"))) == (None, 2)
+        second.terminate()
+        assert second.wait() == 0
+    assert run_json("watch", "--outlast-bs", "--keep", tmp_path / "kept", **shared)["finished"] == 2
 
 
 def test_a_taken_port_is_an_error():

@@ -71,8 +71,8 @@ class BaseStation(RolloutDesk):
         if len(run.plan.resolved.rsu_ids) > SHORT_ROAD_RSUS:
             load_regions()  # Before the clock starts.
 
-    async def run(self) -> None:
-        """Until the last episode is on record."""
+    async def run(self, *, stays: bool = False) -> None:
+        """Until the last episode is on record. One that `stays` goes on to dismiss each shard that comes later."""
         async with contextlib.aclosing(self._bus), listening(self._endpoint, self._register) as listener:
             try:
                 leave_address(self._run.folder, listener.address, self._station)
@@ -92,6 +92,8 @@ class BaseStation(RolloutDesk):
                 await self._say_last(RunEvent.PHASE_STOPPED)
                 raise
             await self._say_last(RunEvent.PHASE_OVER)
+            if stays:
+                await asyncio.Event().wait()
 
     async def _say_last(self, phase: RunEvent.Phase.ValueType) -> None:
         with contextlib.suppress(RedisError, JournalError):
@@ -184,7 +186,7 @@ class BaseStation(RolloutDesk):
         return event
 
     def _admit(self, request: JoinRequest) -> None:
-        if request.kind != GUEST:
+        if request.kind != GUEST and not self._run.is_over:
             self._run.admit(request, self._clock.unix_s())
 
     async def _give_orders(self, request: JoinRequest, context: Context) -> None:

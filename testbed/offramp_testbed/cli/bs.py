@@ -29,6 +29,7 @@ def bs(
     testbed: services.Testbed = options.DEFAULT_TESTBED,
     listen: services.Listen = services.BS_ADDRESS,
     advertise: services.Advertise = None,
+    stay: Annotated[bool, services.option("stay", "After the run, send late shards home until stopped.")] = False,
     *,
     service: services.Service,
 ) -> None:
@@ -38,7 +39,7 @@ def bs(
     async def serve() -> None:
         plan = Plan(resolved, seed, episodes, time_scale)
         folder = out or await crashed_run(bus, plan, runs.absolute()) or new_folder_in(runs)
-        await BaseStation(Run(plan, folder.absolute()), at, bus).run()
+        await BaseStation(Run(plan, folder.absolute()), at, bus).run(stays=stay)
 
     try:
         run_until_stopped(serve)

@@ -16,7 +16,7 @@ from offramp_testbed.launch.precompile import precompile
 from offramp_testbed.launch.run_policy import policy_of_run
 from offramp_testbed.launch.supervisor import Monitoring
 from offramp_testbed.observe.live_summary import print_live_summary
-from offramp_testbed.observe.observer import Observer, is_unreported
+from offramp_testbed.observe.observer import Observer, is_of_end, is_unreported
 from offramp_testbed.pages.dashboard import serving
 from offramp_testbed.reporting import terminal
 
@@ -97,7 +97,8 @@ def watch(
     ] = False,
     as_json: options.Json = False,
 ) -> None:
-    chooser, bus = policy_of_run(policy, share, others, keep, redis, testbed, is_unreported), Bus(redis, testbed)
+    is_wanted = is_of_end if outlast_bs else is_unreported
+    chooser, bus = policy_of_run(policy, share, others, keep, redis, testbed, is_wanted), Bus(redis, testbed)
     address = _dashboard_address(dashboard, None if insecure else services.IF_PRIVATE)
     observer = Observer(chooser, outlasts_bs=outlast_bs)
 

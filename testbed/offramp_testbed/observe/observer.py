@@ -33,7 +33,7 @@ class Observer:
         self._policy = policy
         self._last_phases = {RunEvent.PHASE_OVER} | (set() if outlasts_bs else {RunEvent.PHASE_STOPPED})
         # An observer that was stopped with its BS has left a summary, but only of the run until then.
-        self._is_wanted = _is_of_end if outlasts_bs else is_unreported
+        self._is_wanted = is_of_end if outlasts_bs else is_unreported
         self._left_s = 0.0
         self.report: Report | None = None
         self.event, self._heard_s = RunEvent(waiting_for=["bs"]), time.monotonic()
@@ -124,9 +124,9 @@ class Observer:
         return self.report.summary()
 
 
-def _is_of_end(event: RunEvent) -> bool:
+def is_of_end(event: RunEvent) -> bool:
     return event.phase == RunEvent.PHASE_OVER
 
 
 def is_unreported(event: RunEvent) -> bool:
-    return _is_of_end(event) and not RunFolder(Path(event.run_folder)).summary_file.exists()
+    return is_of_end(event) and not RunFolder(Path(event.run_folder)).summary_file.exists()
