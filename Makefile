@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: up setup train-setup test lint generated check-package check-wheels check-lower-bounds
+.PHONY: up setup train-setup test test-cluster lint generated check-package check-wheels check-lower-bounds
 
 up: setup
 	@$(BIN)/offramp up $(ARGS)
@@ -13,6 +13,11 @@ train-setup: .venv/.train
 test: .venv/.dev
 	scripts/prepare_tests.sh
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+# On the cluster that OFFRAMP_TEST_KUBECONFIG names. docs/kubernetes.md says what it must have.
+test-cluster: .venv/.dev
+	scripts/install_helm.sh
+	$(BIN)/pytest tests/test_cluster.py $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

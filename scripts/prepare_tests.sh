@@ -24,6 +24,8 @@ elif ! has redis-server && ! has valkey-server; then
     echo "No redis-server is on the PATH, so the tests will use the embedded stand-in." >&2
 fi
 
+scripts/install_helm.sh
+
 docker info >/dev/null 2>&1 || exit 0
 
 if ! docker compose version >/dev/null 2>&1 && [ ! -x .cache/compose/bin/docker-compose ] && has micromamba; then

@@ -114,6 +114,17 @@ def test_tasks_and_real_work_cross_a_delayed_network_of_containers_and_the_run_l
     }
     assert len({joined["address"] for joined in journal(folder, "joined")}) == 8
     assert {container["State"]["ExitCode"] for container in compose.containers().values()} == {0}
+    for name, container in compose.containers().items():
+        assert ".nbc" not in docker("diff", container["Id"]), f"{name} compiled; add that to launch/precompile.py"
+
+
+def test_the_images_compiled_code_is_found_on_a_read_only_root_and_names_no_cpu_model(compose):
+    script = (
+        "import sys; from offramp_vehicle.warm_up import warm_up; warm_up(); import numba;"
+        "print('numba.np.arraymath' in sys.modules, numba.config.CPU_NAME)"  # Only the compiler imports that.
+    )
+    options = ["--rm", "--read-only", "--network=none", "--tmpfs=/tmp", "--env=HOME=/tmp", "--entrypoint=python"]
+    assert docker("run", *options, f"{PROJECT}-bs", "-c", script) == "False generic\n"
 
 
 def test_by_default_healthy_unprivileged_containers_play_on_through_faults_until_stopped(compose, tmp_path):

@@ -1,0 +1,5 @@
+apiVersion: v2
+name: offramp
+description: Plays a scenario of the offramp testbed live, with each shard in a pod
+version: 0.1.0
+appVersion: 0.1.0
