@@ -6,6 +6,7 @@ from offramp.episodes import World
 from offramp.policies import load_policy
 from offramp.runs.folder import RunFolder
 from offramp.runs.journal import Journal
+from offramp.runs.rows import RowMaker
 from offramp.scenario import load_scenario
 from offramp.summary import Totals
 from offramp.wire.v1.base_station_pb2 import JournalEntry, TaskRecord
@@ -68,7 +69,7 @@ class VirtualTestbed(testbed.VirtualTestbed):
     def result(self):
         totals, outcome = Totals(), self.outcome()
         totals.add(outcome)
-        return totals.summary() | {"tasks": outcome.by_task_id(name_episode=False)}
+        return totals.summary() | {"tasks": RowMaker(outcome.world).by_task_id(outcome)}
 
 
 def journalled(path, scenario, finished, *entries, policy="greedy"):

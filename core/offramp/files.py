@@ -8,7 +8,7 @@ import json
 import os
 import shutil
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -83,14 +83,22 @@ def replace_file(path: Path, content: bytes) -> None:
 @contextlib.contextmanager
 def appending(*paths: Path) -> Iterator[None]:
     """If the block fails or is interrupted, the files are cut back to what they held before it."""
-    sizes = {path: path.stat().st_size if path.exists() else 0 for path in paths}
+    sizes = sizes_of(paths)
     try:
         yield
     except BaseException:
-        for path, size in sizes.items():
-            with contextlib.suppress(OSError):
-                os.truncate(path, size)
+        cut_back(sizes)
         raise
+
+
+def sizes_of(paths: Iterable[Path]) -> dict[Path, int]:
+    return {path: path.stat().st_size if path.exists() else 0 for path in paths}
+
+
+def cut_back(sizes: Mapping[Path, int]) -> None:
+    for path, size in sizes.items():
+        with contextlib.suppress(OSError):
+            os.truncate(path, size)
 
 
 def write_json(path: Path, content: object) -> None:
@@ -107,16 +115,22 @@ def append_csv(path: Path, rows: Iterable[dict[str, Any]]) -> None:
         _write_rows(file, rows)
 
 
+def append_lines(path: Path, header: bytes, lines: bytes) -> None:
+    """The header goes only into an empty file."""
+    with _naming(path), appending(path), path.open("ab") as file:
+        file.writelines((lines,) if file.tell() else (header, lines))
+
+
 def _write_rows(file: TextIO, rows: Iterable[dict[str, Any]]) -> None:
     writer, has_header = csv.writer(file), file.tell() > 0
     for row in rows:
         if not has_header:
             writer.writerow(row)
             has_header = True
-        writer.writerow(map(_as_text, row.values()))
+        writer.writerow(map(as_cell, row.values()))
 
 
-def _as_text(value: Any) -> Any:
+def as_cell(value: Any) -> Any:
     """A spreadsheet would run an id that looks like a formula, unless a quote comes first."""
     return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
 

@@ -1,6 +1,6 @@
 """What came of an episode, simulated or live."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -10,11 +10,10 @@ from numpy.typing import NDArray
 from offramp.errors import InputError
 from offramp.model.cost import is_late, task_cost
 from offramp.model.jit import kernel
-from offramp.model.kinds import KINDS
-from offramp.model.tables import Table, record_at, records_of
+from offramp.model.tables import Table
 from offramp.model.tasks import task_figures
 from offramp.model.work import Progress
-from offramp.model.world import NOBODY, Episode, Subtask, Task, released_tasks
+from offramp.model.world import Episode, Task, released_tasks
 
 if TYPE_CHECKING:
     from offramp.episodes import World
@@ -95,45 +94,3 @@ class Outcome:
     def check_ended(self, policy: str) -> None:
         if not self.finished.all():
             raise InputError(f"under {policy}, episode {self.number} {NEVER_ENDS}")
-
-    def _finished_tasks(self) -> Iterator[tuple[int, Task]]:
-        return ((at, record_at(Task, self.tasks, at)) for at in np.flatnonzero(self.finished).tolist())
-
-    def task_rows(self) -> Iterator[Row]:
-        """One for each finished task. Rows are made as they are read, since an episode may have millions."""
-        figures = {name: getattr(self, name) for name in ("delay_s", "energy_j", "cost", "missed", "over_energy_limit")}
-        for at, task in self._finished_tasks():
-            row = {"episode": self.number, "task": self.world.task_id(task)}
-            row |= {"vehicle": self.world.resolved.vehicle_ids[task.vehicle]}
-            row |= {"release_s": task.release_s, "deadline_s": task.deadline_s}
-            row |= {name: values.item(at) for name, values in figures.items()}
-            name = "" if task.task_class == NOBODY else self.world.class_names[task.task_class]
-            yield row | {"class": name, "priority": task.priority}
-
-    def subtask_rows(self) -> Iterator[Row]:
-        for _, task in self._finished_tasks():
-            names = {"episode": self.number, "task": self.world.task_id(task)}
-            own = slice(task.first_subtask, task.first_subtask + task.subtask_count)
-            parts = zip(
-                records_of(Subtask, self.episode.subtasks[own]), records_of(Progress, self.progress[own]), strict=True
-            )
-            for position, (subtask, progress) in enumerate(parts):
-                place, directory = (progress.kind, progress.server), self.world.directory
-                row = names | {"subtask": self.world.subtask_id(task, position)}
-                row |= {"input_bytes": subtask.input_bytes, "cycles": subtask.cycles}
-                row |= {"place": directory.place_name(*place, progress.via), "server": directory.server_id(*place)}
-                yield (
-                    row
-                    | {name: getattr(progress, name) for name in SUBTASK_FIGURES}
-                    | {"output_bytes": subtask.output_bytes, "kind": KINDS[progress.kind].name}
-                )
-
-    def by_task_id(self, *, name_episode: bool) -> dict[str, Row]:
-        """The rows nested by id, as `--tasks` prints them."""
-        tasks: dict[str, Row] = {row.pop("task"): row | {"subtasks": {}} for row in self.task_rows()}
-        for row in self.subtask_rows():
-            tasks[row.pop("task")]["subtasks"][row.pop("subtask")] = row
-            del row["episode"]
-        for task in tasks.values():
-            del task["episode"]
-        return {f"{self.number}/{name}": task for name, task in tasks.items()} if name_episode else tasks

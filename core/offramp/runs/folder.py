@@ -14,10 +14,13 @@ from typing import TYPE_CHECKING, Any
 import yaml
 
 from offramp.errors import InputError
-from offramp.files import append_csv, appending, file_digest, replace_file, write_json
+from offramp.files import append_lines, appending, file_digest, replace_file, write_json
 from offramp.input_files import digests_of_uncopied, stored_keys
 from offramp.model.kinds import kind_of
+from offramp.runs.bisection import lines_around
+from offramp.runs.columns import as_csv
 from offramp.runs.phases import with_all_times
+from offramp.runs.rows import CsvRows, RowMaker
 from offramp.scenario import ResolvedScenario, Scenario, load_scenario
 from offramp.settings import read_settings, validate
 
@@ -113,40 +116,43 @@ class RunFolder:
 
     def append_rows(self, outcome: "Outcome", policies: Mapping[str, str]) -> None:
         """`policies` has the name of each RV's."""
-        with appending(self.tasks_file):
-            append_csv(self.tasks_file, _task_rows(outcome, policies))
-            append_csv(self.subtasks_file, outcome.subtask_rows())
+        with appending(self.tasks_file, self.subtasks_file):
+            for piece in RowMaker(outcome.world, policies).pieces(outcome):
+                self.append_text(piece.as_csv())
+
+    def append_text(self, text: CsvRows) -> None:
+        append_lines(self.tasks_file, *text.tasks)
+        append_lines(self.subtasks_file, *text.subtasks)
 
     def append_twin(self, twin: "Outcome", policies: Mapping[str, str]) -> None:
-        append_csv(self.twin_file, _task_rows(twin, policies))
+        with appending(self.twin_file):
+            for piece in RowMaker(twin.world, policies).pieces(twin):
+                append_lines(self.twin_file, *as_csv(piece.tasks))
 
     def read_rows(self, episode: int) -> tuple[list[Row], list[Row]]:
         """One episode's tasks and subtasks."""
         if self.manifest().get("mode") not in ("live", "simulated"):
             raise InputError(f"{self.path} has no subtasks; give a folder of `simulate` or `up`")
         tasks, subtasks = (
-            [row for number, rows in self.rows_by_episode(path) if number == episode for row in rows]
+            [row for _, rows in self.rows_by_episode(path, episode) for row in rows]
             for path in (self.tasks_file, self.subtasks_file)
         )
         return tasks, subtasks
 
-    def rows_by_episode(self, path: Path) -> Iterator[tuple[int, list[Row]]]:
-        """With ids as they were, and figures as numbers. A killed run may have begun an episode beyond its summary."""
+    def rows_by_episode(self, path: Path, only: int | None = None) -> Iterator[tuple[int, list[Row]]]:
+        """With ids as they were, and figures as numbers. A killed run may have begun episodes beyond its summary."""
         episodes = (self.summary() or {}).get("episodes", math.inf)
         try:
-            with path.open(newline="", encoding="utf-8") as file:
-                whole_rows = csv.DictReader(line for line in file if line.endswith("\n"))
+            with path.open("rb") as file:
+                lines = file if only is None else lines_around(file, only)
+                whole_rows = csv.DictReader(line.decode() for line in lines if line.endswith(b"\n"))
                 for number, rows in itertools.groupby(whole_rows, lambda row: int(row["episode"])):
-                    if number < episodes:
+                    if number < episodes and only in (None, number):
                         yield number, [_whole({key: _parse(key, text) for key, text in row.items()}) for row in rows]
         except OSError as error:
             raise InputError(f"{error.filename}: {error.strerror}; give a folder of `simulate` or `up`") from None
         except (KeyError, ValueError, AttributeError, TypeError, csv.Error):
             raise InputError(f"{path} is no longer as offramp wrote it") from None
-
-
-def _task_rows(outcome: "Outcome", policies: Mapping[str, str]) -> Iterator[Row]:
-    return (row | {"policy": policies[row["vehicle"]]} for row in outcome.task_rows())
 
 
 def _whole(row: Row) -> Row:

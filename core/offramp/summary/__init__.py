@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from offramp.errors import InputError
 from offramp.model.kinds import KINDS_BY_NAME
 from offramp.results import Outcome, Row
 from offramp.scenario import ResolvedScenario
-from offramp.summary.backlog import Backlog
+from offramp.summary.backlog import Backlog, stays_of
 from offramp.summary.percentiles import Percentiles
 from offramp.summary.sums import MEANS, SUMS, sums_by_class
 
@@ -28,18 +28,43 @@ class Mishaps:
         self._fallbacks += record.fallbacks
         self._refusals.update(record.refusals)
 
+    def merge(self, other: "Mishaps") -> None:
+        self._fallbacks += other._fallbacks
+        self._refusals.update(other._refusals)
+
     def summary(self) -> dict[str, Any]:
         refusals = {"refusals": self._refusals.total(), "refusals_by_reason": dict(self._refusals)}
         return {"fallbacks": self._fallbacks} | refusals
 
 
+class EpisodeFigures(NamedTuple):
+    """All that `Totals` needs of an episode. It is small, so the process that played the episode can send it."""
+
+    sums: NDArray[np.float64]
+    delays_s: NDArray[np.float64]
+    classes: NDArray[np.int64] | None
+    stays: NDArray[np.float64]
+    released: int
+    mishaps: Mishaps | None
+
+    @classmethod
+    def of(cls, outcome: Outcome, only: NDArray[np.bool_] | None = None) -> "EpisodeFigures":
+        """Of the finished tasks, or `only` of those marked. The backlog is that of them all."""
+        chosen, records, mishaps = outcome.finished if only is None else only, outcome.records or (), Mishaps()
+        classes = outcome.tasks["task_class"][chosen] if outcome.world.class_names else None
+        for record in records:
+            mishaps.add(record)
+        sums, delays_s = sums_by_class(outcome, chosen), outcome.delay_s[chosen]
+        return cls(sums, delays_s, classes, stays_of(outcome), len(records), mishaps if records else None)
+
+
 class Totals:
     """Running figures of all tasks, and of each class."""
 
-    def __init__(self) -> None:
+    def __init__(self, resolved: ResolvedScenario | None = None) -> None:
         self.backlog = Backlog()
         self.mishaps, self._released = Mishaps(), 0
-        self._resolved: ResolvedScenario | None = None
+        self._resolved = resolved
         self._sums = np.zeros((1, len(SUMS)))
         self._delays, self._class_delays = Percentiles(), defaultdict[int, Percentiles](Percentiles)
 
@@ -51,20 +76,22 @@ class Totals:
         return int(self["finished"])
 
     def add(self, outcome: Outcome, only: NDArray[np.bool_] | None = None) -> NDArray[np.float64]:
-        """Count the finished tasks, or `only` those marked, and return their SUMS. The backlog is that of them all."""
-        chosen = outcome.finished if only is None else only
-        sums, delays_s = sums_by_class(outcome, chosen), outcome.delay_s[chosen]
-        self._resolved, self._sums = outcome.world.resolved, self._sums + sums
-        self._delays.add(delays_s)
-        if outcome.world.class_names:
-            classes = outcome.tasks["task_class"][chosen]
-            for row in np.flatnonzero(sums[:-1, 0]).tolist():
-                self._class_delays[row].add(delays_s[classes == row])
-        self.backlog.add(outcome)
-        for record in outcome.records or ():
-            self.mishaps.add(record)
-            self._released += 1
-        return np.asarray(sums.sum(axis=0))
+        """Count the finished tasks, or `only` those marked, and return their SUMS."""
+        self._resolved = outcome.world.resolved
+        self.merge(figures := EpisodeFigures.of(outcome, only))
+        return np.asarray(figures.sums.sum(axis=0))
+
+    def merge(self, figures: EpisodeFigures) -> None:
+        """The last digits depend on the order of the episodes."""
+        self._sums = self._sums + figures.sums
+        self._delays.add(figures.delays_s)
+        if figures.classes is not None:
+            for row in np.flatnonzero(figures.sums[:-1, 0]).tolist():
+                self._class_delays[row].add(figures.delays_s[figures.classes == row])
+        self.backlog.add(figures.stays)
+        self._released += figures.released
+        if figures.mishaps:
+            self.mishaps.merge(figures.mishaps)
 
     def summary(self) -> dict[str, Any]:
         names = self._resolved.class_names if self._resolved else ()

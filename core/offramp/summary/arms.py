@@ -1,7 +1,7 @@
 """The figures of each policy in a mixed fleet."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from offramp.policies.mix import Layer, names_by_vehicle
 from offramp.results import Outcome
 from offramp.scenario import ResolvedScenario
-from offramp.summary import Totals
+from offramp.summary import EpisodeFigures, Totals
 
 
 def tasks_of(outcome: Outcome, vehicles: Sequence[str]) -> NDArray[np.bool_]:
@@ -33,17 +33,26 @@ def arms_of(layers: Sequence[Layer], resolved: ResolvedScenario) -> dict[str, li
     return arms
 
 
-class ArmTotals:
-    """A fleet with a single layer has no arms, and adds nothing to a summary."""
+def compared_arms(layers: Sequence[Layer], resolved: ResolvedScenario) -> dict[str, list[str]]:
+    """A fleet with a single layer has none."""
+    return arms_of(layers, resolved) if len(layers) > 1 else {}
 
-    def __init__(self, layers: Sequence[Layer], resolved: ResolvedScenario) -> None:
-        self._vehicles = arms_of(layers, resolved) if len(layers) > 1 else {}
-        self._totals = {name: Totals() for name in self._vehicles}
 
-    def add(self, outcome: Outcome) -> None:
-        for name, vehicles in self._vehicles.items():
-            self._totals[name].add(part_of(outcome, vehicles))
+def fleet_figures(outcome: Outcome, arms: Mapping[str, Sequence[str]]) -> list[EpisodeFigures]:
+    """Of the whole fleet, and then of each arm."""
+    return [EpisodeFigures.of(outcome), *(EpisodeFigures.of(part_of(outcome, vehicles)) for vehicles in arms.values())]
+
+
+class FleetTotals:
+    """Of the `whole` fleet, and of each of its arms."""
+
+    def __init__(self, arms: Mapping[str, list[str]], resolved: ResolvedScenario) -> None:
+        self.whole, self._vehicles, self._arms = Totals(resolved), arms, {name: Totals(resolved) for name in arms}
+
+    def merge(self, figures: Sequence[EpisodeFigures]) -> None:
+        for totals, own in zip((self.whole, *self._arms.values()), figures, strict=True):
+            totals.merge(own)
 
     def summary(self) -> dict[str, Any]:
-        arms = {name: self._totals[name].summary() | {"vehicles": own} for name, own in self._vehicles.items()}
-        return {"policies": arms} if arms else {}
+        arms = {name: self._arms[name].summary() | {"vehicles": own} for name, own in self._vehicles.items()}
+        return self.whole.summary() | ({"policies": arms} if arms else {})

@@ -20,6 +20,8 @@ from offramp.results import Outcome
 _GROWTH = 1.5
 # In the random walk's deviations: what a stable queue gathers as it fills from empty, and a margin for luck.
 _FILLING, _LUCK = 0.4, 1.1
+# An RV's first task has no gap, which is then not a number.
+_RELEASE_S, _DELAY_S, _BUSY_S, _CYCLES, _GAP_S, _STAY_COLUMNS = range(6)
 
 
 @dataclass(slots=True)
@@ -43,12 +45,19 @@ class _Sums:
     late: float
 
 
+def stays_of(outcome: Outcome) -> NDArray[np.float64]:
+    """All that the backlog needs of an episode: a row for each finished task."""
+    stays = np.empty((len(outcome.tasks), _STAY_COLUMNS))
+    return stays[: _fill_stays(outcome.tasks, outcome.progress, outcome.finished, outcome.delay_s, stays)]
+
+
 class Backlog:
     def __init__(self) -> None:
         self._sums = new_table(_Sums, 1)
 
-    def add(self, outcome: Outcome) -> None:
-        _add_episode(outcome.tasks, outcome.progress, outcome.finished, outcome.delay_s, self._sums)
+    def add(self, stays: NDArray[np.float64]) -> None:
+        """Of one episode. The result depends on the episodes' order."""
+        _add_episode(stays, self._sums)
 
     def early_and_late_s(self) -> tuple[float, float]:
         """The mean backlog in the first and the last third, as the seconds in which so much work is released."""
@@ -76,39 +85,55 @@ def _relative_variance(count: float, total: float, total_of_squares: float) -> f
 
 
 @kernel
-def _add_episode(
+def _fill_stays(
     tasks: Table[Task],
     progress: Table[Progress],
     finished: NDArray[np.bool_],
     delay_s: NDArray[np.float64],
-    out: Table[_Sums],
-) -> None:
-    sums, first_s, last_s = out[0], math.inf, -math.inf
+    stays: NDArray[np.float64],
+) -> int:
+    count = 0
     for at in range(len(tasks)):
         if not finished[at]:
             continue
-        first_s, last_s = min(first_s, tasks[at].release_s), max(last_s, tasks[at].release_s)
-        if at and tasks[at - 1].vehicle == tasks[at].vehicle:
-            gap_s = tasks[at].release_s - tasks[at - 1].release_s
+        task, stay, busy_s = tasks[at], stays[count], 0.0
+        for row in range(task.first_subtask, task.first_subtask + task.subtask_count):
+            one = progress[row]
+            busy_s += one.finish_s - one.decided_s - (one.compute_start_s - one.joined_s)
+        stay[_RELEASE_S], stay[_DELAY_S], stay[_BUSY_S], stay[_CYCLES] = (
+            task.release_s,
+            delay_s[at],
+            busy_s,
+            task.cycles,
+        )
+        has_gap = at > 0 and tasks[at - 1].vehicle == task.vehicle
+        stay[_GAP_S] = task.release_s - tasks[at - 1].release_s if has_gap else math.nan
+        count += 1
+    return count
+
+
+@kernel
+def _add_episode(stays: NDArray[np.float64], out: Table[_Sums]) -> None:
+    sums, first_s, last_s = out[0], math.inf, -math.inf
+    for at in range(len(stays)):
+        release_s, gap_s = stays[at, _RELEASE_S], stays[at, _GAP_S]
+        first_s, last_s = min(first_s, release_s), max(last_s, release_s)
+        if not math.isnan(gap_s):
             sums.gaps += 1
             sums.gap_s += gap_s
             sums.gap_s_squared += gap_s * gap_s
     end_s = last_s + sums.gap_s / max(sums.gaps, 1.0)
     third_s = (end_s - first_s) / 3
-    for at in range(len(tasks)):
-        if not finished[at]:
-            continue
-        task, finish_s = tasks[at], tasks[at].release_s + delay_s[at]
+    for at in range(len(stays)):
+        release_s, delay_s, cycles = stays[at, _RELEASE_S], stays[at, _DELAY_S], stays[at, _CYCLES]
         sums.tasks += 1
         sums.span_s += end_s - first_s
-        sums.delay_s += delay_s[at]
-        sums.cycles += task.cycles
-        sums.cycles_squared += task.cycles * task.cycles
-        sums.early += task.cycles * _overlap_s(task.release_s, finish_s, first_s, first_s + third_s)
-        sums.late += task.cycles * _overlap_s(task.release_s, finish_s, end_s - third_s, end_s)
-        for row in range(task.first_subtask, task.first_subtask + task.subtask_count):
-            one = progress[row]
-            sums.busy_s += one.finish_s - one.decided_s - (one.compute_start_s - one.joined_s)
+        sums.delay_s += delay_s
+        sums.busy_s += stays[at, _BUSY_S]
+        sums.cycles += cycles
+        sums.cycles_squared += cycles * cycles
+        sums.early += cycles * _overlap_s(release_s, release_s + delay_s, first_s, first_s + third_s)
+        sums.late += cycles * _overlap_s(release_s, release_s + delay_s, end_s - third_s, end_s)
 
 
 @rule

@@ -49,7 +49,7 @@ Out = Annotated[Path, typer.Option(metavar="DIR", help="Finished jobs are kept h
 class Running:
     """The options that both commands end with."""
 
-    workers: Annotated[int | None, typer.Option(min=1, max=1024, metavar="N", help="[default: the cores]")] = None
+    workers: options.Workers = None
     ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run the jobs on this Ray cluster.")] = None
     force: Annotated[bool, typer.Option("--force", help=_FORCE_HELP)] = False
     as_json: options.Json = False

@@ -13,6 +13,7 @@ from offramp.errors import InputError
 from offramp.model.mobility import period_at
 from offramp.policies import check_script
 from offramp.runs.folder import RunFolder
+from offramp.runs.rows import RowMaker
 from offramp.scenario import ResolvedScenario, load_scenario
 from offramp_testbed.cli import options
 from offramp_testbed.figures.gantt import draw_gantt
@@ -117,6 +118,6 @@ def _play(
         note_ignored(engine_facts(resolved, used))
         cores = cores_by_id(outcome.world, outcome.episode)
         schedules[label(name) + ", model engine" * (used != engine_for(resolved, engine))] = Schedule(
-            list(outcome.task_rows()), list(outcome.subtask_rows()), cores
+            *RowMaker(outcome.world).rows(outcome), cores
         )
     return schedules

@@ -72,6 +72,9 @@ Engine = Annotated[
     Literal["model", "protocol"] | None,
     typer.Option(case_sensitive=False, help="[default: protocol if the scenario has `network` or `faults`]"),
 ]
+Workers = Annotated[
+    int | None, typer.Option(min=1, max=1024, metavar="N", help="Use at most so many cores. It changes no result.")
+]
 Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
 Preset = Annotated[str | None, typer.Option(metavar="NAME", help="Training settings: default, paper or paper-shared.")]
 Policies = Annotated[

@@ -1,5 +1,9 @@
+import contextlib
 import json
 import shlex
+import shutil
+import sys
+import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -8,9 +12,12 @@ from typing import Annotated, Any
 import typer
 
 from offramp.defaults import DEFAULT_COMPARED_EPISODES, DEFAULT_POLICY, DEFAULT_REPLAYS
+from offramp.errors import RunError
 from offramp_testbed.cli import options
 from offramp_testbed.reporting import terminal
 from offramp_testbed.studies import comparison, simulation
+
+_COPIED_BYTES = 1 << 18
 
 
 def _played(doing: str, episodes: int, play: Callable[..., dict[str, Any]], **more: Any) -> dict[str, Any]:
@@ -20,6 +27,36 @@ def _played(doing: str, episodes: int, play: Callable[..., dict[str, Any]], **mo
     terminal.note_inputs(result["inputs"])
     terminal.note_ignored(result)
     return result
+
+
+class _KeptTasks:
+    """They wait in a temporary file, since there may be millions, and a run that fails prints nothing."""
+
+    def __init__(self, separator: bytes) -> None:
+        self._file, self._separator = tempfile.TemporaryFile(), separator  # noqa: SIM115
+
+    def add(self, members: bytes) -> None:
+        try:
+            self._file.writelines((self._separator, members) if self._file.tell() else (members,))
+            self._file.flush()
+        except OSError as error:
+            raise RunError(f"cannot keep the tasks in {tempfile.gettempdir()}: {error.strerror}; set TMPDIR") from None
+
+    def print_json(self, summary: dict[str, Any]) -> None:
+        self._file.seek(0)
+        print(json.dumps(summary).removesuffix("}"), end=', "tasks": {', flush=True)
+        shutil.copyfileobj(self._file, sys.stdout.buffer, _COPIED_BYTES)
+        print("}}")
+
+    def print_for_people(self, summary: dict[str, Any]) -> None:
+        self._file.seek(0)
+        for members in self._file:
+            terminal.print_tasks(json.loads(b"{%b}" % members))
+        terminal.print_simulation(summary)
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            self._file.close()
 
 
 def simulate(
@@ -37,12 +74,17 @@ def simulate(
         int | None, typer.Option(min=1, max=4096, metavar="N", help="Episodes played together. It changes no result.")
     ] = None,
     replays: options.Replays = DEFAULT_REPLAYS,
+    workers: options.Workers = None,
     as_json: options.Json = False,
 ) -> None:
-    play = partial(simulation.simulate, scenario, policy, episodes, seed, tasks=tasks, batch_size=batch_size)
-    play = partial(play, share=share, others=others)
-    summary = _played("simulating", episodes, play, overrides=overrides or (), engine=engine, out=out, replays=replays)
-    options.answer(summary, terminal.print_simulation, as_json)
+    play = partial(simulation.simulate, scenario, policy, episodes, seed, share=share, others=others, workers=workers)
+    play = partial(play, overrides=overrides or (), engine=engine, out=out, batch_size=batch_size, replays=replays)
+    if tasks:
+        with contextlib.closing(_KeptTasks(b", " if as_json else b"\n")) as kept:
+            summary = _played("simulating", episodes, play, on_tasks=kept.add)
+            kept.print_json(summary) if as_json else kept.print_for_people(summary)
+    else:
+        options.answer(_played("simulating", episodes, play), terminal.print_simulation, as_json)
     if out and not as_json:
         terminal.print_folder({"out": out})
 
@@ -58,10 +100,18 @@ def compare(
     engine: options.Engine = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the figures as CSV, JSON and a chart.")] = None,
     replays: options.Replays = DEFAULT_REPLAYS,
+    workers: options.Workers = None,
     as_json: options.Json = False,
 ) -> None:
     play = partial(
-        comparison.compare, scenario, policies or comparison.SHIPPED, episodes, seed, share=share, others=others
+        comparison.compare,
+        scenario,
+        policies or comparison.SHIPPED,
+        episodes,
+        seed,
+        share=share,
+        others=others,
+        workers=workers,
     )
     result = _played("comparing", episodes, play, overrides=overrides or (), engine=engine, out=out, replays=replays)
     if out:

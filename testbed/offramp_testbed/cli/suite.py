@@ -16,6 +16,7 @@ def suite(
     episodes: options.Episodes = DEFAULT_SUITE_EPISODES,
     seed: options.Seed = 0,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the figures as CSV, JSON and a chart.")] = None,
+    workers: options.Workers = None,
     as_json: options.Json = False,
     lists: Annotated[bool, typer.Option("--list", help="Name the scenarios and their files, and play none.")] = False,
 ) -> None:
@@ -27,7 +28,12 @@ def suite(
     with terminal.progress_bar() as bar:
         row = bar.add_task("playing the suite", total=100)
         result = study.suite(
-            policies or study.SHIPPED, episodes, seed, out=out, on_progress=lambda share: bar.advance(row, 100 * share)
+            policies or study.SHIPPED,
+            episodes,
+            seed,
+            out=out,
+            workers=workers,
+            on_progress=lambda share: bar.advance(row, 100 * share),
         )
     if out:
         from offramp_testbed.figures.suite import suite_figure  # noqa: PLC0415

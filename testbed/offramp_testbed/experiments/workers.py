@@ -2,20 +2,17 @@
 
 import contextlib
 import logging
-import multiprocessing
 import os
-import signal
 import socket
 from collections.abc import Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Protocol
 from urllib.parse import urlsplit
 
 from offramp.errors import InputError, RunError
 from offramp_testbed.experiments.jobs import Job, Models, attempt
 from offramp_testbed.experiments.provenance import first_source_digest
-from offramp_testbed.launch.children import die_with_parent
+from offramp_testbed.launch.worker import Worker, available_cores, unspooled
 
 _MOST_ON_RAY = 500
 _CONNECT_TIMEOUT_S = 5.0
@@ -28,34 +25,38 @@ class Workers(Protocol):
     def submit(self, job: Job, models: Models) -> Future[Any]: ...
 
 
-def _prepare_worker() -> None:
-    for number in (signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, signal.SIG_IGN)
-    die_with_parent()
+def _attempts(job: Job, models: Models, source: str) -> Iterator[Any]:
+    yield attempt(job, models, source)
+
+
+def _result(worker: Worker, job: Job, models: Models) -> Any:
+    try:
+        worker.assign(_attempts)
+        worker.ask(job, models, first_source_digest())
+        (result,) = unspooled(worker.answer())
+    except OSError:
+        worker.close()
+        raise
+    return result
 
 
 class _Local:
-    """A pool for each worker. In a shared pool, one that is killed would fail the jobs of all."""
+    """A thread waits for each worker. One that is killed fails its own job alone."""
 
     def __init__(self, count: int) -> None:
-        self.at_once = count
-        self._last_jobs: dict[ProcessPoolExecutor, Future[Any]] = {}
+        self.at_once, self._threads = count, ThreadPoolExecutor(count)
+        self._last_jobs: dict[Worker, Future[Any]] = {}
 
     def submit(self, job: Job, models: Models) -> Future[Any]:
-        for pool in [pool for pool, last in self._last_jobs.items() if last.done()]:
-            with contextlib.suppress(BrokenProcessPool):
-                self._last_jobs[pool] = pool.submit(attempt, job, models, first_source_digest())
-                return self._last_jobs[pool]
-            del self._last_jobs[pool]
-        pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _prepare_worker)
-        self._last_jobs[pool] = pool.submit(attempt, job, models, first_source_digest())
-        return self._last_jobs[pool]
+        idle = (worker for worker, last in self._last_jobs.items() if last.done() and not worker.has_ended)
+        worker = next(idle, None) or Worker()
+        self._last_jobs[worker] = self._threads.submit(_result, worker, job, models)
+        return self._last_jobs[worker]
 
     def close(self) -> None:
-        for process in multiprocessing.active_children():
-            process.kill()
-        for pool in self._last_jobs:
-            pool.shutdown()
+        for worker in self._last_jobs:
+            worker.close()
+        self._threads.shutdown()
 
 
 class _Ray:
@@ -90,6 +91,5 @@ class _Ray:
 @contextlib.contextmanager
 def workers_on(ray_address: str | None, count: int | None) -> Iterator[Workers]:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with contextlib.closing(_Ray(ray_address) if ray_address else _Local(count or cores)) as workers:
+    with contextlib.closing(_Ray(ray_address) if ray_address else _Local(count or available_cores())) as workers:
         yield workers

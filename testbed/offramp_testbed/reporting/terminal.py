@@ -140,7 +140,6 @@ def print_arms(summary: Mapping[str, Any]) -> None:
 
 
 def print_simulation(summary: Mapping[str, Any]) -> None:
-    _print_tasks(summary.get("tasks", {}))
     print_figures({fleet_label(summary): summary})
     print_arms(summary)
     counts = (counted(summary[key], noun) for key, noun in _COUNTED_IN_SIMULATIONS.items())
@@ -162,13 +161,15 @@ def print_validations(summary: Mapping[str, Any]) -> None:
     out.print(table, soft_wrap=False)
 
 
-def _print_tasks(tasks: Mapping[str, Mapping[str, Any]]) -> None:
+def print_tasks(tasks: Mapping[str, Mapping[str, Any]]) -> None:
+    lines = []
     for name, task in tasks.items():
         places = " ".join(f"{subtask}:{row['place']}" for subtask, row in task["subtasks"].items())
         missed = ", missed" if task["missed"] else ""
-        out.print(
+        lines.append(
             f"{name}: cost {task['cost']:.4f}, {task['delay_s']:.4f} s, {task['energy_j']:.4f} J{missed}; {places}"
         )
+    out.print("\n".join(lines))
 
 
 def label(policy: str) -> str:

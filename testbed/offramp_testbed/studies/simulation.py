@@ -1,23 +1,69 @@
 """`offramp.simulate`: from a scenario and a policy's name to a summary."""
 
+import contextlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from offramp.defaults import DEFAULT_POLICY, DEFAULT_REPLAYS, MAX_SEED
 from offramp.episodes import World
 from offramp.errors import InputError
-from offramp.files import claim_folder, write_json
-from offramp.policies import PolicySource, check_scripts, layers_of, load_offline_policy, load_others, mixed
+from offramp.files import claim_folder
+from offramp.policies import (
+    Hindsight,
+    Policy,
+    PolicySource,
+    check_scripts,
+    layers_of,
+    load_offline_policy,
+    load_others,
+    mixed,
+)
 from offramp.policies.mix import facts_of, names_by_vehicle
+from offramp.results import Row
 from offramp.runs.folder import RunFolder
+from offramp.runs.recording import Recording
+from offramp.runs.rows import CsvRows, Piece, RowMaker
 from offramp.scenario import ScenarioSource, load_scenario
 from offramp.settings import Overrides
-from offramp.summary import Totals, no_task_error, refuse_no_arrivals
-from offramp.summary.arms import ArmTotals
+from offramp.summary import EpisodeFigures, no_task_error, refuse_no_arrivals
+from offramp.summary.arms import FleetTotals, compared_arms, fleet_figures
 from offramp_testbed.studies.engines import engine_facts, engine_for, play
+from offramp_testbed.studies.playing import Playing
+from offramp_testbed.studies.team import Team
 from offramp_testbed.virtual.journal import append_episode
+
+
+class _Ended(NamedTuple):
+    number: int
+    figures: list[EpisodeFigures]
+    records: Sequence[Any] | None
+
+
+class _Simulating(Playing):
+    """For each episode it gives the rows that are wanted, in pieces, and then its `_Ended`."""
+
+    wants_csv = wants_json = wants_pieces = name_episode = False
+
+    def __init__(self, world: World, policy: Policy | Hindsight, engine: str, batch_size: int | None) -> None:
+        super().__init__(world, [policy], engine, batch_size)
+        self._policy, self._batch_size = policy, batch_size
+        self.arms = compared_arms(layers_of(policy), world.resolved)
+        self._names = names_by_vehicle(layers_of(policy), world.resolved.request_ids)
+
+    def __call__(self, numbers: range) -> Iterator[CsvRows | bytes | Piece | _Ended]:
+        maker = RowMaker(self.world, self._names)
+        for outcome in play(self.world, self._policy, numbers, self.engine, batch_size=self._batch_size):
+            for piece in maker.pieces(outcome) if self.wants_csv or self.wants_json or self.wants_pieces else ():
+                shown = piece if self.arms else piece.without("policy")
+                if self.wants_csv:
+                    yield piece.as_csv()
+                if self.wants_json:
+                    yield shown.as_json(name_episode=self.name_episode)
+                if self.wants_pieces:
+                    yield shown
+            yield _Ended(outcome.number, fleet_figures(outcome, self.arms), outcome.records if self.wants_csv else None)
 
 
 def check_episodes_and_seed(episodes: int, seed: int) -> None:
@@ -39,45 +85,63 @@ def simulate(
     out: str | os.PathLike[str] | None = None,
     batch_size: int | None = None,
     replays: int = DEFAULT_REPLAYS,
+    workers: int | None = None,
     on_episode: Callable[[], object] = lambda: None,
+    on_tasks: Callable[[bytes], object] | None = None,
 ) -> dict[str, Any]:
     """Play episodes 0 to `episodes` − 1, and return what `offramp simulate --json` prints.
 
     `scenario` is a file, a dictionary of the same keys, or None for the paper's setting. `policy` is what
     `--policy` takes, or a function of one decision. `engine` is `model` or `protocol`; by default
     the second where the scenario has `network` or `faults`. With `share` and `others`, that share of the RVs has
-    `policy`, and the rest `others`. Wrong input raises `offramp.InputError`.
+    `policy`, and the rest `others`. A long run uses up to `workers` cores, which changes no result. `on_tasks` is
+    given the members of `tasks` as JSON, some at a time, so that they need not be kept. Wrong input raises
+    `offramp.InputError`.
     """
     check_episodes_and_seed(episodes, seed)
-    resolved = load_scenario(scenario, overrides)
+    team, resolved = Team(workers), load_scenario(scenario, overrides)
     refuse_no_arrivals(resolved)
     chooser = mixed(load_offline_policy(policy, replays), share, load_others(share, others))
     check_scripts(chooser, resolved)
     engine = engine_for(resolved, engine, chooser)
-    layers = layers_of(chooser)
-    facts = facts_of(layers) | {"seed": seed, "episodes": episodes, "engine": engine}
+    facts = facts_of(layers_of(chooser)) | {"seed": seed, "episodes": episodes, "engine": engine}
     folder = None if out is None else RunFolder(Path(out))
     if folder:
         claim_folder(folder.path)
         folder.describe(resolved, mode="simulated", **facts, policy_fingerprint=chooser.fingerprint)
 
-    totals, by_task_id = Totals(), {}
-    arms, names = ArmTotals(layers, resolved), names_by_vehicle(layers, resolved.request_ids)
+    job = _Simulating(World(resolved, seed), chooser, engine, batch_size)
+    job.wants_csv, job.wants_json, job.wants_pieces, job.name_episode = (
+        bool(folder),
+        bool(on_tasks),
+        tasks,
+        episodes > 1,
+    )
+    totals, by_task_id, played = FleetTotals(job.arms, resolved), dict[str, Row](), 0
     faults_and_inputs = engine_facts(resolved, engine) | {"inputs": resolved.inputs()}
-    for outcome in play(World(resolved, seed), chooser, range(episodes), engine, batch_size=batch_size):
-        totals.add(outcome)
-        arms.add(outcome)
-        if tasks:
-            by_task_id.update(outcome.by_task_id(name_episode=episodes > 1))
-        if folder and totals.finished:  # After each episode, so that a run which is stopped has what it played.
-            folder.append_rows(outcome, names)
-            append_episode(folder, outcome)
-            played = outcome.number + 1
-            so_far = {"episodes": played, "episodes_asked": episodes} if played < episodes else {}
-            write_json(folder.summary_file, facts | so_far | totals.summary() | arms.summary() | faults_and_inputs)
-        on_episode()
-    if not totals.finished:
+
+    def summary() -> dict[str, Any] | None:
+        so_far = {"episodes": played, "episodes_asked": episodes} if played < episodes else {}
+        return facts | so_far | totals.summary() | faults_and_inputs if totals.whole.finished else None
+
+    recording = folder and Recording(folder, summary)
+    with contextlib.closing(recording) if recording else contextlib.nullcontext(), team:
+        for item in team.play(job, episodes):
+            match item:
+                case CsvRows() if folder:
+                    folder.append_text(item)
+                case bytes() if on_tasks:
+                    on_tasks(item)
+                case Piece():
+                    by_task_id |= item.by_task_id(name_episode=job.name_episode)
+                case _Ended(number, figures, records):
+                    if folder and records is not None and (records or totals.whole.finished):
+                        append_episode(folder, job.world, number, records)
+                    with recording.counting() if recording else contextlib.nullcontext():
+                        totals.merge(figures)
+                        played += 1
+                    on_episode()
+            del item
+    if not (result := summary()):
         raise no_task_error()
-    if others is not None:
-        by_task_id = {name: task | {"policy": names[task["vehicle"]]} for name, task in by_task_id.items()}
-    return facts | totals.summary() | arms.summary() | faults_and_inputs | ({"tasks": by_task_id} if tasks else {})
+    return result | ({"tasks": by_task_id} if tasks else {})

@@ -19,6 +19,7 @@ from offramp_testbed.studies.comparison import checked_sources, load_side_by_sid
 from offramp_testbed.studies.comparison.table import REFERENCE, Comparison
 from offramp_testbed.studies.engines import engine_for
 from offramp_testbed.studies.simulation import check_episodes_and_seed
+from offramp_testbed.studies.team import Team
 
 SHIPPED = ("coop", "dcom", "priced", "heft")
 _DETAILS = ("relative_cost", "relative_cost_ci95", "verdict", "mean_cost", "deadline_miss_rate", "overloaded", "engine")
@@ -32,10 +33,12 @@ def suite(
     seed: int = 0,
     *,
     out: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
     on_progress: Callable[[float], object] = lambda share: None,
 ) -> dict[str, Any]:
     """Return what `offramp suite --json` prints. The arguments are those of `offramp.compare`."""
     check_episodes_and_seed(episodes, seed)
+    team = Team(workers)
     chosen = load_side_by_side(checked_sources(policies, episodes), DEFAULT_REPLAYS, [REFERENCE])
     scenarios = {name: load_scenario(path) for name, path in suite_files().items()}
     for policy in chosen.values():
@@ -45,16 +48,19 @@ def suite(
         claim_folder(folder.path)
 
     details: dict[str, dict[str, Any]] = {name: {} for name in chosen}
-    for scenario, resolved in scenarios.items():
-        engine = engine_for(resolved)
-        count = episodes if engine == MODEL else math.ceil(_PROTOCOL_SHARE * episodes)
-        on_episode = functools.partial(on_progress, 1 / (count * len(scenarios)))
-        try:
-            played = Comparison(resolved, chosen, count, seed, on_episode, engine=engine, keeps_rows=False)
-        except InputError as error:
-            raise InputError(f"in suite:{scenario}, {error}") from error
-        for name, summary in played.summary()["policies"].items():
-            details[name][scenario] = {key: summary[key] for key in _DETAILS} | {"episodes": count}
+    with team:
+        for scenario, resolved in scenarios.items():
+            engine = engine_for(resolved)
+            count = episodes if engine == MODEL else math.ceil(_PROTOCOL_SHARE * episodes)
+            on_episode = functools.partial(on_progress, 1 / (count * len(scenarios)))
+            try:
+                played = Comparison(
+                    resolved, chosen, count, seed, on_episode, engine=engine, keeps_rows=False, team=team
+                )
+            except InputError as error:
+                raise InputError(f"in suite:{scenario}, {error}") from error
+            for name, summary in played.summary()["policies"].items():
+                details[name][scenario] = {key: summary[key] for key in _DETAILS} | {"episodes": count}
     is_standard = (episodes, seed) == (DEFAULT_SUITE_EPISODES, 0)
     facts = {"suite_version": SUITE_VERSION, "is_standard": is_standard, "seed": seed, "episodes": episodes}
     result = facts | {"reference": REFERENCE, "policies": {name: _figures(own) for name, own in details.items()}}

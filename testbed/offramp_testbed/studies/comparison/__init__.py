@@ -17,6 +17,7 @@ from offramp.settings import Overrides
 from offramp_testbed.studies.comparison.table import Comparison
 from offramp_testbed.studies.engines import engine_facts, engine_for
 from offramp_testbed.studies.simulation import check_episodes_and_seed
+from offramp_testbed.studies.team import Team
 
 BASELINES = ("greedy", "mec", "local")
 SHIPPED = ("coop", "dcom")
@@ -35,6 +36,7 @@ def compare(
     others: PolicySource | None = None,
     out: str | os.PathLike[str] | None = None,
     replays: int = DEFAULT_REPLAYS,
+    workers: int | None = None,
     on_episode: Callable[[], object] = lambda: None,
 ) -> dict[str, Any]:
     """Return what `offramp compare --json` prints. The arguments are those of `offramp.simulate`.
@@ -43,7 +45,7 @@ def compare(
     them has that share of the RVs. The baselines, and `others`, are also played on the whole fleet.
     """
     check_episodes_and_seed(episodes, seed)
-    sources = checked_sources(policies, episodes)
+    sources, team = checked_sources(policies, episodes), Team(workers)
     resolved, rest = load_scenario(scenario, overrides), load_others(share, others)
     chosen = _mixed(sources, share, rest) if rest else load_side_by_side(sources, replays, BASELINES)
     for policy in chosen.values():
@@ -57,7 +59,10 @@ def compare(
     if folder:
         claim_folder(folder.path)
 
-    comparison = Comparison(resolved, chosen, episodes, seed, on_episode, engine=engine, keeps_rows=bool(folder))
+    with team:
+        comparison = Comparison(
+            resolved, chosen, episodes, seed, on_episode, engine=engine, keeps_rows=bool(folder), team=team
+        )
     summary = facts | comparison.summary() | engine_facts(resolved, engine) | {"inputs": resolved.inputs()}
     if folder:
         fingerprints = {name: policy.fingerprint for name, policy in chosen.items()}

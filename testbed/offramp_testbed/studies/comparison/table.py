@@ -2,24 +2,27 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from offramp.episodes import World
 from offramp.episodes.variety import episodes_vary
 from offramp.model.kinds import KINDS_BY_NAME
+from offramp.model.tables import record_at
+from offramp.model.world import Task
 from offramp.policies import Hindsight, Policy, layers_of
 from offramp.policies.policy import PlainPolicy
 from offramp.results import Outcome, Row
 from offramp.scenario import ResolvedScenario
-from offramp.simulator import batches
-from offramp.summary import Totals, flat, no_task_error, refuse_no_arrivals
-from offramp.summary.arms import ArmTotals
+from offramp.summary import EpisodeFigures, Totals, flat, no_task_error, refuse_no_arrivals
+from offramp.summary.arms import FleetTotals, compared_arms, fleet_figures
 from offramp.summary.sums import MEANS, SUMS
 from offramp_testbed.studies.comparison.findings import NEARLY_ALL_MISSED, findings, never_ends, on_model
 from offramp_testbed.studies.comparison.intervals import Numbers, interval, ratio, resampled_sums, with_tasks
 from offramp_testbed.studies.engines import attempt, engine_for
+from offramp_testbed.studies.playing import Playing
+from offramp_testbed.studies.team import Team
 
 REFERENCE = "greedy"
 # A cheaper policy is not called better if it surely misses the deadlines of this share of tasks more.
@@ -27,6 +30,49 @@ _MORE_MISSED = 0.01
 
 _INTERVALS = {"cost_ci95": "mean_cost", "delay_s_ci95": "mean_delay_s", "energy_j_ci95": "mean_energy_j"}
 _INTERVALS["deadline_miss_rate_ci95"] = "deadline_miss_rate"
+
+
+class _Played(NamedTuple):
+    """One episode under one policy. It has no `figures` if it never ends, and `worst` is its task that lost most."""
+
+    name: str
+    number: int
+    figures: list[EpisodeFigures] | None = None
+    row: Row | None = None
+    worst: Row | None = None
+
+
+class _Comparing(Playing):
+    """One policy's episodes at a time are in memory. The slowest goes last, and so moves the progress bar."""
+
+    def __init__(self, world: World, policies: Mapping[str, Policy | Hindsight], engine: str, keeps_rows: bool) -> None:
+        super().__init__(world, policies.values(), engine)
+        names = sorted(policies, key=lambda name: (name != REFERENCE, _slowness(policies[name])))
+        self.policies, self._keeps_rows = {name: policies[name] for name in names}, keeps_rows
+        self.arms = {name: compared_arms(layers_of(policy), world.resolved) for name, policy in policies.items()}
+
+    def __call__(self, numbers: range) -> Iterator[_Played]:
+        reference_costs: dict[int, Numbers] = {}
+        for name, policy in list(self.policies.items()):
+            for outcome in attempt(self.world, policy, numbers, self.engine):
+                if name == "mec" and not outcome.finished.all():
+                    # Nobody need have asked for this baseline, so it must not cost them their comparison.
+                    del self.policies[name]
+                    yield _Played(name, outcome.number)
+                    break
+                outcome.check_ended(f"policy `{name}`")
+                yield self._played(name, outcome, reference_costs)
+                del outcome
+
+    def _played(self, name: str, outcome: Outcome, reference_costs: dict[int, Numbers]) -> _Played:
+        figures, row, worst, costs = fleet_figures(outcome, self.arms[name]), None, None, outcome.cost
+        if self._keeps_rows:
+            (alone := Totals(self.world.resolved)).merge(figures[0])
+            row = {"episode": outcome.number, "policy": name} | flat(alone.summary())
+        if (excess := costs - reference_costs.setdefault(outcome.number, costs)).max(initial=0.0) > 0.0:
+            task = self.world.task_id(record_at(Task, outcome.tasks, int(excess.argmax())))
+            worst = {"episode": outcome.number, "task": task, "excess_cost": float(excess.max())}
+        return _Played(name, outcome.number, figures, row, worst)
 
 
 class Comparison:
@@ -42,51 +88,42 @@ class Comparison:
         *,
         engine: str,
         keeps_rows: bool,
+        team: Team,
     ) -> None:
+        refuse_no_arrivals(resolved)
+        job = _Comparing(World(resolved, seed), policies, engine, keeps_rows)
         self._policies, self._resolved, self._varies = dict(policies), resolved, episodes_vary(resolved)
         self._sums = {name: np.zeros((episodes, len(SUMS))) for name in policies}
-        self._totals = {name: Totals() for name in policies}
-        self._arms = {name: ArmTotals(layers_of(policy), resolved) for name, policy in policies.items()}
+        self._totals = {name: FleetTotals(job.arms[name], resolved) for name in policies}
         self._rows: dict[str, list[Row]] = {name: [] for name in policies if keeps_rows}
         self._worst: dict[str, dict[str, Any]] = {}
         self._endless: list[str] = []
         self._engines = {name: engine_for(resolved, engine, policy) for name, policy in policies.items()}
-        refuse_no_arrivals(resolved)
-        world = World(resolved, seed)
-        # One policy's episodes at a time are in memory. The slowest goes last, and so moves the progress bar.
-        for numbers in batches(world, range(episodes)):
-            names = sorted(self._policies, key=lambda name: (name != REFERENCE, _slowness(policies[name])))
-            self._reference_costs: dict[int, Numbers] = {}
-            for name in names:
-                for outcome in attempt(world, policies[name], numbers, engine):
-                    self._take(name, outcome)
-                    if name == names[-1]:
-                        on_episode()
-                    del outcome
+        last = [name for name in job.policies if name != "mec"][-1]
+        for played in team.play(job, episodes):
+            self._take(played)
+            if played.name == last:
+                on_episode()
         if not self._sums[REFERENCE].any():
             raise no_task_error()
 
-    def _take(self, name: str, outcome: Outcome) -> None:
-        if name == "mec" and not outcome.finished.all():
-            # Nobody need have asked for this baseline, so it must not cost them their comparison.
+    def _take(self, played: _Played) -> None:
+        name = played.name
+        if played.figures is None:
             self._endless, _ = [name], self._policies.pop(name, None)
             return
-        outcome.check_ended(f"policy `{name}`")
-        self._sums[name][outcome.number] = self._totals[name].add(outcome)
-        self._arms[name].add(outcome)
-        if self._rows:
-            (alone := Totals()).add(outcome)
-            self._rows[name].append({"episode": outcome.number, "policy": name} | flat(alone.summary()))
-        excess = outcome.cost - self._reference_costs.setdefault(outcome.number, outcome.cost)
-        if excess.max(initial=0.0) > self._worst.get(name, {}).get("excess_cost", 0.0):
-            task = outcome.world.task_id(outcome.tasks[int(excess.argmax())])
-            self._worst[name] = {"episode": outcome.number, "task": task, "excess_cost": float(excess.max())}
+        self._sums[name][played.number] = played.figures[0].sums.sum(axis=0)
+        self._totals[name].merge(played.figures)
+        if played.row:
+            self._rows[name].append(played.row)
+        if played.worst and played.worst["excess_cost"] > self._worst.get(name, {}).get("excess_cost", 0.0):
+            self._worst[name] = played.worst
 
     def summary(self) -> dict[str, Any]:
         sums = {name: self._sums[name] for name in self._policies}
         draws = resampled_sums(np.stack(list(sums.values()), axis=1))
         drawn = {name: dict(zip(SUMS, draws[:, at].T, strict=True)) for at, name in enumerate(sums)}
-        policies = {name: self._totals[name].summary() | self._arms[name].summary() for name in sums}
+        policies = {name: self._totals[name].summary() for name in sums}
         # Where one episode is played over and over, a figure is exact, and says nothing of any other episode.
         exact = {name for name, own in sums.items() if not self._varies and len(own) > 1 and (own == own[0]).all()}
 
@@ -122,7 +159,7 @@ class Comparison:
                 "engine": self._engines[name],
                 "worst_task": self._worst.get(name),
             }
-        backlogs = {name: self._totals[name].backlog for name in policies}
+        backlogs = {name: self._totals[name].whole.backlog for name in policies}
         return {
             "reference": REFERENCE,
             "episodes_differ_in": self._varies,

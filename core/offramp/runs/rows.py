@@ -1,0 +1,155 @@
+"""A row for each finished task and for each of its subtasks, as in the CSV files and under `--tasks`."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from offramp.model.kinds import KINDS
+from offramp.model.tables import Table, records_of
+from offramp.model.work import Progress
+from offramp.model.world import Task
+from offramp.results import SUBTASK_FIGURES, Outcome, Row
+from offramp.runs.columns import Column, Columns, Labels, as_csv, as_dictionaries, as_list, as_nested_json
+from offramp.task_rows import SUBMITTED
+
+if TYPE_CHECKING:
+    from offramp.episodes import World
+
+_SUBTASKS_A_PIECE = 1600  # Its text takes about 2 MB while it is made.
+_TASK_FIGURES = ("delay_s", "energy_j", "cost", "missed", "over_energy_limit")
+_KIND_NAMES = [kind.name for kind in KINDS]
+
+
+class CsvRows(NamedTuple):
+    """Each is a header and lines."""
+
+    tasks: tuple[bytes, bytes]
+    subtasks: tuple[bytes, bytes]
+
+
+class Piece(NamedTuple):
+    """Some whole tasks of one episode. `ends` has the row at which each one's subtasks end."""
+
+    number: int
+    tasks: Columns
+    subtasks: Columns
+    ends: list[int]
+
+    def as_csv(self) -> CsvRows:
+        return CsvRows(as_csv(self.tasks), as_csv(self.subtasks))
+
+    def by_task_id(self, *, name_episode: bool) -> dict[str, Row]:
+        """The rows nested by id."""
+        names, subtasks = as_list(self.subtasks["subtask"]), as_dictionaries(_figures(self.subtasks))
+        tasks = zip(self._keys(name_episode), as_dictionaries(_figures(self.tasks)), self._spans(), strict=True)
+        return {key: task | {"subtasks": dict(zip(names[own], subtasks[own], strict=True))} for key, task, own in tasks}
+
+    def as_json(self, *, name_episode: bool) -> bytes:
+        """The members of `by_task_id`, on one line."""
+        keys = Labels(self._keys(name_episode), np.arange(len(self.ends)))
+        tasks, subtasks = _figures(self.tasks), _figures(self.subtasks)
+        return as_nested_json(keys, tasks, "subtasks", self.subtasks["subtask"], subtasks, self.ends)
+
+    def without(self, column: str) -> "Piece":
+        return self._replace(tasks={name: own for name, own in self.tasks.items() if name != column})
+
+    def _keys(self, name_episode: bool) -> list[str]:
+        ids = as_list(self.tasks["task"])
+        return [f"{self.number}/{name}" for name in ids] if name_episode else ids
+
+    def _spans(self) -> Iterator[slice]:
+        return itertools.starmap(slice, itertools.pairwise([0, *self.ends]))
+
+
+def _figures(columns: Columns) -> Columns:
+    return {name: own for name, own in columns.items() if name not in ("episode", "task", "subtask")}
+
+
+class RowMaker:
+    """With `policies`, which has the name of each RV's, tasks have that column too."""
+
+    def __init__(self, world: "World", policies: Mapping[str, str] | None = None) -> None:
+        self._world, self._policies = world, policies
+        self._are_listed = isinstance(world.resolved.scenario.tasks, list)
+        self._subtask_id_lists: dict[object, list[str]] = {}
+
+    def pieces(self, outcome: Outcome) -> Iterator[Piece]:
+        """They are made as they are read, since an episode may have millions of rows."""
+        figures, finished = {name: getattr(outcome, name) for name in _TASK_FIGURES}, np.flatnonzero(outcome.finished)
+        piece_of = outcome.tasks["subtask_count"][finished].cumsum() // _SUBTASKS_A_PIECE
+        for rows in np.split(finished, np.flatnonzero(np.diff(piece_of)) + 1) if len(finished) else ():
+            yield self._piece(outcome, outcome.tasks[rows], {name: own[rows] for name, own in figures.items()})
+
+    def rows(self, outcome: Outcome) -> tuple[list[Row], list[Row]]:
+        """The tasks, and the subtasks."""
+        pieces = list(self.pieces(outcome))
+        tasks = [row for piece in pieces for row in as_dictionaries(piece.tasks)]
+        return tasks, [row for piece in pieces for row in as_dictionaries(piece.subtasks)]
+
+    def by_task_id(self, outcome: Outcome) -> dict[str, Row]:
+        return {key: row for one in self.pieces(outcome) for key, row in one.by_task_id(name_episode=False).items()}
+
+    def _piece(self, outcome: Outcome, tasks: Table[Task], figures: Columns) -> Piece:
+        world, records, counts = self._world, records_of(Task, tasks), tasks["subtask_count"]
+        ids, ends, owners = list(map(world.task_id, records)), counts.cumsum(), np.arange(len(tasks)).repeat(counts)
+        positions = np.arange(ends[-1]) - (ends - counts)[owners]
+        rows = tasks["first_subtask"][owners] + positions
+        subtasks, progress = _taken(outcome.episode.subtasks, rows), _taken(outcome.progress, rows)
+        used, vehicle_codes = np.unique(tasks["vehicle"], return_inverse=True)
+        vehicles = [world.resolved.vehicle_ids[row] for row in used.tolist()]
+        of_tasks: dict[str, Column] = {
+            "episode": np.full(len(tasks), outcome.number),
+            "task": Labels(ids, np.arange(len(tasks))),
+            "vehicle": Labels(vehicles, vehicle_codes),
+            **{name: tasks[name] for name in ("release_s", "deadline_s")},
+            **figures,
+            "class": Labels([*world.class_names, ""], tasks["task_class"]),  # NOBODY counts from the end.
+            "priority": tasks["priority"],
+        }
+        if self._policies is not None:
+            of_tasks["policy"] = Labels([self._policies[name] for name in vehicles], vehicle_codes)
+        of_subtasks: dict[str, Column] = {
+            "episode": np.full(len(rows), outcome.number),
+            "task": Labels(ids, owners),
+            "subtask": self._subtask_ids(records, owners, positions),
+            **{name: subtasks[name] for name in ("input_bytes", "cycles")},
+            **self._places(progress),
+            **{name: progress[name] for name in SUBTASK_FIGURES},
+            "output_bytes": subtasks["output_bytes"],
+            "kind": Labels(_KIND_NAMES, progress["kind"]),
+        }
+        return Piece(outcome.number, of_tasks, of_subtasks, ends.tolist())
+
+    def _subtask_ids(self, tasks: list[Task], owners: NDArray[np.int64], positions: NDArray[np.int64]) -> Labels:
+        """Drawn tasks of one class, graph and size have the same, so the world is asked for them once."""
+        ids, firsts, known = list[str](), list[int](), dict[object, int]()
+        for task in tasks:
+            has_own = self._are_listed or task.graph == SUBMITTED
+            shape = task.graph, task.task_class, task.subtask_count, task.label * has_own
+            if shape not in known:
+                known[shape] = len(ids)
+                if not (own := self._subtask_id_lists.get(shape)):
+                    own = [self._world.subtask_id(task, position) for position in range(task.subtask_count)]
+                    self._subtask_id_lists |= {} if has_own else {shape: own}
+                ids += own
+            firsts.append(known[shape])
+        return Labels(ids, np.array(firsts)[owners] + positions)
+
+    def _places(self, progress: Table[Progress]) -> Columns:
+        """A place's names follow from its kind, its server, and whether that is the nearest RSU."""
+        directory, server, via = self._world.directory, progress["server"].astype(np.int64), progress["via"]
+        used, codes = np.unique((2 * server + (server == via)) * len(KINDS) + progress["kind"], return_inverse=True)
+        (samples := np.zeros(len(used), np.int64))[codes] = np.arange(len(codes))
+        places = list(zip(*(progress[name][samples].tolist() for name in ("kind", "server", "via")), strict=True))
+        return {
+            "place": Labels([directory.place_name(*place) for place in places], codes),
+            "server": Labels([directory.server_id(*place[:2]) for place in places], codes),
+        }
+
+
+def _taken(table: Table[Any], rows: NDArray[np.int64]) -> Table[Any]:
+    """NumPy copies records slowly, and rows mostly lie side by side."""
+    return table[rows[0] : rows[-1] + 1] if (np.diff(rows) == 1).all() else table[rows]
