@@ -11,6 +11,7 @@ from defusedxml.ElementTree import iterparse
 
 from offramp.errors import InputError
 from offramp.inputs import opening
+from offramp.inputs.graphs.dot import read_dot
 from offramp.inputs.graphs.formats import JSON_READERS, XML_READERS
 from offramp.inputs.graphs.graph import TaskGraph
 from offramp.inputs.text import tidy
@@ -38,8 +39,6 @@ def _read(path: Path, kind: str) -> TaskGraph:
     with opening.opened(path) as file:
         opening.check_limit(len(content := file.read(MAX_GRAPH_BYTES + 1)), MAX_GRAPH_BYTES, "bytes for a task graph")
         if kind == "dot":
-            from offramp.inputs.graphs.dot import read_dot  # noqa: PLC0415
-
             return read_dot(tidy(content.decode("utf-8-sig")))
         if kind in XML_READERS:
             return XML_READERS[kind](_parse_xml(content))

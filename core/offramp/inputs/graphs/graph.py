@@ -3,7 +3,7 @@
 import contextlib
 import graphlib
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -103,7 +103,8 @@ class TaskGraph:
     def predecessors(self) -> dict[str, list[str]]:
         before: dict[str, list[str]] = {name: [] for name in self.work}
         for source, target in self.edges:
-            for name in {source, target} - before.keys():
+            if source not in before or target not in before:
+                name = target if source in before else source
                 raise InputError(f"edge `{source}` -> `{target}` names `{name}`, which is no node")
             before[target].append(source)
         return before
@@ -152,9 +153,22 @@ class TaskGraph:
         }
 
 
-def predecessors_first(before: Mapping[str, Iterable[str]], what: str, remedy: str = "") -> list[str]:
+def predecessors_first(before: Mapping[str, Collection[str]], what: str, remedy: str = "") -> list[str]:
+    """In the order that graphlib gives, by which `heft` breaks ties. Here that only names a cycle, since it is slow."""
+    after: dict[str, list[str]] = {}
+    for name, sources in before.items():
+        after.setdefault(name, [])
+        for source in sources:
+            after.setdefault(source, []).append(name)
+    awaited = {name: len(before[name]) for name in after}
+    order = [name for name, count in awaited.items() if not count]
+    for name in order:
+        for target in after[name]:
+            awaited[target] -= 1
+            if not awaited[target]:
+                order.append(target)
     try:
-        return list(graphlib.TopologicalSorter(before).static_order())
+        return order if len(order) == len(before) else list(graphlib.TopologicalSorter(before).static_order())
     except graphlib.CycleError as error:
         raise InputError(f"{what} has a cycle: {' -> '.join(error.args[1])}{remedy}") from None
 
