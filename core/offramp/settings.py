@@ -1,7 +1,9 @@
 """Settings that users type: YAML files and `--set` overrides, checked by a pydantic model."""
 
+import contextlib
 import copy
 import difflib
+import functools
 import json
 import os
 import re
@@ -25,6 +27,7 @@ DISTRIBUTIONS = ("exponential", "lognormal", "one_of")
 _MAX_PROBLEMS_SHOWN = 5
 # How JSON writes a character such as an emoji, and YAML does not.
 _SURROGATE_PAIR = re.compile(r"(?<!\\)\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}")
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 # The keys under these are users' own names, whose letter case counts.
 _HOLD_NAMES = ("after", "classes")
 
@@ -44,6 +47,9 @@ def _whole_number(value: Any) -> Any:
 
 def _lower_case(value: Any) -> Any:
     return unicodedata.normalize("NFKC", value).strip().lower() if isinstance(value, str) else value
+
+
+_key_in_lower_case = functools.lru_cache(_lower_case)
 
 
 def _spelled(key: Any, is_name: bool) -> Any:
@@ -103,11 +109,42 @@ def _refuse_oversized(text: str) -> None:
             raise yaml.MarkedYAMLError(problem=problem, problem_mark=typing.cast(Any, event.start_mark))
 
 
+def _from_pairs(value: Any, holds_names: bool, depth: int) -> Any:
+    """From JSON's objects, which are tuples of pairs, to what `_TextLoader` would give."""
+    if value is None or isinstance(value, bool):
+        return value if value is None else json.dumps(value)
+    if depth > MAX_DEPTH:
+        raise ValueError("too deep")
+    if type(value) is list:
+        return [item if type(item) is str else _from_pairs(item, False, depth + 1) for item in value]
+    mapping = {}
+    for key, item in value:
+        name = key if holds_names else _key_in_lower_case(key)
+        mapping[name] = (
+            item if type(item) is str else _from_pairs(item, name in _HOLD_NAMES and not holds_names, depth + 1)
+        )
+    if len(mapping) < len(value):
+        raise ValueError("a key is given twice")
+    return mapping
+
+
+def _faultless_json(text: str, holds_names: bool) -> Any:
+    """JSON is YAML, but its own parser is far faster. None leaves it to YAML's, which can name a fault's line."""
+    if text.lstrip().startswith("{") and sum(map(text.count, ",:[{")) < MAX_VALUES and not _SURROGATE.search(text):
+        with contextlib.suppress(ValueError, RecursionError):
+            pairs = json.loads(text, object_pairs_hook=tuple, parse_int=str, parse_float=str, parse_constant=str)
+            return _from_pairs(pairs, holds_names, 1)
+    return None
+
+
 def parse_yaml(text: bytes | str, source: str, under: Sequence[str] = ()) -> Any:
     """`under` are the keys that lead to this value, or to each in this list."""
     try:
         text = tidy(text if isinstance(text, str) else text.decode(json.detect_encoding(text)))
-        text = _SURROGATE_PAIR.sub(lambda pair: json.loads(f'"{pair[0]}"'), text)
+        if _SURROGATE.search(text):
+            text = _SURROGATE_PAIR.sub(lambda pair: json.loads(f'"{pair[0]}"'), text)
+        if (settings := _faultless_json(text, _holds_names(under))) is not None:
+            return settings
         _refuse_oversized(text)
         return _TextLoader(text).read(_holds_names(under))
     except yaml.MarkedYAMLError as error:

@@ -87,7 +87,8 @@ def constants_of(scenario: Scenario) -> Constants:
 
 
 def identities(ids: Sequence[str]) -> NDArray[np.uint64]:
-    return np.array([chance.identity(name) for name in ids], np.uint64)
+    known = {name: chance.identity(name) for name in set(ids)}  # Subtasks of different tasks share their ids.
+    return np.array([known[name] for name in ids], np.uint64)
 
 
 class Fleet:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from offramp.episodes.batch import TaskTables
 from offramp.episodes.fleet import identities
+from offramp.garbage import collector_paused
 from offramp.model.chance import fold
 from offramp.model.kinds import CLOUD, MEC, SV
 from offramp.model.tables import Table, new_tables, table_of
@@ -25,6 +26,7 @@ def _scripted_places(resolved: ResolvedScenario) -> dict[str, tuple[int, int]]:
 
 
 class ListedTaskSource:
+    @collector_paused()
     def __init__(self, resolved: ResolvedScenario, listed: list[ListedTask]) -> None:
         self._listed = listed
         self._vehicle_index = {name: index for index, name in enumerate(resolved.vehicle_ids)}
@@ -41,7 +43,8 @@ class ListedTaskSource:
             rank = (task.priority, classes.get(task.class_name or "", NOBODY))
             tasks.append(Task(label, 0, vehicle, task.release_s, task.deadline_s, cycles, *rows, *rank))
             self._append_graph(task, resolved.scenario.edge_overhead_s, subtasks, edges)
-            append_flows(subtasks[-len(task.subtasks) :], task.edge_bytes(), flows)
+            if task.gives_bytes:
+                append_flows(subtasks[-len(task.subtasks) :], task.edge_bytes(), flows)
         self._tasks, self._subtasks = table_of(Task, tasks), table_of(Subtask, subtasks)
         self._edges, self._flows = table_of(Edge, edges), table_of(Flow, flows)
         self._task_counts = np.bincount(self._tasks["vehicle"], minlength=len(resolved.vehicle_ids))

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from offramp.errors import InputError
+from offramp.garbage import collector_paused
 from offramp.inputs.opening import errors_in
 from offramp.scenario.resolved import ResolvedScenario, resolve
 from offramp.scenario.schema import SCENARIO_VERSION, Scenario
@@ -16,6 +17,7 @@ __all__ = ["ResolvedScenario", "Scenario", "ScenarioSource", "load_scenario"]
 ScenarioSource = str | os.PathLike[str] | dict[str, Any] | None
 
 
+@collector_paused()
 def load_scenario(source: ScenarioSource = None, overrides: Overrides = ()) -> ResolvedScenario:
     """Read a file, or a dictionary of the same keys. With neither, this is the paper's setting."""
     scenario = checked_keys(source, overrides)

@@ -43,7 +43,9 @@ def _listed_work(tasks: Sequence[ListedTask]) -> _Work:
     subtasks = [subtask for task in tasks for subtask in task.subtasks]
     return _Work(
         has_outputs=any(subtask.output_bytes for subtask in subtasks),
-        has_flows=any(any(sizes.values()) for task in tasks for sizes in task.edge_bytes().values()),
+        has_flows=any(
+            any(sizes.values()) for task in tasks if task.gives_bytes for sizes in task.edge_bytes().values()
+        ),
         priorities={task.priority for task in tasks},
         names_servers=any(subtask.place and subtask.place.lower() not in PLACE_WORDS for subtask in subtasks),
     )

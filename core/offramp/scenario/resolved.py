@@ -243,16 +243,27 @@ def _check_listed_tasks(tasks: Sequence[ListedTask], resolved: ResolvedScenario)
             raise InputError(f"task `{task.id}`: `vehicle` is `{task.vehicle}`, which is no request vehicle")
         check_graph(task)
         for subtask in task.subtasks:
-            where = f"task `{task.id}`, subtask `{subtask.id}`"
             place = subtask.place
             if place and place.lower() not in resolved.place_words and place not in servers:
                 remedy = "write local, mec, cloud, or the id of an RSU or a service vehicle"
                 if place.lower() == "cloud":
                     remedy = "the scenario has none, so add `cloud: {}`"
-                raise InputError(f"{where}: `place` is `{place}`; {remedy}")
+                raise InputError(f"task `{task.id}`, subtask `{subtask.id}`: `place` is `{place}`; {remedy}")
+
+
+def _lists_predecessors_first(task: ListedTask) -> bool:
+    """With no id twice. Most tasks do, and then their graph has no fault."""
+    listed = set[str]()
+    for subtask in task.subtasks:
+        if not listed.issuperset(subtask.after):
+            return False
+        listed.add(subtask.id)
+    return len(listed) == len(task.subtasks)
 
 
 def check_graph(task: ListedTask) -> None:
+    if _lists_predecessors_first(task):
+        return
     refuse_repeats(ids := [subtask.id for subtask in task.subtasks], f"subtasks of task `{task.id}`")
     known = set(ids)
     for subtask in task.subtasks:

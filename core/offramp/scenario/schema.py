@@ -288,6 +288,11 @@ class ListedTask(Section):
     class_name: Id | None = Field(default=None, alias="class")
     subtasks: Annotated[list[ListedSubtask], Field(min_length=1, max_length=MAX_SUBTASKS)]
 
+    @property
+    def gives_bytes(self) -> bool:
+        """If not, no edge carries any."""
+        return any(one.output_bytes or isinstance(one.after, dict) for one in self.subtasks)
+
     def edge_bytes(self) -> dict[str, dict[str, float]]:
         """What each subtask takes from each of its predecessors."""
         outputs = {one.id: one.output_bytes for one in self.subtasks}
