@@ -27,6 +27,9 @@ MAX_POLICY_BYTES = 500_000_000
 
 _NEAR_TIE = 1e-4
 _LARGEST = 1e30
+_LARGE_BATCH = 32
+_ROWS_BEFORE_REWRITING = 10_000  # It takes most of a second, to import onnx, which a short run would not win back.
+_MOST_REWRITTEN_BYTES = 10_000_000
 # The key under which a tensor names its file. Without it, there is no need to load the onnx package.
 _OUTSIDE_MARK = b"\n\x08location"
 
@@ -101,6 +104,7 @@ class OnnxPolicy(NetworkPolicy):
             )
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
             raise InputError(f"{path}: not an ONNX model that this ONNX Runtime can run ({reason_of(error)})") from None
+        self._large_session, self._rows_in_large_batches = self._session, 0
         self._taken = [given.name for given in self._session.get_inputs()]
         outputs = [given.name for given in self._session.get_outputs()]
         self._output = [OUTPUT] if OUTPUT in outputs else outputs[:1]
@@ -154,7 +158,8 @@ class OnnxPolicy(NetworkPolicy):
 
     def bare_call(self, inputs: Inputs) -> Callable[[], Any]:
         """ONNX Runtime's own call on these inputs, with nothing around it."""
-        session = self._single_session if len(inputs["mask"]) == 1 else self._session
+        rows = len(inputs["mask"])
+        session = self._single_session if rows == 1 else self._session if rows < _LARGE_BATCH else self._large_session
         return functools.partial(session.run, self._output, {name: inputs[name] for name in self._taken})
 
     def scores(self, inputs: Inputs) -> NDArray[np.float32]:
@@ -171,6 +176,10 @@ class OnnxPolicy(NetworkPolicy):
     def act(self, inputs: Inputs) -> Indices:
         if len(inputs["mask"]) == 1:
             return np.array([self.choose_one(inputs)])
+        if len(inputs["mask"]) >= _LARGE_BATCH and self._rows_in_large_batches < _ROWS_BEFORE_REWRITING:
+            self._rows_in_large_batches += len(inputs["mask"])
+            if self._rows_in_large_batches >= _ROWS_BEFORE_REWRITING:
+                self._rewrite_for_large_batches(inputs)
         scores = np.where(inputs["mask"], self.scores(inputs), -np.inf)
         actions: NDArray[np.int64] = scores.argmax(axis=1)
         # A row's last digits depend on the batch it is in. Alone, as a live vehicle runs it, is what counts.
@@ -180,6 +189,19 @@ class OnnxPolicy(NetworkPolicy):
         for row in (~is_clear).nonzero()[0]:
             actions[row] = self.choose_one({name: batch[row : row + 1] for name, batch in inputs.items()})
         return actions
+
+    def _rewrite_for_large_batches(self, inputs: Inputs) -> None:
+        """The file's own graph goes on serving unless the new one agrees with it, to far less than a near tie."""
+        if b"MaxPool" not in self.model or len(self.model) > _MOST_REWRITTEN_BYTES:
+            return
+        from offramp.policies.convolutions import with_fast_convolutions  # noqa: PLC0415
+
+        with contextlib.suppress(Exception):  # Those of onnx and ONNX Runtime share no narrower base.
+            if model := with_fast_convolutions(self.model):
+                session = open_session(model)
+                scores = session.run(self._output, {name: inputs[name] for name in self._taken})[0]
+                if np.allclose(scores, self.scores(inputs), rtol=_NEAR_TIE / 10, atol=_NEAR_TIE / 10):
+                    self._large_session = session
 
     def _not_a_number(self) -> InputError:
         return InputError(f"policy `{self.name}` gave an open place a score that is not a number")
