@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numba.core.errors import TypingError
 
-from offramp.model.jit import heed_signals, kernel
+from offramp.model.jit import call_back, heed_signals, kernel
 
 TOY = "from offramp.model.jit import kernel\nfrom toy.rules import answer\n@kernel\ndef ask():\n    return answer()\n"
 
@@ -42,6 +42,16 @@ def test_a_signal_handlers_exception_leaves_compiled_code(in_own_package):
             compiled(10**12)
     finally:
         signal.signal(signal.SIGVTALRM, before)
+
+
+def test_compiled_code_calls_python_back_keeps_no_answer_and_lets_an_exception_out(in_own_package):
+    answer, compiled = 10**6, in_own_package(lambda at: call_back(at) + 1)
+    answers, fails = (lambda: answer), (lambda: 1 / 0)
+    references = sys.getrefcount(answer)
+    assert compiled(id(answers)) == call_back(id(answers)) + 1 == 10**6 + 1
+    assert sys.getrefcount(answer) == references
+    with pytest.raises(ZeroDivisionError):
+        compiled(id(fails))
 
 
 def test_the_cache_is_read_without_the_compiler_and_hides_no_edit_to_another_file(tmp_path):

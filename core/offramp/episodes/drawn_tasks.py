@@ -78,6 +78,7 @@ class DrawnTaskSource:
         self._vehicle_ids, self._class_names = resolved.vehicle_ids, resolved.class_names
         self._arrivals = Arrivals(resolved)
         self._subtask_ids = [list(workload.cycles) for workload in resolved.workloads]
+        self._has_files = [bool(stream.workloads) for stream in streams]
         self._templates = templates = templates_of(resolved.workloads, overhead_s)
         first_graphs = np.cumsum([0, *(len(stream.workloads) for stream in streams)])
         recipes = [_recipe_of(stream, overhead_s, first_graphs[at]) for at, stream in enumerate(streams)]
@@ -102,8 +103,7 @@ class DrawnTaskSource:
         return f"{prefix}t{task.label}-{self._vehicle_ids[task.vehicle]}"
 
     def subtask_id(self, task: Task, position: int) -> str:
-        has_file = self._book.recipes[max(task.task_class, 0)].graph_count
-        return self._subtask_ids[task.graph][position] if has_file else f"s{position}"
+        return self._subtask_ids[task.graph][position] if self._has_files[max(task.task_class, 0)] else f"s{position}"
 
 
 @rule

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from offramp.model.cost import cost
-from offramp.model.jit import rule
+from offramp.model.jit import call_back, rule
 from offramp.model.observation import CLOSED, Observations, Scales, observe
 from offramp.model.plain_policies import choose_plainly
 from offramp.model.view import LOCAL_PLACE, View
@@ -13,11 +13,15 @@ from offramp.model.world import NOBODY, Episode
 
 @dataclass(slots=True)
 class Needs(Scales):
-    """One RV's policy, as a row of data. With neither a rule nor a layout, it reads the decision itself."""
+    """One RV's policy, as a row of data. With neither a rule nor a layout, it reads the decision itself.
+
+    A `callback` is the `id` of a Python function that gives the place, which saves the engine a stop and a start.
+    """
 
     plain_rule: int = NOBODY
     layout: int = NOBODY
     listed_order: bool = False
+    callback: int = 0
 
 
 @rule
@@ -27,6 +31,8 @@ def offer(
     """Return the place that is chosen, or CLOSED if the policy itself must be asked."""
     if needs.plain_rule != NOBODY:
         return choose_plainly(needs.plain_rule, episode, work, view)
+    if needs.callback:
+        return call_back(needs.callback)
     if needs.layout != NOBODY:
         # It was trained without round trips, and is not asked where one alone costs more than computing locally.
         if cost(episode.constants, view.point.round_trip_s, 0.0) > view.places[LOCAL_PLACE].expected_cost:

@@ -5,6 +5,7 @@ reference counting, which would otherwise cost more than the rules themselves.
 """
 
 import contextlib
+import ctypes
 import functools
 import hashlib
 import sys
@@ -36,6 +37,11 @@ def rule_returning_rows(function: Function) -> Function:
 
 def heed_signals() -> None:
     """In compiled code, run Python's signal handlers, so that Ctrl-C ends a long kernel. Python needs no telling."""
+
+
+def call_back(at: int) -> int:
+    """Call the Python function of that `id`, which the caller keeps alive. What it raises leaves the kernel."""
+    return int(ctypes.cast(int(at), ctypes.py_object).value())
 
 
 def prefetch(rows: object) -> None:
@@ -76,6 +82,8 @@ def _numba() -> Any:
     check = numba.types.ExternalFunction("PyErr_CheckSignals", numba.types.int32())
     reraise: Any = numba.extending.intrinsic(lambda _: (numba.types.void(), _return_with_exception))
     numba.extending.overload(heed_signals, _OPTIONS, strict=False)(lambda: lambda: reraise() if check() else None)
+    call: Any = numba.extending.intrinsic(lambda _, address: (numba.types.int64(address), _call_python))
+    numba.extending.overload(call_back, _OPTIONS, strict=False)(lambda at: lambda at: call(at))
     hint: Any = numba.extending.intrinsic(lambda _, address: (numba.types.void(address), _prefetch_line))
 
     def prefetch_lines(rows: Any) -> None:
@@ -92,6 +100,16 @@ def _prefetch_line(_context: object, builder: Any, _signature: object, arguments
     values = [builder.inttoptr(arguments[0], ir.IntType(8).as_pointer()), *map(ir.IntType(32), (0, 3, 1))]
     signature = ir.FunctionType(ir.VoidType(), [value.type for value in values])
     builder.call(builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=signature), values)
+
+
+def _call_python(context: Any, builder: Any, _signature: object, arguments: Any) -> Any:
+    python = context.get_python_api(builder)
+    answer = python.call_function_objargs(builder.inttoptr(arguments[0], python.pyobj), ())
+    with builder.if_then(builder.icmp_unsigned("==", answer, python.get_null_object()), likely=False):
+        context.call_conv.return_exc(builder)
+    number = python.long_as_longlong(answer)
+    python.decref(answer)
+    return number
 
 
 def _return_with_exception(context: Any, builder: Any, *_: object) -> None:

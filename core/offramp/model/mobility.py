@@ -69,6 +69,14 @@ def coast(motion: Motion, elapsed_s: float) -> Motion:
 
 
 @rule
+def lifetime_s(vehicle: Vehicle, samples: Rows[Sample]) -> tuple[float, float]:
+    """When it first enters the road, and when it last leaves it."""
+    if vehicle.sample_count == 0:
+        return -math.inf, math.inf
+    return samples[vehicle.first_sample].t_s, samples[vehicle.first_sample + vehicle.sample_count - 1].t_s
+
+
+@rule
 def on_road_during(vehicle: Vehicle, samples: Rows[Sample], from_s: float, until_s: float) -> bool:
     """Whether it exists at some time of the interval. A traced vehicle exists between its samples, but for gaps."""
     if vehicle.sample_count == 0:

@@ -1,4 +1,4 @@
-"""Short sorted lists of (value, index), in tables made beforehand. Ties go to the lower index."""
+"""Sorted lists of (value, index), in tables made beforehand. Ties go to the lower index."""
 
 import math
 from dataclasses import dataclass
@@ -29,6 +29,20 @@ def insert_sorted(entries: Rows[Entry], count: int, value: float, index: int) ->
     if at < len(entries):
         entries[at].value, entries[at].index = value, index
     return min(count + 1, len(entries))
+
+
+@rule
+def sort_entries(entries: Table[Entry]) -> None:
+    """Shell's sort, which needs no room. A short table gets plain insertion."""
+    gap = 1
+    while 9 * gap < len(entries):
+        gap = 3 * gap + 1
+    while gap:
+        for first in range(gap):
+            spaced = entries[first::gap]
+            for at in range(1, len(spaced)):
+                insert_sorted(spaced, at, spaced[at].value, spaced[at].index)
+        gap //= 3
 
 
 @rule

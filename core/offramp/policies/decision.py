@@ -1,6 +1,6 @@
 """One decision, as a user's function sees it. It is built the same way in the simulator and in a live RV.
 
-What is made anew for each decision is not frozen, which would take half as long again.
+Nothing here is frozen, which would take several times as long to build. The describer fills fields by position.
 """
 
 from dataclasses import dataclass, field
@@ -47,7 +47,7 @@ class Input:
     holder: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(unsafe_hash=True, slots=True)
 class Subtask:
     """`predecessor_bytes` and `successor_bytes` are what the edges carry, in the order of those ids."""
 
@@ -61,7 +61,7 @@ class Subtask:
     successor_bytes: tuple[float, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(unsafe_hash=True, slots=True)
 class Task:
     """`deadline_s` counts from `release_s`. The subtasks are in listed order."""
 

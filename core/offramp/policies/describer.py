@@ -1,32 +1,56 @@
 """Makes a `Decision` of an open view, in the simulator and in a live RV alike.
 
 Live, other RVs' news may have overwritten the computers' loads by then, so all that changes is read from the view.
+This is most of what a user's function costs, so objects are built by position, which takes a third of the time.
 """
 
+import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from offramp.model import view as places
 from offramp.model import world
 from offramp.model.computer import DISCIPLINES
 from offramp.model.data import flow_bytes, is_wired
 from offramp.model.kinds import KINDS, LOCAL, SV, Directory
-from offramp.model.tables import as_record, record_at, records_of
+from offramp.model.tables import as_record, records_of
 from offramp.model.work import UNDECIDED, Work, node_of
 from offramp.model.world import NOBODY, Episode
 from offramp.policies.decision import Decision, Input, Place, Subtask, Task, Vehicle
+from offramp.policies.fields import bytes_of, fields_of
 
 TaskNames = Callable[[int], tuple[str, Sequence[str]]]
 """From a task's row to its id and its subtasks' ids."""
 
+_POINT = fields_of(places.Viewpoint, "rv task subtask now_s x_m y_m speed_mps other_rvs others_subtasks place_count")
+_SIGHTING = fields_of(places.Sighting, "server held distance_m contact_s uploads downloads budget_left_j")
+_PLACE = fields_of(
+    places.Place,
+    "kind server sighting rate_bps cpu_hz cores load backlog_s run_s inputs_s return_s "
+    "expected_delay_s expected_energy_j expected_cost",
+)
+_TASK = fields_of(world.Task, "release_s deadline_s first_subtask subtask_count priority task_class")
+_SUBTASK = fields_of(
+    world.Subtask, "key input_bytes cycles first_edge edge_count scripted_kind output_bytes flow_count"
+)
+
 
 class _Known(NamedTuple):
-    """A task, its first row and its subtasks' rows. By subtask, `flows` has the bytes from each source's position."""
+    """A task, its first row and its subtasks' fields. By subtask, `flows` has the bytes from each source's position."""
 
     task: Task
     first: int
-    parts: list[world.Subtask]
-    flows: list[dict[int, float]]
+    parts: list[tuple[Any, ...]]
+    flows: dict[int, dict[int, float]]
+
+
+def _names_of(
+    episode: Episode, directory: Directory, disciplines: list[str], kind: int, row: int, nearest_rsu: int
+) -> tuple[str, str, str, str]:
+    """A place's name, kind, owner and discipline. The local place's row is its RV's."""
+    owner = directory.vehicle_ids[row] if kind == LOCAL else directory.server_id(kind, row)
+    node = row if kind == LOCAL else node_of(episode, kind, row)
+    return directory.place_name(kind, row, nearest_rsu), KINDS[kind].name, owner, disciplines[node]
 
 
 class Describer:
@@ -43,10 +67,13 @@ class Describer:
     ) -> None:
         self._number, self._episode, self._directory = number, episode, directory
         self._task_names, self._class_names, self._known = task_names, class_names, dict[int, _Known]()
-        self._states, self._attempts = work.progress["state"], work.progress["lost_results"]
-        self._kinds, self._servers = work.progress["kind"], work.progress["server"]
-        self._vehicles, self._successors = records_of(world.Vehicle, episode.vehicles), episode.edges["successor"]
-        self._disciplines = [DISCIPLINES[code] for code in work.computers["discipline"].tolist()]
+        self._states, self._attempts = work.progress["state"].data, work.progress["lost_results"].data
+        self._kinds, self._servers = work.progress["kind"].data, work.progress["server"].data
+        self._vehicles, self._successors = records_of(world.Vehicle, episode.vehicles), episode.edges["successor"].data
+        self._tasks, self._subtasks = bytes_of(episode.tasks), bytes_of(episode.subtasks)
+        self._view: places.View | None = None
+        disciplines = [DISCIPLINES[code] for code in work.computers["discipline"].tolist()]
+        self._names_of = functools.cache(functools.partial(_names_of, episode, directory, disciplines))
         self._constants = constants = as_record(world.Constants, episode.constants)
         self._execution = "concurrent" if constants.concurrent else "parallel" if constants.parallel else "serial"
 
@@ -55,102 +82,131 @@ class Describer:
         self._known.pop(task, None)
 
     def describe(self, view: places.View) -> Decision:
-        point = as_record(places.Viewpoint, view.point)
-        known = self._known.pop(point.task, None) or self._read_task(point.task)
-        task, first, at = known.task, known.first, point.subtask - known.first
-        subtask, states = task.subtasks[at], self._states[first : first + len(task.subtasks)].tolist()
-        pairs = zip(task.subtasks, states, strict=True)
-        if remaining := tuple([one for one, state in pairs if state == UNDECIDED and one is not subtask]):
-            self._known[point.task] = known
-        rv, rv_id = self._vehicles[point.rv], self._directory.vehicle_ids[point.rv]
-        inputs, stored = self._inputs(known, at, rv_id), dict[str, float]()
-        for one in inputs:
-            stored[one.holder] = stored.get(one.holder, 0.0) + one.size_bytes
-        nearest = record_at(places.Sighting, view.sightings, 0)
-        open_places = records_of(places.Place, view.places[: point.place_count])
+        if view is not self._view:
+            self._view, self._view_bytes = view, list(map(bytes_of, (view.point, view.sightings, view.places)))
+        point, sightings, open_places = self._view_bytes
+        rv, task_row, row, time_s, x_m, y_m, speed_mps, other_rvs, others_subtasks, count = _POINT.unpack(point)
+        known = self._known.pop(task_row, None) or self._read_task(task_row)
+        task, first, parts, flows = known
+        subtask, remaining = task.subtasks[row - first], []
+        for at, one in enumerate(task.subtasks, first):
+            if self._states[at] == UNDECIDED and at != row:
+                remaining.append(one)
+        if remaining:
+            self._known[task_row] = known
+        vehicle, rv_id = self._vehicles[rv], self._directory.vehicle_ids[rv]
+        inputs = [Input(None, subtask.input_bytes, rv_id)] if subtask.input_bytes else []
+        stored = {rv_id: subtask.input_bytes}
+        for source, size_bytes in flows[row - first].items() if row - first in flows else ():
+            kind = self._kinds[first + source]
+            holder = self._directory.server_id(kind, self._servers[first + source]) if is_wired(kind) else rv_id
+            inputs.append(Input(task.subtasks[source].id, size_bytes, holder))
+            stored[holder] = stored.get(holder, 0.0) + size_bytes
+        key, _, _, _, _, scripted_kind, _, _ = parts[row - first]
         return Decision(
-            places=tuple([self._place(one, view, nearest, point.rv, stored) for one in open_places]),
-            subtask=subtask,
-            task=task,
-            remaining=remaining,
-            vehicle=Vehicle(rv_id, point.x_m, point.y_m, point.speed_mps, rv.cpu_hz, rv.tx_power_w),
-            time_s=point.now_s,
-            delay_weight=self._constants.delay_weight,
-            miss_penalty=self._constants.miss_penalty,
-            execution=self._execution,
-            inputs=inputs,
-            other_rvs=point.other_rvs,
-            others_subtasks=point.others_subtasks,
-            _scripted_kind=known.parts[at].scripted_kind,
-            _episode=self._number,
-            _draw=(known.parts[at].key, self._attempts.item(point.subtask)),
+            self._places(open_places[: count * _PLACE.size], sightings, rv, stored),
+            subtask,
+            task,
+            tuple(remaining),
+            Vehicle(rv_id, x_m, y_m, speed_mps, vehicle.cpu_hz, vehicle.tx_power_w),
+            time_s,
+            self._constants.delay_weight,
+            self._constants.miss_penalty,
+            self._execution,
+            tuple(inputs),
+            other_rvs,
+            others_subtasks,
+            scripted_kind,
+            self._number,
+            (key, self._attempts[row]),
         )
 
-    def _inputs(self, known: _Known, at: int, rv_id: str) -> tuple[Input, ...]:
-        inputs = [Input(None, own_bytes, rv_id)] if (own_bytes := known.parts[at].input_bytes) else []
-        for source, size_bytes in known.flows[at].items():
-            kind, server = self._kinds.item(known.first + source), self._servers.item(known.first + source)
-            holder = self._directory.server_id(kind, server) if is_wired(kind) else rv_id
-            inputs.append(Input(known.task.subtasks[source].id, size_bytes, holder))
-        return tuple(inputs)
-
-    def _place(
-        self, place: places.Place, view: places.View, nearest: places.Sighting, rv: int, stored: dict[str, float]
-    ) -> Place:
-        is_local, is_sv = place.kind == LOCAL, place.kind == SV
-        seen = record_at(places.Sighting, view.sightings, place.sighting) if is_sv else nearest
-        owner = self._directory.vehicle_ids[rv] if is_local else self._directory.server_id(place.kind, place.server)
-        return Place(
-            name=self._directory.place_name(place.kind, place.server, nearest.server),
-            kind=KINDS[place.kind].name,
-            expected_delay_s=place.expected_delay_s,
-            expected_energy_j=place.expected_energy_j,
-            expected_cost=place.expected_cost,
-            cpu_hz=place.cpu_hz,
-            backlog_s=place.backlog_s,
-            server=None if is_local else owner,
-            uploads=0 if is_local else seen.uploads,
-            rate_bps=None if is_local else place.rate_bps,
-            distance_m=0.0 if is_local else seen.distance_m,
-            held=is_sv and seen.held,
-            contact_s=seen.contact_s if is_sv else None,
-            budget_left_j=seen.budget_left_j if is_sv else None,
-            downloads=0 if is_local else seen.downloads,
-            cores=place.cores,
-            discipline=self._disciplines[rv if is_local else node_of(self._episode, place.kind, place.server)],
-            load=place.load,
-            inputs_s=place.inputs_s,
-            run_s=place.run_s,
-            return_s=place.return_s,
-            stored_bytes=stored.get(owner, 0.0),
-        )
+    def _places(self, rows: memoryview, sightings: memoryview, rv: int, stored: dict[str, float]) -> tuple[Place, ...]:
+        nearest, _, rsu_distance_m, _, rsu_uploads, rsu_downloads, _ = _SIGHTING.unpack_from(sightings)
+        described = []
+        for (
+            kind,
+            server,
+            sighting,
+            rate_bps,
+            cpu_hz,
+            cores,
+            load,
+            backlog_s,
+            run_s,
+            inputs_s,
+            return_s,
+            delay_s,
+            energy_j,
+            cost,
+        ) in _PLACE.iter_unpack(rows):
+            name, kind_name, owner, discipline = self._names_of(kind, rv if kind == LOCAL else server, nearest)
+            if kind == SV:
+                seen = _SIGHTING.unpack_from(sightings, sighting * _SIGHTING.size)
+                _, held, distance_m, contact_s, uploads, downloads, budget_left_j = seen
+            elif kind == LOCAL:
+                held, contact_s, budget_left_j = False, None, None
+                rate_bps, distance_m, uploads, downloads = None, 0.0, 0, 0
+            else:
+                held, contact_s, budget_left_j = False, None, None
+                distance_m, uploads, downloads = rsu_distance_m, rsu_uploads, rsu_downloads
+            place = Place(
+                name,
+                kind_name,
+                delay_s,
+                energy_j,
+                cost,
+                cpu_hz,
+                backlog_s,
+                None if kind == LOCAL else owner,
+                uploads,
+                rate_bps,
+                distance_m,
+                held,
+                contact_s,
+                budget_left_j,
+                downloads,
+                cores,
+                discipline,
+                load,
+                inputs_s,
+                run_s,
+                return_s,
+                stored.get(owner, 0.0),
+            )
+            described.append(place)
+        return tuple(described)
 
     def _read_task(self, row: int) -> _Known:
-        task, (task_id, ids) = record_at(world.Task, self._episode.tasks, row), self._task_names(row)
-        parts = records_of(world.Subtask, self._episode.subtasks[task.first_subtask :][: task.subtask_count])
-        after = [self._successors[part.first_edge : part.first_edge + part.edge_count].tolist() for part in parts]
-        before: list[list[int]] = [[] for _ in parts]
-        for at, successors in enumerate(after):
-            for successor in successors:
-                before[successor].append(at)
-        flows = [self._flows_into(part, parts) if part.flow_count else {} for part in parts]
-        subtasks = [
-            Subtask(
-                id=ids[at],
-                input_bytes=part.input_bytes,
-                cycles=part.cycles,
-                predecessors=tuple([ids[one] for one in before[at]]),
-                successors=tuple([ids[one] for one in after[at]]),
-                output_bytes=part.output_bytes,
-                predecessor_bytes=tuple([flows[at].get(one, 0.0) for one in before[at]]),
-                successor_bytes=tuple([flows[one].get(at, 0.0) for one in after[at]]),
-            )
-            for at, part in enumerate(parts)
-        ]
-        class_name = None if task.task_class == NOBODY else self._class_names[task.task_class]
-        described = Task(task_id, task.release_s, task.deadline_s, tuple(subtasks), task.priority, class_name)
-        return _Known(described, task.first_subtask, parts, flows)
+        release_s, deadline_s, first, count, priority, task_class = _TASK.unpack_from(self._tasks, row * _TASK.size)
+        task_id, ids = self._task_names(row)
+        parts = list(_SUBTASK.iter_unpack(self._subtasks[first * _SUBTASK.size : (first + count) * _SUBTASK.size]))
+        before: list[list[str]] = [[] for _ in parts]
+        subtasks, has_flows = [], False
+        for name, (_, input_bytes, cycles, first_edge, edges, _, output_bytes, flow_count) in zip(
+            ids, parts, strict=True
+        ):
+            after = []
+            for successor in self._successors[first_edge : first_edge + edges]:
+                before[successor].append(name)
+                after.append(ids[successor])
+            subtasks.append(Subtask(name, input_bytes, cycles, (), tuple(after), output_bytes, (), (0.0,) * edges))
+            has_flows = has_flows or flow_count
+        for subtask, names in zip(subtasks, before, strict=True):
+            subtask.predecessors, subtask.predecessor_bytes = tuple(names), (0.0,) * len(names)
+        flows = self._read_flows(first, subtasks) if has_flows else {}
+        class_name = None if task_class == NOBODY else self._class_names[task_class]
+        return _Known(Task(task_id, release_s, deadline_s, tuple(subtasks), priority, class_name), first, parts, flows)
 
-    def _flows_into(self, part: world.Subtask, parts: list[world.Subtask]) -> dict[int, float]:
-        flows = records_of(world.Flow, self._episode.flows[part.first_flow : part.first_flow + part.flow_count])
-        return {flow.source: size for flow in flows if (size := flow_bytes(flow, parts[flow.source]))}
+    def _read_flows(self, first: int, subtasks: list[Subtask]) -> dict[int, dict[int, float]]:
+        """This also gives the subtasks' edges their bytes."""
+        parts, flows, sizes = records_of(world.Subtask, self._episode.subtasks[first : first + len(subtasks)]), {}, {}
+        for at, part in enumerate(parts):
+            own = records_of(world.Flow, self._episode.flows[part.first_flow : part.first_flow + part.flow_count])
+            flows[at] = {flow.source: size for flow in own if (size := flow_bytes(flow, parts[flow.source]))}
+            for source, size_bytes in flows[at].items():
+                sizes[subtasks[source].id, subtasks[at].id] = size_bytes
+        for one in subtasks:
+            one.predecessor_bytes = tuple([sizes.get((name, one.id), 0.0) for name in one.predecessors])
+            one.successor_bytes = tuple([sizes.get((one.id, name), 0.0) for name in one.successors])
+        return flows

@@ -3,7 +3,7 @@
 import contextlib
 import sys
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -56,25 +56,33 @@ class FunctionPolicy(Policy):
         return Needs()
 
     def choose(self, decisions: OpenDecisions, rows: Indices) -> Indices:
-        return np.array([self.choose_one(decisions.describe(row)) for row in rows.tolist()])
+        described = list(map(decisions.describe, rows.tolist()))
+        with self.running():
+            return np.array(list(map(self.choose_one, described)))
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        """With its own modules, and off standard output, which is for --json."""
+        with contextlib.redirect_stdout(sys.stderr), self.user_code or contextlib.nullcontext():
+            yield
 
     def choose_one(self, decision: Decision) -> int:
+        """Only while it is `running`."""
         try:
-            # Standard output is for --json.
-            with contextlib.redirect_stdout(sys.stderr), self.user_code or contextlib.nullcontext():
-                chosen = self._function(decision)
+            chosen = self._function(decision)
         except (Exception, SystemExit) as error:
             reason = _explain(error, getattr(getattr(self._function, "__code__", None), "co_filename", ""))
             raise InputError(f"policy `{self.name}` failed on {_which(decision)}: {reason}") from error
-        names, name = [place.name for place in decision.places], chosen.name if isinstance(chosen, Place) else chosen
-        if isinstance(name, str) and name in names:
-            return names.index(name)
-        if isinstance(name, str) and name == decision.places[MEC_PLACE].server:
-            return MEC_PLACE
+        if isinstance(name := chosen.name if isinstance(chosen, Place) else chosen, str):
+            for at, place in enumerate(decision.places):
+                if place.name == name:
+                    return at
+            if name == decision.places[MEC_PLACE].server:
+                return MEC_PLACE
         what = f"`{name[:200]}`, which is not open" if isinstance(name, str) else f"{chosen!r:.80}, which is no place"
         raise InputError(
             f"policy `{self.name}` picked {what}, on {_which(decision)}; return one of decision.places, "
-            f"or its name: {', '.join(names)}"
+            f"or its name: {', '.join(place.name for place in decision.places)}"
         )
 
 

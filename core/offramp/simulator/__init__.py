@@ -7,6 +7,7 @@ from offramp.policies import Hindsight, Policy
 from offramp.policies.policy import PlainPolicy
 from offramp.results import Outcome
 from offramp.simulator.batch import Batch
+from offramp.simulator.callbacks import play_with_callbacks
 from offramp.simulator.hindsight import improve
 
 _EPISODES_AT_ONCE = 64
@@ -50,5 +51,7 @@ def attempt(
             for starts in zip(*(attempt(world, start, some) for start in policy.starts), strict=True):
                 whole = (start for start in starts if start.finished.all())
                 yield improve(min(whole, key=lambda start: start.cost.sum()), policy.replays)
+        elif policy.keeps_notes:
+            yield play_with_callbacks(world, policy, some[0])
         else:
             yield from Batch(world, some).play(policy)

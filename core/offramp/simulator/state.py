@@ -20,6 +20,8 @@ from offramp.model.view import LAST_CHOICES, View, Views, new_views, view_at
 from offramp.model.work import Progress, RvState, TaskState, Work, rewind_vehicle, rewind_wired
 from offramp.model.world import NOBODY, Episode
 
+MARKS_A_WORD = 63
+
 
 @dataclass(slots=True)
 class Cursor:
@@ -30,6 +32,8 @@ class Cursor:
 
     now_s: float
     rv_count: int
+    rvs_entered: int
+    svs_entered: int
     sorted_slot: int
     slot_drift_m: float
     on_wires: int
@@ -39,9 +43,10 @@ class Cursor:
 class State(NamedTuple):
     """One episode. A channel has the row of its entry on the agenda.
 
-    `by_x` has the RVs and then the SVs, each sorted by x as of the slot's start. `choice_periods` has the broadcast
-    period in which each RV last chose. `has_results` marks the RVs with a `last_done`, which spares an environment
-    the reading of every RV's row at every step.
+    `by_x` has the RVs and then the SVs, each sorted by x as of the slot's start. `marks` has a bit for each vehicle,
+    which is clear between decisions. `choice_periods` has the broadcast period in which each RV last chose.
+    `has_results` marks the RVs with a `last_done`, which spares an environment the reading of every RV's row at every
+    step.
     """
 
     cursor: Cursor
@@ -55,6 +60,7 @@ class State(NamedTuple):
     needs: Table[Needs]
     rsus_by_x: Table[Entry]
     by_x: Table[Entry]
+    marks: NDArray[np.int64]
     choices: NDArray[np.int8]
     earlier_choices: NDArray[np.int8]
     choice_periods: NDArray[np.int64]
@@ -76,6 +82,7 @@ class States(NamedTuple):
     needs: Table[Table[Needs]]
     rsus_by_x: Table[Entry]
     by_x: Table[Table[Entry]]
+    marks: NDArray[np.int64]
     choices: NDArray[np.int8]
     earlier_choices: NDArray[np.int8]
     choice_periods: NDArray[np.int64]
@@ -103,6 +110,7 @@ def new_states(episodes: Episodes, top_x_speed_mps: float) -> States:
         needs=new_tables(Needs, count, vehicles),
         rsus_by_x=sorted_by_x(episodes.rsus[0]),
         by_x=new_tables(Entry, count, vehicles),
+        marks=np.zeros((count, vehicles // MARKS_A_WORD + 1), np.int64),
         choices=np.zeros((count, vehicles, LAST_CHOICES), np.int8),
         earlier_choices=np.zeros((count, vehicles, LAST_CHOICES), np.int8),
         choice_periods=np.zeros((count, vehicles), np.int64),
@@ -115,7 +123,7 @@ def new_states(episodes: Episodes, top_x_speed_mps: float) -> States:
     states.cursors["sorted_slot"], states.cursors["rv_count"] = NOBODY, (~serves).sum(axis=1)
     states.cursors["slot_drift_m"] = top_x_speed_mps * episodes.constants.slot_s + 1e-3
     states.rv_states["vehicle"] = np.arange(vehicles)
-    states.by_x["index"] = np.lexsort((episodes.vehicles["x_m"], serves))
+    states.by_x["index"] = serves.argsort(axis=1, kind="stable")
     return states
 
 
@@ -133,6 +141,7 @@ def state_at(states: States, at: int) -> State:
         needs=states.needs[at],
         rsus_by_x=states.rsus_by_x,
         by_x=states.by_x[at],
+        marks=states.marks[at],
         choices=states.choices[at],
         earlier_choices=states.earlier_choices[at],
         choice_periods=states.choice_periods[at],

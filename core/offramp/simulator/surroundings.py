@@ -5,18 +5,21 @@ search looks at an RV's neighbourhood only, and its cost does not grow with the 
 """
 
 import math
+import sys
 
 from offramp.model.demand import demand_of_others, hear_demand
 from offramp.model.jit import rule
 from offramp.model.lease import held_by_another
-from offramp.model.mobility import Motion, distance_m, in_range, motion_at, on_road_during, period_at
-from offramp.model.ordering import Entry, first_at_least, insert_sorted, nearest_rsu, step_outward
+from offramp.model.mobility import Motion, distance_m, in_range, lifetime_s, motion_at, on_road_during, period_at
+from offramp.model.ordering import Entry, first_at_least, insert_sorted, nearest_rsu, sort_entries, step_outward
 from offramp.model.tables import Table
 from offramp.model.tasks import remember_choice
 from offramp.model.view import LAST_CHOICES, NEAREST_RVS, NEAREST_SVS, clear_view, sight_rsu, sight_sv
 from offramp.model.world import NOBODY, Episode
 from offramp.simulator.agenda import downlink_entry, uplink_entry
-from offramp.simulator.state import State
+from offramp.simulator.state import MARKS_A_WORD, State
+
+_LEAST_X_M = -sys.float_info.max
 
 
 @rule
@@ -30,8 +33,7 @@ def look_around(episode: Episode, state: State, rv: int) -> None:
     constants, now_s = episode.constants, state.cursor.now_s
     slot = period_at(now_s, constants.slot_s)
     if slot != state.cursor.sorted_slot:
-        state.cursor.sorted_slot = slot
-        _sort_by_x(episode, state, slot * constants.slot_s)
+        _begin_slot(episode, state, slot)
     here = where(episode, rv, now_s)
     clear_view(state.rv_view, now_s, here)
     rsu = nearest_rsu(episode.rsus, state.rsus_by_x, here)
@@ -42,18 +44,23 @@ def look_around(episode: Episode, state: State, rv: int) -> None:
     point.others_subtasks, point.other_rvs = demand_of_others(demand, rsu, state.told[rv], now_s)
     skips_taken = state.needs[rv].layout == NOBODY  # Only an observation has a use for SVs that others hold.
 
-    svs, listed, count = state.by_x[state.cursor.rv_count :], state.rv_view.scratch, 0
-    reach_m = constants.v2v_range_m + state.cursor.slot_drift_m
+    # SVs are found by x and sighted as listed. Marks put them in that order with no sorting.
+    svs, marks = state.by_x[state.cursor.rv_count :], state.marks
+    reach_m, first_word, last_word = constants.v2v_range_m + state.cursor.slot_drift_m, len(marks), 0
     for at in range(first_at_least(svs, here.x_m - reach_m), len(svs)):
         if svs[at].value > here.x_m + reach_m:
             break
         if not (skips_taken and held_by_another(constants, state.leases[svs[at].index], rv, now_s)):
-            count = insert_sorted(listed, count, 0.0, svs[at].index)
-    for at in range(count):
-        sv = listed[at].index
-        there = where(episode, sv, now_s)
-        if in_range(constants, here, there):
-            _sight(episode, state, rv, here, sv, there)
+            word, bit = divmod(svs[at].index, MARKS_A_WORD)
+            marks[word] |= 1 << bit
+            first_word, last_word = min(first_word, word), max(last_word, word)
+    for word in range(first_word, last_word + 1):
+        while marks[word]:
+            sv = word * MARKS_A_WORD + int(math.log2(marks[word] & -marks[word]))
+            marks[word] &= marks[word] - 1
+            there = where(episode, sv, now_s)
+            if in_range(constants, here, there):
+                _sight(episode, state, rv, here, sv, there)
 
 
 @rule
@@ -97,14 +104,46 @@ def _sight(episode: Episode, state: State, rv: int, here: Motion, sv: int, there
 
 
 @rule
-def _sort_by_x(episode: Episode, state: State, slot_start_s: float) -> None:
-    """The last slot's order is nearly right, so insertion takes linear time. Absent vehicles go last."""
-    slot_end_s, rv_count = slot_start_s + episode.constants.slot_s, state.cursor.rv_count
-    for at in range(len(state.by_x)):
-        first, index = 0 if at < rv_count else rv_count, state.by_x[at].index
-        present = on_road_during(episode.vehicles[index], episode.samples, slot_start_s, slot_end_s)
-        x_m = where(episode, index, slot_start_s).x_m if present else math.inf
-        insert_sorted(state.by_x[first : at + 1], at - first, x_m, index)
+def _begin_slot(episode: Episode, state: State, slot: int) -> None:
+    cursor, start_s = state.cursor, slot * episode.constants.slot_s
+    rvs, svs = state.by_x[: cursor.rv_count], state.by_x[cursor.rv_count :]
+    if not NOBODY < cursor.sorted_slot < slot:  # It begins, or a search plays it again.
+        _line_up(episode, rvs)
+        _line_up(episode, svs)
+        cursor.rvs_entered = cursor.svs_entered = 0
+    cursor.rvs_entered = _sort_by_x(episode, rvs, cursor.rvs_entered, start_s)
+    cursor.svs_entered = _sort_by_x(episode, svs, cursor.svs_entered, start_s)
+    cursor.sorted_slot = slot
+
+
+@rule
+def _line_up(episode: Episode, by_x: Table[Entry]) -> None:
+    """Put them beyond the road's end, in the order in which they enter it."""
+    for at in range(len(by_x)):
+        by_x[at].value = lifetime_s(episode.vehicles[by_x[at].index], episode.samples)[0]
+    sort_entries(by_x)
+    for at in range(len(by_x)):
+        by_x[at].value = math.inf
+
+
+@rule
+def _sort_by_x(episode: Episode, by_x: Table[Entry], entered: int, start_s: float) -> int:
+    """Return how many have entered. Those that have left for good go first, and the other absent ones last.
+
+    So a slot's work is with the vehicles of its own time, however many more the trace has.
+    """
+    vehicles, samples, end_s = episode.vehicles, episode.samples, start_s + episode.constants.slot_s
+    while entered < len(by_x) and lifetime_s(vehicles[by_x[entered].index], samples)[0] <= end_s:
+        entered += 1
+    current = by_x[first_at_least(by_x, _LEAST_X_M) : entered]
+    for at in range(len(current)):
+        index = current[at].index
+        if on_road_during(vehicles[index], samples, start_s, end_s):
+            current[at].value = where(episode, index, start_s).x_m
+        else:
+            current[at].value = -math.inf if lifetime_s(vehicles[index], samples)[1] < start_s else math.inf
+    sort_entries(current)
+    return entered
 
 
 @rule
