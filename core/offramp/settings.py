@@ -111,7 +111,7 @@ def _refuse_oversized(text: str) -> None:
 
 def _from_pairs(value: Any, holds_names: bool, depth: int) -> Any:
     """From JSON's objects, which are tuples of pairs, to what `_TextLoader` would give."""
-    if value is None or isinstance(value, bool):
+    if type(value) is not tuple and type(value) is not list:
         return value if value is None else json.dumps(value)
     if depth > MAX_DEPTH:
         raise ValueError("too deep")

@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 from offramp.episodes.batch import TaskTables
 from offramp.episodes.fleet import identities
 from offramp.garbage import collector_paused
+from offramp.inputs.graphs.graph import predecessors_first
 from offramp.model.chance import fold
 from offramp.model.kinds import CLOUD, MEC, SV
 from offramp.model.tables import Table, new_tables, table_of
 from offramp.model.world import NOBODY, Edge, Flow, Sample, Subtask, Task, Vehicle
 from offramp.scenario import ResolvedScenario
-from offramp.scenario.resolved import topological_order
 from offramp.scenario.schema import ListedTask
 from offramp.task_rows import append_flows, append_graph
 
@@ -58,12 +58,11 @@ class ListedTaskSource:
 
     def _append_graph(self, task: ListedTask, overhead_s: float, subtasks: list[Subtask], edges: list[Edge]) -> None:
         before = {subtask.id: list(subtask.after) for subtask in task.subtasks}
-        rows = append_graph(before, topological_order(task), overhead_s, subtasks, edges)
+        rows = append_graph(before, predecessors_first(before, task.id), overhead_s, subtasks, edges)
         for row, subtask in zip(rows, task.subtasks, strict=True):
-            place = subtask.place or "local"
-            row.input_bytes, row.cycles = subtask.input_bytes, subtask.cycles
-            row.output_bytes = subtask.output_bytes
-            row.scripted_kind, row.scripted_server = self._places.get(place) or self._places[place.lower()]
+            row.input_bytes, row.cycles, row.output_bytes = subtask.input_bytes, subtask.cycles, subtask.output_bytes
+            if place := subtask.place:
+                row.scripted_kind, row.scripted_server = self._places.get(place) or self._places[place.lower()]
 
     def draw(self, keys: NDArray[np.uint64], vehicles: Table[Table[Vehicle]], samples: Table[Sample]) -> TaskTables:
         vehicles["task_count"] = self._task_counts

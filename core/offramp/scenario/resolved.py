@@ -188,11 +188,6 @@ def read_link_traces(scenario: Scenario) -> dict[str, LinkTrace]:
     return traces
 
 
-def topological_order(task: ListedTask) -> list[str]:
-    before = {subtask.id: subtask.after for subtask in task.subtasks}
-    return predecessors_first(before, f"task `{task.id}`", "; remove one of these from `after`")
-
-
 def last_release_s(scenario: Scenario) -> float:
     """Infinite if a trace is to say how many slots there are."""
     if scenario.slots is None:
@@ -253,7 +248,7 @@ def _check_listed_tasks(tasks: Sequence[ListedTask], resolved: ResolvedScenario)
 
 def _lists_predecessors_first(task: ListedTask) -> bool:
     """With no id twice. Most tasks do, and then their graph has no fault."""
-    listed = set[str]()
+    listed: set[str] = set()
     for subtask in task.subtasks:
         if not listed.issuperset(subtask.after):
             return False
@@ -271,4 +266,5 @@ def check_graph(task: ListedTask) -> None:
             raise InputError(
                 f"task `{task.id}`, subtask `{subtask.id}`: `after` names `{name}`, which is not in this task"
             )
-    topological_order(task)
+    before = {subtask.id: subtask.after for subtask in task.subtasks}
+    predecessors_first(before, f"task `{task.id}`", "; remove one of these from `after`")

@@ -3,6 +3,7 @@
 import contextlib
 import graphlib
 import math
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -155,13 +156,14 @@ class TaskGraph:
 
 def predecessors_first(before: Mapping[str, Collection[str]], what: str, remedy: str = "") -> list[str]:
     """In the order that graphlib gives, by which `heft` breaks ties. Here that only names a cycle, since it is slow."""
-    after: dict[str, list[str]] = {}
+    after: defaultdict[str, list[str]] = defaultdict(list)
+    awaited = {}
     for name, sources in before.items():
+        awaited[name] = len(sources)
         after.setdefault(name, [])
         for source in sources:
-            after.setdefault(source, []).append(name)
-    awaited = {name: len(before[name]) for name in after}
-    order = [name for name, count in awaited.items() if not count]
+            after[source].append(name)
+    order = [name for name in after if not awaited[name]]
     for name in order:
         for target in after[name]:
             awaited[target] -= 1
