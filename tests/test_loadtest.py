@@ -87,6 +87,16 @@ def test_the_ramp_closes_in_on_the_highest_rate_that_holds(capacity, least):
     assert least <= (best["rate"] if best else 0) <= capacity
 
 
+def test_of_several_ramps_the_median_counts_and_one_that_held_nothing_is_zero():
+    def step(rate, p99_ms):
+        return {"rate": rate, "decisions": 1, "errors": 0, "latency_ms": {"p50": p99_ms / 2, "p99": p99_ms}}
+
+    ramps = [[step(100, 1), step(900, 9)], [step(100, 40)], [step(100, 4), step(300, 8), step(400, 11)]]
+    result = ramp.median_of(ramps, 10)
+    assert (result["max_rate"], result["max_rates"], result["first_p50_ms"]) == (300, [900, 0, 300], 2)
+    assert (result["latency_ms"]["p99"], result["steps"]) == (8, ramps[2])
+
+
 def test_it_measures_its_own_services_beside_the_baseline_and_can_fail_a_gate():
     result = run("loadtest", "--rate=100", "--seconds=1", "--fail-over-ms=0.01", "--json")
     assert (result.returncode, "the gate is 0.01 ms" in result.stderr) == (1, True)
@@ -114,7 +124,7 @@ def test_a_guest_ramps_a_running_testbed_and_leaves_its_run_alone(tmp_path):
 
 @pytest.mark.parametrize(
     "option",
-    ["--rate=nan", "--rate=1e9", "--seconds=0", f"--bs=127.0.0.1:{free_port()} --seed=1"],
+    ["--rate=nan", "--rate=1e9", "--seconds=0", "--repeats=2", f"--bs=127.0.0.1:{free_port()} --seed=1"],
     ids=lambda option: option[:8],
 )
 def test_wrong_options_exit_2(option):

@@ -16,7 +16,7 @@ import offramp
 from offramp.runs.folder import RunFolder
 from offramp_testbed.cli import inspect
 from offramp_testbed.pages import replay
-from recovery import SCENARIO, process_of, wait_until
+from recovery import SCENARIO, journal, process_of, wait_until
 from support import FEW_PROCESSES, ROOT, case, listed, run, saved, started, subtask, task
 from virtual_clock import journalled
 
@@ -118,6 +118,24 @@ def test_the_dashboard_shows_tasks_a_killed_rsu_and_its_recovery_and_the_report_
     seek(page, down_s + 0.01)
     expect(rsu).to_contain_text("down")
     assert page.evaluate(PIXELS, RED) > 500
+
+
+def test_subtasks_on_their_way_are_sent_only_once_a_page_polls(tmp_path):
+    scenario = saved(SCENARIO | {"tasks": SCENARIO["tasks"] | {"subtasks": 10}, "slot_s": 0.5}, tmp_path)
+    with started("up", scenario, "--policy=nearest", *FEW_PROCESSES, "--out", tmp_path / "run") as launcher:
+        address = next(match[1] for line in launcher.stderr if (match := re.search(r"http://(\S+)", line)))
+
+        def all_news():
+            with contextlib.closing(http.client.HTTPConnection(address)) as connection:
+                connection.request("GET", "/update/-1/0/0")
+                return json.load(connection.getresponse())
+
+        wait_until(lambda: len(journal(tmp_path / "run", "task")) >= 8)
+        unwatched = all_news()
+        assert (bool(unwatched["finished"]), "placements" in unwatched) == (True, False)
+        wait_until(lambda: "placements" in all_news())
+        launcher.terminate()
+        launcher.communicate()
 
 
 def test_a_killed_runs_page_counts_lost_tasks_as_missed_and_shows_no_gap(page, tmp_path):

@@ -33,7 +33,7 @@ from offramp.wire.v1.base_station_pb2 import (
     Time,
 )
 from offramp.wire.v1.base_station_pb2_grpc import add_BaseStationServicer_to_server
-from offramp.wire.v1.offloading_pb2 import SvStatus
+from offramp.wire.v1.offloading_pb2 import Execute, Frame, OffloadingRequest, SvStatus
 from offramp.wire.v1.offloading_pb2_grpc import RsuStub, add_RsuServicer_to_server
 from offramp_bs.health import HealthMonitor
 from offramp_testbed.launch import redis_server
@@ -92,6 +92,40 @@ def test_thousands_of_vehicles_that_speak_at_once_are_all_heard():
                 return [(await statuses.get()).sender for _ in names]
 
     assert soon(heard()) == names
+
+
+def test_requests_wait_together_for_an_earlier_ones_answer_and_other_messages_do_not(monkeypatch):
+    monkeypatch.setattr("offramp.net.links.REQUEST_LINGER_S", 1000)
+
+    async def frames():
+        up, down, numbers = asyncio.Queue(), asyncio.Queue(), []
+        call = SimpleNamespace(write=up.put, read=down.get, cancel=lambda: None)
+        channels = SimpleNamespace(stub=lambda *_: SimpleNamespace(Attach=lambda **_: call))
+
+        async def send(*messages):
+            for message in messages:
+                uplinks.send("rsu", message)
+                for _ in range(5):  # Turns enough for the writer.
+                    await asyncio.sleep(0)
+
+        with contextlib.closing(Uplinks(channels, lambda _: None)) as uplinks:
+            uplinks.keep_open({"rsu": RsuStub}, [])
+            await up.get()
+            await send(*(OffloadingRequest(number=number) for number in (1, 2, 3)))
+            numbers.append([one.request.number for one in (await up.get()).envelopes])
+            await down.put(Frame(envelopes=[{"outlook": {"number": 1}}]))
+            numbers.append([one.request.number for one in (await up.get()).envelopes])
+            await send(OffloadingRequest(number=4), Execute(number=5))
+            numbers.append([one.request.number or one.execute.number for one in (await up.get()).envelopes])
+            monkeypatch.undo()
+            uplinks.keep_open({"rsu": RsuStub, "silent": RsuStub}, [])
+            await up.get()
+            for number in (6, 7):
+                uplinks.send("silent", OffloadingRequest(number=number))
+                numbers.append([one.request.number for one in (await up.get()).envelopes])
+        return numbers
+
+    assert soon(frames()) == [[1], [2, 3], [4, 5], [6], [7]]
 
 
 def test_a_record_that_can_never_be_taken_is_not_sent_again():

@@ -66,7 +66,7 @@ class BaseStation(RolloutDesk):
         self._monitor: HealthMonitor | None = None
         self._unpublished, self._has_snapshots = dict[int, Snapshot](), asyncio.Event()  # The latest of each region.
         self._redis_is_up: bool | None = None
-        self._redis_had_events = run.has_begun
+        self._redis_had_events, self._is_watched = run.has_begun, False
         self._seen_s: dict[str, float] = {}  # When each shard last had a Join call open.
         if len(run.plan.resolved.rsu_ids) > SHORT_ROAD_RSUS:
             load_regions()  # Before the clock starts.
@@ -162,6 +162,9 @@ class BaseStation(RolloutDesk):
                 self._redis_had_events = False
                 self._run.journal.append(restarted="redis")
             await self._bus.announce(event)
+            if await self._bus.is_watched() != self._is_watched:
+                self._is_watched = not self._is_watched
+                self._changes.signal()
             self._redis_is_up = self._redis_had_events = True
         except RedisError as error:
             self._redis_is_up = False
@@ -192,17 +195,21 @@ class BaseStation(RolloutDesk):
     async def _give_orders(self, request: JoinRequest, context: Context) -> None:
         shard = JoinRequest(kind="rv", shards=1) if request.kind == GUEST else request
         name, briefed, told = shard_name(request), None, dict[str, str]()
-        rollouts_told = 0
+        rollouts_told, was_watched = 0, False
         try:
             while not self._run.is_over:
                 if request.kind != GUEST and self._run.registry.holder(request) != request:
                     await context.abort(grpc.StatusCode.FAILED_PRECONDITION, f"another process has joined as {name}")
                 changed, play = self._changes.next, self._run.play
-                if play and ((addresses := self._run.addresses(play)) != told or play.number != briefed):
+                is_watched = self._is_watched and request.kind == "rv"
+                addresses = self._run.addresses(play) if play else told
+                if play and (play.number != briefed or addresses != told or is_watched != was_watched):
                     briefing = None if play.number == briefed else play.briefing(shard.kind, shard.shard, shard.shards)
-                    briefed, told = play.number, addresses
+                    briefed, told, was_watched = play.number, addresses, is_watched
                     fleet = self._fleet() if briefing and request.kind == "rv" else None
-                    await context.write(Orders(addresses=addresses, briefing=briefing, fleet=fleet))
+                    await context.write(
+                        Orders(addresses=addresses, briefing=briefing, fleet=fleet, is_watched=is_watched)
+                    )
                 elif not play and request.kind == "rv" and rollouts_told < len(self._run.rollouts):
                     rollouts_told = len(self._run.rollouts)
                     await context.write(Orders(fleet=self._fleet()))

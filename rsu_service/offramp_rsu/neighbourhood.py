@@ -13,6 +13,8 @@ from offramp.runtime.member import SILENT_PERIODS
 from offramp.wire.v1.base_station_pb2 import Snapshot
 from offramp.wire.v1.offloading_pb2 import ServerLoad, SvStatus
 
+_SMALL_CROWD = 40  # Up to here, plain Python is quicker than NumPy's calls.
+
 
 class _Crowd:
     """Positions are complex numbers, taken back to time 0 along their velocities."""
@@ -22,6 +24,16 @@ class _Crowd:
         self._velocities = np.array([complex(motion.vx_mps, motion.vy_mps) for motion in motions])
         positions = np.array([complex(motion.x_m, motion.y_m) for motion in motions])
         self._origins = positions - self._velocities * [motion.at_s for motion in motions]
+        is_small = len(motions) <= _SMALL_CROWD
+        self._few = list(zip(self._velocities.tolist(), self._origins.tolist(), strict=True)) if is_small else []
+
+    def nearest(self, position: complex, now_s: float, count: int) -> list[int]:
+        """Nearest first, and then as listed."""
+        if self._few:
+            distances_m = [abs(velocity * now_s + origin - position) for velocity, origin in self._few]
+            return sorted(range(len(distances_m)), key=distances_m.__getitem__)[:count]
+        nearest: list[int] = self.distances_m(position, now_s).argsort(kind="stable")[:count].tolist()
+        return nearest
 
     def distances_m(self, position: complex, now_s: float) -> NDArray[np.float64]:
         distances_m: NDArray[np.float64] = np.abs(self._velocities * now_s + self._origins - position)
@@ -56,6 +68,6 @@ class Neighbourhood:
         return [self._loads[row] for row in sorted(rows - {rsu}) if row in self._loads]
 
     def neighbour_choices(self, asking: str, position: complex, now_s: float) -> bytes:
-        nearest = self._rv_crowd.distances_m(position, now_s).argsort(kind="stable")[: NEAREST_RVS + 1]
-        others = [self._rvs[at][1] for at in nearest.tolist() if self._rvs[at][0] != asking]
+        nearest = self._rv_crowd.nearest(position, now_s, NEAREST_RVS + 1)
+        others = [self._rvs[at][1] for at in nearest if self._rvs[at][0] != asking]
         return b"".join(others[:NEAREST_RVS])

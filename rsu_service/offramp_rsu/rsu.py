@@ -53,6 +53,7 @@ class Rsu(WiredServer):
         self._uplink, self._downlink = Channel(), Channel()
         self._channels = dict(enumerate((self._uplink, self._downlink)))
         self._neighbourhood: Neighbourhood | None = None
+        self._listings: dict[tuple[int, ...], bytes] = {}  # Of that neighbourhood's statuses.
         self._heard_svs: dict[str, SvStatus] = {}
         self._heard_rvs: dict[str, OffloadingRequest] = {}
         self._holders: dict[str, Sequence[str]] = {}
@@ -81,7 +82,7 @@ class Rsu(WiredServer):
                 message.result.back_s += message.passage.delay_s
                 self._bring_down(message)
             case Snapshot():
-                self._neighbourhood = self._arranged(message, now_s)
+                self._neighbourhood, self._listings = self._arranged(message, now_s), {}
             case _:
                 super()._take(message)
 
@@ -94,11 +95,17 @@ class Rsu(WiredServer):
         outlook.others_subtasks, outlook.other_rvs = demand_of_others(self._demand, self._row, told, now_s)
         if (around := self._neighbourhood) and now_s < around.expires_s:
             position = complex(request.motion.x_m, request.motion.y_m)
-            outlook.service_vehicles.extend(around.service_vehicles(position, now_s))
+            outlook.MergeFromString(self._listing(around.service_vehicles(position, now_s)))
             outlook.neighbour_choices = around.neighbour_choices(request.sender, position, now_s)
             if self._world.shares_loads:
                 outlook.servers.extend(around.other_servers(self._row, request.holders))
         return outlook
+
+    def _listing(self, svs: list[SvStatus]) -> bytes:
+        """RVs near each other are told of the same SVs, whose bytes are far quicker to copy than their messages."""
+        if (key := tuple(map(id, svs))) not in self._listings:
+            self._listings[key] = Outlook(service_vehicles=svs).SerializeToString()
+        return self._listings[key]
 
     def _execute(self, execute: Execute) -> None:
         if order := self._admit(execute):

@@ -1,7 +1,8 @@
 """From an RSU's outlook to a place, by the same compiled rules as in the simulator."""
 
+import functools
 import itertools
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,17 +12,18 @@ from offramp.model.deciding import Needs
 from offramp.model.observation import CLOSED, new_observations
 from offramp.model.ordering import Entry
 from offramp.model.plain_policies import SCRIPTED
-from offramp.model.tables import new_table, records_of, table_of
+from offramp.model.tables import Table, new_table, records_of, table_of
 from offramp.model.view import LOCAL_PLACE, Place, new_views, view_at
 from offramp.model.work import Progress, RvState, TaskState, Work
-from offramp.model.world import NOBODY
 from offramp.policies.decision import Decision
 from offramp.policies.describer import Describer
+from offramp.policies.onnx import OnnxPolicy
 from offramp.policies.policy import Indices, Policy
 from offramp.protocol.briefing import ShardWorld
 from offramp.protocol.messages import motion_message
 from offramp.wire.v1.offloading_pb2 import OffloadingRequest, Outlook, SvStatus
 from offramp_vehicle.kernels import RsuReading, SvReading, open_view, rewind
+from offramp_vehicle.sv_readings import SvReadings
 
 _MOST_AT_ONCE = 16
 _ROUND_TRIPS_AHEAD, _SMOOTHING = 1.5, 0.1
@@ -58,14 +60,20 @@ class Decider:
         self.work.tasks["done"][settled] = tables.tasks["subtask_count"][settled]
         views, self.observations = new_views(_MOST_AT_ONCE, len(world.rsus), servers), new_observations(_MOST_AT_ONCE)
         self._views = [view_at(views, row) for row in range(_MOST_AT_ONCE)]
-        self._history_bytes, self._svs = views.history.data.cast("B"), new_table(SvReading, servers)
+        self._history_bytes, self._sv_readings = views.history.data.cast("B"), SvReadings(world)
         self._needs = new_table(Needs, len(world.vehicles))
+        self._plain_rules = self._needs["plain_rule"]
         rvs = [world.rv_rows[name] for name in world.members if world.vehicles[world.rv_rows[name]].task_count]
         self._needs[rvs] = table_of(Needs, [policy.needs(world.vehicle_ids[row]) for row in rvs])
         self._met = {world.vehicle_ids[row] for row in rvs}
         names = world.directory, world.task_names, world.class_names
         self._describer = Describer(world.episode, world.tables, self.work, *names)
         self._unchosen: list[Opened] = []
+        self._choose_first: Callable[[], int] | None = None
+        if isinstance(policy, OnnxPolicy):  # Most decisions come alone, and their actor can read the row where it is.
+            shapes = policy.layout.shapes.items()
+            first_row = {name: getattr(self.observations, name)[:1, : shape[0]] for name, shape in shapes}
+            self._choose_first = functools.partial(policy.choose_one, first_row)
 
     def meet(self, name: str, task: int) -> None:
         """A user's task, in a row that may have been another's, on an RV that may have had none of its own."""
@@ -94,7 +102,7 @@ class Decider:
 
     def due_subtask(self, rv_state: RvState, now_s: float) -> int:
         """Open the decision with no server in view."""
-        return self._open(rv_state, now_s, RsuReading(), 0)[0]
+        return self._open(rv_state, now_s, RsuReading(), self._sv_readings.of([], {}, ()))[0]
 
     def observe(
         self,
@@ -106,12 +114,7 @@ class Decider:
         refused: Container[str],
         round_trip_s: float = 0.0,
     ) -> Opened:
-        """What SVs have told this RV may be newer than the outlook."""
-        svs = [
-            self._reading(own if (own := heard.get(sv.sender)) and own.motion.at_s >= sv.motion.at_s else sv, refused)
-            for sv in outlook.service_vehicles
-        ]
-        self._svs[: len(svs)] = svs
+        svs = self._sv_readings.of(outlook.service_vehicles[:], heard, refused)
         self._history_bytes[:] = (last_choices + outlook.neighbour_choices).ljust(len(self._history_bytes), b"\0")
         rsu = RsuReading(
             row=self.world.rsu_rows[outlook.sender],
@@ -121,16 +124,16 @@ class Decider:
             incoming_cycles=outlook.uploading_cycles,
             uploads=outlook.uploads,
             downloads=outlook.downloads,
-            round_trip_s=round_trip_s,
+            round_trip_s=float(round_trip_s),
             other_rvs=outlook.other_rvs,
             others_subtasks=outlook.others_subtasks,
         )
         if self.world.shares_loads:
             self._note_loads(outlook)
-        subtask, place_count, choice = self._open(rv_state, now_s, rsu, len(svs))
+        subtask, place_count, choice = self._open(rv_state, now_s, rsu, svs)
         places = records_of(Place, self._views[len(self._unchosen)].places[:place_count])
         opened = Opened(vehicle=outlook.receiver, subtask=subtask, places=places, choice=choice)
-        if choice == CLOSED and self._may_leave_script(rv_state):
+        if choice == CLOSED and self._may_leave_script(outlook.receiver, rv_state):
             opened.choice, opened.is_fallback = LOCAL_PLACE, True
         elif choice == CLOSED:
             self._unchosen.append(opened)
@@ -138,19 +141,26 @@ class Decider:
                 self.choose(opened)
         return opened
 
-    def _may_leave_script(self, rv_state: RvState) -> bool:
+    def _may_leave_script(self, name: str, rv_state: RvState) -> bool:
         """A closed place is the script's mistake, unless a fault or a link may be the cause, or it is a user's task."""
         world = self.world
-        is_scripted = self._needs["plain_rule"][rv_state.vehicle] == SCRIPTED
-        return bool(is_scripted and (world.faults or world.network or rv_state.task >= world.briefed_tasks))
+        return self._is_scripted(name) and bool(world.faults or world.network or rv_state.task >= world.briefed_tasks)
+
+    def _is_scripted(self, name: str) -> bool:
+        return bool(self._plain_rules.item(self.world.rv_rows[name]) == SCRIPTED)
 
     def choose(self, opened: Opened) -> Place:
         if opened.choice == CLOSED:
-            choices = self._policy.choose(self, np.arange(len(self._unchosen)))
-            for one, choice in zip(self._unchosen, choices.tolist(), strict=True):
+            for one, choice in zip(self._unchosen, self._choices(), strict=True):
                 one.choice = choice
             self._unchosen = []
         return opened.places[opened.choice]
+
+    def _choices(self) -> list[int]:
+        if len(self._unchosen) == 1 and self._choose_first:
+            return [self.observations.place.item(0, self._choose_first())]
+        choices: list[int] = self._policy.choose(self, np.arange(len(self._unchosen))).tolist()
+        return choices
 
     def vehicles(self, rows: Indices) -> list[str]:
         return [self._unchosen[row].vehicle for row in rows]
@@ -161,32 +171,12 @@ class Decider:
     def _note_loads(self, outlook: Outlook) -> None:
         """A server that has gone silent is closed. A script has no other choice, so it tries, and may fall back."""
         loads = self.work.computers[len(self.world.vehicles) :]
-        loads["is_silent"] = self._needs["plain_rule"][self.world.rv_rows[outlook.receiver]] != SCRIPTED
+        loads["is_silent"] = not self._is_scripted(outlook.receiver)
         loads["incoming"], is_silent, jobs, empty_s = 0, loads["is_silent"], loads["jobs"], loads["empty_s"]
         for load in outlook.servers:
             row = self.world.wired_rows[load.sender]
             is_silent[row], jobs[row], empty_s[row] = False, load.jobs, load.free_s
 
-    def _reading(self, sv: SvStatus, refused: Container[str]) -> SvReading:
-        row, motion = self.world.sv_rows[sv.sender], sv.motion
-        return SvReading(
-            row=row,
-            refused=sv.sender in refused,
-            empty_s=sv.free_s,
-            jobs=sv.jobs,
-            holder=self.world.rv_rows.get(sv.holder, NOBODY),
-            slot=sv.lease_slot,
-            spent_j=sv.spent_j,
-            at_s=motion.at_s,
-            x_m=motion.x_m,
-            y_m=motion.y_m,
-            vx_mps=motion.vx_mps,
-            vy_mps=motion.vy_mps,
-            on_road=motion.on_road,
-        )
-
-    def _open(self, rv_state: RvState, now_s: float, rsu: RsuReading, sv_count: int) -> tuple[int, int, int]:
+    def _open(self, rv_state: RvState, now_s: float, rsu: RsuReading, svs: Table[SvReading]) -> tuple[int, int, int]:
         row, model = len(self._unchosen), (self.world.tables, self.work, rv_state)
-        return open_view(
-            *model, self._views[row], now_s, rsu, self._svs[:sv_count], self._needs, self.observations, row
-        )
+        return open_view(*model, self._views[row], float(now_s), rsu, svs, self._needs, self.observations, row)

@@ -1,10 +1,11 @@
 """The model's rules, compiled for a live RV. From ordinary Python, a table's fields take microseconds each."""
 
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple, cast
 
 from offramp.model.data import flow_into, near_and_far_bytes
 from offramp.model.deciding import Needs, offer
-from offramp.model.jit import kernel
+from offramp.model.jit import Function, compile_kernel, kernel
 from offramp.model.kinds import MEC, SV
 from offramp.model.mobility import Motion, coast, motion_at
 from offramp.model.observation import CLOSED, Observations
@@ -70,6 +71,21 @@ class Inputs(NamedTuple):
         return self.near_bytes + self.far_bytes * (kind == SV)
 
 
+def kernel_of_fixed_types(function: Function) -> Function:
+    """Every call must have the types of the first. Numba's look at them would be half of a call with many tables."""
+    entry: Any = None
+
+    def call(*arguments: object) -> Any:
+        nonlocal entry
+        if not entry:
+            result = (compiled := compile_kernel(function))(*arguments)
+            entry = function if compiled is function else compiled.get_overload(compiled.signatures[0])
+            return result
+        return entry(*arguments)
+
+    return cast(Function, functools.wraps(function)(call))
+
+
 @kernel
 def look_at_tasks(episode: Episode, work: Work, rv_state: RvState, now_s: float) -> tuple[bool, float, int, bool]:
     """Whether a decision is due, when to look again, how many tasks are done, and whether one may be due then."""
@@ -123,7 +139,7 @@ free_radio, take_inputs, flow = kernel(end_upload), kernel(compute_locally), ker
 withdraw, redo = kernel(withdraw_subtask), kernel(lose_output)
 
 
-@kernel
+@kernel_of_fixed_types
 def open_view(
     episode: Episode,
     work: Work,

@@ -20,6 +20,7 @@ class VehicleShard(Shard):
     def __init__(self, kind: str, options: ShardOptions) -> None:
         super().__init__(kind, options)
         self._uplinks = Uplinks(self.channels, self.deliver)
+        self._is_watched = False
 
     @abstractmethod
     def stub_for(self, world: ShardWorld, server: str) -> Any:
@@ -39,12 +40,13 @@ class VehicleShard(Shard):
                 heartbeat = Heartbeat(
                     episode=self.driver.world.episode, kind=self.join_request.kind, shard=self.options.shard
                 )
-                heartbeat.placements.extend(self.take_placements())
+                heartbeat.placements.extend(self.take_placements() if self._is_watched else ())
                 # The dashboard misses what does not fit, until the task's record comes.
                 self.channels.post(self.bs.Beat(next(in_parts(heartbeat, "placements")), timeout=ANSWER_TIMEOUT_S))
 
     def obey(self, orders: Orders) -> None:
         super().obey(orders)
+        self._is_watched = orders.is_watched
         if self.driver:
             stubs = {address: self.stub_for(self.driver.world, name) for name, address in self.addresses.items()}
             wanted = {address: stub for address, stub in stubs.items() if stub}

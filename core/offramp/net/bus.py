@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import math
 import re
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
@@ -44,7 +45,7 @@ class Bus:
         self._redis = _client(url)
         self._snapshots = f"offramp:{testbed}:snapshots"
         self._events, self._last_id = f"offramp:{testbed}:events", b"0"
-        self._garbage = 0
+        self._watched, self._garbage = f"offramp:{testbed}:watched", 0
 
     async def aclose(self) -> None:
         await self._redis.aclose()
@@ -55,7 +56,7 @@ class Bus:
     async def forget(self) -> None:
         """Leave nothing of this testbed behind in Redis, and close."""
         with contextlib.suppress(RedisError, InputError):
-            await self._in_time(self._redis.delete(self._events))
+            await self._in_time(self._redis.delete(self._events, self._watched))
         await self.aclose()
 
     async def shut_down(self) -> None:
@@ -88,6 +89,12 @@ class Bus:
 
     async def has_events(self) -> bool:
         return bool(await self._in_time(self._redis.xlen(self._events)))
+
+    async def note_watcher(self, for_s: float) -> None:
+        await self._in_time(self._redis.set(self._watched, b"", px=math.ceil(for_s * 1000)))
+
+    async def is_watched(self) -> bool:
+        return bool(await self._in_time(self._redis.exists(self._watched)))
 
     async def latest_event(self) -> RunEvent | None:
         """`new_events` goes on from it."""

@@ -1,13 +1,15 @@
 """The open streams between vehicles' processes and the processes of RSUs and SVs.
 
 A stream is quicker than a call for each message, and it lets a server speak first. Messages that
-pile up while one frame is being written leave together in the next.
+pile up while one frame is being written leave together in the next. So do requests, while an earlier one awaits its
+answer: a frame costs as much as several decisions, and a busy process that wrote one for each could not read them all.
 """
 
 import asyncio
 import contextlib
+import functools
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from typing import Any
 
 import grpc
@@ -16,10 +18,11 @@ from offramp.net.transport import RETRY_S, Channels, Context, in_parts, refusing
 from offramp.protocol.checks import BadMessage
 from offramp.protocol.messages import Addressed, ToServer
 from offramp.runtime.process import spawn
-from offramp.wire.v1.offloading_pb2 import Accepted, Envelope, Frame, Hello, Outlook, Uploaded
+from offramp.wire.v1.offloading_pb2 import Accepted, Envelope, Frame, Hello, OffloadingRequest, Outlook, Uploaded
 
 MAX_WAITING = 2_000
 LINGER_S = 0.05
+REQUEST_LINGER_S = 0.002
 
 _FLUSH_S = 0.5
 _BURST_S = 1.0
@@ -30,17 +33,19 @@ _FIELD_OF = {field.message_type: field.name for field in Envelope.DESCRIPTOR.fie
 _CLOSED = (grpc.RpcError, grpc.aio.BaseError, asyncio.InvalidStateError)
 
 
-def _messages(frame: Frame) -> Iterator[Any]:
-    for envelope in frame.envelopes:
-        field = envelope.WhichOneof("body")
-        if field is None:
-            raise BadMessage("an envelope is empty")
-        yield getattr(envelope, field)
+async def _read_all(read: Callable[[], Awaitable[object]], take: Callable[[Any], None]) -> None:
+    while isinstance(frame := await read(), Frame):
+        for envelope in frame.envelopes[:]:
+            field = envelope.WhichOneof("body")
+            if field is None:
+                raise BadMessage("an envelope is empty")
+            take(getattr(envelope, field))
+        await asyncio.sleep(0)  # Asking gRPC for the next frame takes a while, so the answers to this one go first.
 
 
 class _Outbox:
-    def __init__(self) -> None:
-        self._frame = Frame()
+    def __init__(self, linger_s: float) -> None:
+        self._frame, self._linger_s = Frame(), linger_s
         self._filled = asyncio.Event()
         self._lingering: asyncio.TimerHandle | None = None
         self._full_since_s: float | None = None
@@ -52,7 +57,13 @@ class _Outbox:
         if urgent:
             self._filled.set()
         elif not self._lingering:
-            self._lingering = asyncio.get_running_loop().call_later(LINGER_S, self._filled.set)
+            self._lingering = asyncio.get_running_loop().call_later(self._linger_s, self._filled.set)
+
+    async def hurry(self) -> None:
+        """What lingers is written before the caller goes on."""
+        if self._lingering:
+            self._filled.set()
+            await asyncio.sleep(0)
 
     def _is_burst(self) -> bool:
         """Thousands of vehicles may speak at one instant, before the writer has had its turn."""
@@ -107,12 +118,10 @@ class Downlinks:
                 outbox.put(message, urgent=not can_wait)
 
     async def Attach(self, _: object, context: Context) -> None:
-        outbox = _Outbox()
+        outbox = _Outbox(LINGER_S)
         try:
             async with refusing_bad_messages(context), outbox.draining(context.write):
-                while isinstance(frame := await context.read(), Frame):
-                    for message in _messages(frame):
-                        self._take(message, outbox)
+                await _read_all(context.read, lambda message: self._take(message, outbox))
         finally:
             self._vehicles.pop(outbox, None)
 
@@ -134,10 +143,29 @@ class _Uplink:
 
     def __init__(self, attach: Any, vehicles: list[str], deliver: Callable[[Addressed], None]) -> None:
         self._attach, self._vehicles, self._deliver = attach, vehicles, deliver
-        self._outbox = _Outbox()
+        self._outbox = _Outbox(REQUEST_LINGER_S)
+        # The numbers of the last request that has not been written, and of the last that has, until it is answered.
+        self._unwritten: int | None = None
+        self._awaited: int | None = None
 
     def send(self, message: Addressed) -> None:
-        self._outbox.put(message)
+        if isinstance(message, OffloadingRequest):
+            self._unwritten = message.number
+            self._outbox.put(message, urgent=self._awaited is None)
+        else:
+            self._outbox.put(message)
+
+    async def _write(self, call: Any, frame: Frame) -> None:
+        if self._unwritten is not None:
+            self._awaited, self._unwritten = self._unwritten, None
+        await call.write(frame)
+
+    async def _read(self, call: Any) -> object:
+        frame = await call.read()
+        if isinstance(frame, Frame) and any(one.outlook.number == self._awaited for one in reversed(frame.envelopes)):
+            self._awaited = None
+            await self._outbox.hurry()  # The server answers those while this process works on these.
+        return frame
 
     async def keep_open(self) -> None:
         while True:
@@ -145,10 +173,8 @@ class _Uplink:
             try:
                 for hello in in_parts(Hello(vehicles=self._vehicles), "vehicles"):
                     await call.write(Frame(envelopes=[Envelope(hello=hello)]))
-                async with self._outbox.draining(call.write):
-                    while isinstance(frame := await call.read(), Frame):
-                        for message in _messages(frame):
-                            self._deliver(message)
+                async with self._outbox.draining(functools.partial(self._write, call)):
+                    await _read_all(functools.partial(self._read, call), self._deliver)
             except (*_CLOSED, BadMessage) as error:
                 log.debug("a stream broke: %s", error)
             finally:

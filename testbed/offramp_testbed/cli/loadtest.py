@@ -28,6 +28,7 @@ def loadtest(
     rate: Annotated[float, typer.Option(metavar="R", help="Decisions a second; with --ramp, the first.")] = 1000,
     seconds: Annotated[float, typer.Option(metavar="S", help="At each rate, and as long for the baseline.")] = 5,
     ramp: Annotated[bool, typer.Option("--ramp", help="Find the highest rate that holds the limit on p99.")] = False,
+    repeats: Annotated[int, typer.Option(metavar="N", help="Ramp so many times, and take the median.")] = 1,
     limit_ms: Annotated[float, typer.Option(metavar="MS", help="The ramp's limit on p99.")] = DEFAULT_LIMIT_MS,
     fail_over_ms: Annotated[
         float | None, typer.Option(metavar="MS", help="Exit 1 if p99 at --rate is over this, or a decision fails.")
@@ -43,9 +44,12 @@ def loadtest(
 ) -> None:
     limits = {"rate": (rate, 1, ramps.MAX_RATE), "seconds": (seconds, 0.1, 3600), "limit-ms": (limit_ms, 0.001, 500)}
     limits["fail-over-ms"] = (1.0 if fail_over_ms is None else fail_over_ms, 0.001, 10**6)
+    limits["repeats"] = (repeats, 1, 100)
     for name, (value, least, most) in limits.items():
         if not least <= value <= most:
             raise InputError(f"--{name} must be between {least:g} and {most:,}")
+    if repeats > 1 and not ramp:
+        raise InputError("--repeats counts ramps; give --ramp too")
     if bs and (scenario or overrides or seed):
         raise InputError("a running testbed has its own scenario and seed; leave them out, or leave out --bs")
     resolved, chooser = load_scenario(scenario, overrides or ()), load_policy(policy)
@@ -58,7 +62,7 @@ def loadtest(
     endpoint = Endpoint(services.ANY_PORT, None, False, Tls(tls) if tls and bs else None)
     where = services.shard_options("0/1", cluster.bs_address if cluster else str(bs), endpoint)
     precompile(resolved, seed, chooser)
-    load = Load(rate, seconds, limit_ms if ramp else None)
+    load = Load(rate, seconds, limit_ms if ramp else None, repeats)
     result = run_until_stopped(lambda: run_load_test(load, chooser, where, cluster))
     if result is None:
         raise KeyboardInterrupt

@@ -14,7 +14,7 @@ import uvloop
 
 from offramp_testbed.loadtest.trial import Trial
 
-_SERVICE, _METHOD = "offramp.Baseline", "Ask"
+_SERVICE, _METHOD, _PREPARING = "offramp.Baseline", "Ask", "Prepare"
 _REQUEST = bytes(100)
 
 
@@ -48,12 +48,25 @@ class Baseline:
         self._pending.clear()
 
 
-async def _serve(address: str, reply: bytes) -> None:
+async def prepare(channel: grpc.aio.Channel, reply_bytes: int) -> None:
+    """Hand the server its reply."""
+    call: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(f"/{_SERVICE}/{_PREPARING}")
+    await call(bytes(reply_bytes), wait_for_ready=True)
+
+
+async def _serve(address: str) -> None:
+    reply = b""
+
     async def ask(request: bytes, context: object) -> bytes:
         return reply
 
+    async def take_reply(request: bytes, context: object) -> bytes:
+        nonlocal reply
+        return (reply := request)
+
     server = grpc.aio.server(options=[("grpc.so_reuseport", 0)])
-    server.add_registered_method_handlers(_SERVICE, {_METHOD: grpc.unary_unary_rpc_method_handler(ask)})
+    handler = grpc.unary_unary_rpc_method_handler
+    server.add_registered_method_handlers(_SERVICE, {_METHOD: handler(ask), _PREPARING: handler(take_reply)})
     server.add_insecure_port(address)
     await server.start()
     gc.freeze()
@@ -61,4 +74,4 @@ async def _serve(address: str, reply: bytes) -> None:
 
 
 if __name__ == "__main__":
-    uvloop.run(_serve(sys.argv[1], bytes(int(sys.argv[2]))))
+    uvloop.run(_serve(sys.argv[1]))

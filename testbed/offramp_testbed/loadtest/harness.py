@@ -38,6 +38,7 @@ class Load:
     rate: float
     seconds: float
     limit_ms: float | None
+    ramps: int = 1
 
 
 async def run_load_test(load: Load, policy: Policy, where: ShardOptions, cluster: Cluster | None) -> dict[str, Any]:
@@ -49,7 +50,11 @@ async def run_load_test(load: Load, policy: Policy, where: ShardOptions, cluster
         raise RunError("the testbed's run ended before the load test did")
 
     async with contextlib.AsyncExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        scratch, logs = (Path(stack.enter_context(tempfile.TemporaryDirectory())) for _ in range(2))
+        # A process that forks while gRPC's threads are at work may never get as far as its program.
+        address = f"127.0.0.1:{free_port()}"
+        server = Child("baseline", [*PYTHON, baseline.__name__, address], logs)
+        stack.push_async_callback(stop, [server])
         if cluster:
             await stack.enter_async_context(cluster.running(scratch, Monitoring()))
         await stack.enter_async_context(in_background(drive()))
@@ -61,35 +66,33 @@ async def run_load_test(load: Load, policy: Policy, where: ShardOptions, cluster
             raise RunError(f"no testbed is playing at {where.bs}; check the address, and --tls") from None
         await Trial(**_WARM_UP).run(vehicles)
         reply_bytes = vehicles.last_outlook.ByteSize()
-        bare = await stack.enter_async_context(_baseline(policy, vehicles, reply_bytes, scratch))
+        bare = await stack.enter_async_context(_baseline(policy, vehicles, reply_bytes, address))
         await Trial(**_WARM_UP).run(bare)
         facts = {"policy": policy.name, "seconds": load.seconds, "reply_bytes": reply_bytes}
         return facts | await _measure(load, {"offramp": vehicles, "baseline": bare})
 
 
 @contextlib.asynccontextmanager
-async def _baseline(policy: Policy, vehicles: Vehicles, reply_bytes: int, logs: Path) -> AsyncIterator[Target]:
-    address = f"127.0.0.1:{free_port()}"
-    server = Child("baseline", [*PYTHON, baseline.__name__, address, str(reply_bytes)], logs)
+async def _baseline(policy: Policy, vehicles: Vehicles, reply_bytes: int, address: str) -> AsyncIterator[Target]:
     actor, infer = policy.first if isinstance(policy, FleetPolicy) else policy, lambda: None
     if isinstance(actor, OnnxPolicy):
         infer = actor.bare_call(actor_inputs(vehicles.decider.observations, np.arange(1), actor.layout))
     options = [("grpc.enable_http_proxy", 0), ("grpc.enable_retries", 0), ("grpc.max_reconnect_backoff_ms", 200)]
-    try:
-        async with grpc.aio.insecure_channel(address, options) as channel:
-            try:
-                async with asyncio.timeout(START_TIMEOUT_S):
-                    await channel.channel_ready()
-            except TimeoutError:
-                raise RunError("the baseline's server did not start") from None
-            yield baseline.Baseline(channel, infer)
-    finally:
-        await stop([server])
+    async with grpc.aio.insecure_channel(address, options) as channel:
+        try:
+            async with asyncio.timeout(START_TIMEOUT_S):
+                await baseline.prepare(channel, reply_bytes)
+        except TimeoutError:
+            raise RunError("the baseline's server did not start") from None
+        yield baseline.Baseline(channel, infer)
 
 
 async def _measure(load: Load, targets: dict[str, Target]) -> dict[str, Any]:
+    turns = asyncio.Lock()  # The targets take their steps in turn, so a change in the host's load meets both.
+
     async def step(name: str, rate: float) -> ramp.Step:
-        result = await Trial(rate, load.seconds).run(targets[name])
+        async with turns:
+            result = await Trial(rate, load.seconds).run(targets[name])
         latency_ms = result["latency_ms"]
         terminal.notes.print(
             f"{name} at {rate:,g}/s: p50 {latency_ms['p50']:.2f} ms, p99 {latency_ms['p99']:.2f} ms, "
@@ -99,9 +102,10 @@ async def _measure(load: Load, targets: dict[str, Target]) -> dict[str, Any]:
 
     if load.limit_ms is None:
         return await step("offramp", load.rate) | {"baseline": await step("baseline", load.rate)}
-    results = {}
-    for name in targets:
-        steps = await ramp.climb(functools.partial(step, name), load.rate, load.limit_ms)
-        best = ramp.best_step(steps, load.limit_ms)
-        results[name] = (best or steps[-1]) | {"max_rate": best["rate"] if best else 0, "steps": steps}
-    return results["offramp"] | {"limit_ms": load.limit_ms, "baseline": results["baseline"]}
+    ramps: dict[str, list[list[ramp.Step]]] = {name: [] for name in targets}
+    for _ in range(load.ramps):
+        climbs = (ramp.climb(functools.partial(step, name), load.rate, load.limit_ms) for name in targets)
+        for name, steps in zip(targets, await asyncio.gather(*climbs), strict=True):
+            ramps[name].append(steps)
+    own, bare = (ramp.median_of(ramps[name], load.limit_ms) for name in ("offramp", "baseline"))
+    return own | {"limit_ms": load.limit_ms, "baseline": bare}

@@ -1,5 +1,6 @@
 """The search for the highest rate that holds a limit on p99."""
 
+import statistics
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,16 @@ async def climb(measure: Callable[[float], Awaitable[Step]], first_rate: float, 
 
 def best_step(steps: list[Step], limit_ms: float) -> Step | None:
     return max((step for step in steps if holds(step, limit_ms)), key=lambda step: step["rate"], default=None)
+
+
+def median_of(ramps: list[list[Step]], limit_ms: float) -> dict[str, Any]:
+    """The median ramp, or the lower of two, with its best step. `first_p50_ms` is the median of all first steps'."""
+    bests = [best_step(steps, limit_ms) for steps in ramps]
+    rates = [best["rate"] if best else 0 for best in bests]
+    at = rates.index(statistics.median_low(rates))
+    first_p50_ms = statistics.median(steps[0]["latency_ms"]["p50"] for steps in ramps)
+    facts = {"max_rate": rates[at], "max_rates": rates, "first_p50_ms": first_p50_ms, "steps": ramps[at]}
+    return (bests[at] or ramps[at][-1]) | facts
 
 
 def save(curves: dict[str, list[Step]], limit_ms: float, folder: Path) -> None:

@@ -5,12 +5,13 @@ was due. A stall therefore shows as latency, and never as a lower rate.
 """
 
 import asyncio
-import itertools
-import threading
+import signal
 import time
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, Protocol
+
+import numpy as np
 
 from offramp.latencies import Latencies
 from offramp.protocol.briefing import ANSWER_TIMEOUT_S
@@ -18,6 +19,8 @@ from offramp.protocol.briefing import ANSWER_TIMEOUT_S
 MAX_IN_FLIGHT = 5_000
 
 _SHORTEST_TICK_S = 0.0002
+_AT_ONCE_S = 1e-6  # At 0, an alarm is off.
+_COUNTED_TOGETHER = 200
 _POLL_S = 0.01
 _MOST_LAG_MS = 10.0
 
@@ -31,6 +34,7 @@ class Trial:
         self._latencies = Latencies()
         self._stages: dict[str, Latencies] = defaultdict(Latencies)
         self._stage_names: tuple[str, ...] = ()
+        self._uncounted_s, self._failed_s = list[tuple[float, ...]](), list[float]()
         self._started = self._finished = self._errors = self._skipped = 0
         self._last_s = self.started_s
 
@@ -45,14 +49,23 @@ class Trial:
             return
         self._finished += 1
         self._last_s = times_s[-1]
-        self._latencies.add(times_s[-1] - times_s[0])
-        for name, (from_s, until_s) in zip(self._stage_names, itertools.pairwise(times_s), strict=True):
-            self._stages[name].add(until_s - from_s)
+        self._uncounted_s.append(times_s)
+        if len(self._uncounted_s) == _COUNTED_TOGETHER:
+            self._count()
+
+    def _count(self) -> None:
+        times_s, self._uncounted_s = np.reshape(self._uncounted_s, (-1, len(self._stage_names) + 1)).T, []
+        self._latencies.add(np.append(times_s[-1] - times_s[0], self._failed_s))
+        self._failed_s = []
+        for name, took_s in zip(self._stage_names, np.diff(times_s, axis=0), strict=True):
+            self._stages[name].add(took_s)
 
     def fail(self, due_s: float) -> None:
         """No answer in the time that an RV waits. It counts in the percentiles too, as at least that long."""
         self._errors += 1
-        self._latencies.add(max(time.perf_counter() - due_s, ANSWER_TIMEOUT_S))
+        self._failed_s.append(max(time.perf_counter() - due_s, ANSWER_TIMEOUT_S))
+        if len(self._failed_s) == _COUNTED_TOGETHER:
+            self._count()
 
     def skip(self) -> None:
         self._skipped += 1
@@ -78,6 +91,7 @@ class Trial:
         return self._summary()
 
     def _summary(self) -> dict[str, Any]:
+        self._count()
         stages_ms = {name: self._stages[name].percentiles_ms() for name in self._stage_names}
         lag_ms = stages_ms["waiting"]["p99"]
         return {
@@ -104,20 +118,29 @@ class Target(Protocol):
 
 
 async def _tick(trial: Trial, callback: Callable[[], None]) -> None:
-    """Call back as decisions fall due. A thread keeps the time, since the loop's timers are to the millisecond."""
-    loop, stopped = asyncio.get_running_loop(), threading.Event()
-    end_s = trial.started_s + (trial.count - 1) / trial.rate
+    """Call back as decisions fall due.
 
-    def keep_time() -> None:
-        while not stopped.is_set():
-            now_s = time.perf_counter()
-            loop.call_soon_threadsafe(callback)
-            if now_s > end_s:
-                return
-            next_s = 1 / trial.rate - (now_s - trial.started_s) % (1 / trial.rate)
-            stopped.wait(max(now_s + next_s - time.perf_counter(), _SHORTEST_TICK_S))
+    An alarm keeps the time. The loop's timers are to the millisecond, and a thread would fight it for the interpreter.
+    """
+    loop, ended = asyncio.get_running_loop(), asyncio.Event()
+    period_s, end_s = 1 / trial.rate, trial.started_s + (trial.count - 1) / trial.rate
 
+    def ring() -> None:
+        now_s = time.perf_counter()
+        callback()
+        if now_s > end_s:
+            ended.set()
+        else:
+            next_s = now_s + max(period_s - (now_s - trial.started_s) % period_s, _SHORTEST_TICK_S)
+            signal.setitimer(signal.ITIMER_REAL, max(next_s - time.perf_counter(), _AT_ONCE_S))
+
+    handler, timer = signal.getsignal(signal.SIGALRM), signal.setitimer(signal.ITIMER_REAL, 0)
+    loop.add_signal_handler(signal.SIGALRM, ring)
     try:
-        await asyncio.to_thread(keep_time)
+        ring()
+        await ended.wait()
     finally:
-        stopped.set()
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        loop.remove_signal_handler(signal.SIGALRM)
+        signal.signal(signal.SIGALRM, handler)
+        signal.setitimer(signal.ITIMER_REAL, *timer)

@@ -3,12 +3,10 @@
 import asyncio
 import math
 import time
-from typing import Any
 
 import numpy as np
 
 from offramp.errors import InputError
-from offramp.model.jit import kernel
 from offramp.model.kinds import LOCAL
 from offramp.model.tasks import decision_is_due, remember_choice, start_subtask
 from offramp.model.view import LAST_CHOICES
@@ -22,13 +20,14 @@ from offramp.runtime.member import Member
 from offramp.wire.v1.offloading_pb2 import Outlook
 from offramp_testbed.loadtest.trial import Trial
 from offramp_vehicle.decider import Decider, Opened
+from offramp_vehicle.kernels import kernel_of_fixed_types
 from offramp_vehicle.rv_shard import RvShard
 
 # At a change of episode, RSUs and RVs are briefed a moment apart and do not answer each other.
 _SETTLING_S = 0.3
 
 
-@kernel
+@kernel_of_fixed_types
 def _pass_subtask(episode: Episode, work: Work, rv_state: RvState, subtask: int) -> None:
     """Go on to the RV's next subtask as if this one were done, and after its last task to its first again."""
     if subtask != NOBODY:
@@ -52,7 +51,7 @@ class Vehicles(RvShard):
         self.briefed = asyncio.Event()
         self.last_outlook = Outlook()
         self._pending: dict[int, tuple[Trial, float, float]] = {}
-        self._observed: list[tuple[Opened, Any, Trial, tuple[float, ...]]] = []
+        self._observed: list[tuple[Opened, Trial, tuple[float, ...]]] = []
         self._settled_s, self._turn = math.inf, 0
 
     def new_members(self, world: ShardWorld) -> dict[str, Member]:
@@ -88,18 +87,19 @@ class Vehicles(RvShard):
         if self.driver and isinstance(message, Outlook) and (pending := self._pending.pop(message.number, None)):
             answered_s, (rv_state, choices) = time.perf_counter(), self._rvs[message.receiver]
             opened = self.decider.observe(rv_state, self.driver.clock.now_s(), message, choices.tobytes(), {}, ())
-            _pass_subtask(self.decider.world.tables, self.decider.work, rv_state, opened.subtask)
             if not self._observed:  # As under a driver, the choice comes after the messages that came with this one.
                 asyncio.get_running_loop().call_soon(self._choose)
-            self._observed.append((opened, choices, pending[0], (*pending[1:], answered_s, time.perf_counter())))
+            self._observed.append((opened, pending[0], (*pending[1:], answered_s, time.perf_counter())))
             self.last_outlook = message
 
     def _choose(self) -> None:
         observed, self._observed = self._observed, []
-        for opened, choices, trial, times_s in observed:
-            place = self.decider.choose(opened)
-            trial.finish(*times_s, time.perf_counter())
-            remember_choice(choices, place.kind)
+        chosen = [(self.decider.choose(opened), time.perf_counter()) for opened, *_ in observed]
+        for (opened, trial, times_s), (place, chosen_s) in zip(observed, chosen, strict=True):
+            trial.finish(*times_s, chosen_s)
+            remember_choice(self._rvs[opened.vehicle][1], place.kind)
+        for name, subtask in {opened.vehicle: opened.subtask for opened, *_ in observed}.items():
+            _pass_subtask(self.decider.world.tables, self.decider.work, self._rvs[name][0], subtask)
 
     def give_up(self) -> None:
         for trial, due_s, _ in self._pending.values():

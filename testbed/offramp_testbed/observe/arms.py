@@ -77,8 +77,7 @@ class LiveArms:
         if record.sender in self.names:
             own = self._figures[self.names[record.sender]]
             own.live.mishaps.add(record)
-            for latency_ms in record.decision_latency_ms:
-                own.latencies.add(latency_ms / 1000)
+            own.latencies.add(np.divide(record.decision_latency_ms, 1000))
 
     def count(self, live: Outcome, twin: Outcome | None, ideal: Outcome | None, judged: Marks, **fates: Marks) -> None:
         """`fates` mark the tasks that are only counted."""

@@ -23,6 +23,7 @@ from offramp_testbed.reporting import terminal
 
 _POLL_S = 0.25
 _SILENCE_S = 1.0
+_WATCHED_AFTER_POLL_S = 3.0  # A browser may slow the polls of a tab to one a second.
 _MEAN_COSTS = "mean cost {mean_cost:.4f} live, {simulated[mean_cost]:.4f} simulated"
 
 
@@ -39,6 +40,7 @@ class Observer:
         self.event, self._heard_s = RunEvent(waiting_for=["bs"]), time.monotonic()
         self._last_event_s = self._heard_s
         self.cut_off_by: str | None = None
+        self.was_polled = False
 
     async def watch(self, bus: Bus, folder: Path | None, *, stop_redis: bool = False) -> None:
         """Until the run is over."""
@@ -80,6 +82,9 @@ class Observer:
 
     async def _take_events(self, bus: Bus, report: Report) -> None:
         try:
+            if self.was_polled:  # Otherwise RVs keep their subtasks to themselves, until each task's record.
+                self.was_polled = False
+                await bus.note_watcher(_WATCHED_AFTER_POLL_S)
             events = [event for event in await bus.new_events() if event.run_folder == self.event.run_folder]
         except RedisError:
             self.cut_off_by, self._heard_s = "redis", time.monotonic()

@@ -130,8 +130,7 @@ class Report:
         self._work["outputs_wrong"] += record.output == TaskRecord.OUTPUT_WRONG
         self._overrun_s += record.overrun_s
         self.arms.enter(record)
-        for latency_ms in record.decision_latency_ms:
-            self._latencies.add(latency_ms / 1000)
+        self._latencies.add(np.divide(record.decision_latency_ms, 1000))
 
     def _end_episode(self, at_s: float) -> None:
         if not (self.playback and self._is_playing):

@@ -60,6 +60,7 @@ async def serving(observer: Observer, address: tuple[str, int] | None) -> AsyncI
         return web.Response(text=template.render(title="live", is_live=True), content_type="text/html")
 
     async def poll(request: web.Request) -> web.Response:
+        observer.was_polled = True
         episode, news_count, frame = (int(request.match_info[key]) for key in ("episode", "news", "frame"))
         return web.json_response(update(observer, episode, news_count, frame), headers={"Cache-Control": "no-store"})
 

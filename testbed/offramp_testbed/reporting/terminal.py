@@ -289,6 +289,11 @@ def print_load_test(result: Mapping[str, Any]) -> None:
     if "max_rate" in result:
         rates = f"{result['max_rate']:,} decisions a second, and the baseline {result['baseline']['max_rate']:,}"
         out.print(f"With p99 at most {result['limit_ms']:g} ms, it holds {rates}.")
+        own, bare = ("; ".join(f"{rate:,}" for rate in one["max_rates"]) for one in (result, result["baseline"]))
+        if len(result["max_rates"]) > 1:
+            out.print(f"Those are the medians of {own}, and of {bare}.")
+        p50s = f"{result['first_p50_ms']:.2f} ms, and the baseline's {result['baseline']['first_p50_ms']:.2f} ms"
+        out.print(f"At {result['steps'][0]['rate']:,} a second, p50 is {p50s}.")
     if result["generator"]["kept_up"]:
         out.print("The generator kept up.")
     else:

@@ -295,11 +295,14 @@ class Orders(_message.Message):
     BRIEFING_FIELD_NUMBER: _builtins.int
     DISMISSED_FIELD_NUMBER: _builtins.int
     FLEET_FIELD_NUMBER: _builtins.int
+    IS_WATCHED_FIELD_NUMBER: _builtins.int
     dismissed: _builtins.bool
     """The run is over."""
+    is_watched: _builtins.bool
+    """For RV shards, with the addresses: a dashboard's page is open, so pulses are to carry placements."""
     @_builtins.property
     def addresses(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
-        """Each server's address. Sent with each briefing, and when one changes."""
+        """Each server's address. Sent with each briefing, and when one or `is_watched` changes."""
 
     @_builtins.property
     def briefing(self) -> _episode_pb2.Briefing: ...
@@ -314,10 +317,11 @@ class Orders(_message.Message):
         briefing: _episode_pb2.Briefing | None = ...,
         dismissed: _builtins.bool = ...,
         fleet: Global___Fleet | None = ...,
+        is_watched: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["briefing", b"briefing", "fleet", b"fleet"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["addresses", b"addresses", "briefing", b"briefing", "dismissed", b"dismissed", "fleet", b"fleet"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["addresses", b"addresses", "briefing", b"briefing", "dismissed", b"dismissed", "fleet", b"fleet", "is_watched", b"is_watched"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -760,7 +764,7 @@ class Pulse(_message.Message):
     shard: _builtins.int
     @_builtins.property
     def placements(self) -> _containers.RepeatedCompositeFieldContainer[Global___Placement]:
-        """Those that changed since the last pulse."""
+        """While the run is watched: those of unfinished tasks that have changed since they were last sent."""
 
     def __init__(
         self,

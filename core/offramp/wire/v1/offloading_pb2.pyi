@@ -27,7 +27,9 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class Frame(_message.Message):
-    """Whatever was waiting to be sent, in order. News that holds no RV up may wait 50 ms for company."""
+    """Whatever was waiting to be sent, in order. News that holds no RV up may wait 50 ms for company, and a request
+    2 ms while an earlier one is unanswered.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
