@@ -1,8 +1,11 @@
-"""The Helm chart as it renders. test_cluster.py runs it."""
+"""The Helm chart as it renders, and its probe. test_cluster.py runs it."""
 
 import base64
 import importlib.metadata
 import json
+import os
+import signal
+import subprocess
 
 import pytest
 import yaml
@@ -11,7 +14,9 @@ from helm import CHART, helm, output
 from offramp.net.tls import Tls
 from offramp.scenario import load_scenario
 from offramp_testbed.cli import load_command
-from support import ROOT
+from offramp_testbed.launch.children import free_port
+from recovery import wait_until
+from support import ROOT, started
 
 NO_TLS = "--set=tls.enabled=false"  # Also quicker, since no keys are made.
 
@@ -170,3 +175,22 @@ def test_only_a_change_to_the_run_gives_it_another_bs():
 def test_a_wrong_value_is_named(values, words):
     result = helm("template", "lab", CHART, NO_TLS, f"--set={values}")
     assert (result.returncode, words in result.stderr) == (1, True)
+
+
+def test_the_probe_tells_a_service_that_waits_from_one_that_serves_or_hangs(tmp_path, redis_url):
+    port, bs = free_port(), f"127.0.0.1:{free_port()}"
+
+    def passes(kind, timeout_s=60):
+        command = [CHART / "scripts/probe", kind, str(port), f"test-{os.getpid()}"]
+        return subprocess.run(command, capture_output=True, timeout=timeout_s, check=False).returncode == 0
+
+    assert not any(map(passes, ("listening", "alive", "serving")))
+    with started("cloud", "--bs", bs, "--status-port", port) as cloud:
+        wait_until(lambda: passes("listening"))
+        assert (passes("alive"), passes("serving")) == (True, False)
+        cloud.send_signal(signal.SIGSTOP)
+        with pytest.raises(subprocess.TimeoutExpired):
+            passes("alive", timeout_s=0.3)
+        cloud.send_signal(signal.SIGCONT)
+        with started("bs", "--listen", bs, "--redis", redis_url, "--out", tmp_path):
+            wait_until(lambda: passes("serving"))

@@ -1,5 +1,6 @@
 """Bad messages, strangers and neighbours, against running services."""
 
+import contextlib
 import json
 import math
 import os
@@ -10,7 +11,10 @@ import grpc
 import pytest
 import redis
 import trustme
+from grpc_health.v1.health_pb2 import HealthCheckRequest
+from grpc_health.v1.health_pb2_grpc import HealthStub
 
+from offramp.net.finding import open_channel
 from offramp.net.probe import is_serving
 from offramp.wire.v1.base_station_pb2 import JoinRequest, RsuReport, Snapshot, TaskRecord
 from offramp.wire.v1.base_station_pb2_grpc import BaseStationStub
@@ -155,12 +159,18 @@ def test_mutual_tls_and_a_redis_password_admit_members_only(tmp_path, redis_url)
 def test_one_name_can_stand_for_every_servers_host(tmp_path):
     authority, address = trustme.CA(), f"127.0.0.1:{free_port()}"
     folder = tls_folder(tmp_path / "tls", authority, authority, "testbed")
+
+    def answers():
+        with contextlib.suppress(grpc.RpcError), open_channel(address, folder) as channel:
+            return HealthStub(channel).Check(HealthCheckRequest(), timeout=10) is not None
+        return False
+
     with started("cloud", "--listen", address, "--bs", f"127.0.0.1:{free_port()}", "--tls", folder) as cloud:
         wait_until(lambda: "joining" in cloud.stderr.readline())
-        assert not is_serving(address, folder, or_waiting=True)
+        assert not answers()
         for name in ("testbed", "another"):
             (folder / "server-name").write_text(f"{name}\n")
-            assert is_serving(address, folder, or_waiting=True) == (name == "testbed")
+            assert answers() == (name == "testbed")
     (folder / "server-name").write_text("two names")
     assert "must hold one host name" in run("cloud", "--tls", folder).stderr
 

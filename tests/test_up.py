@@ -132,7 +132,6 @@ def test_services_started_by_hand_report_their_health_and_stop_cleanly(tmp_path,
         ]
         wait_until(lambda: "joining" in processes[0].stderr.readline())
         assert not is_serving(addresses[0])
-        assert (is_serving(addresses[0], or_waiting=True), is_serving(bs, or_waiting=True)) == (True, False)
         watch = stack.enter_context(started("watch", "--json", **shared))
         processes.append(stack.enter_context(started("bs", "--listen", bs, "--out", tmp_path, **shared)))
         wait_until(lambda: all(map(is_serving, [bs, *addresses])) and journal(tmp_path, "task"))

@@ -1,7 +1,4 @@
-"""`python -m offramp.net.probe HOST:PORT [TLS_FOLDER]` exits 0 if that service is healthy. It starts quickly.
-
-With `--alive` first, any answer will do, as from a shard that is waiting for its BS.
-"""
+"""`python -m offramp.net.probe HOST:PORT [TLS_FOLDER]` exits 0 if that service is healthy. It starts quickly."""
 
 import sys
 from pathlib import Path
@@ -15,7 +12,7 @@ _TIMEOUT_S = 3.0
 _OPTIONS = [("grpc.enable_http_proxy", 0)]
 
 
-def is_serving(address: str, tls_folder: Path | str | None = None, *, or_waiting: bool = False) -> bool:
+def is_serving(address: str, tls_folder: Path | str | None = None) -> bool:
     if tls_folder:
         channel = Tls(Path(tls_folder)).channel(grpc.secure_channel, address, _OPTIONS)
     else:
@@ -25,9 +22,8 @@ def is_serving(address: str, tls_folder: Path | str | None = None, *, or_waiting
             reply = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(), timeout=_TIMEOUT_S)
         except grpc.RpcError:
             return False
-    return or_waiting or bool(reply.status == health_pb2.HealthCheckResponse.SERVING)
+    return bool(reply.status == health_pb2.HealthCheckResponse.SERVING)
 
 
 if __name__ == "__main__":
-    where = [word for word in sys.argv[1:] if word != "--alive"]
-    sys.exit(0 if is_serving(*where[:2], or_waiting="--alive" in sys.argv) else 1)
+    sys.exit(0 if is_serving(*sys.argv[1:3]) else 1)

@@ -16,6 +16,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from offramp.errors import InputError, RunError
+from offramp.net.status import telling_status
 from offramp.net.tls import Tls
 from offramp.protocol.checks import BadMessage
 
@@ -101,6 +102,7 @@ class Endpoint:
     advertise: str | None = None
     insecure: bool = False
     tls: Tls | None = None
+    status_port: int | None = None
 
     def __post_init__(self) -> None:
         if not self.insecure and not self.tls:
@@ -112,13 +114,14 @@ class Endpoint:
         return self.advertise or f"{split_address(self.listen, '--listen')[0]}:{port}"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Listener:
     address: str
     _health: Any
+    is_serving: bool = False
 
     async def set_serving(self, serving: bool) -> None:
-        status = health_pb2.HealthCheckResponse
+        self.is_serving, status = serving, health_pb2.HealthCheckResponse
         await self._health.set("", status.SERVING if serving else status.NOT_SERVING)
 
 
@@ -146,7 +149,8 @@ async def listening(
     gc.freeze()  # A full collection of all that start-up made would stall the service.
     log.info("listening on %s", listener.address)
     try:
-        yield listener
+        async with telling_status(endpoint.status_port, lambda: listener.is_serving):
+            yield listener
     finally:
         await server.stop(grace=0.2)
 

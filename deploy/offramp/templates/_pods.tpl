@@ -67,19 +67,19 @@ ports:
   {{- if (first .).Values.metrics }}
   - {name: metrics, containerPort: 9100}
   {{- end }}
-# The kubelet's own gRPC probe has no TLS.
+# The kubelet's own gRPC probe has no TLS, and one in Python would hold the service's decisions up.
 startupProbe:
-  exec: {command: [/chart/probe, listening, "50051", {{ last . }}]}
+  exec: {command: [/chart/probe, listening, "50052", {{ last . }}]}
   periodSeconds: 2
   timeoutSeconds: 5
   failureThreshold: 300
 readinessProbe:
-  exec: {command: [/chart/probe, serving, "50051", {{ last . }}]}
-  periodSeconds: 15
-  timeoutSeconds: 15
+  exec: {command: [/chart/probe, serving, "50052", {{ last . }}]}
+  periodSeconds: 10
+  timeoutSeconds: 10
 # A restart can lose tasks, so it is only for a process that has not answered for three minutes.
 livenessProbe:
-  exec: {command: [/chart/probe, alive, "50051", {{ last . }}]}
+  exec: {command: [/chart/probe, alive, "50052", {{ last . }}]}
   periodSeconds: 60
   timeoutSeconds: 30
   failureThreshold: 4
@@ -93,6 +93,7 @@ livenessProbe:
 - {name: HOME, value: /tmp}
 - {name: OFFRAMP_BS, value: "{{ .run.bs }}:50051"}
 - {name: OFFRAMP_LISTEN, value: "0.0.0.0:50051"}
+- {name: OFFRAMP_STATUS_PORT, value: "50052"}
 - {name: OFFRAMP_LOG_FORMAT, value: {{ .Values.logFormat }}}
 {{- if .Values.tls.enabled }}
 - {name: OFFRAMP_TLS, value: /tls}

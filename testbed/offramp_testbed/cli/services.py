@@ -64,6 +64,9 @@ class Service:
     tls: Tls = None
     log_format: Annotated[Literal["text", "json"], option("log-format", options.LOG_FORMAT_HELP)] = "text"
     metrics: Annotated[str | None, option("metrics", "Serve Prometheus metrics here.", metavar="HOST:PORT")] = None
+    status_port: Annotated[
+        int | None, option("status-port", "Say `serving` or `waiting` on this port of 127.0.0.1.", min=1, max=65535)
+    ] = None
 
     def start(self, name: str, listen: str, advertise: str | None = None) -> Endpoint:
         """Start its log and its metrics, and say where it is to listen."""
@@ -71,7 +74,7 @@ class Service:
         if self.metrics:
             remedy = None if self.insecure else IF_PRIVATE
             telemetry.serve_metrics(*plain_http_address(self.metrics, "--metrics", remedy))
-        return Endpoint(listen, advertise, self.insecure, TlsFiles(self.tls) if self.tls else None)
+        return Endpoint(listen, advertise, self.insecure, TlsFiles(self.tls) if self.tls else None, self.status_port)
 
 
 def shard_options(shard: str, bs: str, at: Endpoint, pipelines: list[Path] | None = None) -> ShardOptions:
