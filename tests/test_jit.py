@@ -63,5 +63,6 @@ def test_the_cache_is_read_without_the_compiler_and_hides_no_edit_to_another_fil
         (tmp_path / "toy/rules.py").write_text(
             f"from offramp.model.jit import rule\n@rule\ndef answer(): return {value}"
         )
-        answers.append(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True))
-    assert answers == ["False 1 True\n", "False 1 False\n", "False 22 True\n"]
+        ran = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, text=True, capture_output=True, check=True)
+        answers.append((ran.stdout, "is compiling" in ran.stderr))
+    assert answers == [("False 1 True\n", True), ("False 1 False\n", False), ("False 22 True\n", True)]

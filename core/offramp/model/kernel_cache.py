@@ -1,6 +1,8 @@
 """Numba's cache on disk, as kernels use it. tests/test_jit.py and test_compose.py try what it takes from Numba."""
 
 import contextlib
+import functools
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +25,19 @@ class _Places(caching.CompileResultCacheImpl):
     _locator_classes = (_Filled, *caching.CacheImpl._locator_classes)  # type: ignore[assignment]
 
 
+@functools.cache
+def _say_why_it_waits() -> None:
+    print("offramp is compiling its model. That takes up to a minute, and only the first time.", file=sys.stderr)
+
+
 class KernelCache(caching.FunctionCache):
     _impl_class = _Places
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         """Numba would first set up its whole compiler and allocator: 45 MB that kernels never use."""
-        return self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
+        if (found := self._load_overload(sig, target_context)) is None:  # type: ignore[no-untyped-call]
+            _say_why_it_waits()
+        return found
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with contextlib.suppress(OSError):  # The folder is read-only or full, and the kernel runs all the same.

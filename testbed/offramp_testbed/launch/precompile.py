@@ -20,7 +20,7 @@ def precompile(resolved: ResolvedScenario, seed: int, policy: Policy, time_scale
     """All scenarios and policies share the code. Playing this one also shows up what a live run would fail on."""
     world = World(resolved, seed)
     check_live_size(world)
-    with terminal.notes.status("preparing; the first run compiles the model"), watching_decisions(lambda: time_scale):
+    with terminal.notes.status("preparing"), watching_decisions(lambda: time_scale):
         frames(next(play(world, over(policy, resolved.request_ids), [0])).episode, range(1), 1.0)
         warm_up()
 
