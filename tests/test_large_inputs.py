@@ -22,6 +22,7 @@ from offramp.policies.onnx import open_session
 from offramp.scenario import load_scenario
 from offramp.settings import parse_yaml
 from offramp.simulator import play
+from support import listed, task
 
 KEYS = st.sampled_from(["id", "ID", " id", "after", "After", "classes", "a", "A", "<<", ""])
 DOCUMENTS = st.recursive(
@@ -168,3 +169,10 @@ def test_dcom_is_rewritten_in_a_long_run_and_decides_the_same():
         costs.append([outcome.cost.tolist() for outcome in play(world, policy, range(40), batch_size)])
         assert (policy._large_session is not policy._session) == is_rewritten
     assert costs[0] == costs[1]
+
+
+def test_a_run_of_many_listed_tasks_runs_again_from_its_folder(tmp_path):
+    scenario = listed(tasks=[task(f"t{at} é🚗", release_s=at * 1e-5) for at in range(600)])
+    first = offramp.simulate(scenario, "local", out=tmp_path, tasks=True)
+    assert len(json.loads((tmp_path / "scenario.yaml").read_text())["tasks"]) == 600
+    assert offramp.simulate(tmp_path / "scenario.yaml", "local", tasks=True) == first

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 RUN_FORMAT = 1
 LOGS = "logs"
+_MOST_TASKS_AS_YAML = 500  # JSON is YAML too, and ten times as quick to write and to read.
 
 Row = dict[str, Any]
 
@@ -36,7 +37,11 @@ Row = dict[str, Any]
 def write_scenario(resolved: ResolvedScenario, path: Path) -> None:
     """Every key, with copies of the files that it names beside it."""
     keys = stored_keys(resolved.keys(), path.parent)
-    replace_file(path, yaml.safe_dump(keys, sort_keys=False, default_flow_style=None, allow_unicode=True).encode())
+    if isinstance(keys["tasks"], list) and len(keys["tasks"]) > _MOST_TASKS_AS_YAML:
+        text = json.dumps(keys)
+    else:
+        text = yaml.safe_dump(keys, sort_keys=False, default_flow_style=None, allow_unicode=True)
+    replace_file(path, text.encode())
 
 
 def library_versions() -> dict[str, str]:
