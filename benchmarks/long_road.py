@@ -80,8 +80,8 @@ def main():
     print(" RSUs    RVs  decisions  same   region   whole   region   whole   region   whole")
     for rsus in parser.parse_args().rsus:
         runs = [Measured(rsus, by_region).play() for by_region in (True, False)]
-        tasks = [run.outcome().by_task_id(name_episode=False) for run in runs]
-        decisions = sum(len(task["subtasks"]) for task in tasks[0].values())
+        tasks = [run.outcome().records for run in runs]
+        decisions = sum(len(task.subtasks) for task in tasks[0])
         figures = [run.process["bytes"] / run.now_s / 1e3 for run in runs]
         figures += [1e3 * getattr(run, who)["cpu_s"] / run.now_s for who in ("process", "station") for run in runs]
         same = "yes" if tasks[0] == tasks[1] else "NO"

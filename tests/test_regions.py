@@ -39,7 +39,7 @@ PIPELINES = {"tasks": {"shape": "chain", "data": "flows"}, "backhaul": {"reach":
 def test_every_answer_and_result_is_the_same_by_region(more):
     by_region, whole = (Overheard(long_road(45) | more, regions).play() for regions in (9, 1))
     assert by_region.outlooks == whole.outlooks
-    assert by_region.outcome().by_task_id(name_episode=False) == whole.outcome().by_task_id(name_episode=False)
+    assert by_region.outcome().records == whole.outcome().records
     assert sum(map(len, by_region.snapshots)) / 9 < 0.8 * sum(map(len, whole.snapshots))
 
 
