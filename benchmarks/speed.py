@@ -1,4 +1,4 @@
-"""The simulator's speed and memory, each beside its baseline. Times are CPU time, and include drawing the episodes.
+"""The simulator's speed, beside its baselines. Times are CPU time, and include drawing the episodes.
 
 python benchmarks/speed.py
 """
@@ -8,8 +8,6 @@ import os
 import subprocess
 import sys
 import time
-
-import psutil
 
 import offramp
 from offramp.episodes import World
@@ -26,7 +24,7 @@ def seconds_a_decision(policy, episodes, overrides=(), repeats=REPEATS):
     times_s = []
     for _ in range(repeats):
         began_s = time.process_time()
-        decisions = offramp.simulate(policy=policy, episodes=episodes, overrides=overrides)["decisions"]
+        decisions = offramp.simulate(policy=policy, episodes=episodes, overrides=overrides, workers=1)["decisions"]
         times_s.append((time.process_time() - began_s) / decisions)
     return sorted(times_s)[len(times_s) // 2]
 
@@ -56,17 +54,6 @@ def inference_beside_whole(name, episodes):
     return bare_s / decisions, whole_s / decisions
 
 
-def peak_megabytes(episodes):
-    peak, process = 0, psutil.Process()
-
-    def sample():
-        nonlocal peak
-        peak = max(peak, process.memory_info().rss)
-
-    offramp.simulate(policy="greedy", episodes=episodes, on_episode=sample)
-    return peak / 1e6
-
-
 def greedy_in_python(decision):
     return min(decision.places, key=lambda place: place.expected_cost)
 
@@ -85,9 +72,6 @@ def main():
         counts = {"road.length_m": 1000, "rsus.count": 3, "request_vehicles.count": 20, "service_vehicles.count": 8}
         overrides = [f"{key}={count * times}" for key, count in counts.items()]
         print(f"{20 * times:,} RVs: {seconds_a_decision('greedy', 1000 // times, overrides) * 1e6:.2f} µs a decision")
-
-    for episodes in (1000, 20_000):
-        print(f"{episodes:,} episodes: at most {in_new_process(f'speed.peak_megabytes({episodes})'):.0f} MB")
 
 
 if __name__ == "__main__":

@@ -66,7 +66,7 @@ RUNS = {
 
 def seconds_a_decision(scenario, overrides, episodes):
     began_s = time.process_time()
-    decisions = offramp.simulate(scenario, "greedy", episodes, overrides=overrides)["decisions"]
+    decisions = offramp.simulate(scenario, "greedy", episodes, overrides=overrides, workers=1)["decisions"]
     return (time.process_time() - began_s) / decisions
 
 

@@ -1,6 +1,7 @@
 """A long run uses several cores, and nothing else about it changes."""
 
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -9,10 +10,14 @@ import psutil
 import pytest
 
 import offramp
+from models import small_pipeline
+from offramp.episodes import World
+from offramp.scenario import load_scenario
 from offramp_testbed.launch.worker import Worker
 from offramp_testbed.studies import team
+from offramp_testbed.studies.playing import Playing
 from recovery import wait_until
-from support import ROOT, is_alive, started
+from support import ROOT, is_alive, listed, started
 
 SMALL = {"slots": 1, "request_vehicles": {"count": 4}, "tasks": {"classes": {"a": {}, "b": {"priority": 1}}}}
 
@@ -50,6 +55,16 @@ def test_a_comparison_is_the_same_on_three_cores(tmp_path, answers):
     one, three = (offramp.compare(SMALL, policies, 80, replays=2, workers=n, out=tmp_path / str(n)) for n in (1, 3))
     assert len(answers) > 1
     assert (one, files_in(tmp_path / "1")) == (three, files_in(tmp_path / "3"))
+
+
+def test_any_scenario_can_be_sent_to_a_helper(tmp_path):
+    (tmp_path / "link.csv").write_text("time_s,rtt_ms\n0,20\n1,30\n2,25\n")
+    others = [{"tasks": {"pipeline": str(small_pipeline(tmp_path / "stages"))}}, listed()]
+    others.append({"network": {"radio": {"trace": str(tmp_path / "link.csv")}}})
+    for scenario in (ROOT / "examples/perception.yaml", ROOT / "examples/city-sites.yaml", *others):
+        job = Playing(World(load_scenario(scenario), 7), [], "model")
+        drawn, sent = (one.world.draw([3]).tasks.tolist() for one in (job, pickle.loads(pickle.dumps(job))))
+        assert drawn == sent
 
 
 def test_a_function_sees_every_decision_in_order_and_a_short_run_starts_no_process(answers, monkeypatch):

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import importlib.util
 import json
+import os
 import platform
 from collections.abc import Callable
 from importlib.metadata import distributions
@@ -15,6 +16,7 @@ from offramp.input_files import input_files
 
 _PACKAGES = ("offramp", "offramp_trainer")
 _OWN_FILES = ("experiments/jobs.py", "cell/results.py")
+_SOURCES = (".py", ".onnx")
 _LIBRARIES = ("numpy", "numba", "llvmlite", "scipy", "pandas", "onnx", "onnxruntime", "onnxscript", "torch")
 
 
@@ -24,12 +26,13 @@ def digest(*parts: object) -> str:
 
 def source_digest() -> str:
     """Of the code that jobs run and the shipped policies, as they are now. The version stays the same across edits."""
-    files = [Path(__file__).parents[1] / name for name in _OWN_FILES]
+    files = [str(Path(__file__).parents[1] / name) for name in _OWN_FILES]
     for spec in map(importlib.util.find_spec, _PACKAGES):
         assert spec, "it is part of offramp"
-        folder = Path(str(spec.origin)).parent
-        files += sorted([*folder.rglob("[!.]*.py"), *folder.rglob("[!.]*.onnx")])
-    return digest(*map(file_digest, files))
+        for folder, _, names in sorted(os.walk(Path(str(spec.origin)).parent)):
+            files += [f"{folder}/{name}" for name in sorted(names) if name[0] != "." and name.endswith(_SOURCES)]
+    # Each job asks twice, so this keeps to the quickest calls.
+    return digest(*(hashlib.sha256(Path(name).read_bytes()).hexdigest() for name in files))
 
 
 first_source_digest = functools.cache(source_digest)

@@ -18,8 +18,6 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, BinaryIO
 
-from offramp_testbed.launch.children import die_with_parent
-
 _ITEMS_AT_ONCE = 16
 # Ctrl-C reaches the whole group of processes, and is for the parent to act on.
 _START = (
@@ -101,6 +99,8 @@ class Worker:
 
 
 def serve(descriptor: int) -> None:
+    from offramp_testbed.launch.children import die_with_parent  # noqa: PLC0415
+
     die_with_parent()
     channel = socket.socket(fileno=descriptor)
     channel.set_inheritable(False)  # Or a process that a user's function starts would hide this one's end.

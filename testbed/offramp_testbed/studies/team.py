@@ -148,7 +148,7 @@ class Team:
                 helper.assign(self._job)
                 self._jobs[helper] = self._job
             helper.ask(block.numbers)
-        except OSError:
+        except Exception:  # It has ended, the disk is full, or the job has a part that cannot be pickled.
             self._dismiss(helper)
 
     def _collect(self, timeout_s: float) -> bool:

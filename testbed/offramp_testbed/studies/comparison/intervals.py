@@ -20,7 +20,10 @@ def resampled_sums(by_episode: Numbers) -> Numbers:
     if with_tasks(by_episode) < FEWEST_EPISODES:
         return by_episode[:0]
     draws = (random.multinomial(count, np.full(count, 1 / count), _AT_ONCE) for _ in range(_RESAMPLES // _AT_ONCE))
-    return np.concatenate([np.tensordot(times, by_episode, axes=1) for times in draws])
+    columns = by_episode.reshape(count, -1)
+    # Not by BLAS, whose threads spin for longer than such small products take.
+    sums = [np.einsum("de,ec->dc", times.astype(float), columns) for times in draws]
+    return np.concatenate(sums).reshape(_RESAMPLES, *by_episode.shape[1:])
 
 
 def with_tasks(by_episode: Numbers) -> int:
