@@ -16,7 +16,7 @@ from offramp.scenario import load_scenario
 from offramp.wire.v1.base_station_pb2 import Snapshot
 from offramp_testbed.virtual.testbed import VirtualTestbed
 
-RSUS_A_PROCESS, SLOTS = 10, 2
+RSUS_A_PROCESS, SLOTS = 10, 1
 
 
 def long_road(rsus):
