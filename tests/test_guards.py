@@ -87,7 +87,7 @@ def test_bad_messages_get_a_status_and_harm_no_one(tmp_path, redis_url):
 
         origin_s = journal(folder, "started")[0]["origin_s"]
         with redis.Redis.from_url(redis_url) as client:
-            [channel] = client.pubsub_channels()
+            [channel] = client.pubsub_channels("*:snapshots")
             for statuses in ([bad_status], [STATUS, STATUS], [STATUS | {"sender": "x"}]):
                 client.publish(channel, Snapshot(origin_s=origin_s, service_vehicles=statuses).SerializeToString())
             for garbage in (b"\xff" * 99, b"", b"hello"):

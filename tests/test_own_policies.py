@@ -165,3 +165,10 @@ def test_a_kept_policy_outlives_its_files(tmp_path):
     shutil.rmtree(tmp_path / "v1")
     assert (load_policy(kept).name, load_policy(kept).fingerprint) == (policy.name, policy.fingerprint)
     assert offramp.simulate({"slots": 1}, kept)["places"]["mec"] == 1
+
+
+def test_a_file_that_a_policy_leaves_open_is_whole_after_the_command(tmp_path):
+    code = "log = open('log.txt', 'w')\ndef choose(decision):\n    log.write('x')\n    return 'local'\n"
+    (tmp_path / "mine.py").write_text(code)
+    decisions = run_json("simulate", "--policy=mine.py", "--set=slots=1", cwd=tmp_path)["decisions"]
+    assert (tmp_path / "log.txt").read_text() == "x" * decisions

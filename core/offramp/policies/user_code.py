@@ -5,8 +5,10 @@ policy's modules are in that table only while its code runs.
 """
 
 import ast
+import atexit
 import contextlib
 import functools
+import gc
 import hashlib
 import importlib.abc
 import importlib.machinery
@@ -196,3 +198,4 @@ def _watch_imports_and_files() -> None:
 
     sys.meta_path.insert(sys.meta_path.index(importlib.machinery.PathFinder), _Finder())
     sys.addaudithook(note_event)
+    atexit.register(gc.unfreeze)  # Only a last collection flushes a file that a policy has left open.

@@ -1,5 +1,6 @@
 """The `offramp` command. Only the module of the command that is asked for is imported."""
 
+import gc
 import importlib.metadata
 import io
 import os
@@ -11,6 +12,7 @@ import typer
 from typer.core import TyperGroup
 
 from offramp.errors import InputError, RunError
+from offramp.garbage import collector_paused
 from offramp.text import printable
 from offramp_testbed.cli.groups import with_groups_spread
 from offramp_testbed.cli.stopping import handle_signals
@@ -65,7 +67,8 @@ _PLAIN: dict[str, Any] = {"add_completion": False, "pretty_exceptions_enable": F
 
 def load_command(words: str) -> Any:
     (module, description), name, alone = COMMANDS[words], words.split()[-1], typer.Typer(**_PLAIN)
-    function = getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    with collector_paused():
+        function = getattr(importlib.import_module(f"{__name__}.{module}"), name)
     alone.command(name, help=description)(with_groups_spread(function))
     return typer.main.get_command(alone)
 
@@ -103,6 +106,7 @@ def main() -> None:
     # A child only ever goes on to exec, and gRPC's preparations for a fork can hang while calls are open.
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's matrices are small here, and its threads spin.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -112,3 +116,5 @@ def main() -> None:
     except (InputError, RunError, OSError) as error:
         print(printable(f"error: {error}"), file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        gc.freeze()  # Taking the libraries apart at exit would be a fifth of a short command's time.

@@ -8,6 +8,7 @@ from offramp.defaults import MAX_SEED, MODEL
 from offramp.episodes.variety import sameness
 from offramp.errors import InputError
 from offramp.files import claim_folder, write_csv, write_json
+from offramp.garbage import collector_paused
 from offramp.runs.folder import RunFolder
 from offramp.scenario import load_scenario
 from offramp.summary import flat
@@ -42,7 +43,8 @@ def train(
     if not resume and (out / "checkpoint.pt").exists():
         raise InputError(f"{out} already holds a training run; add --resume to go on with it, or choose another folder")
     options.require_train_extra()
-    from offramp_trainer.training import Training, origin_of  # noqa: PLC0415
+    with collector_paused():
+        from offramp_trainer.training import Training, origin_of  # noqa: PLC0415
 
     terminal.note_inputs(resolved.inputs())
     terminal.note_ignored(engine_facts(resolved, MODEL), "Training")
@@ -113,7 +115,8 @@ def export(
 ) -> None:
     options.check_new_file(out, (".onnx",), force=force)
     options.require_train_extra()
-    from offramp_trainer import checkpoint, export  # noqa: PLC0415
+    with collector_paused():
+        from offramp_trainer import checkpoint, export  # noqa: PLC0415
 
     summary = export.export(checkpoint.load_checkpoint(folder), out)
     if as_json:
