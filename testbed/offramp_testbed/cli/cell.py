@@ -52,7 +52,7 @@ def train(
     if algorithm not in CELL_ALGORITHMS:
         raise InputError(f"unknown algorithm `{algorithm}`; choose from {', '.join(CELL_ALGORITHMS)}")
     options.require_train_extra()
-    from offramp_testbed.figures.learning_curve import draw_cell_curve  # noqa: PLC0415
+    from offramp_testbed.figures.learning_curve import cell_training_figure  # noqa: PLC0415
     from offramp_trainer import checkpoint, export  # noqa: PLC0415
 
     if not (solved := results.solve(cell.slot(seed)))["feasible"]:
@@ -65,7 +65,7 @@ def train(
         results.learn(training, algorithm, lambda: signals)
     checkpoint.save_checkpoint(out, training.checkpoint())
     write_csv(out / "training.csv", training.rounds)
-    draw_cell_curve(training.rounds, solved, out / "training.png")
+    cell_training_figure(training.rounds, solved).save_both(out / "training")
     exported = export.export(training.checkpoint(), out / "actor.onnx")
     summary = results.standings(solved, {algorithm: training.best["energy_j"]})
     summary |= summary["schedulers"][algorithm] | {"best_round": training.best["round"], "out": str(out)}

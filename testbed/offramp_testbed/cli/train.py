@@ -14,7 +14,7 @@ from offramp.scenario import load_scenario
 from offramp.summary import flat
 from offramp_testbed.cli import options
 from offramp_testbed.cli.stopping import caught_signals
-from offramp_testbed.figures.learning_curve import draw_learning_curve
+from offramp_testbed.figures.catalogue import write_figures
 from offramp_testbed.reporting import terminal
 from offramp_testbed.studies.engines import engine_facts
 from offramp_trainer.settings import ALGORITHMS, split_overrides, training_settings
@@ -63,7 +63,7 @@ def train(
         terminal.notes.print(f"Note: {how}. Validation and any later evaluation meet the tasks that it is trained on.")
     _run(training, out)
     _log(training, out)
-    draw_learning_curve(training.summary(), out / "training.png")
+    write_figures("training", training.summary(), out)
     summary = training.summary() | {"out": str(out)}
     write_json(folder.summary_file, summary)
     options.answer(summary, _print_summary, as_json)

@@ -27,18 +27,20 @@ def comparison_figure(result: Mapping[str, Any]) -> Figure:
     """A row of panels for all tasks, and one for each of the largest classes."""
     policies = dict(sorted(result["policies"].items(), key=lambda item: item[1]["mean_cost"]))
     reference, hide_folders = policies[result["reference"]], folder_hider(policies)
-    counts = {name: own["finished"] for name, own in reference["classes"].items() if own["finished"]}
+    counts = {name: own["finished"] for name, own in reference.get("classes", {}).items() if own["finished"]}
     groups = {"all tasks" if counts else "": policies}
     for name in sorted(counts, key=lambda name: -counts[name])[:_MOST_CLASSES_DRAWN]:
         groups[f"class {name}"] = {policy: summary["classes"][name] for policy, summary in policies.items()}
     names = [
-        label(hide_folders(name))[-40:] + " (overloaded)" * summary["overloaded"] for name, summary in policies.items()
+        label(hide_folders(name))[-40:] + " (overloaded)" * summary.get("overloaded", False)
+        for name, summary in policies.items()
     ]
     figure = Figure(figsize=(12, 0.7 + len(groups) * (0.6 + 0.34 * len(policies))), layout="constrained")
     panels = figure.subplots(len(groups), 3, sharey=True, squeeze=False, width_ratios=(3, 3, 2))
     for (costs, delays, places), (title, group) in zip(panels, groups.items(), strict=True):
         _draw_costs(costs, group, result["reference"])
-        _draw_delays(delays, group)
+        if "delay_percentiles_s" in reference:
+            _draw_delays(delays, group)
         _draw_places(places, group, shown_kinds(reference))
         costs.set_title(title[:60], loc="left", fontweight="bold")
         costs.set_yticks(range(len(names)), names)

@@ -83,7 +83,9 @@ def _draw_panel(axes: Axes, panel: Panel, names: list[str]) -> None:
             axes.plot(xs, [one.mean for _, one in points], color=colour, marker=marker, markersize=4, label=label(name))
             lows, highs = ([one.mean if one[end] is None else one[end] for _, one in points] for end in (1, 2))
             axes.fill_between(xs, np.array(lows), np.array(highs), color=colour, alpha=0.12, linewidth=0)
-    if panel.rings_overloaded and (cells := {(row["policy"], row[panel.x]) for row in panel.rows if row["overloaded"]}):
+    if panel.rings_overloaded and (
+        cells := {(row["policy"], row[panel.x]) for row in panel.rows if row.get("overloaded")}
+    ):
         ringed = zip(*sorted((positions[x], estimates[name, x].mean) for name, x in cells), strict=True)
         axes.plot(*ringed, "o", color="#d1242f", fillstyle="none", markersize=10, label="overloaded")
     # The limits follow the means, since a band over three seeds can be very wide.

@@ -1,7 +1,6 @@
 """A training run's figure."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from offramp.model.kinds import KINDS
@@ -9,7 +8,7 @@ from offramp_testbed.figures import use_log_scale
 from offramp_testbed.figures.saving import Figure
 
 
-def draw_learning_curve(summary: Mapping[str, Any], path: Path) -> None:
+def training_figure(summary: Mapping[str, Any]) -> Figure:
     figure, validations = Figure(figsize=(11, 3.2), layout="constrained"), summary["validations"]
     reward, cost, places = figure.subplots(1, 3, subplot_kw={"xlabel": "updates"})
     updates = [one["updates"] for one in validations]
@@ -26,10 +25,10 @@ def draw_learning_curve(summary: Mapping[str, Any], path: Path) -> None:
             places.plot(updates, shares, ".-", color=kind.colour, label=kind.label)
     places.set_title("share of subtasks", loc="left")
     places.legend(frameon=False)
-    figure.savefig(path)
+    return figure
 
 
-def draw_cell_curve(rounds: Sequence[Mapping[str, Any]], solved: Mapping[str, Any], path: Path) -> None:
+def cell_training_figure(rounds: Sequence[Mapping[str, Any]], solved: Mapping[str, Any]) -> Figure:
     figure, numbers = Figure(figsize=(8, 3.2), layout="constrained"), [one["round"] for one in rounds]
     reward, energy = figure.subplots(1, 2, subplot_kw={"xlabel": "round"})
     reward.plot(numbers, [one["mean_reward"] for one in rounds], ".-")
@@ -40,4 +39,4 @@ def draw_cell_curve(rounds: Sequence[Mapping[str, Any]], solved: Mapping[str, An
         energy.axhline(solved[key], color="black", linestyle=style, linewidth=1, label=name)
     energy.set_title("the schedule's energy, J", loc="left")
     energy.legend(frameon=False)
-    figure.savefig(path)
+    return figure

@@ -1,13 +1,12 @@
 """A load test's figure: latency against rate."""
 
-from pathlib import Path
 from typing import Any
 
 from offramp_testbed.figures import use_log_scale
 from offramp_testbed.figures.saving import Figure
 
 
-def draw_ramp(curves: dict[str, list[dict[str, Any]]], limit_ms: float, path: Path) -> None:
+def ramp_figure(curves: dict[str, list[dict[str, Any]]], limit_ms: float) -> Figure:
     figure = Figure(figsize=(7, 4.2), layout="constrained")
     axes = figure.subplots()
     for (name, steps), colour in zip(curves.items(), ("tab:blue", "tab:gray"), strict=True):
@@ -20,4 +19,4 @@ def draw_ramp(curves: dict[str, list[dict[str, Any]]], limit_ms: float, path: Pa
     use_log_scale(axes, "y")
     axes.grid(alpha=0.3)
     axes.legend()
-    figure.savefig(path)
+    return figure

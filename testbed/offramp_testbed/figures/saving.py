@@ -2,10 +2,12 @@
 
 import contextlib
 import functools
+import io
+import os
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import matplotlib
 import matplotlib.figure
@@ -16,13 +18,19 @@ from matplotlib.ticker import FixedFormatter, FuncFormatter
 from offramp.files import replacing
 from offramp.text import escaped, folder_hider, printable
 
+_SCREEN_DPI = 130
+
 
 class Figure(matplotlib.figure.Figure):
-    def savefig(self, path: Path, **options: Any) -> None:  # type: ignore[override]
+    def savefig(self, fname: str | os.PathLike[str] | IO[Any], **options: Any) -> None:
+        path = Path(fname) if isinstance(fname, str | os.PathLike) else None
+        kind = (options.pop("format", None) or (path.suffix[1:] if path else "") or "png").lower()
+        if kind == "pdf":  # So that the same data gives the same file.
+            options.setdefault("metadata", {"CreationDate": None})
         texts = [text.get_text() for text in self.findobj(Text)]
         families, lacking = _fonts_for(frozenset(printable("".join(texts))) - {"\n"})
         # An SVG can leave the drawing of its text to the viewer, which may well have the font.
-        as_text = bool(lacking) and path.suffix.lower() == ".svg"
+        as_text = bool(lacking) and kind == "svg"
         hide_folders, spelt = folder_hider(texts), {ord(one): escaped(one) for one in lacking if not as_text}
         self._change_texts(lambda text: printable(hide_folders(text)).translate(spelt))
         for text in self.findobj(Text):
@@ -30,11 +38,21 @@ class Figure(matplotlib.figure.Figure):
         with (
             matplotlib.rc_context({"font.family": families, "svg.fonttype": "none" if as_text else "path"}),
             warnings.catch_warnings(),
-            replacing(path) as partial,
+            replacing(path) if path else contextlib.nullcontext(fname) as target,
         ):
             if as_text:
                 warnings.filterwarnings("ignore", "Glyph .* missing")
-            super().savefig(partial, **options)
+            super().savefig(target, format=kind, **options)
+
+    def save_both(self, stem: Path) -> None:
+        """As PNG and as PDF."""
+        self.savefig(stem.with_suffix(".png"))
+        self.savefig(stem.with_suffix(".pdf"))
+
+    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+        """For a notebook, with pixels to spare for a fine screen."""
+        self.savefig(picture := io.BytesIO(), dpi=2 * _SCREEN_DPI)
+        return picture.getvalue(), {"width": round(self.get_figwidth() * _SCREEN_DPI)}
 
     def _change_texts(self, change: Callable[[str], str]) -> None:
         for text in self.findobj(Text):

@@ -57,7 +57,7 @@ def median_of(ramps: list[list[Step]], limit_ms: float) -> dict[str, Any]:
 
 
 def save(curves: dict[str, list[Step]], limit_ms: float, folder: Path) -> None:
-    from offramp_testbed.figures.ramp import draw_ramp  # noqa: PLC0415
+    from offramp_testbed.figures.ramp import ramp_figure  # noqa: PLC0415
 
     rows = (
         {"target": name, **{key: step[key] for key in ("rate", "achieved_rate", "errors")}}
@@ -66,4 +66,4 @@ def save(curves: dict[str, list[Step]], limit_ms: float, folder: Path) -> None:
         for step in steps
     )
     write_csv(folder / "ramp.csv", rows)
-    draw_ramp(curves, limit_ms, folder / "ramp.png")
+    ramp_figure(curves, limit_ms).save_both(folder / "ramp")
