@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from offramp_testbed.reporting.terminal import counted, new_table, out, print_folder
+from offramp_testbed.reporting.tables import counted, scheduler_table
+from offramp_testbed.reporting.terminal import new_table, out, print_folder, print_table
 
 _MOST_DEVICES_SHOWN = 50
 
@@ -13,7 +14,7 @@ def print_result(result: Mapping[str, Any]) -> None:
     if not result["feasible"]:
         out.print(f"No schedule is feasible: {result['cause']}.")
     elif "schedulers" in result:
-        _print_schedulers(result["schedulers"])
+        print_table(scheduler_table(result["schedulers"]))
     else:
         _print_solution(result)
 
@@ -30,14 +31,6 @@ def _print_solution(solved: Mapping[str, Any]) -> None:
         f"\nThe optimum takes {solved['optimal_energy_j'] * 1000:.6g} mJ, and {solved['server_cycles_used']:.4g} of "
         f"the server's cycles. Minimum offloading takes {solved['minimum_offloading_energy_j'] * 1000:.6g} mJ."
     )
-
-
-def _print_schedulers(schedulers: Mapping[str, Any]) -> None:
-    table = new_table("scheduler", "energy mJ", "over the optimum", "of the way from minimum")
-    for name, one in schedulers.items():
-        shares = ("" if one[key] is None else f"{one[key]:z,.1%}" for key in ("gap", "way_closed"))
-        table.add_row(name, f"{one['energy_j'] * 1000:.4g}", *shares)
-    out.print(table, soft_wrap=False)
 
 
 def print_live_cell(summary: Mapping[str, Any]) -> None:

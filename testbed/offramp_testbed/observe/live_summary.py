@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from offramp.defaults import PROTOCOL
+from offramp_testbed.reporting.tables import live_rows
 from offramp_testbed.reporting.terminal import (
     counted,
     fleet_label,
@@ -42,14 +43,10 @@ def _shares_in_words(summary: Mapping[str, Any]) -> str:
 
 def print_live_summary(summary: Mapping[str, Any]) -> None:
     if summary["finished"]:
-        policy, twin = fleet_label(summary), summary["simulated"]
-        plain = {f"{name}, simulated": row for name, row in summary["baselines"].items() if name != policy}
-        has_network = bool(twin) and twin.get("engine") == PROTOCOL
-        twins = {f"{policy}, simulated": twin, f"{policy}, ideal": has_network and summary["ideal"]}
-        print_figures({f"{policy}, live": summary, **{name: row for name, row in twins.items() if row}, **plain})
+        print_figures(live_rows(summary))
         print_arms(summary)
         out.print(f"\n{gap_in_words(summary)}")
-        if has_network:
+        if (summary["simulated"] or {}).get("engine") == PROTOCOL:
             out.print(_shares_in_words(summary))
         latency = summary["decision_latency_ms"]
         out.print(f"Decision latency: p50 {latency['p50']:.2f} ms, p99 {latency['p99']:.2f} ms.")

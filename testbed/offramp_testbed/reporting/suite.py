@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from offramp_testbed.reporting.terminal import counted, label, new_table, out
+from offramp_testbed.reporting.tables import PLUS_MINUS, counted, label, suite_ratio
+from offramp_testbed.reporting.terminal import new_table, out
 
 _POLICIES_A_TABLE, _LONGEST_HEADING = 2, 12
 
@@ -46,6 +47,5 @@ def print_suite(result: Mapping[str, Any]) -> None:
 
 
 def _cells(details: Mapping[str, Any]) -> tuple[str, str, str]:
-    mark = "!" if details["overloaded"] else "~" if details["verdict"] == "within noise" else " "
-    half = f"{(ci95[1] - ci95[0]) / 2:.3f}" if (ci95 := details["relative_cost_ci95"]) else ""
-    return f"{details['relative_cost']:.3f}{mark}", half, f"{details['deadline_miss_rate']:.1%}"
+    ratio, _, half = suite_ratio(details).partition(PLUS_MINUS)
+    return ratio + " " * ratio[-1].isdigit(), half, f"{details['deadline_miss_rate']:.1%}"

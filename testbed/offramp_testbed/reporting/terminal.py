@@ -10,19 +10,18 @@ from rich.table import Table
 from rich.text import Text
 
 from offramp.defaults import PROTOCOL
-from offramp.model.kinds import KINDS_BY_NAME
 from offramp.pipelines.pipeline import TensorSpec
 from offramp.progress import PlainConsole
 from offramp.progress import notes as notes
 from offramp.progress import progress_bar as progress_bar
-from offramp.summary import shown_kinds
-from offramp_testbed.experiments.seeds import over_seeds
+from offramp_testbed.reporting import tables
+from offramp_testbed.reporting.tables import counted as counted
+from offramp_testbed.reporting.tables import fleet_label as fleet_label
+from offramp_testbed.reporting.tables import label as label
 
 _MOST_ITEMS_SHOWN = 5
 _PAGE_COLUMNS = 130
-_MEANS = ("mean_cost", "mean_delay_s", "mean_energy_j")
 _OVERLOADED = "work arrives faster than it is done, so the figures depend on `slots`"
-_ARMS_SHARE = "The arms share servers, so they affect each other, and their RVs differ."
 _COUNTED_IN_SIMULATIONS = {"episodes": "episode", "finished": "task", "decisions": "decision"}
 
 out = PlainConsole()
@@ -72,44 +71,31 @@ def new_table(first: str, *headings: str) -> Table:
     return table
 
 
-def print_figures(rows: Mapping[str, Mapping[str, Any]]) -> None:
+def print_table(table: tables.Table) -> None:
+    """Half an interval goes under its figure, since a terminal is narrow."""
+    shown = new_table(*table.headings)
+    for column, is_numeric in zip(shown.columns, table.numeric, strict=True):
+        column.justify = "right" if is_numeric else "left"
+    for row in table.rows:
+        cells = zip(row, table.numeric, strict=True)
+        parts = [cell.partition(tables.PLUS_MINUS) if is_numeric else (cell, "", "") for cell, is_numeric in cells]
+        shown.add_row(*(figure for figure, _, _ in parts))
+        if any(half for _, _, half in parts):
+            shown.add_row(*(half and f"±{half}" for _, _, half in parts), style="dim")
+    out.print(shown, soft_wrap=False)
+
+
+def print_figures(rows: tables.ByName) -> None:
     """The means of each policy, and then its delays and its classes."""
-    kinds = shown_kinds(first := next(iter(rows.values())))
-    table = new_table("policy", "cost", "delay s", "energy J", "missed", *(KINDS_BY_NAME[one].label for one in kinds))
-    for name, summary in rows.items():
-        shares = (summary["deadline_miss_rate"], *(summary["places"][kind] for kind in kinds))
-        table.add_row(label(name), *(f"{summary[key]:.4f}" for key in _MEANS), *(f"{share:.1%}" for share in shares))
-        if summary.get("cost_ci95"):
-            spans = [summary[f"{key}_ci95"] for key in ("cost", "delay_s", "energy_j", "deadline_miss_rate")]
-            spreads = [(high - low) / 2 for low, high in (*spans, *(summary["places_ci95"][kind] for kind in kinds))]
-            cells = (f"±{spread:.4f}" if at < 3 else f"±{spread:.1%}" for at, spread in enumerate(spreads))
-            table.add_row("", *cells, style="dim")
-    out.print(table, soft_wrap=False)
-    if "delay_percentiles_s" in first:  # Release 0.1.0 had none.
-        out.print("", _delay_table(rows), soft_wrap=False)
-
-
-def _delay_table(rows: Mapping[str, Mapping[str, Any]]) -> Table:
-    first = next(iter(rows.values()))
-    percentiles = [f"{name} s" for name in first["delay_percentiles_s"]]
-    more = ("finished", "mean_cost", "deadline_miss_rate") if first["classes"] else ()
-    table = new_table("delay, by class" if more else "delay", *percentiles, *("tasks", "cost", "missed")[: len(more)])
-    for policy, summary in rows.items():
-        for name, own in ((label(policy), summary), *((f"  {name}", own) for name, own in summary["classes"].items())):
-            values = [*own["delay_percentiles_s"].values(), *(own[key] for key in more)]
-            forms = zip(values, [".4f"] * len(percentiles) + [",", ".4f", ".1%"], strict=False)
-            table.add_row(name, *("" if value is None else format(value, form) for value, form in forms))
-    return table
+    print_table(tables.means_table(rows))
+    for table in tables.delay_tables(rows):
+        out.print()
+        print_table(table)
 
 
 def print_overload(rows: Mapping[str, Mapping[str, Any]]) -> None:
     if names := [label(name) for name, summary in rows.items() if summary.get("overloaded")]:
         out.print(f"Note: under {', '.join(names)}, the scenario is overloaded: {_OVERLOADED}.")
-
-
-def fleet_label(summary: Mapping[str, Any]) -> str:
-    is_one = list(summary.get("policies", [summary["policy"]])) == [summary["policy"]]
-    return summary["policy"] if is_one else "whole fleet"
 
 
 def print_arms(summary: Mapping[str, Any]) -> None:
@@ -118,25 +104,12 @@ def print_arms(summary: Mapping[str, Any]) -> None:
         out.print()
     for one in summary.get("rollouts", ()):
         out.print(f"Rolled out from episode {one['episode']}: {one['policy']}, to {100 * one['share']:g}% of the RVs.")
-    if len(arms := summary.get("policies", {})) < 2:
-        return
-    headings = "RVs", "tasks", "cost", "twin", "delay s", "energy J", "missed"
-    forms = ",", ",", ".4f", ".4f", ".4f", ".4f", ".1%"
-    rows = {
-        name: (
-            *(len(own["vehicles"]), own["finished"], own["mean_cost"], (own.get("simulated") or {}).get("mean_cost")),
-            *(own["mean_delay_s"], own["mean_energy_j"], own["deadline_miss_rate"]),
-        )
-        for name, own in arms.items()
-    }
-    shown = [at for at in range(len(headings)) if any(row[at] is not None for row in rows.values())]
-    table = new_table("arm", *(headings[at] for at in shown))
-    for name, row in rows.items():
-        table.add_row(name, *("" if row[at] is None else format(row[at], forms[at]) for at in shown))
-    out.print("", table, soft_wrap=False)
-    out.print(_ARMS_SHARE)
-    if summary.get("rollouts"):
-        out.print("An RV counts under each policy that it has had, for those episodes.")
+    for table in tables.arm_tables(summary):
+        out.print()
+        print_table(table)
+        out.print(table.note)
+        if summary.get("rollouts"):
+            out.print("An RV counts under each policy that it has had, for those episodes.")
 
 
 def print_simulation(summary: Mapping[str, Any]) -> None:
@@ -153,12 +126,7 @@ def print_simulation(summary: Mapping[str, Any]) -> None:
 
 
 def print_validations(summary: Mapping[str, Any]) -> None:
-    table = new_table("update", "validation cost", "over greedy's", "reward")
-    for one in summary["validations"]:
-        table.add_row(
-            str(one["updates"]), *(f"{one[key]:.4f}" for key in ("mean_cost", "relative_cost", "mean_reward"))
-        )
-    out.print(table, soft_wrap=False)
+    print_table(tables.validation_table(summary))
 
 
 def print_tasks(tasks: Mapping[str, Mapping[str, Any]]) -> None:
@@ -172,34 +140,26 @@ def print_tasks(tasks: Mapping[str, Mapping[str, Any]]) -> None:
     out.print("\n".join(lines))
 
 
-def label(policy: str) -> str:
-    return "hindsight (best found)" if policy == "hindsight" else policy
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def print_comparison(result: Mapping[str, Any]) -> None:
-    policies = dict(sorted(result["policies"].items(), key=lambda item: item[1]["mean_cost"]))
+    policies = tables.cheapest_first(result)
     print_figures(policies)
     for name, summary in policies.items():
         if "policies" in summary:
             out.print(f"\nThe row {name} is a whole fleet, in which the rest have {result['others']}:")
             print_arms(summary)
     is_one_case = result.get("episodes_differ_in") == []
-    table = new_table("policy", f"cost over {result['reference']}'s", "95% interval", "")
-    for name, summary in policies.items():
-        ci95 = summary["relative_cost_ci95"]
-        if (ci95 or is_one_case) and summary["relative_cost"] is not None and name != result["reference"]:
-            span = "{:.3f} to {:.3f}".format(*ci95) if ci95 else ""
-            table.add_row(label(name), f"{summary['relative_cost']:.3f}", span, summary["verdict"])
-    if table.rows and is_one_case:
-        out.print("", table, soft_wrap=False)
-    elif table.rows:
-        out.print(f"\n± is half the 95% interval over {result['episodes']:,} episodes. All policies played the same")
-        out.print("ones, so their ratios are known far better than that:\n")
-        out.print(table, soft_wrap=False)
+    rated = {
+        name: own
+        for name, own in policies.items()
+        if (own["relative_cost_ci95"] or is_one_case) and own["relative_cost"] is not None
+        if name != result["reference"]
+    }
+    if rated:
+        out.print()
+        if not is_one_case:
+            out.print(f"± is half the 95% interval over {result['episodes']:,} episodes. All policies played the same")
+            out.print("ones, so their ratios are known far better than that:\n")
+        print_table(tables.ratio_table(result["reference"], rated))
     out.print()
     for pair in result["differences"]:
         if pair["within_noise"] and pair["ci95"] and result["reference"] not in (pair["policy"], pair["against"]):
@@ -212,26 +172,18 @@ def print_comparison(result: Mapping[str, Any]) -> None:
 
 
 def print_sweep(rows: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> None:
-    by = [*keys, "policy"]
-    columns = {"mean_delay_s": "delay s", "delay_p99_s": "p99 s", "mean_energy_j": "energy J"}
-    columns = {key: heading for key, heading in columns.items() if all(key in row for row in rows)}
-    overloaded = {tuple(row[key] for key in by) for row in rows if row.get("overloaded")}
-    table = new_table(", ".join(by), "cost", "±", *columns.values(), *[""] * bool(overloaded))
-    costs, *others = (over_seeds(rows, by, key) for key in ("mean_cost", *columns))
-    for cell, cost in costs.items():
-        spread = "" if cost.high is None else f"{cost.high - cost.mean:.4f}"
-        cells = [f"{cost.mean:.4f}", spread, *(f"{other[cell].mean:.4f}" for other in others)]
-        table.add_row(", ".join(label(str(part)) for part in cell), *cells, *["overloaded"] * (cell in overloaded))
-    out.print(table, soft_wrap=False)
-    if overloaded:
+    table, names = tables.sweep_table(rows, keys), len(keys) + 1
+    # One column of names folds better than several.
+    headings, *joined = ((", ".join(row[:names]), *row[names:]) for row in (table.headings, *table.rows))
+    print_table(table._replace(headings=headings, rows=tuple(joined), numeric=table.numeric[names - 1 :]))
+    if table.note:
+        out.print(f"\n{table.note}")
+    if any(row.get("overloaded") for row in rows):
         out.print(f"\nWhere it is overloaded, with any seed, {_OVERLOADED}.")
 
 
 def print_claims(claims: Sequence[Mapping[str, Any]]) -> None:
-    table = new_table("claim", "measured", "")
-    for claim in claims:
-        table.add_row(f"{claim['where']}: {claim['claim']}", claim["measured"], claim["verdict"])
-    out.print(table, soft_wrap=False)
+    print_table(tables.claim_table(claims))
 
 
 def print_pipeline(facts: Mapping[str, Any]) -> None:
@@ -278,13 +230,7 @@ def _plainly(value: Any) -> str:
 
 
 def print_load_test(result: Mapping[str, Any]) -> None:
-    table = new_table("latency", "p50 ms", "p99 ms", "p99.9 ms", "per second", "errors")
-    for name, trial in ((result["policy"], result), ("baseline", result["baseline"])):
-        percentiles = (f"{value:.2f}" for value in trial["latency_ms"].values())
-        table.add_row(name, *percentiles, f"{trial['achieved_rate']:,.0f}", f"{trial['errors']:,}", style="bold")
-        for stage, latency_ms in trial["stages_ms"].items():
-            table.add_row(f"  {stage}", *(f"{value:.2f}" for value in latency_ms.values()))
-    out.print(table, soft_wrap=False)
+    print_table(tables.latency_table(result))
     out.print()
     if "max_rate" in result:
         rates = f"{result['max_rate']:,} decisions a second, and the baseline {result['baseline']['max_rate']:,}"
