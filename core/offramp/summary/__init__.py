@@ -1,5 +1,6 @@
 """The figures of many episodes, in memory that does not grow with their number."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -12,9 +13,11 @@ from offramp.model.kinds import KINDS_BY_NAME
 from offramp.results import Outcome, Row
 from offramp.scenario import ResolvedScenario
 from offramp.summary.backlog import Backlog, stays_of
+from offramp.summary.delay_parts import SPANS, delay_parts_s, spans_by_class
 from offramp.summary.percentiles import Percentiles
 from offramp.summary.sums import MEANS, SUMS, sums_by_class
 
+_NESTED = ("deadline_range_s", "delay_parts_s")  # Or None, where no task finished.
 _TABULATED_FOR_A_CLASS = ("finished", "mean_cost", "mean_delay_s", "mean_energy_j", "deadline_miss_rate")
 
 
@@ -41,7 +44,9 @@ class EpisodeFigures(NamedTuple):
     """All that `Totals` needs of an episode. It is small, so the process that played the episode can send it."""
 
     sums: NDArray[np.float64]
+    spans_s: NDArray[np.float64]
     delays_s: NDArray[np.float64]
+    deadlines_s: NDArray[np.float64]
     classes: NDArray[np.int64] | None
     stays: NDArray[np.float64]
     released: int
@@ -54,8 +59,29 @@ class EpisodeFigures(NamedTuple):
         classes = outcome.tasks["task_class"][chosen] if outcome.world.class_names else None
         for record in records:
             mishaps.add(record)
-        sums, delays_s = sums_by_class(outcome, chosen), outcome.delay_s[chosen]
-        return cls(sums, delays_s, classes, stays_of(outcome), len(records), mishaps if records else None)
+        sums, spans_s = sums_by_class(outcome, chosen), spans_by_class(outcome, chosen)
+        delays_s, deadlines_s, stays = outcome.delay_s[chosen], outcome.tasks["deadline_s"][chosen], stays_of(outcome)
+        return cls(sums, spans_s, delays_s, deadlines_s, classes, stays, len(records), mishaps if records else None)
+
+
+class _Delays:
+    """Of some tasks, with the shortest and the longest of their deadlines."""
+
+    def __init__(self) -> None:
+        self._percentiles, self._shortest_s, self._longest_s = Percentiles(), math.inf, -math.inf
+
+    def add(self, delays_s: NDArray[np.float64], deadlines_s: NDArray[np.float64]) -> None:
+        self._percentiles.add(delays_s)
+        if len(deadlines_s):
+            self._shortest_s = min(self._shortest_s, deadlines_s.item(deadlines_s.argmin()))
+            self._longest_s = max(self._longest_s, deadlines_s.item(deadlines_s.argmax()))
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "delay_percentiles_s": self._percentiles.summary(),
+            "delay_quantiles_s": self._percentiles.curve(),
+            "deadline_range_s": [self._shortest_s, self._longest_s] if math.isfinite(self._longest_s) else None,
+        }
 
 
 class Totals:
@@ -65,8 +91,8 @@ class Totals:
         self.backlog = Backlog()
         self.mishaps, self._released = Mishaps(), 0
         self._resolved = resolved
-        self._sums = np.zeros((1, len(SUMS)))
-        self._delays, self._class_delays = Percentiles(), defaultdict[int, Percentiles](Percentiles)
+        self._sums, self._spans_s = np.zeros((1, len(SUMS))), np.zeros((1, len(SPANS)))
+        self._delays, self._class_delays = _Delays(), defaultdict[int, _Delays](_Delays)
 
     def __getitem__(self, name: str) -> float:
         return float(self._sums[:, SUMS.index(name)].sum())
@@ -83,11 +109,12 @@ class Totals:
 
     def merge(self, figures: EpisodeFigures) -> None:
         """The last digits depend on the order of the episodes."""
-        self._sums = self._sums + figures.sums
-        self._delays.add(figures.delays_s)
+        self._sums, self._spans_s = self._sums + figures.sums, self._spans_s + figures.spans_s
+        self._delays.add(figures.delays_s, figures.deadlines_s)
         if figures.classes is not None:
             for row in np.flatnonzero(figures.sums[:-1, 0]).tolist():
-                self._class_delays[row].add(figures.delays_s[figures.classes == row])
+                own = np.flatnonzero(figures.classes == row)
+                self._class_delays[row].add(figures.delays_s[own], figures.deadlines_s[own])
         self.backlog.add(figures.stays)
         self._released += figures.released
         if figures.mishaps:
@@ -96,10 +123,11 @@ class Totals:
     def summary(self) -> dict[str, Any]:
         names = self._resolved.class_names if self._resolved else ()
         return (
-            self._figures(self._sums.sum(axis=0), self._delays)
+            self._figures(self._sums.sum(axis=0), self._spans_s.sum(axis=0), self._delays)
             | {
                 "classes": {
-                    name: self._figures(self._sums[at], self._class_delays[at]) for at, name in enumerate(names)
+                    name: self._figures(self._sums[at], self._spans_s[at], self._class_delays[at])
+                    for at, name in enumerate(names)
                 },
                 "place_kinds": place_kinds(self._resolved) if self._resolved else [],
                 "overloaded": self.backlog.grows(),
@@ -112,7 +140,7 @@ class Totals:
         return {"released": self._released, "lost": 0, "unfinished": 0, "restarts": 0} | self.mishaps.summary()
 
     @staticmethod
-    def _figures(sums: NDArray[np.float64], delays: Percentiles) -> dict[str, Any]:
+    def _figures(sums: NDArray[np.float64], spans_s: NDArray[np.float64], delays: _Delays) -> dict[str, Any]:
         """Means and percentiles over no task at all are None."""
         total = dict(zip(SUMS, sums.tolist(), strict=True))
         finished, decisions = int(total["finished"]), int(sum(total[kind] for kind in KINDS_BY_NAME))
@@ -121,7 +149,8 @@ class Totals:
             "decisions": decisions,
             "lost_results": int(total["lost_results"]),
             "places": {kind: total[kind] / max(decisions, 1) for kind in KINDS_BY_NAME},
-            "delay_percentiles_s": delays.summary(),
+            **delays.summary(),
+            "delay_parts_s": delay_parts_s(spans_s, total["delay_s"], finished),
         }
 
 
@@ -149,7 +178,7 @@ def no_task_error() -> InputError:
 
 def flat(summary: Mapping[str, Any]) -> Row:
     """A summary as a row of a table, with columns for the places' shares, the percentiles and each class."""
-    row = {key: value for key, value in summary.items() if not isinstance(value, dict | list)}
+    row = {key: value for key, value in summary.items() if not isinstance(value, dict | list) and key not in _NESTED}
     row |= {f"{kind}_share": share for kind, share in summary["places"].items()} | _percentile_columns(summary)
     for name, own in summary.get("classes", {}).items():
         columns = {key: own[key] for key in _TABULATED_FOR_A_CLASS} | _percentile_columns(own)

@@ -18,8 +18,10 @@ from offramp.policies.fleet import write_models
 from offramp.results import Outcome
 from offramp.scenario import load_scenario
 from offramp.summary import Totals
+from offramp.summary.sums import SUMS
 from offramp_testbed.cell.results import compare
 from offramp_testbed.experiments.provenance import code_digest, digest, input_digests, source_digest
+from offramp_testbed.studies.comparison.paired import PAIRED_SUMS
 from offramp_testbed.studies.comparison.table import summary_with_intervals
 from offramp_testbed.studies.engines import engine_for, play
 from offramp_trainer.cell.settings import CellSettings
@@ -100,6 +102,7 @@ class PlayJob:
                 sums.append(totals.add(outcome))
                 papers += summed_paper_figures(outcome)
         summary: Keys = summary_with_intervals(totals, sums) | {"episodes_differ_in": episodes_vary(resolved)}
+        summary["by_episode"] = np.array(sums)[:, list(map(SUMS.index, PAIRED_SUMS))].tolist()
         summary["engine"] = engine_for(resolved, self.engine, policy)
         summary["paper_delay_s"], summary["paper_cost"] = (papers / summary["finished"]).tolist()
         # What is gone already was the policy's own scratch.

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+
 from offramp.defaults import DEFAULT_REPLAYS
 from offramp.episodes.variety import sameness
 from offramp.errors import InputError
@@ -23,6 +25,7 @@ from offramp_testbed.experiments.jobs import CellJob, Keys, NamedPolicy, PlayJob
 from offramp_testbed.experiments.provenance import input_digests
 from offramp_testbed.experiments.seeds import NOTHING
 from offramp_testbed.experiments.store import Store
+from offramp_testbed.experiments.verdicts import Played, verdict_columns
 from offramp_trainer.settings import ALGORITHMS, split_overrides, training_settings
 
 MAX_CASES = 20_000
@@ -145,7 +148,7 @@ def _as_yaml(value: Any) -> str:
 
 def tidy_rows(cases: Iterable[Case[PlayJob]], store: Store) -> list[Keys]:
     """One for each case that has its result."""
-    rows = []
+    rows, played = [], []
     for case in cases:
         if result := store.result(case.job):
             row = {**case.point, "policy": case.policy, "seed": case.job.seed}
@@ -160,13 +163,15 @@ def tidy_rows(cases: Iterable[Case[PlayJob]], store: Store) -> list[Keys]:
             row["actor"] = f"actors/{policy.id}.onnx" if isinstance(policy, TrainJob) else None
             row["episodes_differ_in"] = " ".join(varies) or NOTHING
             row["held_out"] = "tasks" in varies if trained else None
+            which = tuple(case.point.values()), case.policy, case.job.seed, isinstance(policy, TrainJob)
+            played.append(Played(*which, np.array(result["by_episode"]), varies))
             rows.append(
                 row
                 | flat({key: result[key] for key in ("overloaded", "places", "delay_percentiles_s", "classes")})
                 | {"engine": result["engine"], "fallbacks": result.get("fallbacks")}
             )
     columns = dict.fromkeys(key for row in rows for key in row)  # The classes may be what is varied.
-    return [columns | row for row in rows]
+    return [columns | row | verdicts for row, verdicts in zip(rows, verdict_columns(played), strict=True)]
 
 
 def keys_without_effect(cases: Sequence[Case[PlayJob]], store: Store) -> list[str]:

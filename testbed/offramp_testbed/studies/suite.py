@@ -16,7 +16,8 @@ from offramp.runs.folder import RunFolder
 from offramp.scenario import load_scenario
 from offramp.scenario.shipped import SUITE_VERSION, suite_files
 from offramp_testbed.studies.comparison import checked_sources, load_side_by_side
-from offramp_testbed.studies.comparison.table import REFERENCE, Comparison
+from offramp_testbed.studies.comparison.paired import REFERENCE
+from offramp_testbed.studies.comparison.table import Comparison
 from offramp_testbed.studies.engines import engine_for
 from offramp_testbed.studies.simulation import check_episodes_and_seed
 from offramp_testbed.studies.team import Team

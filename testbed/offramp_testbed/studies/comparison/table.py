@@ -18,15 +18,12 @@ from offramp.scenario import ResolvedScenario
 from offramp.summary import EpisodeFigures, Totals, flat, no_task_error, refuse_no_arrivals
 from offramp.summary.arms import FleetTotals, compared_arms, fleet_figures
 from offramp.summary.sums import MEANS, SUMS
-from offramp_testbed.studies.comparison.findings import NEARLY_ALL_MISSED, findings, never_ends, on_model
+from offramp_testbed.studies.comparison.findings import findings, never_ends, on_model
 from offramp_testbed.studies.comparison.intervals import Numbers, interval, ratio, resampled_sums, with_tasks
+from offramp_testbed.studies.comparison.paired import REFERENCE, Paired
 from offramp_testbed.studies.engines import attempt, engine_for
 from offramp_testbed.studies.playing import Playing
 from offramp_testbed.studies.team import Team
-
-REFERENCE = "greedy"
-# A cheaper policy is not called better if it surely misses the deadlines of this share of tasks more.
-_MORE_MISSED = 0.01
 
 _INTERVALS = {"cost_ci95": "mean_cost", "delay_s_ci95": "mean_delay_s", "energy_j_ci95": "mean_energy_j"}
 _INTERVALS["deadline_miss_rate_ci95"] = "deadline_miss_rate"
@@ -121,33 +118,9 @@ class Comparison:
 
     def summary(self) -> dict[str, Any]:
         sums = {name: self._sums[name] for name in self._policies}
-        draws = resampled_sums(np.stack(list(sums.values()), axis=1))
-        drawn = {name: dict(zip(SUMS, draws[:, at].T, strict=True)) for at, name in enumerate(sums)}
         policies = {name: self._totals[name].summary() for name in sums}
-        # Where one episode is played over and over, a figure is exact, and says nothing of any other episode.
-        exact = {name for name, own in sums.items() if not self._varies and len(own) > 1 and (own == own[0]).all()}
-
-        def paired(column: str, name: str, other: str) -> list[float] | None:
-            return interval(ratio(drawn[name][column] - drawn[other][column], drawn[name]["finished"]))
-
-        def difference(name: str, other: str) -> dict[str, Any]:
-            gap = policies[name]["mean_cost"] - policies[other]["mean_cost"]
-            ci95 = None if {name, other} <= exact else paired("cost", name, other)
-            within_noise = not gap if {name, other} <= exact else ci95 is None or ci95[0] <= 0 <= ci95[1]
-            return {"policy": name, "against": other, "difference": gap, "ci95": ci95, "within_noise": within_noise}
-
-        def verdict(name: str) -> str:
-            pair, missed = difference(name, REFERENCE), policies[name]["deadline_miss_rate"]
-            if pair["within_noise"]:
-                is_same = pair["ci95"] == [0.0, 0.0] or {name, REFERENCE} <= exact
-                return "identical" if is_same else "within noise"
-            more_missed = paired("missed", name, REFERENCE) or [missed - policies[REFERENCE]["deadline_miss_rate"]]
-            if pair["difference"] < 0 and missed >= NEARLY_ALL_MISSED:
-                return "cheaper, but nearly always late"
-            if pair["difference"] < 0 and more_missed[0] > _MORE_MISSED:
-                return "cheaper, but late more often"
-            return ("better" if pair["difference"] < 0 else "worse") + " on these tasks" * ("tasks" not in self._varies)
-
+        paired = Paired(sums, SUMS, policies, self._varies)
+        drawn, exact = paired.drawn, paired.exact
         least = policies[REFERENCE]["mean_cost"]
         for name, summary in policies.items():
             own = {column: values[: 0 if name in exact else None] for column, values in drawn[name].items()}
@@ -155,7 +128,8 @@ class Comparison:
             summary |= _intervals(own) | {
                 "relative_cost": summary["mean_cost"] / least if least else None,
                 "relative_cost_ci95": None if {name, REFERENCE} <= exact else interval(ratios),
-                "verdict": verdict(name),
+                "extra_miss_rate_ci95": paired.interval("missed", name),
+                "verdict": paired.verdict(name),
                 "engine": self._engines[name],
                 "worst_task": self._worst.get(name),
             }
@@ -164,7 +138,7 @@ class Comparison:
             "reference": REFERENCE,
             "episodes_differ_in": self._varies,
             "policies": policies,
-            "differences": list(itertools.starmap(difference, itertools.combinations(policies, 2))),
+            "differences": list(itertools.starmap(paired.difference, itertools.combinations(policies, 2))),
             "findings": [
                 *map(never_ends, self._endless),
                 *(on_model(name) for name in policies if self._engines[name] != self._engines[REFERENCE]),
