@@ -17,7 +17,6 @@ from offramp.summary.delay_parts import SPANS, delay_parts_s, spans_by_class
 from offramp.summary.percentiles import Percentiles
 from offramp.summary.sums import MEANS, SUMS, sums_by_class
 
-_NESTED = ("deadline_range_s", "delay_parts_s")  # Or None, where no task finished.
 _TABULATED_FOR_A_CLASS = ("finished", "mean_cost", "mean_delay_s", "mean_energy_j", "deadline_miss_rate")
 
 
@@ -80,7 +79,7 @@ class _Delays:
         return {
             "delay_percentiles_s": self._percentiles.summary(),
             "delay_quantiles_s": self._percentiles.curve(),
-            "deadline_range_s": [self._shortest_s, self._longest_s] if math.isfinite(self._longest_s) else None,
+            "deadline_range_s": [end if math.isfinite(end) else None for end in (self._shortest_s, self._longest_s)],
         }
 
 
@@ -178,7 +177,7 @@ def no_task_error() -> InputError:
 
 def flat(summary: Mapping[str, Any]) -> Row:
     """A summary as a row of a table, with columns for the places' shares, the percentiles and each class."""
-    row = {key: value for key, value in summary.items() if not isinstance(value, dict | list) and key not in _NESTED}
+    row = {key: value for key, value in summary.items() if not isinstance(value, dict | list)}
     row |= {f"{kind}_share": share for kind, share in summary["places"].items()} | _percentile_columns(summary)
     for name, own in summary.get("classes", {}).items():
         columns = {key: own[key] for key in _TABULATED_FOR_A_CLASS} | _percentile_columns(own)

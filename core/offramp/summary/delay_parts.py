@@ -52,15 +52,13 @@ def _of_tasks(outcome: Outcome) -> Numbers:
     return np.asarray(spans_s * np.divide(room_s, whole_s, out=np.ones(len(tasks)), where=whole_s > room_s.clip(0)))
 
 
-def delay_parts_s(spans_s: Numbers, delay_s: float, tasks: int) -> dict[str, float] | None:
+def delay_parts_s(spans_s: Numbers, delay_s: float, tasks: int) -> dict[str, float | None]:
     """The means, from so many tasks' summed SPANS and delay.
 
     No record says when a message was on a wire and when the network held it, so `transit` is both.
     """
-    if not tasks:
-        return None
     upload_s, queue_s, computing_s, download_s, whole_s = spans_s.tolist()
     transit_s = whole_s - upload_s - queue_s - computing_s - download_s
     parts_s = {"waiting": delay_s - whole_s, "upload": upload_s, "transit": transit_s, "queue": queue_s}
     parts_s |= {"computing": computing_s, "download": download_s}
-    return {name: round(part_s / tasks, _DIGITS) + 0.0 for name, part_s in parts_s.items()}
+    return {name: round(part_s / tasks, _DIGITS) + 0.0 if tasks else None for name, part_s in parts_s.items()}
