@@ -19,7 +19,8 @@ from offramp_testbed.experiments import provenance
 from offramp_testbed.experiments.jobs import attempt
 from offramp_testbed.experiments.seeds import over_seeds
 from offramp_testbed.experiments.store import Store
-from offramp_testbed.experiments.sweep import Learner, Sweep, caveats, parse_varied, tidy_rows
+from offramp_testbed.experiments.sweep import Learner, Sweep, caveats, tidy_rows
+from offramp_testbed.experiments.varied import parse_varied
 from offramp_testbed.launch.children import free_port
 from offramp_testbed.pages.run_page import write_run_page
 from recovery import wait_until

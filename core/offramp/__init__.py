@@ -11,10 +11,26 @@ if TYPE_CHECKING:
     from offramp.client import connect
     from offramp.policies.decision import Decision, Place
     from offramp_testbed.studies.comparison import compare
+    from offramp_testbed.studies.result import Result, load
     from offramp_testbed.studies.simulation import simulate
     from offramp_testbed.studies.suite import suite
+    from offramp_testbed.studies.sweep import sweep
 
-__all__ = ["Decision", "InputError", "Place", "RunError", "compare", "connect", "simulate", "suite"]
+    __version__: str
+
+__all__ = [
+    "Decision",
+    "InputError",
+    "Place",
+    "Result",
+    "RunError",
+    "compare",
+    "connect",
+    "load",
+    "simulate",
+    "suite",
+    "sweep",
+]
 
 # ONNX Runtime reads this when it is imported, by whichever library.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -23,6 +39,9 @@ _HOMES = {
     "simulate": "offramp_testbed.studies.simulation",
     "compare": "offramp_testbed.studies.comparison",
     "suite": "offramp_testbed.studies.suite",
+    "sweep": "offramp_testbed.studies.sweep",
+    "load": "offramp_testbed.studies.result",
+    "Result": "offramp_testbed.studies.result",
     "connect": "offramp.client",
     "Decision": "offramp.policies.decision",
     "Place": "offramp.policies.decision",
@@ -35,4 +54,11 @@ def __getattr__(name: str) -> Any:
         return getattr(importlib.import_module(_HOMES[name]), name)
     if name == "env":
         return importlib.import_module("offramp.env")
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("offramp")
     raise AttributeError(f"module 'offramp' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    """So that a notebook can complete the names that are not imported yet."""
+    return sorted({*globals(), *__all__, "__version__"})

@@ -181,11 +181,12 @@ def steps_of(dotted: Any, under: Sequence[str] = ()) -> list[str]:
     return steps
 
 
-def _leaves(overrides: Mapping[str, Any], under: Sequence[str]) -> Iterator[tuple[list[str], Any, str]]:
+def leaves(overrides: Mapping[str, Any], under: Sequence[str]) -> Iterator[tuple[list[str], Any, str]]:
+    """The steps to each key of a dotted or nested dictionary, with its value and the words that gave it."""
     for key, value in overrides.items():
         steps = steps_of(key, under)
         if isinstance(value, Mapping) and value and steps[-1] != "after":
-            yield from _leaves(value, steps)
+            yield from leaves(value, steps)
         else:
             yield steps, _plain(value, steps), f"overrides[{'.'.join(steps)!r}]"
 
@@ -193,7 +194,7 @@ def _leaves(overrides: Mapping[str, Any], under: Sequence[str]) -> Iterator[tupl
 def _assignments(overrides: Overrides, option: str) -> Iterator[tuple[list[str], Any, str]]:
     """The steps to each key, with its value and the words that gave it."""
     if isinstance(overrides, Mapping):
-        yield from _leaves(overrides, ())
+        yield from leaves(overrides, ())
         return
     for assignment in [overrides] if isinstance(overrides, str) else overrides or ():
         key, equals, text = str(assignment).partition("=")
@@ -207,7 +208,7 @@ def _plain(value: Any, under: Sequence[Any] = ()) -> Any:
     if isinstance(value, Mapping):
         spelled = {_spelled(key, _holds_names(under)): item for key, item in value.items()}
         return {key: _plain(item, [*under, key]) for key, item in spelled.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | range):
         return [_plain(item) for item in value]
     if isinstance(value, os.PathLike):
         return os.fspath(value)

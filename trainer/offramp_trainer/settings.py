@@ -1,5 +1,6 @@
 """What a training run can be told. docs/training.md gives the reason for each default."""
 
+import importlib.util
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
@@ -134,3 +135,10 @@ def training_settings(algorithm: str, preset: str, overrides: Iterable[str]) -> 
 
 def saved_settings(origin: dict[str, Any]) -> TrainingSettings:
     return validate(_OWN_SETTINGS.get(origin["algorithm"], ReplaySettings), origin["settings"], "training")
+
+
+def require_train_extra() -> None:
+    if not all(importlib.util.find_spec(name) for name in ("torch", "onnx", "onnxscript", "gymnasium", "pettingzoo")):
+        raise InputError(
+            "training and export need PyTorch and Gymnasium; run `make train-setup`, or `pip install '.[train]'`"
+        )

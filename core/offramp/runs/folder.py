@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 RUN_FORMAT = 1
 LOGS = "logs"
+TEXT_COLUMNS = ("task", "subtask", "vehicle", "place", "server", "kind", "class", "policy")
 _MOST_TASKS_AS_YAML = 500  # JSON is YAML too, and ten times as quick to write and to read.
 
 Row = dict[str, Any]
@@ -168,7 +169,7 @@ def _whole(row: Row) -> Row:
 
 
 def _parse(key: str, text: str) -> Any:
-    if key in ("task", "subtask", "vehicle", "place", "server", "kind", "class", "policy"):
+    if key in TEXT_COLUMNS:
         return text.removeprefix("'")
     if text in ("True", "False"):
         return text == "True"

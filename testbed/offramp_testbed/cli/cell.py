@@ -19,7 +19,7 @@ from offramp_testbed.cli.stopping import caught_signals
 from offramp_testbed.launch.supervisor import Monitoring
 from offramp_testbed.pages.run_page import write_run_page
 from offramp_trainer.cell.settings import CELL_ALGORITHMS, cell_settings
-from offramp_trainer.settings import split_overrides
+from offramp_trainer.settings import require_train_extra, split_overrides
 
 DEFAULT_SLOTS = 100
 
@@ -51,7 +51,7 @@ def train(
     settings, cell = cell_settings(of_training), load_cell(file, of_cell)
     if algorithm not in CELL_ALGORITHMS:
         raise InputError(f"unknown algorithm `{algorithm}`; choose from {', '.join(CELL_ALGORITHMS)}")
-    options.require_train_extra()
+    require_train_extra()
     from offramp_testbed.figures.learning_curve import cell_training_figure  # noqa: PLC0415
     from offramp_trainer import checkpoint, export  # noqa: PLC0415
 
@@ -81,7 +81,7 @@ def compare(
 ) -> None:
     of_cell, of_training = split_overrides(overrides or ())
     settings, cell = cell_settings(of_training), load_cell(file, of_cell)
-    options.require_train_extra()
+    require_train_extra()
     _answer(results.compare(cell, seed, settings), as_json)
 
 

@@ -1,6 +1,5 @@
 """Arguments and options that several commands share."""
 
-import importlib.util
 import json
 import math
 from collections.abc import Callable
@@ -41,13 +40,6 @@ def check_new_file(out: Path, suffixes: tuple[str, ...], *, force: bool) -> None
         raise InputError(f"{out} must be a file that ends in {' or '.join(suffixes)}, in a folder that exists")
     if out.exists() and not force:
         raise InputError(f"{out} exists; add --force to replace it")
-
-
-def require_train_extra() -> None:
-    if not all(importlib.util.find_spec(name) for name in ("torch", "onnx", "onnxscript", "gymnasium", "pettingzoo")):
-        raise InputError(
-            "training and export need PyTorch and Gymnasium; run `make train-setup`, or `pip install '.[train]'`"
-        )
 
 
 def answer(result: dict[str, Any], print_for_people: Callable[[Any], None], as_json: bool) -> None:

@@ -114,10 +114,6 @@ def compare(
         workers=workers,
     )
     result = _played("comparing", episodes, play, overrides=overrides or (), engine=engine, out=out, replays=replays)
-    if out:
-        from offramp_testbed.figures.comparison import draw_comparison  # noqa: PLC0415
-
-        draw_comparison(result, out / "comparison.png")
     if as_json:
         print(json.dumps(result))
         return

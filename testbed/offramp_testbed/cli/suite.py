@@ -35,10 +35,6 @@ def suite(
             workers=workers,
             on_progress=lambda share: bar.advance(row, 100 * share),
         )
-    if out:
-        from offramp_testbed.figures.suite import suite_figure  # noqa: PLC0415
-
-        suite_figure(result).savefig(out / "suite.png")
     options.answer(result, print_suite, as_json)
     if out and not as_json:
         terminal.print_folder({"out": out})

@@ -17,7 +17,7 @@ from offramp_testbed.cli.stopping import caught_signals
 from offramp_testbed.figures.catalogue import write_figures
 from offramp_testbed.reporting import terminal
 from offramp_testbed.studies.engines import engine_facts
-from offramp_trainer.settings import ALGORITHMS, split_overrides, training_settings
+from offramp_trainer.settings import ALGORITHMS, require_train_extra, split_overrides, training_settings
 
 if TYPE_CHECKING:
     from offramp_trainer.training import Training
@@ -42,7 +42,7 @@ def train(
     resolved, folder = load_scenario(scenario, of_scenario), RunFolder(out)
     if not resume and (out / "checkpoint.pt").exists():
         raise InputError(f"{out} already holds a training run; add --resume to go on with it, or choose another folder")
-    options.require_train_extra()
+    require_train_extra()
     with collector_paused():
         from offramp_trainer.training import Training, origin_of  # noqa: PLC0415
 
@@ -114,7 +114,7 @@ def export(
     as_json: options.Json = False,
 ) -> None:
     options.check_new_file(out, (".onnx",), force=force)
-    options.require_train_extra()
+    require_train_extra()
     with collector_paused():
         from offramp_trainer import checkpoint, export  # noqa: PLC0415
 

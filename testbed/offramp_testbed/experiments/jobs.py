@@ -15,6 +15,7 @@ from offramp.errors import InputError
 from offramp.model.cost import cost
 from offramp.policies import Hindsight, Policy, check_script, load_offline_policy
 from offramp.policies.fleet import write_models
+from offramp.policies.function import Chooser
 from offramp.results import Outcome
 from offramp.scenario import load_scenario
 from offramp.summary import Totals
@@ -58,13 +59,16 @@ class TrainJob:
 
 @dataclass(frozen=True)
 class NamedPolicy:
-    """`source` is a built-in name, or has an absolute path."""
+    """`source` is a built-in name, or has an absolute path. A `function` is the caller's, and stays in its process."""
 
     source: str
     fingerprint: str
     replays: int
+    function: Chooser | None = None
 
     def load(self) -> Policy | Hindsight:
+        if self.function is not None:
+            return load_offline_policy(self.function)
         policy = load_offline_policy(self.source, self.replays)
         if policy.fingerprint != self.fingerprint:
             raise InputError(f"policy {self.source} is not the file that the sweep began with")

@@ -4,11 +4,12 @@ import functools
 import itertools
 import json
 import math
+import uuid
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -16,9 +17,8 @@ from offramp.defaults import DEFAULT_REPLAYS
 from offramp.episodes.variety import sameness
 from offramp.errors import InputError
 from offramp.files import file_digest
-from offramp.policies import HINDSIGHT, check_script, load_offline_policy
+from offramp.policies import HINDSIGHT, PolicySource, check_script, load_offline_policy
 from offramp.scenario import ResolvedScenario, ScenarioSource, load_scenario
-from offramp.settings import parse_yaml, steps_of
 from offramp.summary import flat
 from offramp.summary.sums import MEANS
 from offramp_testbed.experiments.jobs import CellJob, Keys, NamedPolicy, PlayJob, TrainJob
@@ -59,7 +59,7 @@ class Sweep:
     """
 
     varied: dict[str, list[str]]
-    policies: Sequence[str]
+    policies: Sequence[str] | Mapping[str, PolicySource]
     learners: Sequence[Learner]
     seeds: Sequence[int]
     episodes: int
@@ -74,7 +74,8 @@ class Sweep:
         count = math.prod(map(len, [*self.varied.values(), self.seeds])) * (len(self.policies) + len(self.learners))
         if count > MAX_CASES:
             raise InputError(f"this sweep has {count:,} results, over the limit of {MAX_CASES:,}")
-        named = {name: _named(name, self.replays) for name in self.policies}
+        sources = self.policies if isinstance(self.policies, Mapping) else {name: name for name in self.policies}
+        named = {name: _named(source, self.replays) for name, source in sources.items()}
         points = (dict(zip(self.varied, values, strict=True)) for values in itertools.product(*self.varied.values()))
         digest_of = functools.cache(file_digest)
         return [case for point in points for case in self._cases_at(point, named, digest_of)]
@@ -111,39 +112,20 @@ class Sweep:
                 yield Case(point, name, PlayJob(policy, keys, inputs, seed, self.episodes, self.engine))
 
 
-def _named(name: str, replays: int) -> NamedPolicy:
+def _named(source: PolicySource, replays: int) -> NamedPolicy:
+    name = str(source)
     try:
-        policy = load_offline_policy(name, replays)
+        policy = load_offline_policy(source, replays)
     except InputError:
         if name.lower() in ALGORITHMS:
             raise InputError(f"`{name}` is a learner, and no trained one ships; write --train {name}") from None
         raise
+    if callable(source):  # Nothing tells what it depends on, so no earlier result stands for it.
+        return NamedPolicy(policy.name, uuid.uuid4().hex, replays, source)
     is_file = Path(name).exists() or ".py:" in name
     return NamedPolicy(
         str(Path(name).absolute()) if is_file and policy.name == name else name, policy.fingerprint, replays
     )
-
-
-def parse_varied(assignments: Iterable[str]) -> dict[str, list[str]]:
-    """`KEY=A,B` or `KEY=[A, B]`. The values come back as YAML text, each once."""
-    varied: dict[str, list[str]] = {}
-    for assignment in assignments:
-        key, _, text = (part.strip() for part in assignment.partition("="))
-        key, values = ".".join(steps_of(key)), parse_yaml(f"[{text}]", f"--vary {assignment}", steps_of(key))
-        values = values[0] if len(values) == 1 and isinstance(values[0], list) else values
-        if not key or not values or key.lower() in map(str.lower, varied):
-            raise InputError(f"--vary {assignment}: write it as KEY=A,B,C, once for each key")
-        varied[key] = list(dict.fromkeys(map(_as_yaml, values)))
-    return varied
-
-
-def _as_yaml(value: Any) -> str:
-    if isinstance(value, list):
-        return f"[{', '.join(map(_as_yaml, value))}]"
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_as_yaml(key)}: {_as_yaml(item)}" for key, item in value.items()) + "}"
-    is_plain = isinstance(value, str) and value and not set(value) & set(",:[]{}#&*!|>'\"%@`")
-    return str(value) if is_plain else json.dumps(value)
 
 
 def tidy_rows(cases: Iterable[Case[PlayJob]], store: Store) -> list[Keys]:

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from urllib.parse import urlsplit
 
 from offramp.errors import InputError, RunError
-from offramp_testbed.experiments.jobs import Job, Models, attempt
+from offramp_testbed.experiments.jobs import Job, Models, NamedPolicy, PlayJob, attempt
 from offramp_testbed.experiments.provenance import first_source_digest
 from offramp_testbed.launch.worker import Worker, available_cores, unspooled
 
@@ -63,6 +63,7 @@ class _Ray:
     at_once = _MOST_ON_RAY
 
     def __init__(self, address: str) -> None:
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         try:
             import ray  # noqa: PLC0415
@@ -88,8 +89,20 @@ class _Ray:
         return future
 
 
+class _WithThisProcess:
+    """A function of the caller's, such as a notebook's, can be imported nowhere else, so its jobs run here."""
+
+    def __init__(self, others: Workers) -> None:
+        self._others, self.at_once = others, others.at_once
+
+    def submit(self, job: Job, models: Models) -> Future[Any]:
+        if isinstance(job, PlayJob) and isinstance(job.policy, NamedPolicy) and job.policy.function is not None:
+            (future := Future[Any]()).set_result(attempt(job, models, first_source_digest()))
+            return future
+        return self._others.submit(job, models)
+
+
 @contextlib.contextmanager
 def workers_on(ray_address: str | None, count: int | None) -> Iterator[Workers]:
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     with contextlib.closing(_Ray(ray_address) if ray_address else _Local(count or available_cores())) as workers:
-        yield workers
+        yield _WithThisProcess(workers)

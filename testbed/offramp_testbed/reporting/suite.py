@@ -1,6 +1,6 @@
 """The suite's tables."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -49,3 +49,13 @@ def print_suite(result: Mapping[str, Any]) -> None:
 def _cells(details: Mapping[str, Any]) -> tuple[str, str, str]:
     ratio, _, half = suite_ratio(details).partition(PLUS_MINUS)
     return ratio + " " * ratio[-1].isdigit(), half, f"{details['deadline_miss_rate']:.1%}"
+
+
+def suite_rows(result: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """One for each policy and scenario, as in suite.csv."""
+    for policy, own in result["policies"].items():
+        for scenario, details in own["details"].items():
+            low, high = details["relative_cost_ci95"] or (None, None)
+            plain = {key: value for key, value in details.items() if key != "relative_cost_ci95"}
+            names = {"suite_version": result["suite_version"], "policy": policy, "scenario": scenario}
+            yield names | plain | {"relative_cost_low": low, "relative_cost_high": high}

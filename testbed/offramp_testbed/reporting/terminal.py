@@ -21,7 +21,6 @@ from offramp_testbed.reporting.tables import label as label
 
 _MOST_ITEMS_SHOWN = 5
 _PAGE_COLUMNS = 130
-_OVERLOADED = "work arrives faster than it is done, so the figures depend on `slots`"
 _COUNTED_IN_SIMULATIONS = {"episodes": "episode", "finished": "task", "decisions": "decision"}
 
 out = PlainConsole()
@@ -59,7 +58,7 @@ def note_inputs(inputs: Mapping[str, Any]) -> None:
 
 
 def note_ignored(facts: Mapping[str, Any], who: str = "This") -> None:
-    if left_out := " and ".join(f"`{key}`" for key in ("network", "faults") if facts[f"{key}_ignored"]):
+    if left_out := tables.ignored_keys(facts):
         notes.print(f"{who} runs on the model engine, which leaves out the scenario's {left_out}.")
 
 
@@ -95,7 +94,7 @@ def print_figures(rows: tables.ByName) -> None:
 
 def print_overload(rows: Mapping[str, Mapping[str, Any]]) -> None:
     if names := [label(name) for name, summary in rows.items() if summary.get("overloaded")]:
-        out.print(f"Note: under {', '.join(names)}, the scenario is overloaded: {_OVERLOADED}.")
+        out.print(f"Note: under {', '.join(names)}, the scenario is overloaded: {tables.OVERLOADED}.")
 
 
 def print_arms(summary: Mapping[str, Any]) -> None:
@@ -179,7 +178,7 @@ def print_sweep(rows: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> None:
     if table.note:
         out.print(f"\n{table.note}")
     if any(row.get("overloaded") for row in rows):
-        out.print(f"\nWhere it is overloaded, with any seed, {_OVERLOADED}.")
+        out.print(f"\nWhere it is overloaded, with any seed, {tables.OVERLOADED}.")
 
 
 def print_claims(claims: Sequence[Mapping[str, Any]]) -> None:

@@ -1,8 +1,9 @@
 """`offramp.simulate`: from a scenario and a policy's name to a summary."""
 
 import contextlib
+import operator
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ from offramp.policies import (
     load_others,
     mixed,
 )
-from offramp.policies.mix import facts_of, names_by_vehicle
+from offramp.policies.mix import Layer, facts_of, names_by_vehicle
 from offramp.results import Row
 from offramp.runs.folder import RunFolder
 from offramp.runs.recording import Recording
@@ -31,6 +32,7 @@ from offramp.summary import EpisodeFigures, no_task_error, refuse_no_arrivals
 from offramp.summary.arms import FleetTotals, compared_arms, fleet_figures
 from offramp_testbed.studies.engines import engine_facts, engine_for, play
 from offramp_testbed.studies.playing import Playing
+from offramp_testbed.studies.result import Result
 from offramp_testbed.studies.team import Team
 from offramp_testbed.virtual.journal import append_episode
 
@@ -46,11 +48,13 @@ class _Simulating(Playing):
 
     wants_csv = wants_json = wants_pieces = name_episode = False
 
-    def __init__(self, world: World, policy: Policy | Hindsight, engine: str, batch_size: int | None) -> None:
+    def __init__(
+        self, world: World, policy: Policy | Hindsight, layers: list[Layer], engine: str, batch_size: int | None
+    ) -> None:
         super().__init__(world, [policy], engine, batch_size)
         self._policy, self._batch_size = policy, batch_size
-        self.arms = compared_arms(layers_of(policy), world.resolved)
-        self._names = names_by_vehicle(layers_of(policy), world.resolved.request_ids)
+        self.arms = compared_arms(layers, world.resolved)
+        self._names = names_by_vehicle(layers, world.resolved.request_ids)
 
     def __call__(self, numbers: range) -> Iterator[CsvRows | bytes | Piece | _Ended]:
         maker = RowMaker(self.world, self._names)
@@ -66,14 +70,26 @@ class _Simulating(Playing):
             yield _Ended(outcome.number, fleet_figures(outcome, self.arms), outcome.records if self.wants_csv else None)
 
 
-def check_episodes_and_seed(episodes: int, seed: int) -> None:
-    if episodes < 1 or not 0 <= seed <= MAX_SEED:
-        raise InputError(f"`episodes` must be at least 1, and `seed` between 0 and {MAX_SEED}")
+def check_episodes_and_seed(episodes: int, seed: int) -> tuple[int, int]:
+    """As Python's own numbers, since JSON does not take NumPy's."""
+    with contextlib.suppress(TypeError):
+        if episodes >= 1 and 0 <= seed <= MAX_SEED:
+            return operator.index(episodes), operator.index(seed)
+    raise InputError(f"`episodes` must be at least 1, and `seed` between 0 and {MAX_SEED}, both as whole numbers")
+
+
+def _label_and_source(policy: PolicySource | Mapping[str, PolicySource]) -> tuple[str | None, PolicySource]:
+    if not isinstance(policy, Mapping):
+        return None, policy
+    if len(policy) != 1:
+        raise InputError("`simulate` takes one policy, or {LABEL: policy}; `compare` takes several")
+    ((label, source),) = policy.items()
+    return str(label), source
 
 
 def simulate(
     scenario: ScenarioSource = None,
-    policy: PolicySource = DEFAULT_POLICY,
+    policy: PolicySource | Mapping[str, PolicySource] = DEFAULT_POLICY,
     episodes: int = 1,
     seed: int = 0,
     *,
@@ -88,29 +104,31 @@ def simulate(
     workers: int | None = None,
     on_episode: Callable[[], object] = lambda: None,
     on_tasks: Callable[[bytes], object] | None = None,
-) -> dict[str, Any]:
+) -> Result:
     """Play episodes 0 to `episodes` − 1, and return what `offramp simulate --json` prints.
 
     `scenario` is a file, a dictionary of the same keys, or None for the paper's setting. `policy` is what
-    `--policy` takes, or a function of one decision. `engine` is `model` or `protocol`; by default
+    `--policy` takes, or a function of one decision, or `{LABEL: either}`. `engine` is `model` or `protocol`; by default
     the second where the scenario has `network` or `faults`. With `share` and `others`, that share of the RVs has
     `policy`, and the rest `others`. A long run uses up to `workers` cores, which changes no result. `on_tasks` is
     given the members of `tasks` as JSON, some at a time, so that they need not be kept. Wrong input raises
     `offramp.InputError`.
     """
-    check_episodes_and_seed(episodes, seed)
+    episodes, seed = check_episodes_and_seed(episodes, seed)
+    label, source = _label_and_source(policy)
     team, resolved = Team(workers), load_scenario(scenario, overrides)
     refuse_no_arrivals(resolved)
-    chooser = mixed(load_offline_policy(policy, replays), share, load_others(share, others))
+    chooser = mixed(load_offline_policy(source, replays), share, load_others(share, others), label)
+    layers = [Layer(label)] if label and others is None else layers_of(chooser)
     check_scripts(chooser, resolved)
     engine = engine_for(resolved, engine, chooser)
-    facts = facts_of(layers_of(chooser)) | {"seed": seed, "episodes": episodes, "engine": engine}
+    facts = facts_of(layers) | {"seed": seed, "episodes": episodes, "engine": engine}
     folder = None if out is None else RunFolder(Path(out))
     if folder:
         claim_folder(folder.path)
         folder.describe(resolved, mode="simulated", **facts, policy_fingerprint=chooser.fingerprint)
 
-    job = _Simulating(World(resolved, seed), chooser, engine, batch_size)
+    job = _Simulating(World(resolved, seed), chooser, layers, engine, batch_size)
     job.wants_csv, job.wants_json, job.wants_pieces, job.name_episode = (
         bool(folder),
         bool(on_tasks),
@@ -144,4 +162,4 @@ def simulate(
             del item
     if not (result := summary()):
         raise no_task_error()
-    return result | ({"tasks": by_task_id} if tasks else {})
+    return Result("simulated", result | ({"tasks": by_task_id} if tasks else {}), folder.path if folder else None)

@@ -3,7 +3,7 @@
 import functools
 import math
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
@@ -11,14 +11,16 @@ from typing import Any
 from offramp.defaults import DEFAULT_REPLAYS, DEFAULT_SUITE_EPISODES, MODEL
 from offramp.errors import InputError
 from offramp.files import claim_folder, write_csv, write_json
-from offramp.policies import PolicySource, check_scripts
+from offramp.policies import check_scripts
 from offramp.runs.folder import RunFolder
 from offramp.scenario import load_scenario
 from offramp.scenario.shipped import SUITE_VERSION, suite_files
-from offramp_testbed.studies.comparison import checked_sources, load_side_by_side
+from offramp_testbed.reporting.suite import suite_rows
+from offramp_testbed.studies.comparison import Policies, checked_sources, load_side_by_side
 from offramp_testbed.studies.comparison.paired import REFERENCE
 from offramp_testbed.studies.comparison.table import Comparison
 from offramp_testbed.studies.engines import engine_for
+from offramp_testbed.studies.result import Result
 from offramp_testbed.studies.simulation import check_episodes_and_seed
 from offramp_testbed.studies.team import Team
 
@@ -29,16 +31,16 @@ _PROTOCOL_SHARE = 0.2
 
 
 def suite(
-    policies: PolicySource | Iterable[PolicySource] | Mapping[str, PolicySource] = SHIPPED,
+    policies: Policies = SHIPPED,
     episodes: int = DEFAULT_SUITE_EPISODES,
     seed: int = 0,
     *,
     out: str | os.PathLike[str] | None = None,
     workers: int | None = None,
     on_progress: Callable[[float], object] = lambda share: None,
-) -> dict[str, Any]:
+) -> Result:
     """Return what `offramp suite --json` prints. The arguments are those of `offramp.compare`."""
-    check_episodes_and_seed(episodes, seed)
+    episodes, seed = check_episodes_and_seed(episodes, seed)
     team = Team(workers)
     chosen = load_side_by_side(checked_sources(policies, episodes), DEFAULT_REPLAYS, [REFERENCE])
     scenarios = {name: load_scenario(path) for name, path in suite_files().items()}
@@ -60,16 +62,18 @@ def suite(
                 )
             except InputError as error:
                 raise InputError(f"in suite:{scenario}, {error}") from error
-            for name, summary in played.summary()["policies"].items():
-                details[name][scenario] = {key: summary[key] for key in _DETAILS} | {"episodes": count}
+            for name, own in played.summary()["policies"].items():
+                details[name][scenario] = {key: own[key] for key in _DETAILS} | {"episodes": count}
     is_standard = (episodes, seed) == (DEFAULT_SUITE_EPISODES, 0)
     facts = {"suite_version": SUITE_VERSION, "is_standard": is_standard, "seed": seed, "episodes": episodes}
-    result = facts | {"reference": REFERENCE, "policies": {name: _figures(own) for name, own in details.items()}}
+    summary = facts | {"reference": REFERENCE, "policies": {name: _figures(own) for name, own in details.items()}}
+    result = Result("suite", summary, folder.path if folder else None)
     if folder:
         fingerprints = {name: policy.fingerprint for name, policy in chosen.items()}
         folder.describe(None, mode="suite", **facts, policy_fingerprints=fingerprints)
-        write_csv(folder.path / "suite.csv", (_row(name, *one) for name in details for one in details[name].items()))
+        write_csv(folder.path / "suite.csv", suite_rows(result))
         write_json(folder.summary_file, result)
+        result.write_figures(folder.path)
     return result
 
 
@@ -77,10 +81,3 @@ def _figures(details: Mapping[str, Any]) -> dict[str, Any]:
     ratios = {scenario: own["relative_cost"] for scenario, own in details.items()}
     overall = {"geometric_mean": geometric_mean(ratios.values()), "worst": max(ratios.values())}
     return overall | {"scenarios": ratios, "details": details}
-
-
-def _row(policy: str, scenario: str, details: Mapping[str, Any]) -> dict[str, Any]:
-    low, high = details["relative_cost_ci95"] or (None, None)
-    plain = {key: value for key, value in details.items() if key != "relative_cost_ci95"}
-    names = {"suite_version": SUITE_VERSION, "policy": policy, "scenario": scenario}
-    return names | plain | {"relative_cost_low": low, "relative_cost_high": high}

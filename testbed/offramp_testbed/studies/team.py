@@ -64,12 +64,16 @@ class _Block:
         self.result, self.size_bytes = result, os.fstat(result.fileno()).st_size
 
 
+def check_workers(workers: int | None) -> None:
+    if workers is not None and (isinstance(workers, bool) or not hasattr(workers, "__index__") or workers < 1):
+        raise InputError(f"`workers` must be a whole number, and at least 1; got {workers!r:.80}")
+
+
 class Team:
     """Of at most `workers` processes, with this one. Its helpers serve one job after another until it is closed."""
 
     def __init__(self, workers: int | None) -> None:
-        if workers is not None and (isinstance(workers, bool) or not hasattr(workers, "__index__") or workers < 1):
-            raise InputError(f"`workers` must be a whole number, and at least 1; got {workers!r:.80}")
+        check_workers(workers)
         self._vacancies = (workers or min(available_cores(), MOST_CORES_BY_DEFAULT)) - 1
         self._asked: dict[Worker, deque[_Block]] = {}
         self._jobs: dict[Worker, Job] = {}

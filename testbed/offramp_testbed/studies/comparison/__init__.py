@@ -16,6 +16,7 @@ from offramp.scenario import ScenarioSource, load_scenario
 from offramp.settings import Overrides
 from offramp_testbed.studies.comparison.table import Comparison
 from offramp_testbed.studies.engines import engine_facts, engine_for
+from offramp_testbed.studies.result import Result
 from offramp_testbed.studies.simulation import check_episodes_and_seed
 from offramp_testbed.studies.team import Team
 
@@ -23,10 +24,13 @@ BASELINES = ("greedy", "mec", "local")
 SHIPPED = ("coop", "dcom")
 MAX_EPISODES, MAX_POLICIES = 100_000, 50
 
+Policies = PolicySource | Iterable[PolicySource] | Mapping[str, PolicySource]
+"""One, several, or several by their labels."""
+
 
 def compare(
     scenario: ScenarioSource = None,
-    policies: PolicySource | Iterable[PolicySource] | Mapping[str, PolicySource] = SHIPPED,
+    policies: Policies = SHIPPED,
     episodes: int = DEFAULT_COMPARED_EPISODES,
     seed: int = 0,
     *,
@@ -34,17 +38,19 @@ def compare(
     engine: str | None = None,
     share: float | None = None,
     others: PolicySource | None = None,
+    by_episode: bool = False,
     out: str | os.PathLike[str] | None = None,
     replays: int = DEFAULT_REPLAYS,
     workers: int | None = None,
     on_episode: Callable[[], object] = lambda: None,
-) -> dict[str, Any]:
+) -> Result:
     """Return what `offramp compare --json` prints. The arguments are those of `offramp.simulate`.
 
     `policies` may be a dictionary, whose keys are then their names in the result. With `share` and `others`, each of
     them has that share of the RVs. The baselines, and `others`, are also played on the whole fleet.
+    `by_episode` keeps each episode's figures, for `frame("episodes")`.
     """
-    check_episodes_and_seed(episodes, seed)
+    episodes, seed = check_episodes_and_seed(episodes, seed)
     sources, team = checked_sources(policies, episodes), Team(workers)
     resolved, rest = load_scenario(scenario, overrides), load_others(share, others)
     chosen = _mixed(sources, share, rest) if rest else load_side_by_side(sources, replays, BASELINES)
@@ -61,19 +67,30 @@ def compare(
 
     with team:
         comparison = Comparison(
-            resolved, chosen, episodes, seed, on_episode, engine=engine, keeps_rows=bool(folder), team=team
+            resolved,
+            chosen,
+            episodes,
+            seed,
+            on_episode,
+            engine=engine,
+            keeps_rows=by_episode or bool(folder),
+            team=team,
         )
     summary = facts | comparison.summary() | engine_facts(resolved, engine) | {"inputs": resolved.inputs()}
+    result = Result(
+        "comparison", summary, folder.path if folder else None, list(comparison.rows()) if by_episode else ()
+    )
     if folder:
         fingerprints = {name: policy.fingerprint for name, policy in chosen.items()}
         folder.describe(resolved, mode="comparison", **facts, policy_fingerprints=fingerprints)
         write_csv(folder.path / "episodes.csv", comparison.rows())
         write_json(folder.summary_file, summary)
-    return summary
+        result.write_figures(folder.path)
+    return result
 
 
-def checked_sources(policies: PolicySource | Iterable[PolicySource] | Mapping[str, PolicySource], episodes: int) -> Any:
-    is_one = isinstance(policies, str | os.PathLike) or callable(policies)
+def checked_sources(policies: Policies, episodes: int) -> Any:
+    is_one = isinstance(policies, str) or not isinstance(policies, Iterable)
     sources: Any = policies if isinstance(policies, Mapping) else [policies] if is_one else list(policies)  # type: ignore[arg-type]
     if episodes > MAX_EPISODES or len(sources) > MAX_POLICIES:
         raise InputError(f"a comparison has at most {MAX_EPISODES:,} episodes and {MAX_POLICIES} policies")

@@ -1,0 +1,72 @@
+"""A table as LaTeX and as HTML. Users' names stay text in both, and name no folder of this machine."""
+
+import html
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+
+from offramp.text import folder_hider, printable
+from offramp_testbed.reporting.tables import Table
+
+_MOST_ROWS_IN_A_NOTEBOOK = 60
+# `[` and `*` would be read as options of the row above, and quotes and dashes would join their neighbours.
+_IN_LATEX = str.maketrans(
+    {one: rf"\{one}" for one in "&%$#_{}"}
+    | {one: f"{{{one}}}" for one in "[*`"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "\n": " "}
+)
+
+
+def _cleaner(table: Table, more: Iterable[str] = ()) -> Callable[[str], str]:
+    hide_folders = folder_hider(itertools.chain(table.headings, *table.rows, more))
+    return lambda text: printable(hide_folders(text))
+
+
+def as_latex(table: Table, caption: str | None = None, label: str | None = None) -> str:
+    """A `tabular` for booktabs. With a `caption` or a `label`, which are LaTeX, it is inside a `table`."""
+    clean = _cleaner(table)
+
+    def escaped(text: str) -> str:
+        indent = r"\quad " * text.startswith("  ")
+        return indent + clean(text).strip().translate(_IN_LATEX).replace("--", "-{}-{}")
+
+    headings, *rows = (" & ".join(map(escaped, cells)) + r" \\" for cells in (table.headings, *table.rows))
+    alignment = "".join("r" if is_numeric else "l" for is_numeric in table.numeric)
+    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", headings, r"\midrule", *rows, r"\bottomrule"]
+    lines.append(r"\end{tabular}")
+    if caption is None and label is None:
+        about = " ".join(clean(f"{table.title}. {table.note}").split())
+        return "\n".join([f"% {about.replace('±', '+/-')}", *lines, ""])
+    words = " ".join(filter(None, (escaped(f"{table.title}.") if caption is None else caption, escaped(table.note))))
+    opening = [r"\begin{table*}", r"\centering\footnotesize", rf"\caption{{{words}}}"]
+    return "\n".join([*opening, *[rf"\label{{{label}}}"] * bool(label), *lines, r"\end{table*}", ""])
+
+
+def as_html(table: Table, warnings: Sequence[str] = ()) -> str:
+    """For a notebook, which would typeset a name with two dollar signs but for those classes."""
+    clean = _cleaner(table, warnings)
+
+    def escaped(text: str) -> str:
+        return html.escape(clean(text))
+
+    def row(tag: str, cells: Sequence[str]) -> str:
+        sides = ("right" if is_numeric else "left" for is_numeric in table.numeric)
+        shown = (
+            f'<{tag} style="text-align:{side};white-space:pre">{escaped(cell)}</{tag}>'
+            for side, cell in zip(sides, cells, strict=True)
+        )
+        return f"<tr>{''.join(shown)}</tr>"
+
+    rows = table.rows[:_MOST_ROWS_IN_A_NOTEBOOK]
+    more = f"These are {len(rows)} of {len(table.rows):,} rows; .frame() has all." * (len(rows) < len(table.rows))
+    return "\n".join(
+        [
+            '<div class="tex2jax_ignore mathjax_ignore">',
+            *(f"<p><strong>Note:</strong> {escaped(warning)}</p>" for warning in warnings),
+            f"<table><caption>{escaped(table.title)}</caption><thead>{row('th', table.headings)}</thead><tbody>",
+            *(row("td", cells) for cells in rows),
+            "</tbody></table>",
+            *(f"<p>{escaped(note)}</p>" for note in (more, table.note) if note),
+            "</div>",
+        ]
+    )
