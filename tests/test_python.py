@@ -150,9 +150,16 @@ def test_a_sweep_takes_functions_and_numpy_and_leaves_nothing_behind(tmp_path, m
     assert len(costs) == 16 and [costs[3, "serial", 2, "<lambda>'", seed] for seed in (5, 6)] == expected
     # Student's t for two seeds.
     half = 12.7062047 * abs(expected[0] - expected[1]) / 2
-    assert rf"3 & serial & 2 & \textless{{}}lambda\textgreater{{}}' & {np.mean(expected):.4f} $\pm$ {half:.4f}" in (
-        result.latex()
-    )
+    (line,) = (line for line in result.latex().splitlines() if re.match("3 & serial & 2 & .*' &", line))
+    assert rf" & {np.mean(expected):.4f} $\pm$ {half:.4f}" in line
+
+
+def test_a_sweeps_table_has_the_paired_verdict_and_out_gives_what_load_does(tmp_path):
+    result = offramp.sweep(SMALL, {"slots": [1]}, {"ours": stay, "greedy": "greedy"}, 10, seeds=1, out=tmp_path)
+    paired = offramp.compare(SMALL, {"ours": stay}, 10)["differences"][0]
+    (low, high), loaded = paired["ci95"], offramp.load(tmp_path)
+    assert rf" & {paired['difference']:.4f} $\pm$ {(high - low) / 2:.4f} & worse" in loaded.latex()
+    assert loaded == result and {"sweep.csv", "sweep.pdf"} <= {path.name for path in tmp_path.iterdir()}
 
 
 def test_a_sweep_never_takes_an_old_result_for_a_functions_nor_replaces_one_unasked(tmp_path, monkeypatch):

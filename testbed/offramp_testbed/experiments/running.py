@@ -19,7 +19,7 @@ from offramp_testbed.experiments.workers import workers_on
 
 _MOST_FAILURES_SHOWN = 10
 _TABLES = {
-    "sweep": ("sweep.csv", "sweep.png", "sweep.pdf"),
+    "sweep": ("sweep.csv", "sweep.png", "sweep.pdf", "sweep-delays.png", "sweep-delays.pdf"),
     "reproduction": ("index.html", "claims.csv", "table-5.csv", "learners.csv", "figure-*.pdf", "figure-*.csv"),
 }
 

@@ -1,6 +1,6 @@
 """A result's tables, as text. The terminal, a notebook, LaTeX and a run's page all show these."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from offramp.defaults import PROTOCOL
@@ -208,22 +208,33 @@ def _of_suite(result: Summary) -> list[Table]:
     ]
 
 
-def sweep_table(rows: Sequence[Summary], keys: Collection[str]) -> Table:
-    """A row for each point and policy."""
+def sweep_tables(rows: Sequence[Summary], keys: Collection[str]) -> list[Table]:
+    """Each has a row for each point and policy."""
     by, forms = [*keys, "policy"], _MEANS | {"delay_p99_s": ("p99 s", ".4f")}
-    cells = list(over_seeds(rows, by, "mean_cost"))
+    cells = {tuple(row[key] for key in by): row for row in rows}
     names = [_words(key, (str(cell[at]) for cell in cells)) for at, key in enumerate(keys)]
-    names.append(_words("policy", (label(str(cell[-1])) for cell in cells)))
-    means = [
-        _Column(heading, [_estimated(one, form) for one in over_seeds(rows, by, key).values()])
-        for key, (heading, form) in forms.items()
-        if all(key in row for row in rows)
-    ]
+    names.append(_words("policy", (label(cell[-1]) for cell in cells)))
+
+    def means(*wanted: str) -> Iterator[_Column]:
+        for key in (key for key in wanted if key in rows[0]):
+            heading, form = forms[key]
+            yield _Column(heading, [_estimated(one, form) for one in over_seeds(rows, by, key).values()])
+
+    cost, missed = means("mean_cost", "deadline_miss_rate")
+    columns = "overall_cost_difference", "overall_difference_low", "overall_difference_high"
+    gaps = (Estimate(*(row.get(column) for column in columns)) for row in cells.values())  # type: ignore[arg-type]
+    paired = _Column("minus greedy's", [_estimated(gap, ".4f") for gap in gaps])
+    verdicts = _words("verdict", (row.get("overall_verdict") or "" for row in cells.values()))
     overloaded = {tuple(row[key] for key in by) for row in rows if row.get("overloaded")}
-    marks = _words("", ("overloaded" * (cell in overloaded) for cell in cells))
+    marks = _words("load", ("overloaded" * (cell in overloaded) for cell in cells))
     seeds = counted(len({row["seed"] for row in rows}), "seed")
-    note = f"± is half the 95% interval over {seeds}." * any(PLUS_MINUS in cell for cell in means[0].cells)
-    return _table(f"Means for a task, over {seeds}", *names, *means, marks, note=note)
+    halves = f"± is half the 95% interval over {seeds}." * any(PLUS_MINUS in cell for cell in cost.cells)
+    pairs = "The cost minus greedy's is paired on the same episodes, and has its own 95% interval." * any(paired.cells)
+    main, delays = (missed, cost, paired, verdicts, marks), means("mean_delay_s", "delay_p99_s", "mean_energy_j")
+    return [
+        _table(f"Means for a task, over {seeds}", *names, *main, note=f"{halves} {pairs}".strip()),
+        _table(f"A task's delay and energy, over {seeds}", *names, *delays, note=halves),
+    ]
 
 
 def _estimated(one: Estimate, form: str) -> str:
@@ -234,7 +245,7 @@ def _of_sweep(summary: Summary) -> list[Table]:
     if not (rows := summary["rows"]):
         return []
     columns = list(rows[0])  # The varied keys come first, in every release.
-    return [sweep_table(rows, columns[: columns.index("policy")])]
+    return sweep_tables(rows, columns[: columns.index("policy")])
 
 
 def validation_table(summary: Summary) -> Table:

@@ -171,14 +171,16 @@ def print_comparison(result: Mapping[str, Any]) -> None:
 
 
 def print_sweep(rows: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> None:
-    table, names = tables.sweep_table(rows, keys), len(keys) + 1
-    # One column of names folds better than several.
-    headings, *joined = ((", ".join(row[:names]), *row[names:]) for row in (table.headings, *table.rows))
-    print_table(table._replace(headings=headings, rows=tuple(joined), numeric=table.numeric[names - 1 :]))
-    if table.note:
-        out.print(f"\n{table.note}")
+    (main, delays), names = tables.sweep_tables(rows, keys), len(keys) + 1
+    for table in (main, delays):
+        # One column of names folds better than several.
+        headings, *joined = ((", ".join(row[:names]), *row[names:]) for row in (table.headings, *table.rows))
+        print_table(table._replace(headings=headings, rows=tuple(joined), numeric=table.numeric[names - 1 :]))
+        out.print()
+    if main.note:
+        out.print(main.note)
     if any(row.get("overloaded") for row in rows):
-        out.print(f"\nWhere it is overloaded, with any seed, {tables.OVERLOADED}.")
+        out.print(f"Where it is overloaded, with any seed, {tables.OVERLOADED}.")
 
 
 def print_claims(claims: Sequence[Mapping[str, Any]]) -> None:

@@ -107,14 +107,14 @@ def _labelled(sources: Iterable[PolicySource] | Mapping[str, PolicySource]) -> d
     """A function never takes the name of another policy."""
     if isinstance(sources, Mapping):
         labelled = {str(name): source for name, source in sources.items()}
-        for name in BASELINES:
-            if str(labelled.get(name, name)).lower() != name:
+        for name, source in labelled.items():
+            if name.lower() in BASELINES and str(source).lower() != name.lower():
                 raise InputError(f"`{name}` is a built-in policy; give yours another name")
         return labelled
-    labelled, taken = {}, {*BASELINES, *(str(source) for source in sources if not callable(source))}
+    labelled, taken = {}, {*BASELINES, *(str(source).lower() for source in sources if not callable(source))}
     for source in dict.fromkeys(sources):
         name = load_policy(source).name if callable(source) else str(source)
-        while callable(source) and (name in taken or name in labelled):
+        while callable(source) and (name.lower() in taken or name in labelled):
             name += "'"
         labelled[name] = source
     return labelled
