@@ -131,6 +131,12 @@ def test_tasks_are_the_same_from_memory_and_from_the_folder_whatever_their_ids(t
     assert len(loaded.frame("tasks")) == 3 * episodes
 
 
+def test_a_dictionary_may_have_numpys_values_and_any_letter_case_as_a_file_may():
+    typed = {"Slots": np.int64(1), "request_vehicles": {"COUNT": 3, "cpu_hz": np.array([1e9, 2e9])}}
+    clean = {"slots": 1, "request_vehicles": {"count": 3, "cpu_hz": [1e9, 2e9]}}
+    assert offramp.simulate(typed, "local") == offramp.simulate(clean, "local") != offramp.simulate(SMALL, "local")
+
+
 def test_a_label_names_an_arm_and_changes_no_figure():
     plain, named = (offramp.simulate(SMALL, one, share=0.5, others="local") for one in ("mec", {"edge": "mec"}))
     assert named["policies"]["edge"] == plain["policies"]["mec"]
@@ -218,6 +224,7 @@ def test_every_released_folder_loads_with_frames_and_a_table(tmp_path, folder):
         (lambda _: offramp.simulate(SMALL, {"a": stay, "b": send}), "`compare` takes several"),
         (lambda _: offramp.simulate(SMALL, "local", 1.5), "whole numbers"),
         (lambda _: offramp.simulate(SMALL, "local").frame("tasks"), "tasks=True"),
+        (lambda _: offramp.compare(stay), "a scenario is a file, a dictionary or None"),
         (lambda _: offramp.load(ROOT / "docs"), "not a run folder"),
         (lambda result: result.frame("episode"), "did you mean `episodes`"),
         (lambda result: result.plot("pie"), "no figure `pie`"),

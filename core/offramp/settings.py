@@ -188,7 +188,7 @@ def leaves(overrides: Mapping[str, Any], under: Sequence[str]) -> Iterator[tuple
         if isinstance(value, Mapping) and value and steps[-1] != "after":
             yield from leaves(value, steps)
         else:
-            yield steps, _plain(value, steps), f"overrides[{'.'.join(steps)!r}]"
+            yield steps, plain(value, steps), f"overrides[{'.'.join(steps)!r}]"
 
 
 def _assignments(overrides: Overrides, option: str) -> Iterator[tuple[list[str], Any, str]]:
@@ -203,13 +203,13 @@ def _assignments(overrides: Overrides, option: str) -> Iterator[tuple[list[str],
         yield steps_of(key), parse_yaml(text, f"{option} {assignment}", steps_of(key)), f"{option} {assignment}"
 
 
-def _plain(value: Any, under: Sequence[Any] = ()) -> Any:
+def plain(value: Any, under: Sequence[Any] = ()) -> Any:
     """As YAML would give it: NumPy's numbers and arrays, tuples and paths become Python's own, lists and text."""
     if isinstance(value, Mapping):
         spelled = {_spelled(key, _holds_names(under)): item for key, item in value.items()}
-        return {key: _plain(item, [*under, key]) for key, item in spelled.items()}
+        return {key: plain(item, [*under, key]) for key, item in spelled.items()}
     if isinstance(value, list | tuple | range):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     return value.tolist() if hasattr(value, "tolist") else value

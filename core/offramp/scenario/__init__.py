@@ -10,7 +10,7 @@ from offramp.inputs.opening import errors_in
 from offramp.scenario.resolved import ResolvedScenario, resolve
 from offramp.scenario.schema import SCENARIO_VERSION, Scenario
 from offramp.scenario.shipped import scenario_file
-from offramp.settings import Overrides, Section, override, read_settings, validate
+from offramp.settings import Overrides, Section, override, plain, read_settings, validate
 
 __all__ = ["ResolvedScenario", "Scenario", "ScenarioSource", "load_scenario"]
 
@@ -29,6 +29,10 @@ def checked_keys(source: ScenarioSource, overrides: Overrides) -> Scenario:
     """Each key by itself, with no other file read yet."""
     if source is None or isinstance(source, dict):
         keys, name = dict(source or {}), "scenario"
+        listed = {"tasks": keys.pop("tasks")} if isinstance(keys.get("tasks"), list) else {}  # There may be very many.
+        keys = plain(keys) | listed
+    elif not isinstance(source, str | os.PathLike):
+        raise InputError(f"a scenario is a file, a dictionary or None, not {source!r:.80}")
     else:
         path, name = scenario_file(source), os.fspath(source)
         keys = read_settings(path)

@@ -167,7 +167,7 @@ def _of_comparison(result: Summary) -> list[Table]:
     rows, episodes = cheapest_first(result), counted(result["episodes"], "episode")
     has_intervals = any(own["cost_ci95"] for own in rows.values())
     halves = f"± is half the 95% interval over {episodes}." * has_intervals
-    paired = " All policies played the same ones, so their ratios are known better than that." * has_intervals
+    paired = " All policies played the same ones, so ratios and verdicts are paired." * has_intervals
     columns = *_means(rows), *_ratios(result["reference"], rows)
     return [
         _table(f"Means for a task, over {episodes}", _policies(rows), *columns, note=halves + paired),
@@ -230,7 +230,7 @@ def sweep_tables(rows: Sequence[Summary], keys: Collection[str]) -> list[Table]:
     seeds = counted(len({row["seed"] for row in rows}), "seed")
     halves = f"± is half the 95% interval over {seeds}." * any(PLUS_MINUS in cell for cell in cost.cells)
     pairs = "The cost minus greedy's is paired on the same episodes, and has its own 95% interval." * any(paired.cells)
-    main, delays = (missed, cost, paired, verdicts, marks), means("mean_delay_s", "delay_p99_s", "mean_energy_j")
+    main, delays = (cost, paired, verdicts, missed, marks), means("mean_delay_s", "delay_p99_s", "mean_energy_j")
     return [
         _table(f"Means for a task, over {seeds}", *names, *main, note=f"{halves} {pairs}".strip()),
         _table(f"A task's delay and energy, over {seeds}", *names, *delays, note=halves),
