@@ -2,9 +2,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# pip names each package as it gets to it, which shows that it is still at work.
+define install
+@echo "Installing offramp and its dependencies into .venv. The first time, this takes a minute or more." >&2
+$(BIN)/pip install --editable '$(1)' >&2
+endef
+
 .PHONY: up setup train-setup test test-cluster lint generated check-package check-wheels check-lower-bounds
 
 up: setup
+	@echo "Starting offramp. Its first run compiles the simulator, which takes about a minute." >&2
 	@$(BIN)/offramp up $(ARGS)
 
 setup: .venv/.base
@@ -42,12 +49,13 @@ check-lower-bounds: .venv/.dev
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info < (3, 15) else "offramp needs Python 3.11 to 3.14; set PYTHON=")'
-	$(PYTHON) -m venv .venv
+	@echo "Making a virtual environment in .venv." >&2
+	@$(PYTHON) -m venv .venv
 
 .venv/.base: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable .
+	$(call install,.)
 	@touch $@
 
 .venv/.train .venv/.dev: .venv/.%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[$*]'
+	$(call install,.[$*])
 	@touch $@ .venv/.base

@@ -79,6 +79,8 @@ class Playback:
                             "twin": None if twin is None else _numbers(twin[row].tolist()),
                             "latencies_ms": _numbers(news.decision_latency_ms),
                             "round_trips_ms": _numbers(1000 * one.round_trip_s for one in news.subtasks if has_network),
+                            **({"refusals": dict(news.refusals)} if news.refusals else {}),
+                            **({"fallbacks": news.fallbacks} if news.fallbacks else {}),
                         }
                     )
                 case LostTasks():

@@ -1,6 +1,6 @@
 // The run's figures for each slot, beside its simulated twin's over the same tasks.
 
-const CHART_WIDTH = 344, CHART_HEIGHT = 58, CHART_LEFT = 38, MOST_POINTS = 120;
+const CHART_WIDTH = 344, CHART_HEIGHT = 48, CHART_LEFT = 46, MOST_POINTS = 120;
 const FIGURES = [["cost", 1], ["delay, s", 1], ["energy, J", 1], ["missed deadlines, %", 100]];
 
 const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;
@@ -53,10 +53,11 @@ class Charts {
     const cursorAt = cursor && Math.floor(slots.findIndex(({ episode, slot }) => episode === cursor[0] && slot === cursor[1]) / perPoint);
     const finished = all.filter((task) => task.figures[0] !== null);
     const hasTwin = !this.lostCount && finished.length > 0 && finished.every((task) => task.twin);
+    byId("twin-word").hidden = !hasTwin;
     const charts = FIGURES.map(([name, factor], at) =>
       [name, ...(hasTwin ? ["figures", "twin"] : ["figures"]).map((key) => (tasks) => factor * mean(figureOf(tasks, at, key)))]);
     charts.push(["delay, s: p50 · p95 · p99", ...DELAY_SHARES.map((share) => (tasks) => percentile(figureOf(tasks, 1), share))]);
-    for (const [name, key] of [["decision latency", "latencies_ms"], ["round trip", "round_trips_ms"]]) {
+    for (const [name, key] of [["time to decide", "latencies_ms"], ["round trip", "round_trips_ms"]]) {
       const measure = (share) => (tasks) => percentile(tasks.flatMap((task) => task[key] ?? []), share) || 0;
       if (all.some((task) => task[key]?.some(Boolean))) charts.push([`${name}, ms: p50 · p99`, measure(0.5), measure(0.99)]);
     }

@@ -4,7 +4,7 @@ const FRAME_MS = 50, POLL_MS = 200, KEPT_S = 60, WELCOME_S = 4;
 // News of a subtask takes up to this much wall time to get here, so a live page runs that far behind.
 const LAG_S = 0.7;
 
-const charts = new Charts();
+const charts = new Charts(), tally = new Tally();
 const road = new Road(byId("road"), (row) => (byId("vehicle").value = row));
 let isPaused = false, hasPicked = false;
 
@@ -20,7 +20,11 @@ function showStatus(words, isAlarm = false) {
 /** Until the user picks one, an RV that is on the road and has a task. */
 function pickedVehicle(episode, nowS) {
   const select = byId("vehicle");
-  if (!select.length) select.append(...episode.vehicles.map(({ id }, row) => html("option", { value: row }, id)));
+  if (isStale("vehicles", episode.number)) { // A trace's roles are drawn anew for each episode.
+    const row = Math.max(select.selectedIndex, 0);
+    select.replaceChildren(...episode.vehicles.map((one, at) => html("option", { value: at }, nameOf(one))));
+    select.value = row;
+  }
   const positions = episode.positions(nowS), suits = (row) => positions[row] && episode.currentTasks(row, nowS).length;
   if (!hasPicked && !suits(Number(select.value))) {
     select.value = episode.recent(nowS, episode.slot_s).find(([row]) => positions[row])?.[0] ?? select.value;
@@ -37,16 +41,25 @@ function draw({ episode, nowS, pace, snapshotAges = [], cutOffBy, calm, isOver }
   if (isOver) showStatus("the run is over; report.html in its folder replays it");
   else showStatus(down.length ? `${down.slice(0, 3).join(", ")}${down.length > 3 ? ", …" : ""} down` : calm, down.length > 0);
   for (const node of document.querySelectorAll("[data-kind]")) node.hidden = !episode.place_kinds.includes(node.dataset.kind);
-  road.draw(episode, nowS, pace, new Set(down), new Set(back), picked);
+  byId("slot").textContent = episode.slot_s;
+  byId("zoom").hidden = !isLarge(episode);
+  road.draw(episode, nowS, pace, new Set(down), new Set(back), picked, isLarge(episode) && byId("close-up").checked);
+  tally.show();
   showTask(episode, picked, nowS);
   showServices(services, new Map(snapshotAges), nowS, cutOffBy);
+}
+
+function take(episode, update) {
+  const finished = episode.take(update);
+  charts.add(episode.number, finished);
+  charts.addLost(episode.number, update.lost_tasks);
+  tally.add(finished, update.lost_tasks);
 }
 
 function playReplay(replay) {
   const episodes = replay.episodes.map((update) => {
     const episode = new Episode(update);
-    charts.add(episode.number, episode.take(update));
-    charts.addLost(episode.number, update.lost_tasks);
+    take(episode, update);
     if (!replay.is_cut) {
       charts.addMissed(episode.number, update.overdue_tasks);
       charts.unfinishedCount += update.unfinished;
@@ -63,7 +76,7 @@ function playReplay(replay) {
       choice.onchange();
     } else if (!isPaused) time.valueAsNumber += (pace * FRAME_MS) / 1000;
     const episode = episodes[choice.selectedIndex], nowS = time.valueAsNumber;
-    if (!isStale("replay", episode.number, nowS, byId("vehicle").value, innerWidth)) return;
+    if (!isStale("replay", episode.number, nowS, byId("vehicle").value, byId("close-up").checked, innerWidth, innerHeight)) return;
     draw({ episode, nowS, pace, calm: "replay" });
     charts.show([episode.number, Math.floor(nowS / episode.slot_s)]);
   }, FRAME_MS);
@@ -91,8 +104,7 @@ async function followLiveRun() {
     if (update?.waiting_for) showStatus(`waiting for ${update.waiting_for.join(", ") || "the first episode"}`);
     else if (update) {
       if (update.scenery) episode = new Episode(update);
-      charts.add(episode.number, episode.take(update));
-      charts.addLost(episode.number, update.lost_tasks);
+      take(episode, update);
       charts.keepLatest();
       byId("title").textContent = `policy ${update.policy}`;
       [latest, polledMs] = [update, performance.now()];

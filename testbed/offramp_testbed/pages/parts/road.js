@@ -1,21 +1,27 @@
 // The road, with the four steps of the information flow drawn over it.
 
-const COLOURS = Object.fromEntries(["ink", "faint", "line", "road", "local", "mec", "sv", "cloud", "flow", "down"].map(
-  (name) => [name, getComputedStyle(document.documentElement).getPropertyValue(`--${name}`)]));
-const RANGE_COLOUR = "rgba(230, 159, 0, 0.1)", RV_COLOUR = "#4a5666", QUEUED_COLOUR = "#aab3bf";
-const MARGIN = 26, HUB_Y = 24, RSU_Y = 118, STRIP_RATIO = 5, MOST_BOXES = 8, FEW_RSUS = 12, FEW_VEHICLES = 60;
+const RANGE_COLOUR = "rgba(230, 159, 0, 0.1)", QUEUED_COLOUR = "#aab3bf", SV_NAME_COLOUR = "#8a5a00";
+const MOST_BOXES = 8, FEW_VEHICLES = 60;
 // A subtask is over in a few hundredths of a second, so its line stays on for this much wall time.
 const AFTERGLOW_S = 0.45;
 
-class Road {
+/** A trace's ids are often bare numbers, so the role is put before them. */
+function nameOf({ id, serves }) {
+  const role = serves ? "SV" : "RV";
+  return id.toUpperCase().startsWith(role) ? id : `${role} ${id}`;
+}
+
+class Road extends Sketch {
+  points = [];
+
   constructor(canvas, onPick) {
+    super(canvas.getContext("2d"));
     this.canvas = canvas;
-    this.pen = canvas.getContext("2d");
-    this.points = [];
     canvas.onclick = (event) => this.vehicleAt(event) >= 0 && onPick(this.vehicleAt(event));
     canvas.onmousemove = (event) => {
-      canvas.style.cursor = this.vehicleAt(event) >= 0 ? "pointer" : "";
-      canvas.title = this.episode?.vehicles[this.vehicleAt(event)]?.id ?? "";
+      const vehicle = this.episode?.vehicles[this.vehicleAt(event)];
+      canvas.style.cursor = vehicle ? "pointer" : "";
+      canvas.title = vehicle ? nameOf(vehicle) : "";
     };
   }
 
@@ -24,99 +30,83 @@ class Road {
     return distances.indexOf(distances.reduce((least, one) => Math.min(least, one), 18));
   }
 
-  /** A long, thin road is a strip with its width blown up. Anything else is a map. */
-  layOut(episode) {
-    const { canvas } = this, [x0, y0, x1, y1] = episode.bounds;
-    const along = x1 - x0 >= y1 - y0 ? 0 : 1, spans = [Math.max(x1 - x0, 1), Math.max(y1 - y0, 1)];
-    this.isStrip = spans[along] > STRIP_RATIO * spans[1 - along];
-    canvas.classList.toggle("map", !this.isStrip);
-    const width = (this.width = canvas.clientWidth), height = (this.height = canvas.clientHeight);
-    if (this.isStrip) {
-      const sides = episode.roads.map((piece) => piece[1 - along]).sort((a, b) => a - b);
-      const low = sides[0] ?? 0, span = sides.at(-1) - low || 1;
-      this.scale = (width - 2 * MARGIN) / spans[along];
-      this.project = (at) => [
-        MARGIN + (at[along] - episode.bounds[along]) * this.scale,
-        215 + 55 * Math.min(Math.max((at[1 - along] - low) / span, -0.3), 1.3)];
-    } else {
-      this.scale = Math.min((width - 2 * MARGIN) / spans[0], (height - 138) / spans[1]);
-      this.project = ([x, y]) => [width / 2 + (x - (x0 + x1) / 2) * this.scale, height - 54 - (y - y0) * this.scale];
-    }
-    this.rsus = episode.rsus.map(({ at }) => (this.isStrip ? [this.project(at)[0], RSU_Y] : this.project(at)));
-    this.cloud = episode.place_kinds.includes("cloud") ? [Math.min(width / 2 + 250, width - 160), HUB_Y] : null;
-    this.backdrop = new OffscreenCanvas((canvas.width = width * devicePixelRatio), (canvas.height = height * devicePixelRatio));
-    const pen = this.backdrop.getContext("2d");
-    [pen, this.pen].forEach((one) => one.scale(devicePixelRatio, devicePixelRatio));
-    Object.assign(pen, { strokeStyle: COLOURS.road, lineWidth: this.isStrip ? 50 : 12, lineCap: "round" });
-    for (const piece of episode.roads) {
-      pen.moveTo(...this.project(piece.slice(0, 2)));
-      pen.lineTo(...this.project(piece.slice(2)));
-    }
-    pen.stroke();
-  }
-
   /** `pace` is scenario seconds to a wall second, `down` names the services that are, and `back` those that just were. */
-  draw(episode, nowS, pace, down, back, picked) {
-    if (isStale("road", episode.number, this.canvas.clientWidth, devicePixelRatio)) this.layOut((this.episode = episode));
-    this.pen.clearRect(0, 0, this.width, this.height);
-    this.pen.drawImage(this.backdrop, 0, 0, this.width, this.height);
+  draw(episode, nowS, pace, down, back, picked, isCloseUp) {
     const positions = episode.positions(nowS), recent = episode.recent(nowS, AFTERGLOW_S * pace);
-    this.points = positions.map((at) => at && this.project(at));
+    const layout = this.layOut(episode, isCloseUp && (positions[picked] ?? this.centre));
+    this.pen.clearRect(0, 0, layout.width, layout.height);
+    this.pen.drawImage(layout.backdrop, 0, 0, layout.width, layout.height);
+    this.points = positions.map((at) => at && layout.project(at)).map((point) => (point && layout.shows(point) ? point : null));
     const nearestRsus = positions.map((at) => at && nearest(episode.rsus, at)), phase = (nowS / pace / 1.2) % 1;
-    Object.assign(this, { down, back, numbered: new Map() });
+    Object.assign(this, { episode, down, back, numbered: new Map(), taken: [] });
     if (episode.place_kinds.includes("sv")) this.drawRange(episode, picked);
     this.drawReports(episode, nearestRsus, phase);
     for (const [vehicle, subtask] of recent) this.drawSubtask(episode, vehicle, subtask, nearestRsus[vehicle], nowS, pace);
-    this.drawStations(episode, recent, nowS);
     this.drawVehicles(episode, recent, nowS, picked);
-    for (const [step, at] of this.numbered) {
-      this.dot(at, 8, COLOURS.ink);
-      this.text(step, at, "white", "bold");
+    this.drawStations(episode, recent, nowS);
+    this.drawScale();
+    this.nameVehicles(episode, picked);
+    this.drawSteps();
+  }
+
+  /** A close-up moves on only once its vehicle has come near its edge. */
+  layOut(episode, followed) {
+    const isNear = followed && this.centre?.every((value, axis) => Math.abs(value - followed[axis]) < 0.3 * CLOSE_UP_M);
+    if (!isNear) this.centre = followed || null;
+    if (isStale("road", episode.number, this.canvas.clientWidth, innerHeight, devicePixelRatio, this.centre)) {
+      this.layout = new Layout(this.canvas, episode, this.centre);
+      byId("strip-note").hidden = !(byId("map-note").hidden = this.layout.isStrip);
     }
-    this.drawKey(episode);
+    return this.layout;
   }
 
   drawRange(episode, picked) {
-    const { pen } = this, point = this.points[picked], radius = episode.range_m * this.scale;
+    const { pen, layout } = this, point = this.points[picked], radius = episode.range_m * layout.scale;
     if (!point) return;
+    pen.save();
+    pen.clip(new Path2D(`M0,0H${layout.right}V${layout.height}H0z`));
     pen.beginPath();
-    if (this.isStrip) pen.roundRect(point[0] - radius, 184, 2 * radius, 117, 12);
+    if (layout.isStrip) pen.rect(point[0] - radius, ROAD_TOP, 2 * radius, ROAD_BOTTOM - ROAD_TOP);
     else pen.arc(...point, radius, 0, 2 * Math.PI);
     pen.fillStyle = RANGE_COLOUR;
     pen.fill();
+    pen.restore();
   }
 
   /** Steps 3 and 4. They repeat too quickly to see, so their dots are slowed down. */
   drawReports(episode, nearestRsus, phase) {
-    const { down } = this, bs = [this.width / 2 - 70, HUB_Y], redis = [this.width / 2 + 70, HUB_Y], style = { colour: COLOURS.flow, alpha: 0.3 };
-    const send = (from, to, isOn, step, share = 0.5) => {
-      this.line(from, to, { ...style, alpha: isOn ? style.alpha : 0.1 });
+    const { down } = this, { bs, redis, rsus, isStrip, right } = this.layout;
+    const send = (from, to, needs, step) => {
+      const isOn = !needs.some((service) => down.has(service));
+      this.line(from, to, { colour: COLOURS.flow, alpha: isOn ? 0.3 : 0.1 });
       if (isOn) this.dot(between(from, to, phase), 2.5, COLOURS.flow);
-      if (isOn && step) this.number(step, between(from, to, share));
+      if (isOn && step) this.number(step, between(from, to, 0.5));
     };
     episode.vehicles.forEach(({ serves }, row) => {
-      const rsu = nearestRsus[row];
-      if (serves && this.points[row]) send(this.points[row], this.rsus[rsu], !down.has(episode.rsus[rsu].id), "3");
+      if (serves && this.points[row]) send(this.points[row], rsus[nearestRsus[row]], [episode.rsus[nearestRsus[row]].id], "3");
     });
-    send(bs, redis, !down.has("bs") && !down.has("redis"), "4");
+    send(bs, redis, ["bs", "redis"], "4");
+    if (!isStrip) { // A line to each RSU would cross the whole map.
+      send([right, bs[1]], bs, ["bs"]);
+      return send(redis, [right, redis[1]], ["bs", "redis"]);
+    }
     episode.rsus.forEach(({ id }, row) => {
-      send(this.rsus[row], bs, !down.has(id) && !down.has("bs"));
-      send(redis, this.rsus[row], !down.has(id) && !down.has("bs") && !down.has("redis"));
+      if (!this.layout.shows(rsus[row])) return;
+      send(rsus[row], bs, [id, "bs"]);
+      send(redis, rsus[row], [id, "bs", "redis"]);
     });
-    this.station("bs", "BS", bs, COLOURS.flow);
-    this.station("redis", "Redis", redis, COLOURS.flow);
   }
 
   /** Steps 1 and 2. What goes to another wired server than the nearest RSU goes through that RSU, and on by wire. */
   drawSubtask(episode, vehicle, subtask, rsu, nowS, pace) {
-    const from = this.points[vehicle], fading = (sinceS) => Math.min(1 - (nowS - sinceS) / (AFTERGLOW_S * pace), 1);
+    const { layout } = this, from = this.points[vehicle], fading = (sinceS) => Math.min(1 - (nowS - sinceS) / (AFTERGLOW_S * pace), 1);
     if (!from) return;
-    const { kind, server, finishS } = subtask, phase = phaseAt(subtask, nowS), colour = COLOURS[kind], nearby = this.rsus[rsu];
+    const { kind, server, finishS } = subtask, phase = phaseAt(subtask, nowS), colour = COLOURS[kind], nearby = layout.rsus[rsu];
     if (fading(subtask.decidedS) > 0.5) {
       this.line(from, nearby, { colour: COLOURS.ink, alpha: 0.45, dash: [2, 4] });
       if (kind === "local" || kind === "sv") this.number("1", between(from, nearby, 0.45));
     }
-    const wired = kind === "cloud" ? this.cloud : this.rsus[episode.rsuRows.get(server)];
+    const wired = kind === "cloud" ? layout.cloud : layout.rsus[episode.rsuRows.get(server)];
     const isFetching = !wired && phase?.name === "download" && !phase.isBack;
     const alpha = fading(finishS) * (phase ? 1 : 0.4);
     /** A hop is bold while it carries the subtask's data, and has a dot on it: a full one out, and a ring back. */
@@ -131,143 +121,112 @@ class Road {
     };
     if (alpha <= 0) return;
     if (isFetching) hop(from, nearby, true, 0);
-    if (wired && wired !== nearby) hop(nearby, wired, phase?.name === "wire", kind === "mec" && this.isStrip ? 24 : 0, [7, 4]);
+    if (wired && wired !== nearby) hop(nearby, wired, phase?.name === "wire", kind === "mec" && layout.isStrip ? 24 : 0, [7, 4]);
     const to = wired ? nearby : this.points[episode.vehicleRows.get(server)];
     if (!to) return;
     const isOnAir = !isFetching && ["upload", "download"].includes(phase?.name);
-    const middle = hop(from, to, isOnAir, kind === "sv" && this.isStrip ? 14 + Math.abs(to[0] - from[0]) / 6 : 0);
+    const middle = hop(from, to, isOnAir, kind === "sv" && layout.isStrip ? 14 + Math.abs(to[0] - from[0]) / 6 : 0);
     if (phase) this.number("2", middle);
   }
 
   drawStations(episode, recent, nowS) {
-    const joined = Map.groupBy(recent.map(([, one]) => one), (one) => one.server), isFew = episode.rsus.length <= FEW_RSUS;
-    const stations = episode.rsus.map(({ id }, row) => [id, this.rsus[row], COLOURS.mec, isFew]);
-    for (const [id, at, colour, isNamed] of this.cloud ? [...stations, ["cloud", this.cloud, COLOURS.cloud, true]] : stations) {
+    const { layout } = this, joined = Map.groupBy(recent.map(([, one]) => one), (one) => one.server);
+    const server = (id, at, colour, isNamed) => {
       const count = (name) => joined.get(id)?.filter((one) => phaseAt(one, nowS)?.name === name).length ?? 0;
-      const width = this.station(id, isNamed ? short(id) : "", at, colour);
+      const width = isNamed || layout.isStrip || this.down.has(id) ? this.station(id, isNamed ? short(id) : "", at, colour) : 0;
       this.drawLoad(at, isNamed ? width : 0, colour, episode.coresOf(id), count("computing"), count("queue"));
-    }
+    };
+    episode.rsus.forEach(({ id }, row) => {
+      if (!layout.shows(layout.rsus[row])) return;
+      if (!layout.isStrip) this.mast(layout.rsus[row], COLOURS.mec);
+      this.taken.push([...layout.rsus[row], 18, 18]);
+      server(id, layout.plates[row], COLOURS.mec, layout.namesRsus);
+    });
+    if (layout.cloud) server("cloud", layout.cloud, COLOURS.cloud, true);
+    this.station("bs", "BS", layout.bs, COLOURS.flow);
+    this.station("redis", "Redis", layout.redis, COLOURS.flow);
+  }
+
+  /** Returns its width. */
+  station(service, name, at, colour) {
+    if (this.down.has(service)) return this.plate(`✕ ${name}${name && " is down"}`, at, COLOURS.down);
+    if (this.back.has(service)) return this.plate(`✓ ${name}${name && " is back"}`, at, COLOURS.local);
+    return this.plate(name, at, colour);
   }
 
   /** A box for each core, filled while it is busy, and a pale one for each subtask in the queue. */
   drawLoad([x, y], width, colour, { number: cores, discipline }, running, queued) {
     const { pen } = this, idle = cores > 1 && cores <= MOST_BOXES / 2 ? cores - running : 0;
-    const side = x > this.width - 150 ? -1 : 1, edge = x + side * (width / 2 + 4);
+    const side = x > this.layout.width - 150 ? -1 : 1, edge = x + side * (width / 2 + 4);
     const boxes = [[Math.min(running, cores), colour], [idle, "white"], [queued, QUEUED_COLOUR]];
     boxes.flatMap(([count, fill]) => Array(Math.max(count, 0)).fill(fill)).slice(0, MOST_BOXES).forEach((fill, at) => {
       const box = width ? [edge + side * 10 * at, y - 6, side * 8, 12] : [x - 5, y - 19 - 6 * at, 10, 4];
       Object.assign(pen, { fillStyle: fill, strokeStyle: colour, lineWidth: 1 });
       pen.fillRect(...box);
+      this.taken.push([box[0] + box[2] / 2, box[1] + box[3] / 2, Math.abs(box[2]), box[3]]);
       if (fill === "white") pen.strokeRect(...box);
     });
-    const busy = discipline === "shared" ? `${running} sharing ${cores} core${cores > 1 ? "s" : ""}` : cores > 1 && `${running} of ${cores} cores`;
-    const words = [busy, queued && `queue ${queued}`].filter(Boolean).join(", ");
-    if (width) this.text(words, [edge, y + 16], colour, "", side > 0 ? "left" : "right");
+    const busy = discipline === "shared" ? `${running} sharing ${cores} core${cores > 1 ? "s" : ""}` : cores > 1 && `${running} of ${cores} cores busy`;
+    const words = [busy, queued && `${queued} waiting`].filter(Boolean).join(", ");
+    if (!width || !words) return;
+    const start = this.layout.isStrip ? [edge, y + 16] : [x - (side * width) / 2, y + 21];
+    const length = this.text(words, start, colour, false, side > 0 ? "left" : "right");
+    this.taken.push([start[0] + (side * length) / 2, start[1], length, 13]);
   }
 
   drawVehicles(episode, recent, nowS, picked) {
-    const leases = episode.leases(nowS), isFew = this.points.filter(Boolean).length <= FEW_VEHICLES;
+    const leases = episode.leases(nowS), size = this.isCrowded() ? 3.5 : 6;
     const running = recent.filter(([, one]) => one.kind === "local" && phaseAt(one, nowS)?.name === "computing");
-    const local = new Set(running.map(([vehicle]) => vehicle)), size = isFew ? 6 : 3.5, named = [];
+    const local = new Set(running.map(([vehicle]) => vehicle));
+    for (const [sv, holder] of leases) {
+      const rows = [episode.vehicleRows.get(sv), holder], ends = rows.map((row) => this.points[row]);
+      if (rows.includes(picked) && ends.every(Boolean)) this.line(...ends, { colour: SV_NAME_COLOUR, width: 2, dash: [2, 3] });
+    }
     episode.vehicles.forEach(({ id, serves }, row) => {
       const point = this.points[row];
       if (!point) return;
+      this.taken.push([...point, 2 * size, 2 * size]);
       if (row === picked) this.dot(point, size + 6, "rgba(28, 36, 48, 0.22)");
-      if (local.has(row)) this.dot(point, size + 3, COLOURS.local);
-      if (!serves) return this.dot(point, size, local.has(row) ? COLOURS.local : RV_COLOUR);
-      this.square(point, size, leases.has(id));
-      const isClear = ([x, y]) => named.every((other) => Math.abs(other[0] - x) > 34 || Math.abs(other[1] - y) > 11);
-      const spot = isFew && leases.has(id) && [15, -15].map((shift) => [point[0], point[1] + shift]).find(isClear);
-      if (spot && named.push(spot)) this.text(short(episode.vehicles[leases.get(id)].id), spot, "#a86f00");
+      if (serves) this.square(point, size, leases.has(id));
+      else this.dot(point, size + 3 * local.has(row), local.has(row) ? COLOURS.local : COLOURS.rv);
     });
   }
 
-  drawKey(episode) {
-    const y = this.height - 9, has = (kind) => episode.place_kinds.includes(kind), rows = [[
-      ["RV: has tasks; click one", (at) => this.dot(at, 5, RV_COLOUR)],
-      ["computing locally", (at) => this.dot(at, 6, COLOURS.local)],
-      ...(has("sv") ? [
-        ["its V2V range", (at) => this.dot(at, 7, "#f7e3b5")],
-        ["SV: lends its CPU", (at) => this.square(at, 5, false)],
-        ["leased, to the RV named", (at) => this.square(at, 5, true)]] : [])], [
-      ["data going out", (at) => this.packet(at, COLOURS.mec, false)],
-      ["coming back", (at) => this.packet(at, COLOURS.mec, true)],
-      ["wire", ([x, y]) => this.line([x - 8, y], [x + 7, y], { colour: COLOURS.mec, width: 2, dash: [6, 3] })]]];
-    rows.forEach((entries, row) => {
-      let x = 8;
-      for (const [words, mark] of entries) {
-        mark([x, y - 18 * (1 - row)]);
-        x += 30 + this.text(words, [x + 10, y - 18 * (1 - row)], COLOURS.faint, "", "left");
-      }
-    });
-    const metres = 10 ** Math.floor(Math.log10(150 / this.scale)), left = this.width - 4 - metres * this.scale;
-    this.line([left, y], [this.width - 4, y], { colour: COLOURS.faint, width: 2 });
-    this.text(`${metres} m`, [left - 6, y], COLOURS.faint, "", "right");
+  isCrowded() {
+    return this.points.filter(Boolean).length > FEW_VEHICLES;
   }
 
-  /** Each step's number is shown once, away from the others. */
+  nameVehicles(episode, picked) {
+    const name = (row, ...look) => this.points[row] && this.label(short(nameOf(episode.vehicles[row])), this.points[row], ...look);
+    name(picked, 12, COLOURS.ink, true);
+    if (!this.isCrowded()) episode.vehicles.forEach(({ serves }, row) => serves && row !== picked && name(row, 8, SV_NAME_COLOUR));
+  }
+
+  drawScale() {
+    const { width, height, scale } = this.layout, y = height - 8;
+    const most = 80 / scale, unit = 10 ** Math.floor(Math.log10(most)), metres = unit * [5, 2, 1].find((times) => times * unit <= most);
+    const left = width - 2 - metres * scale;
+    this.line([left, y], [width - 2, y], { colour: COLOURS.faint, width: 2 });
+    this.text(`${rounded(metres)} m`, [left - 6, y], COLOURS.faint, false, "right");
+  }
+
+  /** Notes where a step's number could go. */
   number(step, at) {
-    const isClear = [...this.numbered.values()].every((other) => Math.hypot(other[0] - at[0], other[1] - at[1]) > 24);
-    if (isClear && !this.numbered.has(step)) this.numbered.set(step, at);
+    if (!this.numbered.has(step)) this.numbered.set(step, []);
+    this.numbered.get(step).push([...at, 18, 18]);
   }
 
-  line(from, to, { colour, alpha = 1, width = 1, dash = [], bend = 0 }) {
-    const { pen } = this, middle = between(from, to, 0.5);
-    pen.save();
-    Object.assign(pen, { strokeStyle: colour, globalAlpha: alpha, lineWidth: width });
-    pen.setLineDash(dash);
-    pen.beginPath();
-    pen.moveTo(...from);
-    pen.quadraticCurveTo(middle[0], middle[1] - 2 * bend, ...to);
-    pen.stroke();
-    pen.restore();
-  }
-
-  dot(at, radius, colour) {
-    this.pen.beginPath();
-    this.pen.arc(...at, radius, 0, 2 * Math.PI);
-    this.pen.fillStyle = colour;
-    this.pen.fill();
-  }
-
-  packet(at, colour, isBack) {
-    this.dot(at, isBack ? 5.5 : 4.5, colour);
-    if (isBack) this.dot(at, 3, "white");
-  }
-
-  square([x, y], size, isFilled) {
-    Object.assign(this.pen, { fillStyle: isFilled ? COLOURS.sv : "white", strokeStyle: COLOURS.sv, lineWidth: 2 });
-    this.pen.fillRect(x - size, y - size, 2 * size, 2 * size);
-    this.pen.strokeRect(x - size, y - size, 2 * size, 2 * size);
-  }
-
-  /** Returns its width. */
-  station(service, name, [x, y], usualColour) {
-    const { pen } = this;
-    let [label, colour] = [name, usualColour];
-    if (this.back.has(service)) [label, colour] = [`✓ ${name}${name && " is back"}`, COLOURS.local];
-    if (this.down.has(service)) [label, colour] = [`✕ ${name}${name && " is down"}`, COLOURS.down];
-    pen.font = "bold 12px system-ui, sans-serif";
-    const width = pen.measureText(label).width + (name ? 20 : 12);
-    pen.beginPath();
-    pen.roundRect(x - width / 2, y - 12, width, 24, 5);
-    pen.fillStyle = colour;
-    pen.fill();
-    this.text(label, [x, y], "white", "bold");
-    return width;
-  }
-
-  /** Returns its width. */
-  text(words, [x, y], colour, weight = "", align = "center") {
-    const font = `${weight} ${weight ? 12 : 11}px system-ui, sans-serif`;
-    Object.assign(this.pen, { font, fillStyle: colour, textAlign: align, textBaseline: "middle" });
-    this.pen.fillText(words, x, y + 0.5);
-    return this.pen.measureText(words).width;
+  /** Each step's number is shown once, where it hides nothing. */
+  drawSteps() {
+    for (const [step, boxes] of this.numbered) {
+      const box = boxes.find((one) => !this.taken.some((other) => overlap(one, other)));
+      if (!box) continue;
+      this.taken.push(box);
+      this.dot(box.slice(0, 2), 8, COLOURS.ink);
+      this.text(step, box, "white", true);
+    }
   }
 }
-
-const between = (from, to, share) => [from[0] + share * (to[0] - from[0]), from[1] + share * (to[1] - from[1])];
-const short = (name, most = 16) => (name.length > most ? `${name.slice(0, most - 1)}…` : name);
 
 function nearest(rsus, [x, y]) {
   const distances = rsus.map(({ at }) => (at[0] - x) ** 2 + (at[1] - y) ** 2);

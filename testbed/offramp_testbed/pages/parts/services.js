@@ -12,6 +12,6 @@ function showServices(services, snapshotAgesS, nowS, cutOffBy) {
   });
   if (!isStale("services", rows)) return;
   byId("health").hidden = !rows.length;
-  const heading = tableRow("th", ["", "health", snapshotAgesS.size ? "its snapshot's age" : ""]);
+  const heading = tableRow("th", ["", "health", snapshotAgesS.size ? "age of its snapshot" : ""]);
   byId("services").replaceChildren(heading, ...rows.map(([name, state, ...cells]) => tableRow("td", [name, ...cells], { class: state })));
 }

@@ -1,4 +1,4 @@
-// One vehicle's present task: its graph, where each subtask went and how it spent its time, and what each open place promised.
+// One vehicle's present task: its graph, where each subtask went and how it spent its time, and what each open place was expected to cost.
 
 const GRAPH_WIDTH = 300, GRAPH_HEIGHT = 240, MOST_ROWS = 14;
 
@@ -11,7 +11,7 @@ function showTask(episode, vehicle, nowS) {
   const [task, ...others] = episode.currentTasks(holder, nowS);
   const states = task?.names.map((_, at) => stateOf(task.subtasks[at], nowS));
   if (!isStale("task", episode.number, vehicle, task?.id, states, task?.subtasks.map((one) => [one.server, one.phases, phaseAt(one, nowS)]), task?.endS <= nowS, others.length)) return;
-  byId("task-title").textContent = task ? titleOf(task, serves && episode.vehicles[holder].id, nowS) : serves ? "is leased by nobody in this slot" : "has no task yet";
+  byId("task-title").textContent = task ? titleOf(task, serves && nameOf(episode.vehicles[holder]), nowS) : serves ? "is leased by nobody in this slot" : "has no task yet";
   const latest = task?.subtasks.filter((one) => one.decidedS <= nowS && one.roundTripS).sort((a, b) => b.decidedS - a.decidedS)[0];
   if (latest) byId("task-title").append(`; round trip to its RSU ${milliseconds(latest.roundTripS)}`);
   if (task && !byId("by-policy").hidden) byId("task-title").append(`; policy ${task.policy}`);
@@ -28,7 +28,7 @@ function stateOf(subtask, nowS) {
 
 function titleOf(task, holder, nowS) {
   const rank = `${task.class && ` of class ${task.class}`}${task.priority ? `, priority ${task.priority}` : ""}`;
-  const start = `${holder ? `is leased by ${holder} for` : "task"} ${task.id}${rank}, with a deadline of ${milliseconds(task.deadline_s)}`;
+  const start = `${holder ? `is leased by ${holder} for` : task.endS > nowS ? "is working on" : "last had"} task ${task.id}${rank}, with a deadline of ${milliseconds(task.deadline_s)}`;
   if (task.endS > nowS) return start;
   const [cost, delayS, energyJ, missed] = task.figures;
   return `${start}: ${missed ? "missed" : "done"} in ${milliseconds(delayS)} and ${rounded(energyJ)} J, cost ${rounded(cost)}`;
@@ -78,5 +78,5 @@ function rowsOf(episode, task, states, nowS) {
     return tableRow("td", [task.names[at], html("i", { class: kind }, server || "local"), took, timelineOf(task, task.subtasks[at], nowS, endS),
       chips.length || !hasPromises ? chips : "a fallback: no server answered"]);
   });
-  return [tableRow("th", ["subtask", "went to", "took", "since the task's release", hasPromises ? "the cost that each open place promised" : ""]), ...rows];
+  return [tableRow("th", ["subtask", "went to", "took", `from the task's start to ${task.endS < Infinity ? milliseconds(endS - task.release_s) : "now"}`, hasPromises ? "the cost it expected of each place" : ""]), ...rows];
 }

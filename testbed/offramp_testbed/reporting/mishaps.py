@@ -1,0 +1,23 @@
+"""What a refusal, a fallback and a lost task are, in words that follow their count."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from offramp_testbed.reporting.terminal import counted
+
+REFUSALS = {
+    "leased": "came from an SV that another RV had just leased. That is normal: the RV chooses again.",
+    "out_of_energy": "came from an SV that had too little energy left. That is normal: the RV chooses again.",
+    "out_of_range": "came from an SV that had driven out of range. That is normal: the RV chooses again.",
+    "overloaded": "came from a server whose queue was full.",
+    "output_lost": "came from a server that had lost a result in a restart, so the RV computed it again.",
+}
+FALLBACK = "had an RV compute a subtask itself, because its server was silent or could not take it."
+LOST = "went down with an RV's process. Each counts as a missed deadline."
+
+
+def mishaps_in_words(summary: Mapping[str, Any]) -> Iterator[str]:
+    for reason, times in summary.get("refusals_by_reason", {}).items():
+        yield f"{counted(times, 'refusal')} {REFUSALS.get(reason, reason)}"
+    if summary.get("fallbacks"):
+        yield f"{counted(summary['fallbacks'], 'fallback')} {FALLBACK}"
