@@ -1,4 +1,4 @@
-# The SUMO city with 3GPP's urban channel, and RSUs at the junctions of a site list. Are five sites enough?
+# The SUMO city with 3GPP's urban channel, and RSUs by its streets, from a site list. Are five sites enough?
 # offramp compare examples/city-sites.yaml --policy greedy
 mobility: {trace: grid-city.fcd.xml.gz, service_share: 0.3}
 rsus: city-sites.csv

@@ -1,10 +1,11 @@
 """A cell's results, for people to read."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from offramp_testbed.reporting.account import Account
 from offramp_testbed.reporting.tables import counted, scheduler_table
-from offramp_testbed.reporting.terminal import new_table, out, print_folder, print_table
+from offramp_testbed.reporting.terminal import new_table, out, print_folder, print_sentences, print_table
 
 _MOST_DEVICES_SHOWN = 50
 
@@ -12,7 +13,7 @@ _MOST_DEVICES_SHOWN = 50
 def print_result(result: Mapping[str, Any]) -> None:
     """Of `solve`, `train` or `compare`."""
     if not result["feasible"]:
-        out.print(f"No schedule is feasible: {result['cause']}.")
+        out.print(_infeasible(result))
     elif "schedulers" in result:
         print_table(scheduler_table(result["schedulers"]))
     else:
@@ -33,13 +34,30 @@ def _print_solution(solved: Mapping[str, Any]) -> None:
     )
 
 
+def _infeasible(result: Mapping[str, Any]) -> str:
+    return f"No schedule is feasible: {result['cause']}."
+
+
+def training_account(result: Mapping[str, Any]) -> Account:
+    if not result["feasible"]:
+        return Account(_infeasible(result))
+    gap = "" if result["gap"] is None else f", {result['gap']:z,.1%} over the optimum"
+    return Account(f"The trained scheduler takes {result['energy_j'] * 1000:.4g} mJ{gap}.")
+
+
 def print_live_cell(summary: Mapping[str, Any]) -> None:
+    told = live_cell_account(summary)
+    print_sentences([told.finding, *told.remarks, *told.warnings])
+    print_folder(summary)
+
+
+def live_cell_account(summary: Mapping[str, Any]) -> Account:
     """Older summaries have no `compared`, `restarts`, `complete` or `clock`."""
+    finding, warnings, remarks = "No task finished.", [], []
     if summary["finished"]:
-        out.print(f"{summary['scheduler']}: {summary['slot_energy_j'] * 1000:.4g} mJ a slot.")
-        _print_gap(summary)
+        finding = f"{summary['scheduler']}: {summary['slot_energy_j'] * 1000:.4g} mJ a slot."
         latency = summary["scheduling_latency_ms"]
-        out.print(f"Scheduling latency: p50 {latency['p50']:.2f} ms, p99 {latency['p99']:.2f} ms.")
+        remarks += [*_gap(summary), f"Scheduling latency: p50 {latency['p50']:.2f} ms, p99 {latency['p99']:.2f} ms."]
     counts = [
         counted(summary["missed"], "missed deadline"),
         counted(summary["late"], "late request"),
@@ -48,29 +66,28 @@ def print_live_cell(summary: Mapping[str, Any]) -> None:
         counted(summary["infeasible_slots"], "infeasible slot"),
     ]
     lost = f", {summary['lost']:,} lost" if summary["lost"] else ""
-    out.print(f"{summary['finished']:,} of {counted(summary['released'], 'task')} finished{lost}; {', '.join(counts)}.")
-    for cause in summary["causes"][:1]:
-        out.print(f"The first was {cause}.")
+    tasks = f"{summary['finished']:,} of {counted(summary['released'], 'task')} finished{lost}"
+    remarks += [f"{tasks}; {', '.join(counts)}.", *(f"The first was {cause}." for cause in summary["causes"][:1])]
     if summary["slots"] and not summary.get("complete", True):
-        out.print(f"The run ended before its {counted(summary['slots'], 'slot')} had been played.")
+        warnings.append(f"The run ended before its {counted(summary['slots'], 'slot')} had been played.")
     if (clock := summary.get("clock")) and not clock["kept_up"]:
-        out.print(
+        warnings.append(
             f"This machine did not keep up with the cell's clock: it held up {counted(clock['tasks_behind'], 'task')}, "
             f"so these figures describe the machine. Use --time-scale {clock['suggested_time_scale']:g}."
         )
-    print_folder(summary)
+    return Account(finding, warnings, remarks)
 
 
-def _print_gap(summary: Mapping[str, Any]) -> None:
+def _gap(summary: Mapping[str, Any]) -> Iterator[str]:
     if "compared" not in summary:
         if summary["gap"] is not None:
-            out.print(f"The slots that it scheduled took {summary['gap']:z,.1%} more than their optimum.")
+            yield f"The slots that it scheduled took {summary['gap']:z,.1%} more than their optimum."
         return
     if (compared := summary["compared"])["slots"]:
         more = "" if summary["gap"] is None else f": a gap of {summary['gap']:z,.1%}"
-        out.print(
+        yield (
             f"The tasks of {counted(compared['slots'], 'feasible slot')} took {compared['energy_j'] * 1000:.4g} mJ, "
             f"and their optimum is {compared['optimal_j'] * 1000:.4g} mJ{more}."
         )
     if summary["why_no_gap"]:
-        out.print(f"There is no fair gap: {summary['why_no_gap']}.")
+        yield f"There is no fair gap: {summary['why_no_gap']}."

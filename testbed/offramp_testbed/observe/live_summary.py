@@ -1,19 +1,15 @@
 """A live run's summary, for people to read."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from offramp.defaults import PROTOCOL
-from offramp_testbed.reporting.tables import live_rows
-from offramp_testbed.reporting.terminal import (
-    counted,
-    fleet_label,
-    out,
-    print_arms,
-    print_figures,
-    print_folder,
-    print_overload,
-)
+from offramp_testbed.reporting.account import Account, means_in_words, overload, rollouts
+from offramp_testbed.reporting.mishaps import mishaps_in_words
+from offramp_testbed.reporting.tables import counted, fleet_label, live_rows
+from offramp_testbed.reporting.terminal import print_arms, print_figures, print_folder, print_overload, print_sentences
+
+_COUNTED = ("refusal", "fallback", "lost_result", "restart")
 
 
 def gap_in_words(summary: Mapping[str, Any]) -> str:
@@ -41,30 +37,51 @@ def _shares_in_words(summary: Mapping[str, Any]) -> str:
     return f"The model alone costs {ideal:.4f}. The network and faults add {twin - ideal:+.4f}{machine}."
 
 
+def _remarks(summary: Mapping[str, Any]) -> Iterator[str]:
+    if summary["finished"]:
+        if (summary["simulated"] or {}).get("engine") == PROTOCOL:
+            yield _shares_in_words(summary)
+        latency = summary["decision_latency_ms"]
+        yield f"Decision latency: p50 {latency['p50']:.2f} ms, p99 {latency['p99']:.2f} ms."
+    counts = ", ".join(counted(summary[f"{noun}s"], noun.replace("_", " ")) for noun in _COUNTED)
+    rest = "".join(f", {summary[fate]:,} {fate}" for fate in ("lost", "unfinished") if summary[fate])
+    yield f"{summary['finished']:,} of {counted(summary['released'], 'released task')} finished{rest}; {counts}."
+    yield from mishaps_in_words(summary)
+    if summary.get("payload_bytes") or summary.get("outputs_checked"):
+        checked, wrong = counted(summary["outputs_checked"], "output"), summary["outputs_wrong"]
+        yield f"Tensors carried: {summary['payload_bytes'] / 1e6:,.1f} MB. {checked} checked, {wrong:,} wrong."
+
+
+def _lateness(summary: Mapping[str, Any]) -> Iterator[str]:
+    if not (clock := summary["clock"])["kept_up"]:
+        work = f" and real work {overrun:.0%}" if (overrun := clock.get("work_overrun")) else ""
+        added = f"deciding added {clock['decision_overhead']:.0%}{work} to the delay"
+        yield (
+            f"This machine did not keep up with the scenario's clock: {added}, so these figures describe the machine. "
+            f"Use --time-scale {clock['suggested_time_scale']:g}."
+        )
+
+
+def live_account(summary: Mapping[str, Any]) -> Account:
+    finding = means_in_words(summary) if summary["finished"] else "No task finished."
+    warnings = [*_lateness(summary), *overload({fleet_label(summary): summary})]
+    if wrong := summary.get("outputs_wrong"):
+        warnings.append(f"The check of the real work found {counted(wrong, 'wrong output')}.")
+    if summary["lost"] or summary["unfinished"]:
+        warnings.insert(0, gap_in_words(summary))
+    elif summary["finished"]:
+        finding += f" {gap_in_words(summary)}"
+    return Account(finding, warnings, [*rollouts(summary), *_remarks(summary)])
+
+
 def print_live_summary(summary: Mapping[str, Any]) -> None:
     if summary["finished"]:
         print_figures(live_rows(summary))
         print_arms(summary)
-        out.print(f"\n{gap_in_words(summary)}")
-        if (summary["simulated"] or {}).get("engine") == PROTOCOL:
-            out.print(_shares_in_words(summary))
-        latency = summary["decision_latency_ms"]
-        out.print(f"Decision latency: p50 {latency['p50']:.2f} ms, p99 {latency['p99']:.2f} ms.")
+        print_sentences(["", gap_in_words(summary)])
     elif summary["lost"]:
-        out.print(gap_in_words(summary))
-    nouns = ("refusal", "fallback", "lost_result", "restart")
-    counts = ", ".join(counted(summary[f"{noun}s"], noun.replace("_", " ")) for noun in nouns)
-    rest = "".join(f", {summary[fate]:,} {fate}" for fate in ("lost", "unfinished") if summary[fate])
-    out.print(f"{summary['finished']:,} of {counted(summary['released'], 'released task')} finished{rest}; {counts}.")
-    if summary.get("payload_bytes") or summary.get("outputs_checked"):
-        checked, wrong = counted(summary["outputs_checked"], "output"), summary["outputs_wrong"]
-        out.print(f"Tensors carried: {summary['payload_bytes'] / 1e6:,.1f} MB. {checked} checked, {wrong:,} wrong.")
+        print_sentences([gap_in_words(summary)])
+    print_sentences(_remarks(summary))
     print_overload({fleet_label(summary): summary})
-    if not (clock := summary["clock"])["kept_up"]:
-        work = f" and real work {overrun:.0%}" if (overrun := clock.get("work_overrun")) else ""
-        added = f"deciding added {clock['decision_overhead']:.0%}{work} to the delay"
-        out.print(
-            f"This machine did not keep up with the scenario's clock: {added}, so these figures describe the machine. "
-            f"Use --time-scale {clock['suggested_time_scale']:g}."
-        )
+    print_sentences(_lateness(summary))
     print_folder(summary)

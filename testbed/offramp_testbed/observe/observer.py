@@ -125,7 +125,7 @@ class Observer:
         self.report.conclude(self._left_s)
         if not self.report.episodes:
             return None
-        write_run_page(self.report.folder)
+        write_run_page(self.report.folder, draws_figures=False)
         return self.report.summary()
 
 

@@ -15,6 +15,7 @@ from offramp.policies.mix import layers_in
 from offramp.results import SUBTASK_FIGURES, TASK_FIGURES
 from offramp.runs.folder import RunFolder
 from offramp.runs.journal import Journal
+from offramp.scenario import ResolvedScenario
 from offramp.text import folder_hider
 from offramp.wire.v1.base_station_pb2 import EpisodeStart, JournalEntry, TaskRecord
 from offramp_testbed.observe.arms import LiveArms
@@ -29,10 +30,10 @@ _SHORTEST_FRAME_S = 0.25
 _MOST_POSITIONS = 100_000
 
 
-def replay(folder: RunFolder) -> dict[str, Any]:
+def replay(folder: RunFolder, resolved: ResolvedScenario | None = None) -> dict[str, Any]:
     """`is_cut` says that the run went on beyond what the page holds."""
     manifest = folder.manifest()
-    world = World(folder.resolved(), manifest["seed"])
+    world = World(resolved or folder.resolved(), manifest["seed"])
     journal = Journal(folder.journal_file, JournalEntry)
     entries = (
         journal.new_entries()

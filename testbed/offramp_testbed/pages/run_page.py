@@ -1,52 +1,94 @@
-"""A run folder's report: its figures as its command printed them, its pictures, and a replay where it had a road."""
+"""A run folder's report: its finding and warnings, its scenario, its tables and figures, and a replay of its road."""
 
 import base64
-from collections.abc import Callable
-from typing import Any
+import io
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 from offramp.errors import InputError
 from offramp.files import replace_file
 from offramp.runs.folder import RunFolder
+from offramp.scenario.shipped import SUITE_VERSION, suite_listing
 from offramp.text import folder_hider
 from offramp_testbed.cell import terminal as cell_terminal
-from offramp_testbed.observe.live_summary import print_live_summary
+from offramp_testbed.observe.live_summary import live_account
 from offramp_testbed.pages import template
 from offramp_testbed.pages.replay import replay
 from offramp_testbed.reporting import terminal
-from offramp_testbed.reporting.suite import print_suite
+from offramp_testbed.reporting.account import ACCOUNTS, Account, listed
+from offramp_testbed.reporting.scenario_words import scenario_in_words
+from offramp_testbed.reporting.tables import tables_of
 
 _PRIVATE = ("out", "page", "file", "input_digests")
+_PIXELS_AN_INCH = 130
+_FILES_GONE = "the files that its scenario names have been moved or changed, or its own are damaged."
+_ACCOUNTS = ACCOUNTS | {
+    "live": live_account,
+    "cell": cell_terminal.live_cell_account,
+    "cell training": cell_terminal.training_account,
+}
 
 
-def _printers(manifest: dict[str, Any]) -> dict[str, Callable[[Any], None]]:
-    return {
-        "live": print_live_summary,
-        "simulated": terminal.print_simulation,
-        "comparison": terminal.print_comparison,
-        "suite": print_suite,
-        "loadtest": terminal.print_load_test,
-        "training": terminal.print_validations,
-        "sweep": lambda summary: terminal.print_sweep(summary["rows"], list(manifest["varied"])),
-        "reproduction": lambda summary: terminal.print_claims(summary["claims"]),
-        "cell": cell_terminal.print_live_cell,
-        "cell training": cell_terminal.print_result,
-    }
+class _Picture(NamedTuple):
+    name: str
+    caption: str
+    png: str
+    width_px: int | None = None
 
 
-def write_run_page(folder: RunFolder) -> None:
+def write_run_page(folder: RunFolder, *, draws_figures: bool = True) -> None:
+    """Drawing takes seconds, which a live run that has been told to stop may not have."""
     manifest, summary = _without_folders([folder.manifest(), folder.summary()])
     content: dict[str, Any] = {"facts": {key: manifest[key] for key in manifest if key not in ("format", "jobs")}}
+    notes = [] if draws_figures else ["To add figures to this page, run `offramp report` on its folder."]
     try:
-        content["title"] = f"{manifest['mode']} run {folder.path.resolve().name}"
-        if summary:
-            content["figures"] = terminal.as_text(lambda: _printers(manifest)[manifest["mode"]](summary))
-        if manifest["mode"] in ("live", "simulated"):
-            content |= _replay(folder)
+        mode = manifest["mode"]
+        content["title"] = f"{mode} run {folder.path.resolve().name}"
+        content["account"] = _ACCOUNTS[mode](summary) if summary else Account("The run ended before it had a summary.")
+        content["tables"] = tables_of(mode, summary) if summary else []
+        drawn = list(_figures(mode, summary, manifest)) if summary and draws_figures else []
+        content |= _from_scenario(folder, manifest, notes)
     except (KeyError, TypeError, IndexError, AttributeError, ValueError):
         raise InputError(f"the files in {folder.path} are no longer as offramp wrote them") from None
-    pictures = (path for path in sorted(folder.path.glob("*.png")) if not path.is_symlink())
-    content["pictures"] = {path.name: base64.b64encode(path.read_bytes()).decode() for path in pictures}
-    replace_file(folder.page_file, template.render(**content).encode())
+    names = {picture.name for picture in drawn}
+    others = (path for path in sorted(folder.path.glob("*.png")) if not (path.is_symlink() or path.name in names))
+    pictures = [*drawn, *(_Picture(path.name, path.name, _encoded(path.read_bytes())) for path in others)]
+    replace_file(folder.page_file, template.render(**content, pictures=pictures, notes=notes).encode())
+
+
+def _encoded(png: bytes) -> str:
+    return base64.b64encode(png).decode()
+
+
+def _figures(mode: str, summary: dict[str, Any], manifest: dict[str, Any]) -> Iterator[_Picture]:
+    from offramp_testbed.figures.catalogue import caption_of, figures_of  # noqa: PLC0415
+
+    for name, draw in figures_of(mode, summary, manifest).items():
+        (figure := draw()).savefig(png := io.BytesIO(), dpi=1.5 * _PIXELS_AN_INCH)
+        width_px = round(figure.get_figwidth() * _PIXELS_AN_INCH)
+        yield _Picture(f"{name}.png", caption_of(mode, name), _encoded(png.getvalue()), width_px)
+
+
+def _from_scenario(folder: RunFolder, manifest: dict[str, Any], notes: list[str]) -> dict[str, Any]:
+    """The scenario in words, and the replay."""
+    if manifest.get("suite_version") == SUITE_VERSION:
+        return {"scenario": {name: facts["about"] for name, facts in suite_listing().items()}}
+    has_road, found = manifest["mode"] in ("live", "simulated"), dict[str, Any]()
+    try:
+        if has_road or folder.scenario_file.exists():
+            found["scenario"] = _varied(manifest) | scenario_in_words(resolved := folder.resolved())
+        if has_road and (replayed := replay(folder, resolved))["episodes"]:
+            found["replay"] = replayed
+    except InputError as error:  # Such as a trace that has moved. The figures still stand.
+        lacking = "replay" if has_road else "description of the scenario"
+        terminal.notes.print(f"The page has no {lacking}: {error}")
+        notes.append(f"There is no {lacking}: {_FILES_GONE}")
+    return found
+
+
+def _varied(manifest: dict[str, Any]) -> dict[str, str]:
+    keys = [f"`{key}` is {listed(list(map(str, values)))} in turn" for key, values in manifest.get("varied", {}).items()]
+    return {"Varied": f"{'; '.join(keys)}. The rest is as follows."} if keys else {}
 
 
 def _without_folders(content: Any) -> Any:
@@ -62,11 +104,3 @@ def _change_texts(content: Any, change: Callable[[str], object]) -> Any:
     if isinstance(content, list):
         return [_change_texts(item, change) for item in content]
     return change(content) if isinstance(content, str) else content
-
-
-def _replay(folder: RunFolder) -> dict[str, Any]:
-    try:
-        return {"replay": found} if (found := replay(folder))["episodes"] else {}
-    except InputError as error:  # Such as a trace that has moved. The figures still stand.
-        terminal.notes.print(f"The page has no replay: {error}")
-        return {"no_replay": "the files that its scenario names have been moved or changed, or its own are damaged."}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from offramp_testbed.reporting.terminal import counted
+from offramp_testbed.reporting.tables import counted
 
 REFUSALS = {
     "leased": "came from an SV that another RV had just leased. That is normal: the RV chooses again.",

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from offramp_testbed.reporting.account import unusual_suite
 from offramp_testbed.reporting.tables import PLUS_MINUS, counted, label, suite_ratio
-from offramp_testbed.reporting.terminal import new_table, out
+from offramp_testbed.reporting.terminal import new_table, out, print_sentences
 
 _POLICIES_A_TABLE, _LONGEST_HEADING = 2, 12
 
@@ -27,8 +28,7 @@ def print_suite(result: Mapping[str, Any]) -> None:
     out.print(
         f"Suite version {result['suite_version']}: {counted(result['episodes'], 'episode')}, seed {result['seed']}."
     )
-    if not result["is_standard"]:
-        out.print("Those are not the defaults, so these figures do not compare with published ones.")
+    print_sentences(unusual_suite(result))
     out.print(f"Cost over {reference}'s, ± half its paired 95% interval, and missed deadlines.")
     for first in range(0, len(names), _POLICIES_A_TABLE):
         some = {name: policies[name] for name in names[first : first + _POLICIES_A_TABLE]}

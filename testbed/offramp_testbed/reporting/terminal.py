@@ -2,26 +2,24 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from offramp.defaults import PROTOCOL
 from offramp.pipelines.pipeline import TensorSpec
 from offramp.progress import PlainConsole
 from offramp.progress import notes as notes
 from offramp.progress import progress_bar as progress_bar
-from offramp_testbed.reporting import tables
+from offramp_testbed.reporting import account, tables
 from offramp_testbed.reporting.tables import counted as counted
 from offramp_testbed.reporting.tables import fleet_label as fleet_label
 from offramp_testbed.reporting.tables import label as label
 
 _MOST_ITEMS_SHOWN = 5
 _PAGE_COLUMNS = 130
-_COUNTED_IN_SIMULATIONS = {"episodes": "episode", "finished": "task", "decisions": "decision"}
 
 out = PlainConsole()
 
@@ -35,6 +33,11 @@ def as_text(print_something: Callable[[], None]) -> str:
     finally:
         out.width = width
     return Text.from_ansi(captured.get()).plain
+
+
+def print_sentences(sentences: Iterable[str]) -> None:
+    for sentence in sentences:
+        out.print(sentence)
 
 
 def print_folder(result: Mapping[str, Any]) -> None:
@@ -101,8 +104,7 @@ def print_arms(summary: Mapping[str, Any]) -> None:
     """Where the RVs have had different policies, those side by side."""
     if summary.get("rollouts"):
         out.print()
-    for one in summary.get("rollouts", ()):
-        out.print(f"Rolled out from episode {one['episode']}: {one['policy']}, to {100 * one['share']:g}% of the RVs.")
+    print_sentences(account.rollouts(summary))
     for table in tables.arm_tables(summary):
         out.print()
         print_table(table)
@@ -114,14 +116,9 @@ def print_arms(summary: Mapping[str, Any]) -> None:
 def print_simulation(summary: Mapping[str, Any]) -> None:
     print_figures({fleet_label(summary): summary})
     print_arms(summary)
-    counts = (counted(summary[key], noun) for key, noun in _COUNTED_IN_SIMULATIONS.items())
-    out.print(f"\n{', '.join(counts)}.")
-    if summary.get("engine") == PROTOCOL:
-        mishaps = f"{counted(summary['refusals'], 'refusal')} and {counted(summary['fallbacks'], 'fallback')}"
-        out.print(f"The protocol engine played the services' own messages, with {mishaps}.")
+    print_sentences(["", *account.simulation_remarks(summary)])
     print_overload({fleet_label(summary): summary})
-    if "episodes_asked" in summary:
-        out.print(f"The run was stopped before its {summary['episodes_asked']:,} episodes were over.")
+    print_sentences(account.stopped_early(summary))
 
 
 def print_validations(summary: Mapping[str, Any]) -> None:
@@ -160,14 +157,8 @@ def print_comparison(result: Mapping[str, Any]) -> None:
             out.print("ones, so their ratios are known far better than that:\n")
         print_table(tables.ratio_table(result["reference"], rated))
     out.print()
-    for pair in result["differences"]:
-        if pair["within_noise"] and pair["ci95"] and result["reference"] not in (pair["policy"], pair["against"]):
-            how = "give identical costs" if pair["ci95"] == [0, 0] else "differ only within noise"
-            out.print(f"{pair['policy']} and {pair['against']} {how}.")
-    for finding in result["findings"]:
-        out.print(f"Note: {finding['message']}")
-    if not any(finding["kind"] == "overloaded" for finding in result["findings"]):
-        print_overload(policies)
+    print_sentences(account.near_ties(result))
+    print_sentences(f"Note: {note}" for note in account.comparison_notes(result))
 
 
 def print_sweep(rows: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> None:
@@ -233,19 +224,6 @@ def _plainly(value: Any) -> str:
 def print_load_test(result: Mapping[str, Any]) -> None:
     print_table(tables.latency_table(result))
     out.print()
-    if "max_rate" in result:
-        rates = f"{result['max_rate']:,} decisions a second, and the baseline {result['baseline']['max_rate']:,}"
-        out.print(f"With p99 at most {result['limit_ms']:g} ms, it holds {rates}.")
-        own, bare = ("; ".join(f"{rate:,}" for rate in one["max_rates"]) for one in (result, result["baseline"]))
-        if len(result["max_rates"]) > 1:
-            out.print(f"Those are the medians of {own}, and of {bare}.")
-        p50s = f"{result['first_p50_ms']:.2f} ms, and the baseline's {result['baseline']['first_p50_ms']:.2f} ms"
-        out.print(f"At {result['steps'][0]['rate']:,} a second, p50 is {p50s}.")
-    if result["generator"]["kept_up"]:
-        out.print("The generator kept up.")
-    else:
-        lag_ms = result["generator"]["lag_p99_ms"]
-        out.print(f"The generator did not keep up: at p99, a request left {lag_ms:.0f} ms after it was due.")
-    if result["skipped"]:
-        out.print(f"{counted(result['skipped'], 'decision')} fell between two episodes, and went unmade.")
+    told = account.ACCOUNTS["loadtest"](result)
+    print_sentences([told.finding, *told.remarks, *told.warnings])
     print_folder(result)

@@ -3,7 +3,7 @@
 const MARGIN = 26, STRIP_RATIO = 5, CLOSE_UP_M = 1000, MOST_LANES = 8;
 const HUB_Y = 24, RSU_Y = 126, ROAD_TOP = 190, ROAD_BOTTOM = 295, LANE_INSET = 25;
 // On a map, the BS, Redis and the cloud have a column of their own. An RSU's name needs room for its queue as well.
-const HUB_COLUMN = 130, PLATE_ROOM = [112, 44], FEW_RSUS = 12;
+const HUB_COLUMN = 130, QUEUE_ROOM = 54, FEW_RSUS = 12;
 
 const spansOf = ([x0, y0, x1, y1]) => [Math.max(x1 - x0, 1), Math.max(y1 - y0, 1)];
 const isLarge = (episode) => Math.max(...spansOf(episode.bounds)) > 2.5 * CLOSE_UP_M;
@@ -78,22 +78,23 @@ class Layout {
     sketch.line([right, 0], [right, height], { colour: COLOURS.line });
     sketch.text("from each RSU", [x, this.bs[1] - 24], COLOURS.faint);
     sketch.text("to each RSU", [x, this.redis[1] + 24], COLOURS.faint);
-    this.plates = this.namesRsus ? this.platesOffTheRoads(pieces) : this.rsus;
+    this.plates = this.namesRsus ? this.platesOffTheRoads(pieces, episode.rsus.map(({ id }) => sketch.widthOf(short(id), true) + 20)) : this.rsus;
     this.plates.forEach((at, row) => this.shows(at) && sketch.line(at, this.rsus[row], { colour: COLOURS.mec }));
   }
 
   /** Each RSU's name goes where it hides least. */
-  platesOffTheRoads(pieces) {
+  platesOffTheRoads(pieces, widths) {
     const roads = pieces.map(([from]) => [...from, 16, 16]), taken = this.rsus.map((at) => [...at, 18, 18]);
     const covered = (boxes, box) => boxes.filter((other) => overlap(box, other)).length;
-    return this.rsus.map((at) => {
+    return this.rsus.map((at, row) => {
       if (!this.shows(at)) return at;
-      const [best] = [12, 30].flatMap((gap) => boxesAround(at, ...PLATE_ROOM, gap))
+      const room = [widths[row] + QUEUE_ROOM, 44];
+      const [best] = [12, 30].flatMap((gap) => boxesAround(at, ...room, gap))
         .filter(([x, y]) => this.shows([x - 50, y - 14]) && this.shows([x + 50, y + 22]))
         .map((box) => [box, covered(roads, box) + roads.length * covered(taken, box)])
-        .sort((a, b) => a[1] - b[1])[0] ?? [[...at, ...PLATE_ROOM]];
+        .sort((a, b) => a[1] - b[1])[0] ?? [[...at, ...room]];
       taken.push(best);
-      return [best[0] - 22, best[1] - 6];
+      return [best[0] - QUEUE_ROOM / 2, best[1] - 6];
     });
   }
 }

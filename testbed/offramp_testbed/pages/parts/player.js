@@ -77,7 +77,7 @@ function playReplay(replay) {
     } else if (!isPaused) time.valueAsNumber += (pace * FRAME_MS) / 1000;
     const episode = episodes[choice.selectedIndex], nowS = time.valueAsNumber;
     if (!isStale("replay", episode.number, nowS, byId("vehicle").value, byId("close-up").checked, innerWidth, innerHeight)) return;
-    draw({ episode, nowS, pace, calm: "replay" });
+    draw({ episode, nowS, pace, calm: "" });
     charts.show([episode.number, Math.floor(nowS / episode.slot_s)]);
   }, FRAME_MS);
 }

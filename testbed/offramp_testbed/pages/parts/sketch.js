@@ -88,6 +88,10 @@ class Sketch {
   text(words, [x, y], colour, isBold = false, align = "center") {
     const width = this.widthOf(words, isBold);
     Object.assign(this.pen, { fillStyle: colour, textAlign: align, textBaseline: "middle" });
+    if (colour !== "white") { // A rim keeps it legible where a line runs under it.
+      Object.assign(this.pen, { strokeStyle: "rgba(255, 255, 255, 0.85)", lineWidth: 3, lineJoin: "round" });
+      this.pen.strokeText(words, x, y + 0.5);
+    }
     this.pen.fillText(words, x, y + 0.5);
     return width;
   }

@@ -1,6 +1,6 @@
 // One vehicle's present task: its graph, where each subtask went and how it spent its time, and what each open place was expected to cost.
 
-const GRAPH_WIDTH = 300, GRAPH_HEIGHT = 240, MOST_ROWS = 14;
+const GRAPH_WIDTH = 240, GRAPH_HEIGHT = 240, MOST_ROWS = 14;
 
 const PHASE_WORDS = { upload: "uploading", wire: "on a wire", queue: "queued", computing: "computing", download: "downloading" };
 
@@ -21,6 +21,8 @@ function showTask(episode, vehicle, nowS) {
   const drawn = Object.entries(PHASE_WORDS).filter(([name]) => byId("promises").querySelector(`.${name}`));
   byId("phase-key").replaceChildren(...drawn.flatMap(([name, words]) => [html("span", { class: `phase ${name}` }), words]));
 }
+
+const placeName = (episode, id) => (episode.kindOf(id) === "sv" ? nameOf({ id, serves: true }) : id || "local");
 
 function stateOf(subtask, nowS) {
   return !(subtask?.decidedS <= nowS) ? "" : subtask.finishS <= nowS ? "done" : "running";
@@ -73,10 +75,10 @@ function rowsOf(episode, task, states, nowS) {
     const { server, kind, decidedS, finishS, promises } = task.subtasks[at];
     const chips = promises.map(([place, cost, delayS, energyJ]) => html(
       "span", { class: `promise ${episode.kindOf(place)} ${place === server ? "chosen" : ""}`, title: `${milliseconds(delayS)}, ${energyJ?.toFixed(4)} J` },
-      `${short(place) || "local"} ${cost?.toFixed(3)}`));
+      `${short(placeName(episode, place))} ${cost?.toFixed(3)}`));
     const took = states[at] === "done" ? milliseconds(finishS - decidedS) : `${PHASE_WORDS[phaseAt(task.subtasks[at], nowS)?.name] ?? ""}…`;
-    return tableRow("td", [task.names[at], html("i", { class: kind }, server || "local"), took, timelineOf(task, task.subtasks[at], nowS, endS),
+    return tableRow("td", [task.names[at], html("i", { class: kind }, placeName(episode, server)), took, timelineOf(task, task.subtasks[at], nowS, endS),
       chips.length || !hasPromises ? chips : "a fallback: no server answered"]);
   });
-  return [tableRow("th", ["subtask", "went to", "took", `from the task's start to ${task.endS < Infinity ? milliseconds(endS - task.release_s) : "now"}`, hasPromises ? "the cost it expected of each place" : ""]), ...rows];
+  return [tableRow("th", ["subtask", "went to", "took", `time line, 0 to ${task.endS < Infinity ? milliseconds(endS - task.release_s) : "now"}`, hasPromises ? "expected cost of each open place" : ""]), ...rows];
 }
