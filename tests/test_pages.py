@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import itertools
 import json
 import os
 import re
@@ -16,11 +17,13 @@ import offramp
 from offramp.runs.folder import RunFolder
 from offramp_testbed.cli import inspect
 from offramp_testbed.pages import replay
+from offramp_testbed.reporting.account import ACCOUNTS
 from recovery import SCENARIO, journal, process_of, wait_until
 from support import FEW_PROCESSES, ROOT, case, listed, run, saved, started, subtask, task
 from virtual_clock import journalled
 
 MARKUP = "</script><img src=x onerror=\"document.title='run'\">"
+FOREIGN_IMAGES = "img:not([src^='data:image/png'])"
 RED, BLUE = [209, 36, 47], [0, 114, 178]
 PIXELS = """colour => {
   const { width, height } = road, { data } = road.getContext("2d").getImageData(0, 0, width, height);
@@ -29,9 +32,14 @@ PIXELS = """colour => {
   return count;
 }"""
 RECORD_TEXTS = """
-  const { prototype } = CanvasRenderingContext2D, { fillText } = prototype;
-  window.texts = new Set();
-  prototype.fillText = function (text, ...where) { texts.add(text); fillText.call(this, text, ...where); };
+  const { prototype } = CanvasRenderingContext2D, { fillText, clearRect } = prototype;
+  window.texts = new Map();
+  prototype.clearRect = function (...where) { texts.clear(); clearRect.call(this, ...where); };
+  prototype.fillText = function (text, x, y) {
+    const { actualBoundingBoxLeft: left, actualBoundingBoxRight: right } = this.measureText(text);
+    texts.set([x - left, y - 5, x + right, y + 5], text);
+    fillText.call(this, text, x, y);
+  };
 """
 
 expect.set_options(timeout=60_000)
@@ -64,6 +72,85 @@ def watched(page, *arguments):
 def seek(page, time_s):
     page.evaluate("time => (document.getElementById('time').value = time)", time_s)
     expect(page.locator("#clock")).to_contain_text(f"{time_s:.1f} s")
+
+
+def opened(page, folder):
+    """Its report, with any replay paused."""
+    inspect.report(folder)
+    page.add_init_script(RECORD_TEXTS)
+    page.goto((folder / "report.html").as_uri())
+    if page.locator("#pause").count():
+        page.click("#pause")
+
+
+def test_a_comparisons_page_leads_with_its_finding_and_warning_and_holds_its_numbers(page, tmp_path):
+    scenario = {"slots": 1, "request_vehicles": {"count": 3}, "rsus": {"count": 2, "cpu_hz": 5e9}}
+    result = offramp.compare(scenario, {MARKUP: "nearest"}, 2, out=tmp_path)
+    opened(page, tmp_path)
+    order = page.locator("#finding, .warning, #scenario, .result, article figure").evaluate_all(
+        "nodes => nodes.map(node => node.id || node.className || 'figure')"
+    )
+    assert [name for name, _ in itertools.groupby(order)] == ["finding", "warning", "scenario", "result", "figure"]
+    expect(page.locator(".warning", has_text="told from noise")).to_have_count(1)
+    expect(page.locator("#scenario")).to_contain_text("2 roadside units (RSUs). Each has one core of 5 GHz")
+    rows = page.locator(".result").first.locator("tbody tr").evaluate_all(
+        "rows => rows.map(row => [...row.cells].slice(0, 2).map(cell => cell.firstChild.textContent))"
+    )
+    assert dict(rows) == {name: f"{own['mean_cost']:.4f}" for name, own in result["policies"].items()}
+    assert all(page.locator("article img").evaluate_all("images => images.map(image => image.naturalWidth)"))
+    assert page.locator(FOREIGN_IMAGES).count() == 0
+
+
+@pytest.mark.parametrize(
+    ("ratio", "ci95", "verdict", "finding"),
+    [
+        (0.9, [0.85, 0.95], "better", "mine has the lowest cost, 10.0% less than greedy (95% interval: 15.0% less to"),
+        (0.9, None, "cheaper, but late more often", "10.0% less than greedy, but is late more often. It misses 25.0%"),
+        (0.99, [0.9, 1.1], "within noise", "No policy is clearly cheaper than greedy: mine costs 1.0% less"),
+        (1.2, None, "worse", "No policy costs less than greedy. The nearest, mine, costs 20.0% more."),
+    ],
+)
+def test_a_comparisons_finding_claims_no_more_than_its_verdict(ratio, ci95, verdict, finding):
+    mine = {"mean_cost": ratio, "relative_cost": ratio, "relative_cost_ci95": ci95, "verdict": verdict}
+    rows = {"greedy": {"mean_cost": 1, "deadline_miss_rate": 0}, "mine": mine | {"deadline_miss_rate": 0.25}}
+    rows |= {"hindsight": {"mean_cost": 0.5}, "local": {"mean_cost": 3}}
+    result = {"reference": "greedy", "episodes": 20, "policies": rows, "differences": [], "findings": []}
+    assert finding in ACCOUNTS["comparison"](result).finding
+
+
+def test_a_sweeps_finding_counts_the_points_that_each_policy_wins():
+    costs = {("1", "a"): 0.4, ("1", "b"): 0.5, ("2", "a"): 0.3, ("2", "b"): 0.2, ("3", "a"): 0.2, ("3", "b"): 0.1}
+    rows = [{"n": n, "policy": policy, "seed": 0, "mean_cost": cost} for (n, policy), cost in costs.items()]
+    finding = ACCOUNTS["sweep"]({"rows": rows}).finding
+    assert "b at 2 of 3 points; a at 1 of 3 points. It goes from 0.1000 at n = 3 to 0.4000 at n = 1." in finding
+
+
+def test_a_city_map_names_svs_by_their_own_ids_and_no_labels_collide(page, tmp_path):
+    offramp.simulate(ROOT / "examples/city.yaml", "greedy", overrides=["slots=2"], out=tmp_path)
+    opened(page, tmp_path)
+    servers = set(pd.read_csv(tmp_path / "subtasks.csv", dtype=str).query("kind == 'sv'").server)
+    rvs = set(pd.read_csv(tmp_path / "tasks.csv", dtype=str).vehicle)
+    for time_s in (0.2, 2.3):
+        seek(page, time_s)
+        labels = page.evaluate("[...texts]")
+        named = {text.removeprefix("SV ") for _, text in labels if text.startswith("SV ")}
+        assert (len(named & servers) > 5, named & rvs) == (True, set())
+        for (one, _), (other, _) in itertools.combinations(labels, 2):
+            assert any(one[axis + 2] <= other[axis] or other[axis + 2] <= one[axis] for axis in (0, 1))
+
+
+def test_a_long_roads_close_up_names_its_rsus_and_refusals_are_counted_and_explained(page, tmp_path):
+    scenario = {"slots": 1, "road": {"length_m": 4000}, "rsus": {"count": 16}, "request_vehicles": {"count": 40}}
+    summary = offramp.simulate(scenario, "nearest", engine="protocol", out=tmp_path)
+    opened(page, tmp_path)
+    seek(page, 0.1)
+    for panel in ("#tally", "#remarks"):
+        words = rf"{summary['refusals_by_reason']['leased']} refusals ?came from an SV that another RV had just leased"
+        expect(page.locator(panel)).to_contain_text(re.compile(words))
+    named_rsus = "() => [...texts.values()].filter(text => text.startsWith('rsu-')).length"
+    assert page.evaluate(named_rsus) == 0
+    page.check("#close-up")
+    assert 2 <= page.wait_for_function(named_rsus).json_value() <= 5
 
 
 def test_a_report_shows_the_arms_side_by_side(page, tmp_path):
@@ -108,7 +195,7 @@ def test_the_dashboard_shows_tasks_a_killed_rsu_and_its_recovery_and_the_report_
     page.goto((folder / "report.html").as_uri())
     page.click("#pause")
     summary = RunFolder(folder).summary()
-    expect(page.locator("#figures")).to_contain_text(f"{summary['mean_cost']:.4f}")
+    expect(page.locator("#finding")).to_contain_text(f"{summary['mean_cost']:.4f}")
     shown = map(float, page.locator("#charts figcaption").first.locator("b").all_inner_texts())
     assert list(shown) == pytest.approx([summary["mean_cost"], summary["simulated"]["mean_cost"]], rel=0.01)
     finished = replay.replay(RunFolder(folder))["episodes"][0]["finished"]
@@ -145,7 +232,8 @@ def test_a_killed_runs_page_counts_lost_tasks_as_missed_and_shows_no_gap(page, t
     page.goto(folder.page_file.as_uri())
     expect(page.locator("#chart-key")).to_contain_text("3 lost: no fair gap")
     expect(page.locator("#charts figcaption", has_text="missed").locator("b")).to_have_text(["75"])
-    expect(page.locator("#figures")).to_contain_text("no fair gap")
+    expect(page.locator(".warning").first).to_contain_text("no fair gap")
+    expect(page.locator("#tally")).to_contain_text("3 lost tasks")
     assert "NaN" not in page.locator("#charts").inner_html()
 
 
@@ -169,7 +257,7 @@ def test_names_from_users_files_stay_text_in_a_report_and_in_csv(page, tmp_path)
     seek(page, summary["mean_delay_s"])
     expect(page.locator("#task-title")).to_contain_text(f"={MARKUP}")
     expect(page.locator("#promises td").first).to_have_text(f"@{MARKUP}")
-    assert (page.locator("img").count(), page.title() != "run") == (0, True)
+    assert (page.locator(FOREIGN_IMAGES).count(), page.title() != "run") == (0, True)
     expect(page.locator(".flow [data-kind]:visible")).to_have_count(0)
     assert pd.read_csv(tmp_path / "tasks.csv").task[0] == f"'={MARKUP}"
 
@@ -179,13 +267,10 @@ def test_a_replay_shows_the_cloud_cores_wires_downloads_classes_and_percentiles(
     scenario, subtasks = json.loads(path.read_text()), expected["tasks"]["t"]["subtasks"]
     scenario["tasks"][0] |= {"class": MARKUP, "priority": 2}
     delay_s = offramp.simulate(scenario, "scripted", out=tmp_path)["mean_delay_s"]
-    inspect.report(tmp_path)
-    page.add_init_script(RECORD_TEXTS)
-    page.goto((tmp_path / "report.html").as_uri())
-    page.click("#pause")
+    opened(page, tmp_path)
     seek(page, subtasks["b"]["compute_start_s"] + 0.001)
     expect(page.locator("#promises tr").nth(2)).to_contain_text("bcloudcomputing…")
-    assert {"cloud", "1 of 64 cores"} <= set(page.evaluate("[...texts]"))
+    assert {"cloud", "1 of 64 cores busy"} <= set(page.evaluate("[...texts.values()]"))
     seek(page, delay_s)
     expect(page.locator("#task-title")).to_contain_text(f"of class {MARKUP}, priority 2")
     expect(page.locator(".timeline.sv .phase")).to_have_class(
@@ -197,7 +282,8 @@ def test_a_replay_shows_the_cloud_cores_wires_downloads_classes_and_percentiles(
     )
     expect(page.locator("#charts figcaption", has_text="p95").locator("b")).to_have_text([f"{delay_s:.3f}"] * 3)
     expect(page.locator("#classes td")).to_have_text([MARKUP, "1", "0.216", "369", "369", "369", "0%"])
-    assert page.locator("img").count() == 0
+    assert page.locator(FOREIGN_IMAGES).count() == 0
+    expect(page.locator(".result td.name").last).to_have_text(MARKUP)
 
 
 def test_a_long_run_is_replayed_in_part(tmp_path):

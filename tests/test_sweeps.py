@@ -2,6 +2,7 @@ import json
 import os
 import secrets
 import shutil
+import re
 import signal
 import socket
 import subprocess
@@ -95,7 +96,7 @@ def test_failed_jobs_are_reported_the_rest_are_kept_and_a_rerun_does_only_what_i
     assert (tmp_path / "out/sweep.png").read_bytes().startswith(b"\x89PNG")
 
     write_run_page(RunFolder(tmp_path / "out"))
-    assert "4, 0.8, mine.py:choose" in (tmp_path / "out/report.html").read_text()
+    assert "4 0.8 mine.py:choose" in re.sub(r"(<.*?>)+", " ", (tmp_path / "out/report.html").read_text())
 
     assert "add --force" in run(*command, "--seeds=3", cwd=tmp_path).stderr
     assert "0 trainings and 8 simulations" in run(*command, "--seeds=3", "--force", cwd=tmp_path).stderr
