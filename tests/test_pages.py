@@ -93,8 +93,10 @@ def test_a_comparisons_page_leads_with_its_finding_and_warning_and_holds_its_num
     assert [name for name, _ in itertools.groupby(order)] == ["finding", "warning", "scenario", "result", "figure"]
     expect(page.locator(".warning", has_text="told from noise")).to_have_count(1)
     expect(page.locator("#scenario")).to_contain_text("2 roadside units (RSUs). Each has one core of 5 GHz")
-    rows = page.locator(".result").first.locator("tbody tr").evaluate_all(
-        "rows => rows.map(row => [...row.cells].slice(0, 2).map(cell => cell.firstChild.textContent))"
+    rows = (
+        page.locator(".result")
+        .first.locator("tbody tr")
+        .evaluate_all("rows => rows.map(row => [...row.cells].slice(0, 2).map(cell => cell.firstChild.textContent))")
     )
     assert dict(rows) == {name: f"{own['mean_cost']:.4f}" for name, own in result["policies"].items()}
     assert all(page.locator("article img").evaluate_all("images => images.map(image => image.naturalWidth)"))

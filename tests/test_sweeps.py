@@ -1,8 +1,8 @@
 import json
 import os
+import re
 import secrets
 import shutil
-import re
 import signal
 import socket
 import subprocess

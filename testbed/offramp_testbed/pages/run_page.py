@@ -87,7 +87,9 @@ def _from_scenario(folder: RunFolder, manifest: dict[str, Any], notes: list[str]
 
 
 def _varied(manifest: dict[str, Any]) -> dict[str, str]:
-    keys = [f"`{key}` is {listed(list(map(str, values)))} in turn" for key, values in manifest.get("varied", {}).items()]
+    keys = [
+        f"`{key}` is {listed(list(map(str, values)))} in turn" for key, values in manifest.get("varied", {}).items()
+    ]
     return {"Varied": f"{'; '.join(keys)}. The rest is as follows."} if keys else {}
 
 
