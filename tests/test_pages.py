@@ -106,7 +106,7 @@ def test_a_comparisons_page_leads_with_its_finding_and_warning_and_holds_its_num
 @pytest.mark.parametrize(
     ("ratio", "ci95", "verdict", "finding"),
     [
-        (0.9, [0.85, 0.95], "better", "mine has the lowest cost, 10.0% less than greedy (95% interval: 15.0% less to"),
+        (0.9, [0.85, 0.95], "better", "mine has the lowest cost, 10.0% less than greedy (95% interval: 5.0% to 15.0%"),
         (0.9, None, "cheaper, but late more often", "10.0% less than greedy, but is late more often. It misses 25.0%"),
         (0.99, [0.9, 1.1], "within noise", "No policy is clearly cheaper than greedy: mine costs 1.0% less"),
         (1.2, None, "worse", "No policy costs less than greedy. The nearest, mine, costs 20.0% more."),
@@ -123,8 +123,12 @@ def test_a_comparisons_finding_claims_no_more_than_its_verdict(ratio, ci95, verd
 def test_a_sweeps_finding_counts_the_points_that_each_policy_wins():
     costs = {("1", "a"): 0.4, ("1", "b"): 0.5, ("2", "a"): 0.3, ("2", "b"): 0.2, ("3", "a"): 0.2, ("3", "b"): 0.1}
     rows = [{"n": n, "policy": policy, "seed": 0, "mean_cost": cost} for (n, policy), cost in costs.items()]
-    finding = ACCOUNTS["sweep"]({"rows": rows}).finding
-    assert "b at 2 of 3 points; a at 1 of 3 points. It goes from 0.1000 at n = 3 to 0.4000 at n = 1." in finding
+    told = ACCOUNTS["sweep"]({"rows": rows})
+    assert "under b at 2 of 3 points; a at 1. That lowest cost goes from 0.1000 at n = 3 to 0.4000 at" in told.finding
+    assert "may be within noise" in told.remarks[0]
+    for row, verdict in zip(rows[1::2], ("worse", "better", "better"), strict=True):
+        row["overall_verdict"] = verdict
+    assert "b is better at 2 points and worse at 1 point." in ACCOUNTS["sweep"]({"rows": rows}).remarks[0]
 
 
 def test_a_city_map_names_svs_by_their_own_ids_and_no_labels_collide(page, tmp_path):

@@ -90,7 +90,7 @@ def _varied(manifest: dict[str, Any]) -> dict[str, str]:
     keys = [
         f"`{key}` is {listed(list(map(str, values)))} in turn" for key, values in manifest.get("varied", {}).items()
     ]
-    return {"Varied": f"{'; '.join(keys)}. The rest is as follows."} if keys else {}
+    return {"Varied": f"{'; '.join(keys)}. That replaces what is said of it below."} if keys else {}
 
 
 def _without_folders(content: Any) -> Any:

@@ -1,14 +1,14 @@
 """A result in sentences: what was found, what to beware of, and what else there is to say."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from offramp.defaults import PROTOCOL
 from offramp.policies import HINDSIGHT
 from offramp_testbed.experiments.seeds import over_seeds
 from offramp_testbed.reporting.mishaps import mishaps_in_words
-from offramp_testbed.reporting.tables import ByName, Summary, cheapest_first, counted, fleet_label, label
+from offramp_testbed.reporting.tables import ByName, Summary, cheapest_first, counted, fleet_label, label, varied_keys
 
 OVERLOADED = "work arrives faster than it is done, so the figures depend on `slots`"
 _MANY_MISSED = 0.5
@@ -29,13 +29,25 @@ def _change(ratio: float) -> str:
     return f"{abs(ratio - 1):.1%} {'less' if ratio < 1 else 'more'}"
 
 
+def _changes(low: float, high: float) -> str:
+    if low < 1 <= high:
+        return f"{_change(low)} to {_change(high)}"
+    near, far = (high, low) if high < 1 else (low, high)
+    return f"{abs(near - 1):.1%} to {_change(far)}"
+
+
+def _verdicts(verdicts: Iterable[str], where: str, noun: str) -> str:
+    counts = Counter(verdicts)
+    return listed([f"{verdict} {where} {counted(count, noun)}" for verdict, count in counts.most_common()])
+
+
 def means_in_words(summary: Summary) -> str:
     name = fleet_label(summary)
     whose = f"Under {label(name)}" if name == summary["policy"] else "Over the whole fleet"
     return (
         f"{whose}, a task takes {1000 * summary['mean_delay_s']:,.1f} ms and {summary['mean_energy_j']:.3g} J on "
-        f"average, for a cost of {summary['mean_cost']:.4f}. {summary['deadline_miss_rate']:.1%} of the tasks miss "
-        "their deadline."
+        f"average, for a cost of {summary['mean_cost']:.4f}, and {summary['deadline_miss_rate']:.1%} of the tasks "
+        "miss their deadline."
     )
 
 
@@ -96,7 +108,7 @@ def _comparison_finding(result: Summary) -> str:
     own, verdict = rows[name], rows[name]["verdict"]
     if verdict == "identical":
         return f"No policy costs less than {reference}, and {name} costs exactly the same."
-    span = " (95% interval: {} to {})".format(*map(_change, ci95)) if (ci95 := own["relative_cost_ci95"]) else ""
+    span = f" (95% interval: {_changes(*ci95)})" if (ci95 := own["relative_cost_ci95"]) else ""
     change = _change(own["relative_cost"])
     missed = (
         f"It misses {own['deadline_miss_rate']:.1%} of the deadlines, and {reference} "
@@ -128,13 +140,11 @@ def _of_suite(result: Summary) -> Account:
     scenarios, sentences = policies[reference]["details"], []
     for name in rivals:
         own = policies[name]
-        verdicts = Counter(one["verdict"] for one in own["details"].values())
+        verdicts = _verdicts((one["verdict"] for one in own["details"].values()), "in", "scenario")
         worst = max(own["scenarios"], key=own["scenarios"].get)
         sentences.append(
-            f"{label(name)} costs {_change(own['geometric_mean'])} than {reference}, as a geometric mean over "
-            f"{counted(len(scenarios), 'scenario')}. It is "
-            f"{listed([f'{verdict} in {count}' for verdict, count in verdicts.most_common()])}, "
-            f"and does worst in {worst}, at {_change(own['worst'])}."
+            f"{label(name)} costs {_change(own['geometric_mean'])} than {reference}, as a geometric mean over the "
+            f"suite. It is {verdicts}. Its worst is `{worst}`, where it costs {_change(own['worst'])}."
         )
     warnings = list(unusual_suite(result))
     if overloaded := [one for one in scenarios if any(own["details"][one]["overloaded"] for own in policies.values())]:
@@ -142,8 +152,7 @@ def _of_suite(result: Summary) -> Account:
     return Account(next(iter(sentences), f"Only {reference}, the reference, was played."), warnings, sentences[1:])
 
 
-def _sweep_finding(rows: Sequence[Summary]) -> str:
-    keys = list(rows[0])[: list(rows[0]).index("policy")]
+def _sweep_finding(rows: Sequence[Summary], keys: Sequence[str]) -> str:
     costs = defaultdict[tuple[Hashable, ...], dict[str, float]](dict)
     for (*point, policy), cost in over_seeds(rows, [*keys, "policy"], "mean_cost").items():
         if policy != HINDSIGHT or all(row["policy"] == HINDSIGHT for row in rows):
@@ -157,8 +166,21 @@ def _sweep_finding(rows: Sequence[Summary]) -> str:
     span = f"goes from {low} to {high[0]}" if high else f"is {low}"
     if len({name for own in costs.values() for name in own}) == 1:
         return f"The mean cost under {wins[0][0]} {span}."
-    where = "; ".join(f"{names} at {count} of {counted(len(costs), 'point')}" for names, count in wins)
-    return f"The lowest mean cost is that of {where}. It {span}."
+    (first, most), *rest = wins
+    where = f"{most} of {counted(len(costs), 'point')}" if rest else "every point"
+    others = "".join(f"; {names} at {count}" for names, count in rest)
+    return f"The mean cost is lowest under {first} at {where}{others}. That lowest cost {span}."
+
+
+def _sweep_verdicts(rows: Sequence[Summary], keys: Sequence[str]) -> Iterator[str]:
+    by_policy = defaultdict[str, dict[tuple[str, ...], str]](dict)
+    for row in rows:
+        if row.get("overall_verdict"):
+            by_policy[row["policy"]][tuple(row[key] for key in keys)] = row["overall_verdict"]
+    for name, verdicts in by_policy.items():
+        yield f"Against greedy on the same episodes, {label(name)} is {_verdicts(verdicts.values(), 'at', 'point')}."
+    if not by_policy and len({row["policy"] for row in rows}) > 1:
+        yield "This sweep has no paired verdicts, so a lead may be within noise."
 
 
 def _of_sweep(summary: Summary) -> Account:
@@ -168,7 +190,10 @@ def _of_sweep(summary: Summary) -> Account:
     if any(row.get("overloaded") for row in rows):
         warnings.append(f"Where a row is marked as overloaded, {OVERLOADED}.")
     warnings += map(without_effect, summary.get("keys_without_effect", ()))
-    return Account(_sweep_finding(rows) if rows else "No job of this sweep has finished.", warnings)
+    if not rows:
+        return Account("No job of this sweep has finished.", warnings)
+    keys = varied_keys(rows)
+    return Account(_sweep_finding(rows, keys), warnings, list(_sweep_verdicts(rows, keys)))
 
 
 def without_effect(key: str) -> str:

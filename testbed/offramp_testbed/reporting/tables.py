@@ -241,11 +241,13 @@ def _estimated(one: Estimate, form: str) -> str:
     return _cell(one.mean, form, None if one.low is None or one.high is None else (one.low, one.high))
 
 
+def varied_keys(rows: Sequence[Summary]) -> list[str]:
+    columns = list(rows[0])  # They come first, in every release.
+    return columns[: columns.index("policy")]
+
+
 def _of_sweep(summary: Summary) -> list[Table]:
-    if not (rows := summary["rows"]):
-        return []
-    columns = list(rows[0])  # The varied keys come first, in every release.
-    return sweep_tables(rows, columns[: columns.index("policy")])
+    return sweep_tables(rows, varied_keys(rows)) if (rows := summary["rows"]) else []
 
 
 def validation_table(summary: Summary) -> Table:
