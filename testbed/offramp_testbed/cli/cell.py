@@ -110,7 +110,7 @@ def up(
         completed = run_until_stopped(lambda: run_cell(plan, scheduler, shards, folder, monitoring))
         complete_from_journal(folder)  # If the station was down when the run was stopped.
     if summary := RunFolder(folder).summary():
-        write_run_page(RunFolder(folder))
+        write_run_page(RunFolder(folder), draws_figures=False)
     conclude(summary, as_json)
     if not completed and not forever:
         raise KeyboardInterrupt

@@ -40,7 +40,8 @@ def write_run_page(folder: RunFolder, *, draws_figures: bool = True) -> None:
     """Drawing takes seconds, which a live run that has been told to stop may not have."""
     manifest, summary = _without_folders([folder.manifest(), folder.summary()])
     content: dict[str, Any] = {"facts": {key: manifest[key] for key in manifest if key not in ("format", "jobs")}}
-    notes = [] if draws_figures else ["To add figures to this page, run `offramp report` on its folder."]
+    lacks_figures = not draws_figures and manifest.get("mode") == "live"
+    notes = ["To add figures to this page, run `offramp report` on its folder."] * lacks_figures
     try:
         mode = manifest["mode"]
         content["title"] = f"{mode} run {folder.path.resolve().name}"

@@ -8,9 +8,18 @@ from offramp.defaults import PROTOCOL
 from offramp.policies import HINDSIGHT
 from offramp_testbed.experiments.seeds import over_seeds
 from offramp_testbed.reporting.mishaps import mishaps_in_words
-from offramp_testbed.reporting.tables import ByName, Summary, cheapest_first, counted, fleet_label, label, varied_keys
+from offramp_testbed.reporting.tables import (
+    OVERLOADED,
+    ByName,
+    Summary,
+    cheapest_first,
+    counted,
+    fleet_label,
+    label,
+    varied_keys,
+    warnings_of,
+)
 
-OVERLOADED = "work arrives faster than it is done, so the figures depend on `slots`"
 _MANY_MISSED = 0.5
 _COUNTED_IN_SIMULATIONS = {"episodes": "episode", "finished": "task", "decisions": "decision"}
 
@@ -61,11 +70,6 @@ def rollouts(summary: Summary) -> Iterator[str]:
         yield f"Rolled out from episode {one['episode']}: {one['policy']}, to {100 * one['share']:g}% of the RVs."
 
 
-def ignored(facts: Summary, who: str = "This") -> Iterator[str]:
-    if left_out := " and ".join(f"`{key}`" for key in ("network", "faults") if facts.get(f"{key}_ignored")):
-        yield f"{who} runs on the model engine, which leaves out the scenario's {left_out}."
-
-
 def simulation_remarks(summary: Summary) -> Iterator[str]:
     yield f"{', '.join(counted(summary[key], noun) for key, noun in _COUNTED_IN_SIMULATIONS.items())}."
     if summary.get("engine") == PROTOCOL:
@@ -80,7 +84,7 @@ def stopped_early(summary: Summary) -> Iterator[str]:
 
 
 def _of_simulation(summary: Summary) -> Account:
-    warnings = [*overload({fleet_label(summary): summary}), *stopped_early(summary), *ignored(summary)]
+    warnings = [*warnings_of(summary), *stopped_early(summary)]
     if summary["deadline_miss_rate"] >= _MANY_MISSED:
         warnings.append("Most tasks are late, so a low cost here does not mean that the system does its job.")
     return Account(means_in_words(summary), warnings, list(simulation_remarks(summary)))
@@ -93,8 +97,8 @@ def near_ties(result: Summary) -> Iterator[str]:
             yield f"{pair['policy']} and {pair['against']} {how}."
 
 
-def comparison_notes(result: Summary) -> Iterator[str]:
-    yield from (finding["message"] for finding in result["findings"])
+def overload_of_some(result: Summary) -> Iterator[str]:
+    """An overload under every policy is among the findings."""
     if not any(finding["kind"] == "overloaded" for finding in result["findings"]):
         yield from overload(cheapest_first(result))
 
@@ -126,7 +130,7 @@ def _of_comparison(result: Summary) -> Account:
     remarks = [f"Each policy played the same {counted(result['episodes'], 'episode')}.", *near_ties(result)]
     if result.get("others"):
         remarks.append(f"Where a row is a whole fleet, the RVs without its policy have {result['others']}.")
-    return Account(_comparison_finding(result), [*comparison_notes(result), *ignored(result)], remarks)
+    return Account(_comparison_finding(result), [*warnings_of(result), *overload_of_some(result)], remarks)
 
 
 def unusual_suite(result: Summary) -> Iterator[str]:
@@ -184,20 +188,13 @@ def _sweep_verdicts(rows: Sequence[Summary], keys: Sequence[str]) -> Iterator[st
 
 
 def _of_sweep(summary: Summary) -> Account:
-    rows, warnings = summary["rows"], list(summary.get("caveats", ()))
-    if failures := summary.get("failures"):
-        warnings.append(f"{counted(len(failures), 'job')} failed, the first with: {failures[0]['error']}")
+    rows, warnings = summary["rows"], warnings_of(summary)
     if any(row.get("overloaded") for row in rows):
         warnings.append(f"Where a row is marked as overloaded, {OVERLOADED}.")
-    warnings += map(without_effect, summary.get("keys_without_effect", ()))
     if not rows:
         return Account("No job of this sweep has finished.", warnings)
     keys = varied_keys(rows)
     return Account(_sweep_finding(rows, keys), warnings, list(_sweep_verdicts(rows, keys)))
-
-
-def without_effect(key: str) -> str:
-    return f"`{key}` has no effect here: each of its values gave the same results."
 
 
 def _of_training(summary: Summary) -> Account:
@@ -215,8 +212,8 @@ def _of_training(summary: Summary) -> Account:
 def _of_reproduction(summary: Summary) -> Account:
     verdicts = Counter(claim["verdict"] for claim in summary["claims"]).most_common()
     found = "; ".join(f"{verdict}: {count}" for verdict, count in verdicts)
-    failures = [f"{counted(len(summary['failures']), 'job')} failed."] if summary.get("failures") else []
-    return Account(f"The verdicts on the papers' {counted(len(summary['claims']), 'claim')} are {found}.", failures)
+    claims = counted(len(summary["claims"]), "claim")
+    return Account(f"The verdicts on the papers' {claims} are {found}.", warnings_of(summary))
 
 
 def _of_load_test(result: Summary) -> Account:

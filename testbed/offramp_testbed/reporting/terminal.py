@@ -96,8 +96,7 @@ def print_figures(rows: tables.ByName) -> None:
 
 
 def print_overload(rows: Mapping[str, Mapping[str, Any]]) -> None:
-    if names := [label(name) for name, summary in rows.items() if summary.get("overloaded")]:
-        out.print(f"Note: under {', '.join(names)}, the scenario is overloaded: {tables.OVERLOADED}.")
+    print_sentences(f"Note: {note}" for note in account.overload(rows))
 
 
 def print_arms(summary: Mapping[str, Any]) -> None:
@@ -158,7 +157,8 @@ def print_comparison(result: Mapping[str, Any]) -> None:
         print_table(tables.ratio_table(result["reference"], rated))
     out.print()
     print_sentences(account.near_ties(result))
-    print_sentences(f"Note: {note}" for note in account.comparison_notes(result))
+    messages = (finding["message"] for finding in result["findings"])
+    print_sentences(f"Note: {note}" for note in (*messages, *account.overload_of_some(result)))
 
 
 def print_sweep(rows: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> None:
