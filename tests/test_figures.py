@@ -1,144 +1,265 @@
-"""What the figures draw is what the run's data says."""
+"""What the figures draw is what the data says."""
 
-import itertools
-import math
-from collections import Counter, defaultdict
+import io
+import json
 
+import numpy as np
+import pandas as pd
 import pytest
+from matplotlib.image import imread
+from scipy import stats
 
 import offramp
+from drawn import assert_fits_a_column, lines_of, marked, rows_of
 from offramp.runs.folder import RunFolder
-from offramp.runs.phases import phases
-from offramp_testbed.cli import gantt
-from offramp_testbed.figures.comparison import comparison_figure
-from offramp_testbed.figures.gantt import gantt_figure
-from support import ROOT, case
+from offramp_testbed.cli.inspect import inspect
+from offramp_testbed.experiments.sweep import Sweep
+from offramp_testbed.figures.catalogue import caption_of, figures_of, write_figures
+from offramp_testbed.figures.curves import Panel, draw_curves
+from offramp_testbed.figures.learning_curve import cell_training_figure
+from offramp_testbed.figures.saving import Figure
+from support import ROOT
+from test_sweeps import swept
 
-CLOUD = {
+RELEASED = ROOT / "tests/released/0.1.0"
+CLASSES = {
+    "heavy": {"rate_hz": 2, "cycles": 4e8, "deadline_s": [0.2, 0.4]},
+    "light": {"cycles": 1e6, "deadline_s": 0.05},
+}
+WIDE = {
     "slots": 1,
     "execution": "concurrent",
-    "cloud": {"cpu_hz": 1e9},
-    "service_vehicles": {"count": 0},
-    "tasks": {
-        "arrivals": "poisson",
-        "subtasks": 1,
-        "input_bytes": 1e3,
-        "classes": {"heavy": {"rate_hz": 6, "cycles": 1e9}, "light": {"cycles": 1e6}},
-    },
+    "cloud": {},
+    "request_vehicles": {"count": 8},
+    "tasks": {"arrivals": "poisson", "subtasks": 1, "input_bytes": 1e4, "output_bytes": 1e4, "classes": CLASSES},
 }
+PARTS = {"waiting": "waiting on the RV", "transit": "wires and network"}
+
+
+@pytest.fixture(scope="module")
+def compared():
+    """With its policies by cost, as the figures have them."""
+    result = offramp.compare(WIDE, {"same": "greedy", "random": "random"}, 10)
+    return result, dict(sorted(result["policies"].items(), key=lambda item: item[1]["mean_cost"]))
+
+
+def released(name):
+    folder = RunFolder(RELEASED / name)
+    return folder.summary(), figures_of(folder.manifest()["mode"], folder.summary(), folder.manifest())
+
+
+def bars_of(axes):
+    return {bars.get_label(): list(bars.datavalues) for bars in axes.containers}
+
+
+def plain(label):
+    return label.removesuffix(" (overloaded)")
+
+
+def test_a_comparison_draws_paired_differences_with_their_intervals_and_verdicts(compared):
+    result, policies = compared
+    others, greedy = {name: own for name, own in policies.items() if name != "greedy"}, policies["greedy"]
+    figure = figures_of("comparison", result)["comparison"]()
+    costs, missed = figure.axes
+    assert list(map(plain, rows_of(costs))) == list(map(plain, rows_of(missed))) == list(others)
+    for row, own in enumerate(others.values()):
+        point, bar = (marked(costs, gid)[row] for gid in ("difference", "interval"))
+        assert point.get_xydata().tolist() == [[pytest.approx(own["mean_cost"] / greedy["mean_cost"] - 1), row]]
+        assert np.add(bar.get_xdata(), 1) == pytest.approx(own["relative_cost_ci95"])
+        assert (point.get_markerfacecolor() == "white") == (own["verdict"] in ("within noise", "identical"))
+        assert rows_of(costs.child_axes[0])[row].endswith(own["verdict"])
+        point, (low, high) = marked(missed, "difference")[row], marked(missed, "interval")[row].get_xdata()
+        assert low <= point.get_xdata()[0] == own["deadline_miss_rate"] - greedy["deadline_miss_rate"] <= high
+    # Only pairing gives a copy of greedy an interval of no width, though its own cost has a wide one.
+    assert list(marked(costs, "interval")[list(others).index("same")].get_xdata()) == [0, 0]
+    assert {"identical", "worse"} <= {own["verdict"] for own in others.values()}
+    assert_fits_a_column(figure)
+
+
+def test_the_curves_of_delay_are_the_tasks_and_cross_the_deadline_at_the_miss_rate(tmp_path):
+    summary = offramp.simulate(WIDE, "random", 30, out=tmp_path)
+    figure, tasks = figures_of("simulated", summary)["delays"](), pd.read_csv(tmp_path / "tasks.csv")
+    for axes, (name, rows) in zip(figure.axes, tasks.groupby("class"), strict=True):
+        delays_s, shares = axes.lines[0].get_data()
+        assert axes.get_title("left").startswith(f"class {name}: deadline")
+        assert shares == pytest.approx([(rows.delay_s > one).mean() for one in delays_s], abs=2 / len(rows))
+        drawn_s = sorted(line.get_xdata()[0] for line in marked(axes, "deadline"))
+        assert drawn_s == pytest.approx(sorted({rows.deadline_s.min(), rows.deadline_s.max()}))
+    assert np.interp(0.05, delays_s, shares) == pytest.approx(rows.missed.mean(), abs=0.05)
+    assert_fits_a_column(figure)
+
+
+@pytest.mark.parametrize("name", ["time", "places"])
+def test_each_policys_bar_has_its_parts_end_to_end_for_each_class(compared, name):
+    result, policies = compared
+    figure = figures_of("comparison", result)[name]()
+    for axes, title in zip(figure.axes, [None, "heavy", "light"], strict=True):
+        group = [own["classes"][title] if title else own for own in policies.values()]
+        assert axes.get_title("left") == (f"class {title}" if title else "all tasks")
+        assert list(map(plain, rows_of(axes))) == list(policies)
+        key = "delay_parts_s" if name == "time" else "places"
+        assert {label.lower(): widths for label, widths in bars_of(axes).items()} == {
+            PARTS.get(part, part).lower(): pytest.approx([own[key][part] for own in group]) for part in group[0][key]
+        }
+        ends = [bar.get_x() + bar.get_width() for bar in axes.containers[-1]]
+        assert ends == pytest.approx([own["mean_delay_s"] if name == "time" else 1 for own in group])
+    assert_fits_a_column(figure)
+
+
+def test_a_live_run_stands_beside_its_twin_and_baselines(compared):
+    live, twin, local = (compared[1][name] | {"overloaded": False} for name in ("random", "greedy", "local"))
+    summary = live | {"policy": "greedy", "simulated": twin, "baselines": {"greedy": twin, "local": local}}
+    axes = figures_of("live", summary)["time"]().axes[0]
+    assert rows_of(axes) == ["greedy, live", "greedy, simulated", "local, simulated"]
+    assert bars_of(axes)["queue"] == pytest.approx([own["delay_parts_s"]["queue"] for own in (live, twin, local)])
+    assert figures_of("live", {"policy": "greedy", "finished": 0, "simulated": None, "baselines": {}}) == {}
+
+
+def test_a_sweep_draws_the_means_of_its_rows_and_their_verdicts(tmp_path):
+    varied = {"request_vehicles.count": ["2", "6"]}
+    _, rows, _ = swept(Sweep(varied, ["local", "greedy"], [], (0, 1), 5, {"slots": 1}).cases(), tmp_path)
+    main, delays = (draw() for draw in figures_of("sweep", {"rows": rows, "varied": varied}).values())
+    (costs, verdicts, missed), cells = main.axes, pd.DataFrame(rows).groupby(["policy", *varied])
+    columns = ("mean_cost", "deadline_miss_rate", "mean_delay_s", "delay_p99_s", "mean_energy_j")
+    for axes, column in zip((costs, missed, *delays.axes), columns, strict=True):
+        for name in ("local", "greedy"):
+            assert lines_of(axes)[name] == ([2, 6], pytest.approx(cells[column].mean()[name].tolist()))
+    greedy, local = cells.mean_cost.mean()["greedy"], cells.first().loc["local"]
+    points = [line.get_xydata()[0] for line in marked(verdicts, "worse local")]
+    assert np.array(points) == pytest.approx(np.column_stack([[2, 6], cells.mean_cost.mean()["local"] / greedy - 1]))
+    bars = np.array([line.get_ydata() for line in marked(verdicts, "interval local")])
+    assert bars == pytest.approx(
+        local[["overall_difference_low", "overall_difference_high"]].div(greedy, axis=0).to_numpy()
+    )
+    assert_fits_a_column(main)
+
+
+def test_a_curves_band_is_students_interval_over_the_seeds():
+    values = {1: [1.0, 2.0, 4.0], 2: [3.0, 3.5, 3.6]}
+    rows = [{"policy": "a", "x": x, "mean_cost": y} for x, some in values.items() for y in some]
+    [axes] = draw_curves([Panel(rows, "x", "mean_cost")]).axes
+    corners = axes.collections[0].get_paths()[0].vertices
+    for x, some in values.items():
+        ys = corners[corners[:, 0] == x, 1]
+        assert (ys.min(), ys.max()) == pytest.approx(tuple(stats.ttest_1samp(some, 0).confidence_interval()))
+
+
+def test_the_suite_draws_each_scenarios_ratio_and_missed_deadlines():
+    def policy(ratios, missed):
+        details = {
+            name: {"deadline_miss_rate": rate, "relative_cost_ci95": [ratio - 0.1, ratio + 0.1]}
+            for name, ratio, rate in zip(("town", "road"), ratios, missed, strict=True)
+        }
+        return {"details": details, "scenarios": dict(zip(details, ratios, strict=True)), "geometric_mean": 0.9}
+
+    policies = {"mine": policy([0.6, 1.35], [0.1, 0.3]), "greedy": policy([1, 1], [0.2, 0.4])}
+    result = {"policies": policies, "reference": "greedy", "suite_version": 1, "is_standard": True}
+    costs, missed = (figure := figures_of("suite", result)["suite"]()).axes
+    assert (rows_of(costs), lines_of(costs)["mine: 0.900"]) == (["town", "road"], ([0.6, 1.35], pytest.approx([0, 1])))
+    assert np.array([line.get_xdata() for line in costs.lines[1:3]]) == pytest.approx(
+        np.array([[0.5, 0.7], [1.25, 1.45]])
+    )
+    assert [list(line.get_xdata()) for line in missed.lines] == [[0.1, 0.3], [0.2, 0.2], [0.4, 0.4]]
+    assert_fits_a_column(figure)
+
+
+def test_a_training_draws_its_validations_and_the_one_that_is_exported():
+    summary, figures = released("coop")
+    (cost, reward, places), table = (figure := figures["training"]()).axes, pd.json_normalize(summary["validations"])
+    for line, column in (
+        (cost.lines[0], "relative_cost"),
+        (reward.lines[0], "mean_reward"),
+        (places.lines[1], "places.mec"),
+    ):
+        assert line.get_xydata().tolist() == table[["updates", column]].to_numpy().tolist()
+    assert cost.lines[-1].get_xydata().tolist() == [[summary["best"]["updates"], summary["best"]["relative_cost"]]]
+    assert_fits_a_column(figure)
+
+
+def test_a_cells_training_draws_its_rounds_between_the_two_schedules():
+    table = pd.read_csv(RELEASED / "cell-training/training.csv")
+    solved = {"minimum_offloading_energy_j": 0.015, "optimal_energy_j": 0.001}
+    reward, energy = cell_training_figure(table.to_dict("records"), solved).axes
+    assert reward.lines[0].get_xydata().tolist() == table[["round", "mean_reward"]].to_numpy().tolist()
+    expected = {"the actor": table.energy_j.tolist(), "minimum": [0.015] * 2, "optimal": [0.001] * 2}
+    assert {name: ys for name, (_, ys) in lines_of(energy).items()} == expected
+
+
+def test_a_ramp_draws_the_last_try_at_each_rate_in_order():
+    def steps(*tries):
+        return [{"rate": rate, "latency_ms": {"p50": p99 / 2, "p99": p99}} for rate, p99 in tries]
+
+    summary = {"steps": steps((100, 2), (200, 30), (200, 20), (150, 4)), "baseline": {"steps": steps((100, 1))}}
+    lines = lines_of((figure := figures_of("loadtest", summary | {"limit_ms": 10})["ramp"]()).axes[0])
+    assert (lines["offramp p99"], lines["baseline p50"]) == (([100, 150, 200], [2, 4, 20]), ([100], [0.5]))
+    assert lines["limit on p99, 10 ms"][1] == [10, 10]
+    assert_fits_a_column(figure)
+
+
+def test_released_summaries_draw_what_they_can():
+    names = {name: list(released(name)[1]) for name in ("comparison", "simulated", "live", "sweep", "cell-live")}
+    assert list(names.values()) == [["comparison", "places"], ["places"], ["places"], ["sweep", "sweep-delays"], []]
+    summary, figures = released("comparison")
+    drawn = sorted(line.get_xdata()[0] + 1 for line in marked(figures["comparison"]().axes[0], "difference"))
+    assert drawn == pytest.approx(
+        sorted(own["relative_cost"] for name, own in summary["policies"].items() if name != "greedy")
+    )
+    summary, figures = released("live")
+    assert bars_of(figures["places"]().axes[0])["MEC"][0] == pytest.approx(summary["places"]["mec"])
+    summary, figures = released("sweep")
+    assert lines_of(figures["sweep"]().axes[1])["greedy"] == ([1, 3], [0.005, 0])
+
+
+def test_figures_are_saved_by_name_or_into_a_file_object_and_show_in_a_notebook(tmp_path):
+    summary, figures = released("simulated")
+    write_figures("simulated", summary, str(tmp_path))
+    assert ({path.name for path in tmp_path.iterdir()}, bool(caption_of("simulated", "places"))) == (
+        {"places.png", "places.pdf"},
+        True,
+    )
+    assert b"/MediaBox [ 0 0 252 " in (tmp_path / "places.pdf").read_bytes()
+    (figure := figures["places"]()).savefig(picture := io.BytesIO())
+    assert picture.getvalue() == (tmp_path / "places.png").read_bytes()
+    figure.savefig(str(tmp_path / "a.svg"))
+    assert "share of subtasks" in (tmp_path / "a.svg").read_text()
+    shown, facts = figure._repr_png_()
+    assert imread(io.BytesIO(shown)).shape[1] == 2 * facts["width"]
 
 
 @pytest.fixture
-def chart(monkeypatch, tmp_path):
-    """The one panel of the chart that the command would have saved."""
+def plotted(monkeypatch, tmp_path, capsys):
+    """The first panel that `offramp inspect --plot` draws of such a file, and the facts that it prints."""
 
-    def draw(source, **options):
+    def draw(name, text):
         figures = []
-        monkeypatch.setattr(gantt, "draw_gantt", lambda *given: figures.append(gantt_figure(*given[:2])))
-        gantt.gantt(source, out=tmp_path / "a.png", **options)
-        return figures[0].axes[0]
+        monkeypatch.setattr(Figure, "savefig", lambda figure, _: figures.append(figure))
+        (path := tmp_path / name).write_text(text)
+        inspect(path, plot=tmp_path / "a.png", as_json=True)
+        return figures[0].axes[0], json.loads(capsys.readouterr().out)
 
     return draw
 
 
-def boxes_by_heading(axes):
-    """Each is (from, to, phase and kind, the middle of its lane)."""
-    bands = [(patch.get_y(), patch.get_y() + patch.get_height()) for patch in axes.patches]
-    found = defaultdict(list)
-    for boxes in axes.collections:
-        for box in (path.get_extents() for path in boxes.get_paths()):
-            y = round(box.intervaly.mean(), 6)
-            [heading] = (
-                label for label, (low, high) in zip(axes.get_yticklabels(), bands, strict=True) if low < y < high
-            )
-            found[heading.get_text()].append((box.x0, box.x1, boxes.get_gid(), y))
-    return {heading: sorted(own) for heading, own in found.items()}
+def test_a_links_picture_has_each_round_trip_until_the_next(plotted):
+    axes, facts = plotted("link.csv", "time_s,rtt_ms\n0,20\n0.5,40\n1,30\n")
+    (times_s, round_trips_ms), lines = lines_of(axes)["round trip"], lines_of(axes)
+    assert (times_s[:5], round_trips_ms) == ([0, 0.5, 0.5, 1, 1], pytest.approx([20, 20, 40, 40, 30, 30]))
+    assert lines["p50, 30 ms"][1] == [facts["round_trip_ms"]["p50"]] * 2
 
 
-def test_a_tasks_chart_has_each_phase_when_the_reference_has_it(chart):
-    path, expected = case("every-place")
-    drawn = boxes_by_heading(chart(path, policies=["scripted"]))
-    assert {heading: " ".join(box[2].split("-")[0] for box in boxes) for heading, boxes in drawn.items()} == {
-        "a: rsu-1": "upload wire computing wire",
-        "b: cloud": "upload wire computing wire",
-        "c: sv-0": "wire download upload computing download",
-        "d: rsu-1": "upload wire computing wire",
-        "e: local": "wire download computing",
-        "f: cloud": "upload wire computing wire download",
-    }
-    for heading, boxes in drawn.items():
-        row, spans = expected["tasks"]["t"]["subtasks"][heading[0]], {box[2].split("-")[0]: box[:2] for box in boxes}
-        from_s, to_s = spans.get("upload", (0, 0))
-        assert [boxes[0][0], to_s - from_s, *spans["computing"], boxes[-1][1]] == pytest.approx(
-            [row[key] for key in ("decided_s", "upload_s", "compute_start_s", "compute_end_s", "finish_s")]
-        )
-        assert all(one[1] == other[0] for one, other in itertools.pairwise(boxes))
+def test_a_traces_picture_has_each_track(plotted):
+    axes, _ = plotted("trace.csv", "time,id,x,y\n0,a,0,0\n0,b,50,4\n1,a,10,0\n1,b,40,4\n")
+    tracks, starts = axes.collections[:2]
+    assert [track.tolist() for track in tracks.get_segments()] == [[[0, 0], [10, 0]], [[50, 4], [40, 4]]]
+    assert starts.get_offsets().tolist() == [[0, 0], [50, 4]]
 
 
-@pytest.mark.parametrize(
-    ("name", "heading", "lanes"),
-    [("two-cores-priority", "rsu-0, 2 of 2 cores, by priority", 2), ("two-cores-shared", "rsu-0, sharing 2 cores", 5)],
-)
-def test_a_server_has_a_lane_for_each_busy_core(chart, name, heading, lanes):
-    path, expected = case(name)
-    boxes = boxes_by_heading(axes := chart(path, policies=["scripted"]))[heading]
-    rows = [task["subtasks"]["a"] for task in expected["tasks"].values()]
-    assert [box[:2] for box in boxes] == [
-        pytest.approx(span) for span in sorted((row["compute_start_s"], row["compute_end_s"]) for row in rows)
-    ]
-    assert len({box[3] for box in boxes}) == lanes
-    marks = {line.get_label(): len(line.get_xdata()) for line in axes.lines}
-    assert (marks["released"], marks.get("ended late", 0)) == (5, 5 * expected["deadline_miss_rate"])
-
-
-def test_a_busy_cloud_fits_a_page_and_a_busy_slot_is_cut(chart, tmp_path):
-    offramp.simulate(CLOUD, lambda _: "cloud", out=tmp_path / "run")
-    tasks, _ = RunFolder(tmp_path / "run").read_rows(0)
-    whole = chart(tmp_path / "run", slot=0)
-    drawn = boxes_by_heading(whole)
-    lanes = defaultdict(list)
-    for box in drawn["cloud, 64 of 64 cores"]:
-        lanes[box[3]].append(box)
-    assert (sum(map(len, lanes.values())), len(lanes), max(lanes) - min(lanes) < 20) == (len(tasks), 64, True)
-    assert all(one[1] <= other[0] + 1e-9 for lane in lanes.values() for one, other in itertools.pairwise(lane))
-    computed = Counter(heading for heading, boxes in drawn.items() for box in boxes if box[2] == "computing-cloud")
-    assert Counter(f"{task['vehicle']} {task['class']}" for task in tasks) < computed
-    releases_s = sorted(task["release_s"] for task in tasks)
-    for options, expected in (
-        ({}, releases_s[:40]),
-        ({"from_s": releases_s[50], "until_s": releases_s[60]}, releases_s[50:60]),
-    ):
-        assert sorted(chart(tmp_path / "run", **options).lines[0].get_xdata()) == expected
-
-
-def test_a_released_folder_is_drawn_from_the_times_that_it_has():
-    _, subtasks = RunFolder(ROOT / "tests/released/0.1.0/live").read_rows(0)
-    assert {row["kind"] for row in subtasks} <= {"local", "mec", "sv"}
-    for row in subtasks:
-        assert (row["kind"] == "sv") == row["server"].startswith("sv")
-        assert phases(row)[-1][::2] == ("computing", row["finish_s"])
-        assert sum(to_s - from_s for name, from_s, to_s in phases(row) if name == "upload") == pytest.approx(
-            row["upload_s"]
-        )
-
-
-@pytest.mark.parametrize(("kind", "name"), [("mec", "upload"), ("sv", "upload"), ("local", "download")])
-def test_a_live_subtask_stays_in_its_first_phase_until_more_is_known(kind, name):
-    unknown = dict.fromkeys(("upload_s", "joined_s", "compute_start_s", "compute_end_s", "finish_s"), math.inf)
-    assert phases({"kind": kind, "decided_s": 1, "fetch_s": 0, "download_s": 0} | unknown) == [(name, 1, math.inf)]
-
-
-def test_a_comparisons_figure_has_the_costs_delays_and_places_of_each_class():
-    result = offramp.compare(CLOUD, [], 10)
-    figure, policies = comparison_figure(result), sorted(result["policies"].values(), key=lambda one: one["mean_cost"])
-    for at, name in enumerate([None, "heavy", "light"]):
-        costs, delays, places = figure.axes[3 * at : 3 * at + 3]
-        own = [one["classes"][name] if name else one for one in policies]
-        assert costs.get_title("left") == (f"class {name}" if name else "all tasks")
-        assert [bar.get_width() for bar in costs.patches] == [one["mean_cost"] for one in own]
-        assert {line.get_label(): list(line.get_xdata()) for line in delays.lines} == {
-            key: [one["delay_percentiles_s"][key] for one in own] for key in ("p50", "p95", "p99")
-        }
-        assert {bars.get_label().lower(): list(bars.datavalues) for bars in places.containers} == {
-            kind: pytest.approx([one["places"][kind] for one in own]) for kind in ("local", "mec", "cloud")
-        }
+def test_a_graphs_picture_has_its_edges_and_the_order_of_its_ranks(plotted):
+    nodes = "".join(
+        f"{name} [cycles={cycles}, input_bytes=1000]; "
+        for name, cycles in zip("abc", (10**7, 10**7, 10**9), strict=True)
+    )
+    axes, _ = plotted("graph.dot", f"digraph {{ {nodes} a -> b; a -> c }}")
+    names = {tuple(text.xy): text.get_text() for text in axes.texts[1::2]}
+    assert {"".join(names[tuple(end)] for end in edge) for edge in axes.collections[0].get_segments()} == {"ab", "ac"}
+    assert [text.get_text() for text in axes.texts] == ["1", "a", "2", "c", "3", "b"]

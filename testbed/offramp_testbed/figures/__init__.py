@@ -5,8 +5,12 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 
 # Ids and names are text, even with dollar signs in them.
-matplotlib.rcParams.update({"text.parse_math": False, "savefig.dpi": 130, "font.size": 9, "pdf.fonttype": 42})
+matplotlib.rcParams.update({"text.parse_math": False, "savefig.dpi": 200, "font.size": 8, "pdf.fonttype": 42})
 matplotlib.rcParams.update({"axes.spines.top": False, "axes.spines.right": False})
+matplotlib.rcParams.update({"xtick.labelsize": 7, "ytick.labelsize": 7, "axes.titlesize": 8, "axes.labelsize": 7.5})
+matplotlib.rcParams.update({"legend.fontsize": 7, "legend.title_fontsize": 7, "legend.labelspacing": 0.3})
+matplotlib.rcParams.update({"legend.columnspacing": 1.2, "legend.handlelength": 2.4, "legend.handletextpad": 0.5})
+matplotlib.rcParams.update({"lines.linewidth": 1.1, "lines.markersize": 3.5, "hatch.linewidth": 0.4})
 
 
 def use_log_scale(axes: Axes, name: str) -> None:

@@ -1,23 +1,33 @@
 """Which figures a summary has, by the `mode` of its run."""
 
+import functools
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from offramp_testbed.figures.comparison import comparison_figure
+from offramp_testbed.figures.delays import delays_figure
+from offramp_testbed.figures.groups import Summaries, Summary, by_cost, side_by_side
 from offramp_testbed.figures.learning_curve import training_figure
 from offramp_testbed.figures.ramp import ramp_figure
 from offramp_testbed.figures.saving import Figure
+from offramp_testbed.figures.stacks import places_figure, time_figure
 from offramp_testbed.figures.suite import suite_figure
-from offramp_testbed.figures.sweep import sweep_figure
+from offramp_testbed.figures.sweep import sweep_delays_figure, sweep_figure
 
-Summary = Mapping[str, Any]
-
+_OF_POLICIES = {
+    "delays": ("delay_quantiles_s", delays_figure),
+    "time": ("delay_parts_s", time_figure),
+    "places": ("places", places_figure),
+}
 _CAPTIONS = {
-    "comparison": "Each policy's mean task cost, its delays, and where its subtasks went.",
+    "comparison": "How each policy differs from greedy on the same episodes, with paired 95% intervals and a verdict.",
+    "delays": "The share of finished tasks that take longer than each delay; those beyond the deadline are late.",
+    "time": "Where a task's time went, in parts that add up to the mean delay.",
+    "places": "The share of subtasks that went to each kind of place.",
     "suite": "Each policy's mean task cost over greedy's in each scenario of the suite, and its missed deadlines.",
-    "sweep": "Each policy's figures at each value of the varied key, as means over the seeds.",
+    "sweep": "Cost and missed deadlines at each value of the key, and the paired verdicts if greedy was played.",
+    "sweep-delays": "Delay and energy at each value of the key, as means over the seeds.",
     "training": "The learner's reward, its cost over greedy's and its choice of places, at each validation.",
     "ramp": "The latency of a decision at each rate, beside that of a bare gRPC call.",
 }
@@ -27,17 +37,25 @@ def figures_of(mode: str, summary: Summary, manifest: Summary | None = None) -> 
     """By name, the main one first. Each is drawn when called. One that the summary has no data for is left out."""
     match mode:
         case "comparison":
-            return {"comparison": lambda: comparison_figure(summary)}
+            return {"comparison": lambda: comparison_figure(summary)} | _of_policies(by_cost(summary["policies"]))
+        case "simulated" | "live":
+            return _of_policies(side_by_side(summary))
         case "suite":
             return {"suite": lambda: suite_figure(summary)}
         case "sweep" if summary["rows"] and (varied := summary.get("varied") or (manifest or {}).get("varied")):
-            return {"sweep": lambda: sweep_figure(summary["rows"], list(varied), summary.get("caveats", ()))}
+            given = summary["rows"], list(varied), summary.get("caveats", ())
+            return {"sweep": lambda: sweep_figure(*given), "sweep-delays": lambda: sweep_delays_figure(*given)}
         case "training":
             return {"training": lambda: training_figure(summary)}
         case "loadtest" if "steps" in summary:
             curves = {"offramp": summary["steps"], "baseline": summary["baseline"]["steps"]}
             return {"ramp": lambda: ramp_figure(curves, summary["limit_ms"])}
     return {}
+
+
+def _of_policies(policies: Summaries) -> dict[str, Callable[[], Figure]]:
+    having = {key: {name: own for name, own in policies.items() if key in own} for key, _ in _OF_POLICIES.values()}
+    return {name: functools.partial(draw, having[key]) for name, (key, draw) in _OF_POLICIES.items() if having[key]}
 
 
 def caption_of(mode: str, name: str) -> str:

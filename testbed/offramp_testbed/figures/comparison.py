@@ -1,87 +1,96 @@
-"""A comparison's figure: each policy's cost with its interval, its delays, and where its subtasks went."""
+"""A comparison's main figure: how each policy differs from greedy on the same episodes, and the verdict."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 
-from offramp.model.kinds import KINDS_BY_NAME
-from offramp.summary import shown_kinds
-from offramp.text import folder_hider
-from offramp_testbed.figures import use_log_scale
+from offramp_testbed.figures.groups import Summary, by_cost, labels_of
+from offramp_testbed.figures.looks import (
+    LINE_IN,
+    NOT_CLEAR,
+    SMALLEST_PT,
+    as_percent,
+    column,
+    scale_differences,
+    wrapped,
+)
 from offramp_testbed.figures.saving import Figure
-from offramp_testbed.reporting.terminal import label
 
-_MOST_CLASSES_DRAWN = 8
-_WIDEST_LINEAR_RATIO = 20
-_MARKERS = {"p50": "o", "p95": "|", "p99": "x"}
+_NAME_CHARACTERS, _VERDICT_CHARACTERS = 14, 19
+
+
+class _Difference(NamedTuple):
+    value: float
+    ci95: Sequence[float] | None
+    is_clear: bool
+    words: str
 
 
 def draw_comparison(result: Mapping[str, Any], path: Path) -> None:
     comparison_figure(result).savefig(path)
 
 
-def comparison_figure(result: Mapping[str, Any]) -> Figure:
-    """A row of panels for all tasks, and one for each of the largest classes."""
-    policies = dict(sorted(result["policies"].items(), key=lambda item: item[1]["mean_cost"]))
-    reference, hide_folders = policies[result["reference"]], folder_hider(policies)
-    counts = {name: own["finished"] for name, own in reference.get("classes", {}).items() if own["finished"]}
-    groups = {"all tasks" if counts else "": policies}
-    for name in sorted(counts, key=lambda name: -counts[name])[:_MOST_CLASSES_DRAWN]:
-        groups[f"class {name}"] = {policy: summary["classes"][name] for policy, summary in policies.items()}
-    names = [
-        label(hide_folders(name))[-40:] + " (overloaded)" * summary.get("overloaded", False)
-        for name, summary in policies.items()
-    ]
-    figure = Figure(figsize=(12, 0.7 + len(groups) * (0.6 + 0.34 * len(policies))), layout="constrained")
-    panels = figure.subplots(len(groups), 3, sharey=True, squeeze=False, width_ratios=(3, 3, 2))
-    for (costs, delays, places), (title, group) in zip(panels, groups.items(), strict=True):
-        _draw_costs(costs, group, result["reference"])
-        if "delay_percentiles_s" in reference:
-            _draw_delays(delays, group)
-        _draw_places(places, group, shown_kinds(reference))
-        costs.set_title(title[:60], loc="left", fontweight="bold")
-        costs.set_yticks(range(len(names)), names)
-    panels[0, 0].set_ylim(len(names) - 0.5, -0.5)
-    if reference["cost_ci95"]:
-        panels[0, 0].set(xlabel=f"mean task cost, with 95% intervals over {result['episodes']:,} episodes")
-    keys = [key for axes in panels[0] for key in axes.get_legend_handles_labels()[0]]
-    figure.legend(handles=keys, loc="outside upper right", ncols=len(keys), frameon=False)
+def comparison_figure(result: Summary) -> Figure:
+    """An upper panel for cost, and a lower one for missed deadlines if any were."""
+    name, policies = result["reference"], by_cost(result["policies"])
+    labels = [wrapped(words, _NAME_CHARACTERS) for own, words in labels_of(policies).items() if own != name]
+    reference = policies.pop(name)
+    costs = [_cost(result, own) for own in policies]
+    costs = [one._replace(words=wrapped(one.words, _VERDICT_CHARACTERS)) for one in costs]
+    lines = max(len(words.splitlines()) for words in (*labels, *(one.words for one in costs)))
+    heights_in = [0.3 + len(labels) * (0.1 + LINE_IN * lines)]
+    if any(own["deadline_miss_rate"] for own in (reference, *policies.values())):
+        heights_in.append(0.3 + len(labels) * (0.07 + LINE_IN * max(len(words.splitlines()) for words in labels)))
+    figure, panels = column(heights_in, 0.45 + 0.3 * len(heights_in))
+    _draw(panels[0], labels, costs)
+    is_log = bool(reference["mean_cost"]) and scale_differences(panels[0], "x")
+    panels[0].set_title(f"mean task cost ({name}: {reference['mean_cost']:.3g})", loc="left")
+    panels[0].set_xlabel(f"difference from {name}'s" + "\n(logarithmic beyond ±10%)" * is_log)
+    for axes in panels[1:]:
+        _draw(axes, labels, [_missed(own, reference) for own in policies.values()])
+        axes.xaxis.set_major_formatter(as_percent("+"))
+        axes.set_title(f"missed deadlines ({name}: {reference['deadline_miss_rate']:.1%})", loc="left")
+        axes.set_xlabel(f"difference from {name}'s,\nin share of all tasks")
+    how = "Bars are paired 95% intervals" if any(one.ci95 for one in costs) else "There are no intervals"
+    note = f"{how} over {result['episodes']:,} episode{'s' * (result['episodes'] > 1)}.\nA hollow mark is within noise."
+    figure.supxlabel(note, fontsize=SMALLEST_PT)
     return figure
 
 
-def _draw_costs(axes: Axes, policies: Mapping[str, Any], reference: str) -> None:
-    for row, summary in enumerate(policies.values()):
-        axes.barh(row, summary["mean_cost"], height=0.6, color="#b8c4ce")
-        if summary.get("cost_ci95"):
-            axes.plot(summary["cost_ci95"], [row, row], "k|-", linewidth=1)
-        words = f"{summary['mean_cost']:.3g}, {summary['deadline_miss_rate']:.1%} missed"
-        axes.annotate(words, (1, row), (4, 0), axes.get_yaxis_transform(), "offset points", va="center")
-    axes.axvline(policies[reference]["mean_cost"], color="black", linestyle=":", linewidth=1, label=reference)
-    axes.set(xlabel="mean task cost")
+def _cost(result: Summary, name: str) -> _Difference:
+    own = result["policies"][name]
+    is_clear, verdict = own["verdict"] not in NOT_CLEAR, own["verdict"]
+    if own["relative_cost"] is None:  # Greedy cost nothing, so the policy's own cost is the difference.
+        return _Difference(own["mean_cost"], own["cost_ci95"], is_clear, f"{own['mean_cost']:+.3g} {verdict}")
+    share, ci95 = own["relative_cost"] - 1, own["relative_cost_ci95"] and [end - 1 for end in own["relative_cost_ci95"]]
+    return _Difference(share, ci95, is_clear, f"{share:+,.{int(abs(share) < 1)}%} {verdict}")
 
 
-def _draw_delays(axes: Axes, policies: Mapping[str, Any]) -> None:
-    rows, delays_s = range(len(policies)), [summary["delay_percentiles_s"] for summary in policies.values()]
-    by_name = {name: [own[name] for own in delays_s] for name in _MARKERS}
-    axes.hlines(rows, by_name["p50"], by_name["p99"], color="#b8c4ce", linewidth=3)
-    for name, marker in _MARKERS.items():
-        axes.plot(by_name[name], rows, marker, color="black", markersize=9 if marker == "|" else 5, label=name)
-    if 0 < _WIDEST_LINEAR_RATIO * min(by_name["p50"]) < max(by_name["p99"]):
-        use_log_scale(axes, "x")
-    else:
-        axes.set_xlim(left=0)
-    axes.set(xlabel="task delay, s")
+def _missed(own: Summary, reference: Summary) -> _Difference:
+    more, ci95 = own["deadline_miss_rate"] - reference["deadline_miss_rate"], own.get("extra_miss_rate_ci95")
+    # With no interval there were too few episodes to tell, or the figure is exact, as the verdict then shows.
+    is_clear = not ci95[0] <= 0 <= ci95[1] if ci95 else bool(more) and own["verdict"] != "within noise"
+    return _Difference(more, ci95, is_clear, f"{own['deadline_miss_rate']:.1%} missed")
+
+
+def _draw(axes: Axes, labels: list[str], differences: list[_Difference]) -> None:
+    axes.axvline(0, color="black", linewidth=0.8)
+    for row, one in enumerate(differences):
+        face = "#0072b2" if one.is_clear else "white"
+        axes.plot(
+            [one.value], [row], "o", color="#0072b2", markerfacecolor=face, markersize=4, gid="difference", zorder=3
+        )
+        if one.ci95:
+            axes.plot(one.ci95, [row, row], "k|-", linewidth=1, markersize=7, gid="interval")
+    axes.set_yticks(range(len(labels)), labels)
+    axes.set_ylim(len(labels) - 0.5, -0.5)
+    words = axes.secondary_yaxis("right")
+    words.set_yticks(range(len(labels)), [one.words for one in differences])
+    for side, spine in ((axes, "left"), (words, "right")):
+        side.tick_params(axis="y", length=0)
+        side.spines[spine].set_visible(False)
+    axes.margins(x=0.08)
     axes.grid(axis="x", alpha=0.25)
-
-
-def _draw_places(axes: Axes, policies: Mapping[str, Any], kinds: list[str]) -> None:
-    lefts = [0.0] * len(policies)
-    for kind in map(KINDS_BY_NAME.__getitem__, kinds):
-        shares = [summary["places"][kind.name] for summary in policies.values()]
-        axes.barh(range(len(policies)), shares, 0.6, lefts, color=kind.colour, label=kind.label)
-        lefts = [left + share for left, share in zip(lefts, shares, strict=True)]
-    axes.set(xlabel="share of subtasks", xlim=(0, 1))
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.locator_params("x", nbins=4, steps=[1, 2, 5, 10])

@@ -1,22 +1,27 @@
 """Panels of curves: a mean over seeds for each policy, with its interval as a band."""
 
-import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
 from offramp_testbed.experiments.seeds import over_seeds
 from offramp_testbed.figures import use_log_scale
+from offramp_testbed.figures.looks import (
+    COLUMN_IN,
+    add_legend,
+    as_percent,
+    column,
+    keys_of,
+    line_looks,
+    short_names,
+    wrapped,
+)
 from offramp_testbed.figures.saving import Figure
-from offramp_testbed.reporting.terminal import label
 
-_COLOURS = [*map(colormaps["tab10"], range(10)), "black", "#006d2c", "#f2c200", "#1b1b8f"]
-_MARKERS = "osD^v<>PX*h"
+_TICK_CHARACTERS = 44
 _WIDEST_LINEAR_RATIO = 6
 _MOST_MARKED_POINTS = 12
 
@@ -24,6 +29,7 @@ AXIS_LABELS = {
     "mean_cost": "mean task cost",
     "mean_delay_s": "mean task delay, s",
     "mean_energy_j": "mean task energy, J",
+    "deadline_miss_rate": "missed deadlines",
     "delay_p99_s": "p99 of task delay, s",
     "paper_delay_s": "mean task delay from its start, s",
     "paper_cost": "mean task cost (eq. 23)",
@@ -50,50 +56,63 @@ class Panel:
 def draw_curves(panels: Sequence[Panel], known: Sequence[str] = ()) -> Figure:
     """The `known` policies keep their looks from one figure to the next."""
     names = list(dict.fromkeys([*known, *(row["policy"] for panel in panels for row in panel.rows)]))
-    figure = Figure(figsize=(2.0 + 4.2 * len(panels), 3.7), layout="constrained")
-    lines: dict[str, Line2D] = {}
-    for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
-        _draw_panel(axes, panel, names)
-        lines |= {str(line.get_label()): line for line in axes.get_lines()}
-    figure.legend(lines.values(), list(lines), loc="outside right center", frameon=False)
+    if len(panels) == 1:
+        figure, row = column([2.0], 0.5)
+    else:
+        figure = Figure(figsize=(COLUMN_IN * len(panels), 2.5), layout="constrained")
+        row = list(figure.subplots(1, len(panels)))
+    for axes, panel in zip(row, panels, strict=True):
+        draw_panel(axes, panel, names)
+    add_legend(figure, keys_of(row))
     return figure
 
 
-def _positions(values: Sequence[Any]) -> dict[Any, float] | None:
+def place_along_x(axes: Axes, values: Iterable[Any]) -> dict[Any, float]:
+    """Numbers stand at their own places, and anything else in the order given."""
+    values = list(dict.fromkeys(values))
     try:
-        return {value: float(value) for value in values}
+        positions = {value: float(value) for value in values}
     except ValueError:
-        return None
-
-
-def _draw_panel(axes: Axes, panel: Panel, names: list[str]) -> None:
-    values = list(dict.fromkeys(row[panel.x] for row in panel.rows))
-    if (positions := _positions(values)) is None:
-        positions = {value: at for at, value in enumerate(values)}
-        axes.set_xticks(range(len(values)), values)
-    elif len(values) <= _MOST_MARKED_POINTS:
+        axes.set_xticks(
+            range(len(values)), [wrapped(value, max(_TICK_CHARACTERS // len(values), 4)) for value in values]
+        )
+        return {value: at for at, value in enumerate(values)}
+    if len(values) <= _MOST_MARKED_POINTS:
         if min(positions.values()) > 0 and max(positions.values()) >= 30 * min(positions.values()):
             use_log_scale(axes, "x")
         axes.set_xticks(list(positions.values()), list(map(str, values)))
+    return positions
+
+
+def draw_panel(axes: Axes, panel: Panel, names: list[str]) -> None:
+    positions, looks, labels = (
+        place_along_x(axes, (row[panel.x] for row in panel.rows)),
+        line_looks(names),
+        short_names(names),
+    )
     estimates = over_seeds(panel.rows, ("policy", panel.x), panel.y)
     least, most = (pick(one.mean for one in estimates.values()) for pick in (min, max))
-    for name, colour, marker in zip(names, itertools.cycle(_COLOURS), itertools.cycle(_MARKERS)):
-        if points := sorted((positions[x], estimates[name, x]) for x in values if (name, x) in estimates):
-            xs, marker = [x for x, _ in points], marker if len(points) <= _MOST_MARKED_POINTS else ""
-            axes.plot(xs, [one.mean for _, one in points], color=colour, marker=marker, markersize=4, label=label(name))
+    for name in names:
+        if points := sorted((at, estimates[name, x]) for x, at in positions.items() if (name, x) in estimates):
+            xs, every = [x for x, _ in points], -(-len(points) // _MOST_MARKED_POINTS)
+            axes.plot(xs, [one.mean for _, one in points], markevery=every, label=labels[name], **looks[name])
             lows, highs = ([one.mean if one[end] is None else one[end] for _, one in points] for end in (1, 2))
-            axes.fill_between(xs, np.array(lows), np.array(highs), color=colour, alpha=0.12, linewidth=0)
+            axes.fill_between(xs, np.array(lows), np.array(highs), color=looks[name]["color"], alpha=0.12, linewidth=0)
     if panel.rings_overloaded and (
         cells := {(row["policy"], row[panel.x]) for row in panel.rows if row.get("overloaded")}
     ):
         ringed = zip(*sorted((positions[x], estimates[name, x].mean) for name, x in cells), strict=True)
-        axes.plot(*ringed, "o", color="#d1242f", fillstyle="none", markersize=10, label="overloaded")
+        axes.plot(*ringed, "o", color="#d1242f", fillstyle="none", markersize=8, label="overloaded")
     # The limits follow the means, since a band over three seeds can be very wide.
-    if least > 0 and most > _WIDEST_LINEAR_RATIO * least and panel.y != "mean_reward":
+    if panel.y == "deadline_miss_rate":
+        top = min(1.2 * most, 1.04) or 0.01
+        axes.set_ylim(-0.04 * top, top)
+        axes.yaxis.set_major_formatter(as_percent())
+    elif least > 0 and most > _WIDEST_LINEAR_RATIO * least and panel.y != "mean_reward":
         use_log_scale(axes, "y")
         axes.set_ylim(least / 1.2, most * 1.2)
     elif most > least:
         axes.set_ylim(least - 0.12 * (most - least), most + 0.12 * (most - least))
     axes.set(xlabel=panel.x_label or panel.x, ylabel=panel.y_label or AXIS_LABELS[panel.y])
-    axes.set_title(panel.title, loc="left")
+    axes.set_title(wrapped(panel.title, 48), loc="left")
     axes.grid(alpha=0.25)

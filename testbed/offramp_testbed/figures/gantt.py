@@ -16,18 +16,30 @@ from matplotlib.patches import Patch
 from offramp.errors import InputError
 from offramp.model.kinds import KINDS, KINDS_BY_NAME
 from offramp.summary.percentiles import Percentiles
+from offramp.text import folder_hider
 from offramp_testbed.figures.lanes import Bar, Group, Row, Schedule, groups_of
+from offramp_testbed.figures.looks import (
+    COLUMN_IN,
+    KIND_HATCHES,
+    LATE,
+    LINE_IN,
+    SMALLEST_PT,
+    add_legend,
+    keys_of,
+    wrapped,
+)
 from offramp_testbed.figures.saving import Figure
 
 MAX_SUBTASKS_DRAWN = 5_000
 
-_WIDTH_IN, _LANE_IN, _TITLE_LINE_IN, _MOST_HEIGHT_IN = 12.0, 0.2, 0.17, 100.0
-_CHARACTERS_ACROSS, _KEYS_ACROSS = 185, 7
+_PAGE_IN, _LANE_IN, _MOST_HEIGHT_IN = 7.16, 0.17, 100.0
+_CHARACTERS_ACROSS, _TITLE_CHARACTERS_AN_INCH = 88, 15
+_FURTHEST_DEADLINE = 2  # Times the span of the work. One that is further off would flatten the bars.
 _MOST_CLASSES_TOLD = 6
 _THINNEST_LANE_WITH_TEXT = 0.7
 _SLIVER = 0.003  # Of the time axis.
 _DARK = 1.3  # Of red, green and blue together.
-_GREY, _LATE = "#777777", "#d55e00"
+_GREY = "#777777"
 _HEIGHTS = {"upload": 0.76, "wire": 0.1, "queue": 0.34, "computing": 0.76, "download": 0.76}
 _WORDS = {"upload": "uploading (pale)", "wire": "on a wire", "queue": "queued", "download": "downloading"}
 
@@ -44,25 +56,36 @@ def gantt_figure(schedules: Mapping[str, Schedule], title: str) -> Figure:
             "draw one --task, or a shorter time with --from and --until"
         )
     panels = [groups_of(schedule) for schedule in schedules.values()]
-    titles = [_title(f"{name}: {title}", schedule.tasks) for name, schedule in schedules.items()]
+    tasks = [task for schedule in schedules.values() for task in schedule.tasks]
+    width_in = COLUMN_IN if len(tasks) == len(schedules) else _PAGE_IN
+    hide_folders, characters = folder_hider(schedules), round(_TITLE_CHARACTERS_AN_INCH * (width_in - 0.5))
+    titles = [
+        wrapped("\n".join(_title(f"{hide_folders(name)}: {title}", schedule.tasks)), characters)
+        for name, schedule in schedules.items()
+    ]
     heights = [sum(group.height for group in groups) for groups in panels]
-    height_in = 1.0 + _LANE_IN * sum(heights) + sum(0.25 + _TITLE_LINE_IN * len(lines) for lines in titles)
-    figure = Figure(figsize=(_WIDTH_IN, min(height_in, _MOST_HEIGHT_IN)), layout="constrained")
+    height_in = 0.45 + _LANE_IN * sum(heights) + sum(0.2 + LINE_IN * len(words.splitlines()) for words in titles)
+    figure = Figure(figsize=(width_in, min(height_in, _MOST_HEIGHT_IN)), layout="constrained")
     column = figure.subplots(len(panels), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
-    start_s = min(task["release_s"] for schedule in schedules.values() for task in schedule.tasks)
+    start_s = min(task["release_s"] for task in tasks)
     span_s = max(max(row["finish_s"] for row in subtasks) - start_s, 1e-6)
-    for axes, groups, lines, schedule in zip(column, panels, titles, schedules.values(), strict=True):
+    dues_s = (_due_s(task) - start_s for task in tasks)
+    span_s = max([span_s, *(1.02 * due_s for due_s in dues_s if due_s <= _FURTHEST_DEADLINE * span_s)])
+    for axes, groups, words, schedule in zip(column, panels, titles, schedules.values(), strict=True):
         _draw_panel(axes, groups, span_s)
-        axes.set_title("\n".join(lines), loc="left", fontsize=9.5)
+        axes.set_title(words, loc="left", fontsize=7.5)
         if len(schedule.tasks) == 1:
-            deadline_s = schedule.tasks[0]["release_s"] + schedule.tasks[0]["deadline_s"]
-            axes.axvline(deadline_s, color=_LATE, linewidth=1)
-            axes.annotate(" deadline", (deadline_s, 0.5), color=_LATE, va="center")
+            due_s = _due_s(schedule.tasks[0])
+            words = f"deadline, {schedule.tasks[0]['deadline_s']:.3g} s" + " →" * (due_s > start_s + span_s)
+            axes.axvline(due_s, color=LATE, linestyle="--", label=words)
     column[-1].set(xlabel="time, s", xlim=(start_s - 0.01 * span_s, start_s + 1.01 * span_s))
     column[-1].ticklabel_format(axis="x", useOffset=False)
-    columns = len(keys) if len(keys := _legend(figure.axes)) <= _KEYS_ACROSS else (len(keys) + 1) // 2
-    figure.legend(handles=keys, loc="outside upper right", ncols=columns, frameon=False)
+    add_legend(figure, _legend(figure.axes))
     return figure
+
+
+def _due_s(task: Row) -> float:
+    return float(task["release_s"] + task["deadline_s"])
 
 
 def _title(subject: str, tasks: Sequence[Row]) -> list[str]:
@@ -86,7 +109,7 @@ def _figures(subject: str, tasks: Sequence[Row]) -> str:
 
 def _draw_panel(axes: Axes, groups: list[Group], span_s: float) -> None:
     top, ticks, boxes = 0.0, [], defaultdict(list)
-    releases, misses = list[tuple[float, float]](), list[tuple[float, float]]()
+    releases, dues, misses = (list[tuple[float, float]]() for _ in range(3))
     for at, group in enumerate(groups):
         ticks.append(middle := top + group.height / 2)
         axes.axhspan(top, top + group.height, color="#f4f4f4" if at % 2 else "white", zorder=0, linewidth=0)
@@ -102,27 +125,31 @@ def _draw_panel(axes: Axes, groups: list[Group], span_s: float) -> None:
                 if bar.text and lane_height >= _THINNEST_LANE_WITH_TEXT:
                     _write_on(axes, bar, y, span_s)
         releases += [(task["release_s"], min(starts[task["task"]], default=(0, middle))[1]) for task in group.tasks]
+        dues += [(_due_s(task), max(ends[task["task"]], default=(0, middle))[1]) for task in group.tasks]
         misses += [max(ends[task["task"]]) for task in group.tasks if task["missed"] and task["task"] in ends]
         top += group.height
     for (name, kind), corners in boxes.items():
-        looks = _looks(name, colour := KINDS_BY_NAME[kind].colour)
+        looks, colour = _looks(name, kind), KINDS_BY_NAME[kind].colour
         if name == "computing":  # A white edge parts neighbours, but would hide a sliver.
             looks["edgecolor"] = ["white" if box[2][0] - box[0][0] > _SLIVER * span_s else colour for box in corners]
         axes.add_collection(PolyCollection(corners, gid=f"{name}-{kind}", **looks))
-    for points, marker, colour, words in ((releases, "v", "black", "released"), (misses, "x", _LATE, "ended late")):
+    marks = (releases, "v", "black", "released"), (dues, "d", "white", "deadline"), (misses, "x", "black", "ended late")
+    for points, marker, colour, words in marks:
         if points:
-            axes.plot(*zip(*points, strict=True), marker, color=colour, markersize=3 + 2 * (marker == "x"), label=words)
-    axes.set_yticks(ticks, [group.heading for group in groups], fontsize=8)
+            looks = {"markersize": 3 + 2 * (marker != "v"), "markerfacecolor": colour, "markeredgewidth": 0.7}
+            axes.plot(*zip(*points, strict=True), marker, color="black", label=words, **looks)
+    axes.set_yticks(ticks, [group.heading for group in groups])
     axes.set_ylim(top, 0)
 
 
-def _looks(phase: str, colour: str) -> dict[str, Any]:
+def _looks(phase: str, kind: str = "") -> dict[str, Any]:
+    colour = KINDS_BY_NAME[kind].colour if kind else _GREY
     pale = tuple(0.7 + 0.3 * part for part in to_rgb(colour))
     looks: dict[str, dict[str, Any]] = {
         "upload": {"facecolor": pale},
         "wire": {"facecolor": "black"},
         "queue": {"facecolor": "#999999"},
-        "computing": {"facecolor": colour, "linewidth": 0.4},
+        "computing": {"facecolor": colour, "edgecolor": "white", "hatch": KIND_HATCHES.get(kind), "linewidth": 0.4},
         "download": {"facecolor": "white", "edgecolor": colour, "hatch": "//////", "linewidth": 0.4},
     }
     return {"linewidth": 0} | looks[phase]
@@ -134,22 +161,27 @@ def _write_on(axes: Axes, bar: Bar, y: float, span_s: float) -> None:
     width_s, left_s, name = max(parts, default=(0.0, 0.0, ""))
     if width_s / span_s * _CHARACTERS_ACROSS > len(bar.text):
         colour = "white" if name == "computing" and sum(to_rgb(KINDS_BY_NAME[bar.kind].colour)) < _DARK else "black"
-        axes.text(left_s + width_s / 2, y, bar.text, ha="center", va="center_baseline", fontsize=6.5, color=colour)
+        axes.text(
+            left_s + width_s / 2, y, bar.text, ha="center", va="center_baseline", fontsize=SMALLEST_PT, color=colour
+        )
 
 
 def _legend(column: Sequence[Axes]) -> list[Artist]:
-    """Of what is drawn. A colour is a kind of place, and a pattern is a phase."""
+    """Of what is drawn. A colour is a kind of place, and so is the pattern on computing."""
     drawn = {word for axes in column for boxes in axes.collections for word in str(boxes.get_gid()).split("-")}
-    marks = {line.get_label(): line for axes in column for line in axes.get_legend_handles_labels()[0]}
     return [
-        *(Patch(color=kind.colour, label=f"computing, {kind.label}") for kind in KINDS if kind.name in drawn),
+        *(
+            Patch(label=f"computing, {kind.label}", **_looks("computing", kind.name))
+            for kind in KINDS
+            if kind.name in drawn
+        ),
         *(_key(name, words) for name, words in _WORDS.items() if name in drawn),
-        *marks.values(),
+        *keys_of(column),
     ] or [Patch(color="white", label="nothing took any time")]
 
 
 def _key(phase: str, words: str) -> Artist:
-    looks = _looks(phase, _GREY)
+    looks = _looks(phase)
     if phase in ("wire", "queue"):
         return Line2D([], [], color=looks["facecolor"], linewidth=12 * _HEIGHTS[phase], label=words)
     return Patch(label=words, **looks)

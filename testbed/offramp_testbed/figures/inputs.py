@@ -128,7 +128,7 @@ def draw_graph(workload: Workload, path: Path) -> None:
         f"{workload.path.name}: work flows from left to right.\n"
         "Numbers give the order of ranks, for one RV on the paper's road.",
         loc="left",
-        fontsize=9,
+        fontsize=8,
     )
     axes.set_axis_off()
     figure.savefig(path)

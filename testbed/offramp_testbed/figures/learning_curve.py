@@ -5,12 +5,14 @@ from typing import Any
 
 from offramp.model.kinds import KINDS
 from offramp_testbed.figures import use_log_scale
+from offramp_testbed.figures.looks import add_legend, column, keys_of, line_looks
 from offramp_testbed.figures.saving import Figure
 
 
 def training_figure(summary: Mapping[str, Any]) -> Figure:
-    figure, validations = Figure(figsize=(11, 3.2), layout="constrained"), summary["validations"]
-    reward, cost, places = figure.subplots(1, 3, subplot_kw={"xlabel": "updates"})
+    figure, (cost, reward, places) = column([1.3] * 3, 0.4, sharex=True)
+    validations, looks = summary["validations"], line_looks(kind.name for kind in KINDS)
+    places.set_xlabel("updates")
     updates = [one["updates"] for one in validations]
     reward.plot(updates, [one["mean_reward"] for one in validations], ".-")
     reward.set_title("mean reward (eq. 31) in validation", loc="left")
@@ -19,18 +21,19 @@ def training_figure(summary: Mapping[str, Any]) -> Figure:
     cost.set_title("cost over greedy's", loc="left")
     if best := summary["best"]:
         cost.plot(best["updates"], best["relative_cost"], "r*", markersize=10, label="the actor that is exported")
-        cost.legend(frameon=False)
     for kind in KINDS:
         if any(shares := [one["places"].get(kind.name, 0.0) for one in validations]):
-            places.plot(updates, shares, ".-", color=kind.colour, label=kind.label)
+            looks[kind.name]["color"] = kind.colour
+            places.plot(updates, shares, label=kind.label, **looks[kind.name])
     places.set_title("share of subtasks", loc="left")
-    places.legend(frameon=False)
+    add_legend(figure, keys_of([places, cost]))
     return figure
 
 
 def cell_training_figure(rounds: Sequence[Mapping[str, Any]], solved: Mapping[str, Any]) -> Figure:
-    figure, numbers = Figure(figsize=(8, 3.2), layout="constrained"), [one["round"] for one in rounds]
-    reward, energy = figure.subplots(1, 2, subplot_kw={"xlabel": "round"})
+    figure, (reward, energy) = column([1.3, 1.8], 0.4, sharex=True)
+    numbers = [one["round"] for one in rounds]
+    energy.set_xlabel("round")
     reward.plot(numbers, [one["mean_reward"] for one in rounds], ".-")
     reward.set_title("mean reward, with exploration", loc="left")
     use_log_scale(energy, "y")
@@ -38,5 +41,5 @@ def cell_training_figure(rounds: Sequence[Mapping[str, Any]], solved: Mapping[st
     for name, key, style in (("minimum", "minimum_offloading_energy_j", "--"), ("optimal", "optimal_energy_j", ":")):
         energy.axhline(solved[key], color="black", linestyle=style, linewidth=1, label=name)
     energy.set_title("the schedule's energy, J", loc="left")
-    energy.legend(frameon=False)
+    add_legend(figure, keys_of([energy]))
     return figure

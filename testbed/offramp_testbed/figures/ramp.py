@@ -3,20 +3,20 @@
 from typing import Any
 
 from offramp_testbed.figures import use_log_scale
+from offramp_testbed.figures.looks import add_legend, column, keys_of
 from offramp_testbed.figures.saving import Figure
 
 
 def ramp_figure(curves: dict[str, list[dict[str, Any]]], limit_ms: float) -> Figure:
-    figure = Figure(figsize=(7, 4.2), layout="constrained")
-    axes = figure.subplots()
-    for (name, steps), colour in zip(curves.items(), ("tab:blue", "tab:gray"), strict=True):
+    figure, [axes] = column([2.0], 0.4)
+    for (name, steps), (colour, marker) in zip(curves.items(), (("#0072b2", "o"), ("#7f7f7f", "x")), strict=True):
         last_tries = dict(sorted({step["rate"]: step["latency_ms"] for step in steps}.items()))
-        for rank, style in (("p99", "o-"), ("p50", ".--")):
+        for rank, style in (("p99", "-"), ("p50", "--")):
             latencies_ms = [latency_ms[rank] for latency_ms in last_tries.values()]
-            axes.plot(list(last_tries), latencies_ms, style, color=colour, label=f"{name} {rank}")
-    axes.axhline(limit_ms, color="tab:red", linewidth=1, label=f"limit on p99, {limit_ms:g} ms")
+            axes.plot(list(last_tries), latencies_ms, style, color=colour, marker=marker, label=f"{name} {rank}")
+    axes.axhline(limit_ms, color="black", linestyle=":", label=f"limit on p99, {limit_ms:g} ms")
     axes.set(xlabel="decisions per second", ylabel="decision latency, ms", xlim=(0, None))
     use_log_scale(axes, "y")
     axes.grid(alpha=0.3)
-    axes.legend()
+    add_legend(figure, keys_of([axes]))
     return figure

@@ -47,6 +47,7 @@ class Figure(matplotlib.figure.Figure):
     def save_both(self, stem: Path) -> None:
         """As PNG and as PDF."""
         self.savefig(stem.with_suffix(".png"))
+        self.set_layout_engine("none")  # It is laid out now, and that takes longer than drawing.
         self.savefig(stem.with_suffix(".pdf"))
 
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:

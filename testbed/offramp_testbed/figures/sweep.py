@@ -1,10 +1,20 @@
-"""A sweep's figure."""
+"""A sweep's figures. The first key runs along the axis, and each value of the others gets its own line."""
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from offramp_testbed.figures.curves import Panel, Row, draw_curves
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.transforms import offset_copy
+
+from offramp_testbed.experiments.seeds import over_seeds
+from offramp_testbed.figures.curves import Panel, Row, draw_panel, place_along_x
+from offramp_testbed.figures.looks import NOT_CLEAR, add_legend, column, keys_of, line_looks, scale_differences, wrapped
 from offramp_testbed.figures.saving import Figure
+
+_PANEL_IN = 1.4
+_DODGE_PT = 3  # Between two lines' bars at one value.
 
 
 def draw_sweep(rows: Sequence[Row], keys: Sequence[str], caveats: Sequence[str], path: Path) -> None:
@@ -12,12 +22,67 @@ def draw_sweep(rows: Sequence[Row], keys: Sequence[str], caveats: Sequence[str],
 
 
 def sweep_figure(rows: Sequence[Row], keys: Sequence[str], caveats: Sequence[str]) -> Figure:
-    """The first key runs along the axis. Each value of the others gets its own line."""
+    is_judged = any(row.get("overall_verdict") for row in rows)
+    return _figure(rows, keys, caveats, ["mean_cost", *["verdict"] * is_judged, "deadline_miss_rate"])
+
+
+def sweep_delays_figure(rows: Sequence[Row], keys: Sequence[str], caveats: Sequence[str]) -> Figure:
+    """Release 0.1.0 had no percentiles."""
+    return _figure(rows, keys, caveats, [y for y in ("mean_delay_s", "delay_p99_s", "mean_energy_j") if y in rows[0]])
+
+
+def _figure(rows: Sequence[Row], keys: Sequence[str], caveats: Sequence[str], columns: list[str]) -> Figure:
     lines = [{**row, "policy": ", ".join([row["policy"], *(f"{key}={row[key]}" for key in keys[1:])])} for row in rows]
-    columns = [one for one in ("mean_cost", "mean_delay_s", "delay_p99_s", "mean_energy_j") if one in rows[0]]
-    figure = draw_curves([Panel(lines, keys[0], y, rings_overloaded=True) for y in columns])
+    names = list(dict.fromkeys(row["policy"] for row in lines))
+    figure, panels = column([_PANEL_IN] * len(columns), 0.35, sharex=True)
+    marks: list[Line2D] = []
+    for axes, y in zip(panels, columns, strict=True):
+        if y == "verdict":
+            marks = _draw_verdicts(axes, lines, keys[0], names)
+        else:
+            draw_panel(axes, Panel(lines, keys[0], y, rings_overloaded=True), names)
+        axes.set_xlabel(wrapped(keys[0]) if axes is panels[-1] else "")
     seeds = len({row["seed"] for row in rows})
-    means = f"Means over {seeds} seeds, with 95% intervals" + (" where the seeds differ" if caveats else "")
-    if title := "\n".join([means] * (seeds > 1) + list(caveats)):
-        figure.suptitle(title, x=0.01, ha="left")
+    means = f"Means over {seeds} seeds, with 95% intervals" + (" where the seeds differ." if caveats else ".")
+    add_legend(figure, [*keys_of(panels), *marks], wrapped("\n".join([means] * (seeds > 1) + list(caveats))) or None)
     return figure
+
+
+def _draw_verdicts(axes: Axes, rows: Sequence[Row], x: str, names: list[str]) -> list[Line2D]:
+    """Each difference as a share of greedy's cost there. Returns the keys to its marks."""
+    positions, looks = place_along_x(axes, [row[x] for row in rows]), line_looks(names)
+    judged = [row for row in rows if row["overall_verdict"]]
+    costs = over_seeds(judged, ("policy", x), "mean_cost")
+    cells, late = {(row["policy"], row[x]): row for row in judged}, []
+    shifts = {name: at for at, name in enumerate(dict.fromkeys(name for name, _ in cells))}
+    for (name, value), row in cells.items():
+        if (greedy := costs[name, value].mean - row["overall_cost_difference"]) <= 0:
+            continue
+        aside = offset_copy(
+            axes.transData,
+            axes.get_figure(root=True),
+            _DODGE_PT * (shifts[name] - (len(shifts) - 1) / 2),
+            units="points",
+        )
+        at, share, verdict = positions[value], row["overall_cost_difference"] / greedy, row["overall_verdict"]
+        if row["overall_difference_low"] is not None:
+            ends = [row[f"overall_difference_{end}"] / greedy for end in ("low", "high")]
+            axes.plot([at, at], ends, color=looks[name]["color"], transform=aside, gid=f"interval {name}")
+            axes.update_datalim([(at, end) for end in ends])
+        face = "white" if verdict in NOT_CLEAR else looks[name]["color"]
+        axes.plot(
+            [at], [share], **looks[name], markerfacecolor=face, markersize=4.5, transform=aside, gid=f"{verdict} {name}"
+        )
+        axes.update_datalim([(at, share)])
+        if verdict.startswith("cheaper"):
+            late += axes.plot([at], [share], "s", color="black", fillstyle="none", markersize=8, transform=aside)
+    axes.axhline(0, color="black", linewidth=0.8)
+    axes.margins(y=0.08)
+    axes.set_ylabel("cost against greedy's,\npaired" + ", log beyond 10%" * scale_differences(axes, "y"))
+    axes.grid(alpha=0.25)
+    keys = [_key("better or worse"), _key("within noise", fillstyle="none")]
+    return keys + [_key("cheaper, but late", marker="s", fillstyle="none", markersize=8)] * bool(late)
+
+
+def _key(words: str, marker: str = "o", **looks: Any) -> Line2D:
+    return Line2D([], [], color="black", linestyle="", marker=marker, label=words, **looks)

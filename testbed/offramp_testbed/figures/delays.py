@@ -1,0 +1,63 @@
+"""The distribution of delay, as the share of tasks that take longer than each time."""
+
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, NullFormatter
+
+from offramp_testbed.figures import use_log_scale
+from offramp_testbed.figures.groups import Summaries, by_class, labels_of
+from offramp_testbed.figures.looks import add_legend, as_percent, column, line_looks, wrapped
+from offramp_testbed.figures.saving import Figure
+
+_WIDEST_LINEAR_RATIO = 8
+_MARKED_EVERY, _TITLE_CHARACTERS = 4, 46
+
+
+def delays_figure(policies: Summaries) -> Figure:
+    """Classes have their own deadlines, so with several, each has a panel and there is none for all tasks."""
+    groups = list(by_class(policies).items())
+    groups, labels, looks = groups[1:] or groups, labels_of(policies), line_looks(policies)
+    figure, panels = column([1.9 if len(groups) == 1 else 1.6] * len(groups), 0.4)
+    keys: dict[str, Artist] = {}
+    for axes, (title, group) in zip(panels, groups, strict=True):
+        for at, (name, own) in enumerate(group.items()):
+            # The curve ends at the last task: a smaller share than that says nothing.
+            beyond = {1 - float(share): delay_s for share, delay_s in own["delay_quantiles_s"].items()}
+            beyond = {share: delay_s for share, delay_s in beyond.items() if share * own["finished"] > 1 - 1e-9}
+            marked = (at % min(_MARKED_EVERY, len(beyond)), _MARKED_EVERY)
+            [keys[name]] = axes.plot(
+                list(beyond.values()), list(beyond), label=labels[name], markevery=marked, **looks[name]
+            )
+        deadline = _mark_deadlines(axes, group)
+        _scale(axes, group)
+        axes.set_title(wrapped(": ".join(filter(None, [title[:50], deadline])), _TITLE_CHARACTERS), loc="left")
+    panels[-1].set_xlabel("task delay, s")
+    add_legend(figure, list(keys.values()))
+    return figure
+
+
+def _mark_deadlines(axes: Axes, group: Summaries) -> str:
+    """Returns them in words."""
+    ends_s = [end_s for own in group.values() for end_s in own["deadline_range_s"] if end_s is not None]
+    if not ends_s:
+        return ""
+    shortest_s, longest_s = min(ends_s), max(ends_s)
+    for deadline_s in {shortest_s, longest_s}:
+        axes.axvline(deadline_s, color="#555555", linewidth=0.8, gid="deadline")
+    if longest_s == shortest_s:
+        return f"deadline {shortest_s:.3g} s (upright line)"
+    axes.axvspan(shortest_s, longest_s, color="#ececec", zorder=0)
+    return f"deadlines {shortest_s:.2g} to {longest_s:.2g} s (shaded)"
+
+
+def _scale(axes: Axes, group: Summaries) -> None:
+    least_s = min(own["delay_quantiles_s"]["0.5"] for own in group.values())
+    if 0 < _WIDEST_LINEAR_RATIO * least_s < axes.dataLim.x1:
+        use_log_scale(axes, "x")
+        axes.set_xlim(left=max(axes.get_xlim()[0], least_s / 10))
+    else:
+        axes.set_xlim(0, 1.05 * axes.dataLim.x1 or 1)
+    axes.set(yscale="log", ylabel="tasks that take longer")
+    axes.set_ylim(min(axes.get_ylim()[0], 0.09), 1.2)
+    axes.yaxis.set(major_locator=LogLocator(), major_formatter=as_percent(), minor_formatter=NullFormatter())
+    axes.grid(alpha=0.25)

@@ -1,0 +1,89 @@
+"""A bar of parts for each policy: where its tasks' time went, and where its subtasks went."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+
+from offramp.model.kinds import KINDS
+from offramp_testbed.figures.groups import Summaries, by_class, labels_of
+from offramp_testbed.figures.looks import KIND_HATCHES, LINE_IN, SMALLEST_PT, add_legend, as_percent, column, wrapped
+from offramp_testbed.figures.saving import Figure
+
+_NAME_CHARACTERS = 18
+_FURTHEST_FROM_MEDIAN = 3
+
+
+class _Part(NamedTuple):
+    label: str
+    colour: str
+    hatch: str
+
+
+_TIMES = {
+    "waiting": _Part("waiting on the RV", "white", ""),
+    "upload": _Part("upload", "#9fd3f2", "////"),
+    "transit": _Part("wires and network", "black", ""),
+    "queue": _Part("queue", "#f0b84a", "...."),
+    "computing": _Part("computing", "#2b8cc4", ""),
+    "download": _Part("download", "#8fdcc0", "xxxx"),
+}
+_PLACES = {kind.name: _Part(kind.label, kind.colour, KIND_HATCHES[kind.name]) for kind in KINDS}
+
+
+def time_figure(policies: Summaries) -> Figure:
+    figure, panels = _stacks(policies, "delay_parts_s", _TIMES)
+    for axes, group in zip(panels, by_class(policies).values(), strict=True):
+        delays_s = [own["mean_delay_s"] for own in group.values()]
+        # One hopeless policy must not flatten the others. Its bar runs off the edge, and its number says how far.
+        most_s = _FURTHEST_FROM_MEDIAN * np.median(delays_s)
+        end_s = max(one for one in delays_s if one <= most_s) * (1.3 if max(delays_s) > most_s else 1.02) or 1
+        axes.set_xlim(0, end_s)
+        for row, delay_s in enumerate(delays_s):
+            where = (1, row), (3, 0), axes.get_yaxis_transform(), "offset points"
+            axes.annotate("→ " * bool(delay_s > end_s) + f"{delay_s:.3g}", *where, va="center", fontsize=SMALLEST_PT)
+        axes.locator_params("x", nbins=5)
+    panels[-1].set_xlabel("mean task delay, s")
+    return figure
+
+
+def places_figure(policies: Summaries) -> Figure:
+    figure, panels = _stacks(policies, "places", _PLACES)
+    for axes in panels:
+        axes.set_xlim(0, 1)
+        axes.xaxis.set_major_formatter(as_percent())
+    panels[-1].set_xlabel("share of subtasks")
+    return figure
+
+
+def _stacks(policies: Summaries, key: str, parts: Mapping[str, _Part]) -> tuple[Figure, list[Axes]]:
+    """Without the parts that no policy has."""
+    groups = by_class(policies)
+    labels = {name: wrapped(words, _NAME_CHARACTERS) for name, words in labels_of(policies).items()}
+    row_in = 0.09 + LINE_IN * max(len(words.splitlines()) for words in labels.values())
+    figure, panels = column([0.25 + row_in * len(group) for group in groups.values()], 0.1 + 0.15 * len(groups))
+    looks: dict[str, dict[str, Any]] = {
+        name: {
+            "facecolor": part.colour,
+            "hatch": part.hatch,
+            "label": part.label,
+            "edgecolor": "black",
+            "linewidth": 0.4,
+        }
+        for name, part in parts.items()
+        if any(own[key].get(name) for own in policies.values())
+    }
+    for axes, (title, group) in zip(panels, groups.items(), strict=True):
+        lefts = np.zeros(len(group))
+        for name, own_looks in looks.items():
+            widths = [own[key].get(name, 0.0) for own in group.values()]
+            axes.barh(range(len(group)), widths, 0.7, lefts, **own_looks)
+            lefts = lefts + widths
+        axes.set_yticks(range(len(group)), [labels[name] for name in group])
+        axes.set_ylim(len(group) - 0.5, -0.6)
+        axes.set_title(title[:40], loc="left")
+    if looks:
+        add_legend(figure, [Patch(**own_looks) for own_looks in looks.values()])
+    return figure, panels

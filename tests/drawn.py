@@ -1,0 +1,45 @@
+"""Reads back what a figure has drawn."""
+
+import io
+
+import numpy as np
+from matplotlib.image import imread
+from matplotlib.text import Text
+
+from offramp.runs.folder import RunFolder
+from offramp_testbed.figures.catalogue import figures_of
+
+
+def lines_of(axes):
+    """The xs and ys of each labelled line."""
+    return {line.get_label(): (list(line.get_xdata()), list(line.get_ydata())) for line in axes.lines}
+
+
+def marked(axes, gid):
+    return [line for line in axes.lines if line.get_gid() == gid]
+
+
+def rows_of(axes):
+    return [label.get_text().replace("\n", " ") for label in axes.get_yticklabels()]
+
+
+def assert_fits_a_column(figure):
+    """Nothing is cut off or small, and no two lines in the legend differ by colour alone."""
+    figure.draw_without_rendering()
+    box = figure.get_tightbbox()
+    assert (figure.get_figwidth(), box.x0 > -0.01, box.x1 < 3.51) == (3.5, True, True), box
+    assert min(text.get_fontsize() for text in figure.findobj(Text) if text.get_text()) >= 7
+    for legend in figure.legends:
+        looks = [
+            (one.get_marker(), one.get_linestyle(), one.get_fillstyle(), one.get_linewidth())
+            for one in legend.get_lines()
+        ]
+        assert len(set(looks)) == len(looks)
+
+
+def assert_shows_its_summary(path):
+    """The picture in a run's folder is, pixel for pixel, the one that its summary gives. It has a PDF beside it."""
+    folder, expected = RunFolder(path.parent), io.BytesIO()
+    figures_of(folder.manifest()["mode"], folder.summary(), folder.manifest())[path.stem]().savefig(expected)
+    assert np.array_equal(imread(path), imread(io.BytesIO(expected.getvalue())))
+    assert path.with_suffix(".pdf").read_bytes().startswith(b"%PDF")
