@@ -99,7 +99,9 @@ def test_each_policys_bar_has_its_parts_end_to_end_for_each_class(compared, name
         assert list(map(plain, rows_of(axes))) == list(policies)
         key = "delay_parts_s" if name == "time" else "places"
         assert {label.lower(): widths for label, widths in bars_of(axes).items()} == {
-            PARTS.get(part, part).lower(): pytest.approx([own[key][part] for own in group]) for part in group[0][key]
+            PARTS.get(part, part).lower(): pytest.approx([own[key][part] for own in group])
+            for part in group[0][key]
+            if part != "waiting"
         }
         ends = [bar.get_x() + bar.get_width() for bar in axes.containers[-1]]
         assert ends == pytest.approx([own["mean_delay_s"] if name == "time" else 1 for own in group])
@@ -263,3 +265,13 @@ def test_a_graphs_picture_has_its_edges_and_the_order_of_its_ranks(plotted):
     names = {tuple(text.xy): text.get_text() for text in axes.texts[1::2]}
     assert {"".join(names[tuple(end)] for end in edge) for edge in axes.collections[0].get_segments()} == {"ab", "ac"}
     assert [text.get_text() for text in axes.texts] == ["1", "a", "2", "c", "3", "b"]
+
+
+def test_a_sweeps_lines_keep_their_whole_names_however_long():
+    keys = {"slots": "1", "request_vehicles.count": "10", "service_vehicles.count": "2"}
+    rows = [keys | {"policy": name, "seed": 0, "mean_cost": 1, "deadline_miss_rate": 0} for name in ("_a.py", "_b.py")]
+    figure = figures_of("sweep", {"rows": rows, "varied": keys})["sweep"]()
+    assert [text.get_text().split() for text in figure.legends[0].texts] == [
+        [f"{row['policy']},", "request_vehicles.count=10,", "service_vehicles.count=2"] for row in rows
+    ]
+    assert_fits_a_column(figure)

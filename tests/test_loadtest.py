@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from drawn import assert_shows_its_summary
 from offramp.latencies import Latencies
 from offramp_testbed.launch.children import free_port
 from offramp_testbed.loadtest import ramp
@@ -118,7 +119,7 @@ def test_a_guest_ramps_a_running_testbed_and_leaves_its_run_alone(tmp_path):
         summary = json.loads(launcher.communicate()[0])
     assert (result["max_rate"], result["steps"][0]["decisions"]) == (0, 20)
     assert set(pd.read_csv(tmp_path / "load/ramp.csv").target) == {"offramp", "baseline"}
-    assert (tmp_path / "load/ramp.png").read_bytes().startswith(b"\x89PNG")
+    assert_shows_its_summary(tmp_path / "load/ramp.png")
     assert (summary["lost"], summary["restarts"], len(journal(tmp_path / "run", "joined"))) == (0, 0, 5)
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import offramp
+from drawn import assert_shows_its_summary
 from offramp.defaults import DEFAULT_SUITE_EPISODES
 from offramp.scenario import load_scenario
 from offramp.scenario.shipped import SUITE_VERSION, suite_files
@@ -53,6 +54,7 @@ def test_the_command_gives_a_table_a_figure_and_the_ratios_that_simulate_gives(t
         own, greedy = (offramp.simulate(f"suite:{name}", one)["mean_cost"] for one in (mine, "greedy"))
         assert ratios[name] == pytest.approx(own / greedy)
         assert re.search(rf"{name} +{ratios[name]:.3f}", result.stdout)
+    assert_shows_its_summary(tmp_path / "suite.png")
     assert len(pd.read_csv(tmp_path / "suite.csv")) == 3 * len(ratios)
     assert run("report", tmp_path).returncode == 0
     assert all(part in (tmp_path / "report.html").read_text() for part in ("suite.png", "geometric mean"))

@@ -15,6 +15,7 @@ import psutil
 import pytest
 
 import offramp
+from drawn import assert_shows_its_summary
 from offramp.runs.folder import RunFolder
 from offramp_testbed.experiments import provenance
 from offramp_testbed.experiments.jobs import attempt
@@ -93,7 +94,7 @@ def test_failed_jobs_are_reported_the_rest_are_kept_and_a_rerun_does_only_what_i
     )
     expected = offramp.simulate({"slots": 1, "request_vehicles": {"count": 4}, "delay_weight": 0.8}, "mec", 3, seed=1)
     assert (len(table), table.mean_cost[4, 0.8, "mine.py:choose", 1]) == (16, pytest.approx(expected["mean_cost"]))
-    assert (tmp_path / "out/sweep.png").read_bytes().startswith(b"\x89PNG")
+    assert_shows_its_summary(tmp_path / "out/sweep.png")
 
     write_run_page(RunFolder(tmp_path / "out"))
     assert "4 0.8 mine.py:choose" in re.sub(r"(<.*?>)+", " ", (tmp_path / "out/report.html").read_text())

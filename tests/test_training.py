@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import offramp
+from drawn import assert_shows_its_summary
 from offramp.episodes import World
 from offramp.model.observation import ACTIONS, DCOM, Scales, actor_inputs, new_observations
 from offramp.model.reward import paper_reward, saved_cost_reward
@@ -187,7 +188,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights_and_exports(tmp_path):
     assert all(torch.equal(first[name], second[name]) for name in first)
 
     assert pd.read_csv(tmp_path / "cut/training.csv").updates.tolist() == list(range(0, 91, 10))
-    assert (tmp_path / "cut/training.png").read_bytes().startswith(b"\x89PNG")
+    assert_shows_its_summary(tmp_path / "cut/training.png")
 
     assert run("report", tmp_path / "cut").returncode == 0
     assert "data:image/png" in (tmp_path / "cut/report.html").read_text()

@@ -1,8 +1,7 @@
 """A comparison's main figure: how each policy differs from greedy on the same episodes, and the verdict."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from matplotlib.axes import Axes
 
@@ -26,10 +25,6 @@ class _Difference(NamedTuple):
     ci95: Sequence[float] | None
     is_clear: bool
     words: str
-
-
-def draw_comparison(result: Mapping[str, Any], path: Path) -> None:
-    comparison_figure(result).savefig(path)
 
 
 def comparison_figure(result: Summary) -> Figure:

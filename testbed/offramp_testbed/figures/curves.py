@@ -21,7 +21,7 @@ from offramp_testbed.figures.looks import (
 )
 from offramp_testbed.figures.saving import Figure
 
-_TICK_CHARACTERS = 44
+_CHARACTERS_ACROSS, _LONGEST_LABEL = 44, 200
 _WIDEST_LINEAR_RATIO = 6
 _MOST_MARKED_POINTS = 12
 
@@ -74,7 +74,7 @@ def place_along_x(axes: Axes, values: Iterable[Any]) -> dict[Any, float]:
         positions = {value: float(value) for value in values}
     except ValueError:
         axes.set_xticks(
-            range(len(values)), [wrapped(value, max(_TICK_CHARACTERS // len(values), 4)) for value in values]
+            range(len(values)), [wrapped(value, max(_CHARACTERS_ACROSS // len(values), 4)) for value in values]
         )
         return {value: at for at, value in enumerate(values)}
     if len(values) <= _MOST_MARKED_POINTS:
@@ -88,14 +88,20 @@ def draw_panel(axes: Axes, panel: Panel, names: list[str]) -> None:
     positions, looks, labels = (
         place_along_x(axes, (row[panel.x] for row in panel.rows)),
         line_looks(names),
-        short_names(names),
+        short_names(names, _LONGEST_LABEL),
     )
     estimates = over_seeds(panel.rows, ("policy", panel.x), panel.y)
     least, most = (pick(one.mean for one in estimates.values()) for pick in (min, max))
     for name in names:
         if points := sorted((at, estimates[name, x]) for x, at in positions.items() if (name, x) in estimates):
             xs, every = [x for x, _ in points], -(-len(points) // _MOST_MARKED_POINTS)
-            axes.plot(xs, [one.mean for _, one in points], markevery=every, label=labels[name], **looks[name])
+            axes.plot(
+                xs,
+                [one.mean for _, one in points],
+                markevery=every,
+                label=wrapped(labels[name], _CHARACTERS_ACROSS),
+                **looks[name],
+            )
             lows, highs = ([one.mean if one[end] is None else one[end] for _, one in points] for end in (1, 2))
             axes.fill_between(xs, np.array(lows), np.array(highs), color=looks[name]["color"], alpha=0.12, linewidth=0)
     if panel.rings_overloaded and (

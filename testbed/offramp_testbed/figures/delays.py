@@ -9,7 +9,7 @@ from offramp_testbed.figures.groups import Summaries, by_class, labels_of
 from offramp_testbed.figures.looks import add_legend, as_percent, column, line_looks, wrapped
 from offramp_testbed.figures.saving import Figure
 
-_WIDEST_LINEAR_RATIO = 8
+_WIDEST_LINEAR_RATIO, _WIDEST_FINELY_TICKED = 10, 1000
 _MARKED_EVERY, _TITLE_CHARACTERS = 4, 46
 
 
@@ -55,6 +55,8 @@ def _scale(axes: Axes, group: Summaries) -> None:
     if 0 < _WIDEST_LINEAR_RATIO * least_s < axes.dataLim.x1:
         use_log_scale(axes, "x")
         axes.set_xlim(left=max(axes.get_xlim()[0], least_s / 10))
+        if axes.dataLim.x1 < _WIDEST_FINELY_TICKED * axes.get_xlim()[0]:
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
     else:
         axes.set_xlim(0, 1.05 * axes.dataLim.x1 or 1)
     axes.set(yscale="log", ylabel="tasks that take longer")

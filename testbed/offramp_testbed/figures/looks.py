@@ -40,10 +40,10 @@ def line_looks(names: Iterable[str]) -> dict[str, dict[str, Any]]:
     }
 
 
-def short_names(names: Iterable[str]) -> dict[str, str]:
+def short_names(names: Iterable[str], longest: int = _LONGEST_NAME) -> dict[str, str]:
     hide_folders = folder_hider(names := list(names))
     whole = {name: label(hide_folders(name)) for name in names}
-    return {name: one if len(one) <= _LONGEST_NAME else f"…{one[1 - _LONGEST_NAME :]}" for name, one in whole.items()}
+    return {name: one if len(one) <= longest else f"…{one[1 - longest :]}" for name, one in whole.items()}
 
 
 def wrapped(text: str, characters: int = _CHARACTERS_ACROSS) -> str:
@@ -51,15 +51,18 @@ def wrapped(text: str, characters: int = _CHARACTERS_ACROSS) -> str:
 
 
 def keys_of(panels: Iterable[Axes]) -> list[Artist]:
-    return list({key.get_label(): key for axes in panels for key in axes.get_legend_handles_labels()[0]}.values())
+    """The labelled lines. Matplotlib's own list would leave out a policy whose name begins with an underscore."""
+    lines = {str(line.get_label()): line for axes in panels for line in axes.lines}
+    return [line for words, line in lines.items() if not words.startswith("_child")]
 
 
 def add_legend(figure: Figure, keys: Sequence[Artist], title: str | None = None) -> None:
     """Below the panels, in as many columns as fit. The figure grows by its height."""
-    longest = max(len(str(key.get_label())) for key in keys)
+    key_lines = [line for key in keys for line in str(key.get_label()).split("\n")]
+    longest = max(map(len, key_lines))
     columns = max(round(_CHARACTERS_ACROSS * figure.get_figwidth() / COLUMN_IN) // (longest + _KEY_CHARACTERS), 1)
     figure.legend(handles=keys, loc="outside lower center", ncols=columns, title=title, frameon=False)
-    lines = -(-len(keys) // columns) + len((title or "").splitlines())
+    lines = -(-len(key_lines) // columns) + len((title or "").splitlines())
     figure.set_figheight(figure.get_figheight() + 0.1 + LINE_IN * lines)
 
 
@@ -75,7 +78,9 @@ def scale_differences(axes: Axes, name: str) -> bool:
         (axes.set_xscale if name == "x" else axes.set_yscale)("symlog", linthresh=_EVEN_UP_TO)
         decades = [10.0**power for power in range(-1, 12) if 10.0**power < 2 * widest]
         axis.set(major_locator=FixedLocator([-1, -_EVEN_UP_TO, 0, *decades]), minor_locator=NullLocator())
-        axis.set_tick_params(labelrotation=45 * (name == "x" and len(decades) > _MOST_LEVEL_DECADES))
+        if name == "x" and len(decades) > _MOST_LEVEL_DECADES and (figure := axes.get_figure(root=True)):
+            axis.set_tick_params(labelrotation=45)
+            figure.set_figheight(figure.get_figheight() + 3 * LINE_IN)
     axes.autoscale_view()
     axis.set_major_formatter(as_percent("+"))
     return is_log

@@ -1,7 +1,6 @@
 """A sweep's figures. The first key runs along the axis, and each value of the others gets its own line."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -14,11 +13,7 @@ from offramp_testbed.figures.looks import NOT_CLEAR, add_legend, column, keys_of
 from offramp_testbed.figures.saving import Figure
 
 _PANEL_IN = 1.4
-_DODGE_PT = 3  # Between two lines' bars at one value.
-
-
-def draw_sweep(rows: Sequence[Row], keys: Sequence[str], caveats: Sequence[str], path: Path) -> None:
-    sweep_figure(rows, keys, caveats).savefig(path)
+_DODGE_PT, _WIDEST_DODGE_PT = 3, 18  # Between two lines' bars at one value, and across them all.
 
 
 def sweep_figure(rows: Sequence[Row], keys: Sequence[str], caveats: Sequence[str]) -> Figure:
@@ -61,7 +56,7 @@ def _draw_verdicts(axes: Axes, rows: Sequence[Row], x: str, names: list[str]) ->
         aside = offset_copy(
             axes.transData,
             axes.get_figure(root=True),
-            _DODGE_PT * (shifts[name] - (len(shifts) - 1) / 2),
+            min(_DODGE_PT, _WIDEST_DODGE_PT / len(shifts)) * (shifts[name] - (len(shifts) - 1) / 2),
             units="points",
         )
         at, share, verdict = positions[value], row["overall_cost_difference"] / greedy, row["overall_verdict"]
@@ -77,7 +72,7 @@ def _draw_verdicts(axes: Axes, rows: Sequence[Row], x: str, names: list[str]) ->
         if verdict.startswith("cheaper"):
             late += axes.plot([at], [share], "s", color="black", fillstyle="none", markersize=8, transform=aside)
     axes.axhline(0, color="black", linewidth=0.8)
-    axes.margins(y=0.08)
+    axes.margins(0.08)
     axes.set_ylabel("cost against greedy's,\npaired" + ", log beyond 10%" * scale_differences(axes, "y"))
     axes.grid(alpha=0.25)
     keys = [_key("better or worse"), _key("within noise", fillstyle="none")]
