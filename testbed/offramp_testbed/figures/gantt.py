@@ -35,7 +35,7 @@ MAX_SUBTASKS_DRAWN = 5_000
 _PAGE_IN, _LANE_IN, _MOST_HEIGHT_IN = 7.16, 0.17, 100.0
 _CHARACTERS_ACROSS, _TITLE_CHARACTERS_AN_INCH = 88, 15
 _FURTHEST_DEADLINE = 2  # Times the span of the work. One that is further off would flatten the bars.
-_MOST_CLASSES_TOLD = 6
+_MOST_CLASSES_TOLD, _LONGEST_HEADING_IN_A_COLUMN = 6, 26
 _THINNEST_LANE_WITH_TEXT = 0.7
 _SLIVER = 0.003  # Of the time axis.
 _DARK = 1.3  # Of red, green and blue together.
@@ -57,7 +57,9 @@ def gantt_figure(schedules: Mapping[str, Schedule], title: str) -> Figure:
         )
     panels = [groups_of(schedule) for schedule in schedules.values()]
     tasks = [task for schedule in schedules.values() for task in schedule.tasks]
-    width_in = COLUMN_IN if len(tasks) == len(schedules) else _PAGE_IN
+    # A character that no font has is spelt out, as `ascii` does.
+    longest = max(len(ascii(group.heading)) for groups in panels for group in groups)
+    width_in = COLUMN_IN if len(tasks) == len(schedules) and longest <= _LONGEST_HEADING_IN_A_COLUMN else _PAGE_IN
     hide_folders, characters = folder_hider(schedules), round(_TITLE_CHARACTERS_AN_INCH * (width_in - 0.5))
     titles = [
         wrapped("\n".join(_title(f"{hide_folders(name)}: {title}", schedule.tasks)), characters)
