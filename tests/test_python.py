@@ -10,6 +10,7 @@ import sys
 import tempfile
 import tomllib
 
+import matplotlib
 import nbclient
 import nbformat
 import numpy as np
@@ -110,6 +111,16 @@ def test_a_figure_shows_in_a_notebook_and_is_saved_by_name(compared, tmp_path):
     figure.savefig(str(tmp_path / "a.pdf"))
     assert (tmp_path / "a.pdf").read_bytes().startswith(b"%PDF")
     assert "ours & 100%" in [one.get_text() for axes in figure.axes for one in axes.get_yticklabels()]
+
+
+def test_a_figure_leaves_the_users_own_settings_alone():
+    result = offramp.simulate(SMALL, {r"$\nosuch$": "local"})
+    with matplotlib.rc_context({"font.size": 20}):
+        figure = result.plot("places")
+        figure.draw_without_rendering()  # As a formula, that name would fail.
+        assert (matplotlib.rcParams["text.parse_math"], matplotlib.rcParams["font.size"]) == (True, 20)
+    sizes = {one.get_fontsize() for axes in figure.axes for one in (*axes.get_xticklabels(), *axes.get_yticklabels())}
+    assert max(sizes) <= 8
 
 
 @pytest.mark.parametrize("episodes", [1, 2])

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from matplotlib.axes import Axes
 
+from offramp_testbed.figures import styled
 from offramp_testbed.figures.groups import Summary, by_cost, labels_of
 from offramp_testbed.figures.looks import (
     LINE_IN,
@@ -27,6 +28,7 @@ class _Difference(NamedTuple):
     words: str
 
 
+@styled
 def comparison_figure(result: Summary) -> Figure:
     """An upper panel for cost, and a lower one for missed deadlines if any were."""
     name, policies = result["reference"], by_cost(result["policies"])

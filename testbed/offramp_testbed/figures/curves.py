@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from offramp_testbed.experiments.seeds import over_seeds
-from offramp_testbed.figures import use_log_scale
+from offramp_testbed.figures import styled, use_log_scale
 from offramp_testbed.figures.looks import (
     COLUMN_IN,
     add_legend,
@@ -53,6 +53,7 @@ class Panel:
     rings_overloaded: bool = False
 
 
+@styled
 def draw_curves(panels: Sequence[Panel], known: Sequence[str] = ()) -> Figure:
     """The `known` policies keep their looks from one figure to the next."""
     names = list(dict.fromkeys([*known, *(row["policy"] for panel in panels for row in panel.rows)]))

@@ -4,7 +4,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from offramp_testbed.figures import use_log_scale
+from offramp_testbed.figures import styled, use_log_scale
 from offramp_testbed.figures.groups import Summaries, by_class, labels_of
 from offramp_testbed.figures.looks import add_legend, as_percent, column, line_looks, wrapped
 from offramp_testbed.figures.saving import Figure
@@ -13,6 +13,7 @@ _WIDEST_LINEAR_RATIO, _WIDEST_FINELY_TICKED = 10, 1000
 _MARKED_EVERY, _TITLE_CHARACTERS = 4, 46
 
 
+@styled
 def delays_figure(policies: Summaries) -> Figure:
     """Classes have their own deadlines, so with several, each has a panel and there is none for all tasks."""
     groups = list(by_class(policies).items())

@@ -17,6 +17,7 @@ from offramp.errors import InputError
 from offramp.model.kinds import KINDS, KINDS_BY_NAME
 from offramp.summary.percentiles import Percentiles
 from offramp.text import folder_hider
+from offramp_testbed.figures import styled
 from offramp_testbed.figures.lanes import Bar, Group, Row, Schedule, groups_of
 from offramp_testbed.figures.looks import (
     COLUMN_IN,
@@ -48,6 +49,7 @@ def draw_gantt(schedules: Mapping[str, Schedule], title: str, path: Path) -> Non
     gantt_figure(schedules, title).savefig(path)
 
 
+@styled
 def gantt_figure(schedules: Mapping[str, Schedule], title: str) -> Figure:
     subtasks = [row for schedule in schedules.values() for row in schedule.subtasks]
     if len(subtasks) > MAX_SUBTASKS_DRAWN:

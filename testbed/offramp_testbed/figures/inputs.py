@@ -21,6 +21,7 @@ from offramp.scenario.rsus import rsu_ids, rsu_positions_m
 from offramp.scenario.streams import Stream
 from offramp.scenario.workloads import Workload
 from offramp.simulator.batch import Batch
+from offramp_testbed.figures import styled
 from offramp_testbed.figures.saving import Figure
 
 _MOST_POINTS = 400_000
@@ -29,6 +30,7 @@ _MOST_SITE_LABELS = 40
 _MOST_STRETCH = 8
 
 
+@styled
 def draw_tracks(trace: Trace, scenario: Scenario, title: str, path: Path, vehicle: str | None) -> None:
     points = np.column_stack([trace.samples["x_m"], trace.samples["y_m"]])
     starts = np.flatnonzero(np.append(True, ~trace.driven_steps)[: len(points)])
@@ -65,6 +67,7 @@ def draw_tracks(trace: Trace, scenario: Scenario, title: str, path: Path, vehicl
     figure.savefig(path)
 
 
+@styled
 def draw_link(link: LinkTrace, title: str, path: Path) -> None:
     figure = Figure(figsize=(9, 3.6), layout="constrained")
     axes = figure.subplots()
@@ -108,6 +111,7 @@ def _layout(workload: Workload) -> dict[str, tuple[float, float]]:
     return places
 
 
+@styled
 def draw_graph(workload: Workload, path: Path) -> None:
     places, ranks_s = _layout(workload), dict(zip(workload.cycles, _ranks_s(workload), strict=True))
     xs, ys = np.array([places[name] for name in ranks_s]).T

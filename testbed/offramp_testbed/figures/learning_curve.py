@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from offramp.model.kinds import KINDS
-from offramp_testbed.figures import use_log_scale
+from offramp_testbed.figures import styled, use_log_scale
 from offramp_testbed.figures.looks import add_legend, column, keys_of, line_looks
 from offramp_testbed.figures.saving import Figure
 
 
+@styled
 def training_figure(summary: Mapping[str, Any]) -> Figure:
     figure, (cost, reward, places) = column([1.3] * 3, 0.4, sharex=True)
     validations, looks = summary["validations"], line_looks(kind.name for kind in KINDS)
@@ -30,6 +31,7 @@ def training_figure(summary: Mapping[str, Any]) -> Figure:
     return figure
 
 
+@styled
 def cell_training_figure(rounds: Sequence[Mapping[str, Any]], solved: Mapping[str, Any]) -> Figure:
     figure, (reward, energy) = column([1.3, 1.8], 0.4, sharex=True)
     numbers = [one["round"] for one in rounds]

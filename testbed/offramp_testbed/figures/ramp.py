@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from offramp_testbed.figures import use_log_scale
+from offramp_testbed.figures import styled, use_log_scale
 from offramp_testbed.figures.looks import add_legend, column, keys_of
 from offramp_testbed.figures.saving import Figure
 
 
+@styled
 def ramp_figure(curves: dict[str, list[dict[str, Any]]], limit_ms: float) -> Figure:
     figure, [axes] = column([2.0], 0.4)
     for (name, steps), (colour, marker) in zip(curves.items(), (("#0072b2", "o"), ("#7f7f7f", "x")), strict=True):

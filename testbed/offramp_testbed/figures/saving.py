@@ -12,16 +12,24 @@ from typing import IO, Any
 import matplotlib
 import matplotlib.figure
 from matplotlib import font_manager
+from matplotlib.backend_bases import RendererBase
 from matplotlib.text import Text
 from matplotlib.ticker import FixedFormatter, FuncFormatter
 
 from offramp.files import replacing
 from offramp.text import escaped, folder_hider, printable
+from offramp_testbed.figures import styled
 
 _SCREEN_DPI = 130
 
 
 class Figure(matplotlib.figure.Figure):
+    @styled
+    def draw(self, renderer: RendererBase) -> None:
+        """Ticks are made only now."""
+        super().draw(renderer)
+
+    @styled
     def savefig(self, fname: str | os.PathLike[str] | IO[Any], **options: Any) -> None:
         path = Path(fname) if isinstance(fname, str | os.PathLike) else None
         kind = (options.pop("format", None) or (path.suffix[1:] if path else "") or "png").lower()

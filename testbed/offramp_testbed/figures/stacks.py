@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from offramp.model.kinds import KINDS
+from offramp_testbed.figures import styled
 from offramp_testbed.figures.groups import Summaries, by_class, labels_of
 from offramp_testbed.figures.looks import KIND_HATCHES, LINE_IN, SMALLEST_PT, add_legend, as_percent, column, wrapped
 from offramp_testbed.figures.saving import Figure
@@ -33,6 +34,7 @@ _TIMES = {
 _PLACES = {kind.name: _Part(kind.label, kind.colour, KIND_HATCHES[kind.name]) for kind in KINDS}
 
 
+@styled
 def time_figure(policies: Summaries) -> Figure:
     figure, panels = _stacks(policies, "delay_parts_s", _TIMES)
     for axes, group in zip(panels, by_class(policies).values(), strict=True):
@@ -49,6 +51,7 @@ def time_figure(policies: Summaries) -> Figure:
     return figure
 
 
+@styled
 def places_figure(policies: Summaries) -> Figure:
     figure, panels = _stacks(policies, "places", _PLACES)
     for axes in panels:

@@ -5,13 +5,14 @@ from typing import Any
 
 from matplotlib.ticker import FormatStrFormatter, LogLocator, MaxNLocator
 
-from offramp_testbed.figures import use_log_scale
+from offramp_testbed.figures import styled, use_log_scale
 from offramp_testbed.figures.looks import COLUMN_IN, add_legend, as_percent, keys_of, line_looks, short_names, wrapped
 from offramp_testbed.figures.saving import Figure
 
 _WIDEST_EVEN_TICKS = 3
 
 
+@styled
 def suite_figure(result: Mapping[str, Any]) -> Figure:
     policies = dict(result["policies"])
     reference = policies.pop(result["reference"])["details"]

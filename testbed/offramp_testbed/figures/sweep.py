@@ -8,6 +8,7 @@ from matplotlib.lines import Line2D
 from matplotlib.transforms import offset_copy
 
 from offramp_testbed.experiments.seeds import over_seeds
+from offramp_testbed.figures import styled
 from offramp_testbed.figures.curves import Panel, Row, draw_panel, place_along_x
 from offramp_testbed.figures.looks import NOT_CLEAR, add_legend, column, keys_of, line_looks, scale_differences, wrapped
 from offramp_testbed.figures.saving import Figure
@@ -16,11 +17,13 @@ _PANEL_IN = 1.4
 _DODGE_PT, _WIDEST_DODGE_PT = 3, 18  # Between two lines' bars at one value, and across them all.
 
 
+@styled
 def sweep_figure(rows: Sequence[Row], keys: Sequence[str], caveats: Sequence[str]) -> Figure:
     is_judged = any(row.get("overall_verdict") for row in rows)
     return _figure(rows, keys, caveats, ["mean_cost", *["verdict"] * is_judged, "deadline_miss_rate"])
 
 
+@styled
 def sweep_delays_figure(rows: Sequence[Row], keys: Sequence[str], caveats: Sequence[str]) -> Figure:
     """Release 0.1.0 had no percentiles."""
     return _figure(rows, keys, caveats, [y for y in ("mean_delay_s", "delay_p99_s", "mean_energy_j") if y in rows[0]])
