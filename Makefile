@@ -11,7 +11,7 @@ endef
 .PHONY: up setup train-setup test test-cluster lint generated check-package check-wheels check-lower-bounds
 
 up: setup
-	@echo "Starting offramp. Its first run compiles the simulator, which takes about a minute." >&2
+	@echo "Starting the services. The dashboard's URL will follow." >&2
 	@$(BIN)/offramp up $(ARGS)
 
 setup: .venv/.base

@@ -42,10 +42,6 @@ def _amount(value: Drawable, unit: str = "", per_unit: float = 1.0) -> str:
     return f"{' to '.join(ends)} {unit}".strip()
 
 
-def _several(value: Drawable, noun: str) -> str:
-    return _amount(value, noun if value == (1, 1) else f"{noun}s")
-
-
 def _of_all(members: Any, key: str) -> Drawable:
     if isinstance(members, list):
         return {"one_of": [getattr(one, key) for one in members]}
@@ -115,8 +111,8 @@ def _stream(stream: Stream, resolved: ResolvedScenario) -> str:
     elif keys.arrivals == "slotted":
         arrivals = f"Each RV gets one {tasks} in each slot."
     else:
-        how = "at random (Poisson)" if keys.arrivals == "poisson" else "regularly"
-        arrivals = f"Each RV gets {1 / resolved.timing(stream).period_s:.3g} {tasks}s a second, {how}."
+        how = " on average (Poisson)" if keys.arrivals == "poisson" else ""
+        arrivals = f"Each RV gets one {tasks} every {resolved.timing(stream).period_s:.3g} s{how}."
     if keys.pipeline:
         shape = f"the model {resolved.pipelines[stream.name or ''].facts()['name']}, in stages"
     elif keys.files:
@@ -124,8 +120,9 @@ def _stream(stream: Stream, resolved: ResolvedScenario) -> str:
     elif keys.subtasks == (1, 1):
         shape = f"one subtask, with {_amount(keys.input_bytes, 'kB', 1e3)} of input"
     else:
-        shape = _SHAPES[keys.shape].format(_several(keys.subtasks, "subtask"))
-    return f"{arrivals} It is {shape}, and its deadline is {_amount(keys.deadline_s, 's')}."
+        shape = _SHAPES[keys.shape].format(_amount(keys.subtasks, "subtasks"))
+    flows = ", which pass data on" if keys.data == "flows" and keys.subtasks != (1, 1) and not keys.files else ""
+    return f"{arrivals} It is {shape}{flows}, and its deadline is {_amount(keys.deadline_s, 's')}."
 
 
 def _link(name: str, link: Link) -> str:

@@ -3,7 +3,7 @@
 const MARGIN = 26, STRIP_RATIO = 5, CLOSE_UP_M = 1000, MOST_LANES = 8;
 const HUB_Y = 24, RSU_Y = 126, ROAD_TOP = 190, ROAD_BOTTOM = 295, LANE_INSET = 25;
 // On a map, the BS, Redis and the cloud have a column of their own. An RSU's name needs room for its queue as well.
-const HUB_COLUMN = 130, QUEUE_ROOM = 54, FEW_RSUS = 12;
+const HUB_COLUMN = 130, QUEUE_ROOM = 80, FEW_RSUS = 12;
 
 const spansOf = ([x0, y0, x1, y1]) => [Math.max(x1 - x0, 1), Math.max(y1 - y0, 1)];
 const isLarge = (episode) => Math.max(...spansOf(episode.bounds)) > 2.5 * CLOSE_UP_M;

@@ -87,12 +87,12 @@ class Road extends Sketch {
     });
     send(bs, redis, ["bs", "redis"], "4");
     if (!isStrip) { // A line to each RSU would cross the whole map.
-      send([right, bs[1]], bs, ["bs"]);
+      send([right, bs[1]], bs, ["bs"], "3");
       return send(redis, [right, redis[1]], ["bs", "redis"]);
     }
     episode.rsus.forEach(({ id }, row) => {
       if (!this.layout.shows(rsus[row])) return;
-      send(rsus[row], bs, [id, "bs"]);
+      send(rsus[row], bs, [id, "bs"], "3");
       send(redis, rsus[row], [id, "bs", "redis"]);
     });
   }

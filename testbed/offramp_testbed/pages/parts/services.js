@@ -12,6 +12,7 @@ function showServices(services, snapshotAgesS, nowS, cutOffBy) {
   });
   if (!isStale("services", rows)) return;
   byId("health").hidden = !rows.length;
+  byId("process-word").hidden = !rows.some(([name]) => /^rv \d+\/\d+$/.test(name));
   const heading = tableRow("th", ["", "health", snapshotAgesS.size ? "age of its snapshot" : ""]);
   byId("services").replaceChildren(heading, ...rows.map(([name, state, ...cells]) => tableRow("td", [name, ...cells], { class: state })));
 }
