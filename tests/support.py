@@ -9,11 +9,25 @@ from pathlib import Path
 import pandas as pd
 import psutil
 import pytest
+from rich.text import Text
+
+from offramp_testbed.reporting.terminal import out
 
 ROOT = Path(__file__).parent.parent
 CASES = sorted(path.name.removesuffix(".expected.json") for path in ROOT.glob("tests/cases/*.expected.json"))
 FEW_PROCESSES = ["--rsu-processes=1", "--rv-processes=1", "--sv-processes=1"]
 OFFRAMP = [sys.executable, "-m", "offramp_testbed"]
+
+
+def as_text(print_something):
+    """What it would have printed on a wide terminal."""
+    width, out.width = out.width, 130
+    try:
+        with out.capture() as captured:
+            print_something()
+    finally:
+        out.width = width
+    return Text.from_ansi(captured.get()).plain
 
 
 def case(name):

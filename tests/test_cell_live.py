@@ -36,9 +36,8 @@ from offramp_scm.station import Station
 from offramp_testbed.cell.launcher import kill_when_silent
 from offramp_testbed.cell.terminal import print_live_cell
 from offramp_testbed.launch.children import Child, free_port
-from offramp_testbed.reporting.terminal import as_text
 from recovery import process_of, wait_until
-from support import is_alive, run_json, started
+from support import as_text, is_alive, run_json, started
 
 DEVICE = {"input_bits": 2e5, "cycles_per_bit": 1000, "cpu_hz": 1e9, "energy_j_per_cycle": 1e-10, "channel_gain": 1e-6}
 

@@ -14,7 +14,6 @@ from offramp.wire.v1.base_station_pb2 import RunEvent
 from offramp_testbed.launch.children import free_port
 from offramp_testbed.launch.run_policy import policy_of_run
 from offramp_testbed.observe.live_summary import print_live_summary
-from offramp_testbed.reporting.terminal import as_text
 from recovery import (
     SCENARIO,
     VICTIMS,
@@ -26,7 +25,20 @@ from recovery import (
     scenario_time_s,
     wait_until,
 )
-from support import FEW_PROCESSES, fcd, is_alive, listed, run, run_json, saved, started, subtask, subtask_rows, task
+from support import (
+    FEW_PROCESSES,
+    as_text,
+    fcd,
+    is_alive,
+    listed,
+    run,
+    run_json,
+    saved,
+    started,
+    subtask,
+    subtask_rows,
+    task,
+)
 
 
 def stop_and_account(launcher, folder):

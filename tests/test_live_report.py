@@ -18,8 +18,7 @@ from offramp_testbed.launch.precompile import precompile
 from offramp_testbed.observe.killed_run import complete_from_journal
 from offramp_testbed.observe.live_summary import print_live_summary
 from offramp_testbed.observe.report import Report
-from offramp_testbed.reporting import terminal
-from support import listed, task
+from support import as_text, listed, task
 from virtual_clock import VirtualTestbed, journalled
 
 # Each task is done in 0.1 s, and has 1 s.
@@ -30,7 +29,7 @@ GREEDY = load_policy("greedy")
 def summary_at(folder, at_s, policy=GREEDY):
     report = Report(folder, policy)
     report.conclude(at_s)
-    return report.summary(), terminal.as_text(lambda: print_live_summary(report.summary()))
+    return report.summary(), as_text(lambda: print_live_summary(report.summary()))
 
 
 def test_a_whole_run_has_its_gap(tmp_path):

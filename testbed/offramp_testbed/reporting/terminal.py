@@ -2,12 +2,11 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from rich import box
 from rich.table import Table
-from rich.text import Text
 
 from offramp.pipelines.pipeline import TensorSpec
 from offramp.progress import PlainConsole
@@ -19,20 +18,8 @@ from offramp_testbed.reporting.tables import fleet_label as fleet_label
 from offramp_testbed.reporting.tables import label as label
 
 _MOST_ITEMS_SHOWN = 5
-_PAGE_COLUMNS = 130
 
 out = PlainConsole()
-
-
-def as_text(print_something: Callable[[], None]) -> str:
-    """What it would have printed."""
-    width, out.width = out.width, _PAGE_COLUMNS
-    try:
-        with out.capture() as captured:
-            print_something()
-    finally:
-        out.width = width
-    return Text.from_ansi(captured.get()).plain
 
 
 def print_sentences(sentences: Iterable[str]) -> None:

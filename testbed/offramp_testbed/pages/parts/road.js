@@ -219,7 +219,7 @@ class Road extends Sketch {
   /** Each step's number is shown once, where it hides nothing. */
   drawSteps() {
     for (const [step, boxes] of this.numbered) {
-      const box = boxes.find((one) => !this.taken.some((other) => overlap(one, other)));
+      const box = boxes.find((one) => this.isFree(one));
       if (!box) continue;
       this.taken.push(box);
       this.dot(box.slice(0, 2), 8, COLOURS.ink);

@@ -72,11 +72,17 @@ class Sketch {
   /** Beside its point, on a side that is free. With none, it is left out. */
   label(words, point, gap, colour, isBold = false) {
     const boxes = boxesAround(point, this.widthOf(words, isBold) + 4, 13, gap);
-    const side = [this.sides.get(words) ?? 0, ...boxes.keys()].find((at) => !this.taken.some((box) => overlap(box, boxes[at])));
+    const side = [this.sides.get(words) ?? 0, ...boxes.keys()].find((at) => this.isFree(boxes[at]));
     if (side === undefined) return;
     this.sides.set(words, side);
     this.taken.push(boxes[side]);
     this.text(words, boxes[side], colour, isBold);
+  }
+
+  isFree(box) {
+    const { width, height } = this.pen.canvas, [x, y] = box;
+    const fits = x > box[2] / 2 && y > box[3] / 2 && x + box[2] / 2 < width / devicePixelRatio && y + box[3] / 2 < height / devicePixelRatio;
+    return fits && !this.taken.some((other) => overlap(box, other));
   }
 
   widthOf(words, isBold) {
