@@ -35,7 +35,7 @@ MAX_SUBTASKS_DRAWN = 5_000
 
 _PAGE_IN, _LANE_IN, _MOST_HEIGHT_IN = 7.16, 0.17, 100.0
 _CHARACTERS_ACROSS, _TITLE_CHARACTERS_AN_INCH = 88, 15
-_FURTHEST_DEADLINE = 2  # Times the span of the work. One that is further off would flatten the bars.
+_FURTHEST_DEADLINE = 3  # Times the span of the work. One that is further off would flatten the bars.
 _MOST_CLASSES_TOLD, _LONGEST_HEADING_IN_A_COLUMN = 6, 26
 _THINNEST_LANE_WITH_TEXT = 0.7
 _SLIVER = 0.003  # Of the time axis.
