@@ -117,4 +117,5 @@ def main() -> None:
         print(printable(f"error: {error}"), file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
     finally:
-        gc.freeze()  # Taking the libraries apart at exit would be a fifth of a short command's time.
+        if "torch" not in sys.modules:  # Its Triton would report leaks.
+            gc.freeze()  # Taking the libraries apart at exit would be a fifth of a short command's time.

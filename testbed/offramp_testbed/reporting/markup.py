@@ -38,7 +38,7 @@ def as_latex(table: Table, caption: str | None = None, label: str | None = None)
         about = " ".join(clean(f"{table.title}. {table.note}").split())
         return "\n".join([f"% {about.replace('±', '+/-')}", *lines, ""])
     words = " ".join(filter(None, (escaped(f"{table.title}.") if caption is None else caption, escaped(table.note))))
-    opening = [r"\begin{table*}", r"\centering\footnotesize", rf"\caption{{{words}}}"]
+    opening = [r"\begin{table*}", r"\centering\footnotesize\setlength{\tabcolsep}{3pt}", rf"\caption{{{words}}}"]
     return "\n".join([*opening, *[rf"\label{{{label}}}"] * bool(label), *lines, r"\end{table*}", ""])
 
 
