@@ -230,9 +230,9 @@ def test_an_export_says_how_far_its_training_came(tmp_path):
         export(training.exportable(), tmp_path / "a.onnx")
     training.step()
     training.save(tmp_path)
-    assert (
-        "unfinished: this is its best actor after 2 of its 4" in run("export", ".", "--out=a.onnx", cwd=tmp_path).stdout
-    )
+    exported = run("export", ".", "--out=a.onnx", cwd=tmp_path)
+    assert "unfinished: this is its best actor after 2 of its 4" in exported.stdout
+    assert "leaked" not in exported.stderr
     untrained = export(tiny_coop(listed(), 0).exportable(), tmp_path / "b.onnx")
     assert (untrained["trained"], training.summary()["episodes_differ_in"]) == (False, [])
     found = offramp.compare(listed(), {"a": tmp_path / "a.onnx", "b": tmp_path / "b.onnx"}, 2)["findings"]

@@ -20,7 +20,7 @@ KIND_HATCHES = {"local": "///", "mec": "", "sv": "...", "cloud": "xxx"}
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7f7f7f", "#5e3c99", "#8c510a")
 _MARKERS = "osD^v<>PX*h"
 _DASHES = ("-", "--", "-.", ":")
-_EVEN_UP_TO, _WIDEST_EVEN, _MOST_LEVEL_DECADES = 0.1, 1.5, 3
+_EVEN_UP_TO, _WIDEST_EVEN, _MOST_LEVEL_DECADES = 0.1, 1.5, 2
 _LONGEST_NAME, _KEY_CHARACTERS, _CHARACTERS_ACROSS = 40, 8, 62
 
 
