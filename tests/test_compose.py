@@ -114,8 +114,9 @@ def test_tasks_and_real_work_cross_a_delayed_network_of_containers_and_the_run_l
     }
     assert len({joined["address"] for joined in journal(folder, "joined")}) == 8
     assert {container["State"]["ExitCode"] for container in compose.containers().values()} == {0}
-    for name, container in compose.containers().items():
-        assert ".nbc" not in docker("diff", container["Id"]), f"{name} compiled; add that to launch/precompile.py"
+    logs = compose("logs")
+    assert "joined from" in logs  # So they have the services' standard error.
+    assert "is compiling" not in logs, "add that kernel to launch/precompile.py"
 
 
 def test_the_images_compiled_code_is_found_on_a_read_only_root_and_names_no_cpu_model(compose):
