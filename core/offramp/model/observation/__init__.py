@@ -1,4 +1,4 @@
-"""What a network is shown of a decision, in any of three layouts. docs/policies.md lists every number."""
+"""What a network is shown of a decision, in any of three layouts. docs/observations.md lists every number."""
 
 from typing import NamedTuple
 
