@@ -39,11 +39,11 @@ FROZEN_S = 4.0
 SNAPSHOT_LIFE_S = 0.6
 
 
-def wait_until(condition, timeout_s=90):
+def wait_until(condition, timeout_s=90, every_s=0.02):
     deadline_s = time.monotonic() + timeout_s
     while not (value := condition()):
         assert time.monotonic() < deadline_s, "the condition never came true"
-        time.sleep(0.02)
+        time.sleep(every_s)
     return value
 
 

@@ -1,19 +1,19 @@
 """The Helm chart on a real cluster, in a namespace of its own: `make test-cluster`."""
 
 import base64
+import functools
 import json
 import os
 import secrets
 import shutil
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 import yaml
 
 from helm import CHART, environment, helm, output
-from recovery import SCENARIO
+from recovery import SCENARIO, wait_until
 from support import ROOT, run_json, saved, subtask_rows
 
 KUBECONFIG = os.environ.get("OFFRAMP_TEST_KUBECONFIG")
@@ -60,12 +60,7 @@ print(json.dumps([*found, [bus(password=password, **own), bus(**own), bus(passwo
 """
 
 
-def eventually(condition, timeout_s=240):
-    deadline_s = time.monotonic() + timeout_s
-    while not (value := condition()):
-        assert time.monotonic() < deadline_s, "the condition never came true"
-        time.sleep(1)
-    return value
+eventually = functools.partial(wait_until, timeout_s=240, every_s=1)
 
 
 class Namespace:

@@ -17,7 +17,7 @@ class HealthMonitor:
     """One episode's. A service counts as heard when the watch begins."""
 
     def __init__(self, world: ShardWorld, shards: Iterable[JoinRequest], now_s: float) -> None:
-        self._episode, self._placements = world.episode, list[Placement]()
+        self._world, self._placements = world, list[Placement]()
         self._placement_bytes = 0
         self._shard_names = {(one.kind, one.shard): shard_name(one) for one in shards if one.kind not in WIRED_SHARDS}
         silence_s = _SILENCE_S / world.time_scale
@@ -26,18 +26,19 @@ class HealthMonitor:
         self._limits_s |= dict.fromkeys(sorted(self._shard_names.values()), silence_s)
         self._heard_s = dict.fromkeys(self._limits_s, max(now_s, 0.0))
         self._snapshots_s: dict[str, float] = {}
-        self._world = world
         self._gone = set[str]()
         self._was_up: dict[str, bool] = {}
 
     def take_report(self, now_s: float, report: RsuReport) -> None:
-        if report.episode == self._episode and report.sender in self._heard_s:
+        if report.episode == self._world.episode and report.sender in self._heard_s:
             self._hear(report.sender, now_s)
             if report.HasField("snapshot_age_s") and 0 <= report.snapshot_age_s < math.inf:
                 self._snapshots_s[report.sender] = now_s - report.snapshot_age_s
 
     def take_heartbeat(self, now_s: float, heartbeat: Heartbeat) -> None:
-        if heartbeat.episode == self._episode and (name := self._shard_names.get((heartbeat.kind, heartbeat.shard))):
+        if heartbeat.episode == self._world.episode and (
+            name := self._shard_names.get((heartbeat.kind, heartbeat.shard))
+        ):
             self._hear(name, now_s)
             for placement in heartbeat.placements:
                 self._placement_bytes += placement.ByteSize() + 2

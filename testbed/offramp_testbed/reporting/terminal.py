@@ -107,10 +107,6 @@ def print_simulation(summary: Mapping[str, Any]) -> None:
     print_sentences(account.stopped_early(summary))
 
 
-def print_validations(summary: Mapping[str, Any]) -> None:
-    print_table(tables.validation_table(summary))
-
-
 def print_tasks(tasks: Mapping[str, Mapping[str, Any]]) -> None:
     lines = []
     for name, task in tasks.items():
