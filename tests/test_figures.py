@@ -33,7 +33,6 @@ WIDE = {
     "request_vehicles": {"count": 8},
     "tasks": {"arrivals": "poisson", "subtasks": 1, "input_bytes": 1e4, "output_bytes": 1e4, "classes": CLASSES},
 }
-PARTS = {"waiting": "waiting on the RV", "transit": "wires and network"}
 
 
 @pytest.fixture(scope="module")
@@ -99,9 +98,9 @@ def test_each_policys_bar_has_its_parts_end_to_end_for_each_class(compared, name
         assert list(map(plain, rows_of(axes))) == list(policies)
         key = "delay_parts_s" if name == "time" else "places"
         assert {label.lower(): widths for label, widths in bars_of(axes).items()} == {
-            PARTS.get(part, part).lower(): pytest.approx([own[key][part] for own in group])
+            part: pytest.approx([own[key][part] for own in group])
             for part in group[0][key]
-            if part != "waiting"
+            if part not in ("waiting", "network")  # No policy has any.
         }
         ends = [bar.get_x() + bar.get_width() for bar in axes.containers[-1]]
         assert ends == pytest.approx([own["mean_delay_s"] if name == "time" else 1 for own in group])

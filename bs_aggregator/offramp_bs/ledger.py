@@ -62,6 +62,7 @@ class Ledger:
             check_known(subtask.server, self._servers, "server")
             check_numbers(subtask, "decided_s", "upload_s", "compute_start_s", "finish_s", "energy_j")
             check_numbers(subtask, "fetch_s", "download_s", "joined_s", "compute_end_s", "round_trip_s")
+            check_numbers(subtask, "wire_s", "decision_wait_s")
             check_known(subtask.via, self._servers, "server")
             for promise in subtask.promises:
                 check_known(promise.server, self._servers, "server")

@@ -169,7 +169,8 @@ class WiredServer(Server):
         if execute.keeps_output:
             self.outputs.setdefault((execute.sender, execute.task), set()).add(execute.subtask)
         nearest = world.nearest_rsu(world.where(order.rv, result.back_s))
-        result.back_s += self._wire_s(nearest, execute.returned_bytes)
+        result.timing.wire_s = self._wire_s(nearest, execute.returned_bytes)
+        result.back_s += result.timing.wire_s
         route: dict[str, Any] = {
             "sender": self._name,
             "receiver": world.rsu_ids[nearest],

@@ -4,8 +4,10 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 
-from offramp.model.kinds import CLOUD, LOCAL, MEC
+from offramp.model.data import is_wired, wire_s
+from offramp.model.kinds import LOCAL
 from offramp.model.tables import record_at
 from offramp.model.view import Place
 from offramp.model.work import Progress, Work
@@ -13,9 +15,20 @@ from offramp.model.world import Task
 from offramp.protocol.briefing import ShardWorld
 from offramp.protocol.messages import Estimate
 from offramp.wire.v1.base_station_pb2 import Placement, SubtaskRecord, TaskRecord
+from offramp_vehicle.kernels import Inputs
 
 _BYTES_FOR_ESTIMATES = 1_000_000  # Of a task, whose record must fit one message.
 _ESTIMATE_BYTES = 24  # Without its server's id.
+
+
+@dataclass(slots=True)
+class _Attempt:
+    """What a subtask's record has beyond its row in the model."""
+
+    places: list[Place]
+    round_trip_s: float
+    decision_wait_s: float
+    wire_s: float = 0.0
 
 
 class TaskRecorder:
@@ -25,15 +38,27 @@ class TaskRecorder:
         self._world, self._progress, self._name = world, work.progress, name
         self._task_rows, self._subtasks_done = work.progress["task"], work.tasks["done"]
         self._records = defaultdict[int, TaskRecord](TaskRecord)
-        self._places: dict[int, list[Place]] = {}
-        self._round_trips_s: dict[int, float] = {}
+        self._attempts: dict[int, _Attempt] = {}
         self._changed: set[int] = set()
 
     def record_of(self, subtask: int) -> TaskRecord:
         return self._records[self._task_rows.item(subtask)]
 
-    def note_decision(self, subtask: int, places: list[Place], round_trip_s: float) -> None:
-        self._places[subtask], self._round_trips_s[subtask] = places, round_trip_s
+    def note_decision(self, subtask: int, places: list[Place], round_trip_s: float, wait_s: float = 0.0) -> None:
+        self._attempts[subtask] = _Attempt(places, round_trip_s, max(wait_s, 0.0))
+        self._changed.add(subtask)
+
+    def note_arrival(self, subtask: int, inputs: Inputs, wire_back_s: float = 0.0) -> None:
+        """Of its result, or of a local one's inputs. Far inputs travel to a wired server during the upload."""
+        kind, server, via = (self._progress[name].item(subtask) for name in ("kind", "server", "via"))
+        constants, cloud, to = self._world.constants, len(self._world.rsus), server if is_wired(kind) else via
+        head_start_s = self._progress["upload_s"].item(subtask) * is_wired(kind)
+        far_s = [
+            wire_s(constants, cloud, holder, to, size_bytes) - head_start_s for _, size_bytes, holder in inputs.far
+        ]
+        self._attempts[subtask].wire_s = (
+            max([wire_s(constants, cloud, via, to, inputs.near_bytes), *far_s]) + wire_back_s
+        )
         self._changed.add(subtask)
 
     def note_change(self, subtask: int) -> None:
@@ -56,7 +81,7 @@ class TaskRecorder:
             record.episode, record.sender, record.task = self._world.episode, self._name, self._world.task_ids[row]
             for subtask in range(task.first_subtask, task.first_subtask + task.subtask_count):
                 record.subtasks.append(self._subtask_record(subtask))
-                del self._places[subtask], self._round_trips_s[subtask]
+                del self._attempts[subtask]
                 self._changed.discard(subtask)
             yield row, record
 
@@ -68,7 +93,7 @@ class TaskRecorder:
     def _subtask_record(self, row: int) -> SubtaskRecord:
         progress, server_id = record_at(Progress, self._progress, row), self._world.directory.server_id
         is_uploading = progress.kind != LOCAL and not progress.upload_s and progress.compute_start_s == math.inf
-        is_relayed = progress.kind in (MEC, CLOUD) and progress.server != progress.via
+        is_relayed, attempt = is_wired(progress.kind) and progress.server != progress.via, self._attempts[row]
         return SubtaskRecord(
             server=server_id(progress.kind, progress.server),
             decided_s=progress.decided_s,
@@ -79,7 +104,9 @@ class TaskRecorder:
             fetch_s=progress.fetch_s,
             download_s=progress.download_s,
             via=self._world.rsu_ids[progress.via] if is_relayed else "",
-            round_trip_s=self._round_trips_s[row],
+            round_trip_s=attempt.round_trip_s,
+            wire_s=attempt.wire_s,
+            decision_wait_s=attempt.decision_wait_s,
             finish_s=progress.finish_s,
             energy_j=progress.energy_j,
             lost_results=progress.lost_results,
@@ -87,7 +114,7 @@ class TaskRecorder:
                 Estimate(
                     server=server_id(one.kind, one.server), delay_s=one.expected_delay_s, energy_j=one.expected_energy_j
                 )
-                for one in self._places_to_tell(self._places[row], progress)
+                for one in self._places_to_tell(attempt.places, progress)
             ),
         )
 

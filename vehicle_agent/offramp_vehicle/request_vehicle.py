@@ -58,12 +58,16 @@ _EVENTS = {
 
 @dataclass
 class _Decision:
-    """What is known of the latest. `deadline_s` is the outlook's, and then the choice's."""
+    """What is known of the latest. `deadline_s` is the outlook's, and then the choice's.
+
+    Its latency counts from `due_s`, and the wait for it, with the network's part and any refusals, from `first_due_s`.
+    """
 
     request: OffloadingRequest
     asked_s: float = 0.0
     deadline_s: float = math.inf
     due_s: float = math.inf
+    first_due_s: float = math.inf
     outlook: Outlook = field(default_factory=Outlook)
 
 
@@ -218,12 +222,13 @@ class RequestVehicle:
             self._happens(Event.NOT_DUE)
         was_idle = self.state is Deciding.IDLE
         if is_due and self._knows_enough(now_s) and self._happens(Event.KNOWN):
-            self._decision = _Decision(OffloadingRequest(), due_s=since_s)
+            self._decision = _Decision(OffloadingRequest(), due_s=since_s, first_due_s=since_s)
             self._observe(now_s)
         elif (is_due or self._ask_ahead_s() <= now_s) and self._happens(Event.DUE if is_due else Event.SOON_DUE):
             if was_idle:
                 messages.append(self._ask(now_s, now_s if is_due else self._look_s))
             self._decision.due_s = since_s
+            self._decision.first_due_s = min(self._decision.first_due_s, since_s if is_due else math.inf)
             self._observe(now_s)
         return messages
 
@@ -277,7 +282,7 @@ class RequestVehicle:
             return []
         self.recorder.record_of(row).decision_latency_ms.append(latency_ms)
         self.recorder.record_of(row).fallbacks += self._opened.is_fallback
-        self.recorder.note_decision(row, self._opened.places, self._round_trip_s)
+        self.recorder.note_decision(row, self._opened.places, self._round_trip_s, now_s - self._decision.first_due_s)
         return messages
 
     def _start(self, now_s: float, row: int, place: tuple[int, int, int], rate_bps: float) -> list[Message] | None:
@@ -316,7 +321,7 @@ class RequestVehicle:
                 if offload.kind == SV:
                     return [self._upload_fetched(now_s, offload, message.number)]
                 kernels.take_inputs(*self._model, row, now_s)
-                self.recorder.note_change(row)
+                self.recorder.note_arrival(row, offload.inputs)
                 return self._proceed(now_s, now_s)
             case Uploaded():
                 if message.timing.compute_end_s:
@@ -340,7 +345,8 @@ class RequestVehicle:
             self._redo(one for one in offload.inputs.far if one[2] == self._world.wired_rows.get(refused.sender))
         elif refused.sender in self._world.sv_rows and self._happens(Event.REFUSED):
             self._refused_by.add(refused.sender)
-            self._decision = _Decision(offload.decision.request, outlook=offload.decision.outlook)
+            before = offload.decision
+            self._decision = _Decision(before.request, first_due_s=before.first_due_s, outlook=before.outlook)
         else:
             self._give_up(offload)
 
@@ -371,7 +377,7 @@ class RequestVehicle:
         back_s += result.passage.delay_s
         times_s = timing.joined_s, timing.compute_start_s, timing.compute_end_s, timing.download_s
         kernels.take_result(*self._model[1:], offload.subtask, times_s, is_lost, max(now_s, back_s))
-        self.recorder.note_change(offload.subtask)
+        self.recorder.note_arrival(offload.subtask, offload.inputs, timing.wire_s)
         return back_s
 
     def _nearest_rsu(self, now_s: float) -> int:

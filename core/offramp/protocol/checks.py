@@ -157,7 +157,7 @@ def check_answer(world: ShardWorld, answer: Answer, now_s: float) -> None:
         if answer.reason not in Refused.Reason.values():
             raise BadMessage(f"{answer.reason} is no reason to refuse")
     else:
-        check_numbers(answer.timing, "upload_s", "joined_s", "compute_start_s", "compute_end_s", "download_s")
+        check_numbers(answer.timing, "upload_s", "joined_s", "compute_start_s", "compute_end_s", "download_s", "wire_s")
     if isinstance(answer, Result):
         check_numbers(answer, "back_s")
         if answer.HasField("outlook"):

@@ -1,8 +1,10 @@
 """Where tasks' time went, in parts that add up to their delay.
 
-A subtask's time runs from its last decision to its result. A task's parts are the sums of its subtasks'. Where those
-overlap, they are all scaled down alike, to fit between the task's first decision and its end.
+A subtask's time runs from when its last decision was due to its result. A task's parts are the sums of its subtasks'.
+Where those overlap, they are all scaled down alike, to fit between the first one's start and the task's end.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +13,16 @@ from offramp.results import Outcome
 
 Numbers = NDArray[np.float64]
 
-SPANS = ("upload", "queue", "computing", "download", "whole")
+SPANS = ("upload", "wires", "queue", "computing", "download", "network")
+RECORDED_TIMES = np.dtype([("wire_s", np.float64), ("decision_wait_s", np.float64)])
 _DIGITS = 12  # What is left of a subtraction beyond them is rounding.
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordedOutcome(Outcome):
+    """One that the services played, so that messages took time. `times` has the RECORDED_TIMES of each subtask."""
+
+    times: NDArray[np.void]
 
 
 def spans_by_class(outcome: Outcome, chosen: NDArray[np.bool_]) -> Numbers:
@@ -21,8 +31,8 @@ def spans_by_class(outcome: Outcome, chosen: NDArray[np.bool_]) -> Numbers:
     if not is_all or not len(chosen):
         with np.errstate(invalid="ignore"):  # An unfinished task has times that are infinite.
             spans_s = _of_tasks(outcome)[:, chosen] if len(chosen) else np.zeros((len(SPANS), 0))
-    elif rows == 1 and not outcome.world.plain_constants.parallel:
-        spans_s = _of_subtasks(outcome)  # None overlap, and it does not matter whose they are.
+    elif rows == 1 and not outcome.world.plain_constants.parallel and not isinstance(outcome, RecordedOutcome):
+        spans_s = _of_subtasks(outcome)[0]  # None overlap, and it does not matter whose they are.
     else:
         spans_s = _of_tasks(outcome)
     if rows == 1:
@@ -31,34 +41,37 @@ def spans_by_class(outcome: Outcome, chosen: NDArray[np.bool_]) -> Numbers:
     return np.array([np.bincount(classes, span_s, rows) for span_s in spans_s], np.float64).T
 
 
-def _of_subtasks(outcome: Outcome) -> Numbers:
+def _of_subtasks(outcome: Outcome) -> tuple[Numbers, Numbers]:
+    """Their SPANS, and when each began."""
     times = outcome.progress
-    upload_s, queue_s, computing_s, download_s, whole_s = spans_s = np.empty((len(SPANS), len(times)))
+    upload_s, wires_s, queue_s, computing_s, download_s, network_s = spans_s = np.zeros((len(SPANS), len(times)))
     upload_s[:] = times["upload_s"]
     np.subtract(times["compute_start_s"], times["joined_s"], out=queue_s)
     np.subtract(times["compute_end_s"], times["compute_start_s"], out=computing_s)
     np.add(times["fetch_s"], times["download_s"], out=download_s)
-    np.subtract(times["finish_s"], times["decided_s"], out=whole_s)
-    return spans_s
+    rest_s = times["finish_s"] - times["decided_s"] - spans_s.sum(axis=0)
+    if not isinstance(outcome, RecordedOutcome):  # In the model, nothing else takes time.
+        wires_s[:] = rest_s
+        return spans_s, times["decided_s"]
+    # The RV may have chosen a task that was released while the decision was due.
+    release_s = outcome.tasks["release_s"].repeat(outcome.tasks["subtask_count"])
+    due_s = np.maximum(times["decided_s"] - outcome.times["decision_wait_s"], release_s)
+    wires_s[:] = np.minimum(outcome.times["wire_s"], rest_s)
+    network_s[:] = rest_s - wires_s + times["decided_s"] - due_s
+    return spans_s, due_s
 
 
 def _of_tasks(outcome: Outcome) -> Numbers:
-    spans_s, tasks = _of_subtasks(outcome), outcome.tasks
+    (spans_s, began_s), tasks = _of_subtasks(outcome), outcome.tasks
     if len(tasks) == len(outcome.progress):
         return spans_s
     spans_s = np.add.reduceat(spans_s, tasks["first_subtask"], axis=1)
-    first_decided_s = np.minimum.reduceat(outcome.progress["decided_s"], tasks["first_subtask"])
-    room_s, whole_s = tasks["release_s"] + outcome.delay_s - first_decided_s, spans_s[-1]
+    room_s = tasks["release_s"] + outcome.delay_s - np.minimum.reduceat(began_s, tasks["first_subtask"])
+    whole_s = spans_s.sum(axis=0)
     return np.asarray(spans_s * np.divide(room_s, whole_s, out=np.ones(len(tasks)), where=whole_s > room_s.clip(0)))
 
 
 def delay_parts_s(spans_s: Numbers, delay_s: float, tasks: int) -> dict[str, float | None]:
-    """The means, from so many tasks' summed SPANS and delay.
-
-    No record says when a message was on a wire and when the network held it, so `transit` is both.
-    """
-    upload_s, queue_s, computing_s, download_s, whole_s = spans_s.tolist()
-    transit_s = whole_s - upload_s - queue_s - computing_s - download_s
-    parts_s = {"waiting": delay_s - whole_s, "upload": upload_s, "transit": transit_s, "queue": queue_s}
-    parts_s |= {"computing": computing_s, "download": download_s}
+    """The means, from so many tasks' summed SPANS and delay."""
+    parts_s = {"waiting": delay_s - float(spans_s.sum())} | dict(zip(SPANS, spans_s.tolist(), strict=True))
     return {name: round(part_s / tasks, _DIGITS) + 0.0 if tasks else None for name, part_s in parts_s.items()}

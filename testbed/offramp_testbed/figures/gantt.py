@@ -42,7 +42,7 @@ _SLIVER = 0.003  # Of the time axis.
 _DARK = 1.3  # Of red, green and blue together.
 _GREY = "#777777"
 _HEIGHTS = {"upload": 0.76, "wire": 0.1, "queue": 0.34, "computing": 0.76, "download": 0.76}
-_WORDS = {"upload": "uploading (pale)", "wire": "on a wire", "queue": "queued", "download": "downloading"}
+_WORDS = {"upload": "uploading (pale)", "wire": "in transit", "queue": "queued", "download": "downloading"}
 
 
 def draw_gantt(schedules: Mapping[str, Schedule], title: str, path: Path) -> None:

@@ -13,6 +13,7 @@ from offramp.model.work import DONE, Progress
 from offramp.model.world import Task, released_tasks
 from offramp.results import SUBTASK_FIGURES, Outcome
 from offramp.runs.phases import with_all_times
+from offramp.summary.delay_parts import RECORDED_TIMES, RecordedOutcome
 from offramp.wire.v1.base_station_pb2 import Submission, SubtaskRecord, TaskRecord
 
 
@@ -34,6 +35,7 @@ class LiveEpisode:
     def _lay_out(self) -> None:
         self.episode = episode_at(self.world.draw([self.number]), 0)
         self.progress = new_table(Progress, len(self.episode.subtasks))
+        self._times = np.zeros(len(self.progress), RECORDED_TIMES)
         self.tasks = records_of(Task, released_tasks(self.episode))
         self.task_rows = {self.world.task_id(task): row for row, task in enumerate(self.tasks)}
         self.lost = np.zeros(len(self.tasks), bool)
@@ -59,7 +61,7 @@ class LiveEpisode:
             progress = self.progress[row]
             for name, value in figures_of(subtask).items():
                 setattr(progress, name, value)
-            progress.state = DONE
+            progress.state, self._times[row] = DONE, (subtask.wire_s, subtask.decision_wait_s)
             progress.kind, progress.server = self.world.directory.places[subtask.server]
             progress.via = self.world.directory.places[subtask.via or subtask.server][1]
 
@@ -72,11 +74,15 @@ class LiveEpisode:
     def _catch_up(self) -> None:
         """The tasks that were there keep their order."""
         if waiting := self._waiting:
-            known, progress, lost, self._waiting = self.task_rows, self.progress, self.lost, []
+            known, progress, times, lost, self._waiting = self.task_rows, self.progress, self._times, self.lost, []
             self._lay_out()
             is_known = np.array([name in known for name in self.task_rows])
             rows = np.flatnonzero(np.repeat(is_known, self.episode.tasks["subtask_count"]))
-            self.progress[rows], self.lost[is_known] = progress[: len(rows)], lost
+            self.progress[rows], self._times[rows], self.lost[is_known] = (
+                progress[: len(rows)],
+                times[: len(rows)],
+                lost,
+            )
             for change in waiting:
                 change()
 
@@ -93,4 +99,5 @@ class LiveEpisode:
 
     def outcome(self) -> Outcome:
         self._catch_up()
-        return Outcome.of(self.world, self.number, self.episode, self.progress)
+        plain = Outcome.of(self.world, self.number, self.episode, self.progress)
+        return RecordedOutcome(**vars(plain), times=self._times[: len(plain.progress)])

@@ -648,6 +648,8 @@ class SubtaskRecord(_message.Message):
     COMPUTE_END_S_FIELD_NUMBER: _builtins.int
     VIA_FIELD_NUMBER: _builtins.int
     ROUND_TRIP_S_FIELD_NUMBER: _builtins.int
+    WIRE_S_FIELD_NUMBER: _builtins.int
+    DECISION_WAIT_S_FIELD_NUMBER: _builtins.int
     server: _builtins.str
     """A server's id, or empty for local."""
     decided_s: _builtins.float
@@ -665,6 +667,10 @@ class SubtaskRecord(_message.Message):
     """The nearest RSU at the decision, if the server is another wired one."""
     round_trip_s: _builtins.float
     """The round trip to its RSU, as the RV had measured it when it decided."""
+    wire_s: _builtins.float
+    """What the model's wires added to its time, with no network."""
+    decision_wait_s: _builtins.float
+    """How long its decision had been due when it was made, with any attempts that SVs refused."""
     @_builtins.property
     def promises(self) -> _containers.RepeatedCompositeFieldContainer[Global___Promise]:
         """Every place that was open, or the chosen and the cheapest if the task's would pass 1 MB. A fallback has none."""
@@ -686,10 +692,12 @@ class SubtaskRecord(_message.Message):
         compute_end_s: _builtins.float = ...,
         via: _builtins.str = ...,
         round_trip_s: _builtins.float = ...,
+        wire_s: _builtins.float = ...,
+        decision_wait_s: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["compute_end_s", b"compute_end_s", "compute_start_s", b"compute_start_s", "decided_s", b"decided_s", "download_s", b"download_s", "energy_j", b"energy_j", "fetch_s", b"fetch_s", "finish_s", b"finish_s", "joined_s", b"joined_s", "lost_results", b"lost_results", "promises", b"promises", "round_trip_s", b"round_trip_s", "server", b"server", "upload_s", b"upload_s", "via", b"via"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["compute_end_s", b"compute_end_s", "compute_start_s", b"compute_start_s", "decided_s", b"decided_s", "decision_wait_s", b"decision_wait_s", "download_s", b"download_s", "energy_j", b"energy_j", "fetch_s", b"fetch_s", "finish_s", b"finish_s", "joined_s", b"joined_s", "lost_results", b"lost_results", "promises", b"promises", "round_trip_s", b"round_trip_s", "server", b"server", "upload_s", b"upload_s", "via", b"via", "wire_s", b"wire_s"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -972,6 +972,7 @@ class Timing(_message.Message):
     COMPUTE_END_S_FIELD_NUMBER: _builtins.int
     JOINED_S_FIELD_NUMBER: _builtins.int
     DOWNLOAD_S_FIELD_NUMBER: _builtins.int
+    WIRE_S_FIELD_NUMBER: _builtins.int
     upload_s: _builtins.float
     """A duration."""
     compute_start_s: _builtins.float
@@ -980,6 +981,8 @@ class Timing(_message.Message):
     """When it joined the queue."""
     download_s: _builtins.float
     """A duration, of the result from an RSU."""
+    wire_s: _builtins.float
+    """A duration, of the result on the wire to the RSU nearest its RV."""
     def __init__(
         self,
         *,
@@ -988,10 +991,11 @@ class Timing(_message.Message):
         compute_end_s: _builtins.float = ...,
         joined_s: _builtins.float = ...,
         download_s: _builtins.float = ...,
+        wire_s: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["compute_end_s", b"compute_end_s", "compute_start_s", b"compute_start_s", "download_s", b"download_s", "joined_s", b"joined_s", "upload_s", b"upload_s"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["compute_end_s", b"compute_end_s", "compute_start_s", b"compute_start_s", "download_s", b"download_s", "joined_s", b"joined_s", "upload_s", b"upload_s", "wire_s", b"wire_s"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -2,7 +2,7 @@
 
 const GRAPH_WIDTH = 240, GRAPH_HEIGHT = 240, MOST_ROWS = 14;
 
-const PHASE_WORDS = { upload: "uploading", wire: "on a wire", queue: "queued", computing: "computing", download: "downloading" };
+const PHASE_WORDS = { upload: "uploading", wire: "in transit", queue: "queued", computing: "computing", download: "downloading" };
 
 const milliseconds = (seconds) => `${(seconds * 1000).toFixed(seconds < 0.01 ? 1 : 0)} ms`;
 
