@@ -251,3 +251,8 @@ def test_a_trace_is_beside_its_scenario_and_a_run_keeps_a_copy(written, tmp_path
     moved = shutil.move(kept.parent, tmp_path / "moved") / kept.name
     assert json.dumps(load_scenario(moved).inputs()) == json.dumps(resolved.inputs())
     assert resolved.inputs()["links"]["radio"]["samples"] == 3
+
+
+def test_a_file_may_say_that_a_link_has_no_trace(tmp_path):
+    resolved = load_scenario(saved({"network": {"radio": {"trace": "none", "delay_s": 0.01}}}, tmp_path))
+    assert (resolved.link_traces, resolved.usual_round_trip_s) == ({}, 0.02)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import offramp
 from offramp.scenario import load_scenario
 from strategies import drawn_scenarios
-from support import listed, run, subtask, task
+from support import ROOT, listed, run, subtask, task
 
 CLEAN = "execution: parallel\nslots: 20\nradio: {fading: none, v2v_bandwidth_hz: 10000000}\n"
 CYCLE = listed(tasks=[task("t", "rv-0", subtask("a", after="b"), subtask("b", after="a"))])
@@ -160,3 +160,18 @@ def test_overrides_may_be_a_dictionary_of_python_values_or_one_text():
     assert load_scenario(None, "slots=3").slots == 3
     with pytest.raises(offramp.InputError, match="did you mean `count`"):
         load_scenario(None, {"rsus": {"cuont": 1}})
+
+
+@pytest.mark.parametrize(
+    ("key", "name"),
+    [("mobility.trace", "grid-city.fcd.xml.gz"), ("rsus", "city-sites.csv"), ("tasks.files", "perception.dot")],
+)
+def test_a_tilde_in_set_is_the_home_folder(monkeypatch, key, name):
+    monkeypatch.setenv("HOME", str(ROOT / "examples"))
+    typed, whole = (load_scenario(None, [f"{key}={folder}/{name}", "slots=1"]) for folder in ("~", ROOT / "examples"))
+    assert typed.keys() == whole.keys()
+
+
+def test_a_tilde_that_names_no_user_is_part_of_the_name(tmp_path):
+    (tmp_path / "~old.csv").write_text("x,y\n5,0\n")
+    assert load(tmp_path, "rsus: ~old.csv")["rsus"][0]["x_m"] == 5

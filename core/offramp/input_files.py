@@ -8,16 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from offramp.files import file_digest, replacing
+from offramp.inputs.traces.source import highd_meta_file
 from offramp.pipelines.pipeline import load_pipeline
 
 COPIES = "inputs"
 MAX_COPIED_BYTES = 250_000_000
 
 Keys = dict[str, Any]
-
-
-def highd_meta_file(trace: Path) -> Path:
-    return trace.with_name(trace.name.rpartition("tracks")[0] + "recordingMeta.csv")
 
 
 def with_paths(keys: Keys, change: Callable[[Path], object]) -> Keys:
@@ -76,9 +73,9 @@ def stored_keys(keys: Keys, folder: Path | None = None) -> Keys:
     def copy_of(path: Path) -> Path:
         nonlocal count
         count += 1  # Two files may be the same, and still count as two.
-        digest = hashlib.sha256(" ".join(map(file_digest, _read_with(path))).encode()).hexdigest()
         if not _is_copied(path):
             return path
+        digest = hashlib.sha256(" ".join(map(file_digest, _read_with(path))).encode()).hexdigest()
         place = Path(COPIES, f"{count}-{digest[:12]}")
         for one in _read_with(path) if folder else ():
             with replacing(folder / place / one.relative_to(path.parent)) as partial:  # type: ignore[operator]

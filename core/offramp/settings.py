@@ -8,17 +8,16 @@ import json
 import os
 import re
 import typing
-import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, TypeVar
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
 
 from offramp.errors import InputError
-from offramp.inputs.text import tidy
+from offramp.inputs.text import folded, text_of, tidy
 
 MAX_FILE_BYTES = 32_000_000
 MAX_VALUES = 5_000_000
@@ -46,7 +45,7 @@ def _whole_number(value: Any) -> Any:
 
 
 def _lower_case(value: Any) -> Any:
-    return unicodedata.normalize("NFKC", value).strip().lower() if isinstance(value, str) else value
+    return folded(value) if isinstance(value, str) else value
 
 
 _key_in_lower_case = functools.lru_cache(_lower_case)
@@ -61,6 +60,12 @@ def _holds_names(keys: Sequence[Any]) -> bool:
     return bool(keys) and keys[-1] in _HOLD_NAMES and not _holds_names(keys[:-1])
 
 
+def expanded(path: str | Path) -> Path:
+    """A shell leaves the tilde in `--set key=~/file`. `Path.expanduser` would fail on a name such as `~old.csv`."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+UserPath = Annotated[Path, AfterValidator(expanded)]
 Whole = Annotated[int, BeforeValidator(_whole_number)]
 AnyCase = BeforeValidator(_lower_case)
 
@@ -140,7 +145,7 @@ def _faultless_json(text: str, holds_names: bool) -> Any:
 def parse_yaml(text: bytes | str, source: str, under: Sequence[str] = ()) -> Any:
     """`under` are the keys that lead to this value, or to each in this list."""
     try:
-        text = tidy(text if isinstance(text, str) else text.decode(json.detect_encoding(text)))
+        text = tidy(text) if isinstance(text, str) else text_of(text)
         if _SURROGATE.search(text):
             text = _SURROGATE_PAIR.sub(lambda pair: json.loads(f'"{pair[0]}"'), text)
         if (settings := _faultless_json(text, _holds_names(under))) is not None:

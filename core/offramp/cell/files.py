@@ -18,7 +18,7 @@ from offramp.inputs.tables import find_header, name_and_unit, possible_tables
 from offramp.model import chance
 from offramp.scenario.schema import ByForm, Drawn, Hertz, Id, Listed, member_ids, refuse_repeats
 from offramp.scenario.values import Amount, Span
-from offramp.settings import AnyCase, Overrides, Section, Whole, override, read_settings, validate
+from offramp.settings import AnyCase, Overrides, Section, Whole, expanded, override, read_settings, validate
 
 MAX_DEVICES = 100_000
 
@@ -91,12 +91,12 @@ def load_cell(source: str | os.PathLike[str] | dict[str, Any] | None = None, ove
         path, name = Path(source), os.fspath(source)
         keys = {"devices": path} if path.suffix.lower() in _TABLE_SUFFIXES else read_settings(path)
         if isinstance(keys.get("devices"), str):
-            keys["devices"] = path.parent / Path(keys["devices"]).expanduser()
+            keys["devices"] = path.parent / expanded(keys["devices"])
     override(keys, overrides, "--set")
     if isinstance(table := keys.get("devices"), str | Path):
         decimal = validate(CellFile, keys | {"devices": {}}, name).decimal
         with errors_in(Path(table)):
-            keys["devices"] = _read_devices(Path(table), decimal)
+            keys["devices"] = _read_devices(expanded(table), decimal)
     cell = validate(CellFile, keys, name)
     with errors_in(name):
         refuse_repeats(member_ids(cell.devices, "ue"), "devices")

@@ -1,1 +1,1 @@
-"""Readers of users' mobility traces and task graphs."""
+"""Readers of users' traces of vehicles and of links, task graphs and tables."""

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, cast
 
 from offramp.errors import InputError
-from offramp.inputs.text import tidy
+from offramp.inputs.text import text_of, tidy
 from offramp.progress import progress_bar
 
 MAX_INPUT_BYTES = 8_000_000_000
@@ -110,16 +110,19 @@ def refuse_unread_format(path: Path) -> None:
         raise InputError(f"{name} is not read; {FORMATS_READ}")
 
 
-def format_of(path: Path) -> str:
-    """`fcd`, `ns2`, `dot`, `dax`, `graphml`, `json`, or else `csv`."""
+def head_of(path: Path) -> str:
+    """Enough to tell the format by, also where the rest turns out not to be readable."""
     with opened(path) as file:
         start = file.read(_HEAD_BYTES)
     for magic, what in _BINARY.items():
         if start.startswith(magic):
             raise InputError(f"it is {what}, a format that is not read; unpack it, or save it as CSV")
-    # The marks of every format are ASCII, whatever the encoding.
-    head = tidy(start.decode("ascii", "ignore").replace("\0", "")).strip()
-    if not head:
+    return text_of(start, "ignore")
+
+
+def format_of(path: Path) -> str:
+    """`fcd`, `ns2`, `dot`, `dax`, `graphml`, `json`, or else `csv`."""
+    if not (head := head_of(path).strip()):
         raise InputError("it is empty")
     if head.startswith("<"):
         root = re.search(r"<(?:[\w.-]+:)?(\w[\w.-]*)", re.sub(r"<!--.*?(?:-->|\Z)", "", head, flags=re.DOTALL))

@@ -7,14 +7,15 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from offramp.errors import InputError
-from offramp.inputs.numbers import Parser, number_or_nan
+from offramp.inputs.numbers import Parser, is_number, number_or_nan
 from offramp.inputs.opening import check_limit, errors_in, lines_of, refuse_unread_format
+from offramp.inputs.text import folded
 
 MAX_TITLE_LINES = 50
 WHITESPACE = " "
@@ -60,6 +61,12 @@ class Table:
         """A group is names from `name_and_unit`, with spaces between. It counts only if the earlier ones are absent."""
         found = ([at for at, name in enumerate(self.names) if name in group] for group in map(str.split, groups))
         return next(filter(None, found), [])
+
+    def columns_given(self, wanted: str) -> list[int]:
+        """Those with just that header, or else the one at that position."""
+        if exact := [at for at, cell in enumerate(self.header) if folded(cell) == folded(wanted)]:
+            return exact
+        return [int(wanted)] if wanted.isdecimal() and int(wanted) < len(self.header) else []
 
     def unit(self, column: int) -> str | None:
         below = self.units[column] if column < len(self.units) else ""
@@ -121,6 +128,10 @@ class Table:
         return {line: dict(row) for row, line in lines.items()}
 
 
+def passed_over_in_words(passed_over: Counter[str]) -> list[str]:
+    return [f"Passed over: {what}, {count:,}." for what, count in passed_over.items() if count]
+
+
 def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
     if separator == WHITESPACE:
         return map(str.split, lines)
@@ -138,6 +149,20 @@ def possible_tables(path: Path) -> list[Table]:
         for (line, separator), cells in found.items()
         if cells
     ] or [Table(path, 1, ",", [])]
+
+
+def table_by_position(tables: Iterable[Table], width: int, numeric: Sequence[int]) -> Table:
+    """The line above the first that has numbers in those columns, or a made-up header if the file has none."""
+    above: dict[tuple[str, int], Table] = {}
+    for table in (table for table in tables if len(table.header) >= width):
+        shape, positions = (table.separator, len(table.header)), [str(at) for at in range(len(table.header))]
+        is_numbered = len(positions) > 2 and table.header == positions  # pandas' header for columns with no names.
+        if all(is_number(table.header[at]) for at in numeric) and not is_numbered:
+            made_up = replace(table, line=table.line - 1, header=[f"column {at}" for at in positions], units=())
+            return above.get(shape, made_up)
+        above[shape] = table
+    which = " and ".join(f"column {at}" for at in numeric)
+    raise InputError(f"no line has {width} cells with a number in {which}; `columns` counts from 0")
 
 
 def find_header(

@@ -1,5 +1,6 @@
 """Text as people paste it."""
 
+import json
 import re
 import unicodedata
 
@@ -12,3 +13,13 @@ def tidy(text: str) -> str:
     if not text.isascii():
         text = unicodedata.normalize("NFC", text).translate(_UNSEEN)
     return _FENCE.sub("", text) if "```" in text else text
+
+
+def folded(text: str) -> str:
+    """For comparing names, whatever their case or the width of their letters."""
+    return unicodedata.normalize("NFKC", text).strip().lower()
+
+
+def text_of(content: bytes, errors: str = "strict") -> str:
+    """From any encoding that JSON may have."""
+    return tidy(content.decode(json.detect_encoding(content), errors))

@@ -8,9 +8,9 @@ from offramp.errors import InputError
 from offramp.garbage import collector_paused
 from offramp.inputs.opening import errors_in
 from offramp.scenario.resolved import ResolvedScenario, resolve
-from offramp.scenario.schema import SCENARIO_VERSION, Scenario
+from offramp.scenario.schema import SCENARIO_VERSION, Scenario, none_if_off
 from offramp.scenario.shipped import scenario_file
-from offramp.settings import Overrides, Section, override, plain, read_settings, validate
+from offramp.settings import Overrides, Section, expanded, override, plain, read_settings, validate
 
 __all__ = ["ResolvedScenario", "Scenario", "ScenarioSource", "load_scenario"]
 
@@ -39,7 +39,7 @@ def checked_keys(source: ScenarioSource, overrides: Overrides) -> Scenario:
         traced = [keys.get("mobility"), *(network.values() if isinstance(network := keys.get("network"), dict) else ())]
         graphs = [(one, key) for one in _task_sections(keys) for key in ("files", "pipeline")]
         for section, key in [*((one, "trace") for one in traced), *graphs]:
-            if isinstance(section, dict) and key in section:
+            if isinstance(section, dict) and key in section and (key != "trace" or none_if_off(section[key])):
                 section[key] = _beside(path, section[key])
         if isinstance(keys.get("rsus"), str) and Path(keys["rsus"]).suffix:
             keys["rsus"] = _beside(path, keys["rsus"])
@@ -62,4 +62,4 @@ def _task_sections(keys: dict[str, Any]) -> list[Any]:
 def _beside(file: Path, value: Any) -> Any:
     if isinstance(value, list):
         return [_beside(file, item) for item in value]
-    return file.parent / Path(value).expanduser() if isinstance(value, str) else value
+    return file.parent / expanded(value) if isinstance(value, str) else value

@@ -176,10 +176,10 @@ def resolve(scenario: Scenario, streams: Sequence[Stream] = ()) -> ResolvedScena
     else:
         resolved = dataclasses.replace(resolved, streams=streams)
         _refuse_huge_episode(resolved)
-    return dataclasses.replace(resolved, link_traces=read_link_traces(scenario))
+    return dataclasses.replace(resolved, link_traces=_read_link_traces(scenario))
 
 
-def read_link_traces(scenario: Scenario) -> dict[str, LinkTrace]:
+def _read_link_traces(scenario: Scenario) -> dict[str, LinkTrace]:
     traces = {}
     for name, link in scenario.links.items():
         if link.trace:

@@ -14,7 +14,7 @@ from offramp.inputs.traces.source import Latitude, Longitude, TraceSource
 from offramp.model.computer import DISCIPLINES
 from offramp.model.radio import RADIO_MODELS, STANDARD_LOSSES_DB
 from offramp.scenario.values import MAX_AMOUNT, Amount, Drawable, Several, Varied, VariedCount
-from offramp.settings import AnyCase, Section, Whole
+from offramp.settings import AnyCase, Section, UserPath, Whole
 
 SCENARIO_VERSION = 1
 MAX_VEHICLES = 10_000
@@ -56,7 +56,7 @@ def _form_of_edges(value: Any) -> str:
     return "<sized>" if isinstance(value, dict) else "<whole>"
 
 
-def _none_if_off(value: Any) -> Any:
+def none_if_off(value: Any) -> Any:
     return None if str(value).strip().lower() in ("none", "false", "no", "off") else value
 
 
@@ -240,8 +240,8 @@ class TaskKeys(Section):
     rate_hz: Annotated[float, Field(ge=1e-9, le=10**6)] | None = None
     shape: Annotated[Literal[SHAPES], AnyCase] = "random"  # type: ignore[valid-type]
     data: Annotated[Literal["uploaded", "flows"], AnyCase] = "uploaded"
-    pipeline: Path | None = None
-    files: Annotated[Several[Path], Field(min_length=1)] | None = None
+    pipeline: UserPath | None = None
+    files: Annotated[Several[UserPath], Field(min_length=1)] | None = None
     format: Annotated[Literal["dot", "wfformat", "dax", "dagbench", "node-link", "graphml"] | None, AnyCase] = None
     sizes: Annotated[Literal["scaled", "as-written"] | None, AnyCase] = None
     cycles_per_unit: Annotated[float, Field(gt=0, le=MAX_AMOUNT)] | None = None
@@ -312,7 +312,7 @@ class Link(LinkFormat):
     delay_s: Varied[Lag] = (0.0, 0.0)
     loss: Share = 0.0
     retry_s: Lag = 0.2
-    trace: Annotated[Path | None, BeforeValidator(_none_if_off)] = None
+    trace: Annotated[UserPath | None, BeforeValidator(none_if_off)] = None
 
     @model_validator(mode="after")
     def _is_drawn_or_measured(self) -> "Link":
@@ -344,15 +344,15 @@ class Scenario(Section):
     road: Road = Road()
     radio: Radio = Radio()
     backhaul: Backhaul = Backhaul()
-    cloud: Annotated[Cloud | None, BeforeValidator(_none_if_off)] = None
-    network: Annotated[Network | None, BeforeValidator(_none_if_off)] = None
+    cloud: Annotated[Cloud | None, BeforeValidator(none_if_off)] = None
+    network: Annotated[Network | None, BeforeValidator(none_if_off)] = None
     candidates: Candidates = Candidates()
     mobility: Mobility | None = None
     faults: Annotated[Several[Fault], Field(max_length=MAX_FAULTS)] = Field(default=[])
     rsus: Annotated[
         Drawn[DrawnRsus]
         | Annotated[Listed[ListedRsu], Field(min_length=1, max_length=MAX_RSUS)]
-        | Annotated[Path, Tag("<file>")],
+        | Annotated[UserPath, Tag("<file>")],
         Discriminator(_form_of_rsus),
     ] = DrawnRsus()
     request_vehicles: ByForm[

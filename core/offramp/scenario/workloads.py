@@ -52,7 +52,7 @@ def with_files_listed(keys: Keys) -> Keys:
     if isinstance(keys, DrawnTasks) and keys.classes:
         keys = keys.model_copy(update={"classes": {name: with_files_listed(own) for name, own in keys.classes.items()}})
     if keys.pipeline:
-        keys = keys.model_copy(update={"pipeline": keys.pipeline.expanduser().resolve()})
+        keys = keys.model_copy(update={"pipeline": keys.pipeline.resolve()})
     paths = list(dict.fromkeys(path for pattern in keys.files or () for path in _matches(pattern)))
     return keys.model_copy(update={"files": paths}) if paths else keys
 

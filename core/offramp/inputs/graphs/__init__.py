@@ -14,7 +14,7 @@ from offramp.inputs import opening
 from offramp.inputs.graphs.dot import read_dot
 from offramp.inputs.graphs.formats import JSON_READERS, XML_READERS
 from offramp.inputs.graphs.graph import TaskGraph
-from offramp.inputs.text import tidy
+from offramp.inputs.text import text_of
 
 MAX_GRAPH_BYTES = 64_000_000
 
@@ -39,7 +39,7 @@ def _read(path: Path, kind: str) -> TaskGraph:
     with opening.opened(path) as file:
         opening.check_limit(len(content := file.read(MAX_GRAPH_BYTES + 1)), MAX_GRAPH_BYTES, "bytes for a task graph")
         if kind == "dot":
-            return read_dot(tidy(content.decode("utf-8-sig")))
+            return read_dot(text_of(content))
         if kind in XML_READERS:
             return XML_READERS[kind](_parse_xml(content))
         if kind in JSON_READERS:
@@ -53,7 +53,7 @@ def _read(path: Path, kind: str) -> TaskGraph:
 
 def parse_json(content: bytes) -> Any:
     try:
-        return json.loads(tidy(content.decode(json.detect_encoding(content))))
+        return json.loads(text_of(content))
     except json.JSONDecodeError as error:
         raise InputError(f"line {error.lineno}: not JSON ({error.msg})") from None
     except RecursionError:

@@ -10,10 +10,10 @@ import numpy as np
 from offramp.errors import InputError
 from offramp.inputs.geography import Floats
 from offramp.inputs.links.source import MAX_DELAY_S, MAX_PROBES, Probes
-from offramp.inputs.opening import check_limit, lines_of, opened
-from offramp.inputs.text import tidy
+from offramp.inputs.opening import check_limit, head_of, lines_of
+from offramp.inputs.tables import passed_over_in_words
 
-_HEAD_BYTES = 10_000
+_HEAD_CHARACTERS = 10_000
 _SEQUENCES = 1 << 16
 _STAMP = r"\[(\d{1,12}(?:[.,]\d+)?)\]"
 _HEADER = r"PING6? ?\S*? ?\(.{0,300}bytes"
@@ -28,8 +28,7 @@ _TRANSMITTED = re.compile(r"(\d{1,9}) packets transmitted")
 
 
 def is_ping_output(path: Path) -> bool:
-    with opened(path) as file:
-        return bool(_LOOKS_LIKE_PING.search(tidy(file.read(_HEAD_BYTES).decode(errors="ignore").replace("\0", ""))))
+    return bool(_LOOKS_LIKE_PING.search(head_of(path)[:_HEAD_CHARACTERS]))
 
 
 def read_ping(path: Path) -> Probes:
@@ -58,7 +57,7 @@ def read_ping(path: Path) -> Probes:
     sent_s, round_trips_s, sequences = rows[rows[:, 0].argsort(kind="stable")].T
     lost_s = _lost_s(sent_s, sequences, first_sequence or 0, since_last_reply)
     assumed = ["A stamp is when the reply came, so its request left a round trip earlier."]
-    assumed += [f"Passed over: {what}, {count:,}." for what, count in passed_over.items()]
+    assumed += passed_over_in_words(passed_over)
     round_trips_s = np.append(round_trips_s, np.full(len(lost_s), np.nan))
     return Probes(np.append(sent_s, lost_s), round_trips_s, {"format": "ping"}, assumed)
 

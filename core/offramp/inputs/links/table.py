@@ -3,9 +3,7 @@
 import functools
 import math
 import re
-import unicodedata
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +13,15 @@ from offramp.inputs.geography import Floats
 from offramp.inputs.links.source import MAX_DELAY_S, MAX_PROBES, LinkColumns, LinkFormat, Probes
 from offramp.inputs.numbers import Parser, is_number, number_or_nan, read_either_way
 from offramp.inputs.opening import check_limit
-from offramp.inputs.tables import WHITESPACE, Table, find_header, possible_tables
+from offramp.inputs.tables import (
+    WHITESPACE,
+    Table,
+    find_header,
+    passed_over_in_words,
+    possible_tables,
+    table_by_position,
+)
+from offramp.inputs.text import folded
 from offramp.inputs.traces import clock
 
 # A group counts only if the earlier ones are absent. The last group of times is when the reply came.
@@ -67,10 +73,12 @@ def read_table(path: Path, keys: LinkFormat, section: str) -> Probes:
 
 
 def _find_roles(path: Path, given: dict[str, str | None], section: str) -> tuple[Table, dict[str, int]]:
-    # A title has words with spaces between too, and seldom a unit.
-    tables = sorted(possible_tables(path), key=lambda one: (one.separator == WHITESPACE, not _has_delay_unit(one)))
+    tables = possible_tables(path)
     if all((wanted or "").isdecimal() for wanted in given.values()):
-        tables = _above_first_number(path, int(str(given["delay"])))
+        time, delay = (int(str(place)) for place in given.values())
+        tables = [table_by_position(tables, max(time, delay) + 1, [delay])]
+    # A title has words with spaces between too, and seldom a unit.
+    tables.sort(key=lambda one: (one.separator == WHITESPACE, not _has_delay_unit(one)))
 
     def remedy(roles: list[str]) -> str:
         return (
@@ -80,27 +88,11 @@ def _find_roles(path: Path, given: dict[str, str | None], section: str) -> tuple
     return find_header(((one, {role: _columns_of(role, given[role], one) for role in given}) for one in tables), remedy)
 
 
-def _above_first_number(path: Path, column: int) -> list[Table]:
-    """For columns that are given by position: the header if the file has one, and else one that is made up."""
-    above: dict[tuple[str, int], Table] = {}
-    for table in (table for table in possible_tables(path) if len(table.header) > max(column, 1)):
-        shape = table.separator, len(table.header)
-        if is_number(table.header[column]):
-            header = [f"column {at}" for at in range(len(table.header))]
-            return [above.get(shape, replace(table, line=table.line - 1, header=header, units=()))]
-        above[shape] = table
-    raise InputError(f"no line has a number in column {column}, counted from 0")
-
-
-def _plain(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).strip().lower()
-
-
 def _name_and_unit(role: str, table: Table, column: int) -> tuple[str, str | None]:
     """Also from `rttMs`, `rtt in milliseconds` and `latency-us`. `pings` is a plural, and `rtt_min` a minimum."""
-    name, unit = _plain(table.names[column]), table.unit(column)
+    name, unit = folded(table.names[column]), table.unit(column)
     if unit is not None:
-        unit = _plain(unit).removeprefix("in ").rstrip(".")
+        unit = folded(unit).removeprefix("in ").rstrip(".")
         return (name + unit, None) if (role, unit) == ("delay", "min") else (name.removesuffix("in"), unit)
     match = _UNIT_LAST.fullmatch(name)
     if match and match[2] in _UNITS_S[role] and any(re.fullmatch(group, match[1]) for group in _NAMES[role]):
@@ -113,11 +105,8 @@ def _columns_of(role: str, wanted: str | None, table: Table) -> list[int]:
     if not wanted:
         found = ([at for at, name in enumerate(names) if re.fullmatch(group, name)] for group in _NAMES[role])
         return next(filter(None, found), [])
-    if exact := [at for at, cell in enumerate(table.header) if _plain(cell) == _plain(wanted)]:
-        return exact
-    if wanted.isdecimal():
-        return [int(wanted)] if int(wanted) < len(names) else []
-    return [at for at, name in enumerate(names) if name == re.sub(r"[\W_]", "", _plain(wanted))]
+    bare = re.sub(r"[\W_]", "", folded(wanted))
+    return table.columns_given(wanted) or [at for at, name in enumerate(names) if name == bare]
 
 
 def _has_delay_unit(table: Table) -> bool:
@@ -132,29 +121,26 @@ def _read(table: Table, roles: dict[str, int], keys: LinkFormat, section: str, p
     lines, times, round_trips_s, passed_over = list[int](), list[str](), list[float](), Counter[str]()
     for line, cells in table.rows((time, delay), passed_over):
         try:
-            round_trips_s.append(_round_trip_s(_plain(cells[delay]), unit_s, parse))
+            round_trips_s.append(_round_trip_s(folded(cells[delay]), unit_s, parse))
         except LookupError:
             found = f"is in `{unit}`, a unit that is not known" if unit else "has no unit"
             remedy = f"name it like `rtt_ms`, or set `{section}.delay_unit_s` to the seconds in one, such as 0.001"
             raise InputError(f"`{names['delay']}` {found}; {remedy}") from None
         except InputError as error:
             raise InputError(f"line {line}: `{names['delay']}` {error}; got {cells[delay][:40]!r}") from None
-        text = cells[time].strip()
-        times.append(
-            f"{cells[date].strip()} {text}" if date != time and ":" in text and not clock.is_date(text) else text
-        )
+        times.append(cells[time].strip() if date == time else clock.with_date(cells[date], cells[time].strip()))
         lines.append(line)
         check_limit(len(lines), MAX_PROBES, "samples")
     assumed = [f"Columns: time is `{names['time']}`, and the round trip is `{names['delay']}`."]
     name, time_unit = _name_and_unit("time", table, time)
     sent_s = _times_s(times, time_unit, keys, section, parse, assumed) if times else np.zeros(0)
     for row in np.flatnonzero(~np.isfinite(sent_s))[:1]:
-        expected = "a finite number, hours:minutes:seconds, or a date and time, like the first"
+        expected = f"{clock.NUMBERS}, {clock.TIMES_OF_DAY}, or {clock.DATES}, like the first"
         raise InputError(f"line {lines[row]}: `{names['time']}` must be {expected}; got {times[row][:40]!r}")
     if re.fullmatch(_NAMES["time"][-1], name):
         sent_s = sent_s - np.nan_to_num(round_trips_s)
         assumed.append("A time is when the reply came, so its request left a round trip earlier.")
-    assumed += [f"Passed over: {what}, {count:,}." for what, count in passed_over.items() if count]
+    assumed += passed_over_in_words(passed_over)
     return Probes(sent_s, np.array(round_trips_s), {"format": "table", "columns": names}, assumed)
 
 
@@ -178,18 +164,17 @@ def _round_trip_s(text: str, unit_s: float | None, parse: Parser) -> float:
 def _times_s(
     texts: list[str], unit: str | None, keys: LinkFormat, section: str, parse: Parser, assumed: list[str]
 ) -> Floats:
-    """The first says of which kind they all are. What is not of that kind is not a number."""
-    if (first := _NUMBER_AND_UNIT.fullmatch(_plain(texts[0]))) and is_number(first[1]):
-        texts, unit = [_plain(text).removesuffix(first[2]) for text in texts], first[2]
+    """What is not of the first one's kind is not a number."""
+    if (first := _NUMBER_AND_UNIT.fullmatch(folded(texts[0]))) and is_number(first[1]):
+        texts, unit = [folded(text).removesuffix(first[2]) for text in texts], first[2]
     has_unit, one_log, key = keys.time_unit_s or unit, np.zeros(len(texts)), f"`{section}.time_unit_s`"
-    if clock.is_date(texts[0]) and not (has_unit and is_number(texts[0])):
-        return clock.read_dates(texts, keys.day_first, assumed, section)[0]
-    if ":" in texts[0]:
-        times_s = np.array(list(map(clock.clock_seconds, texts)))
-        return clock.over_midnight(one_log, times_s) if np.isfinite(times_s).all() else times_s
-    values = np.array([number_or_nan(text, parse) for text in texts])
-    if not np.isfinite(values).all():
+    kind, values, _ = clock.read_times(
+        texts, parse, assumed, section, has_unit=bool(has_unit), day_first=keys.day_first
+    )
+    if kind == clock.DATES or not np.isfinite(values).all():
         return values
+    if kind == clock.TIMES_OF_DAY:
+        return clock.over_midnight(one_log, values)
     if not has_unit and (from_days_s := clock.from_day_numbers(one_log, values)) is not None:
         assumed.append(f"Its times are a spreadsheet's day numbers. {key} overrides that.")
         return from_days_s

@@ -9,8 +9,10 @@ import numpy as np
 
 from offramp.errors import InputError
 from offramp.inputs.geography import Floats
+from offramp.inputs.numbers import Parser, is_number, number_or_nan
 
 DAY_S = 86_400
+DATES, TIMES_OF_DAY, NUMBERS = "a date and time", "hours:minutes:seconds", "a finite number"
 
 _CLOCK_UNITS_S = (1, 60, 3600, DAY_S)
 _CLOCK = re.compile(r"(\d+(?::\d+){2,3}(?:[.,]\d*)?) ?(?:([ap])\.?m\.?)?", re.IGNORECASE)
@@ -80,7 +82,23 @@ def with_colons(texts: list[str]) -> list[str]:
     return texts
 
 
-def read_dates(texts: list[str], day_first: bool | None, assumed: list[str], section: str) -> tuple[Floats, Clock]:
+def with_date(date: str, time: str) -> str:
+    """From two columns of a row, unless the time needs no date."""
+    return f"{date.strip()} {time}" if ":" in time and not is_date(time) else time
+
+
+def read_times(
+    texts: list[str], parse: Parser, assumed: list[str], section: str, *, has_unit: bool, day_first: bool | None
+) -> tuple[str, Floats, Clock]:
+    """The first says of which kind they all are. What is not of that kind is not a number."""
+    if is_date(texts[0]) and not (has_unit and is_number(texts[0])):
+        return DATES, *_read_dates(texts, day_first, assumed, section)
+    if ":" in texts[0]:
+        return TIMES_OF_DAY, np.array(list(map(clock_seconds, texts))), Clock()
+    return NUMBERS, np.array([number_or_nan(text, parse) for text in texts]), Clock()
+
+
+def _read_dates(texts: list[str], day_first: bool | None, assumed: list[str], section: str) -> tuple[Floats, Clock]:
     """Seconds since 1970, in UTC unless a zone is written. What is no date is not a number."""
     import pandas as pd  # noqa: PLC0415
 

@@ -11,7 +11,7 @@ from offramp.errors import InputError
 from offramp.inputs.geography import FOOT_M, Floats
 from offramp.inputs.opening import check_limit
 from offramp.inputs.traces.clock import Clock, is_date
-from offramp.settings import AnyCase, Section
+from offramp.settings import AnyCase, Section, UserPath
 
 MAX_SAMPLES = 20_000_000
 MAX_TRACE_VEHICLES = 100_000
@@ -43,6 +43,10 @@ def _seconds_or_text(value: Any) -> Any:
     return text if is_date(text) or ":" in text else None if value is None else _SECONDS.validate_python(value)
 
 
+def highd_meta_file(trace: Path) -> Path:
+    return trace.with_name(trace.name.rpartition("tracks")[0] + "recordingMeta.csv")
+
+
 class Columns(Section):
     """Each is a name in the header, or a position counted from 0."""
 
@@ -55,7 +59,7 @@ class Columns(Section):
 class TraceSource(Section):
     """What is left out is told from the file."""
 
-    trace: Path
+    trace: UserPath
     start_s: Annotated[float | str | None, BeforeValidator(_seconds_or_text)] = None
     format: Annotated[Literal["fcd", "ns2", "csv", "ngsim", "highd"] | None, AnyCase] = None
     units: Annotated[Literal["m", "km", "ft", "degrees"] | None, AnyCase] = None

@@ -7,19 +7,34 @@ import re
 from array import array
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from offramp.errors import InputError
-from offramp.input_files import highd_meta_file
 from offramp.inputs.geography import FOOT_M, UNITS_M
-from offramp.inputs.numbers import Parser, is_number, number_or_nan, read_either_way
+from offramp.inputs.numbers import Parser, number_or_nan, read_either_way
 from offramp.inputs.opening import FORMATS_READ, check_limit, lines_of
-from offramp.inputs.tables import POSITION_NAMES, WHITESPACE, Table, find_header, name_and_unit, possible_tables
+from offramp.inputs.tables import (
+    POSITION_NAMES,
+    WHITESPACE,
+    Table,
+    find_header,
+    name_and_unit,
+    passed_over_in_words,
+    possible_tables,
+    table_by_position,
+)
 from offramp.inputs.traces import clock
-from offramp.inputs.traces.source import MAX_MAGNITUDE, MAX_SAMPLES, SPEED_UNITS_MPS, Reading, TraceSource, Vehicles
+from offramp.inputs.traces.source import (
+    MAX_MAGNITUDE,
+    MAX_SAMPLES,
+    SPEED_UNITS_MPS,
+    Reading,
+    TraceSource,
+    Vehicles,
+    highd_meta_file,
+)
 
 # SUMO names its columns after whoever comes first, who may be a person or a container.
 _NAMES = POSITION_NAMES | {
@@ -73,7 +88,8 @@ def find_roles(source: TraceSource) -> tuple[Table, dict[str, int]]:
     """The table, and its column for each of time, id, x and y."""
     tables, given = possible_tables(source.trace), dict(source.columns or dict.fromkeys(("time", "id", "x", "y")))
     if all((wanted or "").isdecimal() for wanted in given.values()):
-        tables = [_above_first_numbers(tables, [int(str(place)) for place in given.values()])]
+        places = [int(str(place)) for place in given.values()]
+        tables = [table_by_position(tables, max(places) + 1, places[2:])]
     tables = [_as_ngsim_text(table) if table.line == tables[0].line else table for table in tables]
     options = ((one, {role: _columns_of(role, given[role], one, source) for role in given}) for one in tables)
     return find_header(options, _remedy)
@@ -104,26 +120,10 @@ def _as_ngsim_text(table: Table) -> Table:
     return table
 
 
-def _above_first_numbers(tables: list[Table], places: list[int]) -> Table:
-    """For columns that are given by position: the header if the file has one, and else one that is made up."""
-    above: dict[tuple[str, int], Table] = {}
-    for table in (table for table in tables if len(table.header) > max(places)):
-        numbers = [str(at) for at in range(len(table.header))]
-        if all(is_number(table.header[at]) for at in places[2:]) and table.header != numbers:
-            made_up = replace(table, line=table.line - 1, header=[f"column {at}" for at in numbers], units=())
-            return above.get((table.separator, len(numbers)), made_up)
-        above[table.separator, len(numbers)] = table
-    raise InputError(f"no line has {max(places) + 1} cells with numbers as x and y; `mobility.columns` counts from 0")
-
-
 def _columns_of(role: str, wanted: str | None, table: Table, source: TraceSource) -> list[int]:
     if not wanted:
         return table.columns(*(_NGSIM if _format_of(table, source) == "ngsim" else _NAMES)[role])
-    if exact := [at for at, cell in enumerate(table.header) if cell.strip().lower() == wanted.strip().lower()]:
-        return exact
-    if wanted.isdecimal():
-        return [int(wanted)] if int(wanted) < len(table.header) else []
-    return table.columns(name_and_unit(wanted)[0])
+    return table.columns_given(wanted) or table.columns(name_and_unit(wanted)[0])
 
 
 def _read(source: TraceSource, table: Table, roles: dict[str, int], parse: Parser) -> Reading:
@@ -150,9 +150,7 @@ def _read(source: TraceSource, table: Table, roles: dict[str, int], parse: Parse
                 if source.recording not in (None, recording):
                     passed_over["rows of other recordings"] += 1
                     continue
-            text = cells[time].strip()
-            if date != time and ":" in text and not clock.is_date(text):
-                text = f"{cells[date].strip()} {text}"
+            text = cells[time].strip() if date == time else clock.with_date(cells[date], cells[time].strip())
             # A speed only serves as a check, so it may be missing.
             speed = math.hypot(*[number_or_nan(cells[at], parse) for at in speeds]) if speeds else math.nan
             position = (table.number(cells, x, parse), table.number(cells, y, parse))
@@ -172,7 +170,7 @@ def _read(source: TraceSource, table: Table, roles: dict[str, int], parse: Parse
         reading.top_speed = float(np.nanmax(reading.speeds))
         unit = re.sub(r"\W|per", "", table.unit(speeds[0]) or "")
         reading.speed_unit_mps = SPEED_UNITS_MPS.get(unit) or _SPEEDS[speed_names]
-    reading.assumed += [f"Passed over: {what}, {count:,}." for what, count in passed_over.items() if count]
+    reading.assumed += passed_over_in_words(passed_over)
     return reading
 
 
@@ -197,33 +195,30 @@ def _walker_test(table: Table, named: dict[str, int], id_column: int) -> Callabl
 def _read_times(
     source: TraceSource, written: list[str], name: str, unit: str | None, parse: Parser, reading: Reading
 ) -> None:
-    """Puts seconds in the rows. Each spelling of a time is read once, and the first says of which kind they all are."""
+    """Puts seconds in the rows. Each spelling of a time is read once."""
     vehicles, which, assumed = reading.rows[:, 0], reading.rows[:, 1].astype(np.int64), reading.assumed
     has_unit, overrides = source.time_unit_s or unit, "`mobility.time_unit_s` overrides that."
     texts = written if has_unit else clock.with_colons(written)
-    if clock.is_date(texts[0]) and not (has_unit and texts[0].isdecimal()):
-        kind = "a date and time"
-        values, reading.clock = clock.read_dates(texts, source.day_first, assumed, "mobility")
-    elif ":" in texts[0]:
-        kind, values = "hours:minutes:seconds", np.array(list(map(clock.clock_seconds, texts)))
-    else:
-        kind, values = "", np.array([number_or_nan(text, parse) for text in texts])
+    kind, values, reading.clock = clock.read_times(
+        texts, parse, assumed, "mobility", has_unit=bool(has_unit), day_first=source.day_first
+    )
+    are_numbers = kind == clock.NUMBERS
     for row in np.flatnonzero(~np.isfinite(times_s := values[which]))[:1]:
-        expected = kind or "a finite number with no unit, hours:minutes:seconds, or a date and time"
+        expected = f"{kind} with no unit, {clock.TIMES_OF_DAY}, or {clock.DATES}" if are_numbers else kind
         got = written[which[row]][:40]
         raise InputError(f"line {reading.lines[row]:.0f}: `{name}` must be {expected}; got {got!r}")
-    if kind == "hours:minutes:seconds":
+    if kind == clock.TIMES_OF_DAY:
         times_s = clock.over_midnight(vehicles, times_s)
         assumed += ["Its times pass midnight."] * bool((times_s != values[which]).any())
         assumed += [f"Its times are HHMMSS. {overrides}"] * (texts is not written)
-    elif not kind and not has_unit and (from_days_s := clock.from_day_numbers(vehicles, times_s)) is not None:
+    elif are_numbers and not has_unit and (from_days_s := clock.from_day_numbers(vehicles, times_s)) is not None:
         times_s = from_days_s
         assumed.append(f"Its times are a spreadsheet's day numbers. {overrides}")
-    elif not kind:
+    elif are_numbers:
         unit_s = source.time_unit_s or _time_unit_s(unit or "s", reading.format, source.trace)
         times_s = times_s / (1 / unit_s) if unit_s < 1 else times_s * unit_s  # 225 / 10 is exact; 225 × 0.1 is not.
         assumed += [f"A unit of `{name}` is {unit_s:g} s. {overrides}"] * (unit_s != 1)
-    if kind or (times_s != values[which]).any():
+    if not are_numbers or (times_s != values[which]).any():
         values = values.copy()
         values[which] = times_s
         reading.clock.written = dict(zip(values.tolist(), written, strict=True))
