@@ -64,6 +64,17 @@ def test_a_missing_extra_names_its_install_command(words, monkeypatch, tmp_path)
     assert not any(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("words", ["--help", "cell --help"])
+def test_the_list_of_commands_cuts_no_sentence_short(words):
+    assert "..." not in CliRunner().invoke(app, words).output.partition("Commands:")[2]
+
+
+@pytest.mark.parametrize(("command", "study"), [("compare", "comparison"), ("suite", "suite"), ("sweep", "sweep")])
+def test_the_help_names_the_policies_that_are_played_by_default(command, study):
+    *others, last = importlib.import_module(f"offramp_testbed.studies.{study}").SHIPPED
+    assert f"are {', '.join(others)} and {last}." in COMMANDS[command][1]
+
+
 def test_the_help_names_every_plain_policy():
     assert ", ".join(PLAIN_POLICIES) in " ".join(CliRunner().invoke(app, ["simulate", "--help"]).output.split())
 

@@ -215,6 +215,6 @@ def test_inspect_says_what_a_file_holds_and_draws_it(tmp_path):
     assert [trace[key] for key in ("vehicles", "samples", "start_s", "end_s", "duration_s")] == [62, 4983, 120, 180, 60]
     assert (trace["track"][0], "rsu-2" in (tmp_path / "city.svg").read_text()) == ([120, 391.8, 198.4], True)
     graph = run("inspect", ROOT / "examples/perception.dot", "--plot", tmp_path / "graph.svg")
-    assert ("subtasks: 9" in graph.stdout, "find_lanes" in (tmp_path / "graph.svg").read_text()) == (True, True)
+    assert ("Subtasks: 9" in graph.stdout, "find_lanes" in (tmp_path / "graph.svg").read_text()) == (True, True)
     assert run_json("inspect", ROOT / "core/offramp/policies/coop.onnx")["layout"] == "wide"
     assert run("inspect", tmp_path / "missing.csv").returncode == 2

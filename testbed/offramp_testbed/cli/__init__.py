@@ -18,49 +18,78 @@ from offramp_testbed.cli.groups import with_groups_spread
 from offramp_testbed.cli.stopping import handle_signals
 
 # Each command's module in this package, and its help. Its function is named after its last word.
+# The list of commands shows the first sentence, and has room for 64 characters.
 COMMANDS = {
-    "simulate": ("simulate", "Play a scenario in the simulator."),
-    "compare": ("simulate", "Compare policies on the same episodes, beside greedy, mec and local."),
-    "suite": ("suite", "Compare policies with greedy in each of the shipped benchmark scenarios."),
-    "gantt": ("gantt", "Draw who uploaded, queued and computed, where and when, in one task or one slot."),
-    "up": ("live", "Run a scenario live across processes, and compare it with its simulated twin."),
-    "rollout": ("rollout", "Hand a policy to a share of a live run's RVs, from its next episode on."),
+    "simulate": ("simulate", "Play a scenario in the simulator. It gives the tasks' mean cost, delay and energy."),
+    "compare": (
+        "simulate",
+        "Compare policies on the same episodes. Without --policy, they are coop and dcom. The baselines greedy, mec "
+        "and local are always played too.",
+    ),
+    "suite": (
+        "suite",
+        "Compare policies with greedy in the benchmark scenarios. Without --policy, they are coop, dcom, priced and "
+        "heft.",
+    ),
+    "gantt": (
+        "gantt",
+        "Draw where and when tasks were sent, queued and computed. Without a choice of tasks, it draws the first few.",
+    ),
+    "up": (
+        "live",
+        "Run a scenario live, as processes, with a dashboard. The result stands beside its twin: the simulation of the "
+        "same episodes.",
+    ),
+    "rollout": ("rollout", "Hand a new policy to a live run. It decides from the run's next episode on."),
     "loadtest": (
         "loadtest",
-        "Measure decision latency under an open-loop load, beside a bare gRPC and ONNX Runtime call.",
+        "Measure how long live decisions take under load. Requests leave on schedule, however late the answers are. "
+        "The baseline is a bare gRPC and ONNX Runtime call.",
     ),
-    "split": ("split", "Cut an ONNX model into stages of about equal time, for `tasks.pipeline`."),
+    "split": (
+        "split",
+        "Cut an ONNX model into stages of about equal time. With `tasks.pipeline`, they become each task's subtasks.",
+    ),
     "inspect": ("inspect", "Say what a file holds, and what offramp assumes of it."),
-    "report": ("inspect", "Write DIR/report.html: one page with the run's figures and, where it had a road, a replay."),
+    "report": (
+        "inspect",
+        "Write a run folder's report, as one HTML page. DIR/report.html has the finding, tables, figures and, for a "
+        "run on a road, a replay.",
+    ),
     "schema": ("inspect", "Print the JSON Schema of a scenario, for editors."),
     "train": (
         "train",
-        "Train a policy. Where a scenario draws its tasks, no other command meets those that it learns from.",
+        "Train a policy. Where a scenario draws its tasks, other commands play other episodes than it learns from.",
     ),
-    "export": ("train", "Write a training run's best actor as ONNX, and check it against PyTorch."),
-    "sweep": ("experiments", "Vary scenario or training keys over policies and seeds, into a table and a figure."),
-    "reproduce": ("experiments", "Make the figures of the DCOM and SPBDDPG papers, and check their claims."),
-    "bs": ("bs", "Run the base station, which holds the scenario and the clock."),
-    "rsu": ("rsu", "Run a shard of the roadside units."),
-    "cloud": ("rsu", "Run the cloud."),
-    "vehicle": ("vehicle", "Run a shard of the request vehicles or of the service vehicles."),
-    "watch": ("live", "Observe a live run: serve its dashboard, simulate its twin and write its report."),
+    "export": ("train", "Write a training's best actor as an ONNX policy. The file is checked against PyTorch."),
+    "sweep": (
+        "experiments",
+        "Vary keys over policies and seeds, into tables and figures. Without --policy or --train, the policies are "
+        "coop, dcom and greedy.",
+    ),
+    "reproduce": ("experiments", "Make both papers' figures, and check their claims. The papers are DCOM and SPBDDPG."),
+    "bs": ("bs", "Run the base station (BS), one part of `up`. It holds the scenario and the clock."),
+    "rsu": ("rsu", "Run roadside units (RSUs), one part of `up`."),
+    "cloud": ("rsu", "Run the cloud, one part of `up`."),
+    "vehicle": ("vehicle", "Run request or service vehicles (RVs, SVs), one part of `up`."),
+    "watch": (
+        "live",
+        "Observe a live run, one part of `up`. It serves the dashboard, simulates the same episodes and writes the "
+        "report.",
+    ),
     "cell solve": (
         "cell",
-        "Give the exact optimum and the minimum-offloading baseline. Exits 1 if no schedule is feasible.",
+        "Give the exact optimum, beside minimum offloading. Exits 1 if no schedule is feasible.",
     ),
     "cell train": ("cell", "Train a scheduler on one cell, and export it."),
-    "cell compare": (
-        "cell",
-        "Train both learners on a cell, and give all four schedulers with their gap to the optimum.",
-    ),
-    "cell up": ("cell", "Run a cell live: devices, the base station and the Small Cell Manager, as processes."),
+    "cell compare": ("cell", "Train both learners, and give their gap to the optimum."),
+    "cell up": ("cell", "Run a cell live, as processes. They are the devices, the station and the Small Cell Manager."),
     "cell station": (
         "cell_services",
-        "Run the cell's base station and edge server, which holds the cell and the clock.",
+        "Run the base station and edge server, one part of `cell up`. It holds the cell and the clock.",
     ),
-    "cell manager": ("cell_services", "Run the Small Cell Manager."),
-    "cell devices": ("cell_services", "Run a shard of the cell's devices."),
+    "cell manager": ("cell_services", "Run the Small Cell Manager, one part of `cell up`."),
+    "cell devices": ("cell_services", "Run devices, one part of `cell up`."),
 }
 _PLAIN: dict[str, Any] = {"add_completion": False, "pretty_exceptions_enable": False, "rich_markup_mode": None}
 

@@ -20,7 +20,7 @@ def bs(
     overrides: Annotated[list[str] | None, services.option("set", options.SET_HELP, metavar="KEY=VALUE")] = None,
     seed: services.Seed = 0,
     episodes: Annotated[
-        int | None, services.option("episodes", "Without it, until stopped.", min=1, metavar="N")
+        int | None, services.option("episodes", "How many to play. Without it, until stopped.", min=1, metavar="N")
     ] = None,
     time_scale: services.TimeScale = 1,
     out: services.Out = None,
@@ -29,7 +29,9 @@ def bs(
     testbed: services.Testbed = options.DEFAULT_TESTBED,
     listen: services.Listen = services.BS_ADDRESS,
     advertise: services.Advertise = None,
-    stay: Annotated[bool, services.option("stay", "After the run, send late shards home until stopped.")] = False,
+    stay: Annotated[
+        bool, services.option("stay", "Remain after the run, and tell processes that start late to exit.")
+    ] = False,
     *,
     service: services.Service,
 ) -> None:

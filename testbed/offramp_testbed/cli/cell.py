@@ -6,7 +6,7 @@ import typer
 from offramp.cell.files import load_cell
 from offramp.cell.schedulers import load_scheduler
 from offramp.errors import InputError
-from offramp.files import claim_folder, folder_for_run, write_csv, write_json
+from offramp.files import folder_for_run
 from offramp.runs.folder import RunFolder
 from offramp.runtime.process import run_until_stopped
 from offramp_scm.run import CellPlan, complete_from_journal
@@ -52,26 +52,16 @@ def train(
     if algorithm not in CELL_ALGORITHMS:
         raise InputError(f"unknown algorithm `{algorithm}`; choose from {', '.join(CELL_ALGORITHMS)}")
     require_train_extra()
-    from offramp_testbed.figures.learning_curve import cell_training_figure  # noqa: PLC0415
-    from offramp_trainer import checkpoint, export  # noqa: PLC0415
+    from offramp_testbed.cell.training import save_training, start_folder  # noqa: PLC0415
 
     if not (solved := results.solve(cell.slot(seed)))["feasible"]:
         _answer(solved, as_json)
-    training, folder = results.new_training(algorithm, cell, seed, settings), RunFolder(out)
-    claim_folder(out)
-    write_json(folder.cell_file, cell.keys())
-    folder.describe(None, mode="cell training", algorithm=algorithm, seed=seed, settings=settings.model_dump())
+    training = results.new_training(algorithm, cell, seed, settings)
+    start_folder(out, algorithm, cell, seed, settings)
     with caught_signals() as signals:
         results.learn(training, algorithm, lambda: signals)
-    checkpoint.save_checkpoint(out, training.checkpoint())
-    write_csv(out / "training.csv", training.rounds)
-    cell_training_figure(training.rounds, solved).save_both(out / "training")
-    exported = export.export(training.checkpoint(), out / "actor.onnx")
-    summary = results.standings(solved, {algorithm: training.best["energy_j"]})
-    summary |= summary["schedulers"][algorithm] | {"best_round": training.best["round"], "out": str(out)}
-    write_json(folder.summary_file, summary := summary | {"max_abs_difference": exported["max_abs_difference"]})
-    _answer(summary, as_json)
-    typer.echo(f"\nThe actor of round {summary['best_round']} is {exported['out']}.", err=as_json)
+    _answer(summary := save_training(out, algorithm, training, solved), as_json)
+    typer.echo(f"\nThe actor of round {summary['best_round']} is {out / 'actor.onnx'}.", err=as_json)
     if not training.finished:
         raise KeyboardInterrupt
 
@@ -88,7 +78,9 @@ def compare(
 def up(
     file: File = None,
     scheduler: Annotated[str, typer.Option(metavar="NAME|FILE", help=SCHEDULER_HELP)] = "optimal",
-    slots: Annotated[int | None, typer.Option(min=1, max=10**9, metavar="N", help="[default: 100]")] = None,
+    slots: Annotated[
+        int | None, typer.Option(min=1, max=10**9, metavar="N", help=f"How many to play.  [default: {DEFAULT_SLOTS}]")
+    ] = None,
     forever: Annotated[bool, typer.Option("--forever", help="Play slots until stopped.")] = False,
     seed: options.Seed = 0,
     overrides: Overrides = None,

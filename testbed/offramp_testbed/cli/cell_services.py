@@ -30,7 +30,10 @@ def station(
     file: Annotated[Path | None, typer.Argument(envvar="OFFRAMP_CELL", help=FILE_HELP)] = None,
     overrides: Annotated[list[str] | None, services.option("set", SET_HELP, metavar="KEY=VALUE")] = None,
     seed: services.Seed = 0,
-    slots: Annotated[int | None, services.option("slots", "Without it, until stopped.", min=1, max=10**9)] = None,
+    slots: Annotated[
+        int | None,
+        services.option("slots", "How many to play. Without it, until stopped.", min=1, max=10**9, metavar="N"),
+    ] = None,
     time_scale: services.TimeScale = 1,
     out: services.Out = None,
     runs: services.Runs = Path("runs"),

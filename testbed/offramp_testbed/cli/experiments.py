@@ -41,17 +41,28 @@ def sweep(
     out: Out,
     scenario: options.Scenario = None,
     vary: Annotated[
-        list[str] | None, typer.Option(metavar="KEY=A,B,C", help="A scenario or training. key. Repeat it for a grid.")
+        list[str] | None,
+        typer.Option(
+            metavar="KEY=A,B,C",
+            help="A key and its values, such as rsus.count=2,4 or training.updates=100,600. Repeat it for a grid.",
+        ),
     ] = None,
     policies: options.Policies = None,
-    train: Annotated[list[str] | None, typer.Option(metavar="ALGORITHM", help="Train this too. Repeatable.")] = None,
-    train_once: Annotated[bool, typer.Option("--train-once", help="Not again for each scenario value.")] = False,
+    train: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ALGORITHM", help="Also train this learner, and play the result. Repeatable."),
+    ] = None,
+    train_once: Annotated[
+        bool, typer.Option("--train-once", help="Train once, and not again for each value of a scenario's key.")
+    ] = False,
     preset: options.Preset = None,
     seeds: Annotated[
         int, typer.Option(min=1, max=study.MAX_SEEDS, metavar="N", help="Repetitions, counting from --seed.")
     ] = DEFAULT_SWEEP_SEEDS,
     seed: options.Seed = 0,
-    episodes: Annotated[int, typer.Option(min=1, max=100_000, metavar="N")] = DEFAULT_COMPARED_EPISODES,
+    episodes: Annotated[
+        int, typer.Option(min=1, max=100_000, metavar="N", help="How many to play at each point, for each seed.")
+    ] = DEFAULT_COMPARED_EPISODES,
     overrides: options.Overrides = None,
     engine: options.Engine = None,
     replays: options.Replays = DEFAULT_REPLAYS,
@@ -76,8 +87,8 @@ def sweep(
 
 def reproduce(
     out: Out,
-    quick: Annotated[bool, typer.Option("--quick", help="Check the pipeline, in a few minutes.")] = False,
-    full: Annotated[bool, typer.Option("--full", help="The paper's budget, for a cluster.")] = False,
+    quick: Annotated[bool, typer.Option("--quick", help="Only check that it all runs, in a few minutes.")] = False,
+    full: Annotated[bool, typer.Option("--full", help="Train on the paper's budget, which takes a cluster.")] = False,
     *,
     running: Running,
 ) -> None:

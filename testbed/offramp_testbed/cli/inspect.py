@@ -12,18 +12,23 @@ from offramp_testbed.observe.killed_run import complete_from_journal
 from offramp_testbed.pages.run_page import write_run_page
 from offramp_testbed.reporting import terminal
 from offramp_testbed.reporting.inspection import Inspection
+from offramp_testbed.reporting.inspection_words import print_inspection
 
 
 def inspect(
     file: Annotated[
         Path,
         typer.Argument(
-            help="A trace of vehicles or of a link, task graph, pipeline, scenario, ONNX policy or run folder."
+            help="A trace of vehicles, a log of round trips, a site list, a task graph, a pipeline, a scenario, an "
+            "ONNX policy or a run folder."
         ),
     ],
     vehicle: Annotated[str | None, typer.Option(metavar="ID", help="Also give this vehicle's track.")] = None,
     plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Draw the tracks with the RSUs, the graph, or the round trips.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Draw the tracks and RSUs, the graph or the round trips, as .png, .svg or .pdf."
+        ),
     ] = None,
     overrides: options.Overrides = None,
     force: options.Force = False,
@@ -44,11 +49,10 @@ def inspect(
         elif found.link:
             draw_link(found.link, file.name, plot)
         else:
-            raise InputError(f"--plot draws a trace or a task graph, and {file} has neither")
+            raise InputError(f"--plot draws a trace, sites, a task graph or round trips, and {file} has none of them")
         terminal.notes.print(f"Wrote {plot}.")
     terminal.note_inputs({"idle_keys": found.facts.get("idle_keys", ())})
-    printer = terminal.print_pipeline if found.facts["kind"] == "pipeline" else terminal.print_facts
-    options.answer(found.facts, printer, as_json)
+    options.answer(found.facts, lambda _: print_inspection(found), as_json)
 
 
 def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder of any command.")]) -> None:

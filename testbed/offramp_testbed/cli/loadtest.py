@@ -26,7 +26,9 @@ DEFAULT_LIMIT_MS = 10.0
 def loadtest(
     scenario: options.Scenario = None,
     rate: Annotated[float, typer.Option(metavar="R", help="Decisions a second; with --ramp, the first.")] = 1000,
-    seconds: Annotated[float, typer.Option(metavar="S", help="At each rate, and as long for the baseline.")] = 5,
+    seconds: Annotated[
+        float, typer.Option(metavar="S", help="How long to hold each rate, and the baseline's too.")
+    ] = 5,
     ramp: Annotated[bool, typer.Option("--ramp", help="Find the highest rate that holds the limit on p99.")] = False,
     repeats: Annotated[int, typer.Option(metavar="N", help="Ramp so many times, and take the median.")] = 1,
     limit_ms: Annotated[float, typer.Option(metavar="MS", help="The ramp's limit on p99.")] = DEFAULT_LIMIT_MS,
@@ -39,7 +41,9 @@ def loadtest(
     bs: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Load the running testbed of this BS.")] = None,
     tls: services.Tls = None,
     rsu_processes: options.Processes = 1,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="[default: with --ramp, a new one in runs/]")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The run folder.  [default: with --ramp, a new one in runs/]")
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     limits = {"rate": (rate, 1, ramps.MAX_RATE), "seconds": (seconds, 0.1, 3600), "limit-ms": (limit_ms, 0.001, 500)}

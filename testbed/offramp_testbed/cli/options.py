@@ -15,13 +15,14 @@ from offramp.model.plain_policies import PLAIN_POLICIES
 DEFAULT_TESTBED = "default"
 PICTURES = (".png", ".svg", ".pdf")
 
-SCENARIO_HELP = "A YAML or JSON scenario, or suite:NAME. Without one, the paper's setting."
+SCENARIO_HELP = "A YAML or JSON scenario, or suite:NAME. Without one, the DCOM paper's setting."
 SET_HELP = "Override a key of the scenario, such as rsus.count=5. Repeatable."
 POLICY_HELP = f"dcom, coop, {', '.join(PLAIN_POLICIES)}, FILE.py:FUNCTION or FILE.onnx."
-SHARE_HELP = "Only this share of the RVs, from 0 to 1, has --policy. They are chosen by their ids."
+SHARE_HELP = "Give --policy to only this share, from 0 to 1, of the vehicles with tasks (RVs). Their ids choose them."
 OTHERS_HELP = "The policy of the RVs outside --share."
-LOG_FORMAT_HELP = "As json, also a line for each message about a task."
-TIME_SCALE_HELP = "Wall seconds to a scenario second, from 0.01 to 1000."
+LOG_FORMAT_HELP = "How services log. With json, also a line for each message about a task."
+TIME_SCALE_HELP = "Wall seconds for each second of the scenario, from 0.01 to 1000. 2 is half speed."
+SEED_HELP = "All random draws follow from it."
 
 
 def check_time_scale(value: float) -> float:
@@ -51,27 +52,37 @@ def answer(result: dict[str, Any], print_for_people: Callable[[Any], None], as_j
 
 Scenario = Annotated[Path | None, typer.Argument(help=SCENARIO_HELP, show_default=False)]
 Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help=SET_HELP)]
-Seed = Annotated[int, typer.Option(min=0, max=MAX_SEED, metavar="N", help="Everything drawn follows from it.")]
+Seed = Annotated[int, typer.Option(min=0, max=MAX_SEED, metavar="N", help=SEED_HELP)]
 Policy = Annotated[str, typer.Option(metavar="NAME|FILE", help=POLICY_HELP)]
 Share = Annotated[float | None, typer.Option(metavar="X", help=SHARE_HELP)]
 Others = Annotated[str | None, typer.Option(metavar="NAME|FILE", help=OTHERS_HELP)]
 Episodes = Annotated[int, typer.Option(min=1, max=10**9, metavar="N", help="Play episodes 0 to N - 1.")]
 TimeScale = Annotated[float, typer.Option(callback=check_time_scale, metavar="X", help=TIME_SCALE_HELP)]
-Processes = Annotated[int, typer.Option(min=1, max=200, metavar="N", help="At most one for each member.")]
+Processes = Annotated[
+    int, typer.Option(min=1, max=200, metavar="N", help="How many processes host them, up to one for each.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, and nothing else, on standard output.")]
-Replays = Annotated[int, typer.Option(min=1, max=10**7, metavar="N", help="How often `hindsight` plays each slot.")]
+Replays = Annotated[
+    int, typer.Option(min=1, max=10**7, metavar="N", help="How often the policy `hindsight` replays each slot.")
+]
 Engine = Annotated[
     Literal["model", "protocol"] | None,
-    typer.Option(case_sensitive=False, help="[default: protocol if the scenario has `network` or `faults`]"),
+    typer.Option(
+        case_sensitive=False,
+        help="model is fast, and its messages are instant. protocol plays the services' messages, with `network` and "
+        "`faults`.  [default: protocol if the scenario has either]",
+    ),
 ]
 Workers = Annotated[
     int | None, typer.Option(min=1, max=1024, metavar="N", help="Use at most so many cores. It changes no result.")
 ]
-Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace the output file if it exists.")]
 Preset = Annotated[str | None, typer.Option(metavar="NAME", help="Training settings: default, paper or paper-shared.")]
 Policies = Annotated[
     list[str] | None, typer.Option("--policy", metavar="NAME|FILE", help=f"{POLICY_HELP} Also hindsight. Repeatable.")
 ]
-RunFolder = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="[default: a new folder under runs/]")]
-LogFormat = Annotated[Literal["text", "json"], typer.Option(help=f"Of the services' logs. {LOG_FORMAT_HELP}")]
+RunFolder = Annotated[
+    Path | None, typer.Option("--out", metavar="DIR", help="The run folder.  [default: a new one in runs/]")
+]
+LogFormat = Annotated[Literal["text", "json"], typer.Option(help=LOG_FORMAT_HELP)]
 Metrics = Annotated[bool, typer.Option("--metrics", help="Have each service serve Prometheus metrics on a free port.")]

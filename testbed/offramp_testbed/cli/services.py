@@ -1,4 +1,4 @@
-"""What the services share, as the launcher and Compose start them. Every option is also an OFFRAMP_* variable."""
+"""What the services share, as the launcher and Compose start them. Each option here is also an OFFRAMP_* variable."""
 
 import re
 from dataclasses import dataclass
@@ -26,14 +26,14 @@ def option(name: str, description: str, **more: Any) -> Any:
     return typer.Option(f"--{name}", envvar=variable, help=description, **more)
 
 
-Listen = Annotated[str, option("listen", "Port 0 is any free one.", metavar="HOST:PORT")]
+Listen = Annotated[str, option("listen", "Where to listen. Port 0 is any free one.", metavar="HOST:PORT")]
 Advertise = Annotated[str | None, option("advertise", "Where others reach this process.", metavar="HOST:PORT")]
 Insecure = Annotated[bool, option("insecure", "Allow listening beyond loopback, unencrypted.")]
 Tls = Annotated[Path | None, option("tls", "Mutual TLS, with ca.pem, cert.pem and key.pem from here.", metavar="DIR")]
 Redis = Annotated[str, option("redis", "The Redis server.", metavar="URL")]
 Testbed = Annotated[str, option("testbed", "Keeps testbeds that share a Redis apart.", metavar="NAME")]
 Bs = Annotated[str, option("bs", "The base station.", metavar="HOST:PORT")]
-Shard = Annotated[str, option("shard", "Host every n-th member, starting with the i-th.", metavar="i/n")]
+Shard = Annotated[str, option("shard", "Be the i-th of n processes of this kind, counted from 0.", metavar="i/n")]
 Policy = Annotated[str, option("policy", options.POLICY_HELP, metavar="NAME|FILE")]
 Share = Annotated[float | None, option("share", options.SHARE_HELP, metavar="X")]
 Others = Annotated[str | None, option("others", options.OTHERS_HELP, metavar="NAME|FILE")]
@@ -41,10 +41,13 @@ Keep = Annotated[
     Path | None, option("keep", "Keep a copy of the policy here, for a restart in the same run.", metavar="DIR")
 ]
 Pipelines = Annotated[
-    list[Path] | None, option("pipeline", "This host's copy, if not where the BS has it. Repeatable.", metavar="DIR")
+    list[Path] | None,
+    option("pipeline", "This host's copy of a pipeline, if not where the BS has it. Repeatable.", metavar="DIR"),
 ]
-Seed = Annotated[int, option("seed", "The seed.", min=0, max=MAX_SEED, metavar="N")]
-TimeScale = Annotated[float, option("time-scale", options.TIME_SCALE_HELP, callback=options.check_time_scale)]
+Seed = Annotated[int, option("seed", options.SEED_HELP, min=0, max=MAX_SEED, metavar="N")]
+TimeScale = Annotated[
+    float, option("time-scale", options.TIME_SCALE_HELP, callback=options.check_time_scale, metavar="X")
+]
 Runs = Annotated[Path, option("runs", "Without --out, a new folder is made here.", metavar="DIR")]
 Out = Annotated[Path | None, option("out", "The run folder. An unfinished run in it is picked up.", metavar="DIR")]
 
@@ -65,7 +68,10 @@ class Service:
     log_format: Annotated[Literal["text", "json"], option("log-format", options.LOG_FORMAT_HELP)] = "text"
     metrics: Annotated[str | None, option("metrics", "Serve Prometheus metrics here.", metavar="HOST:PORT")] = None
     status_port: Annotated[
-        int | None, option("status-port", "Say `serving` or `waiting` on this port of 127.0.0.1.", min=1, max=65535)
+        int | None,
+        option(
+            "status-port", "Say `serving` or `waiting` on this port of 127.0.0.1.", min=1, max=65535, metavar="PORT"
+        ),
     ] = None
 
     def start(self, name: str, listen: str, advertise: str | None = None) -> Endpoint:

@@ -98,7 +98,9 @@ def compare(
     seed: options.Seed = 0,
     overrides: options.Overrides = None,
     engine: options.Engine = None,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the figures as CSV, JSON and a chart.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write a run folder, with tables and figures.")
+    ] = None,
     replays: options.Replays = DEFAULT_REPLAYS,
     workers: options.Workers = None,
     as_json: options.Json = False,

@@ -18,7 +18,9 @@ def split(
     stages: Annotated[int, typer.Option(min=1, max=MAX_STAGES, metavar="N", help="How many to cut it into.")] = 4,
     sample: Annotated[Path | None, typer.Option("--input", metavar="FILE", help=_SAMPLE_HELP)] = None,
     host_hz: Annotated[float, typer.Option(metavar="HZ", help=_HOST_HELP, show_default=False)] = DEFAULT_HOST_HZ,
-    name: Annotated[str | None, typer.Option(help="What programs call the pipeline. [default: as the folder]")] = None,
+    name: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="What programs call the pipeline. [default: as the folder]")
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     from offramp.pipelines.splitting import split_model  # noqa: PLC0415

@@ -15,7 +15,9 @@ def suite(
     policies: options.Policies = None,
     episodes: options.Episodes = DEFAULT_SUITE_EPISODES,
     seed: options.Seed = 0,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the figures as CSV, JSON and a chart.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write a run folder, with tables and figures.")
+    ] = None,
     workers: options.Workers = None,
     as_json: options.Json = False,
     lists: Annotated[bool, typer.Option("--list", help="Name the scenarios and their files, and play none.")] = False,

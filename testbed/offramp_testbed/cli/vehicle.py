@@ -10,7 +10,8 @@ from offramp_vehicle.sv_shard import SvShard
 
 def vehicle(
     role: Annotated[
-        Literal["request", "service"], services.option("role", "Vehicles with tasks, or that lend their CPU.")
+        Literal["request", "service"],
+        services.option("role", "Request vehicles have tasks, and service vehicles lend their CPUs."),
     ],
     shard: services.Shard = "0/1",
     policy: services.Policy = DEFAULT_POLICY,

@@ -22,7 +22,7 @@ from offramp_testbed.reporting.tables import tables_of
 _PRIVATE = ("out", "page", "file", "input_digests")
 _PIXELS_AN_INCH = 130
 _FILES_GONE = "the files that its scenario names have been moved or changed, or its own are damaged."
-_ACCOUNTS = ACCOUNTS | {
+RUN_ACCOUNTS = ACCOUNTS | {
     "live": live_account,
     "cell": cell_terminal.live_cell_account,
     "cell training": cell_terminal.training_account,
@@ -45,7 +45,9 @@ def write_run_page(folder: RunFolder, *, draws_figures: bool = True) -> None:
     try:
         mode = manifest["mode"]
         content["title"] = f"{mode} run {folder.path.resolve().name}"
-        content["account"] = _ACCOUNTS[mode](summary) if summary else Account("The run ended before it had a summary.")
+        content["account"] = (
+            RUN_ACCOUNTS[mode](summary) if summary else Account("The run ended before it had a summary.")
+        )
         content["tables"] = tables_of(mode, summary) if summary else []
         drawn = list(_figures(mode, summary, manifest)) if summary and draws_figures else []
         content |= _from_scenario(folder, manifest, notes)

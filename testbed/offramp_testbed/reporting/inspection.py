@@ -41,6 +41,7 @@ class Inspection:
 
     def __init__(self, path: Path, overrides: Sequence[str], vehicle: str | None) -> None:
         self.scenario = Scenario()
+        self.resolved: ResolvedScenario | None = None
         self.trace: Trace | None = None
         self.workload: Workload | None = None
         self.link: LinkTrace | None = None
@@ -71,7 +72,8 @@ class Inspection:
             self.facts |= counts | _system_facts(resolved) | resolved.inputs()
         else:
             self.facts |= _run_facts(RunFolder(path)) if kind == "run" else _policy_facts(path)
-        if isinstance(self.scenario.rsus, list):
+        # Placing RSUs by the traffic may take longer than reading it, so it waits to be asked for.
+        if isinstance(self.scenario.rsus, list) or (self.trace and "rsus" in self.scenario.model_fields_set):
             places = zip(rsu_ids(self.scenario), rsu_positions_m(self.scenario, self.trace).tolist(), strict=True)
             self.facts["sites"] = [{"id": name, "x_m": x_m, "y_m": y_m} for name, (x_m, y_m) in places]
         if vehicle is not None:
@@ -80,7 +82,7 @@ class Inspection:
             self.facts |= _track(self.trace, vehicle)
 
     def _take(self, resolved: ResolvedScenario) -> None:
-        self.scenario, self.trace = resolved.scenario, resolved.trace
+        self.resolved, self.scenario, self.trace = resolved, resolved.scenario, resolved.trace
         self.workload = next(iter(resolved.workloads), None)
         self.link = next(iter(resolved.link_traces.values()), None)
 
@@ -176,4 +178,4 @@ def _run_facts(folder: RunFolder) -> Facts:
     facts = {key: value for key, value in folder.manifest().items() if key != "jobs"}
     if summary := folder.summary():
         return facts | {"summary": summary}
-    return facts | {"assumed": ["It has no summary, so the run has not finished an episode."]}
+    return facts | {"assumed": ["It has no summary: the run is still going, or ended too early for one."]}

@@ -81,9 +81,9 @@ def _road(resolved: ResolvedScenario) -> Iterator[str]:
 def _servers(resolved: ResolvedScenario) -> Iterator[str]:
     scenario = resolved.scenario
     rsus: Any = scenario.rsus
-    orders = dict.fromkeys(_DISCIPLINES[one.discipline] for one in (rsus if isinstance(rsus, list) else [rsus]))
+    orders = dict.fromkeys(one.discipline for one in (rsus if isinstance(rsus, list) else [rsus]))
     yield f"{counted(len(resolved.rsu_ids), 'roadside unit')} (RSUs)."
-    yield f"Each has {_cpu(rsus)}, and serves {' or '.join(orders)}."
+    yield f"Each has {_cpu(rsus)}, and serves {' or '.join(_DISCIPLINES.get(one, f'by {one}') for one in orders)}."
     if reach := scenario.backhaul.reach:
         yield f"An RV can also use {counted(reach, 'RSU')} to either side of its nearest."
     if cloud := scenario.cloud:

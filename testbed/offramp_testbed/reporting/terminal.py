@@ -17,8 +17,6 @@ from offramp_testbed.reporting.tables import counted as counted
 from offramp_testbed.reporting.tables import fleet_label as fleet_label
 from offramp_testbed.reporting.tables import label as label
 
-_MOST_ITEMS_SHOWN = 5
-
 out = PlainConsole()
 
 
@@ -178,30 +176,6 @@ def print_pipeline(facts: Mapping[str, Any]) -> None:
     for sentence in facts.get("assumed", ()):
         out.print(sentence)
     out.print(f"Use it with --set {shlex.quote('tasks.pipeline=' + facts['folder'])}")
-
-
-def print_facts(facts: Mapping[str, Any], indent: str = "") -> None:
-    for key, value in facts.items():
-        if key in ("assumed", "idle_keys"):
-            continue
-        if isinstance(value, list) and value and isinstance(value[0], dict | list):
-            shown = {str(at): item for at, item in enumerate(value[:_MOST_ITEMS_SHOWN])}
-            value = shown | ({"…": f"{len(value):,} in all; --json has them"} if len(value) > len(shown) else {})
-        if isinstance(value, dict) and any(isinstance(item, dict | list) for item in value.values()):
-            out.print(f"{indent}{key}:")
-            print_facts(value, indent + "  ")
-        elif value is not None:
-            out.print(f"{indent}{key}: {_plainly(value)}")
-    for sentence in facts.get("assumed", ()):
-        out.print(f"{indent}- {sentence}")
-
-
-def _plainly(value: Any) -> str:
-    if isinstance(value, dict):
-        return ", ".join(f"{key} {_plainly(item)}" for key, item in value.items())
-    if isinstance(value, list):
-        return ", ".join(map(_plainly, value))
-    return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
 def print_load_test(result: Mapping[str, Any]) -> None:

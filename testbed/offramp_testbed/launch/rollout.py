@@ -1,0 +1,60 @@
+"""Hands a policy to a live run's BS."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import grpc
+
+from offramp.errors import InputError, RunError
+from offramp.model.plain_policies import PLAIN_POLICIES
+from offramp.net.finding import station_channel
+from offramp.net.transport import PART_BYTES
+from offramp.policies import shipped_policies
+from offramp.policies.mix import check_share
+from offramp.policies.onnx import read_model
+from offramp.protocol.rollouts import check_rollout_size
+from offramp.text import printable
+from offramp.wire.v1.base_station_pb2 import PolicyPart
+from offramp.wire.v1.base_station_pb2_grpc import BaseStationStub
+
+_ANSWER_S = 600.0
+
+
+def roll_out(
+    run: str, policy: str, share: float, timeout_s: float, tls: Path | None, *, insecure: bool
+) -> dict[str, Any]:
+    """`run` is its folder, or its BS's address."""
+    parts = _parts(check_share(share), *_name_and_model(policy))
+    with station_channel(run, timeout_s, tls, insecure=insecure) as channel:
+        try:
+            done = BaseStationStub(channel).RollOut(parts, timeout=_ANSWER_S)
+        except grpc.RpcError as error:
+            if error.code() == grpc.StatusCode.INVALID_ARGUMENT:
+                raise InputError(error.details()) from None
+            if error.code() == grpc.StatusCode.FAILED_PRECONDITION:
+                raise RunError(error.details()) from None
+            raise RunError(f"the BS did not answer ({error.details()}); a second try does no harm") from None
+    result = {"policy": done.arm.policy, "episode": done.arm.episode, "fingerprint": done.arm.fingerprint}
+    return result | {"vehicles": list(done.vehicles)}
+
+
+def _name_and_model(policy: str) -> tuple[str, bytes]:
+    built_in = [*shipped_policies(), *PLAIN_POLICIES]
+    if policy.lower() in built_in:
+        return policy.lower(), b""
+    if not policy.lower().endswith(".onnx") or Path(policy).is_dir():
+        raise InputError(
+            f"`{policy}` cannot be rolled out; give one FILE.onnx, or one of {', '.join(built_in)}. "
+            "Python is never sent to a run"
+        )
+    if not (model := read_model(Path(policy))):
+        raise InputError(f"{policy} is empty")
+    check_rollout_size(policy, len(model))
+    return printable(policy), model
+
+
+def _parts(share: float, name: str, model: bytes) -> Iterator[PolicyPart]:
+    yield PolicyPart(policy=name, share=share)
+    for at in range(0, len(model), PART_BYTES):
+        yield PolicyPart(model=model[at : at + PART_BYTES])
