@@ -13,11 +13,11 @@ from offramp.pipelines.pipeline import load_pipeline
 from offramp.pipelines.running import LoadedPipeline
 from offramp.pipelines.splitting import split_model
 from offramp.protocol.checks import BadMessage
-from offramp.runtime.porter import CHUNK_BYTES, Consignment, Porter
-from offramp.runtime.working import WorkingServer
+from offramp.runtime.chunks import CHUNK_BYTES, ChunkReceiver, ChunkSender, RequestKey
+from offramp.runtime.pipeline_server import PipelineServer
 from offramp.wire.v1.base_station_pb2 import TaskRecord
 from offramp.wire.v1.offloading_pb2 import Chunk, Execute
-from offramp_vehicle.cargo import LoadedVehicle
+from offramp_vehicle.pipeline_vehicle import PipelineVehicle
 from recovery import journal, process_of, wait_until
 from support import FEW_PROCESSES, assert_matches, listed, saved, started, subtask_rows
 from virtual_clock import VirtualTestbed
@@ -52,9 +52,9 @@ class Working(VirtualTestbed):
         members, pipeline = super().new_members(kind, world), self._pipeline
         if kind == "rv":
             shared = self, {NOBODY: pipeline}, {pipeline.fingerprint: pipeline.sample()}
-            return {name: LoadedVehicle(rv._decider, rv, *shared) for name, rv in members.items()}
+            return {name: PipelineVehicle(rv._decider, rv, *shared) for name, rv in members.items()}
         return (
-            members if kind == "bs" else {name: WorkingServer(world, name, one, self) for name, one in members.items()}
+            members if kind == "bs" else {name: PipelineServer(world, name, one, self) for name, one in members.items()}
         )
 
     def run(self, member, _, stage, tensors, ran):
@@ -88,7 +88,9 @@ def test_real_work_is_right_runs_where_it_is_placed_and_changes_no_modelled_time
     )
     assert testbed.ran_at == placed
     assert placed.keys() == {"rv-0", "rv-1", "rsu-0", "rsu-1", "cloud", "sv-0"}
-    assert not any(testbed.members[name].outputs or testbed.members[name]._porter.parcels for name in testbed.wired_ids)
+    assert not any(
+        testbed.members[name].outputs or testbed.members[name]._receiver.buffers for name in testbed.wired_ids
+    )
 
 
 def test_a_pipeline_that_stays_on_an_rsu_carries_only_its_inputs_and_outputs(folder):
@@ -147,14 +149,14 @@ def test_chunks_keep_to_the_rate_and_may_come_in_any_order_or_twice():
         "none": np.zeros((0, 3), bool),
         "one": np.int64(7),
     }
-    sender, receiver, consignment, sent = Porter(0, "rv-0"), Porter(0, "rsu-0"), Consignment("rv-0", "t", 1), []
-    sender.ship(1.0, consignment, {name: np.asarray(one) for name, one in tensors.items()}, ["rsu-0"], 8 * CHUNK_BYTES)
+    sender, receiver, key, sent = ChunkSender(0, "rv-0"), ChunkReceiver(), RequestKey("rv-0", "t", 1), []
+    sender.send(1.0, key, {name: np.asarray(one) for name, one in tensors.items()}, ["rsu-0"], 8 * CHUNK_BYTES)
     while (due_s := sender.due_s) < np.inf:
-        sent += [(due_s, chunk) for chunk in sender.leaving(due_s)]
+        sent += [(due_s, chunk) for chunk in sender.take_due(due_s)]
     assert [due_s for due_s, _ in sent[:4]] == [1, 2, 3, 4]
     for _, chunk in (*sent[:2], *reversed(sent)):
-        receiver.take(0.0, chunk)
-    np.testing.assert_equal(receiver.open(consignment), tensors)
+        receiver.receive(0.0, chunk)
+    np.testing.assert_equal(receiver.pop(key), tensors)
 
 
 @pytest.mark.parametrize(

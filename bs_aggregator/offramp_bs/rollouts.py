@@ -27,7 +27,7 @@ _MOST_CAUSE = 1500  # gRPC drops a call whose status is too long.
 log = logging.getLogger(__name__)
 
 
-class RolloutDesk(Admitter):
+class RolloutService(Admitter):
     """The part of the BS's service that deals with policies."""
 
     def __init__(self, run: Run) -> None:

@@ -37,7 +37,7 @@ from offramp.wire.v1.base_station_pb2 import (
 from offramp.wire.v1.base_station_pb2_grpc import add_BaseStationServicer_to_server
 from offramp_bs.aggregator import Aggregator, load_regions
 from offramp_bs.health import HealthMonitor
-from offramp_bs.rollouts import RolloutDesk
+from offramp_bs.rollouts import RolloutService
 from offramp_bs.run import GRACE_S, Plan, Play, Run
 
 _EVENT_PERIOD_S = 0.25
@@ -56,7 +56,7 @@ async def crashed_run(bus: Bus, plan: Plan, parent: Path) -> Path | None:
     return None
 
 
-class BaseStation(RolloutDesk):
+class BaseStation(RolloutService):
     ORDERS = Orders
 
     def __init__(self, run: Run, endpoint: Endpoint, bus: Bus) -> None:

@@ -37,7 +37,7 @@ class WiredShard(Shard):
         return ["Rsu"]
 
     def new_members(self, world: ShardWorld) -> dict[str, Member]:
-        return self.at_work(world, new_cloud(world))
+        return self.with_real_work(world, new_cloud(world))
 
     def send(self, message: Message) -> None:
         if isinstance(message, RsuReport):
@@ -75,7 +75,7 @@ class RsuShard(WiredShard):
             await super().run()
 
     def new_members(self, world: ShardWorld) -> dict[str, Member]:
-        return self.at_work(world, new_rsus(world))
+        return self.with_real_work(world, new_rsus(world))
 
     def _take_snapshot(self, snapshot: Snapshot) -> None:
         if self.driver and snapshot.origin_s == self.driver.world.origin_s:

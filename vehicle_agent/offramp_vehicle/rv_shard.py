@@ -20,9 +20,9 @@ from offramp.runtime.watchdog import watching_decisions
 from offramp.wire.v1.base_station_pb2 import Orders, Placement, Submission, TaskRecord
 from offramp.wire.v1.offloading_pb2_grpc import RsuStub, ServiceVehicleStub
 from offramp.wire.v1.vehicle_pb2_grpc import add_RequestVehicleServicer_to_server
-from offramp_vehicle.cargo import LoadedVehicle
 from offramp_vehicle.decider import Decider
-from offramp_vehicle.desk import Desk
+from offramp_vehicle.job_service import JobService
+from offramp_vehicle.pipeline_vehicle import PipelineVehicle
 from offramp_vehicle.policies import ShardPolicies
 from offramp_vehicle.request_vehicle import RequestVehicle
 from offramp_vehicle.shard import VehicleShard
@@ -35,12 +35,12 @@ class RvShard(VehicleShard):
     def __init__(self, options: ShardOptions, policy: Policy) -> None:
         super().__init__("rv", options)
         self._policies = ShardPolicies(policy, self.join_request)
-        self.vehicles, self.loaded = dict[str, RequestVehicle](), dict[str, LoadedVehicle]()
+        self.vehicles, self.pipeline_vehicles = dict[str, RequestVehicle](), dict[str, PipelineVehicle]()
         self._records: asyncio.Queue[TaskRecord] = asyncio.Queue()
-        self._desk, self._samples = Desk(self), dict[str, tuple[Tensors, Tensors]]()
+        self._job_service, self._samples = JobService(self), dict[str, tuple[Tensors, Tensors]]()
 
     def register(self, server: grpc.aio.Server) -> list[str]:
-        add_RequestVehicleServicer_to_server(self._desk, server)  # type: ignore[arg-type]
+        add_RequestVehicleServicer_to_server(self._job_service, server)  # type: ignore[arg-type]
         return ["RequestVehicle"]
 
     async def prepare(self) -> None:
@@ -61,14 +61,14 @@ class RvShard(VehicleShard):
     def new_members(self, world: ShardWorld) -> dict[str, Member]:
         decider = self.new_decider(world)
         self.vehicles = {name: RequestVehicle(decider, name) for name in world.members}
-        self._desk.new_episode()
-        if not (workshop := self.workshop):
+        self._job_service.new_episode()
+        if not (runner := self.runner):
             return dict(self.vehicles)
         by_class = {world.class_names.index(name) if name else NOBODY: one for name, one in self.pipelines.items()}
-        self.loaded = {
-            name: LoadedVehicle(decider, rv, workshop, by_class, self._samples) for name, rv in self.vehicles.items()
+        self.pipeline_vehicles = {
+            name: PipelineVehicle(decider, rv, runner, by_class, self._samples) for name, rv in self.vehicles.items()
         }
-        return dict(self.loaded)
+        return dict(self.pipeline_vehicles)
 
     def announce(self, submission: Submission) -> None:
         self.channels.post(self.bs.Submit(submission, timeout=ABSENCE_S, wait_for_ready=True))
@@ -85,7 +85,7 @@ class RvShard(VehicleShard):
 
     def send(self, message: Message) -> None:
         if isinstance(message, TaskRecord):
-            self._desk.note_record(message)
+            self._job_service.note_record(message)
             self._records.put_nowait(message)
         else:
             super().send(message)

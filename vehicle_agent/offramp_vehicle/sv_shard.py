@@ -25,7 +25,7 @@ class SvShard(VehicleShard):
         return ["ServiceVehicle"]
 
     def new_members(self, world: ShardWorld) -> dict[str, Member]:
-        return self.at_work(world, {name: ServiceVehicle(world, name) for name in world.members})
+        return self.with_real_work(world, {name: ServiceVehicle(world, name) for name in world.members})
 
     def stub_for(self, world: ShardWorld, server: str) -> Any:
         return RsuStub if server in world.rsu_rows else None

@@ -13,12 +13,12 @@ from offramp.protocol.briefing import ShardWorld
 from offramp.protocol.messages import Addressed, Message
 from offramp.runtime.driver import MemberDriver
 from offramp.runtime.member import Member
-from offramp.runtime.working import WorkingServer
+from offramp.runtime.pipeline_server import PipelineServer
 from offramp.wire.v1.base_station_pb2 import Orders
 from offramp.wire.v1.base_station_pb2_grpc import BaseStationStub
 
 if TYPE_CHECKING:
-    from offramp.net.stages import Stages
+    from offramp.net.stage_pool import StagePool
     from offramp.pipelines.pipeline import Pipeline
 
 _ASKING_S = 2.0
@@ -34,7 +34,7 @@ class Shard(Joiner):
         super().__init__(kind, options)
         self.addresses: dict[str, str] = {}
         self.driver: MemberDriver | None = None
-        self.workshop: Stages | None = None
+        self.runner: StagePool | None = None
         self.pipelines: dict[str, Pipeline] = {}  # By their classes' names.
 
     @abstractmethod
@@ -47,20 +47,20 @@ class Shard(Joiner):
 
     async def prepare(self) -> None:
         wanted = (await self.bs.GetPipelines(Empty(), timeout=_ASKING_S)).pipelines
-        if {one.fingerprint for one in wanted} != set(self.workshop.pipelines if self.workshop else ()):
-            from offramp.net.stages import Stages  # noqa: PLC0415  ONNX Runtime is large, and most runs need none.
+        if {one.fingerprint for one in wanted} != set(self.runner.pipelines if self.runner else ()):
+            from offramp.net.stage_pool import StagePool  # noqa: PLC0415  Most runs need no ONNX Runtime.
 
-            self.workshop = await asyncio.to_thread(Stages, wanted, self.options.pipelines, self._poke)
-        self.pipelines = {one.task_class: self.workshop.pipelines[one.fingerprint] for one in wanted if self.workshop}
+            self.runner = await asyncio.to_thread(StagePool, wanted, self.options.pipelines, self._poke)
+        self.pipelines = {one.task_class: self.runner.pipelines[one.fingerprint] for one in wanted if self.runner}
 
     def _poke(self, name: str) -> None:
         if self.driver:
             self.driver.poke(name)
 
-    def at_work(self, world: ShardWorld, servers: Mapping[str, Member]) -> dict[str, Member]:
-        if not (workshop := self.workshop):
+    def with_real_work(self, world: ShardWorld, servers: Mapping[str, Member]) -> dict[str, Member]:
+        if not (runner := self.runner):
             return dict(servers)
-        return {name: WorkingServer(world, name, server, workshop) for name, server in servers.items()}
+        return {name: PipelineServer(world, name, server, runner) for name, server in servers.items()}
 
     def deliver(self, message: Addressed) -> None:
         if self.driver:

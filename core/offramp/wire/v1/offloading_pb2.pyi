@@ -410,7 +410,7 @@ class Execute(_message.Message):
     RETURNED_BYTES_FIELD_NUMBER: _builtins.int
     KEY_FIELD_NUMBER: _builtins.int
     IS_CLAIM_FIELD_NUMBER: _builtins.int
-    CARGO_FIELD_NUMBER: _builtins.int
+    PAYLOAD_FIELD_NUMBER: _builtins.int
     PASSAGE_FIELD_NUMBER: _builtins.int
     episode: _builtins.int
     sender: _builtins.str
@@ -446,7 +446,7 @@ class Execute(_message.Message):
         """Where the RV was when it decided. The upload starts at motion.at_s."""
 
     @_builtins.property
-    def cargo(self) -> Global___Cargo: ...
+    def payload(self) -> Global___Payload: ...
     @_builtins.property
     def passage(self) -> Global___Passage: ...
     def __init__(
@@ -472,19 +472,19 @@ class Execute(_message.Message):
         returned_bytes: _builtins.float = ...,
         key: _builtins.int = ...,
         is_claim: _builtins.bool = ...,
-        cargo: Global___Cargo | None = ...,
+        payload: Global___Payload | None = ...,
         passage: Global___Passage | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["cargo", b"cargo", "motion", b"motion", "passage", b"passage"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["motion", b"motion", "passage", b"passage", "payload", b"payload"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cargo", b"cargo", "cycles", b"cycles", "due_s", b"due_s", "episode", b"episode", "expires_s", b"expires_s", "far_inputs", b"far_inputs", "full_rate_bps", b"full_rate_bps", "input_bytes", b"input_bytes", "is_claim", b"is_claim", "is_relayed", b"is_relayed", "keeps_output", b"keeps_output", "key", b"key", "motion", b"motion", "number", b"number", "passage", b"passage", "priority", b"priority", "receiver", b"receiver", "relay_to", b"relay_to", "returned_bytes", b"returned_bytes", "sender", b"sender", "subtask", b"subtask", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cycles", b"cycles", "due_s", b"due_s", "episode", b"episode", "expires_s", b"expires_s", "far_inputs", b"far_inputs", "full_rate_bps", b"full_rate_bps", "input_bytes", b"input_bytes", "is_claim", b"is_claim", "is_relayed", b"is_relayed", "keeps_output", b"keeps_output", "key", b"key", "motion", b"motion", "number", b"number", "passage", b"passage", "payload", b"payload", "priority", b"priority", "receiver", b"receiver", "relay_to", b"relay_to", "returned_bytes", b"returned_bytes", "sender", b"sender", "subtask", b"subtask", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Execute: _TypeAlias = Execute  # noqa: Y015
 
 @_typing.final
-class Cargo(_message.Message):
+class Payload(_message.Message):
     """In an Execute or a Fetch of a pipeline's task, whose subtasks are its stages: the tensors to send on, and how."""
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -519,7 +519,7 @@ class Cargo(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___Cargo: _TypeAlias = Cargo  # noqa: Y015
+Global___Payload: _TypeAlias = Payload  # noqa: Y015
 
 @_typing.final
 class Chunk(_message.Message):
@@ -605,7 +605,7 @@ class Fetch(_message.Message):
     SIZE_BYTES_FIELD_NUMBER: _builtins.int
     DESTINATION_FIELD_NUMBER: _builtins.int
     AT_S_FIELD_NUMBER: _builtins.int
-    CARGO_FIELD_NUMBER: _builtins.int
+    PAYLOAD_FIELD_NUMBER: _builtins.int
     PASSAGE_FIELD_NUMBER: _builtins.int
     episode: _builtins.int
     sender: _builtins.str
@@ -620,7 +620,7 @@ class Fetch(_message.Message):
     at_s: _builtins.float
     """When the RV decided."""
     @_builtins.property
-    def cargo(self) -> Global___Cargo: ...
+    def payload(self) -> Global___Payload: ...
     @_builtins.property
     def passage(self) -> Global___Passage: ...
     def __init__(
@@ -635,12 +635,12 @@ class Fetch(_message.Message):
         size_bytes: _builtins.float = ...,
         destination: _builtins.str = ...,
         at_s: _builtins.float = ...,
-        cargo: Global___Cargo | None = ...,
+        payload: Global___Payload | None = ...,
         passage: Global___Passage | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["cargo", b"cargo", "passage", b"passage"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["passage", b"passage", "payload", b"payload"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["at_s", b"at_s", "cargo", b"cargo", "destination", b"destination", "episode", b"episode", "number", b"number", "passage", b"passage", "receiver", b"receiver", "sender", b"sender", "size_bytes", b"size_bytes", "subtask", b"subtask", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at_s", b"at_s", "destination", b"destination", "episode", b"episode", "number", b"number", "passage", b"passage", "payload", b"payload", "receiver", b"receiver", "sender", b"sender", "size_bytes", b"size_bytes", "subtask", b"subtask", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -22,8 +22,8 @@ from offramp.model.radio import downlink_rate_bps
 from offramp.pipelines import Tensors
 from offramp.protocol.checks import check_chunk
 from offramp.protocol.messages import Message
-from offramp.runtime.porter import Consignment, Porter
-from offramp.runtime.workshop import Workshop
+from offramp.runtime.chunks import ChunkReceiver, ChunkSender, RequestKey
+from offramp.runtime.stage_runner import StageRunner
 from offramp.wire.v1.base_station_pb2 import TaskRecord
 from offramp.wire.v1.offloading_pb2 import Chunk, Download, Downloaded, Execute, Fetch, Refused, Result
 from offramp_vehicle.decider import Decider
@@ -37,7 +37,7 @@ TOLERANCE = 1e-4
 
 
 @dataclass
-class Job:
+class PipelineJob:
     """A task with its tensors. Without `expected` outputs it is a user's, and `finish` takes what came of it."""
 
     pipeline: Pipeline
@@ -67,38 +67,41 @@ class _Gate:
     held_s: float = 0.0
 
 
-class LoadedVehicle:
+class PipelineVehicle:
     """`pipelines` are those of the scenario's classes, by their positions. `samples` are by their fingerprints."""
 
     def __init__(
         self,
         decider: Decider,
         rv: RequestVehicle,
-        workshop: Workshop,
+        runner: StageRunner,
         pipelines: Mapping[int, Pipeline],
         samples: Mapping[str, tuple[Tensors, Tensors]],
     ) -> None:
         self._world, self._progress, self._rv, self._name = decider.world, decider.work.progress, rv, rv.name
-        self._workshop, self._pipelines, self._samples = workshop, pipelines, samples
-        self._porter, self.jobs = Porter(self._world.episode, rv.name), dict[str, Job]()
+        self._runner, self._pipelines, self._samples = runner, pipelines, samples
+        self._sender, self._receiver = ChunkSender(self._world.episode, rv.name), ChunkReceiver()
+        self.jobs = dict[str, PipelineJob]()
         self._ran, self._gated = deque[tuple[str, Tensors | Exception]](), dict[int, str]()
         self._started = rv.started = list[int]()
 
     @property
     def due_s(self) -> float:
-        return -math.inf if self._ran else min(self._rv.due_s, self._porter.due_s)
+        return -math.inf if self._ran else min(self._rv.due_s, self._sender.due_s)
 
     def wake(self, now_s: float) -> list[Message]:
         messages = list[Message]()
         while self._ran:
             task, outputs = self._ran.popleft()
             if job := self.jobs.get(task):
-                job.failure = outputs if isinstance(outputs, Exception) else job.failure
-                job.tensors |= {} if isinstance(outputs, Exception) else outputs
+                if isinstance(outputs, Exception):
+                    job.failure = outputs
+                else:
+                    job.tensors |= outputs
                 messages += self._go_on(now_s, task, job)
         if self._rv.due_s <= now_s:
-            messages += self._load(now_s, self._rv.wake(now_s))
-        return messages + self._porter.leaving(now_s)
+            messages += self._follow_up(now_s, self._rv.wake(now_s))
+        return messages + self._sender.take_due(now_s)
 
     def receive(self, now_s: float, message: Message) -> list[Message]:
         if isinstance(message, Chunk):
@@ -106,41 +109,41 @@ class LoadedVehicle:
             if self._gated.get(message.number) != message.task:
                 return []
             self.jobs[message.task].payload_bytes += len(message.data)
-            return self._open_gate(now_s, self._porter.take(now_s, message))
+            return self._open_gate(now_s, self._receiver.receive(now_s, message))
         if isinstance(message, Downloaded | Result) and (task := self._gated.get(message.number)):
             gate = self.jobs[task].gates[message.number]
             gate.held, gate.held_s = message, now_s
-            return self._open_gate(now_s, Consignment(self._name, task, message.number))
+            return self._open_gate(now_s, RequestKey(self._name, task, message.number))
         if isinstance(message, Refused):
-            self._porter.cancel(message.number)
-        return self._load(now_s, self._rv.receive(now_s, message))
+            self._sender.cancel(message.number)
+        return self._follow_up(now_s, self._rv.receive(now_s, message))
 
-    def _open_gate(self, now_s: float, consignment: Consignment) -> list[Message]:
-        job = self.jobs[consignment.task]
-        gate = job.gates[consignment.number]
+    def _open_gate(self, now_s: float, key: RequestKey) -> list[Message]:
+        job = self.jobs[key.task]
+        gate = job.gates[key.number]
         is_result = isinstance(held := gate.held, Result)
-        if held is None or not self._porter.has(consignment, gate.returned if is_result else gate.fetched):
+        if held is None or not self._receiver.has(key, gate.returned if is_result else gate.fetched):
             return []
-        if is_result and not self._porter.parcels[consignment].has_run:
+        if is_result and not self._receiver.buffers[key].has_run:
             return []
-        job.tensors |= self._porter.open(consignment)
+        job.tensors |= self._receiver.pop(key)
         job.overrun_s, gate.held = job.overrun_s + (0.0 if is_result else now_s - gate.held_s), None
-        messages = self._go_on(now_s, consignment.task, job)
-        return messages + self._load(now_s, self._rv.receive(now_s, held))
+        messages = self._go_on(now_s, key.task, job)
+        return messages + self._follow_up(now_s, self._rv.receive(now_s, held))
 
-    def _job_of(self, row: int) -> tuple[str, Job | None]:
+    def _job_of(self, row: int) -> tuple[str, PipelineJob | None]:
         """A drawn task's input is its pipeline's sample."""
         task = self._progress["task"].item(row)
         name, tasks = self._world.task_ids[task], self._world.tables.tasks
         is_drawn = task < self._world.briefed_tasks
         if name not in self.jobs and is_drawn and (pipeline := self._pipelines.get(tasks["task_class"].item(task))):
             inputs, expected = self._samples[pipeline.fingerprint]
-            self.jobs[name] = Job(pipeline, dict(inputs), expected)
+            self.jobs[name] = PipelineJob(pipeline, dict(inputs), expected)
         if job := self.jobs.get(name):
             job.first_row = tasks["first_subtask"].item(task)
         return name, job
 
-    def _load(self, now_s: float, messages: list[Message]) -> list[Message]:
+    def _follow_up(self, now_s: float, messages: list[Message]) -> list[Message]:
         """See to the real side of all that the RV has just done."""
         touched, kept = set[str](), list[Message]()
         for row in self._started:
@@ -160,19 +163,19 @@ class LoadedVehicle:
                 self._gated[message.number] = message.task
                 gate = job.gates.setdefault(message.number, _Gate())
                 if isinstance(message, Execute):
-                    self._load_execute(now_s, job, gate, message)
+                    self._fill_in_execute(now_s, job, gate, message)
                 else:
-                    self._load_fetch(now_s, job, gate, message, downloads.get(message.number))
+                    self._fill_in_fetch(now_s, job, gate, message, downloads.get(message.number))
             kept.append(message)
         return kept + [record for task in sorted(touched) for record in self._go_on(now_s, task, self.jobs[task])]
 
-    def _run(self, task: str, job: Job, stage: Stage, _: float) -> None:
+    def _run(self, task: str, job: PipelineJob, stage: Stage, _: float) -> None:
         tensors = {name: job.tensors[name] for name in stage.inputs}
-        self._workshop.run(
+        self._runner.run(
             self._name, job.pipeline.fingerprint, stage.id, tensors, lambda out: self._ran.append((task, out))
         )
 
-    def _is_far(self, job: Job, tensor: str) -> bool:
+    def _is_far(self, job: PipelineJob, tensor: str) -> bool:
         producer = job.pipeline.producer.get(tensor)
         return producer is not None and is_wired(self._progress["kind"].item(job.stage(producer)[0]))
 
@@ -190,45 +193,49 @@ class LoadedVehicle:
             return math.inf
         return constants.backhaul_bps if all(end in rsus for end in ends) else constants.cloud_bps
 
-    def _load_execute(self, now_s: float, job: Job, gate: _Gate, execute: Execute) -> None:
-        (row, stage), cargo, to_sv = job.stage(execute.subtask), execute.cargo, execute.receiver in self._world.sv_rows
+    def _fill_in_execute(self, now_s: float, job: PipelineJob, gate: _Gate, execute: Execute) -> None:
+        (row, stage), payload, to_sv = (
+            job.stage(execute.subtask),
+            execute.payload,
+            execute.receiver in self._world.sv_rows,
+        )
         gate.returned = [name for name in stage.outputs if to_sv or name in job.pipeline.outputs]
-        cargo.pipeline, cargo.rate_bps = job.pipeline.fingerprint, execute.full_rate_bps
-        cargo.tensors.extend(gate.returned)
+        payload.pipeline, payload.rate_bps = job.pipeline.fingerprint, execute.full_rate_bps
+        payload.tensors.extend(gate.returned)
         if gate.returned and not to_sv:
             via = self._world.rsu_ids[self._progress["via"].item(row)]
-            cargo.route.append(via)
-            cargo.rate_bps = min(
+            payload.route.append(via)
+            payload.rate_bps = min(
                 self._downlink_bps(now_s, row), self._wire_bps(via, execute.relay_to or execute.receiver)
             )
-        cargo.route.append(self._name)
+        payload.route.append(self._name)
         if not execute.is_claim and not execute.is_relayed:
             names = [name for name in stage.inputs if to_sv or not self._is_far(job, name)]
             job.steps.append((names, functools.partial(self._upload, job, names, execute)))
 
-    def _upload(self, job: Job, names: Iterable[str], execute: Execute, now_s: float) -> None:
-        tensors, route = (
-            {name: job.tensors[name] for name in names},
-            [execute.receiver, *filter(None, [execute.relay_to])],
-        )
+    def _upload(self, job: PipelineJob, names: Iterable[str], execute: Execute, now_s: float) -> None:
+        tensors = {name: job.tensors[name] for name in names}
+        route = [execute.receiver, *filter(None, [execute.relay_to])]
         job.payload_bytes += sum(tensor.nbytes for tensor in tensors.values())
-        consignment = Consignment(self._name, execute.task, execute.number)
-        self._porter.ship(now_s, consignment, tensors, route, min(execute.full_rate_bps, self._wire_bps(*route)))
+        key = RequestKey(self._name, execute.task, execute.number)
+        self._sender.send(now_s, key, tensors, route, min(execute.full_rate_bps, self._wire_bps(*route)))
 
-    def _load_fetch(self, now_s: float, job: Job, gate: _Gate, fetch: Fetch, download: Download | None) -> None:
-        row, cargo = self._rv.subtask_of(fetch.number), fetch.cargo
+    def _fill_in_fetch(
+        self, now_s: float, job: PipelineJob, gate: _Gate, fetch: Fetch, download: Download | None
+    ) -> None:
+        row, payload = self._rv.subtask_of(fetch.number), fetch.payload
         stage, producers = job.pipeline.stages[row - job.first_row], job.pipeline.producer
-        cargo.pipeline, cargo.rate_bps = job.pipeline.fingerprint, self._wire_bps(fetch.receiver, fetch.destination)
-        cargo.tensors.extend(name for name in stage.inputs if producers.get(name) == fetch.subtask)
-        cargo.route.append(fetch.destination)
+        payload.pipeline, payload.rate_bps = job.pipeline.fingerprint, self._wire_bps(fetch.receiver, fetch.destination)
+        payload.tensors.extend(name for name in stage.inputs if producers.get(name) == fetch.subtask)
+        payload.route.append(fetch.destination)
         if download:
-            gate.fetched += cargo.tensors
-            cargo.rate_bps = min(cargo.rate_bps, self._downlink_bps(now_s, row))
-            cargo.route.append(self._name)
+            gate.fetched += payload.tensors
+            payload.rate_bps = min(payload.rate_bps, self._downlink_bps(now_s, row))
+            payload.route.append(self._name)
         elif fetch.receiver != fetch.destination:
             job.payload_bytes += round(fetch.size_bytes)
 
-    def _go_on(self, now_s: float, task: str, job: Job) -> list[Message]:
+    def _go_on(self, now_s: float, task: str, job: PipelineJob) -> list[Message]:
         """Take the steps whose tensors are here. Return the task's record if it is over, in the model and for real."""
         ready = [step for step in job.steps if job.tensors.keys() >= set(step[0])]
         job.steps = [step for step in job.steps if not job.tensors.keys() >= set(step[0])]
@@ -239,12 +246,12 @@ class LoadedVehicle:
         del self.jobs[task]
         for number in job.gates:
             del self._gated[number]
-            self._porter.open(Consignment(self._name, task, number))
+            self._receiver.pop(RequestKey(self._name, task, number))
         job.finish(job.failure or {name: job.tensors[name] for name in job.pipeline.outputs})
         return [_completed(now_s, job, job.record)]
 
 
-def _completed(now_s: float, job: Job, record: TaskRecord) -> TaskRecord:
+def _completed(now_s: float, job: PipelineJob, record: TaskRecord) -> TaskRecord:
     """The task ends when its outputs are really there."""
     last = max(record.subtasks, key=lambda one: one.finish_s)
     record.overrun_s += job.overrun_s + max(now_s - last.finish_s, 0.0)

@@ -17,12 +17,12 @@ from offramp.pipelines import Tensors
 from offramp.protocol.briefing import ANSWER_TIMEOUT_S, MOST_SUBMITTED_TASKS, ShardWorld
 from offramp.protocol.checks import BadMessage, check_submission
 from offramp.protocol.tensors import pack, unpack
+from offramp.runtime.chunks import MAX_HELD_BYTES
 from offramp.runtime.driver import MemberDriver
-from offramp.runtime.porter import MAX_HELD_BYTES
 from offramp.runtime.process import Changes
 from offramp.wire.v1.base_station_pb2 import Submission, TaskRecord
 from offramp.wire.v1.vehicle_pb2 import Done, Job
-from offramp_vehicle import cargo
+from offramp_vehicle.pipeline_vehicle import PipelineJob
 from offramp_vehicle.submissions import DEFAULT_DEADLINE_S, check_inputs, pipeline_for, stages_of, write_task
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class _Open:
     outputs: Tensors | Exception = field(default_factory=dict)
 
 
-class Desk:
+class JobService:
     """It takes tasks while the episode's slots last, and the BS waits for them. Later ones wait for the next."""
 
     def __init__(self, shard: RvShard) -> None:
@@ -157,7 +157,7 @@ class Desk:
         )
         if pipeline:
             finish: Callable[[Tensors | Exception], None] = lambda outputs: setattr(opened, "outputs", outputs)  # noqa: E731
-            self._shard.loaded[name].jobs[submission.task] = cargo.Job(pipeline, tensors, None, finish)
+            self._shard.pipeline_vehicles[name].jobs[submission.task] = PipelineJob(pipeline, tensors, None, finish)
         driver.poke(name)
         return opened
 

@@ -8,13 +8,13 @@ from offramp.pipelines import Tensors
 if TYPE_CHECKING:
     from offramp.pipelines.pipeline import Pipeline
 
-Ran = Callable[[Tensors | Exception], None]
+OnDone = Callable[[Tensors | Exception], None]
 
 
-class Workshop(Protocol):
+class StageRunner(Protocol):
     @property
     def pipelines(self) -> Mapping[str, "Pipeline"]:
         """By their fingerprints."""
 
-    def run(self, member: str, fingerprint: str, stage: str, tensors: Tensors, ran: Ran) -> None:
-        """`ran` is called later, and then that member is asked when it is due."""
+    def run(self, member: str, fingerprint: str, stage: str, tensors: Tensors, on_done: OnDone) -> None:
+        """`on_done` is called later, and then that member is asked when it is due."""

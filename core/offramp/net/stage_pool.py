@@ -10,7 +10,7 @@ from offramp.errors import InputError
 from offramp.pipelines import Tensors
 from offramp.pipelines.pipeline import Pipeline, load_pipeline
 from offramp.pipelines.running import LoadedPipeline
-from offramp.runtime.workshop import Ran
+from offramp.runtime.stage_runner import OnDone
 from offramp.wire.v1.base_station_pb2 import PipelineName
 
 _NICENESS = 10  # Messages and decisions go first. On Linux this is each thread's own.
@@ -29,19 +29,19 @@ def _own_copy(wanted: PipelineName, folders: Sequence[Path]) -> Pipeline:
     raise InputError(f"the run's pipeline `{wanted.name}` is not here ({'; '.join(problems)}); give --pipeline DIR")
 
 
-class Stages:
-    """A `Workshop`. `poke` is told whose run has ended."""
+class StagePool:
+    """A `StageRunner`. `poke` is told whose run has ended."""
 
     def __init__(self, wanted: Sequence[PipelineName], folders: Sequence[Path], poke: Callable[[str], None]) -> None:
         self.pipelines = {one.fingerprint: _own_copy(one, folders) for one in wanted}
         self._loaded = {key: LoadedPipeline(pipeline) for key, pipeline in self.pipelines.items()}
         self._threads, self._poke = ThreadPoolExecutor(os.cpu_count(), "stage", os.nice, (_NICENESS,)), poke
 
-    def run(self, member: str, fingerprint: str, stage: str, tensors: Tensors, ran: Ran) -> None:
+    def run(self, member: str, fingerprint: str, stage: str, tensors: Tensors, on_done: OnDone) -> None:
         loop = asyncio.get_running_loop()
 
         def tell(outputs: Tensors | Exception) -> None:
-            ran(outputs)
+            on_done(outputs)
             self._poke(member)
 
         def work() -> None:
