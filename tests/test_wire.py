@@ -173,6 +173,19 @@ def test_a_shard_follows_a_bs_whose_clock_drifts_and_is_not_misled_by_a_slow_ans
     assert soon(offsets_s()) == pytest.approx((3.0, 3.0), abs=0.03)
 
 
+def test_a_service_that_is_stopped_while_its_server_starts_logs_no_error(caplog):
+    async def serve():
+        async with listening(Endpoint(), lambda _: []):
+            await asyncio.Event().wait()
+
+    async def stop_early():
+        async with in_background(serve()):
+            await asyncio.sleep(0)
+
+    soon(stop_early())
+    assert [record.message for record in caplog.records if record.levelname == "ERROR"] == []
+
+
 async def go_round(url, snapshot):
     """The snapshot and an event, as they come back."""
     snapshots = asyncio.Queue()

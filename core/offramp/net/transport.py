@@ -145,13 +145,15 @@ async def listening(
         raise RunError(f"cannot listen on {endpoint.listen}: the port is taken, or the host is not this one") from None
     listener = Listener(endpoint.address(port), health_service)
     await listener.set_serving(False)
-    await server.start()
-    gc.freeze()  # A full collection of all that start-up made would stall the service.
-    log.info("listening on %s", listener.address)
+    starting = asyncio.create_task(server.start())
     try:
+        await asyncio.shield(starting)  # gRPC takes a start that is cancelled for a crash.
+        gc.freeze()  # A full collection of all that start-up made would stall the service.
+        log.info("listening on %s", listener.address)
         async with telling_status(endpoint.status_port, lambda: listener.is_serving):
             yield listener
     finally:
+        await starting
         await server.stop(grace=0.2)
 
 
