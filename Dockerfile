@@ -6,7 +6,6 @@ FROM ${PYTHON_IMAGE}
 ENV PATH=/opt/venv/bin:$PATH \
     PIP_NO_CACHE_DIR=1 \
     PYTHONUNBUFFERED=1 \
-    OPENBLAS_NUM_THREADS=1 \
     NUMBA_CACHE_DIR=/var/cache/offramp \
     NUMBA_CPU_NAME=generic
 

@@ -35,7 +35,7 @@ async def try_out(folder: RunFolder, name: str, model: bytes, episode: int) -> N
             *(sys.executable, "-P", "-m", __name__, *arguments),
             stdin=asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.PIPE,
-            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # Each thread's buffer would count against _MOST_BYTES.
         )
         try:
             said = (await child.communicate())[0].decode(errors="replace").strip().replace(str(path), name)

@@ -63,7 +63,6 @@ class _Ray:
     at_once = _MOST_ON_RAY
 
     def __init__(self, address: str) -> None:
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         try:
             import ray  # noqa: PLC0415

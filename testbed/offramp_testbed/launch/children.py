@@ -45,7 +45,7 @@ class Child:
     def __init__(self, name: str, command: list[str], logs: Path, variables: Mapping[str, str] | None = None) -> None:
         self.name, self._command, self._log = name, command, logs / f"{name}.log"
         inherited = {key: value for key, value in os.environ.items() if not key.startswith("OFFRAMP_")}
-        self._environment = inherited | {"OPENBLAS_NUM_THREADS": "1"} | dict(variables or {})
+        self._environment = inherited | dict(variables or {})
         self._starts_s: deque[float] = deque(maxlen=_MOST_STARTS)
         self.start()
 
