@@ -96,6 +96,11 @@ def sv_that_turns_away(folder):
     }
 
 
+def trace_offset_s(network, vehicle_id):
+    """Where the vehicle is in the radio's trace at time 0."""
+    return network._offset_s(network._radio, vehicle_id)
+
+
 def saved(scenario, folder):
     path = folder / "scenario.json"
     path.write_text(json.dumps(scenario))

@@ -1,5 +1,7 @@
 """A user's own program hands tasks to a live run."""
 
+import asyncio
+import gc
 import json
 import math
 import signal
@@ -13,12 +15,18 @@ import pytest
 import offramp
 from models import small_pipeline
 from offramp.net.finding import open_channel
+from offramp.net.joining import ShardOptions
+from offramp.net.transport import Endpoint
 from offramp.pipelines.pipeline import load_pipeline
 from offramp.pipelines.running import LoadedPipeline
+from offramp.policies import load_policy
 from offramp.protocol.briefing import MOST_SUBMITTED_TASKS, ShardWorld, brief
-from offramp.wire.v1.base_station_pb2 import Submission, TaskRecord
+from offramp.runtime.process import in_background, run_until_stopped
+from offramp.wire.v1.base_station_pb2 import Orders, Submission, TaskRecord
 from offramp.wire.v1.vehicle_pb2 import Job
 from offramp.wire.v1.vehicle_pb2_grpc import RequestVehicleStub
+from offramp_testbed.launch.children import free_port
+from offramp_vehicle.rv_shard import RvShard
 from offramp_vehicle.submissions import write_task
 from recovery import journal, process_of, scenario_time_s, wait_until
 from support import FEW_PROCESSES, listed, run, saved, started, subtask
@@ -154,3 +162,25 @@ def test_a_function_sees_each_submitted_task_as_it_is_after_an_earlier_one_fell_
     testbed.play(5, past_the_end=True)
     assert [(one.task, one.fallbacks) for one in testbed.messages(TaskRecord)] == [("first", 1), ("second", 0)]
     assert sorted(seen) == [("first", "a"), ("second", "x"), ("second", "y"), ("second", "z")]
+
+
+def test_a_process_outlives_a_task_that_is_lost_after_its_caller_has_left():
+    testbed, nowhere = VirtualTestbed(listed() | {"tasks": {"arrivals": "none"}}, "local"), f"127.0.0.1:{free_port()}"
+    briefing = brief(testbed.world, 0, testbed.live.episode, "rv", 0, 1)
+
+    async def play():
+        shard = RvShard(ShardOptions(0, 1, nowhere, Endpoint()), load_policy("local"))
+        for _ in range(2):  # The second episode ends the task of the first.
+            briefing.time_scale, briefing.origin_s = 1, shard.clock.unix_s()
+            shard.obey(Orders(addresses={"rsu-0": nowhere}, briefing=briefing))
+            gc.collect()  # A future complains of an unread error when it is freed.
+            service = shard._job_service
+            service._agreed = shard.driver
+            async with in_background(service.Run(Job(vehicle="rv-0", subtasks=[{"id": "a", "cycles": 1e12}]), None)):
+                await asyncio.sleep(0)
+            assert len(service._open) == 1
+        shard.stop_playing()
+        await shard.channels.aclose()
+        return "alive"
+
+    assert run_until_stopped(play) == "alive"

@@ -17,7 +17,7 @@ from offramp.inputs.links import table as link_table
 from offramp.protocol.briefing import ShardWorld, brief
 from offramp.scenario import load_scenario
 from offramp_testbed.reporting.inspection import Inspection
-from support import listed, run, run_json, saved
+from support import listed, run, run_json, saved, trace_offset_s
 
 PLAIN = "time_s,rtt_ms\n0,20\n0.5,40.5\n1,30\n"
 PING = """PING host(host (2001:db8::1)) 56 data bytes
@@ -63,7 +63,7 @@ def trace_of(path, **keys):
 
 def along_trace_s(path, times_s):
     network = network_of({"radio": {"trace": path}})
-    return [network.one_way_s("rv-0", "rsu-0", time_s - network.trace_offset_s("rv-0")) for time_s in times_s]
+    return [network.one_way_s("rv-0", "rsu-0", time_s - trace_offset_s(network, "rv-0")) for time_s in times_s]
 
 
 def test_there_is_a_network_only_where_the_key_is():
@@ -123,8 +123,8 @@ def test_a_link_takes_its_rv_s_offset_or_else_its_sv_s(written):
     path = written("t_s,rtt_s\n" + "".join(f"{at},{2 * at}\n" for at in range(1000)))
     keys = {"radio": {"trace": path}, "wired": {"trace": path}}
     network = network_of(keys)
-    offsets_s = {name: int(network.trace_offset_s(name)) for name in ("rv-0", "rv-1", "sv-0")}
-    assert len({*offsets_s.values(), int(network_of(keys, episode=1).trace_offset_s("rv-0"))}) == 4
+    offsets_s = {name: int(trace_offset_s(network, name)) for name in ("rv-0", "rv-1", "sv-0")}
+    assert len({*offsets_s.values(), int(trace_offset_s(network_of(keys, episode=1), "rv-0"))}) == 4
     assert network.one_way_s("sv-0", "rv-1", 0) == network.one_way_s("rv-1", "bs", 0) == offsets_s["rv-1"]
     assert network.one_way_s("rsu-0", "sv-0", 0) == offsets_s["sv-0"]
     assert network.one_way_s("bs", "rsu-0", 0) == network.one_way_s("rsu-0", "bs", 0)

@@ -1,6 +1,7 @@
 """Metrics, JSON logs and reflection, on one running testbed."""
 
 import json
+import logging
 import signal
 import urllib.request
 
@@ -8,8 +9,10 @@ import grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 from prometheus_client.parser import text_string_to_metric_families
 
+from offramp.runtime import telemetry
 from recovery import SCENARIO, first_offload_s, journal
-from support import run, saved, started
+from support import listed, run, saved, started, subtask, task
+from virtual_clock import VirtualTestbed
 
 
 def scrape(address):
@@ -39,9 +42,9 @@ def test_a_run_can_be_followed_by_metrics_logs_and_reflection(tmp_path):
     assert metrics["rsu-1"]["offramp_snapshot_age_seconds", "rsu-1"] >= 0
     assert metrics["bs"]["offramp_messages_total", "sent", "Snapshot"] > 0
     assert metrics["sv-0"]["offramp_messages_total", "sent", "Result"] > 0
-    task = next(one["task"] for one in journal(folder, "task") if one["subtasks"][0]["server"] == "sv-0")
+    offloaded = next(one["task"] for one in journal(folder, "task") if one["subtasks"][0]["server"] == "sv-0")
     told = {
-        service: {line["message"] for line in map(json.loads, lines) if line.get("task") == task}
+        service: {line["message"] for line in map(json.loads, lines) if line.get("task") == offloaded}
         for service in metrics
         if (lines := (folder / f"logs/{service}.log").read_text().splitlines())
     }
@@ -52,6 +55,18 @@ def test_a_run_can_be_followed_by_metrics_logs_and_reflection(tmp_path):
         {"received TaskRecord"},
         set(),
     )
+
+
+def test_the_log_lines_of_a_task_tell_who_refused_it_and_why(caplog):
+    tasks = [task(f"t{at}", f"rv-{at}", subtask(cycles=2e8)) for at in range(2)]
+    scenario = listed([{"x_m": 100, "cpu_hz": 1e6}], [50, 55], [{"x_m": 60, "energy_budget_j": 99}], tasks)
+    with caplog.at_level(logging.INFO, "offramp"):
+        for message in VirtualTestbed(scenario, "nearest").play().sent:
+            telemetry._log_task("sent", message)
+    lines = [json.loads(telemetry._JsonLines("any").format(record)) for record in caplog.records]
+    told = {line["message"]: line for line in lines if line["task"] == "t1"}
+    assert (told["sent Refused"]["sender"], told["sent Refused"]["reason"]) == ("sv-0", "leased")
+    assert (told["sent TaskRecord"]["refusals"], told["sent TaskRecord"]["fallbacks"]) == ({"leased": 1}, 0)
 
 
 def test_plain_http_beyond_loopback_is_refused():

@@ -10,7 +10,8 @@ import offramp
 from offramp.protocol.checks import BadMessage
 from offramp.wire.v1.base_station_pb2 import TaskRecord
 from offramp.wire.v1.offloading_pb2 import Accepted, Execute, OffloadingRequest, Outlook, Refused, Result
-from support import FEW_PROCESSES, assert_matches, case, listed, run, run_json, saved, subtask, task
+from recovery import journal
+from support import FEW_PROCESSES, assert_matches, case, listed, run, run_json, saved, subtask, task, trace_offset_s
 from virtual_clock import VirtualTestbed
 
 SMALL = {"slots": 2, "request_vehicles": {"count": 6}}
@@ -137,7 +138,7 @@ def test_offloading_stops_in_an_outage_and_resumes_within_a_second(tmp_path):
     (tmp_path / "link.csv").write_text("\n".join(["time_s,rtt_ms", *rows]))
     tasks = [task(f"t{at}", "rv-0", subtask(cycles=2e8), release_s=at / 4) for at in range(160)]
     testbed = VirtualTestbed(listed(tasks=tasks, network={"radio": {"trace": str(tmp_path / "link.csv")}}), "greedy")
-    result, offset_s = testbed.play().result(), testbed.shard_world("rv").network.trace_offset_s("rv-0")
+    result, offset_s = testbed.play().result(), trace_offset_s(testbed.shard_world("rv").network, "rv-0")
     rows = [one["subtasks"]["a"] for one in result["tasks"].values()]
     places = [((row["decided_s"] + offset_s) % 20, row["place"]) for row in rows]
     assert {place for at_s, place in places if 11 < at_s < 14.5} == {"local"}
@@ -182,3 +183,14 @@ def test_a_live_run_over_a_slow_link_blames_the_link(tmp_path):
     assert summary["mean_delay_s"] >= twin["mean_delay_s"] - 0.02  # Timers may ring a millisecond early.
     assert summary["decision_latency_ms"]["p50"] < 200
     assert json.loads((tmp_path / "run/summary.json").read_text())["network_gap"] > 5
+
+
+def test_a_replay_has_a_member_down_until_the_last_of_overlapping_faults_ends(tmp_path):
+    faults = [{"stop": "rsu-1", "at_s": at_s, "for_s": for_s} for at_s, for_s in ((4, 1), (1, 2), (2, 2))]
+    offramp.simulate(chain("local", faults=faults), "scripted", out=tmp_path / "run")
+    told = [
+        (one.get("at_s", 0), one.get("up", False))
+        for one in journal(tmp_path / "run", "health")
+        if one["service"] == "rsu-1"
+    ]
+    assert told == [(0, True), (1, False), (5, True)]

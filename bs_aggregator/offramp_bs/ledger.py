@@ -1,6 +1,7 @@
 """Accounts for each of an episode's tasks exactly once: as finished, or as lost."""
 
 from collections.abc import Container
+from typing import NamedTuple
 
 from offramp.episodes import World
 from offramp.model.tables import records_of
@@ -11,10 +12,16 @@ from offramp.wire.v1.base_station_pb2 import Submission, TaskRecord
 _MAX_LATENCY_MS = 1e12
 
 
+class _Entry(NamedTuple):
+    vehicle: int
+    release_s: float
+    subtask_count: int
+
+
 class Ledger:
     def __init__(self, world: World, episode: Episode) -> None:
         tasks = records_of(Task, released_tasks(episode))
-        self._tasks = {world.task_id(task): task for task in tasks}
+        self._tasks = {world.task_id(one): _Entry(one.vehicle, one.release_s, one.subtask_count) for one in tasks}
         self._vehicle_ids = world.resolved.vehicle_ids
         svs = [name for name, serves in zip(self._vehicle_ids, episode.vehicles["serves"], strict=True) if serves]
         self._servers = {"", *world.directory.wired_ids, *svs}
@@ -32,13 +39,12 @@ class Ledger:
         """Whether it is news."""
         check_known(submission.sender, self._rv_rows, "request vehicle")
         check_submission(self._world.directory, self._world.class_names, submission)
-        vehicle, count, is_news = (
-            self._rv_rows[submission.sender],
-            len(submission.subtasks),
-            submission.task not in self._tasks,
+        if submission.task in self._tasks:
+            return False
+        self._tasks[submission.task] = _Entry(
+            self._rv_rows[submission.sender], submission.release_s, len(submission.subtasks)
         )
-        self._tasks.setdefault(submission.task, Task(0, 0, vehicle, submission.release_s, 0.0, 0.0, 0, count))
-        return is_news
+        return True
 
     def open_tasks(self, vehicles: Container[int], released_by_s: float) -> list[str]:
         released = (
@@ -48,11 +54,9 @@ class Ledger:
 
     def is_news(self, record: TaskRecord) -> bool:
         """An RV repeats a record until it is acknowledged."""
-        if record.HasField("submission") and (record.submission.task, record.submission.sender) == (
-            record.task,
-            record.sender,
-        ):
-            self.enter(record.submission)
+        submission = record.submission
+        if record.HasField("submission") and (submission.task, submission.sender) == (record.task, record.sender):
+            self.enter(submission)
         check_known(record.task, self._tasks, "task")
         check_numbers(record, "overrun_s")
         task = self._tasks[record.task]
@@ -64,8 +68,8 @@ class Ledger:
             check_numbers(subtask, "fetch_s", "download_s", "joined_s", "compute_end_s", "round_trip_s")
             check_numbers(subtask, "wire_s", "decision_wait_s")
             check_known(subtask.via, self._servers, "server")
-            for promise in subtask.promises:
-                check_known(promise.server, self._servers, "server")
+            for estimate in subtask.promises:
+                check_known(estimate.server, self._servers, "server")
         if not all(0 <= latency_ms < _MAX_LATENCY_MS for latency_ms in record.decision_latency_ms):
             raise BadMessage("decision_latency_ms must be finite and not negative")
         return record.task not in self.settled

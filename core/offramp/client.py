@@ -1,6 +1,5 @@
 """`offramp.connect`: a user's program hands tasks to a vehicle of a live run."""
 
-import os
 import time
 from collections.abc import Mapping
 from concurrent.futures import Future
@@ -11,7 +10,7 @@ import grpc
 from numpy.typing import ArrayLike, NDArray
 
 from offramp.errors import InputError, RunError
-from offramp.net.finding import open_channel, station_channel
+from offramp.net.finding import StrPath, open_channel, station_channel
 from offramp.protocol.checks import BadMessage
 from offramp.protocol.tensors import MAX_JOB_BYTES, pack, unpack
 from offramp.scenario.resolved import check_graph
@@ -42,7 +41,7 @@ class Done:
 class Vehicle:
     """It may be used from several threads. After an error, the next task finds a restarted vehicle by itself."""
 
-    def __init__(self, run: str | os.PathLike[str], name: str, timeout_s: float, **security: Any) -> None:
+    def __init__(self, run: StrPath, name: str, timeout_s: float, **security: Any) -> None:
         self.name, self._run, self._timeout_s, self._security = name, run, timeout_s, security
         self._channels: list[grpc.Channel] = []
         self._stub: RequestVehicleStub | None = self._find(timeout_s)
@@ -163,11 +162,11 @@ def _done(done: vehicle_pb2.Done) -> Done:
 
 
 def connect(
-    run: str | os.PathLike[str],
+    run: StrPath,
     vehicle: str = "rv-0",
     *,
     timeout_s: float = 120.0,
-    tls: str | os.PathLike[str] | None = None,
+    tls: StrPath | None = None,
     insecure: bool = False,
 ) -> Vehicle:
     """`run` is a live run's folder, or its BS's HOST:PORT. It waits up to `timeout_s` for the run to begin.

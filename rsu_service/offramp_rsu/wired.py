@@ -12,7 +12,7 @@ from offramp.model.computer import Computer, await_job, present_jobs, stop_await
 from offramp.model.data import wire_s
 from offramp.protocol.briefing import ShardWorld
 from offramp.protocol.checks import BadMessage, check_execute, check_fetch, check_transfer
-from offramp.protocol.messages import Message, answer
+from offramp.protocol.messages import Message, refusal
 from offramp.runtime.member import RSU_LEAD, next_broadcast_s
 from offramp.runtime.server import MAX_JOBS, Order, Server, effective_s
 from offramp.wire.v1.base_station_pb2 import RsuReport
@@ -140,7 +140,7 @@ class WiredServer(Server):
         if fetch.subtask in self.outputs.get((fetch.sender, fetch.task), ()):
             self._send_part(fetch, fetch.at_s + fetch.passage.delay_s)
         else:
-            self._said.append(answer(fetch, Refused, reason=Refused.REASON_OUTPUT_LOST))
+            self._said.append(refusal(fetch, Refused.REASON_OUTPUT_LOST))
 
     def _stalled(self) -> dict[tuple[str, int], _Gathering]:
         """The gatherings that wait for others. An upload that is on the air here ends by itself."""
@@ -171,14 +171,10 @@ class WiredServer(Server):
         nearest = world.nearest_rsu(world.where(order.rv, result.back_s))
         result.timing.wire_s = self._wire_s(nearest, execute.returned_bytes)
         result.back_s += result.timing.wire_s
-        route: dict[str, Any] = {
-            "sender": self._name,
-            "receiver": world.rsu_ids[nearest],
-            "destination": world.rsu_ids[nearest],
-        }
-        self._hand_over(
-            Handover(episode=world.episode, result=result, size_bytes=execute.returned_bytes, key=execute.key, **route)
-        )
+        rsu = world.rsu_ids[nearest]
+        handover = Handover(episode=world.episode, sender=self._name, receiver=rsu, destination=rsu, result=result)
+        handover.size_bytes, handover.key = execute.returned_bytes, execute.key
+        self._hand_over(handover)
 
     def _hand_over(self, handover: Handover) -> None:
         self._said.append(handover)

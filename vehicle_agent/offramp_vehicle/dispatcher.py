@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 from offramp.model.data import returned_bytes
 from offramp.model.kinds import LOCAL, SV
@@ -37,17 +38,21 @@ class Dispatcher:
             relay.CopyFrom(execute)
             execute.is_relayed, relay.receiver, relay.relay_to = True, via, server
             messages.append(relay)
-        about = {
+        about: dict[str, Any] = {
             "episode": world.episode,
             "sender": self._name,
             "number": number,
             "task": world.task_ids[progress.task],
         }
         if inputs.far and progress.kind in (LOCAL, SV):
-            size = {"far_inputs": len(inputs.far), "size_bytes": inputs.far_bytes, "expires_s": span_s[1]}
-            messages.append(Download(receiver=via, key=world.tables.subtasks["key"].item(row), **about, **size))  # type: ignore[arg-type]
+            size: dict[str, Any] = {
+                "far_inputs": len(inputs.far),
+                "size_bytes": inputs.far_bytes,
+                "expires_s": span_s[1],
+            }
+            messages.append(Download(receiver=via, key=world.tables.subtasks["key"].item(row), **about, **size))
         for source, size_bytes, holder in inputs.far:
-            fetch = Fetch(receiver=world.directory.wired_ids[holder], destination=gatherer, at_s=span_s[0], **about)  # type: ignore[arg-type]
+            fetch = Fetch(receiver=world.directory.wired_ids[holder], destination=gatherer, at_s=span_s[0], **about)
             fetch.subtask, fetch.size_bytes = world.subtask_ids[source], size_bytes
             messages.append(fetch)
         if inputs.far or (progress.kind not in (LOCAL, SV) and (self._has_flows(progress.task) or server != via)):
@@ -75,10 +80,8 @@ class Dispatcher:
             due_s=progress.due_s,
         )
         if progress.kind != SV:
-            execute.far_inputs, execute.keeps_output = (
-                len(inputs.far),
-                self._has_flows(progress.task) and subtask.edge_count > 0,
-            )
+            execute.far_inputs = len(inputs.far)
+            execute.keeps_output = self._has_flows(progress.task) and subtask.edge_count > 0
             execute.returned_bytes, execute.key = returned_bytes(subtask), subtask.key
         return execute
 

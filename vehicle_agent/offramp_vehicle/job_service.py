@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import itertools
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import grpc
 
+from offramp.defaults import DEFAULT_DEADLINE_S
 from offramp.errors import InputError
 from offramp.model.cost import is_late
 from offramp.net.transport import Context, refusing_bad_messages
@@ -23,7 +24,7 @@ from offramp.runtime.process import Changes
 from offramp.wire.v1.base_station_pb2 import Submission, TaskRecord
 from offramp.wire.v1.vehicle_pb2 import Done, Job
 from offramp_vehicle.pipeline_vehicle import PipelineJob
-from offramp_vehicle.submissions import DEFAULT_DEADLINE_S, check_inputs, pipeline_for, stages_of, write_task
+from offramp_vehicle.submissions import check_inputs, pipeline_for, stages_of, write_task
 
 if TYPE_CHECKING:
     from offramp.pipelines.pipeline import Pipeline
@@ -38,7 +39,7 @@ class _Open:
     world: ShardWorld
     submission: Submission
     slot: int
-    done: asyncio.Future[TaskRecord]
+    done: asyncio.Future[TaskRecord | None]  # None if it is lost. An error that nobody awaits would end the process.
     announcing: asyncio.TimerHandle
     outputs: Tensors | Exception = field(default_factory=dict)
 
@@ -54,7 +55,7 @@ class JobService:
 
     def new_episode(self) -> None:
         for task in list(self._open):
-            self._close(task).done.set_exception(ConnectionError("its episode was ended before it"))
+            self._close(task).done.set_result(None)
         asyncio.get_running_loop().call_soon(self._changes.signal)
 
     def note_record(self, record: TaskRecord) -> None:
@@ -82,14 +83,13 @@ class JobService:
             try:
                 opened = await self._take(job, tensors, context)
                 record = await asyncio.shield(opened.done)
-            except ConnectionError as error:
-                await context.abort(grpc.StatusCode.UNAVAILABLE, f"the task was lost: {error}")
             finally:  # A task whose caller has left runs on, and keeps its room.
                 if opened and not opened.done.done():
                     opened.done.add_done_callback(lambda _: self._count(-1, -size_bytes))
                 else:
                     self._count(-1, -size_bytes)
-            assert opened
+            if record is None:
+                await context.abort(grpc.StatusCode.UNAVAILABLE, "the task was lost: its episode was ended before it")
             if isinstance(opened.outputs, Exception):
                 raise BadMessage(f"the model fails on these inputs: {str(opened.outputs)[:500]}")
             done = _done(opened.world, record)
@@ -156,8 +156,9 @@ class JobService:
             driver.world, submission, self._free_slots.pop(), loop.create_future(), announcing
         )
         if pipeline:
-            finish: Callable[[Tensors | Exception], None] = lambda outputs: setattr(opened, "outputs", outputs)  # noqa: E731
-            self._shard.pipeline_vehicles[name].jobs[submission.task] = PipelineJob(pipeline, tensors, None, finish)
+            keep_outputs = functools.partial(setattr, opened, "outputs")
+            job = PipelineJob(pipeline, tensors, expected=None, finish=keep_outputs)
+            self._shard.pipeline_vehicles[name].jobs[submission.task] = job
         driver.poke(name)
         return opened
 

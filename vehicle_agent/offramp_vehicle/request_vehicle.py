@@ -25,7 +25,7 @@ from offramp.model.view import LAST_CHOICES
 from offramp.model.work import DONE, is_ready
 from offramp.model.world import NOBODY, Subtask
 from offramp.protocol.checks import BadMessage, check_answer, check_known, check_outlook
-from offramp.protocol.messages import Answer, Message, motion_of
+from offramp.protocol.messages import Answer, Message, motion_of, reason_of
 from offramp.wire.v1.offloading_pb2 import (
     Accepted,
     Downloaded,
@@ -85,7 +85,7 @@ class _Offload:
 
 class RequestVehicle:
     def __init__(self, decider: Decider, name: str) -> None:
-        self._decider, self._world, self._name = decider, decider.world, name
+        self._decider, self._world, self.name = decider, decider.world, name
         self._row, self._progress = self._world.rv_rows[name], decider.work.progress
         self.recorder, self._dispatcher = TaskRecorder(self._world, decider.work, name), Dispatcher(decider, name)
         self._rv_state = decider.rv_states[self._row]
@@ -101,7 +101,7 @@ class RequestVehicle:
         self._refused_by, self._silent_rsu = set[str](), ""
         network, key = self._world.network, self._world.vehicles[self._row].key
         self._link, self._asks = Link(name, key / 2**64) if network else None, not network or network.ask_first
-        self._round_trip_s, self.name = 0.0, name
+        self._round_trip_s = 0.0
         self.started: list[int] | None = None  # For whoever does the real work: the subtasks that it has started.
 
     @property
@@ -154,7 +154,7 @@ class RequestVehicle:
 
     def take_task(self, now_s: float, row: int) -> None:
         """A user's, which has been written into the tables."""
-        self._decider.meet(self._name, row)
+        self._decider.meet(self.name, row)
         kernels.submit(*self._model, row, now_s)
         self._look_s = min(self._look_s, now_s)
 
@@ -236,7 +236,7 @@ class RequestVehicle:
         return bool(self._link and not self._asks and not self._link.is_worth_asking(now_s))
 
     def _request(self, for_s: float, subtasks_left: int) -> OffloadingRequest:
-        request = self._decider.request(self._name, for_s, self._last_choices.tobytes())
+        request = self._decider.request(self.name, for_s, self._last_choices.tobytes())
         request.holders.extend(self._dispatcher.holders)
         request.subtasks_left = subtasks_left
         return request
@@ -338,11 +338,11 @@ class RequestVehicle:
         return []
 
     def _take_refusal(self, offload: _Offload, refused: Refused) -> None:
-        reason = Refused.Reason.Name(refused.reason).removeprefix("REASON_").lower()
-        self.recorder.record_of(offload.subtask).refusals[reason] += 1
+        self.recorder.record_of(offload.subtask).refusals[reason_of(refused)] += 1
         if refused.reason == Refused.REASON_OUTPUT_LOST:
             self._fallbacks.add(offload.subtask)
-            self._redo(one for one in offload.inputs.far if one[2] == self._world.wired_rows.get(refused.sender))
+            lost_by = self._world.wired_rows.get(refused.sender)
+            self._redo(source for source, _, holder in offload.inputs.far if holder == lost_by)
         elif refused.sender in self._world.sv_rows and self._happens(Event.REFUSED):
             self._refused_by.add(refused.sender)
             before = offload.decision
@@ -390,11 +390,11 @@ class RequestVehicle:
     def _give_up(self, offload: _Offload) -> None:
         self._fallbacks.add(offload.subtask)
         if offload.kind == LOCAL:
-            self._redo(offload.inputs.far)
+            self._redo(source for source, _, _ in offload.inputs.far)
 
-    def _redo(self, flows: Iterable[tuple[int, float, int]]) -> None:
-        """Their sources are run again on the RV itself, so no server can lose them twice."""
-        for source, _, _ in flows:
+    def _redo(self, sources: Iterable[int]) -> None:
+        """They are run again on the RV itself, so no server can lose them twice."""
+        for source in sources:
             if self._progress[source].state == DONE and is_wired(self._progress[source].kind):
                 kernels.redo(*self._model, source)
                 self._fallbacks.add(source)

@@ -9,7 +9,7 @@ from offramp.model.mobility import in_range, period_at
 from offramp.model.world import NOBODY
 from offramp.protocol.briefing import ShardWorld
 from offramp.protocol.checks import BadMessage, check_execute
-from offramp.protocol.messages import Message, answer, motion_message, motion_of
+from offramp.protocol.messages import Message, answer, motion_message, motion_of, refusal
 from offramp.runtime.member import SV_LEAD, next_broadcast_s
 from offramp.runtime.server import Order, Server, effective_s
 from offramp.wire.v1.offloading_pb2 import Execute, Refused, Result, SvStatus, Timing, Uploaded
@@ -47,7 +47,7 @@ class ServiceVehicle(Server):
         rv = self._world.rv_rows[message.sender]
         was_claimed = self._claims.pop(rv, None) == message.number
         if not was_claimed and (reason := self._reason_to_refuse(rv, message)):
-            self._said.append(answer(message, Refused, reason=reason, status=self._status()))
+            self._said.append(refusal(message, reason, status=self._status()))
             return
         if message.is_claim:
             self._claims[rv] = message.number

@@ -17,8 +17,6 @@ from offramp.wire.v1.vehicle_pb2 import Job
 if TYPE_CHECKING:
     from offramp.pipelines.pipeline import Pipeline
 
-DEFAULT_DEADLINE_S = 1.25
-
 
 def pipeline_for(job: Job, pipelines: Mapping[str, Pipeline]) -> tuple[str, Pipeline]:
     """With its class's name. `pipelines` are by those."""

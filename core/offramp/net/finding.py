@@ -19,7 +19,7 @@ from offramp.runs.journal import Journal
 from offramp.wire.v1.base_station_pb2 import JournalEntry
 from offramp.wire.v1.base_station_pb2_grpc import BaseStationStub
 
-Place = str | os.PathLike[str]
+StrPath = str | os.PathLike[str]
 
 _ADDRESS = re.compile(r"([\w.-]+|\[[\w:.%]+\]):\d+")
 _CALL_S = 2.0
@@ -42,7 +42,7 @@ def leave_word_of_end(folder: RunFolder) -> None:
     write_json(folder.station_file, {"ended": True})
 
 
-def open_channel(address: str, tls: Place | None = None, *, insecure: bool = False) -> grpc.Channel:
+def open_channel(address: str, tls: StrPath | None = None, *, insecure: bool = False) -> grpc.Channel:
     """A blocking channel. `tls` is a folder with ca.pem, cert.pem and key.pem."""
     if not _ADDRESS.fullmatch(address):
         raise InputError(f"{address!r} is not an address; write it as HOST:PORT")
@@ -54,7 +54,9 @@ def open_channel(address: str, tls: Place | None = None, *, insecure: bool = Fal
     return grpc.insecure_channel(address, CHANNEL_OPTIONS)
 
 
-def station_channel(run: Place, timeout_s: float, tls: Place | None = None, *, insecure: bool = False) -> grpc.Channel:
+def station_channel(
+    run: StrPath, timeout_s: float, tls: StrPath | None = None, *, insecure: bool = False
+) -> grpc.Channel:
     """A channel on which the BS has answered. `run` is its run folder, or its HOST:PORT."""
     if not timeout_s >= 0:
         raise InputError(f"the timeout must be 0 or more seconds, not {timeout_s}")

@@ -1,7 +1,6 @@
 """A shard's share of an episode: packed into a briefing by the BS, and unpacked by the shard."""
 
 import dataclasses
-import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -79,14 +78,7 @@ def brief(world: "World", number: int, episode: Episode, kind: str, shard: int, 
         edges=_fields(Edge, edges),
         flows=_fields(Flow, flows),
         class_names=world.class_names,
-        faults=[
-            Fault(
-                member=fault.stop,
-                from_s=fault.at_s,
-                until_s=math.inf if fault.for_s is None else fault.at_s + fault.for_s,
-            )
-            for fault in resolved.scenario.faults
-        ],
+        faults=[Fault(member=one.stop, from_s=one.at_s, until_s=one.until_s) for one in resolved.scenario.faults],
         network=world.network(number),
         most_input_bytes=max(_most_bytes(episode), MOST_SUBMITTED_BYTES),
         slots_end_s=resolved.slots * resolved.scenario.slot_s,

@@ -27,6 +27,17 @@ def answer(request: Question, kind: type[Reply], **fields: Any) -> Reply:
     return kind(episode=request.episode, number=request.number, **route, **fields)  # type: ignore[arg-type]
 
 
+def refusal(
+    request: road.Execute | road.Fetch | road.Download, reason: road.Refused.Reason.ValueType, **fields: Any
+) -> road.Refused:
+    return answer(request, road.Refused, reason=reason, task=request.task, **fields)
+
+
+def reason_of(refused: road.Refused) -> str:
+    """As records, metrics and logs spell it."""
+    return road.Refused.Reason.Name(refused.reason).removeprefix("REASON_").lower()
+
+
 def motion_message(motion: mobility.Motion, at_s: float) -> road.Motion:
     x_m, y_m, vx_mps, vy_mps, on_road = motion
     return road.Motion(at_s=at_s, x_m=x_m, y_m=y_m, vx_mps=vx_mps, vy_mps=vy_mps, on_road=bool(on_road))

@@ -67,10 +67,6 @@ class Network:
             link = self._links[sender, receiver] = self._open(sender, receiver)
         return link(sent_s)
 
-    def trace_offset_s(self, vehicle_id: str) -> float:
-        """Where the vehicle is in the radio's trace at time 0."""
-        return self._offset_s(self._radio, vehicle_id) if isinstance(self._radio, _Measured) else 0.0
-
     def _open(self, sender: str, receiver: str) -> Callable[[float], float]:
         ends = sorted((sender, receiver))
         vehicles = [name for ids in (self._rv_ids, self._sv_ids) for name in ends if name in ids]

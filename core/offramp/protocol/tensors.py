@@ -1,6 +1,5 @@
 """Arrays as users' programs send and get them."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -25,8 +24,7 @@ def unpack(tensors: Any) -> dict[str, NDArray[Any]]:
     arrays = {}
     for name, tensor in tensors.items():
         shape, data = tuple(tensor.shape), tensor.data
-        check_tensor_form(name, tensor.dtype, shape)
-        if len(data) != math.prod(shape) * np.dtype(tensor.dtype).itemsize:
+        if len(data) != check_tensor_form(name, tensor.dtype, shape):
             raise BadMessage(f"`{name[:200]}` has {len(data):,} bytes, which do not fill its shape")
         arrays[name] = np.frombuffer(data, tensor.dtype).reshape(shape)
     return arrays

@@ -6,7 +6,7 @@ from typing import Protocol
 from offramp.protocol.messages import Message
 
 SILENT_PERIODS = 5
-"""An SV that has not been heard of for this many broadcast periods is forgotten."""
+"""A server that has not been heard of for this many broadcast periods is forgotten."""
 
 # Each hop leads the next, so that an SV's status is in every RSU's hands by the broadcast instant.
 SV_LEAD, RSU_LEAD, BS_LEAD = 3, 2, 1

@@ -18,7 +18,7 @@ from offramp.model.jobs import Job, arrival_tie
 from offramp.model.radio import alone_s
 from offramp.model.world import NOBODY
 from offramp.protocol.briefing import ShardWorld
-from offramp.protocol.messages import Message, answer
+from offramp.protocol.messages import Message, answer, refusal
 from offramp.runtime.member import Member
 from offramp.wire.v1.offloading_pb2 import Accepted, Download, Execute, Refused, Result, Timing, Uploaded
 
@@ -127,7 +127,7 @@ class Server(Member):
 
     def _admit(self, request: Execute | Download) -> Order | None:
         if len(self._orders) >= MAX_JOBS:
-            self._said.append(answer(request, Refused, reason=Refused.REASON_OVERLOADED))
+            self._said.append(refusal(request, Refused.REASON_OVERLOADED))
             return None
         order = Order(request=request, row=next(self._rows), rv=self._world.rv_rows[request.sender])
         order.number, self._orders[order.row] = request.number % 2**32, order

@@ -9,8 +9,10 @@ from typing import Any
 from google.protobuf.message import Message
 
 from offramp.errors import RunError
+from offramp.protocol.messages import reason_of
 from offramp.text import printable
 from offramp.wire.v1.base_station_pb2 import RsuReport, TaskRecord
+from offramp.wire.v1.offloading_pb2 import Refused
 
 _PACKAGES = ("offramp", "offramp_bs", "offramp_rsu", "offramp_vehicle", "offramp_scm", "offramp_testbed")
 _LOGGED_FIELDS = ("episode", "slot", "task", "subtask", "sender", "receiver")
@@ -61,6 +63,10 @@ def _log_task(direction: str, message: Any) -> None:
         about = {
             name: getattr(one, name) for one in (carried, message) for name in _LOGGED_FIELDS if hasattr(one, name)
         }
+        if isinstance(message, TaskRecord):
+            about |= {"refusals": dict(message.refusals), "fallbacks": message.fallbacks}
+        elif isinstance(message, Refused) and message.reason in Refused.Reason.values():  # It has not been checked yet.
+            about["reason"] = reason_of(message)
         log.info("%s %s", direction, message.DESCRIPTOR.name, extra={"about": about})
 
 

@@ -1,5 +1,6 @@
 """The keys of a scenario file, their defaults and their limits. The defaults are the paper's setting."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
+from offramp.defaults import DEFAULT_DEADLINE_S
 from offramp.errors import InputError
 from offramp.inputs.graphs.graph import MAX_SUBTASKS
 from offramp.inputs.links.source import MAX_DELAY_S, LinkFormat
@@ -283,7 +285,7 @@ class ListedTask(Section):
     id: Id
     vehicle: Id
     release_s: Seconds = 0.0
-    deadline_s: Seconds = 1.25
+    deadline_s: Seconds = DEFAULT_DEADLINE_S
     priority: Priority = 0.0
     class_name: Id | None = Field(default=None, alias="class")
     subtasks: Annotated[list[ListedSubtask], Field(min_length=1, max_length=MAX_SUBTASKS)]
@@ -306,6 +308,10 @@ class Fault(Section):
     stop: Id
     at_s: Seconds = 0.0
     for_s: Seconds | None = None
+
+    @property
+    def until_s(self) -> float:
+        return math.inf if self.for_s is None else self.at_s + self.for_s
 
 
 class Link(LinkFormat):

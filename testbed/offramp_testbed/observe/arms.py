@@ -34,7 +34,7 @@ class _Figures:
             **self.live.mishaps.summary(),
             "vehicles": list(self.vehicles),
             "decision_latency_ms": self.latencies.percentiles_ms(),
-            "gap": self.live["cost"] / self.twin["cost"] - 1 if is_fair and self.twin["cost"] else None,
+            "gap": self.live.gap_to(self.twin) if is_fair else None,
             "simulated": self.twin.summary() if has_twin else None,
             "ideal": self.ideal.summary() if has_twin else None,
         }

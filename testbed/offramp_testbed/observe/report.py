@@ -91,7 +91,7 @@ class Report:
         self.catch_up()
         if self.playback:
             last_s = self.playback.live.last_finish_s
-            self._end_episode(last_s if unix_s is None else (unix_s - self.origin_s) / self.manifest["time_scale"])
+            self._end_episode(last_s if unix_s is None else (unix_s - self.origin_s) / self._time_scale)
 
     def _note_join(self, shard: JoinRequest) -> None:
         if shard.kind == "rv" and self._policy and shard.policy_fingerprint != self._policy.fingerprint:
@@ -114,7 +114,7 @@ class Report:
         """What happened live is saved whatever becomes of this."""
         if self._policy:
             try:
-                with watching_decisions(lambda: self.manifest["time_scale"]):
+                with watching_decisions(lambda: self._time_scale):
                     policy = self.arms.policy(self._policy)
                     return next(play(live.world, policy, [live.number], engine, time_scale=self._time_scale))
             except InputError as error:
@@ -138,9 +138,10 @@ class Report:
         live, self._is_playing = self.playback.live, False
         outcome = live.outcome()
         unfinished, overdue = live.unfinished(outcome, at_s)
-        counted = outcome.finished, outcome.finished | live.lost | overdue
+        released, judged = outcome.finished | live.lost | unfinished, outcome.finished | live.lost | overdue
+        counted = outcome.finished, judged
         self._counts["episodes"] += 1
-        self._counts["released"] += int(np.sum(outcome.finished | live.lost | unfinished))
+        self._counts["released"] += int(released.sum())
         self._counts["lost"] += int(live.lost.sum())
         self._counts["unfinished"] += int(unfinished.sum())
         self._live.count(outcome, *counted)
@@ -154,8 +155,7 @@ class Report:
         ideal = twin
         if self._ideal is not self._twin and (ideal := self._play_twin(live, MODEL)):
             self._ideal.count(ideal, *counted)
-        released = outcome.finished | live.lost | unfinished
-        self.arms.count(outcome, twin, ideal, counted[1], released=released, lost=live.lost, unfinished=unfinished)
+        self.arms.count(outcome, twin, ideal, judged, released=released, lost=live.lost, unfinished=unfinished)
         for name in list(self._baselines):
             again = attempt(live.world, PlainPolicy(name), [outcome.number], time_scale=self._time_scale)
             if (played := twin if twin and self.arms.is_only(name) else next(again)).finished.all():
@@ -167,7 +167,7 @@ class Report:
     def _gap(self) -> float | None:
         """Tasks with no record are the slow ones, and those that were never run left the servers to the others."""
         is_fair = self._policy and not self._counts["lost"] and not self._counts["unfinished"]
-        return self._live["cost"] / self._twin["cost"] - 1 if is_fair and self._twin["cost"] else None
+        return self._live.gap_to(self._twin) if is_fair else None
 
     def _clock(self) -> dict[str, Any]:
         """Whether the machine kept up. If not, the figures describe the machine and not the policy."""
@@ -190,15 +190,13 @@ class Report:
         return {
             **facts_of(self.arms.layers),
             "seed": self.manifest["seed"],
-            "time_scale": self.manifest["time_scale"],
+            "time_scale": self._time_scale,
             **self._counts,
             **self._live.summary(),
             # A run that was stopped has no record of the tasks that piled up, but its twin has.
             "overloaded": self._live.backlog.grows() or self._twin.backlog.grows(),
             "gap": self._gap(),
-            "network_gap": self._twin["cost"] / self._ideal["cost"] - 1
-            if self._policy and self._ideal["cost"]
-            else None,
+            "network_gap": self._twin.gap_to(self._ideal) if self._policy else None,
             **self._live.mishaps.summary(),
             **self._work,
             "decision_latency_ms": self._latencies.percentiles_ms(),

@@ -23,6 +23,10 @@ class Tally(Totals):
         self._judged.update(classes[judged].tolist())
         self._missed.update(classes[judged & (outcome.missed | ~outcome.finished)].tolist())
 
+    def gap_to(self, other: "Tally") -> float | None:
+        """The share by which this one costs more. None if the other costs nothing."""
+        return self["cost"] / other["cost"] - 1 if other["cost"] else None
+
     def summary(self) -> dict[str, Any]:
         summary = super().summary()
         counts = [(own, self._missed[at], self._judged[at]) for at, own in enumerate(summary["classes"].values())]

@@ -1,7 +1,7 @@
-"""A protocol run's journal, so that its replay shows what a live run's does: promises, round trips and outages."""
+"""A protocol run's journal, so that its replay shows what a live run's does: estimates, round trips and outages."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from offramp.episodes import World
 from offramp.runs.folder import RunFolder
@@ -10,14 +10,22 @@ from offramp.wire.v1.base_station_pb2 import Health, JournalEntry, TaskRecord
 
 
 def append_episode(folder: RunFolder, world: World, number: int, records: Iterable[TaskRecord]) -> None:
-    journal, services = Journal(folder.journal_file, JournalEntry), ["bs", *world.directory.wired_ids]
-    changes = [(0.0, name, True) for name in services]
-    for fault in (one for one in world.resolved.scenario.faults if one.stop in services):
-        back_s = math.inf if fault.for_s is None else fault.at_s + fault.for_s
-        changes += [(fault.at_s, fault.stop, False), (back_s, fault.stop, True)]
+    journal = Journal(folder.journal_file, JournalEntry)
     journal.append(started={"episode": number})
-    for at_s, name, is_up in sorted(changes, key=lambda change: change[0]):
-        if at_s < math.inf:
-            journal.append(health=Health(service=name, up=is_up, at_s=at_s))
+    for change in _health_changes(world):
+        journal.append(health=change)
     for record in records:
         journal.append(task=record)
+
+
+def _health_changes(world: World) -> Iterator[Health]:
+    """A service is down from when its first fault begins until its last has ended, since they may overlap."""
+    open_faults = dict.fromkeys(("bs", *world.directory.wired_ids), 0)
+    yield from (Health(service=name, up=True) for name in open_faults)
+    faults = [one for one in world.resolved.scenario.faults if one.stop in open_faults]
+    ends = [(one.until_s, True, one.stop) for one in faults if one.until_s < math.inf]
+    for at_s, is_end, name in sorted([(one.at_s, False, one.stop) for one in faults] + ends):
+        was_up = not open_faults[name]
+        open_faults[name] += -1 if is_end else 1
+        if was_up or not open_faults[name]:
+            yield Health(service=name, up=is_end, at_s=at_s)

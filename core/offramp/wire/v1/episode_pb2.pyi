@@ -450,7 +450,7 @@ class Fault(_message.Message):
     FROM_S_FIELD_NUMBER: _builtins.int
     UNTIL_S_FIELD_NUMBER: _builtins.int
     member: _builtins.str
-    """An RSU's or vehicle's id, or "bs"."""
+    """An RSU's or vehicle's id, "cloud" or "bs"."""
     from_s: _builtins.float
     until_s: _builtins.float
     def __init__(

@@ -214,7 +214,9 @@ Global___Motion: _TypeAlias = Motion  # noqa: Y015
 
 @_typing.final
 class OffloadingRequest(_message.Message):
-    """Sent to the nearest RSU before every decision; about a round trip ahead, if the RV knows when that is."""
+    """Sent to the nearest RSU before every decision; about a round trip ahead, if the RV knows when that is. Over a network,
+    an RV sends it several times a second, and may decide by the latest answer.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -932,12 +934,15 @@ class Refused(_message.Message):
     NUMBER_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
     STATUS_FIELD_NUMBER: _builtins.int
+    TASK_FIELD_NUMBER: _builtins.int
     PASSAGE_FIELD_NUMBER: _builtins.int
     episode: _builtins.int
     sender: _builtins.str
     receiver: _builtins.str
     number: _builtins.int
     reason: Global___Refused.Reason.ValueType
+    task: _builtins.str
+    """For the logs alone."""
     @_builtins.property
     def status(self) -> Global___SvStatus:
         """From an SV: newer than any snapshot."""
@@ -953,11 +958,12 @@ class Refused(_message.Message):
         number: _builtins.int = ...,
         reason: Global___Refused.Reason.ValueType = ...,
         status: Global___SvStatus | None = ...,
+        task: _builtins.str = ...,
         passage: Global___Passage | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["passage", b"passage", "status", b"status"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["episode", b"episode", "number", b"number", "passage", b"passage", "reason", b"reason", "receiver", b"receiver", "sender", b"sender", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["episode", b"episode", "number", b"number", "passage", b"passage", "reason", b"reason", "receiver", b"receiver", "sender", b"sender", "status", b"status", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -254,7 +254,7 @@ class ServiceVehicleServicer:
     """Missing associated documentation comment in .proto file."""
 
     def Attach(self, request_iterator, context):
-        """As Rsu.Attach, for RV processes, with only Execute and its answers.
+        """As Rsu.Attach, for RV processes, with only Execute, its answers and Chunks.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -109,13 +109,13 @@ class ServiceVehicleStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> ServiceVehicleAsyncStub: ...
     Attach: _grpc.StreamStreamMultiCallable[_offloading_pb2.Frame, _offloading_pb2.Frame]
-    """As Rsu.Attach, for RV processes, with only Execute and its answers."""
+    """As Rsu.Attach, for RV processes, with only Execute, its answers and Chunks."""
 
 @_typing.type_check_only
 class ServiceVehicleAsyncStub(ServiceVehicleStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     Attach: _aio.StreamStreamMultiCallable[_offloading_pb2.Frame, _offloading_pb2.Frame]  # type: ignore[assignment]
-    """As Rsu.Attach, for RV processes, with only Execute and its answers."""
+    """As Rsu.Attach, for RV processes, with only Execute, its answers and Chunks."""
 
 class ServiceVehicleServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
@@ -124,6 +124,6 @@ class ServiceVehicleServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _MaybeAsyncIterator[_offloading_pb2.Frame],
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_offloading_pb2.Frame], _abc.AsyncIterator[_offloading_pb2.Frame]]:
-        """As Rsu.Attach, for RV processes, with only Execute and its answers."""
+        """As Rsu.Attach, for RV processes, with only Execute, its answers and Chunks."""
 
 def add_ServiceVehicleServicer_to_server(servicer: ServiceVehicleServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
