@@ -25,6 +25,7 @@ from offramp.wire.v1.base_station_pb2_grpc import BaseStationStub, add_BaseStati
 from offramp_bs.run import Plan, Run
 from offramp_bs.service import BaseStation
 from offramp_testbed.observe.killed_run import complete_from_journal
+from offramp_testbed.pages.replay import MOST_EPISODES
 from recovery import journal, process_of, wait_until
 from support import FEW_PROCESSES, listed, run, run_json, saved, started, task
 
@@ -178,7 +179,8 @@ def test_rollouts_reach_the_vehicles_outlast_restarts_and_are_reported(tmp_path)
     assert summary["policies"][str(actor)]["simulated"]["places"]["local"] == 1
     assert sum(arm["released"] for arm in summary["policies"].values()) == summary["released"]
     page = (folder / "report.html").read_text()
-    assert set(re.findall(r'"policy":"(.*?)"', page)) == {"local", "actor.onnx", "mec", "greedy"}
+    replayed = tasks[tasks.episode < MOST_EPISODES].policy  # On a busy machine, a rollout may come after these.
+    assert set(re.findall(r'"policy":"(.*?)"', page)) == set(replayed.replace(str(actor), actor.name))
     assert ("share servers" in page, str(tmp_path) in page, "127.0.0.1" in page) == (True, False, False)
     assert "has ended" in run("rollout", folder, "--policy", "mec").stderr
 
