@@ -47,6 +47,18 @@ def test_a_log_of_round_trips_has_its_outages_told(said, tmp_path):
     assert "The longest lasts 2 s." in text
 
 
+def test_a_graph_whose_edges_have_sizes_says_that_they_carry_nothing_unless_data_flows(said, tmp_path):
+    (graph := tmp_path / "a.dot").write_text("digraph { a -> b [bytes=500] }")
+    assert "`tasks.data: flows`" in said(graph)
+    assert "`tasks.data: flows`" not in said(graph, "tasks.data=flows")
+
+
+def test_a_comment_above_json_is_refused_as_that(said, tmp_path):
+    (graph := tmp_path / "a.json").write_text('// Mine\n{"nodes": [{"id": "a"}], "links": []}')
+    with pytest.raises(InputError, match=r"\A\S*a.json: line 1: not JSON"):
+        said(graph)
+
+
 def test_rsus_that_are_asked_for_are_placed_on_a_trace(said):
     sites = json.loads(said(CITY, "rsus.count=2", as_json=True))["sites"]
     assert [site["id"] for site in sites] == ["rsu-0", "rsu-1"]

@@ -175,3 +175,26 @@ def test_a_tilde_in_set_is_the_home_folder(monkeypatch, key, name):
 def test_a_tilde_that_names_no_user_is_part_of_the_name(tmp_path):
     (tmp_path / "~old.csv").write_text("x,y\n5,0\n")
     assert load(tmp_path, "rsus: ~old.csv")["rsus"][0]["x_m"] == 5
+
+
+@pytest.mark.parametrize(
+    ("content", "overrides", "message"),
+    [
+        (
+            "rsus: [{id: a, x: 0}, {id: b, x: 1}, {id: c, x: 2}]",
+            [],
+            r"\A.*did you mean `x_m`\? \(likewise in 2 more\)\Z",
+        ),
+        ("trace: cars.csv", [], "did you mean `mobility.trace`"),
+        ("deadline_s: 1", [], "did you mean `tasks.deadline_s`"),
+        ("mobility: cars.csv", [], "with keys such as trace"),
+        ("handover_s: 20ms", [], "20 ms is 0.02"),
+        ("".join(f"k{at}: 1\n" for at in range(8)), [], r"and 3 more\Z"),
+        ("slots: 1", ["network.delay=1"], r"\A--set network.delay=1: .*`network.radio.delay_s`"),
+        ("slots: 1", ["netwrk.radio.loss=1"], r"\A--set netwrk.radio.loss=1: .*`network`"),
+        ("rsus: {count: x}", ["rsus.cores=2"], r"\A\S*scenario.yaml: `rsus.count`"),
+    ],
+)
+def test_a_fault_is_told_once_with_its_origin_and_what_was_meant(tmp_path, content, overrides, message):
+    with pytest.raises(offramp.InputError, match=message):
+        load(tmp_path, content, *overrides)

@@ -8,7 +8,8 @@ import json
 import os
 import re
 import typing
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, TypeVar
 
@@ -24,6 +25,7 @@ MAX_VALUES = 5_000_000
 MAX_DEPTH = 16
 DISTRIBUTIONS = ("exponential", "lognormal", "one_of")
 _MAX_PROBLEMS_SHOWN = 5
+_MAX_SHOWN_CHARACTERS = 100
 # How JSON writes a character such as an emoji, and YAML does not.
 _SURROGATE_PAIR = re.compile(r"(?<!\\)\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
@@ -33,6 +35,8 @@ _HOLD_NAMES = ("after", "classes")
 Model = TypeVar("Model", bound=BaseModel)
 Overrides = str | Iterable[str] | Mapping[str, Any] | None
 """`a.b=VALUE` texts, or a dictionary whose keys are dotted or nested."""
+Origins = Mapping[tuple[str, ...], str]
+"""For the steps to each key that was overridden, the words that did it."""
 
 
 class Section(BaseModel):
@@ -226,8 +230,9 @@ def _existing(name: str, names: Iterable[Any]) -> Any:
     return alike[0] if len(alike) == 1 else name
 
 
-def override(settings: dict[str, Any], overrides: Overrides, option: str) -> None:
+def override(settings: dict[str, Any], overrides: Overrides, option: str) -> Origins:
     """Apply each of them. A number in a key picks an item of a list."""
+    origins = {}
     for names, value, words in _assignments(overrides, option):
         node: Any = settings
         if names[1:] and names[-1] in DISTRIBUTIONS and not _holds_names(names[:-1]):
@@ -241,27 +246,49 @@ def override(settings: dict[str, Any], overrides: Overrides, option: str) -> Non
             # A copy, because a YAML alias may share this value with another key.
             node[at] = value if depth == len(names) - 1 else {} if child is None else copy.copy(child)
             node = node[at]
+        origins[tuple(names)] = words[:_MAX_SHOWN_CHARACTERS]
+    return origins
 
 
-def validate(model: type[Model], settings: dict[str, Any], source: str) -> Model:
+def validate(model: type[Model], settings: dict[str, Any], source: str, origins: Origins | None = None) -> Model:
     try:
         return model.model_validate(settings)
     except ValidationError as error:
-        problems = list(dict.fromkeys(_explain(model, detail) for detail in error.errors()[:100]))
-        raise InputError("\n".join(f"{source}: {problem}" for problem in problems[:_MAX_PROBLEMS_SHOWN])) from None
+        alike = defaultdict(list)  # The same fault in several items of a list is told once.
+        for detail in error.errors(include_url=False):
+            alike[detail["type"], *(step for step in _steps_to(detail) if isinstance(step, str))].append(detail)
+    lines = []
+    for first, *others in list(alike.values())[:_MAX_PROBLEMS_SHOWN]:
+        items = len({tuple(_steps_to(one)) for one in others} - {tuple(_steps_to(first))})
+        again = f" (likewise in {items:,} more)" * (items > 0)
+        lines.append(f"{_origin(first, origins or {}) or source}: {_explain(model, first)}{again}")
+    if (rest := len(alike) - len(lines)) > 0:
+        lines.append(f"{source}: and {rest:,} more")
+    raise InputError("\n".join(lines))
 
 
-def _explain(model: type[BaseModel], detail: ErrorDetails) -> str:
+def _steps_to(detail: ErrorDetails) -> list[str | int]:
     # Tags of a union's alternatives are written in angle brackets, and mean nothing to users.
     steps = [step for step in detail["loc"] if not (isinstance(step, str) and step.startswith("<"))]
     if steps and isinstance(steps[-1], int) and not isinstance(detail["input"], dict):
         steps.pop()  # The position in a range, which may have been typed as one number.
+    return steps
+
+
+def _origin(detail: ErrorDetails, origins: Origins) -> str | None:
+    """The last override that gave the faulty key. An unknown one may have been given on the way to another."""
+    steps, is_unknown = tuple(map(str, _steps_to(detail))), detail["type"] == "extra_forbidden"
+    for given, words in reversed(list(origins.items())):
+        if steps[: len(given)] == given or (is_unknown and given[: len(steps)] == steps):
+            return words
+    return None
+
+
+def _explain(model: type[BaseModel], detail: ErrorDetails) -> str:
+    steps = _steps_to(detail)
     key = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).lstrip(".")
     if detail["type"] == "extra_forbidden":
-        known = _keys_at(model, steps[:-1])
-        close = difflib.get_close_matches(str(steps[-1]), known, n=1)
-        fix = f"did you mean `{close[0]}`?" if close else f"the keys here are {', '.join(known)}"
-        return f"unknown key `{key}`; {fix}"
+        return f"unknown key `{key}`; {_key_meant(model, steps)}"
     if detail["type"] == "missing":
         return f"`{key}` is missing"
     message = detail["msg"].removeprefix("Value error, ").replace("Input should", "must")
@@ -272,18 +299,58 @@ def _explain(model: type[BaseModel], detail: ErrorDetails) -> str:
             message += " or comma (write a decimal point, and a range as [low, high])"
     elif detail["type"] in ("model_type", "dict_type"):
         message = "must hold `key: value` pairs"
+        if detail["type"] == "model_type":
+            message += f", with keys such as {', '.join(_names_in(_section_at(model, steps))[:3])}"
     if isinstance(detail["input"], str | int | float | None):
         message += f"; got {'nothing' if detail['input'] is None else str(detail['input'])[:60]}"
+    if detail["type"] == "float_parsing" and re.search(r"\d ?[^\W\d]+$", str(detail["input"])):
+        message += " (20 ms is 0.02, and 6 GHz is 6e9)"
     return f"`{key}` {message}" if key else message
 
 
-def _keys_at(model: type[BaseModel], steps: Sequence[str | int]) -> list[str]:
+def _key_meant(model: type[BaseModel], steps: Sequence[str | int]) -> str:
+    """It may lack its unit, be misspelt, or belong in another section."""
+    name, section = str(steps[-1]), _section_at(model, steps[:-1])
+    known = _names_in(section)
+
+    def is_meant(key: str) -> bool:
+        return name in (key, key.rpartition("_")[0])
+
+    path = "".join(f"{step}." for step in steps[:-1])
+    for meant in (
+        list(filter(is_meant, known)),
+        difflib.get_close_matches(name, known, n=1, cutoff=0.8),
+        [path + ".".join(keys) for keys in _nearest(section, is_meant)],
+        [".".join(keys) for keys in _nearest(model, name.__eq__)],
+        difflib.get_close_matches(name, known, n=1),
+    ):
+        if meant:
+            return f"did you mean {' or '.join(f'`{key}`' for key in meant)}?"
+    return f"the keys here are {', '.join(known)}"
+
+
+def _nearest(model: type[BaseModel], is_meant: Callable[[str], bool]) -> list[tuple[str, ...]]:
+    """The steps to such keys, at the first level that has any."""
+    level: list[tuple[tuple[str, ...], type[BaseModel]]] = [((), model)]
+    while level:
+        if found := [(*path, key) for path, section in level for key in _names_in(section) if is_meant(key)]:
+            return found
+        fields = (((*path, key), field) for path, section in level for key, field in section.model_fields.items())
+        level = [(path, section) for path, field in fields for section in _sections(field.annotation)[:1]]
+    return []
+
+
+def _names_in(section: type[BaseModel]) -> list[str]:
+    return [field.alias or key for key, field in section.model_fields.items()]
+
+
+def _section_at(model: type[BaseModel], steps: Sequence[str | int]) -> type[BaseModel]:
     """Where a key takes one section or a list of another, the list is its last alternative."""
     options = [model]
     for depth, step in enumerate(steps):
         is_item = isinstance(step, int) or _holds_names(steps[:depth])
         options = options[-1:] if is_item else _sections(options[0].model_fields[str(step)].annotation)
-    return [field.alias or key for key, field in options[0].model_fields.items()]
+    return options[0]
 
 
 def _sections(annotation: Any) -> list[type[BaseModel]]:

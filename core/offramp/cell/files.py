@@ -92,12 +92,12 @@ def load_cell(source: str | os.PathLike[str] | dict[str, Any] | None = None, ove
         keys = {"devices": path} if path.suffix.lower() in _TABLE_SUFFIXES else read_settings(path)
         if isinstance(keys.get("devices"), str):
             keys["devices"] = path.parent / expanded(keys["devices"])
-    override(keys, overrides, "--set")
+    origins = override(keys, overrides, "--set")
     if isinstance(table := keys.get("devices"), str | Path):
         decimal = validate(CellFile, keys | {"devices": {}}, name).decimal
         with errors_in(Path(table)):
             keys["devices"] = _read_devices(expanded(table), decimal)
-    cell = validate(CellFile, keys, name)
+    cell = validate(CellFile, keys, name, origins)
     with errors_in(name):
         refuse_repeats(member_ids(cell.devices, "ue"), "devices")
     return cell

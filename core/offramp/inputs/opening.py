@@ -138,6 +138,8 @@ def format_of(path: Path) -> str:
     if head.startswith(("{", "[")):
         return "json"
     code = re.sub(r"/\*.*?(?:\*/|\Z)|(?://|#)[^\r\n]*", "", head, flags=re.DOTALL).lstrip()
+    if re.match(r'\{\s*"', code):  # Its reader then says that JSON has no comments.
+        return "json"
     if re.match(r"(strict\s+)?(di)?graph\b[^{;]{0,1000}\{", code, re.IGNORECASE):
         return "dot"
     return "ns2" if "$node_(" in code else "csv"

@@ -44,14 +44,14 @@ def checked_keys(source: ScenarioSource, overrides: Overrides) -> Scenario:
         if isinstance(keys.get("rsus"), str) and Path(keys["rsus"]).suffix:
             keys["rsus"] = _beside(path, keys["rsus"])
     keys.pop("$schema", None)  # An editor's.
-    override(keys, overrides, "--set")
+    origins = override(keys, overrides, "--set")
     version = str(keys.get("version", SCENARIO_VERSION))
     if version != str(SCENARIO_VERSION):
         raise InputError(f"{name}: `version` is {version}, and this offramp reads version {SCENARIO_VERSION}")
     # A heading with nothing under it, such as `radio:`, keeps its defaults.
     keys |= {key: {} for key in ("cloud", "network") if keys.get(key, {}) is None}
     empty = {key for key, default in Scenario() if isinstance(default, Section) and keys.get(key) is None}
-    return validate(Scenario, {key: value for key, value in keys.items() if key not in empty}, name)
+    return validate(Scenario, {key: value for key, value in keys.items() if key not in empty}, name, origins)
 
 
 def _task_sections(keys: dict[str, Any]) -> list[Any]:

@@ -19,6 +19,8 @@ from offramp.scenario.values import MAX_AMOUNT, mean_of
 MAX_GRAPH_FILES = 10_000
 MAX_TOTAL_EDGES = 2_000_000
 
+UPLOADED = "Each subtask's input is uploaded from its RV. With `tasks.data: flows`, data travels along the edges."
+
 _SLOW_FILE_COUNT = 50
 
 Sizes = dict[str, float | None]
@@ -139,6 +141,8 @@ def _sized(path: Path, graph: TaskGraph, tasks: TaskKeys) -> Workload:
         outputs = outputs if tasks.output_bytes else _times(graph.bytes_out(), factor)
         if ignored := sum(name in graph.input_bytes for name in fed):
             assumed.append(f"The {ignored:,} subtasks that have an input and predecessors take in only their edges.")
+    elif any(graph.edges.values()):
+        assumed.append(UPLOADED)
     return Workload(path, tasks, graph, cycles, inputs, outputs, edges, rule, assumed)
 
 

@@ -26,7 +26,7 @@ from offramp.policies.onnx import CELL_LAYOUT
 from offramp.policies.policy import NetworkPolicy
 from offramp.runs.folder import RunFolder
 from offramp.scenario import ResolvedScenario, Scenario, checked_keys, load_scenario
-from offramp.scenario.resolved import last_release_s
+from offramp.scenario.resolved import last_release_s, resolve
 from offramp.scenario.rsus import is_site_list, rsu_ids, rsu_positions_m, with_sites_listed
 from offramp.scenario.schema import Link, ListedRsu
 from offramp.scenario.shipped import scenario_file
@@ -61,7 +61,7 @@ class Inspection:
         elif kind == "sites":
             self._take_sites(path, overrides)
         elif kind == "graph":
-            self._take(load_scenario({"tasks": {"files": [path]}}, overrides))
+            self._take(resolve(checked_keys({"tasks": {"files": [path]}}, overrides)))
             self.facts |= self.workload.facts() if self.workload else {}
         elif kind == "pipeline":
             self._take(load_scenario({"tasks": {"pipeline": path}}, overrides))

@@ -12,6 +12,7 @@ from offramp.pipelines.pipeline import TensorSpec
 from offramp.progress import PlainConsole
 from offramp.progress import notes as notes
 from offramp.progress import progress_bar as progress_bar
+from offramp.scenario.workloads import UPLOADED
 from offramp_testbed.reporting import account, tables
 from offramp_testbed.reporting.tables import counted as counted
 from offramp_testbed.reporting.tables import fleet_label as fleet_label
@@ -39,6 +40,8 @@ def note_inputs(inputs: Mapping[str, Any]) -> None:
         notes.print(f"Trace of the {name} links: {found}. {' '.join(link['assumed'])}")
     for (kind, sizes), count in Counter((one["format"], one["sizes"]) for one in inputs.get("graphs", ())).items():
         notes.print(f"Task graphs: {counted(count, 'file')} of {kind}, with sizes {sizes}.")
+    if any(UPLOADED in one["assumed"] for one in inputs.get("graphs", ())):
+        notes.print(UPLOADED)
     for pipeline in inputs.get("pipelines", ()):
         notes.print(f"Pipeline: {pipeline['name']}, in {counted(len(pipeline['stages']), 'stage')}.")
     for sentence in inputs.get("idle_keys", ()):
