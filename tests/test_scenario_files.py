@@ -190,8 +190,8 @@ def test_a_tilde_that_names_no_user_is_part_of_the_name(tmp_path):
         ("mobility: cars.csv", [], "with keys such as trace"),
         ("handover_s: 20ms", [], "20 ms is 0.02"),
         ("".join(f"k{at}: 1\n" for at in range(8)), [], r"and 3 more\Z"),
-        ("slots: 1", ["network.delay=1"], r"\A--set network.delay=1: .*`network.radio.delay_s`"),
-        ("slots: 1", ["netwrk.radio.loss=1"], r"\A--set netwrk.radio.loss=1: .*`network`"),
+        ("slots: 1", ["network.delay=1"], r"\Aoverride network.delay=1: .*`network.radio.delay_s`"),
+        ("slots: 1", ["netwrk.radio.loss=1"], r"\Aoverride netwrk.radio.loss=1: .*`network`"),
         ("rsus: {count: x}", ["rsus.cores=2"], r"\A\S*scenario.yaml: `rsus.count`"),
     ],
 )

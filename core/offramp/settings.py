@@ -246,7 +246,8 @@ def override(settings: dict[str, Any], overrides: Overrides, option: str) -> Ori
             # A copy, because a YAML alias may share this value with another key.
             node[at] = value if depth == len(names) - 1 else {} if child is None else copy.copy(child)
             node = node[at]
-        origins[tuple(names)] = words[:_MAX_SHOWN_CHARACTERS]
+        # It may have come from --vary or from Python, too.
+        origins[tuple(names)] = words.replace(option, "override", 1)[:_MAX_SHOWN_CHARACTERS]
     return origins
 
 
@@ -318,8 +319,7 @@ def _key_meant(model: type[BaseModel], steps: Sequence[str | int]) -> str:
 
     path = "".join(f"{step}." for step in steps[:-1])
     for meant in (
-        list(filter(is_meant, known)),
-        difflib.get_close_matches(name, known, n=1, cutoff=0.8),
+        list(dict.fromkeys([*difflib.get_close_matches(name, known, n=1, cutoff=0.8), *filter(is_meant, known)])),
         [path + ".".join(keys) for keys in _nearest(section, is_meant)],
         [".".join(keys) for keys in _nearest(model, name.__eq__)],
         difflib.get_close_matches(name, known, n=1),

@@ -120,6 +120,8 @@ def _read_devices(path: Path, decimal: str | None) -> list[ListedDevice]:
         return [validate(ListedDevice, keys, f"line {line}") for line, keys in records.items()]
 
     devices, mark = read_either_way(read, decimal, "decimal")
+    if not devices:
+        raise InputError("it lists no device")
     for key in DEVICE_FIELDS if not decimal and mark == "point" and table.separator != "," else ():
         pointed = [text.strip() for _, cells in table.rows(numeric, Counter()) if "." in (text := cells[columns[key]])]
         if pointed and all(re.fullmatch(r"[1-9]\d{0,2}(\.\d{3})+", text) for text in pointed):
