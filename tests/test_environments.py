@@ -109,6 +109,15 @@ def test_with_others_the_agent_is_one_rv_among_those_of_a_plain_policy():
     assert info["summary"]["mean_cost"] == pytest.approx(np.mean([tasks[f"2/t0-rv-{rv}"]["cost"] for rv in range(5)]))
 
 
+def test_numpys_integers_pick_the_episode_that_pythons_do():
+    def first_state(seed, episode):
+        env = offramp.env.aec_env(SHORT)
+        env.reset(seed=seed, options={"episode": episode})
+        return env.state().tolist()
+
+    assert first_state(np.int64(3), np.int64(2)) == first_state(3, 2) != first_state(3, 1)
+
+
 def test_a_closed_action_is_an_error_for_an_agent_and_runs_locally_under_gymnasium():
     aec, gym = offramp.env.aec_env(listed()), offramp.env.gym_env(listed())
     aec.reset()

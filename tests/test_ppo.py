@@ -9,7 +9,7 @@ from offramp_trainer.checkpoint import load_checkpoint
 from offramp_trainer.export import export
 from offramp_trainer.ppo.credit import Timeline, Transitions, advantages, transitions
 from offramp_trainer.ppo.networks import surroundings_of
-from offramp_trainer.settings import PpoSettings, training_settings
+from offramp_trainer.settings import PpoSettings, split_overrides, training_settings
 from offramp_trainer.training import Training
 from support import ROOT, sv_that_turns_away
 from virtual_clock import VirtualTestbed
@@ -95,6 +95,12 @@ def test_it_trains_on_the_wider_model_on_a_trace_and_on_episodes_of_one_decision
     for scenario in ROOT / "examples/pipeline.yaml", sv_that_turns_away(tmp_path):
         training = finish(begun("mappo", scenario, "observation=wide", "updates=2"))
         assert np.isfinite(training.best["loss"])
+
+
+def test_a_setting_without_its_prefix_is_named_unless_the_scenario_has_that_key_too():
+    with pytest.raises(offramp.InputError, match=r"write it as `training\.updates`"):
+        split_overrides(["updates=3"])
+    assert split_overrides(["miss_penalty=1", "training.miss_penalty=2"]) == (["miss_penalty=1"], ["miss_penalty=2"])
 
 
 def test_the_papers_presets_are_not_for_it():

@@ -10,8 +10,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 import offramp
 from offramp.env import aec_env, gym_env, vector_env
+from offramp.env.config import EnvConfig
 from offramp.env.sb3 import Sb3VecEnv
-from offramp.env.setting import Setting
 from offramp.episodes import World
 from offramp.model.observation.common import RELATIVE_COST
 from offramp.scenario import load_scenario
@@ -208,8 +208,8 @@ def test_a_shipped_family_is_taken_by_name(name):
 
 def test_a_shipped_family_passes_over_the_draws_that_overload_greedy():
     def overloads(family):
-        setting = Setting(family, stream="evaluation")
-        drawn = [setting.world_of(seed, 0).resolved.keys() for seed in range(12)]
+        config = EnvConfig(family, stream="evaluation")
+        drawn = [config.world_of(seed, 0).resolved.keys() for seed in range(12)]
         return [offramp.simulate(keys, "greedy", seed=seed)["overloaded"] for seed, keys in enumerate(drawn)]
 
     assert any(overloads(lambda random: basic(random)))
@@ -233,6 +233,11 @@ def begun():
         (lambda: vector_env(2, autoreset_mode=AutoresetMode.DISABLED), "NextStep, SameStep"),
         (lambda: vector_env(2).step([0, 0]), "call reset"),
         (lambda: vector_env(2).reset(seed=[1]), "`seed` must be"),
+        (lambda: vector_env(2).reset(options={"episode": 2**64}), "`episode` must be"),
+        (lambda: gym_env().reset(options={"episode": -1}), "`episode` must be"),
+        (lambda: gym_env().reset(options={"episode": 1.5}), "`episode` must be"),
+        (lambda: aec_env().reset(seed="1"), "`seed` must be"),
+        (lambda: aec_env(observation=["wide"]), "dcom, places, wide"),
         (lambda: begun().step([0, -1]), "from 0 to 9"),
         (lambda: begun().step([0]), "give 2 actions"),
         (lambda: aec_env(family), "not a family"),

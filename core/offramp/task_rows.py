@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offramp.model.chance import fold, identity
-from offramp.model.kinds import LOCAL, MEC, Directory
+from offramp.model.kinds import LOCAL, Directory
 from offramp.model.tables import Key, Table, table_of
 from offramp.model.world import NOBODY, WHOLE_OUTPUT, Edge, Flow, Subtask, Task
 
@@ -64,10 +64,9 @@ def rows_of(
     before = {name: list(sizes) for name, sizes in incoming.items()}
     append_graph(before, list(graphlib.TopologicalSorter(before).static_order()), 0.0, subtasks, edges)
     append_flows(subtasks, incoming, flows)
-    words = {"local": (LOCAL, NOBODY), "mec": (MEC, NOBODY)}
     for row, one in zip(subtasks, submission.subtasks, strict=True):
         row.input_bytes, row.cycles, row.output_bytes = one.input_bytes, one.cycles, one.output_bytes
-        row.scripted_kind, row.scripted_server = words.get(one.place.lower()) or directory.places[one.place]
+        row.scripted_kind, row.scripted_server = directory.scripted_place(one.place)
     table = table_of(Subtask, subtasks)
     table["key"] = fold(fold(np.array([vehicle_key], np.uint64), identity(submission.task)), np.arange(len(table)))
     task = Task(

@@ -1,6 +1,8 @@
 """IACN, the paper's improved actor-critic network (Fig. 5, Tables III and IV), and the dense one it improves on."""
 
+import contextlib
 import math
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -98,6 +100,16 @@ class Critic(nn.Module):
 
     def forward(self, state: State, action: Tensor) -> Tensor:
         return self.value(self.features(state), action)
+
+
+@contextlib.contextmanager
+def denormals_flushed() -> Iterator[None]:
+    """Gradients through a confident softmax underflow, and so do the moments of dead units. That is slow."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
 
 
 def as_state(inputs: Inputs) -> State:

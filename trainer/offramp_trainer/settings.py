@@ -1,12 +1,13 @@
-"""What a training run can be told. docs/training.md gives the reason for each default."""
+"""What a training run can be told. docs/training.md explains each setting."""
 
 import importlib.util
 from collections.abc import Iterable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, model_validator
 
 from offramp.errors import InputError
+from offramp.scenario import Scenario
 from offramp.settings import AnyCase, Section, Whole, override, validate
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -109,6 +110,7 @@ _PAPER = {
 PRESETS: dict[str, dict[str, Any]] = {"default": {}, "paper": _PAPER | {"per_vehicle": True}, "paper-shared": _PAPER}
 
 _PREFIX = "training."
+_TRAINING_KEYS = {key for one in get_args(TrainingSettings) for key in one.model_fields} - Scenario.model_fields.keys()
 
 
 def split_overrides(overrides: Iterable[str]) -> tuple[list[str], list[str]]:
@@ -117,6 +119,8 @@ def split_overrides(overrides: Iterable[str]) -> tuple[list[str], list[str]]:
     for item in map(str.strip, overrides):
         if item.lower().startswith(_PREFIX):
             training.append(item[len(_PREFIX) :])
+        elif (key := item.partition("=")[0].strip().lower()) in _TRAINING_KEYS:
+            raise InputError(f"`{key}` is a setting of the training; write it as `{_PREFIX}{key}`")
         else:
             scenario.append(item)
     return scenario, training

@@ -26,6 +26,7 @@ from offramp.summary import Totals
 from offramp_trainer.checkpoint import is_evolved, load_checkpoint, save_checkpoint
 from offramp_trainer.coop.learner import PolicyGradient
 from offramp_trainer.experience import summed_paper_reward
+from offramp_trainer.networks import denormals_flushed
 from offramp_trainer.off_policy import OffPolicy
 from offramp_trainer.ppo.learner import Ppo
 from offramp_trainer.settings import CoopSettings, PpoSettings, TrainingSettings, saved_settings
@@ -37,6 +38,16 @@ def origin_of(algorithm: str, resolved: ResolvedScenario, seed: int, settings: T
     """All that a run depends on. The scenario names its files as the run's folder has them."""
     keys = stored_keys(resolved.keys())
     return {"algorithm": algorithm, "scenario": keys, "seed": seed, "settings": settings.model_dump()}
+
+
+def _learner_for(
+    resolved: ResolvedScenario, seed: int, settings: TrainingSettings, random: np.random.Generator
+) -> PolicyGradient | Ppo | OffPolicy:
+    if isinstance(settings, CoopSettings):
+        return PolicyGradient(resolved, seed, settings, random)
+    if isinstance(settings, PpoSettings):
+        return Ppo(resolved, settings, random)
+    return OffPolicy(resolved, seed, settings, random)
 
 
 class Training:
@@ -51,13 +62,7 @@ class Training:
         self.updates, self._varies = 0, episodes_vary(resolved)
         self.validations: list[dict[str, Any]] = []
         self._random = np.random.default_rng(seed)
-        self._learner = (
-            PolicyGradient(resolved, seed, settings, self._random)
-            if isinstance(settings, CoopSettings)
-            else Ppo(resolved, settings, self._random)
-            if isinstance(settings, PpoSettings)
-            else OffPolicy(resolved, seed, settings, self._random)
-        )
+        self._learner = _learner_for(resolved, seed, settings, self._random)
         self._best_actors = self._copy_actors()
         self._worlds = [World(one, seed, chance.VALIDATION) for one in self._learner.validation_scenarios]
         self._trained_on = trained_on(self._learner.sampled_scenarios())
@@ -84,11 +89,8 @@ class Training:
 
     def step(self) -> dict[str, Any] | None:
         """Make one update. Return the validation that followed it, if one did."""
-        torch.set_flush_denormal(True)  # Gradients through a confident softmax underflow, which is slow.
-        try:
+        with denormals_flushed():
             loss = self._learner.update(self.updates / self.settings.updates)
-        finally:
-            torch.set_flush_denormal(False)
         if not math.isfinite(loss):
             raise RunError(f"training diverged at update {self.updates + 1}; lower the learning rates")
         self.updates += 1

@@ -39,10 +39,18 @@ def minimum(cell: Cell) -> Schedule:
 
 
 def _solve(cell: Cell, free_bits: Numbers) -> Schedule:
-    limits = cell.deadline_s * INSIDE, cell.spare_cycles, cell.bandwidth_hz
-    devices = cell.noise_w / cell.channel_gain, cell.least_bits, free_bits, cell.cycles_per_bit, cell.energy_j_per_cycle
+    market = _Market(
+        deadline_s=cell.deadline_s * INSIDE,
+        spare_cycles=cell.spare_cycles,
+        bandwidth_hz=cell.bandwidth_hz,
+        noise_over_gain_w=cell.noise_w / cell.channel_gain,
+        least_bits=cell.least_bits,
+        free_bits=free_bits,
+        cycles_per_bit=cell.cycles_per_bit,
+        energy_j_per_cycle=cell.energy_j_per_cycle,
+    )
     cheap, dear, savings = np.zeros((2, len(cell.ids))), np.zeros((2, len(cell.ids))), np.zeros(len(cell.ids))
-    share = _bracket_air_price(_Market(*limits, *devices), cheap, dear, savings)
+    share = _bracket_air_price(market, cheap, dear, savings)
     bits, air_time_s = share * cheap + (1 - share) * dear
     return Schedule(cell, np.clip(bits, cell.least_bits, cell.input_bits), air_time_s)
 

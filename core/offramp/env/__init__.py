@@ -11,7 +11,7 @@ try:
 except ModuleNotFoundError as error:
     raise ImportError(f"the environments need {error.name}; run `pip install '.[env]'` in offramp's folder") from None
 
-from offramp.env.setting import Result, Scenarios
+from offramp.env.config import Result, Scenarios
 
 __all__ = ["AecEnv", "GymEnv", "Payments", "Result", "Turns", "VectorEnv", "aec_env", "gym_env", "vector_env"]
 

@@ -8,9 +8,9 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 from pettingzoo import AECEnv
 
+from offramp.env.config import LARGEST_INPUT, EnvConfig, Scenarios
 from offramp.env.game import Game
 from offramp.env.overview import COLUMNS, overview_rows
-from offramp.env.setting import LARGEST_INPUT, Scenarios, Setting
 from offramp.errors import InputError
 
 
@@ -20,17 +20,17 @@ class AecEnv(AECEnv):  # type: ignore[misc]
 
     def __init__(self, scenario: Scenarios = None, **options: Any) -> None:
         super().__init__()
-        self._game = Game(setting := Setting(scenario, **options))
-        if not setting.worlds:
+        self._game = Game(config := EnvConfig(scenario, **options))
+        if not config.worlds:
             raise InputError("PettingZoo must know its agents beforehand, so give it a list of scenarios, not a family")
-        listed = [world.resolved for world in setting.worlds]
+        listed = [world.resolved for world in config.worlds]
         self.possible_agents = list(dict.fromkeys(agent for one in listed for agent in one.request_ids))
         self._state_shape = 1, max(map(overview_rows, listed)), len(COLUMNS)
         self.state_space = spaces.Box(-LARGEST_INPUT, LARGEST_INPUT, (math.prod(self._state_shape),), np.float32)
-        self.action_spaces = {agent: spaces.Discrete(setting.actions) for agent in self.possible_agents}
+        self.action_spaces = {agent: spaces.Discrete(config.actions) for agent in self.possible_agents}
         self.observation_spaces = {
             agent: spaces.Dict(
-                observation=setting.input_space(), action_mask=spaces.Box(0, 1, (setting.actions,), np.int8)
+                observation=config.input_space(), action_mask=spaces.Box(0, 1, (config.actions,), np.int8)
             )
             for agent in self.possible_agents
         }

@@ -6,8 +6,8 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
+from offramp.env.config import EnvConfig, Scenarios
 from offramp.env.game import Game
-from offramp.env.setting import Scenarios, Setting
 from offramp.model.observation import Inputs
 from offramp.model.observation.common import LOCAL_ACTION
 
@@ -16,9 +16,9 @@ class GymEnv(gymnasium.Env[Any, np.int64]):
     """Gymnasium has no masks of its own, so any action must do: a closed one runs locally, and `info` says so."""
 
     def __init__(self, scenario: Scenarios = None, render_mode: None = None, **options: Any) -> None:
-        self._game = Game(setting := Setting(scenario, **options))
-        self.observation_space = setting.input_space()
-        self.action_space = gymnasium.spaces.Discrete(setting.actions)
+        self._game = Game(config := EnvConfig(scenario, **options))
+        self.observation_space = config.input_space()
+        self.action_space = gymnasium.spaces.Discrete(config.actions)
 
     def action_masks(self) -> NDArray[np.bool_]:
         return self._game.open_actions()
@@ -29,7 +29,7 @@ class GymEnv(gymnasium.Env[Any, np.int64]):
         return self._game.inputs(self._game.deciding), self._info()
 
     def step(self, action: np.int64) -> tuple[Inputs, float, bool, bool, dict[str, Any]]:
-        was_closed = 0 <= int(action) < self._game.setting.actions and not self.action_masks()[int(action)]
+        was_closed = 0 <= int(action) < self._game.config.actions and not self.action_masks()[int(action)]
         reward = sum((reward for _, reward in self._game.act(LOCAL_ACTION if was_closed else int(action))), 0.0)
         info, is_over = self._info() | {"was_closed": was_closed}, not self._game.deciding
         if is_over:

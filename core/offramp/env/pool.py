@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from offramp.env.config import EnvConfig, Result
 from offramp.env.overview import write_overviews
-from offramp.env.setting import Result, Setting
 from offramp.model.deciding import Needs
 from offramp.model.kinds import KINDS
 from offramp.model.observation import CLOSED, Inputs
@@ -33,8 +33,8 @@ class Pool:
     With `others`, `own_rvs` has the one RV that the agent decides for.
     """
 
-    def __init__(self, setting: Setting, batch: Batch) -> None:
-        self.batch, self._setting, self._ledger = batch, setting, Ledger(batch, across_episodes=False)
+    def __init__(self, config: EnvConfig, batch: Batch) -> None:
+        self.batch, self._config, self._ledger = batch, config, Ledger(batch, across_episodes=False)
         self.owners, self.own_rvs = np.full((2, len(batch.numbers)), NOBODY)
         self._places = np.full_like(batch.observations.place, CLOSED)
 
@@ -55,9 +55,9 @@ class Pool:
 
     def begin(self, seats: Indices, inputs: Inputs) -> None:
         """Play new episodes, each of which has a task, up to the agent's first decisions."""
-        batch, others, ids = self.batch, self._setting.others, self.batch.world.resolved.vehicle_ids
+        batch, others, ids = self.batch, self._config.others, self.batch.world.resolved.vehicle_ids
         needs, batch.states.cursors["takes_turns"][seats] = batch.states.needs, len(self.owners) > 1
-        needs[seats] = own = table_of(Needs, [self._setting.agent.needs("")])
+        needs[seats] = own = table_of(Needs, [self._config.agent.needs("")])
         if others:
             has_tasks = batch.episodes.vehicles["task_count"][seats] > 0
             rvs = np.flatnonzero(has_tasks.any(axis=0))
@@ -71,10 +71,10 @@ class Pool:
         """Carry out open actions, and write the next decisions into `inputs`."""
         back = self._play(seats, self._places[seats, actions], inputs)
         rewards, sums = np.zeros(len(back)), np.zeros(len(self.owners))
-        if function := self._setting.reward_function:
+        if function := self._config.reward_function:
             self._pay_by(function, Earnings(back, rewards, sums))
         elif len(back):
-            pay(self.batch.episodes.constants, self._setting.is_papers_reward, back, rewards, sums)
+            pay(self.batch.episodes.constants, self._config.reward_code, back, rewards, sums)
         return Earnings(back, rewards, sums)
 
     def write_overviews(self, out: NDArray[np.float32]) -> None:
@@ -91,8 +91,8 @@ class Pool:
         batch = self.batch
         batch.playing = seats.copy()
         batch.commit(choices)
-        if self._setting.others:
-            return self._ledger.settle(self._play_others(self._setting.others, inputs))
+        if self._config.others:
+            return self._ledger.settle(self._play_others(self._config.others, inputs))
         self._show(slice(len(batch.playing)), inputs)
         return self._ledger.settle(batch.playing)
 

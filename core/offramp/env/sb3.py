@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from offramp.env.setting import Scenarios
+from offramp.env.config import Scenarios
 from offramp.env.vector import VectorEnv
 from offramp.errors import InputError
 

@@ -3,9 +3,12 @@
 import secrets
 from collections.abc import Sequence
 
+import numpy as np
+
 from offramp.defaults import MAX_SEED
-from offramp.env.setting import Setting
+from offramp.env.config import EnvConfig
 from offramp.episodes import World
+from offramp.errors import InputError
 from offramp.simulator.batch import Batch
 from offramp.summary import no_task_error
 
@@ -13,21 +16,23 @@ _MOST_EMPTY_EPISODES = 1000
 
 
 class Upcoming:
-    def __init__(self, setting: Setting, count: int) -> None:
-        self._setting, self._seeds, self._numbers = (
-            setting,
-            [secrets.randbelow(MAX_SEED) for _ in range(count)],
-            [0] * count,
-        )
+    def __init__(self, config: EnvConfig, count: int) -> None:
+        self._config = config
+        self._seeds, self._numbers = [secrets.randbelow(MAX_SEED) for _ in range(count)], [0] * count
         self._drawn: dict[int, tuple[Batch, int]] = {}
 
     def go_to(self, seeds: Sequence[int | None], numbers: Sequence[int | None]) -> None:
         """A seed without a number begins at episode 0. With neither, an environment goes on to its next."""
+        for seed, number in zip(seeds, numbers, strict=True):
+            if not isinstance(seed, int | np.integer | None):
+                raise InputError(f"`seed` must be a whole number; got {seed!r:.80}")
+            if number is not None and not (isinstance(number, int | np.integer) and 0 <= int(number) <= MAX_SEED):
+                raise InputError(f"`episode` must be a whole number from 0 to {MAX_SEED}; got {number!r:.80}")
         for env, (seed, number) in enumerate(zip(seeds, numbers, strict=True)):
             if seed is not None:
-                self._seeds[env], self._numbers[env] = seed % (MAX_SEED + 1), 0
+                self._seeds[env], self._numbers[env] = int(seed) % (MAX_SEED + 1), 0
             if number is not None:
-                self._numbers[env] = number
+                self._numbers[env] = int(number)
         self._drawn.clear()
 
     def take(self, env: int) -> tuple[Batch, int]:
@@ -45,7 +50,7 @@ class Upcoming:
         by_world = dict[World, list[int]]()
         for env, (seed, number) in enumerate(zip(self._seeds, self._numbers, strict=True)):
             if env not in self._drawn:
-                by_world.setdefault(self._setting.world_of(seed, number), []).append(env)
+                by_world.setdefault(self._config.world_of(seed, number), []).append(env)
         for world, envs in by_world.items():
             batch = Batch(world, [self._numbers[env] for env in envs], [self._seeds[env] for env in envs])
             self._drawn |= {env: (batch, position) for position, env in enumerate(envs)}

@@ -9,9 +9,9 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
+from offramp.env.config import LARGEST_INPUT, EnvConfig, Scenarios, pick
 from offramp.env.overview import COLUMNS, overview_rows
 from offramp.env.pool import Earnings, Pool
-from offramp.env.setting import LARGEST_INPUT, Scenarios, Setting, pick
 from offramp.env.upcoming import Upcoming
 from offramp.episodes import World
 from offramp.errors import InputError
@@ -69,23 +69,23 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
             raise InputError(f"`count` must be a whole number from 1 to {MAX_ENVIRONMENTS:,}; got {num_envs!r:.80}")
         mode = pick("autoreset_mode", getattr(autoreset_mode, "value", autoreset_mode), _MODES)
         self.num_envs, self.metadata = int(num_envs), {"autoreset_mode": mode, "render_modes": []}
-        self._setting = setting = Setting(scenario, **options)
-        if (subtasks := max((world.most_subtasks for world in setting.worlds), default=0)) * num_envs > MAX_SUBTASKS:
+        self._config = config = EnvConfig(scenario, **options)
+        if (subtasks := max((world.most_subtasks for world in config.worlds), default=0)) * num_envs > MAX_SUBTASKS:
             raise InputError(
                 f"{num_envs} episodes of up to {subtasks:,} subtasks pass the limit of {MAX_SUBTASKS:,} in memory; "
                 "lower `count` or `slots`"
             )
-        self.single_observation_space = setting.input_space()
-        self.single_action_space = gymnasium.spaces.Discrete(setting.actions)
+        self.single_observation_space = config.input_space()
+        self.single_action_space = gymnasium.spaces.Discrete(config.actions)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self.summaries: dict[int, dict[str, Any]] = {}
-        self._all, self._masks = np.arange(num_envs), np.zeros((num_envs, setting.actions), bool)
-        self._upcoming = Upcoming(setting, self.num_envs)
+        self._all, self._masks = np.arange(num_envs), np.zeros((num_envs, config.actions), bool)
+        self._upcoming = Upcoming(config, self.num_envs)
         self._resets_at_once, self._is_over = mode is AutoresetMode.SAME_STEP, np.zeros(num_envs, bool)
         self._pools: list[Pool] = []
         self._earned: list[tuple[Indices, Earnings]] = []
-        self._pool_size = -(-num_envs // len(setting.worlds)) if setting.worlds else 1
+        self._pool_size = -(-num_envs // len(config.worlds)) if config.worlds else 1
 
     def action_masks(self) -> Flags:
         """An environment that is about to reset ignores its action. It has `local` open, so that no row is empty."""
@@ -112,7 +112,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
 
     def state(self) -> NDArray[np.float32]:
         """[environments, rows, 13]. With a family, there are as many rows as the largest present episode needs."""
-        worlds = self._setting.worlds or [pool.batch.world for pool in self._pools]
+        worlds = self._config.worlds or [pool.batch.world for pool in self._pools]
         rows = max((overview_rows(world.resolved) for world in worlds), default=0)
         out = np.zeros((self.num_envs, rows, len(COLUMNS)), np.float32)
         for pool in self._pools:
@@ -132,7 +132,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
         self._upcoming.go_to(seeds, episodes)
         for pool in self._pools:
             pool.vacate()
-        self.summaries, self._earned, inputs = {}, [], self._setting.blank_inputs(self.num_envs)
+        self.summaries, self._earned, inputs = {}, [], self._config.layout.zeros(self.num_envs)
         self._is_over = np.zeros(self.num_envs, bool)
         self._begin(self._all.tolist(), inputs)
         return inputs, self._note_masks(inputs)
@@ -140,7 +140,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
     def step(self, actions: Any) -> tuple[Inputs, NDArray[np.float64], Flags, Flags, Infos]:
         actions = self._checked(actions)
         was_closed = ~(self._masks[self._all, actions] | self._is_over)
-        actions, inputs = np.where(was_closed, LOCAL_ACTION, actions), self._setting.blank_inputs(self.num_envs)
+        actions, inputs = np.where(was_closed, LOCAL_ACTION, actions), self._config.layout.zeros(self.num_envs)
         rewards, ended = np.zeros(self.num_envs), np.zeros(self.num_envs, bool)
         self.summaries, self._earned = {}, []
         for pool in self._pools:
@@ -170,7 +170,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
     def _checked(self, given: Any) -> Indices:
         if not self._pools:
             raise InputError("no episode is under way; call reset()")
-        actions, most = np.asarray(given), self._setting.actions - 1
+        actions, most = np.asarray(given), self._config.actions - 1
         is_whole = actions.shape == (self.num_envs,) and actions.dtype.kind in "iu"
         if not is_whole or actions.min() < 0 or actions.max() > most:
             raise InputError(f"give {self.num_envs} actions, each a whole number from 0 to {most}; got {given!r:.80}")
@@ -186,14 +186,14 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
             taken.setdefault(pool, []).append(seat)
         for pool, seats in taken.items():
             pool.begin(np.array(seats), inputs)
-        if not self._setting.worlds:  # A family's scenario never comes again.
+        if not self._config.worlds:  # A family's scenario never comes again.
             self._pools = [pool for pool in self._pools if pool.owners[0] != NOBODY]
 
     def _free_seat(self, world: World) -> tuple[Pool, int]:
         for pool in self._pools:
             if pool.batch.world is world and pool.owners[seat := int(pool.owners.argmin())] == NOBODY:
                 return pool, seat
-        self._pools.append(Pool(self._setting, Batch(world, range(self._pool_size))))
+        self._pools.append(Pool(self._config, Batch(world, range(self._pool_size))))
         return self._pools[-1], 0
 
     def _note_masks(self, inputs: Inputs) -> Infos:
@@ -208,5 +208,5 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
         if infos and self._resets_at_once:
             infos |= {"final_info": dict(infos), "_final_info": infos["_summary"].copy()}
             for env in self.summaries:
-                self._add_info(infos, {"final_obs": self._setting.blank_inputs()}, env)
+                self._add_info(infos, {"final_obs": self._config.layout.zeros()}, env)
         return infos

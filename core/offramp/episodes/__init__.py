@@ -1,4 +1,4 @@
-"""Draws episodes from a setting. An episode depends on the seed, its stream and its number alone."""
+"""Draws episodes from a scenario. An episode depends on the seed, its stream and its number alone."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -20,7 +20,7 @@ __all__ = ["Episodes", "World"]
 
 
 class World:
-    """Every episode of one setting and seed, and the names of the things in them."""
+    """Every episode of one scenario and seed, and the names of the things in them."""
 
     def __init__(self, resolved: ResolvedScenario, seed: int, stream: int = chance.EVALUATION) -> None:
         self.resolved, self.seed, self.stream = resolved, seed, stream
@@ -31,7 +31,9 @@ class World:
         self.fleet = Fleet(resolved)
         self._samples = resolved.trace.samples if resolved.trace else new_table(Sample, 0)
         tasks = resolved.scenario.tasks
-        self._tasks = ListedTaskSource(resolved, tasks) if isinstance(tasks, list) else DrawnTaskSource(resolved)
+        self._tasks = (
+            ListedTaskSource(resolved, tasks, self.directory) if isinstance(tasks, list) else DrawnTaskSource(resolved)
+        )
 
     @property
     def most_subtasks(self) -> int:

@@ -39,7 +39,8 @@ class Arrivals:
             # With `arrivals: none`, the timing has no turns.
             kind = ARRIVALS.index(stream.keys.arrivals) if stream.keys.arrivals in ARRIVALS else _SLOTTED
             task_class = NOBODY if stream.name is None else at
-            schedules.append(_Schedule(*resolved.timing(stream), kind, task_class, Key(identity(stream.name or ""))))
+            timing, name = resolved.timing(stream)._asdict(), Key(identity(stream.name or ""))
+            schedules.append(_Schedule(**timing, kind=kind, task_class=task_class, name=name))
         self._schedules = table_of(_Schedule, schedules)
         self._come_in_order = len(schedules) == 1 and schedules[0].jitter_s < schedules[0].period_s
         self._lifetimes_s = np.column_stack(resolved.lifetimes_s())

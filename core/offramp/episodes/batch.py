@@ -1,4 +1,4 @@
-"""Several episodes of one setting, side by side."""
+"""Several episodes of one scenario, side by side."""
 
 from typing import NamedTuple
 

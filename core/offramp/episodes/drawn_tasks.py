@@ -13,6 +13,7 @@ from offramp.episodes.laws import laws_of
 from offramp.episodes.templates import templates_of
 from offramp.model import chance
 from offramp.model.chance import fold, uniform
+from offramp.model.data import flow_bytes
 from offramp.model.jit import kernel, rule
 from offramp.model.law import Law, drawn
 from offramp.model.tables import Key, Table, new_tables, table_of
@@ -178,8 +179,7 @@ def _draw_sizes(
         if math.isnan(subtask.cycles):
             taken_in = subtask.input_bytes
             for row in range(subtask.first_flow, subtask.first_flow + subtask.flow_count):
-                flow = flows[row]
-                taken_in += subtasks[flow.source].output_bytes if flow.bytes == WHOLE_OUTPUT else flow.bytes
+                taken_in += flow_bytes(flows[row], subtasks[flows[row].source])
             subtask.cycles = (taken_in if recipe.per_byte else share) * drawn(key, chance.WORK, laws[_WORK], choices)
     for position in range(len(subtasks)):
         cycles += subtasks[position].cycles

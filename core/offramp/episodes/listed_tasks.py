@@ -10,38 +10,39 @@ from offramp.episodes.fleet import identities
 from offramp.garbage import collector_paused
 from offramp.inputs.graphs.graph import predecessors_first
 from offramp.model.chance import fold
-from offramp.model.kinds import CLOUD, MEC, SV
-from offramp.model.tables import Table, new_tables, table_of
+from offramp.model.kinds import Directory
+from offramp.model.tables import Table, first_rows, new_tables, table_of
 from offramp.model.world import NOBODY, Edge, Flow, Sample, Subtask, Task, Vehicle
 from offramp.scenario import ResolvedScenario
 from offramp.scenario.schema import ListedTask
 from offramp.task_rows import append_flows, append_graph
 
 
-def _scripted_places(resolved: ResolvedScenario) -> dict[str, tuple[int, int]]:
-    places = {name: (SV, row) for row, name in enumerate(resolved.vehicle_ids)}
-    places |= {name: (MEC, row) for row, name in enumerate(resolved.rsu_ids)}
-    cloud = len(resolved.rsu_ids)
-    return places | {word: (kind, cloud if kind == CLOUD else NOBODY) for word, kind in resolved.place_words.items()}
-
-
 class ListedTaskSource:
     @collector_paused()
-    def __init__(self, resolved: ResolvedScenario, listed: list[ListedTask]) -> None:
-        self._listed = listed
+    def __init__(self, resolved: ResolvedScenario, listed: list[ListedTask], directory: Directory) -> None:
+        self._listed, self._directory = listed, directory
         self._vehicle_index = {name: index for index, name in enumerate(resolved.vehicle_ids)}
-        self._places = _scripted_places(resolved)
         classes = {name: at for at, name in enumerate(resolved.class_names)}
         tasks: list[Task] = []
         subtasks: list[Subtask] = []
         edges: list[Edge] = []
         flows: list[Flow] = []
         for label, task in sorted(enumerate(listed), key=self._vehicle_then_age):
-            cycles = sum(subtask.cycles for subtask in task.subtasks)
-            vehicle = self._vehicle_index[task.vehicle]
-            rows = (len(subtasks), len(task.subtasks))
-            rank = (task.priority, classes.get(task.class_name or "", NOBODY))
-            tasks.append(Task(label, 0, vehicle, task.release_s, task.deadline_s, cycles, *rows, *rank))
+            tasks.append(
+                Task(
+                    label=label,
+                    graph=0,
+                    vehicle=self._vehicle_index[task.vehicle],
+                    release_s=task.release_s,
+                    deadline_s=task.deadline_s,
+                    cycles=sum(subtask.cycles for subtask in task.subtasks),
+                    first_subtask=len(subtasks),
+                    subtask_count=len(task.subtasks),
+                    priority=task.priority,
+                    task_class=classes.get(task.class_name or "", NOBODY),
+                )
+            )
             self._append_graph(task, resolved.scenario.edge_overhead_s, subtasks, edges)
             if task.gives_bytes:
                 append_flows(subtasks[-len(task.subtasks) :], task.edge_bytes(), flows)
@@ -62,11 +63,11 @@ class ListedTaskSource:
         for row, subtask in zip(rows, task.subtasks, strict=True):
             row.input_bytes, row.cycles, row.output_bytes = subtask.input_bytes, subtask.cycles, subtask.output_bytes
             if place := subtask.place:
-                row.scripted_kind, row.scripted_server = self._places.get(place) or self._places[place.lower()]
+                row.scripted_kind, row.scripted_server = self._directory.scripted_place(place)
 
     def draw(self, keys: NDArray[np.uint64], vehicles: Table[Table[Vehicle]], samples: Table[Sample]) -> TaskTables:
         vehicles["task_count"] = self._task_counts
-        vehicles["first_task"] = np.cumsum(self._task_counts) - self._task_counts
+        vehicles["first_task"] = first_rows(self._task_counts)
         subtasks = _repeated(Subtask, self._subtasks, len(keys))
         subtasks["key"] = fold(fold(keys[:, None], self._task_identities), self._subtask_identities)
         return (

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from statistics import fmean
 
 import numpy as np
-from numpy.typing import NDArray
 
 from offramp.episodes import Episodes, World
 from offramp.episodes.batch import episode_at
+from offramp.model.tables import child_rows
 from offramp.model.world import WHOLE_OUTPUT, Episode, released_tasks
 from offramp.scenario import ResolvedScenario
 
@@ -37,12 +37,8 @@ def profile_of(resolved: ResolvedScenario) -> Profile:
     )
     duration_s = max(resolved.slots * scenario.slot_s, last_s.max())
     rvs, svs = _mean_counts(resolved, episodes)
-    in_bytes, hz, serves = (
-        own_bytes.sum() + edge_bytes.sum(),
-        vehicles["cpu_hz"] * vehicles["cores"],
-        vehicles["serves"],
-    )
-    rsu_hz = rsus["cpu_hz"] * rsus["cores"]
+    in_bytes, serves = own_bytes.sum() + edge_bytes.sum(), vehicles["serves"]
+    hz, rsu_hz = vehicles["cpu_hz"] * vehicles["cores"], rsus["cpu_hz"] * rsus["cores"]
     fractions = {
         "rsu_load": (cycles.sum() / duration_s, rsu_hz.sum()),
         "uplink_load": (8 * own_bytes.sum() / duration_s, rsus["bandwidth_hz"].sum()),
@@ -77,16 +73,10 @@ def _sums(episode: Episode) -> list[float]:
     """Its tasks, subtasks, own and edges' bytes, cycles and deadlines, and its last release."""
     tasks, subtasks, edge_bytes = released_tasks(episode), episode.subtasks, 0.0
     sizes = tasks["subtask_count"]
-    firsts = np.repeat(tasks["first_subtask"], sizes)
-    rows = firsts + _counting_up(sizes)
+    firsts, rows = np.repeat(tasks["first_subtask"], sizes), child_rows(tasks["first_subtask"], sizes)
     if (counts := subtasks["flow_count"][rows]).any():
-        flows = episode.flows[np.repeat(subtasks["first_flow"][rows], counts) + _counting_up(counts)]
+        flows = episode.flows[child_rows(subtasks["first_flow"][rows], counts)]
         outputs = subtasks["output_bytes"][np.repeat(firsts, counts) + flows["source"]]
         edge_bytes = np.where(flows["bytes"] == WHOLE_OUTPUT, outputs, flows["bytes"]).sum()
     amounts = subtasks["input_bytes"][rows].sum(), edge_bytes, tasks["cycles"].sum(), tasks["deadline_s"].sum()
     return [len(tasks), len(rows), *amounts, tasks["release_s"].max(initial=0.0)]
-
-
-def _counting_up(counts: NDArray[np.int64]) -> NDArray[np.int64]:
-    """From 0 to each count in turn."""
-    return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from offramp.episodes import Episodes, World
-from offramp.model.tables import joined, table_of, take_children
+from offramp.model.tables import first_rows, joined, table_of, take_children
 from offramp.model.world import Task
 from offramp.task_rows import SUBMITTED, TaskRows, rows_of
 
@@ -33,7 +33,7 @@ class WorldWithSubmissions(World):
         parts = [(own.subtasks[0], own.edges[0], own.flows[0]), *(rows[1:] for rows in self._rows)]
         subtasks, edges, flows = (joined([part[at] for part in parts]) for at in range(3))
         sizes = np.array([[len(table) for table in part] for part in parts])
-        firsts = np.cumsum(sizes, axis=0) - sizes
+        firsts = first_rows(sizes)
         added["first_subtask"] = firsts[1:, 0]
         for column, at in (("first_edge", 1), ("first_flow", 2)):
             subtasks[column] += np.repeat(firsts[:, at], sizes[:, 0]).astype(np.int32)
@@ -41,7 +41,7 @@ class WorldWithSubmissions(World):
         tasks = tasks[np.lexsort((tasks["release_s"], tasks["vehicle"]))]
         subtasks = take_children(subtasks, tasks, "first_subtask", "subtask_count")
         vehicles["task_count"] = counts = np.bincount(tasks["vehicle"], minlength=len(self._vehicle_rows))
-        vehicles["first_task"] = np.cumsum(counts) - counts
+        vehicles["first_task"] = first_rows(counts)
         stacked: list[Any] = [np.asarray(table)[None] for table in (tasks, subtasks, edges, flows)]
         return Episodes(own.constants, own.rsus, vehicles, own.samples, *stacked)
 

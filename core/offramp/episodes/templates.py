@@ -22,7 +22,7 @@ class Templates(NamedTuple):
 def templates_of(workloads: Sequence[Workload], overhead_s: float) -> Templates:
     tasks, subtasks, edges, flows = list[Task](), list[Subtask](), list[Edge](), list[Flow]()
     for at, workload in enumerate(workloads):
-        tasks.append(Task(0, at, 0, 0.0, 0.0, 0.0, len(subtasks), len(workload.cycles)))
+        tasks.append(Task(0, at, 0, 0.0, 0.0, 0.0, first_subtask=len(subtasks), subtask_count=len(workload.cycles)))
         rows = append_graph(workload.graph.predecessors(), workload.graph.in_order(), overhead_s, subtasks, edges)
         for row, name in zip(rows, workload.cycles, strict=True):
             sizes = (workload.cycles[name], workload.input_bytes[name], workload.output_bytes[name])

@@ -29,6 +29,12 @@ def clear_channel(channel: Channel) -> None:
 
 
 @rule
+def expected_slowdown(transfers: int) -> int:
+    """How many times as long as alone an RV expects a transfer to take that joins so many others."""
+    return transfers + 1
+
+
+@rule
 def start_transfer(channel: Channel, jobs: Rows[Job], job: int, now_s: float, alone_s: float) -> None:
     _share_air(channel, now_s)
     jobs[job].sent_s = channel.at_s

@@ -57,10 +57,8 @@ def hear_demand(demand: Demand, rsu: int, told: Told, subtasks: int, now_s: floa
     if told.period == demand.period:
         demand.subtasks, demand.rvs = demand.subtasks - before, demand.rvs - (before > 0)
     else:
-        demand.earlier_subtasks, demand.earlier_rvs = (
-            demand.earlier_subtasks - before,
-            demand.earlier_rvs - (before > 0),
-        )
+        demand.earlier_subtasks -= before
+        demand.earlier_rvs -= before > 0
     demand.subtasks, demand.rvs = demand.subtasks + subtasks, demand.rvs + (subtasks > 0)
     told.rsu, told.period, told.subtasks = rsu, demand.period, subtasks
 

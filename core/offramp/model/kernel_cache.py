@@ -27,7 +27,7 @@ class _Places(caching.CompileResultCacheImpl):
 
 @functools.cache
 def _say_why_it_waits() -> None:
-    print("offramp is compiling its model. That takes up to a minute, and only the first time.", file=sys.stderr)
+    print("offramp is compiling a part of its model. That takes up to a minute, once for each part.", file=sys.stderr)
 
 
 class KernelCache(caching.FunctionCache):

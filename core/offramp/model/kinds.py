@@ -28,8 +28,6 @@ LOCAL, MEC, SV, CLOUD = range(len(KINDS))
 KINDS_BY_NAME = {kind.name: kind for kind in KINDS}
 PLACE_WORDS = {kind.name: code for code, kind in enumerate(KINDS) if not kind.is_named}
 """The names of places that are no server's id, with their kinds."""
-
-
 CLOUD_ID = KINDS[CLOUD].name
 
 
@@ -51,6 +49,10 @@ class Directory:
     def place_name(self, kind: int, server: int, nearest_rsu: int) -> str:
         is_named = KINDS[kind].is_named or (kind == MEC and server != nearest_rsu)
         return self.server_id(kind, server) if is_named else KINDS[kind].name
+
+    def scripted_place(self, name: str) -> tuple[int, int]:
+        """The kind and row of a server's id, or of a place's word in any case. `mec` has no row: it is the nearest."""
+        return self.places.get(name) or self.places.get(name.lower()) or (PLACE_WORDS[name.lower()], NOBODY)
 
     @functools.cached_property
     def places(self) -> dict[str, tuple[int, int]]:

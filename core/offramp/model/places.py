@@ -1,5 +1,6 @@
 """The places that are open to a subtask, and the delay and energy that its RV expects of each."""
 
+from offramp.model.channel import expected_slowdown
 from offramp.model.computer import expected_wait_and_speed, load_count, run_s
 from offramp.model.cost import compute_energy_j, cost
 from offramp.model.data import flow_into, returned_bytes, wire_s
@@ -45,7 +46,7 @@ def gather_s(episode: Episode, view: View, server: int) -> float:
 
 @rule
 def _download_s(seen: Sighting, size_bytes: float) -> float:
-    return alone_s(size_bytes, down_rate_bps(seen)) * (seen.downloads + 1) if size_bytes else 0.0
+    return alone_s(size_bytes, down_rate_bps(seen)) * expected_slowdown(seen.downloads) if size_bytes else 0.0
 
 
 @rule
@@ -143,7 +144,8 @@ def _list_wired(episode: Episode, work: Work, view: View) -> int:
     """Return the number of places so far."""
     constants, point, nearest, cloud = episode.constants, view.point, view.sightings[0], len(episode.rsus)
     subtask, via, near_bytes = episode.subtasks[point.subtask], nearest.server, point.near_bytes
-    upload_s, out_bytes = alone_s(near_bytes, nearest.rate_bps) * (nearest.uploads + 1), returned_bytes(subtask)
+    upload_s = alone_s(near_bytes, nearest.rate_bps) * expected_slowdown(nearest.uploads)
+    out_bytes = returned_bytes(subtask)
     energy_j = upload_energy_j(episode.vehicles[point.rv].tx_power_w, upload_s)
     server, count, down_s = via, MEC_PLACE, _download_s(nearest, out_bytes) + point.round_trip_s
     while server != NOBODY:

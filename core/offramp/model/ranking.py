@@ -16,10 +16,10 @@ def rank_subtasks(episode: Episode, work: Work, view: View) -> None:
     """Fill the order of the view's task."""
     first, count = episode.tasks[view.point.task].first_subtask, episode.tasks[view.point.task].subtask_count
     subtasks, order = episode.subtasks[first : first + count], work.order[first : first + count]
-    rate_links(episode.constants, view, episode.vehicles[view.point.rv], subtasks[0], False)
+    rate_links(episode.constants, view, episode.vehicles[view.point.rv], subtasks[0], faded=False)
     for at in range(count):
         view.point.subtask = first + at
-        locate_inputs(episode, work, view, True)
+        locate_inputs(episode, work, view, all_near=True)
         list_places(episode, work, view)
         total_s = 0.0
         for place in range(view.point.place_count):

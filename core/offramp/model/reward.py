@@ -3,16 +3,24 @@
 A result's `delay_s` runs from its subtask's first decision, and its `energy_j` is that of all attempts.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 from offramp.model.cost import cost
 from offramp.model.jit import rule
 from offramp.model.world import Constants
 
-Reward = Callable[[Constants, Any], Any]
+REWARDS = ("cost", "paper")
+"""What an environment's `reward` may be, besides a function. `reward_of` takes its position."""
+_PAPER = REWARDS.index("paper")
 
 _TYPICAL_SUBTASK_COST = 0.1
+
+
+@rule
+def reward_of(code: int, constants: Constants, results: Any) -> Any:
+    if code == _PAPER:
+        return paper_reward(constants, results)
+    return task_cost_reward(constants, results)
 
 
 @rule

@@ -80,11 +80,20 @@ def records_of(record: type[Row], table: Table[Row]) -> list[Row]:
     return [record(*values) for values in table.tolist()]
 
 
+def first_rows(counts: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Where runs of those lengths begin, if they are laid end to end."""
+    return np.cumsum(counts, axis=0) - counts
+
+
+def child_rows(firsts: NDArray[np.int64], counts: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The rows of each run in turn."""
+    return np.repeat(firsts - first_rows(counts), counts) + np.arange(counts.sum())
+
+
 def take_children(children: Table[Any], parents: Table[Any], first: str, count: str) -> Table[Any]:
     """The rows that the parents point to, with the parents changed to point into them."""
-    new_firsts = np.cumsum(parents[count]) - parents[count]
-    rows: NDArray[np.int64] = np.repeat(parents[first] - new_firsts, parents[count]) + np.arange(parents[count].sum())
-    parents[first] = new_firsts
+    rows = child_rows(parents[first], parents[count])
+    parents[first] = first_rows(parents[count])
     return children[rows]
 
 

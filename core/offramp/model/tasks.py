@@ -137,8 +137,8 @@ def open_decision(episode: Episode, work: Work, rv_state: RvState, view: View, l
         point.subtask = first + work.order[at].index
         if is_ready(episode, work, point.subtask):
             break
-    rate_links(constants, view, rv, episode.subtasks[point.subtask], True)
-    locate_inputs(episode, work, view, False)
+    rate_links(constants, view, rv, episode.subtasks[point.subtask], faded=True)
+    locate_inputs(episode, work, view, all_near=False)
     list_places(episode, work, view)
 
 

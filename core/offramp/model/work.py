@@ -6,7 +6,7 @@ from typing import NamedTuple
 from offramp.model.computer import Computer, clear_computer
 from offramp.model.jit import rule
 from offramp.model.jobs import Job, Queued
-from offramp.model.kinds import SV
+from offramp.model.kinds import LOCAL, SV
 from offramp.model.ordering import Entry
 from offramp.model.tables import Small, Table, Tiny
 from offramp.model.world import NOBODY, Episode
@@ -97,6 +97,11 @@ class Work(NamedTuple):
 @rule
 def node_of(episode: Episode, kind: int, server: int) -> int:
     return server if kind == SV else server + len(episode.vehicles)
+
+
+@rule
+def node_of_place(episode: Episode, rv: int, kind: int, server: int) -> int:
+    return rv if kind == LOCAL else node_of(episode, kind, server)
 
 
 @rule

@@ -14,7 +14,7 @@ from offramp.model.computer import DISCIPLINES
 from offramp.model.data import flow_bytes, is_wired
 from offramp.model.kinds import KINDS, LOCAL, SV, Directory
 from offramp.model.tables import as_record, records_of
-from offramp.model.work import UNDECIDED, Work, node_of
+from offramp.model.work import UNDECIDED, Work, node_of_place
 from offramp.model.world import NOBODY, Episode
 from offramp.policies.decision import Decision, Input, Place, Subtask, Task, Vehicle
 from offramp.policies.fields import bytes_of, fields_of
@@ -49,7 +49,7 @@ def _names_of(
 ) -> tuple[str, str, str, str]:
     """A place's name, kind, owner and discipline. The local place's row is its RV's."""
     owner = directory.vehicle_ids[row] if kind == LOCAL else directory.server_id(kind, row)
-    node = row if kind == LOCAL else node_of(episode, kind, row)
+    node = node_of_place(episode, row, kind, row)
     return directory.place_name(kind, row, nearest_rsu), KINDS[kind].name, owner, disciplines[node]
 
 

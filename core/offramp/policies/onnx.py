@@ -135,7 +135,7 @@ class OnnxPolicy(NetworkPolicy):
 
     def _try_out(self) -> None:
         for rows in (1, 2):
-            blank = {name: np.zeros((rows, *shape), np.float32) for name, shape in self.layout.shapes.items()}
+            blank = self.layout.zeros(rows)
             blank["mask"][:] = 1.0
             try:
                 scores = np.asarray(self.scores(blank), np.float64)

@@ -11,7 +11,7 @@ from offramp.model.cost import is_late, local_delay_and_energy
 from offramp.model.jit import kernel, prefetch, rule
 from offramp.model.jobs import Queued, with_job, without_job
 from offramp.model.observation import Inputs, Layout, actor_inputs
-from offramp.model.reward import paper_reward, task_cost_reward
+from offramp.model.reward import reward_of
 from offramp.model.tables import Table, new_table, with_row
 from offramp.model.view import Viewpoint
 from offramp.model.work import Progress, RvState
@@ -140,19 +140,19 @@ def _settle(
 def _with_room(old: _Books, size: int) -> _Books:
     awaited, rows, earlier, used = new_table(Attempt, size), np.arange(size), np.full(size, NOBODY), len(old.awaited)
     awaited[:used], rows[:used], earlier[:used] = old.awaited, old.rows, old.earlier
-    scratch = new_table(Attempt, size), new_table(Queued, size)
-    return _Books(awaited, *scratch, rows, earlier, old.newest, old.result_counts, old.latest_s)
+    back, by_finish = new_table(Attempt, size), new_table(Queued, size)
+    return old._replace(awaited=awaited, back=back, by_finish=by_finish, rows=rows, earlier=earlier)
 
 
 @kernel
 def pay(
-    constants: Constants, by_paper: bool, back: Table[Attempt], rewards: NDArray[np.float64], sums: NDArray[np.float64]
+    constants: Constants, code: int, back: Table[Attempt], rewards: NDArray[np.float64], sums: NDArray[np.float64]
 ) -> None:
     """Write each attempt's reward, and add it to its episode's sum. A result is paid for once, at its first attempt."""
     for row in range(len(back)):
         attempt = back[row]
         if attempt.is_first:
-            rewards[row] = paper_reward(constants, attempt) if by_paper else task_cost_reward(constants, attempt)
+            rewards[row] = reward_of(code, constants, attempt)
             sums[attempt.episode] += rewards[row]
 
 
@@ -163,10 +163,18 @@ class Ledger:
     """
 
     def __init__(self, batch: Batch, *, across_episodes: bool) -> None:
-        self._across_episodes = across_episodes
-        self._batch, self._awaited, self._opened, no_rows = batch, 0, 0, np.arange(0)
-        tables = new_table(Attempt, 0), new_table(Attempt, 0), new_table(Queued, 0), no_rows, no_rows
-        self._books = _Books(*tables, *_blank_pages(batch.episodes, slice(None)))
+        self._batch, self._across_episodes, self._awaited, self._opened = batch, across_episodes, 0, 0
+        newest, result_counts, latest_s = _blank_pages(batch.episodes, slice(None))
+        self._books = _Books(
+            awaited=new_table(Attempt, 0),
+            back=new_table(Attempt, 0),
+            by_finish=new_table(Queued, 0),
+            rows=np.arange(0),
+            earlier=np.arange(0),
+            newest=newest,
+            result_counts=result_counts,
+            latest_s=latest_s,
+        )
 
     def clear(self, at: int) -> None:
         """After `Batch.replace`."""
@@ -211,7 +219,7 @@ class Environment:
         return np.asarray((places == policy.choose(self.batch, self._rows)[:, None]).argmax(axis=1))
 
     def step(self, actions: Indices) -> Table[Attempt]:
-        """Play on to the next decisions. Return the attempts whose results came back, in that order, until the next."""
+        """Play on to the next decisions. Return the attempts that came back, which the next step overwrites."""
         self.batch.commit(self.batch.observations.place[self._rows, actions])
         return self._settle()
 

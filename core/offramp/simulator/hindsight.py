@@ -20,7 +20,7 @@ from offramp.model.kinds import LOCAL, MEC, SV
 from offramp.model.mobility import period_at
 from offramp.model.observation import CLOSED
 from offramp.model.plain_policies import GREEDY, SCRIPTED, choose_plainly, place_of
-from offramp.model.tables import Key, Table, records_of
+from offramp.model.tables import Key, Table, child_rows
 from offramp.model.tasks import task_figures
 from offramp.model.view import MEC_PLACE, View
 from offramp.model.world import NOBODY, Episode, Task
@@ -60,7 +60,7 @@ def improve(start: Outcome, replays: int) -> Outcome:
     def search(numbers: Rows, until_s: float, trials: int) -> None:
         _keep_to(episode, numbers)
         tasks = start.tasks[numbers]
-        rows = np.concatenate([task.first_subtask + np.arange(task.subtask_count) for task in records_of(Task, tasks)])
+        rows = child_rows(tasks["first_subtask"], tasks["subtask_count"])
         _anneal(batch.episodes, batch.states, tasks, rows, until_s, trials, kept, best)
 
     for tasks, until_s in _stretches(start):

@@ -140,11 +140,9 @@ def _start_download(episode: Episode, state: State, row: int) -> None:
     rsu, size_bytes = progress.back_via, subtask.output_bytes
     if not is_wired(progress.kind):
         rsu, size_bytes = progress.via, near_and_far_bytes(episode, state.work, row)[1]
-    rv, here, entry = (
-        episode.vehicles[progress.rv].key,
-        where(episode, progress.rv, now_s),
-        downlink_entry(episode, rsu),
-    )
+    rv = episode.vehicles[progress.rv].key
+    here = where(episode, progress.rv, now_s)
+    entry = downlink_entry(episode, rsu)
     rate_bps = downlink_rate_bps(episode.constants, episode.rsus[rsu], rv, here, subtask.key, now_s)
     start_transfer(state.channels[entry], state.work.progress, row, now_s, alone_s(size_bytes, rate_bps))
     _schedule_channel(state, entry)
@@ -163,11 +161,9 @@ def _end_download(episode: Episode, state: State, row: int) -> None:
         compute_locally(episode, state.work, state.rv_states[progress.rv], row, now_s)
         _wake_by(state, progress.rv, state.work.computers[progress.rv].end_s)
         return
-    rv, sv, there = (
-        episode.vehicles[progress.rv],
-        episode.vehicles[progress.server],
-        where(episode, progress.server, now_s),
-    )
+    rv = episode.vehicles[progress.rv]
+    sv = episode.vehicles[progress.server]
+    there = where(episode, progress.server, now_s)
     away_m, key = distance_m(where(episode, progress.rv, now_s), there.x_m, there.y_m), episode.subtasks[row].key
     rate_bps = v2v_rate_bps(episode.constants, rv.tx_power_w, rv.key, sv.key, away_m, key, now_s)
     near_bytes, far_bytes = near_and_far_bytes(episode, state.work, row)

@@ -12,6 +12,7 @@ from offramp.cell.files import CellFile
 from offramp.errors import InputError
 from offramp_trainer.cell.learners import Reinforce, Spbddpg
 from offramp_trainer.cell.settings import MAX_LEARNT_DEVICES, CellSettings
+from offramp_trainer.networks import denormals_flushed
 
 
 class CellTraining:
@@ -41,8 +42,7 @@ class CellTraining:
         noise = settings.noise + (settings.final_noise - settings.noise) * len(self.rounds) / settings.rounds
         state, total, baseline_j, self._states = state_of(self._baseline, 0.0), 0.0, self._baseline.energy_j, []
         learner.begin_round()
-        torch.set_flush_denormal(True)  # The moments of dead units underflow, which is slow.
-        try:
+        with denormals_flushed():
             for _ in range(settings.steps):
                 action = learner.actor.act(state) + noise * self._random.standard_normal((2, len(cell.ids)))
                 schedule = decode(cell, action)
@@ -50,8 +50,6 @@ class CellTraining:
                 learner.learn(state, action, noise, earned)
                 state, total = state_of(schedule, earned), total + earned
                 self._states.append(state)
-        finally:
-            torch.set_flush_denormal(False)
         energy_j = settle(self._baseline, learner.actor.act).energy_j
         self.rounds.append({"round": len(self.rounds) + 1, "mean_reward": total / settings.steps, "energy_j": energy_j})
         if self.best is self.rounds[-1]:

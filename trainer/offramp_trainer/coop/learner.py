@@ -12,7 +12,7 @@ import torch
 from offramp.episodes import World
 from offramp.model import chance
 from offramp.model.observation import WIDE, Scales, new_observations
-from offramp.model.tables import Key, Table, new_tables
+from offramp.model.tables import Key, Table, first_rows, new_tables
 from offramp.model.world import Task
 from offramp.policies.fleet import SHARED
 from offramp.scenario import ResolvedScenario, load_scenario
@@ -88,11 +88,12 @@ class PolicyGradient:
 
     def update(self, done: float) -> float:
         """Return the plays' mean cost over greedy's."""
-        settings, weights, self._record.used[:] = self._settings, self.actor.weights(), 0
+        settings, weights, used = self._settings, self.actor.weights(), self._record.used
+        used.choices = used.options = used.decisions = 0
         credits, entropy_weights, costs = zip(
             *(self._next_lesson(weights) for _ in range(settings.scenarios)), strict=True
         )
-        self.decisions += int(self._record.used[2])
+        self.decisions += int(used.decisions)
         loss = self._loss(np.concatenate(credits), settings.entropy * (1 - done) * np.concatenate(entropy_weights))
         self._optimizer.zero_grad()
         torch.autograd.backward(loss)
@@ -125,15 +126,16 @@ class PolicyGradient:
 
     def _learn(self, world: World, weights: Weights, most_slots: float) -> _Lesson:
         """Nothing is learnt where greedy's mean delay is over so many slots."""
-        record, before, scenario = self._record, self._record.used[:2].copy(), world.resolved.scenario
+        used, scenario = self._record.used, world.resolved.scenario
+        first_choice, first_option = used.choices, used.options
         tasks, figures = self._play(world, weights)
-        choices, released = record.choices[before[0] : record.used[0]], np.count_nonzero(tasks["subtask_count"])
+        choices, released = self._record.choices[first_choice : used.choices], np.count_nonzero(tasks["subtask_count"])
         plays = len(figures) // len(tasks)
         costs, delays_s, late = (
             figures[name].reshape(len(tasks), plays, -1) for name in ("cost", "delay_s", "is_late")
         )
         if not len(choices) or not costs[:, 0].any() or delays_s[:, 0].sum() > most_slots * scenario.slot_s * released:
-            record.used[:2] = before
+            used.choices, used.options = first_choice, first_option
             return _Lesson()
         misses_more = late[:, 1:].mean() > late[:, 0].mean()
         costs = costs / costs[:, 0].sum() + misses_more * self._settings.miss_penalty * late / released
@@ -147,12 +149,12 @@ class PolicyGradient:
         return _Lesson(credits / damping, entropy_weights / damping, costs[:, 1:].mean() / costs[:, 0].mean())
 
     def _loss(self, credits: Values, entropy_weights: Values) -> torch.Tensor:
-        record, (count, rows, _) = self._record, self._record.used.tolist()
+        record, count = self._record, int(self._record.used.choices)
         choices = record.choices[:count]
         choice_of = torch.from_numpy(np.arange(count).repeat(choices["options"]))
-        seen = torch.from_numpy(record.options[:rows]), torch.from_numpy(record.situations[:count])
+        seen = torch.from_numpy(record.options[: record.used.options]), torch.from_numpy(record.situations[:count])
         scores = self.actor.score(*seen, choice_of)
-        chosen = torch.from_numpy(choices["options"].cumsum() - choices["options"] + choices["chosen"])
+        chosen = torch.from_numpy(first_rows(choices["options"]) + choices["chosen"])
         scores = scores - scores[chosen][choice_of]
         odds = scores.exp()
         totals, means = (torch.zeros(count).index_add(0, choice_of, one) for one in (odds, odds * scores))

@@ -24,6 +24,7 @@ from offramp_trainer.coop.scorer import WIDTH, Weights, layer, passes_guard, sco
 
 # A choice that was surer than this teaches little, so only a share of those is kept, each with a larger weight.
 _LEAST_DOUBT = 0.25
+_SHARED, _HIDDEN, _TOP, _ODDS, _SCRATCH_ROWS = range(5)
 
 
 @dataclass(slots=True)
@@ -48,29 +49,43 @@ class Figures:
     zone: int
 
 
+@dataclass(slots=True)
+class Used:
+    """The rows of a record's `choices` and `options`, and all the decisions that were drawn, kept or not."""
+
+    choices: int
+    options: int
+    decisions: int
+
+
 class Record(NamedTuple):
-    """The choices with what they saw. `used` counts the rows of `choices` and of `options`, and all decisions."""
+    """The choices with what they saw."""
 
     choices: Table[Choice]
     situations: Floats
     options: Floats
-    used: np.ndarray[tuple[int], np.dtype[np.int64]]
+    used: Used
     scratch: Floats
 
 
 def new_record(choices: int) -> Record:
-    seen = np.zeros((choices, SITUATION_FEATURES), np.float32), np.zeros((8 * choices, OPTION_FEATURES), np.float32)
-    return Record(new_table(Choice, choices), *seen, np.zeros(3, np.int64), np.zeros((4, WIDTH), np.float32))
+    return Record(
+        choices=new_table(Choice, choices),
+        situations=np.zeros((choices, SITUATION_FEATURES), np.float32),
+        options=np.zeros((8 * choices, OPTION_FEATURES), np.float32),
+        used=new_table(Used, 1)[0],
+        scratch=np.zeros((_SCRATCH_ROWS, WIDTH), np.float32),
+    )
 
 
 @rule
 def _weigh_options(weights: Weights, seen: Observations, scratch: Floats) -> float:
-    """Leave each action's odds in the last row of the scratch, and return their sum."""
-    odds, best, total = scratch[3], -math.inf, 0.0
-    layer(seen.situation[0], weights.situation, weights.bias, WIDTH, scratch[0])
+    """Leave each action's odds in the scratch, and return their sum."""
+    odds, best, total = scratch[_ODDS], -math.inf, 0.0
+    layer(seen.situation[0], weights.situation, weights.bias, WIDTH, scratch[_SHARED])
     for action in range(WIDE_ACTIONS):
         if seen.place[0, action] != CLOSED:
-            odds[action] = score_of(weights, seen.options[0, action], scratch[0], scratch[1], scratch[2])
+            odds[action] = score_of(weights, seen.options[0, action], scratch[_SHARED], scratch[_HIDDEN], scratch[_TOP])
             best = max(best, odds[action])
     for action in range(WIDE_ACTIONS):
         odds[action] = math.exp(odds[action] - best) if seen.place[0, action] != CLOSED else 0.0
@@ -80,19 +95,19 @@ def _weigh_options(weights: Weights, seen: Observations, scratch: Floats) -> flo
 
 @rule
 def _keep(record: Record, seen: Observations, action: int) -> Choice:
-    choice: Choice = record.choices[record.used[0]]
+    choice: Choice = record.choices[record.used.choices]
     for feature in range(SITUATION_FEATURES):
-        record.situations[record.used[0], feature] = seen.situation[0, feature]
+        record.situations[record.used.choices, feature] = seen.situation[0, feature]
     choice.options = 0
     for other in range(WIDE_ACTIONS):
         if seen.place[0, other] != CLOSED:
             choice.chosen = choice.options if other == action else choice.chosen
-            row = record.options[record.used[1] + choice.options]
+            row = record.options[record.used.options + choice.options]
             for feature in range(OPTION_FEATURES):
                 row[feature] = seen.options[0, other, feature]
             choice.options += 1
-    record.used[0] += 1
-    record.used[1] += choice.options
+    record.used.choices += 1
+    record.used.options += choice.options
     return choice
 
 
@@ -116,12 +131,12 @@ def _draw_place(
         else:
             place_of[other] = CLOSED
     if open_count > 1:
-        total, odds = _weigh_options(weights, seen, record.scratch), record.scratch[3]
+        total, odds = _weigh_options(weights, seen, record.scratch), record.scratch[_ODDS]
         left = uniform(key, 0) * total
         for other in range(WIDE_ACTIONS):
             action, left = other if left >= 0.0 and odds[other] > 0.0 else action, left - odds[other]
         kept *= min((1.0 - odds[action] / total) / _LEAST_DOUBT, 1.0)
-        has_room = record.used[0] < len(record.choices) and record.used[1] + open_count <= len(record.options)
+        has_room = record.used.choices < len(record.choices) and record.used.options + open_count <= len(record.options)
         if has_room and uniform(key, 1) < kept:
             choice = _keep(record, seen, action)
             choice.play, choice.task, choice.at_s, choice.weight = play, point.task, point.now_s, 1.0 / kept
@@ -148,15 +163,13 @@ def play_and_record(
             if play % plays == 0:
                 place = choose_plainly(GREEDY, episode, state.work, state.rv_view)
             else:
-                record.used[2] += 1
-                place = _draw_place(episode, state, weights, seen, record, play, fold(key, record.used[2]), kept)
+                record.used.decisions += 1
+                place = _draw_place(episode, state, weights, seen, record, play, fold(key, record.used.decisions), kept)
             commit(episode, state, place)
         for row in range(len(episode.tasks)):
             task, out = episode.tasks[row], figures[play][row]
             if task.subtask_count > 0:
                 _, out.delay_s, energy_j = task_figures(state.work.progress, task)
                 out.cost = task_cost(episode.constants, out.delay_s, energy_j, task.deadline_s)
-                out.is_late, out.zone = (
-                    is_late(out.delay_s, task.deadline_s),
-                    state.work.progress[task.first_subtask].via,
-                )
+                out.is_late = is_late(out.delay_s, task.deadline_s)
+                out.zone = state.work.progress[task.first_subtask].via

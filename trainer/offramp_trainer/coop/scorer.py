@@ -41,10 +41,8 @@ class Scorer(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.situation, self.option = (
-            nn.Linear(SITUATION_FEATURES, WIDTH),
-            nn.Linear(OPTION_FEATURES, WIDTH, bias=False),
-        )
+        self.situation = nn.Linear(SITUATION_FEATURES, WIDTH)
+        self.option = nn.Linear(OPTION_FEATURES, WIDTH, bias=False)
         self.top = nn.Linear(WIDTH, TOP_WIDTH)
         self.output, self.direct = nn.Parameter(torch.zeros(TOP_WIDTH)), nn.Parameter(torch.zeros(OPTION_FEATURES))
 
@@ -107,11 +105,11 @@ class EvolvedScorer(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        (_, self._context), (shared,), _ = PLACES.shapes.values()
-        self.weights = nn.Parameter(torch.zeros(self._context + shared + 2, 16))
+        (_, self._of_place), (of_context,), _ = PLACES.shapes.values()
+        self.weights = nn.Parameter(torch.zeros(self._of_place + of_context + 2, 16))
 
     def forward(self, places: Tensor, context: Tensor, mask: Tensor) -> Tensor:
-        shared = (context - 0.5) @ self.weights[self._context : -2] + self.weights[-2]
-        hidden = ((places - 0.5) @ self.weights[: self._context] + shared.unsqueeze(1)).relu()
+        shared = (context - 0.5) @ self.weights[self._of_place : -2] + self.weights[-2]
+        hidden = ((places - 0.5) @ self.weights[: self._of_place] + shared.unsqueeze(1)).relu()
         scores = places[:, :, RELATIVE_COST] + (hidden @ (0.5 * self.weights[-1:].T)).squeeze(2)
         return scores.masked_fill(mask == 0, CLOSED_SCORE)

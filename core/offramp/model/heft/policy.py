@@ -2,18 +2,19 @@
 
 import math
 
+from offramp.model.channel import expected_slowdown
 from offramp.model.computer import expected_wait_and_speed, load_count, run_s, work_left_s
 from offramp.model.data import is_wired, wire_s
 from offramp.model.heft.plan import MOST_PROCESSORS, Plan
 from offramp.model.heft.planner import Problem, plan_task
 from offramp.model.jit import rule
-from offramp.model.kinds import LOCAL, SV
+from offramp.model.kinds import SV
 from offramp.model.mobility import period_at
 from offramp.model.observation import CLOSED
 from offramp.model.ordering import insert_sorted
 from offramp.model.radio import full_rate_bps
 from offramp.model.view import LOCAL_PLACE, MEC_PLACE, Sighting, View
-from offramp.model.work import IN_FLIGHT, UNDECIDED, Work, node_of
+from offramp.model.work import IN_FLIGHT, UNDECIDED, Work, node_of_place
 from offramp.model.world import NOBODY, Episode
 
 # Places may close at every decision. Planning all of a large task each time would take the cube of its size.
@@ -30,14 +31,9 @@ def follow_plan(episode: Episode, work: Work, view: View) -> int:
 
 
 @rule
-def _node(episode: Episode, view: View, kind: int, server: int) -> int:
-    return view.point.rv if kind == LOCAL else node_of(episode, kind, server)
-
-
-@rule
 def _place_of(episode: Episode, view: View, node: int) -> int:
     for at in range(view.point.place_count):
-        if _node(episode, view, view.places[at].kind, view.places[at].server) == node:
+        if node_of_place(episode, view.point.rv, view.places[at].kind, view.places[at].server) == node:
             return at
     return CLOSED
 
@@ -58,7 +54,8 @@ def _plan(episode: Episode, work: Work, view: View) -> None:
     for at in range(subtasks):
         if not plan.steps[at].is_pending:
             _note_settled(episode, work, view, count, first, at)
-    plan_task(episode, Problem(point.task, point.subtask - first, count, point.now_s, point.round_trip_s, False), plan)
+    problem = Problem(point.task, point.subtask - first, count, point.now_s, point.round_trip_s, sends_early=False)
+    plan_task(episode, problem, plan)
     for at in range(subtasks):
         if plan.steps[at].is_pending:
             work.progress[first + at].planned_node = plan.processors[plan.steps[at].processor].node
@@ -78,7 +75,7 @@ def _list_processors(episode: Episode, work: Work, view: View) -> int:
         is_open, processor = best[at].index < point.place_count, view.plan.processors[at]
         if is_open:
             place = view.places[best[at].index]
-            processor.kind, processor.node = place.kind, _node(episode, view, place.kind, place.server)
+            processor.kind, processor.node = place.kind, node_of_place(episode, point.rv, place.kind, place.server)
             sighting = max(place.sighting, 0)
         else:
             sighting = best[at].index - point.place_count
@@ -127,7 +124,7 @@ def _rates_bps(episode: Episode, view: View, processor: int, seen: Sighting, snr
         return math.inf, math.inf
     up_bps = full_rate_bps(seen.bandwidth_hz, episode.vehicles[view.point.rv].tx_power_w * snr_per_w)
     down_bps = full_rate_bps(seen.downlink_hz, seen.tx_power_w * snr_per_w)
-    return up_bps / (seen.uploads + 1), down_bps / (seen.downloads + 1)
+    return up_bps / expected_slowdown(seen.uploads), down_bps / expected_slowdown(seen.downloads)
 
 
 @rule
@@ -150,7 +147,7 @@ def _note_settled(episode: Episode, work: Work, view: View, count: int, first: i
     """One in flight is expected when its computer's backlog is done. An RSU that has closed counts as the nearest."""
     progress, plan, step = work.progress[first + at], view.plan, view.plan.steps[at]
     is_decided = progress.state != UNDECIDED
-    node = _node(episode, view, progress.kind, progress.server) if is_decided else progress.planned_node
+    node = node_of_place(episode, progress.rv, progress.kind, progress.server) if is_decided else progress.planned_node
     step.processor = MEC_PLACE if node >= len(episode.vehicles) else LOCAL_PLACE
     for processor in range(count):
         if plan.processors[processor].node == node:

@@ -31,6 +31,10 @@ class Layout(NamedTuple):
     def actions(self) -> int:
         return self.shapes["mask"][0]
 
+    def zeros(self, *count: int) -> Inputs:
+        """The inputs of one decision or, with a count, of a batch."""
+        return {name: np.zeros((*count, *shape), np.float32) for name, shape in self.shapes.items()}
+
 
 DCOM_CODE, PLACES_CODE, WIDE_CODE = range(3)
 
@@ -58,8 +62,7 @@ class Observations(NamedTuple):
 
 
 def new_observations(count: int) -> Observations:
-    shapes = DCOM.shapes | PLACES.shapes | WIDE.shapes
-    inputs = {name: np.zeros((count, *shape), np.float32) for name, shape in shapes.items()}
+    inputs = DCOM.zeros(count) | PLACES.zeros(count) | WIDE.zeros(count)
     return Observations(**inputs, place=np.full((count, WIDE_ACTIONS), CLOSED))
 
 

@@ -2,6 +2,7 @@
 
 import math
 
+from offramp.model.channel import expected_slowdown
 from offramp.model.computer import run_s
 from offramp.model.cost import compute_energy_j, cost
 from offramp.model.data import is_wired, wire_s
@@ -81,7 +82,7 @@ def _with_onward_costs(episode: Episode, view: View, size_bytes: float, cycles: 
     power_w, last_wired = episode.vehicles[view.point.rv].tx_power_w, view.places[view.point.first_sv_place - 1]
     up_s = alone_s(size_bytes, full_rate_bps(nearest.bandwidth_hz, power_w * nearest.mean_snr_per_w))
     down_s = alone_s(size_bytes, full_rate_bps(nearest.downlink_hz, nearest.tx_power_w * nearest.mean_snr_per_w))
-    up_s, down_s = up_s * (nearest.uploads + 1), down_s * (nearest.downloads + 1)
+    up_s, down_s = up_s * expected_slowdown(nearest.uploads), down_s * expected_slowdown(nearest.downloads)
     from_rv = math.inf
     for action in range(len(place_of)):
         if place_of[action] != CLOSED:

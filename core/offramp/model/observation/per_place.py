@@ -36,7 +36,7 @@ SHAPES: dict[str, tuple[int, ...]] = {"places": (ACTIONS, PLACE_FEATURES), "cont
 
 @rule
 def _squash(value: float, halfway: float) -> float:
-    """value / (value + halfway), in a form that also takes infinity."""
+    """As `at_half`, but for its last digits, which stored networks of this layout were trained on."""
     return 1.0 - halfway / (value + halfway)
 
 

@@ -4,6 +4,7 @@ It holds only what a live RV knows. Every number lies in [0, 1], and none has a 
 against those of the place with the least expected cost, so one network can serve systems of any size.
 """
 
+from offramp.model.channel import expected_slowdown
 from offramp.model.computer import DEADLINE, PRIORITY, SHARED, run_s
 from offramp.model.cost import compute_energy_j, cost, local_delay_and_energy
 from offramp.model.data import flow_into, is_wired, wire_s
@@ -15,6 +16,7 @@ from offramp.model.observation.common import (
     FIRST_SV_ACTION,
     LOCAL_ACTION,
     MEC_ACTION,
+    RELATIVE_COST,
     TINY_COST,
     Actions,
     Floats,
@@ -29,7 +31,7 @@ from offramp.model.ordering import insert_sorted
 from offramp.model.places import gather_s
 from offramp.model.radio import alone_s
 from offramp.model.view import LOCAL_PLACE, MEC_PLACE, NEAREST_SVS, View, down_rate_bps
-from offramp.model.work import UNDECIDED, RvState, Work, node_of
+from offramp.model.work import UNDECIDED, RvState, Work, node_of_place
 from offramp.model.world import Episode
 
 OTHER_RSUS = 5
@@ -140,7 +142,7 @@ def _look_ahead(
 def _observe_option(episode: Episode, work: Work, view: View, at: int, measures: Measures, out: Floats) -> None:
     constants, point, place, time_s = episode.constants, view.point, view.places[at], measures.delay_s
     input_bytes, nearest, cloud = point.near_bytes + point.far_bytes, view.sightings[0], len(episode.rsus)
-    out[0] = share_of(measures.cost + TINY_COST, place.expected_cost + TINY_COST)
+    out[RELATIVE_COST] = share_of(measures.cost + TINY_COST, place.expected_cost + TINY_COST)
     out[1], out[2], out[3] = place.kind == LOCAL, at == MEC_PLACE, place.kind == MEC and at != MEC_PLACE
     out[4], out[5] = place.kind == CLOUD, place.kind == SV
     out[6] = at_half(place.expected_delay_s, time_s)
@@ -149,7 +151,7 @@ def _observe_option(episode: Episode, work: Work, view: View, at: int, measures:
     out[10], out[11] = at_half(place.inputs_s, time_s), at_half(place.return_s, time_s)
     out[15], out[16] = at_half(place.cpu_hz, episode.vehicles[point.rv].cpu_hz), at_half(place.cores - 1, 3.0)
     out[17], out[18] = share_of(place.load, place.cores), at_half(place.load - place.cores, place.cores)
-    node = point.rv if place.kind == LOCAL else node_of(episode, place.kind, place.server)
+    node = node_of_place(episode, point.rv, place.kind, place.server)
     out[19], out[20] = work.computers[node].discipline == PRIORITY, work.computers[node].discipline == DEADLINE
     out[21] = work.computers[node].discipline == SHARED
     out[_FELLOW_SHARE] = share_of(out[_FELLOW_SHARE], measures.fellow_bytes)
@@ -179,18 +181,15 @@ def _observe_work(episode: Episode, view: View, measures: Measures, out: Floats)
     input_bytes, time_s = view.point.near_bytes + view.point.far_bytes, measures.delay_s
     out[0], out[1] = share_of(view.point.far_bytes, input_bytes), at_half(subtask.output_bytes, input_bytes)
     out[2], out[3], out[4] = subtask.predecessor_count == 0, subtask.edge_count == 0, at_half(subtask.edge_count, 2.0)
-    out[5], out[6] = (
-        at_half(measures.onward_cycles, subtask.cycles),
-        at_half(measures.fellow_bytes, measures.onward_bytes),
-    )
+    out[5] = at_half(measures.onward_cycles, subtask.cycles)
+    out[6] = at_half(measures.fellow_bytes, measures.onward_bytes)
     out[7] = at_half(measures.onward_bytes, input_bytes)
-    out[8] = at_half(alone_s(measures.onward_bytes, nearest.rate_bps) * (nearest.uploads + 1), time_s)
-    out[9] = at_half(alone_s(measures.onward_bytes, down_rate_bps(nearest)) * (nearest.downloads + 1), time_s)
+    up_s = alone_s(measures.onward_bytes, nearest.rate_bps) * expected_slowdown(nearest.uploads)
+    down_s = alone_s(measures.onward_bytes, down_rate_bps(nearest)) * expected_slowdown(nearest.downloads)
+    out[8], out[9] = at_half(up_s, time_s), at_half(down_s, time_s)
     out[14] = at_half(measures.cycles_left, 4 * subtask.cycles)
-    out[15], out[16] = (
-        at_half(view.point.now_s - task.release_s, task.deadline_s),
-        at_half(measures.time_left_s, 10 * time_s),
-    )
+    out[15] = at_half(view.point.now_s - task.release_s, task.deadline_s)
+    out[16] = at_half(measures.time_left_s, 10 * time_s)
     out[17] = 0.5 + 0.5 * (at_half(task.priority, 1.0) - at_half(-task.priority, 1.0))
     out[18] = at_half(episode.constants.miss_penalty, task.subtask_count * measures.cost)
 
@@ -202,14 +201,10 @@ def _observe_surroundings(episode: Episode, rv_state: RvState, view: View, measu
     out[22], out[24] = at_half(rv_state.tasks_released - rv_state.tasks_done - 1, 2.0), at_half(rv_state.in_flight, 2.0)
     out[25], out[26] = at_half(view.sightings[0].uploads, 2.0), at_half(view.sightings[0].downloads, 2.0)
     out[27] = at_half(point.first_sv_place - MEC_PLACE - 1, 2.0)
-    out[28], out[29], out[30] = (
-        at_half(point.place_count - point.first_sv_place, 2.0),
-        at_half(held, 1.0),
-        at_half(taken, 2.0),
-    )
+    out[28] = at_half(point.place_count - point.first_sv_place, 2.0)
+    out[29] = at_half(held, 1.0)
+    out[30] = at_half(taken, 2.0)
     cpu_hz, cycles = episode.vehicles[point.rv].cpu_hz, episode.subtasks[point.subtask].cycles
     idle_s, idle_j = local_delay_and_energy(constants, cpu_hz, cycles)
-    out[31], out[32] = (
-        at_half(measures.cost, cost(constants, idle_s, idle_j)),
-        at_half(10 * measures.delay_s, constants.slot_s),
-    )
+    out[31] = at_half(measures.cost, cost(constants, idle_s, idle_j))
+    out[32] = at_half(10 * measures.delay_s, constants.slot_s)

@@ -11,7 +11,9 @@ from gymnasium import spaces
 from offramp.episodes import World
 from offramp.errors import InputError
 from offramp.model import chance
-from offramp.model.observation import DCOM, LAYOUTS, Inputs, Scales
+from offramp.model.observation import DCOM, LAYOUTS, Scales
+from offramp.model.reward import REWARDS
+from offramp.model.world import NOBODY
 from offramp.policies import HINDSIGHT, PolicySource, check_scripts, load_policy
 from offramp.policies.policy import NetworkPolicy, PlainPolicy
 from offramp.scenario import ScenarioSource, load_scenario
@@ -26,7 +28,7 @@ Option = TypeVar("Option")
 LARGEST_INPUT = 1e12
 _FAMILY_PREFIX = "family:"
 _MOST_DRAWS = 100
-_IS_PAPERS_REWARD = {"cost": False, "paper": True}
+_REWARD_CODES = {name: code for code, name in enumerate(REWARDS)}
 _STREAMS = {"training": chance.TRAINING, "evaluation": chance.EVALUATION}
 
 
@@ -53,7 +55,7 @@ class Result:
 
 
 def pick(what: str, name: Any, options: dict[str, Option]) -> Option:
-    if name not in options:
+    if not isinstance(name, str) or name not in options:
         raise InputError(f"`{what}` must be one of {', '.join(options)}; got {name!r}")
     return options[name]
 
@@ -71,7 +73,7 @@ def _greedy_keeps_up(world: World, number: int) -> bool:
     return bool(totals.finished and outcome.finished.all() and not totals.backlog.grows())
 
 
-class Setting:
+class EnvConfig:
     """`worlds` has one for each listed scenario, and none for a family. Episodes bring their own seeds."""
 
     def __init__(
@@ -85,7 +87,7 @@ class Setting:
         others: PolicySource | None = None,
     ) -> None:
         self.reward_function = reward if callable(reward) else None
-        self.is_papers_reward = not callable(reward) and pick("reward", reward, _IS_PAPERS_REWARD)
+        self.reward_code = NOBODY if callable(reward) else pick("reward", reward, _REWARD_CODES)
         self.layout, self._stream = pick("observation", observation, LAYOUTS), pick("stream", stream, _STREAMS)
         self.actions, self.agent = self.layout.actions, NetworkPolicy(self.layout, Scales())
         if isinstance(others, str) and others.lower() == HINDSIGHT:
@@ -125,6 +127,3 @@ class Setting:
         low, high = (-LARGEST_INPUT, LARGEST_INPUT) if self.layout is DCOM else (0.0, 1.0)
         boxes = {name: spaces.Box(low, high, shape, np.float32) for name, shape in self.layout.shapes.items()}
         return spaces.Dict({**boxes, "mask": spaces.Box(0.0, 1.0, (self.actions,), np.float32)})
-
-    def blank_inputs(self, *count: int) -> Inputs:
-        return {name: np.zeros((*count, *shape), np.float32) for name, shape in self.layout.shapes.items()}
