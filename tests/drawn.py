@@ -1,6 +1,8 @@
 """Reads back what a figure has drawn."""
 
+import html
 import io
+import re
 
 import numpy as np
 from matplotlib.image import imread
@@ -37,9 +39,19 @@ def assert_fits_a_column(figure):
         assert len(set(looks)) == len(looks)
 
 
+def words_in(svg):
+    """Matplotlib puts each text that it draws into a comment."""
+    return " ".join(map(html.unescape, re.findall(r"<!-- (.*?) -->", svg.read_text())))
+
+
+def assert_charts(svg, task):
+    """A Gantt chart's title has the figures of the one task that it draws. test_gantt.py reads its bars."""
+    assert f"cost {task['cost']:.3g}, delay {task['delay_s']:.3g} s" in words_in(svg)
+
+
 def assert_shows_its_summary(path):
-    """The picture in a run's folder is, pixel for pixel, the one that its summary gives. It has a PDF beside it."""
+    """The picture in a run's folder, and the PDF beside it, are just those that its summary gives."""
     folder, expected = RunFolder(path.parent), io.BytesIO()
-    figures_of(folder.manifest()["mode"], folder.summary(), folder.manifest())[path.stem]().savefig(expected)
+    (figure := figures_of(folder.manifest()["mode"], folder.summary(), folder.path)[path.stem]()).savefig(expected)
     assert np.array_equal(imread(path), imread(io.BytesIO(expected.getvalue())))
-    assert path.with_suffix(".pdf").read_bytes().startswith(b"%PDF")
+    assert path.with_suffix(".pdf").read_bytes() == figure.laid_out_pdf()

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from drawn import assert_shows_its_summary
 from offramp import InputError
 from offramp.cell import solver
 from offramp.cell.actions import decode
@@ -139,6 +140,7 @@ def test_a_trained_actor_is_exported_and_runs_live_on_its_own_cell_alone(tmp_pat
     trained = run_json("cell", "train", "spbddpg", few, *BRIEFLY, "--out", actor.parent)
     schedule = load_scheduler(str(actor))(load_cell({"devices": {"count": 4}}).slot(0))
     assert schedule.energy_j == pytest.approx(trained["energy_j"], rel=1e-4)
+    assert_shows_its_summary(actor.parent / "training.png")
     write_run_page(RunFolder(actor.parent))
     assert "spbddpg" in (actor.parent / "report.html").read_text()
     with pytest.raises(InputError, match="a single cell's actor"):

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 
 import offramp
-from drawn import assert_shows_its_summary
+from drawn import assert_charts, assert_shows_its_summary
 from offramp_testbed.studies.comparison.intervals import interval, resampled_sums
 from strategies import drawn_scenarios
 from support import listed, run, run_json, saved, subtask, task
@@ -68,10 +68,13 @@ def test_the_command_writes_its_folder_and_names_a_chart_that_can_be_drawn(tmp_p
     )
     assert rows[rows.policy == "nearest"].mean_cost.mean() == pytest.approx(summary["policies"]["nearest"]["mean_cost"])
     [hint] = (line for line in result.stdout.splitlines() if "offramp gantt" in line)
-    assert run(*shlex.split(hint)[1:], cwd=tmp_path).returncode == 0
-    assert (tmp_path / "gantt.png").read_bytes().startswith(b"\x89PNG")  # test_gantt.py reads what the command draws.
+    command, worst = [*shlex.split(hint)[1:], "--out=gantt.svg"], summary["policies"]["nearest"]["worst_task"]
+    assert run(*command, cwd=tmp_path).returncode == 0
+    for policy in ("nearest", "greedy"):
+        tasks = offramp.simulate({"slots": 2}, policy, 12, tasks=True)["tasks"]
+        assert_charts(tmp_path / "gantt.svg", tasks[f"{worst['episode']}/{worst['task']}"])
     assert_shows_its_summary(tmp_path / "study/comparison.png")
-    assert "--force" in run(*shlex.split(hint)[1:], cwd=tmp_path).stderr
+    assert "--force" in run(*command, cwd=tmp_path).stderr
 
 
 def test_a_chart_is_drawn_from_a_run_folder_with_ids_as_text(tmp_path):

@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 
 import offramp
+from drawn import assert_charts
 from models import small_pipeline
 from offramp.net.finding import open_channel
 from offramp.net.joining import ShardOptions
@@ -95,10 +96,8 @@ def test_tasks_are_run_recorded_and_replayed_and_wrong_ones_harm_no_other(tmp_pa
     assert twin.release_s.to_dict() == rows.release_s.to_dict()
     assert twin.delay_s[long.task] > 3
     assert (out / "report.html").read_text().count('"figures":[') == 5
-    assert (
-        run("gantt", out, "--task", long.task, "--episode", long.episode, "--out", tmp_path / "chart.png").returncode
-        == 0
-    )
+    run("gantt", out, "--task", long.task, "--episode", long.episode, "--out", tmp_path / "chart.svg")
+    assert_charts(tmp_path / "chart.svg", rows.loc[long.task])
     with pytest.raises(offramp.RunError, match="has ended"):
         offramp.connect(out)
 

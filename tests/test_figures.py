@@ -1,7 +1,10 @@
 """What the figures draw is what the data says."""
 
+import base64
 import io
 import json
+import os
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -16,8 +19,8 @@ from offramp_testbed.cli.inspect import inspect
 from offramp_testbed.experiments.sweep import Sweep
 from offramp_testbed.figures.catalogue import caption_of, figures_of, write_figures
 from offramp_testbed.figures.curves import Panel, draw_curves
-from offramp_testbed.figures.learning_curve import cell_training_figure
 from offramp_testbed.figures.saving import Figure
+from offramp_testbed.pages.run_page import write_run_page
 from support import ROOT
 from test_sweeps import swept
 
@@ -44,7 +47,7 @@ def compared():
 
 def released(name):
     folder = RunFolder(RELEASED / name)
-    return folder.summary(), figures_of(folder.manifest()["mode"], folder.summary(), folder.manifest())
+    return folder.summary(), figures_of(folder.manifest()["mode"], folder.summary(), folder.path)
 
 
 def bars_of(axes):
@@ -104,6 +107,13 @@ def test_each_policys_bar_has_its_parts_end_to_end_for_each_class(compared, name
         }
         ends = [bar.get_x() + bar.get_width() for bar in axes.containers[-1]]
         assert ends == pytest.approx([own["mean_delay_s"] if name == "time" else 1 for own in group])
+    assert_fits_a_column(figure)
+
+
+def test_the_wires_and_the_network_are_bars_of_their_own():
+    summary = offramp.simulate(WIDE | {"network": {"radio": {"delay_s": 0.01}}}, "random")
+    bars, parts_s = bars_of((figure := summary.plot("time")).axes[0]), summary["delay_parts_s"]
+    assert [*bars["wires"], *bars["network"]] == pytest.approx([parts_s["wires"], parts_s["network"]])
     assert_fits_a_column(figure)
 
 
@@ -179,11 +189,12 @@ def test_a_training_draws_its_validations_and_the_one_that_is_exported():
 
 def test_a_cells_training_draws_its_rounds_between_the_two_schedules():
     table = pd.read_csv(RELEASED / "cell-training/training.csv")
-    solved = {"minimum_offloading_energy_j": 0.015, "optimal_energy_j": 0.001}
-    reward, energy = cell_training_figure(table.to_dict("records"), solved).axes
+    reward, energy = (figure := (result := offramp.load(RELEASED / "cell-training")).plot()).axes
     assert reward.lines[0].get_xydata().tolist() == table[["round", "mean_reward"]].to_numpy().tolist()
-    expected = {"the actor": table.energy_j.tolist(), "minimum": [0.015] * 2, "optimal": [0.001] * 2}
+    minimum_mj, optimal_mj = ([1000 * result["schedulers"][name]["energy_j"]] * 2 for name in ("minimum", "optimal"))
+    expected = {"the actor": list(1000 * table.energy_j), "minimum offloading": minimum_mj, "the optimum": optimal_mj}
     assert {name: ys for name, (_, ys) in lines_of(energy).items()} == expected
+    assert_fits_a_column(figure)
 
 
 def test_a_ramp_draws_the_last_try_at_each_rate_in_order():
@@ -213,7 +224,7 @@ def test_released_summaries_draw_what_they_can():
 
 def test_figures_are_saved_by_name_or_into_a_file_object_and_show_in_a_notebook(tmp_path):
     summary, figures = released("simulated")
-    write_figures("simulated", summary, str(tmp_path))
+    write_figures("simulated", summary, str(tmp_path := tmp_path / "new"))
     assert ({path.name for path in tmp_path.iterdir()}, bool(caption_of("simulated", "places"))) == (
         {"places.png", "places.pdf"},
         True,
@@ -225,6 +236,16 @@ def test_figures_are_saved_by_name_or_into_a_file_object_and_show_in_a_notebook(
     assert "share of subtasks" in (tmp_path / "a.svg").read_text()
     shown, facts = figure._repr_png_()
     assert imread(io.BytesIO(shown)).shape[1] == 2 * facts["width"]
+
+
+def test_a_report_saves_a_runs_figures_and_keeps_one_that_is_newer_than_the_run(tmp_path):
+    folder = RunFolder(shutil.copytree(RELEASED / "simulated", tmp_path / "run"))
+    (png := folder.path / "places.png").write_text("from before the run's end")
+    os.utime(png, (0, 0))
+    (pdf := folder.path / "places.pdf").write_text("mine")
+    write_run_page(folder)
+    assert pdf.read_text() == "mine"
+    assert base64.b64encode(png.read_bytes()).decode() in folder.page_file.read_text()
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ import sys
 
 import pytest
 
+from drawn import words_in
 from offramp.episodes import World
 from offramp.episodes.batch import episode_at
 from offramp.errors import InputError
@@ -234,10 +235,10 @@ def test_inspect_leaves_other_tables_their_kind(written):
 
 
 def test_inspect_gives_a_trace_s_figures_and_draws_it(written, tmp_path):
-    facts = run_json("inspect", written(PLAIN), "--plot", tmp_path / "link.png")
+    facts = run_json("inspect", written(PLAIN), "--plot", tmp_path / "link.svg")
     assert (facts["samples"], facts["duration_s"]) == (3, 1)
     assert facts["round_trip_ms"] == {"p50": 30, "p99": 40.29, "max": 40.5}
-    assert (tmp_path / "link.png").stat().st_size > 5000
+    assert all(one in words_in(tmp_path / "link.svg") for one in ("3 round trips", "p50, 30 ms", "p99, 40.29 ms"))
     refused = run("inspect", written("time,delay\n0,20\n"))
     assert (refused.returncode, "has no unit" in refused.stderr) == (2, True)
 

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import offramp
+from drawn import assert_charts, assert_shows_its_summary
 from offramp.protocol.checks import BadMessage
 from offramp.wire.v1.base_station_pb2 import TaskRecord
 from offramp.wire.v1.offloading_pb2 import Accepted, Execute, OffloadingRequest, Outlook, Refused, Result
@@ -77,9 +78,12 @@ def test_sweep_gantt_and_the_replay_take_it(tmp_path):
     )
     rows = pd.read_csv(tmp_path / "sweep/sweep.csv")
     assert (list(rows.engine), rows.mean_cost.is_monotonic_increasing) == (["protocol"] * 2, True)
-    assert run("gantt", scenario, "--engine=protocol", "--out", tmp_path / "chart.svg").returncode == 0
+    slow = ["--policy=mec", "--set=network.radio.delay_s=0.02", "--engine=protocol"]
+    run("gantt", scenario, *slow, "--task=t0-rv-0", "--out", tmp_path / "chart.svg")
+    assert_charts(tmp_path / "chart.svg", offramp.simulate(SMALL | radio(0.02), "mec", tasks=True)["tasks"]["t0-rv-0"])
     summary = offramp.simulate(SMALL | radio(0.02) | {"faults": OUTAGE}, "greedy", out=tmp_path / "run")
     assert run("report", tmp_path / "run").returncode == 0
+    assert_shows_its_summary(tmp_path / "run/time.png")
     page = (tmp_path / "run/report.html").read_text()
     assert page.count('"round_trips_ms":[') == summary["finished"]
     assert '{"service":"rsu-1","up":false,"at_s":0.01}' in page

@@ -19,6 +19,7 @@ import pytest
 import yaml
 
 import offramp
+from drawn import words_in
 from offramp_testbed.reporting.markup import as_html, as_latex
 from offramp_testbed.reporting.tables import Table
 from support import ROOT, run_json
@@ -108,8 +109,8 @@ def test_a_name_is_text_in_latex_and_html(tmp_path):
 
 def test_a_figure_shows_in_a_notebook_and_is_saved_by_name(compared, tmp_path):
     figure = compared.plot()
-    figure.savefig(str(tmp_path / "a.pdf"))
-    assert (tmp_path / "a.pdf").read_bytes().startswith(b"%PDF")
+    figure.savefig(str(tmp_path / "a.svg"))
+    assert f"mean task cost (greedy: {compared['policies']['greedy']['mean_cost']:.3g})" in words_in(tmp_path / "a.svg")
     assert "ours & 100%" in [one.get_text() for axes in figure.axes for one in axes.get_yticklabels()]
 
 
@@ -176,7 +177,7 @@ def test_a_sweeps_table_has_the_paired_verdict_and_out_gives_what_load_does(tmp_
     paired = offramp.compare(SMALL, {"ours": stay}, 10)["differences"][0]
     (low, high), loaded = paired["ci95"], offramp.load(tmp_path)
     assert rf" & {paired['difference']:.4f} $\pm$ {(high - low) / 2:.4f} & worse" in loaded.latex()
-    assert loaded == result and {"sweep.csv", "sweep.pdf"} <= {path.name for path in tmp_path.iterdir()}
+    assert loaded == result and list(loaded.frame("sweep").policy) == ["ours", "greedy"]
 
 
 def test_a_sweep_never_takes_an_old_result_for_a_functions_nor_replaces_one_unasked(tmp_path, monkeypatch):
@@ -192,12 +193,13 @@ def test_a_sweep_never_takes_an_old_result_for_a_functions_nor_replaces_one_unas
     assert [one["rows"][0]["local_share"] for one in (first, swept(send, force=True))] == [1, 0]
 
 
-def test_a_sweeps_failure_is_raised_unless_it_is_allowed():
+def test_a_sweeps_failure_is_raised_unless_it_is_allowed(capsys):
     policies = {"fails": lambda decision: 1 / 0, "ours": stay}
     with pytest.raises(offramp.RunError, match=r"fails, seed 0, slots=1: .*ZeroDivisionError"):
         offramp.sweep(SMALL, {"slots": [1]}, policies, 1, seeds=1)
     result = offramp.sweep(SMALL, {"slots": [1]}, policies, 1, seeds=1, allow_failures=True)
     assert list(result.frame().policy) == ["ours"] and "1 job failed" in result._repr_html_()
+    assert "no paired verdicts. For those, add `greedy`" in capsys.readouterr().err
 
 
 def test_a_comparison_writes_what_the_command_does(tmp_path):
@@ -218,7 +220,10 @@ def test_every_released_folder_loads_with_frames_and_a_table(tmp_path, folder):
         as_written = pd.read_csv(path).select_dtypes("number")
         numbers = as_written.dropna(axis="columns", how="all")
         pd.testing.assert_frame_equal(result.frame(path.stem)[numbers.columns], numbers, check_exact=True)
-    if result.mode in ("comparison", "sweep", "training"):
+    if result.mode == "cell":  # test_figures.py reads the others' figures.
+        with pytest.raises(offramp.InputError, match=r'frame\("tasks"\)'):
+            result.plot()
+    else:
         assert any(axes.has_data() for axes in result.plot().axes)
 
 
@@ -270,4 +275,4 @@ def test_the_example_notebook_does_its_study_in_a_real_kernel(tmp_path, monkeypa
     assert swept.count("Polite (ours)") == 3 and "Polite (ours)" in pivoted
     ours = latex_cells((tmp_path / "politeness.tex").read_text())["Polite (ours)"]
     assert ours[r"95\% interval"] and ours[r"95\% interval"] in compared
-    assert (tmp_path / "politeness.pdf").read_bytes().startswith(b"%PDF")
+    assert b"/MediaBox [ 0 0 252 " in (tmp_path / "politeness.pdf").read_bytes()  # A column's width, in points.

@@ -9,7 +9,9 @@ import pytest
 
 import offramp
 import offramp.policies
+from drawn import words_in
 from freeze import CALLS, COMMANDS, FOLDER, FOLDERS, TRAININGS
+from offramp.runs.folder import RunFolder
 from support import ROOT, run, run_json
 
 WITH_RELEASED_COOP = """
@@ -74,7 +76,9 @@ def test_a_run_folder_opens_and_gets_its_report(released, tmp_path, name):
         page = (tmp_path / name / "report.html").read_text()
         assert page.count('"figures":') == summary["finished"]
         assert ('"promises":[["' in page) == (name == "live")
-        assert run("gantt", name).returncode == 0
+        run("gantt", name, "--from=0", "--out=chart.svg")
+        costs = [task["cost"] for task in RunFolder(tmp_path / name).read_rows(0)[0]]
+        assert f"cost {sum(costs) / len(costs):.3g}," in words_in(tmp_path / "chart.svg")
 
 
 @pytest.mark.parametrize(("name", "policy"), [("simulated", "mine.py"), ("traced", "greedy")])

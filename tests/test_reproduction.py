@@ -1,15 +1,20 @@
 import dataclasses
 import json
+import re
+from collections import defaultdict
 from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 
+from drawn import lines_of
 from offramp.episodes import World
 from offramp.policies import load_policy
 from offramp.scenario import load_scenario
 from offramp.simulator import play
 from offramp_testbed.experiments.jobs import summed_paper_figures
+from offramp_testbed.experiments.paper import page
+from offramp_testbed.experiments.paper.charts import charts
 from offramp_testbed.experiments.paper.claims import COST, DELAY, ENERGY, claims, controls
 from offramp_testbed.experiments.paper.measured import Measured
 from offramp_testbed.experiments.paper.plan import BUDGETS, CELL_SWEEPS, UNTRAINED, studies, sweeps
@@ -99,15 +104,32 @@ def test_every_learner_of_a_reproduction_gets_the_same_budget(name):
     assert len({job.seed for job in trainings}) >= 3
 
 
+def test_a_papers_figure_and_its_csv_have_its_studys_rows_in_the_axis_unit(tmp_path, monkeypatch):
+    measured = SimpleNamespace(rows=defaultdict(list), curves=defaultdict(list))
+    measured.rows["bandwidth"] = [
+        {"policy": "dcom", "seed": seed, "value": f"{mhz}e6", DELAY: 10 / mhz + seed, ENERGY: 20 / mhz + seed}
+        for mhz in (10, 40)
+        for seed in (0, 1)
+    ]
+    drawn, draw = [], page.draw_curves
+    monkeypatch.setattr(page, "draw_curves", lambda *given: drawn.append(draw(*given)) or drawn[0])
+    page._draw(next(chart for chart in charts(measured) if chart.number == "11"), tmp_path)
+    assert {axes.get_ylabel(): lines_of(axes)["dcom"] for axes in drawn[0].axes} == {
+        "mean task delay from its start, s": ([10, 40], [1.5, 0.75]),
+        "mean task energy, J": ([10, 40], [2.5, 1]),
+    }
+    assert pd.read_csv(tmp_path / "figure-11.csv").groupby("value")[DELAY].mean().to_dict() == {10: 1.5, 40: 0.75}
+    assert b"/MediaBox [ 0 0 504 " in (tmp_path / "figure-11.pdf").read_bytes()  # Two columns, in points.
+
+
 @pytest.mark.timeout(500)
 def test_a_quick_reproduction_makes_the_page_and_every_figure(tmp_path):
     with started("reproduce", "--quick", "--out", tmp_path, "--json") as reproduction:
         output, notes = reproduction.communicate()
     assert reproduction.returncode == 0, notes
-    page, summary = (tmp_path / "index.html").read_text(), json.loads(output)
-    assert page.count("data:image/png") == 14
+    pictures, summary = re.findall(r'base64,([^"]+)', (tmp_path / "index.html").read_text()), json.loads(output)
+    assert len(set(pictures)) == len({path.read_bytes() for path in tmp_path.glob("figure-*.pdf")}) == 14
     for number in range(6, 16):
-        assert (tmp_path / f"figure-{number}.pdf").read_bytes().startswith(b"%PDF")
         assert pd.read_csv(tmp_path / f"figure-{number}.csv").mean_cost.notna().all()
     for name in ("2", "3a", "3b", "3c"):
         assert {"spbddpg", "reinforce"} <= set(pd.read_csv(tmp_path / f"figure-cell-{name}.csv").policy)

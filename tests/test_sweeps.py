@@ -198,6 +198,12 @@ def test_a_trace_counts_with_the_file_that_highd_keeps_beside_it(tmp_path):
     assert len(seen) == 4
 
 
+def test_an_edit_of_a_service_changes_the_code_that_a_job_stands_for(monkeypatch):
+    before, read = provenance.source_digest(), Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda path: read(path) + b"#" * (path.name == "request_vehicle.py"))
+    assert provenance.source_digest() != before
+
+
 def test_an_edit_of_offramp_gives_new_jobs_and_fails_the_old_ones(tmp_path, monkeypatch):
     (tmp_path / "edited").mkdir()
     (tmp_path / "edited/__init__.py").touch()

@@ -69,7 +69,8 @@ class VirtualTestbed(testbed.VirtualTestbed):
     def result(self):
         totals, outcome = Totals(), self.outcome()
         totals.add(outcome)
-        return totals.summary() | {"tasks": RowMaker(outcome.world).by_task_id(outcome)}
+        pieces = (piece.by_task_id(name_episode=False) for piece in RowMaker(outcome.world).pieces(outcome))
+        return totals.summary() | {"tasks": {key: row for piece in pieces for key, row in piece.items()}}
 
 
 def journalled(path, scenario, finished, *entries, policy="greedy"):

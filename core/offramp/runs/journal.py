@@ -14,6 +14,7 @@ from pydantic_core import from_json, to_json
 
 from offramp.errors import InputError, RunError
 from offramp.files import appending
+from offramp.runs.locks import lock
 from offramp.wire.v1.base_station_pb2 import JournalEntry
 
 Entry = TypeVar("Entry", bound=Message)
@@ -65,31 +66,21 @@ class Journal(Generic[Entry]):
         """Become the one writer until the process ends, however it ends, and read what earlier ones wrote."""
         self.path.touch()
         self.attend()
-        if not _lock(self.path, os.O_WRONLY, fcntl.LOCK_EX | fcntl.LOCK_NB, contextlib.ExitStack()):
+        if not lock(self.path, os.O_WRONLY, fcntl.LOCK_EX | fcntl.LOCK_NB, contextlib.ExitStack()):
             raise InputError(refusal)
         yield from self.new_entries()
         os.truncate(self.path, self._read_bytes)
 
     def attend(self) -> None:
         """Keep the run from counting as abandoned until the process ends. It waits for one who has found it so."""
-        _lock(self.path.parent, os.O_RDONLY, fcntl.LOCK_SH, contextlib.ExitStack())
+        lock(self.path.parent, os.O_RDONLY, fcntl.LOCK_SH, contextlib.ExitStack())
 
     @contextlib.contextmanager
     def abandoned(self) -> Iterator[bool]:
         """Whether no station or observer is at work in its folder. If so, none begins during the block."""
         with contextlib.ExitStack() as block:
             paths = self.path.parent, self.path
-            yield all(_lock(path, os.O_RDONLY, fcntl.LOCK_EX | fcntl.LOCK_NB, block) for path in paths)
-
-
-def _lock(path: Path, access: int, mode: int, until: contextlib.ExitStack) -> bool:
-    """False if another process holds it. Not every file system has locks."""
-    until.callback(os.close, descriptor := os.open(path, access))
-    try:
-        fcntl.flock(descriptor, mode)
-    except OSError as error:
-        return not isinstance(error, BlockingIOError)
-    return True
+            yield all(lock(path, os.O_RDONLY, fcntl.LOCK_EX | fcntl.LOCK_NB, block) for path in paths)
 
 
 def _plain(message: Any) -> dict[str, Any]:

@@ -89,9 +89,6 @@ class RowMaker:
         tasks = [row for piece in pieces for row in as_dictionaries(piece.tasks)]
         return tasks, [row for piece in pieces for row in as_dictionaries(piece.subtasks)]
 
-    def by_task_id(self, outcome: Outcome) -> dict[str, Row]:
-        return {key: row for one in self.pieces(outcome) for key, row in one.by_task_id(name_episode=False).items()}
-
     def _piece(self, outcome: Outcome, tasks: Table[Task], figures: Columns) -> Piece:
         world, records, counts = self._world, records_of(Task, tasks), tasks["subtask_count"]
         ids, ends, owners = list(map(world.task_id, records)), counts.cumsum(), np.arange(len(tasks)).repeat(counts)

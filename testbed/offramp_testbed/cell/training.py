@@ -7,7 +7,7 @@ from offramp.cell.files import CellFile
 from offramp.files import claim_folder, write_csv, write_json
 from offramp.runs.folder import RunFolder
 from offramp_testbed.cell.results import standings
-from offramp_testbed.figures.learning_curve import cell_training_figure
+from offramp_testbed.figures.catalogue import write_figures
 from offramp_trainer import checkpoint, export
 from offramp_trainer.cell.settings import CellSettings
 from offramp_trainer.cell.training import CellTraining
@@ -24,10 +24,10 @@ def save_training(out: Path, algorithm: str, training: CellTraining, solved: dic
     """Write its checkpoint, its curve, its best actor and the summary, which is returned."""
     checkpoint.save_checkpoint(out, training.checkpoint())
     write_csv(out / "training.csv", training.rounds)
-    cell_training_figure(training.rounds, solved).save_both(out / "training")
     exported = export.export(training.checkpoint(), out / "actor.onnx")
     summary = standings(solved, {algorithm: training.best["energy_j"]})
     summary |= summary["schedulers"][algorithm] | {"best_round": training.best["round"], "out": str(out)}
     summary["max_abs_difference"] = exported["max_abs_difference"]
     write_json(RunFolder(out).summary_file, summary)
+    write_figures("cell training", summary, out, out)
     return summary

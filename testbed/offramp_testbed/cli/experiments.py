@@ -18,7 +18,7 @@ from offramp_testbed.experiments.paper import plan
 from offramp_testbed.experiments.paper.page import write_page
 from offramp_testbed.experiments.running import claimed, raise_failures, run_cases
 from offramp_testbed.reporting import terminal
-from offramp_testbed.reporting.tables import without_effect
+from offramp_testbed.reporting.account import without_effect
 from offramp_testbed.studies import sweep as study
 from offramp_trainer.settings import require_train_extra
 

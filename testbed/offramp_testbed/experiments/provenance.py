@@ -14,8 +14,9 @@ from typing import Any
 from offramp.files import file_digest
 from offramp.input_files import input_files
 
-_PACKAGES = ("offramp", "offramp_trainer")
-_OWN_FILES = ("experiments/jobs.py", "cell/results.py")
+# The protocol engine plays the services' own code.
+_PACKAGES = ("offramp", "offramp_trainer", "offramp_bs", "offramp_rsu", "offramp_vehicle")
+_OWN_FILES = ("experiments/jobs.py", "cell/results.py", "virtual/testbed.py", "observe/live_episode.py")
 _SOURCES = (".py", ".onnx")
 _LIBRARIES = ("numpy", "numba", "llvmlite", "scipy", "pandas", "onnx", "onnxruntime", "onnxscript", "torch")
 

@@ -10,6 +10,7 @@ from typing import Any
 from offramp.errors import InputError, RunError
 from offramp.files import claim_folder
 from offramp.runs.folder import RunFolder
+from offramp.runs.locks import lock
 from offramp.scenario import ResolvedScenario
 from offramp_testbed.experiments.jobs import Job
 from offramp_testbed.experiments.provenance import code_digest
@@ -44,26 +45,15 @@ def claimed(
             f"{out} holds a {facts['mode']} with other options, files or functions; repeat them to resume it, or add "
             "--force (force=True in Python) to replace its tables and figures. Its finished jobs are kept either way"
         )
-    with _locked(out):
+    with contextlib.ExitStack() as block:
+        if not lock(out, os.O_RDONLY, fcntl.LOCK_EX | fcntl.LOCK_NB, block):
+            raise InputError(f"another offramp is working in {out}")
         # First, so that however this ends, no old table lies under the new description.
         tables = (path for pattern in _TABLES[facts["mode"]] for path in out.glob(pattern))
         for path in (folder.summary_file, folder.page_file, *tables, folder.scenario_file):
             path.unlink(missing_ok=True)
         folder.describe(resolved, **facts)
         yield
-
-
-@contextlib.contextmanager
-def _locked(out: Path) -> Iterator[None]:
-    descriptor = os.open(out, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"another offramp is working in {out}") from None
-        yield
-    finally:
-        os.close(descriptor)
 
 
 def _is_same_command(folder: RunFolder, resolved: ResolvedScenario | None, facts: dict[str, Any]) -> bool:

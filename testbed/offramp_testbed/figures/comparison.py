@@ -6,7 +6,7 @@ from typing import NamedTuple
 from matplotlib.axes import Axes
 
 from offramp_testbed.figures import styled
-from offramp_testbed.figures.groups import Summary, by_cost, labels_of
+from offramp_testbed.figures.groups import Summary, labels_of
 from offramp_testbed.figures.looks import (
     LINE_IN,
     NOT_CLEAR,
@@ -17,6 +17,7 @@ from offramp_testbed.figures.looks import (
     wrapped,
 )
 from offramp_testbed.figures.saving import Figure
+from offramp_testbed.reporting.tables import cheapest_first
 
 _NAME_CHARACTERS, _VERDICT_CHARACTERS = 14, 19
 
@@ -31,7 +32,7 @@ class _Difference(NamedTuple):
 @styled
 def comparison_figure(result: Summary) -> Figure:
     """An upper panel for cost, and a lower one for missed deadlines if any were."""
-    name, policies = result["reference"], by_cost(result["policies"])
+    name, policies = result["reference"], cheapest_first(result)
     labels = [wrapped(words, _NAME_CHARACTERS) for own, words in labels_of(policies).items() if own != name]
     reference = policies.pop(name)
     costs = [_cost(result, own) for own in policies]

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from offramp_testbed.figures.looks import short_names
+from offramp_testbed.reporting.tables import fleet_label, live_rows
 
 Summary = Mapping[str, Any]
 Summaries = Mapping[str, Summary]
@@ -11,18 +12,12 @@ Summaries = Mapping[str, Summary]
 _MOST_CLASSES_DRAWN = 8
 
 
-def by_cost(policies: Summaries) -> dict[str, Summary]:
-    return dict(sorted(policies.items(), key=lambda item: item[1]["mean_cost"]))
-
-
 def side_by_side(summary: Summary) -> dict[str, Summary]:
-    """A run's own figures, and then those of its arms, its twin and its baselines. Each has finished some task."""
-    is_live, arms = "baselines" in summary, summary.get("policies") or {}
-    own = "whole fleet" if len(arms) > 1 else summary.get("policy", "this run")
-    found = {own + ", live" * is_live: summary} | (arms if len(arms) > 1 else {})
-    found |= {f"{own}, simulated": summary.get("simulated")}
-    found |= {f"{name}, simulated": one for name, one in summary.get("baselines", {}).items() if name != own}
-    return {name: one for name, one in found.items() if one and one.get("finished")}
+    """A run's own figures, and then those of its arms and of what was simulated beside it. Each has finished a task."""
+    own, *beside = (live_rows(summary) if "baselines" in summary else {fleet_label(summary): summary}).items()
+    arms = summary.get("policies") or {}
+    found = [own, *(arms.items() if len(arms) > 1 else ()), *beside]
+    return {name: one for name, one in found if one and one.get("finished")}
 
 
 def labels_of(policies: Summaries) -> dict[str, str]:

@@ -32,16 +32,16 @@ def training_figure(summary: Mapping[str, Any]) -> Figure:
 
 
 @styled
-def cell_training_figure(rounds: Sequence[Mapping[str, Any]], solved: Mapping[str, Any]) -> Figure:
+def cell_training_figure(rounds: Sequence[Mapping[str, Any]], minimum_j: float, optimal_j: float) -> Figure:
     figure, (reward, energy) = column([1.3, 1.8], 0.4, sharex=True)
     numbers = [one["round"] for one in rounds]
     energy.set_xlabel("round")
     reward.plot(numbers, [one["mean_reward"] for one in rounds], ".-")
     reward.set_title("mean reward, with exploration", loc="left")
     use_log_scale(energy, "y")
-    energy.plot(numbers, [one["energy_j"] for one in rounds], ".-", label="the actor")
-    for name, key, style in (("minimum", "minimum_offloading_energy_j", "--"), ("optimal", "optimal_energy_j", ":")):
-        energy.axhline(solved[key], color="black", linestyle=style, linewidth=1, label=name)
-    energy.set_title("the schedule's energy, J", loc="left")
+    energy.plot(numbers, [1000 * one["energy_j"] for one in rounds], ".-", label="the actor")
+    for words, energy_j, style in (("minimum offloading", minimum_j, "--"), ("the optimum", optimal_j, ":")):
+        energy.axhline(1000 * energy_j, color="black", linestyle=style, linewidth=1, label=words)
+    energy.set_title("the schedule's energy, mJ", loc="left")
     add_legend(figure, keys_of([energy]))
     return figure

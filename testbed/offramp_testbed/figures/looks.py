@@ -79,7 +79,8 @@ def scale_differences(axes: Axes, name: str) -> bool:
         decades = [10.0**power for power in range(-1, 12) if 10.0**power < 2 * widest]
         axis.set(major_locator=FixedLocator([-1, -_EVEN_UP_TO, 0, *decades]), minor_locator=NullLocator())
         if name == "x" and len(decades) > _MOST_LEVEL_DECADES and (figure := axes.get_figure(root=True)):
-            axis.set_tick_params(labelrotation=45)
+            for tick in axis.get_ticklabels():  # Each ends at its tick.
+                tick.set(rotation=40, horizontalalignment="right", rotation_mode="anchor")
             figure.set_figheight(figure.get_figheight() + 3 * LINE_IN)
     axes.autoscale_view()
     axis.set_major_formatter(as_percent("+"))

@@ -19,5 +19,6 @@ def ramp_figure(curves: dict[str, list[dict[str, Any]]], limit_ms: float) -> Fig
     axes.set(xlabel="decisions per second", ylabel="decision latency, ms", xlim=(0, None))
     use_log_scale(axes, "y")
     axes.grid(alpha=0.3)
-    add_legend(figure, keys_of([axes]))
+    *lines, limit = keys_of([axes])
+    add_legend(figure, [*lines[:2], limit, *lines[2:]])  # A column for each target.
     return figure

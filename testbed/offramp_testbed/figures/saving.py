@@ -16,7 +16,7 @@ from matplotlib.backend_bases import RendererBase
 from matplotlib.text import Text
 from matplotlib.ticker import FixedFormatter, FuncFormatter
 
-from offramp.files import replacing
+from offramp.files import replace_file, replacing
 from offramp.text import escaped, folder_hider, printable
 from offramp_testbed.figures import styled
 
@@ -55,8 +55,13 @@ class Figure(matplotlib.figure.Figure):
     def save_both(self, stem: Path) -> None:
         """As PNG and as PDF."""
         self.savefig(stem.with_suffix(".png"))
-        self.set_layout_engine("none")  # It is laid out now, and that takes longer than drawing.
-        self.savefig(stem.with_suffix(".pdf"))
+        replace_file(stem.with_suffix(".pdf"), self.laid_out_pdf())
+
+    def laid_out_pdf(self) -> bytes:
+        """Of a figure that has been drawn once. Laying it out again would take longer than drawing it."""
+        self.set_layout_engine("none")
+        self.savefig(pdf := io.BytesIO(), format="pdf")
+        return pdf.getvalue()
 
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
         """For a notebook, with pixels to spare for a fine screen."""

@@ -85,3 +85,5 @@ def print_live_summary(summary: Mapping[str, Any]) -> None:
     print_overload({fleet_label(summary): summary})
     print_sentences(_lateness(summary))
     print_folder(summary)
+    if summary["finished"] and "out" in summary:
+        print_sentences(["`offramp report` on that folder draws its figures, as PNG and PDF."])

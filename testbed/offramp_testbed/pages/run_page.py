@@ -20,6 +20,7 @@ from offramp_testbed.reporting.scenario_words import scenario_in_words
 from offramp_testbed.reporting.tables import tables_of
 
 _PRIVATE = ("out", "page", "file", "input_digests")
+_ON_A_ROAD = ("live", "simulated")
 _PIXELS_AN_INCH = 130
 _FILES_GONE = "the files that its scenario names have been moved or changed, or its own are damaged."
 RUN_ACCOUNTS = ACCOUNTS | {
@@ -41,7 +42,7 @@ def write_run_page(folder: RunFolder, *, draws_figures: bool = True) -> None:
     manifest, summary = _without_folders([folder.manifest(), folder.summary()])
     content: dict[str, Any] = {"facts": {key: manifest[key] for key in manifest if key not in ("format", "jobs")}}
     lacks_figures = not draws_figures and manifest.get("mode") == "live"
-    notes = ["To add figures to this page, run `offramp report` on its folder."] * lacks_figures
+    notes = ["To add figures to this page and its folder, run `offramp report` on that."] * lacks_figures
     try:
         mode = manifest["mode"]
         content["title"] = f"{mode} run {folder.path.resolve().name}"
@@ -49,7 +50,7 @@ def write_run_page(folder: RunFolder, *, draws_figures: bool = True) -> None:
             RUN_ACCOUNTS[mode](summary) if summary else Account("The run ended before it had a summary.")
         )
         content["tables"] = tables_of(mode, summary) if summary else []
-        drawn = list(_figures(mode, summary, manifest)) if summary and draws_figures else []
+        drawn = list(_figures(mode, summary, folder)) if summary and draws_figures else []
         content |= _from_scenario(folder, manifest, notes)
     except (KeyError, TypeError, IndexError, AttributeError, ValueError):
         raise InputError(f"the files in {folder.path} are no longer as offramp wrote them") from None
@@ -63,20 +64,30 @@ def _encoded(png: bytes) -> str:
     return base64.b64encode(png).decode()
 
 
-def _figures(mode: str, summary: dict[str, Any], manifest: dict[str, Any]) -> Iterator[_Picture]:
+def _figures(mode: str, summary: dict[str, Any], folder: RunFolder) -> Iterator[_Picture]:
+    """Those of a single run are saved in its folder too, since its command has not drawn them."""
     from offramp_testbed.figures.catalogue import caption_of, figures_of  # noqa: PLC0415
 
-    for name, draw in figures_of(mode, summary, manifest).items():
-        (figure := draw()).savefig(png := io.BytesIO(), dpi=1.5 * _PIXELS_AN_INCH)
+    for name, draw in figures_of(mode, summary, folder.path).items():
+        (figure := draw()).savefig(png := io.BytesIO())
+        if mode in _ON_A_ROAD:
+            _keep(folder, f"{name}.png", png.getvalue)
+            _keep(folder, f"{name}.pdf", figure.laid_out_pdf)
         width_px = round(figure.get_figwidth() * _PIXELS_AN_INCH)
         yield _Picture(f"{name}.png", caption_of(mode, name), _encoded(png.getvalue()), width_px)
+
+
+def _keep(folder: RunFolder, name: str, content: Callable[[], bytes]) -> None:
+    """A file that is no older than the summary is up to date, or is the user's own."""
+    if not (path := folder.path / name).exists() or path.stat().st_mtime < folder.summary_file.stat().st_mtime:
+        replace_file(path, content())
 
 
 def _from_scenario(folder: RunFolder, manifest: dict[str, Any], notes: list[str]) -> dict[str, Any]:
     """The scenario in words, and the replay."""
     if manifest.get("suite_version") == SUITE_VERSION:
         return {"scenario": {name: facts["about"] for name, facts in suite_listing().items()}}
-    has_road, found = manifest["mode"] in ("live", "simulated"), dict[str, Any]()
+    has_road, found = manifest["mode"] in _ON_A_ROAD, dict[str, Any]()
     try:
         if has_road or folder.scenario_file.exists():
             found["scenario"] = _varied(manifest) | scenario_in_words(resolved := folder.resolved())

@@ -9,7 +9,6 @@ from offramp.policies import HINDSIGHT
 from offramp_testbed.experiments.seeds import over_seeds
 from offramp_testbed.reporting.mishaps import mishaps_in_words
 from offramp_testbed.reporting.tables import (
-    OVERLOADED,
     ByName,
     Summary,
     cheapest_first,
@@ -17,9 +16,10 @@ from offramp_testbed.reporting.tables import (
     fleet_label,
     label,
     varied_keys,
-    warnings_of,
 )
 
+OVERLOADED = "work arrives faster than it is done, so the figures depend on `slots`"
+NO_REFERENCE = "This sweep has no paired verdicts. For those, add `greedy` to its policies."
 _MANY_MISSED = 0.5
 _COUNTED_IN_SIMULATIONS = {"episodes": "episode", "finished": "task", "decisions": "decision"}
 
@@ -48,6 +48,27 @@ def _changes(low: float, high: float) -> str:
 def _verdicts(verdicts: Iterable[str], where: str, noun: str) -> str:
     counts = Counter(verdicts)
     return listed([f"{verdict} {where} {counted(count, noun)}" for verdict, count in counts.most_common()])
+
+
+def without_effect(key: str) -> str:
+    return f"`{key}` has no effect here: each of its values gave the same results."
+
+
+def warnings_of(summary: Summary) -> list[str]:
+    """What a reader of the main table must know."""
+    warnings = [*(one["message"] for one in summary.get("findings", ())), *summary.get("caveats", ())]
+    warnings += map(without_effect, summary.get("keys_without_effect", ()))
+    if summary.get("overloaded"):
+        warnings.append(f"The scenario is overloaded: {OVERLOADED}.")
+    if left_out := ignored_keys(summary):
+        warnings.append(f"This ran on the model engine, which leaves out the scenario's {left_out}.")
+    if failures := summary.get("failures"):
+        warnings.append(f"{counted(len(failures), 'job')} failed, and the table lacks them. `failures` says why.")
+    return warnings
+
+
+def ignored_keys(facts: Summary) -> str:
+    return " and ".join(f"`{key}`" for key in ("network", "faults") if facts.get(f"{key}_ignored"))
 
 
 def means_in_words(summary: Summary) -> str:
@@ -176,6 +197,10 @@ def _sweep_finding(rows: Sequence[Summary], keys: Sequence[str]) -> str:
     return f"The mean cost is lowest under {first} at {where}{others}. That lowest cost {span}."
 
 
+def lacks_reference(policies: Iterable[str]) -> bool:
+    return "greedy" not in map(str.lower, policies)
+
+
 def _sweep_verdicts(rows: Sequence[Summary], keys: Sequence[str]) -> Iterator[str]:
     by_policy = defaultdict[str, dict[tuple[str, ...], str]](dict)
     for row in rows:
@@ -183,7 +208,9 @@ def _sweep_verdicts(rows: Sequence[Summary], keys: Sequence[str]) -> Iterator[st
             by_policy[row["policy"]][tuple(row[key] for key in keys)] = row["overall_verdict"]
     for name, verdicts in by_policy.items():
         yield f"Against greedy on the same episodes, {label(name)} is {_verdicts(verdicts.values(), 'at', 'point')}."
-    if not by_policy and len({row["policy"] for row in rows}) > 1:
+    if lacks_reference(names := {row["policy"] for row in rows}):
+        yield NO_REFERENCE
+    elif not by_policy and len(names) > 1:  # Of release 0.1.0.
         yield "This sweep has no paired verdicts, so a lead may be within noise."
 
 

@@ -30,7 +30,7 @@ def frames_of(
     # A run that was killed may have rows of episodes that its summary lacks.
     episodes = summary.get("episodes") if mode in ("simulated", "live") else None
     for path in sorted(folder.glob("[!.]*.csv")) if folder else ():
-        frames[path.stem] = functools.partial(_read, path, episodes)
+        frames[path.stem] = functools.partial(read_frame, path, episodes)
     if mode == "simulated" and "tasks" in summary:
         frames["tasks"] = lambda: pd.DataFrame(_tasks(summary))
         frames["subtasks"] = lambda: pd.DataFrame(_subtasks(summary))
@@ -103,7 +103,7 @@ def _subtasks(summary: Summary) -> Iterator[Row]:
         yield from (names | {"subtask": name} | own for name, own in task["subtasks"].items())
 
 
-def _read(path: Path, episodes: int | None) -> pd.DataFrame:
+def read_frame(path: Path, episodes: int | None = None) -> pd.DataFrame:
     """Ids stay as they were, even `007` and `NA`."""
     try:
         content = path.read_bytes()

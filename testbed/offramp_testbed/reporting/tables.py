@@ -12,7 +12,6 @@ Summary = Mapping[str, Any]
 ByName = Mapping[str, Summary]
 
 PLUS_MINUS = " ± "
-OVERLOADED = "work arrives faster than it is done, so the figures depend on `slots`"
 ARMS_SHARE = "The arms share servers, so they affect each other, and their RVs differ."
 _MEANS = {
     "mean_cost": ("cost", ".4f"),
@@ -155,7 +154,7 @@ def _of_one_run(summary: Summary, rows: ByName) -> list[Table]:
     return [means_table(rows), *delay_tables(rows), *arm_tables(summary)]
 
 
-def cheapest_first(comparison: Summary) -> ByName:
+def cheapest_first(comparison: Summary) -> dict[str, Summary]:
     return dict(sorted(comparison["policies"].items(), key=lambda item: item[1]["mean_cost"]))
 
 
@@ -312,24 +311,3 @@ _TABLES: dict[str, Callable[[Summary], list[Table]]] = {
 def tables_of(mode: str, summary: Summary) -> list[Table]:
     """The main one first. `mode` is as in run.json. A run in which nothing finished has none."""
     return _TABLES[mode](summary)
-
-
-def without_effect(key: str) -> str:
-    return f"`{key}` has no effect here: each of its values gave the same results."
-
-
-def warnings_of(summary: Summary) -> list[str]:
-    """What a reader of the main table must know."""
-    warnings = [*(one["message"] for one in summary.get("findings", ())), *summary.get("caveats", ())]
-    warnings += map(without_effect, summary.get("keys_without_effect", ()))
-    if summary.get("overloaded"):
-        warnings.append(f"The scenario is overloaded: {OVERLOADED}.")
-    if left_out := ignored_keys(summary):
-        warnings.append(f"This ran on the model engine, which leaves out the scenario's {left_out}.")
-    if failures := summary.get("failures"):
-        warnings.append(f"{counted(len(failures), 'job')} failed, and the table lacks them. `failures` says why.")
-    return warnings
-
-
-def ignored_keys(facts: Summary) -> str:
-    return " and ".join(f"`{key}`" for key in ("network", "faults") if facts.get(f"{key}_ignored"))

@@ -49,7 +49,7 @@ def note_inputs(inputs: Mapping[str, Any]) -> None:
 
 
 def note_ignored(facts: Mapping[str, Any], who: str = "This") -> None:
-    if left_out := tables.ignored_keys(facts):
+    if left_out := account.ignored_keys(facts):
         notes.print(f"{who} runs on the model engine, which leaves out the scenario's {left_out}.")
 
 
@@ -155,7 +155,7 @@ def print_sweep(rows: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> None:
     if main.note:
         out.print(main.note)
     if any(row.get("overloaded") for row in rows):
-        out.print(f"Where it is overloaded, with any seed, {tables.OVERLOADED}.")
+        out.print(f"Where it is overloaded, with any seed, {account.OVERLOADED}.")
 
 
 def print_claims(claims: Sequence[Mapping[str, Any]]) -> None:

@@ -10,8 +10,9 @@ import yaml
 
 from offramp.errors import InputError
 from offramp.runs.folder import Row, RunFolder
+from offramp_testbed.reporting.account import warnings_of
 from offramp_testbed.reporting.markup import as_html, as_latex
-from offramp_testbed.reporting.tables import Table, tables_of, warnings_of
+from offramp_testbed.reporting.tables import Table, tables_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,6 +20,11 @@ if TYPE_CHECKING:
     from offramp_testbed.figures.saving import Figure
 
 Item = TypeVar("Item")
+
+_WITHOUT_FIGURES = {
+    "cell": 'a live cell has no figure of its own; frame("tasks") has each task\'s energy and delay to draw from',
+    "reproduction": "a reproduction's figures are figure-*.pdf in its folder, and frame(\"figure-9\") has one's data",
+}
 
 
 class Result(dict[str, Any]):
@@ -46,7 +52,9 @@ class Result(dict[str, Any]):
         """The main figure, or the one of that name. It is a Matplotlib figure, so `savefig` writes it."""
         from offramp_testbed.figures.catalogue import figures_of  # noqa: PLC0415
 
-        return _chosen("figure", name, figures_of(self.mode, self))()
+        if why := _WITHOUT_FIGURES.get(self.mode):
+            raise InputError(why)
+        return _chosen("figure", name, figures_of(self.mode, self, self.folder))()
 
     def latex(
         self,
@@ -67,7 +75,7 @@ class Result(dict[str, Any]):
         """Each of them, as NAME.png and NAME.pdf."""
         from offramp_testbed.figures.catalogue import write_figures  # noqa: PLC0415
 
-        write_figures(self.mode, self, folder)
+        write_figures(self.mode, self, folder, self.folder)
 
     def _repr_html_(self) -> str | None:
         tables = tables_of(self.mode, self)

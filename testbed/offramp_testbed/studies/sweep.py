@@ -17,6 +17,7 @@ from offramp_testbed.experiments.running import Watch, claimed, raise_failures, 
 from offramp_testbed.experiments.sweep import Learner, Sweep, caveats, keys_without_effect, tidy_rows
 from offramp_testbed.experiments.varied import as_assignments, parse_varied
 from offramp_testbed.reporting import terminal
+from offramp_testbed.reporting.account import NO_REFERENCE, lacks_reference
 from offramp_testbed.studies.comparison import BASELINES, Policies, checked_sources
 from offramp_testbed.studies.engines import engine_facts, engine_for
 from offramp_testbed.studies.result import Result
@@ -71,6 +72,8 @@ def sweep(
     terminal.note_ignored(engine_facts(resolved, engine_for(resolved, engine)))
     if learners:
         terminal.note_ignored(engine_facts(resolved, MODEL), "Training")
+    if lacks_reference(named):
+        terminal.notes.print(NO_REFERENCE)
     facts: dict[str, Any] = {"mode": "sweep", "varied": varied, "policies": list(named), "trained": list(algorithms)}
     facts |= {"seeds": list(repetitions), "episodes": episodes, "replays": replays, "preset": preset}
     facts |= {"train_once": train_once, "training": sorted(split_overrides(assignments)[1])}

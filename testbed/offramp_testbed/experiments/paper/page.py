@@ -1,7 +1,7 @@
 """Writes a reproduction's page, with each figure also as PDF and its data as CSV."""
 
 import base64
-import tempfile
+import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -68,9 +68,8 @@ def _draw(chart: Chart, out: Path) -> str:
         () if chart.study == "critic" else _SCHEDULERS if chart.study in CELL_SWEEPS else (*POLICIES, *OTHER_LEARNERS)
     )
     figure = draw_curves(chart.panels, known)
-    figure.savefig(out / f"figure-{chart.number}.pdf", metadata={"CreationDate": None})
+    figure.savefig(out / f"figure-{chart.number}.pdf")
     tables = {id(panel.rows): panel.rows for panel in chart.panels}
     write_csv(out / f"figure-{chart.number}.csv", (dict(row) for rows in tables.values() for row in rows))
-    with tempfile.TemporaryDirectory() as scratch:
-        figure.savefig(picture := Path(scratch) / "figure.png", dpi=150)
-        return base64.b64encode(picture.read_bytes()).decode()
+    figure.savefig(picture := io.BytesIO(), dpi=150)
+    return base64.b64encode(picture.getvalue()).decode()
