@@ -117,6 +117,13 @@ def test_the_wires_and_the_network_are_bars_of_their_own():
     assert_fits_a_column(figure)
 
 
+def test_a_legend_names_only_the_parts_that_can_be_seen():
+    parts_s = {"upload": 0.4, "wires": 1e-4, "computing": 0.6, "network": 0.0}
+    summary = {"policy": "mine", "finished": 1, "mean_delay_s": 1.0001, "delay_parts_s": parts_s}
+    [legend] = figures_of("simulated", summary)["time"]().legends
+    assert [text.get_text() for text in legend.texts] == ["upload", "computing"]
+
+
 def test_a_live_run_stands_beside_its_twin_and_baselines(compared):
     live, twin, local = (compared[1][name] | {"overloaded": False} for name in ("random", "greedy", "local"))
     summary = live | {"policy": "greedy", "simulated": twin, "baselines": {"greedy": twin, "local": local}}

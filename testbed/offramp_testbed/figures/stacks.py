@@ -15,6 +15,7 @@ from offramp_testbed.figures.saving import Figure
 
 _NAME_CHARACTERS = 18
 _FURTHEST_FROM_MEDIAN = 3
+_SLIVER = 0.003  # Of a bar. A smaller part cannot be seen, so the legend leaves it out.
 
 
 class _Part(NamedTuple):
@@ -88,6 +89,7 @@ def _stacks(policies: Summaries, key: str, parts: Mapping[str, _Part]) -> tuple[
         axes.set_yticks(range(len(group)), [labels[name] for name in group])
         axes.set_ylim(len(group) - 0.5, -0.6)
         axes.set_title(title[:40], loc="left")
-    if looks:
-        add_legend(figure, [Patch(**own_looks) for own_looks in looks.values()])
+    bars = [own[key] for group in groups.values() for own in group.values()]
+    if seen := [name for name in looks if any(bar.get(name, 0.0) > _SLIVER * sum(bar.values()) for bar in bars)]:
+        add_legend(figure, [Patch(**looks[name]) for name in seen])
     return figure, panels
