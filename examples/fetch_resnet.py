@@ -11,7 +11,7 @@ try:
     import torch
     from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 except ImportError as error:
-    sys.exit(f"error: this example needs {error.name}; run `pip install '.[example]'` in offramp's folder")
+    sys.exit(f"error: this example needs {error.name}; run `{sys.executable} -m pip install 'offramp[example]'`")
 
 MODEL = "resnet18.a1_in1k"
 MODEL_FILE, LABELS_FILE = Path("resnet18.onnx"), Path("imagenet-labels.txt")

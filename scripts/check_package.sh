@@ -29,6 +29,8 @@ EOF
 
 venv/bin/pip install --quiet --no-compile offramp-*.whl
 runs wheel
+venv/bin/offramp examples
+diff --recursive --exclude __pycache__ examples "$checkout/examples"
 venv/bin/pip uninstall --quiet --yes offramp
 venv/bin/pip install --quiet --no-compile "git+file://$checkout"
 runs repository

@@ -59,7 +59,7 @@ def test_a_missing_extra_names_its_install_command(words, monkeypatch, tmp_path)
         importlib.util, "find_spec", lambda name, *more: None if name == "torch" else find_spec(name, *more)
     )
     monkeypatch.chdir(tmp_path)
-    with pytest.raises(InputError, match="make train-setup"):
+    with pytest.raises(InputError, match=r"-m pip install 'offramp\[train\]'"):
         app(words.split(), standalone_mode=False)
     assert not any(tmp_path.iterdir())
 
@@ -73,6 +73,13 @@ def test_the_list_of_commands_cuts_no_sentence_short(words):
 def test_the_help_names_the_policies_that_are_played_by_default(command, study):
     *others, last = importlib.import_module(f"offramp_testbed.studies.{study}").SHIPPED
     assert f"are {', '.join(others)} and {last}." in COMMANDS[command][1]
+
+
+def test_the_examples_replace_no_folder(tmp_path):  # scripts/check_package.sh copies them out of a wheel.
+    (tmp_path / "city.yaml").write_text("mine")
+    with pytest.raises(InputError, match="name a new folder"):
+        app(["examples", str(tmp_path)], standalone_mode=False)
+    assert (tmp_path / "city.yaml").read_text() == "mine"
 
 
 def test_the_help_names_every_plain_policy():

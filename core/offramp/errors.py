@@ -1,5 +1,8 @@
 """Failures that users are told about in one message, without a traceback."""
 
+import shlex
+import sys
+
 
 class InputError(ValueError):
     """A file or an option is wrong. The command line exits 2."""
@@ -7,3 +10,8 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """The input was sound, but the run could not go on. The command line exits 1."""
+
+
+def install_command(extra: str) -> str:
+    """It names this interpreter, since another's pip would look for offramp itself in a registry."""
+    return shlex.join([sys.executable, "-m", "pip", "install", f"offramp[{extra}]"])

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, model_validator
 
-from offramp.errors import InputError
+from offramp.errors import InputError, install_command
 from offramp.scenario import Scenario
 from offramp.settings import AnyCase, Section, Whole, override, validate
 
@@ -143,6 +143,4 @@ def saved_settings(origin: dict[str, Any]) -> TrainingSettings:
 
 def require_train_extra() -> None:
     if not all(importlib.util.find_spec(name) for name in ("torch", "onnx", "onnxscript", "gymnasium", "pettingzoo")):
-        raise InputError(
-            "training and export need PyTorch and Gymnasium; run `make train-setup`, or `pip install '.[train]'`"
-        )
+        raise InputError(f"training and export need PyTorch and Gymnasium; run `{install_command('train')}`")

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from offramp.errors import install_command
+
 try:
     import gymnasium
 
@@ -9,7 +11,7 @@ try:
     from offramp.env.gym import GymEnv
     from offramp.env.vector import Payments, Turns, VectorEnv
 except ModuleNotFoundError as error:
-    raise ImportError(f"the environments need {error.name}; run `pip install '.[env]'` in offramp's folder") from None
+    raise ImportError(f"the environments need {error.name}; run `{install_command('env')}`") from None
 
 from offramp.env.config import Result, Scenarios
 

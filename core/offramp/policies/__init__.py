@@ -72,8 +72,8 @@ def load_policy(source: PolicySource) -> Policy:
         raise InputError("`hindsight` needs to know the future, so it cannot run live; simulate or compare it")
     known = [*shipped, *PLAIN_POLICIES, HINDSIGHT]
     close = difflib.get_close_matches(built_in, known, n=1)
-    hint = f"did you mean `{close[0]}`? " if close else ""
-    raise InputError(f"unknown policy `{name}`; {hint}Give FILE.py:FUNCTION, FILE.onnx or one of {', '.join(known)}")
+    hint = f"did you mean `{close[0]}`? Give" if close else "give"
+    raise InputError(f"unknown policy `{name}`; {hint} FILE.py:FUNCTION, FILE.onnx or one of {', '.join(known)}")
 
 
 def load_offline_policy(source: PolicySource, replays: int = DEFAULT_REPLAYS) -> Policy | Hindsight:

@@ -56,6 +56,7 @@ COMMANDS = {
         "Write a run folder's report, as one HTML page. DIR/report.html has the finding, tables, figures and, for a "
         "run on a road, a replay.",
     ),
+    "examples": ("examples", "Copy the manual's examples into a new folder."),
     "schema": ("inspect", "Print the JSON Schema of a scenario, for editors."),
     "train": (
         "train",

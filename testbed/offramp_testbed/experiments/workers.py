@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Protocol
 from urllib.parse import urlsplit
 
-from offramp.errors import InputError, RunError
+from offramp.errors import InputError, RunError, install_command
 from offramp_testbed.experiments.jobs import Job, Models, NamedPolicy, PlayJob, attempt
 from offramp_testbed.experiments.provenance import first_source_digest
 from offramp_testbed.launch.worker import Worker, available_cores, unspooled
@@ -67,7 +67,7 @@ class _Ray:
         try:
             import ray  # noqa: PLC0415
         except ModuleNotFoundError:
-            raise InputError("--ray needs Ray; run `pip install '.[ray]'` in offramp's folder") from None
+            raise InputError(f"--ray needs Ray; run `{install_command('ray')}`") from None
         try:
             if address != "auto":  # Ray itself would keep trying for many minutes.
                 where = urlsplit(address if "://" in address else f"//{address}")
