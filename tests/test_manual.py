@@ -31,7 +31,7 @@ SHORTER = {
 def test_every_command_of_the_page_runs(tmp_path, page):
     text, folders = (ROOT / page).read_text(), []
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    for name, code in re.findall(r"`(\w+\.py)`:\n\n```python\n(.*?)```", text, re.DOTALL):
+    for name, code in re.findall(r"`(\w+\.\w+)`:\n\n```\w+\n(.*?)```", text, re.DOTALL):
         (tmp_path / name).write_text(code)
     lines = filter(None, "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).splitlines())
     for words in (shlex.split(command, comments=True) for line in lines for command in line.split(" && ")):
