@@ -3,9 +3,11 @@ ARG PYTHON_IMAGE=python:3.12-slim
 FROM ${PYTHON_IMAGE}
 
 # Compiled code is kept by CPU model, and the image may run on another than built it.
+# A log has no terminal to give its width, and at the default of 80 the results' tables wrap.
 ENV PATH=/opt/venv/bin:$PATH \
     PIP_NO_CACHE_DIR=1 \
     PYTHONUNBUFFERED=1 \
+    COLUMNS=120 \
     NUMBA_CACHE_DIR=/var/cache/offramp \
     NUMBA_CPU_NAME=generic
 

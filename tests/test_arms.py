@@ -157,7 +157,9 @@ def test_rollouts_reach_the_vehicles_outlast_restarts_and_are_reported(tmp_path)
 
     with started("up", saved(SCENARIO, tmp_path), *mix, "--forever", *FEW_PROCESSES, "--out", folder, "--json") as up:
         play_through(0)
-        first = run_json("rollout", folder, "--policy", actor, "--share", 0.5)
+        rolled = run("rollout", folder, "--policy", actor, "--share", 0.5, "--json")
+        assert f"is trying {actor}" in rolled.stderr
+        first = json.loads(rolled.stdout)
         assert (first["vehicles"], first["fingerprint"]) == (share_of(RVS, 0.5), load_policy(actor).fingerprint)
         actor.unlink()
         second = run_json("rollout", folder, "--policy", "LOCAL", "--share", 0.25)

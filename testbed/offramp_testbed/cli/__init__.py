@@ -129,7 +129,10 @@ def _show_version(asked: bool) -> None:
 def offramp(
     _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")] = False,
 ) -> None:
-    """Simulate, train and run vehicular offloading policies, in one process or live across many."""
+    """Simulate, train and run vehicular offloading policies, in one process or live across many.
+
+    Begin with `offramp simulate` or `offramp up`, which need no file. `offramp examples` gives you some.
+    """
 
 
 def main() -> None:

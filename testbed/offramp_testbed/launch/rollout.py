@@ -13,6 +13,7 @@ from offramp.net.transport import PART_BYTES
 from offramp.policies import shipped_policies
 from offramp.policies.mix import check_share
 from offramp.policies.onnx import read_model
+from offramp.progress import notes
 from offramp.protocol.rollouts import check_rollout_size
 from offramp.text import printable
 from offramp.wire.v1.base_station_pb2 import PolicyPart
@@ -25,10 +26,13 @@ def roll_out(
     run: str, policy: str, share: float, timeout_s: float, tls: Path | None, *, insecure: bool
 ) -> dict[str, Any]:
     """`run` is its folder, or its BS's address."""
-    parts = _parts(check_share(share), *_name_and_model(policy))
+    check_share(share)
+    name, model = _name_and_model(policy)
     with station_channel(run, timeout_s, tls, insecure=insecure) as channel:
+        if model:
+            notes.print(f"The run is trying {name} before it hands it out. That takes some seconds.")
         try:
-            done = BaseStationStub(channel).RollOut(parts, timeout=_ANSWER_S)
+            done = BaseStationStub(channel).RollOut(_parts(share, name, model), timeout=_ANSWER_S)
         except grpc.RpcError as error:
             if error.code() == grpc.StatusCode.INVALID_ARGUMENT:
                 raise InputError(error.details()) from None
