@@ -169,6 +169,11 @@ def test_a_report_shows_the_arms_side_by_side(page, tmp_path):
         assert list(map(float, cells[1:4])) == pytest.approx(
             [len(arm["vehicles"]), arm["finished"], arm["mean_cost"]], 0.01
         )
+    widest = ["a_rather_long_name.onnx", "100", "12345", "0.0778", "0.0753", "1860", "12.5%"]
+    fits = """cells => { const table = document.getElementById("arms"), panel = table.parentNode;
+        cells.forEach((text, at) => (table.rows[1].cells[at].textContent = text));
+        return panel.scrollWidth <= panel.clientWidth; }"""
+    assert page.evaluate(fits, widest)
 
 
 def test_the_dashboard_shows_tasks_a_killed_rsu_and_its_recovery_and_the_report_replays_them(page, tmp_path):

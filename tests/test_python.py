@@ -89,6 +89,7 @@ def test_a_comparisons_tables_have_its_figures_and_intervals(compared):
     whole = compared.latex(columns=["verdict", "cost"], caption="With $n=3$.", label="tab:a")
     assert list(latex_cells(whole)["near"]) == ["policy", "verdict", "cost"]
     assert all(part in whole for part in (r"\begin{tabular}{llr}", r"\caption{With $n=3$. ", r"\label{tab:a}"))
+    assert r"\caption{Cost. $\pm$ is half" in compared.latex(caption="Cost")
     page = compared._repr_html_()
     assert ">ours &amp; 100%<" in page and f">{span}<" in page
     assert page.index("it gives 100% of subtasks") < page.index("<table")

@@ -37,7 +37,10 @@ def as_latex(table: Table, caption: str | None = None, label: str | None = None)
     if caption is None and label is None:
         about = " ".join(clean(f"{table.title}. {table.note}").split())
         return "\n".join([f"% {about.replace('±', '+/-')}", *lines, ""])
-    words = " ".join(filter(None, (escaped(f"{table.title}.") if caption is None else caption, escaped(table.note))))
+    words = escaped(f"{table.title}.") if caption is None else caption.rstrip()
+    if table.note:
+        full_stop = "" if words.rstrip("}")[-1:] in ".?!:" else "."
+        words = f"{words}{full_stop} {escaped(table.note)}".lstrip()
     opening = [r"\begin{table*}", r"\centering\footnotesize\setlength{\tabcolsep}{3pt}", rf"\caption{{{words}}}"]
     return "\n".join([*opening, *[rf"\label{{{label}}}"] * bool(label), *lines, r"\end{table*}", ""])
 

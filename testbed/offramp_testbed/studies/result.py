@@ -92,8 +92,8 @@ def _chosen(what: str, name: str | None, choices: Mapping[str, Item]) -> Item:
     if not choices:
         raise InputError(f"this result has no {what}")
     if name is not None and name not in choices:
-        hint = "".join(f"did you mean `{one}`? " for one in difflib.get_close_matches(str(name), choices, n=1))
-        raise InputError(f"this result has no {what} `{name}`; {hint}it has {', '.join(choices)}")
+        hint = "".join(f"; did you mean `{one}`?" for one in difflib.get_close_matches(str(name), choices, n=1))
+        raise InputError(f"this result has no {what} `{name}`{hint or '.'} It has {', '.join(choices)}")
     return choices[next(iter(choices)) if name is None else name]
 
 
