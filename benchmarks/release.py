@@ -4,16 +4,23 @@ git worktree add ../released ae33f2f && python benchmarks/release.py ../released
 """
 
 import argparse
+import contextlib
 import json
 import os
 import statistics
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
+
+from interfaces import write_listed_tasks
 
 PACKAGES = ("core", "rsu_service", "bs_aggregator", "vehicle_agent", "cell_manager", "trainer", "testbed")
 SIMULATOR = """
-import json, time, offramp
+import json, os, time, offramp
+
+def busy_s():
+    return time.process_time() + sum(os.times()[2:4])
 
 def steps():
     env, count = offramp.env.gym_env(), 0
@@ -27,19 +34,24 @@ def steps():
 def decisions(policy, episodes, *overrides):
     return lambda: offramp.simulate(None, policy, episodes, overrides=overrides)["decisions"]
 
+def listed():
+    return offramp.simulate("listed.json", "greedy")["decisions"]
+
 large = "road.length_m=1e5", "rsus.count=300", "request_vehicles.count=2000", "service_vehicles.count=800"
 rates = {}
 for name, count in {
     "greedy": decisions("greedy", 600),
     "greedy, parallel": decisions("greedy", 600, "execution=parallel"),
     "greedy, 2,000 RVs": decisions("greedy", 4, *large),
-    "dcom": decisions("dcom", 12),
+    "dcom, 12 episodes": decisions("dcom", 12),
+    "dcom, 64 episodes": decisions("dcom", 64),
     "a Python function": decisions(lambda one: min(one.places, key=lambda place: place.expected_cost), 8),
     "Gymnasium": steps,
+    "2 MB of listed tasks in JSON": listed,
 }.items():
     count()
-    began_s = time.process_time()
-    rates[f"{name}, decisions a CPU-second"] = count() / (time.process_time() - began_s)
+    began_s = busy_s()
+    rates[f"{name}, decisions a CPU-second"] = count() / (busy_s() - began_s)
 print(json.dumps(rates))
 """
 
@@ -51,7 +63,9 @@ def output_of(tree, *arguments):
 
 
 def simulator(tree):
-    return output_of(tree, "-c", SIMULATOR)
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        write_listed_tasks(4000)
+        return output_of(tree, "-c", SIMULATOR)
 
 
 def load_test(tree):
