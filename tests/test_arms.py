@@ -170,8 +170,10 @@ def test_rollouts_reach_the_vehicles_outlast_restarts_and_are_reported(tmp_path)
         wait_until(lambda: journal(folder, "restarted") and len(journal(folder, "joined")) > 2)
         play_through(last := len(journal(folder, "started")))
         up.send_signal(signal.SIGINT)
-        summary = json.loads(up.communicate()[0])
+        output, notes = up.communicate()
 
+    summary, told = json.loads(output), list(map(int, re.findall(r"playing episode (\d+)", notes)))
+    assert told == sorted(told) != []
     tasks = pd.read_csv(folder / "tasks.csv")
     before, after = ["mec", "mec", "mec", "greedy"], ["local", str(actor), "mec", "greedy"]
     ranked = list(dict.fromkeys(name for share in (0.25, 0.5, 0.75, 1) for name in share_of(RVS, share)))

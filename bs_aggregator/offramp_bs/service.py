@@ -178,8 +178,9 @@ class BaseStation(RolloutService):
         run = self._run
         event = RunEvent(run_folder=str(run.folder.path), phase=phase, unix_s=self._clock.unix_s())
         event.waiting_for.extend(run.registry.missing())
+        event.episode = max(run.next_episode - 1, 0)  # Also while the next waits for a rollout.
         if play := run.play:
-            event.episode, event.now_s = play.number, play.now_s(event.unix_s)
+            event.now_s = play.now_s(event.unix_s)
             event.tasks, event.settled = len(play.ledger), len(play.ledger.settled)
             if monitor := self._monitor:
                 event.services.extend(monitor.health(event.now_s, redis_is_up=self._redis_is_up is not False))
