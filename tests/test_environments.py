@@ -120,8 +120,10 @@ def test_numpys_integers_pick_the_episode_that_pythons_do():
 
 def test_a_closed_action_is_an_error_for_an_agent_and_runs_locally_under_gymnasium():
     aec, gym = offramp.env.aec_env(listed()), offramp.env.gym_env(listed())
-    aec.reset()
-    gym.reset()
+    for env in (aec, gym):
+        with pytest.raises(offramp.InputError, match="call reset"):
+            env.step(0)
+        env.reset()
     with pytest.raises(offramp.InputError, match="action 5 is not open to `rv-0`"):
         aec.step(5)
     info = gym.step(5)[-1]

@@ -25,6 +25,7 @@ class AecEnv(AECEnv):  # type: ignore[misc]
             raise InputError("PettingZoo must know its agents beforehand, so give it a list of scenarios, not a family")
         listed = [world.resolved for world in config.worlds]
         self.possible_agents = list(dict.fromkeys(agent for one in listed for agent in one.request_ids))
+        self.agents: list[str] = []
         self._state_shape = 1, max(map(overview_rows, listed)), len(COLUMNS)
         self.state_space = spaces.Box(-LARGEST_INPUT, LARGEST_INPUT, (math.prod(self._state_shape),), np.float32)
         self.action_spaces = {agent: spaces.Discrete(config.actions) for agent in self.possible_agents}
@@ -62,7 +63,7 @@ class AecEnv(AECEnv):  # type: ignore[misc]
         return rows.clip(-LARGEST_INPUT, LARGEST_INPUT).ravel()
 
     def step(self, action: int | None) -> None:
-        if self.terminations[self.agent_selection]:
+        if self.agents and self.terminations[self.agent_selection]:
             self._was_dead_step(action)
             return
         earned = self._game.act(-1 if action is None else int(action))
