@@ -130,7 +130,8 @@ class Station(Admitter):
             telemetry.note("received", request)
         timeout_s = self._timetable.timeout_s(max((request.slot for request in batch.requests), default=0))
         try:
-            answer = await _schedule(self._channels.stub(CellManagerStub, manager.address), batch, timeout_s)
+            stub = self._channels.stub(CellManagerStub, manager.address)
+            answer: Grants = await stub.ScheduleBatch(batch, timeout=timeout_s)
         except grpc.aio.AioRpcError as error:
             await context.abort(error.code(), f"from the manager: {error.details()}")
         for request, grant in zip(batch.requests, answer.grants, strict=True):
@@ -165,15 +166,3 @@ class Station(Admitter):
             if batch.last:
                 self._changes.signal()
         return Empty()  # Without a run, it was of one that this station did not play.
-
-
-async def _schedule(manager: Any, batch: ResourceRequests, timeout_s: float) -> Grants:
-    try:
-        answer: Grants = await manager.ScheduleBatch(batch, timeout=timeout_s)
-    except grpc.aio.AioRpcError as error:
-        if error.code() != grpc.StatusCode.UNIMPLEMENTED:
-            raise
-        answer = Grants(
-            grants=await asyncio.gather(*(manager.Schedule(one, timeout=timeout_s) for one in batch.requests))
-        )
-    return answer

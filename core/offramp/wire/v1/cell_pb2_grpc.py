@@ -398,7 +398,7 @@ class CellManagerServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ScheduleBatch(self, request, context):
-        """A manager without it gets a call of Schedule for each request.
+        """The station calls this one.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

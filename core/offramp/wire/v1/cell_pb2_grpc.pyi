@@ -145,14 +145,14 @@ class CellManagerStub:
     def __new__(cls, channel: _aio.Channel) -> CellManagerAsyncStub: ...
     Schedule: _grpc.UnaryUnaryMultiCallable[_cell_pb2.ResourceRequest, _cell_pb2.Grant]
     ScheduleBatch: _grpc.UnaryUnaryMultiCallable[_cell_pb2.ResourceRequests, _cell_pb2.Grants]
-    """A manager without it gets a call of Schedule for each request."""
+    """The station calls this one."""
 
 @_typing.type_check_only
 class CellManagerAsyncStub(CellManagerStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     Schedule: _aio.UnaryUnaryMultiCallable[_cell_pb2.ResourceRequest, _cell_pb2.Grant]  # type: ignore[assignment]
     ScheduleBatch: _aio.UnaryUnaryMultiCallable[_cell_pb2.ResourceRequests, _cell_pb2.Grants]  # type: ignore[assignment]
-    """A manager without it gets a call of Schedule for each request."""
+    """The station calls this one."""
 
 class CellManagerServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
@@ -168,6 +168,6 @@ class CellManagerServicer(metaclass=_abc_1.ABCMeta):
         request: _cell_pb2.ResourceRequests,
         context: _ServicerContext,
     ) -> _typing.Union[_cell_pb2.Grants, _abc.Awaitable[_cell_pb2.Grants]]:
-        """A manager without it gets a call of Schedule for each request."""
+        """The station calls this one."""
 
 def add_CellManagerServicer_to_server(servicer: CellManagerServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
