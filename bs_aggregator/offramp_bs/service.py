@@ -89,7 +89,7 @@ class BaseStation(RolloutService):
                     leave_word_of_end(self._run.folder)
                     await self._dismiss(self._run.registry)
             except (asyncio.CancelledError, RunError, OSError):
-                await self._say_last(RunEvent.PHASE_STOPPED)
+                await self._say_last(RunEvent.PHASE_OVER if self._run.is_over else RunEvent.PHASE_STOPPED)
                 raise
             await self._say_last(RunEvent.PHASE_OVER)
             if stays:
