@@ -200,7 +200,7 @@ def test_a_sweeps_failure_is_raised_unless_it_is_allowed(capsys):
         offramp.sweep(SMALL, {"slots": [1]}, policies, 1, seeds=1)
     result = offramp.sweep(SMALL, {"slots": [1]}, policies, 1, seeds=1, allow_failures=True)
     assert list(result.frame().policy) == ["ours"] and "1 job failed" in result._repr_html_()
-    assert "no paired verdicts. For those, add `greedy`" in capsys.readouterr().err
+    assert "may be within noise. To get them, add `greedy`" in capsys.readouterr().err
 
 
 def test_a_comparison_writes_what_the_command_does(tmp_path):

@@ -19,7 +19,8 @@ from offramp_testbed.reporting.tables import (
 )
 
 OVERLOADED = "work arrives faster than it is done, so the figures depend on `slots`"
-NO_REFERENCE = "This sweep has no paired verdicts. For those, add `greedy` to its policies."
+_NO_VERDICTS = "This sweep has no paired verdicts, so a lead may be within noise."
+NO_REFERENCE = f"{_NO_VERDICTS} To get them, add `greedy` to its policies."
 _MANY_MISSED = 0.5
 _COUNTED_IN_SIMULATIONS = {"episodes": "episode", "finished": "task", "decisions": "decision"}
 
@@ -211,7 +212,7 @@ def _sweep_verdicts(rows: Sequence[Summary], keys: Sequence[str]) -> Iterator[st
     if lacks_reference(names := {row["policy"] for row in rows}):
         yield NO_REFERENCE
     elif not by_policy and len(names) > 1:  # Of release 0.1.0.
-        yield "This sweep has no paired verdicts, so a lead may be within noise."
+        yield _NO_VERDICTS
 
 
 def _of_sweep(summary: Summary) -> Account:
