@@ -20,9 +20,6 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-# A shell's background jobs ignore SIGINT, and so would the commands that the tests interrupt.
-signal.signal(signal.SIGINT, signal.default_int_handler)
-
 SLOWEST_FILES = (
     "test_compose",
     "test_reproduction",
@@ -42,6 +39,13 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(autouse=True, scope="session")
 def compiled_model():
     offramp.simulate(policy="greedy")
+
+
+@pytest.fixture(autouse=True)
+def heeded_signals():
+    """Commands inherit an ignored signal: from a shell's background job, nohup, or a service that ran in here."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True)

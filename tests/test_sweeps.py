@@ -103,19 +103,13 @@ def test_failed_jobs_are_reported_the_rest_are_kept_and_a_rerun_does_only_what_i
     assert "0 trainings and 8 simulations" in run(*command, "--seeds=3", "--force", cwd=tmp_path).stderr
 
 
-def heed_signals():
-    """A test run that was started in the background, or under nohup, ignores them, and so would its children."""
-    for number in (signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, signal.SIG_DFL)
-
-
 def test_an_interrupted_sweep_keeps_its_finished_jobs_and_no_old_table_and_leaves_nothing_running(tmp_path):
     shutil.copytree(ROOT / "tests/released/0.1.0/sweep", tmp_path, dirs_exist_ok=True)
     command = ["sweep", "--vary=slots=1,100000", "--set=request_vehicles.count=2", "--policy=dcom", "--seeds=1"]
     command += ["--episodes=50", "--out", tmp_path]
     assert "add --force" in run(*command).stderr
     old_jobs = set(tmp_path.glob("jobs/play-*.json"))
-    with started(*command, "--force", preexec_fn=heed_signals) as sweep:
+    with started(*command, "--force") as sweep:
         wait_until(lambda: set(tmp_path.glob("jobs/play-*.json")) > old_jobs)
         assert "another offramp is working" in run(*command).stderr
         workers = psutil.Process(sweep.pid).children()
@@ -124,8 +118,8 @@ def test_an_interrupted_sweep_keeps_its_finished_jobs_and_no_old_table_and_leave
     assert sweep.returncode == 130
     assert {path.name for path in tmp_path.iterdir()} == {"jobs", "run.json", "scenario.yaml"}
     wait_until(lambda: not any(map(is_alive, workers)))
-    with started(*command, preexec_fn=heed_signals) as sweep:
-        assert "0 trainings and 1 simulations" in sweep.stderr.readline()
+    with started(*command) as sweep:
+        assert "0 trainings and 1 simulations" in next(line for line in sweep.stderr if "trainings" in line)
         wait_until(psutil.Process(sweep.pid).children)
         sweep.send_signal(signal.SIGHUP)
         assert "the same command goes on" in sweep.communicate()[1]
