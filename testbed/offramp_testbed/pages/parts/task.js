@@ -80,5 +80,5 @@ function rowsOf(episode, task, states, nowS) {
     return tableRow("td", [task.names[at], html("i", { class: kind }, placeName(episode, server)), took, timelineOf(task, task.subtasks[at], nowS, endS),
       chips.length || !hasPromises ? chips : "a fallback: no server answered"]);
   });
-  return [tableRow("th", ["subtask", "went to", "took", `0 to ${task.endS < Infinity ? milliseconds(endS - task.release_s) : "now"}`, hasPromises ? "expected cost of each open place" : ""]), ...rows];
+  return [tableRow("th", ["subtask", "went to", "took", `0 to ${task.endS < Infinity ? milliseconds(endS - task.release_s) : "now"}`, hasPromises ? "expected cost by place" : ""]), ...rows];
 }
