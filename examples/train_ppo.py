@@ -35,7 +35,7 @@ def export(model, path):
         tuple(torch.zeros(2, *shape) for shape in shapes.values()),
         path,
         input_names=list(shapes),
-        dynamic_shapes={"inputs": ({0: "batch"},) * len(shapes)},
+        dynamic_shapes={"inputs": ({0: torch.export.Dim.DYNAMIC},) * len(shapes)},
         external_data=False,
         verbose=False,
     )
