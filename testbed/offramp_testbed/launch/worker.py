@@ -74,8 +74,8 @@ class Worker:
                 stdout=output,
                 stderr=output,
                 pass_fds=[theirs.fileno()],
-                env={"OPENBLAS_NUM_THREADS": "1"}
-                | dict(os.environ),  # As the command sets it; a user's script has not.
+                # As the command sets it; a user's script has not.
+                env={"OPENBLAS_NUM_THREADS": "1"} | dict(os.environ),
             )
 
     @property
