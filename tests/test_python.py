@@ -108,6 +108,11 @@ def test_a_name_is_text_in_latex_and_html(tmp_path):
     assert "&lt;b&gt;" in page and not re.search(f"<b>|<script>|{tmp_path}", page)
 
 
+def test_greek_letters_and_signs_are_formulas_in_latex():
+    table = Table("a", ("name", "gap"), (("ε-greedy, λ≤2", "-0.25 ± 0.10"),), (False, True))
+    assert r"$\varepsilon$-greedy, $\lambda$$\leq$2 & $-$0.25 $\pm$ 0.10 \\" in as_latex(table).splitlines()
+
+
 def test_a_figure_shows_in_a_notebook_and_is_saved_by_name(compared, tmp_path):
     figure = compared.plot()
     figure.savefig(str(tmp_path / "a.svg"))

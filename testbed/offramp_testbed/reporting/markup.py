@@ -2,18 +2,26 @@
 
 import html
 import itertools
+import re
 from collections.abc import Callable, Iterable, Sequence
 
 from offramp.text import folder_hider, printable
 from offramp_testbed.reporting.tables import Table
 
 _MOST_ROWS_IN_A_NOTEBOOK = 60
+# pdfLaTeX stops at these unless they are formulas, and a label such as ε-greedy is common.
+_MATH = (
+    r"α\alpha β\beta γ\gamma δ\delta ε\varepsilon ϵ\epsilon ζ\zeta η\eta θ\theta ι\iota κ\kappa λ\lambda μ\mu "
+    r"ν\nu ξ\xi π\pi ρ\rho σ\sigma τ\tau υ\upsilon φ\varphi ϕ\phi χ\chi ψ\psi ω\omega Γ\Gamma Δ\Delta Θ\Theta "
+    r"Λ\Lambda Ξ\Xi Π\Pi Σ\Sigma Φ\Phi Ψ\Psi Ω\Omega ±\pm ≤\leq ≥\geq ≈\approx ≠\neq ∞\infty −-"
+)
 # `[` and `*` would be read as options of the row above, and quotes and dashes would join their neighbours.
 _IN_LATEX = str.maketrans(
     {one: rf"\{one}" for one in "&%$#_{}"}
     | {one: f"{{{one}}}" for one in "[*`"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "\n": " "}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "\n": " "}
+    | {one[0]: f"${one[1:]}$" for one in _MATH.split()}
 )
 
 
@@ -28,7 +36,8 @@ def as_latex(table: Table, caption: str | None = None, label: str | None = None)
 
     def escaped(text: str) -> str:
         indent = r"\quad " * text.startswith("  ")
-        return indent + clean(text).strip().translate(_IN_LATEX).replace("--", "-{}-{}")
+        signed = re.sub(r"^-(?=\d)", "−", clean(text).strip())
+        return indent + signed.translate(_IN_LATEX).replace("--", "-{}-{}")
 
     headings, *rows = (" & ".join(map(escaped, cells)) + r" \\" for cells in (table.headings, *table.rows))
     alignment = "".join("r" if is_numeric else "l" for is_numeric in table.numeric)
