@@ -187,6 +187,7 @@ def test_a_tilde_that_names_no_user_is_part_of_the_name(tmp_path):
         ),
         ("trace: cars.csv", [], "did you mean `mobility.trace`"),
         ("deadline_s: 1", [], "did you mean `tasks.deadline_s`"),
+        ("{server_cycles: 4e9, devices: {count: 3}}", [], r"\A.*a cell's key, for `offramp cell`.*\Z"),
         ("mobility: cars.csv", [], "with keys such as trace"),
         ("handover_s: 20ms", [], "20 ms is 0.02"),
         ("".join(f"k{at}: 1\n" for at in range(8)), [], r"and 3 more\Z"),

@@ -48,6 +48,8 @@ def checked_keys(source: ScenarioSource, overrides: Overrides) -> Scenario:
     version = str(keys.get("version", SCENARIO_VERSION))
     if version != str(SCENARIO_VERSION):
         raise InputError(f"{name}: `version` is {version}, and this offramp reads version {SCENARIO_VERSION}")
+    if "devices" in keys:
+        raise InputError(f"{name}: `devices` is a cell's key, for `offramp cell`; a road has `request_vehicles`")
     # A heading with nothing under it, such as `radio:`, keeps its defaults.
     keys |= {key: {} for key in ("cloud", "network") if keys.get(key, {}) is None}
     empty = {key for key, default in Scenario() if isinstance(default, Section) and keys.get(key) is None}
