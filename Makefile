@@ -1,6 +1,7 @@
 # Every target installs what it needs into .venv first. ARGS goes to the command: make up ARGS="--policy greedy"
 PYTHON ?= python3
 BIN := .venv/bin
+IN_PARALLEL := --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 # pip names each package as it gets to it, which shows that it is still at work.
 define install
@@ -19,7 +20,7 @@ train-setup: .venv/.train
 
 test: .venv/.dev
 	scripts/prepare_tests.sh
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest $(IN_PARALLEL) $(ARGS)
 
 # On the cluster that OFFRAMP_TEST_KUBECONFIG names. docs/kubernetes.md says what it must have.
 test-cluster: .venv/.dev
@@ -43,9 +44,10 @@ check-package: setup
 check-wheels: .venv/.dev
 	scripts/check_wheels.sh
 
-# After a change to a dependency's bound, or to what the code asks of it. It downloads PyTorch, so CI leaves it out.
+# After a change to a dependency's bound, or to what the code asks of it. It runs all tests again, so CI leaves it out.
 check-lower-bounds: .venv/.dev
-	scripts/check_lower_bounds.sh $(ARGS)
+	scripts/prepare_tests.sh
+	scripts/check_lower_bounds.sh $(IN_PARALLEL) $(ARGS)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info < (3, 15) else "offramp needs Python 3.11 to 3.14; set PYTHON=")'

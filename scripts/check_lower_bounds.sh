@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Installs every dependency at exactly its lower bound, in a scratch environment, and runs tests that between them use
-# each one. The arguments go to pytest.
+# Installs every dependency at exactly its lower bound, in a scratch environment, and runs the tests there.
+# The arguments go to pytest.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 scratch=$(mktemp -d)
@@ -16,12 +16,7 @@ for requirement in project["dependencies"] + extras:
     print(requirement.replace(">=", "=="))
 END
 .venv/bin/uv venv --quiet --python .venv/bin/python "$scratch/venv"
-.venv/bin/uv pip install --quiet --python "$scratch/venv" --requirement "$scratch/bounds.txt" --editable . \
-    hypothesis psutil pytest pytest-asyncio pytest-timeout
+.venv/bin/uv pip install --quiet --compile-bytecode --python "$scratch/venv" --requirement "$scratch/bounds.txt" --editable '.[dev]'
 
-"$scratch/venv/bin/pytest" "$@" \
-    tests/test_{released,scenario_files,task_graphs,trace_formats,traces,policy_files,monitoring}.py \
-    tests/test_compare.py::test_the_command_writes_its_folder_and_names_a_chart_that_can_be_drawn \
-    tests/test_environments.py::test_{pettingzoos_own_tests_pass,gymnasiums_own_check_passes} \
-    tests/test_sweeps.py::test_a_ray_cluster_{gives_the_same_numbers_as_the_local_cores,that_is_not_there_is_an_error_at_once} \
-    tests/test_up.py::test_without_redis_on_the_path_the_stand_in_serves
+"$scratch/venv/bin/python" -m offramp_testbed.launch.precompile
+"$scratch/venv/bin/pytest" "$@"
