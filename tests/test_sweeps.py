@@ -7,7 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
@@ -124,6 +124,18 @@ def test_an_interrupted_sweep_keeps_its_finished_jobs_and_no_old_table_and_leave
         sweep.send_signal(signal.SIGHUP)
         assert "the same command goes on" in sweep.communicate()[1]
     assert sweep.returncode == 130
+
+
+def test_ctrl_c_while_a_job_is_handed_out_ends_its_worker(monkeypatch):
+    def interrupted(*arguments, submit=ThreadPoolExecutor.submit):
+        submit(*arguments)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(ThreadPoolExecutor, "submit", interrupted)
+    before = psutil.Process().children()
+    with pytest.raises(KeyboardInterrupt):
+        offramp.sweep(None, {"slots": [1]}, ["greedy"], episodes=1)
+    assert psutil.Process().children() == before
 
 
 class ThisProcess:

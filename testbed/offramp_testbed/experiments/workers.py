@@ -50,6 +50,7 @@ class _Local:
     def submit(self, job: Job, models: Models) -> Future[Any]:
         idle = (worker for worker, last in self._last_jobs.items() if last.done() and not worker.has_ended)
         worker = next(idle, None) or Worker()
+        self._last_jobs[worker] = Future()  # After Ctrl-C in the next line, `close` must end it, or wait out its job.
         self._last_jobs[worker] = self._threads.submit(_result, worker, job, models)
         return self._last_jobs[worker]
 
