@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import shutil
 import signal
@@ -19,6 +20,8 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+# By Python 3.14's default, a lock that PyTorch's exporter makes would start a process that lasts as long as this one.
+multiprocessing.set_start_method("fork", force=True)
 
 SLOWEST_FILES = (
     "test_compose",
