@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from offramp.model.data import wire_s
 from offramp.model.kinds import Directory
 from offramp.model.mobility import Motion, motion_at
 from offramp.model.ordering import Entry, nearest_rsu, sorted_by_x
@@ -169,6 +170,10 @@ class ShardWorld:
 
     def where(self, vehicle: int, time_s: float) -> Motion:
         return motion_at(self.constants, self.vehicles[vehicle], self._samples, time_s)
+
+    def wire_s(self, one: int, other: int, size_bytes: float) -> float:
+        """Return the time that the bytes take between two wired servers, given by their rows."""
+        return wire_s(self.constants, len(self.rsus), one, other, size_bytes)
 
     def nearest_rsu(self, motion: Motion) -> int:
         return nearest_rsu(self.rsus, self._rsus_by_x, motion)
