@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from offramp.model.data import is_wired, wire_s
+from offramp.model.data import is_wired
 from offramp.model.kinds import LOCAL
 from offramp.model.tables import record_at
 from offramp.model.view import Place
@@ -51,14 +51,11 @@ class TaskRecorder:
     def note_arrival(self, subtask: int, inputs: Inputs, wire_back_s: float = 0.0) -> None:
         """Of its result, or of a local one's inputs. Far inputs travel to a wired server during the upload."""
         kind, server, via = (self._progress[name].item(subtask) for name in ("kind", "server", "via"))
-        constants, cloud, to = self._world.constants, len(self._world.rsus), server if is_wired(kind) else via
+        to = server if is_wired(kind) else via
         head_start_s = self._progress["upload_s"].item(subtask) * is_wired(kind)
-        far_s = [
-            wire_s(constants, cloud, holder, to, size_bytes) - head_start_s for _, size_bytes, holder in inputs.far
-        ]
-        self._attempts[subtask].wire_s = (
-            max([wire_s(constants, cloud, via, to, inputs.near_bytes), *far_s]) + wire_back_s
-        )
+        near_s = self._world.wire_s(via, to, inputs.near_bytes)
+        far_s = [self._world.wire_s(holder, to, size_bytes) - head_start_s for _, size_bytes, holder in inputs.far]
+        self._attempts[subtask].wire_s = max([near_s, *far_s]) + wire_back_s
         self._changed.add(subtask)
 
     def note_change(self, subtask: int) -> None:

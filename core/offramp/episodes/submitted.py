@@ -42,8 +42,9 @@ class WorldWithSubmissions(World):
         subtasks = take_children(subtasks, tasks, "first_subtask", "subtask_count")
         vehicles["task_count"] = counts = np.bincount(tasks["vehicle"], minlength=len(self._vehicle_rows))
         vehicles["first_task"] = first_rows(counts)
-        stacked: list[Any] = [np.asarray(table)[None] for table in (tasks, subtasks, edges, flows)]
-        return Episodes(own.constants, own.rsus, vehicles, own.samples, *stacked)
+        tables = {"tasks": tasks, "subtasks": subtasks, "edges": edges, "flows": flows}
+        stacked: dict[str, Any] = {name: np.asarray(table)[None] for name, table in tables.items()}
+        return own._replace(vehicles=vehicles, **stacked)
 
     def task_id(self, task: Task) -> str:
         return self._submissions[task.label].task if task.graph == SUBMITTED else super().task_id(task)
