@@ -425,6 +425,9 @@ class RolledOut(_message.Message):
 
     ARM_FIELD_NUMBER: _builtins.int
     VEHICLES_FIELD_NUMBER: _builtins.int
+    BEGINS_IN_S_FIELD_NUMBER: _builtins.int
+    begins_in_s: _builtins.float
+    """The least wall time until the arm's first episode begins."""
     @_builtins.property
     def arm(self) -> Global___Arm: ...
     @_builtins.property
@@ -434,10 +437,11 @@ class RolledOut(_message.Message):
         *,
         arm: Global___Arm | None = ...,
         vehicles: _abc.Iterable[_builtins.str] | None = ...,
+        begins_in_s: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["arm", b"arm"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arm", b"arm", "vehicles", b"vehicles"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arm", b"arm", "begins_in_s", b"begins_in_s", "vehicles", b"vehicles"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -514,12 +518,15 @@ class RsuReport(_message.Message):
     SNAPSHOT_AGE_S_FIELD_NUMBER: _builtins.int
     LOAD_FIELD_NUMBER: _builtins.int
     PASSAGE_FIELD_NUMBER: _builtins.int
+    WHY_NO_SNAPSHOTS_FIELD_NUMBER: _builtins.int
     episode: _builtins.int
     sender: _builtins.str
     receiver: _builtins.str
     backlog_s: _builtins.float
     """For those who watch: the time until its queue empties, and since its last snapshot came, if any has."""
     snapshot_age_s: _builtins.float
+    why_no_snapshots: _builtins.str
+    """Why the BS's snapshots do not reach this RSU's process. Empty while they do."""
     @_builtins.property
     def service_vehicles(self) -> _containers.RepeatedCompositeFieldContainer[_offloading_pb2.SvStatus]: ...
     @_builtins.property
@@ -542,10 +549,11 @@ class RsuReport(_message.Message):
         snapshot_age_s: _builtins.float | None = ...,
         load: _offloading_pb2.ServerLoad | None = ...,
         passage: _offloading_pb2.Passage | None = ...,
+        why_no_snapshots: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_snapshot_age_s", b"_snapshot_age_s", "load", b"load", "passage", b"passage", "snapshot_age_s", b"snapshot_age_s"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_snapshot_age_s", b"_snapshot_age_s", "backlog_s", b"backlog_s", "episode", b"episode", "load", b"load", "passage", b"passage", "receiver", b"receiver", "request_vehicles", b"request_vehicles", "sender", b"sender", "service_vehicles", b"service_vehicles", "snapshot_age_s", b"snapshot_age_s"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_snapshot_age_s", b"_snapshot_age_s", "backlog_s", b"backlog_s", "episode", b"episode", "load", b"load", "passage", b"passage", "receiver", b"receiver", "request_vehicles", b"request_vehicles", "sender", b"sender", "service_vehicles", b"service_vehicles", "snapshot_age_s", b"snapshot_age_s", "why_no_snapshots", b"why_no_snapshots"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__snapshot_age_s: _TypeAlias = _typing.Literal["snapshot_age_s"]  # noqa: Y015
     _WhichOneofArgType__snapshot_age_s: _TypeAlias = _typing.Literal["_snapshot_age_s", b"_snapshot_age_s"]  # noqa: Y015
@@ -798,12 +806,17 @@ class Health(_message.Message):
     UP_FIELD_NUMBER: _builtins.int
     AT_S_FIELD_NUMBER: _builtins.int
     SNAPSHOT_AGE_S_FIELD_NUMBER: _builtins.int
+    CAUSE_FIELD_NUMBER: _builtins.int
     service: _builtins.str
-    """An RSU's id, "cloud", a vehicle shard such as "rv 0/2", "bs" or "redis"."""
+    """An RSU's id, "cloud", a vehicle shard such as "rv 0/2", "bs" or "redis". Or "snapshots", which are up while they
+    reach every RSU that reports.
+    """
     up: _builtins.bool
     at_s: _builtins.float
     snapshot_age_s: _builtins.float
     """Of an RSU, the last snapshot that it got; of the BS, the last that it published."""
+    cause: _builtins.str
+    """Of "snapshots", while they do not arrive."""
     def __init__(
         self,
         *,
@@ -811,10 +824,11 @@ class Health(_message.Message):
         up: _builtins.bool = ...,
         at_s: _builtins.float = ...,
         snapshot_age_s: _builtins.float | None = ...,
+        cause: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_snapshot_age_s", b"_snapshot_age_s", "snapshot_age_s", b"snapshot_age_s"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_snapshot_age_s", b"_snapshot_age_s", "at_s", b"at_s", "service", b"service", "snapshot_age_s", b"snapshot_age_s", "up", b"up"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_snapshot_age_s", b"_snapshot_age_s", "at_s", b"at_s", "cause", b"cause", "service", b"service", "snapshot_age_s", b"snapshot_age_s", "up", b"up"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__snapshot_age_s: _TypeAlias = _typing.Literal["snapshot_age_s"]  # noqa: Y015
     _WhichOneofArgType__snapshot_age_s: _TypeAlias = _typing.Literal["_snapshot_age_s", b"_snapshot_age_s"]  # noqa: Y015
