@@ -17,17 +17,18 @@ x-environment: &environment
   OFFRAMP_OTHERS: ${OFFRAMP_OTHERS:-}
   OFFRAMP_KEEP: /tmp/policies
   OFFRAMP_LISTEN: 0.0.0.0:50051
+  OFFRAMP_STATUS_PORT: "50052"
   OFFRAMP_INSECURE: "true" # The services' network is private. Only the dashboard is published, on loopback.
   OFFRAMP_LOG_FORMAT: ${OFFRAMP_LOG_FORMAT:-text}
   OFFRAMP_METRICS: ${OFFRAMP_METRICS:-}
   OFFRAMP_USER: ${OFFRAMP_USER:-}
 
-# A probe starts Python, so it runs seldom and at low priority, out of the way of the decisions.
+# A shell reads the service's status line. Starting Python for that would time out on a busy host.
 x-probe: &probe
-  test: [CMD, nice, -n, "19", python, -P, -m, offramp.net.probe, "127.0.0.1:50051"]
+  test: [CMD, bash, -c, 'read -r status </dev/tcp/127.0.0.1/50052 && [[ $$status == serving ]]']
   interval: 10s
-  timeout: 10s
-  start_period: 60s
+  timeout: 30s
+  start_period: 10m
 
 x-offramp: &offramp
   profiles: *road-profiles
@@ -76,10 +77,11 @@ services:
     healthcheck:
       test: [CMD, redis-cli, ping]
       interval: 2s
+      start_period: 10m
 
   bs:
     <<: [*writes-runs, *offramp]
-    command: bs --runs /runs
+    command: bs --runs /runs --one-host
     environment:
       <<: *environment
       OFFRAMP_SCENARIO: ${OFFRAMP_SCENARIO:-}
@@ -106,6 +108,7 @@ services:
     command: watch --stop-redis --dashboard 0.0.0.0:${OFFRAMP_DASHBOARD_PORT:-8050}
     ports: ["127.0.0.1:${OFFRAMP_DASHBOARD_PORT:-8050}:${OFFRAMP_DASHBOARD_PORT:-8050}"]
     networks: [default, dashboard]
+    restart: "no" # It exits 1 after a run that failed, and a second one would wait for ever for another run.
     healthcheck: {disable: true}
 
   cell-station:

@@ -102,14 +102,14 @@ def test_each_release_gets_its_own_certificate_and_password_which_stand_only_in_
 
 def test_the_services_read_the_values_as_they_were_given(monkeypatch):
     objects = render(
-        "--set=scenario=suite:cloud,seed=9007199254740992,episodes=2000000,timeScale=0.5,run=7,metrics=true",
+        "--set=scenario=suite:cloud,seed=9007199254740991,episodes=2000000,timeScale=0.5,run=7,metrics=true",
         "--set=overrides.slots=3,overrides.cloud.cpu_hz=2e9,shards.rsu=5,shards.cloud=0",
         '--set-json=overrides.network={},overrides.rsus={"cpu_hz": [2e9, 4e9]},share=0',
         '--set-string=policy=it\'s $(HOME) "a".py:f,others=greedy',
     )
     options = {name: parsed(one, monkeypatch) for name, one in containers(objects).items() if name != "redis"}
     bs = options["bs"]
-    assert (bs["seed"], bs["episodes"], bs["time_scale"], str(bs["out"])) == (2**53, 2_000_000, 0.5, "/runs/7")
+    assert (bs["seed"], bs["episodes"], bs["time_scale"], str(bs["out"])) == (2**53 - 1, 2_000_000, 0.5, "/runs/7")
     same = ["slots=3", "cloud.cpu_hz=2e9", "network={}", "rsus.cpu_hz=[2e9,4e9]"]
     assert load_scenario(bs["scenario"], bs["overrides"]).keys() == load_scenario("suite:cloud", same).keys()
     for name in ("rv", "watch"):
@@ -122,6 +122,32 @@ def test_the_services_read_the_values_as_they_were_given(monkeypatch):
     assert len({options[name]["testbed"] for name in ("bs", "watch", "rsu")}) == 1
     selector = objects[f"Service/{bs['advertise'].split(':')[0]}"]["spec"]["selector"]
     assert selector.items() <= pods(objects)["lab-bs"]["metadata"]["labels"].items()
+
+
+def test_numbers_in_a_values_file_arrive_as_they_were_written(tmp_path, monkeypatch):
+    """Helm holds them as floats, as it does those of `--reuse-values`."""
+    values = {"run": 20270102, "seed": 20270103, "episodes": 20270104, "user": 1000680000, "timeScale": 1000}
+    values |= {"share": 0.00001, "others": "greedy", "overrides": {"slots": 20270105, "rsus": {"cpu_hz": [2**32, 2.5]}}}
+    (tmp_path / "values.yaml").write_text(yaml.safe_dump(values))
+    objects = render(NO_TLS, "--values", tmp_path / "values.yaml")
+    bs = parsed(containers(objects)["bs"], monkeypatch)
+    assert (str(bs["out"]), bs["seed"], bs["episodes"], bs["time_scale"]) == (
+        "/runs/20270102",
+        20270103,
+        20270104,
+        1000,
+    )
+    assert list(bs["overrides"]) == ["rsus.cpu_hz=[4294967296,2.5]", "slots=20270105"]
+    assert parsed(containers(objects)["rv"], monkeypatch)["share"] == 0.00001
+    assert pods(objects)["lab-bs"]["spec"]["securityContext"]["runAsUser"] == 1000680000
+    assert not bs["one_host"]
+
+
+@pytest.mark.parametrize("key", ["run", "seed"])
+def test_a_number_whose_last_digit_helm_would_lose_is_refused(tmp_path, key):
+    (tmp_path / "values.yaml").write_text(f"{key}: {2**53 + 1}")
+    result = helm("template", "lab", CHART, NO_TLS, "--values", tmp_path / "values.yaml")
+    assert (result.returncode, key in result.stderr) == (1, True)
 
 
 @pytest.mark.parametrize("text", ["slots: 3", '{"slots":3}', "\ufeff# {{ .Values }} é\r\nslots: 3\r\n"])

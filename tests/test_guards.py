@@ -15,12 +15,12 @@ from grpc_health.v1.health_pb2 import HealthCheckRequest
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from offramp.net.finding import open_channel
-from offramp.net.probe import is_serving
 from offramp.wire.v1.base_station_pb2 import JoinRequest, RsuReport, Snapshot, TaskRecord
 from offramp.wire.v1.base_station_pb2_grpc import BaseStationStub
 from offramp.wire.v1.offloading_pb2 import Frame, Handover, SvStatus
 from offramp.wire.v1.offloading_pb2_grpc import RsuStub, ServiceVehicleStub
 from offramp_testbed.launch.children import free_port
+from probe import is_serving
 from recovery import SCENARIO, first_offload_s, journal, process_of, scenario_time_s, wait_until
 from support import listed, run, saved, started, task
 

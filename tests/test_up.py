@@ -13,8 +13,8 @@ import psutil
 import pytest
 
 import offramp
-from offramp.net.probe import is_serving
 from offramp_testbed.launch.children import free_port
+from probe import is_serving
 from recovery import journal, wait_until
 from support import FEW_PROCESSES, OFFRAMP, ROOT, is_alive, listed, run, run_json, saved, started, subtask_rows, task
 

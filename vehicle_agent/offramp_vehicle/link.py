@@ -7,17 +7,20 @@ import math
 import statistics
 from collections import deque
 
+from offramp.protocol.network import slack_s
 from offramp.wire.v1.offloading_pb2 import Outlook
 
 _IDLE_POLL_S, _BUSY_POLL_S = 0.2, 0.1
 _AGE_WORTH_A_ROUND_TRIP = 25
-_USUAL_OF, _LONGEST_OF, _MOST_OVER_USUAL = 3, 8, 4
+_USUAL_OF = 3
+_LONGEST_OF = 8
 
 
 class Link:
     """`phase`, between 0 and 1, keeps RVs from polling at the same instant."""
 
-    def __init__(self, name: str, phase: float) -> None:
+    def __init__(self, name: str, phase: float, wired_slack_s: float = 0.0) -> None:
+        self._wired_slack_s = wired_slack_s
         self.poll_s, self._phase_s = -math.inf, phase * _IDLE_POLL_S
         self._unanswered, self._round_trips_s = deque[tuple[int, float]](), deque[float](maxlen=_LONGEST_OF)
         self._outlook, self._heard_s, self._usual_s = Outlook(receiver=name), math.inf, 0.0
@@ -59,5 +62,5 @@ class Link:
     def slack_s(self, now_s: float) -> float:
         """How much longer to wait for an answer. The answers that an outage held up soon count no more."""
         if not self._round_trips_s:
-            return 2 * self.silence_s(now_s)
-        return 2 * min(max(self._round_trips_s), _MOST_OVER_USUAL * self._usual_s)
+            return self._wired_slack_s + 2 * self.silence_s(now_s)
+        return self._wired_slack_s + slack_s(self._usual_s, max(self._round_trips_s))

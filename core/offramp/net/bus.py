@@ -5,7 +5,7 @@ import contextlib
 import logging
 import math
 import re
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import Any
 from urllib.parse import quote
 
@@ -15,12 +15,16 @@ from redis.asyncio.client import PubSub
 from redis.asyncio.connection import parse_url
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
-from redis.exceptions import AuthenticationError, RedisError, ResponseError
+from redis.exceptions import AuthenticationError, NoPermissionError, RedisError, ResponseError
 
 from offramp.errors import InputError
 from offramp.net.transport import RETRY_S
 from offramp.protocol.checks import BadMessage
+from offramp.runtime.telemetry import Recurring
 from offramp.wire.v1.base_station_pb2 import RunEvent, Snapshot
+
+ACL_RULES = "~offramp:* &offramp:* +@read +@write +@pubsub +@connection"
+"""Enough for the Redis user of every service."""
 
 _TIMEOUT_S = 1.0
 _EVENTS_KEPT = 200
@@ -39,13 +43,26 @@ log = logging.getLogger(__name__)
 
 
 class Bus:
-    """Calls raise RedisError at once when Redis is away. Callers go on, since the next message is whole."""
+    """Calls raise RedisError at once when Redis is away. Callers go on, since the next message is whole.
+
+    What Redis does not permit raises InputError, since trying again cannot mend it.
+    """
 
     def __init__(self, url: str, testbed: str) -> None:
         self._redis = _client(url)
         self._snapshots = f"offramp:{testbed}:snapshots"
         self._events, self._last_id = f"offramp:{testbed}:events", b"0"
-        self._watched, self._garbage = f"offramp:{testbed}:watched", 0
+        self._watched = f"offramp:{testbed}:watched"
+        self._garbage = Recurring()
+        self._trouble = ""  # What last went wrong with the subscription, if nothing has gone right since.
+
+    @property
+    def why_no_snapshots(self) -> str:
+        """The likely cause, for a subscriber that gets none."""
+        return self._trouble or (
+            f"none is published on the Redis channel {self._snapshots}; "
+            "the BS must be running, with the same --redis and --testbed as the RSUs"
+        )
 
     async def aclose(self) -> None:
         await self._redis.aclose()
@@ -60,7 +77,7 @@ class Bus:
         await self.aclose()
 
     async def shut_down(self) -> None:
-        with contextlib.suppress(RedisError):
+        with contextlib.suppress(RedisError, InputError):
             await self._in_time(self._redis.shutdown(nosave=True))
 
     async def publish(self, *snapshots: Snapshot) -> None:
@@ -78,10 +95,12 @@ class Bus:
                 async with self._redis.pubsub() as subscription:
                     await self._in_time(subscription.subscribe(self._snapshots, f"{self._snapshots}:{region}"))
                     while message := await self._next_message(subscription):
-                        if message["type"] == "message":
+                        if message["type"] == "subscribe":
+                            self._trouble = ""
+                        elif message["type"] == "message":
                             self._pass_on(message["data"], take)
             except RedisError as error:
-                log.debug("no snapshots: %s", error)
+                self._trouble = f"Redis cannot be reached ({error})"
                 await asyncio.sleep(RETRY_S)
 
     async def announce(self, event: RunEvent) -> None:
@@ -130,30 +149,49 @@ class Bus:
             if len(data) > _MAX_SNAPSHOT_BYTES:
                 raise BadMessage(f"it has over {_MAX_SNAPSHOT_BYTES:,} bytes")
             take(Snapshot.FromString(data))
+            self._trouble = ""
         except (DecodeError, BadMessage) as error:
-            self._garbage += 1
-            if self._garbage.bit_count() == 1:  # Ever more rarely, so that a flood cannot fill the log.
+            self._trouble = f"the last message on the snapshot channel was refused, because {error}"
+            if self._garbage.add():
                 log.warning(
-                    "ignored %d bad messages on the snapshot channel, the last because %s", self._garbage, error
+                    "ignored %d bad messages on the snapshot channel, the last because %s", self._garbage.count, error
                 )
 
     async def _next_message(self, subscription: PubSub) -> Any:
         """None if even a ping goes unanswered, as on a connection whose cable was cut."""
-        if message := await subscription.get_message(timeout=_TIMEOUT_S):
-            return message
-        await self._in_time(subscription.ping())
-        return await subscription.get_message(timeout=_TIMEOUT_S)
+        with _explaining_refusals():  # Redis refuses a subscription by a message on it.
+            if message := await subscription.get_message(timeout=_TIMEOUT_S):
+                return message
+            await self._in_time(subscription.ping())
+            return await subscription.get_message(timeout=_TIMEOUT_S)
 
     async def _in_time(self, command: Awaitable[Any], timeout_s: float = _TIMEOUT_S) -> Any:
         try:
-            async with asyncio.timeout(timeout_s):
-                return await command
-        except AuthenticationError:
-            raise InputError("Redis refuses the password; write it in --redis as redis://:PASSWORD@HOST:PORT") from None
+            with _explaining_refusals():
+                async with asyncio.timeout(timeout_s):
+                    return await command
         except TimeoutError:
             raise RedisError(f"no answer within {timeout_s:.0f} s") from None
-        except ResponseError as error:  # A server repeats a command that it does not know, with its arguments.
-            raise RedisError(str(error).partition(", with args")[0]) from None
+
+
+@contextlib.contextmanager
+def _explaining_refusals() -> Iterator[None]:
+    try:
+        yield
+    except AuthenticationError:
+        raise InputError("Redis refuses the password; write it in --redis as redis://:PASSWORD@HOST:PORT") from None
+    except NoPermissionError as error:
+        raise InputError(
+            f"Redis denies its user what a run needs ({_reply_in(error)}); allow it with `ACL SETUSER NAME {ACL_RULES}`"
+        ) from None
+    except ResponseError as error:
+        raise RedisError(_reply_in(error)) from None
+
+
+def _reply_in(error: ResponseError) -> str:
+    """Return what Redis said, without the command's arguments. The client repeats those, and so may the server."""
+    reply = str(error).rpartition("of pipeline caused error: ")[2]
+    return reply.partition(", with args")[0]
 
 
 def _client(url: str) -> Redis:

@@ -5,6 +5,7 @@ import bisect
 import functools
 import itertools
 import math
+import statistics
 from collections.abc import Callable, Container, Iterator
 from typing import Any
 
@@ -17,6 +18,13 @@ from offramp.wire.v1 import episode_pb2
 
 # Draws are made in blocks, which grow because most links carry few messages.
 _FIRST_BLOCK, _LARGEST_BLOCK = 16, 256
+_DELAYS_SAMPLED = 256
+_MOST_OVER_USUAL = 4
+
+
+def slack_s(usual_s: float, longest_s: float) -> float:
+    """Return how much longer to wait for an answer on a link with those delays. An outage is not waited out."""
+    return 2 * min(longest_s, _MOST_OVER_USUAL * usual_s)
 
 
 class _Drawn:
@@ -32,6 +40,10 @@ class _Drawn:
             is_lost = chance.uniform(keys, chance.LOSS) < self._loss
             yield from (drawn(keys, chance.DELAY, self._law, self._choices_s) + self._retry_s * is_lost).tolist()
             first, count = first + count, min(4 * count, _LARGEST_BLOCK)
+
+    def sample_s(self) -> list[float]:
+        """Return one-way delays that are typical of the link, and the same in every episode."""
+        return list(itertools.islice(self.delays_s(np.zeros(1, np.uint64)), _DELAYS_SAMPLED))
 
 
 class _Measured:
@@ -49,6 +61,10 @@ class _Measured:
             time_s = self._times_s[at]
         return waited_s + self._round_trips_s[at] / 2
 
+    def sample_s(self) -> list[float]:
+        """Return the one-way delays outside its outages."""
+        return [round_trip_s / 2 for round_trip_s in self._round_trips_s if not math.isnan(round_trip_s)]
+
 
 class Network:
     """One episode's links, as a shard sees them."""
@@ -60,6 +76,12 @@ class Network:
             _Measured(link) if link.trace_times_s else _Drawn(link) for link in (network.radio, network.wired)
         )
         self._links: dict[tuple[str, str], Callable[[float], float]] = {}
+
+    @functools.cached_property
+    def wired_slack_s(self) -> float:
+        """How much longer an RV waits for answers, since one may have to cross a wire, which it cannot measure."""
+        delays_s = self._wired.sample_s()
+        return slack_s(statistics.median(delays_s), max(delays_s))
 
     def one_way_s(self, sender: str, receiver: str, sent_s: float) -> float:
         """The delay of the link's next message. Call it once for each, in their order."""

@@ -1,5 +1,6 @@
 """A service's logs and Prometheus metrics. Both follow from the messages that its members take and send."""
 
+import functools
 import json
 import logging
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from offramp.errors import RunError
 from offramp.protocol.messages import reason_of
 from offramp.text import printable
 from offramp.wire.v1.base_station_pb2 import RsuReport, TaskRecord
+from offramp.wire.v1.cell_pb2 import DeviceRecord
 from offramp.wire.v1.offloading_pb2 import Refused
 
 _PACKAGES = ("offramp", "offramp_bs", "offramp_rsu", "offramp_vehicle", "offramp_scm", "offramp_testbed")
@@ -28,6 +30,19 @@ def note(direction: str, message: object) -> None:
     for tap in _taps:
         if isinstance(message, Message):
             tap(direction, message)
+
+
+class Recurring:
+    """Counts something that may happen very often, so that it is told of ever more rarely and fills no log."""
+
+    def __init__(self) -> None:
+        self.count = 0
+
+    def add(self, times: int = 1) -> bool:
+        """Count so many more, and return whether to tell of it: the first time, and whenever the count has doubled."""
+        before = self.count
+        self.count += times
+        return self.count.bit_length() > before.bit_length()
 
 
 class _PlainLines(logging.Formatter):
@@ -53,8 +68,23 @@ def log_as(service: str, *, as_json: bool) -> None:
     logging.getLogger().handlers[0].setFormatter(formatter)
     for package in _PACKAGES:
         logging.getLogger(package).setLevel(logging.INFO)
+    _taps.append(functools.partial(_warn_of_fallbacks, Recurring()))
     if as_json:
         _taps.append(_log_task)
+
+
+def _warn_of_fallbacks(fallbacks: Recurring, direction: str, message: Any) -> None:
+    if direction != "sent":
+        return
+    if isinstance(message, TaskRecord) and fallbacks.add(message.fallbacks):
+        log.warning(
+            "fallbacks so far: %d, the last in task %s. Its server was silent or could not take the work",
+            fallbacks.count,
+            message.task,
+        )
+    elif isinstance(message, DeviceRecord) and fallbacks.add(message.fell_back):
+        cause = message.grant.cause or "The station or the manager did not answer"
+        log.warning("fallbacks so far: %d, the last in task %s. %s", fallbacks.count, message.request.task, cause)
 
 
 def _log_task(direction: str, message: Any) -> None:

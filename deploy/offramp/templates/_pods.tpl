@@ -71,12 +71,12 @@ ports:
 startupProbe:
   exec: {command: [/chart/probe, listening, "50052", {{ last . }}]}
   periodSeconds: 2
-  timeoutSeconds: 5
+  timeoutSeconds: 30
   failureThreshold: 300
 readinessProbe:
   exec: {command: [/chart/probe, serving, "50052", {{ last . }}]}
   periodSeconds: 10
-  timeoutSeconds: 10
+  timeoutSeconds: 30
 # A restart can lose tasks, so it is only for a process that has not answered for three minutes.
 livenessProbe:
   exec: {command: [/chart/probe, alive, "50052", {{ last . }}]}

@@ -14,7 +14,7 @@ from the cluster if it is there already, so that an upgrade keeps it.
   {{- end -}}
   {{- $digest := toJson $plan | sha256sum | trunc 16 -}}
   {{- $last := (lookup "v1" "ConfigMap" $namespace (print $release "-run")).data | default dict -}}
-  {{- $name := toString .Values.run | default (dateInZone "20060102-150405" now "UTC") -}}
+  {{- $name := include "offramp.text" .Values.run | default (dateInZone "20060102-150405" now "UTC") -}}
   {{- if eq (toString $last.plan) $digest -}}
     {{- $name = $last.name -}}
   {{- else if eq (toString $last.name) $name -}}
@@ -70,12 +70,17 @@ from the cluster if it is there already, so that an upgrade keeps it.
   {{- if and (kindIs "map" $value) $value -}}
     {{- include "offramp.overrides" (list (print $prefix $key ".") $value) -}}
   {{- else }}
-- {{ include "offramp.literal" (print "--set=" $prefix $key "=" (kindIs "string" $value | ternary $value (toRawJson $value))) }}
+- {{ include "offramp.literal" (print "--set=" $prefix $key "=" (include "offramp.text" $value)) }}
   {{- end -}}
 {{- end -}}
 {{- end -}}
 
+{{/* A value as text. Helm holds a file's numbers as floats, and would print 20270102 as 2.0270102e+07. */}}
+{{- define "offramp.text" -}}
+{{- kindIs "string" . | ternary . (toRawJson .) -}}
+{{- end -}}
+
 {{/* Kubernetes would expand $(NAME) in an argument or a variable. */}}
 {{- define "offramp.literal" -}}
-{{- toString . | replace "$" "$$" | toJson -}}
+{{- include "offramp.text" . | replace "$" "$$" | toJson -}}
 {{- end -}}

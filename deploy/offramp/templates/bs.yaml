@@ -19,11 +19,13 @@ spec:
         # The observer reads the run folder, so it shares this pod.
         - {{- include "offramp.container" $watch | nindent 10 }}
           command: [/chart/play, watch, --outlast-bs, "--dashboard=127.0.0.1:8050"]
-          env: {{- include "offramp.env" $watch | nindent 12 }}
+          env:
+            {{- include "offramp.env" $watch | nindent 12 }}
+            - {name: RUN_FOLDER, value: "/runs/{{ .run.name }}"}
           readinessProbe:
             exec: {command: [/chart/probe, listening, "8050", watch]}
             periodSeconds: 5
-            timeoutSeconds: 5
+            timeoutSeconds: 30
           volumeMounts:
             {{- include "offramp.mounts" . | nindent 12 }}
             - {name: runs, mountPath: /runs}
@@ -33,7 +35,7 @@ spec:
             - --out=/runs/{{ .run.name }}
             - --advertise={{ .run.bs }}:50051
             - --seed={{ int64 .Values.seed }}
-            - --time-scale={{ .Values.timeScale }}
+            - --time-scale={{ include "offramp.text" .Values.timeScale }}
             {{- with int64 .Values.episodes }}
             - --episodes={{ . }}
             {{- end }}

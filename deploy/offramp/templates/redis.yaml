@@ -52,12 +52,12 @@ spec:
           env:
             - {name: REDISCLI_AUTH, valueFrom: {secretKeyRef: {name: {{ $name }}, key: password}}}
           ports: [{name: redis, containerPort: 6379}]
-          {{- range $probe, $period := dict "readinessProbe" 5 "livenessProbe" 30 }}
+          {{- range $probe, $period := dict "readinessProbe" 5 "livenessProbe" 60 }}
           {{ $probe }}:
             exec:
               command: [redis-cli, {{ if $tls }}--tls, --cacert, /tls/ca.pem, --cert, /tls/cert.pem, --key, /tls/key.pem, {{ end }}-e, ping]
             periodSeconds: {{ $period }}
-            timeoutSeconds: 5
+            timeoutSeconds: 30
           {{- end }}
           volumeMounts:
             - {name: secret, mountPath: /secret}

@@ -1,3 +1,4 @@
+import dataclasses
 import os
 import sys
 from pathlib import Path
@@ -9,10 +10,18 @@ from offramp.files import new_folder_in
 from offramp.net.bus import Bus
 from offramp.runs.journal import JournalError
 from offramp.runtime.process import run_until_stopped
-from offramp.scenario import load_scenario
+from offramp.scenario import ResolvedScenario, load_scenario
+from offramp.scenario.schema import Network
 from offramp_bs.run import Plan, Run
 from offramp_bs.service import BaseStation, crashed_run
 from offramp_testbed.cli import options, services
+
+
+def _with_real_links(resolved: ResolvedScenario) -> ResolvedScenario:
+    """Return the scenario with a network. Without one, the services hide the time that their messages take."""
+    if resolved.scenario.network is not None:
+        return resolved
+    return dataclasses.replace(resolved, scenario=resolved.scenario.model_copy(update={"network": Network()}))
 
 
 def bs(
@@ -32,11 +41,17 @@ def bs(
     stay: Annotated[
         bool, services.option("stay", "Remain after the run, and tell processes that start late to exit.")
     ] = False,
+    one_host: Annotated[
+        bool, services.option("one-host", "All services are on this host, so their messages' delay is not to count.")
+    ] = False,
     *,
     service: services.Service,
 ) -> None:
     at = service.start("bs", listen, advertise)
-    resolved, bus = load_scenario(scenario, overrides or ()), Bus(redis, testbed)
+    resolved = load_scenario(scenario, overrides or ())
+    if not one_host:
+        resolved = _with_real_links(resolved)
+    bus = Bus(redis, testbed)
 
     async def serve() -> None:
         plan = Plan(resolved, seed, episodes, time_scale)

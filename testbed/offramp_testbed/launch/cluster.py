@@ -83,7 +83,7 @@ class Cluster:
         write_scenario(plan.resolved, scenario_file)
         kept = keep_policy(self._policy, scenario_file.parent)
         commands = {"bs": ["bs", str(scenario_file), f"--out={folder}", f"--listen={self.bs_address}"]}
-        commands["bs"] += [f"--seed={plan.seed}", f"--time-scale={plan.time_scale}"]
+        commands["bs"] += [f"--seed={plan.seed}", f"--time-scale={plan.time_scale}", "--one-host"]
         commands["bs"] += [f"--episodes={plan.episodes}"] if plan.episodes else []
         for kind, count in self._processes.items():
             commands |= {f"{kind}-{shard}": [*_COMMANDS[kind], f"--shard={shard}/{count}"] for shard in range(count)}

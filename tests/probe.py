@@ -1,6 +1,5 @@
-"""`python -m offramp.net.probe HOST:PORT [TLS_FOLDER]` exits 0 if that service is healthy. It starts quickly."""
+"""The standard gRPC health check."""
 
-import sys
 from pathlib import Path
 
 import grpc
@@ -12,7 +11,7 @@ _TIMEOUT_S = 3.0
 _OPTIONS = [("grpc.enable_http_proxy", 0)]
 
 
-def is_serving(address: str, tls_folder: Path | str | None = None) -> bool:
+def is_serving(address, tls_folder=None):
     if tls_folder:
         channel = Tls(Path(tls_folder)).channel(grpc.secure_channel, address, _OPTIONS)
     else:
@@ -23,7 +22,3 @@ def is_serving(address: str, tls_folder: Path | str | None = None) -> bool:
         except grpc.RpcError:
             return False
     return bool(reply.status == health_pb2.HealthCheckResponse.SERVING)
-
-
-if __name__ == "__main__":
-    sys.exit(0 if is_serving(*sys.argv[1:3]) else 1)
