@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from offramp.model.computer import Computer, await_job, present_jobs, stop_awaiting, work_left_s
-from offramp.model.data import wire_s
 from offramp.protocol.briefing import ShardWorld
 from offramp.protocol.checks import BadMessage, check_execute, check_fetch, check_transfer
 from offramp.protocol.messages import Message, refusal
@@ -121,7 +120,7 @@ class WiredServer(Server):
             del self._gatherings[request.sender, request.number]
 
     def _wire_s(self, destination: int, size_bytes: float) -> float:
-        return wire_s(self._world.constants, len(self._world.rsus), self._row, destination, size_bytes)
+        return self._world.wire_s(self._row, destination, size_bytes)
 
     def _send_part(self, request: Execute | Fetch, at_s: float, upload_s: float = 0.0) -> None:
         if isinstance(request, Fetch):
