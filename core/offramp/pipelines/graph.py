@@ -13,7 +13,8 @@ from onnx import helper
 from offramp.errors import InputError
 from offramp.inputs.opening import check_limit
 from offramp.pipelines.pipeline import MAX_MODEL_BYTES
-from offramp.policies.onnx import reason_of, tensors_in
+from offramp.policies.onnx import reason_of
+from offramp.policies.outside_weights import outside_tensors
 
 MAX_NODES = 100_000
 
@@ -27,13 +28,11 @@ def read_onnx(path: Path) -> onnx.ModelProto:
         model = onnx.ModelProto.FromString(path.read_bytes())
         if not model.graph.output:
             raise ValueError("it has no outputs")
-        for tensor in filter(onnx.external_data_helper.uses_external_data, tensors_in(model)):
-            part = onnx.external_data_helper.ExternalDataInfo(tensor)
-            size += part.length or (path.parent / part.location).stat().st_size
-            check_limit(size, MAX_MODEL_BYTES, "bytes, with its outside weights")
-            onnx.external_data_helper.load_external_data_for_tensor(tensor, str(path.parent))
-            tensor.ClearField("external_data")
-            tensor.ClearField("data_location")
+        outside = outside_tensors(model, path)
+        size += sum(tensor.size_bytes for tensor in outside)
+        check_limit(size, MAX_MODEL_BYTES, "bytes, with its outside weights")
+        for tensor in outside:
+            tensor.take_in()
         return onnx.inliner.inline_local_functions(model) if model.functions else model
     except InputError:
         raise

@@ -8,7 +8,7 @@ import itertools
 import json
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -44,44 +44,29 @@ def layout_metadata(layout: Layout, scales: Scales) -> dict[str, object]:
 def read_model(path: Path) -> bytes:
     """With its weights inside. Given bytes, ONNX Runtime would look for outside weights in the current folder."""
     try:
-        _check_size(path, [path])
+        _check_size(path, path.stat().st_size)
         model = path.read_bytes()
         return _with_outside_weights(path, model) if _OUTSIDE_MARK in model else model
     except OSError as error:
         raise InputError(f"policy {error.filename or path}: {error.strerror}") from None
 
 
-def _check_size(path: Path, files: Iterable[Path]) -> None:
-    if sum(file.stat().st_size for file in files) > MAX_POLICY_BYTES:
+def _check_size(path: Path, size_bytes: int) -> None:
+    if size_bytes > MAX_POLICY_BYTES:
         raise InputError(f"{path}: over the limit of {MAX_POLICY_BYTES // 10**6} MB for a policy")
-
-
-def tensors_in(message: Any) -> Iterator[Any]:
-    """Of a model, at any depth."""
-    if message.DESCRIPTOR.name == "TensorProto":
-        yield message
-        return
-    for field, value in message.ListFields():
-        for part in (value if field.is_repeated else [value]) if field.message_type else ():
-            yield from tensors_in(part)
 
 
 def _with_outside_weights(path: Path, model: bytes) -> bytes:
     import onnx  # noqa: PLC0415
 
+    from offramp.policies.outside_weights import outside_tensors  # noqa: PLC0415
+
     try:
         parsed = onnx.ModelProto.FromString(model)
-        outside = list(filter(onnx.external_data_helper.uses_external_data, tensors_in(parsed)))
-        parts = list(map(onnx.external_data_helper.ExternalDataInfo, outside))
-        # Once for each tensor that takes a whole file, since each gets a copy.
-        whole = [path.parent / part.location for part in parts if not part.length]
-        _check_size(path, [path, *whole, *{path.parent / part.location for part in parts if part.length}])
-        if sum(part.length or 0 for part in parts) > MAX_POLICY_BYTES:
-            raise ValueError(f"they are over the limit of {MAX_POLICY_BYTES // 10**6} MB")
+        outside = outside_tensors(parsed, path)
+        _check_size(path, len(model) + sum(tensor.size_bytes for tensor in outside))
         for tensor in outside:
-            onnx.external_data_helper.load_external_data_for_tensor(tensor, str(path.parent))
-            tensor.ClearField("external_data")
-            tensor.ClearField("data_location")
+            tensor.take_in()
     except (InputError, OSError):
         raise
     except Exception as error:  # Those of onnx and protobuf share no narrower base.
@@ -110,6 +95,14 @@ class OnnxPolicy(NetworkPolicy):
         self._output = [OUTPUT] if OUTPUT in outputs else outputs[:1]
         super().__init__(self._find_layout(), self._read_scales())
         self._try_out()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the model's bytes, since a session cannot be pickled and the file may change."""
+        return OnnxPolicy, (Path(self.name), self.name, self.model)
+
+    def __deepcopy__(self, _: object) -> "OnnxPolicy":
+        """Share it: its answers never change, and opening sessions is slow."""
+        return self
 
     def _find_layout(self) -> Layout:
         """`mask` is in every layout, so where it is the only input its width tells."""
