@@ -6,6 +6,7 @@ import hashlib
 import itertools
 import json
 import os
+import secrets
 import shutil
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -57,7 +58,8 @@ def folder_for_run(out: Path | None, parent: Path = Path("runs"), *, may_hold: s
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Write to the path that this gives. Readers see the old content or the new, and never a part."""
-    partial = path.with_name(f".{os.getpid()}.partial{path.suffix}")
+    # Threads share a process's id, and so do containers that share a volume.
+    partial = path.with_name(f".{secrets.token_hex(8)}.partial{path.suffix}")
     try:
         with _naming(path):
             yield partial
