@@ -143,6 +143,17 @@ def _draw_place(
     return int(place_of[action])
 
 
+@rule
+def _check_room(episodes: Episodes, seen: Observations, record: Record, figures: Table[Table[Figures]]) -> None:
+    """Raise ValueError unless the arrays have the shapes that are written to. Compiled code checks no index."""
+    if seen.options.shape[1:] != (WIDE_ACTIONS, OPTION_FEATURES) or seen.situation.shape[1] != SITUATION_FEATURES:
+        raise ValueError("the observations are not as wide as the `wide` layout")
+    if record.options.shape[1] != OPTION_FEATURES or record.situations.shape[1] != SITUATION_FEATURES:
+        raise ValueError("the record is not as wide as the `wide` layout")
+    if len(figures) == 0 or len(figures) % len(episodes.tasks) or len(figures[0]) < len(episodes.tasks[0]):
+        raise ValueError("the figures need a row for each play of each episode, and a column for each task")
+
+
 @kernel
 def play_and_record(
     episodes: Episodes,
@@ -155,6 +166,7 @@ def play_and_record(
     figures: Table[Table[Figures]],
 ) -> None:
     """`figures` has a row for each play of each episode, and greedy's comes first. `kept` is a share of the choices."""
+    _check_room(episodes, seen, record, figures)
     plays = len(figures) // len(episodes.tasks)
     for play in range(len(figures)):
         episode, state = episode_at(episodes, play // plays), state_at(states, play // plays)

@@ -76,18 +76,32 @@ def passes_guard(option: Floats) -> bool:
 
 @rule
 def layer(inputs: Floats, weights: Floats, bias: Floats, width: int, out: Floats) -> None:
-    """Four inputs at a time, which saves three quarters of the loads and stores."""
+    """Write `inputs @ weights + bias` into the first `width` items of `out`.
+
+    Compiled code checks no index, so the shapes are checked here.
+    """
+    if len(inputs) != len(weights):
+        raise ValueError("a layer's input is not as wide as its weights expect")
+    if weights.shape[1] != width or len(bias) != width or len(out) < width:
+        raise ValueError("a layer's weights, bias or output do not have its width")
     for unit in range(width):
         out[unit] = bias[unit]
-    for at in range(0, len(weights), 4):
+    in_fours = len(weights) - len(weights) % 4
+    for at in range(0, in_fours, 4):  # Four inputs at a time save three quarters of the loads and stores.
         a, b, c, d = inputs[at], inputs[at + 1], inputs[at + 2], inputs[at + 3]
         wa, wb, wc, wd = weights[at], weights[at + 1], weights[at + 2], weights[at + 3]
         for unit in range(width):
             out[unit] += (a * wa[unit] + b * wb[unit]) + (c * wc[unit] + d * wd[unit])
+    for at in range(in_fours, len(weights)):
+        for unit in range(width):
+            out[unit] += inputs[at] * weights[at, unit]
 
 
 @rule
 def score_of(weights: Weights, option: Floats, shared: Floats, hidden: Floats, top: Floats) -> float:
+    """Return an option's score. `shared` is the situation's part of the first layer; `hidden` and `top` are scratch."""
+    if len(weights.output) != TOP_WIDTH or len(weights.direct) != len(option):
+        raise ValueError("the output's weights are not as wide as their inputs")
     layer(option, weights.option, shared, WIDTH, hidden)
     for unit in range(WIDTH):
         hidden[unit] = max(hidden[unit], np.float32(_LEAK) * hidden[unit])
@@ -95,7 +109,7 @@ def score_of(weights: Weights, option: Floats, shared: Floats, hidden: Floats, t
     learnt = direct = np.float32(0)
     for unit in range(TOP_WIDTH):
         learnt += max(top[unit], np.float32(_LEAK) * top[unit]) * weights.output[unit]
-    for feature in range(OPTION_FEATURES):
+    for feature in range(len(option)):
         direct += option[feature] * weights.direct[feature]
     return float(learnt + direct)
 
