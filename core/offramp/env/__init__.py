@@ -1,5 +1,6 @@
 """The simulator as PettingZoo and Gymnasium environments. docs/training.md describes them."""
 
+import dataclasses
 from typing import Any
 
 from offramp.errors import install_command
@@ -13,7 +14,7 @@ try:
 except ModuleNotFoundError as error:
     raise ImportError(f"the environments need {error.name}; run `{install_command('env')}`") from None
 
-from offramp.env.config import Result, Scenarios
+from offramp.env.config import Result, Scenarios, step_limit
 
 __all__ = ["AecEnv", "GymEnv", "Payments", "Result", "Turns", "VectorEnv", "aec_env", "gym_env", "vector_env"]
 
@@ -26,9 +27,17 @@ def aec_env(scenario: Scenarios = None, **options: Any) -> AecEnv:
     return AecEnv(scenario, **options)
 
 
-def gym_env(scenario: Scenarios = None, **options: Any) -> gymnasium.Env[Any, Any]:
+def gym_env(
+    scenario: Scenarios = None, *, max_episode_steps: int | None = None, **options: Any
+) -> gymnasium.Env[Any, Any]:
     """One agent, which decides for every RV, or with `others` for one. The other options are `aec_env`'s."""
-    return gymnasium.make(GYMNASIUM_ID, scenario=scenario, **options).unwrapped
+    most_steps = step_limit(max_episode_steps)
+    env = gymnasium.make(GYMNASIUM_ID, scenario=scenario, **options).unwrapped
+    assert isinstance(env, GymEnv) and env.spec
+    env.most_steps = most_steps
+    if most_steps == max_episode_steps:
+        env.spec = dataclasses.replace(env.spec, max_episode_steps=int(most_steps))
+    return env
 
 
 def vector_env(count: int, scenario: Scenarios = None, **options: Any) -> VectorEnv:

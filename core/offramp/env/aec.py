@@ -18,7 +18,7 @@ class AecEnv(AECEnv):  # type: ignore[misc]
     metadata: ClassVar[dict[str, Any]] = {"name": "offramp_v0", "render_modes": [], "is_parallelizable": False}
     render_mode = None
 
-    def __init__(self, scenario: Scenarios = None, **options: Any) -> None:
+    def __init__(self, scenario: Scenarios = None, render_mode: None = None, **options: Any) -> None:
         super().__init__()
         self._game = Game(config := EnvConfig(scenario, **options))
         if not config.worlds:

@@ -1,5 +1,6 @@
 """An environment's options, and the scenario in which each of its episodes plays."""
 
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -60,6 +61,16 @@ def pick(what: str, name: Any, options: dict[str, Option]) -> Option:
     return options[name]
 
 
+def step_limit(max_episode_steps: Any) -> float:
+    """Return the steps after which an episode is truncated. As in `gymnasium.make`, None and -1 set no limit."""
+    is_whole = isinstance(max_episode_steps, int | np.integer) and not isinstance(max_episode_steps, bool)
+    if max_episode_steps is None or (is_whole and max_episode_steps == -1):
+        return math.inf
+    if not is_whole or max_episode_steps < 1:
+        raise InputError(f"`max_episode_steps` must be a whole number from 1; got {max_episode_steps!r:.80}")
+    return int(max_episode_steps)
+
+
 def _family_of(scenario: Scenarios) -> Family | None:
     if isinstance(scenario, str) and scenario.lower().startswith(_FAMILY_PREFIX):
         return pick("scenario", scenario.lower(), {_FAMILY_PREFIX + name: one for name, one in FAMILIES.items()})
@@ -85,7 +96,13 @@ class EnvConfig:
         overrides: Overrides = (),
         stream: str = "training",
         others: PolicySource | None = None,
+        **unknown: Any,
     ) -> None:
+        for name in unknown:
+            raise InputError(
+                f"this environment has no option `{name}`; "
+                "every environment takes `scenario`, `overrides`, `observation`, `reward` and `stream`"
+            )
         self.reward_function = reward if callable(reward) else None
         self.reward_code = NOBODY if callable(reward) else pick("reward", reward, _REWARD_CODES)
         self.layout, self._stream = pick("observation", observation, LAYOUTS), pick("stream", stream, _STREAMS)
@@ -124,6 +141,6 @@ class EnvConfig:
 
     def input_space(self) -> spaces.Dict:
         """The inputs of an ONNX policy, under their names."""
-        low, high = (-LARGEST_INPUT, LARGEST_INPUT) if self.layout is DCOM else (0.0, 1.0)
+        low, high = (-LARGEST_INPUT, LARGEST_INPUT) if self.layout == DCOM else (0.0, 1.0)
         boxes = {name: spaces.Box(low, high, shape, np.float32) for name, shape in self.layout.shapes.items()}
         return spaces.Dict({**boxes, "mask": spaces.Box(0.0, 1.0, (self.actions,), np.float32)})

@@ -1,5 +1,6 @@
 """The Gymnasium environment."""
 
+import math
 from typing import Any
 
 import gymnasium
@@ -13,12 +14,18 @@ from offramp.model.observation.common import LOCAL_ACTION
 
 
 class GymEnv(gymnasium.Env[Any, np.int64]):
-    """Gymnasium has no masks of its own, so any action must do: a closed one runs locally, and `info` says so."""
+    """Gymnasium has no masks of its own, so any action must do: a closed one runs locally, and `info` says so.
+
+    `most_steps` is `gym_env`'s time limit, which has no wrapper to keep it.
+    """
+
+    most_steps = math.inf
 
     def __init__(self, scenario: Scenarios = None, render_mode: None = None, **options: Any) -> None:
         self._game = Game(config := EnvConfig(scenario, **options))
         self.observation_space = config.input_space()
         self.action_space = gymnasium.spaces.Discrete(config.actions)
+        self._steps = 0
 
     def action_masks(self) -> NDArray[np.bool_]:
         return self._game.open_actions()
@@ -26,6 +33,7 @@ class GymEnv(gymnasium.Env[Any, np.int64]):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Inputs, dict[str, Any]]:
         super().reset(seed=seed)
         self._game.reset(seed, options)
+        self._steps = 0
         return self._game.inputs(self._game.deciding), self._info()
 
     def step(self, action: np.int64) -> tuple[Inputs, float, bool, bool, dict[str, Any]]:
@@ -34,7 +42,8 @@ class GymEnv(gymnasium.Env[Any, np.int64]):
         info, is_over = self._info() | {"was_closed": was_closed}, not self._game.deciding
         if is_over:
             info["summary"] = self._game.summary()
-        return self._game.inputs(self._game.deciding), reward, is_over, False, info
+        self._steps += 1
+        return self._game.inputs(self._game.deciding), reward, is_over, self._steps >= self.most_steps, info
 
     def _info(self) -> dict[str, Any]:
         return {"action_mask": self.action_masks().astype(np.int8), "vehicle": self._game.deciding}

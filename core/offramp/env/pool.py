@@ -47,6 +47,13 @@ class Pool:
         """Drop every episode. The memory stays, since new memory is slow at its first use."""
         self.owners[:], self._ledger = NOBODY, Ledger(self.batch, across_episodes=False)
 
+    def cut_short(self, envs: Indices) -> None:
+        """Free the seats that those environments have here, whose episodes are under way."""
+        seats = np.isin(self.owners, envs).nonzero()[0]
+        if len(seats):
+            self.owners[seats] = NOBODY
+            self._ledger.abandon(seats)
+
     def seat(self, env: int, seat: int, other: Batch, position: int) -> None:
         """Give a free seat to an environment, with a copy of an episode that has not begun."""
         self.owners[seat] = env

@@ -33,11 +33,14 @@ class Sb3VecEnv(VecEnv):
         self._actions = actions
 
     def step_wait(self) -> Any:
-        inputs, rewards, ended, _, stacked = self._envs.step(self._actions)
+        inputs, rewards, ended, truncated, stacked = self._envs.step(self._actions)
         infos = [{"was_closed": one, "TimeLimit.truncated": False} for one in stacked["was_closed"].tolist()]
+        is_done = ended | truncated
+        for env in is_done.nonzero()[0].tolist():
+            infos[env] |= {"terminal_observation": stacked["final_obs"][env], "TimeLimit.truncated": not ended[env]}
         for env, summary in self._envs.summaries.items():
-            infos[env] |= {"summary": summary, "terminal_observation": stacked["final_obs"][env]}
-        return inputs, rewards.astype(np.float32), ended, infos
+            infos[env]["summary"] = summary
+        return inputs, rewards.astype(np.float32), is_done, infos
 
     def close(self) -> None:
         self._envs.close()

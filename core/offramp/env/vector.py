@@ -9,7 +9,7 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
-from offramp.env.config import LARGEST_INPUT, EnvConfig, Scenarios, pick
+from offramp.env.config import LARGEST_INPUT, EnvConfig, Scenarios, pick, step_limit
 from offramp.env.overview import COLUMNS, overview_rows
 from offramp.env.pool import Earnings, Pool
 from offramp.env.upcoming import Upcoming
@@ -54,6 +54,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
     """`summaries` has, by environment, those of the episodes that ended in the last step.
 
     What only some learners need comes from methods, not in `infos`, so that the others do not pay for it.
+    It takes the keywords of `gymnasium.make`, as `make_vec` passes them on. It has no checker to disable.
     """
 
     def __init__(
@@ -62,6 +63,8 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
         scenario: Scenarios = None,
         *,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        max_episode_steps: int | None = None,
+        disable_env_checker: bool | None = None,
         render_mode: None = None,
         **options: Any,
     ) -> None:
@@ -69,6 +72,8 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
             raise InputError(f"`count` must be a whole number from 1 to {MAX_ENVIRONMENTS:,}; got {num_envs!r:.80}")
         mode = pick("autoreset_mode", getattr(autoreset_mode, "value", autoreset_mode), _MODES)
         self.num_envs, self.metadata = int(num_envs), {"autoreset_mode": mode, "render_modes": []}
+        self._most_steps = step_limit(max_episode_steps)
+        self._steps = np.zeros(self.num_envs, np.int64)
         self._config = config = EnvConfig(scenario, **options)
         if (subtasks := max((world.most_subtasks for world in config.worlds), default=0)) * num_envs > MAX_SUBTASKS:
             raise InputError(
@@ -83,6 +88,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
         self._all, self._masks = np.arange(num_envs), np.zeros((num_envs, config.actions), bool)
         self._upcoming = Upcoming(config, self.num_envs)
         self._resets_at_once, self._is_over = mode is AutoresetMode.SAME_STEP, np.zeros(num_envs, bool)
+        self._cut_short = np.arange(0)
         self._pools: list[Pool] = []
         self._earned: list[tuple[Indices, Earnings]] = []
         self._pool_size = -(-num_envs // len(config.worlds)) if config.worlds else 1
@@ -134,6 +140,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
             pool.vacate()
         self.summaries, self._earned, inputs = {}, [], self._config.layout.zeros(self.num_envs)
         self._is_over = np.zeros(self.num_envs, bool)
+        self._cut_short = np.arange(0)
         self._begin(self._all.tolist(), inputs)
         return inputs, self._note_masks(inputs)
 
@@ -143,6 +150,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
         actions, inputs = np.where(was_closed, LOCAL_ACTION, actions), self._config.layout.zeros(self.num_envs)
         rewards, ended = np.zeros(self.num_envs), np.zeros(self.num_envs, bool)
         self.summaries, self._earned = {}, []
+        self._free_truncated_seats()
         for pool in self._pools:
             if not len(seats := (pool.owners != NOBODY).nonzero()[0]):
                 continue
@@ -153,12 +161,28 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
             for seat in seats[pool.deciding[seats] == NOBODY].tolist():
                 env, pool.owners[seat] = pool.owners.item(seat), NOBODY
                 ended[env], self.summaries[env] = True, pool.summary(seat)
-        if (due := ended if self._resets_at_once else self._is_over).any():
+        self._steps += 1
+        truncated = (self._steps >= self._most_steps) & ~self._is_over
+        self._cut_short = (truncated & ~ended).nonzero()[0]
+        is_done = ended | truncated
+        endings = self._endings(is_done, inputs, was_closed)
+        if self._resets_at_once:
+            self._free_truncated_seats()
+            due = is_done
+        else:
+            due = self._is_over
+            self._is_over = is_done
+        if due.any():
             self._begin(due.nonzero()[0].tolist(), inputs)
-        if not self._resets_at_once:
-            self._is_over = ended.copy()
         infos = self._note_masks(inputs) | {"was_closed": was_closed, "_was_closed": np.ones(self.num_envs, bool)}
-        return inputs, rewards, ended, np.zeros(self.num_envs, bool), infos | self._endings()
+        return inputs, rewards, ended, truncated, infos | endings
+
+    def _free_truncated_seats(self) -> None:
+        """Drop the truncated episodes. They stay until their reset, so that `state()` goes with the last inputs."""
+        if len(self._cut_short):
+            for pool in self._pools:
+                pool.cut_short(self._cut_short)
+            self._cut_short = np.arange(0)
 
     def _for_each(self, what: str, given: Any) -> list[Any]:
         values = [given] * self.num_envs if np.ndim(given) == 0 else list(given)
@@ -178,6 +202,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
 
     def _begin(self, envs: list[int], inputs: Inputs) -> None:
         """Begin their next episodes."""
+        self._steps[envs] = 0
         taken = dict[Pool, list[int]]()
         for env in envs:
             batch, position = self._upcoming.take(env)
@@ -201,12 +226,17 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
         self._masks[:, LOCAL_ACTION] |= self._is_over
         return {"action_mask": self._masks.astype(np.int8), "_action_mask": np.ones(self.num_envs, bool)}
 
-    def _endings(self) -> Infos:
+    def _endings(self, is_done: Flags, inputs: Inputs, was_closed: Flags) -> Infos:
+        """Return the infos of the episodes that have just ended or been truncated, before any is reset."""
         infos: Infos = {}
         for env, summary in self.summaries.items():
             self._add_info(infos, {"summary": summary}, env)
-        if infos and self._resets_at_once:
-            infos |= {"final_info": dict(infos), "_final_info": infos["_summary"].copy()}
-            for env in self.summaries:
-                self._add_info(infos, {"final_obs": self._config.layout.zeros()}, env)
+        if not (self._resets_at_once and is_done.any()):
+            return infos
+        last_masks = inputs["mask"].astype(np.int8) * is_done[:, None]
+        final_info = infos | {"action_mask": last_masks, "_action_mask": is_done.copy()}
+        final_info |= {"was_closed": was_closed & is_done, "_was_closed": is_done.copy()}
+        infos |= {"final_info": final_info, "_final_info": is_done.copy()}
+        for env in is_done.nonzero()[0].tolist():
+            self._add_info(infos, {"final_obs": {name: rows[env].copy() for name, rows in inputs.items()}}, env)
         return infos

@@ -2,6 +2,7 @@
 
 import hashlib
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote, unquote
 
 from offramp.errors import InputError
@@ -39,7 +40,9 @@ class FleetPolicy(Assignment):
     """A file is loaded when its RV first needs it, so a process holds those of its own RVs."""
 
     def __init__(self, folder: Path, name: str) -> None:
-        self._folder, self.name, files = folder, name, sorted(folder.glob("*.onnx"))
+        self.name = name
+        self._folder = folder.absolute()  # The current folder may have changed by the time a file is needed.
+        files = sorted(self._folder.glob("*.onnx"))
         if not 0 < len(files) <= MAX_FILES:
             raise InputError(
                 f"policy {folder} must hold an .onnx file for each RV, {MAX_FILES:,} at most; "
@@ -49,8 +52,16 @@ class FleetPolicy(Assignment):
         digests = (path.name.encode() + digest for path, digest in self._digests.items())
         self.fingerprint = hashlib.sha256(b"".join(digests)).hexdigest()
         super().__init__(self._load)
-        self.first = OnnxPolicy(files[0], str(files[0]))
+        self.first = OnnxPolicy(files[0], str(folder / files[0].name))
         self.metadata = self.first.metadata
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle where its files are, since they may be a thousand."""
+        return _same_fleet, (self._folder, self.name, self.fingerprint)
+
+    def __deepcopy__(self, _: object) -> "FleetPolicy":
+        """Share it: its answers never change."""
+        return self
 
     def models(self) -> dict[str, bytes]:
         return {unquote(path.stem): self._unchanged(path, read_model(path)) for path in self._digests}
@@ -63,9 +74,14 @@ class FleetPolicy(Assignment):
     def _load(self, vehicle: str) -> OnnxPolicy:
         path = self._folder / file_name(vehicle)
         if path not in self._digests:
-            raise InputError(
-                f"policy {self._folder} has no {path.name}; it serves only the RVs that it was trained for"
-            )
-        actor = OnnxPolicy(path, str(path))
+            raise InputError(f"policy {self.name} has no {path.name}; it serves only the RVs that it was trained for")
+        actor = OnnxPolicy(path, str(Path(self.name, path.name)))
         self._unchanged(path, actor.model)
         return actor
+
+
+def _same_fleet(folder: Path, name: str, fingerprint: str) -> FleetPolicy:
+    policy = FleetPolicy(folder, name)
+    if policy.fingerprint != fingerprint:
+        raise InputError(f"policy {name} has changed since it was loaded")
+    return policy

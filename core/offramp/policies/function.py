@@ -5,6 +5,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from offramp.errors import InputError
 from offramp.model.deciding import Needs
 from offramp.model.view import MEC_PLACE
 from offramp.policies.decision import Decision, Place
+from offramp.policies.notes import restore_notes, saved_notes
 from offramp.policies.policy import Indices, OpenDecisions, Policy
 from offramp.policies.user_code import UserCode
 
@@ -47,6 +49,13 @@ class FunctionPolicy(Policy):
         if not callable(function) or isinstance(function, type):
             raise InputError(f"policy {path} has no function `{function_name}`; write it as FILE.py:FUNCTION")
         return cls(function, name, user_code, function_name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Copy a file's policy by running its sources again, and giving them the notes that it has kept so far."""
+        if not self.user_code:
+            return FunctionPolicy, (self._function, self.name)
+        code = self.user_code
+        return _with_notes, (code.file, self.function_name, self.name, code.sources, saved_notes(code))
 
     @property
     def files_read(self) -> dict[str, str]:
@@ -84,6 +93,17 @@ class FunctionPolicy(Policy):
             f"policy `{self.name}` picked {what}, on {_which(decision)}; return one of decision.places, "
             f"or its name: {', '.join(place.name for place in decision.places)}"
         )
+
+
+def _with_notes(
+    file: Path, function_name: str, name: str, sources: Mapping[Path, bytes], notes: bytes
+) -> FunctionPolicy:
+    code = FunctionPolicy.from_file(file, function_name, name, sources).user_code
+    assert code, "it came from a file"
+    with contextlib.redirect_stdout(sys.stderr):
+        module = restore_notes(code, notes)
+    function = getattr(module, function_name)  # A callable object is itself among the notes.
+    return FunctionPolicy(function, name, code, function_name)
 
 
 def _which(decision: Decision) -> str:

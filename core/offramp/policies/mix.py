@@ -44,8 +44,12 @@ class Mix(Assignment):
         self.fingerprint = " ".join(f"{policies[name].fingerprint} {share!r}" for name, share in layers)
         self.metadata = policies[layers[-1].name].metadata
         self.keeps_notes = any(policy.keeps_notes for policy in policies.values())
+        self._rv_ids = list(rv_ids)
         names = names_by_vehicle(layers, rv_ids)
         super().__init__(lambda vehicle: self.policies[names[vehicle]])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Mix, (self.layers, self.policies, self._rv_ids)
 
 
 def over(policy: Policy, rv_ids: Collection[str], more: Sequence[tuple[Layer, Policy]] = ()) -> Policy:

@@ -77,6 +77,10 @@ class Batch:
         self.playing, self.observations = np.arange(len(numbers)), new_observations(len(numbers))
         self._describers: dict[int, tuple[Describer, View]] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the describers, which point into this batch's memory. A copy makes its own."""
+        return vars(self) | {"_describers": {}}
+
     @property
     def rvs(self) -> Indices:
         """The vehicles that have a task in any of the episodes."""

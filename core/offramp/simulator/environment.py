@@ -185,6 +185,15 @@ class Ledger:
             latest_s=with_row(books.latest_s, at, latest_s),
         )
 
+    def abandon(self, positions: Indices) -> None:
+        """Stop awaiting the decisions of episodes that are cut short, and free their rows."""
+        books = self._books
+        is_dropped = np.isin(books.awaited["episode"], positions)
+        is_dropped[books.rows[self._awaited :]] = False
+        dropped = is_dropped.nonzero()[0]
+        books.rows[self._awaited - len(dropped) : self._awaited] = dropped
+        self._awaited -= len(dropped)
+
     def settle(self, deciding: Indices) -> Table[Attempt]:
         """Await those episodes' open decisions. Return the attempts whose results came back, in that order."""
         episodes, states = self._batch.episodes, self._batch.states

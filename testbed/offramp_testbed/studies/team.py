@@ -5,7 +5,6 @@ same errors on any number of cores, and one that is too short to repay a helper'
 """
 
 import contextlib
-import copyreg
 import math
 import os
 import time
@@ -13,13 +12,9 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from multiprocessing.connection import wait
-from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
 from offramp.errors import InputError
-from offramp.policies.fleet import FleetPolicy
-from offramp.policies.mix import Mix
-from offramp.policies.onnx import OnnxPolicy
 from offramp_testbed.launch.worker import Worker, available_cores, spooled, unspooled
 
 MOST_CORES_BY_DEFAULT = 8
@@ -38,17 +33,6 @@ class Job(Protocol):
     keeps_notes: bool
 
     def __call__(self, numbers: range, /) -> Iterator[Any]: ...
-
-
-def _same_fleet(name: str, fingerprint: str) -> FleetPolicy:
-    if (policy := FleetPolicy(Path(name), name)).fingerprint != fingerprint:
-        raise InputError(f"policy {name} has changed since it was loaded")
-    return policy
-
-
-copyreg.pickle(OnnxPolicy, lambda policy: (OnnxPolicy, (Path(policy.name), policy.name, policy.model)))
-copyreg.pickle(FleetPolicy, lambda policy: (_same_fleet, (policy.name, policy.fingerprint)))
-copyreg.pickle(Mix, lambda policy: (Mix, (policy.layers, policy.policies)))
 
 
 @dataclass
