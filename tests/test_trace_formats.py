@@ -116,7 +116,6 @@ def test_an_ambiguous_table_names_the_key_that_settles_it(tmp_path, content, cau
         (CLEAN + "\n0,a,7,0", r"vehicle `a` is in two places at 0 s \(line 2 and line 6\)"),
         (GERMAN + "\n3;a;1.5;0", "with a decimal point, line 2.*with a decimal comma, line 6"),
         ("t,id,x,y\n0,a,8.5,47.3\n1,a,8.5001,47.3", "set `mobility.units` to degrees or m"),
-        (CLEAN.encode("utf-16"), "save it as UTF-8"),
         (b"PK\x03\x04", "zip or Excel"),
         ("x" * 200_000, "a line is over the limit"),
     ],

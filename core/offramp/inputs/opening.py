@@ -7,10 +7,10 @@ import re
 import zlib
 from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
-from typing import IO, cast
+from typing import cast
 
 from offramp.errors import InputError
-from offramp.inputs.text import text_of, tidy
+from offramp.inputs.text import UNDECODABLE, encoding_of, tidy
 from offramp.progress import progress_bar
 
 MAX_INPUT_BYTES = 8_000_000_000
@@ -19,7 +19,8 @@ MAX_XML_DEPTH = 32
 XML_ENTITIES = "XML entities are not allowed"
 
 _GZIP_MAGIC = b"\x1f\x8b"
-_HEAD_BYTES = 1 << 18
+_HEAD_CHARACTERS = 1 << 18
+_ENCODING_BYTES = 1 << 22
 _MEGABYTE = 10**6
 _SLOW_BYTES = 5_000_000
 _XML_ROOTS = {"fcd-export": "fcd", "adag": "dax", "graphml": "graphml"}
@@ -66,18 +67,26 @@ def check_limit(count: int, most: int, what: str) -> None:
 class _Counted(io.RawIOBase):
     """Reports each read, after gzip has had its say, so that a small file cannot expand without end."""
 
-    def __init__(self, file: IO[bytes], on_read: Callable[[], None]) -> None:
+    def __init__(self, file: io.BufferedIOBase, on_read: Callable[[], None]) -> None:
         self._file, self._on_read, self._size = file, on_read, 0
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: "memoryview | bytearray") -> int:  # type: ignore[override]
-        data = self._file.read(len(buffer))
-        buffer[: len(data)], self._size = data, self._size + len(data)
+        """Fill the buffer. Where a gzip file breaks off, only the read that can give nothing fails."""
+        view = memoryview(buffer)
+        count = 0
+        try:
+            while count < len(view) and (more := self._file.readinto1(view[count:])):
+                count += more
+        except EOFError:
+            if not count:
+                raise
+        self._size += count
         check_limit(self._size, MAX_INPUT_BYTES, "bytes")
         self._on_read()
-        return len(data)
+        return count
 
 
 @contextlib.contextmanager
@@ -86,18 +95,23 @@ def opened(path: Path) -> Iterator[io.BufferedReader]:
         check_limit(size := path.stat().st_size, MAX_INPUT_BYTES, "bytes")
         with path.open("rb") as raw, progress_bar(shown=size > _SLOW_BYTES) as bar:
             row = bar.add_task(f"reading {path.name}, MB", total=size // _MEGABYTE)
-            file = cast(IO[bytes], gzip.GzipFile(fileobj=raw)) if raw.peek(2).startswith(_GZIP_MAGIC) else raw
-            yield io.BufferedReader(
-                _Counted(file, lambda: bar.update(row, completed=raw.tell() // _MEGABYTE)), _HEAD_BYTES
-            )
+            file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP_MAGIC) else raw
+            counted = _Counted(file, lambda: bar.update(row, completed=raw.tell() // _MEGABYTE))
+            yield io.BufferedReader(counted, _ENCODING_BYTES)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(getattr(error, "strerror", None) or f"the gzip file is damaged ({error})") from None
-    except UnicodeDecodeError:
-        raise InputError("it is not UTF-8 text; save it as UTF-8, which Excel calls CSV UTF-8") from None
+
+
+@contextlib.contextmanager
+def opened_text(path: Path, newline: str | None = None) -> Iterator[io.TextIOWrapper]:
+    """Open a file as a stream of text, in the encoding of its first megabytes."""
+    with opened(path) as file:
+        encoding = encoding_of(file.peek(), _ENCODING_BYTES - 1)
+        yield io.TextIOWrapper(file, encoding, UNDECODABLE, newline)
 
 
 def lines_of(path: Path) -> Generator[str, None, None]:
-    with opened(path) as file, io.TextIOWrapper(file, "utf-8-sig") as text:
+    with opened_text(path) as text:
         while line := text.readline(MAX_LINE_CHARACTERS):
             if len(line) == MAX_LINE_CHARACTERS:
                 raise InputError(f"a line is over the limit of {MAX_LINE_CHARACTERS:,} characters")
@@ -112,12 +126,12 @@ def refuse_unread_format(path: Path) -> None:
 
 def head_of(path: Path) -> str:
     """Enough to tell the format by, also where the rest turns out not to be readable."""
-    with opened(path) as file:
-        start = file.read(_HEAD_BYTES)
-    for magic, what in _BINARY.items():
-        if start.startswith(magic):
-            raise InputError(f"it is {what}, a format that is not read; unpack it, or save it as CSV")
-    return text_of(start, "ignore")
+    with opened_text(path) as text:
+        start = cast(io.BufferedReader, text.buffer).peek()
+        for magic, what in _BINARY.items():
+            if start.startswith(magic):
+                raise InputError(f"it is {what}, a format that is not read; unpack it, or save it as CSV")
+        return tidy(text.read(_HEAD_CHARACTERS))
 
 
 def format_of(path: Path) -> str:

@@ -1,9 +1,13 @@
-"""Text as people paste it."""
+"""Text as people save and paste it."""
 
-import json
 import re
 import unicodedata
 
+UNDECODABLE = "backslashreplace"
+"""A byte that the encoding lacks becomes an escape such as \\x81, so that names which differ stay different."""
+
+# A file of numbers has too few letters to tell one code page from another, so Windows' Western one stands for them all.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be", "cp1252")
 _UNSEEN = str.maketrans(dict.fromkeys("\u00a0\u2007\u2009\u202f\u3000", " ") | dict.fromkeys("\u200b\ufeff", ""))
 _FENCE = re.compile(r"^```\w*(?=\s*?$)", re.MULTILINE)
 
@@ -20,6 +24,13 @@ def folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).strip().lower()
 
 
-def text_of(content: bytes, errors: str = "strict") -> str:
-    """From any encoding that JSON may have."""
-    return tidy(content.decode(json.detect_encoding(content), errors))
+def encoding_of(content: bytes, max_bytes: int) -> str:
+    """Return the encoding that the first `max_bytes` of a file are in."""
+    import chardet  # noqa: PLC0415
+
+    return chardet.detect(content, max_bytes=max_bytes, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
+
+
+def text_of(content: bytes) -> str:
+    """Decode and tidy a whole file."""
+    return tidy(content.decode(encoding_of(content, len(content) + 1), UNDECODABLE))

@@ -63,7 +63,7 @@ def parse_json(content: bytes) -> Any:
 def _parse_xml(content: bytes) -> Element:
     depth = 0
     try:
-        for event, element in iterparse(io.BytesIO(content), ("start", "end")):  # noqa: B007 - the last is the root
+        for event, element in iterparse(io.StringIO(text_of(content)), ("start", "end")):  # noqa: B007 - the last is the root
             depth += 1 if event == "start" else -1
             opening.check_limit(depth, opening.MAX_XML_DEPTH, "levels of nesting")
     except DefusedXmlException:

@@ -14,15 +14,15 @@ import numpy as np
 
 from offramp.errors import InputError
 from offramp.inputs.numbers import number_or_nan
-from offramp.inputs.opening import MAX_XML_DEPTH, XML_ENTITIES, check_limit, opened
+from offramp.inputs.opening import MAX_XML_DEPTH, XML_ENTITIES, check_limit, opened_text
 from offramp.inputs.traces.clock import Clock, clock_seconds
 from offramp.inputs.traces.source import CHECKED_ROWS, MARGIN_S, MAX_MAGNITUDE, MAX_SAMPLES, Reading, Vehicles
 
 MAX_TAG_BYTES = 16_000_000
 
-_CHUNK_BYTES = 1 << 17
+_CHUNK_CHARACTERS = 1 << 17
 _GEOGRAPHIC = re.compile(r'fcd-output\.geo\s+value="(true|1|yes|on)"', re.IGNORECASE)
-_TIME_STEP = re.compile(rb"""<timestep\s+time=["']([^"'<]{1,40})["']""")
+_TIME_STEP = re.compile(r"""<timestep\s+time=["']([^"'<]{1,40})["']""")
 _LONGEST_MATCH = 100
 
 
@@ -34,14 +34,14 @@ def read_fcd(path: Path, start: float | str | None, length_s: float) -> Reading:
     """The window is from `start` or else the first sample, for `length_s`, with a margin."""
     reader = _Reader(None if start is None else Clock().seconds(start), length_s)
     try:
-        with opened(path) as file, contextlib.suppress(_PastWindow):
+        with opened_text(path, newline="") as file, contextlib.suppress(_PastWindow):
             size = 0
             for chunk in reader.chunks_needed(file):
-                size += len(chunk)
+                size += len(chunk.encode())
                 reader.parser.Parse(chunk)
                 reader.convert()
                 check_limit(size - reader.parser.CurrentByteIndex, MAX_TAG_BYTES, "bytes a tag")
-            reader.parser.Parse(b"", True)
+            reader.parser.Parse("", True)
     except (expat.ExpatError, LookupError) as error:
         raise InputError(f"expected the whole XML file of `sumo --fcd-output` ({error})") from None
     except InputError:
@@ -73,18 +73,18 @@ class _Reader:
         self.parser.StartElementHandler, self.parser.EndElementHandler = self._start_root, self._ended.append
         self.parser.CommentHandler, self.parser.EntityDeclHandler = self._comment, self._refuse_entity
 
-    def chunks_needed(self, file: IO[bytes]) -> Iterator[bytes]:
+    def chunks_needed(self, file: IO[str]) -> Iterator[str]:
         """All but the time steps before the window."""
-        is_skipping, waiting = False, b""
-        while self._start_s is not None and (chunk := file.read(_CHUNK_BYTES)):
+        is_skipping, waiting = False, ""
+        while self._start_s is not None and (chunk := file.read(_CHUNK_CHARACTERS)):
             waiting += chunk
-            steps = [(step.start(), _seconds(step[1].decode())) for step in _TIME_STEP.finditer(waiting)]
+            steps = [(step.start(), step_seconds(step[1])) for step in _TIME_STEP.finditer(waiting)]
             needed = next((at for at, time_s in steps if time_s >= self._start_s - MARGIN_S), None)
             end = max(len(waiting) - _LONGEST_MATCH, 0) if needed is None else needed
             begin = 0 if is_skipping else min(steps[0][0], end) if steps else end
             yield waiting[:begin]
             is_skipping = is_skipping or begin < end
-            self.skipped_lines += waiting.count(b"\n", begin, end)
+            self.skipped_lines += waiting.count("\n", begin, end)
             waiting, self.reading.is_whole = waiting[end:], not is_skipping
             if needed is not None:
                 break
@@ -92,7 +92,7 @@ class _Reader:
             if is_skipping:
                 raise InputError(f"it ends before {self._start_s:.15g} s, so `start_s` cannot be that")
         yield waiting
-        yield from iter(lambda: file.read(_CHUNK_BYTES), b"")
+        yield from iter(lambda: file.read(_CHUNK_CHARACTERS), "")
 
     def _start_root(self, name: str, _: list[str]) -> None:
         if name != "fcd-export":
@@ -117,7 +117,7 @@ class _Reader:
     def _start_other(self, name: str, attributes: dict[str, str]) -> None:
         self._depth += 1
         if name == "timestep":
-            if (time_s := _seconds(attributes["time"])) > self._until_s:
+            if (time_s := step_seconds(attributes["time"])) > self._until_s:
                 self.reading.is_whole = False
                 raise _PastWindow
             if self._until_s == math.inf and (self._texts or self.rows):
@@ -184,8 +184,8 @@ def _picker(names: list[str]) -> Callable[[list[str]], Sequence[str]]:
     return lambda attributes: (*position(attributes), "nan")
 
 
-def _seconds(text: str) -> float:
-    """Plain, or as `--human-readable-time` writes them."""
+def step_seconds(text: str) -> float:
+    """Read a step's time, plain or as `--human-readable-time` writes it."""
     with contextlib.suppress(ValueError):
         if abs(time_s := clock_seconds(text) if ":" in text else float(text)) <= MAX_MAGNITUDE:
             return time_s
