@@ -1,5 +1,6 @@
 """A mobility trace, whatever file it came from."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,6 +19,7 @@ class Trace:
     """Each vehicle's samples are consecutive rows, in order of time.
 
     Time 0 is `origin_s` on the file's clock, and x = y = 0 is the longitude and latitude `origin_degrees`, if known.
+    `survey_m`, if it was asked for, has x and y of positions from all over the file, whichever part the samples are.
     """
 
     ids: list[str]
@@ -26,6 +28,7 @@ class Trace:
     origin_s: float = 0.0
     origin_degrees: tuple[float, float] | None = None
     facts: dict[str, Any] = field(default_factory=dict)
+    survey_m: NDArray[np.float64] | None = None
 
     @classmethod
     def from_rows(cls, ids: list[str], rows: NDArray[np.float64]) -> "Trace":
@@ -81,10 +84,15 @@ class Trace:
         top_mps = np.max(steps_m[own] / steps_s[own], initial=0.0)
         return float(top_mps + np.max(steps_m[own & ~driven], initial=0.0) / period_s)
 
+    def points_m(self, most: int) -> NDArray[np.float64]:
+        """Return x and y of evenly spread samples, `most` at most."""
+        thinned = self.samples[:: max(math.ceil(len(self.samples) / most), 1)]
+        return np.column_stack([thinned["x_m"], thinned["y_m"]])
+
     def rsu_sites_m(self, count: int, aside_m: float) -> NDArray[np.float64]:
-        """Where the traffic is: k-means over the samples, moved aside, in order along the main axis."""
-        thinned = self.samples[:: 1 + len(self.samples) * count // _MOST_DISTANCES]
-        points = np.column_stack([thinned["x_m"], thinned["y_m"]])
+        """Where the traffic is: k-means over the survey or the samples, moved aside, in order along the main axis."""
+        points = self.points_m(len(self.samples)) if self.survey_m is None else self.survey_m
+        points = np.ascontiguousarray(points[:: 1 + len(points) * count // _MOST_DISTANCES])
         axis = main_axis(points)
         # Lloyd's iterations from evenly spaced samples: nothing is random, so the sites never vary.
         along = np.argsort(points @ axis, kind="stable")

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from offramp.errors import InputError
-from offramp.inputs.geography import UNITS_M, projected_m
+from offramp.inputs.geography import UNITS_M, are_on_earth, projected_m
 from offramp.inputs.opening import errors_in, format_of
 from offramp.inputs.trace import Trace
 from offramp.inputs.traces.fcd import read_fcd
 from offramp.inputs.traces.ns2 import read_ns2
 from offramp.inputs.traces.source import MARGIN_S, MAX_MAGNITUDE, Reading, TraceSource
+from offramp.inputs.traces.survey import read_steps, spread_steps
 from offramp.inputs.traces.table import read_table
 from offramp.inputs.traces.tracks import Tracks
 from offramp.inputs.traces.units import settle_units
@@ -20,26 +21,43 @@ __all__ = ["TRACE_FORMATS", "TraceSource", "read_trace"]
 
 TRACE_FORMATS = ("fcd", "ns2", "csv", "ngsim", "highd")
 
+_SURVEYED_POSITIONS = 200_000
 
-def read_trace(source: TraceSource, length_s: float = np.inf) -> Trace:
-    """On the scenario's clock, and no more of it than `length_s` and a margin."""
+
+def read_trace(source: TraceSource, length_s: float = np.inf, *, survey: bool = False) -> Trace:
+    """Read a trace on the scenario's clock, and no more of it than `length_s` and a margin.
+
+    With `survey`, it has a `survey_m` of the whole file, and its default origin does not depend on the part either.
+    """
     with errors_in(source.trace):
         kind = source.format or format_of(source.trace)
         if kind not in TRACE_FORMATS:
             raise InputError(f"it is {kind.upper()}, and a trace is SUMO floating-car data, ns-2 movements or CSV")
         if kind == "fcd":
-            return _to_trace(read_fcd(source.trace, source.start_s, length_s), source, length_s)
-        return _to_trace(read_ns2(source) if kind == "ns2" else read_table(source), source, length_s)
+            reading = read_fcd(source.trace, source.start_s, length_s)
+        elif kind == "ns2":
+            reading = read_ns2(source)
+        else:
+            reading = read_table(source)
+        return _to_trace(reading, source, length_s, survey)
 
 
-def _to_trace(reading: Reading, source: TraceSource, length_s: float) -> Trace:
+def _to_trace(reading: Reading, source: TraceSource, length_s: float, survey: bool) -> Trace:
     rows = reading.rows
     if not len(rows):
         raise InputError("it holds no vehicle positions" + ("" if reading.is_whole else " around `start_s`"))
     if max(rows[:, 1].max(), -rows[:, 1].min()) > MAX_MAGNITUDE:
         raise InputError(f"a time is over {MAX_MAGNITUDE:g} s; for a table in ms, set `mobility.time_unit_s` to 0.001")
     units = settle_units(reading, source)
-    trace = _in_metres(Tracks(reading, source, units).mended(), units, source, reading.assumed)
+    surveyed = _surveyed(reading, source, units) if survey else None
+    origin = surveyed.origin_degrees if surveyed else source.origin
+    trace = _in_metres(Tracks(reading, source, units).mended(), units, origin)
+    if units == "degrees":
+        where = list(trace.origin_degrees or ())
+        reading.assumed.append(f"Degrees became metres east and north of `mobility.origin`, {where}.")
+    else:
+        reading.assumed.append(f"Positions are in {units}. `mobility.units` overrides that.")
+    survey_m = (surveyed or trace).points_m(_SURVEYED_POSITIONS) if survey else None
     first_s, last_s = float(trace.samples["t_s"].min()), float(trace.samples["t_s"].max())
     start_s = _start_s(reading, source, first_s, last_s)
     top_speed = reading.top_speed
@@ -61,7 +79,24 @@ def _to_trace(reading: Reading, source: TraceSource, length_s: float) -> Trace:
     if not needed.ids:
         raise InputError("it holds no vehicle positions around `start_s`")
     facts["is_whole"] = reading.is_whole and len(needed.samples) == len(trace.samples)
-    return dataclasses.replace(needed, origin_s=start_s, facts=facts)
+    return dataclasses.replace(needed, origin_s=start_s, facts=facts, survey_m=survey_m)
+
+
+def _surveyed(reading: Reading, source: TraceSource, units: str) -> Trace | None:
+    """Return time steps from all over a floating-car file, or None if the reading itself can stand for them."""
+    if reading.format != "fcd":
+        return None
+    steps, stride = spread_steps(source.trace)
+    if stride == 1 and reading.is_whole:
+        return None
+    spread = read_steps(steps)
+    if not are_on_earth(spread.rows[:, 2], spread.rows[:, 3], units).any():
+        return None
+    try:
+        trace = Tracks(spread, source, units).mended()
+    except InputError:  # Only the part that is played has to be sound.
+        trace = Tracks(spread, source, units).on_earth()
+    return _in_metres(trace, units, source.origin)
 
 
 def _start_s(reading: Reading, source: TraceSource, first_s: float, last_s: float) -> float:
@@ -76,14 +111,13 @@ def _start_s(reading: Reading, source: TraceSource, first_s: float, last_s: floa
     raise InputError(f"{why}, so `start_s` cannot be {given}")
 
 
-def _in_metres(trace: Trace, units: str, source: TraceSource, assumed: list[str]) -> Trace:
-    xs, ys, origin = trace.samples["x_m"], trace.samples["y_m"], source.origin
+def _in_metres(trace: Trace, units: str, origin: tuple[float, float] | None) -> Trace:
+    xs = trace.samples["x_m"]
+    ys = trace.samples["y_m"]
     if units == "degrees":
         origin = origin or (float(xs[0]), float(ys[0]))
         xs[:], ys[:] = projected_m(xs, ys, origin)
-        assumed.append(f"Degrees became metres east and north of `mobility.origin`, {list(origin)}.")
     else:
         xs *= UNITS_M[units]
         ys *= UNITS_M[units]
-        assumed.append(f"Positions are in {units}. `mobility.units` overrides that.")
     return dataclasses.replace(trace, origin_degrees=origin)

@@ -26,10 +26,14 @@ class Tracks:
         self._reading, self._source, self._units = reading, source, units
         self._trace = Trace.from_rows(reading.ids, reading.rows)
 
-    def mended(self) -> Trace:
+    def on_earth(self) -> Trace:
+        """Return the trace without the positions that are nowhere."""
         samples = self._trace.samples
         self._pass_over(~are_on_earth(samples["x_m"], samples["y_m"], self._units), "positions that are nowhere")
-        del samples  # Or the table would be held twice.
+        return self._trace
+
+    def mended(self) -> Trace:
+        self.on_earth()
         self._merge_repeats()
         if self._source.check_speeds is not False:
             jumps = self._jumps()
