@@ -1,10 +1,10 @@
 """A user's own program hands tasks to a live run."""
 
 import asyncio
-import gc
 import json
 import math
 import signal
+from collections import deque
 from concurrent.futures import wait
 
 import grpc
@@ -20,15 +20,15 @@ from offramp.net.joining import ShardOptions
 from offramp.net.transport import Endpoint
 from offramp.pipelines.pipeline import load_pipeline
 from offramp.pipelines.running import LoadedPipeline
-from offramp.policies import load_policy
 from offramp.protocol.briefing import MOST_SUBMITTED_TASKS, ShardWorld, brief
-from offramp.runtime.process import in_background, run_until_stopped
+from offramp.protocol.messages import Answer
 from offramp.wire.v1.base_station_pb2 import Orders, Submission, TaskRecord
+from offramp.wire.v1.offloading_pb2 import Execute
 from offramp.wire.v1.vehicle_pb2 import Job
 from offramp.wire.v1.vehicle_pb2_grpc import RequestVehicleStub
 from offramp_testbed.launch.children import free_port
-from offramp_vehicle.rv_shard import RvShard
 from offramp_vehicle.submissions import write_task
+from offramp_vehicle.sv_shard import SvShard
 from recovery import journal, process_of, scenario_time_s, wait_until
 from support import FEW_PROCESSES, listed, run, saved, started, subtask
 from virtual_clock import VirtualTestbed
@@ -75,6 +75,7 @@ def test_tasks_are_run_recorded_and_replayed_and_wrong_ones_harm_no_other(tmp_pa
                 np.testing.assert_allclose(done.outputs["scores"], expected["scores"], atol=1e-5)
             long = vehicle.run(task=sizes(20e9, deadline_s=2))  # Longer than an episode, wherever it runs.
             assert (long.outputs, long.missed, long.delay_s > 3) == ({}, True, True)
+            wait_until(lambda: len(journal(out, "ended")) > long.episode)
             later = vehicle.run(task=sizes(1e6))
             assert later.episode == long.episode + 1
         with pytest.raises(offramp.InputError, match="`sv-0` is no request vehicle"):
@@ -82,7 +83,6 @@ def test_tasks_are_run_recorded_and_replayed_and_wrong_ones_harm_no_other(tmp_pa
         address = next(one["address"] for one in journal(out, "joined") if one["kind"] == "rv")
         with open_channel(address) as channel, pytest.raises(grpc.RpcError, match="do not fill its shape"):
             RequestVehicleStub(channel).Run(Job(vehicle="rv-0", inputs={"gain": {"dtype": "float32", "shape": [128]}}))
-        wait_until(lambda: len(journal(out, "task")) == 5)
         launcher.send_signal(signal.SIGINT)
         summary = json.loads(launcher.communicate()[0])
     assert (summary["finished"], summary["released"], summary["simulated"]["finished"], summary["outputs_checked"]) == (
@@ -115,27 +115,47 @@ def test_a_flood_is_refused_and_no_caller_hangs_when_its_vehicle_dies_or_the_run
         wait_until(lambda: journal(out, "lost"))
         assert vehicle.run(task=sizes(1e6)).places == ["local", "local"]
         last = vehicle.submit(task=sizes(1e12))
-        wait_until(lambda: len(journal(out, "submitted")) > MOST_SUBMITTED_TASKS + 1)
+        wait_until(lambda: any(one["subtasks"][0]["cycles"] == 1e12 for one in journal(out, "submitted")[-1:]))
         launcher.send_signal(signal.SIGINT)
         assert wait([last], 60).done
         assert "its run has ended" in str(last.exception())
         assert json.loads(launcher.communicate()[0])["lost"] >= MOST_SUBMITTED_TASKS
 
 
-def test_tasks_that_end_while_the_bs_is_away_are_on_record_though_the_slots_end_meanwhile(tmp_path):
+def test_a_task_that_ends_while_the_bs_is_away_is_answered_when_it_is_on_record_and_says_how_late(tmp_path):
     out, scenario = tmp_path / "run", saved(listed(slots=1, slot_s=3) | {"tasks": {"arrivals": "none"}}, tmp_path)
     options = ["--policy=local", "--forever", *FEW_PROCESSES, "--out", out, "--json"]
     with started("up", scenario, *options) as launcher, offramp.connect(out) as vehicle:
         station = process_of(launcher, "testbed bs")
         done = [vehicle.run(task=sizes(1e6))]
-        wait_until(lambda: journal(out, "task"))
         station.suspend()
-        done += [vehicle.run(task=sizes(1e6)) for _ in range(3)]
-        wait_until(lambda: scenario_time_s(out) > 3.5)
+        futures = [vehicle.submit(task=sizes(1e6), deadline_s=0.5) for _ in range(3)]
+        until_s = max(scenario_time_s(out) + 0.5, 3.5)
+        wait_until(lambda: scenario_time_s(out) > until_s)
+        assert not any(future.done() for future in futures)
         station.kill()
+        done += [future.result(120) for future in futures]
+        assert all(one.missed for one in done[1:])
         done.append(vehicle.run(task=sizes(1e6)))
-        wait_until(lambda: done[-1].task in [one["task"] for one in journal(out, "task")])
         assert [one["task"] for one in journal(out, "task")] == [one.task for one in done]
+
+
+def test_every_answer_of_a_flood_is_on_record_and_in_order_when_the_run_is_stopped(tmp_path):
+    out, scenario = tmp_path / "run", saved(listed(slots=1, slot_s=0.5) | {"tasks": {"arrivals": "none"}}, tmp_path)
+    options = ["--policy=local", "--forever", *FEW_PROCESSES, "--out", out, "--json"]
+    answers, futures = [], deque()
+    with started("up", scenario, *options) as launcher, offramp.connect(out) as vehicle:
+        while len(answers) < 600 or answers[-1].episode < answers[0].episode + 2:
+            futures.append(vehicle.submit(task={"subtasks": [subtask("a", 0, 1)]}))
+            if len(futures) > 100:
+                answers.append(futures.popleft().result(60))
+        launcher.terminate()
+        answers += [future.result() for future in futures if not future.exception(60)]
+        launcher.communicate()
+    rows = pd.read_csv(out / "tasks.csv").set_index("task").loc[[one.task for one in answers]]
+    assert list(rows.delay_s) == pytest.approx([one.delay_s for one in answers])
+    starts = {one["task"]: (one["episode"], one["subtasks"][0]["decided_s"]) for one in journal(out, "task")}
+    assert answers == sorted(answers, key=lambda one: starts[one.task])
 
 
 def test_a_function_sees_each_submitted_task_as_it_is_after_an_earlier_one_fell_back():
@@ -163,23 +183,25 @@ def test_a_function_sees_each_submitted_task_as_it_is_after_an_earlier_one_fell_
     assert sorted(seen) == [("first", "a"), ("second", "x"), ("second", "y"), ("second", "z")]
 
 
-def test_a_process_outlives_a_task_that_is_lost_after_its_caller_has_left():
-    testbed, nowhere = VirtualTestbed(listed() | {"tasks": {"arrivals": "none"}}, "local"), f"127.0.0.1:{free_port()}"
-    briefing = brief(testbed.world, 0, testbed.live.episode, "rv", 0, 1)
+def test_a_server_keeps_what_comes_for_an_episode_until_it_is_briefed():
+    testbed = VirtualTestbed(listed(svs=[60]), "local")
+    briefing = brief(testbed.world, 0, testbed.live.episode, "sv", 0, 1)
+    briefing.time_scale = 1
+    sent = []
 
     async def play():
-        shard = RvShard(ShardOptions(0, 1, nowhere, Endpoint()), load_policy("local"))
-        for _ in range(2):  # The second episode ends the task of the first.
-            briefing.time_scale, briefing.origin_s = 1, shard.clock.unix_s()
-            shard.obey(Orders(addresses={"rsu-0": nowhere}, briefing=briefing))
-            gc.collect()  # A future complains of an unread error when it is freed.
-            service = shard._job_service
-            service._agreed = shard.driver
-            async with in_background(service.Run(Job(vehicle="rv-0", subtasks=[{"id": "a", "cycles": 1e12}]), None)):
-                await asyncio.sleep(0)
-            assert len(service._open) == 1
+        shard = SvShard(ShardOptions(0, 1, f"127.0.0.1:{free_port()}", Endpoint()))
+        shard.send = sent.append
+        for episode in range(2):
+            briefing.episode = episode
+            briefing.origin_s = shard.clock.unix_s()
+            shard.obey(Orders(briefing=briefing))
+            if episode == 0:
+                shard.deliver(
+                    Execute(episode=1, sender="rv-0", receiver="sv-0", number=7, full_rate_bps=1, expires_s=99)
+                )
+            await asyncio.sleep(0)
         shard.stop_playing()
-        await shard.channels.aclose()
-        return "alive"
 
-    assert run_until_stopped(play) == "alive"
+    asyncio.run(play())
+    assert {(one.episode, one.number) for one in sent if isinstance(one, Answer)} == {(1, 7)}

@@ -1,6 +1,6 @@
 """Accounts for each of an episode's tasks exactly once: as finished, or as lost."""
 
-from collections.abc import Container
+from collections.abc import Collection, Container
 from typing import NamedTuple
 
 from offramp.episodes import World
@@ -27,6 +27,7 @@ class Ledger:
         self._servers = {"", *world.directory.wired_ids, *svs}
         self._world, self._rv_rows = world, world.resolved.request_ids
         self.settled: set[str] = set()
+        self.lost: set[str] = set()  # Those of the settled that have no record.
 
     def __len__(self) -> int:
         return len(self._tasks)
@@ -45,6 +46,14 @@ class Ledger:
             self._rv_rows[submission.sender], submission.release_s, len(submission.subtasks)
         )
         return True
+
+    @property
+    def unsettled(self) -> set[str]:
+        return self._tasks.keys() - self.settled
+
+    def give_up(self, tasks: Collection[str]) -> None:
+        self.settled.update(tasks)
+        self.lost.update(tasks)
 
     def open_tasks(self, vehicles: Container[int], released_by_s: float) -> list[str]:
         released = (

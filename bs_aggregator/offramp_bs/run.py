@@ -16,22 +16,37 @@ from offramp.files import claim_folder
 from offramp.policies import check_script
 from offramp.policies.mix import check_share, facts_of
 from offramp.protocol.briefing import SHARD_KINDS, brief, member_ids, member_rows
+from offramp.protocol.checks import BadMessage, check_numbers
+from offramp.protocol.receipts import add_receipt_wait
 from offramp.protocol.rollouts import arms_at_start, layer_of
 from offramp.runs.folder import LOGS, RunFolder
 from offramp.runs.journal import Journal
 from offramp.runtime.registry import ShardRegistry
 from offramp.scenario import ResolvedScenario
-from offramp.wire.v1.base_station_pb2 import Arm, JoinRequest, JournalEntry, Submission, TaskRecord
+from offramp.wire.v1.base_station_pb2 import (
+    Arm,
+    Filing,
+    Filings,
+    JoinRequest,
+    JournalEntry,
+    Receipt,
+    Submission,
+    TaskRecord,
+)
 from offramp.wire.v1.episode_pb2 import Briefing
 from offramp_bs.ledger import Ledger
 
 MAX_LIVE_SUBTASKS = 1_000_000
 
 LEAD_IN_S = 0.5
-GRACE_S = 0.25
+MOST_OVERTIME_S = 10.0
+"""How long users' tasks are still taken while older ones run on. Without a limit, urgent ones could starve those."""
+_SHORT_LEAD_IN_S = 0.05
+_ONE_SNAPSHOT_S = 0.04  # From an SV's status to the RSUs' snapshot.
 _LEAD_IN_PERIODS = 3
 _LEAD_IN_ROUND_TRIPS, _MOST_ROUND_TRIPS_S = 2, 10.0
 _LEAD_IN_PER_BRIEFING_TIME = 3
+_LONGEST_RETURN_S = 3600.0
 
 
 @dataclass(frozen=True)
@@ -69,27 +84,56 @@ def check_live_size(world: World) -> None:
 
 
 class Play:
-    """One episode."""
+    """One episode.
+
+    With users' tasks it lasts at least to the end of its slots. Then it *is closing*: the RV shards stop taking such
+    tasks, and it ends when each of its `open_intakes` has said that all of its own are on record.
+    """
 
     def __init__(self, world: World, number: int, time_scale: float, origin_s: float = 0.0) -> None:
         self._world, self.number, self.time_scale, self.origin_s = world, number, time_scale, origin_s
         self.episode = episode_at(world.draw([number]), 0)
         self.ledger = Ledger(world, self.episode)
-        self.has_users, self._news_until_unix_s = world.resolved.releases_nothing, 0.0
+        self.has_users = world.resolved.releases_nothing
+        self.open_intakes: set[int] = set()
+        self.is_closing = False
+        self._older_tasks: set[str] | None = None  # Those that were open when the slots ended.
+        self._slots_end_s = world.resolved.slots * world.resolved.scenario.slot_s
+        self._last_release_s = float(self.episode.tasks["release_s"].max(initial=self._slots_end_s))
         self._briefings: dict[tuple[str, int, int], Briefing] = {}
 
     def now_s(self, unix_s: float) -> float:
         return (unix_s - self.origin_s) / self.time_scale
 
     def open_for_s(self, unix_s: float) -> float:
-        """In wall time. With users' tasks it lasts to the end of its slots, and until their records can have come."""
-        resolved = self._world.resolved
-        end_unix_s = self.origin_s + resolved.slots * resolved.scenario.slot_s * self.time_scale + GRACE_S
-        return max(end_unix_s, self._news_until_unix_s) - unix_s if self.has_users else 0.0
+        """Return the wall time for which users' tasks keep it open at least."""
+        return (self._slots_end_s - self.now_s(unix_s)) * self.time_scale if self.has_users else 0.0
 
-    def expect_news(self, until_unix_s: float) -> None:
-        """Records of users' tasks that the ledger has never heard of may be queued up until then."""
-        self._news_until_unix_s = max(self._news_until_unix_s, until_unix_s)
+    def should_close(self, unix_s: float) -> bool:
+        """Whether the slots are over, and their tasks too. Users' new tasks would wait for any that are not."""
+        if self.open_for_s(unix_s) > 0:
+            return False
+        if self._older_tasks is None:
+            self._older_tasks = self.ledger.unsettled
+        overtime_s = self.now_s(unix_s) - self._last_release_s
+        return self._older_tasks <= self.ledger.settled or overtime_s > MOST_OVERTIME_S
+
+    @property
+    def may_end(self) -> bool:
+        is_closed = self.is_closing and not self.open_intakes
+        return self.ledger.complete and (is_closed or not self.has_users)
+
+    def enter(self, submission: Submission) -> bool:
+        """Take a user's task, or the word that such tasks are coming. Return whether it is news."""
+        if submission.task:
+            is_news = self.ledger.enter(submission)
+        elif submission.HasField("shard"):
+            is_news = submission.shard not in self.open_intakes
+            self.open_intakes.add(submission.shard)
+        else:
+            is_news = not self.has_users
+        self.has_users = True
+        return is_news
 
     def briefing(self, kind: str, shard: int, shards: int) -> Briefing:
         if (kind, shard, shards) not in self._briefings:
@@ -113,6 +157,7 @@ class Run:
         self.play: Play | None = None
         self._world = World(plan.resolved, plan.seed)
         self._episodes_begun = 0
+        self._has_had_users = False
         self.rollouts: list[Arm] = []
         check_live_size(self._world)
         self._world.draw([0])  # Compiles what it needs before anyone waits for it.
@@ -123,30 +168,34 @@ class Run:
 
     def _pick_up(self) -> None:
         refusal = f"another BS is playing {self.folder.path}; give this one its own --testbed"
-        started, settled, submissions = None, set[str](), list[Submission]()
+        started = None
+        finished, lost, submissions = set[str](), set[str](), list[Submission]()
         for entry in self.journal.take_over(refusal):
             match entry.WhichOneof("entry"):
                 case "joined":
                     self.registry.admit(entry.joined)
                 case "started":
-                    started, settled, self._episodes_begun = entry.started, set(), entry.started.episode + 1
-                    submissions = []
+                    started = entry.started
+                    self._episodes_begun = started.episode + 1
+                    finished, lost, submissions = set(), set(), []
                 case "submitted":
                     submissions.append(entry.submitted)
+                    self._has_had_users = True
                 case "task":
-                    settled.add(entry.task.task)
+                    finished.add(entry.task.task)
                     submissions += [entry.task.submission] if entry.task.HasField("submission") else []
                 case "lost":
-                    settled.update(entry.lost.tasks)
+                    lost.update(entry.lost.tasks)
                 case "rollout":
                     self.rollouts.append(entry.rollout)
                 case "ended":
                     started = None
         if started:
             self.play = Play(self._world, started.episode, self.plan.time_scale, started.origin_s)
-            self.play.ledger.settled, self.play.has_users = settled, self.play.has_users or bool(submissions)
-            for submission in (one for one in submissions if one.task):
-                self.play.ledger.enter(submission)
+            self.play.ledger.settled = finished
+            self.play.ledger.give_up(lost)
+            for submission in submissions:
+                self.play.enter(submission)
         if self.has_begun and not self.is_over:
             self.journal.append(restarted="bs")
 
@@ -169,7 +218,8 @@ class Run:
             vehicles = set(member_rows(play.episode, "rv", shard.shard, shard.shards).tolist())
             if tasks := play.ledger.open_tasks(vehicles, play.now_s(unix_s)):
                 self.journal.append(lost={"tasks": tasks})
-                play.ledger.settled.update(tasks)
+                play.ledger.give_up(tasks)
+            play.open_intakes.discard(shard.shard)
 
     @property
     def has_begun(self) -> bool:
@@ -190,33 +240,76 @@ class Run:
         for shard in self.registry:
             play.briefing(shard.kind, shard.shard, shard.shards)
         # Time for the shards to unpack their briefings.
-        lead_in_s = LEAD_IN_S + (1 + _LEAD_IN_PER_BRIEFING_TIME) * (time.monotonic() - began_s)
-        lead_in_s += scenario_lead_in_s(self.plan.resolved) * self.plan.time_scale
-        play.origin_s = unix_s + lead_in_s
+        unpacking_s = (1 + _LEAD_IN_PER_BRIEFING_TIME) * (time.monotonic() - began_s)
+        play.origin_s = unix_s + unpacking_s + self._lead_in_s()
         self.journal.append(started={"episode": play.number, "origin_s": play.origin_s})
         return play
+
+    def _lead_in_s(self) -> float:
+        """Return the wall time from the briefings to an episode's time 0. Users' tasks wait for all of it."""
+        resolved = self.plan.resolved
+        scenario_s = scenario_lead_in_s(resolved)
+        if not self._has_had_users:
+            return LEAD_IN_S + scenario_s * self.plan.time_scale
+        if resolved.releases_nothing and resolved.scenario.network is None:
+            scenario_s = _ONE_SNAPSHOT_S
+        return _SHORT_LEAD_IN_S + scenario_s * self.plan.time_scale
 
     def end_episode(self, play: Play, unix_s: float) -> None:
         self.journal.append(ended={"episode": play.number, "at_s": play.now_s(unix_s)})
         self.play = None
 
-    def record(self, record: TaskRecord) -> None:
-        """A record of an earlier episode is a repeat, since that one ended only when all were settled."""
-        if self.play and record.episode == self.play.number and self.play.ledger.is_news(record):
+    def _play_of(self, episode: int) -> Play | None:
+        return self.play if self.play and self.play.number == episode else None
+
+    def record(self, record: TaskRecord) -> bool:
+        """Journal it, unless it is a repeat. Return False if its episode is over, or its task counts as lost."""
+        if not (play := self._play_of(record.episode)):
+            return False
+        if play.ledger.is_news(record):
             self.journal.append(task=record)
-            self.play.ledger.settled.add(record.task)
+            play.ledger.settled.add(record.task)
+        return record.task not in play.ledger.lost
 
     def submit(self, submission: Submission) -> bool:
-        """Whether its episode is still under way."""
-        if not (play := self.play) or submission.episode != play.number:
+        """Journal it, unless it is a repeat. Return False if it comes too late for its episode."""
+        play = self._play_of(submission.episode)
+        if not play or (play.is_closing and not submission.task):
             return False
-        if play.ledger.enter(submission) if submission.task else not play.has_users:
+        if submission.HasField("shard") and not any(one.shard == submission.shard for one in self._rv_shards()):
+            raise BadMessage(f"{submission.shard} is no RV shard of this run")
+        if play.enter(submission):
             self.journal.append(submitted=submission)
-        play.has_users = True
+        self._has_had_users = True
         return True
 
+    def file(self, filings: Filings, unix_s: float) -> Receipt:
+        """Take an RV shard's filings, in order."""
+        check_numbers(filings, "return_s", most=_LONGEST_RETURN_S)
+        receipt = Receipt(answer_s=self.play.now_s(unix_s + filings.return_s) if self.play else 0.0)
+        for position, filing in enumerate(filings.filings):
+            if not self._take_filing(filing, receipt.answer_s):
+                receipt.rejected.append(position)
+        return receipt
+
+    def _take_filing(self, filing: Filing, answer_s: float) -> bool:
+        if filing.HasField("submitted"):
+            return self.submit(filing.submitted)
+        if filing.HasField("task"):
+            if filing.task.HasField("submission"):
+                add_receipt_wait(filing.task, answer_s)
+            return self.record(filing.task)
+        if not filing.HasField("closed"):
+            raise BadMessage("a filing is empty")
+        if play := self._play_of(filing.closed.episode):
+            play.open_intakes.discard(filing.closed.shard)
+        return play is not None
+
+    def _rv_shards(self) -> list[JoinRequest]:
+        return [shard for shard in self.registry if shard.kind == "rv"]
+
     def address_of(self, play: Play, vehicle: str) -> str | None:
-        shards = (one for one in self.registry if one.kind == "rv")
+        shards = self._rv_shards()
         hosts = (one for one in shards if vehicle in member_ids(self._world, play.episode, "rv", one.shard, one.shards))
         return next((one.address for one in hosts), None)
 

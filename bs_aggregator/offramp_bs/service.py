@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+from collections.abc import AsyncIterator
 from pathlib import Path
 
 import grpc
@@ -23,6 +24,7 @@ from offramp.runtime.driver import MemberDriver
 from offramp.runtime.process import in_background
 from offramp.runtime.registry import shard_name
 from offramp.wire.v1.base_station_pb2 import (
+    Filings,
     JoinRequest,
     Member,
     Orders,
@@ -38,10 +40,10 @@ from offramp.wire.v1.base_station_pb2_grpc import add_BaseStationServicer_to_ser
 from offramp_bs.aggregator import Aggregator, load_regions
 from offramp_bs.health import HealthMonitor
 from offramp_bs.rollouts import RolloutService
-from offramp_bs.run import GRACE_S, Plan, Play, Run
+from offramp_bs.run import Plan, Play, Run
 
 _EVENT_PERIOD_S = 0.25
-_RECONNECTING_S = 3.0
+_CLOSING_POLL_S = 0.005
 
 log = logging.getLogger(__name__)
 
@@ -80,8 +82,6 @@ class BaseStation(RolloutService):
                     await self._until(
                         lambda: not self._run.registry.missing() and bool(self._redis_is_up or self._run.play)
                     )
-                    if self._run.play:
-                        self._run.play.expect_news(self._clock.unix_s() + _RECONNECTING_S)
                     while not self._run.is_over:
                         if not self._run.play:
                             await self._let_policies_load()
@@ -112,13 +112,20 @@ class BaseStation(RolloutService):
         log.info("episode %d, with %d tasks", play.number, len(play.ledger))
         self._changes.signal()
         try:
-            while not play.ledger.complete or play.open_for_s(self._clock.unix_s()) > 0:
-                await self._until(lambda: play.ledger.complete)
-                if (open_s := play.open_for_s(self._clock.unix_s())) > 0:
-                    await self._until(lambda: False, open_s)
+            await self._until(lambda: play.may_end or play.has_users)
+            if play.has_users:
+                await self._close_intakes(play)
+                await self._until(lambda: play.may_end)
         finally:
             self._driver.close()
         self._run.end_episode(play, self._clock.unix_s())
+
+    async def _close_intakes(self, play: Play) -> None:
+        """Wait until the episode should take no more of users' tasks, and tell the RV shards."""
+        while not play.should_close(self._clock.unix_s()):
+            await self._until(lambda: False, max(play.open_for_s(self._clock.unix_s()), _CLOSING_POLL_S))
+        play.is_closing = True
+        self._changes.signal()
 
     def _now_s(self) -> float:
         return self._driver.clock.now_s() if self._driver else 0.0
@@ -193,25 +200,32 @@ class BaseStation(RolloutService):
         if request.kind != GUEST and not self._run.is_over:
             self._run.admit(request, self._clock.unix_s())
 
+    def _standing_orders(self, play: Play, *, is_rv: bool) -> Orders:
+        """Return what a shard is told with each briefing, and again whenever it changes."""
+        return Orders(
+            addresses=self._run.addresses(play),
+            is_watched=is_rv and self._is_watched,
+            closes_intake=is_rv and play.is_closing,
+        )
+
     async def _give_orders(self, request: JoinRequest, context: Context) -> None:
         shard = JoinRequest(kind="rv", shards=1) if request.kind == GUEST else request
-        name, briefed, told = shard_name(request), None, dict[str, str]()
-        rollouts_told, was_watched = 0, False
+        name = shard_name(request)
+        is_rv = request.kind == "rv"
+        briefed = told = None
+        rollouts_told = 0
         try:
             while not self._run.is_over:
                 if request.kind != GUEST and self._run.registry.holder(request) != request:
                     await context.abort(grpc.StatusCode.FAILED_PRECONDITION, f"another process has joined as {name}")
                 changed, play = self._changes.next, self._run.play
-                is_watched = self._is_watched and request.kind == "rv"
-                addresses = self._run.addresses(play) if play else told
-                if play and (play.number != briefed or addresses != told or is_watched != was_watched):
+                if play and ((standing := self._standing_orders(play, is_rv=is_rv)) != told or play.number != briefed):
                     briefing = None if play.number == briefed else play.briefing(shard.kind, shard.shard, shard.shards)
-                    briefed, told, was_watched = play.number, addresses, is_watched
-                    fleet = self._fleet() if briefing and request.kind == "rv" else None
-                    await context.write(
-                        Orders(addresses=addresses, briefing=briefing, fleet=fleet, is_watched=is_watched)
-                    )
-                elif not play and request.kind == "rv" and rollouts_told < len(self._run.rollouts):
+                    briefed, told = play.number, standing
+                    orders = Orders(briefing=briefing, fleet=self._fleet() if briefing and is_rv else None)
+                    orders.MergeFrom(standing)
+                    await context.write(orders)
+                elif not play and is_rv and rollouts_told < len(self._run.rollouts):
                     rollouts_told = len(self._run.rollouts)
                     await context.write(Orders(fleet=self._fleet()))
                 await changed.wait()
@@ -249,6 +263,7 @@ class BaseStation(RolloutService):
     async def Submit(self, submission: Submission, context: Context) -> Empty:
         async with refusing_bad_messages(context), self._writing(context):
             is_taken = self._run.submit(submission)
+        self._changes.signal()
         if not is_taken:
             await context.abort(grpc.StatusCode.FAILED_PRECONDITION, "that episode is over")
         return Empty()
@@ -262,8 +277,22 @@ class BaseStation(RolloutService):
         telemetry.note("received", record)
         async with refusing_bad_messages(context), self._writing(context):
             self._run.record(record)
-        if self._run.play and record.HasField("submission"):
-            self._run.play.expect_news(self._clock.unix_s() + GRACE_S)
-        if self._run.play and self._run.play.ledger.complete:
-            self._changes.signal()
+        self._see_to_the_end()
         return Empty()
+
+    async def File(self, stream: AsyncIterator[Filings], context: Context) -> None:
+        async for filings in stream:
+            for filing in filings.filings:
+                if filing.HasField("task"):
+                    telemetry.note("received", filing.task)
+            had_users = self._run.play and self._run.play.has_users
+            async with refusing_bad_messages(context), self._writing(context):
+                receipt = self._run.file(filings, self._clock.unix_s())
+            if self._run.play and self._run.play.has_users != had_users:
+                self._changes.signal()
+            self._see_to_the_end()
+            await context.write(receipt)
+
+    def _see_to_the_end(self) -> None:
+        if self._run.play and self._run.play.may_end:
+            self._changes.signal()

@@ -10,6 +10,7 @@ import grpc
 from numpy.typing import ArrayLike, NDArray
 
 from offramp.errors import InputError, RunError
+from offramp.net.caller import RunClock, Turns
 from offramp.net.finding import StrPath, open_channel, station_channel
 from offramp.protocol.checks import BadMessage
 from offramp.protocol.tensors import MAX_JOB_BYTES, pack, unpack
@@ -21,13 +22,17 @@ from offramp.wire.v1.base_station_pb2_grpc import BaseStationStub
 from offramp.wire.v1.vehicle_pb2_grpc import RequestVehicleStub
 
 _RETRY_S = 0.1
+_CLOCK_SAMPLES = 3
 _LONGEST_CALL_S = 1e9  # gRPC takes a much later deadline for one that has passed.
 _WRONG_INPUT = (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.NOT_FOUND)
 
 
 @dataclass(frozen=True)
 class Done:
-    """`outputs` are by the model's output names, and `places` has one for each stage. Times are the scenario's."""
+    """`outputs` are by the model's output names, and `places` has one for each stage. Times are the scenario's.
+
+    `delay_s` counts from the call that submitted the task until the vehicle had it on record, and could answer.
+    """
 
     task: str
     episode: int
@@ -44,6 +49,8 @@ class Vehicle:
     def __init__(self, run: StrPath, name: str, timeout_s: float, **security: Any) -> None:
         self.name, self._run, self._timeout_s, self._security = name, run, timeout_s, security
         self._channels: list[grpc.Channel] = []
+        self._clock = RunClock()
+        self._turns = Turns()
         self._stub: RequestVehicleStub | None = self._find(timeout_s)
 
     def __enter__(self) -> Self:
@@ -71,15 +78,20 @@ class Vehicle:
                         raise self._explained(error) from None
             time.sleep(_RETRY_S)
         self._channels.append(open_channel(address, **self._security))
-        return RequestVehicleStub(self._channels[-1])
+        stub = RequestVehicleStub(self._channels[-1])
+        for _ in range(_CLOCK_SAMPLES):
+            self._clock.check_by(stub)
+        return stub
 
     def run(self, inputs: Mapping[str, ArrayLike] | None = None, **options: Any) -> Done:
         """As `submit`, and wait for it."""
-        job, timeout_s = self._job(inputs, **options)
+        stub, job, timeout_s = self._prepare(inputs, options)
         try:
-            return _done(self._open_stub().Run(job, timeout=timeout_s))
+            return _done(stub.Run(job, timeout=timeout_s))
         except grpc.RpcError as error:
             raise self._explained(error) from None
+        finally:
+            self._turns.end(job.turn.number)
 
     def submit(self, inputs: Mapping[str, ArrayLike] | None = None, **options: Any) -> Future[Done]:
         """Give a pipeline's `inputs` by name, or a `task` of sizes alone, written as a listed task is.
@@ -87,17 +99,32 @@ class Vehicle:
         The options are `task`, `pipeline`, `deadline_s`, `priority` and `timeout_s`. Wrong input is an
         `offramp.InputError`, and any other failure an `offramp.RunError`.
         """
-        (job, timeout_s), future = self._job(inputs, **options), Future[Done]()
+        stub, job, timeout_s = self._prepare(inputs, options)
+        number = job.turn.number
+        future = Future[Done]()
         future.set_running_or_notify_cancel()
 
         def settle(call: Any) -> None:
+            self._turns.end(number)
             try:
                 future.set_result(_done(call.result()))
             except (grpc.RpcError, grpc.FutureCancelledError):
                 future.set_exception(self._explained(call))
 
-        self._open_stub().Run.future(job, timeout=timeout_s).add_done_callback(settle)
+        stub.Run.future(job, timeout=timeout_s).add_done_callback(settle)
         return future
+
+    def _prepare(
+        self, inputs: Mapping[str, ArrayLike] | None, options: Mapping[str, Any]
+    ) -> tuple[RequestVehicleStub, vehicle_pb2.Job, float | None]:
+        """Return what the call needs. The job has taken its turn, which the caller must end."""
+        submitted_s = time.monotonic()
+        job, timeout_s = self._job(inputs, **options)
+        stub = self._open_stub()
+        if self._clock.is_stale:
+            self._clock.check_by(stub)
+        self._turns.begin(job, submitted_s + self._clock.offset_s)
+        return stub, job, timeout_s
 
     def _open_stub(self) -> RequestVehicleStub:
         if not self._timeout_s:
@@ -150,8 +177,10 @@ class Vehicle:
             return InputError(details)
         if code == grpc.StatusCode.RESOURCE_EXHAUSTED:
             return RunError(f"the task was refused: {details}")
+        if code == grpc.StatusCode.ABORTED:
+            return RunError(details)
         if code == grpc.StatusCode.DEADLINE_EXCEEDED:
-            return RunError("the task has not finished within `timeout_s`; it runs on")
+            return RunError("the task has not finished within `timeout_s`; if the vehicle has taken it, it runs on")
         self._stub = None
         return RunError(f"`{self.name}` does not answer, so its run has ended or its process has died ({details})")
 

@@ -100,7 +100,8 @@ class RequestVehicle:
         self._heard: dict[str, SvStatus] = {}
         self._refused_by, self._silent_rsu = set[str](), ""
         network, key = self._world.network, self._world.vehicles[self._row].key
-        self._link, self._asks = Link(name, key / 2**64) if network else None, not network or network.ask_first
+        self._link = Link(name, key / 2**64, network.wired_slack_s) if network else None
+        self._asks = not network or network.ask_first
         self._round_trip_s = 0.0
         self.started: list[int] | None = None  # For whoever does the real work: the subtasks that it has started.
 
@@ -153,10 +154,10 @@ class RequestVehicle:
         return []
 
     def take_task(self, now_s: float, row: int) -> None:
-        """A user's, which has been written into the tables."""
+        """Release a user's task, which has been written into the tables. Nothing is decided before time 0."""
         self._decider.meet(self.name, row)
         kernels.submit(*self._model, row, now_s)
-        self._look_s = min(self._look_s, now_s)
+        self._look_s = min(self._look_s, max(now_s, 0.0))
 
     def subtask_of(self, number: int) -> int:
         return self._offloads[number].subtask

@@ -1,13 +1,11 @@
 """A process of RVs: gRPC around their state objects."""
 
-import asyncio
 from typing import Any
 
 import grpc
 
-from offramp.errors import RunError
 from offramp.model.world import NOBODY
-from offramp.net.joining import ABSENCE_S, ShardOptions
+from offramp.net.joining import ShardOptions
 from offramp.net.transport import MAX_MESSAGE_BYTES
 from offramp.pipelines import Tensors
 from offramp.policies import Policy
@@ -17,13 +15,15 @@ from offramp.protocol.tensors import MAX_JOB_BYTES
 from offramp.runtime.member import Member
 from offramp.runtime.process import in_background
 from offramp.runtime.watchdog import watching_decisions
-from offramp.wire.v1.base_station_pb2 import Orders, Placement, Submission, TaskRecord
+from offramp.wire.v1.base_station_pb2 import Filing, Orders, Placement, TaskRecord
 from offramp.wire.v1.offloading_pb2_grpc import RsuStub, ServiceVehicleStub
 from offramp.wire.v1.vehicle_pb2_grpc import add_RequestVehicleServicer_to_server
 from offramp_vehicle.decider import Decider
+from offramp_vehicle.intake import Intake, IntakeEpisode
 from offramp_vehicle.job_service import JobService
 from offramp_vehicle.pipeline_vehicle import PipelineVehicle
 from offramp_vehicle.policies import ShardPolicies
+from offramp_vehicle.record_stream import RecordStream
 from offramp_vehicle.request_vehicle import RequestVehicle
 from offramp_vehicle.shard import VehicleShard
 from offramp_vehicle.warm_up import warm_up
@@ -36,8 +36,10 @@ class RvShard(VehicleShard):
         super().__init__("rv", options)
         self._policies = ShardPolicies(policy, self.join_request)
         self.vehicles, self.pipeline_vehicles = dict[str, RequestVehicle](), dict[str, PipelineVehicle]()
-        self._records: asyncio.Queue[TaskRecord] = asyncio.Queue()
-        self._job_service, self._samples = JobService(self), dict[str, tuple[Tensors, Tensors]]()
+        self._samples = dict[str, tuple[Tensors, Tensors]]()
+        self._records = RecordStream(lambda: self.bs)
+        self._intake = Intake(options.shard, self._records.put, self.clock.unix_s, self._poke)
+        self._job_service = JobService(self._intake, self.clock, lambda: self.pipelines)
 
     def register(self, server: grpc.aio.Server) -> list[str]:
         add_RequestVehicleServicer_to_server(self._job_service, server)  # type: ignore[arg-type]
@@ -50,7 +52,7 @@ class RvShard(VehicleShard):
     async def run(self) -> None:
         with watching_decisions(lambda: self.driver.world.time_scale if self.driver else 1.0):
             warm_up()
-            async with in_background(self._deliver_records()):
+            async with in_background(self._records.keep_open()):
                 await super().run()
 
     async def unpack(self, orders: Orders) -> None:
@@ -58,10 +60,17 @@ class RvShard(VehicleShard):
             await self._policies.follow(orders.fleet, self.bs)
             orders.ClearField("fleet")
 
+    def obey(self, orders: Orders) -> None:
+        before = self.driver
+        super().obey(orders)
+        if self.driver and self.driver is not before:
+            self._intake.begin_episode(IntakeEpisode(self.driver.world, self.vehicles, self.pipeline_vehicles))
+        if orders.closes_intake:
+            self._intake.close()
+
     def new_members(self, world: ShardWorld) -> dict[str, Member]:
         decider = self.new_decider(world)
         self.vehicles = {name: RequestVehicle(decider, name) for name in world.members}
-        self._job_service.new_episode()
         if not (runner := self.runner):
             return dict(self.vehicles)
         by_class = {world.class_names.index(name) if name else NOBODY: one for name, one in self.pipelines.items()}
@@ -69,9 +78,6 @@ class RvShard(VehicleShard):
             name: PipelineVehicle(decider, rv, runner, by_class, self._samples) for name, rv in self.vehicles.items()
         }
         return dict(self.pipeline_vehicles)
-
-    def announce(self, submission: Submission) -> None:
-        self.channels.post(self.bs.Submit(submission, timeout=ABSENCE_S, wait_for_ready=True))
 
     def take_placements(self) -> list[Placement]:
         return [placement for vehicle in self.vehicles.values() for placement in vehicle.recorder.take_placements()]
@@ -84,15 +90,7 @@ class RvShard(VehicleShard):
         return RsuStub if server in world.wired_rows else ServiceVehicleStub
 
     def send(self, message: Message) -> None:
-        if isinstance(message, TaskRecord):
-            self._job_service.note_record(message)
-            self._records.put_nowait(message)
-        else:
+        if not isinstance(message, TaskRecord):
             super().send(message)
-
-    async def _deliver_records(self) -> None:
-        while True:
-            record = await self._records.get()
-            if not await self.put_on_record(record):
-                # The BS would wait for it for ever. It gives up on the tasks of a process that has ended.
-                raise RunError(f"task `{record.task}` cannot be put on record")
+        elif not self._intake.take_record(message):
+            self._records.put(Filing(task=message))

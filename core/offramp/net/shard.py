@@ -1,8 +1,10 @@
 """What every RSU and vehicle process does: play the episodes that the BS sends it."""
 
 import asyncio
+import contextlib
 import logging
 from abc import abstractmethod
+from collections import deque
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -10,6 +12,7 @@ from google.protobuf.empty_pb2 import Empty
 
 from offramp.net.joining import Joiner, ShardOptions
 from offramp.protocol.briefing import ShardWorld
+from offramp.protocol.checks import BadMessage
 from offramp.protocol.messages import Addressed, Message
 from offramp.runtime.driver import MemberDriver
 from offramp.runtime.member import Member
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
     from offramp.pipelines.pipeline import Pipeline
 
 _ASKING_S = 2.0
+_MOST_EARLY_MESSAGES = 500
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +40,7 @@ class Shard(Joiner):
         self.driver: MemberDriver | None = None
         self.runner: StagePool | None = None
         self.pipelines: dict[str, Pipeline] = {}  # By their classes' names.
+        self._early = deque[Addressed](maxlen=_MOST_EARLY_MESSAGES)
 
     @abstractmethod
     def new_members(self, world: ShardWorld) -> dict[str, Member]:
@@ -63,8 +68,16 @@ class Shard(Joiner):
         return {name: PipelineServer(world, name, server, runner) for name, server in servers.items()}
 
     def deliver(self, message: Addressed) -> None:
-        if self.driver:
+        if self.driver and message.episode > self.driver.world.episode:
+            self._early.append(message)
+        elif self.driver:
             self.driver.deliver(message)
+
+    def _deliver_early_messages(self) -> None:
+        """Another process may have begun the episode before this one was briefed."""
+        for _ in range(len(self._early)):
+            with contextlib.suppress(BadMessage):  # Its sender's call has long returned.
+                self.deliver(self._early.popleft())
 
     def obey(self, orders: Orders) -> None:
         for address in set(self.addresses.values()) - set(orders.addresses.values()):
@@ -76,6 +89,7 @@ class Shard(Joiner):
             world = ShardWorld(briefing, self.SPARE_TASKS)
             self.driver = MemberDriver(world, self.clock, self.new_members(world), self.send)
             log.info("episode %d, playing %d members", world.episode, len(world.members))
+            asyncio.get_running_loop().call_soon(self._deliver_early_messages)
 
     def stop_playing(self) -> None:
         if self.driver:

@@ -93,9 +93,9 @@ def check_execute(world: ShardWorld, execute: Execute, now_s: float) -> None:
     check_numbers(execute, "input_bytes", "returned_bytes", most=world.most_input_bytes)
     check_numbers(execute, "cycles", most=world.most_cycles)
     check_numbers(execute, "full_rate_bps", least=1 / _LARGEST, most=_LARGEST**2)
-    check_numbers(execute, "expires_s", "due_s")
+    check_numbers(execute, "expires_s")
     check_numbers(execute.passage, "delay_s")
-    check_numbers(execute, "priority", least=-_LARGEST)
+    check_numbers(execute, "priority", "due_s", least=-_LARGEST)
     if execute.relay_to:
         check_known(execute.relay_to, world.wired_rows, "RSU or cloud")
         if execute.is_relayed or execute.relay_to == execute.receiver:
@@ -192,8 +192,8 @@ def check_submission(directory: Directory, class_names: Container[str], submissi
         )
     if len(before) < len(subtasks) or not all(0 < len(name) <= _LONGEST_ID for name in (submission.task, *before)):
         raise BadMessage(f"each subtask needs an id of its own, of {_LONGEST_ID} characters at most")
-    check_numbers(submission, "release_s", "deadline_s", most=1e9)
-    check_numbers(submission, "priority", least=-1e9, most=1e9)
+    check_numbers(submission, "deadline_s", most=1e9)
+    check_numbers(submission, "release_s", "priority", least=-1e9, most=1e9)
     if submission.task_class:
         check_known(submission.task_class, class_names, "class")
     for one in subtasks:

@@ -165,13 +165,17 @@ class Submission(_message.Message):
     PRIORITY_FIELD_NUMBER: _builtins.int
     TASK_CLASS_FIELD_NUMBER: _builtins.int
     SUBTASKS_FIELD_NUMBER: _builtins.int
+    SHARD_FIELD_NUMBER: _builtins.int
     episode: _builtins.int
     sender: _builtins.str
     task: _builtins.str
     release_s: _builtins.float
+    """When the program submitted it. That is before 0 if it had to wait for the episode."""
     deadline_s: _builtins.float
     priority: _builtins.float
     task_class: _builtins.str
+    shard: _builtins.int
+    """With no task: the RV shard that is about to take users' tasks. The episode waits for its IntakeClosed."""
     @_builtins.property
     def subtasks(self) -> _containers.RepeatedCompositeFieldContainer[Global___SubmittedSubtask]: ...
     def __init__(
@@ -185,14 +189,121 @@ class Submission(_message.Message):
         priority: _builtins.float = ...,
         task_class: _builtins.str = ...,
         subtasks: _abc.Iterable[Global___SubmittedSubtask] | None = ...,
+        shard: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_shard", b"_shard", "shard", b"shard"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_shard", b"_shard", "deadline_s", b"deadline_s", "episode", b"episode", "priority", b"priority", "release_s", b"release_s", "sender", b"sender", "shard", b"shard", "subtasks", b"subtasks", "task", b"task", "task_class", b"task_class"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__shard: _TypeAlias = _typing.Literal["shard"]  # noqa: Y015
+    _WhichOneofArgType__shard: _TypeAlias = _typing.Literal["_shard", b"_shard"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__shard) -> _WhichOneofReturnType__shard | None: ...
+
+Global___Submission: _TypeAlias = Submission  # noqa: Y015
+
+@_typing.final
+class IntakeClosed(_message.Message):
+    """An RV shard takes no more users' tasks in that episode, and has a receipt for each that it took."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EPISODE_FIELD_NUMBER: _builtins.int
+    SHARD_FIELD_NUMBER: _builtins.int
+    episode: _builtins.int
+    shard: _builtins.int
+    def __init__(
+        self,
+        *,
+        episode: _builtins.int = ...,
+        shard: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["deadline_s", b"deadline_s", "episode", b"episode", "priority", b"priority", "release_s", b"release_s", "sender", b"sender", "subtasks", b"subtasks", "task", b"task", "task_class", b"task_class"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["episode", b"episode", "shard", b"shard"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___Submission: _TypeAlias = Submission  # noqa: Y015
+Global___IntakeClosed: _TypeAlias = IntakeClosed  # noqa: Y015
+
+@_typing.final
+class Filing(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUBMITTED_FIELD_NUMBER: _builtins.int
+    TASK_FIELD_NUMBER: _builtins.int
+    CLOSED_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def submitted(self) -> Global___Submission: ...
+    @_builtins.property
+    def task(self) -> Global___TaskRecord: ...
+    @_builtins.property
+    def closed(self) -> Global___IntakeClosed: ...
+    def __init__(
+        self,
+        *,
+        submitted: Global___Submission | None = ...,
+        task: Global___TaskRecord | None = ...,
+        closed: Global___IntakeClosed | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["closed", b"closed", "filing", b"filing", "submitted", b"submitted", "task", b"task"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["closed", b"closed", "filing", b"filing", "submitted", b"submitted", "task", b"task"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_filing: _TypeAlias = _typing.Literal["submitted", "task", "closed"]  # noqa: Y015
+    _WhichOneofArgType_filing: _TypeAlias = _typing.Literal["filing", b"filing"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_filing) -> _WhichOneofReturnType_filing | None: ...
+
+Global___Filing: _TypeAlias = Filing  # noqa: Y015
+
+@_typing.final
+class Filings(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FILINGS_FIELD_NUMBER: _builtins.int
+    RETURN_S_FIELD_NUMBER: _builtins.int
+    return_s: _builtins.float
+    """The wall time that the shard expects the receipt to travel."""
+    @_builtins.property
+    def filings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Filing]: ...
+    def __init__(
+        self,
+        *,
+        filings: _abc.Iterable[Global___Filing] | None = ...,
+        return_s: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["filings", b"filings", "return_s", b"return_s"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Filings: _TypeAlias = Filings  # noqa: Y015
+
+@_typing.final
+class Receipt(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REJECTED_FIELD_NUMBER: _builtins.int
+    ANSWER_S_FIELD_NUMBER: _builtins.int
+    answer_s: _builtins.float
+    """When the receipt should be at the shard, in scenario time. The users' tasks are on record as ending then."""
+    @_builtins.property
+    def rejected(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The positions of the filings that came too late: their episode is ending or over, or their task counts as lost."""
+
+    def __init__(
+        self,
+        *,
+        rejected: _abc.Iterable[_builtins.int] | None = ...,
+        answer_s: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer_s", b"answer_s", "rejected", b"rejected"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Receipt: _TypeAlias = Receipt  # noqa: Y015
 
 @_typing.final
 class Time(_message.Message):
@@ -296,10 +407,13 @@ class Orders(_message.Message):
     DISMISSED_FIELD_NUMBER: _builtins.int
     FLEET_FIELD_NUMBER: _builtins.int
     IS_WATCHED_FIELD_NUMBER: _builtins.int
+    CLOSES_INTAKE_FIELD_NUMBER: _builtins.int
     dismissed: _builtins.bool
     """The run is over."""
     is_watched: _builtins.bool
     """For RV shards, with the addresses: a dashboard's page is open, so pulses are to carry placements."""
+    closes_intake: _builtins.bool
+    """For RV shards, with the addresses: the episode is ending, so users' tasks are to wait for the next."""
     @_builtins.property
     def addresses(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Each server's address. Sent with each briefing, and when one or `is_watched` changes."""
@@ -318,10 +432,11 @@ class Orders(_message.Message):
         dismissed: _builtins.bool = ...,
         fleet: Global___Fleet | None = ...,
         is_watched: _builtins.bool = ...,
+        closes_intake: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["briefing", b"briefing", "fleet", b"fleet"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["addresses", b"addresses", "briefing", b"briefing", "dismissed", b"dismissed", "fleet", b"fleet", "is_watched", b"is_watched"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["addresses", b"addresses", "briefing", b"briefing", "closes_intake", b"closes_intake", "dismissed", b"dismissed", "fleet", b"fleet", "is_watched", b"is_watched"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -886,6 +1001,8 @@ class TaskRecord(_message.Message):
     PAYLOAD_BYTES_FIELD_NUMBER: _builtins.int
     OVERRUN_S_FIELD_NUMBER: _builtins.int
     OUTPUT_FIELD_NUMBER: _builtins.int
+    RECEIPT_WAIT_S_FIELD_NUMBER: _builtins.int
+    FAILURE_FIELD_NUMBER: _builtins.int
     episode: _builtins.int
     sender: _builtins.str
     task: _builtins.str
@@ -898,6 +1015,10 @@ class TaskRecord(_message.Message):
     overrun_s: _builtins.float
     output: Global___TaskRecord.Output.ValueType
     """Beside the sample's, where its input was the sample's."""
+    receipt_wait_s: _builtins.float
+    """Of a user's task: how long its answer waited for this record to be written. The last finish_s includes it."""
+    failure: _builtins.str
+    """Of a pipeline's task that gave no outputs: why."""
     @_builtins.property
     def subtasks(self) -> _containers.RepeatedCompositeFieldContainer[Global___SubtaskRecord]:
         """In listed order."""
@@ -928,12 +1049,21 @@ class TaskRecord(_message.Message):
         payload_bytes: _builtins.int = ...,
         overrun_s: _builtins.float = ...,
         output: Global___TaskRecord.Output.ValueType = ...,
+        receipt_wait_s: _builtins.float | None = ...,
+        failure: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["submission", b"submission"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_failure", b"_failure", "_receipt_wait_s", b"_receipt_wait_s", "failure", b"failure", "receipt_wait_s", b"receipt_wait_s", "submission", b"submission"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["decision_latency_ms", b"decision_latency_ms", "episode", b"episode", "fallbacks", b"fallbacks", "output", b"output", "overrun_s", b"overrun_s", "payload_bytes", b"payload_bytes", "refusals", b"refusals", "sender", b"sender", "submission", b"submission", "subtasks", b"subtasks", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_failure", b"_failure", "_receipt_wait_s", b"_receipt_wait_s", "decision_latency_ms", b"decision_latency_ms", "episode", b"episode", "failure", b"failure", "fallbacks", b"fallbacks", "output", b"output", "overrun_s", b"overrun_s", "payload_bytes", b"payload_bytes", "receipt_wait_s", b"receipt_wait_s", "refusals", b"refusals", "sender", b"sender", "submission", b"submission", "subtasks", b"subtasks", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__failure: _TypeAlias = _typing.Literal["failure"]  # noqa: Y015
+    _WhichOneofArgType__failure: _TypeAlias = _typing.Literal["_failure", b"_failure"]  # noqa: Y015
+    _WhichOneofReturnType__receipt_wait_s: _TypeAlias = _typing.Literal["receipt_wait_s"]  # noqa: Y015
+    _WhichOneofArgType__receipt_wait_s: _TypeAlias = _typing.Literal["_receipt_wait_s", b"_receipt_wait_s"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__failure) -> _WhichOneofReturnType__failure | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__receipt_wait_s) -> _WhichOneofReturnType__receipt_wait_s | None: ...
 
 Global___TaskRecord: _TypeAlias = TaskRecord  # noqa: Y015
 

@@ -80,6 +80,11 @@ class BaseStationStub:
                 request_serializer=offramp_dot_wire_dot_v1_dot_base__station__pb2.Submission.SerializeToString,
                 response_deserializer=google_dot_protobuf_dot_empty__pb2.Empty.FromString,
                 _registered_method=True)
+        self.File = channel.stream_stream(
+                '/offramp.wire.v1.BaseStation/File',
+                request_serializer=offramp_dot_wire_dot_v1_dot_base__station__pb2.Filings.SerializeToString,
+                response_deserializer=offramp_dot_wire_dot_v1_dot_base__station__pb2.Receipt.FromString,
+                _registered_method=True)
         self.RollOut = channel.stream_unary(
                 '/offramp.wire.v1.BaseStation/RollOut',
                 request_serializer=offramp_dot_wire_dot_v1_dot_base__station__pb2.PolicyPart.SerializeToString,
@@ -157,8 +162,16 @@ class BaseStationServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Submit(self, request, context):
-        """From an RV, for a user's task that has not ended at once. FAILED_PRECONDITION if its episode is over. One with no
-        task goes before a shard's first, and makes the episode last to the end of its slots.
+        """From an RV, when it takes a user's task. FAILED_PRECONDITION if its episode is over. One with no task goes before
+        a shard's first, and makes the episode last to the end of its slots.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def File(self, request_iterator, context):
+        """What Record and Submit take, in order and without waiting for each answer. Each message gets one receipt, once it
+        is in the journal. If the stream breaks, all that has no receipt is sent again.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -233,6 +246,11 @@ def add_BaseStationServicer_to_server(servicer, server):
                     servicer.Submit,
                     request_deserializer=offramp_dot_wire_dot_v1_dot_base__station__pb2.Submission.FromString,
                     response_serializer=google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
+            ),
+            'File': grpc.stream_stream_rpc_method_handler(
+                    servicer.File,
+                    request_deserializer=offramp_dot_wire_dot_v1_dot_base__station__pb2.Filings.FromString,
+                    response_serializer=offramp_dot_wire_dot_v1_dot_base__station__pb2.Receipt.SerializeToString,
             ),
             'RollOut': grpc.stream_unary_rpc_method_handler(
                     servicer.RollOut,
@@ -493,6 +511,33 @@ class BaseStation:
             '/offramp.wire.v1.BaseStation/Submit',
             offramp_dot_wire_dot_v1_dot_base__station__pb2.Submission.SerializeToString,
             google_dot_protobuf_dot_empty__pb2.Empty.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def File(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/offramp.wire.v1.BaseStation/File',
+            offramp_dot_wire_dot_v1_dot_base__station__pb2.Filings.SerializeToString,
+            offramp_dot_wire_dot_v1_dot_base__station__pb2.Receipt.FromString,
             options,
             channel_credentials,
             insecure,

@@ -49,8 +49,12 @@ class BaseStationStub:
     Locate: _grpc.UnaryUnaryMultiCallable[_base_station_pb2.Member, _base_station_pb2.Member]
     """Where a request vehicle takes users' tasks, by vehicle.proto. UNAVAILABLE until an episode has begun."""
     Submit: _grpc.UnaryUnaryMultiCallable[_base_station_pb2.Submission, _empty_pb2.Empty]
-    """From an RV, for a user's task that has not ended at once. FAILED_PRECONDITION if its episode is over. One with no
-    task goes before a shard's first, and makes the episode last to the end of its slots.
+    """From an RV, when it takes a user's task. FAILED_PRECONDITION if its episode is over. One with no task goes before
+    a shard's first, and makes the episode last to the end of its slots.
+    """
+    File: _grpc.StreamStreamMultiCallable[_base_station_pb2.Filings, _base_station_pb2.Receipt]
+    """What Record and Submit take, in order and without waiting for each answer. Each message gets one receipt, once it
+    is in the journal. If the stream breaks, all that has no receipt is sent again.
     """
     RollOut: _grpc.StreamUnaryMultiCallable[_base_station_pb2.PolicyPart, _base_station_pb2.RolledOut]
     """Gives a share of the RVs a policy, from the next episode on. A wrong one gets INVALID_ARGUMENT, and one that
@@ -81,8 +85,12 @@ class BaseStationAsyncStub(BaseStationStub):
     Locate: _aio.UnaryUnaryMultiCallable[_base_station_pb2.Member, _base_station_pb2.Member]  # type: ignore[assignment]
     """Where a request vehicle takes users' tasks, by vehicle.proto. UNAVAILABLE until an episode has begun."""
     Submit: _aio.UnaryUnaryMultiCallable[_base_station_pb2.Submission, _empty_pb2.Empty]  # type: ignore[assignment]
-    """From an RV, for a user's task that has not ended at once. FAILED_PRECONDITION if its episode is over. One with no
-    task goes before a shard's first, and makes the episode last to the end of its slots.
+    """From an RV, when it takes a user's task. FAILED_PRECONDITION if its episode is over. One with no task goes before
+    a shard's first, and makes the episode last to the end of its slots.
+    """
+    File: _aio.StreamStreamMultiCallable[_base_station_pb2.Filings, _base_station_pb2.Receipt]  # type: ignore[assignment]
+    """What Record and Submit take, in order and without waiting for each answer. Each message gets one receipt, once it
+    is in the journal. If the stream breaks, all that has no receipt is sent again.
     """
     RollOut: _aio.StreamUnaryMultiCallable[_base_station_pb2.PolicyPart, _base_station_pb2.RolledOut]  # type: ignore[assignment]
     """Gives a share of the RVs a policy, from the next episode on. A wrong one gets INVALID_ARGUMENT, and one that
@@ -164,8 +172,18 @@ class BaseStationServicer(metaclass=_abc_1.ABCMeta):
         request: _base_station_pb2.Submission,
         context: _ServicerContext,
     ) -> _typing.Union[_empty_pb2.Empty, _abc.Awaitable[_empty_pb2.Empty]]:
-        """From an RV, for a user's task that has not ended at once. FAILED_PRECONDITION if its episode is over. One with no
-        task goes before a shard's first, and makes the episode last to the end of its slots.
+        """From an RV, when it takes a user's task. FAILED_PRECONDITION if its episode is over. One with no task goes before
+        a shard's first, and makes the episode last to the end of its slots.
+        """
+
+    @_abc_1.abstractmethod
+    def File(
+        self,
+        request_iterator: _MaybeAsyncIterator[_base_station_pb2.Filings],
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_base_station_pb2.Receipt], _abc.AsyncIterator[_base_station_pb2.Receipt]]:
+        """What Record and Submit take, in order and without waiting for each answer. Each message gets one receipt, once it
+        is in the journal. If the stream breaks, all that has no receipt is sent again.
         """
 
     @_abc_1.abstractmethod

@@ -916,6 +916,8 @@ class Refused(_message.Message):
         """The server's queue is at its limit."""
         REASON_OUTPUT_LOST: Refused._Reason.ValueType  # 5
         """To a Fetch: the server has been started again since it computed that output."""
+        REASON_STAGE_FAILED: Refused._Reason.ValueType  # 6
+        """To an Execute with a payload: its stage raised an error there, or hung. The RV runs it itself."""
 
     class Reason(_Reason, metaclass=_ReasonEnumTypeWrapper): ...
     REASON_UNSPECIFIED: Refused.Reason.ValueType  # 0
@@ -927,6 +929,8 @@ class Refused(_message.Message):
     """The server's queue is at its limit."""
     REASON_OUTPUT_LOST: Refused.Reason.ValueType  # 5
     """To a Fetch: the server has been started again since it computed that output."""
+    REASON_STAGE_FAILED: Refused.Reason.ValueType  # 6
+    """To an Execute with a payload: its stage raised an error there, or hung. The RV runs it itself."""
 
     EPISODE_FIELD_NUMBER: _builtins.int
     SENDER_FIELD_NUMBER: _builtins.int

@@ -81,6 +81,8 @@ class Job(_message.Message):
     DEADLINE_S_FIELD_NUMBER: _builtins.int
     PRIORITY_FIELD_NUMBER: _builtins.int
     TASK_CLASS_FIELD_NUMBER: _builtins.int
+    SUBMITTED_UNIX_S_FIELD_NUMBER: _builtins.int
+    TURN_FIELD_NUMBER: _builtins.int
     vehicle: _builtins.str
     pipeline: _builtins.str
     """The name of the pipeline or of its class, where the run has several."""
@@ -89,6 +91,8 @@ class Job(_message.Message):
     priority: _builtins.float
     task_class: _builtins.str
     """With subtasks: one of the scenario's classes, to be reported under."""
+    submitted_unix_s: _builtins.float
+    """When the program submitted it, by GetTime's clock. Its delay counts from then, or else from its arrival."""
     @_builtins.property
     def inputs(self) -> _containers.MessageMap[_builtins.str, Global___Tensor]:
         """By the model's input names."""
@@ -97,6 +101,8 @@ class Job(_message.Message):
     def subtasks(self) -> _containers.RepeatedCompositeFieldContainer[_base_station_pb2.SubmittedSubtask]:
         """Sizes alone: nothing is carried or computed."""
 
+    @_builtins.property
+    def turn(self) -> Global___Turn: ...
     def __init__(
         self,
         *,
@@ -107,16 +113,53 @@ class Job(_message.Message):
         deadline_s: _builtins.float | None = ...,
         priority: _builtins.float = ...,
         task_class: _builtins.str = ...,
+        submitted_unix_s: _builtins.float | None = ...,
+        turn: Global___Turn | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_deadline_s", b"_deadline_s", "deadline_s", b"deadline_s"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_deadline_s", b"_deadline_s", "_submitted_unix_s", b"_submitted_unix_s", "deadline_s", b"deadline_s", "submitted_unix_s", b"submitted_unix_s", "turn", b"turn"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deadline_s", b"_deadline_s", "deadline_s", b"deadline_s", "inputs", b"inputs", "pipeline", b"pipeline", "priority", b"priority", "subtasks", b"subtasks", "task_class", b"task_class", "vehicle", b"vehicle"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deadline_s", b"_deadline_s", "_submitted_unix_s", b"_submitted_unix_s", "deadline_s", b"deadline_s", "inputs", b"inputs", "pipeline", b"pipeline", "priority", b"priority", "submitted_unix_s", b"submitted_unix_s", "subtasks", b"subtasks", "task_class", b"task_class", "turn", b"turn", "vehicle", b"vehicle"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__deadline_s: _TypeAlias = _typing.Literal["deadline_s"]  # noqa: Y015
     _WhichOneofArgType__deadline_s: _TypeAlias = _typing.Literal["_deadline_s", b"_deadline_s"]  # noqa: Y015
+    _WhichOneofReturnType__submitted_unix_s: _TypeAlias = _typing.Literal["submitted_unix_s"]  # noqa: Y015
+    _WhichOneofArgType__submitted_unix_s: _TypeAlias = _typing.Literal["_submitted_unix_s", b"_submitted_unix_s"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__deadline_s) -> _WhichOneofReturnType__deadline_s | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__submitted_unix_s) -> _WhichOneofReturnType__submitted_unix_s | None: ...
 
 Global___Job: _TypeAlias = Job  # noqa: Y015
+
+@_typing.final
+class Turn(_message.Message):
+    """Calls that are open together may overtake each other. With this, a program's jobs are taken in its order."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CALLER_FIELD_NUMBER: _builtins.int
+    NUMBER_FIELD_NUMBER: _builtins.int
+    AFTER_FIELD_NUMBER: _builtins.int
+    caller: _builtins.int
+    """Random, and the same for all of a program's jobs."""
+    number: _builtins.int
+    """Counts its jobs from 1."""
+    after: _builtins.int
+    """Its latest job that has no answer yet, or 0. This one waits for that one to arrive, for two seconds at most."""
+    def __init__(
+        self,
+        *,
+        caller: _builtins.int = ...,
+        number: _builtins.int = ...,
+        after: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "caller", b"caller", "number", b"number"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Turn: _TypeAlias = Turn  # noqa: Y015
 
 @_typing.final
 class Done(_message.Message):

@@ -3,6 +3,8 @@
 import grpc
 import warnings
 
+from google.protobuf import empty_pb2 as google_dot_protobuf_dot_empty__pb2
+from offramp.wire.v1 import base_station_pb2 as offramp_dot_wire_dot_v1_dot_base__station__pb2
 from offramp.wire.v1 import vehicle_pb2 as offramp_dot_wire_dot_v1_dot_vehicle__pb2
 
 GRPC_GENERATED_VERSION = '1.86.1'
@@ -39,14 +41,27 @@ class RequestVehicleStub:
                 request_serializer=offramp_dot_wire_dot_v1_dot_vehicle__pb2.Job.SerializeToString,
                 response_deserializer=offramp_dot_wire_dot_v1_dot_vehicle__pb2.Done.FromString,
                 _registered_method=True)
+        self.GetTime = channel.unary_unary(
+                '/offramp.wire.v1.RequestVehicle/GetTime',
+                request_serializer=google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
+                response_deserializer=offramp_dot_wire_dot_v1_dot_base__station__pb2.Time.FromString,
+                _registered_method=True)
 
 
 class RequestVehicleServicer:
     """Missing associated documentation comment in .proto file."""
 
     def Run(self, request, context):
-        """Returns when the task has finished. Wrong input is INVALID_ARGUMENT, too much RESOURCE_EXHAUSTED, a vehicle that
-        is not here NOT_FOUND, and a run that ends first UNAVAILABLE.
+        """Returns when the task has finished and is on record. Wrong input is INVALID_ARGUMENT, too much RESOURCE_EXHAUSTED,
+        a vehicle that is not here NOT_FOUND, a stage that hangs or a lost task ABORTED, and a run that ends first
+        UNAVAILABLE.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetTime(self, request, context):
+        """The BS's clock, as this process keeps it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -59,6 +74,11 @@ def add_RequestVehicleServicer_to_server(servicer, server):
                     servicer.Run,
                     request_deserializer=offramp_dot_wire_dot_v1_dot_vehicle__pb2.Job.FromString,
                     response_serializer=offramp_dot_wire_dot_v1_dot_vehicle__pb2.Done.SerializeToString,
+            ),
+            'GetTime': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetTime,
+                    request_deserializer=google_dot_protobuf_dot_empty__pb2.Empty.FromString,
+                    response_serializer=offramp_dot_wire_dot_v1_dot_base__station__pb2.Time.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -88,6 +108,33 @@ class RequestVehicle:
             '/offramp.wire.v1.RequestVehicle/Run',
             offramp_dot_wire_dot_v1_dot_vehicle__pb2.Job.SerializeToString,
             offramp_dot_wire_dot_v1_dot_vehicle__pb2.Done.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetTime(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/offramp.wire.v1.RequestVehicle/GetTime',
+            google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
+            offramp_dot_wire_dot_v1_dot_base__station__pb2.Time.FromString,
             options,
             channel_credentials,
             insecure,

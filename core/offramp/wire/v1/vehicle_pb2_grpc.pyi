@@ -4,7 +4,9 @@ isort:skip_file
 How a user's program hands a task to a request vehicle (RV) of a live run. BaseStation.Locate says where that is."""
 
 from collections import abc as _abc
+from google.protobuf import empty_pb2 as _empty_pb2
 from grpc import aio as _aio
+from offramp.wire.v1 import base_station_pb2 as _base_station_pb2
 from offramp.wire.v1 import vehicle_pb2 as _vehicle_pb2
 import abc as _abc_1
 import grpc as _grpc
@@ -32,17 +34,23 @@ class RequestVehicleStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> RequestVehicleAsyncStub: ...
     Run: _grpc.UnaryUnaryMultiCallable[_vehicle_pb2.Job, _vehicle_pb2.Done]
-    """Returns when the task has finished. Wrong input is INVALID_ARGUMENT, too much RESOURCE_EXHAUSTED, a vehicle that
-    is not here NOT_FOUND, and a run that ends first UNAVAILABLE.
+    """Returns when the task has finished and is on record. Wrong input is INVALID_ARGUMENT, too much RESOURCE_EXHAUSTED,
+    a vehicle that is not here NOT_FOUND, a stage that hangs or a lost task ABORTED, and a run that ends first
+    UNAVAILABLE.
     """
+    GetTime: _grpc.UnaryUnaryMultiCallable[_empty_pb2.Empty, _base_station_pb2.Time]
+    """The BS's clock, as this process keeps it."""
 
 @_typing.type_check_only
 class RequestVehicleAsyncStub(RequestVehicleStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     Run: _aio.UnaryUnaryMultiCallable[_vehicle_pb2.Job, _vehicle_pb2.Done]  # type: ignore[assignment]
-    """Returns when the task has finished. Wrong input is INVALID_ARGUMENT, too much RESOURCE_EXHAUSTED, a vehicle that
-    is not here NOT_FOUND, and a run that ends first UNAVAILABLE.
+    """Returns when the task has finished and is on record. Wrong input is INVALID_ARGUMENT, too much RESOURCE_EXHAUSTED,
+    a vehicle that is not here NOT_FOUND, a stage that hangs or a lost task ABORTED, and a run that ends first
+    UNAVAILABLE.
     """
+    GetTime: _aio.UnaryUnaryMultiCallable[_empty_pb2.Empty, _base_station_pb2.Time]  # type: ignore[assignment]
+    """The BS's clock, as this process keeps it."""
 
 class RequestVehicleServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
@@ -51,8 +59,17 @@ class RequestVehicleServicer(metaclass=_abc_1.ABCMeta):
         request: _vehicle_pb2.Job,
         context: _ServicerContext,
     ) -> _typing.Union[_vehicle_pb2.Done, _abc.Awaitable[_vehicle_pb2.Done]]:
-        """Returns when the task has finished. Wrong input is INVALID_ARGUMENT, too much RESOURCE_EXHAUSTED, a vehicle that
-        is not here NOT_FOUND, and a run that ends first UNAVAILABLE.
+        """Returns when the task has finished and is on record. Wrong input is INVALID_ARGUMENT, too much RESOURCE_EXHAUSTED,
+        a vehicle that is not here NOT_FOUND, a stage that hangs or a lost task ABORTED, and a run that ends first
+        UNAVAILABLE.
         """
+
+    @_abc_1.abstractmethod
+    def GetTime(
+        self,
+        request: _empty_pb2.Empty,
+        context: _ServicerContext,
+    ) -> _typing.Union[_base_station_pb2.Time, _abc.Awaitable[_base_station_pb2.Time]]:
+        """The BS's clock, as this process keeps it."""
 
 def add_RequestVehicleServicer_to_server(servicer: RequestVehicleServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
