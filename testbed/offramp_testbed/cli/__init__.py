@@ -15,7 +15,7 @@ from offramp.errors import InputError, RunError
 from offramp.garbage import collector_paused
 from offramp.text import printable
 from offramp_testbed.cli.groups import with_groups_spread
-from offramp_testbed.cli.stopping import handle_signals
+from offramp_testbed.stopping import handle_signals
 
 # Each command's module in this package, and its help. Its function is named after its last word.
 # The list of commands shows the first sentence, and has room for 64 characters.

@@ -15,9 +15,9 @@ from offramp_testbed.cell.launcher import run_cell
 from offramp_testbed.cell.terminal import print_result
 from offramp_testbed.cli import options
 from offramp_testbed.cli.cell_services import FILE_HELP, SCHEDULER_HELP, SET_HELP, conclude
-from offramp_testbed.cli.stopping import caught_signals
 from offramp_testbed.launch.supervisor import Monitoring
 from offramp_testbed.pages.run_page import write_run_page
+from offramp_testbed.stopping import caught_signals
 from offramp_trainer.cell.settings import CELL_ALGORITHMS, cell_settings
 from offramp_trainer.settings import require_train_extra, split_overrides
 

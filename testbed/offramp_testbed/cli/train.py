@@ -7,7 +7,7 @@ import typer
 from offramp.defaults import MAX_SEED
 from offramp.garbage import collector_paused
 from offramp_testbed.cli import options
-from offramp_testbed.cli.stopping import caught_signals
+from offramp_testbed.stopping import caught_signals
 from offramp_testbed.studies.training import train_in_folder
 from offramp_trainer.settings import ALGORITHMS, require_train_extra
 

@@ -88,5 +88,6 @@ def _twin(folder: RunFolder, live: LiveEpisode) -> NDArray[np.float64] | None:
     for episode, rows in folder.rows_by_episode(folder.twin_file) if folder.twin_file.exists() else ():
         if episode == live.number:
             by_task = {row["task"]: [row[key] for key in TASK_FIGURES] for row in rows}
-            return np.array([by_task[name] for name in live.task_rows], np.float64)
+            unplayed = [math.nan] * len(TASK_FIGURES)  # The twin of a run that was stopped ends soon after it.
+            return np.array([by_task.get(name, unplayed) for name in live.task_rows], np.float64)
     return None

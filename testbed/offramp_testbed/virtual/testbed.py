@@ -92,6 +92,11 @@ class VirtualTestbed:
                 self.send(messages)
         return self
 
+    @property
+    def is_endless(self) -> bool:
+        """Whether it has been given up, so that `play` goes no further."""
+        return self._agenda[0][0] > self._gives_up_s
+
     def _arm(self, name: str) -> None:
         """An earlier entry is left to come up and find nothing due."""
         if (due_s := max(self.members[name].due_s, self.now_s)) < self._due_s[name]:

@@ -14,7 +14,7 @@ def handle_signals(handler: Callable[[int, Any], object]) -> dict[signal.Signals
 
 @contextlib.contextmanager
 def caught_signals() -> Iterator[list[int]]:
-    """Ctrl-C waits for the end of an update, where the state is whole and can be saved."""
+    """Note signals in a list instead of acting on them, so that the caller can stop where its state is whole."""
     caught: list[int] = []
     before = handle_signals(lambda number, _: caught.append(number))
     try:
