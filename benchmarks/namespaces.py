@@ -84,7 +84,7 @@ def main():
     options = parser.parse_args()
     slots, emulation = f"--set=slots={options.slots}", f"--set=network.radio.delay_s={options.delay_s}"
     with tempfile.TemporaryDirectory() as scratch:
-        real = really_delayed(options.delay_s, [slots, "--set=network={}"], Path(scratch, "real"))
+        real = really_delayed(options.delay_s, [slots], Path(scratch, "real"))
         command = [*OFFRAMP, "up", "--policy=greedy", slots, emulation, f"--out={scratch}/emulated", "--json"]
         command += ["--rsu-processes=1", "--rv-processes=1", "--sv-processes=1"]
         emulated = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)

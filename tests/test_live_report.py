@@ -68,7 +68,7 @@ def test_a_killed_run_is_completed_once_and_a_built_in_policy_gets_its_twin(tmp_
 def test_a_killed_run_keeps_its_earlier_episodes_and_its_policy_is_not_loaded(tmp_path):
     (tmp_path / "mine.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     folder = journalled(tmp_path, SCENARIO, 4, {"ended": {}}, policy=str(tmp_path / "mine.py"))
-    Report(folder, GREEDY).catch_up()
+    Report(folder, GREEDY).conclude(None)
     record = VirtualTestbed(SCENARIO, "greedy").play().messages(TaskRecord)[0]
     for entry in ({"started": {"episode": 1}}, {"task": record}):
         Journal(folder.journal_file, JournalEntry).append(**entry)

@@ -24,9 +24,10 @@ SHORT = ["--set", "slots=1"]
 @pytest.mark.parametrize("scenario", [None, ROOT / "examples/highway.yaml"], ids=["paper", "highway"])
 def test_the_shipped_actor_finishes_every_task_on_rsus_and_svs(tmp_path, scenario):
     summary = run_json("up", *filter(None, [scenario]), "--set", "slots=2", "--episodes", 2, "--out", tmp_path)
-    twin = offramp.simulate(scenario, episodes=2, overrides=["slots=2"])
+    twin = offramp.simulate(scenario, episodes=2, overrides=["slots=2"], engine="protocol")
     assert summary["finished"] == summary["released"] == twin["finished"]
     assert summary["simulated"]["mean_cost"] == twin["mean_cost"]
+    assert (summary["failure"], summary["simulations"], len(summary["baselines"])) == (None, "done", 5)
     assert min(summary["places"]["mec"], summary["places"]["sv"]) > 0
     assert 0 < summary["decision_latency_ms"]["p50"] <= summary["decision_latency_ms"]["p99"]
     assert json.loads((tmp_path / "summary.json").read_text()) == summary
@@ -113,11 +114,13 @@ def choose(decision):
     return "local"
 """
     )
-    with started("up", *SHORT, "--policy=mine.py", *FEW_PROCESSES, "--out=run", "--json", cwd=tmp_path) as launcher:
+    with started(
+        "up", *SHORT, "--policy=mine.py", *FEW_PROCESSES, "--forever", "--out=run", "--json", cwd=tmp_path
+    ) as launcher:
         wait_until((tmp_path / "hangs").exists)
         launcher.send_signal(signal.SIGINT)
         output, notes = launcher.communicate(timeout=15)
-    assert (json.loads(output)["finished"], json.loads(output)["simulated"]) == (20, None)
+    assert (json.loads(output)["finished"] >= 20, json.loads(output)["simulated"]) == (True, None)
     assert "it gave no answer in 2 s (mine.py, line 6)" in notes
 
 

@@ -8,8 +8,12 @@ from offramp.protocol.messages import Heartbeat
 from offramp.runtime.registry import shard_name
 from offramp.wire.v1.base_station_pb2 import Health, JoinRequest, Placement, RsuReport
 
+SNAPSHOTS = "snapshots"
+"""They count as a service, which is up while they reach every RSU that is."""
+
 _SILENCE_S = 0.7
 _SILENT_REPORTS = 3
+_LONGEST_CAUSE = 500
 _MOST_PLACEMENT_BYTES = 250_000  # In one event, of which Redis keeps hundreds.
 
 
@@ -26,12 +30,14 @@ class HealthMonitor:
         self._limits_s |= dict.fromkeys(sorted(self._shard_names.values()), silence_s)
         self._heard_s = dict.fromkeys(self._limits_s, max(now_s, 0.0))
         self._snapshots_s: dict[str, float] = {}
+        self._why_no_snapshots: dict[str, str] = {}  # As each RSU has last reported it.
         self._gone = set[str]()
         self._was_up: dict[str, bool] = {}
 
     def take_report(self, now_s: float, report: RsuReport) -> None:
         if report.episode == self._world.episode and report.sender in self._heard_s:
             self._hear(report.sender, now_s)
+            self._why_no_snapshots[report.sender] = report.why_no_snapshots[:_LONGEST_CAUSE]
             if report.HasField("snapshot_age_s") and 0 <= report.snapshot_age_s < math.inf:
                 self._snapshots_s[report.sender] = now_s - report.snapshot_age_s
 
@@ -75,7 +81,17 @@ class HealthMonitor:
             services.append(Health(service=name, up=is_up, at_s=heard_s))
             if name in self._snapshots_s:
                 services[-1].snapshot_age_s = now_s - self._snapshots_s[name]
-        return services
+        rsus = [one.service for one in services if one.up and one.service in self._world.rsu_rows]
+        return services + self._health_of_snapshots(now_s, rsus)
+
+    def _health_of_snapshots(self, now_s: float, rsus: list[str]) -> list[Health]:
+        """Return nothing while it is too early to tell."""
+        for name in rsus:
+            if cause := self._why_no_snapshots.get(name):
+                return [Health(service=SNAPSHOTS, up=False, at_s=now_s, cause=cause)]
+        if rsus and all(name in self._snapshots_s for name in rsus):
+            return [Health(service=SNAPSHOTS, up=True, at_s=now_s)]
+        return []
 
     def changes(self, services: Iterable[Health]) -> list[Health]:
         """At first, all of them."""

@@ -11,6 +11,7 @@ from google.protobuf.empty_pb2 import Empty
 from offramp.errors import InputError, RunError
 from offramp.files import replace_file
 from offramp.model.plain_policies import PLAIN_POLICIES
+from offramp.model.world import released_tasks
 from offramp.net.admitting import Admitter
 from offramp.net.transport import PART_BYTES, Context
 from offramp.policies import check_script, shipped_policies
@@ -88,7 +89,16 @@ class RolloutService(Admitter):
                 self._run.rollouts.append(self._run.journal.append(rollout=arm).rollout)
         log.info("policy %r goes to %d RVs from episode %d", arm.policy, len(vehicles), arm.episode)
         self._changes.signal()
-        return RolledOut(arm=arm, vehicles=vehicles)
+        return RolledOut(arm=arm, vehicles=vehicles, begins_in_s=self._until_next_episode_s())
+
+    def _until_next_episode_s(self) -> float:
+        """Return the least wall time for which the episode under way will go on."""
+        if not (play := self._run.play):
+            return 0.0
+        unix_s = self._clock.unix_s()
+        last_release_s = float(released_tasks(play.episode)["release_s"].max(initial=0.0))
+        until_release_s = (last_release_s - play.now_s(unix_s)) * play.time_scale
+        return max(until_release_s, play.open_for_s(unix_s), 0.0)
 
     async def _check_and_keep(self, arm: Arm, model: bytes) -> list[str]:
         """Fill the arm in, and return its RVs."""

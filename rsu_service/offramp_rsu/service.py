@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 
 import grpc
 from google.protobuf.empty_pb2 import Empty
@@ -13,6 +14,7 @@ from offramp.net.shard import Shard
 from offramp.net.transport import Context, in_parts, refusing_bad_messages
 from offramp.protocol.briefing import ANSWER_TIMEOUT_S, ShardWorld
 from offramp.protocol.messages import Addressed, Message
+from offramp.runtime.clock import ScenarioClock
 from offramp.runtime.member import Member
 from offramp.runtime.process import in_background
 from offramp.wire.v1.base_station_pb2 import RsuReport, RsuReports, Snapshot
@@ -22,6 +24,16 @@ from offramp_rsu.rsu import new_rsus
 from offramp_rsu.wired import new_cloud
 
 _CALLS = {Handover: "HandOver", Transfer: "Carry", Chunk: "Deliver"}
+_SNAPSHOTS_MISSED = 2
+
+log = logging.getLogger(__name__)
+
+
+def are_overdue(world: ShardWorld, last_s: float, now_s: float) -> bool:
+    """Return whether snapshots should have come since the last. None is due while the scenario silences the BS."""
+    silences_end_s = [fault.until_s for fault in world.faults if fault.member == "bs" and fault.from_s <= now_s]
+    since_s = max([last_s, *silences_end_s])
+    return now_s > since_s + _SNAPSHOTS_MISSED * world.constants.broadcast_s + world.patience_s
 
 
 class WiredShard(Shard):
@@ -68,6 +80,8 @@ class RsuShard(WiredShard):
     def __init__(self, options: ShardOptions, bus: Bus) -> None:
         super().__init__(options, "rsu")
         self._bus = bus
+        self._snapshot_s = 0.0  # When the last one came, or else when the episode's briefing did, in scenario time.
+        self._lacks_snapshots = False
 
     async def run(self) -> None:
         listening = self._bus.subscribe(self._take_snapshot, self.options.shard)
@@ -75,9 +89,28 @@ class RsuShard(WiredShard):
             await super().run()
 
     def new_members(self, world: ShardWorld) -> dict[str, Member]:
-        return self.with_real_work(world, new_rsus(world))
+        members = self.with_real_work(world, new_rsus(world))
+        self._snapshot_s = ScenarioClock(self.clock, world.origin_s, world.time_scale).now_s()
+        return members
+
+    def send(self, message: Message) -> None:
+        if isinstance(message, RsuReport):
+            self._check_snapshots(message)
+        super().send(message)
+
+    def _check_snapshots(self, report: RsuReport) -> None:
+        """Put into the report why snapshots do not come, if they do not. The BS cannot see that for itself."""
+        if self.driver and are_overdue(self.driver.world, self._snapshot_s, self.driver.clock.now_s()):
+            report.why_no_snapshots = self._bus.why_no_snapshots
+            if not self._lacks_snapshots:
+                log.warning("no snapshot comes from the BS: %s", report.why_no_snapshots)
+            self._lacks_snapshots = True
 
     def _take_snapshot(self, snapshot: Snapshot) -> None:
         if self.driver and snapshot.origin_s == self.driver.world.origin_s:
             for name in self.driver.members:
                 self.driver.deliver_to(name, snapshot)
+            self._snapshot_s = self.driver.clock.now_s()
+            if self._lacks_snapshots:
+                log.info("snapshots come again")
+            self._lacks_snapshots = False

@@ -23,7 +23,7 @@ from offramp.protocol.checks import BadMessage
 from offramp.runtime.telemetry import Recurring
 from offramp.wire.v1.base_station_pb2 import RunEvent, Snapshot
 
-ACL_RULES = "~offramp:* &offramp:* +@read +@write +@pubsub +@connection"
+ACL_RULES = "~offramp:* &offramp:* +ping +select +publish +subscribe +xadd +xlen +xread +xrevrange +set +exists +del"
 """Enough for the Redis user of every service."""
 
 _TIMEOUT_S = 1.0

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 import typer
 
 from offramp.defaults import DEFAULT_POLICY
+from offramp.errors import RunError
 from offramp.files import claim_folder, folder_for_run
 from offramp.net.bus import Bus
 from offramp.policies import check_scripts, load_others, load_policy, mixed
@@ -116,3 +117,5 @@ def _print_report(summary: dict[str, Any] | None, as_json: bool) -> None:
     else:
         options.answer(summary, print_live_summary, as_json)
         terminal.notes.print(f"Replay: {Path(summary['out']) / 'report.html'}")
+        if summary["failure"]:
+            raise RunError(f"the run has failed: {summary['failure']}")

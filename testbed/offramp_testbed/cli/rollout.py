@@ -8,6 +8,8 @@ from offramp_testbed.cli import options, services
 from offramp_testbed.launch.rollout import roll_out
 
 _MOST_IDS_SHOWN = 10
+_LONG_WAIT_S = 300
+_UNITS_S = {"hours": 3600, "minutes": 60, "seconds": 1}
 
 
 def rollout(
@@ -27,6 +29,17 @@ def rollout(
 def _print(result: Mapping[str, Any]) -> None:
     vehicles = result["vehicles"]
     ids = ", ".join(vehicles[:_MOST_IDS_SHOWN]) + ", …" * (len(vehicles) > _MOST_IDS_SHOWN)
-    PlainConsole().print(
-        f"From episode {result['episode']} on, {result['policy']} decides for {len(vehicles):,} of the RVs: {ids}."
+    console = PlainConsole()
+    console.print(
+        f"From episode {result['episode']} on, {result['policy']} will decide for {len(vehicles):,} of the RVs: {ids}."
     )
+    console.print(f"That episode begins {_when(result['begins_in_s'])}. Until then, nothing changes.")
+    if result["begins_in_s"] > _LONG_WAIT_S:
+        console.print("For rollouts that begin sooner, give a run fewer `slots`, and more --episodes or --forever.")
+
+
+def _when(wait_s: float) -> str:
+    for unit, unit_s in _UNITS_S.items():
+        if wait_s >= 2 * unit_s:
+            return f"in about {wait_s / unit_s:,.0f} {unit}, when the present one has ended"
+    return "as soon as the tasks under way have ended"

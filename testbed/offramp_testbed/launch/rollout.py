@@ -40,7 +40,7 @@ def roll_out(
                 raise RunError(error.details()) from None
             raise RunError(f"the BS did not answer ({error.details()}); a second try does no harm") from None
     result = {"policy": done.arm.policy, "episode": done.arm.episode, "fingerprint": done.arm.fingerprint}
-    return result | {"vehicles": list(done.vehicles)}
+    return result | {"vehicles": list(done.vehicles), "begins_in_s": done.begins_in_s}
 
 
 def _name_and_model(policy: str) -> tuple[str, bytes]:

@@ -13,7 +13,7 @@ from offramp.runs.folder import RunFolder
 from offramp.runs.journal import Journal
 from offramp.wire.v1.base_station_pb2 import JournalEntry
 from offramp_scm.run import complete_from_journal as complete_cell_from_journal
-from offramp_testbed.observe.report import Report
+from offramp_testbed.observe.report import PENDING, Report
 
 
 def complete_from_journal(folder: RunFolder) -> None:
@@ -34,6 +34,8 @@ def complete_from_journal(folder: RunFolder) -> None:
 
 def _is_behind(folder: RunFolder, journal: Journal[JournalEntry]) -> bool:
     summary = folder.summary() or {"episodes": 0, "finished": 0}
+    if summary.get("simulations") == PENDING:
+        return True
     entries = Counter(entry.WhichOneof("entry") for entry in journal.new_entries())
     return bool(entries["started"] > summary["episodes"] or entries["task"] > summary["finished"])
 

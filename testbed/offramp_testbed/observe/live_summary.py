@@ -34,7 +34,7 @@ def gap_in_words(summary: Mapping[str, Any]) -> str:
 def _shares_in_words(summary: Mapping[str, Any]) -> str:
     ideal, twin = summary["ideal"]["mean_cost"], summary["simulated"]["mean_cost"]
     machine = "" if summary["gap"] is None else f", and this machine {summary['mean_cost'] - twin:+.4f}"
-    return f"The model alone costs {ideal:.4f}. The network and faults add {twin - ideal:+.4f}{machine}."
+    return f"The model alone costs {ideal:.4f}. Stale state, the network and faults add {twin - ideal:+.4f}{machine}."
 
 
 def _remarks(summary: Mapping[str, Any]) -> Iterator[str]:
@@ -47,25 +47,42 @@ def _remarks(summary: Mapping[str, Any]) -> Iterator[str]:
     rest = "".join(f", {summary[fate]:,} {fate}" for fate in ("lost", "unfinished") if summary[fate])
     yield f"{summary['finished']:,} of {counted(summary['released'], 'released task')} finished{rest}; {counts}."
     yield from mishaps_in_words(summary)
+    if outage_s := summary.get("snapshot_outage_s"):
+        yield f"For {outage_s:.1f} s, some RSU had no snapshot from the BS, so its RVs knew of no other server."
+    if summary.get("simulations") == "skipped":
+        yield "Some simulations were skipped, and are left out."
     if summary.get("payload_bytes") or summary.get("outputs_checked"):
         checked, wrong = counted(summary["outputs_checked"], "output"), summary["outputs_wrong"]
         yield f"Tensors carried: {summary['payload_bytes'] / 1e6:,.1f} MB. {checked} checked, {wrong:,} wrong."
 
 
 def _lateness(summary: Mapping[str, Any]) -> Iterator[str]:
-    if not (clock := summary["clock"])["kept_up"]:
+    if (clock := summary["clock"])["kept_up"] is False:
         work = f" and real work {overrun:.0%}" if (overrun := clock.get("work_overrun")) else ""
         added = f"deciding added {clock['decision_overhead']:.0%}{work} to the delay"
+        if (excess := clock.get("excess_delay")) is not None:
+            added = f"tasks took {1 + excess:.2f} times as long as in the twin, and {added}"
+        has_failed = summary["restarts"] or summary.get("snapshot_outage_s")
+        remedy = f"Use --time-scale {clock['suggested_time_scale']:g}."
         yield (
             f"This machine did not keep up with the scenario's clock: {added}, so these figures describe the machine. "
-            f"Use --time-scale {clock['suggested_time_scale']:g}."
+            f"{'Some of its services failed during the run.' if has_failed else remedy}"
         )
+
+
+def _rollouts_not_begun(summary: Mapping[str, Any]) -> Iterator[str]:
+    for one in summary.get("rollouts_not_begun", ()):
+        was_replaced = one["episode"] < summary["episodes"]
+        why = "a later rollout replaced it" if was_replaced else "the run ended"
+        yield f"The rollout of {one['policy']} never began: {why} before episode {one['episode']}."
 
 
 def live_account(summary: Mapping[str, Any]) -> Account:
     finding = means_in_words(summary) if summary["finished"] else "No task finished."
-    warnings = [*_lateness(summary), *overload({fleet_label(summary): summary})]
-    if wrong := summary.get("outputs_wrong"):
+    warnings = [*_lateness(summary), *_rollouts_not_begun(summary), *overload({fleet_label(summary): summary})]
+    if failure := summary.get("failure"):
+        warnings.insert(0, f"The run has failed: {failure}.")
+    elif wrong := summary.get("outputs_wrong"):  # A summary of release 0.2.0 has no `failure`.
         warnings.append(f"The check of the real work found {counted(wrong, 'wrong output')}.")
     if summary["lost"] or summary["unfinished"]:
         warnings.insert(0, gap_in_words(summary))
@@ -81,6 +98,7 @@ def print_live_summary(summary: Mapping[str, Any]) -> None:
         print_sentences(["", gap_in_words(summary)])
     elif summary["lost"]:
         print_sentences([gap_in_words(summary)])
+    print_sentences(_rollouts_not_begun(summary))
     print_sentences(_remarks(summary))
     print_overload({fleet_label(summary): summary})
     print_sentences(_lateness(summary))

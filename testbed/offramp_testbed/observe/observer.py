@@ -15,14 +15,18 @@ from offramp.net.joining import ABSENCE_S
 from offramp.policies import Policy
 from offramp.runs.folder import RunFolder
 from offramp.runtime.process import run_until_stopped, stopping
+from offramp.runtime.telemetry import Recurring
 from offramp.wire.v1.base_station_pb2 import RunEvent
 from offramp_testbed.observe.live_summary import gap_in_words
 from offramp_testbed.observe.report import Report
 from offramp_testbed.pages.run_page import write_run_page
 from offramp_testbed.reporting import terminal
+from offramp_testbed.reporting.mishaps import FALLBACK
+from offramp_testbed.stopping import caught_signals
 
 _POLL_S = 0.25
 _SILENCE_S = 1.0
+_REPLAY_SLICE_S = 0.1  # Of each poll. The rest is left to the services, the dashboard and the launcher.
 _WATCHED_AFTER_POLL_S = 3.0  # A browser may slow the polls of a tab to one a second.
 _MEAN_COSTS = "mean cost {mean_cost:.4f} live, {simulated[mean_cost]:.4f} simulated"
 
@@ -41,9 +45,12 @@ class Observer:
         self._last_event_s = self._heard_s
         self.cut_off_by: str | None = None
         self.was_polled = False
+        self._fallbacks = Recurring()
+        self._told_of_outage = False
+        self._episodes_told = 0
 
     async def watch(self, bus: Bus, folder: Path | None, *, stop_redis: bool = False) -> None:
-        """Until the run is over."""
+        """Follow the run until it is over, or has failed."""
         async with contextlib.aclosing(bus):
             self.event = await bus.current_event(self._is_wanted)
             report = self.report = Report(RunFolder(folder or Path(self.event.run_folder)), self._policy)
@@ -69,16 +76,29 @@ class Observer:
                 description = f"{news}, at {max(event.now_s, 0):.1f} s; tasks" if playing else news
                 bar.update(row, description=description, completed=event.settled, total=event.tasks or None)
 
-                episodes = report.episodes
                 report.catch_up()
-                if report.twin_error and not stopping.is_set():
-                    raise report.twin_error
                 if report.is_complete or event.phase in self._last_phases:
                     return
-                if report.episodes > episodes and (summary := report.summary())["released"]:
-                    news = gap_in_words(summary) if summary["gap"] is None else _MEAN_COSTS.format(**summary)
-                    terminal.notes.print(f"after {terminal.counted(report.episodes, 'episode')}: {news}")
+                report.outages.note_time(time.time())
+                if report.outages.failure:
+                    return
+                report.replay(_REPLAY_SLICE_S)
+                if report.replays.error and not stopping.is_set():
+                    raise report.replays.error
+                self._tell_news(report)
                 await self._take_events(bus, report)
+
+    def _tell_news(self, report: Report) -> None:
+        if self._fallbacks.add(report.fallbacks - self._fallbacks.count):
+            terminal.notes.print(f"Warning: so far, {terminal.counted(report.fallbacks, 'fallback')} {FALLBACK}")
+        if (cause := report.outages.cause) and not self._told_of_outage:
+            terminal.notes.print(f"Warning: RSUs get no snapshot from the BS: {cause}.")
+        self._told_of_outage = bool(cause)
+        if report.episodes > self._episodes_told and report.replays.has_twin:
+            self._episodes_told = report.episodes
+            if (summary := report.summary())["released"]:
+                news = gap_in_words(summary) if summary["gap"] is None else _MEAN_COSTS.format(**summary)
+                terminal.notes.print(f"after {terminal.counted(report.episodes, 'episode')}: {news}")
 
     async def _take_events(self, bus: Bus, report: Report) -> None:
         try:
@@ -103,30 +123,38 @@ class Observer:
         return bool(self.report and self.report.is_complete)
 
     def observe(self, run: Callable[[], Coroutine[Any, Any, bool]]) -> tuple[bool, dict[str, Any] | None]:
-        """Whether the run was played to its end, and its summary. It is saved however it ends."""
+        """Return whether the run went to its end with no signal, and its summary. It is saved however it ends."""
         try:
-            completed = run_until_stopped(run)
+            completed = bool(run_until_stopped(run))
         except BaseException:
             stopping.set()
             try:
-                self.conclude()
+                self._conclude()
             except (InputError, RunError, OSError) as error:  # What ended the run is the news.
                 terminal.notes.print(f"The run's report could not be written: {error}")
             raise
-        summary = self.conclude()
-        if self.report and self.report.twin_error:
-            terminal.notes.print(f"The twin was given up: {self.report.twin_error}")
-        return bool(completed), summary
+        summary = self._conclude()
+        if self.report and (twin_error := self.report.replays.error):
+            if completed:
+                raise twin_error
+            terminal.notes.print(f"The twin was given up: {twin_error}")
+        return completed and not (self.report and self.report.was_skipped), summary
 
-    def conclude(self) -> dict[str, Any] | None:
+    def _conclude(self) -> dict[str, Any] | None:
         """Report all that is on record, an unfinished episode too. None if no episode began."""
-        if self.report is None:
+        if (report := self.report) is None:
             return None
-        self.report.conclude(self._left_s)
-        if not self.report.episodes:
+
+        def write_page() -> None:
+            write_run_page(report.folder, draws_figures=False)
+
+        # Whoever stopped the run may kill this process before the simulations are done, as Docker does.
+        report.conclude(self._left_s, write_page if stopping.is_set() else lambda: None)
+        if not report.episodes:
             return None
-        write_run_page(self.report.folder, draws_figures=False)
-        return self.report.summary()
+        with caught_signals():
+            write_page()
+        return report.summary()
 
 
 def is_of_end(event: RunEvent) -> bool:

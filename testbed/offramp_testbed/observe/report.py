@@ -1,64 +1,74 @@
 """Turns a live run's journal into its rows and its summary, beside the simulated twin."""
 
-import functools
+import contextlib
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from offramp.defaults import MODEL
 from offramp.episodes import World
 from offramp.errors import InputError
 from offramp.files import write_json
 from offramp.latencies import Latencies
 from offramp.policies import Policy, layers_of
 from offramp.policies.mix import facts_of, layers_in
-from offramp.policies.policy import PlainPolicy
 from offramp.protocol.briefing import SHARD_KINDS
-from offramp.results import Outcome
 from offramp.runs.folder import RunFolder
 from offramp.runs.journal import Journal
 from offramp.runtime.registry import ShardRegistry
-from offramp.runtime.watchdog import watching_decisions
 from offramp.wire.v1.base_station_pb2 import EpisodeStart, JoinRequest, JournalEntry, TaskRecord
-from offramp_testbed.observe.arms import LiveArms
+from offramp_bs.health import SNAPSHOTS
+from offramp_testbed.observe.arms import EpisodeArms, LiveArms
+from offramp_testbed.observe.keeping_up import clock_summary
 from offramp_testbed.observe.live_episode import LiveEpisode
+from offramp_testbed.observe.outages import SnapshotOutages
+from offramp_testbed.observe.replay_progress import finish_replays
+from offramp_testbed.observe.replays import PlayedEpisode, Replay, Replays
 from offramp_testbed.observe.tally import Tally
 from offramp_testbed.pages.playback import Playback
-from offramp_testbed.studies.engines import attempt, engine_for, play
+from offramp_testbed.reporting.tables import counted
+from offramp_testbed.stopping import caught_signals
 
-BASELINES = ("greedy", "nearest", "mec", "random", "local")
+DONE = "done"
+PENDING = "pending"
+SKIPPED = "skipped"
 
-# Shares of the twin's task delay that waiting for decisions may add: at most, and at a suggested time scale.
-_MOST_OVERHEAD = 0.10
-_GOOD_OVERHEAD = 0.04
-_OVERRUN_MARGIN = 4
+_PAGE_WAITS_S = 5.0
 
 
 class Report:
-    """Without a policy, or once it has failed there, the run has no twin. `target` is where the files go."""
+    """Without a policy, or once it has failed there, the run has no twin. `target` is where the files go.
+
+    An episode's own results are saved as soon as it has ended. The simulations beside them follow, by `replay`.
+    """
 
     def __init__(self, folder: RunFolder, policy: Policy | None, target: RunFolder | None = None) -> None:
-        self.folder, self._target, self._policy = folder, target or folder, policy
+        self.folder = folder
+        self._target = target or folder
+        self._policy = policy
         self.manifest = folder.manifest()
-        self.twin_error: InputError | None = None
-        resolved, seed = folder.resolved(), self.manifest["seed"]
-        self._world = World(resolved, seed)
+        self._time_scale: float = self.manifest["time_scale"]
+        resolved = folder.resolved()
+        self._world = World(resolved, self.manifest["seed"])
         self.arms = LiveArms(folder, resolved, layers_of(policy) if policy else layers_in(self.manifest))
+        self.replays = Replays(policy, self.arms, self._time_scale, self._target)
+        self.outages = SnapshotOutages()
         self.journal = Journal(folder.journal_file, JournalEntry)
         self.playback: Playback | None = None
-        self._is_playing = False
-        self._engine, self._time_scale = engine_for(resolved), self.manifest["time_scale"]
-        self._live, self._twin = Tally(), Tally()
-        self._ideal = self._twin if self._engine == MODEL else Tally()
-        self._baselines = {name: Tally() for name in BASELINES}
+        self.origin_s = 0.0
+        self.was_skipped = False
+        self._playing: tuple[LiveEpisode, EpisodeArms] | None = None
+        self._twin: Replay  # Of the latest episode.
+        self._live = Tally()
         self._counts = dict.fromkeys(("episodes", "released", "lost", "unfinished", "restarts"), 0)
-        self._work, self._overrun_s = dict.fromkeys(("payload_bytes", "outputs_checked", "outputs_wrong"), 0), 0.0
+        self._work = dict.fromkeys(("payload_bytes", "outputs_checked", "outputs_wrong"), 0)
+        self._overrun_s = 0.0
+        self._overdue_delay_s = 0.0
         self._latencies = Latencies()
         self._shards = ShardRegistry(SHARD_KINDS)
-        self.origin_s = 0.0
-        self._has_rows = False
+        self._last_end_unix_s = 0.0
 
     @property
     def episodes(self) -> int:
@@ -67,6 +77,10 @@ class Report:
     @property
     def is_complete(self) -> bool:
         return bool(self.episodes == self.manifest["episodes"])
+
+    @property
+    def fallbacks(self) -> int:
+        return int(self._live.mishaps.summary()["fallbacks"])
 
     def catch_up(self) -> None:
         for entry in self.journal.new_entries():
@@ -81,17 +95,47 @@ class Report:
                     self.arms.rollouts.append(entry.rollout)
                 case "restarted":
                     self._counts["restarts"] += 1
+                case "health" if entry.health.service == SNAPSHOTS:
+                    self.outages.take(entry.health, self._unix_s(entry.health.at_s))
                 case "ended":
+                    self._last_end_unix_s = self._unix_s(entry.ended.at_s)
                     self._end_episode(math.inf)
             if self.playback:
                 self.playback.take_entry(entry)
 
-    def conclude(self, unix_s: float | None) -> None:
-        """Count what is on record of an episode that was cut short: at that time, or else at its last record."""
-        self.catch_up()
-        if self.playback:
-            last_s = self.playback.live.last_finish_s
-            self._end_episode(last_s if unix_s is None else (unix_s - self.origin_s) / self._time_scale)
+    def replay(self, for_s: float) -> None:
+        """Go on with the simulations for about that long, and save what they have come to."""
+        jobs_left = self.replays.jobs_left
+        self.replays.work(for_s)
+        if self.replays.jobs_left < jobs_left:
+            self._save()
+
+    def conclude(self, unix_s: float | None, when_saved: Callable[[], None] = lambda: None) -> None:
+        """Save all that is on record, and then finish the simulations, unless a signal says to skip them.
+
+        An episode that was cut short counts as stopped at that time, or else at its last record.
+        """
+        with caught_signals() as signals:
+            self.catch_up()
+            if self._playing:
+                last_s = self._playing[0].last_finish_s
+                at_s = last_s if unix_s is None else (unix_s - self.origin_s) / self._time_scale
+                self._last_end_unix_s = self._unix_s(at_s)
+                self._end_episode(at_s)
+            if not self.episodes:
+                return
+            self.outages.note_end(self._last_end_unix_s)
+            self._save()
+            when_saved()
+        if not signals:
+            with contextlib.suppress(KeyboardInterrupt):
+                finish_replays(self.replays)
+        with caught_signals():
+            self.was_skipped = bool(self.replays.jobs_left)
+            self._save()
+
+    def _unix_s(self, at_s: float) -> float:
+        return self.origin_s + at_s * self._time_scale
 
     def _note_join(self, shard: JoinRequest) -> None:
         if shard.kind == "rv" and self._policy and shard.policy_fingerprint != self._policy.fingerprint:
@@ -99,29 +143,21 @@ class Report:
         self._counts["restarts"] += self._shards.admit(shard)
 
     def _begin_episode(self, start: EpisodeStart) -> None:
-        # Played once: when a page first shows it, or else at the episode's end, when users' tasks are all known.
         live = LiveEpisode(self._world, start.episode)
-        self._twin_outcome = functools.cache(lambda _: self._play_twin(live, self._engine))
+        arms = self.arms.begin_episode(start.episode)
+        self._playing = live, arms
+        self._twin = self.replays.new_twin(live.world, live.number, arms)
+        self.playback = Playback(live, self._twin_figures, arms.names)
+        self.origin_s = start.origin_s
 
-        def figures() -> NDArray[np.float64] | None:
-            twin = None if live.has_submissions and self._is_playing else self._twin_outcome(live.has_submissions)
-            return twin.figures() if twin else None
-
-        self.playback = Playback(live, figures, self.arms.begin_episode(start.episode))
-        self.origin_s, self._is_playing = start.origin_s, True
-
-    def _play_twin(self, live: LiveEpisode, engine: str) -> Outcome | None:
-        """What happened live is saved whatever becomes of this."""
-        if self._policy:
-            try:
-                with watching_decisions(lambda: self._time_scale):
-                    policy = self.arms.policy(self._policy)
-                    return next(play(live.world, policy, [live.number], engine, time_scale=self._time_scale))
-            except InputError as error:
-                self._policy, self.twin_error = None, error
-            except KeyboardInterrupt:
-                self._policy, self.twin_error = None, InputError("it was interrupted")
-        return None
+    def _twin_figures(self) -> NDArray[np.float64] | None:
+        """Return the twin's figures for the page. Users' tasks are not all known until their episode has ended."""
+        assert self.playback
+        live = self.playback.live
+        if self._playing and live.has_submissions:
+            return None
+        twin = self.replays.peek(self._twin, live.outcome().finished, _PAGE_WAITS_S)
+        return twin.figures() if twin else None
 
     def _enter(self, record: TaskRecord) -> None:
         self._live.mishaps.add(record)
@@ -133,78 +169,82 @@ class Report:
         self._latencies.add(np.divide(record.decision_latency_ms, 1000))
 
     def _end_episode(self, at_s: float) -> None:
-        if not (self.playback and self._is_playing):
+        if not self._playing:
             return
-        live, self._is_playing = self.playback.live, False
+        live, arms = self._playing
+        self._playing = None
         outcome = live.outcome()
         unfinished, overdue = live.unfinished(outcome, at_s)
-        released, judged = outcome.finished | live.lost | unfinished, outcome.finished | live.lost | overdue
-        counted = outcome.finished, judged
+        released = outcome.finished | live.lost | unfinished
+        judged = outcome.finished | live.lost | overdue
+        ages_s = at_s - outcome.tasks["release_s"][overdue]
+
+        if not self.episodes:  # An observer that starts again reads the journal from its first line.
+            self._target.clear_rows()
         self._counts["episodes"] += 1
         self._counts["released"] += int(released.sum())
         self._counts["lost"] += int(live.lost.sum())
         self._counts["unfinished"] += int(unfinished.sum())
-        self._live.count(outcome, *counted)
-        if not self._has_rows:  # An observer that starts again reads the journal from its first line.
-            self._target.clear_rows()
-            self._has_rows = True
-        self._target.append_rows(outcome, self.arms.names)
-        if twin := self._twin_outcome(live.has_submissions):
-            self._target.append_twin(twin, self.arms.names)
-            self._twin.count(twin, *counted)
-        ideal = twin
-        if self._ideal is not self._twin and (ideal := self._play_twin(live, MODEL)):
-            self._ideal.count(ideal, *counted)
-        self.arms.count(outcome, twin, ideal, judged, released=released, lost=live.lost, unfinished=unfinished)
-        for name in list(self._baselines):
-            again = attempt(live.world, PlainPolicy(name), [outcome.number], time_scale=self._time_scale)
-            if (played := twin if twin and self.arms.is_only(name) else next(again)).finished.all():
-                self._baselines[name].count(played, *counted)
-            else:
-                del self._baselines[name]
+        self._overdue_delay_s += float(ages_s.sum())
+        self._live.count(outcome, outcome.finished, judged)
+        self.arms.count_live(arms, outcome, judged, released=released, lost=live.lost, unfinished=unfinished)
+
+        if live.has_submissions:
+            self._twin = self.replays.new_twin(live.world, live.number, arms)
+        played = PlayedEpisode(live.world, live.number, arms, outcome.finished, judged, overdue, ages_s)
+        self.replays.add(played, self._twin)
+        self._target.append_rows(outcome, arms.names)
+        self._save()
+
+    def _save(self) -> None:
         write_json(self._target.summary_file, self.summary())
 
     def _gap(self) -> float | None:
         """Tasks with no record are the slow ones, and those that were never run left the servers to the others."""
-        is_fair = self._policy and not self._counts["lost"] and not self._counts["unfinished"]
-        return self._live.gap_to(self._twin) if is_fair else None
+        is_fair = self.replays.has_twin and not self._counts["lost"] and not self._counts["unfinished"]
+        return self._live.gap_to(self.replays.twin) if is_fair else None
 
     def _clock(self) -> dict[str, Any]:
-        """Whether the machine kept up. If not, the figures describe the machine and not the policy."""
-        time_scale, deciding_s = self._time_scale, self._latencies.total_s
-        delay_s = (self._twin if self._policy else self._live)["delay_s"]
-        overhead = deciding_s / time_scale / delay_s if delay_s else 0.0
+        replays = self.replays
+        delay_s = (replays.twin if replays.has_twin else self._live)["delay_s"]
+        overhead = self._latencies.total_s / self._time_scale / delay_s if delay_s else 0.0
         overrun = self._overrun_s / delay_s if delay_s else 0.0
-        kept_up = overhead + overrun <= _MOST_OVERHEAD
-        # Real work overruns only by what it takes beyond the model's time, so less of a slowing down mends that.
-        slower = max(overhead / _GOOD_OVERHEAD, 1 + _OVERRUN_MARGIN * overrun)
-        enough = time_scale if kept_up else math.ceil(time_scale * slower * 2) / 2
-        return {
-            "kept_up": kept_up,
-            "decision_overhead": overhead,
-            "work_overrun": overrun,
-            "suggested_time_scale": enough,
-        }
+        excess = None
+        if replays.has_twin:  # With the overdue tasks, or a run that was stopped would be judged by its quick ones.
+            live_s = self._live["delay_s"] + self._overdue_delay_s
+            twin_s = delay_s + replays.overdue_delay_s
+            excess = live_s / twin_s - 1 if twin_s else 0.0
+        return clock_summary(self._time_scale, overhead, overrun, excess)
+
+    def _failure(self) -> str | None:
+        if wrong := self._work["outputs_wrong"]:
+            checked = counted(self._work["outputs_checked"], "checked output")
+            return f"{wrong:,} of its {checked} differed from the pipeline's sample"
+        return self.outages.failure
 
     def summary(self) -> dict[str, Any]:
+        replays = self.replays
+        gap = self._gap()
+        # A run that was stopped has no record of the tasks that piled up, but its simulations have.
+        tallies = (self._live, replays.twin, replays.ideal) if replays.has_twin else (self._live,)
         return {
             **facts_of(self.arms.layers),
             "seed": self.manifest["seed"],
             "time_scale": self._time_scale,
+            "failure": self._failure(),
             **self._counts,
             **self._live.summary(),
-            # A run that was stopped has no record of the tasks that piled up, but its twin has.
-            "overloaded": self._live.backlog.grows() or self._twin.backlog.grows(),
-            "gap": self._gap(),
-            "network_gap": self._twin.gap_to(self._ideal) if self._policy else None,
+            "overloaded": any(tally.backlog.grows() for tally in tallies),
+            "gap": gap,
             **self._live.mishaps.summary(),
+            "snapshot_outage_s": self.outages.total_s / self._time_scale,
             **self._work,
             "decision_latency_ms": self._latencies.percentiles_ms(),
             "clock": self._clock(),
-            "simulated": self._twin.summary() | {"engine": self._engine} if self._policy else None,
-            "ideal": self._ideal.summary() | {"engine": MODEL} if self._policy else None,
-            **self.arms.summary(has_twin=bool(self._policy), is_fair=self._gap() is not None),
-            "baselines": {name: tally.summary() for name, tally in self._baselines.items()},
+            "simulations": SKIPPED if self.was_skipped else PENDING if replays.jobs_left else DONE,
+            **replays.twin_summary(),
+            **self.arms.summary(has_twin=replays.has_twin, is_fair=gap is not None),
+            "baselines": replays.baselines(),
             "inputs": self._world.resolved.inputs(),
             "out": str(self.folder.path),
         }

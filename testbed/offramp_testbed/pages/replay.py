@@ -50,7 +50,9 @@ def replay(folder: RunFolder, resolved: ResolvedScenario | None = None) -> dict[
             break
         if entry.HasField("started"):
             live = LiveEpisode(world, entry.started.episode)
-            playbacks.append(Playback(live, functools.partial(_twin, folder, live), arms.begin_episode(live.number)))
+            playbacks.append(
+                Playback(live, functools.partial(_twin, folder, live), arms.begin_episode(live.number).names)
+            )
         elif entry.HasField("rollout"):
             arms.rollouts.append(entry.rollout)
         elif playbacks:
