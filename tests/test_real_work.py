@@ -8,19 +8,16 @@ import onnx
 import pytest
 
 from models import floats, model_of, node, small_pipeline
-from offramp.model.world import NOBODY
 from offramp.pipelines.pipeline import load_pipeline
-from offramp.pipelines.running import LoadedPipeline
 from offramp.pipelines.splitting import split_model
 from offramp.protocol.checks import BadMessage
 from offramp.runtime.chunks import CHUNK_BYTES, ChunkReceiver, ChunkSender, RequestKey
-from offramp.runtime.pipeline_server import PipelineServer
 from offramp.wire.v1.base_station_pb2 import TaskRecord
 from offramp.wire.v1.offloading_pb2 import Chunk, Execute
-from offramp_vehicle.pipeline_vehicle import PipelineVehicle
 from recovery import journal, process_of, wait_until
-from support import FEW_PROCESSES, assert_matches, listed, saved, started, subtask_rows
+from support import FEW_PROCESSES, assert_matches, saved, started, subtask_rows
 from virtual_clock import VirtualTestbed
+from working import Working, scenario_of
 
 
 @pytest.fixture(scope="module")
@@ -30,50 +27,6 @@ def folder(tmp_path_factory):
     keys = json.loads(manifest.read_text())
     manifest.write_text(json.dumps(keys | {"stages": [stage | {"cycles": 3e8} for stage in keys["stages"]]}))
     return manifest.parent
-
-
-def scenario_of(folder, **keys):
-    scenario = listed(
-        [100, 300], [50, 280], [{"x_m": 60, "energy_budget_j": 99}], cloud={}, backhaul={"reach": 1}, slots=6
-    )
-    return scenario | {"tasks": {"pipeline": str(folder), "deadline_s": 9}} | keys
-
-
-class Working(VirtualTestbed):
-    """Stages run in ONNX Runtime, and take `run_s` on the virtual clock."""
-
-    def __init__(self, folder, scenario, *arguments, run_s=0.0, **options):
-        self._pipeline, self._run_s, self._runs, self.ran_at = load_pipeline(folder), run_s, [], Counter()
-        self.pipelines, self.loaded = {self._pipeline.fingerprint: self._pipeline}, LoadedPipeline(self._pipeline)
-        super().__init__(scenario, *arguments, **options)
-        self.members["stages"], self._turns["stages"], self._due_s["stages"] = self, -1, np.inf
-
-    def new_members(self, kind, world):
-        members, pipeline = super().new_members(kind, world), self._pipeline
-        if kind == "rv":
-            shared = self, {NOBODY: pipeline}, {pipeline.fingerprint: pipeline.sample()}
-            return {name: PipelineVehicle(rv._decider, rv, *shared) for name, rv in members.items()}
-        return (
-            members if kind == "bs" else {name: PipelineServer(world, name, one, self) for name, one in members.items()}
-        )
-
-    def run(self, member, _, stage, tensors, ran):
-        self.ran_at[member] += 1
-        self._runs.append((self.now_s + self._run_s, member, ran, self.loaded.run(stage, tensors)))
-        self._arm("stages")
-
-    @property
-    def due_s(self):
-        return self._runs[0][0] if self._runs else np.inf
-
-    def wake(self, _):
-        _, member, ran, outputs = self._runs.pop(0)
-        ran(outputs)
-        self._arm(member)
-        return []
-
-    def outputs(self):
-        return Counter(TaskRecord.Output.Name(record.output) for record in self.messages(TaskRecord))
 
 
 @pytest.mark.parametrize("execution", ["serial", "concurrent"])

@@ -151,7 +151,7 @@ class Intake:
         self._taken[submission.task] = task
         if task.pipeline:
             keep_outputs = functools.partial(setattr, task, "outputs")
-            job = PipelineJob(task.pipeline, task.inputs, expected=None, finish=keep_outputs)
+            job = PipelineJob(task.pipeline, dict(task.inputs), expected=None, finish=keep_outputs)
             pipeline_vehicles[name].jobs[submission.task] = job
         self._poke(name)
         self._file(Filing(submitted=submission), None)

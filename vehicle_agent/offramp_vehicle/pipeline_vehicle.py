@@ -9,9 +9,9 @@ from __future__ import annotations
 import functools
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from offramp.pipelines import Tensors
 from offramp.protocol.checks import check_chunk
 from offramp.protocol.messages import Message
 from offramp.runtime.chunks import ChunkReceiver, ChunkSender, RequestKey
-from offramp.runtime.stage_runner import StageRunner
+from offramp.runtime.stage_runner import Cancel, StageRun, StageRunner
 from offramp.wire.v1.base_station_pb2 import TaskRecord
 from offramp.wire.v1.offloading_pb2 import Chunk, Download, Downloaded, Execute, Fetch, Refused, Result
 from offramp_vehicle.decider import Decider
@@ -45,22 +45,36 @@ class PipelineJob:
     expected: Tensors | None
     finish: Callable[[Tensors | Exception], None] = lambda _: None
     first_row: int = 0
-    steps: list[tuple[list[str], Callable[[float], None]]] = field(default_factory=list)
+    steps: list[_Step] = field(default_factory=list)
+    runs: list[Cancel] = field(default_factory=list)
     gates: dict[int, _Gate] = field(default_factory=dict)
     failure: Exception | None = None
     record: TaskRecord | None = None
     payload_bytes: int = 0
     overrun_s: float = 0.0
 
+    @property
+    def rows(self) -> range:
+        return range(self.first_row, self.first_row + len(self.pipeline.stages))
+
     def stage(self, name: str) -> tuple[int, Stage]:
         """With its row."""
         return next((row, one) for row, one in enumerate(self.pipeline.stages, self.first_row) if one.id == name)
 
 
+class _Step(NamedTuple):
+    """What is to be done for the subtask in that row, once those tensors are on the RV."""
+
+    row: int
+    tensors: list[str]
+    take: Callable[[float], None]
+
+
 @dataclass
 class _Gate:
-    """What must have come before the RV hears of a fetch's end, and of a result."""
+    """What must have come before the RV hears of a fetch's end, and of a result, for the subtask in that row."""
 
+    row: int
     fetched: list[str] = field(default_factory=list)
     returned: list[str] = field(default_factory=list)
     held: Downloaded | Result | None = None
@@ -93,11 +107,12 @@ class PipelineVehicle:
         messages = list[Message]()
         while self._ran:
             task, outputs = self._ran.popleft()
-            if job := self.jobs.get(task):
-                if isinstance(outputs, Exception):
-                    job.failure = outputs
-                else:
-                    job.tensors |= outputs
+            if not (job := self.jobs.get(task)) or job.failure:
+                continue
+            if isinstance(outputs, Exception):
+                messages += self._fail(now_s, task, job, outputs)
+            else:
+                job.tensors |= outputs
                 messages += self._go_on(now_s, task, job)
         if self._rv.due_s <= now_s:
             messages += self._follow_up(now_s, self._rv.wake(now_s))
@@ -124,12 +139,33 @@ class PipelineVehicle:
         is_result = isinstance(held := gate.held, Result)
         if held is None or not self._receiver.has(key, gate.returned if is_result else gate.fetched):
             return []
-        if is_result and not self._receiver.buffers[key].has_run:
+        if is_result and not self._receiver.has_run(key):
             return []
         job.tensors |= self._receiver.pop(key)
         job.overrun_s, gate.held = job.overrun_s + (0.0 if is_result else now_s - gate.held_s), None
         messages = self._go_on(now_s, key.task, job)
         return messages + self._follow_up(now_s, self._rv.receive(now_s, held))
+
+    def _fail(self, now_s: float, task: str, job: PipelineJob, failure: Exception) -> list[Message]:
+        """Stop the task's real work. The RV plays the rest of it by its sizes alone, so that it ends."""
+        job.failure = failure
+        held = [gate.held for gate in job.gates.values() if gate.held]
+        for cancel in job.runs:
+            cancel()
+        self._abandon(task, job, job.rows)
+        messages = self._go_on(now_s, task, job)
+        for message in held:
+            messages += self._follow_up(now_s, self._rv.receive(now_s, message))
+        return messages
+
+    def _abandon(self, task: str, job: PipelineJob, rows: Container[int]) -> None:
+        """Send and await nothing more for the attempts so far at those subtasks."""
+        job.steps = [step for step in job.steps if step.row not in rows]
+        for number in [number for number, gate in job.gates.items() if gate.row in rows]:
+            del job.gates[number]
+            del self._gated[number]
+            self._sender.cancel(number)
+            self._receiver.pop(RequestKey(self._name, task, number))
 
     def _job_of(self, row: int) -> tuple[str, PipelineJob | None]:
         """A drawn task's input is its pipeline's sample."""
@@ -148,9 +184,12 @@ class PipelineVehicle:
         touched, kept = set[str](), list[Message]()
         for row in self._started:
             task, job = self._job_of(row)
-            if job and self._progress["kind"][row] == LOCAL:
+            if not job or job.failure:
+                continue
+            self._abandon(task, job, [row])
+            if self._progress["kind"][row] == LOCAL:
                 stage = job.pipeline.stages[row - job.first_row]
-                job.steps.append((list(stage.inputs), functools.partial(self._run, task, job, stage)))
+                job.steps.append(_Step(row, list(stage.inputs), functools.partial(self._run, task, job, stage)))
                 touched.add(task)
         self._started.clear()
         downloads = {one.number: one for one in messages if isinstance(one, Download)}
@@ -160,20 +199,26 @@ class PipelineVehicle:
                 if isinstance(message, TaskRecord):
                     job.record = message
                     continue
-                self._gated[message.number] = message.task
-                gate = job.gates.setdefault(message.number, _Gate())
-                if isinstance(message, Execute):
-                    self._fill_in_execute(now_s, job, gate, message)
-                else:
-                    self._fill_in_fetch(now_s, job, gate, message, downloads.get(message.number))
+                if not job.failure:
+                    self._fill_in(now_s, job, message, downloads.get(message.number))
             kept.append(message)
         return kept + [record for task in sorted(touched) for record in self._go_on(now_s, task, self.jobs[task])]
 
-    def _run(self, task: str, job: PipelineJob, stage: Stage, _: float) -> None:
+    def _fill_in(self, now_s: float, job: PipelineJob, request: Execute | Fetch, download: Download | None) -> None:
+        """Add to a request what it is to carry, and have its answer wait for that."""
+        self._gated[request.number] = request.task
+        gate = job.gates.setdefault(request.number, _Gate(self._rv.subtask_of(request.number)))
+        if isinstance(request, Execute):
+            self._fill_in_execute(now_s, job, gate, request)
+        else:
+            self._fill_in_fetch(now_s, job, gate, request, download)
+
+    def _run(self, task: str, job: PipelineJob, stage: Stage, now_s: float) -> None:
         tensors = {name: job.tensors[name] for name in stage.inputs}
-        self._runner.run(
-            self._name, job.pipeline.fingerprint, stage.id, tensors, lambda out: self._ran.append((task, out))
-        )
+        due_s = self._progress["due_s"].item(job.stage(stage.id)[0])
+        until_deadline_s = (due_s - now_s) * self._world.time_scale
+        run = StageRun(self._name, task, job.pipeline.fingerprint, stage.id, tensors, until_deadline_s)
+        job.runs.append(self._runner.run(run, lambda outputs: self._ran.append((task, outputs))))
 
     def _is_far(self, job: PipelineJob, tensor: str) -> bool:
         producer = job.pipeline.producer.get(tensor)
@@ -211,7 +256,7 @@ class PipelineVehicle:
         payload.route.append(self._name)
         if not execute.is_claim and not execute.is_relayed:
             names = [name for name in stage.inputs if to_sv or not self._is_far(job, name)]
-            job.steps.append((names, functools.partial(self._upload, job, names, execute)))
+            job.steps.append(_Step(row, names, functools.partial(self._upload, job, names, execute)))
 
     def _upload(self, job: PipelineJob, names: Iterable[str], execute: Execute, now_s: float) -> None:
         tensors = {name: job.tensors[name] for name in names}
@@ -223,7 +268,7 @@ class PipelineVehicle:
     def _fill_in_fetch(
         self, now_s: float, job: PipelineJob, gate: _Gate, fetch: Fetch, download: Download | None
     ) -> None:
-        row, payload = self._rv.subtask_of(fetch.number), fetch.payload
+        row, payload = gate.row, fetch.payload
         stage, producers = job.pipeline.stages[row - job.first_row], job.pipeline.producer
         payload.pipeline, payload.rate_bps = job.pipeline.fingerprint, self._wire_bps(fetch.receiver, fetch.destination)
         payload.tensors.extend(name for name in stage.inputs if producers.get(name) == fetch.subtask)
@@ -237,16 +282,14 @@ class PipelineVehicle:
 
     def _go_on(self, now_s: float, task: str, job: PipelineJob) -> list[Message]:
         """Take the steps whose tensors are here. Return the task's record if it is over, in the model and for real."""
-        ready = [step for step in job.steps if job.tensors.keys() >= set(step[0])]
-        job.steps = [step for step in job.steps if not job.tensors.keys() >= set(step[0])]
-        for _, take in ready:
-            take(now_s)
+        ready = [step for step in job.steps if job.tensors.keys() >= set(step.tensors)]
+        job.steps = [step for step in job.steps if step not in ready]
+        for step in ready:
+            step.take(now_s)
         if not job.record or not (job.failure or job.tensors.keys() >= set(job.pipeline.outputs)):
             return []
         del self.jobs[task]
-        for number in job.gates:
-            del self._gated[number]
-            self._receiver.pop(RequestKey(self._name, task, number))
+        self._abandon(task, job, job.rows)
         job.finish(job.failure or {name: job.tensors[name] for name in job.pipeline.outputs})
         return [_completed(now_s, job, job.record)]
 
@@ -256,6 +299,8 @@ def _completed(now_s: float, job: PipelineJob, record: TaskRecord) -> TaskRecord
     last = max(record.subtasks, key=lambda one: one.finish_s)
     record.overrun_s += job.overrun_s + max(now_s - last.finish_s, 0.0)
     record.payload_bytes, last.finish_s = job.payload_bytes, max(now_s, last.finish_s)
+    if job.failure:
+        record.failure = str(job.failure)
     if job.expected is not None:
         slack = max(TOLERANCE, 2 * job.pipeline.max_abs_difference)
         pairs = ((job.tensors[name], expected) for name, expected in job.expected.items())

@@ -344,6 +344,8 @@ class RequestVehicle:
             self._fallbacks.add(offload.subtask)
             lost_by = self._world.wired_rows.get(refused.sender)
             self._redo(source for source, _, holder in offload.inputs.far if holder == lost_by)
+        elif refused.reason == Refused.REASON_STAGE_FAILED:
+            self._give_up(offload)
         elif refused.sender in self._world.sv_rows and self._happens(Event.REFUSED):
             self._refused_by.add(refused.sender)
             before = offload.decision

@@ -36,26 +36,30 @@ def check_inputs(pipeline: Pipeline, tensors: Tensors) -> None:
         given = ", ".join(f"`{name[:200]}`" for name in sorted(tensors)[:20]) or "none"
         raise BadMessage(f"the model's inputs are {', '.join(f'`{name}`' for name in pipeline.inputs)}; got {given}")
     for name, spec in pipeline.inputs.items():
-        if not spec.fits(tensor := tensors[name]) or not tensor.size:
+        if not spec.fits(tensor := tensors[name]):
             raise BadMessage(f"`{name}` must be {spec}; got {tensor.dtype.name} {list(tensor.shape)}")
 
 
 def stages_of(pipeline: Pipeline, tensors: Tensors) -> list[SubmittedSubtask]:
-    """Sizes and cycles are the sample's, in proportion to the inputs' bytes."""
-    factor = sum(one.nbytes for one in tensors.values()) / max(sum(pipeline.tensor_bytes[name] for name in tensors), 1)
-    if factor * max(pipeline.tensor_bytes.values()) > MAX_TENSOR_BYTES:
+    """Return the stages as subtasks. The inputs have their real bytes, and the rest is the sample's, in proportion."""
+    # An input that is empty in the sample, as a first step's cache is, says nothing of how the work grows with it.
+    measured = [name for name in tensors if pipeline.tensor_bytes[name]]
+    sample_bytes = sum(pipeline.tensor_bytes[name] for name in measured)
+    factor = sum(tensors[name].nbytes for name in measured) / sample_bytes if measured else 1.0
+    if factor * max(pipeline.tensor_bytes[name] for name in pipeline.producer) > MAX_TENSOR_BYTES:
         raise BadMessage(
             f"with these inputs, a tensor between stages would pass the limit of {MAX_TENSOR_BYTES:,} bytes"
         )
     return [
         SubmittedSubtask(
-            id=stage["id"],
-            input_bytes=factor * stage["input_bytes"],
-            cycles=factor * stage["cycles"],
-            output_bytes=factor * stage["output_bytes"],
-            after={name: factor * size for name, size in stage["after"].items()},
+            id=stage.id,
+            input_bytes=sum(tensors[name].nbytes for name in stage.inputs if name in tensors),
+            cycles=factor * stage.cycles,
+            output_bytes=factor * stage.output_bytes,
+            # An edge of no bytes is never fetched, and a stage needs even an empty tensor.
+            after={name: max(factor * size_bytes, 1) for name, size_bytes in listed["after"].items()},
         )
-        for stage in pipeline.listed_subtasks()
+        for stage, listed in zip(pipeline.stages, pipeline.listed_subtasks(), strict=True)
     ]
 
 

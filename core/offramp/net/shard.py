@@ -94,4 +94,6 @@ class Shard(Joiner):
     def stop_playing(self) -> None:
         if self.driver:
             self.driver.close()
+        if self.runner:
+            self.runner.cancel_all()
         self.driver = None

@@ -41,11 +41,15 @@ class LoadedPipeline:
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
             raise InputError(f"{path}: not an ONNX model that this ONNX Runtime can run ({reason_of(error)})") from None
 
-    def run(self, stage_id: str, tensors: Mapping[str, NDArray[Any]]) -> Tensors:
-        """The stage's outputs. It takes the tensors that it needs, and raises InputError if it cannot use them."""
+    def run(self, stage_id: str, tensors: Mapping[str, NDArray[Any]], options: Any = None) -> Tensors:
+        """Return the stage's outputs. It takes the tensors that it needs, and raises InputError if it cannot use them.
+
+        Another thread can stop it by setting `terminate` in the `options`, which are ONNX Runtime's RunOptions.
+        """
         stage = self._stages[stage_id]
         try:
-            outputs = self._sessions[stage_id].run(stage.outputs, {name: tensors[name] for name in stage.inputs})
+            inputs = {name: tensors[name] for name in stage.inputs}
+            outputs = self._sessions[stage_id].run(stage.outputs, inputs, options)
         except Exception as error:
             reason = f"it lacks {error}" if isinstance(error, KeyError) else reason_of(error)
             raise InputError(f"stage `{stage_id}` of `{self.pipeline.name}` failed: {reason}") from None

@@ -120,7 +120,10 @@ class ChunkReceiver:
         return buffer.tensors
 
     def has(self, key: RequestKey, names: Sequence[str]) -> bool:
-        return key in self.buffers and self.buffers[key].tensors.keys() >= set(names)
+        return all(key in self.buffers and name in self.buffers[key].tensors for name in names)
+
+    def has_run(self, key: RequestKey) -> bool:
+        return key in self.buffers and self.buffers[key].has_run
 
 
 def _chunks(header: Chunk, tensors: Mapping[str, NDArray[Any]]) -> Iterator[Chunk]:
