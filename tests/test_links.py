@@ -205,8 +205,8 @@ def test_a_link_is_drawn_or_measured(written):
 
 def test_in_ping_s_output_a_message_waits_out_the_lost_requests(written):
     facts = trace_of(written(PING)).facts
-    assert [facts[key] for key in ("samples", "duration_s", "lost", "outages")] == [4, 5, 3, 2]
-    times_s, expected_s = [0.5, 1.5, 2.25, 3.5, 4.5, 5.5, 6.25], [0.01, 0.02, 1.75 + 0.6, 0.5 + 0.6, 0.6, 0.015, 0.76]
+    assert [facts[key] for key in ("samples", "duration_s", "lost", "outages")] == [4, 5, 4, 2]
+    times_s, expected_s = [0.5, 1.5, 2.25, 3.5, 4.5, 5.5, 6.25], [0.01, 0.02, 1.75 + 0.6, 0.5 + 0.6, 0.6, 0.015, 1.76]
     assert along_trace_s(written(PING), times_s) == pytest.approx(expected_s, abs=1e-5)
 
 

@@ -11,6 +11,7 @@ from typing import cast
 
 from offramp.errors import InputError
 from offramp.inputs.text import UNDECODABLE, encoding_of, tidy
+from offramp.inputs.unread import refuse_binary, refuse_by_content
 from offramp.progress import progress_bar
 
 MAX_INPUT_BYTES = 8_000_000_000
@@ -24,30 +25,6 @@ _ENCODING_BYTES = 1 << 22
 _MEGABYTE = 10**6
 _SLOW_BYTES = 5_000_000
 _XML_ROOTS = {"fcd-export": "fcd", "adag": "dax", "graphml": "graphml"}
-_BINARY = {
-    b"PK\x03\x04": "a zip or Excel file",
-    b"\xd0\xcf\x11\xe0": "an Excel file",
-    b"PAR1": "a Parquet file",
-    b"ARROW1": "an Arrow file",
-    b"\x89HDF": "an HDF5 file",
-    b"\x93NUMPY": "a NumPy file",
-    b"MATLAB 5": "a MATLAB file",
-    b"SQLite format": "an SQLite database",
-    b"%PDF": "a PDF file",
-    b"\x89PNG": "a picture",
-    b"BZh9": "a bzip2 archive",
-    b"\xfd7zXZ": "an xz archive",
-    b"\x28\xb5\x2f\xfd": "a Zstandard archive",
-    b"7z\xbc\xaf": "a 7-Zip archive",
-}
-_UNREAD_SUFFIXES = {
-    **{suffix: suffix.upper() for suffix in ("stg", "tgff", "gml", "nmea", "cwl", "wdl")},
-    **{"net": "Pajek", "mmd": "Mermaid", "movements": "BonnMotion's own format", "edgelist": "an edge list"},
-}
-FORMATS_READ = (
-    "traces are SUMO floating-car data, ns-2 movements or CSV, and task graphs are DOT, WfFormat, DAX, DAGBench, "
-    "node-link JSON or GraphML"
-)
 
 
 @contextlib.contextmanager
@@ -118,19 +95,10 @@ def lines_of(path: Path) -> Generator[str, None, None]:
             yield tidy(line)
 
 
-def refuse_unread_format(path: Path) -> None:
-    """For a file that its content does not explain, and its name does."""
-    if name := _UNREAD_SUFFIXES.get(Path(path.name.lower().removesuffix(".gz")).suffix[1:]):
-        raise InputError(f"{name} is not read; {FORMATS_READ}")
-
-
 def head_of(path: Path) -> str:
     """Enough to tell the format by, also where the rest turns out not to be readable."""
     with opened_text(path) as text:
-        start = cast(io.BufferedReader, text.buffer).peek()
-        for magic, what in _BINARY.items():
-            if start.startswith(magic):
-                raise InputError(f"it is {what}, a format that is not read; unpack it, or save it as CSV")
+        refuse_binary(cast(io.BufferedReader, text.buffer).peek())
         return tidy(text.read(_HEAD_CHARACTERS))
 
 
@@ -147,8 +115,7 @@ def format_of(path: Path) -> str:
             f"its kind of XML is not read: expected the <fcd-export> of `sumo --fcd-output`, <adag> or <graphml>, "
             f"and found {found}"
         )
-    if head.startswith("{") and re.search(r'"type"\s*:\s*"Feature(Collection)?"', head):
-        raise InputError(f"GeoJSON is not read; {FORMATS_READ}")
+    refuse_by_content(head)
     if head.startswith(("{", "[")):
         return "json"
     code = re.sub(r"/\*.*?(?:\*/|\Z)|(?://|#)[^\r\n]*", "", head, flags=re.DOTALL).lstrip()

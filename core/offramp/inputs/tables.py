@@ -14,8 +14,9 @@ from typing import Any
 
 from offramp.errors import InputError
 from offramp.inputs.numbers import Parser, is_number, number_or_nan
-from offramp.inputs.opening import check_limit, errors_in, lines_of, refuse_unread_format
+from offramp.inputs.opening import check_limit, errors_in, lines_of
 from offramp.inputs.text import folded
+from offramp.inputs.unread import refuse_by_name
 
 MAX_TITLE_LINES = 50
 WHITESPACE = " "
@@ -171,7 +172,7 @@ def find_header(
     """Of tables with the columns that could be each key, the first that has them all. A key must have just one."""
     table, found = max(options, key=lambda option: sum(map(bool, option[1].values())))
     if missing := [key for key, columns in found.items() if not columns]:
-        refuse_unread_format(table.path)
+        refuse_by_name(table.path)
         if len(found) - len(missing) < 2:
             raise InputError(f"its format is not read, or no header names {', '.join(found)}; {remedy(missing)}")
         among = f"{', '.join(missing)}, among {table.separator.join(table.header)[:200]!r}"

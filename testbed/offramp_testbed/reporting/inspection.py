@@ -1,6 +1,7 @@
 """Says what a file or folder holds, and what offramp assumes of it."""
 
 import contextlib
+import difflib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
@@ -17,6 +18,7 @@ from offramp.inputs.opening import errors_in, format_of, opened
 from offramp.inputs.trace import Trace
 from offramp.inputs.traces import TRACE_FORMATS, TraceSource, read_trace
 from offramp.inputs.traces.table import find_roles
+from offramp.inputs.unread import FORMATS_READ, LOGS_READ
 from offramp.model.tables import new_table
 from offramp.model.world import Sample
 from offramp.pipelines.pipeline import MANIFEST_FILE, load_pipeline
@@ -141,15 +143,28 @@ def _kind_of(path: Path, overrides: Sequence[str]) -> str:
         if _sets(overrides, prefix):
             return kind
     with errors_in(path):
-        if (found := format_of(path)) in ("csv", "json") and is_ping_output(path):
+        if is_ping_output(path):
             return "link"
-        if found == "csv":
+        if (found := format_of(path)) == "csv":
             return _kind_of_table(path, overrides)
         if found != "json":
             return "trace" if found in TRACE_FORMATS else "graph"
-        with opened(path) as file, contextlib.suppress(ValueError, AttributeError):
-            return "graph" if parse_json(file.read(MAX_GRAPH_BYTES)).keys() & JSON_FORMATS.keys() else "scenario"
-    return "graph"
+        return _kind_of_json(path)
+
+
+def _kind_of_json(path: Path) -> str:
+    """Return `graph` or `scenario`. A file with a fault counts as a graph, whose reader names the fault."""
+    with opened(path) as file:
+        content = file.read(MAX_GRAPH_BYTES)
+    try:
+        document = parse_json(content)
+    except InputError:
+        return "graph"
+    if not isinstance(document, dict) or document.keys() & JSON_FORMATS.keys():
+        return "graph"
+    if document and not any(difflib.get_close_matches(key.lower(), Scenario.model_fields, 1, 0.8) for key in document):
+        raise InputError(f"it is no scenario, and its kind of JSON is not read; {FORMATS_READ}; {LOGS_READ}")
+    return "scenario"
 
 
 def _track(trace: Trace, vehicle: str) -> Facts:

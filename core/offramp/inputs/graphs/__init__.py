@@ -15,6 +15,7 @@ from offramp.inputs.graphs.dot import read_dot
 from offramp.inputs.graphs.formats import JSON_READERS, XML_READERS
 from offramp.inputs.graphs.graph import TaskGraph
 from offramp.inputs.text import text_of
+from offramp.inputs.unread import FORMATS_READ, refuse_by_name
 
 MAX_GRAPH_BYTES = 64_000_000
 
@@ -47,14 +48,16 @@ def _read(path: Path, kind: str) -> TaskGraph:
         document = parse_json(content) if kind == "json" else {}
         for key in (key for key in JSON_FORMATS if key in document):
             return JSON_READERS[JSON_FORMATS[key]](document)
-    opening.refuse_unread_format(path)
-    raise InputError(f"it is no task graph, or its format is not read; {opening.FORMATS_READ}")
+    refuse_by_name(path)
+    raise InputError(f"it is no task graph, or its format is not read; {FORMATS_READ}")
 
 
 def parse_json(content: bytes) -> Any:
     try:
         return json.loads(text_of(content))
     except json.JSONDecodeError as error:
+        if error.msg == "Extra data" and error.colno == 1:
+            raise InputError(f"line {error.lineno} begins a second value, and JSON Lines is not read") from None
         raise InputError(f"line {error.lineno}: not JSON ({error.msg})") from None
     except RecursionError:
         raise InputError("over the limit of about 1,000 levels of nesting") from None

@@ -12,12 +12,15 @@ from offramp.inputs.links.ping import is_ping_output, read_ping
 from offramp.inputs.links.source import LinkFormat, Probes
 from offramp.inputs.links.table import read_table
 from offramp.inputs.opening import errors_in, format_of
+from offramp.inputs.unread import LOGS_READ
 
 MAX_LENGTH_S = 10**8
 
 # A table of fewer rows was written by hand, and each of them holds until the next.
 _FEWEST_LOGGED = 20
 _GAP_STEPS, _SHORTEST_GAP_S = 10, 1.0
+# No tunnel is this long: the logger was switched off.
+_SHORTEST_PAUSE_S = 600.0
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ def read_link_trace(path: Path, keys: LinkFormat, section: str) -> LinkTrace:
         if is_ping_output(path):
             return _to_trace(read_ping(path), keys, section)
         if (kind := format_of(path)) != "csv":
-            raise InputError(f"it is {kind.upper()}, and a link's trace is a table or the output of `ping -D`")
+            raise InputError(f"it is {kind.upper()}, a format that is not read here; {LOGS_READ}")
         return _to_trace(read_table(path, keys, section), keys, section)
 
 
@@ -66,12 +69,15 @@ def _to_trace(probes: Probes, keys: LinkFormat, section: str) -> LinkTrace:
         "lost": int(is_lost.sum()),
         "assumed": probes.assumed,
     }
+    steps_s = np.diff(np.unique(sent_s))
+    step_s = float(np.median(steps_s)) if len(steps_s) else 1.0
+    usual_gap_s, pause_s = _usual_gap_and_pause_s(probes, step_s)
+    if not keys.max_gap_s:
+        sent_s = _without_pauses(sent_s, pause_s, step_s, probes.assumed, section)
     distinct_s, firsts, counts = np.unique(sent_s, return_index=True, return_counts=True)
-    step_s = float(np.median(np.diff(distinct_s))) if len(distinct_s) > 1 else 1.0
     # A coarse clock gives several samples one time. They share the step, so that none is hidden.
     shares_s = np.minimum(np.diff(distinct_s, append=np.inf), step_s) / counts
     times_s = sent_s + (np.arange(len(sent_s)) - firsts.repeat(counts)) * shares_s.repeat(counts)
-    usual_gap_s = max(_GAP_STEPS * step_s, _SHORTEST_GAP_S) if len(times_s) >= _FEWEST_LOGGED else np.inf
     max_gap_s = keys.max_gap_s or usual_gap_s
     gaps = np.flatnonzero((np.diff(times_s) > max_gap_s) & ~is_lost[:-1])
     times_s = np.insert(times_s, gaps + 1, times_s[gaps] + min(step_s, max_gap_s))
@@ -86,3 +92,24 @@ def _to_trace(probes: Probes, keys: LinkFormat, section: str) -> LinkTrace:
         facts |= {"outages": len(outages_s), "longest_outage_s": round(float(outages_s.max()), 6)}
         probes.assumed.append("A message that is sent in an outage waits for its end.")
     return trace
+
+
+def _usual_gap_and_pause_s(probes: Probes, step_s: float) -> tuple[float, float]:
+    """Return how long a time with no probe must be to count as an outage, and as a pause of the logger."""
+    if probes.interval_s is not None:
+        return np.inf, max(_GAP_STEPS * probes.interval_s, _SHORTEST_GAP_S)
+    if len(probes.sent_s) < _FEWEST_LOGGED:
+        return np.inf, np.inf
+    gap_s = max(_GAP_STEPS * step_s, _SHORTEST_GAP_S)
+    return gap_s, max(gap_s, _SHORTEST_PAUSE_S)
+
+
+def _without_pauses(sent_s: Floats, pause_s: float, step_s: float, assumed: list[str], section: str) -> Floats:
+    """Return the times with each pause cut down to one step, since nothing is known of the link meanwhile."""
+    steps_s = np.diff(sent_s, prepend=0.0)
+    is_pause = steps_s > pause_s
+    if not is_pause.any():
+        return sent_s
+    pauses = f"{is_pause.sum():,}, of {steps_s[is_pause].sum():,.6g} s in all"
+    assumed.append(f"Pauses in which nothing was probed are left out: {pauses}. `{section}.max_gap_s` overrides that.")
+    return np.asarray((sent_s - np.cumsum(np.where(is_pause, steps_s - step_s, 0.0))).round(6))

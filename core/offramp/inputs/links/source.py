@@ -32,9 +32,13 @@ class LinkFormat(Section):
 
 @dataclass
 class Probes:
-    """When each was sent, and its round trip, which is not a number if it had no reply."""
+    """When each was sent, and its round trip, which is not a number if it had no reply.
+
+    `interval_s` is the longest time between probes, for a log that accounts for every probe. A gap in it is no outage.
+    """
 
     sent_s: Floats
     round_trips_s: Floats
     facts: dict[str, Any]
     assumed: list[str] = field(default_factory=list)
+    interval_s: float | None = None

@@ -10,6 +10,7 @@ import numpy as np
 
 from offramp.errors import InputError
 from offramp.inputs.geography import Floats
+from offramp.inputs.links.losses import Status, lose_markers, skipped_probes_s
 from offramp.inputs.links.source import MAX_DELAY_S, MAX_PROBES, LinkColumns, LinkFormat, Probes
 from offramp.inputs.numbers import Parser, is_number, number_or_nan, read_either_way
 from offramp.inputs.opening import check_limit
@@ -52,6 +53,7 @@ _UNITS_S = {
 _UNIT_LAST = re.compile(rf"(.+?)(?:in)?({'|'.join(_UNITS_S['time'])})")
 _NUMBER_AND_UNIT = re.compile(rf"(.*\d) ?({'|'.join(_DELAY_UNITS_S)})")
 _NO_REPLY = re.compile(r"|[-–—*?]|#?n/?a|nan|null|none|inf|lost|loss|(request )?timed? ?out\.?|no reply|fail(ed)?")
+_SEQUENCE_NAMES = "seq icmpseq seqno seqnum sequence sequencenumber"
 # Seconds since 1970, from 2001 to 2096.
 _RECENT_S = (1e9, 4e9)
 
@@ -119,9 +121,17 @@ def _read(table: Table, roles: dict[str, int], keys: LinkFormat, section: str, p
     unit = _name_and_unit("delay", table, delay)[1]
     unit_s, date = keys.delay_unit_s or _DELAY_UNITS_S.get(unit or ""), next(iter(table.columns("date")), time)
     lines, times, round_trips_s, passed_over = list[int](), list[str](), list[float](), Counter[str]()
+    status = Status(table)
+    sequence = table.columns(_SEQUENCE_NAMES)[:1]
+    is_vouched: list[bool] = []
+    numbers: list[float] = []
     for line, cells in table.rows((time, delay), passed_over):
+        is_answered = status.is_answered(cells)
+        is_vouched.append(bool(is_answered))
+        numbers += [number_or_nan(cells[at]) for at in sequence]
         try:
-            round_trips_s.append(_round_trip_s(folded(cells[delay]), unit_s, parse))
+            written = "" if is_answered is False else folded(cells[delay])
+            round_trips_s.append(_round_trip_s(written, unit_s, parse))
         except LookupError:
             found = f"is in `{unit}`, a unit that is not known" if unit else "has no unit"
             remedy = f"name it like `rtt_ms`, or set `{section}.delay_unit_s` to the seconds in one, such as 0.001"
@@ -132,16 +142,24 @@ def _read(table: Table, roles: dict[str, int], keys: LinkFormat, section: str, p
         lines.append(line)
         check_limit(len(lines), MAX_PROBES, "samples")
     assumed = [f"Columns: time is `{names['time']}`, and the round trip is `{names['delay']}`."]
+    delays_s = np.array(round_trips_s)
+    lose_markers(delays_s, is_vouched, unit_s, assumed)
+    for row in np.flatnonzero(delays_s > MAX_DELAY_S)[:1]:
+        raise InputError(f"line {lines[row]}: `{names['delay']}` is over the limit of {MAX_DELAY_S:,} s")
     name, time_unit = _name_and_unit("time", table, time)
     sent_s = _times_s(times, time_unit, keys, section, parse, assumed) if times else np.zeros(0)
     for row in np.flatnonzero(~np.isfinite(sent_s))[:1]:
         expected = f"{clock.NUMBERS}, {clock.TIMES_OF_DAY}, or {clock.DATES}, like the first"
         raise InputError(f"line {lines[row]}: `{names['time']}` must be {expected}; got {times[row][:40]!r}")
     if re.fullmatch(_NAMES["time"][-1], name):
-        sent_s = sent_s - np.nan_to_num(round_trips_s)
+        sent_s = sent_s - np.nan_to_num(delays_s)
         assumed.append("A time is when the reply came, so its request left a round trip earlier.")
+    if len(skipped_s := skipped_probes_s(sent_s, np.array(numbers)) if sequence else np.zeros(0)):
+        sent_s = np.append(sent_s, skipped_s)
+        delays_s = np.append(delays_s, np.full(len(skipped_s), np.nan))
+        assumed.append(f"The probes whose sequence numbers it skips had no reply: {len(skipped_s):,} of them.")
     assumed += passed_over_in_words(passed_over)
-    return Probes(sent_s, np.array(round_trips_s), {"format": "table", "columns": names}, assumed)
+    return Probes(sent_s, delays_s, {"format": "table", "columns": names}, assumed)
 
 
 def _round_trip_s(text: str, unit_s: float | None, parse: Parser) -> float:
@@ -156,8 +174,6 @@ def _round_trip_s(text: str, unit_s: float | None, parse: Parser) -> float:
         raise InputError("cannot be negative (leave it empty where no reply came)")
     if unit_s is None:
         raise LookupError
-    if value * unit_s > MAX_DELAY_S:
-        raise InputError(f"is over the limit of {MAX_DELAY_S:,} s")
     return value * unit_s
 
 

@@ -32,7 +32,9 @@ def read_trace(source: TraceSource, length_s: float = np.inf, *, survey: bool = 
     with errors_in(source.trace):
         kind = source.format or format_of(source.trace)
         if kind not in TRACE_FORMATS:
-            raise InputError(f"it is {kind.upper()}, and a trace is SUMO floating-car data, ns-2 movements or CSV")
+            raise InputError(
+                f"{kind.upper()} is not read as a trace, which is SUMO floating-car data, ns-2 movements or CSV"
+            )
         if kind == "fcd":
             reading = read_fcd(source.trace, source.start_s, length_s)
         elif kind == "ns2":

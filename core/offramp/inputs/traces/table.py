@@ -14,7 +14,7 @@ import numpy as np
 from offramp.errors import InputError
 from offramp.inputs.geography import FOOT_M, UNITS_M
 from offramp.inputs.numbers import Parser, number_or_nan, read_either_way
-from offramp.inputs.opening import FORMATS_READ, check_limit, lines_of
+from offramp.inputs.opening import check_limit, lines_of
 from offramp.inputs.tables import (
     POSITION_NAMES,
     WHITESPACE,
@@ -35,6 +35,7 @@ from offramp.inputs.traces.source import (
     Vehicles,
     highd_meta_file,
 )
+from offramp.inputs.unread import FORMATS_READ
 
 # SUMO names its columns after whoever comes first, who may be a person or a container.
 _NAMES = POSITION_NAMES | {
