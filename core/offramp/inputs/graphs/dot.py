@@ -1,6 +1,6 @@
 """Graphviz DOT, as daggen, the metarl-offloading data set and people write it."""
 
-from offramp.errors import InputError
+from offramp.inputs.graphs.dot_drawing import as_drawn
 from offramp.inputs.graphs.dot_syntax import Attributes, parse_dot
 from offramp.inputs.graphs.graph import MAX_EDGES, TaskGraph
 from offramp.inputs.opening import check_limit
@@ -15,11 +15,11 @@ def _given(attributes: Attributes) -> Attributes:
 def read_dot(text: str) -> TaskGraph:
     check_limit(len(text), MAX_DOT_CHARACTERS, "characters")
     check_limit(text.count("->"), MAX_EDGES, "edges")
-    if not (dot := parse_dot(text)).is_directed:
-        raise InputError("it must be a `digraph`, whose arrows say what comes first")
-    nodes = [(name, _given(attributes)) for name, attributes in dot.nodes.items()]
-    edges = [(tail, head, _given(attributes)) for (tail, head, _), attributes in dot.edges.items()]
+    drawing = as_drawn(parse_dot(text))
+    nodes = [(name, _given(attributes)) for name, attributes in drawing.nodes.items()]
+    edges = [(source, target, _given(attributes)) for source, target, attributes in drawing.edges]
     graph = TaskGraph.from_attributes("dot", nodes, edges)
+    graph.assumed += drawing.assumed
     if any("expect_size" in attributes for _, attributes in nodes):
         graph.format, graph.work_unit = "dot (metarl-offloading)", "bytes"
         graph.input_bytes = {name: work for name, work in graph.work.items() if work is not None}

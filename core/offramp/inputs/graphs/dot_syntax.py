@@ -29,11 +29,13 @@ _Defaults = dict[str, Attributes]
 
 
 class DotGraph(NamedTuple):
-    """An edge's key ends in a number that tells it from its repeats."""
+    """An edge's key ends in a number that tells it from its repeats. `settings` are the whole graph's."""
 
     is_directed: bool
     nodes: dict[str, Attributes]
     edges: dict[tuple[str, str, int], Attributes]
+    subgraphs: dict[str, dict[str, None]]
+    settings: Attributes
 
 
 def parse_dot(text: str) -> DotGraph:
@@ -50,6 +52,7 @@ class _Parser:
         self._edges: dict[tuple[str, str, int], Attributes] = {}
         self._is_strict, self._arrows = False, 0
         self._subgraphs = defaultdict[str, dict[str, None]](dict)
+        self._settings: Attributes = {}
 
     def graph(self) -> DotGraph:
         self._is_strict, is_directed = self._takes("strict"), self._takes("digraph")
@@ -62,7 +65,7 @@ class _Parser:
             raise InputError("it holds more than one graph; give each its own file")
         if self._at < len(self._tokens) - 1:
             self._refuse()
-        return DotGraph(is_directed, self._nodes, self._edges)
+        return DotGraph(is_directed, self._nodes, self._edges, self._subgraphs, self._settings)
 
     def _refuse(self) -> NoReturn:
         at = min(self._at, len(self._tokens) - 2)  # A text that is cut short is wrong at its last token.
@@ -102,16 +105,20 @@ class _Parser:
                 if self._tokens[self._at] != "[":
                     self._refuse()
                 defaults[word] = self._attributes(dict(defaults[word]))
-            elif word in ("{", "subgraph") or not self._takes_setting():
+                if (word, depth) == ("graph", 1):
+                    self._settings |= defaults[word]
+            elif word in ("{", "subgraph") or not self._takes_setting(depth):
                 self._chain(defaults, depth, named, of_nodes=word not in ("{", "subgraph"))
             self._takes(";")
         return named
 
-    def _takes_setting(self) -> bool:
+    def _takes_setting(self, depth: int) -> bool:
         start = self._at
-        self._id()
+        key = self._id().lower()
         if self._takes("="):
-            self._id()
+            value = self._id()
+            if depth == 1:
+                self._settings[key] = value
             return True
         self._at = start
         return False

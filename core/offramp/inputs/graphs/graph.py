@@ -38,6 +38,7 @@ class TaskGraph:
     has_own_cycles: bool = False
     has_own_bytes: bool = False
     negative: list[str] = field(default_factory=list)
+    assumed: list[str] = field(default_factory=list)
     reads: dict[str, dict[Any, float]] = field(default_factory=dict)
     writes: dict[str, set[Any]] = field(default_factory=dict)
 
@@ -173,6 +174,11 @@ def predecessors_first(before: Mapping[str, Collection[str]], what: str, remedy:
         return order if len(order) == len(before) else list(graphlib.TopologicalSorter(before).static_order())
     except graphlib.CycleError as error:
         raise InputError(f"{what} has a cycle: {' -> '.join(error.args[1])}{remedy}") from None
+
+
+def names_a_size(edge: Attributes) -> bool:
+    """Return whether an edge says how much data it carries. `weight` may be a hint for the layout."""
+    return any(edge.get(name) for name in _DATA if name != "weight")
 
 
 def _id(name: Any) -> str:
