@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import offramp
@@ -17,6 +17,17 @@ SPELLINGS = [
     "%d %b %Y %H:%M:%S",
     "%a %B %d %Y %I:%M:%S %p",
     "%Y-%m-%dT%H:%M:%S%z",
+    "%Y.%m.%d_%H.%M.%S",
+    "%Y-%m-%d_%H-%M-%S",
+    "%Y_%m_%d_%H_%M_%S",
+    "%Y-%m-%d-%H.%M.%S.%f",
+    "%Y-%m-%dT%H-%M-%S-000Z",
+    "%Y:%m:%d %H:%M:%S",
+    "%Y-%m-%d_%H%M%S",
+    "%Y%m%d %Hh%Mm%Ss",
+    "%d.%m.%Y %H.%M.%S",
+    "%d/%b/%Y:%H:%M:%S %z",
+    "%Y年%m月%d日 %H時%M分%S秒",
 ]
 
 
@@ -28,8 +39,10 @@ def spelled(first, spelling):
     return table([(first + timedelta(seconds=10 * at)).strftime(spelling) for at in range(3)])
 
 
-@given(st.datetimes(datetime(1990, 1, 1), datetime(2060, 1, 1)), st.sampled_from(SPELLINGS))
-def test_any_moment_in_any_plain_spelling_is_read_back(tmp_path_factory, moment, spelling):
+@pytest.mark.parametrize("spelling", SPELLINGS)
+@settings(max_examples=10)
+@given(st.datetimes(datetime(1990, 1, 1), datetime(2060, 1, 1)))
+def test_any_moment_in_any_plain_spelling_is_read_back(tmp_path_factory, spelling, moment):
     moment = moment.replace(microsecond=0, tzinfo=UTC)
     facts = read(tmp_path_factory.getbasetemp(), spelled(moment, spelling)).facts
     assert (facts["start_s"], facts["duration_s"]) == (moment.timestamp(), 20)
@@ -40,6 +53,12 @@ def test_any_moment_in_any_plain_spelling_is_read_back(tmp_path_factory, moment,
     [
         table(["23:59:50", "00:00:00", "00:00:10"]),
         table(["11:59:50 PM", "12:00:00 AM", "12:00:10 AM"]),
+        table(["23.59.50", "00.00.00", "00.00.10"]),
+        table(["08:00:55:500", "08:01:05:500", "08:01:15:500"]),
+        table(["2019-05-01 08:00:55:500", "2019-05-01 08:01:05:500", "2019-05-01 08:01:15:500"]),
+        table(["2019-05-01 08:00:55,500", "2019-05-01 08:01:05,500", "2019-05-01 08:01:15,500"]),
+        table(["2019-11-03T01:59:50-0400", "2019-11-03T01:00:00-0500", "2019-11-03T01:00:10-05"]),
+        table(["1.5.2019;23.59.50", "2.5.2019;0.00.00", "2.5.2019;0.00.10"], "date;time"),
         table(["235950", "000000", "000010"]),
         table(["45356.33333333", "45356.33344907", "45356.33356481"]),
         table(["45356,33333333", "45356,33344907", "45356,33356481"]),
@@ -68,7 +87,9 @@ def test_day_and_month_that_could_be_swapped_are_not_guessed(tmp_path):
     assert read(tmp_path, content, day_first=True).facts["duration_s"] == 20
 
 
-@pytest.mark.parametrize("start", ["2019-05-21 08:00:10", "21/05/2019 08:00:10", "08:00:10", "1558418410"])
+@pytest.mark.parametrize(
+    "start", ["2019-05-21 08:00:10", "2019.05.21_08.00.10", "21/05/2019 08:00:10", "08:00:10", "1558418410"]
+)
 def test_the_start_is_given_and_shown_as_the_file_has_its_times(tmp_path, start):
     content = spelled(datetime(2019, 5, 21, 8), "%d/%m/%Y %H:%M:%S+02:00")
     assert tracks_of(read(tmp_path, content, start_s=start))["a"][0] == (-10, 0, 0)

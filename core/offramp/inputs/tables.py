@@ -25,16 +25,20 @@ POSITION_NAMES: dict[str, tuple[str, ...]] = {
     "x": (
         "x vehiclex posx xpos positionx xposition xcoord xcoordinate xcenter",
         "personx containerx",
-        "lon lng long longitude",
+        "lon lng long longitude gpslon gpslng gpslong gpslongitude locationlongitude longitudedegrees",
     ),
-    "y": ("y vehicley posy ypos positiony yposition ycoord ycoordinate ycenter", "persony containery", "lat latitude"),
+    "y": (
+        "y vehicley posy ypos positiony yposition ycoord ycoordinate ycenter",
+        "persony containery",
+        "lat latitude gpslat gpslatitude locationlatitude latitudedegrees",
+    ),
 }
 
 _SEPARATORS = (",", ";", "\t", "|", WHITESPACE)
 _UNITS = {
     **dict.fromkeys(("m", "meter", "meters", "metre", "metres"), "m"),
     **dict.fromkeys(("ft", "foot", "feet"), "ft"),
-    **dict.fromkeys(("deg", "degree", "degrees", "°"), "degrees"),
+    **dict.fromkeys(("deg", "degree", "degrees", "°", "°e", "°n", "decimal degrees", "wgs84"), "degrees"),
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), "s"),
     **{unit: unit for unit in ("km", "ms", "us", "ns", "min", "h", "khz", "mhz", "ghz")},
     **{unit: unit for unit in ("m/s", "km/h", "ft/s", "mps", "kmh", "kph", "kmph", "mph", "fps", "kn", "knots")},
@@ -167,10 +171,16 @@ def table_by_position(tables: Iterable[Table], width: int, numeric: Sequence[int
 
 
 def find_header(
-    options: Iterable[tuple[Table, dict[str, list[int]]]], remedy: Callable[[list[str]], str]
+    options: Iterable[tuple[Table, dict[str, list[int]]]],
+    remedy: Callable[[list[str]], str],
+    optional: Sequence[str] = (),
 ) -> tuple[Table, dict[str, int]]:
-    """Of tables with the columns that could be each key, the first that has them all. A key must have just one."""
+    """Of tables with the columns that could be each key, the first that has them all. A key must have just one.
+
+    An `optional` key that has none is left out.
+    """
     table, found = max(options, key=lambda option: sum(map(bool, option[1].values())))
+    found = {key: columns for key, columns in found.items() if columns or key not in optional}
     if missing := [key for key, columns in found.items() if not columns]:
         refuse_by_name(table.path)
         if len(found) - len(missing) < 2:

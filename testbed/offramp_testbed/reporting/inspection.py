@@ -123,12 +123,12 @@ def _sets(overrides: Sequence[str], prefix: str) -> bool:
 
 
 def _kind_of_table(path: Path, overrides: Sequence[str]) -> str:
-    """A trace has places and ids too, so it comes first. Either may have a column of delays."""
+    """Return `trace`, `sites` or `link`. Each may have the others' columns too, so ids and times decide first."""
     if _sets(overrides, "network."):
         return "link"
     with contextlib.suppress(InputError):
-        find_roles(TraceSource(trace=path))
-        return "trace"
+        if "id" in find_roles(TraceSource(trace=path))[1]:
+            return "trace"
     return "sites" if is_site_list(path) else "link" if names_a_delay(path) else "trace"
 
 

@@ -18,6 +18,14 @@ _CLOCK_UNITS_S = (1, 60, 3600, DAY_S)
 _CLOCK = re.compile(r"(\d+(?::\d+){2,3}(?:[.,]\d*)?) ?(?:([ap])\.?m\.?)?", re.IGNORECASE)
 _DIGITS = re.compile(r"((?:19|20)\d{6})[ T_-]?(\d{6})[.,]?(\d{0,9})")
 _YEAR_LAST = re.compile(r"(?<![\d:./-])(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d)")
+_DAY = r"(?:\d{1,4}[-./_:] ?(?:\d\d?|[a-z]{3,9})[-./_:] ?\d{1,4}\.?|\d{8}|\d\d? [a-z]{3,9} \d{4})"
+# A dash before two or four digits begins a zone, and no fraction.
+_TIME = r"(?!\d+:\d+-)(\d\d?)[-._:h](\d\d)[-._:m](\d\d)s?(?:(?:[._:,]|-(?=\d{3}(?:\d{3})?(?!\d)))(\d{1,9}))?"
+_PACKED_TIME = r"(\d\d)(\d\d)(\d\d)(?:[._,]?(\d{3,9}))?"
+_ZONE = r"( ?(?:[ap]\.?m\.?)? ?(?:Z|UTC|GMT)? ?(?:[-+]\d\d(?::?\d\d)?)?)"
+_STAMPS = [re.compile(rf"({_DAY})(?:,? +|[T_@:-]| - ){time}{_ZONE}", re.IGNORECASE) for time in (_TIME, _PACKED_TIME)]
+_ODD_CLOCK = re.compile(r"([01]?\d|2[0-3])([-._:]|h)([0-5]\d)(?:\2|m)([0-5]\d)s?(?:[.,](\d{1,9})|[-_:](\d{3}))?")
+_CJK_MARKS = str.maketrans({"年": "-", "月": "-", "日": " ", "時": ":", "时": ":", "分": ":", "秒": ""})
 _HAS_DAY = re.compile(rf"\d{{4}}[./-]\w+[./-]\d|\d{{8}}T|{_YEAR_LAST.pattern}|[a-z]{{3}}\W+\d", re.IGNORECASE)
 # Spreadsheets count days from 1899-12-30. These are 1970-01-01, and the years 1982 to 2064.
 _SHEET_EPOCH_DAYS, _SHEET_DAYS = 25_569, (30_000, 60_000)
@@ -40,6 +48,7 @@ class Clock:
         """Of a time that a user gives. A time of day is the first such from `first_s` on."""
         if not isinstance(time, str):
             return time
+        time = usually_spelled(time)
         if _CLOCK.fullmatch(time):
             midnight = datetime.fromtimestamp(first_s, self.zone).replace(hour=0, minute=0, second=0, microsecond=0)
             time_s = clock_seconds(time) + (midnight.timestamp() if time.count(":") == 2 else 0)
@@ -69,6 +78,24 @@ def is_date(text: str) -> bool:
     return bool(_DIGITS.fullmatch(text) or _HAS_DAY.search(text))
 
 
+def usually_spelled(text: str) -> str:
+    """Return a time, or a date and time, with the usual marks between its numbers. Any other text stays as it is.
+
+    Loggers that also name files by the time avoid colons and spaces, as in 2023.03.14_09.12.00.
+    """
+    if not text.isascii():
+        text = text.translate(_CJK_MARKS)
+    if match := _ODD_CLOCK.fullmatch(text):
+        fraction = match[5] or match[6]
+        return f"{match[1]}:{match[3]}:{match[4]}" + (f".{fraction}" if fraction else "")
+    for stamp in _STAMPS:
+        if (match := stamp.fullmatch(text)) and not _DIGITS.fullmatch(text):
+            day, hours, minutes, seconds, fraction, zone = match.groups()
+            day = f"{day[:4]}-{day[4:6]}-{day[6:]}" if day.isdecimal() else re.sub("[_:]", "-", day.rstrip("."))
+            return f"{day} {hours}:{minutes}:{seconds}" + (f".{fraction}" if fraction else "") + zone
+    return text
+
+
 def _spelled_out(text: str) -> str:
     return f"{match[1]}T{match[2]}.{match[3] or 0}" if (match := _DIGITS.fullmatch(text)) else text
 
@@ -84,13 +111,16 @@ def with_colons(texts: list[str]) -> list[str]:
 
 def with_date(date: str, time: str) -> str:
     """From two columns of a row, unless the time needs no date."""
-    return f"{date.strip()} {time}" if ":" in time and not is_date(time) else time
+    spelled = usually_spelled(time)
+    return f"{date.strip()} {spelled}" if ":" in spelled and not is_date(spelled) else time
 
 
 def read_times(
     texts: list[str], parse: Parser, assumed: list[str], section: str, *, has_unit: bool, day_first: bool | None
 ) -> tuple[str, Floats, Clock]:
     """The first says of which kind they all are. What is not of that kind is not a number."""
+    if not is_number(texts[0]):
+        texts = list(map(usually_spelled, texts))
     if is_date(texts[0]) and not (has_unit and is_number(texts[0])):
         return DATES, *_read_dates(texts, day_first, assumed, section)
     if ":" in texts[0]:

@@ -169,6 +169,7 @@ class _Reader:
         """SUMO's header says whether degrees were asked for. A network with no projection gives metres all the same."""
         if _GEOGRAPHIC.search(text):
             self.reading.units = "degrees"
+            self.reading.doubts_units = True
 
     def _refuse_entity(self, *_: object) -> None:
         raise ValueError(XML_ENTITIES)

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, FiniteFloat, TypeAdapter
 from offramp.errors import InputError
 from offramp.inputs.geography import FOOT_M, Floats
 from offramp.inputs.opening import check_limit
-from offramp.inputs.traces.clock import Clock, is_date
+from offramp.inputs.traces.clock import Clock, is_date, usually_spelled
 from offramp.settings import AnyCase, Section, UserPath
 
 MAX_SAMPLES = 20_000_000
@@ -40,7 +40,13 @@ _SECONDS = TypeAdapter(FiniteFloat)
 
 def _seconds_or_text(value: Any) -> Any:
     text = str(value).strip()
-    return text if is_date(text) or ":" in text else None if value is None else _SECONDS.validate_python(value)
+    return (
+        text
+        if is_date(text) or ":" in usually_spelled(text)
+        else None
+        if value is None
+        else _SECONDS.validate_python(value)
+    )
 
 
 def highd_meta_file(trace: Path) -> Path:
@@ -80,6 +86,7 @@ class Reading:
 
     `speeds` are as written, for `CHECKED_ROWS` at least, and `lines` are the rows' own. Either may be empty.
     `steps_s` are the times, in order, at which a file of time steps lists everyone on the road.
+    With `doubts_units`, the file only asked for `units`, and may not have got them.
     With `has_waypoints`, the file itself says that vehicles drive straight from each row to the next.
     """
 
@@ -93,10 +100,16 @@ class Reading:
     lines: Floats = field(default_factory=lambda: np.zeros(0))
     steps_s: Floats = field(default_factory=lambda: np.zeros(0))
     clock: Clock = field(default_factory=Clock)
+    doubts_units: bool = False
     has_waypoints: bool = False
     is_whole: bool = True
     facts: dict[str, Any] = field(default_factory=dict)
     assumed: list[str] = field(default_factory=list)
+
+    @property
+    def may_hold_fixes(self) -> bool:
+        """Whether a logger may have written it. The other formats come from simulators and cameras."""
+        return self.format == "csv"
 
     def when(self, vehicle: str, time_s: float) -> str:
         """A vehicle's time as the file has it, for a message."""

@@ -26,6 +26,7 @@ from offramp.inputs.tables import (
     table_by_position,
 )
 from offramp.inputs.traces import clock
+from offramp.inputs.traces.ids import ONE_VEHICLE, numbers_its_rows, refuse_unnamed_id
 from offramp.inputs.traces.source import (
     MAX_MAGNITUDE,
     MAX_SAMPLES,
@@ -49,6 +50,9 @@ _NAMES = POSITION_NAMES | {
         "id",
         "vehicle veh car node name taxiid busid",
         "personid containerid",
+        "tripid trajectoryid trajid objectid agentid",
+        "trip track trajectory agent taxi bus plate licenseplate numberplate vin callsign",
+        "deviceid device imei unitid driverid userid",
     ),
 }
 _NGSIM = {
@@ -66,11 +70,17 @@ _NGSIM_FRAME_S, _HIGHD_FRAME_S = 0.1, 1 / 25
 _SPEEDS = {"vvel": FOOT_M, "xvelocity yvelocity": 1.0} | dict.fromkeys(
     ("vehiclespeed", "personspeed", "containerspeed", "speed", "velocity")
 )
+_NO_VALUE = re.compile(r"|-+|#?n/?a|nan|null|none|no fix", re.IGNORECASE)
 _SUMO_WALKERS = ("DEFAULT_PEDTYPE", "DEFAULT_CONTAINERTYPE")
 
 
 def read_table(source: TraceSource) -> Reading:
     table, roles = find_roles(source)
+    is_id_given = bool(source.columns and source.columns.id)
+    if "id" not in roles:
+        refuse_unnamed_id(table, roles)
+    elif not is_id_given and table.names[roles["id"]] == "id" and numbers_its_rows(table, roles["time"], roles["id"]):
+        del roles["id"]
     read = functools.partial(_read, source, table, roles)
     reading, decimal = read_either_way(read, source.decimal, "mobility.decimal")
     x_unit, y_unit = (_unit_of(table, role, roles[role]) for role in ("x", "y"))
@@ -79,6 +89,10 @@ def read_table(source: TraceSource) -> Reading:
         raise InputError(f"x is in `{x_unit}` and y in `{y_unit}`; set `mobility.units`")
     reading.facts["columns"] = names = {role: table.header[at].strip() for role, at in roles.items()}
     reading.assumed.insert(0, f"Columns: {', '.join(f'{role} is `{name}`' for role, name in names.items())}.")
+    if "id" not in roles:
+        reading.assumed.append(
+            "No column names vehicles, so it is the log of one. `mobility.columns.id` overrides that."
+        )
     reading.assumed += ["Its numbers have decimal commas."] * (decimal == "comma")
     if reading.format == "highd" and names["x"] == "x":
         reading.assumed.append("A position is the corner of the vehicle's box, as written.")
@@ -86,19 +100,19 @@ def read_table(source: TraceSource) -> Reading:
 
 
 def find_roles(source: TraceSource) -> tuple[Table, dict[str, int]]:
-    """The table, and its column for each of time, id, x and y."""
+    """The table, and its column for each of time, x and y, and for the id if it has one."""
     tables, given = possible_tables(source.trace), dict(source.columns or dict.fromkeys(("time", "id", "x", "y")))
-    if all((wanted or "").isdecimal() for wanted in given.values()):
-        places = [int(str(place)) for place in given.values()]
-        tables = [table_by_position(tables, max(places) + 1, places[2:])]
+    places = {role: int(wanted) for role, wanted in given.items() if wanted and wanted.isdecimal()}
+    if all(role in places for role in given if role != "id" or given[role]):
+        tables = [table_by_position(tables, max(places.values()) + 1, [places["x"], places["y"]])]
     tables = [_as_ngsim_text(table) if table.line == tables[0].line else table for table in tables]
     options = ((one, {role: _columns_of(role, given[role], one, source) for role in given}) for one in tables)
-    return find_header(options, _remedy)
+    return find_header(options, _remedy, optional=() if given["id"] else ("id",))
 
 
 def _remedy(roles: list[str]) -> str:
     by_position = "give columns by position from 0, as in `mobility.columns: {time: 0, id: 1, x: 2, y: 3}`"
-    return f"set `mobility.columns.{roles[0]}` to a name, or {by_position}" + f" ({FORMATS_READ})" * (len(roles) > 2)
+    return f"set `mobility.columns.{roles[0]}` to a name, or {by_position}" + f" ({FORMATS_READ})" * (len(roles) > 1)
 
 
 def _format_of(table: Table, source: TraceSource) -> str:
@@ -130,7 +144,8 @@ def _columns_of(role: str, wanted: str | None, table: Table, source: TraceSource
 def _read(source: TraceSource, table: Table, roles: dict[str, int], parse: Parser) -> Reading:
     """Each of `values` is a row's vehicle, the position of its time among `times`, x, y, speed and line."""
     kind, named = _format_of(table, source), {name: at for at, name in enumerate(table.names)}
-    time, vehicle, x, y = roles.values()
+    time, x, y = (roles[role] for role in ("time", "x", "y"))
+    vehicle = roles.get("id")
     speed_names = next((names for names in _SPEEDS if set(names.split()) <= named.keys()), "")
     speeds, date = [named[name] for name in speed_names.split()], named.get("date", time)
     # NGSIM's download joins several recordings. Within one, the clock less the frame's time is constant.
@@ -139,8 +154,9 @@ def _read(source: TraceSource, table: Table, roles: dict[str, int], parse: Parse
     vehicles, times, values = Vehicles(), dict[str, int](), array("d")
     for line, cells in table.rows((x, y), passed_over):
         try:
-            if not (cells[vehicle].strip() or cells[x].strip() or cells[y].strip()):
-                passed_over["rows with no vehicle, such as empty time steps"] += 1
+            name = ONE_VEHICLE if vehicle is None else cells[vehicle].strip()
+            if _NO_VALUE.fullmatch(cells[x].strip()) and _NO_VALUE.fullmatch(cells[y].strip()):
+                passed_over["rows with no position" if name else "rows with no vehicle, such as empty time steps"] += 1
                 continue
             if is_walker(cells):
                 passed_over["positions of persons and containers"] += 1
@@ -155,7 +171,7 @@ def _read(source: TraceSource, table: Table, roles: dict[str, int], parse: Parse
             # A speed only serves as a check, so it may be missing.
             speed = math.hypot(*[number_or_nan(cells[at], parse) for at in speeds]) if speeds else math.nan
             position = (table.number(cells, x, parse), table.number(cells, y, parse))
-            values.extend((vehicles[cells[vehicle].strip()], times.setdefault(text, len(times)), *position))
+            values.extend((vehicles[name], times.setdefault(text, len(times)), *position))
             values.extend((speed if speed < MAX_MAGNITUDE else math.nan, line))
             check_limit(len(values) // 6, MAX_SAMPLES, "positions")
         except InputError as error:
@@ -175,9 +191,9 @@ def _read(source: TraceSource, table: Table, roles: dict[str, int], parse: Parse
     return reading
 
 
-def _walker_test(table: Table, named: dict[str, int], id_column: int) -> Callable[[list[str]], bool]:
+def _walker_test(table: Table, named: dict[str, int], id_column: int | None) -> Callable[[list[str]], bool]:
     """In SUMO's CSV a person has an edge and no lane. So has every vehicle of a mesoscopic run."""
-    if "timesteptime" not in named:
+    if "timesteptime" not in named or id_column is None:
         return lambda _: False
     prefix = table.header[id_column].strip().lower().removesuffix("_id")
     kind, lane, edge = (named.get(prefix + name) for name in ("type", "lane", "edge"))

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from offramp.errors import InputError
 from offramp.inputs.geography import Floats, are_on_earth, distances_m
 from offramp.inputs.trace import Trace
+from offramp.inputs.traces.fixes import are_no_fix, spread_held_fixes
 from offramp.inputs.traces.source import FASTEST_MPS, UNCHECKED, Reading, TraceSource
 
 GAP_STEPS, SHORTEST_GAP_S = 5, 2.0
@@ -24,12 +25,35 @@ class Tracks:
 
     def __init__(self, reading: Reading, source: TraceSource, units: str) -> None:
         self._reading, self._source, self._units = reading, source, units
+        if reading.may_hold_fixes and source.check_speeds is not False:
+            self._spread_held_fixes()
         self._trace = Trace.from_rows(reading.ids, reading.rows)
+
+    def _spread_held_fixes(self) -> None:
+        reading = self._reading
+        order = np.lexsort((reading.rows[:, 1], reading.rows[:, 0]))
+        xs, ys = reading.rows[:, 2:].T
+        is_fix = are_on_earth(xs, ys, self._units)
+        if self._units == "degrees":
+            is_fix &= ~are_no_fix(xs, ys)
+        order = order[is_fix[order]]
+        rows = reading.rows[order]
+        if (is_moved := spread_held_fixes(rows, reading.speeds[order], self._units)).any():
+            reading.rows[order] = rows
+            vehicle, time_s, *_ = rows[is_moved.argmax()]
+            name = reading.ids[int(vehicle)]
+            reading.assumed.append(
+                f"Rows that repeat the last fix of a moving vehicle are put on its way to the next: "
+                f"{is_moved.sum():,}, such as `{name}` at {reading.when(name, time_s)}. {UNCHECKED}."
+            )
 
     def on_earth(self) -> Trace:
         """Return the trace without the positions that are nowhere."""
         samples = self._trace.samples
         self._pass_over(~are_on_earth(samples["x_m"], samples["y_m"], self._units), "positions that are nowhere")
+        if self._units == "degrees":
+            samples = self._trace.samples
+            self._pass_over(are_no_fix(samples["x_m"], samples["y_m"]), "positions such as 0,0 that stand for no fix")
         return self._trace
 
     def mended(self) -> Trace:

@@ -6,6 +6,7 @@ import numpy as np
 
 from offramp.errors import InputError
 from offramp.inputs.geography import UNITS_M, are_on_earth, distances_m
+from offramp.inputs.traces.fixes import are_no_fix, spread_held_fixes
 from offramp.inputs.traces.source import CHECKED_ROWS, FASTEST_MPS, SPEED_UNITS_MPS, UNCHECKED, Reading, TraceSource
 
 _SLOWEST_MPS = 0.1
@@ -20,24 +21,32 @@ class _Steps:
     def __init__(self, reading: Reading) -> None:
         rows, self._reading = reading.rows[:CHECKED_ROWS], reading
         order = np.lexsort((rows[:, 1], rows[:, 0]))
-        vehicles, times_s, self._xs, self._ys = rows[order].T
+        xs, ys = rows[order, 2:].T
+        if reading.units == "degrees" or are_on_earth(xs, ys, "degrees").all():
+            order = order[~are_no_fix(xs, ys)]
+        self._rows = rows[order]
+        vehicles, times_s = self._rows[:, :2].T
         steps_s = np.diff(times_s)[(np.diff(vehicles) == 0) & (np.diff(times_s) > 0)]
         usual_s = float(np.median(steps_s)) if len(steps_s) else 1.0
-        stride = max(int(min(1 / usual_s, len(rows) / len(np.unique(vehicles)) / 4)), 1)
+        stride = max(int(min(1 / usual_s, len(order) / len(np.unique(vehicles)) / 4)), 1)
         self._starts = np.flatnonzero(
             (vehicles[stride:] == vehicles[:-stride]) & (times_s[stride:] > times_s[:-stride])
         )
         self._ends, self._is_sparse = self._starts + stride, usual_s > _SPARSE_S
         self._vehicles, self._times_s = vehicles, times_s
-        self._written = np.abs(reading.speeds[order]) if len(reading.speeds) else np.full(len(rows), np.nan)
+        self._written = np.abs(reading.speeds[order]) if len(reading.speeds) else np.full(len(order), np.nan)
 
     def judge(self, units: str, *, may_crawl: bool = False) -> tuple[str | None, float | None]:
         """What is wrong if the positions are in these units, and the unit of the written speeds if they bear it out."""
-        on_earth = are_on_earth(self._xs, self._ys, units)
+        rows = self._rows.copy()
+        if self._reading.may_hold_fixes:
+            spread_held_fixes(rows, self._written, units)
+        xs, ys = rows[:, 2:].T
+        on_earth = are_on_earth(xs, ys, units)
         if on_earth.mean() < 0.5:
             return "x and y are no " + ("longitude and latitude" if units == "degrees" else "place on Earth"), None
         starts, ends = self._starts, self._ends
-        implied_mps = distances_m(self._xs, self._ys, starts, ends, units)
+        implied_mps = distances_m(xs, ys, starts, ends, units)
         implied_mps /= self._times_s[ends] - self._times_s[starts]
         if not (moves := on_earth[starts] & on_earth[ends] & (implied_mps > 0)).any():
             return None, None
@@ -79,7 +88,7 @@ def settle_units(reading: Reading, source: TraceSource) -> str:
     steps, units = _Steps(reading), stated
     problem, unit_mps = steps.judge(stated, may_crawl=source.units == "m")
     fix = "check `mobility.units`, `mobility.time_unit_s` and `mobility.columns`"
-    if problem and not source.units and reading.units in (None, "degrees"):
+    if problem and not source.units and (reading.units is None or reading.doubts_units):
         units = "m" if reading.units else "degrees"
         unit_mps = steps.judge(units)[1]
         if unit_mps and units == "degrees" and math.isnan(unit_mps):  # With no speeds, kilometres would fit too.
