@@ -62,7 +62,8 @@ def test_an_episode_is_found_by_bisection_unless_the_rows_were_sorted_anew(tmp_p
     monkeypatch.setattr(bisection, "_NEAR_BYTES", 300)
     offramp.simulate(scenario, "mec", 40, out=tmp_path)
     folder = RunFolder(tmp_path)
-    whole = dict(folder.rows_by_episode(folder.subtasks_file))
+    every_row = list(folder.rows(folder.subtasks_file))
+    whole = {number: [row for row in every_row if row["episode"] == number] for number in range(40)}
     assert [folder.read_rows(number)[1] for number in range(41)] == [*whole.values(), []]
     with folder.subtasks_file.open("rb") as file:
         assert sum(map(len, bisection.lines_around(file, 20))) < folder.subtasks_file.stat().st_size / 15

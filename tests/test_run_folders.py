@@ -52,10 +52,7 @@ def test_a_stopped_simulation_has_the_episodes_that_it_played(tmp_path, number):
     summary, folder = run_json("inspect", tmp_path)["summary"], RunFolder(tmp_path)
     assert summary["episodes_asked"] == 100000
     assert summary["mean_cost"] == offramp.simulate(None, "greedy", summary["episodes"])["mean_cost"]
-    assert (
-        sum(len(rows) for _, rows in folder.rows_by_episode(folder.subtasks_file))
-        == summary["decisions"] - summary["lost_results"]
-    )
+    assert len(list(folder.rows(folder.subtasks_file))) == summary["decisions"] - summary["lost_results"]
 
 
 def test_ctrl_c_ends_one_long_episode(tmp_path):

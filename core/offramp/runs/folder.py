@@ -1,12 +1,11 @@
 """The folder that a run leaves behind. docs/results.md describes its files."""
 
 import csv
-import itertools
 import json
 import math
 import platform
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -136,28 +135,31 @@ class RunFolder:
                 append_lines(self.twin_file, *as_csv(piece.tasks))
 
     def read_rows(self, episode: int) -> tuple[list[Row], list[Row]]:
-        """One episode's tasks and subtasks."""
-        if self.manifest().get("mode") not in ("live", "simulated"):
-            raise InputError(f"{self.path} has no subtasks; give a folder of `simulate` or `up`")
-        tasks, subtasks = (
-            [row for _, rows in self.rows_by_episode(path, episode) for row in rows]
-            for path in (self.tasks_file, self.subtasks_file)
-        )
-        return tasks, subtasks
+        """Return all of one episode's tasks and subtasks. A row takes about 2 kB, so a long episode needs `rows`."""
+        return list(self.rows(self.tasks_file, episode)), list(self.rows(self.subtasks_file, episode))
 
-    def rows_by_episode(self, path: Path, only: int | None = None) -> Iterator[tuple[int, list[Row]]]:
-        """With ids as they were, and figures as numbers. A killed run may have begun episodes beyond its summary."""
+    def rows(self, path: Path, episode: int | None = None, tasks: Container[str] | None = None) -> Iterator[Row]:
+        """Yield the rows of one of its CSV files, or only those of an episode, or of the tasks with those ids.
+
+        Ids are as they were, and figures are numbers. A killed run may have begun episodes beyond its summary.
+        """
         episodes = (self.summary() or {}).get("episodes", math.inf)
         try:
             with path.open("rb") as file:
-                lines = file if only is None else lines_around(file, only)
-                whole_rows = csv.DictReader(line.decode() for line in lines if line.endswith(b"\n"))
-                for number, rows in itertools.groupby(whole_rows, lambda row: int(row["episode"])):
-                    if number < episodes and only in (None, number):
-                        yield number, [_whole({key: _parse(key, text) for key, text in row.items()}) for row in rows]
+                lines = file if episode is None else lines_around(file, episode)
+                whole_rows = csv.reader(line.decode() for line in lines if line.endswith(b"\n"))
+                header = next(whole_rows, ["episode", "task"])
+                episode_at = header.index("episode")
+                task_at = header.index("task")
+                for cells in filter(None, whole_rows):
+                    number = int(cells[episode_at])
+                    if number >= episodes or episode not in (None, number):
+                        continue
+                    if tasks is None or _parse("task", cells[task_at]) in tasks:
+                        yield _whole({key: _parse(key, text) for key, text in zip(header, cells, strict=True)})
         except OSError as error:
             raise InputError(f"{error.filename}: {error.strerror}; give a folder of `simulate` or `up`") from None
-        except (KeyError, ValueError, AttributeError, TypeError, csv.Error):
+        except (LookupError, ValueError, TypeError, csv.Error):
             raise InputError(f"{path} is no longer as offramp wrote it") from None
 
 

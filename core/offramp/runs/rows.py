@@ -83,12 +83,6 @@ class RowMaker:
         for rows in np.split(finished, np.flatnonzero(np.diff(piece_of)) + 1) if len(finished) else ():
             yield self._piece(outcome, outcome.tasks[rows], {name: own[rows] for name, own in figures.items()})
 
-    def rows(self, outcome: Outcome) -> tuple[list[Row], list[Row]]:
-        """The tasks, and the subtasks."""
-        pieces = list(self.pieces(outcome))
-        tasks = [row for piece in pieces for row in as_dictionaries(piece.tasks)]
-        return tasks, [row for piece in pieces for row in as_dictionaries(piece.subtasks)]
-
     def _piece(self, outcome: Outcome, tasks: Table[Task], figures: Columns) -> Piece:
         world, records, counts = self._world, records_of(Task, tasks), tasks["subtask_count"]
         ids, ends, owners = list(map(world.task_id, records)), counts.cumsum(), np.arange(len(tasks)).repeat(counts)

@@ -41,10 +41,12 @@ def gantt(
     if source and source.is_dir():
         if policies or overrides or seed or engine:
             raise InputError("a run folder has its own policy, scenario, engine and seed; leave them out")
-        whole, slot_s = schedules.schedules_of_run(folder := RunFolder(source), episode), folder.slot_s()
+        folder = RunFolder(source)
+        sources = iter([schedules.source_of_run(folder, episode)])
+        slot_s = folder.slot_s()
     else:
         resolved = load_scenario(source, overrides or ())
-        whole = schedules.played_schedules(resolved, policies or [DEFAULT_POLICY], seed, episode, replays, engine)
+        sources = schedules.played_sources(resolved, policies or [DEFAULT_POLICY], seed, episode, replays, engine)
         slot_s = resolved.scenario.slot_s
     choice = None
     if task:
@@ -53,5 +55,5 @@ def gantt(
         choice = schedules.in_slot(slot, slot_s)
     elif has_times:
         choice = schedules.released(from_s or 0.0, math.inf if until_s is None else until_s)
-    draw_gantt(*schedules.part_of(whole, choice, episode, slot_s), out)
+    draw_gantt(*schedules.part_of(sources, choice, episode, slot_s), out)
     print(f"Wrote {out}.")

@@ -13,7 +13,6 @@ from matplotlib.colors import to_rgb
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from offramp.errors import InputError
 from offramp.model.kinds import KINDS, KINDS_BY_NAME
 from offramp.summary.percentiles import Percentiles
 from offramp.text import folder_hider
@@ -30,8 +29,6 @@ from offramp_testbed.figures.looks import (
     wrapped,
 )
 from offramp_testbed.figures.saving import Figure
-
-MAX_SUBTASKS_DRAWN = 5_000
 
 _PAGE_IN, _LANE_IN, _MOST_HEIGHT_IN = 7.16, 0.17, 100.0
 _CHARACTERS_ACROSS, _TITLE_CHARACTERS_AN_INCH = 88, 15
@@ -52,11 +49,6 @@ def draw_gantt(schedules: Mapping[str, Schedule], title: str, path: Path) -> Non
 @styled
 def gantt_figure(schedules: Mapping[str, Schedule], title: str) -> Figure:
     subtasks = [row for schedule in schedules.values() for row in schedule.subtasks]
-    if len(subtasks) > MAX_SUBTASKS_DRAWN:
-        raise InputError(
-            f"a chart holds {MAX_SUBTASKS_DRAWN:,} subtasks, not {len(subtasks):,}; "
-            "draw one --task, or a shorter time with --from and --until"
-        )
     panels = [groups_of(schedule) for schedule in schedules.values()]
     tasks = [task for schedule in schedules.values() for task in schedule.tasks]
     # A character that no font has is spelt out, as `ascii` does.

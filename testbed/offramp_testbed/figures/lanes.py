@@ -3,8 +3,8 @@
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from offramp.model.kinds import KINDS_BY_NAME
@@ -24,11 +24,6 @@ class Schedule:
     tasks: Sequence[Row]
     subtasks: Sequence[Row]
     cores: Mapping[str, Cores] = field(default_factory=dict)
-
-    def only(self, keeps: Callable[[Row], bool]) -> "Schedule":
-        ids = {task["task"] for task in self.tasks if keeps(task)}
-        tasks, subtasks = ([row for row in rows if row["task"] in ids] for rows in (self.tasks, self.subtasks))
-        return replace(self, tasks=tasks, subtasks=subtasks)
 
 
 class Bar(NamedTuple):

@@ -1,9 +1,10 @@
 """A run's first episodes, as the page replays them. It needs no policy, so no code of the run's is ever loaded."""
 
 import functools
+import heapq
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from offramp.defaults import PROTOCOL
 from offramp.episodes import World
 from offramp.policies.mix import layers_in
 from offramp.results import SUBTASK_FIGURES, TASK_FIGURES
-from offramp.runs.folder import RunFolder
+from offramp.runs.folder import Row, RunFolder
 from offramp.runs.journal import Journal
 from offramp.scenario import ResolvedScenario
 from offramp.text import folder_hider
@@ -74,22 +75,36 @@ def _episode(playback: Playback) -> dict[str, Any]:
 
 
 def _as_journal(folder: RunFolder) -> Iterator[JournalEntry]:
-    """A simulated run's tasks, in the order in which they finished."""
-    for episode, rows in folder.rows_by_episode(folder.subtasks_file):
+    """Yield a simulated run's tasks in the order in which they finished: of each episode, more than a page holds."""
+    for episode, tasks in itertools.groupby(folder.rows(folder.tasks_file), lambda row: row["episode"]):
         yield JournalEntry(started=EpisodeStart(episode=episode))
-        records = []
-        for task, subtasks in itertools.groupby(rows, lambda row: row["task"]):
-            records.append(TaskRecord(task=task))
-            for row in subtasks:
-                records[-1].subtasks.add(**{key: row[key] for key in ("server", *SUBTASK_FIGURES)})
-        for record in sorted(records, key=lambda record: max(one.finish_s for one in record.subtasks)):
+        ends = ((task["release_s"] + task["delay_s"], task["task"]) for task in tasks)
+        earliest = {name for _, name in heapq.nsmallest(MOST_SUBTASKS + 1, ends)}
+        for record in _first_finished(folder.rows(folder.subtasks_file, episode, earliest)):
             yield JournalEntry(task=record)
 
 
+def _first_finished(subtasks: Iterable[Row]) -> list[TaskRecord]:
+    """Return the records of the tasks that finished first, enough for two pages. No more are held at any time."""
+    latest_first: list[tuple[float, int, TaskRecord]] = []
+    held_subtasks = 0
+    for at, (task, rows) in enumerate(itertools.groupby(subtasks, lambda row: row["task"])):
+        record = TaskRecord(task=task)
+        for row in rows:
+            record.subtasks.add(**{key: row[key] for key in ("server", *SUBTASK_FIGURES)})
+        finish_s = max(one.finish_s for one in record.subtasks)
+        heapq.heappush(latest_first, (-finish_s, -at, record))
+        held_subtasks += len(record.subtasks)
+        while held_subtasks - len(latest_first[0][2].subtasks) >= 2 * MOST_SUBTASKS:
+            held_subtasks -= len(heapq.heappop(latest_first)[2].subtasks)
+    return [record for _, _, record in sorted(latest_first, reverse=True)]
+
+
 def _twin(folder: RunFolder, live: LiveEpisode) -> NDArray[np.float64] | None:
-    for episode, rows in folder.rows_by_episode(folder.twin_file) if folder.twin_file.exists() else ():
-        if episode == live.number:
-            by_task = {row["task"]: [row[key] for key in TASK_FIGURES] for row in rows}
-            unplayed = [math.nan] * len(TASK_FIGURES)  # The twin of a run that was stopped ends soon after it.
-            return np.array([by_task.get(name, unplayed) for name in live.task_rows], np.float64)
-    return None
+    """Return the twin's TASK_FIGURES for each of the episode's tasks, or None if it has no twin."""
+    if not folder.twin_file.exists():
+        return None
+    figures = np.full((len(live.task_rows), len(TASK_FIGURES)), np.nan)
+    for row in folder.rows(folder.twin_file, live.number, live.task_rows):
+        figures[live.task_rows[row["task"]]] = [row[key] for key in TASK_FIGURES]
+    return None if np.isnan(figures).all() else figures
