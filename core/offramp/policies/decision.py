@@ -1,16 +1,18 @@
 """One decision, as a user's function sees it. It is built the same way in the simulator and in a live RV.
 
-Nothing here is frozen, which would take several times as long to build. The describer fills fields by position.
+Everything here is frozen: assigning to a field would change nothing in the run. A frozen class's constructor is five
+times slower than plain assignments, so the describer fills a draft, and then gives that the frozen class.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import FrozenInstanceError, dataclass, field
+from typing import Any, NoReturn
 
 import numpy as np
 
 from offramp.model.chance import random_choice
 
 
-@dataclass(unsafe_hash=True, slots=True)
+@dataclass(frozen=True, slots=True)
 class Place:
     """`name` is `local`, `mec`, `cloud`, or the id of an SV or of another RSU. The radio link is its upload's."""
 
@@ -38,7 +40,7 @@ class Place:
     stored_bytes: float = 0.0
 
 
-@dataclass(unsafe_hash=True, slots=True)
+@dataclass(frozen=True, slots=True)
 class Input:
     """Without a `source` subtask, it is the subtask's own. `holder` is the id of the RV or server that has it."""
 
@@ -47,7 +49,7 @@ class Input:
     holder: str
 
 
-@dataclass(unsafe_hash=True, slots=True)
+@dataclass(frozen=True, slots=True)
 class Subtask:
     """`predecessor_bytes` and `successor_bytes` are what the edges carry, in the order of those ids."""
 
@@ -61,7 +63,7 @@ class Subtask:
     successor_bytes: tuple[float, ...] = ()
 
 
-@dataclass(unsafe_hash=True, slots=True)
+@dataclass(frozen=True, slots=True)
 class Task:
     """`deadline_s` counts from `release_s`. The subtasks are in listed order."""
 
@@ -73,7 +75,7 @@ class Task:
     class_name: str | None = None
 
 
-@dataclass(unsafe_hash=True, slots=True)
+@dataclass(frozen=True, slots=True)
 class Vehicle:
     id: str
     x_m: float
@@ -83,7 +85,7 @@ class Vehicle:
     tx_power_w: float
 
 
-@dataclass(unsafe_hash=True, slots=True)
+@dataclass(frozen=True, slots=True)
 class Decision:
     """`places` are local, MEC, other RSUs, the cloud, then SVs. `remaining` are the other undecided subtasks."""
 
@@ -108,3 +110,19 @@ class Decision:
         """A number in [0, 1) that depends only on the seed and the subtask, so runs repeat and twins agree."""
         key, attempt = self._draw
         return float(random_choice(np.array([key], np.uint64), attempt)[0])
+
+
+def draft_of(frozen: Any) -> Any:
+    """Return a class with the same slots, which may be assigned. Setting a draft's `__class__` to `frozen` seals it."""
+    return type(f"{frozen.__name__}Draft", (), {"__slots__": frozen.__slots__})
+
+
+def _refuse_assignment(self: object, name: str, _: object) -> NoReturn:
+    raise FrozenInstanceError(
+        f"cannot assign to `{name}`: a {type(self).__name__} is read-only, and only the place that you return counts"
+    )
+
+
+# The dataclasses' own refusal gives no reason, and is a TypeError about `super` for a name that is no field.
+for _frozen in (Place, Input, Subtask, Task, Vehicle, Decision):
+    _frozen.__setattr__ = _refuse_assignment  # type: ignore[method-assign]

@@ -1,7 +1,7 @@
 """Makes a `Decision` of an open view, in the simulator and in a live RV alike.
 
 Live, other RVs' news may have overwritten the computers' loads by then, so all that changes is read from the view.
-This is most of what a user's function costs, so objects are built by position, which takes a third of the time.
+This is most of what a user's function costs, so each object is filled as a draft and then sealed, with no constructor.
 """
 
 import functools
@@ -16,7 +16,7 @@ from offramp.model.kinds import KINDS, LOCAL, SV, Directory
 from offramp.model.tables import as_record, records_of
 from offramp.model.work import UNDECIDED, Work, node_of_place
 from offramp.model.world import NOBODY, Episode
-from offramp.policies.decision import Decision, Input, Place, Subtask, Task, Vehicle
+from offramp.policies.decision import Decision, Input, Place, Subtask, Task, Vehicle, draft_of
 from offramp.policies.fields import bytes_of, fields_of
 
 TaskNames = Callable[[int], tuple[str, Sequence[str]]]
@@ -33,6 +33,12 @@ _TASK = fields_of(world.Task, "release_s deadline_s first_subtask subtask_count 
 _SUBTASK = fields_of(
     world.Subtask, "key input_bytes cycles first_edge edge_count scripted_kind output_bytes flow_count"
 )
+
+_DecisionDraft = draft_of(Decision)
+_InputDraft = draft_of(Input)
+_PlaceDraft = draft_of(Place)
+_SubtaskDraft = draft_of(Subtask)
+_VehicleDraft = draft_of(Vehicle)
 
 
 class _Known(NamedTuple):
@@ -51,6 +57,16 @@ def _names_of(
     owner = directory.vehicle_ids[row] if kind == LOCAL else directory.server_id(kind, row)
     node = node_of_place(episode, row, kind, row)
     return directory.place_name(kind, row, nearest_rsu), KINDS[kind].name, owner, disciplines[node]
+
+
+def _input(source: str | None, size_bytes: float, holder: str) -> Input:
+    draft = _InputDraft()
+    draft.source = source
+    draft.size_bytes = size_bytes
+    draft.holder = holder
+    draft.__class__ = Input
+    sealed: Input = draft
+    return sealed
 
 
 class Describer:
@@ -94,86 +110,87 @@ class Describer:
                 remaining.append(one)
         if remaining:
             self._known[task_row] = known
-        vehicle, rv_id = self._vehicles[rv], self._directory.vehicle_ids[rv]
-        inputs = [Input(None, subtask.input_bytes, rv_id)] if subtask.input_bytes else []
+        rv_id = self._directory.vehicle_ids[rv]
+        inputs = [_input(None, subtask.input_bytes, rv_id)] if subtask.input_bytes else []
         stored = {rv_id: subtask.input_bytes}
         for source, size_bytes in flows[row - first].items() if row - first in flows else ():
             kind = self._kinds[first + source]
             holder = self._directory.server_id(kind, self._servers[first + source]) if is_wired(kind) else rv_id
-            inputs.append(Input(task.subtasks[source].id, size_bytes, holder))
+            inputs.append(_input(task.subtasks[source].id, size_bytes, holder))
             stored[holder] = stored.get(holder, 0.0) + size_bytes
         key, _, _, _, _, scripted_kind, _, _ = parts[row - first]
-        return Decision(
-            self._places(open_places[: count * _PLACE.size], sightings, rv, stored),
-            subtask,
-            task,
-            tuple(remaining),
-            Vehicle(rv_id, x_m, y_m, speed_mps, vehicle.cpu_hz, vehicle.tx_power_w),
-            time_s,
-            self._constants.delay_weight,
-            self._constants.miss_penalty,
-            self._execution,
-            tuple(inputs),
-            other_rvs,
-            others_subtasks,
-            scripted_kind,
-            self._number,
-            (key, self._attempts[row]),
-        )
+
+        vehicle = _VehicleDraft()
+        vehicle.id = rv_id
+        vehicle.x_m = x_m
+        vehicle.y_m = y_m
+        vehicle.speed_mps = speed_mps
+        vehicle.cpu_hz = self._vehicles[rv].cpu_hz
+        vehicle.tx_power_w = self._vehicles[rv].tx_power_w
+        vehicle.__class__ = Vehicle
+
+        decision = _DecisionDraft()
+        decision.places = self._places(open_places[: count * _PLACE.size], sightings, rv, stored)
+        decision.subtask = subtask
+        decision.task = task
+        decision.remaining = tuple(remaining)
+        decision.vehicle = vehicle
+        decision.time_s = time_s
+        decision.delay_weight = self._constants.delay_weight
+        decision.miss_penalty = self._constants.miss_penalty
+        decision.execution = self._execution
+        decision.inputs = tuple(inputs)
+        decision.other_rvs = other_rvs
+        decision.others_subtasks = others_subtasks
+        decision._scripted_kind = scripted_kind
+        decision._episode = self._number
+        decision._draw = key, self._attempts[row]
+        decision.__class__ = Decision
+        sealed: Decision = decision
+        return sealed
 
     def _places(self, rows: memoryview, sightings: memoryview, rv: int, stored: dict[str, float]) -> tuple[Place, ...]:
         nearest, _, rsu_distance_m, _, rsu_uploads, rsu_downloads, _ = _SIGHTING.unpack_from(sightings)
         described = []
-        for (
-            kind,
-            server,
-            sighting,
-            rate_bps,
-            cpu_hz,
-            cores,
-            load,
-            backlog_s,
-            run_s,
-            inputs_s,
-            return_s,
-            delay_s,
-            energy_j,
-            cost,
-        ) in _PLACE.iter_unpack(rows):
-            name, kind_name, owner, discipline = self._names_of(kind, rv if kind == LOCAL else server, nearest)
+        for fields in _PLACE.iter_unpack(rows):
+            place = _PlaceDraft()
+            (
+                kind,
+                server,
+                sighting,
+                place.rate_bps,
+                place.cpu_hz,
+                place.cores,
+                place.load,
+                place.backlog_s,
+                place.run_s,
+                place.inputs_s,
+                place.return_s,
+                place.expected_delay_s,
+                place.expected_energy_j,
+                place.expected_cost,
+            ) = fields
+            place.name, place.kind, owner, place.discipline = self._names_of(
+                kind, rv if kind == LOCAL else server, nearest
+            )
+            place.server = owner
+            place.stored_bytes = stored.get(owner, 0.0)
             if kind == SV:
                 seen = _SIGHTING.unpack_from(sightings, sighting * _SIGHTING.size)
-                _, held, distance_m, contact_s, uploads, downloads, budget_left_j = seen
+                _, place.held, place.distance_m, place.contact_s, place.uploads, place.downloads, budget_left_j = seen
+                place.budget_left_j = budget_left_j
             elif kind == LOCAL:
-                held, contact_s, budget_left_j = False, None, None
-                rate_bps, distance_m, uploads, downloads = None, 0.0, 0, 0
+                place.held = False
+                place.server = place.rate_bps = place.contact_s = place.budget_left_j = None
+                place.distance_m = 0.0
+                place.uploads = place.downloads = 0
             else:
-                held, contact_s, budget_left_j = False, None, None
-                distance_m, uploads, downloads = rsu_distance_m, rsu_uploads, rsu_downloads
-            place = Place(
-                name,
-                kind_name,
-                delay_s,
-                energy_j,
-                cost,
-                cpu_hz,
-                backlog_s,
-                None if kind == LOCAL else owner,
-                uploads,
-                rate_bps,
-                distance_m,
-                held,
-                contact_s,
-                budget_left_j,
-                downloads,
-                cores,
-                discipline,
-                load,
-                inputs_s,
-                run_s,
-                return_s,
-                stored.get(owner, 0.0),
-            )
+                place.held = False
+                place.contact_s = place.budget_left_j = None
+                place.distance_m = rsu_distance_m
+                place.uploads = rsu_uploads
+                place.downloads = rsu_downloads
+            place.__class__ = Place
             described.append(place)
         return tuple(described)
 
@@ -190,16 +207,26 @@ class Describer:
             for successor in self._successors[first_edge : first_edge + edges]:
                 before[successor].append(name)
                 after.append(ids[successor])
-            subtasks.append(Subtask(name, input_bytes, cycles, (), tuple(after), output_bytes, (), (0.0,) * edges))
+            subtask = _SubtaskDraft()
+            subtask.id = name
+            subtask.input_bytes = input_bytes
+            subtask.cycles = cycles
+            subtask.output_bytes = output_bytes
+            subtask.successors = tuple(after)
+            subtask.successor_bytes = (0.0,) * edges
+            subtasks.append(subtask)
             has_flows = has_flows or flow_count
         for subtask, names in zip(subtasks, before, strict=True):
-            subtask.predecessors, subtask.predecessor_bytes = tuple(names), (0.0,) * len(names)
+            subtask.predecessors = tuple(names)
+            subtask.predecessor_bytes = (0.0,) * len(names)
         flows = self._read_flows(first, subtasks) if has_flows else {}
+        for subtask in subtasks:
+            subtask.__class__ = Subtask
         class_name = None if task_class == NOBODY else self._class_names[task_class]
         return _Known(Task(task_id, release_s, deadline_s, tuple(subtasks), priority, class_name), first, parts, flows)
 
-    def _read_flows(self, first: int, subtasks: list[Subtask]) -> dict[int, dict[int, float]]:
-        """This also gives the subtasks' edges their bytes."""
+    def _read_flows(self, first: int, subtasks: list[Any]) -> dict[int, dict[int, float]]:
+        """This also gives the drafted subtasks' edges their bytes."""
         parts, flows, sizes = records_of(world.Subtask, self._episode.subtasks[first : first + len(subtasks)]), {}, {}
         for at, part in enumerate(parts):
             own = records_of(world.Flow, self._episode.flows[part.first_flow : part.first_flow + part.flow_count])
