@@ -22,7 +22,11 @@ from offramp.pipelines.pipeline import load_pipeline
 from offramp.pipelines.running import LoadedPipeline
 from offramp.protocol.tensors import pack, unpack
 from offramp.wire.v1.vehicle_pb2 import Done, Job
-from offramp.wire.v1.vehicle_pb2_grpc import RequestVehicleStub, add_RequestVehicleServicer_to_server
+from offramp.wire.v1.vehicle_pb2_grpc import (
+    RequestVehicleServicer,
+    RequestVehicleStub,
+    add_RequestVehicleServicer_to_server,
+)
 
 TURNS, CALLS = 10, 100
 NO_EMULATED_TIME = (
@@ -31,7 +35,7 @@ NO_EMULATED_TIME = (
 )
 
 
-class Bare:
+class Bare(RequestVehicleServicer):
     def __init__(self, folder):
         self._loaded = LoadedPipeline(load_pipeline(folder))
 
