@@ -1,5 +1,6 @@
 """What offramp takes from Numba beyond its public interface. Run these before raising the bound on its version."""
 
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import pytest
 from numba.core.errors import TypingError
 
 from offramp.model.jit import call_back, heed_signals, kernel
+from support import ROOT
 
 TOY = "from offramp.model.jit import kernel\nfrom toy.rules import answer\n@kernel\ndef ask():\n    return answer()\n"
 
@@ -66,3 +68,23 @@ def test_the_cache_is_read_without_the_compiler_and_hides_no_edit_to_another_fil
         ran = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, text=True, capture_output=True, check=True)
         answers.append((ran.stdout, "is compiling" in ran.stderr))
     assert answers == [("False 1 True\n", True), ("False 1 False\n", False), ("False 22 True\n", True)]
+
+
+EDITS_AFTER_IMPORT = """
+import pathlib, sys
+from offramp.episodes.toy import ask
+rule = pathlib.Path("offramp/model/toy.py")
+rule.write_text(rule.read_text().replace("return 1", "return 22")) if sys.argv[1:] else None
+print(ask())
+"""
+
+
+def test_a_rule_that_is_edited_after_its_import_is_not_cached_as_the_new_source(tmp_path):
+    shutil.copytree(ROOT / "core/offramp", tmp_path / "offramp", ignore=shutil.ignore_patterns("__pycache__"))
+    (tmp_path / "offramp/model/toy.py").write_text("from offramp.model.jit import rule\n@rule\ndef answer(): return 1")
+    (tmp_path / "offramp/episodes/toy.py").write_text(TOY.replace("toy.rules", "offramp.model.toy"))
+    answers = [
+        subprocess.check_output([sys.executable, "-c", EDITS_AFTER_IMPORT, *edits], cwd=tmp_path, text=True)
+        for edits in (["edit"], [])
+    ]
+    assert answers == ["1\n", "22\n"]

@@ -4,6 +4,7 @@ import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
+from offramp import sources as _sources  # noqa: F401 (It notes the files' state, before any other is imported.)
 from offramp.errors import InputError, RunError
 
 if TYPE_CHECKING:

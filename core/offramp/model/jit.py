@@ -7,13 +7,13 @@ reference counting, which would otherwise cost more than the rules themselves.
 import contextlib
 import ctypes
 import functools
-import hashlib
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
+
+from offramp import sources
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -65,9 +65,11 @@ def compile_kernel(function: Callable[..., Any]) -> Any:
         plain, inline = _unregistered.pop()
         numba.extending.register_jitable(inline=inline, forceinline=True, no_cfunc_wrapper=True, **_OPTIONS)(plain)
     # Numba names a cache file after the function, and checks only that function's own source file.
-    function.__qualname__ += "_" + _sources_digest(function.__module__.partition(".")[0])
+    files, digest = _compiled_sources(function.__module__.partition(".")[0])
+    function.__qualname__ += "_" + digest
     compiled = numba.njit(**_OPTIONS)(function)
-    if not numba.config.DISABLE_JIT:
+    # After an edit, this process may hold other code than the digest stands for.
+    if not numba.config.DISABLE_JIT and sources.edited_files().isdisjoint(files):
         from offramp.model.kernel_cache import KernelCache  # noqa: PLC0415
 
         with contextlib.suppress(RuntimeError):  # No cache folder is writable.
@@ -118,11 +120,13 @@ def _return_with_exception(context: Any, builder: Any, *_: object) -> None:
 
 
 @functools.cache
-def _sources_digest(package: str) -> str:
-    folders = {Path(sys.modules[name].__path__[0]) for name in ("offramp", package)}
-    digest, model = hashlib.sha256(), Path(__file__).parent
-    for path in (path for folder in sorted(folders) for path in sorted(folder.rglob("*.py"))):
-        source = path.read_bytes()
-        if model in path.parents or b"@rule" in source or b"@kernel" in source:
-            digest.update(source)
-    return digest.hexdigest()[:12]
+def _compiled_sources(package: str) -> tuple[list[str], str]:
+    """Return the source files that the package's kernels may be compiled from, and their digest."""
+    files = list(filter(_is_compiled, sources.source_files(sorted({"offramp", package}))))
+    return files, sources.digest_of(files)[:12]
+
+
+def _is_compiled(name: str) -> bool:
+    if not name.endswith(".py"):
+        return False
+    return name.startswith(str(Path(__file__).parent)) or b"offramp.model.jit" in Path(name).read_bytes()

@@ -15,6 +15,7 @@ from multiprocessing.connection import wait
 from typing import Any, BinaryIO, Protocol
 
 from offramp.errors import InputError
+from offramp.sources import edited_files
 from offramp_testbed.launch.worker import Worker, available_cores, spooled, unspooled
 
 MOST_CORES_BY_DEFAULT = 8
@@ -116,6 +117,9 @@ class Team:
         left = len(self._unplayed)
         wanted = min(left * self._pace.episode_s / WORK_A_HELPER_S, (left - 1) // self._smallest_block)
         while self._vacancies and len(self._asked) + 1 <= wanted:
+            if edited_files():  # A new process would play other code than this one.
+                self._vacancies = 0
+                return
             self._vacancies -= 1
             with contextlib.suppress(OSError):
                 self._asked[Worker(is_silent=True)] = deque()
