@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-from offramp.model.cost import cost
 from offramp.model.jit import call_back, rule
 from offramp.model.observation import CLOSED, Observations, Scales, observe
 from offramp.model.plain_policies import choose_plainly
-from offramp.model.view import LOCAL_PLACE, View
+from offramp.model.view import View
 from offramp.model.work import RvState, Work
 from offramp.model.world import NOBODY, Episode
 
@@ -34,8 +33,5 @@ def offer(
     if needs.callback:
         return call_back(needs.callback)
     if needs.layout != NOBODY:
-        # It was trained without round trips, and is not asked where one alone costs more than computing locally.
-        if cost(episode.constants, view.point.round_trip_s, 0.0) > view.places[LOCAL_PLACE].expected_cost:
-            return LOCAL_PLACE
         observe(needs.layout, episode, work, rv_state, view, needs, out, row)
     return CLOSED
