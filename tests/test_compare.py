@@ -2,14 +2,12 @@ import itertools
 import json
 import shlex
 
-import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 
 import offramp
 from drawn import assert_charts, assert_shows_its_summary
-from offramp_testbed.studies.comparison.intervals import interval, resampled_sums
 from strategies import drawn_scenarios
 from support import listed, run, run_json, saved, subtask, task
 
@@ -38,11 +36,6 @@ def test_two_draws_of_one_random_policy_differ_within_noise_and_keep_their_own_r
     pair = result["differences"][0]
     assert (pair["policy"], pair["against"], pair["within_noise"]) == ("<lambda>", "<lambda>'", True)
     assert pair["difference"] != 0
-
-
-def test_an_interval_covers_the_true_mean_about_nineteen_times_in_twenty():
-    means = resampled_sums(np.random.default_rng(1).exponential(size=(100, 400))) / 100
-    assert 0.91 < np.mean([low < 1 < high for low, high in map(interval, means.T)]) < 0.98
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ import pytest
 
 import offramp
 from drawn import assert_shows_its_summary
+from offramp import sources
 from offramp.runs.folder import RunFolder
 from offramp_testbed.experiments import provenance
 from offramp_testbed.experiments.jobs import attempt
@@ -66,7 +67,7 @@ def test_a_wrong_sweep_is_refused_before_any_job_runs(tmp_path, options, cause):
     assert (result.returncode, cause in result.stderr, list(tmp_path.iterdir())) == (2, True, [])
 
 
-def test_failed_jobs_are_reported_the_rest_are_kept_and_a_rerun_does_only_what_is_missing(tmp_path):
+def test_failed_jobs_are_reported_the_rest_are_kept_and_a_rerun_uses_the_built_in_policys(tmp_path):
     (tmp_path / "mine.py").write_text(
         "import os\n"
         "def choose(decision):\n"
@@ -88,7 +89,7 @@ def test_failed_jobs_are_reported_the_rest_are_kept_and_a_rerun_does_only_what_i
     assert all(cause in result.stderr for cause in ("4 of the jobs failed", "ZeroDivisionError", "its process died"))
 
     (tmp_path / "broken").unlink()
-    assert "0 trainings and 4 simulations" in run(*command, cwd=tmp_path).stderr
+    assert "0 trainings and 8 simulations" in run(*command, cwd=tmp_path).stderr
     table = pd.read_csv(tmp_path / "out/sweep.csv").set_index(
         ["request_vehicles.count", "delay_weight", "policy", "seed"]
     )
@@ -100,7 +101,7 @@ def test_failed_jobs_are_reported_the_rest_are_kept_and_a_rerun_does_only_what_i
     assert "4 0.8 mine.py:choose" in re.sub(r"(<.*?>)+", " ", (tmp_path / "out/report.html").read_text())
 
     assert "add --force" in run(*command, "--seeds=3", cwd=tmp_path).stderr
-    assert "0 trainings and 8 simulations" in run(*command, "--seeds=3", "--force", cwd=tmp_path).stderr
+    assert "0 trainings and 16 simulations" in run(*command, "--seeds=3", "--force", cwd=tmp_path).stderr
 
 
 def test_an_interrupted_sweep_keeps_its_finished_jobs_and_no_old_table_and_leaves_nothing_running(tmp_path):
@@ -143,7 +144,7 @@ class ThisProcess:
 
     def submit(self, job, models):
         future = Future()
-        future.set_result(attempt(job, models, provenance.first_source_digest()))
+        future.set_result(attempt(job, models, provenance.source_digest()))
         return future
 
 
@@ -155,6 +156,7 @@ def cases_of(policy, scenario=None, seeds=(0,), episodes=2):
 def swept(cases, folder, on_end=lambda job: None):
     """How many jobs ran, the rows, and the failures."""
     store, jobs = Store(folder), [case.job for case in cases]
+    store.drop_unrepeatable(jobs)
     store.run(missing := store.missing(jobs), ThisProcess(), on_end)
     store.recheck(jobs)
     return len(missing), tidy_rows(cases, store), list(store.failures.values())
@@ -164,21 +166,39 @@ IMPORTS = "import params\ndef choose(decision):\n    return params.PLACE"
 READS = "import pathlib\ndef choose(decision):\n    return pathlib.Path(__file__).with_name('place.txt').read_text()"
 
 
+# No hook of Python's sees this file being read, as with the weights of ONNX Runtime or safetensors.
+READS_UNSEEN = """import pathlib, subprocess
+PLACE = subprocess.check_output(["cat", pathlib.Path(__file__).parents[1] / "place.txt"], text=True)
+def choose(decision):
+    return PLACE
+"""
+
+
 @pytest.mark.parametrize(
-    ("source", "name", "form"), [(IMPORTS, "params.py", "PLACE = '{}'"), (READS, "place.txt", "{}")]
+    ("source", "name", "form"),
+    [(IMPORTS, "params.py", "PLACE = '{}'"), (READS, "place.txt", "{}"), (READS_UNSEEN, "../place.txt", "{}")],
 )
-def test_a_result_is_void_once_a_file_of_its_policy_has_changed(tmp_path, source, name, form):
-    (policy := tmp_path / "mine.py").write_text(source)
-    (tmp_path / name).write_text(form.format("mec"))
-    assert [swept(cases_of(policy), tmp_path)[0] for _ in range(2)] == [1, 0]
-    (tmp_path / name).write_text(form.format("local"))
-    ran, (row,), _ = swept(cases_of(policy), tmp_path)
-    assert (ran, row["local_share"]) == (1, 1)
+def test_a_python_policy_is_played_again_however_it_reads_its_weights(tmp_path, source, name, form):
+    (folder := tmp_path / ".worktrees").mkdir()
+    (policy := folder / "mine.py").write_text(source)
+    for place in ("mec", "local"):
+        (folder / name).write_text(form.format(place))
+        ran, (row,), _ = swept(cases_of(policy), tmp_path)
+        assert (ran, row[f"{place}_share"]) == (1, 1)
+
+
+def test_an_onnx_policys_result_is_kept_until_its_file_changes(tmp_path):
+    counts = []
+    for name in ("coop", "coop", "dcom"):
+        shutil.copy(ROOT / f"core/offramp/policies/{name}.onnx", tmp_path / "mine.onnx")
+        counts.append(swept(cases_of(tmp_path / "mine.onnx"), tmp_path)[0])
+    assert counts == [1, 0, 1]
 
 
 def test_a_table_never_mixes_results_from_before_and_after_an_edit(tmp_path):
-    (policy := tmp_path / "mine.py").write_text(READS)
-    (place := tmp_path / "place.txt").write_text("mec")
+    (folder := tmp_path / ".worktrees").mkdir()
+    (policy := folder / "mine.py").write_text(READS)
+    (place := folder / "place.txt").write_text("mec")
     _, rows, (failure,) = swept(cases_of(policy, seeds=(0, 1)), tmp_path, lambda job: place.write_text("local"))
     assert ([row["local_share"] for row in rows], "place.txt" in failure) == ([1], True)
 
@@ -204,31 +224,52 @@ def test_a_trace_counts_with_the_file_that_highd_keeps_beside_it(tmp_path):
     assert len(seen) == 4
 
 
-def test_an_edit_of_a_service_changes_the_code_that_a_job_stands_for(monkeypatch):
-    before, read = provenance.source_digest(), Path.read_bytes
-    monkeypatch.setattr(Path, "read_bytes", lambda path: read(path) + b"#" * (path.name == "request_vehicle.py"))
-    assert provenance.source_digest() != before
-
-
-def test_an_edit_of_offramp_gives_new_jobs_and_fails_the_old_ones(tmp_path, monkeypatch):
-    (tmp_path / "edited").mkdir()
-    (tmp_path / "edited/__init__.py").touch()
-    monkeypatch.syspath_prepend(tmp_path)
-    job, source = cases_of("greedy")[0].job, provenance.first_source_digest()
-    assert job.id == cases_of("greedy")[0].job.id
-    monkeypatch.setattr(provenance, "_PACKAGES", ("edited",))
-    seen = set()
-    for name, text in (("__init__.py", "a"), ("__init__.py", "b"), ("coop.onnx", "a"), ("coop.onnx", "b")):
-        (tmp_path / "edited" / name).write_text(text)
-        seen.add(provenance.source_digest())
-    assert len(seen) == 4
-    assert "own code is not the one" in attempt(job, {}, source)
-    monkeypatch.setattr(provenance, "first_source_digest", provenance.source_digest)
-    provenance.code_digest.cache_clear()
-    try:
-        assert job.id != cases_of("greedy")[0].job.id
-    finally:
+@pytest.fixture
+def fresh_digests():
+    def forget():
+        provenance.source_digest.cache_clear()
         provenance.code_digest.cache_clear()
+
+    yield forget
+    forget()
+
+
+def test_a_job_stands_for_every_source_file_and_shipped_policy():
+    files = {Path(name).relative_to(ROOT).as_posix() for name in sources.source_files()}
+    packages = [path for path in ROOT.glob("*/offramp*") if (path / "__init__.py").exists()]
+    expected = [path for package in packages for kind in ("*.py", "*.onnx") for path in package.rglob(kind)]
+    assert files == {path.relative_to(ROOT).as_posix() for path in expected}
+    assert "testbed/offramp_testbed/studies/engines.py" in files
+
+
+def test_an_edit_of_offramp_gives_new_jobs_and_fails_the_old_ones(tmp_path, monkeypatch, fresh_digests):
+    job = cases_of("greedy")[0].job
+    source = provenance.source_digest()
+    ids = {job.id, cases_of("greedy")[0].job.id}
+    monkeypatch.setattr(sources, "source_files", lambda: [str(tmp_path / "edited.py")])
+    for text in ("a", "b"):
+        (tmp_path / "edited.py").write_text(text)
+        fresh_digests()
+        ids.add(cases_of("greedy")[0].job.id)
+    assert len(ids) == 3
+    assert "own code is not the one" in attempt(job, {}, source)
+
+
+def test_a_job_fails_in_a_process_whose_code_was_edited_after_its_import(monkeypatch):
+    monkeypatch.setitem(sources._STAMPS_AT_IMPORT, sources.__file__, (0, 0))
+    assert "own code is not the one" in attempt(cases_of("greedy")[0].job, {}, provenance.source_digest())
+
+
+def test_a_fixed_policys_interval_is_over_the_episodes_of_all_seeds(tmp_path):
+    widths = []
+    for first_seed in range(0, 20, 2):
+        _, rows, _ = swept(cases_of("greedy", seeds=(first_seed, first_seed + 1), episodes=100), tmp_path)
+        (cost,) = over_seeds(rows, ["policy"], "mean_cost").values()
+        assert cost.mean == pytest.approx((rows[0]["mean_cost"] + rows[1]["mean_cost"]) / 2)
+        assert cost.low < cost.mean < cost.high
+        assert over_seeds(rows, ["policy"], "delay_p99_s")["greedy",].low is None
+        widths.append(cost.high - cost.low)
+    assert max(widths) < 3 * min(widths)
 
 
 def test_one_case_that_is_played_again_gets_no_interval_and_no_held_out_episodes(tmp_path):

@@ -1,13 +1,15 @@
 """What differs from one episode to the next. Intervals and held-out episodes speak of no more than that."""
 
+from offramp.defaults import MODEL
 from offramp.scenario import ResolvedScenario
+from offramp.scenario.schema import Link
 from offramp.scenario.streams import Stream
 from offramp.scenario.values import fixed_value
 from offramp.settings import Section
 
 
-def episodes_vary(resolved: ResolvedScenario) -> list[str]:
-    """Any of `tasks`, `fleet` and `fades`."""
+def episodes_vary(resolved: ResolvedScenario, engine: str = MODEL) -> list[str]:
+    """Return which of `tasks`, `fleet`, `fades` and `network` differ between episodes, as that engine plays them."""
     scenario = resolved.scenario
     vehicles = (scenario.request_vehicles, scenario.service_vehicles)
     are_placed = not resolved.trace and any(isinstance(one, Section) and one.count for one in vehicles)
@@ -20,8 +22,15 @@ def episodes_vary(resolved: ResolvedScenario) -> list[str]:
         "tasks": any(map(_tasks_vary, resolved.streams)),
         "fleet": are_placed or has_ranges or resolved.service_ids is None,
         "fades": scenario.radio.fading != "none" or scenario.radio.shadows,
+        "network": engine != MODEL and any(map(_link_varies, scenario.links.values())),
     }
     return [what for what, does in varies.items() if does]
+
+
+def _link_varies(link: Link) -> bool:
+    """Each episode starts a trace at other offsets."""
+    is_retried_by_chance = 0 < link.loss < 1 and link.retry_s > 0
+    return bool(link.trace) or is_retried_by_chance or fixed_value(link.delay_s) is None
 
 
 def _ranges_of(section: Section) -> set[str]:

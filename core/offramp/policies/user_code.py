@@ -91,7 +91,8 @@ class UserCode:
         return None
 
     def note_reading(self, path: Path) -> None:
-        is_hidden = any(part.startswith(".") or part == "__pycache__" for part in path.parts)
+        own_steps = Path(os.path.relpath(path, self.file.parent)).parts  # The policy may lie in a hidden folder itself.
+        is_hidden = any(step == "__pycache__" or (step.startswith(".") and step != "..") for step in own_steps)
         is_systems = path.parts[1:2] in (("proc",), ("sys",), ("dev",))
         if path not in self._data_files and _is_users("", str(path)) and not (is_hidden or is_systems):
             with contextlib.suppress(InputError), _unwatched():

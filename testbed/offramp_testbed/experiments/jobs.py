@@ -18,11 +18,12 @@ from offramp.policies.fleet import write_models
 from offramp.policies.function import Chooser
 from offramp.results import Outcome
 from offramp.scenario import load_scenario
+from offramp.sources import edited_files
 from offramp.summary import Totals
 from offramp.summary.sums import SUMS
 from offramp_testbed.cell.results import compare
 from offramp_testbed.experiments.provenance import code_digest, digest, input_digests, source_digest
-from offramp_testbed.studies.comparison.paired import PAIRED_SUMS
+from offramp_testbed.experiments.verdicts import KEPT_SUMS
 from offramp_testbed.studies.comparison.table import summary_with_intervals
 from offramp_testbed.studies.engines import engine_for, play
 from offramp_trainer.cell.settings import CellSettings
@@ -59,11 +60,15 @@ class TrainJob:
 
 @dataclass(frozen=True)
 class NamedPolicy:
-    """`source` is a built-in name, or has an absolute path. A `function` is the caller's, and stays in its process."""
+    """`source` is a built-in name, or has an absolute path. A `function` is the caller's, and stays in its process.
+
+    One that `runs_user_code` may depend on any file, variable or library, so no earlier result can stand for it.
+    """
 
     source: str
     fingerprint: str
     replays: int
+    runs_user_code: bool
     function: Chooser | None = None
 
     def load(self) -> Policy | Hindsight:
@@ -105,9 +110,11 @@ class PlayJob:
             for outcome in play(World(resolved, self.seed), policy, range(self.episodes), self.engine):
                 sums.append(totals.add(outcome))
                 papers += summed_paper_figures(outcome)
-        summary: Keys = summary_with_intervals(totals, sums) | {"episodes_differ_in": episodes_vary(resolved)}
-        summary["by_episode"] = np.array(sums)[:, list(map(SUMS.index, PAIRED_SUMS))].tolist()
-        summary["engine"] = engine_for(resolved, self.engine, policy)
+        engine = engine_for(resolved, self.engine, policy)
+        summary: Keys = summary_with_intervals(totals, sums)
+        summary["episodes_differ_in"] = episodes_vary(resolved, engine)
+        summary["by_episode"] = np.array(sums)[:, list(map(SUMS.index, KEPT_SUMS))].tolist()
+        summary["engine"] = engine
         summary["paper_delay_s"], summary["paper_cost"] = (papers / summary["finished"]).tolist()
         # What is gone already was the policy's own scratch.
         return summary | {
@@ -145,8 +152,8 @@ Job = TrainJob | PlayJob | CellJob
 
 
 def _check_unchanged(job: Job, source: str) -> None:
-    if source_digest() != source:
-        raise InputError("offramp's own code is not the one that the sweep began with")
+    if source_digest() != source or edited_files():
+        raise InputError("offramp's own code is not the one that the sweep began with; start Python again")
     if not isinstance(job, CellJob):
         for path, _ in sorted(input_digests(job.scenario).items() ^ job.inputs.items()):
             raise InputError(f"{path} is not the file that the sweep began with")

@@ -2,47 +2,39 @@
 
 import functools
 import hashlib
-import importlib.util
+import importlib.metadata
 import json
-import os
 import platform
+import re
 from collections.abc import Callable
-from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
+from offramp import sources
 from offramp.files import file_digest
 from offramp.input_files import input_files
-
-# The protocol engine plays the services' own code.
-_PACKAGES = ("offramp", "offramp_trainer", "offramp_bs", "offramp_rsu", "offramp_vehicle")
-_OWN_FILES = ("experiments/jobs.py", "cell/results.py", "virtual/testbed.py", "observe/live_episode.py")
-_SOURCES = (".py", ".onnx")
-_LIBRARIES = ("numpy", "numba", "llvmlite", "scipy", "pandas", "onnx", "onnxruntime", "onnxscript", "torch")
 
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
+@functools.cache
 def source_digest() -> str:
-    """Of the code that jobs run and the shipped policies, as they are now. The version stays the same across edits."""
-    files = [str(Path(__file__).parents[1] / name) for name in _OWN_FILES]
-    for spec in map(importlib.util.find_spec, _PACKAGES):
-        assert spec, "it is part of offramp"
-        for folder, _, names in sorted(os.walk(Path(str(spec.origin)).parent)):
-            files += [f"{folder}/{name}" for name in sorted(names) if name[0] != "." and name.endswith(_SOURCES)]
-    # Each job asks twice, so this keeps to the quickest calls.
-    return digest(*(hashlib.sha256(Path(name).read_bytes()).hexdigest() for name in files))
-
-
-first_source_digest = functools.cache(source_digest)
+    """Return the digest of all offramp's code and shipped policies. Its version stays the same across edits."""
+    return sources.digest_of(sources.source_files())
 
 
 @functools.cache
 def code_digest() -> str:
-    libraries = {name: [one.version for one in distributions(name=name)][:1] for name in _LIBRARIES}
-    return digest(first_source_digest(), platform.python_version(), libraries)
+    return digest(source_digest(), platform.python_version(), _library_versions())
+
+
+def _library_versions() -> dict[str, list[str]]:
+    """Return the installed version, if any, of each library that offramp or one of its users' extras requires."""
+    required = [line for line in importlib.metadata.requires("offramp") or () if not re.search(r"== .dev.$", line)]
+    names = {"llvmlite", *(re.split(r"[^\w.-]", line)[0] for line in required)}
+    return {name: [one.version for one in importlib.metadata.distributions(name=name)][:1] for name in names}
 
 
 def input_digests(scenario: dict[str, Any], digest_of: Callable[[Path], str] = file_digest) -> dict[str, str]:

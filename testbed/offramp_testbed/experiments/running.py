@@ -70,6 +70,7 @@ def run_cases(
 ) -> tuple[Store, list[dict[str, Any]]]:
     """The results, and the cases that have none."""
     store = Store(out)
+    store.drop_unrepeatable(case.job for case in cases)
     jobs = store.missing(case.job for case in cases)
     with workers_on(ray, workers) as team, watch(jobs) as on_end:
         store.run(jobs, team, on_end)

@@ -6,10 +6,17 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 NOTHING = "nothing"
+POOLED = {
+    "mean_cost": "overall_cost",
+    "mean_delay_s": "overall_delay_s",
+    "mean_energy_j": "overall_energy_j",
+    "deadline_miss_rate": "overall_deadline_miss_rate",
+}
+"""The columns that have a fixed policy's figures over the episodes of all seeds, each with `_low` and `_high`."""
 
 
 class Estimate(NamedTuple):
-    """A mean with its 95% interval by Student's t. One seed gives none."""
+    """A mean with its 95% interval, if it has one."""
 
     mean: float
     low: float | None
@@ -17,25 +24,37 @@ class Estimate(NamedTuple):
 
 
 def estimate(values: Sequence[float]) -> Estimate:
-    from scipy.special import stdtrit  # noqa: PLC0415
-
+    """Return the mean of independent repetitions, with its interval by Student's t. One alone gives no interval."""
     mean = statistics.fmean(values)
     if len(values) < 2:
         return Estimate(mean, None, None)
-    half = float(stdtrit(len(values) - 1, 0.975)) * statistics.stdev(values) / len(values) ** 0.5
+    half = t_quantile(len(values)) * statistics.stdev(values) / len(values) ** 0.5
     return Estimate(mean, mean - half, mean + half)
+
+
+def t_quantile(samples: int) -> float:
+    """Return the standard errors that a 95% interval by Student's t reaches to either side of a mean."""
+    from scipy.special import stdtrit  # noqa: PLC0415
+
+    return float(stdtrit(samples - 1, 0.975))
 
 
 def over_seeds(
     rows: Iterable[Mapping[str, Any]], by: Sequence[str], column: str
 ) -> dict[tuple[Hashable, ...], Estimate]:
-    groups, repeats = defaultdict(list), set()
+    """Return the column's estimate for each group of rows that agree in `by`."""
+    groups = defaultdict(list)
     for row in rows:
-        groups[group := tuple(row[key] for key in by)].append(row[column])
-        if row.get("episodes_differ_in") == NOTHING:
-            repeats.add(group)
+        groups[tuple(row[key] for key in by)].append(row)
+    return {key: _of_group(group, column) for key, group in groups.items()}
+
+
+def _of_group(rows: Sequence[Mapping[str, Any]], column: str) -> Estimate:
+    first = rows[0]
+    values = [row[column] for row in rows]
+    is_pooled = first.get(POOLED["mean_cost"]) is not None
+    if is_pooled and column in POOLED:
+        return Estimate(*(first[POOLED[column] + end] for end in ("", "_low", "_high")))
     # One case that is played again is no sample.
-    return {
-        key: estimate(values[:1] if key in repeats and len(set(values)) == 1 else values)
-        for key, values in groups.items()
-    }
+    is_repeated = first.get("episodes_differ_in") == NOTHING and len(set(values)) == 1
+    return Estimate(statistics.fmean(values), None, None) if is_pooled or is_repeated else estimate(values)

@@ -1,4 +1,4 @@
-"""Runs jobs, and keeps each one's result in the folder as it finishes, so that none is run twice."""
+"""Runs jobs, and keeps each one's result in the folder as it finishes, so that a sweep can be resumed."""
 
 import functools
 import json
@@ -11,7 +11,7 @@ from typing import Any
 
 from offramp.files import file_digest, write_json
 from offramp.policies.fleet import read_models, write_models
-from offramp_testbed.experiments.jobs import Job, Keys, Models, PlayJob, TrainJob
+from offramp_testbed.experiments.jobs import Job, Keys, Models, NamedPolicy, PlayJob, TrainJob
 from offramp_testbed.experiments.workers import Workers
 
 
@@ -22,7 +22,7 @@ class Store:
         self._digest_of = functools.cache(lambda path: file_digest(Path(path)) if Path(path).is_file() else None)
 
     def result(self, job: Job) -> Keys | None:
-        """None also once a file that its policy read has changed."""
+        """Return the job's result, or None if there is none, or a file that its policy read has changed meanwhile."""
         result = self._stored(job)
         return None if result is None or self._changed_files(result) else result
 
@@ -48,6 +48,12 @@ class Store:
 
     def _result_file(self, job: Job) -> Path:
         return self._results / f"{job.id}.json"
+
+    def drop_unrepeatable(self, wanted: Iterable[Job]) -> None:
+        """Remove the earlier results of users' Python policies, since nothing can tell whether they still hold."""
+        for job in wanted:
+            if isinstance(job, PlayJob) and isinstance(job.policy, NamedPolicy) and job.policy.runs_user_code:
+                self._result_file(job).unlink(missing_ok=True)
 
     def missing(self, wanted: Iterable[Job]) -> list[Job]:
         """Each once, and trainings first, since they take longest."""

@@ -4,7 +4,6 @@ import functools
 import itertools
 import json
 import math
-import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -25,7 +24,7 @@ from offramp_testbed.experiments.jobs import CellJob, Keys, NamedPolicy, PlayJob
 from offramp_testbed.experiments.provenance import input_digests
 from offramp_testbed.experiments.seeds import NOTHING
 from offramp_testbed.experiments.store import Store
-from offramp_testbed.experiments.verdicts import Played, verdict_columns
+from offramp_testbed.experiments.verdicts import Played, pooled_columns, verdict_columns
 from offramp_trainer.settings import ALGORITHMS, split_overrides, training_settings
 
 MAX_CASES = 20_000
@@ -75,7 +74,7 @@ class Sweep:
         if count > MAX_CASES:
             raise InputError(f"this sweep has {count:,} results, over the limit of {MAX_CASES:,}")
         sources = self.policies if isinstance(self.policies, Mapping) else {name: name for name in self.policies}
-        named = {name: _named(source, self.replays) for name, source in sources.items()}
+        named = {name: _named(name, source, self.replays) for name, source in sources.items()}
         points = (dict(zip(self.varied, values, strict=True)) for values in itertools.product(*self.varied.values()))
         digest_of = functools.cache(file_digest)
         return [case for point in points for case in self._cases_at(point, named, digest_of)]
@@ -112,7 +111,7 @@ class Sweep:
                 yield Case(point, name, PlayJob(policy, keys, inputs, seed, self.episodes, self.engine))
 
 
-def _named(source: PolicySource, replays: int) -> NamedPolicy:
+def _named(label: str, source: PolicySource, replays: int) -> NamedPolicy:
     name = str(source)
     try:
         policy = load_offline_policy(source, replays)
@@ -120,12 +119,11 @@ def _named(source: PolicySource, replays: int) -> NamedPolicy:
         if name.lower() in ALGORITHMS:
             raise InputError(f"`{name}` is a learner, and no trained one ships; write --train {name}") from None
         raise
-    if callable(source):  # Nothing tells what it depends on, so no earlier result stands for it.
-        return NamedPolicy(policy.name, uuid.uuid4().hex, replays, source)
+    if callable(source):  # Two functions may have one name, but not one label.
+        return NamedPolicy(policy.name, label, replays, runs_user_code=True, function=source)
     is_file = Path(name).exists() or ".py:" in name
-    return NamedPolicy(
-        str(Path(name).absolute()) if is_file and policy.name == name else name, policy.fingerprint, replays
-    )
+    location = str(Path(name).absolute()) if is_file and policy.name == name else name
+    return NamedPolicy(location, policy.fingerprint, replays, runs_user_code=policy.keeps_notes)
 
 
 def tidy_rows(cases: Iterable[Case[PlayJob]], store: Store) -> list[Keys]:
@@ -153,7 +151,8 @@ def tidy_rows(cases: Iterable[Case[PlayJob]], store: Store) -> list[Keys]:
                 | {"engine": result["engine"], "fallbacks": result.get("fallbacks")}
             )
     columns = dict.fromkeys(key for row in rows for key in row)  # The classes may be what is varied.
-    return [columns | row | verdicts for row, verdicts in zip(rows, verdict_columns(played), strict=True)]
+    parts = zip(rows, verdict_columns(played), pooled_columns(played), strict=True)
+    return [columns | row | verdicts | pooled for row, verdicts, pooled in parts]
 
 
 def keys_without_effect(cases: Sequence[Case[PlayJob]], store: Store) -> list[str]:

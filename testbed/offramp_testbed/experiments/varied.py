@@ -5,19 +5,20 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from offramp.errors import InputError
-from offramp.settings import Overrides, leaves, parse_yaml, steps_of
+from offramp.overrides import leaves
+from offramp.settings import Overrides, parse_yaml, steps_of
 
 
 def as_assignments(overrides: Overrides) -> list[str]:
     """Each as `KEY=VALUE`."""
     if isinstance(overrides, Mapping):
-        return [f"{'.'.join(steps)}={_as_yaml(value)}" for steps, value, _ in leaves(overrides, ())]
+        return [f"{'.'.join(steps)}={_as_yaml(value)}" for steps, value in leaves(overrides)]
     return [overrides] if isinstance(overrides, str) else list(overrides or ())
 
 
 def parse_varied(vary: Mapping[str, Any] | Iterable[str]) -> dict[str, list[str]]:
     """From a list for each key, or from texts `KEY=A,B` or `KEY=[A, B]`. Each value comes back once."""
-    for steps, given, _ in leaves(vary, ()) if isinstance(vary, Mapping) else ():
+    for steps, given in leaves(vary) if isinstance(vary, Mapping) else ():
         if not (isinstance(given, list) and given):
             raise InputError(f"`vary` needs a list of values for `{'.'.join(steps)}`; got {given!r:.80}")
     varied: dict[str, list[str]] = {}

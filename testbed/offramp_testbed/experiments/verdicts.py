@@ -1,4 +1,4 @@
-"""A sweep's policies against greedy, paired on the episodes that both played at one point."""
+"""A sweep's figures over all seeds, and its policies against greedy on the episodes that both played at one point."""
 
 import statistics
 from collections import defaultdict
@@ -7,9 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from offramp_testbed.experiments.seeds import estimate
-from offramp_testbed.studies.comparison.intervals import Numbers
-from offramp_testbed.studies.comparison.paired import PAIRED_SUMS, REFERENCE, Paired, clear_verdict, holds_zero
+from offramp.summary.sums import MEANS
+from offramp_testbed.experiments.seeds import POOLED, estimate
+from offramp_testbed.studies.comparison.intervals import Numbers, mean_interval
+from offramp_testbed.studies.comparison.paired import REFERENCE, Paired, clear_verdict, holds, is_exact
+
+KEPT_SUMS = ("finished", "cost", "missed", "delay_s", "energy_j")
+"""What a job keeps of each episode."""
 
 _OF_A_SEED = ("cost_difference", "difference_low", "difference_high", "verdict")
 _OF_ALL_SEEDS = tuple(f"overall_{column}" for column in _OF_A_SEED)
@@ -19,7 +23,7 @@ _UNJUDGED: Judged = (None, None, None, None)
 
 
 class Played(NamedTuple):
-    """`sums` has a row of PAIRED_SUMS for each episode."""
+    """`sums` has a row of KEPT_SUMS for each episode."""
 
     point: tuple[str, ...]
     policy: str
@@ -27,6 +31,28 @@ class Played(NamedTuple):
     is_trained: bool
     sums: Numbers
     varies: Sequence[str]
+
+
+def pooled_columns(results: Sequence[Played]) -> list[dict[str, float | None]]:
+    """Return, for each result, its policy's means over the episodes of all seeds at that point. A learner has none."""
+    cells = defaultdict[tuple[tuple[str, ...], str], list[Played]](list)
+    for one in results:
+        cells[one.point, one.policy].append(one)
+    pooled = {cell: _pooled(seeds) for cell, seeds in cells.items()}
+    return [pooled[one.point, one.policy] for one in results]
+
+
+def _pooled(seeds: Sequence[Played]) -> dict[str, float | None]:
+    episodes = np.concatenate([one.sums for one in seeds])
+    sums = dict(zip(KEPT_SUMS, episodes.T, strict=True))
+    columns: dict[str, float | None] = {}
+    for key, name in POOLED.items():
+        mean = float(sums[MEANS[key]].sum() / sums["finished"].sum())
+        ci95 = None if is_exact(episodes, seeds[0].varies) else mean_interval(sums, MEANS[key])
+        columns[name] = mean
+        columns[f"{name}_low"], columns[f"{name}_high"] = ci95 or (None, None)
+    # A learner is trained anew for each seed, so its episodes are no independent samples of it.
+    return dict.fromkeys(columns) if seeds[0].is_trained else columns
 
 
 def verdict_columns(results: Sequence[Played]) -> list[dict[str, Any]]:
@@ -39,7 +65,6 @@ def verdict_columns(results: Sequence[Played]) -> list[dict[str, Any]]:
         greedy = cells.get((point, REFERENCE), {}) if policy != REFERENCE else {}
         if pairs := [(one, greedy[seed]) for seed, one in own.items() if seed in greedy]:
             alone = [_over_episodes([pair]) for pair in pairs]
-            # A learner is trained anew for each seed, so its episodes are no independent samples of it.
             judge = _over_trainings if pairs[0][0].is_trained else _over_episodes
             overall = judge(pairs) if len(pairs) > 1 else alone[0]
             found |= {one[:3]: judged + overall for (one, _), judged in zip(pairs, alone, strict=True)}
@@ -47,14 +72,14 @@ def verdict_columns(results: Sequence[Played]) -> list[dict[str, Any]]:
 
 
 def _means(sums: Numbers) -> Mapping[str, float]:
-    finished, cost, missed = sums.sum(axis=0).tolist()
+    finished, cost, missed, *_ = sums.sum(axis=0).tolist()
     return {"mean_cost": cost / finished, "deadline_miss_rate": missed / finished}
 
 
 def _over_episodes(pairs: Sequence[tuple[Played, Played]]) -> Judged:
     own, greedy = (np.concatenate([one.sums for one in side]) for side in zip(*pairs, strict=True))
     means = {"own": _means(own), REFERENCE: _means(greedy)}
-    paired = Paired({"own": own, REFERENCE: greedy}, PAIRED_SUMS, means, pairs[0][0].varies)
+    paired = Paired({"own": own, REFERENCE: greedy}, KEPT_SUMS, means, pairs[0][0].varies)
     pair = paired.difference("own")
     low, high = pair["ci95"] or (None, None)
     return pair["difference"], low, high, paired.verdict("own")
@@ -64,7 +89,7 @@ def _over_trainings(pairs: Sequence[tuple[Played, Played]]) -> Judged:
     means = [(_means(own.sums), _means(greedy.sums)) for own, greedy in pairs]
     cost, missed = (estimate([own[key] - greedy[key] for own, greedy in means]) for key in means[0][0])
     assert cost.low is not None and cost.high is not None and missed.low is not None
-    if holds_zero([cost.low, cost.high]):
+    if holds([cost.low, cost.high], 0.0):
         return *cost, "identical" if cost.low == cost.high else "within noise"
     miss_rate = statistics.fmean(own["deadline_miss_rate"] for own, _ in means)
     return *cost, clear_verdict(cost.mean, miss_rate, missed.low, pairs[0][0].varies)

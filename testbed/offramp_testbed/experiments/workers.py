@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from offramp.errors import InputError, RunError, install_command
 from offramp_testbed.experiments.jobs import Job, Models, NamedPolicy, PlayJob, attempt
-from offramp_testbed.experiments.provenance import first_source_digest
+from offramp_testbed.experiments.provenance import source_digest
 from offramp_testbed.launch.worker import Worker, available_cores, unspooled
 
 _MOST_ON_RAY = 500
@@ -32,7 +32,7 @@ def _attempts(job: Job, models: Models, source: str) -> Iterator[Any]:
 def _result(worker: Worker, job: Job, models: Models) -> Any:
     try:
         worker.assign(_attempts)
-        worker.ask(job, models, first_source_digest())
+        worker.ask(job, models, source_digest())
         (result,) = unspooled(worker.answer())
     except OSError:
         worker.close()
@@ -85,7 +85,7 @@ class _Ray:
         self._attempt, self.close = ray.remote(num_cpus=1)(attempt), ray.shutdown
 
     def submit(self, job: Job, models: Models) -> Future[Any]:
-        future: Future[Any] = self._attempt.remote(job, models, first_source_digest()).future()
+        future: Future[Any] = self._attempt.remote(job, models, source_digest()).future()
         return future
 
 
@@ -97,7 +97,7 @@ class _WithThisProcess:
 
     def submit(self, job: Job, models: Models) -> Future[Any]:
         if isinstance(job, PlayJob) and isinstance(job.policy, NamedPolicy) and job.policy.function is not None:
-            (future := Future[Any]()).set_result(attempt(job, models, first_source_digest()))
+            (future := Future[Any]()).set_result(attempt(job, models, source_digest()))
             return future
         return self._others.submit(job, models)
 

@@ -41,7 +41,7 @@ def _figure(rows: Sequence[Row], keys: Sequence[str], caveats: Sequence[str], co
             draw_panel(axes, Panel(lines, keys[0], y, rings_overloaded=True), names)
         axes.set_xlabel(wrapped(keys[0]) if axes is panels[-1] else "")
     seeds = len({row["seed"] for row in rows})
-    means = f"Means over {seeds} seeds, with 95% intervals" + (" where the seeds differ." if caveats else ".")
+    means = f"Means over {seeds} seeds, with 95% intervals" + (" where the episodes differ." if caveats else ".")
     add_legend(figure, [*keys_of(panels), *marks], wrapped("\n".join([means] * (seeds > 1) + list(caveats))) or None)
     return figure
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from offramp_testbed.reporting.account import unusual_suite
-from offramp_testbed.reporting.tables import PLUS_MINUS, counted, label, suite_ratio
+from offramp_testbed.reporting.tables import MARGIN, PLUS_MINUS, counted, label, suite_ratio
 from offramp_testbed.reporting.terminal import new_table, out, print_sentences
 
 _POLICIES_A_TABLE, _LONGEST_HEADING = 2, 12
@@ -29,7 +29,7 @@ def print_suite(result: Mapping[str, Any]) -> None:
         f"Suite version {result['suite_version']}: {counted(result['episodes'], 'episode')}, seed {result['seed']}."
     )
     print_sentences(unusual_suite(result))
-    out.print(f"Cost over {reference}'s, ± half its paired 95% interval, and missed deadlines.")
+    out.print(f"Cost over {reference}'s, and missed deadlines. {MARGIN}.")
     for first in range(0, len(names), _POLICIES_A_TABLE):
         some = {name: policies[name] for name in names[first : first + _POLICIES_A_TABLE]}
         headings = (heading for name in some for heading in (label(name)[-_LONGEST_HEADING:], "±", "missed"))
@@ -47,8 +47,8 @@ def print_suite(result: Mapping[str, Any]) -> None:
 
 
 def _cells(details: Mapping[str, Any]) -> tuple[str, str, str]:
-    ratio, _, half = suite_ratio(details).partition(PLUS_MINUS)
-    return ratio + " " * ratio[-1].isdigit(), half, f"{details['deadline_miss_rate']:.1%}"
+    ratio, _, margin = suite_ratio(details).partition(PLUS_MINUS)
+    return ratio + " " * ratio[-1].isdigit(), margin, f"{details['deadline_miss_rate']:.1%}"
 
 
 def suite_rows(result: Mapping[str, Any]) -> Iterator[dict[str, Any]]:

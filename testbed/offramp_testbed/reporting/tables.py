@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 from offramp.defaults import PROTOCOL
 from offramp.model.kinds import KINDS_BY_NAME
 from offramp.summary import shown_kinds
-from offramp_testbed.experiments.seeds import Estimate, over_seeds
+from offramp_testbed.experiments.seeds import POOLED, Estimate, over_seeds
 
 Summary = Mapping[str, Any]
 ByName = Mapping[str, Summary]
 
 PLUS_MINUS = " ± "
+MARGIN = "± reaches the farther end of the 95% interval"
 ARMS_SHARE = "The arms share servers, so they affect each other, and their RVs differ."
 _MEANS = {
     "mean_cost": ("cost", ".4f"),
@@ -24,7 +25,7 @@ _MEANS = {
 class Table(NamedTuple):
     """`numeric` says of each column whether it holds numbers, and `note` how to read them. No text is escaped yet.
 
-    A cell of numbers may end in PLUS_MINUS and half its interval. A row that is part of the one above is indented.
+    A cell of numbers may end in PLUS_MINUS and its margin. A row that is part of the one above is indented.
     """
 
     title: str
@@ -56,8 +57,10 @@ def _numbers(heading: str, values: Iterable[float | None], form: str) -> _Column
 
 
 def _cell(value: float | None, form: str, ci95: Sequence[float] | None = None) -> str:
-    half = f"{PLUS_MINUS}{(ci95[1] - ci95[0]) / 2:{form}}" if ci95 else ""
-    return "" if value is None else f"{value:{form}}{half}"
+    if value is None:
+        return ""
+    margin = f"{PLUS_MINUS}{max(value - ci95[0], ci95[1] - value):{form}}" if ci95 else ""
+    return f"{value:{form}}{margin}"
 
 
 def label(policy: str) -> str:
@@ -165,23 +168,23 @@ def ratio_table(reference: str, rows: ByName) -> Table:
 def _of_comparison(result: Summary) -> list[Table]:
     rows, episodes = cheapest_first(result), counted(result["episodes"], "episode")
     has_intervals = any(own["cost_ci95"] for own in rows.values())
-    halves = f"± is half the 95% interval over {episodes}." * has_intervals
+    margins = f"{MARGIN} over {episodes}." * has_intervals
     paired = " All policies played the same ones, so ratios and verdicts are paired." * has_intervals
     columns = *_means(rows), *_ratios(result["reference"], rows)
     return [
-        _table(f"Means for a task, over {episodes}", _policies(rows), *columns, note=halves + paired),
+        _table(f"Means for a task, over {episodes}", _policies(rows), *columns, note=margins + paired),
         *delay_tables(rows),
-        _table("Share of subtasks in each kind of place", _policies(rows), *_shares(rows), note=halves),
+        _table("Share of subtasks in each kind of place", _policies(rows), *_shares(rows), note=margins),
         *(one for name, own in rows.items() for one in arm_tables(own, f"The fleet of the row {name}, by policy")),
     ]
 
 
 def suite_ratio(details: Summary) -> str:
     mark = "!" if details["overloaded"] else "~" if details["verdict"] == "within noise" else ""
-    ratio, plus_minus, half = _cell(details["relative_cost"], ".3f", details["relative_cost_ci95"]).partition(
+    ratio, plus_minus, margin = _cell(details["relative_cost"], ".3f", details["relative_cost_ci95"]).partition(
         PLUS_MINUS
     )
-    return f"{ratio}{mark}{plus_minus}{half}"
+    return f"{ratio}{mark}{plus_minus}{margin}"
 
 
 def _of_suite(result: Summary) -> list[Table]:
@@ -200,7 +203,7 @@ def _of_suite(result: Summary) -> list[Table]:
     )
     title = f"Cost over {reference}'s in suite version {result['suite_version']}"
     title += "" if result["is_standard"] else f", with {counted(result['episodes'], 'episode')}, seed {result['seed']}"
-    note = f"± is half the paired 95% interval, ~ is within noise of {reference}, and ! is overloaded."
+    note = f"{MARGIN}, ~ is within noise of {reference}, and ! is overloaded."
     return [
         _table(title, _words("scenario", [*scenarios, *overall]), *costs, note=note),
         _table("Missed deadlines", _words("scenario", scenarios), *misses),
@@ -227,12 +230,15 @@ def sweep_tables(rows: Sequence[Summary], keys: Collection[str]) -> list[Table]:
     overloaded = {tuple(row[key] for key in by) for row in rows if row.get("overloaded")}
     marks = _words("load", ("overloaded" * (cell in overloaded) for cell in cells))
     seeds = counted(len({row["seed"] for row in rows}), "seed")
-    halves = f"± is half the 95% interval over {seeds}." * any(PLUS_MINUS in cell for cell in cost.cells)
+    is_by_seeds = any(row.get(POOLED["mean_cost"]) is None for row in rows)
+    of_learners = ", or for a learner over its trainings" * any(row.get("held_out") is not None for row in rows)
+    samples = f"the episodes of {seeds}{of_learners}" if of_learners or not is_by_seeds else seeds
+    margins = f"{MARGIN}, over {samples}." * any(PLUS_MINUS in cell for cell in cost.cells)
     pairs = "The cost minus greedy's is paired on the same episodes, and has its own 95% interval." * any(paired.cells)
     main, delays = (cost, paired, verdicts, missed, marks), means("mean_delay_s", "delay_p99_s", "mean_energy_j")
     return [
-        _table(f"Means for a task, over {seeds}", *names, *main, note=f"{halves} {pairs}".strip()),
-        _table(f"A task's delay and energy, over {seeds}", *names, *delays, note=halves),
+        _table(f"Means for a task, over {seeds}", *names, *main, note=f"{margins} {pairs}".strip()),
+        _table(f"A task's delay and energy, over {seeds}", *names, *delays, note=margins),
     ]
 
 

@@ -127,17 +127,18 @@ def print_comparison(result: Mapping[str, Any]) -> None:
             out.print(f"\nThe row {name} is a whole fleet, in which the rest have {result['others']}:")
             print_arms(summary)
     is_one_case = result.get("episodes_differ_in") == []
+    has_intervals = any(own["relative_cost_ci95"] for own in policies.values())
     rated = {
         name: own
         for name, own in policies.items()
-        if (own["relative_cost_ci95"] or is_one_case) and own["relative_cost"] is not None
+        if (has_intervals or is_one_case) and own["relative_cost"] is not None
         if name != result["reference"]
     }
     if rated:
         out.print()
         if not is_one_case:
-            out.print(f"± is half the 95% interval over {result['episodes']:,} episodes. All policies played the same")
-            out.print("ones, so their ratios are known far better than that:\n")
+            out.print(f"{tables.MARGIN} over {result['episodes']:,} episodes. All policies")
+            out.print("played the same ones, so their ratios are known far better than that:\n")
         print_table(tables.ratio_table(result["reference"], rated))
     out.print()
     print_sentences(account.near_ties(result))

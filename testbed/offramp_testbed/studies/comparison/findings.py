@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from offramp.episodes.variety import episodes_vary, sameness
+from offramp.episodes.variety import sameness
 from offramp.errors import InputError
 from offramp.input_files import stored_keys
 from offramp.model.kinds import KINDS_BY_NAME
@@ -26,6 +26,7 @@ def findings(
     policies: Mapping[str, Policy | Hindsight],
     summaries: Mapping[str, Mapping[str, Any]],
     backlogs: Mapping[str, Backlog],
+    varies: list[str],
     episodes: int,
 ) -> list[dict[str, Any]]:
     searches = [name for name, policy in policies.items() if isinstance(policy, Hindsight)]
@@ -39,9 +40,9 @@ def findings(
     }
     least = min(summary["mean_cost"] for summary in summaries.values())
     found = [*_collapsed(narrow, exempt), *_one_place_wins(narrow, least), *_overloaded(backlogs)]
-    found += [*_all_late(summaries), *_same_tasks(resolved), *_of_trainings(resolved, policies)]
+    found += [*_all_late(summaries), *_same_tasks(varies), *_of_trainings(resolved, policies, varies)]
     found += of_transfers(resolved, policies)
-    if episodes < FEWEST_EPISODES and (episodes == 1 or episodes_vary(resolved)):
+    if episodes < FEWEST_EPISODES and (episodes == 1 or varies):
         message = (
             f"with fewer than {FEWEST_EPISODES} episodes that have tasks, no difference can be told from noise; "
             "raise --episodes."
@@ -57,6 +58,11 @@ def never_ends(name: str) -> dict[str, str]:
     return {"kind": "never_ends", "policy": name, "message": f"{name} is left out. Under it, an episode {NEVER_ENDS}."}
 
 
+def dominated(name: str) -> dict[str, str]:
+    message = f"a few episodes dominate {name}'s difference from greedy, so it gets no verdict; raise --episodes."
+    return {"kind": "dominated", "policy": name, "message": message}
+
+
 def on_model(name: str) -> dict[str, str]:
     message = f"{name} runs on the model engine, so it meets none of the network and faults that the others do."
     return {"kind": "on_model", "policy": name, "message": message}
@@ -68,13 +74,15 @@ def _all_late(summaries: Mapping[str, Mapping[str, Any]]) -> Iterator[dict[str, 
         yield {"kind": "deadlines_missed", "message": message}
 
 
-def _same_tasks(resolved: ResolvedScenario) -> Iterator[dict[str, str]]:
-    if how := sameness(episodes_vary(resolved)):
+def _same_tasks(varies: list[str]) -> Iterator[dict[str, str]]:
+    if how := sameness(varies):
         yield {"kind": "same_tasks", "message": f"{how}. No figure or interval here says anything of other tasks."}
 
 
-def _of_trainings(resolved: ResolvedScenario, policies: Mapping[str, Policy | Hindsight]) -> Iterator[dict[str, str]]:
-    is_fixed = "tasks" not in episodes_vary(resolved)
+def _of_trainings(
+    resolved: ResolvedScenario, policies: Mapping[str, Policy | Hindsight], varies: list[str]
+) -> Iterator[dict[str, str]]:
+    is_fixed = "tasks" not in varies
     for name, policy in policies.items():
         if policy.metadata.get("validation", True) is None:
             yield {"kind": "untrained", "policy": name, "message": f"{name} is an untrained network."}

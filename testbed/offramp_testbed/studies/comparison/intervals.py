@@ -1,41 +1,91 @@
-"""Bootstrap intervals. Tasks of one episode share a road and are not independent, so whole episodes are resampled."""
+"""95% intervals for a ratio of two sums over episodes, such as the cost of all tasks over their number.
+
+Tasks of one episode share a road, so the episodes are the samples. An interval is Student's t on the jackknife's
+standard error, made wider by the share of the variance that comes from the one episode that counts most. Costs have
+rare large values. A sample that has met none understates both the figure and its error, so plain t and the bootstrap
+are too narrow, most of all on the side away from zero. benchmarks/intervals.py measures how often these hold the truth.
+"""
+
+import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-FEWEST_EPISODES = 10
-"""With fewer, a percentile interval is far too narrow, and none is given."""
+from offramp_testbed.experiments.seeds import t_quantile
 
-_RESAMPLES, _AT_ONCE = 4000, 100
+FEWEST_EPISODES = 10
+"""With fewer that have tasks, there is no interval."""
+
+# The standard errors that are added towards zero, and away from it, if one episode had all the variance.
+_WIDER_INWARDS = 2.0
+_WIDER_OUTWARDS = 7.0
+_UNSEEN_EVENTS = 3.69  # Where none was counted, a Poisson mean is below this with a confidence of 97.5%.
+_ROUNDING = 1e-12
 
 Numbers = NDArray[np.float64]
+Interval = list[float] | None
 
 
-def resampled_sums(by_episode: Numbers) -> Numbers:
-    """Sums along the first axis, for each of many draws with replacement. One draw serves all the other axes.
+class _Spread(NamedTuple):
+    """`shares` has each episode's part of the variance."""
 
-    An episode with no task is all zeros. It adds nothing to a sum, and does not count towards FEWEST_EPISODES.
+    value: float
+    standard_error: float
+    shares: Numbers
+
+    @property
+    def is_dominated(self) -> bool:
+        """Whether so few episodes make up the variance that nothing can be said of the ones that were not played."""
+        fewest = max(4 / 3, 0.4 * math.log(len(self.shares)))
+        return bool(fewest * np.square(self.shares).sum() > 1)
+
+    def ends(self, zero: float) -> list[float]:
+        t = t_quantile(len(self.shares))
+        inwards = self.standard_error * (t + _WIDER_INWARDS * float(self.shares.max()))
+        outwards = self.standard_error * (t + _WIDER_OUTWARDS * float(self.shares.max()))
+        if self.value >= zero:
+            return [self.value - inwards, self.value + outwards]
+        return [self.value - outwards, self.value + inwards]
+
+
+def _spread(above: Numbers, below: Numbers) -> _Spread | None:
+    counts = (above != 0) | (below != 0)
+    above = above[counts]
+    below = below[counts]
+    if np.count_nonzero(below) < FEWEST_EPISODES:
+        return None
+    value = float(above.sum() / below.sum())
+    without_each = (above.sum() - above) / (below.sum() - below)
+    squares = np.square(without_each - without_each.mean())
+    standard_error = math.sqrt(squares.sum() * (len(above) - 1) / len(above))
+    if standard_error <= _ROUNDING * abs(value):
+        return _Spread(value, 0.0, np.zeros(len(above)))
+    return _Spread(value, standard_error, squares / squares.sum())
+
+
+def interval(above: Numbers, below: Numbers, zero: float = 0.0) -> Interval:
+    """Return the interval of `above.sum() / below.sum()`, or None if the episodes are too few or a few dominate.
+
+    Each array has a number for each episode. `zero` is the value that means no effect, which is 1 for a cost's ratio.
     """
-    count, random = len(by_episode), np.random.default_rng(0)
-    if with_tasks(by_episode) < FEWEST_EPISODES:
-        return by_episode[:0]
-    draws = (random.multinomial(count, np.full(count, 1 / count), _AT_ONCE) for _ in range(_RESAMPLES // _AT_ONCE))
-    columns = by_episode.reshape(count, -1)
-    # Not by BLAS, whose threads spin for longer than such small products take.
-    sums = [np.einsum("de,ec->dc", times.astype(float), columns) for times in draws]
-    return np.concatenate(sums).reshape(_RESAMPLES, *by_episode.shape[1:])
+    spread = _spread(above, below)
+    if spread is None or spread.is_dominated:
+        return None
+    low, high = spread.ends(zero)
+    return [max(low, 0.0) if above.min() >= 0 and spread.value > 0 else low, high]
 
 
-def with_tasks(by_episode: Numbers) -> int:
-    return int(by_episode.reshape(len(by_episode), -1).any(axis=1).sum())
+def share_interval(events: Numbers, trials: Numbers, least: float = 0.0) -> Interval:
+    """Return the interval of a share, of which no episode may have had an event. A difference's `least` is -1."""
+    spread = _spread(events, trials)
+    if spread is None:
+        return None
+    low, high = spread.ends(0.0)
+    unseen = _UNSEEN_EVENTS / float(trials.sum())
+    return [max(min(low, spread.value - unseen), least), min(max(high, spread.value + unseen), 1.0)]
 
 
-def ratio(above: Numbers, below: Numbers) -> Numbers:
-    """Not a number where `below` is zero."""
-    return np.asarray(above / np.where(below == 0, np.nan, below))
-
-
-def interval(resampled: Numbers) -> list[float] | None:
-    """The middle 95% of the values that exist."""
-    values = resampled[~np.isnan(resampled)]
-    return np.percentile(values, [2.5, 97.5]).tolist() if len(values) else None
+def mean_interval(sums: dict[str, Numbers], column: str) -> Interval:
+    """Return the interval of a task's mean, from each episode's sums by their names."""
+    return (share_interval if column == "missed" else interval)(sums[column], sums["finished"])

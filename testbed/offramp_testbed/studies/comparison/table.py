@@ -1,7 +1,7 @@
 """Plays several policies on the same episodes, and works out how they differ."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,8 +18,8 @@ from offramp.scenario import ResolvedScenario
 from offramp.summary import EpisodeFigures, Totals, flat, no_task_error, refuse_no_arrivals
 from offramp.summary.arms import FleetTotals, compared_arms, fleet_figures
 from offramp.summary.sums import MEANS, SUMS
-from offramp_testbed.studies.comparison.findings import findings, never_ends, on_model
-from offramp_testbed.studies.comparison.intervals import Numbers, interval, ratio, resampled_sums, with_tasks
+from offramp_testbed.studies.comparison.findings import dominated, findings, never_ends, on_model
+from offramp_testbed.studies.comparison.intervals import Numbers, mean_interval, share_interval
 from offramp_testbed.studies.comparison.paired import REFERENCE, Paired
 from offramp_testbed.studies.engines import attempt, engine_for
 from offramp_testbed.studies.playing import Playing
@@ -89,7 +89,9 @@ class Comparison:
     ) -> None:
         refuse_no_arrivals(resolved)
         job = _Comparing(World(resolved, seed), policies, engine, keeps_rows)
-        self._policies, self._resolved, self._varies = dict(policies), resolved, episodes_vary(resolved)
+        self._policies = dict(policies)
+        self._resolved = resolved
+        self._varies = episodes_vary(resolved, engine)
         self._sums = {name: np.zeros((episodes, len(SUMS))) for name in policies}
         self._totals = {name: FleetTotals(job.arms[name], resolved) for name in policies}
         self._rows: dict[str, list[Row]] = {name: [] for name in policies if keeps_rows}
@@ -120,20 +122,19 @@ class Comparison:
         sums = {name: self._sums[name] for name in self._policies}
         policies = {name: self._totals[name].summary() for name in sums}
         paired = Paired(sums, SUMS, policies, self._varies)
-        drawn, exact = paired.drawn, paired.exact
-        least = policies[REFERENCE]["mean_cost"]
+        reference_cost = policies[REFERENCE]["mean_cost"]
         for name, summary in policies.items():
-            own = {column: values[: 0 if name in exact else None] for column, values in drawn[name].items()}
-            ratios = ratio(drawn[name]["cost"], drawn[REFERENCE]["cost"])
-            summary |= _intervals(own) | {
-                "relative_cost": summary["mean_cost"] / least if least else None,
-                "relative_cost_ci95": None if {name, REFERENCE} <= exact else interval(ratios),
-                "extra_miss_rate_ci95": paired.interval("missed", name),
+            summary |= _intervals(sums[name][:0] if name in paired.exact else sums[name], summary["place_kinds"])
+            summary |= {
+                "relative_cost": summary["mean_cost"] / reference_cost if reference_cost else None,
+                "relative_cost_ci95": paired.cost_intervals(name).ratio,
+                "extra_miss_rate_ci95": paired.extra_missed_interval(name),
                 "verdict": paired.verdict(name),
                 "engine": self._engines[name],
                 "worst_task": self._worst.get(name),
             }
         backlogs = {name: self._totals[name].whole.backlog for name in policies}
+        with_tasks = int(np.count_nonzero(paired.sums[REFERENCE]["finished"]))
         return {
             "reference": REFERENCE,
             "episodes_differ_in": self._varies,
@@ -142,7 +143,8 @@ class Comparison:
             "findings": [
                 *map(never_ends, self._endless),
                 *(on_model(name) for name in policies if self._engines[name] != self._engines[REFERENCE]),
-                *findings(self._resolved, self._policies, policies, backlogs, with_tasks(sums[REFERENCE])),
+                *findings(self._resolved, self._policies, policies, backlogs, self._varies, with_tasks),
+                *map(dominated, filter(paired.is_dominated, policies)),
             ],
         }
 
@@ -155,13 +157,17 @@ def summary_with_intervals(totals: Totals, by_episode: list[Numbers]) -> dict[st
     """Of one policy, with each episode's SUMS."""
     if not totals.finished:
         raise no_task_error()
-    return totals.summary() | _intervals(dict(zip(SUMS, resampled_sums(np.array(by_episode)).T, strict=True)))
+    summary = totals.summary()
+    return summary | _intervals(np.array(by_episode), summary["place_kinds"])
 
 
-def _intervals(drawn: Mapping[str, Numbers]) -> dict[str, Any]:
-    decisions = np.sum([drawn[kind] for kind in KINDS_BY_NAME], axis=0)
-    means = {key: interval(ratio(drawn[MEANS[mean]], drawn["finished"])) for key, mean in _INTERVALS.items()}
-    return means | {"places_ci95": {kind: interval(ratio(drawn[kind], decisions)) for kind in KINDS_BY_NAME}}
+def _intervals(by_episode: Numbers, place_kinds: Collection[str]) -> dict[str, Any]:
+    sums = dict(zip(SUMS, by_episode.T, strict=True))
+    decisions = np.sum([sums[kind] for kind in KINDS_BY_NAME], axis=0)
+    places = {kind: share_interval(sums[kind], decisions) for kind in KINDS_BY_NAME}
+    absent = {kind: [0.0, 0.0] for kind, ci95 in places.items() if ci95 and kind not in place_kinds}
+    means = {key: mean_interval(sums, MEANS[mean]) for key, mean in _INTERVALS.items()}
+    return means | {"places_ci95": places | absent}
 
 
 def _slowness(policy: Policy | Hindsight) -> tuple[bool, bool]:
