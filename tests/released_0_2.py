@@ -33,7 +33,18 @@ COMMANDS = [
     "inspect link.csv",
     "inspect wide.onnx",
 ]
-_SUITE = "battery big-graphs cloud crowd deadlines light narrow-band partial pipeline priorities".split()
+_SUITE = [
+    "battery",
+    "big-graphs",
+    "cloud",
+    "crowd",
+    "deadlines",
+    "light",
+    "narrow-band",
+    "partial",
+    "pipeline",
+    "priorities",
+]
 
 
 def _simulations():

@@ -306,9 +306,9 @@ def test_senseless_keys_are_refused_with_the_cause(tmp_path, text, cause):
         ("service_vehicles.tx_power_w=1", "tasks.output_bytes=0", "tasks.output_bytes=[0, 1]"),
         ("service_vehicles.cores=2", "service_vehicles.count=0", "service_vehicles.count=1"),
         ("request_vehicles.cores=2", "execution=serial", "execution=parallel"),
-        ("cloud.discipline=priority", "tasks.classes={a: , b: }", "tasks.classes={a: , b: {priority: 1}}"),
+        ("cloud.discipline=priority", "tasks.classes={a: {}, b: {}}", "tasks.classes={a: {}, b: {priority: 1}}"),
         ("radio.coherence_s=5", "radio.shadowing_db=0", "radio.model=3gpp-highway"),
-        ("tasks.deadline_s=1", "tasks.classes={a: {deadline_s: 2}}", "tasks.classes={a: {deadline_s: 2}, b: }"),
+        ("tasks.deadline_s=1", "tasks.classes={a: {deadline_s: 2}}", "tasks.classes={a: {deadline_s: 2}, b: {}}"),
     ],
 )
 def test_an_idle_key_is_pointed_out(key, idle_with, matters_with):
@@ -340,8 +340,8 @@ def test_a_sweep_names_the_key_that_changed_nothing(tmp_path):
         "tasks.priority={one_of: [1, 2]}",
         "tasks.priority={one_of: [1, 1]}",
         "tasks.output_bytes={exponential: 1}",
-        "tasks.classes={a: , b: {subtasks: 5}}",
-        "tasks.classes={a: , b: {subtasks: 5, shape: chain}}",
+        "tasks.classes={a: {}, b: {subtasks: 5}}",
+        "tasks.classes={a: {}, b: {subtasks: 5, shape: chain}}",
     ],
 )
 def test_tasks_are_said_to_vary_exactly_when_they_do(override):

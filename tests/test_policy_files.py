@@ -39,6 +39,14 @@ def test_an_actor_that_prefers_the_nearest_open_sv_is_the_nearest_policy(tmp_pat
     assert mine | {"policy": "nearest"} == offramp.simulate(policy="nearest", episodes=3)
 
 
+@pytest.mark.parametrize("delay_s", [0.02, 0.3])
+def test_an_actor_is_asked_however_slow_the_network_is(tmp_path, delay_s):
+    scenario = {"slots": 1, "network": {"radio": {"delay_s": delay_s}}, "tasks": {"input_bytes": [5e3, 60e3]}}
+    always_mec = offramp.simulate(scenario, policy_file(tmp_path, [9] + [0] * 9))
+    assert always_mec["places"]["mec"] == 1
+    assert always_mec["mean_cost"] == offramp.simulate(scenario, "mec")["mean_cost"]
+
+
 def test_a_users_file_needs_no_metadata_and_only_the_inputs_that_it_reads(tmp_path):
     """Its scores are the first column of `places`, which makes it greedy. Closed places get minus infinity."""
     places = helper.make_tensor_value_info("places", TensorProto.FLOAT, ["n", *PLACES.shapes["places"]])
@@ -60,7 +68,7 @@ def test_a_users_file_needs_no_metadata_and_only_the_inputs_that_it_reads(tmp_pa
 @pytest.mark.parametrize(
     ("flaw", "cause"),
     [
-        ({"metadata": METADATA | {"format": 2}}, "policy format 2"),
+        ({"metadata": METADATA | {"format": 3}}, "policy format 3"),
         ({"metadata": layout_metadata(DCOM, Scales(0, 1, 1, 1, 1, 1))}, "no valid scales"),
         ({"metadata": ["format"]}, "no valid scales"),
         ({"shapes": DCOM.shapes | {"system": (5,)}}, "inputs are float32.*from task"),

@@ -80,7 +80,7 @@ def test_set_reaches_into_sections_and_lists_without_touching_an_alias(tmp_path)
         ("slots: 2\nSlots: 3", "line 2: `slots` is given twice"),
         ("slots: [1", "line 2"),
         ("- 1", "expected `key: value` lines"),
-        ("version: 2", "this offramp reads version 1"),
+        ("version: 3", "this offramp reads versions 1 to 2"),
         ("mobility: {trace: nowhere.xml}", "nowhere.xml: No such file"),
         ("slots: !!python/object/apply:os.getpid []", "could not determine a constructor"),
         ("[" * 100_000, "nesting"),

@@ -26,7 +26,7 @@ def test_the_scenarios_are_many_and_none_overloads_greedy():
 
 def test_a_version_of_the_suite_never_changes():
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(suite_files()["paper"].parent.iterdir())))
-    assert (SUITE_VERSION, DEFAULT_SUITE_EPISODES, digest.hexdigest()[:12]) == (1, 100, "a30841934f52")
+    assert (SUITE_VERSION, DEFAULT_SUITE_EPISODES, digest.hexdigest()[:12]) == (2, 100, "a30841934f52")
 
 
 def test_the_list_says_what_each_is_and_where_its_file_lies():

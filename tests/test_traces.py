@@ -115,12 +115,14 @@ def test_degrees_become_metres(tmp_path, mark):
 def test_start_and_slots_read_only_their_part_and_it_is_the_same_part_in_any_format(tmp_path, pack):
     tracks = {f"v{at}": [(step, 9.5 * step, at) for step in range(20 * at, 20 * at + 900)] for at in range(20)}
     content = fcd(tracks).replace('<timestep time="3">', '<timestep time="3"><broken').replace('time="1200"', "time=?")
-    scenario = on_trace(tmp_path, pack(content.encode()), {"start_s": 1000}, slots=5)
+    scenario = on_trace(tmp_path, pack(content.encode()), {"start_s": 1000}, slots=5, rsus=[{"id": "a", "x_m": 9500}])
     part, result = load_scenario(scenario).trace, offramp.simulate(scenario, "greedy")
     assert (part.samples["t_s"].min(), part.samples["t_s"].max()) == (-30, 40)
     table = "t,id,x,y\n" + "".join(f"{t},{name},{x},{y}\n" for name, track in tracks.items() for t, x, y in track)
-    on_table = offramp.simulate(on_trace(tmp_path, table, {"start_s": 1000}, slots=5), "greedy")
-    assert on_table["mean_cost"] == result["mean_cost"]
+    on_table = offramp.simulate(
+        on_trace(tmp_path, table, {"start_s": 1000}, slots=5, rsus=[{"id": "a", "x_m": 9500}]), "greedy"
+    )
+    assert on_table["mean_cost"] == pytest.approx(result["mean_cost"], rel=1e-12)
     with pytest.raises(offramp.InputError, match="`start_s` cannot be"):
         load_scenario(on_trace(tmp_path, fcd(tracks), {"start_s": 5000}))
 

@@ -68,11 +68,10 @@ class Regions:
     def _wired_rows_near(self) -> list[list[int]]:
         """For each region the cloud, the RSUs that an RV may have passed during a task, and those in reach of them."""
         rsu_count = len(self._sites_m)
-        reach = min(self._world.constants.reach, rsu_count)
         _, nearest = KDTree(self._sites_m).query(self._sites_m, min(_NEAREST_RSUS, rsu_count))
         passed = [np.unique(nearest[rows]) for rows in self._stretches]
         if self._world.tables.vehicles["wraps"].any():  # From the road's end to its start.
             first, last = along_the_road(self._world.tables.rsus)[[0, -1]]
             passed = [np.union1d(rows, nearest[last]) if first in rows else rows for rows in passed]
-        in_reach = (np.clip(rows[:, None] + np.arange(-reach, reach + 1), 0, rsu_count - 1) for rows in passed)
-        return [[*np.unique(rows).tolist(), rsu_count] for rows in in_reach]
+        in_reach = (set().union(*map(self._world.rsus_in_reach, rows.tolist())) for rows in passed)
+        return [[*sorted(rows), rsu_count] for rows in in_reach]

@@ -1,15 +1,15 @@
-"""Settings that users type: YAML files and `--set` overrides, checked by a pydantic model."""
+"""Settings that users type: YAML files and values, checked by a pydantic model."""
 
 import contextlib
-import copy
 import difflib
 import functools
+import itertools
 import json
 import os
 import re
 import typing
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, TypeVar
 
@@ -25,10 +25,11 @@ MAX_VALUES = 5_000_000
 MAX_DEPTH = 16
 DISTRIBUTIONS = ("exponential", "lognormal", "one_of")
 _MAX_PROBLEMS_SHOWN = 5
-_MAX_SHOWN_CHARACTERS = 100
 # How JSON writes a character such as an emoji, and YAML does not.
 _SURROGATE_PAIR = re.compile(r"(?<!\\)\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+# What a list's comma makes of 100,000 or 0,05. A number that stands alone does not begin with a zero.
+_CUT_NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,2}),0\d+(\.\d*)?")
 # The keys under these are users' own names, whose letter case counts.
 _HOLD_NAMES = ("after", "classes")
 
@@ -59,9 +60,9 @@ def _spelled(key: Any, is_name: bool) -> Any:
     return key if is_name else _lower_case(key)
 
 
-def _holds_names(keys: Sequence[Any]) -> bool:
+def holds_names(keys: Sequence[Any]) -> bool:
     """Whether the mapping at the end of these keys does. A class may itself be named `after`."""
-    return bool(keys) and keys[-1] in _HOLD_NAMES and not _holds_names(keys[:-1])
+    return bool(keys) and keys[-1] in _HOLD_NAMES and not holds_names(keys[:-1])
 
 
 def expanded(path: str | Path) -> Path:
@@ -82,22 +83,34 @@ class _TextLoader(yaml.CSafeLoader):
         for first, resolvers in yaml.CSafeLoader.yaml_implicit_resolvers.items()
     }
 
-    def read(self, holds_names: bool) -> Any:
+    def read(self, has_names: bool) -> Any:
         root = self.get_single_node()
         alternatives = root.value if isinstance(root, yaml.SequenceNode) else [root]
-        self._with_names = set(alternatives if holds_names else ())
+        self._with_names = set(alternatives if has_names else ())
         return root and self.construct_document(root)
 
+    def construct_sequence(self, node: yaml.SequenceNode, deep: bool = False) -> list[Any]:
+        for first, second in itertools.pairwise(node.value if node.flow_style else ()):
+            are_adjacent = second.start_mark.index == first.end_mark.index + 1
+            are_plain = all(isinstance(one, yaml.ScalarNode) and not one.style for one in (first, second))
+            if are_adjacent and are_plain and _CUT_NUMBER.fullmatch(text := f"{first.value},{second.value}"):
+                problem = (
+                    f"`{text}` would be two values; write one number with a decimal point and no comma, "
+                    "or put a space after the comma"
+                )
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=first.start_mark)
+        return super().construct_sequence(node, deep)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen, holds_names = set(), node in self._with_names
+        seen, has_names = set(), node in self._with_names
         for key, value in node.value:
-            name = _spelled(str(key.value), holds_names)
-            if name in _HOLD_NAMES and not holds_names:
+            name = _spelled(str(key.value), has_names)
+            if name in _HOLD_NAMES and not has_names:
                 self._with_names.add(value)
             if name in seen:
                 raise yaml.MarkedYAMLError(problem=f"`{name}` is given twice; keep one", problem_mark=key.start_mark)
             seen.add(name)
-        return {_spelled(key, holds_names): value for key, value in super().construct_mapping(node, deep).items()}
+        return {_spelled(key, has_names): value for key, value in super().construct_mapping(node, deep).items()}
 
 
 def _refuse_oversized(text: str) -> None:
@@ -118,7 +131,7 @@ def _refuse_oversized(text: str) -> None:
             raise yaml.MarkedYAMLError(problem=problem, problem_mark=typing.cast(Any, event.start_mark))
 
 
-def _from_pairs(value: Any, holds_names: bool, depth: int) -> Any:
+def _from_pairs(value: Any, has_names: bool, depth: int) -> Any:
     """From JSON's objects, which are tuples of pairs, to what `_TextLoader` would give."""
     if type(value) is not tuple and type(value) is not list:
         return value if value is None else json.dumps(value)
@@ -128,21 +141,21 @@ def _from_pairs(value: Any, holds_names: bool, depth: int) -> Any:
         return [item if type(item) is str else _from_pairs(item, False, depth + 1) for item in value]
     mapping = {}
     for key, item in value:
-        name = key if holds_names else _key_in_lower_case(key)
+        name = key if has_names else _key_in_lower_case(key)
         mapping[name] = (
-            item if type(item) is str else _from_pairs(item, name in _HOLD_NAMES and not holds_names, depth + 1)
+            item if type(item) is str else _from_pairs(item, name in _HOLD_NAMES and not has_names, depth + 1)
         )
     if len(mapping) < len(value):
         raise ValueError("a key is given twice")
     return mapping
 
 
-def _faultless_json(text: str, holds_names: bool) -> Any:
+def _faultless_json(text: str, has_names: bool) -> Any:
     """JSON is YAML, but its own parser is far faster. None leaves it to YAML's, which can name a fault's line."""
     if text.lstrip().startswith("{") and sum(map(text.count, ",:[{")) < MAX_VALUES and not _SURROGATE.search(text):
         with contextlib.suppress(ValueError, RecursionError):
             pairs = json.loads(text, object_pairs_hook=tuple, parse_int=str, parse_float=str, parse_constant=str)
-            return _from_pairs(pairs, holds_names, 1)
+            return _from_pairs(pairs, has_names, 1)
     return None
 
 
@@ -152,10 +165,10 @@ def parse_yaml(text: bytes | str, source: str, under: Sequence[str] = ()) -> Any
         text = tidy(text) if isinstance(text, str) else text_of(text)
         if _SURROGATE.search(text):
             text = _SURROGATE_PAIR.sub(lambda pair: json.loads(f'"{pair[0]}"'), text)
-        if (settings := _faultless_json(text, _holds_names(under))) is not None:
+        if (settings := _faultless_json(text, holds_names(under))) is not None:
             return settings
         _refuse_oversized(text)
-        return _TextLoader(text).read(_holds_names(under))
+        return _TextLoader(text).read(holds_names(under))
     except yaml.MarkedYAMLError as error:
         problem = f"{error.problem} {error.context or ''}".strip()
         line = error.problem_mark.line if error.problem_mark else 0
@@ -165,7 +178,7 @@ def parse_yaml(text: bytes | str, source: str, under: Sequence[str] = ()) -> Any
         raise InputError(f"{source}, line {line + 1}: {problem}, near {near!r}{hint}") from None
     except (yaml.YAMLError, ValueError) as error:
         reason = str(error).splitlines()[0]
-        raise InputError(f"{source}: not YAML or JSON text in UTF-8 ({reason})") from None
+        raise InputError(f"{source}: not YAML or JSON text ({reason})") from None
 
 
 def read_settings(path: Path) -> dict[str, Any]:
@@ -185,70 +198,21 @@ def read_settings(path: Path) -> dict[str, Any]:
 def steps_of(dotted: Any, under: Sequence[str] = ()) -> list[str]:
     """In lower case, but for users' own names."""
     steps = list(under)
-    for step in [str(dotted)] if _holds_names(under) else str(dotted).strip().split("."):
-        steps.append(_spelled(step, _holds_names(steps)))
+    for step in [str(dotted)] if holds_names(under) else str(dotted).strip().split("."):
+        steps.append(_spelled(step, holds_names(steps)))
     return steps
-
-
-def leaves(overrides: Mapping[str, Any], under: Sequence[str]) -> Iterator[tuple[list[str], Any, str]]:
-    """The steps to each key of a dotted or nested dictionary, with its value and the words that gave it."""
-    for key, value in overrides.items():
-        steps = steps_of(key, under)
-        if isinstance(value, Mapping) and value and steps[-1] != "after":
-            yield from leaves(value, steps)
-        else:
-            yield steps, plain(value, steps), f"overrides[{'.'.join(steps)!r}]"
-
-
-def _assignments(overrides: Overrides, option: str) -> Iterator[tuple[list[str], Any, str]]:
-    """The steps to each key, with its value and the words that gave it."""
-    if isinstance(overrides, Mapping):
-        yield from leaves(overrides, ())
-        return
-    for assignment in [overrides] if isinstance(overrides, str) else overrides or ():
-        key, equals, text = str(assignment).partition("=")
-        if not equals or not text.strip():
-            raise InputError(f"{option} {assignment}: write it as KEY=VALUE")
-        yield steps_of(key), parse_yaml(text, f"{option} {assignment}", steps_of(key)), f"{option} {assignment}"
 
 
 def plain(value: Any, under: Sequence[Any] = ()) -> Any:
     """As YAML would give it: NumPy's numbers and arrays, tuples and paths become Python's own, lists and text."""
     if isinstance(value, Mapping):
-        spelled = {_spelled(key, _holds_names(under)): item for key, item in value.items()}
+        spelled = {_spelled(key, holds_names(under)): item for key, item in value.items()}
         return {key: plain(item, [*under, key]) for key, item in spelled.items()}
     if isinstance(value, list | tuple | range):
         return [plain(item) for item in value]
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     return value.tolist() if hasattr(value, "tolist") else value
-
-
-def _existing(name: str, names: Iterable[Any]) -> Any:
-    """The one that it differs from only in letter case, if there is just one."""
-    alike = [one for one in names if _lower_case(str(one)) == _lower_case(name)]
-    return alike[0] if len(alike) == 1 else name
-
-
-def override(settings: dict[str, Any], overrides: Overrides, option: str) -> Origins:
-    """Apply each of them. A number in a key picks an item of a list."""
-    origins = {}
-    for names, value, words in _assignments(overrides, option):
-        node: Any = settings
-        if names[1:] and names[-1] in DISTRIBUTIONS and not _holds_names(names[:-1]):
-            value = {names.pop(): value}
-        for depth, name in enumerate(names):
-            is_item = isinstance(node, list) and name.isdecimal() and int(name) < len(node)
-            if not is_item and not isinstance(node, dict):
-                raise InputError(f"{words}: `{'.'.join(names[:depth])}` has no `{name}`")
-            at = int(name) if is_item else _existing(name, node) if _holds_names(names[:depth]) else name
-            child = node[at] if is_item else node.get(at)
-            # A copy, because a YAML alias may share this value with another key.
-            node[at] = value if depth == len(names) - 1 else {} if child is None else copy.copy(child)
-            node = node[at]
-        # It may have come from --vary or from Python, too.
-        origins[tuple(names)] = words.replace(option, "override", 1)[:_MAX_SHOWN_CHARACTERS]
-    return origins
 
 
 def validate(model: type[Model], settings: dict[str, Any], source: str, origins: Origins | None = None) -> Model:
@@ -348,7 +312,7 @@ def _section_at(model: type[BaseModel], steps: Sequence[str | int]) -> type[Base
     """Where a key takes one section or a list of another, the list is its last alternative."""
     options = [model]
     for depth, step in enumerate(steps):
-        is_item = isinstance(step, int) or _holds_names(steps[:depth])
+        is_item = isinstance(step, int) or holds_names(steps[:depth])
         options = options[-1:] if is_item else _sections(options[0].model_fields[str(step)].annotation)
     return options[0]
 

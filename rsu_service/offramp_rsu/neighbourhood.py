@@ -62,8 +62,8 @@ class Neighbourhood:
         return [self._svs[at] for at in (distances_m <= radius_m).nonzero()[0].tolist()]
 
     def other_servers(self, rsu: int, holders: Iterable[str]) -> list[ServerLoad]:
-        world, reach = self._world, self._world.constants.reach
-        rows = {*range(max(rsu - reach, 0), min(rsu + reach + 1, len(world.rsus))), len(world.rsus)}
+        world = self._world
+        rows = {*world.rsus_in_reach(rsu), len(world.rsus)}
         rows.update(world.wired_rows.get(holder, rsu) for holder in holders)
         return [self._loads[row] for row in sorted(rows - {rsu}) if row in self._loads]
 

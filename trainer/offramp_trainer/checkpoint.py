@@ -9,7 +9,7 @@ import torch
 from offramp.errors import InputError
 from offramp.files import replace_file
 
-CHECKPOINT_FORMAT = 1
+CHECKPOINT_FORMAT = 2
 
 
 def checkpoint_file(folder: Path) -> Path:
@@ -36,6 +36,6 @@ def load_checkpoint(folder: Path) -> dict[str, Any]:
         found = content["format"]
     except Exception:  # A damaged file can fail anywhere in the unpickler.
         raise InputError(f"{path} is damaged, or is not an offramp checkpoint") from None
-    if found != CHECKPOINT_FORMAT:
-        raise InputError(f"{path} has checkpoint format {found}, and this offramp reads format {CHECKPOINT_FORMAT}")
+    if found not in range(1, CHECKPOINT_FORMAT + 1):
+        raise InputError(f"{path} has checkpoint format {found}, and this offramp reads 1 to {CHECKPOINT_FORMAT}")
     return content

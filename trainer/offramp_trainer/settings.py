@@ -7,8 +7,9 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import Field, model_validator
 
 from offramp.errors import InputError, install_command
+from offramp.overrides import override
 from offramp.scenario import Scenario
-from offramp.settings import AnyCase, Section, Whole, override, validate
+from offramp.settings import AnyCase, Section, Whole, validate
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Rate = Annotated[float, Field(gt=0, le=1)]

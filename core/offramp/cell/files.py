@@ -16,9 +16,10 @@ from offramp.inputs.numbers import Parser, read_either_way
 from offramp.inputs.opening import errors_in
 from offramp.inputs.tables import find_header, name_and_unit, possible_tables
 from offramp.model import chance
+from offramp.overrides import override
 from offramp.scenario.schema import ByForm, Drawn, Hertz, Id, Listed, member_ids, refuse_repeats
 from offramp.scenario.values import Amount, Span
-from offramp.settings import AnyCase, Overrides, Section, Whole, expanded, override, read_settings, validate
+from offramp.settings import AnyCase, Overrides, Section, Whole, expanded, read_settings, validate
 
 MAX_DEVICES = 100_000
 

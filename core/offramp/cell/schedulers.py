@@ -10,7 +10,7 @@ from offramp.cell import solver
 from offramp.cell.actions import STATE_SIZE, State, settle
 from offramp.cell.problem import Cell, Numbers, Schedule
 from offramp.errors import InputError
-from offramp.policies.onnx import METADATA_KEY, POLICY_FORMAT, open_session, read_model
+from offramp.policies.onnx import METADATA_KEY, POLICY_FORMAT, READ_FORMATS, open_session, read_model
 
 INPUT = "state"
 
@@ -29,8 +29,8 @@ class OnnxScheduler:
             is_whole = self._act(np.zeros(STATE_SIZE, np.float32)).shape == (2, len(self._columns))
         except Exception:  # ONNX Runtime's errors share no narrower base.
             is_whole = False
-        if not is_whole or self.metadata.get("format") != POLICY_FORMAT:
-            raise InputError(f"{path}: not a cell's actor of format {POLICY_FORMAT}; `offramp cell train` writes one")
+        if not is_whole or self.metadata.get("format") not in READ_FORMATS:
+            raise InputError(f"{path}: not a cell's actor of format 1 to {POLICY_FORMAT}; see `offramp cell train`")
 
     def _act(self, state: State) -> Numbers:
         return np.asarray(self._session.run(None, {INPUT: state[None]})[0][0], np.float64)

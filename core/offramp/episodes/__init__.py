@@ -57,7 +57,7 @@ class World:
         keys = self._keys(numbers, seeds)
         rsus, vehicles = self.fleet.draw(keys[:, None])
         fleets = (self.constants, rsus, vehicles, self._samples)
-        return Episodes(*fleets, *self._tasks.draw(keys, vehicles, self._samples))
+        return Episodes(*fleets, *self._tasks.draw(keys, vehicles, self._samples), self.fleet.steps)
 
     def task_id(self, task: Task) -> str:
         return self._tasks.task_id(task)

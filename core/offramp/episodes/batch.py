@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from offramp.model.jit import rule_returning_rows
 from offramp.model.tables import Table
-from offramp.model.world import Constants, Edge, Episode, Flow, Rsu, Sample, Subtask, Task, Vehicle
+from offramp.model.world import Constants, Edge, Episode, Flow, Rsu, Sample, Steps, Subtask, Task, Vehicle
 
 TaskTables = tuple[Table[Table[Task]], Table[Table[Subtask]], Table[Table[Edge]], Table[Table[Flow]]]
 
@@ -20,6 +20,7 @@ class Episodes(NamedTuple):
     subtasks: Table[Table[Subtask]]
     edges: Table[Table[Edge]]
     flows: Table[Table[Flow]]
+    steps: Steps
 
 
 @rule_returning_rows
@@ -33,4 +34,5 @@ def episode_at(episodes: Episodes, at: int) -> Episode:
         episodes.subtasks[at],
         episodes.edges[at],
         episodes.flows[at],
+        episodes.steps,
     )

@@ -16,7 +16,7 @@ from offramp.model.radio import RADIO_MODELS, STANDARD_LOSSES_DB
 from offramp.model.tables import Table, new_tables, records_of, table_of
 from offramp.model.world import Constants, Rsu, Vehicle
 from offramp.scenario import ResolvedScenario, Scenario
-from offramp.scenario.rsus import rsu_positions_m
+from offramp.scenario.rsus import rsu_positions_m, rsu_steps
 from offramp.scenario.schema import Cloud, Radio
 from offramp.settings import Section
 
@@ -99,6 +99,7 @@ class Fleet:
         self._serves = np.array([name in (resolved.service_ids or ()) for name in resolved.vehicle_ids])
         self._trace_speed_mps = resolved.trace.top_x_speed_mps(resolved.scenario.slot_s) if resolved.trace else 0.0
         self._sites_m = rsu_positions_m(resolved.scenario, resolved.trace)
+        self.steps = rsu_steps(resolved.scenario, self._sites_m)
         scenario = resolved.scenario
         assert not isinstance(scenario.rsus, Path)
         self._rsus = _Members(scenario.rsus)

@@ -7,7 +7,7 @@ from offramp.model.jit import rule
 from offramp.model.kinds import CLOUD, MEC
 from offramp.model.radio import alone_s
 from offramp.model.work import Work
-from offramp.model.world import NOBODY, WHOLE_OUTPUT, Constants, Episode, Flow, Subtask
+from offramp.model.world import NOBODY, WHOLE_OUTPUT, Episode, Flow, Subtask
 
 
 @rule
@@ -16,13 +16,31 @@ def is_wired(kind: int) -> bool:
 
 
 @rule
-def wire_s(constants: Constants, cloud: int, one: int, other: int, size_bytes: float) -> float:
-    """Between two wired servers, of which number `cloud` is the cloud. With no bytes, this is eq. 9."""
+def steps_apart(episode: Episode, one: int, other: int) -> int:
+    """Return the steps from neighbour to neighbour between two RSUs."""
+    return int(episode.steps[one, other]) if len(episode.steps) else abs(one - other)
+
+
+@rule
+def next_in_reach(episode: Episode, rsu: int, after: int) -> int:
+    """Return the first RSU after that row which is within reach of `rsu`, or else the number of RSUs."""
+    reach = episode.constants.reach
+    span = len(episode.rsus) if len(episode.steps) and reach else reach
+    for other in range(max(after + 1, rsu - span), min(rsu + span + 1, len(episode.rsus))):
+        if steps_apart(episode, rsu, other) <= reach:
+            return other
+    return len(episode.rsus)
+
+
+@rule
+def wire_s(episode: Episode, one: int, other: int, size_bytes: float) -> float:
+    """Return the time that the bytes take between two wired servers. With no bytes, this is eq. 9."""
     if one == other:
         return 0.0
-    if max(one, other) == cloud:
+    constants = episode.constants
+    if max(one, other) == len(episode.rsus):
         return constants.cloud_latency_s + alone_s(size_bytes, constants.cloud_bps)
-    return constants.handover_s * abs(one - other) + alone_s(size_bytes, constants.backhaul_bps)
+    return constants.handover_s * steps_apart(episode, one, other) + alone_s(size_bytes, constants.backhaul_bps)
 
 
 @rule

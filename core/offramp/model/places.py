@@ -3,7 +3,7 @@
 from offramp.model.channel import expected_slowdown
 from offramp.model.computer import expected_wait_and_speed, load_count, run_s
 from offramp.model.cost import compute_energy_j, cost
-from offramp.model.data import flow_into, returned_bytes, wire_s
+from offramp.model.data import flow_into, next_in_reach, returned_bytes, wire_s
 from offramp.model.jit import rule
 from offramp.model.kinds import CLOUD, LOCAL, MEC, SV
 from offramp.model.lease import budget_covers
@@ -40,7 +40,7 @@ def gather_s(episode: Episode, view: View, server: int) -> float:
     longest_s = 0.0
     for at in range(view.point.holder_count):
         holder = view.holders[at]
-        longest_s = max(longest_s, wire_s(episode.constants, len(episode.rsus), holder.index, server, holder.value))
+        longest_s = max(longest_s, wire_s(episode, holder.index, server, holder.value))
     return longest_s
 
 
@@ -130,8 +130,7 @@ def _list_svs(episode: Episode, view: View, fetch_s: float) -> int:
 def _next_wired(episode: Episode, view: View, after: int) -> int:
     """The first wired server after that one which is within reach, holds an input or is the cloud. Or else NOBODY."""
     constants, nearest, cloud = episode.constants, view.sightings[0].server, len(episode.rsus)
-    first = max(after + 1, nearest - constants.reach)
-    first = first if first <= min(nearest + constants.reach, cloud) else cloud
+    first = next_in_reach(episode, nearest, after)
     for at in range(view.point.holder_count):
         if view.holders[at].index > after:
             first = min(first, view.holders[at].index)
@@ -151,8 +150,8 @@ def _list_wired(episode: Episode, work: Work, view: View) -> int:
     while server != NOBODY:
         load, place = work.computers[node_of(episode, MEC, server)], view.places[count]
         wait_s, speed_hz = expected_wait_and_speed(load, point.now_s)
-        there_s = max(upload_s + wire_s(constants, cloud, via, server, near_bytes), gather_s(episode, view, server))
-        back_s = wire_s(constants, cloud, server, via, out_bytes) + down_s
+        there_s = max(upload_s + wire_s(episode, via, server, near_bytes), gather_s(episode, view, server))
+        back_s = wire_s(episode, server, via, out_bytes) + down_s
         _expect(constants, place, there_s, wait_s, run_s(subtask.cycles, speed_hz), back_s, energy_j)
         place.kind, place.server, place.sighting = CLOUD if server == cloud else MEC, server, 0
         place.rate_bps, place.cpu_hz, place.cores = nearest.rate_bps, load.cpu_hz, load.cores

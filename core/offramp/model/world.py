@@ -3,11 +3,19 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from offramp.model.tables import Key, Small, Table
 
 NOBODY = -1
 WHOLE_OUTPUT = -1.0
 MAX_SUBTASKS = 2_000
+
+Steps = NDArray[np.uint16]
+"""For each pair of RSUs, the steps from neighbour to neighbour that lead from one to the other."""
+IN_LISTED_ORDER: Steps = np.zeros((0, 0), np.uint16)
+"""Stands for the steps where each RSU is the neighbour of the next, so that a long road needs no table."""
 
 
 @dataclass(slots=True)
@@ -164,6 +172,7 @@ class Episode(NamedTuple):
     subtasks: Table[Subtask]
     edges: Table[Edge]
     flows: Table[Flow]
+    steps: Steps
 
 
 def released_tasks(episode: Episode) -> Table[Task]:

@@ -19,7 +19,8 @@ from offramp.errors import InputError
 from offramp.model.observation import DCOM, LAYOUTS, Inputs, Layout, Scales
 from offramp.policies.policy import Indices, NetworkPolicy
 
-POLICY_FORMAT = 1
+POLICY_FORMAT = 2
+READ_FORMATS = range(1, POLICY_FORMAT + 1)
 METADATA_KEY = "offramp"
 OUTPUT = "scores"
 CELL_LAYOUT = "cell"
@@ -117,8 +118,8 @@ class OnnxPolicy(NetworkPolicy):
             return Scales()
         with contextlib.suppress(KeyError, TypeError, json.JSONDecodeError, AttributeError, OverflowError):
             self.metadata = json.loads(text)
-            if (found := self.metadata["format"]) != POLICY_FORMAT:
-                raise InputError(f"{self.name}: policy format {found}, and this offramp reads format {POLICY_FORMAT}")
+            if (found := self.metadata["format"]) not in READ_FORMATS:
+                raise InputError(f"{self.name}: policy format {found}, and this offramp reads 1 to {POLICY_FORMAT}")
             if self.metadata["observation"].get("layout") == CELL_LAYOUT:
                 raise InputError(f"{self.name} is a single cell's actor; give it to `offramp cell up --scheduler`")
             scales = Scales(**{key: 1.0 * value for key, value in self.metadata["observation"]["scales"].items()})

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from offramp.model.data import wire_s
+from offramp.model.data import next_in_reach, wire_s
 from offramp.model.kinds import Directory
 from offramp.model.mobility import Motion, motion_at
 from offramp.model.ordering import Entry, nearest_rsu, sorted_by_x
 from offramp.model.tables import Table, new_table, record_at, records_of, table_of, take_children
-from offramp.model.world import Constants, Edge, Episode, Flow, Rsu, Sample, Subtask, Task, Vehicle
+from offramp.model.world import NOBODY, Constants, Edge, Episode, Flow, Rsu, Sample, Subtask, Task, Vehicle
 from offramp.protocol.network import Network
 from offramp.protocol.regions import stretch
 from offramp.wire.v1.episode_pb2 import Briefing, Fault
@@ -69,6 +69,7 @@ def brief(world: "World", number: int, episode: Episode, kind: str, shard: int, 
         constants=_fields(Constants, table_of(Constants, [episode.constants]))[0],
         rsu_ids=resolved.rsu_ids,
         rsus=_fields(Rsu, episode.rsus),
+        rsu_steps=episode.steps.astype("<u2").tobytes(),
         vehicle_ids=resolved.vehicle_ids,
         vehicles=_fields(Vehicle, vehicles),
         samples=_fields(Sample, samples),
@@ -143,8 +144,11 @@ class ShardWorld:
             _with_room(Subtask, briefing.subtasks, spare_tasks * MOST_SUBMITTED_SUBTASKS),
             _with_room(Edge, briefing.edges, spare_tasks * MOST_SUBMITTED_EDGES),
             _with_room(Flow, briefing.flows, spare_tasks * MOST_SUBMITTED_EDGES),
+            np.frombuffer(briefing.rsu_steps, "<u2").astype(np.uint16).reshape(-1, len(briefing.rsus)),
         )
         self.constants = records_of(Constants, constants)[0]
+        self._plain_tables = self.tables._replace(constants=self.constants)
+        self._in_reach: dict[int, list[int]] = {}
         self.rsus, self.vehicles = (records_of(Rsu, self.tables.rsus), records_of(Vehicle, self.tables.vehicles))
         self.rsu_ids, self.vehicle_ids = list(briefing.rsu_ids), list(briefing.vehicle_ids)
         self.directory = Directory(self.rsu_ids, self.vehicle_ids, self.constants.has_cloud)
@@ -173,7 +177,16 @@ class ShardWorld:
 
     def wire_s(self, one: int, other: int, size_bytes: float) -> float:
         """Return the time that the bytes take between two wired servers, given by their rows."""
-        return wire_s(self.constants, len(self.rsus), one, other, size_bytes)
+        return wire_s(self._plain_tables, one, other, size_bytes)
+
+    def rsus_in_reach(self, rsu: int) -> list[int]:
+        """Return the rows of the RSUs that an RV may choose if that one is its nearest, itself included."""
+        if rsu not in self._in_reach:
+            rows = [NOBODY]
+            while (row := next_in_reach(self._plain_tables, rsu, rows[-1])) < len(self.rsus):
+                rows.append(row)
+            self._in_reach[rsu] = rows[1:]
+        return self._in_reach[rsu]
 
     def nearest_rsu(self, motion: Motion) -> int:
         return nearest_rsu(self.rsus, self._rsus_by_x, motion)

@@ -26,7 +26,7 @@ from offramp.settings import read_settings, validate
 if TYPE_CHECKING:
     from offramp.results import Outcome
 
-RUN_FORMAT = 1
+RUN_FORMAT = 2
 LOGS = "logs"
 TEXT_COLUMNS = ("task", "subtask", "vehicle", "place", "server", "kind", "class", "policy")
 _MOST_TASKS_AS_YAML = 500  # JSON is YAML too, and ten times as quick to write and to read.
@@ -98,8 +98,8 @@ class RunFolder:
             found = manifest["format"]
         except (OSError, ValueError, KeyError, TypeError):
             raise InputError(f"{self.path} is not a run folder: it has no readable run.json") from None
-        if found != RUN_FORMAT:
-            raise InputError(f"{self.path} has run format {found}, and this offramp reads format {RUN_FORMAT}")
+        if found not in range(1, RUN_FORMAT + 1):
+            raise InputError(f"{self.path} has run format {found}, and this offramp reads 1 to {RUN_FORMAT}")
         return manifest
 
     def summary(self) -> dict[str, Any] | None:

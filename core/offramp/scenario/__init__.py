@@ -7,10 +7,13 @@ from typing import Any
 from offramp.errors import InputError
 from offramp.garbage import collector_paused
 from offramp.inputs.opening import errors_in
+from offramp.overrides import override
+from offramp.scenario.migration import check_version, migrated
+from offramp.scenario.removal import remove_if_none
 from offramp.scenario.resolved import ResolvedScenario, resolve
 from offramp.scenario.schema import SCENARIO_VERSION, Scenario, none_if_off
 from offramp.scenario.shipped import scenario_file
-from offramp.settings import Overrides, Section, expanded, override, plain, read_settings, validate
+from offramp.settings import Overrides, Section, expanded, plain, read_settings, validate
 
 __all__ = ["ResolvedScenario", "Scenario", "ScenarioSource", "load_scenario"]
 
@@ -44,10 +47,10 @@ def checked_keys(source: ScenarioSource, overrides: Overrides) -> Scenario:
         if isinstance(keys.get("rsus"), str) and Path(keys["rsus"]).suffix:
             keys["rsus"] = _beside(path, keys["rsus"])
     keys.pop("$schema", None)  # An editor's.
-    origins = override(keys, overrides, "--set")
-    version = str(keys.get("version", SCENARIO_VERSION))
-    if version != str(SCENARIO_VERSION):
-        raise InputError(f"{name}: `version` is {version}, and this offramp reads version {SCENARIO_VERSION}")
+    keys = migrated(keys)
+    origins = override(keys, overrides, "--set", remove_if_none)
+    check_version(keys, name)
+    keys["version"] = SCENARIO_VERSION
     if "devices" in keys:
         raise InputError(f"{name}: `devices` is a cell's key, for `offramp cell`; a road has `request_vehicles`")
     # A heading with nothing under it, such as `radio:`, keeps its defaults.

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from offramp.model.kinds import PLACE_WORDS
-from offramp.scenario.schema import DrawnServiceVehicles, ListedTask, Scenario, given_keys, member_ids
+from offramp.scenario.schema import DrawnRsus, DrawnServiceVehicles, ListedTask, Scenario, given_keys, member_ids
 from offramp.scenario.streams import Stream
 from offramp.scenario.values import fixed_value
 from offramp.settings import Section
@@ -65,6 +65,8 @@ def _idle(scenario: Scenario, streams: Sequence[Stream]) -> Iterator[tuple[Seque
     work = _listed_work(tasks) if isinstance(tasks, list) else _drawn_work(streams)
     if len(member_ids(scenario.rsus, "rsu")) == 1:
         yield ("backhaul.reach", "backhaul.rate_bps", "handover_s"), "there is one RSU"
+    if not scenario.mobility and isinstance(scenario.rsus, DrawnRsus):
+        yield ("rsus.placed_by",), "there is no trace"
     if not scenario.mobility and not member_ids(scenario.service_vehicles, "sv"):
         own = [f"service_vehicles.{key}" for key in DrawnServiceVehicles.model_fields if key != "count"]
         yield (*own, "candidates.threshold", "candidates.margin_s", "radio.v2v_bandwidth_hz"), "there is no SV"

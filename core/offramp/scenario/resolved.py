@@ -5,6 +5,7 @@ import functools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from offramp.scenario.schema import (
     MAX_CLASSES,
     MAX_SLOTS,
     NO_ARRIVALS,
+    DrawnRsus,
     DrawnTasks,
     ListedTask,
     Mobility,
@@ -154,11 +156,12 @@ def resolve(scenario: Scenario, streams: Sequence[Stream] = ()) -> ResolvedScena
     if isinstance(scenario.tasks, DrawnTasks) and not streams:
         tasks = with_files_listed(scenario.tasks)
         scenario, streams = scenario.model_copy(update={"tasks": tasks}), streams_of(tasks)
-    trace = _read_trace(scenario, scenario.mobility) if scenario.mobility else None
+    trace = trace_of(scenario)
+    is_site_list = isinstance(scenario.rsus, Path)
     scenario = rsus.with_sites_listed(scenario, trace)
     rsu_ids = rsus.rsu_ids(scenario)
     if isinstance(scenario.rsus, list):
-        rsus.rsu_positions_m(scenario, trace)  # Refuses those that cannot be placed.
+        rsus.check_near_traffic(scenario, trace, rsus.rsu_positions_m(scenario, trace), is_site_list=is_site_list)
     if scenario.mobility and trace:
         resolved = _on_trace(scenario, scenario.mobility, trace, rsu_ids)
     else:
@@ -198,7 +201,10 @@ def last_release_s(scenario: Scenario) -> float:
     return scenario.slots * scenario.slot_s + max(keys.release_jitter_s for keys in sections)
 
 
-def _read_trace(scenario: Scenario, mobility: Mobility) -> Trace:
+def trace_of(scenario: Scenario) -> Trace | None:
+    """Return the part of its trace that an episode needs, with a survey of the whole if RSUs are to be placed."""
+    if scenario.mobility is None:
+        return None
     given = sorted({"road"} & scenario.model_fields_set)
     for kind in _VEHICLE_KEYS:
         if isinstance(vehicles := getattr(scenario, kind), list):
@@ -206,8 +212,9 @@ def _read_trace(scenario: Scenario, mobility: Mobility) -> Trace:
         given += [f"{kind}.{key}" for key in sorted(_SET_BY_TRACE & vehicles.model_fields_set)]
     if given:
         raise InputError(f"`{given[0]}` has no effect with `mobility`, whose trace gives it; remove it")
+    places_rsus = isinstance(scenario.rsus, DrawnRsus) and scenario.rsus.placed_by == "trace"
     with errors_in("`mobility.trace`"):
-        return read_trace(mobility, last_release_s(scenario))
+        return read_trace(scenario.mobility, last_release_s(scenario), survey=places_rsus)
 
 
 def _on_trace(scenario: Scenario, mobility: Mobility, trace: Trace, rsu_ids: list[str]) -> ResolvedScenario:

@@ -6,6 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from offramp.errors import InputError
 from offramp.inputs.geography import UNITS_M, Floats, main_axis, projected_m
@@ -13,7 +14,9 @@ from offramp.inputs.numbers import read_either_way
 from offramp.inputs.opening import errors_in, format_of
 from offramp.inputs.tables import POSITION_NAMES, Table, find_header, possible_tables
 from offramp.inputs.trace import Trace
-from offramp.scenario.schema import MAX_RSUS, DrawnRsus, ListedRsu, Scenario, member_ids
+from offramp.model.world import IN_LISTED_ORDER, Steps
+from offramp.scenario.neighbours import steps_between
+from offramp.scenario.schema import MAX_RSUS, DrawnRequestVehicles, DrawnRsus, ListedRsu, Scenario, member_ids
 from offramp.settings import validate
 
 _XS, _YS = POSITION_NAMES["x"], POSITION_NAMES["y"]
@@ -26,11 +29,11 @@ _OPTIONAL = {
 _FACTORS = {"x_m": UNITS_M, "y_m": UNITS_M, "lon": {"degrees": 1.0}, "lat": {"degrees": 1.0}}
 _HERTZ = {"hz": 1.0, "khz": 1e3, "mhz": 1e6, "ghz": 1e9}
 _ROWS_TO_TELL = 100_000
-_FARTHEST_FROM_TRAFFIC_M = 50_000
+_FARTHEST_FROM_TRAFFIC_M = 5_000
 
 
 def with_sites_listed(scenario: Scenario, trace: Trace | None) -> Scenario:
-    """A file's sites, in order along their main axis, since a handover takes a step for each RSU in between."""
+    """Return the scenario with a file's sites as listed RSUs, in order along their main axis."""
     if not isinstance(scenario.rsus, Path):
         return scenario
     with errors_in(scenario.rsus):
@@ -40,7 +43,8 @@ def with_sites_listed(scenario: Scenario, trace: Trace | None) -> Scenario:
     prefix = "rsu-" if trace and {rsu.id for rsu in rsus}.intersection(trace.ids) else ""
     order = np.argsort(points @ main_axis(points), kind="stable")
     listed = [rsus[at].model_copy(update={"id": prefix + rsus[at].id}) for at in order]
-    return scenario.model_copy(update={"rsus": listed})
+    backhaul = scenario.backhaul.model_copy(update={"neighbours": scenario.backhaul.neighbours or "geographic"})
+    return scenario.model_copy(update={"rsus": listed, "backhaul": backhaul})
 
 
 def rsu_ids(scenario: Scenario) -> list[str]:
@@ -62,12 +66,54 @@ def rsu_positions_m(scenario: Scenario, trace: Trace | None) -> Floats:
             "RSUs by `lon` and `lat` need a `mobility.trace` in degrees, or one in metres with `mobility.origin`, "
             "the [longitude, latitude] of its x = y = 0"
         )
-    points = _positions_m(rsus, trace.origin_degrees)
-    if trace.ids:
-        low, high = [[pick(trace.samples[axis]) for axis in ("x_m", "y_m")] for pick in (np.min, np.max)]
-        if (nearest_m := np.hypot(*(points - np.clip(points, low, high)).T).min()) > _FARTHEST_FROM_TRAFFIC_M:
-            raise InputError(f"the RSUs are {nearest_m / 1000:,.0f} km from the traffic; are lon and lat swapped?")
-    return points
+    return _positions_m(rsus, trace.origin_degrees)
+
+
+def rsu_steps(scenario: Scenario, sites_m: Floats) -> Steps:
+    """Return the steps between the RSUs. Those that offramp spreads along a road are neighbours in their order."""
+    are_placed_on_trace = isinstance(scenario.rsus, DrawnRsus) and scenario.mobility is not None
+    neighbours = scenario.backhaul.neighbours or ("geographic" if are_placed_on_trace else "listed")
+    return steps_between(sites_m) if neighbours == "geographic" and len(sites_m) > 2 else IN_LISTED_ORDER
+
+
+def check_near_traffic(scenario: Scenario, trace: Trace | None, sites_m: Floats, *, is_site_list: bool) -> None:
+    """Refuse listed RSUs that are in other coordinates than the trace, and a site list that is far from the road."""
+    if not isinstance(scenario.rsus, list):
+        return
+    if trace and scenario.mobility and scenario.mobility.check_sites:
+        _check_near_trace(scenario.rsus, trace, sites_m)
+    elif not trace and is_site_list and isinstance(scenario.request_vehicles, DrawnRequestVehicles):
+        road = scenario.road
+        distance_m = _distance_m(sites_m, [0.0, road.length_m], road.lanes_y_m)
+        if distance_m > _FARTHEST_FROM_TRAFFIC_M:
+            raise InputError(f"the RSUs are {distance_m / 1000:,.0f} km from the road, which runs along x from 0")
+
+
+def _check_near_trace(rsus: list[ListedRsu], trace: Trace, sites_m: Floats) -> None:
+    traffic_m = (trace.samples["x_m"], trace.samples["y_m"])
+    has_degrees = any(rsu.degrees for rsu in rsus)
+    unchecked = "`mobility.check_sites: false` takes them as they are"
+    if trace.origin_degrees and not has_degrees:
+        for longitudes, latitudes in (sites_m.T, sites_m.T[::-1]):
+            as_degrees_m = np.column_stack(projected_m(longitudes, latitudes, trace.origin_degrees))
+            if _distance_m(as_degrees_m, *traffic_m) < _FARTHEST_FROM_TRAFFIC_M:
+                raise InputError(f"the RSUs' x and y look like degrees; call them `lon` and `lat`, or {unchecked}")
+    distance_m = _distance_m(sites_m, *traffic_m)
+    if distance_m <= _FARTHEST_FROM_TRAFFIC_M:
+        return
+    if has_degrees:
+        cause = "are lon and lat swapped?"
+    elif trace.origin_degrees:
+        cause = "their x and y count from `mobility.origin`, so give `lon` and `lat`."
+    else:
+        cause = "are their x and y in the trace's coordinates, and in metres?"
+    raise InputError(f"the RSUs are {distance_m / 1000:,.0f} km from the traffic; {cause} {unchecked}")
+
+
+def _distance_m(sites_m: Floats, xs_m: ArrayLike, ys_m: ArrayLike) -> float:
+    """Return how far the nearest site is from the rectangle around the traffic."""
+    inside_m = np.clip(sites_m, [np.min(xs_m), np.min(ys_m)], [np.max(xs_m), np.max(ys_m)])
+    return float(np.linalg.norm(sites_m - inside_m, axis=1).min())
 
 
 def _positions_m(rsus: list[ListedRsu], origin: tuple[float, float] | None) -> Floats:

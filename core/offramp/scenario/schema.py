@@ -18,7 +18,7 @@ from offramp.model.radio import RADIO_MODELS, STANDARD_LOSSES_DB
 from offramp.scenario.values import MAX_AMOUNT, Amount, Drawable, Several, Varied, VariedCount
 from offramp.settings import AnyCase, Section, UserPath, Whole
 
-SCENARIO_VERSION = 1
+SCENARIO_VERSION = 2
 MAX_VEHICLES = 10_000
 MAX_RSUS = 2_000
 MAX_SLOTS = 100_000
@@ -132,6 +132,7 @@ class Radio(Section):
 class Backhaul(Section):
     rate_bps: BitRate = 1e9
     reach: Annotated[Whole, Field(ge=0, le=MAX_RSUS)] = 0
+    neighbours: Annotated[Literal["geographic", "listed"] | None, AnyCase] = None
 
 
 class Candidates(Section):
@@ -142,6 +143,7 @@ class Candidates(Section):
 class Mobility(TraceSource):
     service_share: Share = 8 / 28
     service_ids: Several[Id] | None = None
+    check_sites: bool = True
 
 
 class _WithComputer(Section):
@@ -170,6 +172,7 @@ class DrawnRsus(_Drawn):
     downlink_hz: Varied[Hertz] = (30e6, 30e6)
     tx_power_w: Varied[Watts] = (1.0, 1.0)
     aside_m: Coordinate = 10.0
+    placed_by: Annotated[Literal["trace", "episode"], AnyCase] = "trace"
 
 
 class ListedRsu(_Listed):

@@ -6,7 +6,7 @@ from pathlib import Path
 from offramp.errors import InputError
 
 PREFIX = "suite:"
-SUITE_VERSION = 1
+SUITE_VERSION = 2
 """It goes up with any change to a scenario or to the episodes played, after which figures no longer compare."""
 
 

@@ -108,6 +108,7 @@ def _sized(path: Path, graph: TaskGraph, tasks: TaskKeys) -> Workload:
     as_written, mean_bytes, flows = tasks.sizes == "as-written", mean_of(tasks.input_bytes), tasks.data == "flows"
     rules, unknown = set[str](), graph.negative
     assumed = [f"Negative sizes count as unknown: {len(unknown):,}, such as that of {unknown[0]}."] if unknown else []
+    assumed += graph.assumed
 
     def factor_for(noun: str, origin: str, sizes: Sizes, per_unit: float, mean: float, is_literal: bool) -> float:
         factor = 1.0 if is_literal else per_unit

@@ -21,7 +21,7 @@ from offramp.simulator.events import advance, begin, commit
 from offramp.simulator.state import States, new_states, state_at
 from offramp.simulator.surroundings import look_further
 
-_SHARED_TABLES = {"constants", "samples", "rsus_by_x", "history", "scratch", "plan"}
+_SHARED_TABLES = {"constants", "samples", "steps", "rsus_by_x", "history", "scratch", "plan"}
 """Of these, a batch has one for all its episodes."""
 
 

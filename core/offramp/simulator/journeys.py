@@ -92,7 +92,7 @@ def _end_upload(episode: Episode, state: State, row: int) -> bool:
     arrival_s = progress.joined_s
     if progress.server != progress.via:
         near_bytes = near_and_far_bytes(episode, state.work, row)[0]
-        relay_s = wire_s(episode.constants, len(episode.rsus), progress.via, progress.server, near_bytes)
+        relay_s = wire_s(episode, progress.via, progress.server, near_bytes)
         arrival_s = max(arrival_s, now_s + relay_s)
     if arrival_s > now_s:
         send_by_wire(episode, state, row, arrival_s)
@@ -125,7 +125,7 @@ def end_computing_at(episode: Episode, state: State, node: int) -> None:
         back_s = now_s + progress.download_s
     else:
         progress.back_via, out_bytes = nearest_rsu(episode.rsus, state.rsus_by_x, here), returned_bytes(subtask)
-        back_s = now_s + wire_s(constants, len(episode.rsus), progress.server, progress.back_via, out_bytes)
+        back_s = now_s + wire_s(episode, progress.server, progress.back_via, out_bytes)
         if out_bytes > 0.0:
             send_by_wire(episode, state, row, back_s)
             return

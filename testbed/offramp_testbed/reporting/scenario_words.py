@@ -85,7 +85,7 @@ def _servers(resolved: ResolvedScenario) -> Iterator[str]:
     yield f"{counted(len(resolved.rsu_ids), 'roadside unit')} (RSUs)."
     yield f"Each has {_cpu(rsus)}, and serves {' or '.join(_DISCIPLINES.get(one, f'by {one}') for one in orders)}."
     if reach := scenario.backhaul.reach:
-        yield f"An RV can also use {counted(reach, 'RSU')} to either side of its nearest."
+        yield f"An RV can also use the RSUs within {counted(reach, 'step')} of its nearest."
     if cloud := scenario.cloud:
         yield f"A cloud with {_cpu([cloud])} is {1000 * cloud.latency_s:g} ms away."
     has_svs = bool(resolved.service_ids) if resolved.service_ids is not None else True

@@ -5,7 +5,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from offramp.settings import Section, Whole, override, validate
+from offramp.overrides import override
+from offramp.settings import Section, Whole, validate
 from offramp_trainer.settings import Count, Rate, Share
 
 CELL_ALGORITHMS = ("spbddpg", "reinforce")

@@ -134,12 +134,12 @@ def _wired_end(episode: Episode, plan: Plan, at: int) -> int:
 
 @rule
 def _lay_wires(episode: Episode, view: View, count: int) -> None:
-    constants, plan, cloud = episode.constants, view.plan, len(episode.rsus)
+    plan = view.plan
     for one in range(count):
         for other in range(count):
             wire, start, end = plan.wires[one][other], _wired_end(episode, plan, one), _wired_end(episode, plan, other)
-            wire.latency_s = wire_s(constants, cloud, start, end, 0.0)
-            wire.s_per_byte = (wire_s(constants, cloud, start, end, _GIGABYTE) - wire.latency_s) / _GIGABYTE
+            wire.latency_s = wire_s(episode, start, end, 0.0)
+            wire.s_per_byte = (wire_s(episode, start, end, _GIGABYTE) - wire.latency_s) / _GIGABYTE
 
 
 @rule

@@ -90,7 +90,7 @@ def _with_onward_costs(episode: Episode, view: View, size_bytes: float, cycles: 
             if place.kind == SV:
                 sent_s = alone_s(size_bytes, place.rate_bps)
             elif is_wired(place.kind):
-                sent_s, relay_s = up_s, wire_s(constants, cloud, nearest.server, place.server, size_bytes)
+                sent_s, relay_s = up_s, wire_s(episode, nearest.server, place.server, size_bytes)
             moving = cost(constants, sent_s + relay_s, upload_energy_j(power_w, sent_s))
             from_rv = min(from_rv, moving + _computing_cost(episode, place, cycles))
     least = math.inf
@@ -98,13 +98,13 @@ def _with_onward_costs(episode: Episode, view: View, size_bytes: float, cycles: 
         if place_of[action] != CLOSED:
             place, onward = view.places[place_of[action]], from_rv
             if is_wired(place.kind):
-                back = cost(constants, wire_s(constants, cloud, place.server, nearest.server, size_bytes), 0.0)
+                back = cost(constants, wire_s(episode, place.server, nearest.server, size_bytes), 0.0)
                 nearby = min(
                     _computing_cost(episode, view.places[MEC_PLACE], cycles), cost(constants, down_s, 0.0) + from_rv
                 )
                 onward = min(_computing_cost(episode, place, cycles), back + nearby)
                 if last_wired.kind == CLOUD:
-                    moving = cost(constants, wire_s(constants, cloud, place.server, cloud, size_bytes), 0.0)
+                    moving = cost(constants, wire_s(episode, place.server, cloud, size_bytes), 0.0)
                     onward = min(onward, moving + _computing_cost(episode, last_wired, cycles))
             view.scratch[action].value = place.expected_cost + onward
             least = min(least, view.scratch[action].value)

@@ -141,7 +141,7 @@ def _look_ahead(
 @rule
 def _observe_option(episode: Episode, work: Work, view: View, at: int, measures: Measures, out: Floats) -> None:
     constants, point, place, time_s = episode.constants, view.point, view.places[at], measures.delay_s
-    input_bytes, nearest, cloud = point.near_bytes + point.far_bytes, view.sightings[0], len(episode.rsus)
+    input_bytes, nearest = point.near_bytes + point.far_bytes, view.sightings[0]
     out[RELATIVE_COST] = share_of(measures.cost + TINY_COST, place.expected_cost + TINY_COST)
     out[1], out[2], out[3] = place.kind == LOCAL, at == MEC_PLACE, place.kind == MEC and at != MEC_PLACE
     out[4], out[5] = place.kind == CLOUD, place.kind == SV
@@ -159,10 +159,10 @@ def _observe_option(episode: Episode, work: Work, view: View, at: int, measures:
     out[25] = at_half(place.expected_delay_s, measures.time_left_s)
     out[26] = at_half(place.expected_delay_s + run_s(measures.cycles_left, place.cpu_hz), measures.time_left_s)
     if is_wired(place.kind):
-        there_s = wire_s(constants, cloud, nearest.server, place.server, point.near_bytes)
+        there_s = wire_s(episode, nearest.server, place.server, point.near_bytes)
         out[12] = at_half(alone_s(point.near_bytes, place.rate_bps), time_s)
         out[13] = at_half(max(there_s, gather_s(episode, view, place.server)), time_s)
-        out[14] = at_half(wire_s(constants, cloud, place.server, nearest.server, measures.onward_bytes), time_s)
+        out[14] = at_half(wire_s(episode, place.server, nearest.server, measures.onward_bytes), time_s)
         out[23] = share_of(_stored_bytes(episode, work, view, place.server), input_bytes)
         return
     out[13] = at_half(gather_s(episode, view, nearest.server), time_s)

@@ -90,7 +90,7 @@ class Constants(_message.Message):
     miss_penalty: _builtins.float
     backhaul_bps: _builtins.float
     reach: _builtins.int
-    """So many RSUs on either side of the nearest, in listed order, are open too."""
+    """The RSUs within so many steps of the nearest are open too. See `Briefing.rsu_steps`."""
     has_cloud: _builtins.bool
     """The cloud's id is "cloud", and its row is the one after the last RSU's."""
     cloud_cpu_hz: _builtins.float
@@ -602,6 +602,7 @@ class Briefing(_message.Message):
     CONSTANTS_FIELD_NUMBER: _builtins.int
     RSU_IDS_FIELD_NUMBER: _builtins.int
     RSUS_FIELD_NUMBER: _builtins.int
+    RSU_STEPS_FIELD_NUMBER: _builtins.int
     VEHICLE_IDS_FIELD_NUMBER: _builtins.int
     VEHICLES_FIELD_NUMBER: _builtins.int
     SAMPLES_FIELD_NUMBER: _builtins.int
@@ -623,6 +624,10 @@ class Briefing(_message.Message):
     origin_s: _builtins.float
     """Scenario time is (the BS's clock - origin_s) / time_scale."""
     time_scale: _builtins.float
+    rsu_steps: _builtins.bytes
+    """For each RSU in turn, its steps to every RSU, as little-endian 16-bit numbers.
+    If it is empty, the steps between two RSUs are the difference of their rows.
+    """
     most_input_bytes: _builtins.float
     """Bounds on the episode's largest transfer and subtask, users' included. A server rejects anything larger."""
     most_cycles: _builtins.float
@@ -686,6 +691,7 @@ class Briefing(_message.Message):
         constants: Global___Constants | None = ...,
         rsu_ids: _abc.Iterable[_builtins.str] | None = ...,
         rsus: _abc.Iterable[Global___RsuSite] | None = ...,
+        rsu_steps: _builtins.bytes = ...,
         vehicle_ids: _abc.Iterable[_builtins.str] | None = ...,
         vehicles: _abc.Iterable[Global___Vehicle] | None = ...,
         samples: _abc.Iterable[Global___Sample] | None = ...,
@@ -706,7 +712,7 @@ class Briefing(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["constants", b"constants", "network", b"network"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["class_names", b"class_names", "constants", b"constants", "edges", b"edges", "episode", b"episode", "faults", b"faults", "flows", b"flows", "has_flows", b"has_flows", "members", b"members", "most_cycles", b"most_cycles", "most_input_bytes", b"most_input_bytes", "network", b"network", "origin_s", b"origin_s", "rsu_ids", b"rsu_ids", "rsus", b"rsus", "samples", b"samples", "settled_tasks", b"settled_tasks", "slots_end_s", b"slots_end_s", "subtask_ids", b"subtask_ids", "subtasks", b"subtasks", "task_ids", b"task_ids", "tasks", b"tasks", "time_scale", b"time_scale", "vehicle_ids", b"vehicle_ids", "vehicles", b"vehicles"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["class_names", b"class_names", "constants", b"constants", "edges", b"edges", "episode", b"episode", "faults", b"faults", "flows", b"flows", "has_flows", b"has_flows", "members", b"members", "most_cycles", b"most_cycles", "most_input_bytes", b"most_input_bytes", "network", b"network", "origin_s", b"origin_s", "rsu_ids", b"rsu_ids", "rsu_steps", b"rsu_steps", "rsus", b"rsus", "samples", b"samples", "settled_tasks", b"settled_tasks", "slots_end_s", b"slots_end_s", "subtask_ids", b"subtask_ids", "subtasks", b"subtasks", "task_ids", b"task_ids", "tasks", b"tasks", "time_scale", b"time_scale", "vehicle_ids", b"vehicle_ids", "vehicles", b"vehicles"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
