@@ -109,6 +109,14 @@ def test_one_vehicle_needs_no_id(tmp_path, content, keys):
     assert tracks_of(read(tmp_path, content, **keys)) == {"vehicle": [(at, 10 * at, 0) for at in range(6)]}
 
 
+@pytest.mark.parametrize("spelling", ["Car", "car.", "\uff43\uff41\uff52"])
+def test_a_misspelt_id_is_the_same_vehicle_only_where_its_rows_fit_the_track(tmp_path, spelling):
+    content = log(range(0, 90, 10))
+    assert read(tmp_path, content.replace("car", spelling, 2)).sample_counts.tolist() == [9]
+    beside = content.partition("\n")[2].replace("car", spelling)
+    assert len(read(tmp_path, f"{content}\n{beside}").ids) == 2
+
+
 def test_several_vehicles_are_not_taken_for_one(tmp_path):
     rows = "".join(f"{at},{name},{10 * at + 8 * place},0\n" for at in range(9) for place, name in enumerate("ab"))
     assert read(tmp_path, "time,plate,x,y\n" + rows).ids == ["a", "b"]

@@ -1,10 +1,15 @@
-"""Tells the log of one vehicle, which needs no id, from a table of several."""
+"""Which rows of a table belong to one vehicle, where its id is missing, is a row's number, or is misspelt."""
 
 import itertools
-from collections import Counter
+from collections import Counter, defaultdict
+
+import numpy as np
 
 from offramp.errors import InputError
+from offramp.inputs.geography import Floats
 from offramp.inputs.tables import Table
+from offramp.inputs.text import folded
+from offramp.inputs.traces.source import Reading
 
 ONE_VEHICLE = "vehicle"
 
@@ -37,6 +42,39 @@ def refuse_unnamed_id(table: Table, roles: dict[str, int]) -> None:
                 f"line {table.line} has no column for id, and its times repeat; "
                 f"if `{table.header[at].strip()}` names the vehicles, set `mobility.columns.id` to that"
             )
+
+
+def merge_spellings(reading: Reading) -> None:
+    """Give one id to the rows whose ids differ only as `Car` and `car.` do, if together they make one smooth track."""
+    alike = defaultdict[str, list[int]](list)
+    for vehicle, name in enumerate(reading.ids):
+        alike[folded(name).rstrip(".")].append(vehicle)
+    if len(alike) == len(reading.ids):
+        return
+    vehicles = reading.rows[:, 0].astype(np.int64)
+    counts = np.bincount(vehicles)
+    rows_of = np.split(np.argsort(vehicles, kind="stable"), np.cumsum(counts)[:-1])
+    merged = np.arange(len(reading.ids))
+    for spellings in (spellings for spellings in alike.values() if len(spellings) > 1):
+        if _is_one_track(reading.rows[np.concatenate([rows_of[vehicle] for vehicle in spellings])]):
+            merged[spellings] = max(spellings, key=counts.__getitem__)
+    for vehicle in np.flatnonzero(merged != np.arange(len(merged)))[:1]:
+        example = f"`{reading.ids[vehicle]}` and `{reading.ids[merged[vehicle]]}`"
+        reading.assumed.append(f"Ids such as {example} are spellings of one, since their rows make one track.")
+    kept, renumbered = np.unique(merged, return_inverse=True)
+    reading.ids = [reading.ids[vehicle] for vehicle in kept]
+    reading.rows[:, 0] = renumbered[vehicles]
+
+
+def _is_one_track(rows: Floats) -> bool:
+    """Return whether the steps from one id to another are like the steps within an id."""
+    steps = np.diff(rows[np.argsort(rows[:, 1])], axis=0)
+    is_change = steps[:, 0] != 0
+    if is_change.all():
+        return False
+    lengths = np.hypot(steps[:, 2], steps[:, 3])
+    is_prompt = (steps[is_change, 1] > 0) & (steps[is_change, 1] <= 2 * np.median(steps[~is_change, 1]))
+    return bool(is_prompt.all() and lengths[is_change].max() <= 2 * lengths[~is_change].max())
 
 
 def _first_rows(table: Table) -> list[list[str]]:

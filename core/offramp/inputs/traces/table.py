@@ -26,7 +26,7 @@ from offramp.inputs.tables import (
     table_by_position,
 )
 from offramp.inputs.traces import clock
-from offramp.inputs.traces.ids import ONE_VEHICLE, numbers_its_rows, refuse_unnamed_id
+from offramp.inputs.traces.ids import ONE_VEHICLE, merge_spellings, numbers_its_rows, refuse_unnamed_id
 from offramp.inputs.traces.source import (
     MAX_MAGNITUDE,
     MAX_SAMPLES,
@@ -89,6 +89,7 @@ def read_table(source: TraceSource) -> Reading:
         raise InputError(f"x is in `{x_unit}` and y in `{y_unit}`; set `mobility.units`")
     reading.facts["columns"] = names = {role: table.header[at].strip() for role, at in roles.items()}
     reading.assumed.insert(0, f"Columns: {', '.join(f'{role} is `{name}`' for role, name in names.items())}.")
+    merge_spellings(reading)
     if "id" not in roles:
         reading.assumed.append(
             "No column names vehicles, so it is the log of one. `mobility.columns.id` overrides that."
