@@ -223,6 +223,7 @@ def table(header, answered, lost):
     [
         table("time,rtt_ms", "24", "0"),
         table("time,rtt_s", "0.024", "0.000"),
+        table("time,rtt_ms", "1.37", "0"),
         table("time,rtt_ms", "24", "9999"),
         table("time,rtt_ms", "24", "4294967295"),
         table("time,rtt_ms,status", "24,Erfolg", "0,Zeitüberschreitung"),
@@ -246,6 +247,7 @@ def test_a_table_s_marks_for_no_reply_are_losses(tmp_path, lines):
     [
         table("time,rtt_ms", "1", "0"),
         table("time,rtt_ms", "0", "0"),
+        ["PING h (192.0.2.7) run 3", *table("time,rtt_ms", "24", "30")],
         table("time,rtt_ms", "600", "999"),
         table("time,rtt_ms,status", "15,Success", "0,Success"),
         table("time,rtt_ms,timeout (s)", "24,1", "30,1"),

@@ -26,7 +26,7 @@ def xs_m(trace):
     return trace.samples["x_m"].tolist()
 
 
-@given(st.lists(st.integers(2, 20), min_size=2, max_size=8), st.booleans(), st.sampled_from([0.1, 1]))
+@given(st.lists(st.integers(2, 120), min_size=2, max_size=8), st.booleans(), st.sampled_from([0.1, 1]))
 def test_a_held_fix_moves_on_to_the_next(tmp_path_factory, holds, has_speeds, step_s):
     fixed_at = np.repeat(np.cumsum([0, *holds]), [*holds, 1])
     content = log(14 * step_s * fixed_at, [14] * len(fixed_at) * has_speeds, step_s=step_s)
@@ -102,8 +102,9 @@ def test_no_fix_does_not_make_unnamed_degrees_pass_for_metres(tmp_path):
         ("id,time,x,y\n" + "".join(f"{at + 1},{at},{10 * at},0\n" for at in range(6)), {}),
         ("".join(f"{at},{10 * at},0\n" for at in range(6)), {"columns": {"time": 0, "x": 1, "y": 2}}),
         ("time,ms,x,y\n" + "".join(f"{at // 2},{at % 2 * 500},{5 * at},0\n" for at in range(12)), {}),
+        ("time,Node,x,y\n" + "".join(f"{at},{4100 + at // 3},{10 * at},0\n" for at in range(6)), {}),
     ],
-    ids=["no id", "numbered rows", "no header", "a coarse clock"],
+    ids=["no id", "numbered rows", "no header", "a coarse clock", "base stations"],
 )
 def test_one_vehicle_needs_no_id(tmp_path, content, keys):
     assert tracks_of(read(tmp_path, content, **keys)) == {"vehicle": [(at, 10 * at, 0) for at in range(6)]}

@@ -11,7 +11,7 @@ from offramp.inputs.tables import Table
 from offramp.inputs.text import folded
 
 # A logger that counts whole milliseconds writes 0 for a reply on a link as quick as this.
-_QUICK_LINK_S = 0.002
+_QUICK_LINK_MS = 2
 _MARKERS = (999, 9999, 99_999, 999_999, 2**16 - 1, 2**31 - 1, 2**32 - 1)
 _STATUS_NAMES = "status result outcome error pingstatus replystatus"
 _SUCCESS_NAMES = "success succeeded ok received replied reachable alive"
@@ -55,7 +55,8 @@ def lose_markers(round_trips_s: Floats, is_vouched: list[bool], unit_s: float | 
     if not len(measured_s):
         return
     markers = {}
-    if measured_s.min() > _QUICK_LINK_S:
+    measured_ms = (1000 * measured_s).round(6)
+    if measured_ms.min() > _QUICK_LINK_MS or (measured_ms % 1).any():
         markers[0] = 0.0
     others_s = measured_s[measured_s < measured_s.max()]
     if unit_s and len(others_s) and measured_s.max() > 5 * others_s.max():

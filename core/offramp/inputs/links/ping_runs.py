@@ -19,7 +19,7 @@ from offramp.inputs.opening import check_limit
 
 STAMP = r"\[(\d{1,12}(?:[.,]\d+)?)\] *"
 _ADDRESS = r"(?:\d{1,3}(?:\.\d{1,3}){3}|[\da-f]{0,4}:[\da-f]{0,4}:)"
-HEADER = rf"\w++ [^\s(]++ ?\((?:[^\s(]++ \()?{_ADDRESS}[^)]{{0,60}}\)[^,;\n]{{0,300}}\d"
+HEADER = rf"\w++ [^\s(]++ ?\((?:[^\s(]++ \()?{_ADDRESS}[^)]{{0,60}}\)[^,;\n]{{0,300}}\d\)? \D"
 
 # A round trip is rounded, and printed a moment after it was measured.
 SENDING_NOISE_S = 0.005

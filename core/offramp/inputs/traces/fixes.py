@@ -72,16 +72,21 @@ def _driven_s(rows: Floats, speeds: Floats, fixes: NDArray[np.intp], units: str)
     is_leap = is_held & (lengths_m > np.maximum(_TOP_ACCELERATION_MPS2 * last_steps_s**2 / 2, _SHORTEST_LEAP_M))
 
     says_moving = np.minimum.reduceat(speeds, fixes)[:-1] > 1
-    keeps_pace = np.zeros(len(starts), bool)
-    for other_mps in _either_side(paces_mps):
-        keeps_pace |= (other_mps < _PACE_TOLERANCE * paces_mps) & (paces_mps < _PACE_TOLERANCE * other_mps)
     is_brief = spans_s <= _LONGEST_USUAL_HOLD_S
-    is_driven = (is_held & says_moving) | (is_leap & is_brief & keeps_pace)
+    keeps_pace = is_brief & _is_like_a_neighbour(paces_mps)
+    recurs = _is_like_a_neighbour(np.where(is_leap, paces_mps, np.nan))
+    is_driven = (is_held & says_moving) | (is_leap & (keeps_pace | recurs))
 
     # A logger that holds every fix does so at a stop too. The vehicle then left at most one hold before its next fix.
     hold_s = np.fmax(*_either_side(np.where(is_leap & is_brief, spans_s, np.nan)))
     after_stop_s = np.where(is_leap, np.minimum(np.nan_to_num(hold_s), spans_s), 0.0)
     return np.where(is_driven, spans_s, after_stop_s)
+
+
+def _is_like_a_neighbour(paces_mps: Floats) -> Mask:
+    others_mps = np.array(_either_side(paces_mps))
+    is_alike = (others_mps < _PACE_TOLERANCE * paces_mps) & (paces_mps < _PACE_TOLERANCE * others_mps)
+    return np.asarray(is_alike.any(axis=0))
 
 
 def _either_side(values: Floats) -> tuple[Floats, Floats]:

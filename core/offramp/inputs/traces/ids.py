@@ -56,7 +56,7 @@ def merge_spellings(reading: Reading) -> None:
     rows_of = np.split(np.argsort(vehicles, kind="stable"), np.cumsum(counts)[:-1])
     merged = np.arange(len(reading.ids))
     for spellings in (spellings for spellings in alike.values() if len(spellings) > 1):
-        if _is_one_track(reading.rows[np.concatenate([rows_of[vehicle] for vehicle in spellings])]):
+        if is_one_track(reading.rows[np.concatenate([rows_of[vehicle] for vehicle in spellings])]):
             merged[spellings] = max(spellings, key=counts.__getitem__)
     for vehicle in np.flatnonzero(merged != np.arange(len(merged)))[:1]:
         example = f"`{reading.ids[vehicle]}` and `{reading.ids[merged[vehicle]]}`"
@@ -66,11 +66,11 @@ def merge_spellings(reading: Reading) -> None:
     reading.rows[:, 0] = renumbered[vehicles]
 
 
-def _is_one_track(rows: Floats) -> bool:
-    """Return whether the steps from one id to another are like the steps within an id."""
+def is_one_track(rows: Floats) -> bool:
+    """Return whether there are steps from one id to another, and they are like the steps within an id."""
     steps = np.diff(rows[np.argsort(rows[:, 1])], axis=0)
     is_change = steps[:, 0] != 0
-    if is_change.all():
+    if is_change.all() or not is_change.any():
         return False
     lengths = np.hypot(steps[:, 2], steps[:, 3])
     is_prompt = (steps[is_change, 1] > 0) & (steps[is_change, 1] <= 2 * np.median(steps[~is_change, 1]))

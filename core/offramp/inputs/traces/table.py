@@ -26,7 +26,7 @@ from offramp.inputs.tables import (
     table_by_position,
 )
 from offramp.inputs.traces import clock
-from offramp.inputs.traces.ids import ONE_VEHICLE, merge_spellings, numbers_its_rows, refuse_unnamed_id
+from offramp.inputs.traces.ids import ONE_VEHICLE, is_one_track, merge_spellings, numbers_its_rows, refuse_unnamed_id
 from offramp.inputs.traces.source import (
     MAX_MAGNITUDE,
     MAX_SAMPLES,
@@ -83,13 +83,18 @@ def read_table(source: TraceSource) -> Reading:
         del roles["id"]
     read = functools.partial(_read, source, table, roles)
     reading, decimal = read_either_way(read, source.decimal, "mobility.decimal")
+    # In a phone's log of a drive test, `node` is the base station.
+    if "id" in roles and not is_id_given and table.names[roles["id"]] == "node" and is_one_track(reading.rows):
+        del roles["id"]
+        reading.ids = [ONE_VEHICLE]
+        reading.rows[:, 0] = 0
+    merge_spellings(reading)
     x_unit, y_unit = (_unit_of(table, role, roles[role]) for role in ("x", "y"))
     reading.units = source.units or x_unit or y_unit or ("ft" if reading.format == "ngsim" else None)
     if not source.units and (reading.units not in (None, "degrees", *UNITS_M) or y_unit not in (None, reading.units)):
         raise InputError(f"x is in `{x_unit}` and y in `{y_unit}`; set `mobility.units`")
     reading.facts["columns"] = names = {role: table.header[at].strip() for role, at in roles.items()}
     reading.assumed.insert(0, f"Columns: {', '.join(f'{role} is `{name}`' for role, name in names.items())}.")
-    merge_spellings(reading)
     if "id" not in roles:
         reading.assumed.append(
             "No column names vehicles, so it is the log of one. `mobility.columns.id` overrides that."
