@@ -4,6 +4,7 @@ import functools
 import itertools
 import json
 import math
+import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -74,7 +75,7 @@ class Sweep:
         if count > MAX_CASES:
             raise InputError(f"this sweep has {count:,} results, over the limit of {MAX_CASES:,}")
         sources = self.policies if isinstance(self.policies, Mapping) else {name: name for name in self.policies}
-        named = {name: _named(name, source, self.replays) for name, source in sources.items()}
+        named = {name: _named(source, self.replays) for name, source in sources.items()}
         points = (dict(zip(self.varied, values, strict=True)) for values in itertools.product(*self.varied.values()))
         digest_of = functools.cache(file_digest)
         return [case for point in points for case in self._cases_at(point, named, digest_of)]
@@ -111,7 +112,7 @@ class Sweep:
                 yield Case(point, name, PlayJob(policy, keys, inputs, seed, self.episodes, self.engine))
 
 
-def _named(label: str, source: PolicySource, replays: int) -> NamedPolicy:
+def _named(source: PolicySource, replays: int) -> NamedPolicy:
     name = str(source)
     try:
         policy = load_offline_policy(source, replays)
@@ -119,8 +120,8 @@ def _named(label: str, source: PolicySource, replays: int) -> NamedPolicy:
         if name.lower() in ALGORITHMS:
             raise InputError(f"`{name}` is a learner, and no trained one ships; write --train {name}") from None
         raise
-    if callable(source):  # Two functions may have one name, but not one label.
-        return NamedPolicy(policy.name, label, replays, runs_user_code=True, function=source)
+    if callable(source):  # It may be another function than last time, so it replaces no table without `force`.
+        return NamedPolicy(policy.name, uuid.uuid4().hex, replays, runs_user_code=True, function=source)
     is_file = Path(name).exists() or ".py:" in name
     location = str(Path(name).absolute()) if is_file and policy.name == name else name
     return NamedPolicy(location, policy.fingerprint, replays, runs_user_code=policy.keeps_notes)
