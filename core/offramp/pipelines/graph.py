@@ -2,44 +2,21 @@
 
 import graphlib
 import heapq
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import onnx
-import onnx.inliner
 from onnx import helper
 
 from offramp.errors import InputError
 from offramp.inputs.opening import check_limit
-from offramp.pipelines.pipeline import MAX_MODEL_BYTES
-from offramp.policies.onnx import reason_of
-from offramp.policies.outside_weights import outside_tensors
 
 MAX_NODES = 100_000
 
 _BY_CHANCE = ("Random", "Bernoulli", "Multinomial")
-
-
-def read_onnx(path: Path) -> onnx.ModelProto:
-    """With its outside weights taken in, and its own functions spelled out."""
-    try:
-        check_limit(size := path.stat().st_size, MAX_MODEL_BYTES, "bytes")
-        model = onnx.ModelProto.FromString(path.read_bytes())
-        if not model.graph.output:
-            raise ValueError("it has no outputs")
-        outside = outside_tensors(model, path)
-        size += sum(tensor.size_bytes for tensor in outside)
-        check_limit(size, MAX_MODEL_BYTES, "bytes, with its outside weights")
-        for tensor in outside:
-            tensor.take_in()
-        return onnx.inliner.inline_local_functions(model) if model.functions else model
-    except InputError:
-        raise
-    except OSError as error:
-        raise InputError(f"{error.strerror}{'' if error.filename == str(path) else f': {error.filename}'}") from None
-    except Exception as error:  # Those of onnx and protobuf share no narrower base.
-        raise InputError(f"it or its outside weights cannot be read as ONNX ({reason_of(error)})") from None
+_STANDARD_DOMAINS = ("", "ai.onnx")
+_OPSET_FOR_IDENTITY = 13
+_LONGEST_NAME = 200  # Converters join the names of all that they fused, and pipeline.json has a limit.
 
 
 def _subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
@@ -52,6 +29,7 @@ def reads_of(node: onnx.NodeProto) -> list[str]:
     names = list(node.input)
     for graph in _subgraphs(node):
         own = {one.name for one in graph.input} | {one.name for one in graph.initializer}
+        own |= {one.values.name for one in graph.sparse_initializer}
         own |= {name for inner in graph.node for name in inner.output}
         read = [*(name for inner in graph.node for name in reads_of(inner)), *(one.name for one in graph.output)]
         names += [name for name in read if name not in own]
@@ -69,6 +47,7 @@ def _rename(node: onnx.NodeProto, names: Mapping[str, str]) -> None:
         for inner in graph.node:
             _rename(inner, names)
         named: list[Any] = [*graph.input, *graph.initializer, *graph.output]
+        named += [one.values for one in graph.sparse_initializer]
         for one in named:
             one.name = names.get(one.name, one.name)
         graph.ClearField("value_info")
@@ -97,44 +76,92 @@ def _needed(nodes: Sequence[onnx.NodeProto], names: set[str]) -> list[onnx.NodeP
     return kept[::-1]
 
 
+def _inner_names(graph: onnx.GraphProto, outputs: Collection[str]) -> dict[str, str]:
+    """Return new names for the outputs, whose own only the last stage may give, and for names that are too long."""
+    made = [name for node in graph.node for name in node.output]
+    taken = {*made, *(one.name for one in graph.input), *(one.name for one in graph.initializer)}
+    names = {}
+    for name in dict.fromkeys([*outputs, *(name for name in made if len(name) > _LONGEST_NAME)]):
+        new_name = f"{name[:_LONGEST_NAME]}:computed"
+        if new_name in taken:
+            new_name += f":{len(names)}"
+        names[name] = new_name
+        taken.add(new_name)
+    return names
+
+
+def _opsets_with_identity(model: onnx.ModelProto, nodes: Sequence[onnx.NodeProto]) -> list[onnx.OperatorSetIdProto]:
+    """Return its opsets, with the standard one if it has no use for it. Standard nodes without one get the newest."""
+    opsets = list(model.opset_import)
+    domains = {opset.domain for opset in opsets} | {node.domain for node in nodes}
+    if domains.isdisjoint(_STANDARD_DOMAINS) and not model.functions:
+        opsets.append(helper.make_opsetid("", _OPSET_FOR_IDENTITY))
+    return opsets
+
+
+def inputs_of(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
+    """Return the inputs that a caller must give. Old models list their weights as inputs too."""
+    graph = model.graph
+    weights = {one.name for one in graph.initializer} | {one.values.name for one in graph.sparse_initializer}
+    return [one for one in graph.input if one.name not in weights]
+
+
+def outputs_of(model: onnx.ModelProto) -> list[str]:
+    return list(dict.fromkeys(one.name for one in model.graph.output))
+
+
 class NodeRow:
     """Of a model that ONNX Runtime has accepted. `nodes` are those that depend on an input and matter to an output.
 
     Each stretch gets its own copy of the constants that it needs. The last one hands out all the model's outputs.
+    The row takes the model over, and renames things in it.
     """
 
     def __init__(self, model: onnx.ModelProto) -> None:
-        graph, self._model = model.graph, model
+        graph = model.graph
         check_limit(len(graph.node), MAX_NODES, "nodes")
-        weights = {one.name for one in graph.initializer} | {one.values.name for one in graph.sparse_initializer}
-        self.inputs = [one.name for one in graph.input if one.name not in weights]
-        self.outputs = list(dict.fromkeys(one.name for one in graph.output))
-        for name in set(self.outputs) & {*self.inputs, *weights}:
-            raise InputError(f"its output `{name}` is not computed, but is an input or a weight; remove that output")
-        inner = {name: f"{name}:computed" for name in self.outputs}
-        self._hand_out = [helper.make_node("Identity", [own], [name]) for name, own in inner.items()]
-        self.nodes, self._constants, varying = list[onnx.NodeProto](), list[onnx.NodeProto](), set(self.inputs)
+        self._model = model
+        self.inputs = [one.name for one in inputs_of(model)]
+        self.outputs = outputs_of(model)
+        for name in set(self.outputs) & set(self.inputs):
+            raise InputError(f"its output `{name}` is not computed, but is an input; remove that output")
+        self._declared = {one.name: one for one in (*graph.input, *graph.output)}
+        self._opsets = _opsets_with_identity(model, graph.node)
+
+        inner = _inner_names(graph, self.outputs)
+        self._hand_out = [helper.make_node("Identity", [inner[name]], [name]) for name in self.outputs]
+        for weight in (*graph.initializer, *(one.values for one in graph.sparse_initializer)):
+            weight.name = inner.get(weight.name, weight.name)
+
+        self.nodes: list[onnx.NodeProto] = []
+        self._constants: list[onnx.NodeProto] = []
+        varying = set(self.inputs)
         for at, node in enumerate(_needed(list(_in_order(graph.node)), set(self.outputs))):
             _rename(node, inner)
             node.name = f"{node.op_type}:{at}"  # Timings go by name.
-            node.ClearField("doc_string")  # Exporters leave their author's paths in these.
-            node.ClearField("metadata_props")
-            is_varying = bool(varying.intersection(reads_of(node))) or _is_by_chance(node)
-            (self.nodes if is_varying else self._constants).append(node)
-            varying.update(node.output if is_varying else ())
+            if varying.intersection(reads_of(node)) or _is_by_chance(node):
+                self.nodes.append(node)
+                varying.update(node.output)
+            else:
+                self._constants.append(node)
         if not self.nodes:
             raise InputError("none of its outputs depends on an input")
+
         self.last_read = {name: at for at, node in enumerate(self.nodes) for name in reads_of(node) if name in varying}
-        self.last_read |= {name: len(self.nodes) - 1 for name in inner.values() if name in varying}
+        self.last_read |= {inner[name]: len(self.nodes) - 1 for name in self.outputs if inner[name] in varying}
         made = ((name, at) for at, node in enumerate(self.nodes) for name in node.output)
         self.made_at = {name: at for name, at in made if name in self.last_read}
-        self._declared = {one.name: one for one in (*graph.input, *graph.output)}
-        self._types = self._inferred_types()
 
-    def _inferred_types(self) -> dict[str, onnx.ValueInfoProto]:
-        """Afresh: an exporter's notes may hold sizes that were freed since."""
-        inferred = onnx.shape_inference.infer_shapes(self.stretch(0, len(self.nodes), {}), data_prop=True)
-        return {one.name: one for one in inferred.graph.value_info}
+    def of_unsure_shape(self, misjudged: Collection[str]) -> set[str]:
+        """Return the tensors whose inferred shapes may be wrong.
+
+        They follow from the `misjudged` ones, or from a subgraph, whose declared shapes nothing checks.
+        """
+        unsure = set(misjudged)
+        for node in self._constants + self.nodes:
+            if unsure.intersection(node.input) or any(_subgraphs(node)):
+                unsure.update(filter(None, node.output))
+        return unsure
 
     def ends_of(self, first: int, end: int) -> tuple[list[str], list[str]]:
         """What nodes `first` to `end` − 1 take, and what they give."""
@@ -146,21 +173,18 @@ class NodeRow:
         given = [name for name, at in self.made_at.items() if first <= at < end <= self.last_read[name]]
         return taken, self.outputs if is_last else given
 
-    def stretch(self, first: int, end: int, dtypes: Mapping[str, Any]) -> onnx.ModelProto:
-        """`dtypes` are those of the tensors that cross its cuts."""
+    def stretch(self, first: int, end: int, types: Mapping[str, onnx.ValueInfoProto]) -> onnx.ModelProto:
+        """Return nodes `first` to `end` − 1 as a model. `types` are those of the tensors that cross its cuts."""
         taken, given = self.ends_of(first, end)
-        whole, needed = self._model.graph, set(given)
+        whole = self._model.graph
+        needed = set(given)
         nodes = _needed(self._constants + self.nodes[first:end] + self._hand_out * (end == len(self.nodes)), needed)
-        model = onnx.ModelProto(ir_version=max(self._model.ir_version, 4), opset_import=self._model.opset_import)
+        model = onnx.ModelProto(ir_version=max(self._model.ir_version, 4), opset_import=self._opsets)
+        model.functions.extend(self._model.functions)
         model.graph.name = "stage"
         model.graph.node.extend(nodes)
-        model.graph.input.extend(self._described(name, dtypes) for name in taken)
-        model.graph.output.extend(self._described(name, dtypes) for name in given)
+        model.graph.input.extend(self._declared.get(name) or types[name] for name in taken)
+        model.graph.output.extend(self._declared.get(name) or types[name] for name in given)
         model.graph.initializer.extend(one for one in whole.initializer if one.name in needed)
         model.graph.sparse_initializer.extend(one for one in whole.sparse_initializer if one.values.name in needed)
         return model
-
-    def _described(self, name: str, dtypes: Mapping[str, Any]) -> onnx.ValueInfoProto:
-        if known := self._declared.get(name) or self._types.get(name):
-            return known
-        return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtypes[name]), None)

@@ -1,5 +1,6 @@
 """The inputs on which a model is timed and checked: the user's, or else made from its shapes."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from offramp.errors import InputError
 from offramp.pipelines import DTYPES, MAX_RANK, Tensors
 from offramp.pipelines.pipeline import MAX_SAMPLE_BYTES, TensorSpec, read_arrays
 
-# For free dimensions other than the batch, in the order in which they are tried.
+# For free dimensions, in the order in which they are tried. The first dimension is 1 unless nothing runs with that.
 _LENGTHS = (128, 16, 3, 1)
 _PICTURE = (1, 3, 224, 224)
 
@@ -22,7 +23,9 @@ def specs_of(inputs: Sequence[onnx.ValueInfoProto], given: Tensors) -> dict[str,
         dtype = onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type).name if kind.elem_type else None
         if dtype not in DTYPES:
             raise InputError(f"its input `{one.name}` is not a tensor of plain numbers")
-        shape = [size.dim_value if size.dim_value > 0 else None for size in kind.shape.dim]
+        shape = [
+            size.dim_value if size.HasField("dim_value") and size.dim_value >= 0 else None for size in kind.shape.dim
+        ]
         if not kind.HasField("shape"):
             if one.name not in given:
                 raise InputError(f"its input `{one.name}` has no shape; give a sample with --input")
@@ -63,8 +66,8 @@ def fitted(sample: Tensors, specs: dict[str, TensorSpec]) -> Tensors:
 def made_samples(specs: dict[str, TensorSpec]) -> Iterator[Tensors]:
     """Some to try. Whole numbers are ones, which are valid as tokens, indices and masks."""
     tried = []
-    for length in _LENGTHS:
-        shapes = {name: _shape_of(spec, length) for name, spec in specs.items()}
+    for is_batch_first, length in itertools.product((True, False), _LENGTHS):
+        shapes = {name: _shape_of(spec, 1 if is_batch_first else length, length) for name, spec in specs.items()}
         if shapes in tried or sum(_bytes_of(specs[name].dtype, shapes[name]) for name in specs) > MAX_SAMPLE_BYTES:
             continue
         tried.append(shapes)
@@ -77,7 +80,7 @@ def made_samples(specs: dict[str, TensorSpec]) -> Iterator[Tensors]:
         }
 
 
-def _shape_of(spec: TensorSpec, length: int) -> list[int]:
+def _shape_of(spec: TensorSpec, first: int, length: int) -> list[int]:
     is_picture = len(spec.shape) == len(_PICTURE) and spec.shape[1] in (None, 1, 3) and spec.shape[3] != 3
-    usual = _PICTURE if is_picture and length == _LENGTHS[0] else (1, *[length] * MAX_RANK)
-    return [size or usual[at] for at, size in enumerate(spec.shape)]
+    usual = (first, *_PICTURE[1:]) if is_picture and length == _LENGTHS[0] else (first, *[length] * MAX_RANK)
+    return [usual[at] if size is None else size for at, size in enumerate(spec.shape)]

@@ -1,13 +1,15 @@
 """Cuts an ONNX model into a pipeline's folder."""
 
+import contextlib
 import functools
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import onnx
 from numpy.typing import NDArray
 
 from offramp.defaults import DEFAULT_HOST_HZ
@@ -15,8 +17,9 @@ from offramp.errors import InputError, RunError
 from offramp.files import claim_folder, write_json
 from offramp.inputs.opening import check_limit, errors_in
 from offramp.pipelines import Tensors
+from offramp.pipelines.checking import Difference, difference_of, tolerance_of
 from offramp.pipelines.cuts import choose_cuts
-from offramp.pipelines.graph import NodeRow, read_onnx
+from offramp.pipelines.graph import NodeRow, inputs_of, outputs_of
 from offramp.pipelines.pipeline import (
     MANIFEST_FILE,
     MAX_SAMPLE_BYTES,
@@ -25,19 +28,28 @@ from offramp.pipelines.pipeline import (
     SAMPLE_FILE,
     load_pipeline,
 )
+from offramp.pipelines.reading import read_onnx, with_functions_inlined
 from offramp.pipelines.running import stage_session
 from offramp.pipelines.samples import fitted, made_samples, read_sample, specs_of
-from offramp.pipelines.timing import interleaved_s, is_plain, survey
+from offramp.pipelines.timing import Survey, interleaved_s, is_plain, survey
 from offramp.policies.onnx import reason_of
 
 _MOST_ATTEMPTS = 4
-# Of an output's largest value. Other fusions round in other ways, and a wrong cut errs by far more.
-_TOLERANCES = {"float16": 1e-2, "float32": 1e-3, "float64": 1e-3}
+_MOST_CHOICES_CHECKED = 4
+_AVOIDED = 1e6  # A cut that is to be avoided counts as if so many times its bytes crossed it.
 _UNEVEN = 1.5
-_DIFFERS_EACH_TIME = "its output `{}` differs from run to run, so it cannot be checked; export it without random draws"
-_DIFFERS_IN_STAGES = (
-    "in stages, its output `{}` differs from the whole model's by {:.3g}; try another number of --stages"
-)
+
+
+class _Whole(NamedTuple):
+    """The model as it was given: its session, a sample, its outputs on that, and how far rounding may move them."""
+
+    session: Any
+    sample: Tensors
+    expected: Tensors
+    tolerance: float
+
+    def difference_from(self, found: Tensors) -> Difference:
+        return difference_of(self.expected, found, self.tolerance)
 
 
 class _Chain(NamedTuple):
@@ -77,18 +89,16 @@ def split_model(
 
 def _split(path: Path, stages: int, out: Path, sample_file: Path | None, host_hz: float, name: str) -> dict[str, Any]:
     model = read_onnx(path)
-    try:
-        whole = stage_session(model.SerializeToString())
-    except Exception as error:  # ONNX Runtime's errors share no narrower base.
-        raise InputError(f"not an ONNX model that this ONNX Runtime can run ({reason_of(error)})") from None
+    inputs = inputs_of(model)
+    given = read_sample(sample_file, [one.name for one in inputs]) if sample_file else {}
+    specs = specs_of(inputs, given)
+    whole = _run_whole(model, [fitted(given, specs)] if given else made_samples(specs))
+    sample = whole.sample
+    if model.functions:
+        model = _inlined_if_the_same(model, whole)
     row = NodeRow(model)
-    given = read_sample(sample_file, row.inputs) if sample_file else {}
-    specs = specs_of([one for one in model.graph.input if one.name in row.inputs], given)
-    sample, expected = _first_that_runs(whole, row.outputs, [fitted(given, specs)] if given else made_samples(specs))
-    check_limit(sum(one.nbytes for one in (sample | expected).values()), MAX_SAMPLE_BYTES, "bytes in a sample")
-    _difference(expected, _first_that_runs(whole, row.outputs, [sample])[1], _DIFFERS_EACH_TIME)
     try:
-        chain = _balanced(row, sample, stages, whole)
+        chain = _checked_chain(row, stages, whole)
     except InputError:
         raise
     except Exception as error:
@@ -101,13 +111,13 @@ def _split(path: Path, stages: int, out: Path, sample_file: Path | None, host_hz
         listed.append({"id": f"s{at}", "inputs": taken, "outputs": made, "run_s": run_s, **sizes})
         (out / f"s{at}.onnx").write_bytes(chain.models[at])
     arrays: dict[str, Any] = {f"input_{at}": sample[one] for at, one in enumerate(specs)}
-    arrays |= {f"output_{at}": expected[one] for at, one in enumerate(row.outputs)}
+    arrays |= {f"output_{at}": whole.expected[one] for at, one in enumerate(row.outputs)}
     np.savez(out / SAMPLE_FILE, **arrays)
     manifest = {
         "format": PIPELINE_FORMAT,
         "name": name,
         "host_hz": host_hz,
-        "max_abs_difference": _difference(expected, chain.tensors, _DIFFERS_IN_STAGES),
+        "max_abs_difference": whole.difference_from(chain.tensors).size,
         "inputs": {one: spec.model_dump(mode="json") for one, spec in specs.items()},
         "outputs": row.outputs,
         "tensor_bytes": {one: array.nbytes for one, array in chain.tensors.items()},
@@ -126,11 +136,39 @@ def _made_up(sample: Tensors, has_free_sizes: bool) -> str:
     return f"The sample is made up: {shapes}.{remedy}"
 
 
-def _first_that_runs(whole: Any, names: list[str], samples: Iterable[Tensors]) -> tuple[Tensors, Tensors]:
+def _run_whole(model: onnx.ModelProto, samples: Iterable[Tensors]) -> _Whole:
+    """Run the model on the first sample that fits it. Raise InputError if stages could not be checked against it."""
+    try:
+        session = stage_session(model.SerializeToString())
+    except Exception as error:  # ONNX Runtime's errors share no narrower base.
+        raise InputError(f"not an ONNX model that this ONNX Runtime can run ({reason_of(error)})") from None
+    outputs = outputs_of(model)
+    sample, expected = _first_that_runs(session, outputs, samples)
+    check_limit(sum(one.nbytes for one in (sample | expected).values()), MAX_SAMPLE_BYTES, "bytes in a sample")
+    whole = _Whole(session, sample, expected, tolerance_of(model))
+    _, again = _first_that_runs(session, outputs, [sample])
+    if name := whole.difference_from(again).wrong_output:
+        raise InputError(
+            f"its output `{name}` differs from run to run, so it cannot be checked; export it without random draws"
+        )
+    return whole
+
+
+def _inlined_if_the_same(model: onnx.ModelProto, whole: _Whole) -> onnx.ModelProto:
+    """Return the model with its functions inlined, unless that changes it. Then each call stays one node."""
+    with contextlib.suppress(Exception):  # Those of onnx and ONNX Runtime share no narrower base.
+        inlined = with_functions_inlined(model)
+        _, found = _first_that_runs(stage_session(inlined.SerializeToString()), outputs_of(model), [whole.sample])
+        if not whole.difference_from(found).wrong_output:
+            return inlined
+    return model
+
+
+def _first_that_runs(session: Any, names: list[str], samples: Iterable[Tensors]) -> tuple[Tensors, Tensors]:
     reasons = []
     for sample in samples:
         try:
-            outputs = dict(zip(names, whole.run(names, sample), strict=True))
+            outputs = dict(zip(names, session.run(names, sample), strict=True))
         except Exception as error:
             reasons.append(reason_of(error))
             continue
@@ -140,39 +178,62 @@ def _first_that_runs(whole: Any, names: list[str], samples: Iterable[Tensors]) -
     raise InputError(f"it does not run on the sample; give one that fits with --input ({''.join(reasons[:1])})")
 
 
-def _balanced(row: NodeRow, sample: Tensors, stages: int, whole: Any) -> _Chain:
-    """Each attempt's timings correct those of the nodes, until a choice of cuts comes up again."""
-    node_s, crossing_bytes, dtypes = survey(row, sample)
-    timed: dict[tuple[int, ...], _Chain] = {}
-    while tuple(cuts := choose_cuts(node_s, crossing_bytes, stages)) not in timed:
-        chain = _timed_chain(row, cuts, dtypes, sample, whole)
-        timed[tuple(cuts)] = chain._replace(models=[], tensors={})
-        if len(timed) == _MOST_ATTEMPTS:
+def _checked_chain(row: NodeRow, stages: int, whole: _Whole) -> _Chain:
+    """Return stages that give the whole model's outputs. Where the best cuts do not, others are tried."""
+    found = survey(row, whole.sample)
+    avoided = found.is_rough.astype(np.int64)
+    for _ in range(_MOST_CHOICES_CHECKED):
+        cut_bytes = (found.crossing_bytes + 1) * _AVOIDED**avoided
+        chain = _balanced(row, found._replace(crossing_bytes=cut_bytes), stages, whole)
+        size, wrong_output = whole.difference_from(chain.tensors)
+        if not wrong_output:
+            return chain
+        avoided[_most_harmful(row, chain.cuts[1:-1], found, whole)] += 1
+    raise InputError(
+        f"in stages, its output `{wrong_output}` differs from the whole model's by {size:.3g}; "
+        "try another number of --stages"
+    )
+
+
+def _most_harmful(row: NodeRow, cuts: list[int], found: Survey, whole: _Whole) -> list[int]:
+    """Return those of the cuts that, each by itself, change the outputs by as much as their mean or more."""
+    harms = []
+    for cut in cuts:
+        _, tensors, _ = _run_stages(row, [0, cut, len(row.nodes)], found, whole.sample)
+        size = whole.difference_from(tensors).size
+        harms.append(math.inf if math.isnan(size) else size)
+    return [cut for cut, harm in zip(cuts, harms, strict=True) if harm >= np.mean(harms)]
+
+
+def _balanced(row: NodeRow, found: Survey, stages: int, whole: _Whole) -> _Chain:
+    """Choose cuts and time them. Each attempt's timings correct those of the nodes, until a choice comes up again."""
+    node_s = found.node_s.copy()
+    tried = []
+    while (cuts := choose_cuts(node_s, found.crossing_bytes, stages)) not in tried:
+        chain = _timed_chain(row, cuts, found, whole)
+        tried.append(cuts)
+        if len(tried) == _MOST_ATTEMPTS:
             return chain
         node_s *= np.repeat(chain.run_s / np.add.reduceat(node_s, cuts[:-1]), np.diff(cuts))
-    return chain if chain.cuts == cuts else _timed_chain(row, cuts, dtypes, sample, whole)
+    return chain if chain.cuts == cuts else _timed_chain(row, cuts, found, whole)
 
 
-def _timed_chain(row: NodeRow, cuts: list[int], dtypes: dict[str, Any], sample: Tensors, whole: Any) -> _Chain:
-    tensors, models, calls = dict(sample), [], []
-    for first, end in itertools.pairwise(cuts):
-        taken, given = row.ends_of(first, end)
-        models.append(row.stretch(first, end, dtypes).SerializeToString())
-        calls.append(functools.partial(stage_session(models[-1]).run, given, {name: tensors[name] for name in taken}))
-        tensors.update(zip(given, calls[-1](), strict=True))
-    times_s = interleaved_s([*calls, functools.partial(whole.run, None, sample)])
+def _timed_chain(row: NodeRow, cuts: list[int], found: Survey, whole: _Whole) -> _Chain:
+    models, tensors, calls = _run_stages(row, cuts, found, whole.sample)
+    times_s = interleaved_s([*calls, functools.partial(whole.session.run, None, whole.sample)])
     return _Chain(cuts, models, tensors, times_s[:-1], float(times_s[-1]))
 
 
-def _difference(expected: Tensors, found: Tensors, words: str) -> float:
-    """The largest. Where it is more than rounding, `words` say so, of the output's name and the difference."""
-    differences = []
-    for name, array in expected.items():
-        differences.append(math.inf)
-        if array.shape == found[name].shape:
-            differs = (array != found[name]) & ~(np.isnan(array) & np.isnan(found[name]))
-            differences[-1] = float(np.abs(array[differs].astype(float) - found[name][differs]).max(initial=0.0))
-        largest = np.abs(array[np.isfinite(array)].astype(float)).max(initial=1.0)
-        if not differences[-1] <= _TOLERANCES.get(array.dtype.name, 0.0) * largest:
-            raise InputError(words.format(name, differences[-1]))
-    return max(differences)
+def _run_stages(
+    row: NodeRow, cuts: list[int], found: Survey, sample: Tensors
+) -> tuple[list[bytes], Tensors, list[Callable[[], Any]]]:
+    """Make the stages and run them once. Return their models, all their tensors, and calls that run each again."""
+    models = []
+    tensors = dict(sample)
+    calls: list[Callable[[], Any]] = []
+    for first, end in itertools.pairwise(cuts):
+        taken, given = row.ends_of(first, end)
+        models.append(row.stretch(first, end, found.types).SerializeToString())
+        calls.append(functools.partial(stage_session(models[-1]).run, given, {name: tensors[name] for name in taken}))
+        tensors.update(zip(given, calls[-1](), strict=True))
+    return models, tensors, calls

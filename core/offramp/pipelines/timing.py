@@ -17,6 +17,7 @@ from offramp.pipelines import DTYPES, MAX_RANK, Tensors
 from offramp.pipelines.graph import NodeRow
 from offramp.pipelines.pipeline import MAX_SAMPLE_BYTES
 from offramp.pipelines.running import stage_session
+from offramp.pipelines.shapes import Seen, crossing_types
 from offramp.policies.onnx import session_options
 
 _FEWEST_ROUNDS, _MOST_ROUNDS, _ENOUGH_S = 3, 25, 0.6
@@ -25,11 +26,15 @@ _LEAST_NODE_S = 1e-6
 
 
 class Survey(NamedTuple):
-    """`crossing_bytes` are for each cut, and infinite where something other than a plain tensor would cross."""
+    """`crossing_bytes` are for each cut, and infinite where something other than a plain tensor would cross.
+
+    A cut `is_rough` where it would change the results more than others. `types` describe the tensors that may cross.
+    """
 
     node_s: NDArray[np.float64]
     crossing_bytes: NDArray[np.float64]
-    dtypes: dict[str, Any]
+    is_rough: NDArray[np.bool_]
+    types: dict[str, onnx.ValueInfoProto]
 
 
 def is_plain(value: Any) -> bool:
@@ -49,20 +54,32 @@ def survey(row: NodeRow, sample: Tensors) -> Survey:
         plain = {f"tensor({name})" for name in (*DTYPES, "float", "double")}
         names = [one.name for one in session.get_outputs() if one.type in plain]
         tensors = zip(names, session.run(names, inputs), strict=True)
-        found = {name: (value.dtype, value.nbytes) for name, value in tensors if is_plain(value)}
+        found = {name: Seen.of(value) for name, value in tensors if is_plain(value)}
         del tensors
+        inferred = {one.name: one.shape for one in session.get_outputs()}
         for _ in range(_PROFILED_RUNS - 1):
             session.run(row.outputs, inputs)
         events = json.loads(Path(session.end_profiling()).read_bytes())
+    del session
     times_s = defaultdict(list)
     for event in events:
         times_s[event["name"].removesuffix("_kernel_time")].append(event["dur"] / 1e6)
     node_s = np.array([min(times_s[node.name], default=0.0) + _LEAST_NODE_S for node in row.nodes])
     crossing_bytes = np.zeros(len(row.nodes) + 1)
+    is_rough = np.zeros(len(row.nodes) + 1, bool)
+    rough = _inside_quantized_operators(row) | {name for name, seen in found.items() if seen.has_overflowed}
     for name, last in row.last_read.items():
-        size_bytes = sample[name].nbytes if name in sample else found[name][1] if name in found else np.inf
-        crossing_bytes[row.made_at.get(name, -1) + 1 : last + 1] += size_bytes
-    return Survey(node_s, crossing_bytes, {name: dtype for name, (dtype, _) in found.items()})
+        cuts = slice(row.made_at.get(name, -1) + 1, last + 1)
+        size_bytes = sample[name].nbytes if name in sample else found[name].size_bytes if name in found else np.inf
+        crossing_bytes[cuts] += size_bytes
+        is_rough[cuts] |= name in rough
+    return Survey(node_s, crossing_bytes, is_rough, crossing_types(row, model, found, inferred))
+
+
+def _inside_quantized_operators(row: NodeRow) -> set[str]:
+    """Return the tensors that ONNX Runtime never makes, as it fuses a node with the quantizers around it."""
+    dequantized = {node.output[0] for node in row.nodes if node.op_type == "DequantizeLinear"}
+    return dequantized | {node.input[0] for node in row.nodes if node.op_type == "QuantizeLinear"}
 
 
 def interleaved_s(calls: Sequence[Callable[[], object]]) -> NDArray[np.float64]:
