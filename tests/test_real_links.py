@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
-import json
 import os
 
+import pytest
+
+import offramp
 from offramp_testbed.launch.children import free_port
-from support import listed, saved, started, subtask, task
+from support import listed, saved, started, subtask, subtask_rows, task
 
 ONE_WAY_S = 0.008
 STAGES = 10
@@ -44,11 +46,25 @@ def test_services_that_are_started_by_hand_hide_none_of_a_real_links_delay(tmp_p
         ["rsu", f"--listen=127.0.0.1:{rsu_port}", f"--advertise=127.0.0.1:{link_port}"],
         ["cloud"],
         ["vehicle", "--role=request"],
-        ["watch", "--outlast-bs", "--json"],
+        ["watch", "--outlast-bs"],
     ]
     with contextlib.ExitStack() as stack:
         *_, watch = (stack.enter_context(started(*command, **shared)) for command in commands)
-        output, _ = asyncio.run(behind_a_slow_link(link_port, rsu_port, watch))
-    summary = json.loads(output)
-    added_s = summary["mean_delay_s"] - summary["simulated"]["mean_delay_s"]
-    assert added_s > 0.8 * STAGES * 2 * ONE_WAY_S  # A busy machine can only add to it.
+        asyncio.run(behind_a_slow_link(link_port, rsu_port, watch))
+    rows = subtask_rows(tmp_path / "run").query("place == 'mec'")
+    there_s = rows.joined_s - rows.upload_s - rows.decided_s
+    back_s = rows.finish_s - rows.compute_end_s
+    # A busy machine can only add to each. The margin is for the services' clocks.
+    assert (there_s.median() > 0.6 * ONE_WAY_S, back_s.median() > 0.6 * ONE_WAY_S) == (True, True)
+
+
+@pytest.mark.parametrize("place", ["rsu-1", "cloud"])
+@pytest.mark.parametrize("delay_s", [0.7, 3, [0.5, 2], {"exponential": 0.5}], ids=str)
+def test_a_slow_wire_is_no_dead_server(place, delay_s):
+    summary = offramp.simulate(chain(place, network={"wired": {"delay_s": delay_s}}), "scripted")
+    assert (summary["fallbacks"], summary["places"]["local"]) == (0, 0)
+
+
+def test_a_dead_server_behind_a_slow_wire_is_still_given_up():
+    scenario = chain("cloud", network={"wired": {"delay_s": 1}}, faults=[{"stop": "cloud", "at_s": 0}])
+    assert offramp.simulate(scenario, "scripted")["fallbacks"] == STAGES

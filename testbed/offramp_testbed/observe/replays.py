@@ -39,7 +39,7 @@ class Replay:
     """One episode in the protocol engine. It is played only as far as the tasks that are asked about need."""
 
     def __init__(self, world: World, number: int, policy: Callable[[], Policy], time_scale: float) -> None:
-        self._new_testbed = lambda: VirtualTestbed(world, policy(), number, time_scale)
+        self._new_testbed: Callable[[], VirtualTestbed] = lambda: VirtualTestbed(world, policy(), number, time_scale)
         self._testbed: VirtualTestbed | None = None
         self._until_s = 0.0
 
