@@ -7,10 +7,12 @@ import os
 import signal
 import subprocess
 
+import psutil
 import pytest
 import yaml
 
 from helm import CHART, helm, output
+from offramp.files import write_json
 from offramp.net.tls import Tls
 from offramp.scenario import load_scenario
 from offramp_testbed.cli import load_command
@@ -210,13 +212,42 @@ def test_the_probe_tells_a_service_that_waits_from_one_that_serves_or_hangs(tmp_
         command = [CHART / "scripts/probe", kind, str(port), f"test-{os.getpid()}"]
         return subprocess.run(command, capture_output=True, timeout=timeout_s, check=False).returncode == 0
 
+    def is_healthy_under_compose():
+        service = yaml.safe_load((ROOT / "compose.yaml").read_text())["services"]["cloud"]
+        own_port = service["environment"]["OFFRAMP_STATUS_PORT"]
+        _, *command = (word.replace("$$", "$").replace(own_port, str(port)) for word in service["healthcheck"]["test"])
+        return subprocess.run(command, capture_output=True, timeout=60, check=False).returncode == 0
+
     assert not any(map(passes, ("listening", "alive", "serving")))
+    assert not is_healthy_under_compose()
     with started("cloud", "--bs", bs, "--status-port", port) as cloud:
         wait_until(lambda: passes("listening"))
-        assert (passes("alive"), passes("serving")) == (True, False)
+        assert (passes("alive"), passes("serving"), is_healthy_under_compose()) == (True, False, False)
         cloud.send_signal(signal.SIGSTOP)
         with pytest.raises(subprocess.TimeoutExpired):
             passes("alive", timeout_s=0.3)
         cloud.send_signal(signal.SIGCONT)
         with started("bs", "--listen", bs, "--redis", redis_url, "--out", tmp_path):
             wait_until(lambda: passes("serving"))
+            wait_until(is_healthy_under_compose)
+
+
+@pytest.mark.parametrize(
+    ("status", "failure", "stays"), [(0, None, True), (1, "an output was wrong", True), (1, None, False)]
+)
+def test_an_observer_stays_after_a_run_that_failed_and_wait_says_so(tmp_path, status, failure, stays):
+    for name in ("play", "wait"):
+        (tmp_path / name).write_text((CHART / "scripts" / name).read_text().replace("/tmp/", f"{tmp_path}/"))
+    (tmp_path / "offramp").write_text(f"#!/bin/sh\nexit {status}\n")
+    (tmp_path / "offramp").chmod(0o755)
+    write_json(tmp_path / "summary.json", {"failure": failure})
+    variables = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "RUN_FOLDER": str(tmp_path)}
+    with subprocess.Popen(["bash", tmp_path / "play", "watch"], env=variables) as play:
+        try:
+            if stays:
+                assert subprocess.run(["bash", tmp_path / "wait"], timeout=60, check=False).returncode == status
+                wait_until(lambda: any(one.name() == "sleep" for one in psutil.Process(play.pid).children()))
+            else:
+                assert play.wait(60) == status
+        finally:
+            play.terminate()

@@ -5,13 +5,18 @@ import logging
 import os
 import signal
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import offramp
+from models import small_pipeline
+from offramp.pipelines.pipeline import SAMPLE_FILE
 from offramp.policies import load_policy
+from offramp.runs.folder import RunFolder
 from offramp.runs.journal import Journal
 from offramp.runtime import telemetry
+from offramp.scenario import load_scenario
 from offramp.wire.v1.base_station_pb2 import JournalEntry, TaskRecord
 from offramp.wire.v1.cell_pb2 import DeviceRecord
 from offramp_testbed.observe.killed_run import complete_from_journal
@@ -76,6 +81,25 @@ def test_a_wrong_output_fails_the_run(tmp_path):
     assert "1 of its 4 checked outputs" in summary["failure"]
 
 
+def test_a_submitted_task_that_gave_no_outputs_is_told_of_and_does_not_fail_the_run(tmp_path):
+    first = records()[0]
+    first.failure = "stage s1 hung"
+    summary, words = concluded(journalled(tmp_path, SCENARIO, 0, {"task": first}), 1)
+    assert (summary["tasks_failed"], summary["failure"], "t0: stage s1 hung" in words) == (1, None, True)
+
+
+def test_up_exits_1_after_wrong_outputs_and_keeps_the_results(tmp_path):
+    sample_file = small_pipeline(tmp_path / "small") / SAMPLE_FILE
+    with np.load(sample_file) as arrays:
+        sample = dict(arrays)
+    np.savez(sample_file, **sample | {"output_0": sample["output_0"] + 1})
+    scenario = saved({"slots": 1, "request_vehicles": {"count": 2}, "tasks": {"pipeline": "small"}}, tmp_path)
+    result = run("up", scenario, "--policy=mec", *FEW_PROCESSES, "--out=run", "--json", cwd=tmp_path)
+    assert (result.returncode, "error: the run has failed: 2 of its 2" in result.stderr) == (1, True)
+    assert json.loads(result.stdout)["outputs_wrong"] == len(pd.read_csv(tmp_path / "run/tasks.csv")) == 2
+    assert "The run has failed" in (tmp_path / "run/report.html").read_text()
+
+
 @pytest.mark.parametrize(
     ("changes", "end_s", "outage_s", "failure"),
     [
@@ -114,6 +138,31 @@ def test_the_twin_of_a_stopped_run_is_played_only_as_far_as_the_run_came(tmp_pat
     assert (summary["gap"], summary["simulations"]) == (pytest.approx(0), "done")
     assert list(pd.read_csv(folder.twin_file).task) == ["t0", "t1"]
     assert all(one["twin"] == one["figures"] for one in replay(folder)["episodes"][0]["finished"])
+
+
+def test_a_stopped_run_is_simulated_with_the_tasks_that_it_had_released_and_no_others(tmp_path):
+    scenario = {"slots": 2, "cloud": {}, "request_vehicles": {"count": 3}, "tasks": {"data": "flows"}}
+    short = VirtualTestbed(scenario, "greedy").play()
+    asked = set()
+
+    def policy(decision):
+        asked.add(decision.task.id)
+        return "cloud"
+
+    folder = RunFolder(tmp_path)
+    facts = {"mode": "live", "seed": 0, "episodes": 1, "time_scale": 1.0, "policy": "greedy"}
+    folder.describe(load_scenario(scenario | {"slots": 500}), **facts)
+    for entry in ({"started": {}}, *({"task": one} for one in short.messages(TaskRecord))):
+        Journal(folder.journal_file, JournalEntry).append(**entry)
+    summary, _ = concluded(folder, 3.99, load_policy(policy))
+    assert asked == set(short.live.task_rows)
+    assert summary["baselines"]["greedy"]["mean_cost"] == pytest.approx(summary["mean_cost"])
+    assert summary["ideal"]["mean_cost"] == pytest.approx(offramp.simulate(scenario, policy)["mean_cost"])
+
+
+def test_a_run_that_was_stopped_before_any_task_was_released_has_its_summary(tmp_path):
+    summary, _ = concluded(journalled(tmp_path, SCENARIO, 0), -0.5)
+    assert (summary["released"], summary["simulations"], summary["failure"]) == (0, "done", None)
 
 
 def test_the_runs_own_results_are_saved_before_any_simulation_and_ctrl_c_skips_the_rest(tmp_path):

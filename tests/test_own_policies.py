@@ -68,7 +68,7 @@ def test_one_file_runs_in_every_command(tmp_path):
     assert run_json("simulate", *options, **here)["mean_cost"] == expected
     assert run_json("compare", *options, "--episodes=10", **here)["policies"]["mine.py:pick"]["verdict"] == "identical"
     live = run_json("up", *options, "--out=run", **here)
-    assert (live["finished"], live["simulated"]["mean_cost"]) == (20, expected)
+    assert (live["finished"], live["ideal"]["mean_cost"]) == (20, expected)
     assert {"mec", "sv"} <= set(subtask_rows(tmp_path / "run").place.str[:3].str.rstrip("-"))
     assert run_json("loadtest", *options, "--rate=100", "--seconds=0.3", **here)["decisions"] == 30
 

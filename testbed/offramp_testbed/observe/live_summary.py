@@ -77,9 +77,19 @@ def _rollouts_not_begun(summary: Mapping[str, Any]) -> Iterator[str]:
         yield f"The rollout of {one['policy']} never began: {why} before episode {one['episode']}."
 
 
+def _failed_tasks(summary: Mapping[str, Any]) -> Iterator[str]:
+    if failed := summary.get("tasks_failed"):
+        yield f"{counted(failed, 'finished task')} gave no outputs. The first was {summary['first_task_failure']}"
+
+
 def live_account(summary: Mapping[str, Any]) -> Account:
     finding = means_in_words(summary) if summary["finished"] else "No task finished."
-    warnings = [*_lateness(summary), *_rollouts_not_begun(summary), *overload({fleet_label(summary): summary})]
+    warnings = [
+        *_failed_tasks(summary),
+        *_lateness(summary),
+        *_rollouts_not_begun(summary),
+        *overload({fleet_label(summary): summary}),
+    ]
     if failure := summary.get("failure"):
         warnings.insert(0, f"The run has failed: {failure}.")
     elif wrong := summary.get("outputs_wrong"):  # A summary of release 0.2.0 has no `failure`.
@@ -100,6 +110,7 @@ def print_live_summary(summary: Mapping[str, Any]) -> None:
         print_sentences([gap_in_words(summary)])
     print_sentences(_rollouts_not_begun(summary))
     print_sentences(_remarks(summary))
+    print_sentences(_failed_tasks(summary))
     print_overload({fleet_label(summary): summary})
     print_sentences(_lateness(summary))
     print_folder(summary)

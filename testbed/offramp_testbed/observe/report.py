@@ -26,6 +26,7 @@ from offramp_testbed.observe.live_episode import LiveEpisode
 from offramp_testbed.observe.outages import SnapshotOutages
 from offramp_testbed.observe.replay_progress import finish_replays
 from offramp_testbed.observe.replays import PlayedEpisode, Replay, Replays
+from offramp_testbed.observe.stopped_world import StoppedWorld
 from offramp_testbed.observe.tally import Tally
 from offramp_testbed.pages.playback import Playback
 from offramp_testbed.reporting.tables import counted
@@ -64,6 +65,8 @@ class Report:
         self._live = Tally()
         self._counts = dict.fromkeys(("episodes", "released", "lost", "unfinished", "restarts"), 0)
         self._work = dict.fromkeys(("payload_bytes", "outputs_checked", "outputs_wrong"), 0)
+        self._tasks_failed = 0
+        self._first_task_failure: str | None = None
         self._overrun_s = 0.0
         self._overdue_delay_s = 0.0
         self._latencies = Latencies()
@@ -165,6 +168,9 @@ class Report:
         self._work["outputs_checked"] += record.output != TaskRecord.OUTPUT_UNSPECIFIED
         self._work["outputs_wrong"] += record.output == TaskRecord.OUTPUT_WRONG
         self._overrun_s += record.overrun_s
+        if record.HasField("failure"):
+            self._tasks_failed += 1
+            self._first_task_failure = self._first_task_failure or f"{record.task}: {record.failure}"
         self.arms.enter(record)
         self._latencies.add(np.divide(record.decision_latency_ms, 1000))
 
@@ -189,9 +195,11 @@ class Report:
         self._live.count(outcome, outcome.finished, judged)
         self.arms.count_live(arms, outcome, judged, released=released, lost=live.lost, unfinished=unfinished)
 
-        if live.has_submissions:
-            self._twin = self.replays.new_twin(live.world, live.number, arms)
-        played = PlayedEpisode(live.world, live.number, arms, outcome.finished, judged, overdue, ages_s)
+        world = live.world if released.all() else StoppedWorld(live.world, live.episode, released)
+        if world is not self._world:  # Its tasks are not those that it began with.
+            self._twin = self.replays.new_twin(world, live.number, arms)
+        marks = outcome.finished[released], judged[released], overdue[released]
+        played = PlayedEpisode(world, live.number, arms, *marks, ages_s)
         self.replays.add(played, self._twin)
         self._target.append_rows(outcome, arms.names)
         self._save()
@@ -219,7 +227,7 @@ class Report:
     def _failure(self) -> str | None:
         if wrong := self._work["outputs_wrong"]:
             checked = counted(self._work["outputs_checked"], "checked output")
-            return f"{wrong:,} of its {checked} differed from the pipeline's sample"
+            return f"{wrong:,} of its {checked} did not match the pipeline's sample"
         return self.outages.failure
 
     def summary(self) -> dict[str, Any]:
@@ -239,6 +247,8 @@ class Report:
             **self._live.mishaps.summary(),
             "snapshot_outage_s": self.outages.total_s / self._time_scale,
             **self._work,
+            "tasks_failed": self._tasks_failed,
+            "first_task_failure": self._first_task_failure,
             "decision_latency_ms": self._latencies.percentiles_ms(),
             "clock": self._clock(),
             "simulations": SKIPPED if self.was_skipped else PENDING if replays.jobs_left else DONE,

@@ -96,7 +96,8 @@ class Playback:
         world, task = self.live.world, self.live.tasks[row]
         name = "" if task.task_class == NOBODY else world.class_names[task.task_class]
         whose = {"vehicle": task.vehicle, "policy": self.policies[world.resolved.vehicle_ids[task.vehicle]]}
-        return {"slot": period_at(task.release_s, world.resolved.scenario.slot_s), "class": name, **whose}
+        release_s = max(task.release_s, 0.0)  # A user's task may have waited for its episode to begin.
+        return {"slot": period_at(release_s, world.resolved.scenario.slot_s), "class": name, **whose}
 
     def _task(self, name: str) -> dict[str, Any]:
         world, episode, task = self.live.world, self.live.episode, self.live.tasks[self.live.task_rows[name]]

@@ -11,6 +11,7 @@ REFUSALS = {
     "out_of_range": "came from an SV that had driven out of range. That is normal: the RV chooses again.",
     "overloaded": "came from a server whose queue was full.",
     "output_lost": "came from a server that had lost a result in a restart, so the RV computed it again.",
+    "stage_failed": "came from a server on which a stage failed or hung, so the RV ran it itself. Its log says why.",
 }
 FALLBACK = "had an RV compute a subtask itself, because its server was silent or could not take it."
 LOST = "went down with an RV's process. Each counts as a missed deadline."
