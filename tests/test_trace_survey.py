@@ -4,7 +4,9 @@ import gzip
 
 import pytest
 
+from offramp.errors import InputError
 from offramp.inputs.traces import TraceSource, read_trace, survey
+from offramp_testbed.reporting.inspection import Inspection
 from support import fcd
 
 TRACKS = {f"v{at}": [(step, 9.5 * step, 40 * at) for step in range(20 * at, 20 * at + 300)] for at in range(12)}
@@ -47,3 +49,13 @@ def test_a_fault_outside_the_part_is_left_out(tmp_path):
     trace = surveyed(tmp_path, content[:-40], 10)
     assert 3500 < len(trace.survey_m) < 3600
     assert trace.survey_m[:, 0].max() > 9.5 * 500
+
+
+def test_inspect_shows_the_sites_of_the_whole_and_refuses_far_ones(tmp_path):
+    path = tmp_path / "trace"
+    path.write_text(fcd(TRACKS))
+    whole = Inspection(path, ["rsus.count=3"], None).facts["sites"]
+    assert Inspection(path, ["rsus.count=3", "mobility.start_s=400", "slots=2"], None).facts["sites"] == whole
+    (tmp_path / "sites.csv").write_text("id,x,y\nmast,500000,4000000\n")
+    with pytest.raises(InputError, match="km from the traffic"):
+        Inspection(path, [f"rsus={tmp_path / 'sites.csv'}"], None)

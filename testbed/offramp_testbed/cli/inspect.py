@@ -38,7 +38,7 @@ def inspect(
         options.check_new_file(plot, options.PICTURES, force=force)
     if file.is_dir():
         complete_from_journal(RunFolder(file))
-    found = Inspection(file, overrides or (), vehicle)
+    found = Inspection(file, overrides or (), vehicle, is_plotted=plot is not None)
     if plot:
         from offramp_testbed.figures.inputs import draw_graph, draw_link, draw_tracks  # noqa: PLC0415
 

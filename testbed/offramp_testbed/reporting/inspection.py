@@ -28,8 +28,8 @@ from offramp.policies.onnx import CELL_LAYOUT
 from offramp.policies.policy import NetworkPolicy
 from offramp.runs.folder import RunFolder
 from offramp.scenario import ResolvedScenario, Scenario, checked_keys, load_scenario
-from offramp.scenario.resolved import last_release_s, resolve
-from offramp.scenario.rsus import is_site_list, rsu_ids, rsu_positions_m, with_sites_listed
+from offramp.scenario.resolved import resolve, trace_of
+from offramp.scenario.rsus import check_near_traffic, is_site_list, rsu_ids, rsu_positions_m, with_sites_listed
 from offramp.scenario.schema import Link, ListedRsu
 from offramp.scenario.shipped import scenario_file
 from offramp.scenario.workloads import Workload
@@ -41,7 +41,7 @@ Facts = dict[str, Any]
 class Inspection:
     """`trace`, `workload` and `link` are what a plot can show, with the keys of `scenario`."""
 
-    def __init__(self, path: Path, overrides: Sequence[str], vehicle: str | None) -> None:
+    def __init__(self, path: Path, overrides: Sequence[str], vehicle: str | None, *, is_plotted: bool = False) -> None:
         self.scenario = Scenario()
         self.resolved: ResolvedScenario | None = None
         self.trace: Trace | None = None
@@ -50,11 +50,7 @@ class Inspection:
         kind = _kind_of(scenario_file(path), overrides)
         self.facts: Facts = {"file": str(path), "kind": kind}
         if kind == "trace":
-            self.scenario = checked_keys({"mobility": {"trace": path}}, overrides)
-            assert self.scenario.mobility
-            self.trace = read_trace(self.scenario.mobility, last_release_s(self.scenario))
-            self.scenario = with_sites_listed(self.scenario, self.trace)
-            self.facts |= self.trace.facts
+            self._take_trace(path, overrides, is_plotted)
         elif kind == "link":
             name = "wired" if _sets(overrides, "network.wired") else "radio"
             keys = checked_keys({"network": {name: {"trace": path}}}, overrides).links.get(name, Link())
@@ -87,6 +83,17 @@ class Inspection:
         self.resolved, self.scenario, self.trace = resolved, resolved.scenario, resolved.trace
         self.workload = next(iter(resolved.workloads), None)
         self.link = next(iter(resolved.link_traces.values()), None)
+
+    def _take_trace(self, path: Path, overrides: Sequence[str], is_plotted: bool) -> None:
+        scenario = checked_keys({"mobility": {"trace": path}}, overrides)
+        # Only placing RSUs, or reading a part, needs the survey of the whole file that a run makes.
+        self.trace = trace_of(scenario) if overrides or is_plotted else read_trace(TraceSource(trace=path))
+        assert self.trace
+        self.scenario = with_sites_listed(scenario, self.trace)
+        if isinstance(self.scenario.rsus, list):
+            sites_m = rsu_positions_m(self.scenario, self.trace)
+            check_near_traffic(self.scenario, self.trace, sites_m, is_site_list=isinstance(scenario.rsus, Path))
+        self.facts |= self.trace.facts
 
     def _take_sites(self, path: Path, overrides: Sequence[str]) -> None:
         """On the trace that the overrides name, or else on an empty one that is centred on the first site."""
