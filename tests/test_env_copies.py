@@ -190,3 +190,11 @@ def test_a_pickle_whose_folder_of_actors_has_changed_is_refused(policies):
     (policies / "fleet/rv-1.onnx").write_bytes(shipped_policies()["dcom"].read_bytes())
     with pytest.raises(InputError, match="policy fleet has changed"):
         pickle.loads(pickled)
+
+
+def test_each_of_many_environments_has_its_own_run_of_a_policys_file(policies):
+    own = vector_env(3, SHORT, others="mine.py")
+    plain = gymnasium.vector.SyncVectorEnv([lambda: gym_env(SHORT, others="mine.py")] * 3)
+    np.testing.assert_equal(own.reset(seed=0)[0], plain.reset(seed=0)[0])
+    for found, expected in zip(play(own, 50), play(plain, 50), strict=True):
+        np.testing.assert_equal(found[0], expected[0])

@@ -16,7 +16,8 @@ from offramp.model.observation import DCOM, LAYOUTS, Scales
 from offramp.model.reward import REWARDS
 from offramp.model.world import NOBODY
 from offramp.policies import HINDSIGHT, PolicySource, check_scripts, load_policy
-from offramp.policies.policy import NetworkPolicy, PlainPolicy
+from offramp.policies.function import FunctionPolicy
+from offramp.policies.policy import NetworkPolicy, PlainPolicy, Policy
 from offramp.scenario import ScenarioSource, load_scenario
 from offramp.scenario.families import FAMILIES, Family
 from offramp.settings import Overrides
@@ -110,6 +111,7 @@ class EnvConfig:
         if isinstance(others, str) and others.lower() == HINDSIGHT:
             raise InputError("`others` cannot be `hindsight`, which plans for the whole fleet")
         self.others = None if others is None else load_policy(others)
+        self._own_others: dict[int, Policy] = {0: self.others} if self.others else {}
         self._overrides, self._family = overrides, _family_of(scenario)
         listed: Any = scenario if isinstance(scenario, list | tuple) else [scenario]
         if not listed:
@@ -117,6 +119,20 @@ class EnvConfig:
         if not self._family and any(map(_family_of, listed)):
             raise InputError("a list takes only scenarios; give a family by itself")
         self.worlds = [] if self._family else list(map(self._load, listed))
+
+    @property
+    def are_others_apart(self) -> bool:
+        """Whether each environment needs its own `others`. A policy's file may keep notes between its decisions."""
+        return isinstance(self.others, FunctionPolicy) and self.others.user_code is not None
+
+    def others_of(self, env: int) -> Policy:
+        """Return that environment's own run of the policy's file, where they `are_others_apart`."""
+        if env not in self._own_others:
+            first = self.others
+            assert isinstance(first, FunctionPolicy) and first.user_code
+            code = first.user_code
+            self._own_others[env] = FunctionPolicy.from_file(code.file, first.function_name, first.name, code.sources)
+        return self._own_others[env]
 
     def _load(self, scenario: ScenarioSource, seed: int = 0) -> World:
         resolved = load_scenario(scenario, self._overrides)

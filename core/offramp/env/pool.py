@@ -110,11 +110,19 @@ class Pool:
             waiting.append(batch.playing[is_own])
             if len(waiting[-1]):
                 self._show(is_own.nonzero()[0], inputs)
-            choices = others.choose(batch, rows := (~is_own).nonzero()[0])
+            rows = (~is_own).nonzero()[0]
+            choices = self._ask_apart(rows) if self._config.are_others_apart else others.choose(batch, rows)
             batch.playing = batch.playing[rows]
             batch.commit(choices)
         self._show(slice(len(batch.playing)), inputs)
         return np.concatenate([*waiting, batch.playing]) if waiting else batch.playing
+
+    def _ask_apart(self, rows: Indices) -> Indices:
+        """Return the choice of each row's environment's own `others`."""
+        choices = np.zeros(len(rows), np.int64)
+        for at, env in enumerate(self.owners[self.batch.playing[rows]].tolist()):
+            choices[at : at + 1] = self._config.others_of(env).choose(self.batch, rows[at : at + 1])
+        return choices
 
     def _show(self, rows: Indices | slice, inputs: Inputs) -> None:
         seen, seats = self.batch.observations, self.batch.playing[rows]

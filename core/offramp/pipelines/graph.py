@@ -80,7 +80,7 @@ def _inner_names(graph: onnx.GraphProto, outputs: Collection[str]) -> dict[str, 
     """Return new names for the outputs, whose own only the last stage may give, and for names that are too long."""
     made = [name for node in graph.node for name in node.output]
     taken = {*made, *(one.name for one in graph.input), *(one.name for one in graph.initializer)}
-    names = {}
+    names: dict[str, str] = {}
     for name in dict.fromkeys([*outputs, *(name for name in made if len(name) > _LONGEST_NAME)]):
         new_name = f"{name[:_LONGEST_NAME]}:computed"
         if new_name in taken:
