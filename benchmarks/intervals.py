@@ -75,7 +75,7 @@ def main():
     parser.add_argument("--pool", type=int, default=600)
     parser.add_argument("--trials", type=int, default=2000)
     parser.add_argument("--episodes", type=int, nargs="+", default=[10, 100])
-    parser.add_argument("--seed", type=int, default=1, help="The intervals' constants were chosen on seed 0.")
+    parser.add_argument("--seed", type=int, default=3, help="The intervals' rules were chosen on seeds 0 and 1.")
     options = parser.parse_args()
     print("The least over the policies: intervals that held the truth / trials that gave one, in %.")
     for name in options.scenarios:

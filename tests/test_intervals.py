@@ -72,3 +72,15 @@ def test_episodes_may_differ_in_their_network_alone(radio, engine, varies):
     result = offramp.compare(scenario, ["mec"], 12, engine=engine)
     assert result["episodes_differ_in"] == varies
     assert (result["policies"]["mec"]["cost_ci95"] is not None) == bool(varies)
+
+
+def test_one_huge_episode_takes_the_verdict_away_and_a_dominant_one_the_interval():
+    def intervals(last_cost):
+        greedy = np.column_stack([np.ones(20), np.linspace(1, 2, 20)])
+        own = greedy * [1, 1.01]
+        own[-1, 1] = last_cost
+        return Paired({"own": own, "greedy": greedy}, SUMS[:2], {}, ["tasks"]).cost_intervals("own").difference
+
+    assert intervals(2.02)[0] > 0
+    assert intervals(4)[0] < 0
+    assert intervals(400) is None

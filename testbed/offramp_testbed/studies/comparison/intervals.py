@@ -16,6 +16,8 @@ from offramp_testbed.experiments.seeds import t_quantile
 
 FEWEST_EPISODES = 10
 """With fewer that have tasks, there is no interval."""
+FEWEST_THAT_COUNT = 3
+"""Nor is there where fewer make up a cost, or a difference in cost."""
 
 # The standard errors that are added towards zero, and away from it, if one episode had all the variance.
 _WIDER_INWARDS = 2.0
@@ -33,12 +35,6 @@ class _Spread(NamedTuple):
     value: float
     standard_error: float
     shares: Numbers
-
-    @property
-    def is_dominated(self) -> bool:
-        """Whether so few episodes make up the variance that nothing can be said of the ones that were not played."""
-        fewest = max(4 / 3, 0.4 * math.log(len(self.shares)))
-        return bool(fewest * np.square(self.shares).sum() > 1)
 
     def ends(self, zero: float) -> list[float]:
         t = t_quantile(len(self.shares))
@@ -64,13 +60,23 @@ def _spread(above: Numbers, below: Numbers) -> _Spread | None:
     return _Spread(value, standard_error, squares / squares.sum())
 
 
+def is_dominated(amounts: Numbers) -> bool:
+    """Return whether a few episodes have so much of the sum that nothing can be said of those that were not played."""
+    count = np.count_nonzero(amounts)
+    if not count:
+        return False
+    shares = amounts / np.abs(amounts).sum()
+    effective_episodes = 1 / np.square(shares).sum()
+    return bool(effective_episodes < max(FEWEST_THAT_COUNT, math.sqrt(count) / 2))
+
+
 def interval(above: Numbers, below: Numbers, zero: float = 0.0) -> Interval:
-    """Return the interval of `above.sum() / below.sum()`, or None if the episodes are too few or a few dominate.
+    """Return the interval of `above.sum() / below.sum()`, or None if the episodes are too few.
 
     Each array has a number for each episode. `zero` is the value that means no effect, which is 1 for a cost's ratio.
     """
     spread = _spread(above, below)
-    if spread is None or spread.is_dominated:
+    if spread is None:
         return None
     low, high = spread.ends(zero)
     return [max(low, 0.0) if above.min() >= 0 and spread.value > 0 else low, high]
@@ -88,4 +94,6 @@ def share_interval(events: Numbers, trials: Numbers, least: float = 0.0) -> Inte
 
 def mean_interval(sums: dict[str, Numbers], column: str) -> Interval:
     """Return the interval of a task's mean, from each episode's sums by their names."""
-    return (share_interval if column == "missed" else interval)(sums[column], sums["finished"])
+    if column == "missed":
+        return share_interval(sums[column], sums["finished"])
+    return None if is_dominated(sums[column]) else interval(sums[column], sums["finished"])

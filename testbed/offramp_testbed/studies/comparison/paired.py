@@ -6,7 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offramp_testbed.studies.comparison.findings import NEARLY_ALL_MISSED
-from offramp_testbed.studies.comparison.intervals import FEWEST_EPISODES, Interval, Numbers, interval, share_interval
+from offramp_testbed.studies.comparison.intervals import (
+    FEWEST_EPISODES,
+    FEWEST_THAT_COUNT,
+    Interval,
+    Numbers,
+    interval,
+    is_dominated,
+    share_interval,
+)
 
 REFERENCE = "greedy"
 # A cheaper policy is not called better if it surely misses the deadlines of this share of tasks more.
@@ -43,6 +51,9 @@ class Paired:
             return CostIntervals(None, None)
         own_costs = self.sums[name]["cost"]
         other_costs = self.sums[other]["cost"]
+        differ_seldom = 0 < np.count_nonzero(own_costs != other_costs) < FEWEST_THAT_COUNT
+        if differ_seldom or (name != other and (is_dominated(own_costs) or is_dominated(other_costs))):
+            return CostIntervals(None, None)
         difference = interval(own_costs - other_costs, self.sums[name]["finished"])
         if np.count_nonzero(other_costs) < FEWEST_EPISODES:  # There is nothing to divide by.
             return CostIntervals(difference, None)
@@ -64,7 +75,8 @@ class Paired:
     def is_dominated(self, name: str) -> bool:
         """Return whether it has no interval against the reference although it has played enough episodes."""
         has_enough = np.count_nonzero(self.sums[name]["finished"]) >= FEWEST_EPISODES
-        return bool(has_enough and not {name, REFERENCE} <= self.exact and not self.cost_intervals(name).difference)
+        is_rival = name != REFERENCE and not {name, REFERENCE} <= self.exact
+        return bool(has_enough and is_rival and not self.cost_intervals(name).difference)
 
     def difference(self, name: str, other: str = REFERENCE) -> dict[str, Any]:
         gap = self._means[name]["mean_cost"] - self._means[other]["mean_cost"]
