@@ -23,7 +23,7 @@ OnReceipt = Callable[[float | None], None]
 """Takes the receipt's `answer_s`, or None if the filing was rejected."""
 
 _BATCH_BYTES = 100_000  # The BS does nothing else while it writes them.
-_ROUND_TRIPS_KEPT = 8
+_ROUND_TRIPS_KEPT = 100
 _FINAL_CODES = (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.UNIMPLEMENTED)
 _CLOSED = (grpc.RpcError, grpc.aio.BaseError, asyncio.InvalidStateError)
 
