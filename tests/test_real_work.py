@@ -77,6 +77,17 @@ def test_a_slow_host_delays_its_tasks_and_says_by_how_much(folder):
     assert added_s == pytest.approx(3 * 0.95, abs=0.05)
 
 
+@pytest.mark.parametrize("place", ["mec", "cloud", "sv-0"])
+def test_a_slow_stage_on_the_rv_does_not_take_the_next_from_its_server(folder, place):
+    def choose(decision):
+        return place if (decision.task.id[-4:], decision.subtask.id) == ("rv-0", "s1") else "local"
+
+    testbed = Working(folder, scenario_of(folder, slots=1), choose, run_s=3.0).play()
+    assert testbed.result()["fallbacks"] == 0
+    assert testbed.outputs() == {"OUTPUT_RIGHT": 2}
+    assert testbed.ran_at[{"mec": "rsu-0"}.get(place, place)] == 1
+
+
 def test_a_tensor_that_is_empty_in_the_sample_still_travels(tmp_path):
     """As a detector's boxes are, where it finds nothing."""
     nodes = [node("Greater", ["x", "level"], ["high"]), node("Compress", ["x", "high"], ["found"])]

@@ -18,7 +18,7 @@ import numpy as np
 from offramp.model.data import is_wired
 from offramp.model.jit import as_compiled
 from offramp.model.kinds import LOCAL
-from offramp.model.radio import downlink_rate_bps
+from offramp.model.radio import alone_s, downlink_rate_bps
 from offramp.pipelines import Tensors
 from offramp.protocol.checks import check_chunk
 from offramp.protocol.messages import Message
@@ -115,6 +115,8 @@ class PipelineVehicle:
                 job.tensors |= outputs
                 messages += self._go_on(now_s, task, job)
         if self._rv.due_s <= now_s:
+            self._excuse_servers(now_s)
+        if self._rv.due_s <= now_s:
             messages += self._follow_up(now_s, self._rv.wake(now_s))
         return messages + self._sender.take_due(now_s)
 
@@ -132,6 +134,13 @@ class PipelineVehicle:
         if isinstance(message, Refused):
             self._sender.cancel(message.number)
         return self._follow_up(now_s, self._rv.receive(now_s, message))
+
+    def _excuse_servers(self, now_s: float) -> None:
+        """A server is not late while it waits for a tensor that a slow stage on the RV has not given yet."""
+        for number, task in self._gated.items():
+            job = self.jobs[task]
+            if any(step.row == job.gates[number].row for step in job.steps):
+                self._rv.expect_no_word_before(number, now_s)
 
     def _open_gate(self, now_s: float, key: RequestKey) -> list[Message]:
         job = self.jobs[key.task]
@@ -261,9 +270,12 @@ class PipelineVehicle:
     def _upload(self, job: PipelineJob, names: Iterable[str], execute: Execute, now_s: float) -> None:
         tensors = {name: job.tensors[name] for name in names}
         route = [execute.receiver, *filter(None, [execute.relay_to])]
-        job.payload_bytes += sum(tensor.nbytes for tensor in tensors.values())
+        size_bytes = sum(tensor.nbytes for tensor in tensors.values())
+        rate_bps = min(execute.full_rate_bps, self._wire_bps(*route))
+        job.payload_bytes += size_bytes
         key = RequestKey(self._name, execute.task, execute.number)
-        self._sender.send(now_s, key, tensors, route, min(execute.full_rate_bps, self._wire_bps(*route)))
+        self._sender.send(now_s, key, tensors, route, rate_bps)
+        self._rv.expect_no_word_before(execute.number, now_s + alone_s(size_bytes, rate_bps))
 
     def _fill_in_fetch(
         self, now_s: float, job: PipelineJob, gate: _Gate, fetch: Fetch, download: Download | None

@@ -159,6 +159,12 @@ class RequestVehicle:
         kernels.submit(*self._model, row, now_s)
         self._look_s = min(self._look_s, max(now_s, 0.0))
 
+    def expect_no_word_before(self, number: int, until_s: float) -> None:
+        """Give an offload's server that long, if it has accepted. It cannot go on without what the RV still owes it."""
+        offload = self._offloads.get(number)
+        if offload and offload.state in (Offloading.UPLOADING, Offloading.COMPUTING):
+            offload.deadline_s = max(offload.deadline_s, until_s + self._world.patience_s)
+
     def subtask_of(self, number: int) -> int:
         return self._offloads[number].subtask
 
