@@ -119,7 +119,9 @@ def test_a_flood_is_refused_and_no_caller_hangs_when_its_vehicle_dies_or_the_run
         launcher.send_signal(signal.SIGINT)
         assert wait([last], 60).done
         assert "its run has ended" in str(last.exception())
-        assert json.loads(launcher.communicate()[0])["lost"] >= MOST_SUBMITTED_TASKS
+        output, notes = launcher.communicate()
+        assert output, notes
+        assert json.loads(output)["lost"] >= MOST_SUBMITTED_TASKS
 
 
 def test_a_task_that_ends_while_the_bs_is_away_is_answered_when_it_is_on_record_and_says_how_late(tmp_path):
