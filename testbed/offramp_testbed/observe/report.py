@@ -194,14 +194,14 @@ class Report:
         self._overdue_delay_s += float(ages_s.sum())
         self._live.count(outcome, outcome.finished, judged)
         self.arms.count_live(arms, outcome, judged, released=released, lost=live.lost, unfinished=unfinished)
+        self._target.append_rows(outcome, arms.names)
 
-        world = live.world if released.all() else StoppedWorld(live.world, live.episode, released)
+        world = live.world if released.all() else StoppedWorld(live.world, live.number, released)
         if world is not self._world:  # Its tasks are not those that it began with.
             self._twin = self.replays.new_twin(world, live.number, arms)
         marks = outcome.finished[released], judged[released], overdue[released]
         played = PlayedEpisode(world, live.number, arms, *marks, ages_s)
         self.replays.add(played, self._twin)
-        self._target.append_rows(outcome, arms.names)
         self._save()
 
     def _save(self) -> None:

@@ -7,16 +7,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offramp.episodes import Episodes, World
+from offramp.episodes.batch import episode_at
 from offramp.model.tables import first_rows, take_children
-from offramp.model.world import Episode, Task, released_tasks
+from offramp.model.world import Task, released_tasks
 
 
 class StoppedWorld(World):
     """That episode of the world, with the tasks that are marked as `kept`. They keep their order and their ids."""
 
-    def __init__(self, world: World, episode: Episode, kept: NDArray[np.bool_]) -> None:
+    def __init__(self, world: World, number: int, kept: NDArray[np.bool_]) -> None:
         vars(self).update(vars(world))
         self._whole = world
+        episodes = world.draw([number])
+        episode = episode_at(episodes, 0)
         tasks = released_tasks(episode)[np.flatnonzero(kept)]
         subtasks = take_children(episode.subtasks, tasks, "first_subtask", "subtask_count")
         edges = take_children(episode.edges, subtasks, "first_edge", "edge_count")
@@ -24,10 +27,9 @@ class StoppedWorld(World):
         vehicles = episode.vehicles[np.arange(len(episode.vehicles))]
         vehicles["task_count"] = np.bincount(tasks["vehicle"], minlength=len(vehicles))
         vehicles["first_task"] = first_rows(vehicles["task_count"])
-        tables = {"rsus": episode.rsus, "vehicles": vehicles, "tasks": tasks}
-        tables |= {"subtasks": subtasks, "edges": edges, "flows": flows}
+        tables = {"vehicles": vehicles, "tasks": tasks, "subtasks": subtasks, "edges": edges, "flows": flows}
         stacked: dict[str, Any] = {name: np.asarray(table)[None] for name, table in tables.items()}
-        self._episodes = Episodes(constants=world.constants, samples=episode.samples, **stacked)
+        self._episodes = episodes._replace(**stacked)
 
     def draw(self, numbers: Sequence[int], seeds: Sequence[int] = ()) -> Episodes:
         return self._episodes
