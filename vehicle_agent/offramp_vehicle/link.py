@@ -7,6 +7,7 @@ import math
 import statistics
 from collections import deque
 
+from offramp.protocol.briefing import ANSWER_TIMEOUT_S
 from offramp.protocol.network import slack_s
 from offramp.wire.v1.offloading_pb2 import Outlook
 
@@ -20,7 +21,8 @@ class Link:
     """`phase`, between 0 and 1, keeps RVs from polling at the same instant."""
 
     def __init__(self, name: str, phase: float, wired_slack_s: float = 0.0) -> None:
-        self._wired_slack_s = wired_slack_s
+        # An RV's usual patience has room for a quick wire.
+        self._wired_slack_s = max(0.0, wired_slack_s - ANSWER_TIMEOUT_S / 2)
         self.poll_s, self._phase_s = -math.inf, phase * _IDLE_POLL_S
         self._unanswered, self._round_trips_s = deque[tuple[int, float]](), deque[float](maxlen=_LONGEST_OF)
         self._outlook, self._heard_s, self._usual_s = Outlook(receiver=name), math.inf, 0.0
