@@ -118,7 +118,7 @@ class Troubled(VirtualTestbed):
                 for flow in episode.flows[subtask.first_flow :][: subtask.flow_count]:
                     source = progress[task.first_subtask + flow.source]
                     if flow.bytes > 0 and is_wired(source.kind) and is_wired(own.kind):
-                        least_s = wire_s(episode.constants, len(episode.rsus), source.server, own.server, flow.bytes)
+                        least_s = wire_s(episode, source.server, own.server, flow.bytes)
                         assert own.joined_s >= own.decided_s + least_s - SOON_S, "a subtask starts before its data"
 
     def is_busy(self, name):

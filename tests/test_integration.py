@@ -1,7 +1,5 @@
 """Across real processes, gRPC and Redis. Work is slow and far apart, so that a busy machine changes no outcome."""
 
-import shutil
-
 import pytest
 import redis
 
@@ -48,11 +46,9 @@ def test_on_a_long_road_it_crosses_into_the_next_region_and_no_further(up, redis
     assert {region: "sv-0" in str(snapshot) for region, snapshot in last.items()} == {"0": True, "1": True, "2": False}
 
 
-@pytest.mark.skipif(not shutil.which("redis-server"), reason="the stand-in for Redis cannot forbid a command")
-def test_without_redis_pub_sub_that_status_never_arrives(up, redis_url):
-    with redis.Redis.from_url(redis_url) as client:
-        client.execute_command("ACL", "SETUSER", "default", "-publish")
-    assert list(up(ACROSS_A_BORDER, "nearest")[1].server) == ["rsu-0"]
+def test_without_the_broadcast_that_status_never_arrives(up):
+    silent = ACROSS_A_BORDER | {"faults": [{"stop": "bs", "at_s": 0}], "tasks": [task(release_s=2)]}
+    assert list(up(silent, "nearest")[1].server) == ["rsu-0"]
 
 
 def test_two_rvs_race_for_one_sv_and_the_loser_decides_again(up):

@@ -81,7 +81,8 @@ def test_a_comparisons_frames_have_its_figures(compared):
 def test_a_comparisons_tables_have_its_figures_and_intervals(compared):
     own, cells = compared["policies"]["ours & 100%"], latex_cells(compared.latex())[r"ours \& 100\%"]
     (low, high), span = own["cost_ci95"], "{:.3f} to {:.3f}".format(*own["relative_cost_ci95"])
-    assert cells["cost"] == rf"{own['mean_cost']:.4f} $\pm$ {(high - low) / 2:.4f}"
+    assert cells["cost"] == rf"{own['mean_cost']:.4f} $\pm$ {high - own['mean_cost']:.4f}"
+    assert own["mean_cost"] - low < high - own["mean_cost"]
     assert (cells[r"95\% interval"], cells["verdict"]) == (span, own["verdict"])
     assert latex_cells(compared.latex(1))["near"]["p99 s"] == "{:.4f}".format(
         compared["policies"]["near"]["delay_percentiles_s"]["p99"]
@@ -89,7 +90,7 @@ def test_a_comparisons_tables_have_its_figures_and_intervals(compared):
     whole = compared.latex(columns=["verdict", "cost"], caption="With $n=3$.", label="tab:a")
     assert list(latex_cells(whole)["near"]) == ["policy", "verdict", "cost"]
     assert all(part in whole for part in (r"\begin{tabular}{llr}", r"\caption{With $n=3$. ", r"\label{tab:a}"))
-    assert r"\caption{Cost. $\pm$ is half" in compared.latex(caption="Cost")
+    assert r"\caption{Cost. $\pm$ reaches the farther end" in compared.latex(caption="Cost")
     page = compared._repr_html_()
     assert ">ours &amp; 100%<" in page and f">{span}<" in page
     assert page.index("it gives 100% of subtasks") < page.index("<table")
@@ -172,17 +173,17 @@ def test_a_sweep_takes_functions_and_numpy_and_leaves_nothing_behind(tmp_path, m
     keys = SMALL | {"rsus": {"count": 3}, "execution": "serial", "slots": 2, "delay_weight": 0.9}
     expected = [offramp.simulate(keys, "mec", 2, seed)["mean_cost"] for seed in (5, 6)]
     assert len(costs) == 16 and [costs[3, "serial", 2, "<lambda>'", seed] for seed in (5, 6)] == expected
-    # Student's t for two seeds.
-    half = 12.7062047 * abs(expected[0] - expected[1]) / 2
     (line,) = (line for line in result.latex().splitlines() if re.match("3 & serial & 2 & .*' &", line))
-    assert rf" & {np.mean(expected):.4f} $\pm$ {half:.4f}" in line
+    # Four episodes are too few for an interval.
+    assert f" & {np.mean(expected):.4f} & " in line
 
 
 def test_a_sweeps_table_has_the_paired_verdict_and_out_gives_what_load_does(tmp_path):
     result = offramp.sweep(SMALL, {"slots": [1]}, {"ours": stay, "greedy": "greedy"}, 10, seeds=1, out=tmp_path)
     paired = offramp.compare(SMALL, {"ours": stay}, 10)["differences"][0]
-    (low, high), loaded = paired["ci95"], offramp.load(tmp_path)
-    assert rf" & {paired['difference']:.4f} $\pm$ {(high - low) / 2:.4f} & worse" in loaded.latex()
+    reach = paired["ci95"][1] - paired["difference"]
+    loaded = offramp.load(tmp_path)
+    assert rf" & {paired['difference']:.4f} $\pm$ {reach:.4f} & worse" in loaded.latex()
     assert loaded == result and list(loaded.frame("sweep").policy) == ["ours", "greedy"]
 
 

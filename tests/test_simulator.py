@@ -89,7 +89,7 @@ def test_a_run_folder_opens_in_pandas_repeats_the_run_and_is_never_overwritten(t
     tasks, subtasks = pd.read_csv(folder / "tasks.csv"), pd.read_csv(folder / "subtasks.csv")
     assert (len(tasks), len(subtasks)) == (80, summary["decisions"] - summary["lost_results"])
     assert tasks.cost.mean() == pytest.approx(summary["mean_cost"])
-    assert json.loads((folder / "run.json").read_text())["format"] == 1
+    assert json.loads((folder / "run.json").read_text())["format"] == 2
     assert run_json("simulate", folder / "scenario.yaml", *arguments) == summary
 
     again = run("simulate", "--out", folder)

@@ -12,6 +12,7 @@ from offramp.summary.percentiles import Percentiles
 from offramp_testbed.observe.live_summary import print_live_summary
 from offramp_testbed.observe.report import Report
 from offramp_testbed.reporting import terminal
+from offramp_testbed.studies.comparison.intervals import interval
 from support import as_text, listed, run, run_json, saved, subtask, task
 from virtual_clock import journalled
 
@@ -95,7 +96,8 @@ def test_an_episode_with_no_task_adds_nothing_and_is_no_sample(tmp_path):
     local, busy = result["policies"]["local"], rows[rows.finished > 0]
     assert (10 < len(busy) < 50, rows.delay_p99_s.count()) == (True, len(busy))
     assert local["mean_cost"] == pytest.approx(np.average(busy.mean_cost, weights=busy.finished))
-    assert 0.7 * local["mean_cost"] < local["cost_ci95"][0] < local["mean_cost"] < local["cost_ci95"][1]
+    tasks = busy.finished.to_numpy(float)
+    assert local["cost_ci95"] == pytest.approx(interval(busy.mean_cost.to_numpy() * tasks, tasks))
     few = offramp.compare(rare, [], busy.episode.iloc[8] + 1)
     assert (few["episodes"] >= 10, few["policies"]["local"]["cost_ci95"]) == (True, None)
     assert "few_episodes" in [finding["kind"] for finding in few["findings"]]

@@ -70,16 +70,17 @@ def is_dominated(amounts: Numbers) -> bool:
     return bool(effective_episodes < max(FEWEST_THAT_COUNT, math.sqrt(count) / 2))
 
 
-def interval(above: Numbers, below: Numbers, zero: float = 0.0) -> Interval:
+def interval(above: Numbers, below: Numbers, zero: float = 0.0, least: float = 0.0) -> Interval:
     """Return the interval of `above.sum() / below.sum()`, or None if the episodes are too few.
 
     Each array has a number for each episode. `zero` is the value that means no effect, which is 1 for a cost's ratio.
+    A difference has no `least` value.
     """
     spread = _spread(above, below)
     if spread is None:
         return None
     low, high = spread.ends(zero)
-    return [max(low, 0.0) if above.min() >= 0 and spread.value > 0 else low, high]
+    return [max(low, least), high]
 
 
 def share_interval(events: Numbers, trials: Numbers, least: float = 0.0) -> Interval:

@@ -54,7 +54,7 @@ class Paired:
         differ_seldom = 0 < np.count_nonzero(own_costs != other_costs) < FEWEST_THAT_COUNT
         if differ_seldom or (name != other and (is_dominated(own_costs) or is_dominated(other_costs))):
             return CostIntervals(None, None)
-        difference = interval(own_costs - other_costs, self.sums[name]["finished"])
+        difference = interval(own_costs - other_costs, self.sums[name]["finished"], least=-np.inf)
         if np.count_nonzero(other_costs) < FEWEST_EPISODES:  # There is nothing to divide by.
             return CostIntervals(difference, None)
         ratio = interval(own_costs, other_costs, zero=1.0)
