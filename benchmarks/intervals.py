@@ -72,6 +72,7 @@ def main():
     scenarios = suite_files() | HARD
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenarios", nargs="*", default=list(scenarios))
+    parser.add_argument("--policies", nargs="+", default=RIVALS)
     parser.add_argument("--pool", type=int, default=600)
     parser.add_argument("--trials", type=int, default=2000)
     parser.add_argument("--episodes", type=int, nargs="+", default=[10, 100])
@@ -79,9 +80,11 @@ def main():
     options = parser.parse_args()
     print("The least over the policies: intervals that held the truth / trials that gave one, in %.")
     for name in options.scenarios:
-        pools = {one: pool_of(scenarios[name], one, options.pool, options.seed) for one in ("greedy", *RIVALS)}
+        pools = {
+            one: pool_of(scenarios[name], one, options.pool, options.seed) for one in ("greedy", *options.policies)
+        }
         for episodes in options.episodes:
-            results = [coverage(pools[one], pools["greedy"], episodes, options.trials) for one in RIVALS]
+            results = [coverage(pools[one], pools["greedy"], episodes, options.trials) for one in options.policies]
             least = {figure: np.min([one[figure] for one in results], axis=0) for figure in results[0]}
             cells = (f"{figure} {100 * held:.1f}/{100 * given:.0f}" for figure, (given, held) in least.items())
             print(f"{name:12} {episodes:4}  {'  '.join(cells)}", flush=True)
