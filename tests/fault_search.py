@@ -12,9 +12,9 @@ import sys
 from collections import defaultdict
 from random import Random
 
-from offramp.model.computer import SHARED
 from offramp.model.data import is_wired, wire_s
-from offramp.model.world import NOBODY
+from offramp.model.episode import NOBODY
+from offramp.model.resource import SHARED
 from offramp.wire.v1.base_station_pb2 import Snapshot, TaskRecord
 from offramp_vehicle.service_vehicle import ServiceVehicle
 from strategies import wider_scenario

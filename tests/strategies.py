@@ -2,8 +2,8 @@ from random import Random
 
 from hypothesis import strategies as st
 
-from offramp.model.computer import DISCIPLINES
 from offramp.model.radio import RADIO_MODELS
+from offramp.model.resource import DISCIPLINES
 
 
 def drawn_scenarios(most_rvs=6, most_svs=4):

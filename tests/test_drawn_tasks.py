@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 import offramp
 from offramp.episodes import World
 from offramp.episodes.variety import episodes_vary
+from offramp.model.episode import NOBODY, WHOLE_OUTPUT
 from offramp.model.kinds import CLOUD, MEC
-from offramp.model.world import NOBODY, WHOLE_OUTPUT
 from offramp.runs.folder import RunFolder
 from offramp.scenario import load_scenario
 from offramp_testbed.experiments.varied import parse_varied

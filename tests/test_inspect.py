@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from offramp.errors import InputError
-from offramp.model.computer import DISCIPLINES
+from offramp.model.resource import DISCIPLINES
 from offramp_testbed.cli.inspect import inspect
 from support import ROOT
 

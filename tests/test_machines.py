@@ -9,14 +9,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from offramp.model import computer as computers
+from offramp.model import resource as computers
 from offramp.model.channel import Channel, abort_transfer, end_transfer, start_transfer, transfer_end_s
-from offramp.model.computer import Computer, end_computing, join_computer
+from offramp.model.episode import NOBODY
 from offramp.model.jit import kernel
 from offramp.model.jobs import Job, with_job, without_job
 from offramp.model.kinds import LOCAL
+from offramp.model.resource import Computer, end_computing, join_computer
 from offramp.model.tables import new_table, table_of
-from offramp.model.world import NOBODY
 from offramp.wire.v1.offloading_pb2 import Uploaded
 from offramp_vehicle.kernels import look_at_tasks, start
 from offramp_vehicle.states import DECIDING, OFFLOADING

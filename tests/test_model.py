@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 import offramp
 from offramp.episodes import World
 from offramp.episodes.batch import episode_at
-from offramp.model import chance
+from offramp.model import randomness
+from offramp.model.episode import Edge, Rsu, Subtask, Task
 from offramp.model.mobility import Motion, coast, contact_s, distance_m, motion_at
 from offramp.model.ordering import Entry, nearest_rsu, sorted_by_x
 from offramp.model.places import contact_probability
 from offramp.model.ranking import add_upward_ranks, sort_by_rank
 from offramp.model.tables import new_table, records_of, table_of
-from offramp.model.world import Edge, Rsu, Subtask, Task
 from offramp.scenario import load_scenario
 from strategies import drawn_scenarios
 from support import listed, subtask, sv_that_turns_away, task
@@ -78,8 +78,8 @@ def test_a_drawn_vehicle_wraps_only_at_a_slot_boundary():
 
 
 def test_draws_are_uniform_and_unrelated_between_neighbouring_counters():
-    keys = chance.fold(np.zeros(1, np.uint64), np.arange(100_000, dtype=np.uint64))
-    first, second = chance.uniform(keys, 0), chance.uniform(keys, 1)
+    keys = randomness.fold(np.zeros(1, np.uint64), np.arange(100_000, dtype=np.uint64))
+    first, second = randomness.uniform(keys, 0), randomness.uniform(keys, 1)
     assert np.histogram(first, 10, (0, 1))[0] == pytest.approx(10_000, rel=0.04)
     assert abs(np.corrcoef(first, second)[0, 1]) < 0.015
 

@@ -6,7 +6,7 @@ import pytest
 
 import offramp
 from offramp.episodes import World
-from offramp.model import chance
+from offramp.model import randomness
 from offramp.scenario import load_scenario
 from support import CASES, ROOT, assert_matches, case, listed, run, run_json, subtask, task
 
@@ -58,7 +58,7 @@ def test_fades_do_not_depend_on_what_was_chosen_before():
 
 
 def test_training_and_validation_draw_other_episodes_than_the_commands():
-    streams = (chance.EVALUATION, chance.TRAINING, chance.VALIDATION)
+    streams = (randomness.EVALUATION, randomness.TRAINING, randomness.VALIDATION)
     keys = [
         World(load_scenario(), seed, stream).draw(range(50)).vehicles["key"] for seed in range(3) for stream in streams
     ]

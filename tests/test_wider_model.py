@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 import offramp
 from offramp.episodes import World
+from offramp.model.episode import Constants
 from offramp.model.jit import as_compiled
 from offramp.model.kinds import MEC, SV
 from offramp.model.radio import RADIO_MODELS, line_of_sight_chance, mean_snr_per_w
 from offramp.model.tables import as_record
-from offramp.model.world import Constants
 from offramp.scenario import load_scenario
 from strategies import wider_scenarios
 from support import case, listed, subtask, task

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from offramp.errors import InputError
-from offramp.model.world import NOBODY
+from offramp.model.episode import NOBODY
 from offramp.pipelines.pipeline import load_pipeline
 from offramp.pipelines.running import LoadedPipeline
 from offramp.protocol.briefing import MOST_SUBMITTED_TASKS, ShardWorld, brief

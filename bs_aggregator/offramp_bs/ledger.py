@@ -4,8 +4,8 @@ from collections.abc import Collection, Container
 from typing import NamedTuple
 
 from offramp.episodes import World
+from offramp.model.episode import Episode, Task, released_tasks
 from offramp.model.tables import records_of
-from offramp.model.world import Episode, Task, released_tasks
 from offramp.protocol.checks import BadMessage, check_known, check_numbers, check_submission
 from offramp.wire.v1.base_station_pb2 import Submission, TaskRecord
 

@@ -10,8 +10,8 @@ from google.protobuf.empty_pb2 import Empty
 
 from offramp.errors import InputError, RunError
 from offramp.files import replace_file
+from offramp.model.episode import released_tasks
 from offramp.model.plain_policies import PLAIN_POLICIES
-from offramp.model.world import released_tasks
 from offramp.net.admitting import Admitter
 from offramp.net.transport import PART_BYTES, Context
 from offramp.policies import check_script, shipped_policies

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from offramp.errors import InputError
 from offramp.model.cost import is_late, task_cost
+from offramp.model.episode import Episode, Task, released_tasks
 from offramp.model.jit import kernel
 from offramp.model.tables import Table
 from offramp.model.tasks import task_figures
 from offramp.model.work import Progress
-from offramp.model.world import Episode, Task, released_tasks
 
 if TYPE_CHECKING:
     from offramp.episodes import World

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from offramp.model.chance import fold, identity
+from offramp.model.episode import NOBODY, WHOLE_OUTPUT, Edge, Flow, Subtask, Task
 from offramp.model.kinds import LOCAL, Directory
+from offramp.model.randomness import fold, identity
 from offramp.model.tables import Key, Table, table_of
-from offramp.model.world import NOBODY, WHOLE_OUTPUT, Edge, Flow, Subtask, Task
 
 SUBMITTED = -2
 """In the place of a task's graph. Its label is then its position among the episode's submissions."""

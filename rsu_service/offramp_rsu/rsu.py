@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from offramp.model.channel import Channel, start_transfer
-from offramp.model.computer import Computer
 from offramp.model.demand import Demand, Told, demand_of_others, hear_demand
 from offramp.model.jit import as_compiled
 from offramp.model.radio import alone_s, downlink_rate_bps
+from offramp.model.resource import Computer
 from offramp.model.tables import Key
 from offramp.protocol.briefing import ShardWorld
 from offramp.protocol.checks import check_download, check_handover, check_rv_status, check_sv_status

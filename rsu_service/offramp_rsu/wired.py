@@ -8,7 +8,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from offramp.model.computer import Computer, await_job, present_jobs, stop_awaiting, work_left_s
+from offramp.model.resource import Computer, await_job, present_jobs, stop_awaiting, work_left_s
 from offramp.protocol.briefing import ShardWorld
 from offramp.protocol.checks import BadMessage, check_execute, check_fetch, check_transfer
 from offramp.protocol.messages import Message, refusal

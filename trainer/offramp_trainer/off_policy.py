@@ -9,7 +9,7 @@ import torch
 
 from offramp.episodes import World
 from offramp.errors import InputError
-from offramp.model import chance
+from offramp.model import randomness
 from offramp.model.observation import DCOM
 from offramp.policies.fleet import SHARED
 from offramp.policies.policy import Assignment
@@ -41,7 +41,7 @@ class OffPolicy:
             )
         self._agents = {name: Agent(settings) for name in self._owners}
         self._replay = Replay(settings.replay_size * len(self._agents))
-        world = World(resolved, seed, chance.TRAINING)
+        world = World(resolved, seed, randomness.TRAINING)
         self.layout, self.scales = DCOM, scales_of(world)
         self.actors = {name: agent.actor for name, agent in self._agents.items()}
         policies = {name: TorchPolicy(actor, DCOM, self.scales) for name, actor in self.actors.items()}

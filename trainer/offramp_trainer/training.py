@@ -15,7 +15,7 @@ from offramp.episodes.profile import trained_on
 from offramp.episodes.variety import episodes_vary
 from offramp.errors import InputError, RunError
 from offramp.input_files import stored_keys, with_paths
-from offramp.model import chance
+from offramp.model import randomness
 from offramp.policies import Policy
 from offramp.policies.policy import PlainPolicy
 from offramp.scenario import ResolvedScenario, load_scenario
@@ -64,7 +64,7 @@ class Training:
         self._random = np.random.default_rng(seed)
         self._learner = _learner_for(resolved, seed, settings, self._random)
         self._best_actors = self._copy_actors()
-        self._worlds = [World(one, seed, chance.VALIDATION) for one in self._learner.validation_scenarios]
+        self._worlds = [World(one, seed, randomness.VALIDATION) for one in self._learner.validation_scenarios]
         self._trained_on = trained_on(self._learner.sampled_scenarios())
         self._greedy_costs = [self._play(world, PlainPolicy("greedy"))["mean_cost"] for world in self._worlds]
         self._observations = self._sample_observations()

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from offramp.model.computer import Computer
-from offramp.model.deciding import Needs
+from offramp.model.deciding import PolicySpec
 from offramp.model.observation import CLOSED, new_observations
 from offramp.model.ordering import Entry
 from offramp.model.plain_policies import SCRIPTED
+from offramp.model.resource import Computer
 from offramp.model.tables import Table, new_table, records_of, table_of
 from offramp.model.view import LOCAL_PLACE, Place, new_views, view_at
 from offramp.model.work import Progress, RvState, TaskState, Work
@@ -61,10 +61,10 @@ class Decider:
         views, self.observations = new_views(_MOST_AT_ONCE, len(world.rsus), servers), new_observations(_MOST_AT_ONCE)
         self._views = [view_at(views, row) for row in range(_MOST_AT_ONCE)]
         self._history_bytes, self._sv_readings = views.history.data.cast("B"), SvReadings(world)
-        self._needs = new_table(Needs, len(world.vehicles))
-        self._plain_rules = self._needs["plain_rule"]
+        self._policy_specs = new_table(PolicySpec, len(world.vehicles))
+        self._plain_rules = self._policy_specs["plain_rule"]
         rvs = [world.rv_rows[name] for name in world.members if world.vehicles[world.rv_rows[name]].task_count]
-        self._needs[rvs] = table_of(Needs, [policy.needs(world.vehicle_ids[row]) for row in rvs])
+        self._policy_specs[rvs] = table_of(PolicySpec, [policy.spec(world.vehicle_ids[row]) for row in rvs])
         self._met = {world.vehicle_ids[row] for row in rvs}
         names = world.directory, world.task_names, world.class_names
         self._describer = Describer(world.episode, world.tables, self.work, *names)
@@ -80,7 +80,7 @@ class Decider:
         self._describer.forget(task)
         if name not in self._met:
             row = self.world.rv_rows[name]
-            self._needs[row : row + 1] = table_of(Needs, [self._policy.needs(name)])
+            self._policy_specs[row : row + 1] = table_of(PolicySpec, [self._policy.spec(name)])
             self._met.add(name)
 
     def request(self, name: str, now_s: float, last_choices: bytes) -> OffloadingRequest:
@@ -179,4 +179,4 @@ class Decider:
 
     def _open(self, rv_state: RvState, now_s: float, rsu: RsuReading, svs: Table[SvReading]) -> tuple[int, int, int]:
         row, model = len(self._unchosen), (self.world.tables, self.work, rv_state)
-        return open_view(*model, self._views[row], float(now_s), rsu, svs, self._needs, self.observations, row)
+        return open_view(*model, self._views[row], float(now_s), rsu, svs, self._policy_specs, self.observations, row)

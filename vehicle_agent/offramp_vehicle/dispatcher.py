@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from offramp.model.data import returned_bytes
+from offramp.model.episode import Subtask
 from offramp.model.kinds import LOCAL, SV
 from offramp.model.tables import record_at
 from offramp.model.work import Progress
-from offramp.model.world import Subtask
 from offramp.protocol.messages import Message, motion_message
 from offramp.wire.v1.offloading_pb2 import Download, Execute, Fetch, Free, Holding
 from offramp_vehicle.decider import Decider

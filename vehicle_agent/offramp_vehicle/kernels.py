@@ -4,7 +4,8 @@ import functools
 from typing import Any, NamedTuple, cast
 
 from offramp.model.data import flow_into, near_and_far_bytes
-from offramp.model.deciding import Needs, offer
+from offramp.model.deciding import PolicySpec, offer
+from offramp.model.episode import NOBODY, Episode
 from offramp.model.jit import Function, compile_kernel, kernel
 from offramp.model.kinds import MEC, SV
 from offramp.model.mobility import Motion, coast, motion_at
@@ -22,9 +23,8 @@ from offramp.model.tasks import (
     start_subtask,
     withdraw_subtask,
 )
-from offramp.model.view import View, clear_view, sight_rsu, sight_sv
+from offramp.model.view import View, add_rsu_peer, add_sv_peer, clear_view
 from offramp.model.work import RvState, Work, is_ready, node_of, rewind_task, rewind_vehicle, rewind_wired
-from offramp.model.world import NOBODY, Episode
 
 
 class RsuReading(NamedTuple):
@@ -148,7 +148,7 @@ def open_view(
     now_s: float,
     rsu: RsuReading,
     svs: Table[SvReading],
-    needs: Table[Needs],
+    policy_specs: Table[PolicySpec],
     out: Observations,
     row: int,
 ) -> tuple[int, int, int]:
@@ -162,14 +162,14 @@ def open_view(
         load = work.computers[node_of(episode, MEC, rsu.row)]
         load.empty_s, load.jobs, load.is_silent = rsu.empty_s, rsu.jobs, False
         load.incoming, load.incoming_cycles = rsu.incoming, rsu.incoming_cycles
-        sight_rsu(view, here, rsu.row, episode.rsus[rsu.row], rsu.uploads, rsu.downloads)
+        add_rsu_peer(view, here, rsu.row, episode.rsus[rsu.row], rsu.uploads, rsu.downloads)
     for at in range(len(svs)):
         sv, load = svs[at], work.computers[svs[at].row]
         load.empty_s, load.jobs = sv.empty_s, sv.jobs
         there = coast(Motion(sv.x_m, sv.y_m, sv.vx_mps, sv.vy_mps, sv.on_road), now_s - sv.at_s)
-        seen = sight_sv(episode.constants, view, rv, here, sv.row, episode.vehicles[sv.row], there, load, sv)  # type: ignore[arg-type]
+        seen = add_sv_peer(episode.constants, view, rv, here, sv.row, episode.vehicles[sv.row], there, load, sv)  # type: ignore[arg-type]
         if sv.refused and seen.usable:
             seen.usable, seen.taken = False, True
-    open_decision(episode, work, rv_state, view, needs[rv].listed_order)
-    choice = CLOSED if rsu.row == NOBODY else offer(needs[rv], episode, work, rv_state, view, out, row)
+    open_decision(episode, work, rv_state, view, policy_specs[rv].listed_order)
+    choice = CLOSED if rsu.row == NOBODY else offer(policy_specs[rv], episode, work, rv_state, view, out, row)
     return view.point.subtask, view.point.place_count, choice

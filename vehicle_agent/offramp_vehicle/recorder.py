@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from offramp.model.data import is_wired
+from offramp.model.episode import Task
 from offramp.model.kinds import LOCAL
 from offramp.model.tables import record_at
 from offramp.model.view import Place
 from offramp.model.work import Progress, Work
-from offramp.model.world import Task
 from offramp.protocol.briefing import ShardWorld
 from offramp.protocol.messages import Estimate
 from offramp.wire.v1.base_station_pb2 import Placement, SubtaskRecord, TaskRecord

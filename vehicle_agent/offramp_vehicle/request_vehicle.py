@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from offramp.model.data import is_wired
+from offramp.model.episode import NOBODY, Subtask
 from offramp.model.jit import as_compiled
 from offramp.model.kinds import LOCAL, SV
 from offramp.model.mobility import coast, distance_m
@@ -23,7 +24,6 @@ from offramp.model.tables import record_at
 from offramp.model.tasks import remember_choice
 from offramp.model.view import LAST_CHOICES
 from offramp.model.work import DONE, is_ready
-from offramp.model.world import NOBODY, Subtask
 from offramp.protocol.checks import BadMessage, check_answer, check_known, check_outlook
 from offramp.protocol.messages import Answer, Message, motion_of, reason_of
 from offramp.wire.v1.offloading_pb2 import (

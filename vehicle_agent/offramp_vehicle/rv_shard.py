@@ -4,7 +4,7 @@ from typing import Any
 
 import grpc
 
-from offramp.model.world import NOBODY
+from offramp.model.episode import NOBODY
 from offramp.net.joining import ShardOptions
 from offramp.net.transport import MAX_MESSAGE_BYTES
 from offramp.pipelines import Tensors

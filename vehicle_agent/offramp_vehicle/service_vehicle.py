@@ -3,10 +3,10 @@
 import math
 
 from offramp.model.channel import Channel
-from offramp.model.computer import Computer
+from offramp.model.episode import NOBODY
 from offramp.model.lease import Lease, budget_covers, budget_left_j, held_by_another, take_lease
 from offramp.model.mobility import in_range, period_at
-from offramp.model.world import NOBODY
+from offramp.model.resource import Computer
 from offramp.protocol.briefing import ShardWorld
 from offramp.protocol.checks import BadMessage, check_execute
 from offramp.protocol.messages import Message, answer, motion_message, motion_of, refusal

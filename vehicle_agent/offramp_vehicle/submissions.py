@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from offramp.model.episode import Task
 from offramp.model.tables import table_of
-from offramp.model.world import Task
 from offramp.pipelines import Tensors
 from offramp.protocol.briefing import MOST_SUBMITTED_EDGES, MOST_SUBMITTED_SUBTASKS, ShardWorld
 from offramp.protocol.checks import MAX_TENSOR_BYTES, BadMessage

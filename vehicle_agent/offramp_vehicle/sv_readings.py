@@ -5,8 +5,8 @@ from collections.abc import Container, Mapping, Sequence
 
 import numpy as np
 
+from offramp.model.episode import NOBODY
 from offramp.model.tables import Table, new_table
-from offramp.model.world import NOBODY
 from offramp.protocol.briefing import ShardWorld
 from offramp.wire.v1.offloading_pb2 import SvStatus
 from offramp_vehicle.kernels import SvReading

@@ -15,7 +15,7 @@ from offramp.errors import InputError
 from offramp.inputs.numbers import Parser, read_either_way
 from offramp.inputs.opening import errors_in
 from offramp.inputs.tables import find_header, name_and_unit, possible_tables
-from offramp.model import chance
+from offramp.model import randomness
 from offramp.overrides import override
 from offramp.scenario.schema import ByForm, Drawn, Hertz, Id, Listed, member_ids, refuse_repeats
 from offramp.scenario.values import Amount, Span
@@ -69,9 +69,13 @@ class CellFile(Section):
         ids = member_ids(self.devices, "ue")
         if isinstance(devices := self.devices, list):
             return self.with_devices(ids, devices)
-        keys = chance.fold(chance.fold(np.full(1, seed, np.uint64), 0), np.arange(devices.count, dtype=np.uint64))
+        keys = randomness.fold(
+            randomness.fold(np.full(1, seed, np.uint64), 0), np.arange(devices.count, dtype=np.uint64)
+        )
         columns = {
-            name: chance.between(chance.fold(keys, at), number if name in _EACH_SLOT else 0, getattr(devices, name))
+            name: randomness.between(
+                randomness.fold(keys, at), number if name in _EACH_SLOT else 0, getattr(devices, name)
+            )
             for at, name in enumerate(DEVICE_FIELDS)
         }
         return self._cell(ids, columns)

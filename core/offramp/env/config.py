@@ -11,10 +11,10 @@ from gymnasium import spaces
 
 from offramp.episodes import World
 from offramp.errors import InputError
-from offramp.model import chance
+from offramp.model import randomness
+from offramp.model.episode import NOBODY
 from offramp.model.observation import DCOM, LAYOUTS, Scales
 from offramp.model.reward import REWARDS
-from offramp.model.world import NOBODY
 from offramp.policies import HINDSIGHT, PolicySource, check_scripts, load_policy
 from offramp.policies.function import FunctionPolicy
 from offramp.policies.policy import NetworkPolicy, PlainPolicy, Policy
@@ -31,7 +31,7 @@ LARGEST_INPUT = 1e12
 _FAMILY_PREFIX = "family:"
 _MOST_DRAWS = 100
 _REWARD_CODES = {name: code for code, name in enumerate(REWARDS)}
-_STREAMS = {"training": chance.TRAINING, "evaluation": chance.EVALUATION}
+_STREAMS = {"training": randomness.TRAINING, "evaluation": randomness.EVALUATION}
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,8 +9,8 @@ from offramp.env.config import EnvConfig
 from offramp.env.pool import Pool
 from offramp.env.upcoming import Upcoming
 from offramp.errors import InputError
+from offramp.model.episode import NOBODY
 from offramp.model.observation import Inputs
-from offramp.model.world import NOBODY
 
 _SEAT = np.arange(1)
 

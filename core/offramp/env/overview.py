@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offramp.episodes.batch import Episodes, episode_at
-from offramp.model.computer import load_count, work_left_s
+from offramp.model.episode import NOBODY, Episode
 from offramp.model.jit import kernel, rule
 from offramp.model.mobility import motion_at
-from offramp.model.world import NOBODY, Episode
+from offramp.model.resource import load_count, work_left_s
 from offramp.scenario import ResolvedScenario
 from offramp.simulator.state import State, States, state_at
 

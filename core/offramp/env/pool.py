@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from offramp.env.config import EnvConfig, Result
 from offramp.env.overview import write_overviews
-from offramp.model.deciding import Needs
+from offramp.model.deciding import PolicySpec
+from offramp.model.episode import NOBODY, Task
 from offramp.model.kinds import KINDS
 from offramp.model.observation import CLOSED, Inputs
 from offramp.model.tables import Table, record_at, records_of, table_of
-from offramp.model.world import NOBODY, Task
 from offramp.policies.policy import Indices, Policy
 from offramp.simulator.batch import Batch
 from offramp.simulator.environment import Attempt, Ledger, pay
@@ -63,15 +63,15 @@ class Pool:
     def begin(self, seats: Indices, inputs: Inputs) -> None:
         """Play new episodes, each of which has a task, up to the agent's first decisions."""
         batch, others, ids = self.batch, self._config.others, self.batch.world.resolved.vehicle_ids
-        needs, batch.states.cursors["takes_turns"][seats] = batch.states.needs, len(self.owners) > 1
-        needs[seats] = own = table_of(Needs, [self._config.agent.needs("")])
+        policy_specs, batch.states.cursors["takes_turns"][seats] = batch.states.policy_specs, len(self.owners) > 1
+        policy_specs[seats] = own = table_of(PolicySpec, [self._config.agent.spec("")])
         if others:
             has_tasks = batch.episodes.vehicles["task_count"][seats] > 0
             rvs = np.flatnonzero(has_tasks.any(axis=0))
-            needs[seats[:, None], rvs] = table_of(Needs, [others.needs(ids[row]) for row in rvs.tolist()])
+            policy_specs[seats[:, None], rvs] = table_of(PolicySpec, [others.spec(ids[row]) for row in rvs.tolist()])
             for seat, rvs in zip(seats.tolist(), map(np.flatnonzero, has_tasks), strict=True):
                 self.own_rvs[seat] = rvs[batch.numbers[seat] % len(rvs)]
-            needs[seats, self.own_rvs[seats]] = own
+            policy_specs[seats, self.own_rvs[seats]] = own
         self._play(seats, np.full(len(seats), CLOSED), inputs)
 
     def step(self, seats: Indices, actions: Indices, inputs: Inputs) -> Earnings:

@@ -15,9 +15,9 @@ from offramp.env.pool import Earnings, Pool
 from offramp.env.upcoming import Upcoming
 from offramp.episodes import World
 from offramp.errors import InputError
+from offramp.model.episode import NOBODY
 from offramp.model.observation import Inputs
 from offramp.model.observation.common import LOCAL_ACTION
-from offramp.model.world import NOBODY
 from offramp.policies.policy import Indices
 from offramp.simulator.batch import Batch
 
@@ -102,7 +102,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
         turns = Turns(np.full(self.num_envs, NOBODY), np.full(self.num_envs, NOBODY), np.zeros(self.num_envs))
         for pool in self._pools:
             seats, views = (pool.owners != NOBODY).nonzero()[0], pool.batch.states.views
-            columns = pool.deciding, views.sightings["server"][:, 0], views.points["now_s"]
+            columns = pool.deciding, views.peers["server"][:, 0], views.points["now_s"]
             for out, column in zip(turns, columns, strict=True):
                 out[pool.owners[seats]] = column[seats]
         return turns

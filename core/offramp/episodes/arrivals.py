@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from offramp.model.chance import ARRIVAL, JITTER, PHASE, fold, identity, uniform
+from offramp.model.distributions import exponential
+from offramp.model.episode import NOBODY, Sample, Task, Vehicle
 from offramp.model.jit import kernel, rule
-from offramp.model.law import exponential
 from offramp.model.mobility import on_road_during
+from offramp.model.randomness import ARRIVAL, JITTER, PHASE, fold, identity, uniform
 from offramp.model.tables import Key, Table, new_tables, table_of
-from offramp.model.world import NOBODY, Sample, Task, Vehicle
 from offramp.scenario import ResolvedScenario
-from offramp.scenario.room import turns_on_road
 from offramp.scenario.schema import ARRIVALS
+from offramp.scenario.size_limits import turns_on_road
 
 _SLOTTED, _POISSON, _PERIODIC = range(len(ARRIVALS))
 

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
+from offramp.model.episode import Constants, Edge, Episode, Flow, Rsu, Sample, Steps, Subtask, Task, Vehicle
 from offramp.model.jit import rule_returning_rows
 from offramp.model.tables import Table
-from offramp.model.world import Constants, Edge, Episode, Flow, Rsu, Sample, Steps, Subtask, Task, Vehicle
 
 TaskTables = tuple[Table[Table[Task]], Table[Table[Subtask]], Table[Table[Edge]], Table[Table[Flow]]]
 

@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 
 from offramp.episodes.arrivals import Arrivals, stream_key
 from offramp.episodes.batch import TaskTables
-from offramp.episodes.laws import laws_of
+from offramp.episodes.distributions import distributions_of
 from offramp.episodes.templates import templates_of
-from offramp.model import chance
-from offramp.model.chance import fold, uniform
+from offramp.model import randomness
 from offramp.model.data import flow_bytes
+from offramp.model.distributions import Distribution, drawn
+from offramp.model.episode import NOBODY, WHOLE_OUTPUT, Edge, Flow, Sample, Subtask, Task, Vehicle
 from offramp.model.jit import kernel, rule
-from offramp.model.law import Law, drawn
+from offramp.model.randomness import fold, uniform
 from offramp.model.tables import Key, Table, new_tables, table_of
-from offramp.model.world import NOBODY, WHOLE_OUTPUT, Edge, Flow, Sample, Subtask, Task, Vehicle
 from offramp.scenario import ResolvedScenario
 from offramp.scenario.schema import SHAPES, TaskKeys
 from offramp.scenario.streams import Stream
@@ -46,7 +46,7 @@ class _Book(NamedTuple):
     """All that tasks are drawn from."""
 
     recipes: Table[_Recipe]
-    laws: Table[Law]
+    laws: Table[Distribution]
     choices: NDArray[np.float64]
     graphs: Table[Task]
     models: Table[Subtask]
@@ -61,7 +61,7 @@ def _drawn_keys(keys: TaskKeys) -> dict[str, Drawable]:
 
 def _recipe_of(stream: Stream, edge_overhead_s: float, first_graph: int) -> _Recipe:
     return _Recipe(
-        name=Key(chance.identity(stream.name or "")),
+        name=Key(randomness.identity(stream.name or "")),
         shape=SHAPES.index(stream.keys.shape),
         edge_probability=stream.keys.edge_probability,
         edge_overhead_s=edge_overhead_s,
@@ -83,7 +83,7 @@ class DrawnTaskSource:
         self._templates = templates = templates_of(resolved.workloads, overhead_s)
         first_graphs = np.cumsum([0, *(len(stream.workloads) for stream in streams)])
         recipes = [_recipe_of(stream, overhead_s, first_graphs[at]) for at, stream in enumerate(streams)]
-        laws = laws_of((TaskKeys, *item) for stream in streams for item in _drawn_keys(stream.keys).items())
+        laws = distributions_of((TaskKeys, *item) for stream in streams for item in _drawn_keys(stream.keys).items())
         self._book = _Book(table_of(_Recipe, recipes), *laws, templates.tasks, templates.subtasks)
         self.most_subtasks = sum(room.subtasks for room in rooms)
         self.most_edges = len(templates.edges) + sum(room.edges for room in rooms)
@@ -162,7 +162,11 @@ def _add_flows(subtasks: Table[Subtask], edges: Table[Edge], flows: Table[Flow],
 
 @rule
 def _draw_sizes(
-    recipe: _Recipe, laws: Table[Law], choices: NDArray[np.float64], subtasks: Table[Subtask], flows: Table[Flow]
+    recipe: _Recipe,
+    laws: Table[Distribution],
+    choices: NDArray[np.float64],
+    subtasks: Table[Subtask],
+    flows: Table[Flow],
 ) -> float:
     """Draw what is not a number yet, and return the task's cycles. Pieces all take a share of the first's draws."""
     are_pieces, cycles = recipe.shape == _PIECES, 0.0
@@ -172,15 +176,19 @@ def _draw_sizes(
         key = subtasks[0].key if are_pieces else subtask.key
         if math.isnan(subtask.input_bytes):
             is_fed = recipe.flows and subtask.predecessor_count > 0
-            subtask.input_bytes = 0.0 if is_fed else share * drawn(key, chance.INPUT_SIZE, laws[_INPUT], choices)
+            subtask.input_bytes = 0.0 if is_fed else share * drawn(key, randomness.INPUT_SIZE, laws[_INPUT], choices)
         if math.isnan(subtask.output_bytes):
             has_output = recipe.has_outputs
-            subtask.output_bytes = share * drawn(key, chance.OUTPUT_SIZE, laws[_OUTPUT], choices) if has_output else 0.0
+            subtask.output_bytes = (
+                share * drawn(key, randomness.OUTPUT_SIZE, laws[_OUTPUT], choices) if has_output else 0.0
+            )
         if math.isnan(subtask.cycles):
             taken_in = subtask.input_bytes
             for row in range(subtask.first_flow, subtask.first_flow + subtask.flow_count):
                 taken_in += flow_bytes(flows[row], subtasks[flows[row].source])
-            subtask.cycles = (taken_in if recipe.per_byte else share) * drawn(key, chance.WORK, laws[_WORK], choices)
+            subtask.cycles = (taken_in if recipe.per_byte else share) * drawn(
+                key, randomness.WORK, laws[_WORK], choices
+            )
     for position in range(len(subtasks)):
         cycles += subtasks[position].cycles
     return cycles
@@ -206,13 +214,13 @@ def _draw_tasks(
                 stream = max(task.task_class, 0)
                 recipe, laws = book.recipes[stream], book.laws[stream * _LAWS_A_STREAM :]
                 key = fold(stream_key(vehicle, task.task_class, recipe.name), task.label)
-                task.deadline_s = drawn(key, chance.DEADLINE, laws[_DEADLINE], book.choices)
-                task.priority = drawn(key, chance.PRIORITY, laws[_PRIORITY], book.choices)
+                task.deadline_s = drawn(key, randomness.DEADLINE, laws[_DEADLINE], book.choices)
+                task.priority = drawn(key, randomness.PRIORITY, laws[_PRIORITY], book.choices)
                 if recipe.graph_count:
-                    task.graph = recipe.first_graph + int(uniform(key, chance.SUBTASK_COUNT) * recipe.graph_count)
+                    task.graph = recipe.first_graph + int(uniform(key, randomness.SUBTASK_COUNT) * recipe.graph_count)
                     task.subtask_count = book.graphs[task.graph].subtask_count
                 else:
-                    task.subtask_count = int(drawn(key, chance.SUBTASK_COUNT, laws[_SUBTASKS], book.choices))
+                    task.subtask_count = int(drawn(key, randomness.SUBTASK_COUNT, laws[_SUBTASKS], book.choices))
                 task.first_subtask, subtask = subtask, subtask + task.subtask_count
                 if subtask > len(subtasks[at]):
                     raise OverflowError("no room is left for the episode's subtasks")

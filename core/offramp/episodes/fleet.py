@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from offramp.episodes.laws import laws_of
-from offramp.model import chance
-from offramp.model.computer import DISCIPLINES
-from offramp.model.law import Law, drawn
+from offramp.episodes.distributions import distributions_of
+from offramp.model import randomness
+from offramp.model.distributions import Distribution, drawn
+from offramp.model.episode import Constants, Rsu, Vehicle
 from offramp.model.radio import RADIO_MODELS, STANDARD_LOSSES_DB
+from offramp.model.resource import DISCIPLINES
 from offramp.model.tables import Table, new_tables, records_of, table_of
-from offramp.model.world import Constants, Rsu, Vehicle
 from offramp.scenario import ResolvedScenario, Scenario
 from offramp.scenario.rsus import rsu_positions_m, rsu_steps
 from offramp.scenario.schema import Cloud, Radio
@@ -22,14 +22,14 @@ from offramp.settings import Section
 
 # The property that each key is drawn as.
 _DRAWS = {
-    "cores": chance.CORES,
-    "speed_mps": chance.SPEED,
-    "cpu_hz": chance.CPU,
-    "bandwidth_hz": chance.BANDWIDTH,
-    "downlink_hz": chance.DOWNLINK,
-    "tx_power_w": chance.POWER,
-    "energy_budget_j": chance.BUDGET,
-    "energy_limit_j": chance.ENERGY_LIMIT,
+    "cores": randomness.CORES,
+    "speed_mps": randomness.SPEED,
+    "cpu_hz": randomness.CPU,
+    "bandwidth_hz": randomness.BANDWIDTH,
+    "downlink_hz": randomness.DOWNLINK,
+    "tx_power_w": randomness.POWER,
+    "energy_budget_j": randomness.BUDGET,
+    "energy_limit_j": randomness.ENERGY_LIMIT,
 }
 
 
@@ -87,7 +87,7 @@ def constants_of(scenario: Scenario) -> Constants:
 
 
 def identities(ids: Sequence[str]) -> NDArray[np.uint64]:
-    known = {name: chance.identity(name) for name in set(ids)}  # Subtasks of different tasks share their ids.
+    known = {name: randomness.identity(name) for name in set(ids)}  # Subtasks of different tasks share their ids.
     return np.array([known[name] for name in ids], np.uint64)
 
 
@@ -112,16 +112,16 @@ class Fleet:
         """`episode_keys` is a column."""
         scenario, trace = self._resolved.scenario, self._resolved.trace
         rsus = new_tables(Rsu, len(episode_keys), len(self._rsu_identities))
-        rsus["key"] = chance.fold(episode_keys, self._rsu_identities)
+        rsus["key"] = randomness.fold(episode_keys, self._rsu_identities)
         self._rsus.fill(rsus, np.ones(len(self._rsu_identities), bool))
         rsus["x_m"], rsus["y_m"] = self._sites_m.T
 
         vehicles = new_tables(Vehicle, len(episode_keys), len(self._vehicle_identities))
-        vehicles["key"] = chance.fold(episode_keys, self._vehicle_identities)
+        vehicles["key"] = randomness.fold(episode_keys, self._vehicle_identities)
         vehicles["energy_limit_j"] = math.inf
         vehicles["serves"] = self._serves
         if scenario.mobility and self._resolved.service_ids is None:
-            vehicles["serves"] = chance.uniform(vehicles["key"], chance.ROLE) < scenario.mobility.service_share
+            vehicles["serves"] = randomness.uniform(vehicles["key"], randomness.ROLE) < scenario.mobility.service_share
         if trace:
             vehicles["first_sample"], vehicles["sample_count"] = trace.first_samples, trace.sample_counts
         serves = vehicles["serves"]
@@ -135,8 +135,8 @@ class Fleet:
 
     def _put_on_road(self, vehicles: Table[Table[Vehicle]], chosen: NDArray[np.bool_]) -> None:
         road, keys = self._resolved.scenario.road, vehicles["key"][chosen]
-        lanes = (chance.uniform(keys, chance.LANE) * len(road.lanes_y_m)).astype(int)
-        vehicles["x_m"][chosen] = chance.between(keys, chance.POSITION, (0.0, road.length_m))
+        lanes = (randomness.uniform(keys, randomness.LANE) * len(road.lanes_y_m)).astype(int)
+        vehicles["x_m"][chosen] = randomness.between(keys, randomness.POSITION, (0.0, road.length_m))
         vehicles["y_m"][chosen] = np.array(road.lanes_y_m)[lanes]
         vehicles["wraps"][chosen] = True
 
@@ -151,12 +151,12 @@ class _Members:
 
     def __init__(self, section: Section | Sequence[Section]) -> None:
         self.are_drawn = isinstance(section, Section)
-        self._laws: dict[str, Law] = {}
+        self._laws: dict[str, Distribution] = {}
         self._fixed: dict[str, list[float]] = {}
         if isinstance(section, Section):
             values = {key: value for key, value in section if key in _DRAWS and value}
-            laws, self._choices = laws_of((type(section), *item) for item in values.items())
-            self._laws = dict(zip(values, records_of(Law, laws), strict=True))
+            laws, self._choices = distributions_of((type(section), *item) for item in values.items())
+            self._laws = dict(zip(values, records_of(Distribution, laws), strict=True))
             self._fixed["discipline"] = [_as_number(dict(section)["discipline"])]
         elif section:
             for field in type(section[0]).model_fields.keys() - {"id", "lon", "lat"}:

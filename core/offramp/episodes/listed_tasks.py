@@ -9,10 +9,10 @@ from offramp.episodes.batch import TaskTables
 from offramp.episodes.fleet import identities
 from offramp.garbage import collector_paused
 from offramp.inputs.graphs.graph import predecessors_first
-from offramp.model.chance import fold
+from offramp.model.episode import NOBODY, Edge, Flow, Sample, Subtask, Task, Vehicle
 from offramp.model.kinds import Directory
+from offramp.model.randomness import fold
 from offramp.model.tables import Table, first_rows, new_tables, table_of
-from offramp.model.world import NOBODY, Edge, Flow, Sample, Subtask, Task, Vehicle
 from offramp.scenario import ResolvedScenario
 from offramp.scenario.schema import ListedTask
 from offramp.task_rows import append_flows, append_graph

@@ -7,8 +7,8 @@ import numpy as np
 
 from offramp.episodes import Episodes, World
 from offramp.episodes.batch import episode_at
+from offramp.model.episode import WHOLE_OUTPUT, Episode, released_tasks
 from offramp.model.tables import child_rows
-from offramp.model.world import WHOLE_OUTPUT, Episode, released_tasks
 from offramp.scenario import ResolvedScenario
 
 Profile = dict[str, float]

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from offramp.episodes import Episodes, World
+from offramp.model.episode import Task
 from offramp.model.tables import first_rows, joined, table_of, take_children
-from offramp.model.world import Task
 from offramp.task_rows import SUBMITTED, TaskRows, rows_of
 
 

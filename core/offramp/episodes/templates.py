@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from offramp.model.episode import Edge, Flow, Subtask, Task
 from offramp.model.tables import Table, table_of
-from offramp.model.world import Edge, Flow, Subtask, Task
 from offramp.scenario.workloads import Workload
 from offramp.task_rows import append_flows, append_graph
 

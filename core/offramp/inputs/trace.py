@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offramp.inputs.geography import main_axis
+from offramp.model.episode import Sample
 from offramp.model.tables import Table, new_table
-from offramp.model.world import Sample
 
 _MOST_DISTANCES = 4_000_000
 

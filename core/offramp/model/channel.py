@@ -7,10 +7,10 @@ transfers gain air time equally fast, so a job's turn is the air time at which i
 import math
 from dataclasses import dataclass
 
+from offramp.model.episode import NOBODY
 from offramp.model.jit import rule
 from offramp.model.jobs import Job, arrival_tie, with_job, without_job
 from offramp.model.tables import Rows
-from offramp.model.world import NOBODY
 
 
 @dataclass(slots=True)

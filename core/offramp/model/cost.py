@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from offramp.model.computer import run_s
+from offramp.model.episode import Constants
 from offramp.model.jit import rule
-from offramp.model.world import Constants
+from offramp.model.resource import run_s
 
 
 @rule

@@ -3,11 +3,11 @@
 An output stays on the wired server that computed it. Any other is on the RV, and so is a subtask's own input.
 """
 
+from offramp.model.episode import NOBODY, WHOLE_OUTPUT, Episode, Flow, Subtask
 from offramp.model.jit import rule
 from offramp.model.kinds import CLOUD, MEC
 from offramp.model.radio import alone_s
 from offramp.model.work import Work
-from offramp.model.world import NOBODY, WHOLE_OUTPUT, Episode, Flow, Subtask
 
 
 @rule

@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 
+from offramp.model.episode import NOBODY, Episode
 from offramp.model.jit import call_back, rule
 from offramp.model.observation import CLOSED, Observations, Scales, observe
 from offramp.model.plain_policies import choose_plainly
 from offramp.model.view import View
 from offramp.model.work import RvState, Work
-from offramp.model.world import NOBODY, Episode
 
 
 @dataclass(slots=True)
-class Needs(Scales):
+class PolicySpec(Scales):
     """One RV's policy, as a row of data. With neither a rule nor a layout, it reads the decision itself.
 
     A `callback` is the `id` of a Python function that gives the place, which saves the engine a stop and a start.
@@ -25,13 +25,13 @@ class Needs(Scales):
 
 @rule
 def offer(
-    needs: Needs, episode: Episode, work: Work, rv_state: RvState, view: View, out: Observations, row: int
+    spec: PolicySpec, episode: Episode, work: Work, rv_state: RvState, view: View, out: Observations, row: int
 ) -> int:
     """Return the place that is chosen, or CLOSED if the policy itself must be asked."""
-    if needs.plain_rule != NOBODY:
-        return choose_plainly(needs.plain_rule, episode, work, view)
-    if needs.callback:
-        return call_back(needs.callback)
-    if needs.layout != NOBODY:
-        observe(needs.layout, episode, work, rv_state, view, needs, out, row)
+    if spec.plain_rule != NOBODY:
+        return choose_plainly(spec.plain_rule, episode, work, view)
+    if spec.callback:
+        return call_back(spec.callback)
+    if spec.layout != NOBODY:
+        observe(spec.layout, episode, work, rv_state, view, spec, out, row)
     return CLOSED

@@ -6,9 +6,9 @@ A queue is a skew heap that is linked through its jobs, so it needs no memory of
 import math
 from dataclasses import dataclass
 
+from offramp.model.episode import NOBODY
 from offramp.model.jit import rule
 from offramp.model.tables import Rows, Small
-from offramp.model.world import NOBODY
 
 
 @dataclass(slots=True)

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from offramp.model.world import NOBODY
+from offramp.model.episode import NOBODY
 
 
 class Kind(NamedTuple):

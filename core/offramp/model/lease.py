@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from offramp.model.cost import compute_energy_j
+from offramp.model.episode import NOBODY, Constants
 from offramp.model.jit import rule
 from offramp.model.mobility import period_at
-from offramp.model.world import NOBODY, Constants
 
 
 @dataclass(slots=True)

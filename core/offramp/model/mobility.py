@@ -3,9 +3,9 @@
 import math
 from typing import NamedTuple
 
+from offramp.model.episode import Constants, Sample, Vehicle
 from offramp.model.jit import rule
 from offramp.model.tables import Rows
-from offramp.model.world import Constants, Sample, Vehicle
 
 
 class Motion(NamedTuple):

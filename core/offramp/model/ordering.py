@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 
+from offramp.model.episode import NOBODY, Rsu
 from offramp.model.jit import rule
 from offramp.model.mobility import Motion, distance_m
 from offramp.model.tables import Rows, Table, new_table
-from offramp.model.world import NOBODY, Rsu
 
 
 @dataclass(slots=True)

@@ -1,16 +1,16 @@
 """The places that are open to a subtask, and the delay and energy that its RV expects of each."""
 
 from offramp.model.channel import expected_slowdown
-from offramp.model.computer import expected_wait_and_speed, load_count, run_s
 from offramp.model.cost import compute_energy_j, cost
 from offramp.model.data import flow_into, next_in_reach, returned_bytes, wire_s
+from offramp.model.episode import NOBODY, Constants, Episode, Subtask, Task
 from offramp.model.jit import rule
 from offramp.model.kinds import CLOUD, LOCAL, MEC, SV
 from offramp.model.lease import budget_covers
 from offramp.model.radio import alone_s, upload_energy_j
-from offramp.model.view import LOCAL_PLACE, MEC_PLACE, Place, Sighting, View, down_rate_bps
+from offramp.model.resource import expected_wait_and_speed, load_count, run_s
+from offramp.model.view import LOCAL_PLACE, MEC_PLACE, Peer, Place, View, down_rate_bps
 from offramp.model.work import Work, node_of
-from offramp.model.world import NOBODY, Constants, Episode, Subtask, Task
 
 
 @rule
@@ -45,7 +45,7 @@ def gather_s(episode: Episode, view: View, server: int) -> float:
 
 
 @rule
-def _download_s(seen: Sighting, size_bytes: float) -> float:
+def _download_s(seen: Peer, size_bytes: float) -> float:
     return alone_s(size_bytes, down_rate_bps(seen)) * expected_slowdown(seen.downloads) if size_bytes else 0.0
 
 
@@ -66,7 +66,7 @@ def _allowed_s(constants: Constants, task: Task, subtask: Subtask) -> float:
 
 
 @rule
-def _is_candidate(constants: Constants, sv: Sighting, cycles: float, delay_s: float, allowed_s: float) -> bool:
+def _is_candidate(constants: Constants, sv: Peer, cycles: float, delay_s: float, allowed_s: float) -> bool:
     """Eq. 22."""
     return (
         budget_covers(constants, sv.budget_left_j, sv.cpu_hz, cycles)
@@ -93,7 +93,7 @@ def _expect(
 @rule
 def list_places(episode: Episode, work: Work, view: View) -> None:
     """Once its inputs are located, and at the links' present rates."""
-    constants, point, nearest = episode.constants, view.point, view.sightings[0]
+    constants, point, nearest = episode.constants, view.point, view.peers[0]
     cycles, own, local = episode.subtasks[point.subtask].cycles, work.computers[point.rv], view.places[LOCAL_PLACE]
     fetch_s = gather_s(episode, view, nearest.server) + _download_s(nearest, point.far_bytes)
     fetch_s += point.round_trip_s if point.far_bytes else 0.0
@@ -101,9 +101,9 @@ def list_places(episode: Episode, work: Work, view: View) -> None:
     _expect(
         constants, local, fetch_s, wait_s, run_s(cycles, speed_hz), 0.0, compute_energy_j(constants, own.cpu_hz, cycles)
     )
-    local.kind, local.server, local.sighting, local.rate_bps = LOCAL, NOBODY, NOBODY, 0.0
+    local.kind, local.server, local.peer, local.rate_bps = LOCAL, NOBODY, NOBODY, 0.0
     local.cpu_hz, local.cores, local.load = own.cpu_hz, own.cores, load_count(own, point.now_s)
-    point.first_sv_place = _list_wired(episode, work, view) if point.sighting_count else 1
+    point.first_sv_place = _list_wired(episode, work, view) if point.peer_count else 1
     point.place_count = _list_svs(episode, view, fetch_s)
 
 
@@ -114,14 +114,14 @@ def _list_svs(episode: Episode, view: View, fetch_s: float) -> int:
     subtask, tx_power_w = episode.subtasks[point.subtask], episode.vehicles[point.rv].tx_power_w
     cycles, in_bytes, out_bytes = subtask.cycles, point.near_bytes + point.far_bytes, subtask.output_bytes
     allowed_s = _allowed_s(constants, episode.tasks[point.task], subtask)
-    for at in range(1, point.sighting_count):
-        seen, place = view.sightings[at], view.places[count]
+    for at in range(1, point.peer_count):
+        seen, place = view.peers[at], view.places[count]
         if seen.usable:
             upload_s, back_s = alone_s(in_bytes, seen.rate_bps), _download_s(seen, out_bytes) + point.round_trip_s
             energy_j = upload_energy_j(tx_power_w, upload_s)
             _expect(constants, place, fetch_s + upload_s, seen.wait_s, run_s(cycles, seen.speed_hz), back_s, energy_j)
             count += _is_candidate(constants, seen, cycles, place.expected_delay_s, allowed_s)
-            place.kind, place.server, place.sighting, place.rate_bps = SV, seen.server, at, seen.rate_bps
+            place.kind, place.server, place.peer, place.rate_bps = SV, seen.server, at, seen.rate_bps
             place.cpu_hz, place.cores, place.load = seen.cpu_hz, seen.cores, seen.load
     return count
 
@@ -129,7 +129,7 @@ def _list_svs(episode: Episode, view: View, fetch_s: float) -> int:
 @rule
 def _next_wired(episode: Episode, view: View, after: int) -> int:
     """The first wired server after that one which is within reach, holds an input or is the cloud. Or else NOBODY."""
-    constants, nearest, cloud = episode.constants, view.sightings[0].server, len(episode.rsus)
+    constants, nearest, cloud = episode.constants, view.peers[0].server, len(episode.rsus)
     first = next_in_reach(episode, nearest, after)
     for at in range(view.point.holder_count):
         if view.holders[at].index > after:
@@ -141,7 +141,7 @@ def _next_wired(episode: Episode, view: View, after: int) -> int:
 @rule
 def _list_wired(episode: Episode, work: Work, view: View) -> int:
     """Return the number of places so far."""
-    constants, point, nearest, cloud = episode.constants, view.point, view.sightings[0], len(episode.rsus)
+    constants, point, nearest, cloud = episode.constants, view.point, view.peers[0], len(episode.rsus)
     subtask, via, near_bytes = episode.subtasks[point.subtask], nearest.server, point.near_bytes
     upload_s = alone_s(near_bytes, nearest.rate_bps) * expected_slowdown(nearest.uploads)
     out_bytes = returned_bytes(subtask)
@@ -153,7 +153,7 @@ def _list_wired(episode: Episode, work: Work, view: View) -> int:
         there_s = max(upload_s + wire_s(episode, via, server, near_bytes), gather_s(episode, view, server))
         back_s = wire_s(episode, server, via, out_bytes) + down_s
         _expect(constants, place, there_s, wait_s, run_s(subtask.cycles, speed_hz), back_s, energy_j)
-        place.kind, place.server, place.sighting = CLOUD if server == cloud else MEC, server, 0
+        place.kind, place.server, place.peer = CLOUD if server == cloud else MEC, server, 0
         place.rate_bps, place.cpu_hz, place.cores = nearest.rate_bps, load.cpu_hz, load.cores
         place.load = load_count(load, point.now_s)
         count += not load.is_silent

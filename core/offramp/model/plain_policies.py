@@ -2,16 +2,16 @@
 
 import math
 
-from offramp.model.chance import random_choice
+from offramp.model.episode import NOBODY, Episode
 from offramp.model.heft.policy import follow_plan
 from offramp.model.jit import rule
 from offramp.model.kinds import MEC, SV
 from offramp.model.observation import CLOSED
 from offramp.model.observation.common import held_and_taken_svs
 from offramp.model.prices import priced_cost
+from offramp.model.randomness import random_choice
 from offramp.model.view import LOCAL_PLACE, MEC_PLACE, View
 from offramp.model.work import Work
-from offramp.model.world import NOBODY, Episode
 
 PLAIN_POLICIES = ("local", "mec", "random", "greedy", "nearest", "scripted", "priced", "heft")
 _LOCAL, _MEC, _RANDOM, GREEDY, _NEAREST, SCRIPTED, _PRICED, _HEFT = range(len(PLAIN_POLICIES))
@@ -51,7 +51,7 @@ def choose_plainly(policy: int, episode: Episode, work: Work, view: View) -> int
         elif policy == _PRICED:
             score = priced_cost(episode, view, place, held_svs)
         else:
-            score = view.sightings[place.sighting].distance_m if place.kind == SV else math.inf
+            score = view.peers[place.peer].distance_m if place.kind == SV else math.inf
         if score < least:
             choice, least = at, score
     return choice

@@ -1,13 +1,13 @@
 """Congestion prices: the cost that a choice of place inflicts on others."""
 
-from offramp.model.computer import run_s
 from offramp.model.cost import cost
 from offramp.model.data import is_wired, returned_bytes
+from offramp.model.episode import Episode
 from offramp.model.jit import rule
 from offramp.model.kinds import SV
 from offramp.model.radio import alone_s, upload_energy_j
+from offramp.model.resource import run_s
 from offramp.model.view import Place, View, down_rate_bps
-from offramp.model.world import Episode
 
 # The best of a coarse grid, over scenarios of the basic family.
 _BEHIND_FOR_EACH_AHEAD, _SECOND_LEASE_SURCHARGE = 0.5, 0.5
@@ -16,7 +16,7 @@ _BEHIND_FOR_EACH_AHEAD, _SECOND_LEASE_SURCHARGE = 0.5, 0.5
 @rule
 def radio_price(episode: Episode, view: View, place: Place) -> float:
     """Those who share its links take longer. They are taken to send at this RV's power."""
-    point, nearest, wired = view.point, view.sightings[0], is_wired(place.kind)
+    point, nearest, wired = view.point, view.peers[0], is_wired(place.kind)
     down_bytes = returned_bytes(episode.subtasks[point.subtask]) if wired else point.far_bytes
     delay_s = energy_j = 0.0
     if down_bytes and nearest.downloads:
@@ -40,6 +40,6 @@ def queue_price(episode: Episode, view: View, place: Place) -> float:
 @rule
 def priced_cost(episode: Episode, view: View, place: Place, held_svs: int) -> float:
     """With a surcharge on a second SV, which its lease takes from everyone else for the slot."""
-    is_second = place.kind == SV and held_svs > 0 and not view.sightings[place.sighting].held
+    is_second = place.kind == SV and held_svs > 0 and not view.peers[place.peer].held
     own = place.expected_cost * (1.0 + _SECOND_LEASE_SURCHARGE * is_second)
     return own + radio_price(episode, view, place) + queue_price(episode, view, place)

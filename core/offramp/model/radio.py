@@ -2,12 +2,12 @@
 
 import math
 
-from offramp.model.chance import fold, uniform
+from offramp.model.episode import Constants, Rsu, Subtask, Vehicle
 from offramp.model.jit import rule
 from offramp.model.kinds import MEC, SV
 from offramp.model.mobility import Motion, distance_m, in_range, period_at
+from offramp.model.randomness import fold, uniform
 from offramp.model.tables import Key
-from offramp.model.world import Constants, Rsu, Subtask, Vehicle
 
 RADIO_MODELS = ("paper", "3gpp-highway", "3gpp-urban")
 """What `radio.model` may be. `constants.radio_model` is its position."""

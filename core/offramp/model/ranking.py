@@ -2,13 +2,13 @@
 
 import math
 
+from offramp.model.episode import Edge, Episode, Subtask
 from offramp.model.jit import rule
 from offramp.model.ordering import Entry, insert_sorted
 from offramp.model.places import list_places, locate_inputs
 from offramp.model.tables import Table
 from offramp.model.view import View, rate_links
 from offramp.model.work import Work
-from offramp.model.world import Edge, Episode, Subtask
 
 
 @rule

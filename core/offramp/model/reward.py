@@ -6,8 +6,8 @@ A result's `delay_s` runs from its subtask's first decision, and its `energy_j` 
 from typing import Any
 
 from offramp.model.cost import cost
+from offramp.model.episode import Constants
 from offramp.model.jit import rule
-from offramp.model.world import Constants
 
 REWARDS = ("cost", "paper")
 """What an environment's `reward` may be, besides a function. `reward_of` takes its position."""

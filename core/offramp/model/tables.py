@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Key = NewType("Key", int)
-"""64 random bits that stand for one thing in one episode; see `chance.py`."""
+"""64 random bits that stand for one thing in one episode; see `randomness.py`."""
 
 Small = Annotated[int, "32 bits"]
 """For the longest tables, whose size sets the simulator's speed."""

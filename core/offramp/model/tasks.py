@@ -10,19 +10,19 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from offramp.model.computer import await_job, end_computing, join_computer, stop_awaiting
 from offramp.model.cost import compute_energy_j
 from offramp.model.data import near_and_far_bytes
+from offramp.model.episode import NOBODY, Episode, Task
 from offramp.model.jit import rule
 from offramp.model.jobs import with_job, without_job
 from offramp.model.kinds import KINDS, LOCAL
 from offramp.model.places import list_places, locate_inputs
 from offramp.model.radio import upload_energy_j
 from offramp.model.ranking import rank_subtasks
+from offramp.model.resource import await_job, end_computing, join_computer, stop_awaiting
 from offramp.model.tables import Table
 from offramp.model.view import LAST_CHOICES, View, measure_links, rate_links
 from offramp.model.work import DONE, IN_FLIGHT, UNDECIDED, Progress, RvState, Work, is_ready
-from offramp.model.world import NOBODY, Episode, Task
 
 _CHOICE_CODES = tuple(kind.choice_code for kind in KINDS)
 

@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from offramp.model.computer import Load, expected_wait_and_speed, load_count
+from offramp.model.episode import NOBODY, Constants, Rsu, Subtask, Vehicle
 from offramp.model.heft.plan import Plan, room_to_plan
 from offramp.model.jit import rule, rule_returning_rows
 from offramp.model.kinds import MEC, SV
@@ -19,8 +19,8 @@ from offramp.model.lease import Lease, budget_left_j, held_by_another, is_leased
 from offramp.model.mobility import Motion, contact_s, distance_m, in_range
 from offramp.model.ordering import Entry
 from offramp.model.radio import fade, full_rate_bps, mean_snr_per_w
+from offramp.model.resource import Load, expected_wait_and_speed, load_count
 from offramp.model.tables import Key, Table, new_table, new_tables
-from offramp.model.world import NOBODY, Constants, Rsu, Subtask, Vehicle
 
 NEAREST_SVS = 8
 NEAREST_RVS = 19
@@ -37,7 +37,7 @@ class Lender(Protocol):
 
 
 @dataclass(slots=True)
-class Sighting:
+class Peer:
     """A server as one RV sees it now. It is `usable` unless it is out of range or another RV's.
 
     An SV is `held` if this RV has its lease, and `taken` if it is in range and another has. `wait_s` and `speed_hz`
@@ -75,13 +75,13 @@ class Sighting:
 class Place:
     """An open place. `server` is a wired server's number or a vehicle's row, as `kind` says.
 
-    Its upload goes to the server of `sighting`, at the full rate `rate_bps`. `load` counts subtasks. Its inputs are
+    Its upload goes to the server of `peer`, at the full rate `rate_bps`. `load` counts subtasks. Its inputs are
     there after `inputs_s`, and its result takes `return_s`.
     """
 
     kind: int
     server: int
-    sighting: int
+    peer: int
     rate_bps: float
     cpu_hz: float
     cores: int
@@ -115,21 +115,21 @@ class Viewpoint:
     others_subtasks: int
     near_bytes: float
     far_bytes: float
-    sighting_count: int
+    peer_count: int
     holder_count: int
     place_count: int
     first_sv_place: int
 
 
 class View(NamedTuple):
-    """Sightings are the nearest RSU, then SVs as listed. Places are local, that RSU, other RSUs, the cloud, then SVs.
+    """Peers are the nearest RSU, then SVs as listed. Places are local, that RSU, other RSUs, the cloud, then SVs.
 
     `holders` are the wired servers that have some of the subtask's inputs, each with the largest, in listed order.
     `history` is eq. 29: the RV's last choices, newest first, then those of the nearest RVs.
     """
 
     point: Viewpoint
-    sightings: Table[Sighting]
+    peers: Table[Peer]
     places: Table[Place]
     holders: Table[Entry]
     history: NDArray[np.int8]
@@ -141,7 +141,7 @@ class Views(NamedTuple):
     """Room for several views."""
 
     points: Table[Viewpoint]
-    sightings: Table[Table[Sighting]]
+    peers: Table[Table[Peer]]
     places: Table[Table[Place]]
     holders: Table[Table[Entry]]
     history: NDArray[np.int8]
@@ -152,16 +152,16 @@ class Views(NamedTuple):
 def new_views(count: int, rsus: int, svs: int) -> Views:
     points, history = new_table(Viewpoint, count), np.zeros((1 + NEAREST_RVS, LAST_CHOICES), np.int8)
     points["rv"] = NOBODY
-    sightings, places = new_tables(Sighting, count, 1 + svs), new_tables(Place, count, 2 + rsus + svs)
+    peers, places = new_tables(Peer, count, 1 + svs), new_tables(Place, count, 2 + rsus + svs)
     scratch = new_table(Entry, max(1 + svs, NEAREST_RVS))
-    return Views(points, sightings, places, new_tables(Entry, count, rsus + 1), history, scratch, room_to_plan())
+    return Views(points, peers, places, new_tables(Entry, count, rsus + 1), history, scratch, room_to_plan())
 
 
 @rule_returning_rows
 def view_at(views: Views, at: int) -> View:
     return View(
         views.points[at],
-        views.sightings[at],
+        views.peers[at],
         views.places[at],
         views.holders[at],
         views.history,
@@ -174,19 +174,19 @@ def view_at(views: Views, at: int) -> View:
 def clear_view(view: View, now_s: float, here: Motion) -> None:
     view.point.now_s, view.point.x_m, view.point.y_m = now_s, here.x_m, here.y_m
     view.point.speed_mps = math.sqrt(here.vx_mps**2 + here.vy_mps**2)
-    view.point.sighting_count = 0
+    view.point.peer_count = 0
 
 
 @rule
-def _sight(view: View, here: Motion, x_m: float, y_m: float) -> Sighting:
-    seen = view.sightings[view.point.sighting_count]
-    view.point.sighting_count += 1
+def _sight(view: View, here: Motion, x_m: float, y_m: float) -> Peer:
+    seen = view.peers[view.point.peer_count]
+    view.point.peer_count += 1
     seen.dx_m, seen.dy_m, seen.distance_m = x_m - here.x_m, y_m - here.y_m, distance_m(here, x_m, y_m)
     return seen
 
 
 @rule
-def sight_rsu(view: View, here: Motion, index: int, rsu: Rsu, uploads: int, downloads: int) -> None:
+def add_rsu_peer(view: View, here: Motion, index: int, rsu: Rsu, uploads: int, downloads: int) -> None:
     seen = _sight(view, here, rsu.x_m, rsu.y_m)
     seen.kind, seen.server, seen.key, seen.usable, seen.held = MEC, index, rsu.key, True, False
     seen.uploads, seen.downloads, seen.tx_power_w = uploads, downloads, rsu.tx_power_w
@@ -194,7 +194,7 @@ def sight_rsu(view: View, here: Motion, index: int, rsu: Rsu, uploads: int, down
 
 
 @rule
-def sight_sv(
+def add_sv_peer(
     constants: Constants,
     view: View,
     rv_index: int,
@@ -204,7 +204,7 @@ def sight_sv(
     there: Motion,
     load: Load,
     lease: Lease,
-) -> Sighting:
+) -> Peer:
     now_s = view.point.now_s
     # All that is read comes before what is written, which lets the compiler share the distances and the slot.
     is_taken = held_by_another(constants, lease, rv_index, now_s) and in_range(constants, here, there)
@@ -224,8 +224,8 @@ def sight_sv(
 
 @rule
 def measure_links(constants: Constants, view: View, rv: Vehicle) -> None:
-    for at in range(view.point.sighting_count):
-        seen = view.sightings[at]
+    for at in range(view.point.peer_count):
+        seen = view.peers[at]
         if seen.usable:
             seen.mean_snr_per_w = mean_snr_per_w(
                 constants, seen.kind, rv.key, seen.key, seen.distance_m, view.point.now_s
@@ -235,15 +235,15 @@ def measure_links(constants: Constants, view: View, rv: Vehicle) -> None:
 @rule
 def rate_links(constants: Constants, view: View, rv: Vehicle, subtask: Subtask, faded: bool) -> None:
     """Set each measured link's full rate, at the subtask's fades or at a fade of 1."""
-    for at in range(view.point.sighting_count):
-        seen = view.sightings[at]
+    for at in range(view.point.peer_count):
+        seen = view.peers[at]
         if seen.usable:
             seen.snr_per_w = seen.mean_snr_per_w * (fade(constants, subtask.key, seen.key) if faded else 1.0)
             seen.rate_bps, seen.down_rate_bps = full_rate_bps(seen.bandwidth_hz, rv.tx_power_w * seen.snr_per_w), 0.0
 
 
 @rule
-def down_rate_bps(seen: Sighting) -> float:
+def down_rate_bps(seen: Peer) -> float:
     """Worked out on demand, since many subtasks download nothing."""
     if seen.down_rate_bps == 0.0:
         seen.down_rate_bps = full_rate_bps(seen.downlink_hz, seen.tx_power_w * seen.snr_per_w)

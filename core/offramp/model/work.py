@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from offramp.model.computer import Computer, clear_computer
+from offramp.model.episode import NOBODY, Episode
 from offramp.model.jit import rule
 from offramp.model.jobs import Job, Queued
 from offramp.model.kinds import LOCAL, SV
 from offramp.model.ordering import Entry
+from offramp.model.resource import Computer, clear_computer
 from offramp.model.tables import Small, Table, Tiny
-from offramp.model.world import NOBODY, Episode
 
 UNDECIDED, IN_FLIGHT, DONE = 0, 1, 2
 

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from offramp.model.chance import random_choice
+from offramp.model.randomness import random_choice
 
 
 @dataclass(frozen=True, slots=True)

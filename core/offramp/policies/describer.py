@@ -8,14 +8,14 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from offramp.model import episode as tables
 from offramp.model import view as places
-from offramp.model import world
-from offramp.model.computer import DISCIPLINES
 from offramp.model.data import flow_bytes, is_wired
+from offramp.model.episode import NOBODY, Episode
 from offramp.model.kinds import KINDS, LOCAL, SV, Directory
+from offramp.model.resource import DISCIPLINES
 from offramp.model.tables import as_record, records_of
 from offramp.model.work import UNDECIDED, Work, node_of_place
-from offramp.model.world import NOBODY, Episode
 from offramp.policies.decision import Decision, Input, Place, Subtask, Task, Vehicle, draft_of
 from offramp.policies.fields import bytes_of, fields_of
 
@@ -23,15 +23,15 @@ TaskNames = Callable[[int], tuple[str, Sequence[str]]]
 """From a task's row to its id and its subtasks' ids."""
 
 _POINT = fields_of(places.Viewpoint, "rv task subtask now_s x_m y_m speed_mps other_rvs others_subtasks place_count")
-_SIGHTING = fields_of(places.Sighting, "server held distance_m contact_s uploads downloads budget_left_j")
+_PEER = fields_of(places.Peer, "server held distance_m contact_s uploads downloads budget_left_j")
 _PLACE = fields_of(
     places.Place,
-    "kind server sighting rate_bps cpu_hz cores load backlog_s run_s inputs_s return_s "
+    "kind server peer rate_bps cpu_hz cores load backlog_s run_s inputs_s return_s "
     "expected_delay_s expected_energy_j expected_cost",
 )
-_TASK = fields_of(world.Task, "release_s deadline_s first_subtask subtask_count priority task_class")
+_TASK = fields_of(tables.Task, "release_s deadline_s first_subtask subtask_count priority task_class")
 _SUBTASK = fields_of(
-    world.Subtask, "key input_bytes cycles first_edge edge_count scripted_kind output_bytes flow_count"
+    tables.Subtask, "key input_bytes cycles first_edge edge_count scripted_kind output_bytes flow_count"
 )
 
 _DecisionDraft = draft_of(Decision)
@@ -85,12 +85,12 @@ class Describer:
         self._task_names, self._class_names, self._known = task_names, class_names, dict[int, _Known]()
         self._states, self._attempts = work.progress["state"].data, work.progress["lost_results"].data
         self._kinds, self._servers = work.progress["kind"].data, work.progress["server"].data
-        self._vehicles, self._successors = records_of(world.Vehicle, episode.vehicles), episode.edges["successor"].data
+        self._vehicles, self._successors = records_of(tables.Vehicle, episode.vehicles), episode.edges["successor"].data
         self._tasks, self._subtasks = bytes_of(episode.tasks), bytes_of(episode.subtasks)
         self._view: places.View | None = None
         disciplines = [DISCIPLINES[code] for code in work.computers["discipline"].tolist()]
         self._names_of = functools.cache(functools.partial(_names_of, episode, directory, disciplines))
-        self._constants = constants = as_record(world.Constants, episode.constants)
+        self._constants = constants = as_record(tables.Constants, episode.constants)
         self._execution = "concurrent" if constants.concurrent else "parallel" if constants.parallel else "serial"
 
     def forget(self, task: int) -> None:
@@ -99,8 +99,8 @@ class Describer:
 
     def describe(self, view: places.View) -> Decision:
         if view is not self._view:
-            self._view, self._view_bytes = view, list(map(bytes_of, (view.point, view.sightings, view.places)))
-        point, sightings, open_places = self._view_bytes
+            self._view, self._view_bytes = view, list(map(bytes_of, (view.point, view.peers, view.places)))
+        point, peers, open_places = self._view_bytes
         rv, task_row, row, time_s, x_m, y_m, speed_mps, other_rvs, others_subtasks, count = _POINT.unpack(point)
         known = self._known.pop(task_row, None) or self._read_task(task_row)
         task, first, parts, flows = known
@@ -130,7 +130,7 @@ class Describer:
         vehicle.__class__ = Vehicle
 
         decision = _DecisionDraft()
-        decision.places = self._places(open_places[: count * _PLACE.size], sightings, rv, stored)
+        decision.places = self._places(open_places[: count * _PLACE.size], peers, rv, stored)
         decision.subtask = subtask
         decision.task = task
         decision.remaining = tuple(remaining)
@@ -149,15 +149,15 @@ class Describer:
         sealed: Decision = decision
         return sealed
 
-    def _places(self, rows: memoryview, sightings: memoryview, rv: int, stored: dict[str, float]) -> tuple[Place, ...]:
-        nearest, _, rsu_distance_m, _, rsu_uploads, rsu_downloads, _ = _SIGHTING.unpack_from(sightings)
+    def _places(self, rows: memoryview, peers: memoryview, rv: int, stored: dict[str, float]) -> tuple[Place, ...]:
+        nearest, _, rsu_distance_m, _, rsu_uploads, rsu_downloads, _ = _PEER.unpack_from(peers)
         described = []
         for fields in _PLACE.iter_unpack(rows):
             place = _PlaceDraft()
             (
                 kind,
                 server,
-                sighting,
+                peer,
                 place.rate_bps,
                 place.cpu_hz,
                 place.cores,
@@ -176,7 +176,7 @@ class Describer:
             place.server = owner
             place.stored_bytes = stored.get(owner, 0.0)
             if kind == SV:
-                seen = _SIGHTING.unpack_from(sightings, sighting * _SIGHTING.size)
+                seen = _PEER.unpack_from(peers, peer * _PEER.size)
                 _, place.held, place.distance_m, place.contact_s, place.uploads, place.downloads, budget_left_j = seen
                 place.budget_left_j = budget_left_j
             elif kind == LOCAL:
@@ -227,9 +227,9 @@ class Describer:
 
     def _read_flows(self, first: int, subtasks: list[Any]) -> dict[int, dict[int, float]]:
         """This also gives the drafted subtasks' edges their bytes."""
-        parts, flows, sizes = records_of(world.Subtask, self._episode.subtasks[first : first + len(subtasks)]), {}, {}
+        parts, flows, sizes = records_of(tables.Subtask, self._episode.subtasks[first : first + len(subtasks)]), {}, {}
         for at, part in enumerate(parts):
-            own = records_of(world.Flow, self._episode.flows[part.first_flow : part.first_flow + part.flow_count])
+            own = records_of(tables.Flow, self._episode.flows[part.first_flow : part.first_flow + part.flow_count])
             flows[at] = {flow.source: size for flow in own if (size := flow_bytes(flow, parts[flow.source]))}
             for source, size_bytes in flows[at].items():
                 sizes[subtasks[source].id, subtasks[at].id] = size_bytes

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from offramp.errors import InputError
-from offramp.model.deciding import Needs
+from offramp.model.deciding import PolicySpec
 from offramp.model.view import MEC_PLACE
 from offramp.policies.decision import Decision, Place
 from offramp.policies.notes import restore_notes, saved_notes
@@ -61,8 +61,8 @@ class FunctionPolicy(Policy):
     def files_read(self) -> dict[str, str]:
         return self.user_code.files_read if self.user_code else {}
 
-    def needs(self, vehicle: str) -> Needs:
-        return Needs()
+    def spec(self, vehicle: str) -> PolicySpec:
+        return PolicySpec()
 
     def choose(self, decisions: OpenDecisions, rows: Indices) -> Indices:
         described = list(map(decisions.describe, rows.tolist()))

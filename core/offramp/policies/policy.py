@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offramp.errors import InputError
-from offramp.model.deciding import Needs
+from offramp.model.deciding import PolicySpec
 from offramp.model.kinds import MEC
 from offramp.model.observation import Inputs, Layout, Observations, Scales, actor_inputs
 from offramp.model.plain_policies import PLAIN_POLICIES, SCRIPTED
@@ -42,7 +42,7 @@ class Policy(Protocol):
         """The SHA-256 of each file that it has read as it went, by its path."""
         return {}
 
-    def needs(self, vehicle: str) -> Needs: ...
+    def spec(self, vehicle: str) -> PolicySpec: ...
 
     def choose(self, decisions: OpenDecisions, rows: Indices) -> Indices:
         """For each of those rows, the position of the chosen place among its open ones."""
@@ -53,8 +53,8 @@ class PlainPolicy(Policy):
         self.name = self.fingerprint = name
         self._rule = PLAIN_POLICIES.index(name)
 
-    def needs(self, vehicle: str) -> Needs:
-        return Needs(plain_rule=self._rule, listed_order=self._rule == SCRIPTED)
+    def spec(self, vehicle: str) -> PolicySpec:
+        return PolicySpec(plain_rule=self._rule, listed_order=self._rule == SCRIPTED)
 
     def choose(self, decisions: OpenDecisions, rows: Indices) -> Indices:
         """The engine follows its rule, and asks only where that has no answer."""
@@ -73,10 +73,10 @@ class NetworkPolicy(Policy):
     """It sees observations, and answers with actions. Without an `act`, it stands for an environment's agent."""
 
     def __init__(self, layout: Layout, scales: Scales) -> None:
-        self.layout, self.scales, self._needs = layout, scales, Needs(**asdict(scales), layout=layout.code)
+        self.layout, self.scales, self._spec = layout, scales, PolicySpec(**asdict(scales), layout=layout.code)
 
-    def needs(self, vehicle: str) -> Needs:
-        return self._needs
+    def spec(self, vehicle: str) -> PolicySpec:
+        return self._spec
 
     def choose(self, decisions: OpenDecisions, rows: Indices) -> Indices:
         return decisions.observations.place[rows, self.act(actor_inputs(decisions.observations, rows, self.layout))]
@@ -91,8 +91,8 @@ class Assignment(Policy):
     def __init__(self, policy_of: Callable[[str], Policy]) -> None:
         self.policy_of = functools.cache(policy_of)
 
-    def needs(self, vehicle: str) -> Needs:
-        return self.policy_of(vehicle).needs(vehicle)
+    def spec(self, vehicle: str) -> PolicySpec:
+        return self.policy_of(vehicle).spec(vehicle)
 
     def choose(self, decisions: OpenDecisions, rows: Indices) -> Indices:
         places, shares = np.zeros(len(rows), np.int64), dict[Policy, list[int]]()

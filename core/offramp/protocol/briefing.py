@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offramp.model.data import next_in_reach, wire_s
+from offramp.model.episode import NOBODY, Constants, Edge, Episode, Flow, Rsu, Sample, Subtask, Task, Vehicle
 from offramp.model.kinds import Directory
 from offramp.model.mobility import Motion, motion_at
 from offramp.model.ordering import Entry, nearest_rsu, sorted_by_x
 from offramp.model.tables import Table, new_table, record_at, records_of, table_of, take_children
-from offramp.model.world import NOBODY, Constants, Edge, Episode, Flow, Rsu, Sample, Subtask, Task, Vehicle
 from offramp.protocol.network import Network
 from offramp.protocol.regions import stretch
 from offramp.wire.v1.episode_pb2 import Briefing, Fault

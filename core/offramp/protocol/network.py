@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from offramp.model import chance
-from offramp.model.law import Law, drawn
+from offramp.model import randomness
+from offramp.model.distributions import Distribution, drawn
 from offramp.model.tables import record_at, table_of
 from offramp.wire.v1 import episode_pb2
 
@@ -29,16 +29,19 @@ def slack_s(usual_s: float, longest_s: float) -> float:
 
 class _Drawn:
     def __init__(self, link: episode_pb2.LinkDelay) -> None:
-        self._law, self._choices_s = record_at(Law, table_of(Law, [link.delay_s]), 0), np.array(link.choices_s)
+        self._law, self._choices_s = (
+            record_at(Distribution, table_of(Distribution, [link.delay_s]), 0),
+            np.array(link.choices_s),
+        )
         self._loss, self._retry_s = link.loss, link.retry_s
         self.fixed_s = self._law.start if self._law.is_fixed and not link.loss else None
 
     def delays_s(self, link_key: Any) -> Iterator[float]:
         first, count = 0, _FIRST_BLOCK
         while True:
-            keys = chance.fold(link_key, np.arange(first, first + count, dtype=np.uint64))
-            is_lost = chance.uniform(keys, chance.LOSS) < self._loss
-            yield from (drawn(keys, chance.DELAY, self._law, self._choices_s) + self._retry_s * is_lost).tolist()
+            keys = randomness.fold(link_key, np.arange(first, first + count, dtype=np.uint64))
+            is_lost = randomness.uniform(keys, randomness.LOSS) < self._loss
+            yield from (drawn(keys, randomness.DELAY, self._law, self._choices_s) + self._retry_s * is_lost).tolist()
             first, count = first + count, min(4 * count, _LARGEST_BLOCK)
 
     def sample_s(self) -> list[float]:
@@ -101,7 +104,7 @@ class Network:
         return lambda _: next(delays_s)
 
     def _offset_s(self, trace: _Measured, *ids: str) -> float:
-        return trace.length_s * float(chance.uniform(self._key_of(*ids), chance.TRACE_OFFSET)[0])
+        return trace.length_s * float(randomness.uniform(self._key_of(*ids), randomness.TRACE_OFFSET)[0])
 
     def _key_of(self, *ids: str) -> Any:
-        return functools.reduce(chance.fold, map(chance.identity, ids), self._key)
+        return functools.reduce(randomness.fold, map(randomness.identity, ids), self._key)

@@ -5,8 +5,8 @@ import functools
 import numpy as np
 from numpy.typing import NDArray
 
+from offramp.model.episode import Rsu
 from offramp.model.tables import Table
-from offramp.model.world import Rsu
 
 SHORT_ROAD_RSUS = 16
 """Up to so many, each RSU is near most of the fleet, and one snapshot serves them all."""

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from offramp.model.episode import Task
 from offramp.model.kinds import KINDS
 from offramp.model.tables import Table, records_of
 from offramp.model.work import Progress
-from offramp.model.world import Task
 from offramp.results import SUBTASK_FIGURES, Outcome, Row
 from offramp.runs.columns import Column, Columns, Labels, as_csv, as_dictionaries, as_list, as_nested_json
 from offramp.task_rows import SUBMITTED

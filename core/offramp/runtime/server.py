@@ -13,10 +13,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from offramp.model.channel import Channel, abort_transfer, end_transfer, start_transfer, transfer_end_s
-from offramp.model.computer import SHARED, Computer, end_computing, join_computer, run_s
+from offramp.model.episode import NOBODY
 from offramp.model.jobs import Job, arrival_tie
 from offramp.model.radio import alone_s
-from offramp.model.world import NOBODY
+from offramp.model.resource import SHARED, Computer, end_computing, join_computer, run_s
 from offramp.protocol.briefing import ShardWorld
 from offramp.protocol.messages import Message, answer, refusal
 from offramp.runtime.member import Member

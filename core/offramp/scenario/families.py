@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from offramp.model.computer import DISCIPLINES
 from offramp.model.radio import RADIO_MODELS
+from offramp.model.resource import DISCIPLINES
 from offramp.scenario import ScenarioSource
 
 Keys = dict[str, Any]

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offramp.inputs.geography import Floats
-from offramp.model.world import IN_LISTED_ORDER, Steps
+from offramp.model.episode import IN_LISTED_ORDER, Steps
 
 # The corners of a square lie on its diagonal's circle, and count as inside it. This allows for their rounding.
 _ON_THE_CIRCLE_M = 1e-6

@@ -21,7 +21,6 @@ from offramp.model.kinds import CLOUD, PLACE_WORDS
 from offramp.pipelines.pipeline import Pipeline
 from offramp.scenario import rsus
 from offramp.scenario.idle_keys import idle_keys
-from offramp.scenario.room import Room, Timing, room_for, timing_of
 from offramp.scenario.schema import (
     MAX_CLASSES,
     MAX_SLOTS,
@@ -34,6 +33,7 @@ from offramp.scenario.schema import (
     member_ids,
     refuse_repeats,
 )
+from offramp.scenario.size_limits import Room, Timing, room_for, timing_of
 from offramp.scenario.streams import Stream, streams_of
 from offramp.scenario.values import mean_of
 from offramp.scenario.workloads import Workload, with_files_listed

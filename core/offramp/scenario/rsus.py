@@ -14,7 +14,7 @@ from offramp.inputs.numbers import read_either_way
 from offramp.inputs.opening import errors_in, format_of
 from offramp.inputs.tables import POSITION_NAMES, Table, find_header, possible_tables
 from offramp.inputs.trace import Trace
-from offramp.model.world import IN_LISTED_ORDER, Steps
+from offramp.model.episode import IN_LISTED_ORDER, Steps
 from offramp.scenario.neighbours import steps_between
 from offramp.scenario.schema import MAX_RSUS, DrawnRequestVehicles, DrawnRsus, ListedRsu, Scenario, member_ids
 from offramp.settings import validate

@@ -13,8 +13,8 @@ from offramp.errors import InputError
 from offramp.inputs.graphs.graph import MAX_SUBTASKS
 from offramp.inputs.links.source import MAX_DELAY_S, LinkFormat
 from offramp.inputs.traces.source import Latitude, Longitude, TraceSource
-from offramp.model.computer import DISCIPLINES
 from offramp.model.radio import RADIO_MODELS, STANDARD_LOSSES_DB
+from offramp.model.resource import DISCIPLINES
 from offramp.scenario.values import MAX_AMOUNT, Amount, Drawable, Several, Varied, VariedCount
 from offramp.settings import AnyCase, Section, UserPath, Whole
 

@@ -1,7 +1,7 @@
 """What happens next. The agenda has an entry for each node, one for all wires, and two for each RSU's radio."""
 
+from offramp.model.episode import Episode
 from offramp.model.jit import rule
-from offramp.model.world import Episode
 from offramp.simulator.state import State
 
 COMPUTED, TRANSFERRED, _LOOK = range(3)

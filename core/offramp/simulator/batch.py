@@ -7,12 +7,12 @@ import numpy as np
 
 from offramp.episodes import Episodes, World
 from offramp.episodes.batch import episode_at
-from offramp.model.deciding import Needs, offer
+from offramp.model.deciding import PolicySpec, offer
+from offramp.model.episode import NOBODY, Task
 from offramp.model.jit import kernel
 from offramp.model.observation import CLOSED, DCOM_CODE, Observations, new_observations
 from offramp.model.tables import record_at, table_of, with_row
 from offramp.model.view import View, view_at
-from offramp.model.world import NOBODY, Task
 from offramp.policies.decision import Decision
 from offramp.policies.describer import Describer
 from offramp.policies.policy import Indices, Policy
@@ -45,9 +45,9 @@ def _step(episodes: Episodes, states: States, playing: Indices, choices: Indices
             if not advance(episode, state):
                 break
             rv = state.rv_view.point.rv
-            if state.needs[rv].layout == DCOM_CODE:
+            if state.policy_specs[rv].layout == DCOM_CODE:
                 look_further(episode, state, rv)
-            choice = offer(state.needs[rv], episode, state.work, state.rv_states[rv], state.rv_view, out, paused)
+            choice = offer(state.policy_specs[rv], episode, state.work, state.rv_states[rv], state.rv_view, out, paused)
             if choice == CLOSED:
                 playing[paused] = at
                 paused += 1
@@ -88,7 +88,9 @@ class Batch:
 
     def assign(self, policy: Policy) -> None:
         ids = self.world.resolved.vehicle_ids
-        self.states.needs[:, self.rvs] = table_of(Needs, [policy.needs(ids[row]) for row in self.rvs.tolist()])
+        self.states.policy_specs[:, self.rvs] = table_of(
+            PolicySpec, [policy.spec(ids[row]) for row in self.rvs.tolist()]
+        )
 
     def replace(self, at: int, other: "Batch", other_at: int) -> None:
         """Put a copy of another batch's episode, of the same world, in that position."""

@@ -6,8 +6,8 @@ import dataclasses
 import numpy as np
 
 from offramp.episodes import World
-from offramp.model.deciding import Needs
-from offramp.model.world import NOBODY
+from offramp.model.deciding import PolicySpec
+from offramp.model.episode import NOBODY
 from offramp.policies.function import FunctionPolicy
 from offramp.policies.policy import Indices, OpenDecisions, Policy
 from offramp.results import Outcome
@@ -15,7 +15,7 @@ from offramp.simulator.batch import Batch
 
 
 class _CalledBack(Policy):
-    """The policy, with `Needs` that have the kernel call it wherever it reads the decision itself."""
+    """The policy, with `PolicySpec` that have the kernel call it wherever it reads the decision itself."""
 
     def __init__(self, policy: Policy, batch: Batch, stack: contextlib.ExitStack) -> None:
         only_row, is_running = np.arange(1), False
@@ -33,9 +33,9 @@ class _CalledBack(Policy):
 
         self._policy, self._ask = policy, ask_function if isinstance(policy, FunctionPolicy) else ask_policy
 
-    def needs(self, vehicle: str) -> Needs:
-        needs = self._policy.needs(vehicle)
-        return dataclasses.replace(needs, callback=id(self._ask)) if needs.layout == NOBODY else needs
+    def spec(self, vehicle: str) -> PolicySpec:
+        spec = self._policy.spec(vehicle)
+        return dataclasses.replace(spec, callback=id(self._ask)) if spec.layout == NOBODY else spec
 
     def choose(self, decisions: OpenDecisions, rows: Indices) -> Indices:
         return self._policy.choose(decisions, rows)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from offramp.episodes import Episodes
 from offramp.model.cost import is_late, local_delay_and_energy
+from offramp.model.episode import NOBODY, Constants
 from offramp.model.jit import kernel, prefetch, rule
 from offramp.model.jobs import Queued, with_job, without_job
 from offramp.model.observation import Inputs, Layout, actor_inputs
@@ -15,7 +16,6 @@ from offramp.model.reward import reward_of
 from offramp.model.tables import Table, new_table, with_row
 from offramp.model.view import Viewpoint
 from offramp.model.work import Progress, RvState
-from offramp.model.world import NOBODY, Constants
 from offramp.policies.policy import Indices, Policy
 from offramp.simulator.batch import Batch
 

@@ -6,15 +6,15 @@ RV's entry on the agenda is the end of its V2V upload, or else its next look, wh
 
 import math
 
-from offramp.model.computer import await_job
 from offramp.model.data import is_wired
+from offramp.model.episode import NOBODY, Episode
 from offramp.model.jit import heed_signals, prefetch, rule
 from offramp.model.kinds import SV
 from offramp.model.lease import take_lease
 from offramp.model.places import gather_s
+from offramp.model.resource import await_job
 from offramp.model.tasks import decision_is_due, open_decision, start_subtask
 from offramp.model.work import node_of
-from offramp.model.world import NOBODY, Episode
 from offramp.simulator.agenda import COMPUTED, TRANSFERRED, next_event, wake
 from offramp.simulator.journeys import end_computing_at, end_transfer_on, send_by_wire, start_upload
 from offramp.simulator.state import State, rewind
@@ -65,7 +65,9 @@ def advance(episode: Episode, state: State) -> bool:
         elif _looks_at_tasks(episode, state, entry):
             heed_signals()
             look_around(episode, state, entry)
-            open_decision(episode, state.work, state.rv_states[entry], state.rv_view, state.needs[entry].listed_order)
+            open_decision(
+                episode, state.work, state.rv_states[entry], state.rv_view, state.policy_specs[entry].listed_order
+            )
             return True
         else:
             wake(state, entry, state.rv_states[entry].wake_s)
@@ -77,7 +79,7 @@ def advance(episode: Episode, state: State) -> bool:
 def commit(episode: Episode, state: State, choice: int) -> None:
     """Carry out the open decision. The RV looks at its tasks again at once, or when its upload has ended."""
     view, point, place = state.rv_view, state.rv_view.point, state.rv_view.places[choice]
-    rv, row, now_s, via = point.rv, point.subtask, point.now_s, view.sightings[0].server
+    rv, row, now_s, via = point.rv, point.subtask, point.now_s, view.peers[0].server
     start_subtask(episode, state.work, state.rv_states[rv], row, place.kind, place.server, via, now_s)
     note_choice(episode, state, rv, place.kind)
     progress = state.work.progress[row]

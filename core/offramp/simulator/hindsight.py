@@ -13,17 +13,17 @@ from numpy.typing import NDArray
 
 from offramp.episodes import Episodes
 from offramp.episodes.batch import episode_at
-from offramp.model.chance import fold, uniform
 from offramp.model.cost import task_cost
+from offramp.model.episode import NOBODY, Episode, Task
 from offramp.model.jit import kernel, rule
 from offramp.model.kinds import LOCAL, MEC, SV
 from offramp.model.mobility import period_at
 from offramp.model.observation import CLOSED
 from offramp.model.plain_policies import GREEDY, SCRIPTED, choose_plainly, place_of
+from offramp.model.randomness import fold, uniform
 from offramp.model.tables import Key, Table, child_rows
 from offramp.model.tasks import task_figures
 from offramp.model.view import MEC_PLACE, View
-from offramp.model.world import NOBODY, Episode, Task
 from offramp.policies.policy import PlainPolicy
 from offramp.results import Outcome
 from offramp.simulator.batch import Batch
@@ -100,7 +100,7 @@ def _offer(view: View, planned: int, sv: int, wants_it: bool) -> int:
     if offered == CLOSED:
         return planned
     place = view.places[offered]
-    if not wants_it and not view.sightings[place.sighting].held:
+    if not wants_it and not view.peers[place.peer].held:
         return MEC_PLACE if planned == offered else planned
     is_worth_it = place.expected_delay_s < _MOST_DELAY_OVER_MEC * view.places[MEC_PLACE].expected_delay_s
     return offered if is_worth_it else planned
@@ -122,7 +122,7 @@ def _replay(episode: Episode, state: State, move: int, row: int, key: Key) -> No
             choice = (max(choice, 0) + 1 + int(uniform(key, _PLACE) * (places - 1))) % places
             if move == _SWITCH_OVER:
                 follower, kind = point.rv, view.places[choice].kind
-                server = _as_scripted(kind, view.places[choice].server, view.sightings[0].server)
+                server = _as_scripted(kind, view.places[choice].server, view.peers[0].server)
         elif point.rv == follower:
             choice = CLOSED if kind == LOCAL else place_of(view, kind, server)
         if choice == CLOSED:

@@ -3,17 +3,17 @@
 import math
 
 from offramp.model.channel import end_transfer, start_transfer, transfer_end_s
-from offramp.model.computer import end_computing, join_computer, stop_awaiting
 from offramp.model.data import is_wired, near_and_far_bytes, returned_bytes, wire_s
+from offramp.model.episode import NOBODY, Episode
 from offramp.model.jit import rule
 from offramp.model.jobs import arrival_tie, with_job, without_job
 from offramp.model.kinds import LOCAL, SV
 from offramp.model.mobility import distance_m
 from offramp.model.ordering import nearest_rsu
 from offramp.model.radio import alone_s, downlink_rate_bps, result_from_sv, v2v_rate_bps
+from offramp.model.resource import end_computing, join_computer, stop_awaiting
 from offramp.model.tasks import compute_locally, end_upload, expect_result
 from offramp.model.work import node_of
-from offramp.model.world import NOBODY, Episode
 from offramp.simulator.agenda import (
     COMPUTED,
     TRANSFERRED,

@@ -9,16 +9,16 @@ from numpy.typing import NDArray
 
 from offramp.episodes.batch import Episodes
 from offramp.model.channel import Channel, clear_channel
-from offramp.model.computer import Computer
-from offramp.model.deciding import Needs
+from offramp.model.deciding import PolicySpec
 from offramp.model.demand import Demand, Told, clear_demand
+from offramp.model.episode import NOBODY, Episode
 from offramp.model.jit import rule, rule_returning_rows
 from offramp.model.lease import Lease
 from offramp.model.ordering import Entry, sorted_by_x
+from offramp.model.resource import Computer
 from offramp.model.tables import Table, new_table, new_tables
 from offramp.model.view import LAST_CHOICES, View, Views, new_views, view_at
 from offramp.model.work import Progress, RvState, TaskState, Work, rewind_vehicle, rewind_wired
-from offramp.model.world import NOBODY, Episode
 
 MARKS_A_WORD = 63
 
@@ -57,7 +57,7 @@ class State(NamedTuple):
     told: Table[Told]
     rv_states: Table[RvState]
     has_results: NDArray[np.bool_]
-    needs: Table[Needs]
+    policy_specs: Table[PolicySpec]
     rsus_by_x: Table[Entry]
     by_x: Table[Entry]
     marks: NDArray[np.int64]
@@ -79,7 +79,7 @@ class States(NamedTuple):
     told: Table[Table[Told]]
     rv_states: Table[Table[RvState]]
     has_results: NDArray[np.bool_]
-    needs: Table[Table[Needs]]
+    policy_specs: Table[Table[PolicySpec]]
     rsus_by_x: Table[Entry]
     by_x: Table[Table[Entry]]
     marks: NDArray[np.int64]
@@ -107,7 +107,7 @@ def new_states(episodes: Episodes, top_x_speed_mps: float) -> States:
         told=new_tables(Told, count, vehicles),
         rv_states=new_tables(RvState, count, vehicles),
         has_results=np.zeros((count, vehicles), bool),
-        needs=new_tables(Needs, count, vehicles),
+        policy_specs=new_tables(PolicySpec, count, vehicles),
         rsus_by_x=sorted_by_x(episodes.rsus[0]),
         by_x=new_tables(Entry, count, vehicles),
         marks=np.zeros((count, vehicles // MARKS_A_WORD + 1), np.int64),
@@ -138,7 +138,7 @@ def state_at(states: States, at: int) -> State:
         told=states.told[at],
         rv_states=states.rv_states[at],
         has_results=states.has_results[at],
-        needs=states.needs[at],
+        policy_specs=states.policy_specs[at],
         rsus_by_x=states.rsus_by_x,
         by_x=states.by_x[at],
         marks=states.marks[at],

@@ -8,14 +8,14 @@ import math
 import sys
 
 from offramp.model.demand import demand_of_others, hear_demand
+from offramp.model.episode import NOBODY, Episode
 from offramp.model.jit import rule
 from offramp.model.lease import held_by_another
 from offramp.model.mobility import Motion, distance_m, in_range, lifetime_s, motion_at, on_road_during, period_at
 from offramp.model.ordering import Entry, first_at_least, insert_sorted, nearest_rsu, sort_entries, step_outward
 from offramp.model.tables import Table
 from offramp.model.tasks import remember_choice
-from offramp.model.view import LAST_CHOICES, NEAREST_RVS, NEAREST_SVS, clear_view, sight_rsu, sight_sv
-from offramp.model.world import NOBODY, Episode
+from offramp.model.view import LAST_CHOICES, NEAREST_RVS, NEAREST_SVS, add_rsu_peer, add_sv_peer, clear_view
 from offramp.simulator.agenda import downlink_entry, uplink_entry
 from offramp.simulator.state import MARKS_A_WORD, State
 
@@ -38,11 +38,11 @@ def look_around(episode: Episode, state: State, rv: int) -> None:
     clear_view(state.rv_view, now_s, here)
     rsu = nearest_rsu(episode.rsus, state.rsus_by_x, here)
     uplink, downlink = state.channels[uplink_entry(episode, rsu)], state.channels[downlink_entry(episode, rsu)]
-    sight_rsu(state.rv_view, here, rsu, episode.rsus[rsu], uplink.transfers, downlink.transfers)
+    add_rsu_peer(state.rv_view, here, rsu, episode.rsus[rsu], uplink.transfers, downlink.transfers)
     point, demand = state.rv_view.point, state.demands[rsu]
     hear_demand(demand, rsu, state.told[rv], state.rv_states[rv].undecided - 1, now_s)
     point.others_subtasks, point.other_rvs = demand_of_others(demand, rsu, state.told[rv], now_s)
-    skips_taken = state.needs[rv].layout == NOBODY  # Only an observation has a use for SVs that others hold.
+    skips_taken = state.policy_specs[rv].layout == NOBODY  # Only an observation has a use for SVs that others hold.
 
     # SVs are found by x and sighted as listed. Marks put them in that order with no sorting.
     svs, marks = state.by_x[state.cursor.rv_count :], state.marks
@@ -70,7 +70,7 @@ def look_further(episode: Episode, state: State, rv: int) -> None:
     here = where(episode, rv, now_s)
     svs = state.by_x[state.cursor.rv_count :]
     count = _find_nearest(episode, state, rv, here, svs, view.scratch[:NEAREST_SVS])
-    for at in range(view.point.sighting_count - 1, count):
+    for at in range(view.point.peer_count - 1, count):
         sv = view.scratch[at].index
         _sight(episode, state, rv, here, sv, where(episode, sv, now_s))
 
@@ -100,7 +100,7 @@ def note_choice(episode: Episode, state: State, rv: int, kind: int) -> None:
 @rule
 def _sight(episode: Episode, state: State, rv: int, here: Motion, sv: int, there: Motion) -> None:
     load, lease = state.work.computers[sv], state.leases[sv]
-    sight_sv(episode.constants, state.rv_view, rv, here, sv, episode.vehicles[sv], there, load, lease)
+    add_sv_peer(episode.constants, state.rv_view, rv, here, sv, episode.vehicles[sv], there, load, lease)
 
 
 @rule

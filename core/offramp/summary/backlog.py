@@ -11,10 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from offramp.model.episode import Task
 from offramp.model.jit import kernel, rule
 from offramp.model.tables import Table, new_table, record_at
 from offramp.model.work import Progress
-from offramp.model.world import Task
 from offramp.results import Outcome
 
 _GROWTH = 1.5

@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from offramp.model.episode import Task
 from offramp.model.jit import kernel
 from offramp.model.kinds import KINDS_BY_NAME, SV
 from offramp.model.tables import Table
 from offramp.model.work import Progress
-from offramp.model.world import Task
 from offramp.results import Outcome
 
 MEANS = {

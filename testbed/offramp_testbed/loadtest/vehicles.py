@@ -7,11 +7,11 @@ import time
 import numpy as np
 
 from offramp.errors import InputError
+from offramp.model.episode import NOBODY, Episode
 from offramp.model.kinds import LOCAL
 from offramp.model.tasks import decision_is_due, remember_choice, start_subtask
 from offramp.model.view import LAST_CHOICES
 from offramp.model.work import RvState, Work, rewind_vehicle
-from offramp.model.world import NOBODY, Episode
 from offramp.net.joining import ShardOptions
 from offramp.policies import Policy
 from offramp.protocol.briefing import GUEST, ShardWorld

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from offramp.episodes import World
 from offramp.episodes.batch import episode_at
 from offramp.episodes.submitted import WorldWithSubmissions
+from offramp.model.episode import Task, released_tasks
 from offramp.model.tables import new_table, records_of
 from offramp.model.work import DONE, Progress
-from offramp.model.world import Task, released_tasks
 from offramp.results import SUBTASK_FIGURES, Outcome
 from offramp.runs.phases import with_all_times
 from offramp.summary.delay_parts import RECORDED_TIMES, RecordedOutcome

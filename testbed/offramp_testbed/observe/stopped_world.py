@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from offramp.episodes import Episodes, World
 from offramp.episodes.batch import episode_at
+from offramp.model.episode import Task, released_tasks
 from offramp.model.tables import first_rows, take_children
-from offramp.model.world import Task, released_tasks
 
 
 class StoppedWorld(World):

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offramp.model.cost import cost
+from offramp.model.episode import NOBODY
 from offramp.model.kinds import KINDS
 from offramp.model.mobility import period_at
-from offramp.model.world import NOBODY
 from offramp.runs.phases import phases
 from offramp.wire.v1.base_station_pb2 import Health, JournalEntry, LostTasks, Placement, SubtaskRecord, TaskRecord
 from offramp_testbed.observe.live_episode import LiveEpisode, figures_of

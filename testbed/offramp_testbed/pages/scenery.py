@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from offramp.model.episode import Episode
 from offramp.model.jit import kernel
 from offramp.model.kinds import KINDS
 from offramp.model.mobility import motion_at
-from offramp.model.world import Episode
 from offramp.summary import place_kinds
 from offramp_testbed.observe.live_episode import LiveEpisode
 from offramp_testbed.reporting.computers import Cores, cores_by_id

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from offramp.episodes import World
-from offramp.model.computer import DISCIPLINES
+from offramp.model.episode import Episode
 from offramp.model.kinds import CLOUD_ID
-from offramp.model.world import Episode
+from offramp.model.resource import DISCIPLINES
 
 
 class Cores(NamedTuple):

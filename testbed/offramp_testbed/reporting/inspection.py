@@ -19,8 +19,8 @@ from offramp.inputs.trace import Trace
 from offramp.inputs.traces import TRACE_FORMATS, TraceSource, read_trace
 from offramp.inputs.traces.table import find_roles
 from offramp.inputs.unread import FORMATS_READ, LOGS_READ
+from offramp.model.episode import Sample
 from offramp.model.tables import new_table
-from offramp.model.world import Sample
 from offramp.pipelines.pipeline import MANIFEST_FILE, load_pipeline
 from offramp.policies import load_policy
 from offramp.policies.fleet import FleetPolicy

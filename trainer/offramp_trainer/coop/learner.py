@@ -10,10 +10,10 @@ import numpy as np
 import torch
 
 from offramp.episodes import World
-from offramp.model import chance
+from offramp.model import randomness
+from offramp.model.episode import Task
 from offramp.model.observation import WIDE, Scales, new_observations
 from offramp.model.tables import Key, Table, first_rows, new_tables
-from offramp.model.world import Task
 from offramp.policies.fleet import SHARED
 from offramp.scenario import ResolvedScenario, load_scenario
 from offramp.scenario.families import basic, wider
@@ -49,15 +49,15 @@ class _Lesson(NamedTuple):
 
 def _drawn_world(seed: int, number: int) -> World:
     """One of a family's scenarios, cut short if it is large."""
-    random = np.random.default_rng([seed, chance.TRAINING, number])
+    random = np.random.default_rng([seed, randomness.TRAINING, number])
     while True:
         keys = _FAMILIES[number % len(_FAMILIES)](random)
-        world = World(load_scenario(keys), seed, chance.TRAINING)
+        world = World(load_scenario(keys), seed, randomness.TRAINING)
         if world.most_subtasks <= _SUBTASKS:
             return world
         slots = max(keys["slots"] * _SUBTASKS // world.most_subtasks, 2)
         if world.most_subtasks * slots <= _MOST_SUBTASKS * keys["slots"]:
-            return World(load_scenario(keys | {"slots": slots}), seed, chance.TRAINING)
+            return World(load_scenario(keys | {"slots": slots}), seed, randomness.TRAINING)
 
 
 class PolicyGradient:
@@ -74,7 +74,7 @@ class PolicyGradient:
         if settings.varied_share:
             other = resolved.scenario.model_copy(update={"execution": _OTHER_EXECUTION[resolved.scenario.execution]})
             self.validation_scenarios.append(dataclasses.replace(resolved, scenario=other))
-        self._own_worlds = [World(one, seed, chance.TRAINING) for one in self.validation_scenarios]
+        self._own_worlds = [World(one, seed, randomness.TRAINING) for one in self.validation_scenarios]
         self._record, self._seen = new_record(settings.scenarios * _CHOICES), new_observations(1)
 
     def sampled_scenarios(self) -> Iterator[ResolvedScenario]:

@@ -8,16 +8,16 @@ import numpy as np
 
 from offramp.episodes import Episodes
 from offramp.episodes.batch import episode_at
-from offramp.model.chance import fold, uniform
 from offramp.model.cost import is_late, task_cost
+from offramp.model.episode import Episode
 from offramp.model.jit import kernel, rule
 from offramp.model.observation import CLOSED, Observations
 from offramp.model.observation.common import Floats
 from offramp.model.observation.wide import OPTION_FEATURES, SITUATION_FEATURES, WIDE_ACTIONS, observe_wide
 from offramp.model.plain_policies import GREEDY, choose_plainly
+from offramp.model.randomness import fold, uniform
 from offramp.model.tables import Key, Table, new_table
 from offramp.model.tasks import task_figures
-from offramp.model.world import Episode
 from offramp.simulator.events import advance, begin, commit
 from offramp.simulator.state import State, States, state_at
 from offramp_trainer.coop.scorer import WIDTH, Weights, layer, passes_guard, score_of

@@ -11,7 +11,7 @@ from typing import Any
 from offramp.errors import InputError
 from offramp.inputs.opening import check_limit
 from offramp.inputs.text import tidy
-from offramp.model.world import MAX_SUBTASKS as MAX_SUBTASKS
+from offramp.model.episode import MAX_SUBTASKS as MAX_SUBTASKS
 
 MAX_EDGES = 200_000
 MAX_SIZE = 1e30

@@ -5,11 +5,11 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from offramp.model.episode import MAX_SUBTASKS, NOBODY
 from offramp.model.kinds import MEC
 from offramp.model.lease import Lease
 from offramp.model.ordering import Entry
 from offramp.model.tables import Table, new_table, new_tables
-from offramp.model.world import MAX_SUBTASKS, NOBODY
 
 MOST_PROCESSORS, MOST_CORES = 32, 64
 RADIO, FIRST_CORE = 0, 1

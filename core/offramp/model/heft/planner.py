@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from offramp.model.cost import compute_energy_j, cost
 from offramp.model.data import flow_bytes, is_wired, returned_bytes
+from offramp.model.episode import NOBODY, Episode, Subtask
 from offramp.model.heft.plan import FIRST_BOOKING, FIRST_CORE, MOST_CORES, RADIO, Booking, Plan
 from offramp.model.jit import rule
 from offramp.model.kinds import LOCAL, SV
@@ -16,7 +17,6 @@ from offramp.model.radio import alone_s, upload_energy_j
 from offramp.model.ranking import sort_by_rank
 from offramp.model.tables import Table
 from offramp.model.view import LOCAL_PLACE, MEC_PLACE
-from offramp.model.world import NOBODY, Episode, Subtask
 
 # Even a choice that sends nothing waits for the radio, so it fits nowhere between two uploads that touch.
 _INSTANT_S = 1e-9

@@ -3,8 +3,8 @@
 import math
 
 from offramp.model.channel import expected_slowdown
-from offramp.model.computer import expected_wait_and_speed, load_count, run_s, work_left_s
 from offramp.model.data import is_wired, wire_s
+from offramp.model.episode import NOBODY, Episode
 from offramp.model.heft.plan import MOST_PROCESSORS, Plan
 from offramp.model.heft.planner import Problem, plan_task
 from offramp.model.jit import rule
@@ -13,9 +13,9 @@ from offramp.model.mobility import period_at
 from offramp.model.observation import CLOSED
 from offramp.model.ordering import insert_sorted
 from offramp.model.radio import full_rate_bps
-from offramp.model.view import LOCAL_PLACE, MEC_PLACE, Sighting, View
+from offramp.model.resource import expected_wait_and_speed, load_count, run_s, work_left_s
+from offramp.model.view import LOCAL_PLACE, MEC_PLACE, Peer, View
 from offramp.model.work import IN_FLIGHT, UNDECIDED, Work, node_of_place
-from offramp.model.world import NOBODY, Episode
 
 # Places may close at every decision. Planning all of a large task each time would take the cube of its size.
 _PLANNED_AGAIN = 64
@@ -67,8 +67,8 @@ def _list_processors(episode: Episode, work: Work, view: View) -> int:
     point, best, count = view.point, view.plan.order[:MOST_PROCESSORS], 0
     for at in range(point.place_count):
         count = insert_sorted(best, count, view.places[at].expected_cost if at > MEC_PLACE else -1.0, at)
-    for at in range(1, point.sighting_count):
-        seen = view.sightings[at]
+    for at in range(1, point.peer_count):
+        seen = view.peers[at]
         if count < len(best) and seen.usable and _place_of(episode, view, seen.server) == CLOSED:
             count = insert_sorted(best, count, math.inf, point.place_count + at)
     for at in range(count):
@@ -76,17 +76,17 @@ def _list_processors(episode: Episode, work: Work, view: View) -> int:
         if is_open:
             place = view.places[best[at].index]
             processor.kind, processor.node = place.kind, node_of_place(episode, point.rv, place.kind, place.server)
-            sighting = max(place.sighting, 0)
+            peer = max(place.peer, 0)
         else:
-            sighting = best[at].index - point.place_count
-            processor.kind, processor.node = SV, view.sightings[sighting].server
-        speed_hz = _note_computer(episode, work, view, at, view.sightings[sighting])
-        _list_options(episode, view, at, view.sightings[sighting], speed_hz, is_open)
+            peer = best[at].index - point.place_count
+            processor.kind, processor.node = SV, view.peers[peer].server
+        speed_hz = _note_computer(episode, work, view, at, view.peers[peer])
+        _list_options(episode, view, at, view.peers[peer], speed_hz, is_open)
     return count
 
 
 @rule
-def _note_computer(episode: Episode, work: Work, view: View, at: int, seen: Sighting) -> float:
+def _note_computer(episode: Episode, work: Work, view: View, at: int, seen: Peer) -> float:
     """Return the speed that a subtask may expect of it."""
     processor, now_s = view.plan.processors[at], view.point.now_s
     load = work.computers[processor.node]
@@ -104,7 +104,7 @@ def _note_computer(episode: Episode, work: Work, view: View, at: int, seen: Sigh
 
 
 @rule
-def _list_options(episode: Episode, view: View, processor: int, seen: Sighting, speed_hz: float, is_open: bool) -> None:
+def _list_options(episode: Episode, view: View, processor: int, seen: Peer, speed_hz: float, is_open: bool) -> None:
     """The RV knows the fades of the subtask that is due. For the others it takes their mean."""
     point, plan, task = view.point, view.plan, episode.tasks[view.point.task]
     up_bps, down_bps = _rates_bps(episode, view, processor, seen, seen.mean_snr_per_w)
@@ -118,7 +118,7 @@ def _list_options(episode: Episode, view: View, processor: int, seen: Sighting, 
 
 
 @rule
-def _rates_bps(episode: Episode, view: View, processor: int, seen: Sighting, snr_per_w: float) -> tuple[float, float]:
+def _rates_bps(episode: Episode, view: View, processor: int, seen: Peer, snr_per_w: float) -> tuple[float, float]:
     """Up and down, beside the transfers that are in progress."""
     if processor == LOCAL_PLACE:
         return math.inf, math.inf

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from offramp.model.episode import Episode
 from offramp.model.jit import rule
 from offramp.model.observation import dcom, per_place, wide
 from offramp.model.observation.common import ACTIONS, CLOSED, Scales
@@ -13,7 +14,6 @@ from offramp.model.observation.per_place import observe_places
 from offramp.model.observation.wide import WIDE_ACTIONS, observe_wide
 from offramp.model.view import View
 from offramp.model.work import RvState, Work
-from offramp.model.world import Episode
 
 __all__ = ["ACTIONS", "CLOSED", "Scales"]
 

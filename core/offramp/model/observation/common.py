@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from offramp.model.episode import Episode
 from offramp.model.jit import rule
 from offramp.model.view import NEAREST_SVS, View
 from offramp.model.work import UNDECIDED, Work, is_ready
-from offramp.model.world import Episode
 
 MEC_ACTION, LOCAL_ACTION, FIRST_SV_ACTION = 0, 1, 2
 ACTIONS = FIRST_SV_ACTION + NEAREST_SVS
@@ -80,8 +80,8 @@ def rest_of_task(episode: Episode, work: Work, view: View) -> tuple[int, int, fl
 @rule
 def held_and_taken_svs(view: View) -> tuple[int, int]:
     held = taken = 0
-    for at in range(1, view.point.sighting_count):
-        seen = view.sightings[at]
+    for at in range(1, view.point.peer_count):
+        seen = view.peers[at]
         held += seen.usable and seen.held
         taken += seen.taken
     return held, taken

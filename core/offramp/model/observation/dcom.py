@@ -3,13 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from offramp.model.episode import NOBODY, Episode
 from offramp.model.jit import rule
 from offramp.model.kinds import LOCAL
 from offramp.model.observation.common import CLOSED, FIRST_SV_ACTION, LOCAL_ACTION, MEC_ACTION, Scales
 from offramp.model.ordering import insert_sorted
 from offramp.model.view import LAST_CHOICES, MEC_PLACE, NEAREST_RVS, NEAREST_SVS, View
 from offramp.model.work import Work
-from offramp.model.world import NOBODY, Episode
 
 TASK_ROWS = 10
 
@@ -75,15 +75,15 @@ def _observe_system(
     place_of_action: NDArray[np.int64],
 ) -> None:
     """Eq. 28, with positions relative to the RV."""
-    rv, rsu = episode.vehicles[view.point.rv], view.sightings[0]
+    rv, rsu = episode.vehicles[view.point.rv], view.peers[0]
     out[:] = 0.0
     out[0] = view.point.speed_mps / scales.speed_mps
     out[1], out[2] = rv.cpu_hz / scales.cpu_hz, rv.tx_power_w / scales.tx_power_w
     out[3], out[4] = rsu.dx_m / scales.distance_m, rsu.dy_m / scales.distance_m
     place_of_action[:] = CLOSED
     nearest, count = view.scratch[:NEAREST_SVS], 0
-    for sighting in range(1, view.point.sighting_count):
-        count = insert_sorted(nearest, count, view.sightings[sighting].distance_m, sighting)
+    for peer in range(1, view.point.peer_count):
+        count = insert_sorted(nearest, count, view.peers[peer].distance_m, peer)
     for at in range(view.point.place_count):
         place = view.places[at]
         if place.kind == LOCAL:
@@ -91,10 +91,10 @@ def _observe_system(
         elif at == MEC_PLACE:
             place_of_action[MEC_ACTION] = at
         for near in range(count):
-            if nearest[near].index == place.sighting:
+            if nearest[near].index == place.peer:
                 place_of_action[FIRST_SV_ACTION + near] = at
     for near in range(count):
-        sv, column = view.sightings[nearest[near].index], _FIRST_SV + _PER_SV * near
+        sv, column = view.peers[nearest[near].index], _FIRST_SV + _PER_SV * near
         out[column], out[column + 1] = sv.dx_m / scales.distance_m, sv.dy_m / scales.distance_m
         out[column + 2] = sv.cpu_hz / scales.cpu_hz
         out[column + 3] = place_of_action[FIRST_SV_ACTION + near] != CLOSED

@@ -3,9 +3,9 @@
 import math
 
 from offramp.model.channel import expected_slowdown
-from offramp.model.computer import run_s
 from offramp.model.cost import compute_energy_j, cost
 from offramp.model.data import is_wired, wire_s
+from offramp.model.episode import Episode
 from offramp.model.jit import rule
 from offramp.model.kinds import CLOUD, LOCAL, SV
 from offramp.model.observation.common import (
@@ -24,9 +24,9 @@ from offramp.model.observation.common import (
 )
 from offramp.model.prices import priced_cost, queue_price, radio_price
 from offramp.model.radio import alone_s, full_rate_bps, upload_energy_j
+from offramp.model.resource import run_s
 from offramp.model.view import LOCAL_PLACE, MEC_PLACE, Place, View
 from offramp.model.work import RvState
-from offramp.model.world import Episode
 
 PRICED_COST, WITH_NEXT, WITH_REST = 30, 31, 32
 """In a place's row. Like RELATIVE_COST, each is 1 for the place that is best by its measure."""
@@ -48,9 +48,7 @@ def observe_prices(episode: Episode, view: View, measures: Measures, rows: Float
             out[33] = at_half(radio_price(episode, view, place), measures.cost)
             out[34] = at_half(queue_price(episode, view, place), measures.cost)
             if place.kind != LOCAL:
-                out[35] = at_half(
-                    view.sightings[place.sighting].snr_per_w, view.sightings[place.sighting].mean_snr_per_w
-                )
+                out[35] = at_half(view.peers[place.peer].snr_per_w, view.peers[place.peer].mean_snr_per_w)
 
 
 @rule
@@ -78,7 +76,7 @@ def _computing_cost(episode: Episode, place: Place, cycles: float) -> float:
 @rule
 def _with_onward_costs(episode: Episode, view: View, size_bytes: float, cycles: float, place_of: Actions) -> float:
     """Into the view's scratch, by action. Return the least. The fades to come are unknown, and taken as 1."""
-    constants, nearest, cloud = episode.constants, view.sightings[0], len(episode.rsus)
+    constants, nearest, cloud = episode.constants, view.peers[0], len(episode.rsus)
     power_w, last_wired = episode.vehicles[view.point.rv].tx_power_w, view.places[view.point.first_sv_place - 1]
     up_s = alone_s(size_bytes, full_rate_bps(nearest.bandwidth_hz, power_w * nearest.mean_snr_per_w))
     down_s = alone_s(size_bytes, full_rate_bps(nearest.downlink_hz, nearest.tx_power_w * nearest.mean_snr_per_w))
@@ -121,7 +119,7 @@ def observe_contest(view: View, measures: Measures, rows: Floats, out: Floats) -
     out[37], out[38] = at_half(rsu.backlog_s, time_s), at_half(view.places[LOCAL_PLACE].backlog_s, time_s)
     held_s = 0.0
     for at in range(point.first_sv_place, point.place_count):
-        held_s = max(held_s, view.places[at].backlog_s * view.sightings[view.places[at].sighting].held)
+        held_s = max(held_s, view.places[at].backlog_s * view.peers[view.places[at].peer].held)
     out[39], out[40] = at_half(held_s, time_s), rows[FIRST_SV_ACTION, RELATIVE_COST]
     out[41], out[42] = rows[LOCAL_ACTION, RELATIVE_COST], rows[MEC_ACTION, RELATIVE_COST]
 
@@ -131,7 +129,7 @@ def observe_memory(rv_state: RvState, view: View, measures: Measures, out: Float
     """Moving averages over this RV's decisions, which this one joins. Each begins as a plain mean."""
     rv_state.looks += 1
     fast, slow = max(_FAST, 1 / rv_state.looks), max(_SLOW, 1 / rv_state.looks)
-    uploads, queue = view.sightings[0].uploads, view.places[MEC_PLACE].load / view.places[MEC_PLACE].cores
+    uploads, queue = view.peers[0].uploads, view.places[MEC_PLACE].load / view.places[MEC_PLACE].cores
     rv_state.recent_uploads += fast * (uploads - rv_state.recent_uploads)
     rv_state.usual_uploads += slow * (uploads - rv_state.usual_uploads)
     rv_state.recent_queue += fast * (queue - rv_state.recent_queue)

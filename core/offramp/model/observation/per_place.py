@@ -9,6 +9,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from offramp.model.episode import Episode
 from offramp.model.jit import rule
 from offramp.model.kinds import LOCAL, MEC, SV
 from offramp.model.mobility import period_at
@@ -28,7 +29,6 @@ from offramp.model.ordering import insert_sorted
 from offramp.model.radio import alone_s
 from offramp.model.view import LOCAL_PLACE, MEC_PLACE, NEAREST_SVS, Place, View
 from offramp.model.work import RvState, Work
-from offramp.model.world import Episode
 
 PLACE_FEATURES, CONTEXT_FEATURES = 13, 21
 SHAPES: dict[str, tuple[int, ...]] = {"places": (ACTIONS, PLACE_FEATURES), "context": (CONTEXT_FEATURES,)}
@@ -97,7 +97,7 @@ def _observe_place(
     if place.kind == LOCAL:
         out[8] = out[9] = out[10] = out[11] = out[12] = 0.0
         return
-    seen = view.sightings[place.sighting]
+    seen = view.peers[place.peer]
     sent_bytes = view.point.near_bytes + view.point.far_bytes * (place.kind == SV)
     out[8] = _squash(alone_s(sent_bytes, place.rate_bps), time_s / 2)
     out[9] = _squash(seen.uploads, 2.0)
@@ -131,6 +131,6 @@ def _observe_surroundings(episode: Episode, view: View, scales: Scales, least: f
     out[14] = min(period_at(now_s, constants.slot_s) + 1 - now_s / constants.slot_s, 1.0)
     out[15] = _squash(view.point.place_count - view.point.first_sv_place, 2.0)
     out[16], out[17] = _squash(held, 1.0), _squash(taken, 2.0)
-    out[18] = _squash(view.sightings[0].uploads, 2.0)
+    out[18] = _squash(view.peers[0].uploads, 2.0)
     out[19] = _squash(view.places[MEC_PLACE].backlog_s, _time_scale_s(scales))
     out[20] = _squash(least, _time_scale_s(scales))

@@ -5,9 +5,9 @@ against those of the place with the least expected cost, so one network can serv
 """
 
 from offramp.model.channel import expected_slowdown
-from offramp.model.computer import DEADLINE, PRIORITY, SHARED, run_s
 from offramp.model.cost import compute_energy_j, cost, local_delay_and_energy
 from offramp.model.data import flow_into, is_wired, wire_s
+from offramp.model.episode import Episode
 from offramp.model.jit import rule
 from offramp.model.kinds import CLOUD, LOCAL, MEC, SV
 from offramp.model.observation.common import (
@@ -30,9 +30,9 @@ from offramp.model.observation.foresight import observe_contest, observe_memory,
 from offramp.model.ordering import insert_sorted
 from offramp.model.places import gather_s
 from offramp.model.radio import alone_s
+from offramp.model.resource import DEADLINE, PRIORITY, SHARED, run_s
 from offramp.model.view import LOCAL_PLACE, MEC_PLACE, NEAREST_SVS, View, down_rate_bps
 from offramp.model.work import UNDECIDED, RvState, Work, node_of_place
-from offramp.model.world import Episode
 
 OTHER_RSUS = 5
 CLOUD_ACTION, FIRST_RSU_ACTION = ACTIONS, ACTIONS + 1
@@ -141,7 +141,7 @@ def _look_ahead(
 @rule
 def _observe_option(episode: Episode, work: Work, view: View, at: int, measures: Measures, out: Floats) -> None:
     constants, point, place, time_s = episode.constants, view.point, view.places[at], measures.delay_s
-    input_bytes, nearest = point.near_bytes + point.far_bytes, view.sightings[0]
+    input_bytes, nearest = point.near_bytes + point.far_bytes, view.peers[0]
     out[RELATIVE_COST] = share_of(measures.cost + TINY_COST, place.expected_cost + TINY_COST)
     out[1], out[2], out[3] = place.kind == LOCAL, at == MEC_PLACE, place.kind == MEC and at != MEC_PLACE
     out[4], out[5] = place.kind == CLOUD, place.kind == SV
@@ -169,7 +169,7 @@ def _observe_option(episode: Episode, work: Work, view: View, at: int, measures:
     if place.kind == LOCAL:
         out[23] = share_of(point.near_bytes, input_bytes)
         return
-    seen, cycles = view.sightings[place.sighting], episode.subtasks[point.subtask].cycles
+    seen, cycles = view.peers[place.peer], episode.subtasks[point.subtask].cycles
     out[12] = at_half(alone_s(input_bytes, place.rate_bps), time_s)
     out[27], out[28] = seen.held, at_half(seen.contact_s, 10 * place.expected_delay_s)
     out[29] = share_of(compute_energy_j(constants, place.cpu_hz, cycles), seen.budget_left_j)
@@ -177,7 +177,7 @@ def _observe_option(episode: Episode, work: Work, view: View, at: int, measures:
 
 @rule
 def _observe_work(episode: Episode, view: View, measures: Measures, out: Floats) -> None:
-    task, subtask, nearest = episode.tasks[view.point.task], episode.subtasks[view.point.subtask], view.sightings[0]
+    task, subtask, nearest = episode.tasks[view.point.task], episode.subtasks[view.point.subtask], view.peers[0]
     input_bytes, time_s = view.point.near_bytes + view.point.far_bytes, measures.delay_s
     out[0], out[1] = share_of(view.point.far_bytes, input_bytes), at_half(subtask.output_bytes, input_bytes)
     out[2], out[3], out[4] = subtask.predecessor_count == 0, subtask.edge_count == 0, at_half(subtask.edge_count, 2.0)
@@ -199,7 +199,7 @@ def _observe_surroundings(episode: Episode, rv_state: RvState, view: View, measu
     constants, point, (held, taken) = episode.constants, view.point, held_and_taken_svs(view)
     out[19], out[20], out[21] = constants.delay_weight, constants.parallel, constants.concurrent
     out[22], out[24] = at_half(rv_state.tasks_released - rv_state.tasks_done - 1, 2.0), at_half(rv_state.in_flight, 2.0)
-    out[25], out[26] = at_half(view.sightings[0].uploads, 2.0), at_half(view.sightings[0].downloads, 2.0)
+    out[25], out[26] = at_half(view.peers[0].uploads, 2.0), at_half(view.peers[0].downloads, 2.0)
     out[27] = at_half(point.first_sv_place - MEC_PLACE - 1, 2.0)
     out[28] = at_half(point.place_count - point.first_sv_place, 2.0)
     out[29] = at_half(held, 1.0)

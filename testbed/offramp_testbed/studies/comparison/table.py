@@ -8,9 +8,9 @@ import numpy as np
 
 from offramp.episodes import World
 from offramp.episodes.variety import episodes_vary
+from offramp.model.episode import Task
 from offramp.model.kinds import KINDS_BY_NAME
 from offramp.model.tables import record_at
-from offramp.model.world import Task
 from offramp.policies import Hindsight, Policy, layers_of
 from offramp.policies.policy import PlainPolicy
 from offramp.results import Outcome, Row

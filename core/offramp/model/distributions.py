@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from offramp.model.chance import fold, uniform
 from offramp.model.jit import rule
+from offramp.model.randomness import fold, uniform
 
 RANGE, EXPONENTIAL, LOGNORMAL, ONE_OF = range(4)
 
 
 @dataclass(slots=True)
-class Law:
+class Distribution:
     """`start` and `spread` place a range, a lognormal's logarithm, or the rows of its choices."""
 
     form: int
@@ -36,7 +36,7 @@ def exponential(key: Any, counter: Any) -> Any:
 
 
 @rule
-def drawn(key: Any, counter: int, law: Law, choices: NDArray[np.float64]) -> Any:
+def drawn(key: Any, counter: int, law: Distribution, choices: NDArray[np.float64]) -> Any:
     """Like the rules of chance, it takes an array of keys, or a single one in compiled code."""
     if law.form == RANGE:
         step = law.spread * uniform(key, counter)

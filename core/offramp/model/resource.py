@@ -7,10 +7,10 @@ Two things happen to it: a job joins, and the computing of one ends. Whoever dri
 import math
 from dataclasses import dataclass
 
+from offramp.model.episode import NOBODY
 from offramp.model.jit import rule
 from offramp.model.jobs import Job, with_job, without_job
 from offramp.model.tables import Rows, Small
-from offramp.model.world import NOBODY
 
 DISCIPLINES = ("fifo", "priority", "deadline", "shared")
 """What a scenario's `discipline` may be. A computer has the position of its own."""

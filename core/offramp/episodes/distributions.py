@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from offramp.model.law import LOGNORMAL, ONE_OF, RANGE, Law
+from offramp.model.distributions import LOGNORMAL, ONE_OF, RANGE, Distribution
 from offramp.model.tables import Table, table_of
 from offramp.scenario.values import Drawable, form_and_numbers, limits_of, log_moments
 from offramp.settings import DISTRIBUTIONS, Section
@@ -13,7 +13,9 @@ from offramp.settings import DISTRIBUTIONS, Section
 _FORMS = ("range", *DISTRIBUTIONS)
 
 
-def laws_of(values: Iterable[tuple[type[Section], str, Drawable]]) -> tuple[Table[Law], NDArray[np.float64]]:
+def distributions_of(
+    values: Iterable[tuple[type[Section], str, Drawable]],
+) -> tuple[Table[Distribution], NDArray[np.float64]]:
     """For each section's key and its value, a law; and all their choices."""
     laws, choices = [], list[float]()
     for section, key, value in values:
@@ -26,5 +28,5 @@ def laws_of(values: Iterable[tuple[type[Section], str, Drawable]]) -> tuple[Tabl
             choices += numbers
         else:
             start, spread = log_moments(*numbers) if form == LOGNORMAL else (0.0, numbers[0])
-        laws.append(Law(form, start, spread, least, most, is_count))
-    return table_of(Law, laws), np.array(choices, np.float64)
+        laws.append(Distribution(form, start, spread, least, most, is_count))
+    return table_of(Distribution, laws), np.array(choices, np.float64)

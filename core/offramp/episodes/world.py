@@ -1,0 +1,64 @@
+"""Draws episodes from a scenario. An episode depends on the seed, its stream and its number alone."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from offramp.episodes.batch import Episodes
+from offramp.episodes.drawn_tasks import DrawnTaskSource
+from offramp.episodes.fleet import Fleet, constants_of
+from offramp.episodes.listed_tasks import ListedTaskSource
+from offramp.episodes.network import network_fields
+from offramp.model import randomness
+from offramp.model.episode import Constants, Sample, Task
+from offramp.model.kinds import Directory
+from offramp.model.tables import as_record, new_table
+from offramp.scenario import ResolvedScenario
+
+
+class World:
+    """Every episode of one scenario and seed, and the names of the things in them."""
+
+    def __init__(self, resolved: ResolvedScenario, seed: int, stream: int = randomness.EVALUATION) -> None:
+        self.resolved, self.seed, self.stream = resolved, seed, stream
+        self.constants = constants_of(resolved.scenario)
+        self.plain_constants = as_record(Constants, self.constants)  # Far quicker to read in ordinary Python.
+        self.directory = Directory(resolved.rsu_ids, resolved.vehicle_ids, resolved.scenario.cloud is not None)
+        self.class_names: list[str] = resolved.class_names
+        self.fleet = Fleet(resolved)
+        self._samples = resolved.trace.samples if resolved.trace else new_table(Sample, 0)
+        tasks = resolved.scenario.tasks
+        self._tasks = (
+            ListedTaskSource(resolved, tasks, self.directory) if isinstance(tasks, list) else DrawnTaskSource(resolved)
+        )
+
+    @property
+    def most_subtasks(self) -> int:
+        """In one episode."""
+        return self._tasks.most_subtasks
+
+    @property
+    def most_edges(self) -> int:
+        return self._tasks.most_edges
+
+    def _keys(self, numbers: Sequence[int], seeds: Sequence[int] = ()) -> Any:
+        seed_key = randomness.fold(np.zeros(1, np.uint64), np.array(seeds or [self.seed], np.uint64))
+        return randomness.fold(randomness.fold(seed_key, self.stream), np.array(numbers, np.uint64))
+
+    def network(self, number: int) -> Any:
+        """An episode's links, as the fields of a briefing's `network`, or None."""
+        return network_fields(self.resolved, self._keys([number]))
+
+    def draw(self, numbers: Sequence[int], seeds: Sequence[int] = ()) -> Episodes:
+        """With `seeds`, each episode has its own in place of the world's."""
+        keys = self._keys(numbers, seeds)
+        rsus, vehicles = self.fleet.draw(keys[:, None])
+        fleets = (self.constants, rsus, vehicles, self._samples)
+        return Episodes(*fleets, *self._tasks.draw(keys, vehicles, self._samples), self.fleet.steps)
+
+    def task_id(self, task: Task) -> str:
+        return self._tasks.task_id(task)
+
+    def subtask_id(self, task: Task, position: int) -> str:
+        return self._tasks.subtask_id(task, position)
