@@ -14,10 +14,10 @@ from offramp.policies import load_policy
 from offramp.scenario import load_scenario
 from offramp.scenario.shipped import suite_files
 from offramp.summary import Totals
+from offramp.summary.intervals import mean_interval
 from offramp.summary.sums import SUMS
-from offramp_testbed.studies.comparison.intervals import mean_interval
-from offramp_testbed.studies.comparison.paired import Paired
-from offramp_testbed.studies.engines import play
+from offramp_testbed.analysis.verdicts import Paired
+from offramp_testbed.play.engines import play
 
 _FEW_RVS = {"slots": 3, "request_vehicles": {"count": 6}}
 HARD = {

@@ -14,7 +14,7 @@ from offramp.episodes import World
 from offramp.policies import load_policy
 from offramp.scenario import load_scenario
 from offramp.wire.v1.base_station_pb2 import Snapshot
-from offramp_testbed.virtual.testbed import VirtualTestbed
+from offramp_testbed.play.protocol_engine import VirtualTestbed
 
 RSUS_A_PROCESS, SLOTS = 10, 1
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from offramp.cell import solver
 from offramp.cell.files import load_cell
-from offramp_testbed.cell import results
+from offramp_testbed.play import cell as results
 from offramp_trainer.cell.settings import CELL_ALGORITHMS, CellSettings
 
 

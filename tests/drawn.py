@@ -9,7 +9,7 @@ from matplotlib.image import imread
 from matplotlib.text import Text
 
 from offramp.runs.folder import RunFolder
-from offramp_testbed.figures.catalogue import figures_of
+from offramp_testbed.run_kinds.registry import figures_of
 
 
 def lines_of(axes):

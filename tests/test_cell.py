@@ -16,8 +16,8 @@ from offramp.cell.problem import local_energy_j
 from offramp.cell.schedulers import load_scheduler
 from offramp.policies import load_policy
 from offramp.runs.folder import RunFolder
-from offramp_testbed.cell import results
 from offramp_testbed.pages.run_page import write_run_page
+from offramp_testbed.play import cell as results
 from offramp_trainer.cell.settings import CellSettings
 from offramp_trainer.cell.training import CellTraining
 from single_cell import with_cvxpy

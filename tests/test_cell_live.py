@@ -33,9 +33,9 @@ from offramp_scm.manager import Manager
 from offramp_scm.modules import Operation, offloading
 from offramp_scm.run import JOURNAL, KINDS, CellPlan, CellRun, complete_from_journal, crashed_runs
 from offramp_scm.station import Station
-from offramp_testbed.cell.launcher import kill_when_silent
-from offramp_testbed.cell.terminal import print_live_cell
+from offramp_testbed.launch.cell import kill_when_silent
 from offramp_testbed.launch.children import Child, free_port
+from offramp_testbed.run_kinds.cell import print_live_cell
 from recovery import process_of, wait_until
 from support import as_text, is_alive, run_json, started
 

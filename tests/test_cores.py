@@ -13,9 +13,9 @@ import offramp
 from models import small_pipeline
 from offramp.episodes import World
 from offramp.scenario import load_scenario
-from offramp_testbed.launch.worker import Worker
-from offramp_testbed.studies import team
-from offramp_testbed.studies.playing import Playing
+from offramp_testbed.play import scheduler as team
+from offramp_testbed.play.episode_job import Playing
+from offramp_testbed.play.pool import Worker
 from recovery import wait_until
 from support import ROOT, is_alive, listed, started
 

@@ -16,7 +16,7 @@ from offramp.model.episode import NOBODY, WHOLE_OUTPUT
 from offramp.model.kinds import CLOUD, MEC
 from offramp.runs.folder import RunFolder
 from offramp.scenario import load_scenario
-from offramp_testbed.experiments.varied import parse_varied
+from offramp_testbed.play.sweeps.varied import parse_varied
 from support import ROOT, listed, run, run_json, subtask, task
 
 ONE_RV = {"request_vehicles": {"count": 1}, "service_vehicles": {"count": 0}}

@@ -13,7 +13,7 @@ import redis
 from offramp.wire.v1.base_station_pb2 import RunEvent
 from offramp_testbed.launch.children import free_port
 from offramp_testbed.launch.run_policy import policy_of_run
-from offramp_testbed.observe.live_summary import print_live_summary
+from offramp_testbed.run_kinds.live import print_live_summary
 from recovery import (
     SCENARIO,
     VICTIMS,

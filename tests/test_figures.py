@@ -16,11 +16,11 @@ import offramp
 from drawn import assert_fits_a_column, lines_of, marked, rows_of
 from offramp.runs.folder import RunFolder
 from offramp_testbed.cli.inspect import inspect
-from offramp_testbed.experiments.sweep import Sweep
-from offramp_testbed.figures.catalogue import caption_of, figures_of, write_figures
 from offramp_testbed.figures.curves import Panel, draw_curves
 from offramp_testbed.figures.saving import Figure
 from offramp_testbed.pages.run_page import write_run_page
+from offramp_testbed.play.sweeps.grid import Sweep
+from offramp_testbed.run_kinds.registry import caption_of, figures_of, write_figures
 from support import ROOT
 from test_sweeps import swept
 

@@ -22,9 +22,9 @@ from offramp.wire.v1.base_station_pb2 import Filing, Filings, JoinRequest, Journ
 from offramp.wire.v1.base_station_pb2_grpc import BaseStationStub
 from offramp.wire.v1.vehicle_pb2 import Done, Job
 from offramp_bs.run import MOST_OVERTIME_S, Plan, Run
-from offramp_testbed.observe.live_episode import LiveEpisode
-from offramp_testbed.studies.engines import play
-from offramp_testbed.virtual.testbed import VirtualTestbed
+from offramp_testbed.play.engines import play
+from offramp_testbed.play.live_episode import LiveEpisode
+from offramp_testbed.play.protocol_engine import VirtualTestbed
 from offramp_vehicle.intake import Intake, IntakeEpisode, UserTask
 from offramp_vehicle.job_service import JobService
 from offramp_vehicle.record_stream import RecordStream

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 import offramp
 from intervals import HARD, coverage, pool_of
+from offramp.summary.intervals import interval, share_interval
 from offramp.summary.sums import SUMS
-from offramp_testbed.studies.comparison.intervals import interval, share_interval
-from offramp_testbed.studies.comparison.paired import Paired
+from offramp_testbed.analysis.verdicts import Paired
 from support import listed, subtask, task
 
 

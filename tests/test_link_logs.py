@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from offramp.errors import InputError
 from offramp.inputs.links import read_link_trace
 from offramp.inputs.links.source import LinkFormat
-from offramp_testbed.reporting.inspection import Inspection
+from offramp_testbed.analysis.inspection import Inspection
 
 START_S = 1_750_000_000
 # The header, a reply, the mark of a duplicate, a line of -O, and the totals.

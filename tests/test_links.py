@@ -17,7 +17,7 @@ from offramp.input_files import input_files, stored_keys
 from offramp.inputs.links import table as link_table
 from offramp.protocol.briefing import ShardWorld, brief
 from offramp.scenario import load_scenario
-from offramp_testbed.reporting.inspection import Inspection
+from offramp_testbed.analysis.inspection import Inspection
 from support import listed, run, run_json, saved, trace_offset_s
 
 PLAIN = "time_s,rtt_ms\n0,20\n0.5,40.5\n1,30\n"

@@ -14,10 +14,10 @@ from offramp.runs.journal import Journal
 from offramp.runtime import watchdog
 from offramp.scenario import load_scenario
 from offramp.wire.v1.base_station_pb2 import JournalEntry, TaskRecord
+from offramp_testbed.analysis.live.report import Report
 from offramp_testbed.launch.precompile import precompile
 from offramp_testbed.observe.killed_run import complete_from_journal
-from offramp_testbed.observe.live_summary import print_live_summary
-from offramp_testbed.observe.report import Report
+from offramp_testbed.run_kinds.live import print_live_summary
 from support import as_text, listed, task
 from virtual_clock import VirtualTestbed, journalled
 

@@ -19,10 +19,10 @@ from offramp.runtime import telemetry
 from offramp.scenario import load_scenario
 from offramp.wire.v1.base_station_pb2 import JournalEntry, TaskRecord
 from offramp.wire.v1.cell_pb2 import DeviceRecord
+from offramp_testbed.analysis.live.report import Report
 from offramp_testbed.observe.killed_run import complete_from_journal
-from offramp_testbed.observe.live_summary import print_live_summary
-from offramp_testbed.observe.report import Report
 from offramp_testbed.pages.replay import replay
+from offramp_testbed.run_kinds.live import print_live_summary
 from recovery import journal, wait_until
 from support import FEW_PROCESSES, ROOT, as_text, listed, run, saved, started, task
 from virtual_clock import VirtualTestbed, journalled

@@ -7,8 +7,8 @@ import pytest
 import offramp
 from offramp.runs.folder import RunFolder
 from offramp.scenario import load_scenario
+from offramp_testbed.analysis import schedules
 from offramp_testbed.pages import replay
-from offramp_testbed.studies import schedules
 
 # Some RSUs are overloaded, so their early tasks finish after the later ones of others.
 LONG = {"slots": 100, "slot_s": 1, "tasks": {"deadline_s": 9}, "rsus": {"cpu_hz": [1e8, 1e10]}}

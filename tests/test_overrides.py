@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import offramp
 from offramp.scenario import load_scenario
-from offramp_testbed.experiments.varied import as_assignments, parse_varied
+from offramp_testbed.play.sweeps.varied import as_assignments, parse_varied
 from support import run
 
 SYSTEM = {

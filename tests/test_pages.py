@@ -17,7 +17,7 @@ import offramp
 from offramp.runs.folder import RunFolder
 from offramp_testbed.cli import inspect
 from offramp_testbed.pages import replay
-from offramp_testbed.reporting.account import ACCOUNTS
+from offramp_testbed.reporting.narrative import ACCOUNTS
 from recovery import SCENARIO, journal, process_of, wait_until
 from support import FEW_PROCESSES, ROOT, case, listed, run, saved, started, subtask, task
 from virtual_clock import journalled

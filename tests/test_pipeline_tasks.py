@@ -16,7 +16,7 @@ from offramp.pipelines.pipeline import load_pipeline
 from offramp.pipelines.running import LoadedPipeline
 from offramp.runs.folder import RunFolder
 from offramp.scenario import load_scenario
-from offramp_testbed.experiments.provenance import input_digests
+from offramp_testbed.play.sweeps.provenance import input_digests
 from support import listed, saved, task
 
 

@@ -14,7 +14,7 @@ from offramp.wire.v1.base_station_pb2 import RsuReport, Snapshot
 from offramp.wire.v1.offloading_pb2 import Outlook
 from offramp_bs.aggregator import Aggregator
 from offramp_rsu.neighbourhood import Neighbourhood
-from offramp_testbed.virtual.testbed import VirtualTestbed
+from offramp_testbed.play.protocol_engine import VirtualTestbed
 from support import listed
 
 

@@ -12,14 +12,14 @@ from offramp.episodes import World
 from offramp.policies import load_policy
 from offramp.scenario import load_scenario
 from offramp.simulator import play
-from offramp_testbed.experiments.jobs import summed_paper_figures
-from offramp_testbed.experiments.paper import page
-from offramp_testbed.experiments.paper.charts import charts
-from offramp_testbed.experiments.paper.claims import COST, DELAY, ENERGY, claims, controls
-from offramp_testbed.experiments.paper.measured import Measured
-from offramp_testbed.experiments.paper.plan import BUDGETS, CELL_SWEEPS, UNTRAINED, studies, sweeps
-from offramp_testbed.experiments.paper.verdicts import check, judge
-from offramp_testbed.experiments.seeds import estimate
+from offramp_testbed.analysis.papers.claims import COST, DELAY, ENERGY, claims, controls
+from offramp_testbed.analysis.papers.measured import Measured
+from offramp_testbed.analysis.papers.verdicts import check, judge
+from offramp_testbed.analysis.seeds import estimate
+from offramp_testbed.figures.papers import charts
+from offramp_testbed.pages import reproduction as page
+from offramp_testbed.play.sweeps.jobs import summed_paper_figures
+from offramp_testbed.play.sweeps.papers import BUDGETS, CELL_SWEEPS, UNTRAINED, studies, sweeps
 from support import started
 
 

@@ -8,11 +8,11 @@ import pytest
 
 import offramp
 from offramp.policies import load_policy
+from offramp.summary.intervals import interval
 from offramp.summary.percentiles import Percentiles
-from offramp_testbed.observe.live_summary import print_live_summary
-from offramp_testbed.observe.report import Report
+from offramp_testbed.analysis.live.report import Report
 from offramp_testbed.reporting import terminal
-from offramp_testbed.studies.comparison.intervals import interval
+from offramp_testbed.run_kinds.live import print_live_summary
 from support import as_text, listed, run, run_json, saved, subtask, task
 from virtual_clock import journalled
 

@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 
 import offramp
-from offramp_testbed.experiments.sweep import Sweep
-from offramp_testbed.experiments.verdicts import Played, verdict_columns
+from offramp_testbed.analysis.sweep_verdicts import Played, verdict_columns
+from offramp_testbed.play.sweeps.grid import Sweep
 from test_sweeps import swept
 
 SMALL = {"slots": 1, "request_vehicles": {"count": 3}}

@@ -18,14 +18,14 @@ import offramp
 from drawn import assert_shows_its_summary
 from offramp import sources
 from offramp.runs.folder import RunFolder
-from offramp_testbed.experiments import provenance
-from offramp_testbed.experiments.jobs import attempt
-from offramp_testbed.experiments.seeds import over_seeds
-from offramp_testbed.experiments.store import Store
-from offramp_testbed.experiments.sweep import Learner, Sweep, caveats, tidy_rows
-from offramp_testbed.experiments.varied import parse_varied
+from offramp_testbed.analysis.seeds import over_seeds
 from offramp_testbed.launch.children import free_port
 from offramp_testbed.pages.run_page import write_run_page
+from offramp_testbed.play.sweeps import provenance
+from offramp_testbed.play.sweeps.grid import Learner, Sweep, caveats, tidy_rows
+from offramp_testbed.play.sweeps.jobs import attempt
+from offramp_testbed.play.sweeps.store import Store
+from offramp_testbed.play.sweeps.varied import parse_varied
 from recovery import wait_until
 from support import ROOT, is_alive, run, run_json, started
 
@@ -239,7 +239,7 @@ def test_a_job_stands_for_every_source_file_and_shipped_policy():
     packages = [path for path in ROOT.glob("*/offramp*") if (path / "__init__.py").exists()]
     expected = [path for package in packages for kind in ("*.py", "*.onnx") for path in package.rglob(kind)]
     assert files == {path.relative_to(ROOT).as_posix() for path in expected}
-    assert "testbed/offramp_testbed/studies/engines.py" in files
+    assert "testbed/offramp_testbed/play/engines.py" in files
 
 
 def test_an_edit_of_offramp_gives_new_jobs_and_fails_the_old_ones(tmp_path, monkeypatch, fresh_digests):

@@ -6,7 +6,7 @@ import pytest
 import offramp
 from offramp.episodes import World
 from offramp.scenario import load_scenario
-from offramp_testbed.reporting.inspection import Inspection
+from offramp_testbed.analysis.inspection import Inspection
 from support import fcd, subtask, task
 from test_services import assert_same_as_simulated
 from test_trace_formats import read, tracks_of

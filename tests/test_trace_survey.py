@@ -6,7 +6,7 @@ import pytest
 
 from offramp.errors import InputError
 from offramp.inputs.traces import TraceSource, read_trace, survey
-from offramp_testbed.reporting.inspection import Inspection
+from offramp_testbed.analysis.inspection import Inspection
 from support import fcd
 
 TRACKS = {f"v{at}": [(step, 9.5 * step, 40 * at) for step in range(20 * at, 20 * at + 300)] for at in range(12)}

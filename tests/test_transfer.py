@@ -8,7 +8,7 @@ import pytest
 import offramp
 from offramp.episodes.profile import profile_of, trained_on
 from offramp.scenario import load_scenario
-from offramp_testbed.studies.comparison.transfer import FIGURES
+from offramp_testbed.analysis.transfer import FIGURES
 from support import ROOT, listed, run, subtask, task
 
 RELEASED = ROOT / "tests/released/0.1.0/coop.onnx"

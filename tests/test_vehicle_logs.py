@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import offramp
-from offramp_testbed.reporting.inspection import Inspection
+from offramp_testbed.analysis.inspection import Inspection
 from test_trace_formats import read, tracks_of
 
 METRE = 1 / 55_800  # In degrees of longitude, at 60° north.

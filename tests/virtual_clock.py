@@ -10,7 +10,7 @@ from offramp.runs.rows import RowMaker
 from offramp.scenario import load_scenario
 from offramp.summary import Totals
 from offramp.wire.v1.base_station_pb2 import JournalEntry, TaskRecord
-from offramp_testbed.virtual import testbed
+from offramp_testbed.play import protocol_engine as testbed
 
 SHARDS = 2
 

@@ -12,16 +12,20 @@ _MOST_LINES_TRIED = 100
 
 def lines_around(file: BinaryIO, episode: int) -> Iterator[bytes]:
     """The header, and whole rows among which are the episode's. Of a file that was sorted anew, those are all."""
-    yield (header := file.readline())
+    header = file.readline()
+    yield header
     end = file.seek(0, os.SEEK_END)
     seen: dict[int, int] = {}
     for bound in (episode, episode + 1) if header.startswith(b"episode,") else ():
-        low, high = len(header), end
+        low = len(header)
+        high = end
         while high - low > _NEAR_BYTES:
-            found = _row_after(file, middle := (low + high) // 2, header.count(b",") + 1)
+            middle = (low + high) // 2
+            found = _row_after(file, middle, header.count(b",") + 1)
             seen.update([found] if found else [])
             low, high = (middle, high) if found and found[1] < bound else (low, middle)
-    if (numbers := [seen[at] for at in sorted(seen)]) != sorted(numbers):
+    numbers = [seen[at] for at in sorted(seen)]
+    if numbers != sorted(numbers):
         seen = {}
     at = file.seek(max((at for at, number in seen.items() if number < episode), default=len(header)))
     end = min((at for at, number in seen.items() if number > episode), default=end)

@@ -89,14 +89,16 @@ def _texts(column: Column, spell: _Spelling) -> list[bytes]:
         return texts if len(texts) == 1 else as_list(Labels(texts, column.codes))
     is_constant = column[0] == column[-1] and (column == column[0]).all()
     numbers = np.ascontiguousarray(column[:1] if is_constant else column)
-    if b"n" in (text := orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)):  # It has null for infinity.
+    text = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)
+    if b"n" in text:  # It has null for infinity.
         return list(map(spell, numbers.tolist()))
     return text[1:-1].split(b",")
 
 
 @functools.lru_cache(_CACHED_TEXTS, typed=True)
 def _in_csv(value: Any) -> bytes:
-    csv.writer(line := io.StringIO()).writerow((as_cell(value), ""))
+    line = io.StringIO()
+    csv.writer(line).writerow((as_cell(value), ""))
     return line.getvalue().removesuffix(",\r\n").encode()
 
 

@@ -58,8 +58,10 @@ class RunFolder:
         self.journal_file = path / "journal.jsonl"
         self.station_file = path / "station.json"
         self.summary_file = path / "summary.json"
-        self.tasks_file, self.subtasks_file = path / "tasks.csv", path / "subtasks.csv"
-        self.twin_file, self.page_file = path / "twin.csv", path / "report.html"
+        self.tasks_file = path / "tasks.csv"
+        self.subtasks_file = path / "subtasks.csv"
+        self.twin_file = path / "twin.csv"
+        self.page_file = path / "report.html"
 
     def policy_file(self, fingerprint: str) -> Path:
         """Of a model that was rolled out."""

@@ -28,7 +28,9 @@ class Journal(Generic[Entry]):
     """A line is an entry in protobuf's JSON form. One that is not whole was never acknowledged, and does not count."""
 
     def __init__(self, path: Path, kind: type[Entry]) -> None:
-        self.path, self._kind, self._read_bytes = path, kind, 0
+        self.path = path
+        self._kind = kind
+        self._read_bytes = 0
 
     def append(self, **fields: Any) -> Entry:
         entry = self._kind(**fields)

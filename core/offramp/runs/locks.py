@@ -8,7 +8,8 @@ from pathlib import Path
 
 def lock(path: Path, access: int, mode: int, until: contextlib.ExitStack) -> bool:
     """False if another process holds it. Not every file system has locks."""
-    until.callback(os.close, descriptor := os.open(path, access))
+    descriptor = os.open(path, access)
+    until.callback(os.close, descriptor)
     try:
         fcntl.flock(descriptor, mode)
     except OSError as error:

@@ -27,7 +27,9 @@ def with_all_times(row: Mapping[str, Any]) -> dict[str, Any]:
 
 def phases(row: Mapping[str, Any]) -> list[Phase]:
     """Those that take any time. In a live run, one whose end is not known yet never ends, and is the last."""
-    decided_s, joined_s, finish_s = row["decided_s"], row["joined_s"], row["finish_s"]
+    decided_s = row["decided_s"]
+    joined_s = row["joined_s"]
+    finish_s = row["finish_s"]
     if row["kind"] not in (KINDS[LOCAL].name, KINDS[SV].name):
         ends_s = [("upload", decided_s + row["upload_s"]), ("wire", joined_s)]
     elif math.isinf(joined_s):
@@ -37,7 +39,8 @@ def phases(row: Mapping[str, Any]) -> list[Phase]:
         ends_s = [("wire", fetched_s - row["fetch_s"]), ("download", fetched_s), ("upload", joined_s)]
     ends_s += [("queue", row["compute_start_s"]), ("computing", row["compute_end_s"])]
     ends_s += [("wire", finish_s if math.isinf(finish_s) else finish_s - row["download_s"]), ("download", finish_s)]
-    found, from_s = [], decided_s
+    found = []
+    from_s = decided_s
     for name, to_s in ends_s:
         if to_s > from_s + _SHORTEST_S:
             found.append(Phase(name, from_s, to_s))

@@ -18,7 +18,9 @@ class Recording:
     """`summary` gives that of the episodes so far, or None if they have no task."""
 
     def __init__(self, folder: RunFolder, summary: Callable[[], dict[str, Any] | None]) -> None:
-        self._folder, self._summary, self._due_s = folder, summary, 0.0
+        self._folder = folder
+        self._summary = summary
+        self._due_s = 0.0
         self._files = folder.tasks_file, folder.subtasks_file, folder.journal_file
         # The files' sizes after the episodes that are counted, and after those that the written summary has.
         self._summarised = sizes_of(self._files)
@@ -30,7 +32,8 @@ class Recording:
         self._counted = None
         yield
         self._counted = sizes_of(self._files)
-        if (began_s := time.monotonic()) >= self._due_s:
+        began_s = time.monotonic()
+        if began_s >= self._due_s:
             busy_s = time.thread_time()
             self._write_summary(self._counted)
             self._due_s = began_s + _PAUSE_OVER_WRITING * (time.thread_time() - busy_s)
@@ -46,6 +49,7 @@ class Recording:
                 raise
 
     def _write_summary(self, sizes: dict[Path, int]) -> None:
-        if summary := self._summary():
+        summary = self._summary()
+        if summary:
             write_json(self._folder.summary_file, summary)
         self._summarised = sizes

@@ -43,14 +43,16 @@ class Piece(NamedTuple):
 
     def by_task_id(self, *, name_episode: bool) -> dict[str, Row]:
         """The rows nested by id."""
-        names, subtasks = as_list(self.subtasks["subtask"]), as_dictionaries(_figures(self.subtasks))
+        names = as_list(self.subtasks["subtask"])
+        subtasks = as_dictionaries(_figures(self.subtasks))
         tasks = zip(self._keys(name_episode), as_dictionaries(_figures(self.tasks)), self._spans(), strict=True)
         return {key: task | {"subtasks": dict(zip(names[own], subtasks[own], strict=True))} for key, task, own in tasks}
 
     def as_json(self, *, name_episode: bool) -> bytes:
         """The members of `by_task_id`, on one line."""
         keys = Labels(self._keys(name_episode), np.arange(len(self.ends)))
-        tasks, subtasks = _figures(self.tasks), _figures(self.subtasks)
+        tasks = _figures(self.tasks)
+        subtasks = _figures(self.subtasks)
         return as_nested_json(keys, tasks, "subtasks", self.subtasks["subtask"], subtasks, self.ends)
 
     def without(self, column: str) -> "Piece":
@@ -72,23 +74,30 @@ class RowMaker:
     """With `policies`, which has the name of each RV's, tasks have that column too."""
 
     def __init__(self, world: "World", policies: Mapping[str, str] | None = None) -> None:
-        self._world, self._policies = world, policies
+        self._world = world
+        self._policies = policies
         self._are_listed = isinstance(world.resolved.scenario.tasks, list)
         self._subtask_id_lists: dict[object, list[str]] = {}
 
     def pieces(self, outcome: Outcome) -> Iterator[Piece]:
         """They are made as they are read, since an episode may have millions of rows."""
-        figures, finished = {name: getattr(outcome, name) for name in _TASK_FIGURES}, np.flatnonzero(outcome.finished)
+        figures = {name: getattr(outcome, name) for name in _TASK_FIGURES}
+        finished = np.flatnonzero(outcome.finished)
         piece_of = outcome.tasks["subtask_count"][finished].cumsum() // _SUBTASKS_A_PIECE
         for rows in np.split(finished, np.flatnonzero(np.diff(piece_of)) + 1) if len(finished) else ():
             yield self._piece(outcome, outcome.tasks[rows], {name: own[rows] for name, own in figures.items()})
 
     def _piece(self, outcome: Outcome, tasks: Table[Task], figures: Columns) -> Piece:
-        world, records, counts = self._world, records_of(Task, tasks), tasks["subtask_count"]
-        ids, ends, owners = list(map(world.task_id, records)), counts.cumsum(), np.arange(len(tasks)).repeat(counts)
+        world = self._world
+        records = records_of(Task, tasks)
+        counts = tasks["subtask_count"]
+        ids = list(map(world.task_id, records))
+        ends = counts.cumsum()
+        owners = np.arange(len(tasks)).repeat(counts)
         positions = np.arange(ends[-1]) - (ends - counts)[owners]
         rows = tasks["first_subtask"][owners] + positions
-        subtasks, progress = _taken(outcome.episode.subtasks, rows), _taken(outcome.progress, rows)
+        subtasks = _taken(outcome.episode.subtasks, rows)
+        progress = _taken(outcome.progress, rows)
         used, vehicle_codes = np.unique(tasks["vehicle"], return_inverse=True)
         vehicles = [world.resolved.vehicle_ids[row] for row in used.tolist()]
         of_tasks: dict[str, Column] = {
@@ -116,13 +125,16 @@ class RowMaker:
 
     def _subtask_ids(self, tasks: list[Task], owners: NDArray[np.int64], positions: NDArray[np.int64]) -> Labels:
         """Drawn tasks of one class, graph and size have the same, so the world is asked for them once."""
-        ids, firsts, known = list[str](), list[int](), dict[object, int]()
+        ids = list[str]()
+        firsts = list[int]()
+        known = dict[object, int]()
         for task in tasks:
             has_own = self._are_listed or task.graph == SUBMITTED
             shape = task.graph, task.task_class, task.subtask_count, task.label * has_own
             if shape not in known:
                 known[shape] = len(ids)
-                if not (own := self._subtask_id_lists.get(shape)):
+                own = self._subtask_id_lists.get(shape)
+                if not own:
                     own = [self._world.subtask_id(task, position) for position in range(task.subtask_count)]
                     self._subtask_id_lists |= {} if has_own else {shape: own}
                 ids += own
@@ -131,9 +143,12 @@ class RowMaker:
 
     def _places(self, progress: Table[Progress]) -> Columns:
         """A place's names follow from its kind, its server, and whether that is the nearest RSU."""
-        directory, server, via = self._world.directory, progress["server"].astype(np.int64), progress["via"]
+        directory = self._world.directory
+        server = progress["server"].astype(np.int64)
+        via = progress["via"]
         used, codes = np.unique((2 * server + (server == via)) * len(KINDS) + progress["kind"], return_inverse=True)
-        (samples := np.zeros(len(used), np.int64))[codes] = np.arange(len(codes))
+        samples = np.zeros(len(used), np.int64)
+        samples[codes] = np.arange(len(codes))
         places = list(zip(*(progress[name][samples].tolist() for name in ("kind", "server", "via")), strict=True))
         return {
             "place": Labels([directory.place_name(*place) for place in places], codes),

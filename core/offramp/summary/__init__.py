@@ -24,7 +24,8 @@ class Mishaps:
     """What RVs' task records tell of servers that would not serve."""
 
     def __init__(self) -> None:
-        self._fallbacks, self._refusals = 0, Counter[str]()
+        self._fallbacks = 0
+        self._refusals = Counter[str]()
 
     def add(self, record: Any) -> None:
         self._fallbacks += record.fallbacks
@@ -54,12 +55,17 @@ class EpisodeFigures(NamedTuple):
     @classmethod
     def of(cls, outcome: Outcome, only: NDArray[np.bool_] | None = None) -> "EpisodeFigures":
         """Of the finished tasks, or `only` of those marked. The backlog is that of them all."""
-        chosen, records, mishaps = outcome.finished if only is None else only, outcome.records or (), Mishaps()
+        chosen = outcome.finished if only is None else only
+        records = outcome.records or ()
+        mishaps = Mishaps()
         classes = outcome.tasks["task_class"][chosen] if outcome.world.class_names else None
         for record in records:
             mishaps.add(record)
-        sums, spans_s = sums_by_class(outcome, chosen), spans_by_class(outcome, chosen)
-        delays_s, deadlines_s, stays = outcome.delay_s[chosen], outcome.tasks["deadline_s"][chosen], stays_of(outcome)
+        sums = sums_by_class(outcome, chosen)
+        spans_s = spans_by_class(outcome, chosen)
+        delays_s = outcome.delay_s[chosen]
+        deadlines_s = outcome.tasks["deadline_s"][chosen]
+        stays = stays_of(outcome)
         return cls(sums, spans_s, delays_s, deadlines_s, classes, stays, len(records), mishaps if records else None)
 
 
@@ -67,7 +73,9 @@ class _Delays:
     """Of some tasks, with the shortest and the longest of their deadlines."""
 
     def __init__(self) -> None:
-        self._percentiles, self._shortest_s, self._longest_s = Percentiles(), math.inf, -math.inf
+        self._percentiles = Percentiles()
+        self._shortest_s = math.inf
+        self._longest_s = -math.inf
 
     def add(self, delays_s: NDArray[np.float64], deadlines_s: NDArray[np.float64]) -> None:
         self._percentiles.add(delays_s)
@@ -88,10 +96,13 @@ class Totals:
 
     def __init__(self, resolved: ResolvedScenario | None = None) -> None:
         self.backlog = Backlog()
-        self.mishaps, self._released = Mishaps(), 0
+        self.mishaps = Mishaps()
+        self._released = 0
         self._resolved = resolved
-        self._sums, self._spans_s = np.zeros((1, len(SUMS))), np.zeros((1, len(SPANS)))
-        self._delays, self._class_delays = _Delays(), defaultdict[int, _Delays](_Delays)
+        self._sums = np.zeros((1, len(SUMS)))
+        self._spans_s = np.zeros((1, len(SPANS)))
+        self._delays = _Delays()
+        self._class_delays = defaultdict[int, _Delays](_Delays)
 
     def __getitem__(self, name: str) -> float:
         return float(self._sums[:, SUMS.index(name)].sum())
@@ -103,12 +114,14 @@ class Totals:
     def add(self, outcome: Outcome, only: NDArray[np.bool_] | None = None) -> NDArray[np.float64]:
         """Count the finished tasks, or `only` those marked, and return their SUMS."""
         self._resolved = outcome.world.resolved
-        self.merge(figures := EpisodeFigures.of(outcome, only))
+        figures = EpisodeFigures.of(outcome, only)
+        self.merge(figures)
         return np.asarray(figures.sums.sum(axis=0))
 
     def merge(self, figures: EpisodeFigures) -> None:
         """The last digits depend on the order of the episodes."""
-        self._sums, self._spans_s = self._sums + figures.sums, self._spans_s + figures.spans_s
+        self._sums = self._sums + figures.sums
+        self._spans_s = self._spans_s + figures.spans_s
         self._delays.add(figures.delays_s, figures.deadlines_s)
         if figures.classes is not None:
             for row in np.flatnonzero(figures.sums[:-1, 0]).tolist():
@@ -142,7 +155,8 @@ class Totals:
     def _figures(sums: NDArray[np.float64], spans_s: NDArray[np.float64], delays: _Delays) -> dict[str, Any]:
         """Means and percentiles over no task at all are None."""
         total = dict(zip(SUMS, sums.tolist(), strict=True))
-        finished, decisions = int(total["finished"]), int(sum(total[kind] for kind in KINDS_BY_NAME))
+        finished = int(total["finished"])
+        decisions = int(sum(total[kind] for kind in KINDS_BY_NAME))
         return {key: total[column] / finished if finished else None for key, column in MEANS.items()} | {
             "finished": finished,
             "decisions": decisions,

@@ -47,7 +47,9 @@ class FleetTotals:
     """Of the `whole` fleet, and of each of its arms."""
 
     def __init__(self, arms: Mapping[str, list[str]], resolved: ResolvedScenario) -> None:
-        self.whole, self._vehicles, self._arms = Totals(resolved), arms, {name: Totals(resolved) for name in arms}
+        self.whole = Totals(resolved)
+        self._vehicles = arms
+        self._arms = {name: Totals(resolved) for name in arms}
 
     def merge(self, figures: Sequence[EpisodeFigures]) -> None:
         for totals, own in zip((self.whole, *self._arms.values()), figures, strict=True):

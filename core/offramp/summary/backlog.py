@@ -19,7 +19,8 @@ from offramp.results import Outcome
 
 _GROWTH = 1.5
 # In the random walk's deviations: what a stable queue gathers as it fills from empty, and a margin for luck.
-_FILLING, _LUCK = 0.4, 1.1
+_FILLING = 0.4
+_LUCK = 1.1
 # An RV's first task has no gap, which is then not a number.
 _RELEASE_S, _DELAY_S, _BUSY_S, _CYCLES, _GAP_S, _STAY_COLUMNS = range(6)
 
@@ -66,10 +67,12 @@ class Backlog:
 
     def grows(self) -> bool:
         """By half, to over a task for each RV, and by more than chance would have it."""
-        sums, (early_s, late_s) = record_at(_Sums, self._sums, 0), self.early_and_late_s()
+        sums = record_at(_Sums, self._sums, 0)
+        early_s, late_s = self.early_and_late_s()
         if not sums.gap_s or not late_s:
             return False
-        span_s, gap_s = sums.span_s / sums.tasks, sums.gap_s / sums.gaps
+        span_s = sums.span_s / sums.tasks
+        gap_s = sums.gap_s / sums.gaps
         variability = _relative_variance(sums.gaps, sums.gap_s, sums.gap_s_squared)
         variability += _relative_variance(sums.tasks, sums.cycles, sums.cycles_squared)
         # Each queue fills by itself, at the pace of its tasks. Luck evens out over all queues and episodes.
@@ -96,16 +99,16 @@ def _fill_stays(
     for at in range(len(tasks)):
         if not finished[at]:
             continue
-        task, stay, busy_s = tasks[at], stays[count], 0.0
+        task = tasks[at]
+        stay = stays[count]
+        busy_s = 0.0
         for row in range(task.first_subtask, task.first_subtask + task.subtask_count):
             one = progress[row]
             busy_s += one.finish_s - one.decided_s - (one.compute_start_s - one.joined_s)
-        stay[_RELEASE_S], stay[_DELAY_S], stay[_BUSY_S], stay[_CYCLES] = (
-            task.release_s,
-            delay_s[at],
-            busy_s,
-            task.cycles,
-        )
+        stay[_RELEASE_S] = task.release_s
+        stay[_DELAY_S] = delay_s[at]
+        stay[_BUSY_S] = busy_s
+        stay[_CYCLES] = task.cycles
         has_gap = at > 0 and tasks[at - 1].vehicle == task.vehicle
         stay[_GAP_S] = task.release_s - tasks[at - 1].release_s if has_gap else math.nan
         count += 1
@@ -114,10 +117,14 @@ def _fill_stays(
 
 @kernel
 def _add_episode(stays: NDArray[np.float64], out: Table[_Sums]) -> None:
-    sums, first_s, last_s = out[0], math.inf, -math.inf
+    sums = out[0]
+    first_s = math.inf
+    last_s = -math.inf
     for at in range(len(stays)):
-        release_s, gap_s = stays[at, _RELEASE_S], stays[at, _GAP_S]
-        first_s, last_s = min(first_s, release_s), max(last_s, release_s)
+        release_s = stays[at, _RELEASE_S]
+        gap_s = stays[at, _GAP_S]
+        first_s = min(first_s, release_s)
+        last_s = max(last_s, release_s)
         if not math.isnan(gap_s):
             sums.gaps += 1
             sums.gap_s += gap_s
@@ -125,7 +132,9 @@ def _add_episode(stays: NDArray[np.float64], out: Table[_Sums]) -> None:
     end_s = last_s + sums.gap_s / max(sums.gaps, 1.0)
     third_s = (end_s - first_s) / 3
     for at in range(len(stays)):
-        release_s, delay_s, cycles = stays[at, _RELEASE_S], stays[at, _DELAY_S], stays[at, _CYCLES]
+        release_s = stays[at, _RELEASE_S]
+        delay_s = stays[at, _DELAY_S]
+        cycles = stays[at, _CYCLES]
         sums.tasks += 1
         sums.span_s += end_s - first_s
         sums.delay_s += delay_s

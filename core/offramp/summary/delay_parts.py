@@ -27,7 +27,8 @@ class RecordedOutcome(Outcome):
 
 def spans_by_class(outcome: Outcome, chosen: NDArray[np.bool_]) -> Numbers:
     """Seconds. A row of SPANS for each class, and a last one for the tasks of none."""
-    rows, is_all = len(outcome.world.class_names) + 1, chosen.all()
+    rows = len(outcome.world.class_names) + 1
+    is_all = chosen.all()
     if not is_all or not len(chosen):
         with np.errstate(invalid="ignore"):  # An unfinished task has times that are infinite.
             spans_s = _of_tasks(outcome)[:, chosen] if len(chosen) else np.zeros((len(SPANS), 0))
@@ -62,7 +63,8 @@ def _of_subtasks(outcome: Outcome) -> tuple[Numbers, Numbers]:
 
 
 def _of_tasks(outcome: Outcome) -> Numbers:
-    (spans_s, began_s), tasks = _of_subtasks(outcome), outcome.tasks
+    spans_s, began_s = _of_subtasks(outcome)
+    tasks = outcome.tasks
     if len(tasks) == len(outcome.progress):
         return spans_s
     spans_s = np.add.reduceat(spans_s, tasks["first_subtask"], axis=1)

@@ -17,7 +17,8 @@ class Percentiles:
     """Values are kept as they come. Now and then, those that share a bucket are merged into their mean and count."""
 
     def __init__(self) -> None:
-        self._means, self._counts = np.zeros(0), np.zeros(0)
+        self._means = np.zeros(0)
+        self._counts = np.zeros(0)
         self._unmerged: list[NDArray[np.float64]] = []
         self._unmerged_count = 0
 
@@ -29,8 +30,10 @@ class Percentiles:
             values, counts = self._values_and_counts()
             buckets = np.floor(np.log(np.maximum(values, np.finfo(float).tiny)) / _BUCKET_WIDTH).astype(np.int64)
             sizes, sums = (np.bincount(buckets - buckets.min(), weights) for weights in (counts, counts * values))
-            self._means, self._counts = sums[sizes > 0] / sizes[sizes > 0], sizes[sizes > 0].astype(float)
-            self._unmerged, self._unmerged_count = [], 0
+            self._means = sums[sizes > 0] / sizes[sizes > 0]
+            self._counts = sizes[sizes > 0].astype(float)
+            self._unmerged = []
+            self._unmerged_count = 0
 
     def _values_and_counts(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         return np.concatenate([self._means, *self._unmerged]), np.append(self._counts, np.ones(self._unmerged_count))

@@ -18,7 +18,8 @@ MEANS = {
     "over_energy_limit_rate": "over_energy_limit",
 }
 SUMS = ("finished", *MEANS.values(), "lost_results", *KINDS_BY_NAME)
-_LOST_RESULTS, _FIRST_KIND = SUMS.index("lost_results"), len(SUMS) - len(KINDS_BY_NAME)
+_LOST_RESULTS = SUMS.index("lost_results")
+_FIRST_KIND = len(SUMS) - len(KINDS_BY_NAME)
 
 
 def sums_by_class(outcome: Outcome, chosen: NDArray[np.bool_]) -> NDArray[np.float64]:
@@ -36,7 +37,8 @@ def _add_up(
     for at in range(len(tasks)):
         if not figures[0, at]:
             continue
-        task, own = tasks[at], sums[tasks[at].task_class]
+        task = tasks[at]
+        own = sums[tasks[at].task_class]
         for column in range(len(figures)):
             own[column] += figures[column, at]
         for row in range(task.first_subtask, task.first_subtask + task.subtask_count):

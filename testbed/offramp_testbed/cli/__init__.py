@@ -15,7 +15,7 @@ from offramp.errors import InputError, RunError
 from offramp.garbage import collector_paused
 from offramp.text import printable
 from offramp_testbed.cli.groups import with_groups_spread
-from offramp_testbed.stopping import handle_signals
+from offramp_testbed.signals import handle_signals
 
 # Each command's module in this package, and its help. Its function is named after its last word.
 # The list of commands shows the first sentence, and has room for 64 characters.
@@ -96,7 +96,9 @@ _PLAIN: dict[str, Any] = {"add_completion": False, "pretty_exceptions_enable": F
 
 
 def load_command(words: str) -> Any:
-    (module, description), name, alone = COMMANDS[words], words.split()[-1], typer.Typer(**_PLAIN)
+    module, description = COMMANDS[words]
+    name = words.split()[-1]
+    alone = typer.Typer(**_PLAIN)
     with collector_paused():
         function = getattr(importlib.import_module(f"{__name__}.{module}"), name)
     alone.command(name, help=description)(with_groups_spread(function))

@@ -10,14 +10,14 @@ from offramp.files import folder_for_run
 from offramp.runs.folder import RunFolder
 from offramp.runtime.process import run_until_stopped
 from offramp_scm.run import CellPlan, complete_from_journal
-from offramp_testbed.cell import results
-from offramp_testbed.cell.launcher import run_cell
-from offramp_testbed.cell.terminal import print_result
 from offramp_testbed.cli import options
 from offramp_testbed.cli.cell_services import FILE_HELP, SCHEDULER_HELP, SET_HELP, conclude
+from offramp_testbed.launch.cell import run_cell
 from offramp_testbed.launch.supervisor import Monitoring
 from offramp_testbed.pages.run_page import write_run_page
-from offramp_testbed.stopping import caught_signals
+from offramp_testbed.play import cell as results
+from offramp_testbed.run_kinds.cell import print_result
+from offramp_testbed.signals import caught_signals
 from offramp_trainer.cell.settings import CELL_ALGORITHMS, cell_settings
 from offramp_trainer.settings import require_train_extra, split_overrides
 
@@ -47,20 +47,24 @@ def train(
     overrides: Overrides = None,
     as_json: options.Json = False,
 ) -> None:
-    algorithm, (of_cell, of_training) = algorithm.lower(), split_overrides(overrides or ())
-    settings, cell = cell_settings(of_training), load_cell(file, of_cell)
+    algorithm = algorithm.lower()
+    of_cell, of_training = split_overrides(overrides or ())
+    settings = cell_settings(of_training)
+    cell = load_cell(file, of_cell)
     if algorithm not in CELL_ALGORITHMS:
         raise InputError(f"unknown algorithm `{algorithm}`; choose from {', '.join(CELL_ALGORITHMS)}")
     require_train_extra()
-    from offramp_testbed.cell.training import save_training, start_folder  # noqa: PLC0415
+    from offramp_testbed.studies.cell_training import save_training, start_folder  # noqa: PLC0415
 
-    if not (solved := results.solve(cell.slot(seed)))["feasible"]:
+    solved = results.solve(cell.slot(seed))
+    if not solved["feasible"]:
         _answer(solved, as_json)
     training = results.new_training(algorithm, cell, seed, settings)
     start_folder(out, algorithm, cell, seed, settings)
     with caught_signals() as signals:
         results.learn(training, algorithm, lambda: signals)
-    _answer(summary := save_training(out, algorithm, training, solved), as_json)
+    summary = save_training(out, algorithm, training, solved)
+    _answer(summary, as_json)
     typer.echo(f"\nThe actor of round {summary['best_round']} is {out / 'actor.onnx'}.", err=as_json)
     if not training.finished:
         raise KeyboardInterrupt
@@ -70,7 +74,8 @@ def compare(
     file: File = None, seed: options.Seed = 0, overrides: Overrides = None, as_json: options.Json = False
 ) -> None:
     of_cell, of_training = split_overrides(overrides or ())
-    settings, cell = cell_settings(of_training), load_cell(file, of_cell)
+    settings = cell_settings(of_training)
+    cell = load_cell(file, of_cell)
     require_train_extra()
     _answer(results.compare(cell, seed, settings), as_json)
 
@@ -93,15 +98,18 @@ def up(
 ) -> None:
     options.refuse_both(slots=slots, forever=forever)
     cell = load_cell(file, overrides or ())
-    plan, first = CellPlan(cell, seed, None if forever else slots or DEFAULT_SLOTS, time_scale), cell.slot(seed)
-    schedule, shards = load_scheduler(scheduler), min(device_processes, len(first.ids))
+    plan = CellPlan(cell, seed, None if forever else slots or DEFAULT_SLOTS, time_scale)
+    first = cell.slot(seed)
+    schedule = load_scheduler(scheduler)
+    shards = min(device_processes, len(first.ids))
     if not first.why_infeasible():
         schedule(first)  # Compiles the solver once for all, and shows up an actor of another cell.
     with folder_for_run(out) as folder:
         monitoring = Monitoring(log_format, metrics)
         completed = run_until_stopped(lambda: run_cell(plan, scheduler, shards, folder, monitoring))
         complete_from_journal(folder)  # If the station was down when the run was stopped.
-    if summary := RunFolder(folder).summary():
+    summary = RunFolder(folder).summary()
+    if summary:
         write_run_page(RunFolder(folder), draws_figures=False)
     conclude(summary, as_json)
     if not completed and not forever:

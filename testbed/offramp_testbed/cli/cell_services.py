@@ -9,8 +9,8 @@ from offramp_scm.devices import Devices
 from offramp_scm.manager import Manager
 from offramp_scm.run import CellPlan
 from offramp_scm.station import Station
-from offramp_testbed.cell.terminal import print_live_cell
 from offramp_testbed.cli import options, services
+from offramp_testbed.run_kinds.cell import print_live_cell
 
 STATION_ADDRESS = "127.0.0.1:50060"
 
@@ -43,7 +43,8 @@ def station(
 ) -> None:
     at = service.start("station", listen)
     plan = CellPlan(load_cell(file, overrides or ()), seed, slots, time_scale)
-    run_until_stopped((running := Station(plan, at, out, runs)).run)
+    running = Station(plan, at, out, runs)
+    run_until_stopped(running.run)
     if not out:  # Whoever names the folder reads it.
         conclude(running.summary, as_json=False)
 

@@ -12,13 +12,13 @@ import typer
 from offramp.defaults import DEFAULT_COMPARED_EPISODES, DEFAULT_REPLAYS, DEFAULT_SWEEP_SEEDS
 from offramp.files import write_json
 from offramp_testbed.cli import options
-from offramp_testbed.experiments.jobs import Job, PlayJob
-from offramp_testbed.experiments.paper import plan
-from offramp_testbed.experiments.paper.page import write_page
-from offramp_testbed.experiments.running import claimed, raise_failures, run_cases
+from offramp_testbed.pages.reproduction import write_page
+from offramp_testbed.play.sweeps import papers as plan
+from offramp_testbed.play.sweeps.jobs import Job, PlayJob
+from offramp_testbed.play.sweeps.running import claimed, raise_failures, run_cases
 from offramp_testbed.reporting import terminal
-from offramp_testbed.reporting.account import without_effect
-from offramp_testbed.stopping import handle_signals
+from offramp_testbed.reporting.narrative import without_effect
+from offramp_testbed.signals import handle_signals
 from offramp_testbed.studies import sweep as study
 from offramp_trainer.settings import require_train_extra
 

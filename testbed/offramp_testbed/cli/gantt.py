@@ -8,9 +8,9 @@ from offramp.defaults import DEFAULT_POLICY, DEFAULT_REPLAYS
 from offramp.errors import InputError
 from offramp.runs.folder import RunFolder
 from offramp.scenario import load_scenario
+from offramp_testbed.analysis import schedules
 from offramp_testbed.cli import options
 from offramp_testbed.figures.gantt import draw_gantt
-from offramp_testbed.studies import schedules
 
 
 def gantt(

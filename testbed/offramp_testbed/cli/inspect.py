@@ -7,12 +7,12 @@ import typer
 from offramp.errors import InputError
 from offramp.runs.folder import RunFolder
 from offramp.scenario import Scenario
+from offramp_testbed.analysis.inspection import Inspection
 from offramp_testbed.cli import options
+from offramp_testbed.cli.inspect_text import print_inspection
 from offramp_testbed.observe.killed_run import complete_from_journal
 from offramp_testbed.pages.run_page import write_run_page
 from offramp_testbed.reporting import terminal
-from offramp_testbed.reporting.inspection import Inspection
-from offramp_testbed.reporting.inspection_words import print_inspection
 
 
 def inspect(
@@ -56,7 +56,8 @@ def inspect(
 
 
 def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder of any command.")]) -> None:
-    complete_from_journal(run := RunFolder(folder))
+    run = RunFolder(folder)
+    complete_from_journal(run)
     write_run_page(run)
     print(f"Wrote {run.page_file}.")
 

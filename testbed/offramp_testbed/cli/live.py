@@ -16,10 +16,10 @@ from offramp_testbed.launch.cluster import Cluster
 from offramp_testbed.launch.precompile import precompile
 from offramp_testbed.launch.run_policy import policy_of_run
 from offramp_testbed.launch.supervisor import Monitoring
-from offramp_testbed.observe.live_summary import print_live_summary
+from offramp_testbed.observe.dashboard import serving
 from offramp_testbed.observe.observer import Observer, is_of_end, is_unreported
-from offramp_testbed.pages.dashboard import serving
 from offramp_testbed.reporting import terminal
+from offramp_testbed.run_kinds.live import print_live_summary
 
 _DASHBOARD_HELP = "Where the dashboard listens, or off. Port 0 is any free one."
 
@@ -99,7 +99,8 @@ def watch(
     as_json: options.Json = False,
 ) -> None:
     is_wanted = is_of_end if outlast_bs else is_unreported
-    chooser, bus = policy_of_run(policy, share, others, keep, redis, testbed, is_wanted), Bus(redis, testbed)
+    chooser = policy_of_run(policy, share, others, keep, redis, testbed, is_wanted)
+    bus = Bus(redis, testbed)
     address = _dashboard_address(dashboard, None if insecure else services.IF_PRIVATE)
     observer = Observer(chooser, outlasts_bs=outlast_bs)
 

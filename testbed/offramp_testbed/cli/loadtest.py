@@ -56,7 +56,8 @@ def loadtest(
         raise InputError("--repeats counts ramps; give --ramp too")
     if bs and (scenario or overrides or seed):
         raise InputError("a running testbed has its own scenario and seed; leave them out, or leave out --bs")
-    resolved, chooser = load_scenario(scenario, overrides or ()), load_policy(policy)
+    resolved = load_scenario(scenario, overrides or ())
+    chooser = load_policy(policy)
     if chooser.name == "scripted":
         raise InputError("a script holds for one pass through its tasks; load-test another policy")
     if out:
@@ -71,7 +72,8 @@ def loadtest(
     if result is None:
         raise KeyboardInterrupt
 
-    if folder := out or (new_folder_in(Path("runs")) if ramp else None):
+    folder = out or (new_folder_in(Path("runs")) if ramp else None)
+    if folder:
         result["out"] = str(folder)
         facts = {"mode": "loadtest", "policy": chooser.name, "policy_fingerprint": chooser.fingerprint}
         RunFolder(folder).describe(None if bs else resolved, **facts, seed=None if bs else seed)

@@ -33,7 +33,8 @@ class _KeptTasks:
     """They wait in a temporary file, since there may be millions, and a run that fails prints nothing."""
 
     def __init__(self, separator: bytes) -> None:
-        self._file, self._separator = tempfile.TemporaryFile(), separator  # noqa: SIM115
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._separator = separator
 
     def add(self, members: bytes) -> None:
         try:
@@ -121,7 +122,8 @@ def compare(
         return
     terminal.print_comparison(result)
     name, first = next(iter(result["policies"].items()))
-    if (worst := first["worst_task"]) and others is None:
+    worst = first["worst_task"]
+    if worst and others is None:
         words = ["offramp", "gantt", *([str(scenario)] if scenario else []), "--policy", name, "--policy", "greedy"]
         words += [f"--set={item}" for item in overrides or ()] + ([f"--seed={seed}"] if seed else [])
         words += [f"--engine={engine}"] if engine else []

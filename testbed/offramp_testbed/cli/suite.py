@@ -7,7 +7,7 @@ from offramp.defaults import DEFAULT_SUITE_EPISODES
 from offramp.scenario.shipped import SUITE_VERSION, suite_listing
 from offramp_testbed.cli import options
 from offramp_testbed.reporting import terminal
-from offramp_testbed.reporting.suite import print_listing, print_suite
+from offramp_testbed.run_kinds.suite import print_listing, print_suite
 from offramp_testbed.studies import suite as study
 
 

@@ -7,7 +7,7 @@ import typer
 from offramp.defaults import MAX_SEED
 from offramp.garbage import collector_paused
 from offramp_testbed.cli import options
-from offramp_testbed.stopping import caught_signals
+from offramp_testbed.signals import caught_signals
 from offramp_testbed.studies.training import train_in_folder
 from offramp_trainer.settings import ALGORITHMS, require_train_extra
 
@@ -39,7 +39,8 @@ def _print_summary(summary: dict[str, Any]) -> None:
     if not summary["finished"]:
         print(f"Stopped at update {summary['updates']:,} and saved. Add --resume to go on.")
     else:
-        if best := summary["best"]:
+        best = summary["best"]
+        if best:
             what = "validation cost" if "tasks" in summary["episodes_differ_in"] else "cost, on its training tasks,"
             print(f"Kept the actor of update {best['updates']}, with a {what} of {best['mean_cost']:.4f}.")
         print(f"Next: offramp export {summary['out']} --out policy.onnx")

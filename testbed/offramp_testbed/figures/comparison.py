@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 from matplotlib.axes import Axes
 
-from offramp_testbed.figures import styled
 from offramp_testbed.figures.groups import Summary, labels_of
-from offramp_testbed.figures.looks import (
+from offramp_testbed.figures.layout import (
     LINE_IN,
     NOT_CLEAR,
     SMALLEST_PT,
@@ -17,9 +16,11 @@ from offramp_testbed.figures.looks import (
     wrapped,
 )
 from offramp_testbed.figures.saving import Figure
+from offramp_testbed.figures.style import styled
 from offramp_testbed.reporting.tables import cheapest_first
 
-_NAME_CHARACTERS, _VERDICT_CHARACTERS = 14, 19
+_NAME_CHARACTERS = 14
+_VERDICT_CHARACTERS = 19
 
 
 class _Difference(NamedTuple):
@@ -32,7 +33,8 @@ class _Difference(NamedTuple):
 @styled
 def comparison_figure(result: Summary) -> Figure:
     """An upper panel for cost, and a lower one for missed deadlines if any were."""
-    name, policies = result["reference"], cheapest_first(result)
+    name = result["reference"]
+    policies = cheapest_first(result)
     labels = [wrapped(words, _NAME_CHARACTERS) for own, words in labels_of(policies).items() if own != name]
     reference = policies.pop(name)
     costs = [_cost(result, own) for own in policies]
@@ -59,15 +61,18 @@ def comparison_figure(result: Summary) -> Figure:
 
 def _cost(result: Summary, name: str) -> _Difference:
     own = result["policies"][name]
-    is_clear, verdict = own["verdict"] not in NOT_CLEAR, own["verdict"]
+    is_clear = own["verdict"] not in NOT_CLEAR
+    verdict = own["verdict"]
     if own["relative_cost"] is None:  # Greedy cost nothing, so the policy's own cost is the difference.
         return _Difference(own["mean_cost"], own["cost_ci95"], is_clear, f"{own['mean_cost']:+.3g} {verdict}")
-    share, ci95 = own["relative_cost"] - 1, own["relative_cost_ci95"] and [end - 1 for end in own["relative_cost_ci95"]]
+    share = own["relative_cost"] - 1
+    ci95 = own["relative_cost_ci95"] and [end - 1 for end in own["relative_cost_ci95"]]
     return _Difference(share, ci95, is_clear, f"{share:+,.{int(abs(share) < 1)}%} {verdict}")
 
 
 def _missed(own: Summary, reference: Summary) -> _Difference:
-    more, ci95 = own["deadline_miss_rate"] - reference["deadline_miss_rate"], own.get("extra_miss_rate_ci95")
+    more = own["deadline_miss_rate"] - reference["deadline_miss_rate"]
+    ci95 = own.get("extra_miss_rate_ci95")
     # With no interval there were too few episodes to tell, or the figure is exact, as the verdict then shows.
     is_clear = not ci95[0] <= 0 <= ci95[1] if ci95 else bool(more) and own["verdict"] != "within noise"
     return _Difference(more, ci95, is_clear, f"{own['deadline_miss_rate']:.1%} missed")

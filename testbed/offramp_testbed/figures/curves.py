@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from offramp_testbed.experiments.seeds import over_seeds
-from offramp_testbed.figures import styled, use_log_scale
-from offramp_testbed.figures.looks import (
+from offramp_testbed.analysis.seeds import over_seeds
+from offramp_testbed.figures.layout import (
     COLUMN_IN,
     add_legend,
     as_percent,
@@ -20,8 +19,10 @@ from offramp_testbed.figures.looks import (
     wrapped,
 )
 from offramp_testbed.figures.saving import Figure
+from offramp_testbed.figures.style import styled, use_log_scale
 
-_CHARACTERS_ACROSS, _LONGEST_LABEL = 44, 200
+_CHARACTERS_ACROSS = 44
+_LONGEST_LABEL = 200
 _WIDEST_LINEAR_RATIO = 6
 _MOST_MARKED_POINTS = 12
 
@@ -86,16 +87,16 @@ def place_along_x(axes: Axes, values: Iterable[Any]) -> dict[Any, float]:
 
 
 def draw_panel(axes: Axes, panel: Panel, names: list[str]) -> None:
-    positions, looks, labels = (
-        place_along_x(axes, (row[panel.x] for row in panel.rows)),
-        line_looks(names),
-        short_names(names, _LONGEST_LABEL),
-    )
+    positions = place_along_x(axes, (row[panel.x] for row in panel.rows))
+    looks = line_looks(names)
+    labels = short_names(names, _LONGEST_LABEL)
     estimates = over_seeds(panel.rows, ("policy", panel.x), panel.y)
     least, most = (pick(one.mean for one in estimates.values()) for pick in (min, max))
     for name in names:
-        if points := sorted((at, estimates[name, x]) for x, at in positions.items() if (name, x) in estimates):
-            xs, every = [x for x, _ in points], -(-len(points) // _MOST_MARKED_POINTS)
+        points = sorted((at, estimates[name, x]) for x, at in positions.items() if (name, x) in estimates)
+        if points:
+            xs = [x for x, _ in points]
+            every = -(-len(points) // _MOST_MARKED_POINTS)
             axes.plot(
                 xs,
                 [one.mean for _, one in points],

@@ -4,20 +4,24 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from offramp_testbed.figures import styled, use_log_scale
 from offramp_testbed.figures.groups import Summaries, by_class, labels_of
-from offramp_testbed.figures.looks import add_legend, as_percent, column, line_looks, wrapped
+from offramp_testbed.figures.layout import add_legend, as_percent, column, line_looks, wrapped
 from offramp_testbed.figures.saving import Figure
+from offramp_testbed.figures.style import styled, use_log_scale
 
-_WIDEST_LINEAR_RATIO, _WIDEST_FINELY_TICKED = 10, 1000
-_MARKED_EVERY, _TITLE_CHARACTERS = 4, 46
+_WIDEST_LINEAR_RATIO = 10
+_WIDEST_FINELY_TICKED = 1000
+_MARKED_EVERY = 4
+_TITLE_CHARACTERS = 46
 
 
 @styled
 def delays_figure(policies: Summaries) -> Figure:
     """Classes have their own deadlines, so with several, each has a panel and there is none for all tasks."""
     groups = list(by_class(policies).items())
-    groups, labels, looks = groups[1:] or groups, labels_of(policies), line_looks(policies)
+    groups = groups[1:] or groups
+    labels = labels_of(policies)
+    looks = line_looks(policies)
     figure, panels = column([1.9 if len(groups) == 1 else 1.6] * len(groups), 0.4)
     keys: dict[str, Artist] = {}
     for axes, (title, group) in zip(panels, groups, strict=True):
@@ -42,7 +46,8 @@ def _mark_deadlines(axes: Axes, group: Summaries) -> str:
     ends_s = [end_s for own in group.values() for end_s in own["deadline_range_s"] if end_s is not None]
     if not ends_s:
         return ""
-    shortest_s, longest_s = min(ends_s), max(ends_s)
+    shortest_s = min(ends_s)
+    longest_s = max(ends_s)
     for deadline_s in {shortest_s, longest_s}:
         axes.axvline(deadline_s, color="#555555", linewidth=0.8, gid="deadline")
     if longest_s == shortest_s:

@@ -16,9 +16,8 @@ from matplotlib.patches import Patch
 from offramp.model.kinds import KINDS, KINDS_BY_NAME
 from offramp.summary.percentiles import Percentiles
 from offramp.text import folder_hider
-from offramp_testbed.figures import styled
 from offramp_testbed.figures.lanes import Bar, Group, Row, Schedule, groups_of
-from offramp_testbed.figures.looks import (
+from offramp_testbed.figures.layout import (
     COLUMN_IN,
     KIND_HATCHES,
     LATE,
@@ -29,11 +28,16 @@ from offramp_testbed.figures.looks import (
     wrapped,
 )
 from offramp_testbed.figures.saving import Figure
+from offramp_testbed.figures.style import styled
 
-_PAGE_IN, _LANE_IN, _MOST_HEIGHT_IN = 7.16, 0.17, 100.0
-_CHARACTERS_ACROSS, _TITLE_CHARACTERS_AN_INCH = 88, 15
+_PAGE_IN = 7.16
+_LANE_IN = 0.17
+_MOST_HEIGHT_IN = 100.0
+_CHARACTERS_ACROSS = 88
+_TITLE_CHARACTERS_AN_INCH = 15
 _FURTHEST_DEADLINE = 3  # Times the span of the work. One that is further off would flatten the bars.
-_MOST_CLASSES_TOLD, _LONGEST_HEADING_IN_A_COLUMN = 6, 26
+_MOST_CLASSES_TOLD = 6
+_LONGEST_HEADING_IN_A_COLUMN = 26
 _THINNEST_LANE_WITH_TEXT = 0.7
 _SLIVER = 0.003  # Of the time axis.
 _DARK = 1.3  # Of red, green and blue together.
@@ -54,7 +58,8 @@ def gantt_figure(schedules: Mapping[str, Schedule], title: str) -> Figure:
     # A character that no font has is spelt out, as `ascii` does.
     longest = max(len(ascii(group.heading)) for groups in panels for group in groups)
     width_in = COLUMN_IN if len(tasks) == len(schedules) and longest <= _LONGEST_HEADING_IN_A_COLUMN else _PAGE_IN
-    hide_folders, characters = folder_hider(schedules), round(_TITLE_CHARACTERS_AN_INCH * (width_in - 0.5))
+    hide_folders = folder_hider(schedules)
+    characters = round(_TITLE_CHARACTERS_AN_INCH * (width_in - 0.5))
     titles = [
         wrapped("\n".join(_title(f"{hide_folders(name)}: {title}", schedule.tasks)), characters)
         for name, schedule in schedules.items()
@@ -96,20 +101,28 @@ def _title(subject: str, tasks: Sequence[Row]) -> list[str]:
 
 
 def _figures(subject: str, tasks: Sequence[Row]) -> str:
-    (delays := Percentiles()).add(delays_s := np.array([task["delay_s"] for task in tasks]))
+    delays = Percentiles()
+    delays_s = np.array([task["delay_s"] for task in tasks])
+    delays.add(delays_s)
     percentiles = ", ".join(f"{name} {value:.3g}" for name, value in delays.summary().items())
     delay = f"mean delay {delays_s.mean():.3g} s ({percentiles})"
-    cost, missed = np.mean([task["cost"] for task in tasks]), sum(task["missed"] for task in tasks)
+    cost = np.mean([task["cost"] for task in tasks])
+    missed = sum(task["missed"] for task in tasks)
     return f"{subject}: mean cost {cost:.3g}, {delay}, {missed} of {len(tasks)} late"
 
 
 def _draw_panel(axes: Axes, groups: list[Group], span_s: float) -> None:
-    top, ticks, boxes = 0.0, [], defaultdict(list)
+    top = 0.0
+    ticks = []
+    boxes = defaultdict(list)
     releases, dues, misses = (list[tuple[float, float]]() for _ in range(3))
     for at, group in enumerate(groups):
-        ticks.append(middle := top + group.height / 2)
+        middle = top + group.height / 2
+        ticks.append(middle)
         axes.axhspan(top, top + group.height, color="#f4f4f4" if at % 2 else "white", zorder=0, linewidth=0)
-        lane_height, starts, ends = group.height / len(group.lanes), defaultdict(list), defaultdict(list)
+        lane_height = group.height / len(group.lanes)
+        starts = defaultdict(list)
+        ends = defaultdict(list)
         for number, lane in enumerate(group.lanes):
             y = top + (number + 0.5) * lane_height
             for bar in lane:
@@ -125,7 +138,8 @@ def _draw_panel(axes: Axes, groups: list[Group], span_s: float) -> None:
         misses += [max(ends[task["task"]]) for task in group.tasks if task["missed"] and task["task"] in ends]
         top += group.height
     for (name, kind), corners in boxes.items():
-        looks, colour = _looks(name, kind), KINDS_BY_NAME[kind].colour
+        looks = _looks(name, kind)
+        colour = KINDS_BY_NAME[kind].colour
         if name == "computing":  # A white edge parts neighbours, but would hide a sliver.
             looks["edgecolor"] = ["white" if box[2][0] - box[0][0] > _SLIVER * span_s else colour for box in corners]
         axes.add_collection(PolyCollection(corners, gid=f"{name}-{kind}", **looks))

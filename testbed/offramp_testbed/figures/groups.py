@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from offramp_testbed.figures.looks import short_names
+from offramp_testbed.figures.layout import short_names
 from offramp_testbed.reporting.tables import fleet_label, live_rows
 
 Summary = Mapping[str, Any]

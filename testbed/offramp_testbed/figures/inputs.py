@@ -21,8 +21,8 @@ from offramp.scenario.rsus import rsu_ids, rsu_positions_m
 from offramp.scenario.streams import Stream
 from offramp.scenario.workloads import Workload
 from offramp.simulator.batch import Batch
-from offramp_testbed.figures import styled
 from offramp_testbed.figures.saving import Figure
+from offramp_testbed.figures.style import styled
 
 _MOST_POINTS = 400_000
 _MOST_LABELS = 120
@@ -71,12 +71,14 @@ def draw_tracks(trace: Trace, scenario: Scenario, title: str, path: Path, vehicl
 def draw_link(link: LinkTrace, title: str, path: Path) -> None:
     figure = Figure(figsize=(9, 3.6), layout="constrained")
     axes = figure.subplots()
-    times_s, round_trips_ms = np.append(link.times_s, link.length_s), 1000 * link.round_trips_s
+    times_s = np.append(link.times_s, link.length_s)
+    round_trips_ms = 1000 * link.round_trips_s
     axes.plot(times_s.repeat(2)[1:-1], round_trips_ms.repeat(2), linewidth=0.8, label="round trip")
     for name, style in (("p50", "--"), ("p99", ":")):
         value_ms = link.facts["round_trip_ms"][name]
         axes.axhline(value_ms, color="k", linestyle=style, linewidth=0.8, label=f"{name}, {value_ms:,.5g} ms")
-    if spans_s := [(start_s, end_s - start_s) for start_s, end_s in link.outages_s]:
+    spans_s = [(start_s, end_s - start_s) for start_s, end_s in link.outages_s]
+    if spans_s:
         axes.broken_barh(spans_s, (0, 1), transform=axes.get_xaxis_transform(), color="#f2b8b5", label="outage")
     if np.nanmax(round_trips_ms) > _MOST_STRETCH * np.nanmin(round_trips_ms) > 0:
         axes.set_yscale("log")
@@ -101,7 +103,9 @@ def _ranks_s(workload: Workload) -> list[float]:
 
 def _layout(workload: Workload) -> dict[str, tuple[float, float]]:
     """A column for each depth, with each node as near its predecessors as the others allow."""
-    columns, before, places = defaultdict(list), workload.graph.predecessors(), dict[str, tuple[float, float]]()
+    columns = defaultdict(list)
+    before = workload.graph.predecessors()
+    places = dict[str, tuple[float, float]]()
     for name, depth in workload.graph.depths().items():
         columns[depth].append(name)
     for depth, names in sorted(columns.items()):
@@ -113,7 +117,8 @@ def _layout(workload: Workload) -> dict[str, tuple[float, float]]:
 
 @styled
 def draw_graph(workload: Workload, path: Path) -> None:
-    places, ranks_s = _layout(workload), dict(zip(workload.cycles, _ranks_s(workload), strict=True))
+    places = _layout(workload)
+    ranks_s = dict(zip(workload.cycles, _ranks_s(workload), strict=True))
     xs, ys = np.array([places[name] for name in ranks_s]).T
     size_in = np.clip([1.45 * (np.ptp(xs) + 1) + 1, 0.6 * (np.ptp(ys) + 1) + 1], (7, 3), (20, 14))
     figure = Figure(figsize=tuple(size_in), layout="constrained")

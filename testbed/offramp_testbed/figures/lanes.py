@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 from offramp.model.kinds import KINDS_BY_NAME
 from offramp.runs.phases import Phase, phases
-from offramp_testbed.reporting.computers import Cores
+from offramp_testbed.analysis.computers import Cores
 
-_FULL_LANES, _THIN_LANE = 6, 0.2
+_FULL_LANES = 6
+_THIN_LANE = 0.2
 _LONGEST_NAME = 30
 
 Row = Mapping[str, Any]
@@ -56,11 +57,15 @@ def groups_of(schedule: Schedule) -> list[Group]:
             for row, bar in bars
         ]
     owners = {task["task"]: (task["vehicle"], task["class"]) for task in schedule.tasks}
-    tasks, by_owner, by_server = defaultdict(list), defaultdict(list), defaultdict(list)
+    tasks = defaultdict(list)
+    by_owner = defaultdict(list)
+    by_server = defaultdict(list)
     for task in schedule.tasks:
         tasks[owners[task["task"]]].append(task)
     for row in rows:
-        by_owner[owner := owners[row["task"]]].append(bar := Bar(row["task"], row["kind"], row["server"], phases(row)))
+        bar = Bar(row["task"], row["kind"], row["server"], phases(row))
+        owner = owners[row["task"]]
+        by_owner[owner].append(bar)
         if row["server"]:
             computing = [phase for phase in bar.phases if phase.name == "computing"]
             server = list(KINDS_BY_NAME).index(row["kind"]), row["server"]
@@ -94,13 +99,15 @@ def _server_group(name: str, bars: list[Bar], cores: Cores | None) -> Group:
 def _in_lanes(bars: list[Bar], most: float = math.inf) -> list[list[Bar]]:
     """Each goes into the first lane that is free. Only a handover of release 0.1.0 can find all of the `most` busy."""
     lanes: list[list[Bar]] = [[]]
-    free, busy = [0], list[tuple[float, int]]()
+    free = [0]
+    busy = list[tuple[float, int]]()
     for bar in sorted((bar for bar in bars if bar.phases), key=lambda bar: bar.phases[0].from_s):
         while busy and (busy[0][0] <= bar.phases[0].from_s + 1e-9 or len(busy) >= most):
             heapq.heappush(free, heapq.heappop(busy)[1])
         if not free:
             free.append(len(lanes))
             lanes.append([])
-        lanes[lane := heapq.heappop(free)].append(bar)
+        lane = heapq.heappop(free)
+        lanes[lane].append(bar)
         heapq.heappush(busy, (bar.phases[-1].to_s, lane))
     return lanes

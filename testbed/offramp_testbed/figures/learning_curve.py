@@ -4,15 +4,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from offramp.model.kinds import KINDS
-from offramp_testbed.figures import styled, use_log_scale
-from offramp_testbed.figures.looks import add_legend, column, keys_of, line_looks
+from offramp_testbed.figures.layout import add_legend, column, keys_of, line_looks
 from offramp_testbed.figures.saving import Figure
+from offramp_testbed.figures.style import styled, use_log_scale
 
 
 @styled
 def training_figure(summary: Mapping[str, Any]) -> Figure:
     figure, (cost, reward, places) = column([1.3] * 3, 0.4, sharex=True)
-    validations, looks = summary["validations"], line_looks(kind.name for kind in KINDS)
+    validations = summary["validations"]
+    looks = line_looks(kind.name for kind in KINDS)
     places.set_xlabel("updates")
     updates = [one["updates"] for one in validations]
     reward.plot(updates, [one["mean_reward"] for one in validations], ".-")
@@ -20,10 +21,12 @@ def training_figure(summary: Mapping[str, Any]) -> Figure:
     cost.plot(updates, [one["relative_cost"] for one in validations], ".-")
     cost.axhline(1, color="black", linestyle=":", linewidth=1)
     cost.set_title("cost over greedy's", loc="left")
-    if best := summary["best"]:
+    best = summary["best"]
+    if best:
         cost.plot(best["updates"], best["relative_cost"], "r*", markersize=10, label="the actor that is exported")
     for kind in KINDS:
-        if any(shares := [one["places"].get(kind.name, 0.0) for one in validations]):
+        shares = [one["places"].get(kind.name, 0.0) for one in validations]
+        if any(shares):
             looks[kind.name]["color"] = kind.colour
             places.plot(updates, shares, label=kind.label, **looks[kind.name])
     places.set_title("share of subtasks", loc="left")

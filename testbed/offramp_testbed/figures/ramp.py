@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from offramp_testbed.figures import styled, use_log_scale
-from offramp_testbed.figures.looks import add_legend, column, keys_of
+from offramp_testbed.figures.layout import add_legend, column, keys_of
 from offramp_testbed.figures.saving import Figure
+from offramp_testbed.figures.style import styled, use_log_scale
 
 
 @styled

@@ -18,7 +18,7 @@ from matplotlib.ticker import FixedFormatter, FuncFormatter
 
 from offramp.files import replace_file, replacing
 from offramp.text import escaped, folder_hider, printable
-from offramp_testbed.figures import styled
+from offramp_testbed.figures.style import styled
 
 _SCREEN_DPI = 130
 
@@ -39,7 +39,8 @@ class Figure(matplotlib.figure.Figure):
         families, lacking = _fonts_for(frozenset(printable("".join(texts))) - {"\n"})
         # An SVG can leave the drawing of its text to the viewer, which may well have the font.
         as_text = bool(lacking) and kind == "svg"
-        hide_folders, spelt = folder_hider(texts), {ord(one): escaped(one) for one in lacking if not as_text}
+        hide_folders = folder_hider(texts)
+        spelt = {ord(one): escaped(one) for one in lacking if not as_text}
         self._change_texts(lambda text: printable(hide_folders(text)).translate(spelt))
         for text in self.findobj(Text):
             text.set_fontfamily(families)
@@ -60,12 +61,14 @@ class Figure(matplotlib.figure.Figure):
     def laid_out_pdf(self) -> bytes:
         """Of a figure that has been drawn once. Laying it out again would take longer than drawing it."""
         self.set_layout_engine("none")
-        self.savefig(pdf := io.BytesIO(), format="pdf")
+        pdf = io.BytesIO()
+        self.savefig(pdf, format="pdf")
         return pdf.getvalue()
 
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
         """For a notebook, with pixels to spare for a fine screen."""
-        self.savefig(picture := io.BytesIO(), dpi=2 * _SCREEN_DPI)
+        picture = io.BytesIO()
+        self.savefig(picture, dpi=2 * _SCREEN_DPI)
         return picture.getvalue(), {"width": round(self.get_figwidth() * _SCREEN_DPI)}
 
     def _change_texts(self, change: Callable[[str], str]) -> None:
@@ -73,7 +76,8 @@ class Figure(matplotlib.figure.Figure):
             text.set_text(change(text.get_text()))
         # Ticks get their labels anew when they are drawn.
         for axis in (axis for axes in self.axes for axis in (axes.xaxis, axes.yaxis)):
-            if isinstance(label := axis.get_major_formatter(), FuncFormatter | FixedFormatter):
+            label = axis.get_major_formatter()
+            if isinstance(label, FuncFormatter | FixedFormatter):
                 axis.set_major_formatter(functools.partial(lambda own, *tick: change(own(*tick)), label))
 
 
@@ -81,11 +85,14 @@ class Figure(matplotlib.figure.Figure):
 def _fonts_for(characters: frozenset[str]) -> tuple[list[str], set[str]]:
     """The default font, then installed ones for what it lacks; and the characters that none has."""
     default = font_manager.get_font(font_manager.findfont("sans"))
-    families, lacking = [default.family_name], {one for one in characters if not default.get_char_index(ord(one))}
+    families = [default.family_name]
+    lacking = {one for one in characters if not default.get_char_index(ord(one))}
     for file in sorted(font_manager.findSystemFonts(), key=lambda file: "Regular" not in file) if lacking else ():
         with contextlib.suppress(RuntimeError, OSError):  # Not every font is one that matplotlib can draw.
             font = font_manager.get_font(file)
-            if found := {one for one in lacking if font.get_char_index(ord(one))}:
+            found = {one for one in lacking if font.get_char_index(ord(one))}
+            if found:
                 font_manager.fontManager.addfont(file)
-                families, lacking = [*families, font.family_name], lacking - found
+                families = [*families, font.family_name]
+                lacking = lacking - found
     return families, lacking

@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from offramp.model.kinds import KINDS
-from offramp_testbed.figures import styled
 from offramp_testbed.figures.groups import Summaries, by_class, labels_of
-from offramp_testbed.figures.looks import KIND_HATCHES, LINE_IN, SMALLEST_PT, add_legend, as_percent, column, wrapped
+from offramp_testbed.figures.layout import KIND_HATCHES, LINE_IN, SMALLEST_PT, add_legend, as_percent, column, wrapped
 from offramp_testbed.figures.saving import Figure
+from offramp_testbed.figures.style import styled
 
 _NAME_CHARACTERS = 18
 _FURTHEST_FROM_MEDIAN = 3
@@ -90,6 +90,7 @@ def _stacks(policies: Summaries, key: str, parts: Mapping[str, _Part]) -> tuple[
         axes.set_ylim(len(group) - 0.5, -0.6)
         axes.set_title(title[:40], loc="left")
     bars = [own[key] for group in groups.values() for own in group.values()]
-    if seen := [name for name in looks if any(bar.get(name, 0.0) > _SLIVER * sum(bar.values()) for bar in bars)]:
+    seen = [name for name in looks if any(bar.get(name, 0.0) > _SLIVER * sum(bar.values()) for bar in bars)]
+    if seen:
         add_legend(figure, [Patch(**looks[name]) for name in seen])
     return figure, panels

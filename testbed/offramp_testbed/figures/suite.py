@@ -5,9 +5,9 @@ from typing import Any
 
 from matplotlib.ticker import FormatStrFormatter, LogLocator, MaxNLocator
 
-from offramp_testbed.figures import styled, use_log_scale
-from offramp_testbed.figures.looks import COLUMN_IN, add_legend, as_percent, keys_of, line_looks, short_names, wrapped
+from offramp_testbed.figures.layout import COLUMN_IN, add_legend, as_percent, keys_of, line_looks, short_names, wrapped
 from offramp_testbed.figures.saving import Figure
+from offramp_testbed.figures.style import styled, use_log_scale
 
 _WIDEST_EVEN_TICKS = 3
 
@@ -16,12 +16,14 @@ _WIDEST_EVEN_TICKS = 3
 def suite_figure(result: Mapping[str, Any]) -> Figure:
     policies = dict(result["policies"])
     reference = policies.pop(result["reference"])["details"]
-    labels, looks = short_names(policies), line_looks(policies)
+    labels = short_names(policies)
+    looks = line_looks(policies)
     rows = range(len(reference))
     figure = Figure(figsize=(COLUMN_IN, 0.6 + len(rows) * (0.12 + 0.05 * len(policies))), layout="constrained")
     costs, misses = figure.subplots(1, 2, sharey=True, width_ratios=(2, 1))
     for at, (name, policy) in enumerate(policies.items()):
-        details, heights = policy["details"].values(), [row - 0.4 + 0.8 * (at + 0.5) / len(policies) for row in rows]
+        details = policy["details"].values()
+        heights = [row - 0.4 + 0.8 * (at + 0.5) / len(policies) for row in rows]
         style = looks[name] | {"markersize": 3, "linestyle": ""}
         words = f"{labels[name]}: {policy['geometric_mean']:.3f}"
         costs.plot(list(policy["scenarios"].values()), heights, label=words, **style)

@@ -7,14 +7,23 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.transforms import offset_copy
 
-from offramp_testbed.experiments.seeds import over_seeds
-from offramp_testbed.figures import styled
+from offramp_testbed.analysis.seeds import over_seeds
 from offramp_testbed.figures.curves import Panel, Row, draw_panel, place_along_x
-from offramp_testbed.figures.looks import NOT_CLEAR, add_legend, column, keys_of, line_looks, scale_differences, wrapped
+from offramp_testbed.figures.layout import (
+    NOT_CLEAR,
+    add_legend,
+    column,
+    keys_of,
+    line_looks,
+    scale_differences,
+    wrapped,
+)
 from offramp_testbed.figures.saving import Figure
+from offramp_testbed.figures.style import styled
 
 _PANEL_IN = 1.4
-_DODGE_PT, _WIDEST_DODGE_PT = 3, 18  # Between two lines' bars at one value, and across them all.
+_DODGE_PT = 3
+_WIDEST_DODGE_PT = 18  # Between two lines' bars at one value, and across them all.
 
 
 @styled
@@ -48,13 +57,16 @@ def _figure(rows: Sequence[Row], keys: Sequence[str], caveats: Sequence[str], co
 
 def _draw_verdicts(axes: Axes, rows: Sequence[Row], x: str, names: list[str]) -> list[Line2D]:
     """Each difference as a share of greedy's cost there. Returns the keys to its marks."""
-    positions, looks = place_along_x(axes, [row[x] for row in rows]), line_looks(names)
+    positions = place_along_x(axes, [row[x] for row in rows])
+    looks = line_looks(names)
     judged = [row for row in rows if row["overall_verdict"]]
     costs = over_seeds(judged, ("policy", x), "mean_cost")
-    cells, late = {(row["policy"], row[x]): row for row in judged}, []
+    cells = {(row["policy"], row[x]): row for row in judged}
+    late = []
     shifts = {name: at for at, name in enumerate(dict.fromkeys(name for name, _ in cells))}
     for (name, value), row in cells.items():
-        if (greedy := costs[name, value].mean - row["overall_cost_difference"]) <= 0:
+        greedy = costs[name, value].mean - row["overall_cost_difference"]
+        if greedy <= 0:
             continue
         aside = offset_copy(
             axes.transData,
@@ -62,7 +74,9 @@ def _draw_verdicts(axes: Axes, rows: Sequence[Row], x: str, names: list[str]) ->
             min(_DODGE_PT, _WIDEST_DODGE_PT / len(shifts)) * (shifts[name] - (len(shifts) - 1) / 2),
             units="points",
         )
-        at, share, verdict = positions[value], row["overall_cost_difference"] / greedy, row["overall_verdict"]
+        at = positions[value]
+        share = row["overall_cost_difference"] / greedy
+        verdict = row["overall_verdict"]
         if row["overall_difference_low"] is not None:
             ends = [row[f"overall_difference_{end}"] / greedy for end in ("low", "high")]
             axes.plot([at, at], ends, color=looks[name]["color"], transform=aside, gid=f"interval {name}")

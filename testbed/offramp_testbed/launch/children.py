@@ -18,7 +18,8 @@ from pathlib import Path
 
 from offramp.errors import InputError, RunError
 
-_MOST_STARTS, _STARTS_WITHIN_S = 6, 30.0
+_MOST_STARTS = 6
+_STARTS_WITHIN_S = 30.0
 _GRACE_S = 3.0
 _POLL_S = 0.02
 _LOG_LINES_SHOWN = 6
@@ -43,7 +44,9 @@ def die_with_parent() -> None:
 
 class Child:
     def __init__(self, name: str, command: list[str], logs: Path, variables: Mapping[str, str] | None = None) -> None:
-        self.name, self._command, self._log = name, command, logs / f"{name}.log"
+        self.name = name
+        self._command = command
+        self._log = logs / f"{name}.log"
         inherited = {key: value for key, value in os.environ.items() if not key.startswith("OFFRAMP_")}
         self._environment = inherited | dict(variables or {})
         self._starts_s: deque[float] = deque(maxlen=_MOST_STARTS)

@@ -31,12 +31,17 @@ class Cluster:
     """`processes` is how many to start of each kind of shard, at most."""
 
     def __init__(self, plan: Plan, policy: Policy, processes: dict[str, int], redis_url: str | None) -> None:
-        self._plan, self._policy, self._given_redis = plan, policy, redis_url is not None
-        self._redis_port, self.bs_address, testbed = free_port(), f"127.0.0.1:{free_port()}", uuid.uuid4().hex[:12]
+        self._plan = plan
+        self._policy = policy
+        self._given_redis = redis_url is not None
+        self._redis_port = free_port()
+        self.bs_address = f"127.0.0.1:{free_port()}"
+        testbed = uuid.uuid4().hex[:12]
         redis_url = redis_url or f"redis://127.0.0.1:{self._redis_port}"
         self.bus = Bus(redis_url, testbed)
         self._variables = {"REDIS": redis_url, "TESTBED": testbed, "BS": self.bs_address}
-        vehicles, svs = len(plan.resolved.vehicle_ids), plan.resolved.service_ids
+        vehicles = len(plan.resolved.vehicle_ids)
+        svs = plan.resolved.service_ids
         members = {
             "rsu": len(plan.resolved.rsu_ids),
             "rv": max(vehicles - len(svs or ()), 1),

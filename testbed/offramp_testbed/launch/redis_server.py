@@ -11,7 +11,8 @@ _WRITE_TIMEOUT_S = 60.0
 def redis_command(port: int) -> tuple[str, list[str]]:
     """What will serve, in words, and the command that starts it."""
     for program in ("redis-server", "valkey-server"):
-        if path := shutil.which(program):
+        path = shutil.which(program)
+        if path:
             return program, [path, "--bind", "127.0.0.1", "--port", str(port), "--save", "", "--appendonly", "no"]
     description = "an embedded stand-in (fakeredis), since no redis-server or valkey-server is on the PATH"
     return description, [sys.executable, "-P", "-m", __name__, str(port)]

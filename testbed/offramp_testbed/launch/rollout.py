@@ -52,7 +52,8 @@ def _name_and_model(policy: str) -> tuple[str, bytes]:
             f"`{policy}` cannot be rolled out; give one FILE.onnx, or one of {', '.join(built_in)}. "
             "Python is never sent to a run"
         )
-    if not (model := read_model(Path(policy))):
+    model = read_model(Path(policy))
+    if not model:
         raise InputError(f"{policy} is empty")
     check_rollout_size(policy, len(model))
     return printable(policy), model

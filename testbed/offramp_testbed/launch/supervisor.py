@@ -30,7 +30,9 @@ class Monitoring:
 
 class Supervisor:
     def __init__(self, folder: Path, monitoring: Monitoring) -> None:
-        self._folder, self._monitoring, self.logs = folder, monitoring, folder / LOGS
+        self._folder = folder
+        self._monitoring = monitoring
+        self.logs = folder / LOGS
         self.children: dict[str, Child] = {}
 
     @contextlib.asynccontextmanager
@@ -75,7 +77,8 @@ class Supervisor:
         """Until a process ends and the run is over. The `vital` one is started again only after a signal or a stop."""
         while True:
             for child in self.children.values():
-                if (code := child.process.poll()) is None:
+                code = child.process.poll()
+                if code is None:
                     continue
                 if is_over():
                     return

@@ -14,7 +14,9 @@ import uvloop
 
 from offramp_testbed.loadtest.trial import Trial
 
-_SERVICE, _METHOD, _PREPARING = "offramp.Baseline", "Ask", "Prepare"
+_SERVICE = "offramp.Baseline"
+_METHOD = "Ask"
+_PREPARING = "Prepare"
 _REQUEST = bytes(100)
 
 
@@ -62,7 +64,8 @@ async def _serve(address: str) -> None:
 
     async def take_reply(request: bytes, context: object) -> bytes:
         nonlocal reply
-        return (reply := request)
+        reply = request
+        return reply
 
     server = grpc.aio.server(options=[("grpc.so_reuseport", 0)])
     handler = grpc.unary_unary_rpc_method_handler

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import functools
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -72,9 +72,14 @@ async def run_load_test(load: Load, policy: Policy, where: ShardOptions, cluster
         return facts | await _measure(load, {"offramp": vehicles, "baseline": bare})
 
 
+def _no_inference() -> None:
+    """Do nothing, as the baseline of a policy that is no network."""
+
+
 @contextlib.asynccontextmanager
 async def _baseline(policy: Policy, vehicles: Vehicles, reply_bytes: int, address: str) -> AsyncIterator[Target]:
-    actor, infer = policy.first if isinstance(policy, FleetPolicy) else policy, lambda: None
+    actor = policy.first if isinstance(policy, FleetPolicy) else policy
+    infer: Callable[[], object] = _no_inference
     if isinstance(actor, OnnxPolicy):
         infer = actor.bare_call(actor_inputs(vehicles.decider.observations, np.arange(1), actor.layout))
     options = [("grpc.enable_http_proxy", 0), ("grpc.enable_retries", 0), ("grpc.max_reconnect_backoff_ms", 200)]

@@ -30,9 +30,11 @@ async def climb(measure: Callable[[float], Awaitable[Step]], first_rate: float, 
                 return True
         return False
 
-    held, failed = 0.0, first_rate
+    held = 0.0
+    failed = first_rate
     while failed <= MAX_RATE and await is_held(failed):
-        held, failed = failed, failed * _GROWTH
+        held = failed
+        failed = failed * _GROWTH
     for _ in range(_HALVINGS):
         rate = max((held + failed) / 2, 1.0)
         if await is_held(rate):

@@ -29,12 +29,14 @@ class Trial:
     """A target reports each decision that it is started on as finished, failed or skipped."""
 
     def __init__(self, rate: float, seconds: float) -> None:
-        self.rate, self.count = rate, max(1, round(rate * seconds))
+        self.rate = rate
+        self.count = max(1, round(rate * seconds))
         self.started_s = time.perf_counter()
         self._latencies = Latencies()
         self._stages: dict[str, Latencies] = defaultdict(Latencies)
         self._stage_names: tuple[str, ...] = ()
-        self._uncounted_s, self._failed_s = list[tuple[float, ...]](), list[float]()
+        self._uncounted_s = list[tuple[float, ...]]()
+        self._failed_s = list[float]()
         self._started = self._finished = self._errors = self._skipped = 0
         self._last_s = self.started_s
 
@@ -54,7 +56,8 @@ class Trial:
             self._count()
 
     def _count(self) -> None:
-        times_s, self._uncounted_s = np.reshape(self._uncounted_s, (-1, len(self._stage_names) + 1)).T, []
+        times_s = np.reshape(self._uncounted_s, (-1, len(self._stage_names) + 1)).T
+        self._uncounted_s = []
         self._latencies.add(np.append(times_s[-1] - times_s[0], self._failed_s))
         self._failed_s = []
         for name, took_s in zip(self._stage_names, np.diff(times_s, axis=0), strict=True):
@@ -122,8 +125,10 @@ async def _tick(trial: Trial, callback: Callable[[], None]) -> None:
 
     An alarm keeps the time. The loop's timers are to the millisecond, and a thread would fight it for the interpreter.
     """
-    loop, ended = asyncio.get_running_loop(), asyncio.Event()
-    period_s, end_s = 1 / trial.rate, trial.started_s + (trial.count - 1) / trial.rate
+    loop = asyncio.get_running_loop()
+    ended = asyncio.Event()
+    period_s = 1 / trial.rate
+    end_s = trial.started_s + (trial.count - 1) / trial.rate
 
     def ring() -> None:
         now_s = time.perf_counter()
@@ -134,7 +139,8 @@ async def _tick(trial: Trial, callback: Callable[[], None]) -> None:
             next_s = now_s + max(period_s - (now_s - trial.started_s) % period_s, _SHORTEST_TICK_S)
             signal.setitimer(signal.ITIMER_REAL, max(next_s - time.perf_counter(), _AT_ONCE_S))
 
-    handler, timer = signal.getsignal(signal.SIGALRM), signal.setitimer(signal.ITIMER_REAL, 0)
+    handler = signal.getsignal(signal.SIGALRM)
+    timer = signal.setitimer(signal.ITIMER_REAL, 0)
     loop.add_signal_handler(signal.SIGALRM, ring)
     try:
         ring()

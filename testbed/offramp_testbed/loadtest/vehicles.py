@@ -52,7 +52,8 @@ class Vehicles(RvShard):
         self.last_outlook = Outlook()
         self._pending: dict[int, tuple[Trial, float, float]] = {}
         self._observed: list[tuple[Opened, Trial, tuple[float, ...]]] = []
-        self._settled_s, self._turn = math.inf, 0
+        self._settled_s = math.inf
+        self._turn = 0
 
     def new_members(self, world: ShardWorld) -> dict[str, Member]:
         self._choose()
@@ -85,7 +86,8 @@ class Vehicles(RvShard):
 
     def deliver(self, message: Addressed) -> None:
         if self.driver and isinstance(message, Outlook) and (pending := self._pending.pop(message.number, None)):
-            answered_s, (rv_state, choices) = time.perf_counter(), self._rvs[message.receiver]
+            answered_s = time.perf_counter()
+            rv_state, choices = self._rvs[message.receiver]
             opened = self.decider.observe(rv_state, self.driver.clock.now_s(), message, choices.tobytes(), {}, ())
             if not self._observed:  # As under a driver, the choice comes after the messages that came with this one.
                 asyncio.get_running_loop().call_soon(self._choose)
@@ -93,7 +95,8 @@ class Vehicles(RvShard):
             self.last_outlook = message
 
     def _choose(self) -> None:
-        observed, self._observed = self._observed, []
+        observed = self._observed
+        self._observed = []
         chosen = [(self.decider.choose(opened), time.perf_counter()) for opened, *_ in observed]
         for (opened, trial, times_s), (place, chosen_s) in zip(observed, chosen, strict=True):
             trial.finish(*times_s, chosen_s)

@@ -13,7 +13,7 @@ from offramp.runs.folder import RunFolder
 from offramp.runs.journal import Journal
 from offramp.wire.v1.base_station_pb2 import JournalEntry
 from offramp_scm.run import complete_from_journal as complete_cell_from_journal
-from offramp_testbed.observe.report import PENDING, Report
+from offramp_testbed.analysis.live.report import PENDING, Report
 
 
 def complete_from_journal(folder: RunFolder) -> None:
@@ -43,7 +43,8 @@ def _is_behind(folder: RunFolder, journal: Journal[JournalEntry]) -> bool:
 def _write_again(folder: RunFolder) -> None:
     """Beside the old files, which are replaced only when the new ones are whole."""
     with tempfile.TemporaryDirectory(prefix=".", dir=folder.path) as scratch:
-        new, policy = RunFolder(Path(scratch)), _built_in_policy(folder)
+        new = RunFolder(Path(scratch))
+        policy = _built_in_policy(folder)
         Report(folder, policy, new).conclude(None)
         for path in (new.tasks_file, new.subtasks_file, new.twin_file, new.summary_file):
             if path.exists():

@@ -17,12 +17,12 @@ from offramp.runs.folder import RunFolder
 from offramp.runtime.process import run_until_stopped, stopping
 from offramp.runtime.telemetry import Recurring
 from offramp.wire.v1.base_station_pb2 import RunEvent
-from offramp_testbed.observe.live_summary import gap_in_words
-from offramp_testbed.observe.report import Report
+from offramp_testbed.analysis.live.report import Report
 from offramp_testbed.pages.run_page import write_run_page
 from offramp_testbed.reporting import terminal
-from offramp_testbed.reporting.mishaps import FALLBACK
-from offramp_testbed.stopping import caught_signals
+from offramp_testbed.reporting.refusals import FALLBACK
+from offramp_testbed.run_kinds.live import gap_in_words
+from offramp_testbed.signals import caught_signals
 
 _POLL_S = 0.25
 _SILENCE_S = 1.0
@@ -41,7 +41,8 @@ class Observer:
         self._is_wanted = is_of_end if outlasts_bs else is_unreported
         self._left_s = 0.0
         self.report: Report | None = None
-        self.event, self._heard_s = RunEvent(waiting_for=["bs"]), time.monotonic()
+        self.event = RunEvent(waiting_for=["bs"])
+        self._heard_s = time.monotonic()
         self._last_event_s = self._heard_s
         self.cut_off_by: str | None = None
         self.was_polled = False
@@ -64,7 +65,8 @@ class Observer:
 
     async def _follow(self, bus: Bus, report: Report) -> None:
         with terminal.progress_bar() as bar:
-            row, told = bar.add_task(""), ""
+            row = bar.add_task("")
+            told = ""
             while True:
                 event = self.event
                 playing = event.phase == RunEvent.PHASE_PLAYING
@@ -72,7 +74,8 @@ class Observer:
                 if self.cut_off_by and time.monotonic() - self._last_event_s > ABSENCE_S:
                     news = f"{news}, with no word from {self.cut_off_by}"
                 if not terminal.notes.is_terminal and news != told and (playing or event.waiting_for):
-                    terminal.notes.print(told := news)
+                    told = news
+                    terminal.notes.print(told)
                 description = f"{news}, at {max(event.now_s, 0):.1f} s; tasks" if playing else news
                 bar.update(row, description=description, completed=event.settled, total=event.tasks or None)
 
@@ -91,12 +94,14 @@ class Observer:
     def _tell_news(self, report: Report) -> None:
         if self._fallbacks.add(report.fallbacks - self._fallbacks.count):
             terminal.notes.print(f"Warning: so far, {terminal.counted(report.fallbacks, 'fallback')} {FALLBACK}")
-        if (cause := report.outages.cause) and not self._told_of_outage:
+        cause = report.outages.cause
+        if cause and not self._told_of_outage:
             terminal.notes.print(f"Warning: RSUs get no snapshot from the BS: {cause}.")
         self._told_of_outage = bool(cause)
         if report.episodes > self._episodes_told and report.replays.has_twin:
             self._episodes_told = report.episodes
-            if (summary := report.summary())["released"]:
+            summary = report.summary()
+            if summary["released"]:
                 news = gap_in_words(summary) if summary["gap"] is None else _MEAN_COSTS.format(**summary)
                 terminal.notes.print(f"after {terminal.counted(report.episodes, 'episode')}: {news}")
 
@@ -107,11 +112,13 @@ class Observer:
                 await bus.note_watcher(_WATCHED_AFTER_POLL_S)
             events = [event for event in await bus.new_events() if event.run_folder == self.event.run_folder]
         except RedisError:
-            self.cut_off_by, self._heard_s = "redis", time.monotonic()
+            self.cut_off_by = "redis"
+            self._heard_s = time.monotonic()
             await asyncio.sleep(_POLL_S)
             return
         for event in events:
-            self.event, self._heard_s = event, time.monotonic()
+            self.event = event
+            self._heard_s = time.monotonic()
             self._last_event_s = self._heard_s
             if report.playback and report.playback.live.number == event.episode:
                 report.playback.take_placements(event.placements)
@@ -142,7 +149,8 @@ class Observer:
 
     def _conclude(self) -> dict[str, Any] | None:
         """Report all that is on record, an unfinished episode too. None if no episode began."""
-        if (report := self.report) is None:
+        report = self.report
+        if report is None:
             return None
 
         def write_page() -> None:

@@ -3,7 +3,7 @@
 import time
 
 from offramp.progress import notes, progress_bar
-from offramp_testbed.observe.replays import Replays
+from offramp_testbed.analysis.live.replays import Replays
 
 _SLICE_S = 0.1
 _LINE_EVERY_S = 5.0
@@ -11,7 +11,8 @@ _LINE_EVERY_S = 5.0
 
 def finish_replays(replays: Replays) -> None:
     """Play all that is left. Where there is no terminal for a bar, a line is written every few seconds."""
-    if not (jobs := replays.jobs_left):
+    jobs = replays.jobs_left
+    if not jobs:
         return
     notes.print("Simulating the twin and the baselines. Ctrl-C skips that, and keeps the run's own results.")
     line_s = time.monotonic() + _LINE_EVERY_S

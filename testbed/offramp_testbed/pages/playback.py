@@ -15,7 +15,7 @@ from offramp.model.kinds import KINDS
 from offramp.model.mobility import period_at
 from offramp.runs.phases import phases
 from offramp.wire.v1.base_station_pb2 import Health, JournalEntry, LostTasks, Placement, SubtaskRecord, TaskRecord
-from offramp_testbed.observe.live_episode import LiveEpisode, figures_of
+from offramp_testbed.play.live_episode import LiveEpisode, figures_of
 
 MOST_NEWS = 20_000
 _DIGITS = 6
@@ -31,8 +31,12 @@ class Playback:
     """`policies` has the name of each RV's."""
 
     def __init__(self, live: LiveEpisode, twin: Twin, policies: Mapping[str, str]) -> None:
-        self.live, self._twin, self.policies = live, twin, policies
-        self.news_count, self._news, self._mentioned = 0, deque[News](maxlen=MOST_NEWS), set[str]()
+        self.live = live
+        self._twin = twin
+        self.policies = policies
+        self.news_count = 0
+        self._news = deque[News](maxlen=MOST_NEWS)
+        self._mentioned = set[str]()
 
     def take_entry(self, entry: JournalEntry) -> None:
         kind = entry.WhichOneof("entry")
@@ -61,8 +65,11 @@ class Playback:
         self.news_count += 1
 
     def news_since(self, count: int) -> dict[str, Any]:
-        outcome, has_network = self.live.outcome(), bool(self.live.world.resolved.scenario.network)
-        told, figures, twin = defaultdict[str, list[Any]](list), outcome.figures(), self._twin()
+        outcome = self.live.outcome()
+        has_network = bool(self.live.world.resolved.scenario.network)
+        told = defaultdict[str, list[Any]](list)
+        figures = outcome.figures()
+        twin = self._twin()
         for news in itertools.islice(self._news, max(len(self._news) - (self.news_count - count), 0), None):
             match news:
                 case str():
@@ -93,14 +100,17 @@ class Playback:
         return {**told, "unfinished": int(unfinished.sum()), "overdue_tasks": overdue_tasks}
 
     def _slot_and_class(self, row: int) -> dict[str, Any]:
-        world, task = self.live.world, self.live.tasks[row]
+        world = self.live.world
+        task = self.live.tasks[row]
         name = "" if task.task_class == NOBODY else world.class_names[task.task_class]
         whose = {"vehicle": task.vehicle, "policy": self.policies[world.resolved.vehicle_ids[task.vehicle]]}
         release_s = max(task.release_s, 0.0)  # A user's task may have waited for its episode to begin.
         return {"slot": period_at(release_s, world.resolved.scenario.slot_s), "class": name, **whose}
 
     def _task(self, name: str) -> dict[str, Any]:
-        world, episode, task = self.live.world, self.live.episode, self.live.tasks[self.live.task_rows[name]]
+        world = self.live.world
+        episode = self.live.episode
+        task = self.live.tasks[self.live.task_rows[name]]
         parts = episode.subtasks[task.first_subtask : task.first_subtask + task.subtask_count]
         spans = zip(parts["first_edge"].tolist(), parts["edge_count"].tolist(), strict=True)
         return {

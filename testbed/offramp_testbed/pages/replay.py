@@ -19,10 +19,10 @@ from offramp.runs.journal import Journal
 from offramp.scenario import ResolvedScenario
 from offramp.text import folder_hider
 from offramp.wire.v1.base_station_pb2 import EpisodeStart, JournalEntry, TaskRecord
-from offramp_testbed.observe.arms import LiveArms
-from offramp_testbed.observe.live_episode import LiveEpisode
+from offramp_testbed.analysis.live.arms import LiveArms
 from offramp_testbed.pages.playback import MOST_NEWS, Playback
 from offramp_testbed.pages.scenery import frames, scenery
+from offramp_testbed.play.live_episode import LiveEpisode
 
 MOST_SUBTASKS = 20_000
 MOST_EPISODES = 10
@@ -41,13 +41,16 @@ def replay(folder: RunFolder, resolved: ResolvedScenario | None = None) -> dict[
         if manifest["mode"] == "live" or manifest.get("engine") == PROTOCOL
         else _as_journal(folder)
     )
-    playbacks, subtasks, is_cut = list[Playback](), 0, False
+    playbacks = list[Playback]()
+    subtasks = 0
+    is_cut = False
     arms = LiveArms(folder, world.resolved, layers_in({"policy": ""} | manifest))
     for entry in entries:
         is_full = subtasks >= MOST_SUBTASKS or bool(playbacks and playbacks[-1].news_count >= MOST_NEWS - 1)
         if entry.HasField("started"):
             is_full = is_full or len(playbacks) == MOST_EPISODES
-        if is_cut := is_full and (entry.HasField("started") or entry.HasField("task")):
+        is_cut = is_full and (entry.HasField("started") or entry.HasField("task"))
+        if is_cut:
             break
         if entry.HasField("started"):
             live = LiveEpisode(world, entry.started.episode)
@@ -66,7 +69,8 @@ def replay(folder: RunFolder, resolved: ResolvedScenario | None = None) -> dict[
 
 
 def _episode(playback: Playback) -> dict[str, Any]:
-    live, end_s = playback.live, playback.live.last_finish_s
+    live = playback.live
+    end_s = playback.live.last_finish_s
     frame_s = max(end_s * len(live.episode.vehicles) / _MOST_POSITIONS, _SHORTEST_FRAME_S)
     told = {"episode": live.number, "end_s": end_s, "scenery": scenery(live, frame_s)}
     return (

@@ -10,14 +10,14 @@ from offramp.files import replace_file
 from offramp.runs.folder import RunFolder
 from offramp.scenario.shipped import SUITE_VERSION, suite_listing
 from offramp.text import folder_hider
-from offramp_testbed.cell import terminal as cell_terminal
-from offramp_testbed.observe.live_summary import live_account
 from offramp_testbed.pages import template
 from offramp_testbed.pages.replay import replay
 from offramp_testbed.reporting import terminal
-from offramp_testbed.reporting.account import ACCOUNTS, Account, listed
+from offramp_testbed.reporting.narrative import ACCOUNTS, Account, listed
 from offramp_testbed.reporting.scenario_words import scenario_in_words
 from offramp_testbed.reporting.tables import tables_of
+from offramp_testbed.run_kinds import cell as cell_terminal
+from offramp_testbed.run_kinds.live import live_account
 
 _PRIVATE = ("out", "page", "file", "input_digests")
 _ON_A_ROAD = ("live", "simulated")
@@ -66,10 +66,12 @@ def _encoded(png: bytes) -> str:
 
 def _figures(mode: str, summary: dict[str, Any], folder: RunFolder) -> Iterator[_Picture]:
     """Those of a single run are saved in its folder too, since its command has not drawn them."""
-    from offramp_testbed.figures.catalogue import caption_of, figures_of  # noqa: PLC0415
+    from offramp_testbed.run_kinds.registry import caption_of, figures_of  # noqa: PLC0415
 
     for name, draw in figures_of(mode, summary, folder.path).items():
-        (figure := draw()).savefig(png := io.BytesIO())
+        figure = draw()
+        png = io.BytesIO()
+        figure.savefig(png)
         if mode in _ON_A_ROAD:
             _keep(folder, f"{name}.png", png.getvalue)
             _keep(folder, f"{name}.pdf", figure.laid_out_pdf)
@@ -79,7 +81,8 @@ def _figures(mode: str, summary: dict[str, Any], folder: RunFolder) -> Iterator[
 
 def _keep(folder: RunFolder, name: str, content: Callable[[], bytes]) -> None:
     """A file that is no older than the summary is up to date, or is the user's own."""
-    if not (path := folder.path / name).exists() or path.stat().st_mtime < folder.summary_file.stat().st_mtime:
+    path = folder.path / name
+    if not path.exists() or path.stat().st_mtime < folder.summary_file.stat().st_mtime:
         replace_file(path, content())
 
 
@@ -87,7 +90,8 @@ def _from_scenario(folder: RunFolder, manifest: dict[str, Any], notes: list[str]
     """The scenario in words, and the replay."""
     if manifest.get("suite_version") == SUITE_VERSION:
         return {"scenario": {name: facts["about"] for name, facts in suite_listing().items()}}
-    has_road, found = manifest["mode"] in _ON_A_ROAD, dict[str, Any]()
+    has_road = manifest["mode"] in _ON_A_ROAD
+    found = dict[str, Any]()
     try:
         if has_road or folder.scenario_file.exists():
             found["scenario"] = _varied(manifest) | scenario_in_words(resolved := folder.resolved())

@@ -11,8 +11,8 @@ from offramp.model.jit import kernel
 from offramp.model.kinds import KINDS
 from offramp.model.mobility import motion_at
 from offramp.summary import place_kinds
-from offramp_testbed.observe.live_episode import LiveEpisode
-from offramp_testbed.reporting.computers import Cores, cores_by_id
+from offramp_testbed.analysis.computers import Cores, cores_by_id
+from offramp_testbed.play.live_episode import LiveEpisode
 
 _MOST_ROAD_PIECES = 6000
 _GLANCES = 50
@@ -24,7 +24,8 @@ def _locate(episode: Episode, times_s: NDArray[np.float64], out: NDArray[np.floa
         for row in range(len(episode.vehicles)):
             motion = motion_at(episode.constants, episode.vehicles[row], episode.samples, times_s[at])
             if motion.on_road:
-                out[at, row, 0], out[at, row, 1] = motion.x_m, motion.y_m
+                out[at, row, 0] = motion.x_m
+                out[at, row, 1] = motion.y_m
 
 
 def _positions_m(episode: Episode, times_s: NDArray[Any]) -> NDArray[np.float64]:
@@ -43,11 +44,13 @@ def frames(episode: Episode, numbers: range, frame_s: float) -> dict[int, list[A
 
 
 def scenery(live: LiveEpisode, frame_s: float) -> dict[str, Any]:
-    episode, resolved = live.episode, live.world.resolved
+    episode = live.episode
+    resolved = live.world.resolved
     rsus_m = np.column_stack([episode.rsus["x_m"], episode.rsus["y_m"]])
     last_s = max((task.release_s for task in live.tasks), default=0.0) + resolved.scenario.slot_s
     seen_m = np.vstack([_positions_m(episode, np.linspace(0, last_s, _GLANCES)).reshape(-1, 2), rsus_m])
-    low_m, high_m = np.nanmin(seen_m, axis=0), np.nanmax(seen_m, axis=0)
+    low_m = np.nanmin(seen_m, axis=0)
+    high_m = np.nanmax(seen_m, axis=0)
     if resolved.trace:
         roads = _traced_roads(episode)
     else:
@@ -71,7 +74,8 @@ def scenery(live: LiveEpisode, frame_s: float) -> dict[str, Any]:
 
 def _traced_roads(episode: Episode) -> NDArray[np.float64]:
     """A trace has no map, so pieces of its tracks stand for one."""
-    samples, lasts = episode.samples, episode.vehicles["first_sample"] + episode.vehicles["sample_count"] - 1
+    samples = episode.samples
+    lasts = episode.vehicles["first_sample"] + episode.vehicles["sample_count"] - 1
     starts = np.setdiff1d(np.arange(0, len(samples), len(samples) // _MOST_ROAD_PIECES + 1), lasts)
     starts = starts[~samples["leaves"][starts]]
     return np.column_stack([samples[axis][rows] for rows in (starts, starts + 1) for axis in ("x_m", "y_m")])

@@ -7,7 +7,7 @@ import jinja2
 from jinja2.runtime import Markup  # type: ignore[attr-defined]
 
 from offramp.model.kinds import KINDS
-from offramp_testbed.reporting import mishaps
+from offramp_testbed.reporting import refusals as mishaps
 from offramp_testbed.reporting.tables import PLUS_MINUS
 
 _PARTS = jinja2.Environment(loader=jinja2.PackageLoader("offramp_testbed.pages", "parts"), autoescape=True)

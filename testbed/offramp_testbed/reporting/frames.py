@@ -11,8 +11,8 @@ import pandas as pd
 from offramp.errors import InputError
 from offramp.runs.folder import TEXT_COLUMNS, Row
 from offramp.summary import flat
-from offramp_testbed.reporting.suite import suite_rows
 from offramp_testbed.reporting.tables import Summary, fleet_label, live_rows
+from offramp_testbed.run_kinds.suite import suite_rows
 
 HOW_TO_KEEP = {
     ("simulated", "tasks"): "`simulate` tasks=True or out=DIR",

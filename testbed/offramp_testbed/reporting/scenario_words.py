@@ -7,7 +7,7 @@ from offramp.scenario import ResolvedScenario, Scenario
 from offramp.scenario.schema import NO_ARRIVALS, Link
 from offramp.scenario.streams import Stream
 from offramp.scenario.values import Drawable, form_and_numbers
-from offramp_testbed.reporting.account import listed
+from offramp_testbed.reporting.narrative import listed
 from offramp_testbed.reporting.tables import counted
 
 _MOST_NAMED = 5
@@ -50,7 +50,8 @@ def _of_all(members: Any, key: str) -> Drawable:
 
 
 def _cpu(members: Any) -> str:
-    cores, speed = _amount(_of_all(members, "cores")), _amount(_of_all(members, "cpu_hz"), "GHz", 1e9)
+    cores = _amount(_of_all(members, "cores"))
+    speed = _amount(_of_all(members, "cpu_hz"), "GHz", 1e9)
     return f"{'one core' if cores == '1' else f'{cores} cores'} of {speed}"
 
 
@@ -60,7 +61,8 @@ def _some(parts: Sequence[str]) -> list[str]:
 
 
 def _road(resolved: ResolvedScenario) -> Iterator[str]:
-    scenario, total = resolved.scenario, len(resolved.vehicle_ids)
+    scenario = resolved.scenario
+    total = len(resolved.vehicle_ids)
     svs = len(resolved.service_ids or ())
     roles = f"{counted(total - svs, 'request vehicle')} (RVs, which have tasks)"
     roles += f" and {counted(svs, 'service vehicle')} (SVs, which lend their CPUs)" if svs else ""
@@ -84,9 +86,11 @@ def _servers(resolved: ResolvedScenario) -> Iterator[str]:
     orders = dict.fromkeys(one.discipline for one in (rsus if isinstance(rsus, list) else [rsus]))
     yield f"{counted(len(resolved.rsu_ids), 'roadside unit')} (RSUs)."
     yield f"Each has {_cpu(rsus)}, and serves {' or '.join(_DISCIPLINES.get(one, f'by {one}') for one in orders)}."
-    if reach := scenario.backhaul.reach:
+    reach = scenario.backhaul.reach
+    if reach:
         yield f"An RV can also use the RSUs within {counted(reach, 'step')} of its nearest."
-    if cloud := scenario.cloud:
+    cloud = scenario.cloud
+    if cloud:
         yield f"A cloud with {_cpu([cloud])} is {1000 * cloud.latency_s:g} ms away."
     has_svs = bool(resolved.service_ids) if resolved.service_ids is not None else True
     svs = f", and an SV {_cpu(scenario.service_vehicles)}" if has_svs and scenario.service_vehicles else ""
@@ -94,18 +98,22 @@ def _servers(resolved: ResolvedScenario) -> Iterator[str]:
 
 
 def _tasks(resolved: ResolvedScenario) -> Iterator[str]:
-    if isinstance(tasks := resolved.scenario.tasks, list):
-        sizes, deadlines = _amount({"one_of": [len(one.subtasks) for one in tasks]}), _of_all(tasks, "deadline_s")
+    tasks = resolved.scenario.tasks
+    if isinstance(tasks, list):
+        sizes = _amount({"one_of": [len(one.subtasks) for one in tasks]})
+        deadlines = _of_all(tasks, "deadline_s")
         yield f"{counted(len(tasks), 'listed task')}. Subtasks in each: {sizes}. Deadline: {_amount(deadlines, 's')}."
     for stream in resolved.streams[:_MOST_NAMED]:
         yield _stream(stream, resolved)
-    if (rest := len(resolved.streams) - _MOST_NAMED) > 0:
+    rest = len(resolved.streams) - _MOST_NAMED
+    if rest > 0:
         yield f"The scenario's file has {rest} more."
     yield _EXECUTIONS[resolved.scenario.execution]
 
 
 def _stream(stream: Stream, resolved: ResolvedScenario) -> str:
-    keys, tasks = stream.keys, f"{stream.name} task" if stream.name else "task"
+    keys = stream.keys
+    tasks = f"{stream.name} task" if stream.name else "task"
     if keys.arrivals == NO_ARRIVALS:
         arrivals = f"Programs submit each {tasks}."
     elif keys.arrivals == "slotted":
@@ -137,7 +145,8 @@ def _network(scenario: Scenario) -> Iterator[str]:
     fading = "Rayleigh fading" if radio.fading == "rayleigh" else "no fading"
     yield f"The radio has {_RADIOS.get(radio.model, f'the {radio.model} channel')}, and {fading}."
     yield f"Vehicles reach each other within {radio.v2v_range_m:,g} m."
-    if links := [_link(name, link) for name, link in scenario.links.items() if link != Link()]:
+    links = [_link(name, link) for name, link in scenario.links.items() if link != Link()]
+    if links:
         yield f"The {', and the '.join(links)}."
     stops = [
         f"{one.stop} at {one.at_s:g} s {'for good' if one.for_s is None else f'for {one.for_s:g} s'}"
@@ -148,7 +157,8 @@ def _network(scenario: Scenario) -> Iterator[str]:
 
 
 def _cost(scenario: Scenario) -> Iterator[str]:
-    weight, penalty = scenario.delay_weight, f", plus {scenario.miss_penalty:g} if it is late"
+    weight = scenario.delay_weight
+    penalty = f", plus {scenario.miss_penalty:g} if it is late"
     yield (
         f"A task costs {weight:g} times its delay in seconds plus {1 - weight:g} times its RV's energy in joules"
         f"{penalty if scenario.miss_penalty else ''}. Lower is better."

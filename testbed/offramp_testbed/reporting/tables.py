@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from offramp.defaults import PROTOCOL
 from offramp.model.kinds import KINDS_BY_NAME
 from offramp.summary import shown_kinds
-from offramp_testbed.experiments.seeds import POOLED, Estimate, over_seeds
+from offramp_testbed.analysis.seeds import POOLED, Estimate, over_seeds
 
 Summary = Mapping[str, Any]
 ByName = Mapping[str, Summary]
@@ -114,9 +114,11 @@ def means_table(rows: ByName) -> Table:
 
 def delay_tables(rows: ByName) -> list[Table]:
     """None for a run of release 0.1.0, which kept no percentiles."""
-    if "delay_percentiles_s" not in (first := next(iter(rows.values()))):
+    first = next(iter(rows.values()))
+    if "delay_percentiles_s" not in first:
         return []
-    names, parts = [], []
+    names = []
+    parts = []
     for policy, summary in rows.items():
         names += [label(policy), *(f"  {name}" for name in summary["classes"])]
         parts += [summary, *summary["classes"].values()]
@@ -133,7 +135,8 @@ def delay_tables(rows: ByName) -> list[Table]:
 
 def arm_tables(summary: Summary, title: str = "Each policy's part of the fleet") -> list[Table]:
     """One, where the RVs have had different policies."""
-    if len(arms := summary.get("policies", {})) < 2:
+    arms = summary.get("policies", {})
+    if len(arms) < 2:
         return []
     cost, *other_means = _means(arms)
     counts = (
@@ -146,7 +149,8 @@ def arm_tables(summary: Summary, title: str = "Each policy's part of the fleet")
 
 def live_rows(summary: Summary) -> ByName:
     """The run, and what was simulated beside it."""
-    policy, twin = fleet_label(summary), summary["simulated"]
+    policy = fleet_label(summary)
+    twin = summary["simulated"]
     plain = {f"{name}, simulated": row for name, row in summary["baselines"].items() if name != policy}
     has_network = bool(twin) and twin.get("engine") == PROTOCOL
     twins = {f"{policy}, simulated": twin, f"{policy}, ideal": has_network and summary["ideal"]}
@@ -166,7 +170,8 @@ def ratio_table(reference: str, rows: ByName) -> Table:
 
 
 def _of_comparison(result: Summary) -> list[Table]:
-    rows, episodes = cheapest_first(result), counted(result["episodes"], "episode")
+    rows = cheapest_first(result)
+    episodes = counted(result["episodes"], "episode")
     has_intervals = any(own["cost_ci95"] for own in rows.values())
     margins = f"{MARGIN} over {episodes}." * has_intervals
     paired = " All policies played the same ones, so ratios and verdicts are paired." * has_intervals
@@ -188,8 +193,10 @@ def suite_ratio(details: Summary) -> str:
 
 
 def _of_suite(result: Summary) -> list[Table]:
-    reference, policies = result["reference"], result["policies"]
-    scenarios, overall = list(policies[reference]["details"]), {"geometric mean": "geometric_mean", "worst": "worst"}
+    reference = result["reference"]
+    policies = result["policies"]
+    scenarios = list(policies[reference]["details"])
+    overall = {"geometric mean": "geometric_mean", "worst": "worst"}
     costs = (
         _Column(
             label(name), [*map(suite_ratio, own["details"].values()), *(f"{own[key]:.3f}" for key in overall.values())]
@@ -212,7 +219,8 @@ def _of_suite(result: Summary) -> list[Table]:
 
 def sweep_tables(rows: Sequence[Summary], keys: Collection[str]) -> list[Table]:
     """Each has a row for each point and policy."""
-    by, forms = [*keys, "policy"], _MEANS | {"delay_p99_s": ("p99 s", ".4f")}
+    by = [*keys, "policy"]
+    forms = _MEANS | {"delay_p99_s": ("p99 s", ".4f")}
     cells = {tuple(row[key] for key in by): row for row in rows}
     names = [_words(key, (str(cell[at]) for cell in cells)) for at, key in enumerate(keys)]
     names.append(_words("policy", (label(cell[-1]) for cell in cells)))
@@ -235,7 +243,8 @@ def sweep_tables(rows: Sequence[Summary], keys: Collection[str]) -> list[Table]:
     samples = f"the episodes of {seeds}{of_learners}" if of_learners or not is_by_seeds else seeds
     margins = f"{MARGIN}, over {samples}." * any(PLUS_MINUS in cell for cell in cost.cells)
     pairs = "The cost minus greedy's is paired on the same episodes, and has its own 95% interval." * any(paired.cells)
-    main, delays = (cost, paired, verdicts, missed, marks), means("mean_delay_s", "delay_p99_s", "mean_energy_j")
+    main = (cost, paired, verdicts, missed, marks)
+    delays = means("mean_delay_s", "delay_p99_s", "mean_energy_j")
     return [
         _table(f"Means for a task, over {seeds}", *names, *main, note=f"{margins} {pairs}".strip()),
         _table(f"A task's delay and energy, over {seeds}", *names, *delays, note=margins),
@@ -252,11 +261,13 @@ def varied_keys(rows: Sequence[Summary]) -> list[str]:
 
 
 def _of_sweep(summary: Summary) -> list[Table]:
-    return sweep_tables(rows, varied_keys(rows)) if (rows := summary["rows"]) else []
+    rows = summary["rows"]
+    return sweep_tables(rows, varied_keys(rows)) if rows else []
 
 
 def validation_table(summary: Summary) -> Table:
-    rows, headings = summary["validations"], {"mean_cost": "validation cost", "relative_cost": "over greedy's"}
+    rows = summary["validations"]
+    headings = {"mean_cost": "validation cost", "relative_cost": "over greedy's"}
     headings["mean_reward"] = "reward"
     figures = (_numbers(heading, (one[key] for one in rows), ".4f") for key, heading in headings.items())
     return _table("Validations", _words("update", (str(one["updates"]) for one in rows)), *figures)

@@ -13,7 +13,8 @@ from offramp.progress import PlainConsole
 from offramp.progress import notes as notes
 from offramp.progress import progress_bar as progress_bar
 from offramp.scenario.workloads import UPLOADED
-from offramp_testbed.reporting import account, tables
+from offramp_testbed.reporting import narrative as account
+from offramp_testbed.reporting import tables
 from offramp_testbed.reporting.tables import counted as counted
 from offramp_testbed.reporting.tables import fleet_label as fleet_label
 from offramp_testbed.reporting.tables import label as label
@@ -33,7 +34,8 @@ def print_folder(result: Mapping[str, Any]) -> None:
 
 def note_inputs(inputs: Mapping[str, Any]) -> None:
     """In brief, what was made of the scenario's files."""
-    if trace := inputs.get("trace"):
+    trace = inputs.get("trace")
+    if trace:
         notes.print(f"Trace: {trace['format']}, {counted(trace['vehicles'], 'vehicle')}. {' '.join(trace['assumed'])}")
     for name, link in inputs.get("links", {}).items():
         found = f"{counted(link['samples'], 'round trip')}, of {link['round_trip_ms']['p50']:g} ms at the median"
@@ -49,7 +51,8 @@ def note_inputs(inputs: Mapping[str, Any]) -> None:
 
 
 def note_ignored(facts: Mapping[str, Any], who: str = "This") -> None:
-    if left_out := account.ignored_keys(facts):
+    left_out = account.ignored_keys(facts)
+    if left_out:
         notes.print(f"{who} runs on the model engine, which leaves out the scenario's {left_out}.")
 
 
@@ -147,7 +150,8 @@ def print_comparison(result: Mapping[str, Any]) -> None:
 
 
 def print_sweep(rows: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> None:
-    (main, delays), names = tables.sweep_tables(rows, keys), len(keys) + 1
+    main, delays = tables.sweep_tables(rows, keys)
+    names = len(keys) + 1
     for table in (main, delays):
         # One column of names folds better than several.
         headings, *joined = ((", ".join(row[:names]), *row[names:]) for row in (table.headings, *table.rows))

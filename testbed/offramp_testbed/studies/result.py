@@ -10,8 +10,8 @@ import yaml
 
 from offramp.errors import InputError
 from offramp.runs.folder import Row, RunFolder
-from offramp_testbed.reporting.account import warnings_of
 from offramp_testbed.reporting.markup import as_html, as_latex
+from offramp_testbed.reporting.narrative import warnings_of
 from offramp_testbed.reporting.tables import Table, tables_of
 
 if TYPE_CHECKING:
@@ -37,7 +37,9 @@ class Result(dict[str, Any]):
         self, mode: str, summary: Mapping[str, Any], folder: Path | None = None, episode_rows: Sequence[Row] = ()
     ) -> None:
         super().__init__(summary)
-        self.mode, self.folder, self.episode_rows = mode, folder and folder.absolute(), episode_rows
+        self.mode = mode
+        self.folder = folder and folder.absolute()
+        self.episode_rows = episode_rows
 
     def frame(self, name: str = "summary") -> "pd.DataFrame":
         """The figures, at full precision. Or by name: `tasks`, `subtasks`, `episodes` or any CSV file of the folder."""
@@ -50,9 +52,10 @@ class Result(dict[str, Any]):
 
     def plot(self, name: str | None = None) -> "Figure":
         """The main figure, or the one of that name. It is a Matplotlib figure, so `savefig` writes it."""
-        from offramp_testbed.figures.catalogue import figures_of  # noqa: PLC0415
+        from offramp_testbed.run_kinds.registry import figures_of  # noqa: PLC0415
 
-        if why := _WITHOUT_FIGURES.get(self.mode):
+        why = _WITHOUT_FIGURES.get(self.mode)
+        if why:
             raise InputError(why)
         return _chosen("figure", name, figures_of(self.mode, self, self.folder))()
 
@@ -73,7 +76,7 @@ class Result(dict[str, Any]):
 
     def write_figures(self, folder: str | os.PathLike[str]) -> None:
         """Each of them, as NAME.png and NAME.pdf."""
-        from offramp_testbed.figures.catalogue import write_figures  # noqa: PLC0415
+        from offramp_testbed.run_kinds.registry import write_figures  # noqa: PLC0415
 
         write_figures(self.mode, self, folder, self.folder)
 
@@ -115,7 +118,8 @@ def load(folder: str | os.PathLike[str]) -> Result:
         from offramp_testbed.observe.killed_run import complete_from_journal  # noqa: PLC0415
 
         complete_from_journal(run)
-    if (summary := run.summary()) is None:
+    summary = run.summary()
+    if summary is None:
         raise InputError(f"{run.path} has no results: its run has not ended, or was stopped before it had any")
     try:
         if manifest["mode"] == "sweep":  # Release 0.1.0 had them only in run.json.

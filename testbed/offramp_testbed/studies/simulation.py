@@ -30,11 +30,11 @@ from offramp.scenario import ScenarioSource, load_scenario
 from offramp.settings import Overrides
 from offramp.summary import EpisodeFigures, no_task_error, refuse_no_arrivals
 from offramp.summary.arms import FleetTotals, compared_arms, fleet_figures
-from offramp_testbed.studies.engines import engine_facts, engine_for, play
-from offramp_testbed.studies.playing import Playing
+from offramp_testbed.play.engines import engine_facts, engine_for, play
+from offramp_testbed.play.episode_job import Playing
+from offramp_testbed.play.protocol_journal import append_episode
+from offramp_testbed.play.scheduler import Team
 from offramp_testbed.studies.result import Result
-from offramp_testbed.studies.team import Team
-from offramp_testbed.virtual.journal import append_episode
 
 
 class _Ended(NamedTuple):
@@ -52,7 +52,8 @@ class _Simulating(Playing):
         self, world: World, policy: Policy | Hindsight, layers: list[Layer], engine: str, batch_size: int | None
     ) -> None:
         super().__init__(world, [policy], engine, batch_size)
-        self._policy, self._batch_size = policy, batch_size
+        self._policy = policy
+        self._batch_size = batch_size
         self.arms = compared_arms(layers, world.resolved)
         self._names = names_by_vehicle(layers, world.resolved.request_ids)
 
@@ -116,7 +117,8 @@ def simulate(
     """
     episodes, seed = check_episodes_and_seed(episodes, seed)
     label, source = _label_and_source(policy)
-    team, resolved = Team(workers), load_scenario(scenario, overrides)
+    team = Team(workers)
+    resolved = load_scenario(scenario, overrides)
     refuse_no_arrivals(resolved)
     chooser = mixed(load_offline_policy(source, replays), share, load_others(share, others), label)
     layers = [Layer(label)] if label and others is None else layers_of(chooser)
@@ -129,13 +131,13 @@ def simulate(
         folder.describe(resolved, mode="simulated", **facts, policy_fingerprint=chooser.fingerprint)
 
     job = _Simulating(World(resolved, seed), chooser, layers, engine, batch_size)
-    job.wants_csv, job.wants_json, job.wants_pieces, job.name_episode = (
-        bool(folder),
-        bool(on_tasks),
-        tasks,
-        episodes > 1,
-    )
-    totals, by_task_id, played = FleetTotals(job.arms, resolved), dict[str, Row](), 0
+    job.wants_csv = bool(folder)
+    job.wants_json = bool(on_tasks)
+    job.wants_pieces = tasks
+    job.name_episode = episodes > 1
+    totals = FleetTotals(job.arms, resolved)
+    by_task_id = dict[str, Row]()
+    played = 0
     faults_and_inputs = engine_facts(resolved, engine) | {"inputs": resolved.inputs()}
 
     def summary() -> dict[str, Any] | None:
@@ -160,6 +162,7 @@ def simulate(
                         played += 1
                     on_episode()
             del item
-    if not (result := summary()):
+    result = summary()
+    if not result:
         raise no_task_error()
     return Result("simulated", result | ({"tasks": by_task_id} if tasks else {}), folder.path if folder else None)

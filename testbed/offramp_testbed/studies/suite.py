@@ -15,14 +15,14 @@ from offramp.policies import check_scripts
 from offramp.runs.folder import RunFolder
 from offramp.scenario import load_scenario
 from offramp.scenario.shipped import SUITE_VERSION, suite_files
-from offramp_testbed.reporting.suite import suite_rows
+from offramp_testbed.analysis.comparison import Comparison
+from offramp_testbed.analysis.verdicts import REFERENCE
+from offramp_testbed.play.engines import engine_for
+from offramp_testbed.play.scheduler import Team
+from offramp_testbed.run_kinds.suite import suite_rows
 from offramp_testbed.studies.comparison import Policies, checked_sources, load_side_by_side
-from offramp_testbed.studies.comparison.paired import REFERENCE
-from offramp_testbed.studies.comparison.table import Comparison
-from offramp_testbed.studies.engines import engine_for
 from offramp_testbed.studies.result import Result
 from offramp_testbed.studies.simulation import check_episodes_and_seed
-from offramp_testbed.studies.team import Team
 
 SHIPPED = ("coop", "dcom", "priced", "heft")
 _DETAILS = ("relative_cost", "relative_cost_ci95", "verdict", "mean_cost", "deadline_miss_rate", "overloaded", "engine")
@@ -47,7 +47,8 @@ def suite(
     for policy in chosen.values():
         for resolved in scenarios.values():
             check_scripts(policy, resolved)
-    if folder := None if out is None else RunFolder(Path(out)):
+    folder = None if out is None else RunFolder(Path(out))
+    if folder:
         claim_folder(folder.path)
 
     details: dict[str, dict[str, Any]] = {name: {} for name in chosen}

@@ -13,16 +13,16 @@ from offramp.files import write_csv, write_json
 from offramp.policies import PolicySource, load_policy
 from offramp.scenario import ScenarioSource
 from offramp.settings import Overrides
-from offramp_testbed.experiments.running import Watch, claimed, raise_failures, run_cases, unwatched
-from offramp_testbed.experiments.sweep import Learner, Sweep, caveats, keys_without_effect, tidy_rows
-from offramp_testbed.experiments.varied import as_assignments, parse_varied
+from offramp_testbed.play.engines import engine_facts, engine_for
+from offramp_testbed.play.scheduler import check_workers
+from offramp_testbed.play.sweeps.grid import Learner, Sweep, caveats, keys_without_effect, tidy_rows
+from offramp_testbed.play.sweeps.running import Watch, claimed, raise_failures, run_cases, unwatched
+from offramp_testbed.play.sweeps.varied import as_assignments, parse_varied
 from offramp_testbed.reporting import terminal
-from offramp_testbed.reporting.account import NO_REFERENCE, lacks_reference
+from offramp_testbed.reporting.narrative import NO_REFERENCE, lacks_reference
 from offramp_testbed.studies.comparison import BASELINES, Policies, checked_sources
-from offramp_testbed.studies.engines import engine_facts, engine_for
 from offramp_testbed.studies.result import Result
 from offramp_testbed.studies.simulation import check_episodes_and_seed
-from offramp_testbed.studies.team import check_workers
 from offramp_trainer.settings import require_train_extra, split_overrides
 
 SHIPPED = ("coop", "dcom", "greedy")
@@ -58,9 +58,12 @@ def sweep(
     """
     episodes, seed = check_episodes_and_seed(episodes, seed)
     check_workers(workers)
-    if not (varied := parse_varied(vary)):
+    varied = parse_varied(vary)
+    if not varied:
         raise InputError("give a key to vary, such as --vary rsus.count=1,2,4, or in Python {'rsus.count': [1, 2, 4]}")
-    repetitions, assignments, preset = _repetitions(seed, seeds), as_assignments(overrides), preset or "default"
+    repetitions = _repetitions(seed, seeds)
+    assignments = as_assignments(overrides)
+    preset = preset or "default"
     algorithms = dict.fromkeys(map(str.lower, [train] if isinstance(train, str) else train))
     learners = [Learner(name, name, preset) for name in algorithms]
     named = _labelled(checked_sources(policies or (() if learners else SHIPPED), episodes))
@@ -83,7 +86,8 @@ def sweep(
         if out is None:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="offramp-sweep-")))
         else:
-            stack.enter_context(claimed(folder := Path(out), resolved, facts, cases, force))
+            folder = Path(out)
+            stack.enter_context(claimed(folder, resolved, facts, cases, force))
         store, failures = run_cases(cases, folder, ray, workers, watch)
         rows = [row | ({"actor": None} if out is None else {}) for row in tidy_rows(cases, store)]
         summary = {"varied": varied, "rows": rows, "caveats": caveats(rows)}
@@ -114,7 +118,8 @@ def _labelled(sources: Iterable[PolicySource] | Mapping[str, PolicySource]) -> d
             if name.lower() in BASELINES and str(source).lower() != name.lower():
                 raise InputError(f"`{name}` is a built-in policy; give yours another name")
         return labelled
-    labelled, taken = {}, {*BASELINES, *(str(source).lower() for source in sources if not callable(source))}
+    labelled = {}
+    taken = {*BASELINES, *(str(source).lower() for source in sources if not callable(source))}
     for source in dict.fromkeys(sources):
         name = load_policy(source).name if callable(source) else str(source)
         while callable(source) and (name.lower() in taken or name in labelled):

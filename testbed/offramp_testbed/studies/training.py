@@ -13,9 +13,9 @@ from offramp.garbage import collector_paused
 from offramp.runs.folder import RunFolder
 from offramp.scenario import load_scenario
 from offramp.summary import flat
-from offramp_testbed.figures.catalogue import write_figures
+from offramp_testbed.play.engines import engine_facts
 from offramp_testbed.reporting import terminal
-from offramp_testbed.studies.engines import engine_facts
+from offramp_testbed.run_kinds.registry import write_figures
 from offramp_trainer.settings import require_train_extra, split_overrides, training_settings
 
 if TYPE_CHECKING:
@@ -40,7 +40,8 @@ def train_in_folder(
     algorithm = algorithm.lower()
     of_scenario, of_training = split_overrides(overrides)
     settings = training_settings(algorithm, preset or "default", of_training)
-    resolved, folder = load_scenario(scenario, of_scenario), RunFolder(out)
+    resolved = load_scenario(scenario, of_scenario)
+    folder = RunFolder(out)
     if not resume and (out / "checkpoint.pt").exists():
         raise InputError(f"{out} already holds a training run; add --resume to go on with it, or choose another folder")
     require_train_extra()
@@ -60,7 +61,8 @@ def train_in_folder(
         claim_folder(out)
         folder.describe(resolved, mode="training", algorithm=algorithm, seed=seed or 0, settings=settings.model_dump())
         training.save(out)
-    if how := sameness(training.summary()["episodes_differ_in"]):
+    how = sameness(training.summary()["episodes_differ_in"])
+    if how:
         terminal.notes.print(f"Note: {how}. Validation and any later evaluation meet the tasks that it is trained on.")
     _run(training, out, caught_signals)
     _log(training, out)
@@ -80,7 +82,8 @@ def _run(training: "Training", out: Path, caught_signals: CaughtSignals) -> None
     with terminal.progress_bar() as bar, caught_signals() as signals:
         row = bar.add_task("training", total=training.settings.updates, completed=training.updates)
         while not training.finished and not signals:
-            if validation := training.step():
+            validation = training.step()
+            if validation:
                 training.save(out)
                 _log(training, out)
                 terminal.notes.print(

@@ -1,0 +1,211 @@
+"""Says what a file or folder holds, and what offramp assumes of it."""
+
+import contextlib
+import difflib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+
+from offramp.cell.schedulers import OnnxScheduler
+from offramp.errors import InputError
+from offramp.inputs.graphs import JSON_FORMATS, MAX_GRAPH_BYTES, parse_json
+from offramp.inputs.links import LinkTrace, read_link_trace
+from offramp.inputs.links.ping import is_ping_output
+from offramp.inputs.links.table import names_a_delay
+from offramp.inputs.opening import errors_in, format_of, opened
+from offramp.inputs.trace import Trace
+from offramp.inputs.traces import TRACE_FORMATS, TraceSource, read_trace
+from offramp.inputs.traces.table import find_roles
+from offramp.inputs.unread import FORMATS_READ, LOGS_READ
+from offramp.model.episode import Sample
+from offramp.model.tables import new_table
+from offramp.pipelines.pipeline import MANIFEST_FILE, load_pipeline
+from offramp.policies import load_policy
+from offramp.policies.fleet import FleetPolicy
+from offramp.policies.onnx import CELL_LAYOUT
+from offramp.policies.policy import NetworkPolicy
+from offramp.runs.folder import RunFolder
+from offramp.scenario import ResolvedScenario, Scenario, checked_keys, load_scenario
+from offramp.scenario.resolved import resolve, trace_of
+from offramp.scenario.rsus import check_near_traffic, is_site_list, rsu_ids, rsu_positions_m, with_sites_listed
+from offramp.scenario.schema import Link, ListedRsu
+from offramp.scenario.shipped import scenario_file
+from offramp.scenario.workloads import Workload
+from offramp.summary import place_kinds
+
+Facts = dict[str, Any]
+
+
+class Inspection:
+    """`trace`, `workload` and `link` are what a plot can show, with the keys of `scenario`."""
+
+    def __init__(self, path: Path, overrides: Sequence[str], vehicle: str | None, *, is_plotted: bool = False) -> None:
+        self.scenario = Scenario()
+        self.resolved: ResolvedScenario | None = None
+        self.trace: Trace | None = None
+        self.workload: Workload | None = None
+        self.link: LinkTrace | None = None
+        kind = _kind_of(scenario_file(path), overrides)
+        self.facts: Facts = {"file": str(path), "kind": kind}
+        if kind == "trace":
+            self._take_trace(path, overrides, is_plotted)
+        elif kind == "link":
+            name = "wired" if _sets(overrides, "network.wired") else "radio"
+            keys = checked_keys({"network": {name: {"trace": path}}}, overrides).links.get(name, Link())
+            self.link = read_link_trace(path, keys, f"network.{name}")
+            self.facts |= self.link.facts
+        elif kind == "sites":
+            self._take_sites(path, overrides)
+        elif kind == "graph":
+            self._take(resolve(checked_keys({"tasks": {"files": [path]}}, overrides)))
+            self.facts |= self.workload.facts() if self.workload else {}
+        elif kind == "pipeline":
+            self._take(load_scenario({"tasks": {"pipeline": path}}, overrides))
+            self.facts |= load_pipeline(path).facts()
+        elif kind == "scenario":
+            resolved = load_scenario(path, overrides)
+            self._take(resolved)
+            counts = {"slots": resolved.slots, "rsus": len(resolved.rsu_ids), "vehicles": len(resolved.vehicle_ids)}
+            self.facts |= counts | _system_facts(resolved) | resolved.inputs()
+        else:
+            self.facts |= _run_facts(RunFolder(path)) if kind == "run" else _policy_facts(path)
+        # Placing RSUs by the traffic may take longer than reading it, so it waits to be asked for.
+        if isinstance(self.scenario.rsus, list) or (self.trace and "rsus" in self.scenario.model_fields_set):
+            places = zip(rsu_ids(self.scenario), rsu_positions_m(self.scenario, self.trace).tolist(), strict=True)
+            self.facts["sites"] = [{"id": name, "x_m": x_m, "y_m": y_m} for name, (x_m, y_m) in places]
+        if vehicle is not None:
+            if not self.trace or not self.trace.ids:
+                raise InputError(f"--vehicle needs a trace, and {path} is a {kind}")
+            self.facts |= _track(self.trace, vehicle)
+
+    def _take(self, resolved: ResolvedScenario) -> None:
+        self.resolved = resolved
+        self.scenario = resolved.scenario
+        self.trace = resolved.trace
+        self.workload = next(iter(resolved.workloads), None)
+        self.link = next(iter(resolved.link_traces.values()), None)
+
+    def _take_trace(self, path: Path, overrides: Sequence[str], is_plotted: bool) -> None:
+        scenario = checked_keys({"mobility": {"trace": path}}, overrides)
+        # Only placing RSUs, or reading a part, needs the survey of the whole file that a run makes.
+        self.trace = trace_of(scenario) if overrides or is_plotted else read_trace(TraceSource(trace=path))
+        assert self.trace
+        self.scenario = with_sites_listed(scenario, self.trace)
+        if isinstance(self.scenario.rsus, list):
+            sites_m = rsu_positions_m(self.scenario, self.trace)
+            check_near_traffic(self.scenario, self.trace, sites_m, is_site_list=isinstance(scenario.rsus, Path))
+        self.facts |= self.trace.facts
+
+    def _take_sites(self, path: Path, overrides: Sequence[str]) -> None:
+        """On the trace that the overrides name, or else on an empty one that is centred on the first site."""
+        if _sets(overrides, "mobility.trace"):
+            self._take(load_scenario({"rsus": path}, overrides))
+        else:
+            self.scenario = with_sites_listed(self.scenario.model_copy(update={"rsus": path}), None)
+            first = cast(list[ListedRsu], self.scenario.rsus)[0]
+            self.trace = Trace([], np.zeros(0, np.int64), new_table(Sample, 0), origin_degrees=first.degrees)
+        self.facts |= {"rsus": len(rsu_ids(self.scenario)), "origin": self.trace and self.trace.origin_degrees}
+
+
+def _system_facts(resolved: ResolvedScenario) -> Facts:
+    scenario = resolved.scenario
+    keys = resolved.keys()
+    facts: Facts = {"execution": scenario.execution, "radio_model": scenario.radio.model}
+    facts |= {"place_kinds": place_kinds(resolved), "backhaul": keys["backhaul"], "cloud": keys.get("cloud")}
+    computers = {}
+    for kind in ("rsus", "request_vehicles", "service_vehicles"):
+        members = keys[kind] if isinstance(keys[kind], list) else [keys[kind]] * (keys[kind].get("count") != 0)
+        cores = np.ravel([one["cores"] for one in members]).tolist()
+        if cores:
+            span = " to ".join(map(str, dict.fromkeys((min(cores), max(cores)))))
+            computers[kind] = {"cores": span, "discipline": " or ".join(sorted({one["discipline"] for one in members}))}
+    facts |= {"computers": computers, "classes": resolved.class_names or None}
+    for stream in resolved.streams:
+        timing = resolved.timing(stream)
+        drawn = {"arrivals": stream.keys.arrivals, "rate_hz": 1 / timing.period_s if timing.turns else 0.0}
+        shape = "pipeline" if stream.keys.pipeline else "files" if stream.workloads else stream.keys.shape
+        facts[stream.section] = drawn | {"shape": shape, "data": stream.keys.data}
+    return facts
+
+
+def _sets(overrides: Sequence[str], prefix: str) -> bool:
+    return any(item.strip().lower().startswith(prefix) for item in overrides)
+
+
+def _kind_of_table(path: Path, overrides: Sequence[str]) -> str:
+    """Return `trace`, `sites` or `link`. Each may have the others' columns too, so ids and times decide first."""
+    if _sets(overrides, "network."):
+        return "link"
+    with contextlib.suppress(InputError):
+        if "id" in find_roles(TraceSource(trace=path))[1]:
+            return "trace"
+    return "sites" if is_site_list(path) else "link" if names_a_delay(path) else "trace"
+
+
+def _kind_of(path: Path, overrides: Sequence[str]) -> str:
+    if (path / MANIFEST_FILE).exists():
+        return "pipeline"
+    if path.is_dir():
+        return "run" if RunFolder(path).manifest_file.exists() or not any(path.glob("*.onnx")) else "policy"
+    if path.suffix.lower() in (".onnx", ".yaml", ".yml"):
+        return "policy" if path.suffix.lower() == ".onnx" else "scenario"
+    for prefix, kind in (("mobility.format", "trace"), ("mobility.columns", "trace"), ("tasks.format", "graph")):
+        if _sets(overrides, prefix):
+            return kind
+    with errors_in(path):
+        if is_ping_output(path):
+            return "link"
+        found = format_of(path)
+        if found == "csv":
+            return _kind_of_table(path, overrides)
+        if found != "json":
+            return "trace" if found in TRACE_FORMATS else "graph"
+        return _kind_of_json(path)
+
+
+def _kind_of_json(path: Path) -> str:
+    """Return `graph` or `scenario`. A file with a fault counts as a graph, whose reader names the fault."""
+    with opened(path) as file:
+        content = file.read(MAX_GRAPH_BYTES)
+    try:
+        document = parse_json(content)
+    except InputError:
+        return "graph"
+    if not isinstance(document, dict) or document.keys() & JSON_FORMATS.keys():
+        return "graph"
+    if document and not any(difflib.get_close_matches(key.lower(), Scenario.model_fields, 1, 0.8) for key in document):
+        raise InputError(f"it is no scenario, and its kind of JSON is not read; {FORMATS_READ}; {LOGS_READ}")
+    return "scenario"
+
+
+def _track(trace: Trace, vehicle: str) -> Facts:
+    if vehicle not in trace.ids:
+        raise InputError(f"the trace has no vehicle `{vehicle}`; its first are {', '.join(trace.ids[:5])}")
+    own = trace.keeping(np.repeat([name == vehicle for name in trace.ids], trace.sample_counts))
+    track = [[round(time_s + trace.origin_s, 9), x_m, y_m] for time_s, x_m, y_m, _ in own.samples.tolist()]
+    length_m = np.hypot(np.diff(own.samples["x_m"]), np.diff(own.samples["y_m"]))[own.driven_steps].sum()
+    off_road_s = [[track[at][0], track[at + 1][0]] for at in np.flatnonzero(~own.driven_steps)]
+    facts = {"vehicle": vehicle, "path_length_m": float(length_m), "track": track}
+    return facts | ({"off_road_s": off_road_s} if off_road_s else {})
+
+
+def _policy_facts(path: Path) -> Facts:
+    with contextlib.suppress(InputError):
+        return {"layout": CELL_LAYOUT} | dict(OnnxScheduler(path).metadata)
+    policy = load_policy(path.absolute())
+    actor = policy.first if isinstance(policy, FleetPolicy) else policy
+    metadata = dict(policy.metadata)
+    assert isinstance(actor, NetworkPolicy)
+    facts: Facts = {"layout": actor.layout.name, "fingerprint": policy.fingerprint}
+    facts |= {"actors": len(list(path.glob("*.onnx")))} if path.is_dir() else {}
+    return facts | metadata | {"assumed": [] if metadata else ["It has no metadata, so it gets the default scales."]}
+
+
+def _run_facts(folder: RunFolder) -> Facts:
+    facts = {key: value for key, value in folder.manifest().items() if key != "jobs"}
+    summary = folder.summary()
+    if summary:
+        return facts | {"summary": summary}
+    return facts | {"assumed": ["It has no summary: the run is still going, or ended too early for one."]}

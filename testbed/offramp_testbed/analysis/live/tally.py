@@ -1,0 +1,36 @@
+"""The figures of a live run, or of a simulation over the same tasks."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from offramp.results import Outcome
+from offramp.summary import Totals
+
+
+class Tally(Totals):
+    """Means over the tasks that finished live. Miss rates also count those that are known not to have in time."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._judged = Counter[int]()
+        self._missed = Counter[int]()
+
+    def count(self, outcome: Outcome, finished: NDArray[np.bool_], judged: NDArray[np.bool_]) -> None:
+        self.add(outcome, finished)
+        classes = outcome.tasks["task_class"]
+        self._judged.update(classes[judged].tolist())
+        self._missed.update(classes[judged & (outcome.missed | ~outcome.finished)].tolist())
+
+    def gap_to(self, other: "Tally") -> float | None:
+        """The share by which this one costs more. None if the other costs nothing."""
+        return self["cost"] / other["cost"] - 1 if other["cost"] else None
+
+    def summary(self) -> dict[str, Any]:
+        summary = super().summary()
+        counts = [(own, self._missed[at], self._judged[at]) for at, own in enumerate(summary["classes"].values())]
+        for own, missed, judged in (*counts, (summary, self._missed.total(), self._judged.total())):
+            own["deadline_miss_rate"] = missed / judged if judged else None
+        return summary

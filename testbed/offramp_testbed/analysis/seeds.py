@@ -1,0 +1,55 @@
+"""Means over seeds, with their intervals."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from offramp.summary.intervals import t_quantile
+
+NOTHING = "nothing"
+POOLED = {
+    "mean_cost": "overall_cost",
+    "mean_delay_s": "overall_delay_s",
+    "mean_energy_j": "overall_energy_j",
+    "deadline_miss_rate": "overall_deadline_miss_rate",
+}
+"""The columns that have a fixed policy's figures over the episodes of all seeds, each with `_low` and `_high`."""
+
+
+class Estimate(NamedTuple):
+    """A mean with its 95% interval, if it has one."""
+
+    mean: float
+    low: float | None
+    high: float | None
+
+
+def estimate(values: Sequence[float]) -> Estimate:
+    """Return the mean of independent repetitions, with its interval by Student's t. One alone gives no interval."""
+    mean = statistics.fmean(values)
+    if len(values) < 2:
+        return Estimate(mean, None, None)
+    half = t_quantile(len(values)) * statistics.stdev(values) / len(values) ** 0.5
+    return Estimate(mean, mean - half, mean + half)
+
+
+def over_seeds(
+    rows: Iterable[Mapping[str, Any]], by: Sequence[str], column: str
+) -> dict[tuple[Hashable, ...], Estimate]:
+    """Return the column's estimate for each group of rows that agree in `by`."""
+    groups = defaultdict(list)
+    for row in rows:
+        groups[tuple(row[key] for key in by)].append(row)
+    return {key: _of_group(group, column) for key, group in groups.items()}
+
+
+def _of_group(rows: Sequence[Mapping[str, Any]], column: str) -> Estimate:
+    first = rows[0]
+    values = [row[column] for row in rows]
+    is_pooled = first.get(POOLED["mean_cost"]) is not None
+    if is_pooled and column in POOLED:
+        return Estimate(*(first[POOLED[column] + end] for end in ("", "_low", "_high")))
+    # One case that is played again is no sample.
+    is_repeated = first.get("episodes_differ_in") == NOTHING and len(set(values)) == 1
+    return Estimate(statistics.fmean(values), None, None) if is_pooled or is_repeated else estimate(values)

@@ -1,0 +1,137 @@
+"""Findings for a network that meets a scenario unlike those of its training."""
+
+import contextlib
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from offramp.episodes.profile import Profile, Ranges, profile_of, trained_on
+from offramp.errors import InputError
+from offramp.model.observation import WIDE
+from offramp.policies import Hindsight, Policy
+from offramp.policies.fleet import FleetPolicy
+from offramp.policies.mix import Mix
+from offramp.policies.policy import NetworkPolicy
+from offramp.scenario import ResolvedScenario, checked_keys
+from offramp.scenario.resolved import resolve
+from offramp.scenario.schema import DrawnTasks, Scenario
+
+_FAR_FACTOR = 2.0
+_FAR_SHARE = 0.2
+_MOST_NAMED = 3
+_FLEET = frozenset({"rsus", "request_vehicles", "service_vehicles"})
+_TASKS = frozenset({"tasks"})
+
+
+class _Figure(NamedTuple):
+    """It follows from those `keys`. Values below the `floor` are all alike, and one with none is a share."""
+
+    words: str
+    keys: frozenset[str]
+    floor: float | None
+
+
+FIGURES = {
+    "rsu_load": _Figure("the load that all the work would put on the RSUs", _FLEET | _TASKS, 0.02),
+    "uplink_load": _Figure("the input in bit/s for each hertz of uplink", _FLEET | _TASKS, 0.02),
+    "rvs_per_rsu": _Figure("the number of RVs for each RSU", _FLEET, 1.0),
+    "svs_per_rv": _Figure("the number of SVs for each RV", _FLEET, 0.05),
+    "rv_cpu_hz": _Figure("an RV's CPU in Hz", _FLEET, 1.0),
+    "sv_cpu_hz": _Figure("an SV's CPU in Hz", _FLEET, 1.0),
+    "rsu_cpu_hz": _Figure("an RSU's CPU in Hz", _FLEET, 1.0),
+    "bandwidth_hz": _Figure("an RSU's bandwidth in Hz", _FLEET, 1.0),
+    "subtasks": _Figure("the number of subtasks in a task", _TASKS, 1.0),
+    "input_bytes": _Figure("a subtask's input in bytes", _TASKS, 1.0),
+    "cycles_per_byte": _Figure("the number of cycles a byte", _TASKS, 1.0),
+    "edge_share": _Figure("the share of the input that comes over edges", _TASKS, None),
+    "deadline_s": _Figure("a task's deadline in seconds", _TASKS, 0.001),
+    "release_spread": _Figure("the share of a slot over which tasks are released", _TASKS, 0.02),
+    "delay_weight": _Figure("`delay_weight`", frozenset(), None),
+    "miss_penalty": _Figure("`miss_penalty`", frozenset(), 0.01),
+}
+
+
+def of_transfers(resolved: ResolvedScenario, policies: Mapping[str, Policy | Hindsight]) -> Iterator[dict[str, Any]]:
+    ranges = {name: found for name, policy in policies.items() if (found := _ranges_of(policy.metadata))}
+    profile = profile_of(resolved) if ranges else {}
+    for name, policy in policies.items():
+        figures = _far_figures(profile, ranges.get(name, {}))
+        if figures:
+            message = f"{name} is far from what it was trained on: {'; '.join(map(_in_words, figures[:_MOST_NAMED]))}."
+            more = [one["figure"] for one in figures[_MOST_NAMED:]]
+            if more:
+                message += f" Also far: {', '.join(more)}."
+            yield {"kind": "far_from_training", "policy": name, "figures": figures, "message": message}
+        yield from _missing_actions(resolved, name, policy)
+
+
+def _missing_actions(resolved: ResolvedScenario, name: str, policy: Policy | Hindsight) -> Iterator[dict[str, Any]]:
+    policy = policy.policies[policy.layers[-1].name] if isinstance(policy, Mix) else policy
+    policy = policy.first if isinstance(policy, FleetPolicy) else policy
+    places = {"cloud": "the cloud"} if resolved.scenario.cloud else {}
+    if resolved.scenario.backhaul.reach and len(resolved.rsu_ids) > 1:
+        places["other_rsus"] = "any RSU but the nearest"
+    if places and isinstance(policy, NetworkPolicy) and policy.layout is not WIDE:
+        message = (
+            f"{name} cannot choose {' or '.join(places.values())}, as `greedy` can: "
+            f"its `{policy.layout.name}` layout has no such action, and `wide` has."
+        )
+        yield {"kind": "missing_actions", "policy": name, "places": list(places), "message": message}
+
+
+def _ranges_of(metadata: Mapping[str, Any]) -> Ranges:
+    """The metadata may be anyone's, and what cannot be understood says nothing."""
+    with contextlib.suppress(InputError, KeyError, TypeError, ValueError, OverflowError):
+        if "trained_on" not in metadata:
+            return _ranges_of_scenario(checked_keys(dict(metadata["scenario"]), ()))
+        ranges = {name: (float(low), float(high)) for name, (low, high) in dict(metadata["trained_on"]).items()}
+        return {name: [low, high] for name, (low, high) in ranges.items() if 0 <= low <= high < math.inf}
+    return {}
+
+
+def _ranges_of_scenario(scenario: Scenario) -> Ranges:
+    """No file that it names is opened, so the figures that follow from one are left out."""
+    unknown = _FLEET if scenario.mobility or isinstance(scenario.rsus, Path) else frozenset[str]()
+    tasks = scenario.tasks
+    if isinstance(tasks, DrawnTasks):
+        has_files = any(one.files or one.pipeline for one in (tasks, *(tasks.classes or {}).values()))
+        unknown |= _TASKS if has_files else frozenset()
+    elif unknown:
+        unknown |= _TASKS  # Listed ones name their vehicles.
+    defaults = {key: getattr(Scenario(), key) for key in (*unknown, "mobility", "network", "faults")}
+    ranges = trained_on([resolve(scenario.model_copy(update=defaults))])
+    return {name: span for name, span in ranges.items() if not FIGURES[name].keys & unknown}
+
+
+def _far_figures(profile: Profile, ranges: Ranges) -> list[dict[str, Any]]:
+    """The furthest first."""
+    far = []
+    for name, value in profile.items():
+        least, most = ranges.get(name, (value, value))
+        nearest = min(max(value, least), most)
+        floor = FIGURES[name].floor
+        if floor is None:
+            distance = abs(value - nearest) / _FAR_SHARE
+        else:
+            distance = abs(math.log(max(value, floor) / max(nearest, floor), _FAR_FACTOR))
+        if round(distance, 6) > 1:
+            factor = value / nearest if nearest > value * 1e-30 else None
+            far.append((distance, {"figure": name, "value": value, "trained_on": [least, most], "factor": factor}))
+    return [figure for _, figure in sorted(far, key=lambda one: -one[0])]
+
+
+def _in_words(far: Mapping[str, Any]) -> str:
+    figure = FIGURES[far["figure"]]
+    value = far["value"]
+    least, most = far["trained_on"]
+    nearest, end, way = (most, "highest", "above") if value > most else (least, "lowest", "below")
+    how = (
+        f"{_short(far['factor'])} times" if figure.floor and far["factor"] else f"{_short(abs(value - nearest))} {way}"
+    )
+    seen = _short(nearest) if least == most else f"{end} of {_short(nearest)}"
+    return f"{figure.words} is {_short(value)}, which is {how} its training's {seen}"
+
+
+def _short(value: float) -> str:
+    return f"{float(f'{value:.3g}'):g}"

@@ -1,0 +1,116 @@
+"""How policies differ that played the same episodes, and the verdict on that."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from offramp.summary.intervals import (
+    FEWEST_EPISODES,
+    FEWEST_THAT_COUNT,
+    Interval,
+    Numbers,
+    interval,
+    is_dominated,
+    share_interval,
+)
+from offramp_testbed.analysis.findings import NEARLY_ALL_MISSED
+
+REFERENCE = "greedy"
+# A cheaper policy is not called better if it surely misses the deadlines of this share of tasks more.
+_MORE_MISSED = 0.01
+
+
+class CostIntervals(NamedTuple):
+    """Of one policy's cost less another's, and over the other's. Either both allow for equal costs, or neither."""
+
+    difference: Interval
+    ratio: Interval
+
+
+class Paired:
+    """`sums` has a row of `columns` for each episode, and `means` each policy's summary.
+
+    `varies` is what the episodes differ in.
+    """
+
+    def __init__(
+        self,
+        sums: Mapping[str, Numbers],
+        columns: Sequence[str],
+        means: Mapping[str, Mapping[str, Any]],
+        varies: Collection[str],
+    ) -> None:
+        self._means = means
+        self._varies = varies
+        self.sums = {name: dict(zip(columns, own.T, strict=True)) for name, own in sums.items()}
+        self.exact = {name for name, own in sums.items() if is_exact(own, varies)}
+
+    def cost_intervals(self, name: str, other: str = REFERENCE) -> CostIntervals:
+        if {name, other} <= self.exact:
+            return CostIntervals(None, None)
+        own_costs = self.sums[name]["cost"]
+        other_costs = self.sums[other]["cost"]
+        differ_seldom = 0 < np.count_nonzero(own_costs != other_costs) < FEWEST_THAT_COUNT
+        if differ_seldom or (name != other and (is_dominated(own_costs) or is_dominated(other_costs))):
+            return CostIntervals(None, None)
+        difference = interval(own_costs - other_costs, self.sums[name]["finished"], least=-np.inf)
+        if np.count_nonzero(other_costs) < FEWEST_EPISODES:  # There is nothing to divide by.
+            return CostIntervals(difference, None)
+        ratio = interval(own_costs, other_costs, zero=1.0)
+        if difference is None or ratio is None:
+            return CostIntervals(None, None)
+        if holds(difference, 0.0) or holds(ratio, 1.0):
+            return CostIntervals(_stretched(difference, 0.0), _stretched(ratio, 1.0))
+        return CostIntervals(difference, ratio)
+
+    def extra_missed_interval(self, name: str) -> Interval:
+        """Return the interval of its share of missed deadlines less the reference's."""
+        if {name, REFERENCE} <= self.exact:
+            return None
+        own = self.sums[name]
+        extra = share_interval(own["missed"] - self.sums[REFERENCE]["missed"], own["finished"], least=-1.0)
+        return [0.0, 0.0] if extra and name == REFERENCE else extra
+
+    def is_dominated(self, name: str) -> bool:
+        """Return whether it has no interval against the reference although it has played enough episodes."""
+        has_enough = np.count_nonzero(self.sums[name]["finished"]) >= FEWEST_EPISODES
+        is_rival = name != REFERENCE and not {name, REFERENCE} <= self.exact
+        return bool(has_enough and is_rival and not self.cost_intervals(name).difference)
+
+    def difference(self, name: str, other: str = REFERENCE) -> dict[str, Any]:
+        gap = self._means[name]["mean_cost"] - self._means[other]["mean_cost"]
+        ci95 = self.cost_intervals(name, other).difference
+        within_noise = not gap if {name, other} <= self.exact else holds(ci95, 0.0)
+        return {"policy": name, "against": other, "difference": gap, "ci95": ci95, "within_noise": within_noise}
+
+    def verdict(self, name: str) -> str:
+        pair = self.difference(name)
+        if pair["within_noise"]:
+            return "identical" if pair["ci95"] == [0.0, 0.0] or {name, REFERENCE} <= self.exact else "within noise"
+        missed = self._means[name]["deadline_miss_rate"]
+        more_missed = self.extra_missed_interval(name) or [missed - self._means[REFERENCE]["deadline_miss_rate"]]
+        return clear_verdict(pair["difference"], missed, more_missed[0], self._varies)
+
+
+def is_exact(sums: Numbers, varies: Collection[str]) -> bool:
+    """Return whether one episode was played over and over. Its figures then say nothing of any other episode."""
+    return bool(not varies and len(sums) > 1 and (sums == sums[0]).all())
+
+
+def holds(ci95: Interval, value: float) -> bool:
+    """Return whether the value cannot be ruled out."""
+    return ci95 is None or ci95[0] <= value <= ci95[1]
+
+
+def _stretched(ci95: list[float], value: float) -> list[float]:
+    return [min(ci95[0], value), max(ci95[1], value)]
+
+
+def clear_verdict(more_cost: float, missed: float, least_more_missed: float, varies: Collection[str]) -> str:
+    """Return the verdict on a difference in cost that is beyond noise."""
+    if more_cost < 0 and missed >= NEARLY_ALL_MISSED:
+        return "cheaper, but nearly always late"
+    if more_cost < 0 and least_more_missed > _MORE_MISSED:
+        return "cheaper, but late more often"
+    return ("better" if more_cost < 0 else "worse") + " on these tasks" * ("tasks" not in varies)

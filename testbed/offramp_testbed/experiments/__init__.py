@@ -1,1 +1,0 @@
-"""Many trainings and simulations at once: `offramp sweep` and `offramp reproduce`."""

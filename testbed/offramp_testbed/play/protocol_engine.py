@@ -1,0 +1,142 @@
+"""One episode. Nothing takes time but what the scenario says, so one seed gives one result."""
+
+import dataclasses
+import heapq
+import itertools
+import math
+from collections import deque
+from collections.abc import Iterable
+
+from offramp.episodes import World
+from offramp.model.radio import alone_s
+from offramp.policies import Policy
+from offramp.protocol.briefing import ShardWorld, brief
+from offramp.protocol.messages import Message
+from offramp.protocol.regions import region_count, stretch
+from offramp.results import Outcome
+from offramp.runtime.faults import in_scenario
+from offramp.runtime.member import Member
+from offramp.wire.v1.base_station_pb2 import Snapshot, TaskRecord
+from offramp.wire.v1.offloading_pb2 import Execute
+from offramp_bs.aggregator import Aggregator
+from offramp_bs.ledger import Ledger
+from offramp_bs.run import LEAD_IN_S, scenario_lead_in_s
+from offramp_rsu.rsu import new_rsus
+from offramp_rsu.wired import new_cloud
+from offramp_testbed.play.live_episode import LiveEpisode
+from offramp_vehicle.decider import Decider
+from offramp_vehicle.request_vehicle import RequestVehicle
+from offramp_vehicle.service_vehicle import ServiceVehicle
+
+LONGEST_STALL_S = 3600.0
+"""An episode never ends if one upload would take this long, or if no task ends for so long after the last release."""
+
+# Members wake in this order, so that at one instant computing and transfers end first, and RVs then decide as listed.
+KINDS = ("sv", "rsu", "cloud", "bs", "rv")
+_REGION_RSUS = 32
+
+
+class VirtualTestbed:
+    """`time_scale` is that of the live run whose twin this is. It sets how long an RV waits for an answer.
+
+    `regions` changes no decision. With them, a long road is played in proportionate time.
+    """
+
+    def __init__(self, world: World, policy: Policy, number: int, time_scale: float = 1.0, regions: int = 0) -> None:
+        self.world = world
+        self._policy = policy
+        self._time_scale = time_scale
+        self.live = LiveEpisode(world, number)
+        rsus = self.live.episode.rsus
+        rsu_ids = world.resolved.rsu_ids
+        regions = region_count(len(rsus), regions or math.ceil(len(rsus) / _REGION_RSUS))
+        self.regions = [[rsu_ids[row] for row in stretch(rsus, region, regions)] for region in range(regions)]
+        self.ledger = Ledger(world, self.live.episode)
+        self._records = list[TaskRecord]()
+        self.now_s = -LEAD_IN_S / time_scale - scenario_lead_in_s(world.resolved)
+        self._gives_up_s = float(self.live.episode.tasks["release_s"].max(initial=0.0)) + LONGEST_STALL_S
+        self.members: dict[str, Member] = {}
+        self._agenda = list[tuple[float, int, str]]()
+        self._due_s = dict[str, float]()
+        self._turns = dict[str, int]()
+        self._incarnations = itertools.count()
+        for kind in KINDS:
+            self.start(kind)
+
+    def shard_world(self, kind: str, shard: int = 0, shards: int = 1) -> ShardWorld:
+        briefing = brief(self.world, self.live.number, self.live.episode, kind, shard, shards)
+        briefing.time_scale = self._time_scale
+        briefing.settled_tasks.extend(self.ledger.settled)
+        return ShardWorld(briefing)
+
+    def new_members(self, kind: str, world: ShardWorld) -> dict[str, Member]:
+        if kind == "rv":
+            decider = Decider(world, self._policy, first_number=(next(self._incarnations) << 32) + 1)
+            return {name: RequestVehicle(decider, name) for name in world.members}
+        if kind == "sv":
+            return {name: ServiceVehicle(world, name) for name in world.members}
+        if kind == "bs":
+            return {"bs": Aggregator(world, len(self.regions))}
+        return dict((new_rsus if kind == "rsu" else new_cloud)(world))
+
+    def start(self, kind: str, shard: int = 0, shards: int = 1) -> None:
+        """Its members, afresh."""
+        world = self.shard_world("cloud" if kind == "bs" else kind, shard, shards)
+        for name, member in in_scenario(world, self.new_members(kind, world)).items():
+            self.members[name] = member
+            self._due_s[name] = math.inf
+            self._turns.setdefault(name, len(self._turns))
+            self._arm(name)
+
+    def play(self, until_s: float = math.inf, *, past_the_end: bool = False) -> "VirtualTestbed":
+        agenda = self._agenda
+        while (past_the_end or not self.ledger.complete) and agenda[0][0] <= min(until_s, self._gives_up_s):
+            due_s, _, name = heapq.heappop(agenda)
+            if due_s == self._due_s[name]:
+                self._due_s[name] = math.inf
+                self.now_s = max(self.now_s, due_s)
+                member = self.members[name]
+                messages = member.wake(self.now_s) if member.due_s <= self.now_s else []
+                self._arm(name)
+                self.send(messages)
+        return self
+
+    @property
+    def is_endless(self) -> bool:
+        """Whether it has been given up, so that `play` goes no further."""
+        return self._agenda[0][0] > self._gives_up_s
+
+    def _arm(self, name: str) -> None:
+        """An earlier entry is left to come up and find nothing due."""
+        due_s = max(self.members[name].due_s, self.now_s)
+        if due_s < self._due_s[name]:
+            self._due_s[name] = due_s
+            heapq.heappush(self._agenda, (due_s, self._turns[name], name))
+
+    def send(self, messages: Iterable[Message]) -> None:
+        waiting = deque(messages)
+        while waiting:
+            waiting += self.deliver(waiting.popleft())
+
+    def deliver(self, message: Message) -> list[Message]:
+        """Return the answers."""
+        if isinstance(message, TaskRecord):
+            self._record(message)
+            return []
+        answers = list[Message]()
+        for name in self.regions[message.region] if isinstance(message, Snapshot) else (message.receiver,):
+            answers += self.members[name].receive(self.now_s, message)
+            self._arm(name)
+        if isinstance(message, Execute) and alone_s(message.input_bytes, message.full_rate_bps) > LONGEST_STALL_S:
+            self._gives_up_s = -math.inf
+        return answers
+
+    def _record(self, record: TaskRecord) -> None:
+        if self.ledger.is_news(record):
+            self.ledger.settled.add(record.task)
+            self.live.enter(record)
+            self._records.append(record)
+            self._gives_up_s = max(self._gives_up_s, self.now_s + LONGEST_STALL_S)
+
+    def outcome(self) -> Outcome:
+        return dataclasses.replace(self.live.outcome(), records=self._records)

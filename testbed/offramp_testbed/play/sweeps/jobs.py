@@ -1,0 +1,174 @@
+"""The kinds of job. Each is plain data with a function that needs no shared folder, so it runs on any machine."""
+
+import functools
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from offramp.cell.files import load_cell
+from offramp.episodes import World
+from offramp.episodes.variety import episodes_vary
+from offramp.errors import InputError
+from offramp.model.cost import cost
+from offramp.policies import Hindsight, Policy, check_script, load_offline_policy
+from offramp.policies.fleet import write_models
+from offramp.policies.function import Chooser
+from offramp.results import Outcome
+from offramp.scenario import load_scenario
+from offramp.sources import edited_files
+from offramp.summary import Totals
+from offramp.summary.sums import SUMS
+from offramp_testbed.analysis.comparison import summary_with_intervals
+from offramp_testbed.analysis.sweep_verdicts import KEPT_SUMS
+from offramp_testbed.play.cell import compare
+from offramp_testbed.play.engines import engine_for, play
+from offramp_testbed.play.sweeps.provenance import code_digest, digest, input_digests, source_digest
+from offramp_trainer.cell.settings import CellSettings
+from offramp_trainer.settings import saved_settings
+
+Keys = dict[str, Any]
+Models = dict[str, bytes]
+
+
+@dataclass(frozen=True)
+class TrainJob:
+    """`inputs` has the digest of each file that the scenario names, as it was when the sweep began."""
+
+    algorithm: str
+    scenario: Keys
+    inputs: dict[str, str]
+    seed: int
+    settings: Keys
+
+    @functools.cached_property
+    def id(self) -> str:
+        """It changes with anything that the result depends on."""
+        return f"train-{digest(code_digest(), self.algorithm, self.scenario, self.inputs, self.seed, self.settings)}"
+
+    def run(self, _: Models) -> tuple[Keys, Models]:
+        from offramp_trainer.export import checked_models  # noqa: PLC0415
+        from offramp_trainer.training import Training  # noqa: PLC0415
+
+        training = Training(self.algorithm, load_scenario(self.scenario), self.seed, saved_settings(vars(self)))
+        while not training.finished:
+            training.step()
+        return training.summary(), checked_models(training.exportable())[0]
+
+
+@dataclass(frozen=True)
+class NamedPolicy:
+    """`source` is a built-in name, or has an absolute path. A `function` is the caller's, and stays in its process.
+
+    One that `runs_user_code` may depend on any file, variable or library, so no earlier result can stand for it.
+    """
+
+    source: str
+    fingerprint: str
+    replays: int
+    runs_user_code: bool
+    function: Chooser | None = None
+
+    def load(self) -> Policy | Hindsight:
+        if self.function is not None:
+            return load_offline_policy(self.function)
+        policy = load_offline_policy(self.source, self.replays)
+        if policy.fingerprint != self.fingerprint:
+            raise InputError(f"policy {self.source} is not the file that the sweep began with")
+        return policy
+
+
+@dataclass(frozen=True)
+class PlayJob:
+    policy: NamedPolicy | TrainJob
+    scenario: Keys
+    inputs: dict[str, str]
+    seed: int
+    episodes: int
+    engine: str | None = None
+
+    @functools.cached_property
+    def id(self) -> str:
+        # Two files that are alike may read different neighbours as they decide, so the path counts too.
+        named = self.policy
+        policy = named.id if isinstance(named, TrainJob) else [named.source, named.fingerprint]
+        return (
+            f"play-{digest(code_digest(), policy, self.scenario, self.inputs, self.seed, self.episodes, self.engine)}"
+        )
+
+    def run(self, models: Models) -> tuple[Keys, Models]:
+        with tempfile.TemporaryDirectory() as scratch:
+            if isinstance(self.policy, TrainJob):
+                write_models(models, Path(scratch) / "trained.onnx")
+                policy = load_offline_policy(Path(scratch) / "trained.onnx")
+            else:
+                policy = self.policy.load()
+            resolved = load_scenario(self.scenario)
+            totals = Totals()
+            sums = []
+            papers = np.zeros(2)
+            check_script(policy.name, resolved)
+            for outcome in play(World(resolved, self.seed), policy, range(self.episodes), self.engine):
+                sums.append(totals.add(outcome))
+                papers += summed_paper_figures(outcome)
+        engine = engine_for(resolved, self.engine, policy)
+        summary: Keys = summary_with_intervals(totals, sums)
+        summary["episodes_differ_in"] = episodes_vary(resolved, engine)
+        summary["by_episode"] = np.array(sums)[:, list(map(SUMS.index, KEPT_SUMS))].tolist()
+        summary["engine"] = engine
+        summary["paper_delay_s"], summary["paper_cost"] = (papers / summary["finished"]).tolist()
+        # What is gone already was the policy's own scratch.
+        return summary | {
+            "files_read": {path: one for path, one in policy.files_read.items() if Path(path).exists()}
+        }, {}
+
+
+def summed_paper_figures(outcome: Outcome) -> tuple[float, float]:
+    """The delay and cost of eq. 23, which leave out the time that a task waits for its RV's earlier ones."""
+    finish_s = outcome.tasks["release_s"] + outcome.delay_s
+    order = np.lexsort((finish_s, outcome.tasks["vehicle"]))
+    tasks = outcome.tasks[order]
+    finish_s = finish_s[order]
+    free_s = np.where(np.diff(tasks["vehicle"], prepend=-1) == 0, np.roll(finish_s, 1), -np.inf)
+    delay_s = finish_s - np.maximum(tasks["release_s"], free_s)
+    return float(delay_s.sum()), float(np.sum(cost(outcome.episode.constants, delay_s, outcome.energy_j[order])))
+
+
+@dataclass(frozen=True)
+class CellJob:
+    """Trains both of a cell's learners on it."""
+
+    cell: Keys
+    seed: int
+    settings: Keys
+
+    @functools.cached_property
+    def id(self) -> str:
+        return f"cell-{digest(code_digest(), self.cell, self.seed, self.settings)}"
+
+    def run(self, _: Models) -> tuple[Keys, Models]:
+        return compare(load_cell(self.cell), self.seed, CellSettings(**self.settings), shown=False), {}
+
+
+Job = TrainJob | PlayJob | CellJob
+
+
+def _check_unchanged(job: Job, source: str) -> None:
+    if source_digest() != source or edited_files():
+        raise InputError("offramp's own code is not the one that the sweep began with; start Python again")
+    if not isinstance(job, CellJob):
+        for path, _ in sorted(input_digests(job.scenario).items() ^ job.inputs.items()):
+            raise InputError(f"{path} is not the file that the sweep began with")
+
+
+def attempt(job: Job, models: Models, source: str) -> tuple[Keys, Models] | str:
+    """The result, or why there is none. `source` is the digest of the code that it is meant to run."""
+    try:
+        _check_unchanged(job, source)
+        outcome = job.run(models)
+        _check_unchanged(job, source)
+    except Exception as error:
+        return str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    return outcome

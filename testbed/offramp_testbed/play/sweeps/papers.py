@@ -1,0 +1,112 @@
+"""The sweeps behind the papers' figures, at three budgets."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+from offramp.cell.files import load_cell
+from offramp_testbed.play.sweeps.grid import Case, Learner, Sweep
+from offramp_testbed.play.sweeps.jobs import CellJob
+from offramp_trainer.cell.settings import cell_settings
+
+ON_COST = "dcom, reward: cost"
+PAPER_SETTINGS = "dcom, paper's settings"
+UNTRAINED = {"dcom": "dcom, untrained", "spbddpg": "untrained", "reinforce": "untrained"}
+"""Each learner's control: its own first network, with no update."""
+RIVALS = ("ac", "dqn", "alloff", "local")
+ADDED = ("greedy", "nearest", "coop")
+
+KEYS = {
+    "critic": "training.critic_learning_rate",
+    "actor": "training.actor_learning_rate",
+    "rvs": "request_vehicles.count",
+    "weight": "delay_weight",
+    "bandwidth": "rsus.bandwidth_hz",
+    "capacity": "rsus.cpu_hz",
+    "size": "tasks.input_bytes",
+}
+RATES = ["0.0001", "0.001", "0.01", "0.1"]
+TABLE_WEIGHTS = ["0.1", "0.3", "0.5", "0.7", "0.9"]
+SIZES = ["[10e3, 100e3]", "[100e3, 500e3]", "[500e3, 1000e3]", "[1000e3, 1500e3]"]
+CELL_SWEEPS = {
+    "devices": ("devices.count", ["10", "15", "20", "25", "30", "35"]),
+    "deadline": ("deadline_s", ["0.05", "0.1", "0.15", "0.2", "0.25", "0.3"]),
+    "server": ("server_cycles", ["4e9", "5e9", "6e9", "7e9", "8e9"]),
+}
+
+
+@dataclass(frozen=True)
+class Budget:
+    """`retrained` names the sweeps in which each point has its own training."""
+
+    name: str
+    seeds: int
+    episodes: int
+    updates: int
+    decisions_per_update: int
+    validate_every: int
+    retrained: tuple[str, ...]
+    overrides: tuple[str, ...] = ()
+    cell_training: tuple[str, ...] = ()
+    paper_preset: str = "paper-shared"
+    weights: tuple[str, ...] = tuple(TABLE_WEIGHTS)
+
+
+_QUICK = ("slots=2", "training.batch_size=32", "training.replay_size=1000", "training.validation_episodes=8")
+
+# An episode of the paper is one task for each RV: 150 decisions. It runs about 1,000, with an update for each round
+# of 20 decisions.
+BUDGETS = {
+    "quick": Budget("quick", 1, 4, 20, 32, 5, (), _QUICK, ("rounds=4", "steps=30", "replay_size=60")),
+    "default": Budget("default", 3, 40, 400, 128, 20, ("weight",)),
+    "full": Budget(
+        "full", 5, 200, 7500, 20, 150, tuple(KEYS), (), (), "paper", tuple(f"0.{tenth}" for tenth in range(1, 10))
+    ),
+}
+
+
+def studies(budget: Budget) -> dict[str, list[Case[Any]]]:
+    found: dict[str, list[Case[Any]]] = {name: sweep.cases() for name, sweep in sweeps(budget).items()}
+    settings = cell_settings(budget.cell_training).model_dump()
+    for study, (key, values) in CELL_SWEEPS.items():
+        found[study] = [
+            Case(
+                {key: value}, "the cell's learners", CellJob(load_cell(None, [f"{key}={value}"]).keys(), seed, settings)
+            )
+            for value in values
+            for seed in range(budget.seeds)
+        ]
+    return found
+
+
+def sweeps(budget: Budget) -> dict[str, Sweep]:
+    # Many fleets for one slot each make a smoother learning curve than a few for longer.
+    training = {"validation_slots": 1, "validation_episodes": 64, "validate_every": budget.validate_every}
+    training |= {"updates": budget.updates, "decisions_per_update": budget.decisions_per_update}
+    overrides = [*(f"training.{key}={value}" for key, value in training.items()), *budget.overrides]
+    names = ("dcom", "ac", "dqn", "alloff", "ac-jmpa", "ac-iacn", "dcom-no-v2v")
+    learners = [Learner(ON_COST, "dcom", overrides=["reward=cost"]), *(Learner(name, name) for name in names)]
+    control = Learner(UNTRAINED["dcom"], "dcom", overrides=["updates=0"])
+    everything = [*learners, control, Learner(PAPER_SETTINGS, "dcom", budget.paper_preset)]
+    base = Sweep({}, ("local", *ADDED), everything, range(budget.seeds), budget.episodes, overrides=overrides)
+
+    def over_rates(study: str, other: str) -> Sweep:
+        learner = Learner("dcom", "dcom", overrides=[f"{other}_learning_rate=0.01"])
+        return dataclasses.replace(base, varied={KEYS[study]: RATES}, policies=(), learners=[learner])
+
+    values = {
+        "rvs": ["10", "15", "20", "25", "30"],
+        "weight": list(budget.weights),
+        "bandwidth": ["10e6", "20e6", "30e6", "40e6"],
+        "capacity": ["1e9", "3e9", "5e9", "7e9", "9e9"],
+        "size": SIZES,
+    }
+    return {"ablations": base, "critic": over_rates("critic", "actor"), "actor": over_rates("actor", "critic")} | {
+        study: dataclasses.replace(
+            base,
+            varied={KEYS[study]: points},
+            learners=[*learners[:5], control],
+            train_once=study not in budget.retrained,
+        )
+        for study, points in values.items()
+    }

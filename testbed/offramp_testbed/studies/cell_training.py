@@ -1,0 +1,33 @@
+"""The run folder of `offramp cell train`. Importing this needs the extra `train`."""
+
+from pathlib import Path
+from typing import Any
+
+from offramp.cell.files import CellFile
+from offramp.files import claim_folder, write_csv, write_json
+from offramp.runs.folder import RunFolder
+from offramp_testbed.play.cell import standings
+from offramp_testbed.run_kinds.registry import write_figures
+from offramp_trainer import checkpoint, export
+from offramp_trainer.cell.settings import CellSettings
+from offramp_trainer.cell.training import CellTraining
+
+
+def start_folder(out: Path, algorithm: str, cell: CellFile, seed: int, settings: CellSettings) -> None:
+    claim_folder(out)
+    folder = RunFolder(out)
+    write_json(folder.cell_file, cell.keys())
+    folder.describe(None, mode="cell training", algorithm=algorithm, seed=seed, settings=settings.model_dump())
+
+
+def save_training(out: Path, algorithm: str, training: CellTraining, solved: dict[str, Any]) -> dict[str, Any]:
+    """Write its checkpoint, its curve, its best actor and the summary, which is returned."""
+    checkpoint.save_checkpoint(out, training.checkpoint())
+    write_csv(out / "training.csv", training.rounds)
+    exported = export.export(training.checkpoint(), out / "actor.onnx")
+    summary = standings(solved, {algorithm: training.best["energy_j"]})
+    summary |= summary["schedulers"][algorithm] | {"best_round": training.best["round"], "out": str(out)}
+    summary["max_abs_difference"] = exported["max_abs_difference"]
+    write_json(RunFolder(out).summary_file, summary)
+    write_figures("cell training", summary, out, out)
+    return summary

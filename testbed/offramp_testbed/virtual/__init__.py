@@ -1,1 +1,0 @@
-"""The protocol engine: the services' own members and messages, in one process and on a virtual clock."""
