@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from onnx import TensorProto, helper, numpy_helper
 
 import offramp
 from offramp.episodes import World
@@ -17,8 +16,6 @@ from offramp.inputs.graphs.dot_syntax import parse_dot
 from offramp.inputs.graphs.graph import predecessors_first
 from offramp.model.ordering import Entry, sort_entries
 from offramp.policies import load_policy
-from offramp.policies.convolutions import with_fast_convolutions
-from offramp.policies.onnx import open_session
 from offramp.scenario import load_scenario
 from offramp.settings import parse_yaml
 from offramp.simulator import play
@@ -129,46 +126,12 @@ def test_of_many_svs_that_come_and_go_an_rv_sees_those_in_range_as_listed(tmp_pa
     assert len({place.name for one in seen for place in one.places}) > 100
 
 
-def pooled_convolution(sides, taps, pads, pooling=2, **attributes):
-    chance = np.random.default_rng(0)
-    shapes = {"w": (24, 32, *taps), "b": (24,)}
-    weights = [numpy_helper.from_array(chance.normal(0, 0.05, one).astype("f"), name) for name, one in shapes.items()]
-    nodes = [
-        helper.make_node("Relu", ["x"], ["in"]),
-        helper.make_node("Conv", ["in", "w", "b"], ["out"], pads=pads, **attributes),
-        helper.make_node("MaxPool", ["out"], ["y"], kernel_shape=[pooling] * 2, strides=[2, 2]),
-    ]
-    given = helper.make_tensor_value_info("x", TensorProto.FLOAT, ["n", 32, *sides])
-    graph = helper.make_graph(
-        nodes, "g", [given], [helper.make_tensor_value_info("y", TensorProto.FLOAT, None)], weights
-    )
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=9).SerializeToString()
-
-
-@pytest.mark.parametrize(
-    ("sides", "taps", "pads"), [((5, 10), (5, 5), [2] * 4), ((9, 8), (4, 5), [0, 3, 1, 0]), ((11, 7), (7, 5), [0] * 4)]
-)
-def test_a_rewritten_convolution_gives_the_same_numbers(sides, taps, pads):
-    model, inputs = pooled_convolution(sides, taps, pads), np.random.default_rng(1).normal(size=(3, 32, *sides))
-    plain, fast = (
-        open_session(one).run(None, {"x": inputs.astype("f")})[0] for one in (model, with_fast_convolutions(model))
-    )
-    assert fast == pytest.approx(plain, abs=1e-5)
-
-
-@pytest.mark.parametrize("change", [{"strides": [2, 1]}, {"dilations": [2, 2]}, {"pooling": 3}, {"taps": (1, 1)}])
-def test_any_other_convolution_is_left_alone(change):
-    usual = {"sides": (10, 10), "taps": (5, 5), "pads": [2] * 4}
-    assert with_fast_convolutions(pooled_convolution(**usual | change)) is None
-
-
-def test_dcom_is_rewritten_in_a_long_run_and_decides_the_same():
-    world, costs = World(load_scenario({"slots": 3}), 0), []
-    for batch_size, is_rewritten in ((40, True), (20, False)):
-        policy = load_policy("dcom")
-        costs.append([outcome.cost.tolist() for outcome in play(world, policy, range(40), batch_size)])
-        assert (policy._large_session is not policy._session) == is_rewritten
-    assert costs[0] == costs[1]
+def test_dcom_decides_the_same_in_a_large_batch():
+    world = World(load_scenario({"slots": 3}), 0)
+    policy = load_policy("dcom")
+    together = [outcome.cost.tolist() for outcome in play(world, policy, range(40), batch_size=40)]
+    in_halves = [outcome.cost.tolist() for outcome in play(world, policy, range(40), batch_size=20)]
+    assert together == in_halves
 
 
 def test_a_run_of_many_listed_tasks_runs_again_from_its_folder(tmp_path):

@@ -51,10 +51,15 @@ async def try_out(folder: RunFolder, name: str, model: bytes, episode: int) -> N
         raise RunError(f"{name} could not be tried out; the BS's log says why")
 
 
-def _play(folder: RunFolder, episode: int, name: str, file: str) -> None:
-    policy = OnnxPolicy(Path(file), name) if file else load_policy(name)
-    if isinstance(policy, OnnxPolicy) and policy.model != Path(file).read_bytes():
+def _load_file(path: Path, name: str) -> OnnxPolicy:
+    policy = OnnxPolicy(path, name)
+    if policy.model != path.read_bytes():
         raise InputError(f"{name} must have its weights inside")
+    return policy
+
+
+def _play(folder: RunFolder, episode: int, name: str, file: str) -> None:
+    policy = _load_file(Path(file), name) if file else load_policy(name)
     batch = Batch(World(folder.resolved(), folder.manifest()["seed"]), [episode])
     batch.start(policy)
     for _ in range(_DECISIONS):

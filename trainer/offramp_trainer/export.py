@@ -15,8 +15,9 @@ import torch
 from offramp.errors import InputError, RunError
 from offramp.input_files import with_paths
 from offramp.model.observation import LAYOUTS, Scales
+from offramp.onnx_models.sessions import open_session
 from offramp.policies.fleet import write_models
-from offramp.policies.onnx import CELL_LAYOUT, METADATA_KEY, OUTPUT, POLICY_FORMAT, layout_metadata, open_session
+from offramp.policies.onnx import CELL_LAYOUT, METADATA_KEY, OUTPUT, POLICY_FORMAT, layout_metadata
 from offramp.runs.folder import library_versions
 from offramp_trainer.cell.learners import CellActor
 from offramp_trainer.checkpoint import is_evolved

@@ -10,7 +10,8 @@ from offramp.cell import solver
 from offramp.cell.actions import STATE_SIZE, State, settle
 from offramp.cell.problem import Cell, Numbers, Schedule
 from offramp.errors import InputError
-from offramp.policies.onnx import METADATA_KEY, POLICY_FORMAT, READ_FORMATS, open_session, read_model
+from offramp.onnx_models.sessions import open_session
+from offramp.policies.onnx import METADATA_KEY, POLICY_FORMAT, READ_FORMATS, read_model
 
 INPUT = "state"
 

@@ -16,7 +16,6 @@ from offramp.model.episode import NOBODY
 from offramp.model.observation import DCOM, LAYOUTS, Scales
 from offramp.model.reward import REWARDS
 from offramp.policies import HINDSIGHT, PolicySource, check_scripts, load_policy
-from offramp.policies.function import FunctionPolicy
 from offramp.policies.policy import NetworkPolicy, PlainPolicy, Policy
 from offramp.scenario import ScenarioSource, load_scenario
 from offramp.scenario.families import FAMILIES, Family
@@ -123,15 +122,12 @@ class EnvConfig:
     @property
     def are_others_apart(self) -> bool:
         """Whether each environment needs its own `others`. A policy's file may keep notes between its decisions."""
-        return isinstance(self.others, FunctionPolicy) and self.others.user_code is not None
+        return self.others is not None and self.others.keeps_notes and not self.others.is_bare_function
 
     def others_of(self, env: int) -> Policy:
         """Return that environment's own run of the policy's file, where they `are_others_apart`."""
         if env not in self._own_others:
-            first = self.others
-            assert isinstance(first, FunctionPolicy) and first.user_code
-            code = first.user_code
-            self._own_others[env] = FunctionPolicy.from_file(code.file, first.function_name, first.name, code.sources)
+            self._own_others[env] = self._own_others[0].fresh_copy()
         return self._own_others[env]
 
     def _load(self, scenario: ScenarioSource, seed: int = 0) -> World:

@@ -11,8 +11,8 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
+from offramp.onnx_models.outside_weights import messages_in
 from offramp.pipelines import Tensors
-from offramp.policies.outside_weights import messages_in
 
 # Shares of an output's largest value. A wrong cut errs by far more.
 _FULL_TOLERANCE = 1e-3

@@ -7,9 +7,9 @@ import onnx.inliner
 
 from offramp.errors import InputError
 from offramp.inputs.opening import check_limit
+from offramp.onnx_models.outside_weights import messages_in, outside_tensors
+from offramp.onnx_models.sessions import reason_of
 from offramp.pipelines.pipeline import MAX_MODEL_BYTES
-from offramp.policies.onnx import reason_of
-from offramp.policies.outside_weights import messages_in, outside_tensors
 
 _NOTES = ("doc_string", "metadata_props", "external_data")
 _PRIVATE_ATTRIBUTE = "__"

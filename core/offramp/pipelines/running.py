@@ -8,9 +8,9 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from offramp.errors import InputError
+from offramp.onnx_models.sessions import reason_of, session_options
 from offramp.pipelines import Tensors
 from offramp.pipelines.pipeline import Pipeline
-from offramp.policies.onnx import reason_of, session_options
 
 
 def stage_session(model: str | bytes, options: Any = None) -> Any:

@@ -13,9 +13,9 @@ import onnxruntime
 from numpy.typing import NDArray
 from onnx import helper
 
+from offramp.onnx_models.sessions import session_options
 from offramp.pipelines.graph import NodeRow
 from offramp.pipelines.running import stage_session
-from offramp.policies.onnx import session_options
 
 Shape = Sequence[int | str | None]
 """As ONNX Runtime gives it: a size, a name or None for each dimension. It is also empty if the rank is unknown."""

@@ -16,6 +16,7 @@ from offramp.defaults import DEFAULT_HOST_HZ
 from offramp.errors import InputError, RunError
 from offramp.files import claim_folder, write_json
 from offramp.inputs.opening import check_limit, errors_in
+from offramp.onnx_models.sessions import reason_of
 from offramp.pipelines import Tensors
 from offramp.pipelines.checking import Difference, difference_of, tolerance_of
 from offramp.pipelines.cuts import choose_cuts
@@ -32,7 +33,6 @@ from offramp.pipelines.reading import read_onnx, with_functions_inlined
 from offramp.pipelines.running import stage_session
 from offramp.pipelines.samples import fitted, made_samples, read_sample, specs_of
 from offramp.pipelines.timing import Survey, interleaved_s, is_plain, survey
-from offramp.policies.onnx import reason_of
 
 _MOST_ATTEMPTS = 4
 _MOST_CHOICES_CHECKED = 4

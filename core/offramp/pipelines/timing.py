@@ -13,12 +13,12 @@ import onnx
 import onnxruntime
 from numpy.typing import NDArray
 
+from offramp.onnx_models.sessions import session_options
 from offramp.pipelines import DTYPES, MAX_RANK, Tensors
 from offramp.pipelines.graph import NodeRow
 from offramp.pipelines.pipeline import MAX_SAMPLE_BYTES
 from offramp.pipelines.running import stage_session
 from offramp.pipelines.shapes import Seen, crossing_types
-from offramp.policies.onnx import session_options
 
 _FEWEST_ROUNDS, _MOST_ROUNDS, _ENOUGH_S = 3, 25, 0.6
 _PROFILED_RUNS = 3

@@ -14,7 +14,10 @@ from offramp.model.randomness import random_choice
 
 @dataclass(frozen=True, slots=True)
 class Place:
-    """`name` is `local`, `mec`, `cloud`, or the id of an SV or of another RSU. The radio link is its upload's."""
+    """A place where the subtask may run, with what the RV expects of it.
+
+    `name` is `local`, `mec`, `cloud`, or the id of an SV or of another RSU. The radio link is that of its upload.
+    """
 
     name: str
     kind: str
@@ -42,7 +45,7 @@ class Place:
 
 @dataclass(frozen=True, slots=True)
 class Input:
-    """Without a `source` subtask, it is the subtask's own. `holder` is the id of the RV or server that has it."""
+    """Bytes that the subtask needs: the output of subtask `source`, or else its own. `holder` is who has them."""
 
     source: str | None
     size_bytes: float
@@ -51,7 +54,7 @@ class Input:
 
 @dataclass(frozen=True, slots=True)
 class Subtask:
-    """`predecessor_bytes` and `successor_bytes` are what the edges carry, in the order of those ids."""
+    """A node of a task's graph. `predecessor_bytes` and `successor_bytes` are what its edges carry, in order."""
 
     id: str
     input_bytes: float
@@ -65,7 +68,7 @@ class Subtask:
 
 @dataclass(frozen=True, slots=True)
 class Task:
-    """`deadline_s` counts from `release_s`. The subtasks are in listed order."""
+    """A graph of subtasks, in listed order. `deadline_s` counts from `release_s`."""
 
     id: str
     release_s: float
@@ -77,6 +80,8 @@ class Task:
 
 @dataclass(frozen=True, slots=True)
 class Vehicle:
+    """The RV that decides."""
+
     id: str
     x_m: float
     y_m: float
@@ -87,7 +92,10 @@ class Vehicle:
 
 @dataclass(frozen=True, slots=True)
 class Decision:
-    """`places` are local, MEC, other RSUs, the cloud, then SVs. `remaining` are the other undecided subtasks."""
+    """Where should `subtask` run?
+
+    `places` are local, MEC, other RSUs, the cloud, then SVs. `remaining` are the task's other undecided subtasks.
+    """
 
     places: tuple[Place, ...]
     subtask: Subtask

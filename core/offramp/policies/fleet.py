@@ -7,20 +7,21 @@ from urllib.parse import quote, unquote
 
 from offramp.errors import InputError
 from offramp.files import claim_folder, replace_file, replacing
-from offramp.policies.onnx import OnnxPolicy, read_model
+from offramp.policies.onnx import KEPT_MODELS, OnnxPolicy, read_model
 from offramp.policies.policy import Assignment
 
 MAX_FILES = 1000
 SHARED = ""
-"""In the place of an RV's id, for the one actor that all of them use."""
+"""Stands in for an RV's id, as the key of the one actor that all RVs use."""
 
 
 def file_name(vehicle: str) -> str:
+    """Return the name of an RV's file in a fleet's folder."""
     return f"{quote(vehicle, safe='')}.onnx"
 
 
 def write_models(models: dict[str, bytes], out: Path) -> None:
-    """A file for a shared actor, or else a folder."""
+    """Write ONNX models, given by their RVs' ids: as one file for a `SHARED` actor, or else as a folder."""
     if SHARED in models:
         replace_file(out, models[SHARED])
         return
@@ -32,12 +33,13 @@ def write_models(models: dict[str, bytes], out: Path) -> None:
 
 
 def read_models(path: Path) -> dict[str, bytes]:
+    """Return the models that `write_models` wrote."""
     files = {unquote(file.stem): file for file in path.glob("*.onnx")} if path.is_dir() else {SHARED: path}
     return {vehicle: read_model(file) for vehicle, file in files.items()}
 
 
 class FleetPolicy(Assignment):
-    """A file is loaded when its RV first needs it, so a process holds those of its own RVs."""
+    """A folder with a network for each RV. Each is loaded at its first use, so a process holds only its own RVs'."""
 
     def __init__(self, folder: Path, name: str) -> None:
         self.name = name
@@ -57,30 +59,39 @@ class FleetPolicy(Assignment):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle where its files are, since they may be a thousand."""
-        return _same_fleet, (self._folder, self.name, self.fingerprint)
+        return _unpickle_fleet, (self._folder, self.name, self.fingerprint)
 
     def __deepcopy__(self, _: object) -> "FleetPolicy":
         """Share it: its answers never change."""
         return self
 
-    def models(self) -> dict[str, bytes]:
-        return {unquote(path.stem): self._unchanged(path, read_model(path)) for path in self._digests}
+    @property
+    def network(self) -> OnnxPolicy:
+        return self.first
 
-    def _unchanged(self, path: Path, model: bytes) -> bytes:
+    def save(self, folder: Path) -> dict[str, object]:
+        models = {}
+        for path in self._digests:
+            model = read_model(path)
+            self._check_unchanged(path, model)
+            models[unquote(path.stem)] = model
+        write_models(models, folder / KEPT_MODELS)
+        return {"models": KEPT_MODELS}
+
+    def _check_unchanged(self, path: Path, model: bytes) -> None:
         if hashlib.sha256(model).digest() != self._digests[path]:
             raise InputError(f"{path} has changed since policy {self.name} was loaded")
-        return model
 
     def _load(self, vehicle: str) -> OnnxPolicy:
         path = self._folder / file_name(vehicle)
         if path not in self._digests:
             raise InputError(f"policy {self.name} has no {path.name}; it serves only the RVs that it was trained for")
         actor = OnnxPolicy(path, str(Path(self.name, path.name)))
-        self._unchanged(path, actor.model)
+        self._check_unchanged(path, actor.model)
         return actor
 
 
-def _same_fleet(folder: Path, name: str, fingerprint: str) -> FleetPolicy:
+def _unpickle_fleet(folder: Path, name: str, fingerprint: str) -> FleetPolicy:
     policy = FleetPolicy(folder, name)
     if policy.fingerprint != fingerprint:
         raise InputError(f"policy {name} has changed since it was loaded")

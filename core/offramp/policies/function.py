@@ -1,5 +1,6 @@
 """A user's own policy: a Python function of one decision."""
 
+import base64
 import contextlib
 import sys
 import traceback
@@ -23,19 +24,28 @@ Chooser = Callable[[Decision], object]
 
 
 class FunctionPolicy(Policy):
+    """Calls a function with each `Decision`. One that came from a file has that file's `user_code`."""
+
     keeps_notes = True
 
     def __init__(
         self, function: Chooser, name: str, user_code: UserCode | None = None, function_name: str = ""
     ) -> None:
-        self._function, self.name, self.user_code, self.function_name = function, name, user_code, function_name
+        self._function = function
+        self.name = name
+        self.user_code = user_code
+        self.function_name = function_name
+        self.is_bare_function = user_code is None
         self.fingerprint = f"{user_code.digest()}:{function_name}" if user_code else f"{name}@{id(function)}"
 
     @classmethod
     def from_file(
         cls, path: Path, function_name: str, name: str, sources: Mapping[Path, bytes] | None = None
     ) -> "FunctionPolicy":
-        """Runs the file, which may import its neighbours as it could under `python FILE`."""
+        """Run a file, and return the policy for one of its functions.
+
+        The file may import its neighbours, as it could under `python FILE`. `sources` stand in for the files on disk.
+        """
         try:
             user_code = UserCode(path.resolve(), sources or {path.resolve(): path.read_bytes()})
         except OSError as error:
@@ -65,32 +75,53 @@ class FunctionPolicy(Policy):
         return PolicySpec()
 
     def choose(self, decisions: OpenDecisions, rows: Indices) -> Indices:
-        described = list(map(decisions.describe, rows.tolist()))
+        described = [decisions.describe(row) for row in rows.tolist()]
         with self.running():
-            return np.array(list(map(self.choose_one, described)))
+            return np.array([self.choose_one(decision) for decision in described])
+
+    def first_row_chooser(self, decisions: OpenDecisions) -> Callable[[], int]:
+        return lambda: self.choose_one(decisions.describe(0))
+
+    def fresh_copy(self) -> "FunctionPolicy":
+        """Return a new run of the file's sources. A bare function cannot be run anew, so its policy returns itself."""
+        code = self.user_code
+        if not code:
+            return self
+        return FunctionPolicy.from_file(code.file, self.function_name, self.name, code.sources)
+
+    def save(self, folder: Path) -> dict[str, object]:
+        code = self.user_code
+        assert code, "a live run's function comes from a file"
+        sources = {str(path): base64.b64encode(text).decode() for path, text in code.sources.items()}
+        return {"file": str(code.file), "function": self.function_name, "sources": sources}
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
-        """With its own modules, and off standard output, which is for --json."""
+        """Give the function its own modules, and keep its prints off standard output, which is for --json."""
         with contextlib.redirect_stdout(sys.stderr), self.user_code or contextlib.nullcontext():
             yield
 
     def choose_one(self, decision: Decision) -> int:
-        """Only while it is `running`."""
+        """Call the function, and return the position of its place among the open ones. Call this inside `running`."""
         try:
             chosen = self._function(decision)
         except (Exception, SystemExit) as error:
-            reason = _explain(error, getattr(getattr(self._function, "__code__", None), "co_filename", ""))
+            code = getattr(self._function, "__code__", None)
+            reason = _explain(error, getattr(code, "co_filename", ""))
             raise InputError(f"policy `{self.name}` failed on {_which(decision)}: {reason}") from error
-        if isinstance(name := chosen.name if isinstance(chosen, Place) else chosen, str):
-            for at, place in enumerate(decision.places):
+
+        name = chosen.name if isinstance(chosen, Place) else chosen
+        if isinstance(name, str):
+            for position, place in enumerate(decision.places):
                 if place.name == name:
-                    return at
+                    return position
             if name == decision.places[MEC_PLACE].server:
                 return MEC_PLACE
-        what = f"`{name[:200]}`, which is not open" if isinstance(name, str) else f"{chosen!r:.80}, which is no place"
+            mistake = f"`{name[:200]}`, which is not open"
+        else:
+            mistake = f"{chosen!r:.80}, which is no place"
         raise InputError(
-            f"policy `{self.name}` picked {what}, on {_which(decision)}; return one of decision.places, "
+            f"policy `{self.name}` picked {mistake}, on {_which(decision)}; return one of decision.places, "
             f"or its name: {', '.join(place.name for place in decision.places)}"
         )
 
@@ -98,6 +129,7 @@ class FunctionPolicy(Policy):
 def _with_notes(
     file: Path, function_name: str, name: str, sources: Mapping[Path, bytes], notes: bytes
 ) -> FunctionPolicy:
+    """Unpickle a file's policy: run its sources, and give them the saved notes."""
     code = FunctionPolicy.from_file(file, function_name, name, sources).user_code
     assert code, "it came from a file"
     with contextlib.redirect_stdout(sys.stderr):
@@ -107,6 +139,7 @@ def _with_notes(
 
 
 def _which(decision: Decision) -> str:
+    """Return the words that identify a decision in an error message."""
     return (
         f"subtask `{decision.subtask.id}` of task `{decision.task.id}` "
         f"(vehicle `{decision.vehicle.id}`, episode {decision._episode}, at {decision.time_s:.4f} s)"
@@ -114,6 +147,6 @@ def _which(decision: Decision) -> str:
 
 
 def _explain(error: BaseException, file: str) -> str:
-    """The exception, and the last line of the user's file that it passed through."""
+    """Return the exception in words, with the last line of the user's file that it passed through."""
     lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
     return f"{type(error).__name__}: {error}" + (f" ({Path(file).name}, line {lines[-1]})" if lines else "")

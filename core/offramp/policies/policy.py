@@ -1,9 +1,11 @@
-"""What every policy is to the engines, and which RV has which."""
+"""The `Policy` interface, and the three bases that concrete policies build on."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict
-from typing import Any, Protocol
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,44 +22,131 @@ Indices = NDArray[np.int64]
 
 
 class OpenDecisions(Protocol):
-    """Those that an engine waits on, a row for each."""
+    """The decisions that an engine is waiting for, a row for each."""
 
     observations: Observations
+    """What networks see. A row is filled only if the `PolicySpec` of its RV names a layout."""
 
-    def vehicles(self, rows: Indices) -> Sequence[str]: ...
+    def vehicles(self, rows: Indices) -> Sequence[str]:
+        """Return the id of the RV that decides in each of these rows."""
 
-    def describe(self, row: int) -> Decision: ...
+    def describe(self, row: int) -> Decision:
+        """Return that row's decision, as a user's function sees it."""
 
 
-class Policy(Protocol):
-    """One that `keeps_notes` between its decisions is given one episode after another."""
+class Layer(NamedTuple):
+    """A policy's name, and the share of the RVs that get it in place of what earlier layers gave them."""
+
+    name: str
+    share: float = 1.0
+
+
+class Policy:
+    """Decides where subtasks run. Engines and commands use a policy only through this interface.
+
+    An engine first asks for each RV's `spec`, and then calls `choose` for the decisions that compiled code has not
+    settled. A subclass must have those two. Everything else has a default that suits most policies.
+    """
 
     name: str = ""
+    """What results call it."""
+
     fingerprint: str = ""
+    """A text that is equal for two policies only if they decide alike."""
+
     metadata: Mapping[str, Any] = {}
+    """What `offramp export` recorded of its training, if anything."""
+
     keeps_notes: bool = False
+    """Whether it may keep state between decisions. If so, it is given one episode after another, in one process."""
+
+    is_plain: bool = False
+    """Whether it is a built-in rule, which compiled code follows by itself."""
+
+    is_bare_function: bool = False
+    """Whether it is a function that the calling program passed in, so that no file holds it."""
+
+    needs_future: bool = False
+    """Whether it plans a whole episode in advance. If so it cannot `choose`, and the simulator searches for it."""
+
+    starts: tuple["Policy", ...] = ()
+    """If it `needs_future`, the policies whose best schedule its search begins with."""
+
+    replays: int = 0
+    """If it `needs_future`, how often its search replays each stretch of an episode."""
+
+    def spec(self, vehicle: str) -> PolicySpec:
+        """Return what compiled code does at this RV's decisions: follow a rule, write an observation, or just pause."""
+        raise NotImplementedError
+
+    def choose(self, decisions: OpenDecisions, rows: Indices) -> Indices:
+        """Return, for each of these rows, the position of the chosen place among its open places."""
+        raise NotImplementedError
+
+    def first_row_chooser(self, decisions: OpenDecisions) -> Callable[[], int]:
+        """Return a function that does what `choose` does for row 0 alone, as quickly as this policy can.
+
+        It may be kept, and called again whenever that row has a new decision. Call it only inside `running`.
+        """
+        first_row = np.arange(1)
+        return lambda: int(self.choose(decisions, first_row)[0])
+
+    def running(self) -> contextlib.AbstractContextManager[None]:
+        """Return the context that a `first_row_chooser` needs. It may be held over many decisions."""
+        return contextlib.nullcontext()
+
+    @property
+    def network(self) -> "NetworkPolicy | None":
+        """The neural network behind it, or None. Of several, it is the first RV's, in the last layer."""
+        return None
+
+    @property
+    def layers(self) -> list[Layer]:
+        """Which share of the RVs has which policy. Only a mix has more than one layer."""
+        return [Layer(self.name)]
+
+    @property
+    def policies(self) -> Mapping[str, "Policy"]:
+        """The policy of each of its `layers`, by that layer's name."""
+        return {self.name: self}
 
     @property
     def files_read(self) -> Mapping[str, str]:
-        """The SHA-256 of each file that it has read as it went, by its path."""
+        """The SHA-256 of each of the user's files that it has read so far, by the file's path."""
         return {}
 
-    def spec(self, vehicle: str) -> PolicySpec: ...
+    def for_fleet(self, rv_ids: Collection[str]) -> "Policy":
+        """Return the policy, ready to decide for these RVs. Only a mix needs to know them."""
+        return self
 
-    def choose(self, decisions: OpenDecisions, rows: Indices) -> Indices:
-        """For each of those rows, the position of the chosen place among its open ones."""
+    def with_starts(self, policies: Sequence["Policy"]) -> "Policy":
+        """Return the policy with these among its `starts`, or itself if it does not search."""
+        return self
+
+    def fresh_copy(self) -> "Policy":
+        """Return a copy that has no notes yet, and shares none. Return itself if it cannot have notes of its own."""
+        return self
+
+    def save(self, folder: Path) -> dict[str, object]:
+        """Write any files that a copy of it needs into the folder. Return what else `kept.load_kept_policy` needs."""
+        return {}
 
 
 class PlainPolicy(Policy):
+    """A built-in rule, such as `greedy`."""
+
+    is_plain = True
+
     def __init__(self, name: str) -> None:
-        self.name = self.fingerprint = name
+        self.name = name
+        self.fingerprint = name
         self._rule = PLAIN_POLICIES.index(name)
 
     def spec(self, vehicle: str) -> PolicySpec:
         return PolicySpec(plain_rule=self._rule, listed_order=self._rule == SCRIPTED)
 
     def choose(self, decisions: OpenDecisions, rows: Indices) -> Indices:
-        """The engine follows its rule, and asks only where that has no answer."""
+        """Raise InputError. The engine follows the rule itself, and asks only if a script names a closed place."""
         decision = decisions.describe(rows[0])
         cause = "that SV is out of range, about to be, held by another vehicle, or out of energy"
         if decision._scripted_kind == MEC:
@@ -70,23 +159,38 @@ class PlainPolicy(Policy):
 
 
 class NetworkPolicy(Policy):
-    """It sees observations, and answers with actions. Without an `act`, it stands for an environment's agent."""
+    """A neural network, which sees observations in one layout.
+
+    Without an `act`, it stands for an environment's agent.
+    """
 
     def __init__(self, layout: Layout, scales: Scales) -> None:
-        self.layout, self.scales, self._spec = layout, scales, PolicySpec(**asdict(scales), layout=layout.code)
+        self.layout = layout
+        self.scales = scales
+        self._spec = PolicySpec(**asdict(scales), layout=layout.code)
+
+    @property
+    def network(self) -> "NetworkPolicy":
+        return self
 
     def spec(self, vehicle: str) -> PolicySpec:
         return self._spec
 
     def choose(self, decisions: OpenDecisions, rows: Indices) -> Indices:
-        return decisions.observations.place[rows, self.act(actor_inputs(decisions.observations, rows, self.layout))]
+        inputs = actor_inputs(decisions.observations, rows, self.layout)
+        return decisions.observations.place[rows, self.act(inputs)]
 
     def act(self, inputs: Inputs) -> Indices:
+        """Return an open action of its layout for each row of a batch of inputs."""
         raise NotImplementedError
+
+    def bare_call(self, inputs: Inputs) -> Callable[[], Any]:
+        """Return a function that runs the network on these inputs and does nothing else, for timing it."""
+        return functools.partial(self.act, inputs)
 
 
 class Assignment(Policy):
-    """Gives each RV a policy of its own. Those that share one are decided together."""
+    """Gives each RV a policy of its own. The RVs that share one are decided in one batch."""
 
     def __init__(self, policy_of: Callable[[str], Policy]) -> None:
         self.policy_of = functools.cache(policy_of)
@@ -95,9 +199,10 @@ class Assignment(Policy):
         return self.policy_of(vehicle).spec(vehicle)
 
     def choose(self, decisions: OpenDecisions, rows: Indices) -> Indices:
-        places, shares = np.zeros(len(rows), np.int64), dict[Policy, list[int]]()
-        for at, vehicle in enumerate(decisions.vehicles(rows)):
-            shares.setdefault(self.policy_of(vehicle), []).append(at)
-        for policy, share in shares.items():
-            places[share] = policy.choose(decisions, rows[share])
+        positions_by_policy: dict[Policy, list[int]] = {}
+        for position, vehicle in enumerate(decisions.vehicles(rows)):
+            positions_by_policy.setdefault(self.policy_of(vehicle), []).append(position)
+        places = np.zeros(len(rows), np.int64)
+        for policy, positions in positions_by_policy.items():
+            places[positions] = policy.choose(decisions, rows[positions])
         return places

@@ -28,12 +28,17 @@ _running: list["UserCode"] = []
 
 
 class UserCode:
-    """Enter it to run the policy's code. Each source is read once, or else taken from `sources`."""
+    """A policy's file and the modules beside it. It is a context manager, inside which that code may run.
+
+    Each source is read once, or else taken from `sources`.
+    """
 
     def __init__(self, file: Path, sources: Mapping[Path, bytes]) -> None:
-        self.file, self.sources = file, dict(sources)
+        self.file = file
+        self.sources = dict(sources)
         self._data_files: dict[Path, str] = {}
-        self._path, self._modules = [*sys.path, str(file.parent)], dict[str, ModuleType | None]()
+        self._path = [*sys.path, str(file.parent)]
+        self._modules = dict[str, ModuleType | None]()
         # The calling program may have a module of its own under a neighbour's name.
         for name, module in list(sys.modules.items()):
             origin = getattr(module, "__dict__", {}).get("__file__")
@@ -44,16 +49,19 @@ class UserCode:
         _watch_imports_and_files()
 
     def __enter__(self) -> None:
-        self._outside = sys.path, _swap_modules(self._modules)
+        self._outside_path = sys.path
+        self._outside_modules = _swap_modules(self._modules)
         sys.path = self._path
         _running.append(self)
 
     def __exit__(self, *_: object) -> None:
         _running.pop()
-        self._path, (sys.path, outside) = sys.path, self._outside
-        self._modules = _swap_modules(dict.fromkeys(self._modules) | outside)
+        self._path = sys.path
+        sys.path = self._outside_path
+        self._modules = _swap_modules(dict.fromkeys(self._modules) | self._outside_modules)
 
     def load(self) -> ModuleType:
+        """Run the policy's file, and return its module."""
         name = f"offramp_policy_{hashlib.sha256(self._source(self.file)).hexdigest()[:12]}"
         spec = self._spec(name, self.file)
         with self:
@@ -69,28 +77,40 @@ class UserCode:
         return {str(path): digest for path, digest in (sources | self._data_files).items()}
 
     def digest(self) -> str:
-        """Of its modules, and of the files in its folder that it has read. A file that stands alone keeps its own."""
+        """Return a SHA-256 over its modules and the files in its folder that it has read.
+
+        For a file that stands alone, that is the file's own SHA-256.
+        """
         files = {
             os.path.relpath(path, self.file.parent): digest
             for path, digest in self.files_read.items()
             if Path(path) in self.sources or Path(path).is_relative_to(self.file.parent)
         }
         own = files.pop(self.file.name)
-        return hashlib.sha256(repr([own, *sorted(files.items())]).encode()).hexdigest() if files else own
+        if not files:
+            return own
+        return hashlib.sha256(repr([own, *sorted(files.items())]).encode()).hexdigest()
 
     def find_module(self, name: str, path: Sequence[str] | None) -> importlib.machinery.ModuleSpec | None:
-        """What is installed comes first, so that a file called random.py hides nothing from a library."""
+        """Return the spec for one of the policy's own modules, or None to leave the import to Python.
+
+        What is installed comes first, so that a file called random.py hides nothing from a library.
+        """
         usual = importlib.machinery.PathFinder.find_spec(name, path)
-        homes = ([usual.origin] if usual.origin else usual.submodule_search_locations or []) if usual else []
-        if not all(_is_users(name, home) for home in homes):
-            return None
-        for file in self._files_of([name.rpartition(".")[2]], map(Path, path) if path else self._folders()):
-            return self._spec(name, file)
+        if usual:
+            homes = [usual.origin] if usual.origin else usual.submodule_search_locations or []
+            if not all(_is_users(name, home) for home in homes):
+                return None
+        folders = map(Path, path) if path else self._folders()
+        files = self._files_of([name.rpartition(".")[2]], folders)
+        if files:
+            return self._spec(name, files[0])
         if usual and not usual.origin:  # A package that is only a folder.
             self._modules[name] = None
         return None
 
     def note_reading(self, path: Path) -> None:
+        """Record the digest of a file that the policy opens, if it is one of the user's own."""
         own_steps = Path(os.path.relpath(path, self.file.parent)).parts  # The policy may lie in a hidden folder itself.
         is_hidden = any(step == "__pycache__" or (step.startswith(".") and step != "..") for step in own_steps)
         is_systems = path.parts[1:2] in (("proc",), ("sys",), ("dev",))
@@ -115,7 +135,7 @@ class UserCode:
         return [self.file.parent, *(Path(entry).resolve() for entry in self._path if _is_users("", entry))]
 
     def _files_of(self, parts: Sequence[str], folders: Iterable[Path]) -> list[Path]:
-        """The sources that importing this dotted name runs, from the first folder that has any."""
+        """Return the sources that importing this dotted name runs, from the first folder that has any."""
         for folder in folders:
             stems = (folder.joinpath(*parts[: depth + 1]) for depth in range(len(parts)))
             candidates = (file for stem in stems for file in (stem / "__init__.py", Path(f"{stem}.py")))
@@ -124,16 +144,25 @@ class UserCode:
         return []
 
     def _read_later_imports(self) -> None:
-        """An import inside a function runs only when that is called, but is part of the policy from the start."""
-        unread, folders = list(self.sources), self._folders()
-        for file in unread:
+        """Read the sources that functions will import when they are called.
+
+        They are part of the policy from the start.
+        """
+        folders = self._folders()
+        files = list(self.sources)
+        for file in files:  # The list grows as sources are found.
             for level, name in _imports_in(self.sources[file]):
-                if not name.startswith("offramp"):
-                    found = self._files_of(name.split("."), file.parents[level - 1 : level] if level else folders)
-                    unread += (one for one in found if one not in self.sources and self._source(one))
+                if name.startswith("offramp"):
+                    continue
+                roots = file.parents[level - 1 : level] if level else folders
+                for found in self._files_of(name.split("."), roots):
+                    if found not in self.sources:
+                        self._source(found)
+                        files.append(found)
 
 
 def _imports_in(source: bytes) -> Iterator[tuple[int, str]]:
+    """Yield the level, which is 0 unless it is relative, and the dotted name of each import in a source."""
     with contextlib.suppress(SyntaxError, ValueError):  # It is told of when the import runs.
         for node in ast.walk(ast.parse(source)):
             if isinstance(node, ast.Import):
@@ -143,6 +172,7 @@ def _imports_in(source: bytes) -> Iterator[tuple[int, str]]:
 
 
 def _is_users(module: str, path: str) -> bool:
+    """Return whether a module or a file is the user's own, and not Python's, a library's or offramp's."""
     is_installed = not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
     return not (is_installed or path.startswith(_standard_library()) or module.startswith(("offramp", "__")))
 
@@ -163,7 +193,8 @@ class _SourceLoader(importlib.abc.SourceLoader):
     """It uses no cached bytecode, which misses an edit made within the same second."""
 
     def __init__(self, file: Path, source: bytes) -> None:
-        self._file, self._source = file, source
+        self._file = file
+        self._source = source
 
     def get_filename(self, fullname: str) -> str:
         return str(self._file)
@@ -184,7 +215,9 @@ class _Finder(importlib.abc.MetaPathFinder):
 
 @contextlib.contextmanager
 def _unwatched() -> Iterator[None]:
-    running, _running[:] = _running[:], []
+    """Let offramp read files without their counting as read by the policy."""
+    running = _running[:]
+    _running[:] = []
     try:
         yield
     finally:
@@ -193,9 +226,15 @@ def _unwatched() -> Iterator[None]:
 
 @functools.cache
 def _watch_imports_and_files() -> None:
+    """Install, once, the hooks that tell the running policy of each import and each file opened for reading."""
+
     def note_event(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and _running and not isinstance(arguments[0], int) and not arguments[2] & os.O_ACCMODE:
-            _running[-1].note_reading(Path(os.fsdecode(arguments[0])).resolve())
+        if event != "open" or not _running:
+            return
+        file, _, flags = arguments
+        is_read_only = not flags & os.O_ACCMODE
+        if is_read_only and not isinstance(file, int):
+            _running[-1].note_reading(Path(os.fsdecode(file)).resolve())
 
     sys.meta_path.insert(sys.meta_path.index(importlib.machinery.PathFinder), _Finder())
     sys.addaudithook(note_event)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from offramp.errors import InputError
 from offramp.model.plain_policies import PLAIN_POLICIES
-from offramp.policies.mix import Layer
+from offramp.policies.policy import Layer
 from offramp.wire.v1.base_station_pb2 import Arm, JoinRequest
 
 MAX_ROLLOUT_BYTES = 100_000_000

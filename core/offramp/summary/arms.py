@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from offramp.policies.mix import Layer, names_by_vehicle
+from offramp.policies.mix import names_by_vehicle
+from offramp.policies.policy import Layer
 from offramp.results import Outcome
 from offramp.scenario import ResolvedScenario
 from offramp.summary import EpisodeFigures, Totals

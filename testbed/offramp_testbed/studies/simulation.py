@@ -21,7 +21,8 @@ from offramp.policies import (
     load_others,
     mixed,
 )
-from offramp.policies.mix import Layer, facts_of, names_by_vehicle
+from offramp.policies.mix import facts_of, names_by_vehicle
+from offramp.policies.policy import Layer
 from offramp.results import Row
 from offramp.runs.folder import RunFolder
 from offramp.runs.recording import Recording

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from offramp.errors import InputError
 from offramp.latencies import Latencies
 from offramp.policies import Policy, load_policy
-from offramp.policies.mix import Layer, names_by_vehicle, over
+from offramp.policies.mix import names_by_vehicle, over
+from offramp.policies.policy import Layer
 from offramp.protocol.rollouts import in_force, is_plain, layer_of
 from offramp.results import Outcome
 from offramp.runs.folder import RunFolder
