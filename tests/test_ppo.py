@@ -7,7 +7,7 @@ from offramp.policies import load_policy
 from offramp.scenario import load_scenario
 from offramp_trainer.checkpoint import load_checkpoint
 from offramp_trainer.export import export
-from offramp_trainer.ppo.credit import Timeline, Transitions, advantages, transitions
+from offramp_trainer.ppo.advantages import Timeline, Transitions, estimate_advantages, transitions_of
 from offramp_trainer.ppo.networks import surroundings_of
 from offramp_trainer.settings import PpoSettings, split_overrides, training_settings
 from offramp_trainer.training import Training
@@ -31,19 +31,25 @@ def finish(training):
 
 
 def test_a_transition_has_its_rvs_payments_and_a_share_of_those_near_it_until_its_next_decision():
-    random, steps, count = np.random.default_rng(0), 40, 3
-    rvs, rsus, ended = *random.integers(3, size=(2, steps, count)), random.random((steps, count)) < 0.1
+    rng = np.random.default_rng(0)
+    steps = 40
+    count = 3
+    rvs, rsus, ended = *rng.integers(3, size=(2, steps, count)), rng.random((steps, count)) < 0.1
     payments = [
-        Payments(*random.integers(3, size=(3, size)), random.random(size), random.random(size) < 0.3)
+        Payments(*rng.integers(3, size=(3, size)), rng.random(size), rng.random(size) < 0.3)
         for size in np.arange(steps) % 5
     ]
-    found = transitions(Timeline(rvs, rsus, ended, payments), neighbours_share=0.25)
+    found = transitions_of(Timeline(rvs, rsus, ended, payments), neighbours_share=0.25)
     everything = np.concatenate([one.reward for one in payments])
     for first, env in np.ndindex(steps, count):
-        expected, until, is_whole, ends_task = 0.0, steps, False, False
+        expected = 0.0
+        until = steps
+        is_whole = False
+        ends_task = False
         for step in range(first, steps):
             if step > first and rvs[step, env] == rvs[first, env]:
-                until, is_whole = step, True
+                until = step
+                is_whole = True
                 break
             paid = payments[step]
             own, near = (paid.env == env) & [paid.rv == rvs[first, env], paid.rsu == rsus[first, env]]
@@ -51,14 +57,19 @@ def test_a_transition_has_its_rvs_payments_and_a_share_of_those_near_it_until_it
             ends_task |= paid.ends_task[own].any()
             if is_whole := ended[step, env]:
                 break
-        assert [column[first, env] for column in found] == [pytest.approx(expected), until, is_whole, ends_task]
+        assert found.rewards[first, env] == pytest.approx(expected)
+        assert found.until[first, env] == until
+        assert found.is_whole[first, env] == is_whole
+        assert found.ends_task[first, env] == ends_task
 
 
 def test_advantages_follow_each_rvs_own_decisions_to_the_end_of_its_task():
     """One RV decides at steps 0 and 2, and its episode ends. The other ends a task, and its next is cut short."""
     found = Transitions(*np.array([[1, 2, 3, 4], [2, 3, 4, 4], [1, 1, 1, 0]])[:, :, None], np.arange(4)[:, None] == 1)
-    gains = advantages(found, np.array([[10.0], [20], [30], [40]]), PpoSettings(discount=0.5, gae_lambda=0.2))
-    assert gains[:, 0] == pytest.approx([1 + 15 - 10 + 0.1 * (3 - 30), 2 - 20, 3 - 30, 0])
+    advantages = estimate_advantages(
+        found, np.array([[10.0], [20], [30], [40]]), PpoSettings(discount=0.5, gae_lambda=0.2)
+    )
+    assert advantages[:, 0] == pytest.approx([1 + 15 - 10 + 0.1 * (3 - 30), 2 - 20, 3 - 30, 0])
 
 
 def test_a_central_critic_sees_near_loads_in_any_order_and_hardly_far_ones():

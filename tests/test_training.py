@@ -16,7 +16,7 @@ from offramp.policies import load_policy
 from offramp.runs.folder import RunFolder
 from offramp.scenario import load_scenario
 from offramp.simulator import play
-from offramp_trainer.agents import Agent, Learning, look_ahead
+from offramp_trainer.agents import Agent, NetworkPair, n_step_returns
 from offramp_trainer.checkpoint import load_checkpoint
 from offramp_trainer.experience import Experience, summed_paper_reward
 from offramp_trainer.export import export
@@ -65,7 +65,8 @@ def test_closed_places_get_no_probability():
     inputs = blank(1)
     inputs["mask"][0, 2:] = 0
     probabilities = Actor(ReplaySettings())(**as_state(inputs))[0].tolist()
-    assert (sum(probabilities[:2]), probabilities[2:]) == (pytest.approx(1), [0] * 8)
+    assert sum(probabilities[:2]) == pytest.approx(1)
+    assert probabilities[2:] == [0] * 8
 
 
 @pytest.mark.parametrize(
@@ -77,7 +78,7 @@ def test_eq_38_follows_the_stored_actions_that_the_target_actor_would_take(actio
     def always_first(mask, **_):
         return torch.eye(ACTIONS)[[0] * len(mask)]
 
-    ahead = look_ahead(trajectory(actions), np.array([0]), always_first, ReplaySettings(discount=0.9))
+    ahead = n_step_returns(trajectory(actions), np.array([0]), always_first, ReplaySettings(discount=0.9))
     assert (ahead.steps[0], ahead.end_rows[0]) == (steps, steps)
     assert ahead.rewards[0] == pytest.approx(sum(0.9**step * (step + 1) for step in range(steps)))
 
@@ -86,9 +87,9 @@ def test_eq_40_and_41_sample_by_rank_and_correct_for_it():
     replay = trajectory([0] * 5)
     replay.errors[:4] = [0.1, 9.0, 0.5, 2.0]
     rows, weights = replay.sample(replay.transitions(), 100_000, 0.7, 0.5, np.random.default_rng(0))
-    chances = np.array([4, 1, 3, 2]) ** -0.7 / sum(rank**-0.7 for rank in range(1, 5))
-    assert np.bincount(rows) / len(rows) == pytest.approx(chances, abs=0.005)
-    assert weights == pytest.approx((chances[rows] / chances.min()) ** -0.5)
+    probabilities = np.array([4, 1, 3, 2]) ** -0.7 / sum(rank**-0.7 for rank in range(1, 5))
+    assert np.bincount(rows) / len(rows) == pytest.approx(probabilities, abs=0.005)
+    assert weights == pytest.approx((probabilities[rows] / probabilities.min()) ** -0.5)
     rows, weights = replay.sample(replay.transitions(), 100_000, 0.0, 0.5, np.random.default_rng(0))
     assert (np.bincount(rows) / len(rows), set(weights)) == (pytest.approx([0.25] * 4, abs=0.005), {1})
 
@@ -103,16 +104,15 @@ def test_a_late_reward_does_not_land_on_the_decision_that_overwrote_its_own():
 
 def test_a_step_is_adams_and_eq_36_then_moves_the_target_a_little_towards_the_main_network():
     torch.manual_seed(0)
-    learning, state = (
-        Learning(Actor(ReplaySettings()), 0.01),
-        {key: torch.rand(4, *shape) for key, shape in DCOM.shapes.items()},
-    )
-    before, plain = copy.deepcopy(learning.main), copy.deepcopy(learning.main)
+    pair = NetworkPair(Actor(ReplaySettings()), 0.01)
+    state = {key: torch.rand(4, *shape) for key, shape in DCOM.shapes.items()}
+    before = copy.deepcopy(pair.main)
+    plain = copy.deepcopy(pair.main)
     adam = torch.optim.Adam(plain.parameters(), 0.01)
     plain.logits(state).square().sum().backward()
     adam.step()
-    learning.descend(learning.main.logits(state).square().sum(), target_rate=0.25)
-    networks = (before, plain, learning.main, learning.target)
+    pair.update(pair.main.logits(state).square().sum(), target_rate=0.25)
+    networks = (before, plain, pair.main, pair.target)
     for old, expected, main, target in zip(*(one.parameters() for one in networks), strict=True):
         assert not torch.equal(main, old)
         assert torch.allclose(main, expected, atol=1e-6)
@@ -122,8 +122,8 @@ def test_a_step_is_adams_and_eq_36_then_moves_the_target_a_little_towards_the_ma
 @pytest.mark.parametrize(("algorithm", "steps"), [("dcom", 3), ("ac", 1), ("dqn", 1)])
 def test_eq_39_discounts_the_target_networks_value_by_the_steps_that_were_followed(algorithm, steps):
     agent = Agent(training_settings(algorithm, "default", ["discount=0.9"]))
-    for learning in filter(None, (agent.acting, agent.judging)):
-        for network, value in ((learning.main, 2.0), (learning.target, 10.0)):
+    for pair in filter(None, (agent.actor_pair, agent.critic_pair)):
+        for network, value in ((pair.main, 2.0), (pair.target, 10.0)):
             network.head[-1].weight.data.zero_()
             network.head[-1].bias.data.zero_()[0] = value
     replay = trajectory([0, 0, 0, 1, 0])
@@ -142,7 +142,8 @@ def test_eq_31_pays_for_the_shares_of_delay_and_energy_saved():
 
 def test_the_next_state_is_the_same_rvs_next_decision_and_every_decision_is_rewarded():
     scenario = load_scenario({"slots": 1, "execution": "parallel", "tasks": {"subtasks": 4}})
-    replay, scales = Replay(1000), Scales(1, 1, 1, 1, 1e9, 1)
+    replay = Replay(1000)
+    scales = Scales(1, 1, 1, 1, 1e9, 1)
     policy = TorchPolicy(Actor(ReplaySettings()), DCOM, scales)
     experience = Experience(World(scenario, 0), ReplaySettings(episodes_at_once=2), policy, replay)
     for _ in range(80):
@@ -156,9 +157,11 @@ def test_the_next_state_is_the_same_rvs_next_decision_and_every_decision_is_rewa
 
 def test_after_a_lost_result_eq_31_counts_all_attempts_wherever_it_is_paid(tmp_path):
     scenario = sv_that_turns_away(tmp_path)
-    world, replay = World(load_scenario(scenario), 0), Replay(10)
+    world = World(load_scenario(scenario), 0)
+    replay = Replay(10)
     outcome = next(play(world, load_policy("nearest"), [0]))
-    local_s, local_j = 2e9 / (cpu_hz := outcome.episode.vehicles[0].cpu_hz), 1e-27 * cpu_hz**2 * 2e9
+    local_s = 2e9 / (cpu_hz := outcome.episode.vehicles[0].cpu_hz)
+    local_j = 1e-27 * cpu_hz**2 * 2e9
     expected = pytest.approx(0.5 * (1 - outcome.delay_s[0] / local_s) + 0.5 * (1 - outcome.energy_j[0] / local_j))
 
     policy = TorchPolicy(lambda mask, **_: mask * torch.tensor([1.0, 0, 2, *[0] * 7]), DCOM, Scales())
@@ -241,7 +244,8 @@ def test_an_export_says_how_far_its_training_came(tmp_path):
 
 
 def test_a_training_resumes_on_the_trace_that_it_began_with_and_its_export_names_no_folder(tmp_path):
-    scenario, folder = sv_that_turns_away(tmp_path), RunFolder(tmp_path / "run")
+    scenario = sv_that_turns_away(tmp_path)
+    folder = RunFolder(tmp_path / "run")
     training = tiny_coop(scenario, 2)
     folder.path.mkdir()
     folder.describe(load_scenario(scenario))

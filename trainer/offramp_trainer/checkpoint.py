@@ -8,17 +8,13 @@ import torch
 
 from offramp.errors import InputError
 from offramp.files import replace_file
+from offramp_trainer.migration import from_format_1
 
 CHECKPOINT_FORMAT = 2
 
 
 def checkpoint_file(folder: Path) -> Path:
     return folder / "checkpoint.pt"
-
-
-def is_evolved(checkpoint: dict[str, Any]) -> bool:
-    """Whether it is a `coop` of release 0.1.0, which was trained by evolution strategies."""
-    return "pairs" in checkpoint["origin"]["settings"]
 
 
 def save_checkpoint(folder: Path, content: dict[str, Any]) -> None:
@@ -28,6 +24,10 @@ def save_checkpoint(folder: Path, content: dict[str, Any]) -> None:
 
 
 def load_checkpoint(folder: Path) -> dict[str, Any]:
+    """Return the folder's checkpoint, in today's format.
+
+    One of an algorithm that is gone brings its `own_actor` for the export, and says why it `cannot_resume`.
+    """
     path = checkpoint_file(folder)
     if not path.is_file():
         raise InputError(f"{folder} has no {path.name}; give the --out folder of `offramp train`")
@@ -38,4 +38,4 @@ def load_checkpoint(folder: Path) -> dict[str, Any]:
         raise InputError(f"{path} is damaged, or is not an offramp checkpoint") from None
     if found not in range(1, CHECKPOINT_FORMAT + 1):
         raise InputError(f"{path} has checkpoint format {found}, and this offramp reads 1 to {CHECKPOINT_FORMAT}")
-    return content
+    return from_format_1(content) if found == 1 else content

@@ -14,14 +14,13 @@ import torch
 
 from offramp.errors import InputError, RunError
 from offramp.input_files import with_paths
-from offramp.model.observation import LAYOUTS, Scales
+from offramp.model.observation import LAYOUTS, Layout, Scales
 from offramp.onnx_models.sessions import open_session
 from offramp.policies.fleet import write_models
 from offramp.policies.onnx import CELL_LAYOUT, METADATA_KEY, OUTPUT, POLICY_FORMAT, layout_metadata
 from offramp.runs.folder import library_versions
 from offramp_trainer.cell.learners import CellActor
-from offramp_trainer.checkpoint import is_evolved
-from offramp_trainer.coop.scorer import EvolvedScorer, Scorer
+from offramp_trainer.coop.scorer import Scorer
 from offramp_trainer.networks import CLOSED_SCORE, Actor
 from offramp_trainer.ppo.networks import new_actor
 from offramp_trainer.settings import CoopSettings, PpoSettings, saved_settings
@@ -30,6 +29,10 @@ TOLERANCE = 1e-4
 
 
 def export(checkpoint: dict[str, Any], out: Path) -> dict[str, Any]:
+    """Write the best actor to a file, or those of a fleet to a folder.
+
+    Return the facts that `offramp export` prints.
+    """
     progress = _progress(checkpoint)
     if not progress["trained"] and not progress["finished"]:
         raise InputError(
@@ -38,66 +41,90 @@ def export(checkpoint: dict[str, Any], out: Path) -> dict[str, Any]:
         )
     models, difference = checked_models(checkpoint)
     write_models(models, out)
-    observations, size = len(next(iter(checkpoint["observations"].values()))), sum(map(len, models.values()))
+    first_input = next(iter(checkpoint["observations"].values()))
     return {
         "out": str(out),
         "max_abs_difference": difference,
-        "observations": observations,
+        "observations": len(first_input),
         "files": len(models),
-        "bytes": size,
+        "bytes": sum(map(len, models.values())),
         **progress,
     }
 
 
 def _progress(checkpoint: dict[str, Any]) -> dict[str, Any]:
-    """A cell's updates are its rounds. `finished` is None where the checkpoint does not say."""
-    settings, updates = checkpoint["origin"]["settings"], checkpoint.get("updates")
-    planned = settings.get("updates", settings.get("rounds"))
+    """Return how far the training came. A cell's updates are its rounds. `finished` is None if they are unknown."""
+    origin = checkpoint["origin"]
+    updates = checkpoint["updates"]
+    planned = origin["settings"]["rounds" if "cell" in origin else "updates"]
     finished = None if updates is None else updates == planned
     return {"trained": bool(checkpoint["best"]), "finished": finished, "updates": updates, "planned_updates": planned}
 
 
 def checked_models(checkpoint: dict[str, Any]) -> tuple[dict[str, bytes], float]:
-    """The ONNX file of each actor, and the most that any differs from PyTorch."""
-    actor, metadata = _untrained(checkpoint)
-    metadata |= checkpoint["origin"]
-    if scenario := checkpoint["origin"].get("scenario"):  # The file is passed on, so it names no folder of the user's.
-        metadata["scenario"] = with_paths(scenario, lambda path: path.name if path.is_absolute() else path)
-    metadata |= {"training": _progress(checkpoint), "validation": checkpoint["best"], "versions": library_versions()}
-    if ranges := checkpoint.get("trained_on"):
-        metadata["trained_on"] = ranges
-    observations, models, differences = checkpoint["observations"], {}, []
+    """Return the ONNX file of each actor, and the most that any of their scores differs from PyTorch's."""
+    actor = _new_actor(checkpoint)
+    metadata = json.dumps(_metadata(checkpoint))
+    observations = checkpoint["observations"]
+    inputs = {name: rows.numpy() for name, rows in observations.items()}
+    models = {}
+    differences = []
     for name, weights in checkpoint["best_actors"].items():
         actor.load_state_dict(weights)
         model = _to_onnx(actor.eval(), observations)
-        onnx.helper.set_model_props(model, {METADATA_KEY: json.dumps(metadata)})
+        onnx.helper.set_model_props(model, {METADATA_KEY: metadata})
         models[name] = model.SerializeToString()
-        scores = open_session(models[name]).run(None, {key: one.numpy() for key, one in observations.items()})[0]
+
+        scores = open_session(models[name]).run(None, inputs)[0]
         with torch.inference_mode():
             expected = actor(**observations).numpy()
-        differences.append(float(np.abs(scores - expected).max()))
+        difference = float(np.abs(scores - expected).max())
         # A Q-network's values can be far above 1, and their last digits with them.
-        if not differences[-1] <= TOLERANCE * np.abs(expected[expected > CLOSED_SCORE]).max(initial=1.0):
-            raise RunError(f"ONNX Runtime differs from PyTorch by {differences[-1]:.2g}; nothing was written")
+        largest = np.abs(expected[expected > CLOSED_SCORE]).max(initial=1.0)
+        if not difference <= TOLERANCE * largest:
+            raise RunError(f"ONNX Runtime differs from PyTorch by {difference:.2g}; nothing was written")
+        differences.append(difference)
     return models, max(differences)
 
 
-def _untrained(checkpoint: dict[str, Any]) -> tuple[torch.nn.Module, dict[str, object]]:
-    """A network of the checkpoint's kind, and the metadata that running it depends on."""
-    if devices := checkpoint.get("devices"):
-        return CellActor(len(devices)), {
-            "format": POLICY_FORMAT,
-            "observation": {"layout": CELL_LAYOUT, "devices": devices},
-        }
-    layout = next(one for one in LAYOUTS.values() if one.shapes.keys() == checkpoint["observations"].keys())
-    actor: torch.nn.Module
-    if is_evolved(checkpoint):
-        actor = EvolvedScorer()
-    elif isinstance(settings := saved_settings(checkpoint["origin"]), PpoSettings):
-        actor = new_actor(layout)
+def _layout_of(checkpoint: dict[str, Any]) -> Layout:
+    inputs = checkpoint["observations"].keys()
+    return next(layout for layout in LAYOUTS.values() if layout.shapes.keys() == inputs)
+
+
+def _new_actor(checkpoint: dict[str, Any]) -> torch.nn.Module:
+    """Return an untrained network of the checkpoint's kind."""
+    if "own_actor" in checkpoint:
+        actor: torch.nn.Module = checkpoint["own_actor"]
+        return actor
+    if "cell" in checkpoint["origin"]:
+        return CellActor(len(checkpoint["devices"]))
+    settings = saved_settings(checkpoint["origin"])
+    if isinstance(settings, PpoSettings):
+        return new_actor(_layout_of(checkpoint))
+    if isinstance(settings, CoopSettings):
+        return Scorer()
+    return Actor(settings)
+
+
+def _metadata(checkpoint: dict[str, Any]) -> dict[str, Any]:
+    """Return what the file says of itself: first what running it depends on, and then how it was trained."""
+    origin: dict[str, Any] = checkpoint["origin"]
+    is_cell = "cell" in origin
+    metadata: dict[str, Any]
+    if is_cell:
+        observation = {"layout": CELL_LAYOUT, "devices": checkpoint["devices"]}
+        metadata = {"format": POLICY_FORMAT, "observation": observation} | origin
     else:
-        actor = Scorer() if isinstance(settings, CoopSettings) else Actor(settings)
-    return actor, layout_metadata(layout, Scales(**checkpoint["scales"]))
+        metadata = layout_metadata(_layout_of(checkpoint), Scales(**checkpoint["scales"])) | origin
+        # The file is passed on, so it names no folder of the user's.
+        metadata["scenario"] = with_paths(origin["scenario"], lambda path: path.name if path.is_absolute() else path)
+    metadata["training"] = _progress(checkpoint)
+    metadata["validation"] = checkpoint["best"]
+    metadata["versions"] = library_versions()
+    if not is_cell and checkpoint["trained_on"]:
+        metadata["trained_on"] = checkpoint["trained_on"]
+    return metadata
 
 
 def _to_onnx(actor: torch.nn.Module, inputs: dict[str, torch.Tensor]) -> onnx.ModelProto:
@@ -123,7 +150,7 @@ def _to_onnx(actor: torch.nn.Module, inputs: dict[str, torch.Tensor]) -> onnx.Mo
 
 @contextlib.contextmanager
 def _quiet() -> Iterator[None]:
-    """The exporter remarks on its own internals; the comparison afterwards is what counts."""
+    """Silence the exporter, which remarks on its own internals. The comparison afterwards is what counts."""
     logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -40,6 +40,8 @@ def _head(inputs: int, outputs: int) -> nn.Sequential:
 
 
 class Iacn(nn.Module):
+    """A state's features: convolutions over the task, convolutions and an LSTM over the history, and the system."""
+
     width = _TASK_FEATURES + LSTM_WIDTH + DCOM.shapes["system"][0]
 
     def __init__(self) -> None:
@@ -51,10 +53,13 @@ class Iacn(nn.Module):
     def forward(self, state: State) -> Tensor:
         task = self.task(state["task"].unsqueeze(1)).flatten(1)
         five_rows = self.history(state["history"].unsqueeze(1)).squeeze(3).transpose(1, 2)
-        return torch.cat([task, self.lstm(five_rows)[0][:, -1], state["system"]], dim=1)
+        lstm_outputs, _ = self.lstm(five_rows)
+        return torch.cat([task, lstm_outputs[:, -1], state["system"]], dim=1)
 
 
 class Flattened(nn.Module):
+    """The features of a state for the dense network: all its inputs in one vector."""
+
     width = sum(math.prod(DCOM.shapes[name]) for name in _INPUTS)
 
     def forward(self, state: State) -> Tensor:
@@ -62,13 +67,15 @@ class Flattened(nn.Module):
 
 
 def allowed_actions(settings: ReplaySettings) -> NDArray[np.float32]:
+    """Return a mask of the actions that the `places` setting leaves to the learner."""
     allowed = np.ones(ACTIONS, np.float32)
-    allowed[LOCAL_ACTION], allowed[FIRST_SV_ACTION:] = settings.places != "no-local", settings.places != "no-sv"
+    allowed[LOCAL_ACTION] = settings.places != "no-local"
+    allowed[FIRST_SV_ACTION:] = settings.places != "no-sv"
     return allowed
 
 
 class Actor(nn.Module):
-    """Its scores are probabilities, or under Q-learning values."""
+    """Scores each action with its probability, or under Q-learning with its value."""
 
     allowed: Tensor
 
@@ -89,6 +96,8 @@ class Actor(nn.Module):
 
 
 class Critic(nn.Module):
+    """Values a state with an action, which is given as probabilities."""
+
     def __init__(self, settings: ReplaySettings) -> None:
         super().__init__()
         self.features = Iacn() if settings.network == "iacn" else Flattened()
@@ -104,7 +113,10 @@ class Critic(nn.Module):
 
 @contextlib.contextmanager
 def denormals_flushed() -> Iterator[None]:
-    """Gradients through a confident softmax underflow, and so do the moments of dead units. That is slow."""
+    """Treat tiny numbers as zero, since computing with them is slow.
+
+    Gradients through a confident softmax underflow, and so do the moments of dead units.
+    """
     torch.set_flush_denormal(True)
     try:
         yield

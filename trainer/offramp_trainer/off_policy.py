@@ -26,23 +26,29 @@ MAX_REPLAY_ROWS = 2_000_000
 
 
 class OffPolicy:
-    """`actors` are by the id of their RV, or under SHARED. With one for each RV, each learns from its own decisions."""
+    """The `Learner` of DCOM and its ablations. With `per_vehicle`, each RV's agent learns from its own decisions."""
 
     def __init__(
-        self, resolved: ResolvedScenario, seed: int, settings: ReplaySettings, random: np.random.Generator
+        self, resolved: ResolvedScenario, seed: int, settings: ReplaySettings, rng: np.random.Generator
     ) -> None:
-        self._settings, self._random, self._updates = settings, random, 0
+        self._settings = settings
+        self._rng = rng
+        self._updates = 0
         rvs = resolved.request_ids
-        self._owners = dict[str, int | None](rvs) if settings.per_vehicle else {SHARED: None}
-        if len(self._owners) > MAX_NETWORK_SETS or len(self._owners) * settings.replay_size > MAX_REPLAY_ROWS:
+        self._vehicle_rows = dict[str, int | None](rvs) if settings.per_vehicle else {SHARED: None}
+        if (
+            len(self._vehicle_rows) > MAX_NETWORK_SETS
+            or len(self._vehicle_rows) * settings.replay_size > MAX_REPLAY_ROWS
+        ):
             raise InputError(
                 f"`training.per_vehicle` takes at most {MAX_NETWORK_SETS} RVs, and {MAX_REPLAY_ROWS:,} decisions in "
                 f"all their replays; this is {len(rvs):,} RVs with {settings.replay_size:,} each"
             )
-        self._agents = {name: Agent(settings) for name in self._owners}
+        self._agents = {name: Agent(settings) for name in self._vehicle_rows}
         self._replay = Replay(settings.replay_size * len(self._agents))
         world = World(resolved, seed, randomness.TRAINING)
-        self.layout, self.scales = DCOM, scales_of(world)
+        self.layout = DCOM
+        self.scales = scales_of(world)
         self.actors = {name: agent.actor for name, agent in self._agents.items()}
         policies = {name: TorchPolicy(actor, DCOM, self.scales) for name, actor in self.actors.items()}
         self.policy = Assignment(policies.__getitem__) if settings.per_vehicle else policies[SHARED]
@@ -57,13 +63,16 @@ class OffPolicy:
     def sampled_scenarios(self) -> list[ResolvedScenario]:
         return self.validation_scenarios
 
-    def update(self, done: float) -> float:
+    def update(self, progress: float) -> float:
         settings = self._settings
-        self._gather(epsilon=1 - (1 - settings.final_epsilon) * min(done / settings.exploring_share, 1.0))
-        return self.learn(correction=settings.first_correction + (1 - settings.first_correction) * done)
+        explored = min(progress / settings.exploring_share, 1.0)
+        self._gather(epsilon=1 - (1 - settings.final_epsilon) * explored)
+        return self.learn(correction=settings.first_correction + (1 - settings.first_correction) * progress)
 
     def _gather(self, epsilon: float) -> None:
-        settings, replay = self._settings, self._replay
+        """Play on until this update's decisions are made, and the replay holds a batch for each agent."""
+        settings = self._settings
+        replay = self._replay
         self._updates += 1
         due = self._updates * settings.decisions_per_update
         give_up_at = max(due, replay.added) + 2 * replay.size
@@ -73,14 +82,18 @@ class OffPolicy:
                     "the replay never holds a batch of transitions: give each RV more than one decision an "
                     "episode, or raise `training.replay_size`"
                 )
-            self._experience.step(epsilon, self._random)
+            self._experience.step(epsilon, self._rng)
 
     def learn(self, correction: float) -> float:
-        settings, replay, losses = self._settings, self._replay, []
+        """Let each agent that has transitions learn from one batch of them. Return their mean loss."""
+        settings = self._settings
+        replay = self._replay
+        losses = []
         for name, agent in self._agents.items():
-            if len(among := replay.transitions(self._owners[name])):
+            among = replay.transitions(self._vehicle_rows[name])
+            if len(among):
                 rows, weights = replay.sample(
-                    among, settings.batch_size, settings.priority_exponent, correction, self._random
+                    among, settings.batch_size, settings.priority_exponent, correction, self._rng
                 )
                 losses.append(agent.update(replay, rows, torch.from_numpy(weights)))
         return statistics.fmean(losses)
@@ -88,18 +101,18 @@ class OffPolicy:
     def _parts(self) -> list[Any]:
         return [part for agent in self._agents.values() for part in agent.parts()]
 
-    def saved(self) -> dict[str, Any]:
+    def state_dict(self) -> dict[str, Any]:
         return {
             "parts": [part.state_dict() for part in self._parts()],
             "replay": {name: torch.from_numpy(array) for name, array in self._replay.arrays().items()},
             "counts": [self._updates, self._replay.added],
-            "experience": self._experience.saved(),
+            "experience": self._experience.state_dict(),
         }
 
-    def restore(self, saved: dict[str, Any]) -> None:
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
         self._updates, self._replay.added = saved["counts"]
         for part, state in zip(self._parts(), saved["parts"], strict=True):
             part.load_state_dict(state)
         for name, array in self._replay.arrays().items():
             array[:] = saved["replay"][name].numpy()
-        self._experience.restore(saved["experience"])
+        self._experience.load_state_dict(saved["experience"])

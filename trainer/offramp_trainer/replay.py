@@ -31,6 +31,7 @@ class Replay:
         self.errors = np.zeros(size, np.float32)
 
     def arrays(self) -> dict[str, NDArray[np.generic]]:
+        """Return all that it stores, by name. They are not copies."""
         own: dict[str, NDArray[np.generic]] = {
             "actions": self.actions,
             "vehicles": self.vehicles,
@@ -41,21 +42,26 @@ class Replay:
         return {**self.states, **own}
 
     def add(self, states: dict[str, NDArray[np.float32]], actions: Ids, vehicles: Ids) -> Ids:
+        """Store new decisions over the oldest, and return their ids."""
         ids = self.added + np.arange(len(actions))
         self.added += len(actions)
         rows = ids % self.size
         for name, batch in states.items():
             self.states[name][rows] = batch
-        self.actions[rows], self.rewards[rows], self.next_ids[rows] = actions, np.nan, NONE
+        self.actions[rows] = actions
+        self.rewards[rows] = np.nan
+        self.next_ids[rows] = NONE
         self.vehicles[rows] = vehicles
         self.errors[rows] = np.inf  # It ranks first until it has been learnt from.
         return ids
 
     def link(self, ids: Ids, next_ids: Ids) -> None:
+        """Note each decision's successor, unless the decision has been overwritten."""
         kept = self._kept(ids)
         self.next_ids[ids[kept] % self.size] = next_ids[kept]
 
     def reward(self, ids: Ids, rewards: NDArray[np.float64]) -> None:
+        """Note each decision's reward, unless the decision has been overwritten."""
         kept = self._kept(ids)
         self.rewards[ids[kept] % self.size] = rewards[kept]
 
@@ -66,9 +72,11 @@ class Replay:
         return np.asarray((self.next_ids[rows] != NONE) & ~np.isnan(self.rewards[rows]))
 
     def transitions(self, vehicle: int | None = None) -> Ids:
-        """Their rows, of all RVs or of one."""
-        is_one = self.is_transition(slice(self.added))
-        return np.flatnonzero(is_one if vehicle is None else is_one & (self.vehicles[: self.added] == vehicle))
+        """Return the rows that are transitions, of all RVs or of one."""
+        is_wanted = self.is_transition(slice(self.added))
+        if vehicle is not None:
+            is_wanted &= self.vehicles[: self.added] == vehicle
+        return np.flatnonzero(is_wanted)
 
     def next_rows(self, rows: Ids) -> Ids:
         return np.asarray(self.next_ids[rows] % self.size)
@@ -77,17 +85,19 @@ class Replay:
         return {name: stored[rows] for name, stored in self.states.items()}
 
     def sample(
-        self, among: Ids, count: int, exponent: float, correction: float, random: np.random.Generator
+        self, among: Ids, count: int, exponent: float, correction: float, rng: np.random.Generator
     ) -> tuple[Ids, NDArray[np.float32]]:
-        """Some of those rows, and their importance weights, the largest of which is 1."""
+        """Draw some of those rows by the rank of their TD errors. Return them with importance weights of at most 1."""
         if not exponent:
-            return among[random.integers(len(among), size=count)], np.ones(count, np.float32)
+            return among[rng.integers(len(among), size=count)], np.ones(count, np.float32)
         totals = _running_priorities(self.size, exponent)[: len(among)]
-        ranks = totals.searchsorted(random.random(count) * totals[-1])
+        ranks = totals.searchsorted(rng.random(count) * totals[-1])
         # Sorting numbers is several times quicker than sorting indices, so each row rides below its error's bits.
-        by_error = np.sort(self.errors[among].view(np.int32).astype(np.int64) << 32 | among)
+        error_bits = self.errors[among].view(np.int32).astype(np.int64)
+        by_error = np.sort(error_bits << 32 | among)
+        rows = by_error[-1 - ranks] & 0xFFFFFFFF
         weights = ((ranks + 1) / (ranks.max() + 1)) ** (exponent * correction)
-        return by_error[-1 - ranks] & 0xFFFFFFFF, weights.astype(np.float32)
+        return rows, weights.astype(np.float32)
 
 
 @functools.cache

@@ -7,9 +7,10 @@ from offramp.model.observation import Scales
 
 
 def scales_of(world: World) -> Scales:
-    """The largest values that the first training episodes hold."""
+    """Return the largest values in the first training episodes, each rounded to one digit."""
     episodes = world.draw(range(4))
-    vehicles, subtasks = episodes.vehicles, episodes.subtasks
+    vehicles = episodes.vehicles
+    subtasks = episodes.subtasks
     sizes = subtasks["input_bytes"], subtasks["output_bytes"], episodes.flows["bytes"]
     largest = Scales(
         input_bytes=max(one.max(initial=0) for one in sizes),

@@ -18,7 +18,7 @@ Count = Annotated[Whole, Field(ge=1, le=10_000)]
 
 
 class ReplaySettings(Section):
-    """The defaults are DCOM's."""
+    """The settings of the learners that have a replay. The defaults are DCOM's."""
 
     method: Annotated[Literal["actor-critic", "q-learning"], AnyCase] = "actor-critic"
     network: Annotated[Literal["iacn", "dense"], AnyCase] = "iacn"
@@ -115,12 +115,14 @@ _TRAINING_KEYS = {key for one in get_args(TrainingSettings) for key in one.model
 
 
 def split_overrides(overrides: Iterable[str]) -> tuple[list[str], list[str]]:
-    """The scenario's, and those of `training.` without that prefix."""
-    scenario, training = list[str](), list[str]()
+    """Return the overrides of the scenario, and those of the training without their prefix."""
+    scenario = []
+    training = []
     for item in map(str.strip, overrides):
+        key = item.partition("=")[0].strip().lower()
         if item.lower().startswith(_PREFIX):
             training.append(item[len(_PREFIX) :])
-        elif (key := item.partition("=")[0].strip().lower()) in _TRAINING_KEYS:
+        elif key in _TRAINING_KEYS:
             raise InputError(f"`{key}` is a setting of the training; write it as `{_PREFIX}{key}`")
         else:
             scenario.append(item)
@@ -128,6 +130,7 @@ def split_overrides(overrides: Iterable[str]) -> tuple[list[str], list[str]]:
 
 
 def training_settings(algorithm: str, preset: str, overrides: Iterable[str]) -> TrainingSettings:
+    """Return the algorithm's settings, with the preset and then the overrides applied."""
     if algorithm not in ALGORITHMS:
         raise InputError(f"unknown algorithm `{algorithm}`; choose from {', '.join(ALGORITHMS)}")
     presets = list(PRESETS) if algorithm in REPLAY_LEARNERS else ["default"]
@@ -139,9 +142,11 @@ def training_settings(algorithm: str, preset: str, overrides: Iterable[str]) -> 
 
 
 def saved_settings(origin: dict[str, Any]) -> TrainingSettings:
+    """Return the checked settings in a training's origin."""
     return validate(_OWN_SETTINGS.get(origin["algorithm"], ReplaySettings), origin["settings"], "training")
 
 
 def require_train_extra() -> None:
+    """Raise InputError, with the command that installs them, unless the libraries for training are there."""
     if not all(importlib.util.find_spec(name) for name in ("torch", "onnx", "onnxscript", "gymnasium", "pettingzoo")):
         raise InputError(f"training and export need PyTorch and Gymnasium; run `{install_command('train')}`")

@@ -23,35 +23,37 @@ from offramp.simulator import episodes_at_once, play
 from offramp.simulator.batch import Batch
 from offramp.simulator.environment import Environment
 from offramp.summary import Totals
-from offramp_trainer.checkpoint import is_evolved, load_checkpoint, save_checkpoint
+from offramp_trainer.checkpoint import load_checkpoint, save_checkpoint
 from offramp_trainer.coop.learner import PolicyGradient
 from offramp_trainer.experience import summed_paper_reward
+from offramp_trainer.learner import Learner
 from offramp_trainer.networks import denormals_flushed
 from offramp_trainer.off_policy import OffPolicy
 from offramp_trainer.ppo.learner import Ppo
 from offramp_trainer.settings import CoopSettings, PpoSettings, TrainingSettings, saved_settings
 
-_SAMPLED_EPISODES, _SAMPLED_STEPS = 8, 128
+_SAMPLED_EPISODES = 8
+_SAMPLED_STEPS = 128
 
 
 def origin_of(algorithm: str, resolved: ResolvedScenario, seed: int, settings: TrainingSettings) -> dict[str, Any]:
-    """All that a run depends on. The scenario names its files as the run's folder has them."""
+    """Return all that a training depends on. The scenario names its files as the run's folder has them."""
     keys = stored_keys(resolved.keys())
     return {"algorithm": algorithm, "scenario": keys, "seed": seed, "settings": settings.model_dump()}
 
 
 def _learner_for(
-    resolved: ResolvedScenario, seed: int, settings: TrainingSettings, random: np.random.Generator
-) -> PolicyGradient | Ppo | OffPolicy:
+    resolved: ResolvedScenario, seed: int, settings: TrainingSettings, rng: np.random.Generator
+) -> Learner:
     if isinstance(settings, CoopSettings):
-        return PolicyGradient(resolved, seed, settings, random)
+        return PolicyGradient(resolved, seed, settings, rng)
     if isinstance(settings, PpoSettings):
-        return Ppo(resolved, settings, random)
-    return OffPolicy(resolved, seed, settings, random)
+        return Ppo(resolved, settings, rng)
+    return OffPolicy(resolved, seed, settings, rng)
 
 
 class Training:
-    """A run that is stopped and resumed goes on exactly as it would have."""
+    """One training of any algorithm. If it is stopped and resumed, it goes on exactly as it would have."""
 
     def __init__(self, algorithm: str, resolved: ResolvedScenario, seed: int, settings: TrainingSettings) -> None:
         # At this size a second thread costs more CPU than it saves time, and changes the rounding.
@@ -59,10 +61,11 @@ class Training:
         torch.manual_seed(seed)
         self.settings = settings
         self.origin = origin_of(algorithm, resolved, seed, settings)
-        self.updates, self._varies = 0, episodes_vary(resolved)
+        self.updates = 0
+        self._varies = episodes_vary(resolved)
         self.validations: list[dict[str, Any]] = []
-        self._random = np.random.default_rng(seed)
-        self._learner = _learner_for(resolved, seed, settings, self._random)
+        self._rng = np.random.default_rng(seed)
+        self._learner = _learner_for(resolved, seed, settings, self._rng)
         self._best_actors = self._copy_actors()
         self._worlds = [World(one, seed, randomness.VALIDATION) for one in self._learner.validation_scenarios]
         self._trained_on = trained_on(self._learner.sampled_scenarios())
@@ -76,16 +79,20 @@ class Training:
 
     @property
     def best(self) -> dict[str, Any] | None:
+        """The validation with the least relative cost, leaving out that of the untrained actor."""
         return min(self.validations[1:], key=lambda validation: validation["relative_cost"], default=None)
 
     def summary(self) -> dict[str, Any]:
-        counts: dict[str, Any] = {
+        """Return what the training's summary.json holds."""
+        return {
             "updates": self.updates,
             "decisions": self._learner.decisions,
             "finished": self.finished,
+            "episodes_differ_in": self._varies,
+            "greedy_cost": self._greedy_costs[0],
+            "best": self.best,
+            "validations": self.validations,
         }
-        counts["episodes_differ_in"] = self._varies
-        return counts | {"greedy_cost": self._greedy_costs[0], "best": self.best, "validations": self.validations}
 
     def step(self) -> dict[str, Any] | None:
         """Make one update. Return the validation that followed it, if one did."""
@@ -106,14 +113,20 @@ class Training:
         return {name: copy.deepcopy(actor.state_dict()) for name, actor in self._learner.actors.items()}
 
     def validate(self) -> dict[str, Any]:
-        """The actor as it is now. `relative_cost` is over greedy's, on the scenario and any variations of it."""
+        """Play the actor as it is now, and return its figures in the user's scenario.
+
+        `relative_cost` is its cost over greedy's, as a mean over that scenario and any variations of it.
+        """
         results = [self._play(world, self._learner.policy) for world in self._worlds]
-        pairs = zip(results, self._greedy_costs, strict=True)
-        ratios = (result["mean_cost"] / greedy if greedy else 1.0 for result, greedy in pairs)
+        ratios = []
+        for result, greedy_cost in zip(results, self._greedy_costs, strict=True):
+            ratios.append(result["mean_cost"] / greedy_cost if greedy_cost else 1.0)
         return results[0] | {"relative_cost": statistics.mean(ratios)}
 
     def _play(self, world: World, policy: Policy) -> dict[str, Any]:
-        totals, reward = Totals(), 0.0
+        """Return a policy's mean cost, mean reward and places over the validation episodes."""
+        totals = Totals()
+        reward = 0.0
         for outcome in play(world, policy, range(self.settings.validation_episodes)):
             totals.add(outcome)
             reward += summed_paper_reward(outcome)
@@ -124,8 +137,10 @@ class Training:
         return {"mean_cost": summary["mean_cost"], "mean_reward": mean_reward, "places": summary["places"]}
 
     def _sample_observations(self) -> dict[str, torch.Tensor]:
-        """Real ones, for an export to be checked on without the scenario's files."""
-        policy, world, seen = self._learner.policy, self._worlds[0], list[dict[str, Any]]()
+        """Return some real observations, on which an export can be checked without the scenario's files."""
+        policy = self._learner.policy
+        world = self._worlds[0]
+        seen = list[dict[str, Any]]()
         batch = Batch(world, range(min(_SAMPLED_EPISODES, episodes_at_once(world))))
         environment = Environment(batch, policy, self._learner.layout)
         while len(batch.playing) and len(seen) < _SAMPLED_STEPS:
@@ -136,7 +151,7 @@ class Training:
         return {name: torch.cat([step[name] for step in seen]) for name in seen[0]}
 
     def exportable(self) -> dict[str, Any]:
-        """The part of a checkpoint that an export needs."""
+        """Return the part of a checkpoint that an export needs."""
         return {
             "origin": self.origin,
             "trained_on": self._trained_on,
@@ -148,31 +163,35 @@ class Training:
         }
 
     def save(self, folder: Path) -> None:
+        """Write the checkpoint, from which `resume` goes on."""
         content = self.exportable() | {
             "validations": self.validations,
-            "random": self._random.bit_generator.state,
-            "learner": self._learner.saved(),
+            "random": self._rng.bit_generator.state,
+            "learner": self._learner.state_dict(),
         }
         save_checkpoint(folder, content)
 
     @classmethod
     def resume(cls, folder: Path, expected_origin: dict[str, Any] | None = None) -> "Training":
+        """Return the training in a folder.
+
+        Raise InputError if it was begun with other values than the expected ones.
+        """
         checkpoint = load_checkpoint(folder)
         origin = checkpoint["origin"]
         if "cell" in origin:
             raise InputError(f"{folder} holds a cell's training, which cannot be resumed")
-        if is_evolved(checkpoint):
-            raise InputError(
-                f"{folder} was trained by evolution strategies, which `coop` no longer uses; "
-                "`offramp export` still takes it, but it cannot be resumed"
-            )
+        if reason := checkpoint.get("cannot_resume"):
+            raise InputError(f"{folder} {reason}; `offramp export` still takes it, but it cannot be resumed")
         resolved = load_scenario(with_paths(origin["scenario"], folder.joinpath))
         training = cls(origin["algorithm"], resolved, origin["seed"], saved_settings(origin))
         for key, value in (expected_origin or {}).items():
             if value != training.origin[key]:
                 raise InputError(f"{folder} was begun with other {key} values; repeat them, or give only --resume")
         training.origin = origin
-        training._best_actors, training.validations = checkpoint["best_actors"], checkpoint["validations"]
-        training.updates, training._random.bit_generator.state = checkpoint["updates"], checkpoint["random"]
-        training._learner.restore(checkpoint["learner"])
+        training._best_actors = checkpoint["best_actors"]
+        training.validations = checkpoint["validations"]
+        training.updates = checkpoint["updates"]
+        training._rng.bit_generator.state = checkpoint["random"]
+        training._learner.load_state_dict(checkpoint["learner"])
         return training

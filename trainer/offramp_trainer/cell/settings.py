@@ -30,5 +30,7 @@ class CellSettings(Section):
 
 
 def cell_settings(overrides: Iterable[str]) -> CellSettings:
-    override(keys := dict[str, object](), overrides, "--set training.")
+    """Return the default settings with these `KEY=VALUE` overrides."""
+    keys: dict[str, object] = {}
+    override(keys, overrides, "--set training.")
     return validate(CellSettings, keys, "training")

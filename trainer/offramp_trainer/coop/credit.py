@@ -21,16 +21,24 @@ def excess_costs(
     releases_s: Values,
     delays_s: Values,
     zones: NDArray[np.int64],
-    beside: bool,
+    with_next_zones: bool,
 ) -> Values:
-    """The tables have a row for each play, and a column for each task. With `beside`, the next zones count too."""
-    starts_s, ends_s = releases_s - _HORIZON * delays_s[delays_s > 0].mean(), releases_s + delays_s
+    """Return, for each choice, the summed `excess` of the tasks in its zone that it may have affected.
+
+    The arrays have a row for each play, and a column for each task.
+    """
+    starts_s = releases_s - _HORIZON * delays_s[delays_s > 0].mean()
+    ends_s = releases_s + delays_s
+
     # All plays' zones are laid end to end in time, with an empty one between plays. One running sum serves all.
     span_s = 2 * (ends_s.max() - starts_s.min())
-    offsets_s = span_s * (np.arange(len(excess))[:, None] * (zones.max() + 2) + zones)
+    plays = np.arange(len(excess))[:, None]
+    offsets_s = span_s * (plays * (zones.max() + 2) + zones)
     times_s = np.concatenate([(starts_s + offsets_s).ravel(), (ends_s + offsets_s).ravel()])
+    changes = np.concatenate([excess.ravel(), -excess.ravel()])
     order = times_s.argsort()
-    sums = np.concatenate([[0.0], np.concatenate([excess.ravel(), -excess.ravel()])[order].cumsum()])
+    running_sums = np.concatenate([[0.0], changes[order].cumsum()])
+
     at_s = choices["at_s"] + offsets_s[choices["play"], choices["task"]]
-    before, own, after = sums[times_s[order].searchsorted([at_s - span_s, at_s, at_s + span_s])]
-    return np.asarray(own + beside * (before + after))
+    zone_before, own_zone, zone_after = running_sums[times_s[order].searchsorted([at_s - span_s, at_s, at_s + span_s])]
+    return np.asarray(own_zone + with_next_zones * (zone_before + zone_after))

@@ -26,32 +26,40 @@ from offramp_trainer.networks import TorchPolicy
 from offramp_trainer.settings import CoopSettings
 
 _FAMILIES = (basic, wider, wider)
-# What is played of one scenario at a time, and kept.
-_SUBTASKS, _MOST_SUBTASKS, _MOST_EPISODES, _CHOICES = 1500, 10_000, 16, 10_000
+# What is played of one scenario at a time, and how many of the choices are kept.
+_SUBTASKS = 1500
+_MOST_SUBTASKS = 10_000
+_MOST_EPISODES = 16
+_CHOICES = 10_000
 _OVERLOADED_SLOTS = 2.0
 _PROFILED_DRAWS = 200
-# A scenario that lost to greedy by so much is played again, with this chance.
-_LOSS, _CHANCE_AGAIN = 1.005, 0.8
+# A scenario that lost to greedy by so much is played again, with this probability.
+_LOSING_COST = 1.005
+_REPLAY_PROBABILITY = 0.8
 # A scenario's gradient is that of the log of its cost, until it is noisier than this.
 _NOISE = 0.5
-_DECAY = 0.05
+_WEIGHT_DECAY = 0.05
 # Tasks that are meant to overlap could swamp an RV that takes them one by one.
 _OTHER_EXECUTION = {"serial": "parallel", "parallel": "serial", "concurrent": "concurrent"}
 
 
-class _Lesson(NamedTuple):
-    """For each choice that was kept of one scenario's plays, the weights of its log chance and of its entropy."""
+class _LossWeights(NamedTuple):
+    """What one scenario's plays add to the loss: a weight for each kept choice's logprob, and one for its entropy.
 
-    credits: Values = np.zeros(0)
-    entropy_weights: Values = np.zeros(0)
+    A logprob's weight is the choice's negative advantage. `relative_cost` is the plays' mean cost over greedy's.
+    """
+
+    of_logprobs: Values = np.zeros(0)
+    of_entropies: Values = np.zeros(0)
     relative_cost: float = 1.0
 
 
 def _drawn_world(seed: int, number: int) -> World:
-    """One of a family's scenarios, cut short if it is large."""
-    random = np.random.default_rng([seed, randomness.TRAINING, number])
+    """Return the world of the families' scenario with that number, cut short if it is large."""
+    rng = np.random.default_rng([seed, randomness.TRAINING, number])
+    family = _FAMILIES[number % len(_FAMILIES)]
     while True:
-        keys = _FAMILIES[number % len(_FAMILIES)](random)
+        keys = family(rng)
         world = World(load_scenario(keys), seed, randomness.TRAINING)
         if world.most_subtasks <= _SUBTASKS:
             return world
@@ -61,112 +69,163 @@ def _drawn_world(seed: int, number: int) -> World:
 
 
 class PolicyGradient:
-    def __init__(
-        self, resolved: ResolvedScenario, seed: int, settings: CoopSettings, random: np.random.Generator
-    ) -> None:
-        self._seed, self._settings, self._random = seed, settings, random
-        self.layout, self.scales, self.actor = WIDE, Scales(), Scorer()
-        self.actors, self.policy = {SHARED: self.actor}, TorchPolicy(self.actor, self.layout, self.scales)
-        self._optimizer = torch.optim.AdamW(self.actor.parameters(), settings.learning_rate, weight_decay=_DECAY)
-        self.decisions = self._episodes = self._draws = 0
-        self._losers = deque[int](maxlen=4 * settings.scenarios)
+    """coop's `Learner`. An update plays a few scenarios, and takes one step of AdamW."""
+
+    def __init__(self, resolved: ResolvedScenario, seed: int, settings: CoopSettings, rng: np.random.Generator) -> None:
+        self._seed = seed
+        self._settings = settings
+        self._rng = rng
+        self.layout = WIDE
+        self.scales = Scales()
+        self.actor = Scorer()
+        self.actors = {SHARED: self.actor}
+        self.policy = TorchPolicy(self.actor, self.layout, self.scales)
+        self._optimizer = torch.optim.AdamW(self.actor.parameters(), settings.learning_rate, weight_decay=_WEIGHT_DECAY)
+
+        self.decisions = 0
+        self._episodes_played = 0
+        self._scenarios_drawn = 0
+        self._losers: deque[int] = deque(maxlen=4 * settings.scenarios)
+
         self.validation_scenarios = [resolved]
         if settings.varied_share:
             other = resolved.scenario.model_copy(update={"execution": _OTHER_EXECUTION[resolved.scenario.execution]})
             self.validation_scenarios.append(dataclasses.replace(resolved, scenario=other))
-        self._own_worlds = [World(one, seed, randomness.TRAINING) for one in self.validation_scenarios]
-        self._record, self._seen = new_record(settings.scenarios * _CHOICES), new_observations(1)
+        self._own_worlds = [World(scenario, seed, randomness.TRAINING) for scenario in self.validation_scenarios]
+        self._record = new_record(settings.scenarios * _CHOICES)
+        self._observations = new_observations(1)
 
     def sampled_scenarios(self) -> Iterator[ResolvedScenario]:
-        """Enough of those that it trains on to show their range."""
         yield from self.validation_scenarios
         settings = self._settings
-        for number in range(
-            min(_PROFILED_DRAWS, int(settings.updates * settings.scenarios * settings.varied_share / 2))
-        ):
+        fewest_drawn = int(settings.updates * settings.scenarios * settings.varied_share / 2)
+        for number in range(min(_PROFILED_DRAWS, fewest_drawn)):
             yield _drawn_world(self._seed, number).resolved
 
-    def update(self, done: float) -> float:
-        """Return the plays' mean cost over greedy's."""
-        settings, weights, used = self._settings, self.actor.weights(), self._record.used
+    def update(self, progress: float) -> float:
+        """Return the plays' mean cost over greedy's, which says more than the loss."""
+        settings = self._settings
+        weights = self.actor.weights()
+        used = self._record.used
         used.choices = used.options = used.decisions = 0
-        credits, entropy_weights, costs = zip(
-            *(self._next_lesson(weights) for _ in range(settings.scenarios)), strict=True
-        )
+        played = [self._play_next_scenario(weights) for _ in range(settings.scenarios)]
         self.decisions += int(used.decisions)
-        loss = self._loss(np.concatenate(credits), settings.entropy * (1 - done) * np.concatenate(entropy_weights))
+
+        of_logprobs = np.concatenate([scenario.of_logprobs for scenario in played])
+        of_entropies = np.concatenate([scenario.of_entropies for scenario in played])
+        loss = self._loss(of_logprobs, settings.entropy * (1 - progress) * of_entropies)
         self._optimizer.zero_grad()
         torch.autograd.backward(loss)
-        self._optimizer.param_groups[0]["lr"] = settings.learning_rate * (1 - done)
+        self._optimizer.param_groups[0]["lr"] = settings.learning_rate * (1 - progress)
         self._optimizer.step()
-        return float(np.mean(costs)) if loss.isfinite() else math.nan
+        if not loss.isfinite():
+            return math.nan
+        return float(np.mean([scenario.relative_cost for scenario in played]))
 
-    def _next_lesson(self, weights: Weights) -> _Lesson:
-        if self._random.random() >= self._settings.varied_share:
-            return self._learn(self._own_worlds[self._random.integers(len(self._own_worlds))], weights, math.inf)
-        if self._losers and self._random.random() < 0.5:
+    def _play_next_scenario(self, weights: Weights) -> _LossWeights:
+        """Play the user's scenario, or one in which it lost to greedy, or a new one from the families."""
+        if self._rng.random() >= self._settings.varied_share:
+            world = self._own_worlds[self._rng.integers(len(self._own_worlds))]
+            return self._play_and_weigh(world, weights, overloaded_slots=math.inf)
+        if self._losers and self._rng.random() < 0.5:
             number = self._losers.popleft()
         else:
-            number, self._draws = self._draws, self._draws + 1
-        lesson = self._learn(_drawn_world(self._seed, number), weights, _OVERLOADED_SLOTS)
-        if lesson.relative_cost > _LOSS and self._random.random() < _CHANCE_AGAIN:
+            number = self._scenarios_drawn
+            self._scenarios_drawn += 1
+        played = self._play_and_weigh(_drawn_world(self._seed, number), weights, _OVERLOADED_SLOTS)
+        if played.relative_cost > _LOSING_COST and self._rng.random() < _REPLAY_PROBABILITY:
             self._losers.append(number)
-        return lesson
+        return played
 
     def _play(self, world: World, weights: Weights) -> tuple[Table[Table[Task]], Table[Table[Figures]]]:
+        """Play new episodes, and add their choices to the record. Return their tasks, and each play's figures."""
         count = episodes_at_once(world, min(round(_SUBTASKS / (1 + world.most_subtasks)), _MOST_EPISODES))
-        batch, plays = Batch(world, range(self._episodes, self._episodes + count)), 1 + self._settings.plays
-        self._episodes += count
+        batch = Batch(world, range(self._episodes_played, self._episodes_played + count))
+        self._episodes_played += count
         batch.assign(self.policy)
-        tasks, key = batch.episodes.tasks, Key(self._random.integers(2**64, dtype=np.uint64))  # type: ignore[arg-type]
+
+        plays = 1 + self._settings.plays  # Greedy's comes first.
+        tasks = batch.episodes.tasks
+        key = Key(self._rng.integers(2**64, dtype=np.uint64))  # type: ignore[arg-type]
         figures = new_tables(Figures, count * plays, len(tasks[0]))
-        kept = min(2 * _CHOICES / (1 + plays * int(tasks["subtask_count"].sum())), 1.0)
-        play_and_record(batch.episodes, batch.states, weights, self._seen, self._record, key, kept, figures)
+        kept_share = min(2 * _CHOICES / (1 + plays * int(tasks["subtask_count"].sum())), 1.0)
+        play_and_record(
+            batch.episodes, batch.states, weights, self._observations, self._record, key, kept_share, figures
+        )
         return tasks, figures
 
-    def _learn(self, world: World, weights: Weights, most_slots: float) -> _Lesson:
-        """Nothing is learnt where greedy's mean delay is over so many slots."""
-        used, scenario = self._record.used, world.resolved.scenario
-        first_choice, first_option = used.choices, used.options
+    def _play_and_weigh(self, world: World, weights: Weights, overloaded_slots: float) -> _LossWeights:
+        """Play a scenario, and return its choices' weights.
+
+        None is kept if greedy's mean delay is over so many slots.
+        """
+        resolved = world.resolved
+        used = self._record.used
+        first_choice = used.choices
+        first_option = used.options
         tasks, figures = self._play(world, weights)
-        choices, released = self._record.choices[first_choice : used.choices], np.count_nonzero(tasks["subtask_count"])
+        choices = self._record.choices[first_choice : used.choices]
+        released = np.count_nonzero(tasks["subtask_count"])
+
+        # The axes are episode, play and task. Play 0 is greedy's.
         plays = len(figures) // len(tasks)
-        costs, delays_s, late = (
-            figures[name].reshape(len(tasks), plays, -1) for name in ("cost", "delay_s", "is_late")
-        )
-        if not len(choices) or not costs[:, 0].any() or delays_s[:, 0].sum() > most_slots * scenario.slot_s * released:
-            used.choices, used.options = first_choice, first_option
-            return _Lesson()
-        misses_more = late[:, 1:].mean() > late[:, 0].mean()
-        costs = costs / costs[:, 0].sum() + misses_more * self._settings.miss_penalty * late / released
-        excess = (costs - costs[:, 1:].mean(axis=1, keepdims=True)).reshape(len(figures), -1)
-        times_s = tasks["release_s"].repeat(plays, axis=0), figures["delay_s"]
+        shape = (len(tasks), plays, -1)
+        costs = figures["cost"].reshape(shape)
+        delays_s = figures["delay_s"].reshape(shape)
+        is_late = figures["is_late"].reshape(shape)
+
+        is_overloaded = delays_s[:, 0].sum() > overloaded_slots * resolved.scenario.slot_s * released
+        if not len(choices) or not costs[:, 0].any() or is_overloaded:
+            used.choices = first_choice
+            used.options = first_option
+            return _LossWeights()
+
+        misses_more = is_late[:, 1:].mean() > is_late[:, 0].mean()
+        costs = costs / costs[:, 0].sum() + misses_more * self._settings.miss_penalty * is_late / released
+        baselines = costs[:, 1:].mean(axis=1, keepdims=True)
+        excess = (costs - baselines).reshape(len(figures), -1)
+        releases_s = tasks["release_s"].repeat(plays, axis=0)
         # A lease or a relay is felt at the next RSUs too. Without them, the policy hoards SVs.
-        beside = scenario.backhaul.reach > 0 or len(world.resolved.service_ids or ()) > 0 or bool(world.resolved.trace)
-        credits = choices["weight"] * excess_costs(choices, excess, *times_s, figures["zone"], beside)
-        damping = math.hypot(float(np.linalg.norm(credits)), _NOISE)
-        entropy_weights = choices["weight"] / tasks["subtask_count"].sum()
-        return _Lesson(credits / damping, entropy_weights / damping, costs[:, 1:].mean() / costs[:, 0].mean())
+        with_next_zones = bool(resolved.scenario.backhaul.reach or resolved.service_ids or resolved.trace)
+        nearby_excess = excess_costs(choices, excess, releases_s, figures["delay_s"], figures["zone"], with_next_zones)
 
-    def _loss(self, credits: Values, entropy_weights: Values) -> torch.Tensor:
-        record, count = self._record, int(self._record.used.choices)
+        of_logprobs = choices["weight"] * nearby_excess
+        of_entropies = choices["weight"] / tasks["subtask_count"].sum()
+        damping = math.hypot(float(np.linalg.norm(of_logprobs)), _NOISE)
+        relative_cost = costs[:, 1:].mean() / costs[:, 0].mean()
+        return _LossWeights(of_logprobs / damping, of_entropies / damping, relative_cost)
+
+    def _loss(self, of_logprobs: Values, of_entropies: Values) -> torch.Tensor:
+        """Return the weighted logprobs of the recorded choices, less their weighted entropies."""
+        record = self._record
+        count = int(record.used.choices)
         choices = record.choices[:count]
+        options = torch.from_numpy(record.options[: record.used.options])
+        situations = torch.from_numpy(record.situations[:count])
+
+        # All choices' options stand in one list, so each softmax is a sum by index.
         choice_of = torch.from_numpy(np.arange(count).repeat(choices["options"]))
-        seen = torch.from_numpy(record.options[: record.used.options]), torch.from_numpy(record.situations[:count])
-        scores = self.actor.score(*seen, choice_of)
         chosen = torch.from_numpy(first_rows(choices["options"]) + choices["chosen"])
-        scores = scores - scores[chosen][choice_of]
-        odds = scores.exp()
-        totals, means = (torch.zeros(count).index_add(0, choice_of, one) for one in (odds, odds * scores))
-        log_chances, entropies = -totals.log(), totals.log() - means / totals
-        return log_chances @ torch.from_numpy(credits).float() - entropies @ torch.from_numpy(entropy_weights).float()
+        logits = self.actor.score(options, situations, choice_of)
+        logits = logits - logits[chosen][choice_of]  # The chosen option's is now 0.
+        odds = logits.exp()
+        weighted_logits = odds * logits
+        total_odds = torch.zeros(count).index_add(0, choice_of, odds)
+        total_weighted_logits = torch.zeros(count).index_add(0, choice_of, weighted_logits)
+        logprobs = -total_odds.log()
+        entropies = total_odds.log() - total_weighted_logits / total_odds
+        return logprobs @ torch.from_numpy(of_logprobs).float() - entropies @ torch.from_numpy(of_entropies).float()
 
-    def saved(self) -> dict[str, Any]:
-        parts = {"actor": self.actor.state_dict(), "optimizer": self._optimizer.state_dict()}
-        return parts | {"counts": [self._episodes, self._draws, self.decisions], "losers": list(self._losers)}
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "actor": self.actor.state_dict(),
+            "optimizer": self._optimizer.state_dict(),
+            "counts": [self._episodes_played, self._scenarios_drawn, self.decisions],
+            "losers": list(self._losers),
+        }
 
-    def restore(self, saved: dict[str, Any]) -> None:
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
         self.actor.load_state_dict(saved["actor"])
         self._optimizer.load_state_dict(saved["optimizer"])
-        self._episodes, self._draws, self.decisions = saved["counts"]
+        self._episodes_played, self._scenarios_drawn, self.decisions = saved["counts"]
         self._losers.extend(saved["losers"])

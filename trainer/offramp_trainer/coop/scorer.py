@@ -8,19 +8,20 @@ from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
 from offramp.model.jit import rule
-from offramp.model.observation import PLACES
 from offramp.model.observation.common import RELATIVE_COST, Floats
 from offramp.model.observation.foresight import PRICED_COST, WITH_NEXT, WITH_REST
 from offramp.model.observation.wide import OPTION_FEATURES, SITUATION_FEATURES
 from offramp_trainer.networks import CLOSED_SCORE
 
-WIDTH, TOP_WIDTH = 64, 32
+WIDTH = 64
+TOP_WIDTH = 32
 
 # A place that costs over five times the least, with and without what follows it, is closed.
 _GUARD = 0.2
 _SHARPNESS = 12.0
 # These gains let one learning rate suit every layer.
-_INPUT_GAIN, _OUTPUT_GAIN = 2.0, 2.0
+_INPUT_GAIN = 2.0
+_OUTPUT_GAIN = 2.0
 _LEAK = 0.1  # Without one, two fifths of the units die.
 
 
@@ -37,27 +38,37 @@ class Weights(NamedTuple):
 
 
 class Scorer(nn.Module):
-    """Its output is added to the prices' preference, and starts at zero. So before training it is `priced`."""
+    """Scores each open place.
+
+    Its output starts at zero and is added to the prices' preference, so untrained it is `priced`.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self.situation = nn.Linear(SITUATION_FEATURES, WIDTH)
         self.option = nn.Linear(OPTION_FEATURES, WIDTH, bias=False)
         self.top = nn.Linear(WIDTH, TOP_WIDTH)
-        self.output, self.direct = nn.Parameter(torch.zeros(TOP_WIDTH)), nn.Parameter(torch.zeros(OPTION_FEATURES))
+        self.output = nn.Parameter(torch.zeros(TOP_WIDTH))
+        self.direct = nn.Parameter(torch.zeros(OPTION_FEATURES))
 
     def matrices(self) -> tuple[Tensor, ...]:
-        """In the order of `Weights`. The bias centres the inputs."""
-        situation, option = _INPUT_GAIN * self.situation.weight.T, _INPUT_GAIN * self.option.weight.T
+        """Return the parameters with their gains worked in, in the order of `Weights`. The bias centres the inputs."""
+        situation = _INPUT_GAIN * self.situation.weight.T
+        option = _INPUT_GAIN * self.option.weight.T
         bias = self.situation.bias - 0.3 * (situation.sum(dim=0) + option.sum(dim=0))
         direct = _OUTPUT_GAIN * self.direct + _SHARPNESS * (torch.arange(OPTION_FEATURES) == PRICED_COST)
         return situation, option, bias, self.top.weight.T, self.top.bias, _OUTPUT_GAIN * self.output, direct
 
     def weights(self) -> Weights:
+        """Return the network as arrays, for compiled code."""
         return Weights(*(matrix.detach().contiguous().numpy() for matrix in self.matrices()))
 
     def score(self, options: Tensor, situations: Tensor, situation_of: Tensor | None = None) -> Tensor:
-        """Of options that stand in one list, each with its situation's row, or else in a table for each situation."""
+        """Return each option's score.
+
+        With `situation_of`, the options stand in one list, and that has each one's row in `situations`. Without it,
+        there is a table of options for each situation.
+        """
         of_situation, of_option, bias, top, top_bias, output, direct = self.matrices()
         shared = situations @ of_situation + bias
         shared = shared.unsqueeze(1) if situation_of is None else shared.index_select(0, situation_of)
@@ -71,6 +82,7 @@ class Scorer(nn.Module):
 
 @rule
 def passes_guard(option: Floats) -> bool:
+    """Return whether an option is cheap enough, by any of its three estimates, to be chosen."""
     return bool(max(option[RELATIVE_COST], option[WITH_NEXT], option[WITH_REST]) >= np.float32(_GUARD))
 
 
@@ -88,8 +100,14 @@ def layer(inputs: Floats, weights: Floats, bias: Floats, width: int, out: Floats
         out[unit] = bias[unit]
     in_fours = len(weights) - len(weights) % 4
     for at in range(0, in_fours, 4):  # Four inputs at a time save three quarters of the loads and stores.
-        a, b, c, d = inputs[at], inputs[at + 1], inputs[at + 2], inputs[at + 3]
-        wa, wb, wc, wd = weights[at], weights[at + 1], weights[at + 2], weights[at + 3]
+        a = inputs[at]
+        b = inputs[at + 1]
+        c = inputs[at + 2]
+        d = inputs[at + 3]
+        wa = weights[at]
+        wb = weights[at + 1]
+        wc = weights[at + 2]
+        wd = weights[at + 3]
         for unit in range(width):
             out[unit] += (a * wa[unit] + b * wb[unit]) + (c * wc[unit] + d * wd[unit])
     for at in range(in_fours, len(weights)):
@@ -112,18 +130,3 @@ def score_of(weights: Weights, option: Floats, shared: Floats, hidden: Floats, t
     for feature in range(len(option)):
         direct += option[feature] * weights.direct[feature]
     return float(learnt + direct)
-
-
-class EvolvedScorer(nn.Module):
-    """The network in a checkpoint of release 0.1.0. Its rows are a place's, the context's, the bias and the output."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        (_, self._of_place), (of_context,), _ = PLACES.shapes.values()
-        self.weights = nn.Parameter(torch.zeros(self._of_place + of_context + 2, 16))
-
-    def forward(self, places: Tensor, context: Tensor, mask: Tensor) -> Tensor:
-        shared = (context - 0.5) @ self.weights[self._of_place : -2] + self.weights[-2]
-        hidden = ((places - 0.5) @ self.weights[: self._of_place] + shared.unsqueeze(1)).relu()
-        scores = places[:, :, RELATIVE_COST] + (hidden @ (0.5 * self.weights[-1:].T)).squeeze(2)
-        return scores.masked_fill(mask == 0, CLOSED_SCORE)

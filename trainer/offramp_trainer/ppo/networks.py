@@ -9,31 +9,33 @@ from offramp.env.overview import CPU, IS_DECIDING, IS_RV, IS_WIRED, UPLOADING, X
 from offramp.model.observation import WIDE, Layout
 from offramp_trainer.networks import CLOSED_SCORE
 
-_ACTOR_WIDTH, _CRITIC_WIDTH = 32, 64
+_ACTOR_WIDTH = 32
+_CRITIC_WIDTH = 64
 _REACHES_KM = (0.1, 0.3)
-_KINDS, _LOADS = slice(IS_RV, IS_WIRED + 1), slice(CPU, UPLOADING + 1)
+_KINDS = slice(IS_RV, IS_WIRED + 1)
+_LOADS = slice(CPU, UPLOADING + 1)
 SURROUNDINGS = len(_REACHES_KM) * (_KINDS.stop - _KINDS.start) * (_LOADS.stop - _LOADS.start)
 
 
 def _centred(inputs: Tensor) -> Tensor:
-    """From [0, 1] to about unit variance."""
+    """Map inputs from [0, 1] to about zero mean and unit variance."""
     return 4 * inputs - 2
 
 
 class PlaceActor(nn.Module):
-    """One small network gives each place its logit, so what is learnt of one SV holds for all."""
+    """Gives each place its logit by one small network, so that what is learnt of one SV holds for all."""
 
     def __init__(self, layout: Layout) -> None:
         super().__init__()
-        (_, of_place), (of_context,), _ = layout.shapes.values()
-        self.place, self.context = nn.Linear(of_place, _ACTOR_WIDTH, bias=False), nn.Linear(of_context, _ACTOR_WIDTH)
+        (_, place_features), (context_features,), _ = layout.shapes.values()
+        self.place = nn.Linear(place_features, _ACTOR_WIDTH, bias=False)
+        self.context = nn.Linear(context_features, _ACTOR_WIDTH)
         self.logit = nn.Linear(_ACTOR_WIDTH, 1, bias=False)
         nn.init.zeros_(self.logit.weight)  # At first, all open places are equally likely.
 
     def forward(self, places: Tensor, context: Tensor, mask: Tensor) -> Tensor:
-        hidden = nn.functional.leaky_relu(
-            self.place(_centred(places)) + self.context(_centred(context)).unsqueeze(1), 0.1
-        )
+        hidden = self.place(_centred(places)) + self.context(_centred(context)).unsqueeze(1)
+        hidden = nn.functional.leaky_relu(hidden, 0.1)
         logits: Tensor = self.logit(hidden).squeeze(2)
         return logits.masked_fill(mask == 0, CLOSED_SCORE)
 
@@ -48,13 +50,16 @@ def new_actor(layout: Layout) -> PlaceActor:
 
 
 class Critic(nn.Module):
-    """It sees what the actor does. A central one sees the RV's `surroundings` too; a local one has none."""
+    """Values what the actor sees.
+
+    A central critic also sees the RV's `surroundings`, which for a local one are empty.
+    """
 
     def __init__(self, layout: Layout, is_central: bool) -> None:
         super().__init__()
-        (actions, of_place), (of_context,), _ = layout.shapes.values()
+        (actions, place_features), (context_features,), _ = layout.shapes.values()
         self.layers = nn.Sequential(
-            nn.Linear(actions * of_place + of_context + is_central * SURROUNDINGS, _CRITIC_WIDTH),
+            nn.Linear(actions * place_features + context_features + is_central * SURROUNDINGS, _CRITIC_WIDTH),
             nn.ReLU(),
             nn.Linear(_CRITIC_WIDTH, _CRITIC_WIDTH),
             nn.ReLU(),
@@ -67,10 +72,14 @@ class Critic(nn.Module):
 
 
 def surroundings_of(state: NDArray[np.float32]) -> NDArray[np.float32]:
-    """The state's loads, summed by kind of node near the deciding RV. Its size is the same for any fleet."""
-    own = state[np.arange(len(state)), state[:, :, IS_DECIDING].argmax(axis=1), None]
+    """Return the loads in each environment's state, summed by kind of node and weighted by nearness to the deciding RV.
+
+    The result has the same size for any fleet.
+    """
+    deciding = state[:, :, IS_DECIDING].argmax(axis=1)
+    own = state[np.arange(len(state)), deciding, None]
     squared_km = (state[:, :, X] - own[:, :, X]) ** 2 + (state[:, :, Y] - own[:, :, Y]) ** 2
     kinds = state[:, :, _KINDS].transpose(0, 2, 1).copy()
-    weights = np.concatenate([kinds / (1 + (squared_km[:, None] / km**2) ** 2) for km in _REACHES_KM], axis=1)
-    sums: NDArray[np.float32] = weights @ state[:, :, _LOADS]
+    weights = [kinds / (1 + (squared_km[:, None] / reach_km**2) ** 2) for reach_km in _REACHES_KM]
+    sums: NDArray[np.float32] = np.concatenate(weights, axis=1) @ state[:, :, _LOADS]
     return np.log1p(sums).reshape(len(state), SURROUNDINGS)
