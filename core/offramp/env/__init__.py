@@ -1,4 +1,9 @@
-"""The simulator as PettingZoo and Gymnasium environments. docs/training.md describes them."""
+"""The simulator as PettingZoo and Gymnasium environments. docs/training.md describes them.
+
+All of them read their options through `config`, take their episodes from an `episode_queue`, and play them in a
+`pool`, which steps several episodes of one scenario in compiled code. `aec` and `gym` play one episode at a time,
+through a `runner`. `vector` plays many, and `sb3` adapts that to Stable-Baselines3.
+"""
 
 import dataclasses
 from typing import Any
@@ -23,14 +28,20 @@ gymnasium.register(GYMNASIUM_ID, "offramp.env.gym:GymEnv", vector_entry_point="o
 
 
 def aec_env(scenario: Scenarios = None, **options: Any) -> AecEnv:
-    """An agent for each RV. The options are `observation`, `reward`, `overrides` and `stream`."""
+    """Return a PettingZoo environment with an agent for each RV.
+
+    The options are `observation`, `reward`, `overrides` and `stream`.
+    """
     return AecEnv(scenario, **options)
 
 
 def gym_env(
     scenario: Scenarios = None, *, max_episode_steps: int | None = None, **options: Any
 ) -> gymnasium.Env[Any, Any]:
-    """One agent, which decides for every RV, or with `others` for one. The other options are `aec_env`'s."""
+    """Return a Gymnasium environment whose one agent decides for every RV, or with `others` for one RV.
+
+    The other options are `aec_env`'s.
+    """
     most_steps = step_limit(max_episode_steps)
     env = gymnasium.make(GYMNASIUM_ID, scenario=scenario, **options).unwrapped
     assert isinstance(env, GymEnv) and env.spec
@@ -41,5 +52,8 @@ def gym_env(
 
 
 def vector_env(count: int, scenario: Scenarios = None, **options: Any) -> VectorEnv:
-    """That many of `gym_env`, with its options and `autoreset_mode`, stepped together in compiled code."""
+    """Return that many of `gym_env`, stepped together in compiled code.
+
+    It takes their options, and `autoreset_mode`.
+    """
     return VectorEnv(count, scenario, **options)

@@ -55,7 +55,8 @@ class Result:
     missed_deadline: bool
 
 
-def pick(what: str, name: Any, options: dict[str, Option]) -> Option:
+def choose_option(what: str, name: Any, options: dict[str, Option]) -> Option:
+    """Return the value that the option `what` names, or raise InputError with the names that it takes."""
     if not isinstance(name, str) or name not in options:
         raise InputError(f"`{what}` must be one of {', '.join(options)}; got {name!r}")
     return options[name]
@@ -72,20 +73,27 @@ def step_limit(max_episode_steps: Any) -> float:
 
 
 def _family_of(scenario: Scenarios) -> Family | None:
+    """Return the family that `scenario` is or names, or None if it is none."""
     if isinstance(scenario, str) and scenario.lower().startswith(_FAMILY_PREFIX):
-        return pick("scenario", scenario.lower(), {_FAMILY_PREFIX + name: one for name, one in FAMILIES.items()})
+        return choose_option(
+            "scenario", scenario.lower(), {_FAMILY_PREFIX + name: one for name, one in FAMILIES.items()}
+        )
     return scenario if callable(scenario) else None
 
 
 def _greedy_keeps_up(world: World, number: int) -> bool:
-    """That episode has a task, ends, and is not overloaded."""
-    totals, outcome = Totals(), next(attempt(world, PlainPolicy("greedy"), [number]))
+    """Return whether that episode has a task, and under `greedy` ends without being overloaded."""
+    totals = Totals()
+    outcome = next(attempt(world, PlainPolicy("greedy"), [number]))
     totals.add(outcome)
     return bool(totals.finished and outcome.finished.all() and not totals.backlog.grows())
 
 
 class EnvConfig:
-    """`worlds` has one for each listed scenario, and none for a family. Episodes bring their own seeds."""
+    """An environment's checked options.
+
+    `worlds` has one for each listed scenario, and none for a family. Episodes bring their own seeds.
+    """
 
     def __init__(
         self,
@@ -98,20 +106,23 @@ class EnvConfig:
         others: PolicySource | None = None,
         **unknown: Any,
     ) -> None:
-        for name in unknown:
+        if unknown:
             raise InputError(
-                f"this environment has no option `{name}`; "
+                f"this environment has no option `{next(iter(unknown))}`; "
                 "every environment takes `scenario`, `overrides`, `observation`, `reward` and `stream`"
             )
         self.reward_function = reward if callable(reward) else None
-        self.reward_code = NOBODY if callable(reward) else pick("reward", reward, _REWARD_CODES)
-        self.layout, self._stream = pick("observation", observation, LAYOUTS), pick("stream", stream, _STREAMS)
-        self.actions, self.agent = self.layout.actions, NetworkPolicy(self.layout, Scales())
+        self.reward_code = NOBODY if callable(reward) else choose_option("reward", reward, _REWARD_CODES)
+        self.layout = choose_option("observation", observation, LAYOUTS)
+        self._stream = choose_option("stream", stream, _STREAMS)
+        self.actions = self.layout.actions
+        self.agent = NetworkPolicy(self.layout, Scales())
         if isinstance(others, str) and others.lower() == HINDSIGHT:
             raise InputError("`others` cannot be `hindsight`, which plans for the whole fleet")
         self.others = None if others is None else load_policy(others)
         self._own_others: dict[int, Policy] = {0: self.others} if self.others else {}
-        self._overrides, self._family = overrides, _family_of(scenario)
+        self._overrides = overrides
+        self._family = _family_of(scenario)
         listed: Any = scenario if isinstance(scenario, list | tuple) else [scenario]
         if not listed:
             raise InputError("the list of scenarios is empty")
@@ -139,20 +150,20 @@ class EnvConfig:
         return World(resolved, seed, self._stream)
 
     def world_of(self, seed: int, number: int) -> World:
-        """Like the rest of an episode, it depends on the seed, the stream and the number alone."""
+        """Return an episode's world. Like the rest of it, that depends on the seed, stream and number alone."""
         if len(self.worlds) == 1:
             return self.worlds[0]
-        random = np.random.default_rng([seed, self._stream, number])
+        rng = np.random.default_rng([seed, self._stream, number])
         if not self._family:
-            return self.worlds[random.integers(len(self.worlds))]
+            return self.worlds[rng.integers(len(self.worlds))]
         for _ in range(_MOST_DRAWS):
-            world = self._load(self._family(random), seed)
+            world = self._load(self._family(rng), seed)
             if self._family not in FAMILIES.values() or _greedy_keeps_up(world, number):
                 return world
         raise InputError(f"{_MOST_DRAWS} draws of the family were all overloaded or had no task; check `overrides`")
 
     def input_space(self) -> spaces.Dict:
-        """The inputs of an ONNX policy, under their names."""
+        """Return the observation space, which has the inputs of an ONNX policy under their names."""
         low, high = (-LARGEST_INPUT, LARGEST_INPUT) if self.layout == DCOM else (0.0, 1.0)
         boxes = {name: spaces.Box(low, high, shape, np.float32) for name, shape in self.layout.shapes.items()}
         return spaces.Dict({**boxes, "mask": spaces.Box(0.0, 1.0, (self.actions,), np.float32)})

@@ -16,11 +16,11 @@ except ModuleNotFoundError as error:
 
 
 class Sb3VecEnv(VecEnv):
-    """It takes `vector_env`'s arguments but for `autoreset_mode`."""
+    """Wraps a vector environment. It takes `vector_env`'s arguments but for `autoreset_mode`."""
 
     def __init__(self, count: int, scenario: Scenarios = None, **options: Any) -> None:
-        self._envs = envs = VectorEnv(count, scenario, autoreset_mode=AutoresetMode.SAME_STEP, **options)
-        super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
+        self._envs = VectorEnv(count, scenario, autoreset_mode=AutoresetMode.SAME_STEP, **options)
+        super().__init__(self._envs.num_envs, self._envs.single_observation_space, self._envs.single_action_space)
 
     def reset(self) -> Any:
         episodes = [options.get("episode") for options in self._options]
@@ -33,11 +33,14 @@ class Sb3VecEnv(VecEnv):
         self._actions = actions
 
     def step_wait(self) -> Any:
-        inputs, rewards, ended, truncated, stacked = self._envs.step(self._actions)
+        inputs, rewards, terminated, truncated, stacked = self._envs.step(self._actions)
         infos = [{"was_closed": one, "TimeLimit.truncated": False} for one in stacked["was_closed"].tolist()]
-        is_done = ended | truncated
+        is_done = terminated | truncated
         for env in is_done.nonzero()[0].tolist():
-            infos[env] |= {"terminal_observation": stacked["final_obs"][env], "TimeLimit.truncated": not ended[env]}
+            infos[env] |= {
+                "terminal_observation": stacked["final_obs"][env],
+                "TimeLimit.truncated": not terminated[env],
+            }
         for env, summary in self._envs.summaries.items():
             infos[env]["summary"] = summary
         return inputs, rewards.astype(np.float32), is_done, infos

@@ -1,5 +1,6 @@
 """The Gymnasium vector environment. It plays as a `SyncVectorEnv` of `gym_env` would, with a pool for a scenario."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -9,10 +10,10 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
-from offramp.env.config import LARGEST_INPUT, EnvConfig, Scenarios, pick, step_limit
+from offramp.env.config import LARGEST_INPUT, EnvConfig, Scenarios, choose_option, step_limit
+from offramp.env.episode_queue import EpisodeQueue
 from offramp.env.overview import COLUMNS, overview_rows
 from offramp.env.pool import Earnings, Pool
-from offramp.env.upcoming import Upcoming
 from offramp.episodes import World
 from offramp.errors import InputError
 from offramp.model.episode import NOBODY
@@ -30,7 +31,7 @@ _MODES = {mode.value: mode for mode in (AutoresetMode.NEXT_STEP, AutoresetMode.S
 
 
 class Turns(NamedTuple):
-    """By environment: the RV that decides now, its nearest RSU, and the time. Between episodes, -1, -1 and 0."""
+    """Who decides now, by environment: the RV, its nearest RSU, and the time. Between episodes, -1, -1 and 0."""
 
     rv: Indices
     rsu: Indices
@@ -51,9 +52,11 @@ _NO_PAYMENTS = Payments(np.arange(0), np.arange(0), np.arange(0), np.zeros(0), n
 
 
 class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
-    """`summaries` has, by environment, those of the episodes that ended in the last step.
+    """Many environments, whose episodes are played together in pools.
 
-    What only some learners need comes from methods, not in `infos`, so that the others do not pay for it.
+    `summaries` has, by environment, those of the episodes that ended in the last step. What only some learners need
+    comes from methods, not in `infos`, so that the others do not pay for it.
+
     It takes the keywords of `gymnasium.make`, as `make_vec` passes them on. It has no checker to disable.
     """
 
@@ -70,12 +73,15 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
     ) -> None:
         if not isinstance(num_envs, int | np.integer) or not 0 < num_envs <= MAX_ENVIRONMENTS:
             raise InputError(f"`count` must be a whole number from 1 to {MAX_ENVIRONMENTS:,}; got {num_envs!r:.80}")
-        mode = pick("autoreset_mode", getattr(autoreset_mode, "value", autoreset_mode), _MODES)
-        self.num_envs, self.metadata = int(num_envs), {"autoreset_mode": mode, "render_modes": []}
+        mode = choose_option("autoreset_mode", getattr(autoreset_mode, "value", autoreset_mode), _MODES)
+        self.num_envs = int(num_envs)
+        self.metadata = {"autoreset_mode": mode, "render_modes": []}
         self._most_steps = step_limit(max_episode_steps)
         self._steps = np.zeros(self.num_envs, np.int64)
-        self._config = config = EnvConfig(scenario, **options)
-        if (subtasks := max((world.most_subtasks for world in config.worlds), default=0)) * num_envs > MAX_SUBTASKS:
+        config = EnvConfig(scenario, **options)
+        self._config = config
+        subtasks = max((world.most_subtasks for world in config.worlds), default=0)
+        if subtasks * num_envs > MAX_SUBTASKS:
             raise InputError(
                 f"{num_envs} episodes of up to {subtasks:,} subtasks pass the limit of {MAX_SUBTASKS:,} in memory; "
                 "lower `count` or `slots`"
@@ -85,39 +91,61 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self.summaries: dict[int, dict[str, Any]] = {}
-        self._all, self._masks = np.arange(num_envs), np.zeros((num_envs, config.actions), bool)
-        self._upcoming = Upcoming(config, self.num_envs)
-        self._resets_at_once, self._is_over = mode is AutoresetMode.SAME_STEP, np.zeros(num_envs, bool)
+        self._envs = np.arange(num_envs)
+        self._masks = np.zeros((num_envs, config.actions), bool)
+        self._queue = EpisodeQueue(config, self.num_envs)
+        self._resets_at_once = mode is AutoresetMode.SAME_STEP
+        self._awaits_reset = np.zeros(num_envs, bool)
         self._cut_short = np.arange(0)
         self._pools: list[Pool] = []
         self._earned: list[tuple[Indices, Earnings]] = []
-        self._pool_size = -(-num_envs // len(config.worlds)) if config.worlds else 1
+        self._pool_size = math.ceil(num_envs / len(config.worlds)) if config.worlds else 1
 
     def action_masks(self) -> Flags:
-        """An environment that is about to reset ignores its action. It has `local` open, so that no row is empty."""
+        """Return which actions are open in each environment.
+
+        One that is about to reset ignores its action. It has `local` open, so that no row is empty.
+        """
         return self._masks.copy()
 
     def turns(self) -> Turns:
-        """RVs and RSUs are numbered from 0, in the scenario's order. An RV's number is its row in `state()`."""
-        turns = Turns(np.full(self.num_envs, NOBODY), np.full(self.num_envs, NOBODY), np.zeros(self.num_envs))
+        """Return who decides now.
+
+        RVs and RSUs count from 0 in the scenario's order, so an RV is its row in `state()`.
+        """
+        rv = np.full(self.num_envs, NOBODY)
+        rsu = np.full(self.num_envs, NOBODY)
+        time_s = np.zeros(self.num_envs)
         for pool in self._pools:
-            seats, views = (pool.owners != NOBODY).nonzero()[0], pool.batch.states.views
-            columns = pool.deciding, views.peers["server"][:, 0], views.points["now_s"]
-            for out, column in zip(turns, columns, strict=True):
-                out[pool.owners[seats]] = column[seats]
-        return turns
+            seats = _taken_seats(pool)
+            envs = pool.owners[seats]
+            views = pool.batch.states.views
+            rv[envs] = pool.deciding[seats]
+            rsu[envs] = views.peers["server"][seats, 0]
+            time_s[envs] = views.points["now_s"][seats]
+        return Turns(rv, rsu, time_s)
 
     def payments(self) -> Payments:
-        """Of the last step. An environment's payments sum to its reward."""
+        """Return the last step's rewards, result by result. An environment's payments sum to its reward."""
         parts = [_NO_PAYMENTS]
-        for owners, (back, rewards, _) in self._earned:
-            paid = back["is_first"].nonzero()[0]
-            seat, rv, rsu, ends_task = (back[name][paid] for name in ("episode", "vehicle", "rsu", "ends_task"))
-            parts.append(Payments(owners[seat], rv, rsu, rewards[paid], ends_task))
+        for owners, (attempts, rewards, _) in self._earned:
+            paid = attempts["is_first"].nonzero()[0]
+            parts.append(
+                Payments(
+                    env=owners[attempts["episode"][paid]],
+                    rv=attempts["vehicle"][paid],
+                    rsu=attempts["rsu"][paid],
+                    reward=rewards[paid],
+                    ends_task=attempts["ends_task"][paid],
+                )
+            )
         return Payments(*map(np.concatenate, zip(*parts, strict=True)))
 
     def state(self) -> NDArray[np.float32]:
-        """[environments, rows, 13]. With a family, there are as many rows as the largest present episode needs."""
+        """Return each environment's whole system, as [environments, rows, 13].
+
+        With a family, there are as many rows as the largest present episode needs.
+        """
         worlds = self._config.worlds or [pool.batch.world for pool in self._pools]
         rows = max((overview_rows(world.resolved) for world in worlds), default=0)
         out = np.zeros((self.num_envs, rows, len(COLUMNS)), np.float32)
@@ -128,54 +156,77 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Inputs, Infos]:
-        """One seed gives the environments that seed, the next, and so on. `episode` is one number, or one for each."""
-        if "reset_mask" in (options := options or {}):
+        """Begin an episode in every environment.
+
+        One seed gives the environments that seed, the next, and so on. `episode` is one number, or one for each.
+        """
+        options = options or {}
+        if "reset_mask" in options:
             raise InputError("`reset_mask` is not supported: environments reset themselves, or all together")
-        seeds, episodes = self._for_each("seed", seed), self._for_each("episode", options.get("episode"))
+        seeds = self._for_each("seed", seed)
+        episodes = self._for_each("episode", options.get("episode"))
         if isinstance(seed, int | np.integer):
             super().reset(seed=seeds[0])
             seeds = [own + env for env, own in enumerate(seeds)]
-        self._upcoming.go_to(seeds, episodes)
+        self._queue.go_to(seeds, episodes)
         for pool in self._pools:
             pool.vacate()
-        self.summaries, self._earned, inputs = {}, [], self._config.layout.zeros(self.num_envs)
-        self._is_over = np.zeros(self.num_envs, bool)
+        self.summaries = {}
+        self._earned = []
+        inputs = self._config.layout.zeros(self.num_envs)
+        self._awaits_reset = np.zeros(self.num_envs, bool)
         self._cut_short = np.arange(0)
-        self._begin(self._all.tolist(), inputs)
+        self._begin(self._envs.tolist(), inputs)
         return inputs, self._note_masks(inputs)
 
     def step(self, actions: Any) -> tuple[Inputs, NDArray[np.float64], Flags, Flags, Infos]:
         actions = self._checked(actions)
-        was_closed = ~(self._masks[self._all, actions] | self._is_over)
-        actions, inputs = np.where(was_closed, LOCAL_ACTION, actions), self._config.layout.zeros(self.num_envs)
-        rewards, ended = np.zeros(self.num_envs), np.zeros(self.num_envs, bool)
-        self.summaries, self._earned = {}, []
+        was_closed = ~(self._masks[self._envs, actions] | self._awaits_reset)
+        actions = np.where(was_closed, LOCAL_ACTION, actions)
+        inputs = self._config.layout.zeros(self.num_envs)
+
         self._free_truncated_seats()
-        for pool in self._pools:
-            if not len(seats := (pool.owners != NOBODY).nonzero()[0]):
-                continue
-            owners = pool.owners[seats]
-            earnings = pool.step(seats, actions[owners], inputs)
-            rewards[owners] = earnings.sums[seats]
-            self._earned.append((pool.owners.copy(), earnings))
-            for seat in seats[pool.deciding[seats] == NOBODY].tolist():
-                env, pool.owners[seat] = pool.owners.item(seat), NOBODY
-                ended[env], self.summaries[env] = True, pool.summary(seat)
+        rewards, terminated = self._step_pools(actions, inputs)
         self._steps += 1
-        truncated = (self._steps >= self._most_steps) & ~self._is_over
-        self._cut_short = (truncated & ~ended).nonzero()[0]
-        is_done = ended | truncated
-        endings = self._endings(is_done, inputs, was_closed)
+        truncated = (self._steps >= self._most_steps) & ~self._awaits_reset
+        self._cut_short = (truncated & ~terminated).nonzero()[0]
+        is_done = terminated | truncated
+        final_infos = self._final_infos(is_done, inputs, was_closed)
+
         if self._resets_at_once:
             self._free_truncated_seats()
-            due = is_done
+            resets_now = is_done
         else:
-            due = self._is_over
-            self._is_over = is_done
-        if due.any():
-            self._begin(due.nonzero()[0].tolist(), inputs)
-        infos = self._note_masks(inputs) | {"was_closed": was_closed, "_was_closed": np.ones(self.num_envs, bool)}
-        return inputs, rewards, ended, truncated, infos | endings
+            resets_now = self._awaits_reset
+            self._awaits_reset = is_done
+        if resets_now.any():
+            self._begin(resets_now.nonzero()[0].tolist(), inputs)
+
+        infos = self._note_masks(inputs)
+        infos["was_closed"] = was_closed
+        infos["_was_closed"] = np.ones(self.num_envs, bool)
+        return inputs, rewards, terminated, truncated, infos | final_infos
+
+    def _step_pools(self, actions: Indices, inputs: Inputs) -> tuple[NDArray[np.float64], Flags]:
+        """Carry out open actions, and write the next decisions into `inputs`. Return the rewards, and who has ended."""
+        rewards = np.zeros(self.num_envs)
+        terminated = np.zeros(self.num_envs, bool)
+        self.summaries = {}
+        self._earned = []
+        for pool in self._pools:
+            seats = _taken_seats(pool)
+            if not len(seats):
+                continue
+            envs = pool.owners[seats]
+            earnings = pool.step(seats, actions[envs], inputs)
+            rewards[envs] = earnings.sums[seats]
+            self._earned.append((pool.owners.copy(), earnings))
+            for seat in seats[pool.deciding[seats] == NOBODY].tolist():
+                env = pool.owners.item(seat)
+                pool.owners[seat] = NOBODY
+                terminated[env] = True
+                self.summaries[env] = pool.summary(seat)
+        return rewards, terminated
 
     def _free_truncated_seats(self) -> None:
         """Drop the truncated episodes. They stay until their reset, so that `state()` goes with the last inputs."""
@@ -185,6 +236,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
             self._cut_short = np.arange(0)
 
     def _for_each(self, what: str, given: Any) -> list[Any]:
+        """Return a number or None for each environment, given one for all or a list."""
         values = [given] * self.num_envs if np.ndim(given) == 0 else list(given)
         are_whole = all(one is None or (isinstance(one, int | np.integer) and int(one) >= 0) for one in values)
         if len(values) != self.num_envs or not are_whole:
@@ -192,20 +244,22 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
         return [None if one is None else int(one) for one in values]
 
     def _checked(self, given: Any) -> Indices:
+        """Return the actions as an array, or raise InputError."""
         if not self._pools:
             raise InputError("no episode is under way; call reset()")
-        actions, most = np.asarray(given), self._config.actions - 1
+        actions = np.asarray(given)
+        most = self._config.actions - 1
         is_whole = actions.shape == (self.num_envs,) and actions.dtype.kind in "iu"
         if not is_whole or actions.min() < 0 or actions.max() > most:
             raise InputError(f"give {self.num_envs} actions, each a whole number from 0 to {most}; got {given!r:.80}")
         return actions.astype(np.int64, copy=False)
 
     def _begin(self, envs: list[int], inputs: Inputs) -> None:
-        """Begin their next episodes."""
+        """Begin these environments' next episodes, and write their first decisions into `inputs`."""
         self._steps[envs] = 0
         taken = dict[Pool, list[int]]()
         for env in envs:
-            batch, position = self._upcoming.take(env)
+            batch, position = self._queue.take(env)
             pool, seat = self._free_seat(batch.world)
             pool.seat(env, seat, batch, position)
             taken.setdefault(pool, []).append(seat)
@@ -215,18 +269,23 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
             self._pools = [pool for pool in self._pools if pool.owners[0] != NOBODY]
 
     def _free_seat(self, world: World) -> tuple[Pool, int]:
+        """Return a pool of that world and a free seat in it. A new pool is added if all are full."""
         for pool in self._pools:
-            if pool.batch.world is world and pool.owners[seat := int(pool.owners.argmin())] == NOBODY:
-                return pool, seat
-        self._pools.append(Pool(self._config, Batch(world, range(self._pool_size))))
-        return self._pools[-1], 0
+            if pool.batch.world is world:
+                seat = int(pool.owners.argmin())
+                if pool.owners[seat] == NOBODY:
+                    return pool, seat
+        pool = Pool(self._config, Batch(world, range(self._pool_size)))
+        self._pools.append(pool)
+        return pool, 0
 
     def _note_masks(self, inputs: Inputs) -> Infos:
+        """Keep the new inputs' masks for the next step, and return them as infos."""
         self._masks = inputs["mask"] > 0
-        self._masks[:, LOCAL_ACTION] |= self._is_over
+        self._masks[:, LOCAL_ACTION] |= self._awaits_reset
         return {"action_mask": self._masks.astype(np.int8), "_action_mask": np.ones(self.num_envs, bool)}
 
-    def _endings(self, is_done: Flags, inputs: Inputs, was_closed: Flags) -> Infos:
+    def _final_infos(self, is_done: Flags, inputs: Inputs, was_closed: Flags) -> Infos:
         """Return the infos of the episodes that have just ended or been truncated, before any is reset."""
         infos: Infos = {}
         for env, summary in self.summaries.items():
@@ -240,3 +299,8 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
         for env in is_done.nonzero()[0].tolist():
             self._add_info(infos, {"final_obs": {name: rows[env].copy() for name, rows in inputs.items()}}, env)
         return infos
+
+
+def _taken_seats(pool: Pool) -> Indices:
+    seats: Indices = (pool.owners != NOBODY).nonzero()[0]
+    return seats

@@ -15,14 +15,20 @@ from offramp.summary import no_task_error
 _MOST_EMPTY_EPISODES = 1000
 
 
-class Upcoming:
+class EpisodeQueue:
+    """Each environment's seed, and the number of its next episode."""
+
     def __init__(self, config: EnvConfig, count: int) -> None:
         self._config = config
-        self._seeds, self._numbers = [secrets.randbelow(MAX_SEED) for _ in range(count)], [0] * count
+        self._seeds = [secrets.randbelow(MAX_SEED) for _ in range(count)]
+        self._numbers = [0] * count
         self._drawn: dict[int, tuple[Batch, int]] = {}
 
     def go_to(self, seeds: Sequence[int | None], numbers: Sequence[int | None]) -> None:
-        """A seed without a number begins at episode 0. With neither, an environment goes on to its next."""
+        """Set each environment's next episode.
+
+        A seed without a number begins at episode 0. With neither, an environment goes on to its next.
+        """
         for seed, number in zip(seeds, numbers, strict=True):
             if not isinstance(seed, int | np.integer | None):
                 raise InputError(f"`seed` must be a whole number; got {seed!r:.80}")
@@ -30,13 +36,14 @@ class Upcoming:
                 raise InputError(f"`episode` must be a whole number from 0 to {MAX_SEED}; got {number!r:.80}")
         for env, (seed, number) in enumerate(zip(seeds, numbers, strict=True)):
             if seed is not None:
-                self._seeds[env], self._numbers[env] = int(seed) % (MAX_SEED + 1), 0
+                self._seeds[env] = int(seed) % (MAX_SEED + 1)
+                self._numbers[env] = 0
             if number is not None:
                 self._numbers[env] = int(number)
         self._drawn.clear()
 
     def take(self, env: int) -> tuple[Batch, int]:
-        """The batch that holds its next episode, and the position. Episodes with no task are passed over."""
+        """Return the batch that holds an environment's next episode with a task, and its position there."""
         for _ in range(_MOST_EMPTY_EPISODES):
             if env not in self._drawn:
                 self._draw_missing()
@@ -47,7 +54,8 @@ class Upcoming:
         raise no_task_error()
 
     def _draw_missing(self) -> None:
-        by_world = dict[World, list[int]]()
+        """Draw the next episode of each environment that has none waiting, in one batch for each world."""
+        by_world: dict[World, list[int]] = {}
         for env, (seed, number) in enumerate(zip(self._seeds, self._numbers, strict=True)):
             if env not in self._drawn:
                 by_world.setdefault(self._config.world_of(seed, number), []).append(env)

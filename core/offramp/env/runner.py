@@ -1,0 +1,75 @@
+"""Plays one episode after another for the PettingZoo and Gymnasium environments, with RVs by their ids."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from offramp.env.config import EnvConfig
+from offramp.env.episode_queue import EpisodeQueue
+from offramp.env.pool import Pool
+from offramp.errors import InputError
+from offramp.model.episode import NOBODY
+from offramp.model.observation import Inputs
+
+_SEAT = np.arange(1)
+
+
+class EpisodeRunner:
+    """A pool with one seat. `deciding` is the id of the RV that must decide, or None if no episode is under way."""
+
+    def __init__(self, config: EnvConfig) -> None:
+        self.config = config
+        self.deciding: str | None = None
+        self._queue = EpisodeQueue(config, 1)
+        self._inputs = config.layout.zeros(1)
+
+    def reset(self, seed: int | None, options: dict[str, Any] | None) -> None:
+        """Begin episode 0 of the seed, or the one in the options, or the next. Those with no task are passed over."""
+        number = options.get("episode") if options else None
+        self._queue.go_to([seed], [number])
+        batch, _ = self._queue.take(0)
+        self._vehicle_ids = batch.world.resolved.vehicle_ids
+        self.pool = Pool(self.config, batch)
+        self.pool.owners[0] = 0
+        self.pool.begin(_SEAT, self._inputs)
+        rows = self.pool.own_rvs if self.config.others else batch.rvs
+        self.vehicles = [self._vehicle_ids[row] for row in rows]
+        self._note_who_decides()
+
+    def inputs(self, vehicle: str | None) -> Inputs:
+        """Return an RV's observation, which is all zeros unless it is `deciding`."""
+        if vehicle and vehicle == self.deciding:
+            return {name: rows[0].copy() for name, rows in self._inputs.items()}
+        return self.config.layout.zeros()
+
+    def open_actions(self) -> NDArray[np.bool_]:
+        """Return which actions the deciding RV may take."""
+        if not self.deciding:
+            return np.zeros(self.config.actions, bool)
+        is_open: NDArray[np.bool_] = self._inputs["mask"][0] > 0
+        return is_open
+
+    def step(self, action: int) -> list[tuple[str, float]]:
+        """Take the action, and play on to the next decision. Return the RV and reward of each result that came back."""
+        if not self.deciding:
+            raise InputError("no episode is under way; call reset()")
+        if not (0 <= action < self.config.actions and self._inputs["mask"][0, action]):
+            now_s = self.pool.batch.states.cursors[0].now_s
+            raise InputError(
+                f"action {action} is not open to `{self.deciding}` at {now_s:.4f} s; choose by the action mask"
+            )
+        attempts, rewards, _ = self.pool.step(_SEAT, np.array([action], np.int64), self._inputs)
+        self._note_who_decides()
+        if not len(attempts):
+            return []
+        results = zip(attempts["vehicle"].tolist(), rewards.tolist(), attempts["is_first"].tolist(), strict=True)
+        return [(self._vehicle_ids[row], reward) for row, reward, is_first in results if is_first]
+
+    def summary(self) -> dict[str, Any]:
+        """Return the summary of the episode that has just ended."""
+        return self.pool.summary(0)
+
+    def _note_who_decides(self) -> None:
+        row = self.pool.deciding.item()
+        self.deciding = None if row == NOBODY else self._vehicle_ids[row]
