@@ -21,7 +21,6 @@ from offramp.onnx_models.sessions import open_session, reason_of
 from offramp.policies.policy import Indices, NetworkPolicy, OpenDecisions
 
 POLICY_FORMAT = 2
-READ_FORMATS = range(1, POLICY_FORMAT + 1)
 METADATA_KEY = "offramp"
 OUTPUT = "scores"
 CELL_LAYOUT = "cell"
@@ -39,6 +38,21 @@ def layout_metadata(layout: Layout, scales: Scales) -> dict[str, object]:
     inputs = {name: list(shape) for name, shape in layout.shapes.items()}
     observation = {"layout": layout.name, "inputs": inputs, "scales": dataclasses.asdict(scales)}
     return {"format": POLICY_FORMAT, "observation": observation}
+
+
+def stored_metadata(session: Any, name: str) -> Any:
+    """Return the metadata of an exported actor, a road's or a cell's, in today's format. Return None if it has none.
+
+    Format 1 differs only in the version of the scenario that it records, and that migrates when it is loaded.
+    """
+    text = session.get_modelmeta().custom_metadata_map.get(METADATA_KEY)
+    if text is None:
+        return None
+    metadata = json.loads(text)
+    found = metadata["format"]
+    if found not in range(1, POLICY_FORMAT + 1):
+        raise InputError(f"{name}: policy format {found}, and this offramp reads 1 to {POLICY_FORMAT}")
+    return metadata
 
 
 def read_model(path: Path) -> bytes:
@@ -94,7 +108,7 @@ class OnnxPolicy(NetworkPolicy):
         self._input_names = [given.name for given in self._session.get_inputs()]
         outputs = [given.name for given in self._session.get_outputs()]
         self._output_names = [OUTPUT] if OUTPUT in outputs else outputs[:1]
-        super().__init__(self._find_layout(), self._read_scales())
+        super().__init__(self._find_layout(), self._read_metadata())
         self._try_out()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -122,16 +136,17 @@ class OnnxPolicy(NetworkPolicy):
                 return layout
         return DCOM
 
-    def _read_scales(self) -> Scales:
-        if (text := self._session.get_modelmeta().custom_metadata_map.get(METADATA_KEY)) is None:
-            return Scales()
+    def _read_metadata(self) -> Scales:
+        """Keep the file's metadata, and return the scales in it. A file with none has the default scales."""
         with contextlib.suppress(KeyError, TypeError, json.JSONDecodeError, AttributeError, OverflowError):
-            self.metadata = json.loads(text)
-            if (found := self.metadata["format"]) not in READ_FORMATS:
-                raise InputError(f"{self.name}: policy format {found}, and this offramp reads 1 to {POLICY_FORMAT}")
-            if self.metadata["observation"].get("layout") == CELL_LAYOUT:
+            metadata = stored_metadata(self._session, self.name)
+            if metadata is None:
+                return Scales()
+            self.metadata = metadata
+            observation = metadata["observation"]
+            if observation.get("layout") == CELL_LAYOUT:
                 raise InputError(f"{self.name} is a single cell's actor; give it to `offramp cell up --scheduler`")
-            scales = Scales(**{key: 1.0 * value for key, value in self.metadata["observation"]["scales"].items()})
+            scales = Scales(**{key: 1.0 * value for key, value in observation["scales"].items()})
             if all(0 < size < math.inf for size in dataclasses.astuple(scales)):
                 return scales
         raise InputError(f"{self.name}: its `{METADATA_KEY}` metadata gives no valid scales; export it again")
