@@ -13,7 +13,7 @@ from offramp.model.randomness import ARRIVAL, JITTER, PHASE, fold, identity, uni
 from offramp.model.tables import Key, Table, new_tables, table_of
 from offramp.scenario import ResolvedScenario
 from offramp.scenario.schema import ARRIVALS
-from offramp.scenario.size_limits import turns_on_road
+from offramp.scenario.size_limits import periods_on_road
 
 _SLOTTED, _POISSON, _PERIODIC = range(len(ARRIVALS))
 
@@ -24,7 +24,7 @@ class _Schedule:
 
     period_s: float
     jitter_s: float
-    turns: float
+    periods: float
     until_s: float
     kind: int
     task_class: int
@@ -32,25 +32,33 @@ class _Schedule:
 
 
 class Arrivals:
+    """Draws the releases of all a scenario's streams."""
+
     def __init__(self, resolved: ResolvedScenario) -> None:
         schedules = []
         # By name, so that the order in the file does not even settle a tie.
         for at, stream in sorted(enumerate(resolved.streams), key=lambda item: item[1].name or ""):
-            # With `arrivals: none`, the timing has no turns.
+            # With `arrivals: none`, the timing has no periods.
             kind = ARRIVALS.index(stream.keys.arrivals) if stream.keys.arrivals in ARRIVALS else _SLOTTED
             task_class = NOBODY if stream.name is None else at
-            timing, name = resolved.timing(stream)._asdict(), Key(identity(stream.name or ""))
+            timing = resolved.timing(stream)._asdict()
+            name = Key(identity(stream.name or ""))
             schedules.append(_Schedule(**timing, kind=kind, task_class=task_class, name=name))
         self._schedules = table_of(_Schedule, schedules)
         self._come_in_order = len(schedules) == 1 and schedules[0].jitter_s < schedules[0].period_s
         self._lifetimes_s = np.column_stack(resolved.lifetimes_s())
-        self._most_tasks = sum(room.tasks for room in resolved.rooms)
+        self._most_tasks = sum(sizes.tasks for sizes in resolved.table_sizes)
 
     def draw(self, vehicles: Table[Table[Vehicle]], samples: Table[Sample]) -> Table[Table[Task]]:
-        """Tasks with their vehicle, class, label and release. The vehicles get their rows."""
+        """Return each episode's tasks, with only their vehicle, class, label and release.
+
+        Give the vehicles their rows.
+        """
         tasks = new_tables(Task, len(vehicles), self._most_tasks)
         _draw_releases(self._schedules, self._lifetimes_s, vehicles, samples, tasks)
-        for at in () if self._come_in_order else range(len(tasks)):
+        if self._come_in_order:
+            return tasks
+        for at in range(len(tasks)):
             released = tasks[at][: int(vehicles[at]["task_count"].sum())]
             released[:] = released[np.lexsort((released["release_s"], released["vehicle"]))]
         return tasks
@@ -58,7 +66,7 @@ class Arrivals:
 
 @rule
 def stream_key(vehicle: Vehicle, task_class: int, name: Key) -> Key:
-    """The parent of the keys of a vehicle's tasks of one class."""
+    """Return the parent of the keys of a vehicle's tasks of one class."""
     return vehicle.key if task_class == NOBODY else fold(vehicle.key, name)
 
 
@@ -66,11 +74,14 @@ def stream_key(vehicle: Vehicle, task_class: int, name: Key) -> Key:
 def _release(
     schedule: _Schedule, vehicle: Vehicle, label: int, release_s: float, samples: Table[Sample], tasks: Table[Task]
 ) -> None:
+    """Add a task to the vehicle's rows, if it is on the road then and the stream has not ended."""
     if release_s < schedule.until_s and on_road_during(vehicle, samples, release_s, release_s):
         row = vehicle.first_task + vehicle.task_count
         if row == len(tasks):
             raise OverflowError("no room is left for the episode's tasks")
-        tasks[row].label, tasks[row].release_s, tasks[row].task_class = label, release_s, schedule.task_class
+        tasks[row].label = label
+        tasks[row].release_s = release_s
+        tasks[row].task_class = schedule.task_class
         vehicle.task_count += 1
 
 
@@ -78,19 +89,21 @@ def _release(
 def _release_stream(
     schedule: _Schedule, vehicle: Vehicle, enters_s: float, leaves_s: float, samples: Table[Sample], tasks: Table[Task]
 ) -> None:
+    """Add all the vehicle's tasks of one stream."""
     key = stream_key(vehicle, schedule.task_class, schedule.name)
     if schedule.kind == _POISSON:
-        release_s, label = max(enters_s, 0.0), 0
+        release_s = max(enters_s, 0.0)
+        label = 0
         while release_s < min(leaves_s, schedule.until_s):
             release_s += schedule.period_s * exponential(fold(key, label), ARRIVAL)
             _release(schedule, vehicle, label, release_s, samples, tasks)
             label += 1
         return
     phase = uniform(key, PHASE) if schedule.kind == _PERIODIC else 0.0
-    first, end = turns_on_road(schedule, enters_s, leaves_s)
-    for turn in range(int(first), int(end)):
-        release_s = (turn + phase) * schedule.period_s + schedule.jitter_s * uniform(fold(key, turn), JITTER)
-        _release(schedule, vehicle, turn, release_s, samples, tasks)
+    first, end = periods_on_road(schedule, enters_s, leaves_s)
+    for period in range(int(first), int(end)):
+        release_s = (period + phase) * schedule.period_s + schedule.jitter_s * uniform(fold(key, period), JITTER)
+        _release(schedule, vehicle, period, release_s, samples, tasks)
 
 
 @kernel
@@ -104,7 +117,9 @@ def _draw_releases(
     for at in range(len(vehicles)):
         row = 0
         for index in range(len(vehicles[at])):
-            vehicle, enters_s, leaves_s = vehicles[at][index], lifetimes_s[index, 0], lifetimes_s[index, 1]
+            vehicle = vehicles[at][index]
+            enters_s = lifetimes_s[index, 0]
+            leaves_s = lifetimes_s[index, 1]
             vehicle.first_task = row
             for stream in range(0 if vehicle.serves else len(schedules)):
                 _release_stream(schedules[stream], vehicle, enters_s, leaves_s, samples, tasks[at])

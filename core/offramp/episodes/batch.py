@@ -10,7 +10,10 @@ TaskTables = tuple[Table[Table[Task]], Table[Table[Subtask]], Table[Table[Edge]]
 
 
 class Episodes(NamedTuple):
-    """Tables are as long as the largest episode could need. Rows beyond an episode's own are zero."""
+    """An `Episode`'s tables, with a first axis for the episode wherever they differ.
+
+    Tables are as long as the largest episode could need. Rows beyond an episode's own are zero.
+    """
 
     constants: Constants
     rsus: Table[Table[Rsu]]

@@ -1,4 +1,4 @@
-"""From the drawn values that a scenario spells out to their laws."""
+"""Turns the values that a scenario gives for its drawn keys into rows of distributions."""
 
 from collections.abc import Iterable
 
@@ -16,17 +16,24 @@ _FORMS = ("range", *DISTRIBUTIONS)
 def distributions_of(
     values: Iterable[tuple[type[Section], str, Drawable]],
 ) -> tuple[Table[Distribution], NDArray[np.float64]]:
-    """For each section's key and its value, a law; and all their choices."""
-    laws, choices = [], list[float]()
+    """Return a distribution for each section's key and its value, and the choices that any `one_of` points into."""
+    distributions = []
+    choices: list[float] = []
     for section, key, value in values:
         name, numbers = form_and_numbers(value)
-        form, (least, most, is_count) = _FORMS.index(name), limits_of(section, key)
+        form = _FORMS.index(name)
+        least, most, is_count = limits_of(section, key)
         if form == RANGE:
-            start, spread = numbers[0], numbers[1] - numbers[0] + is_count
+            start = numbers[0]
+            spread = numbers[1] - numbers[0] + is_count
         elif form == ONE_OF:
-            start, spread = len(choices), len(numbers)
+            start = len(choices)
+            spread = len(numbers)
             choices += numbers
+        elif form == LOGNORMAL:
+            start, spread = log_moments(*numbers)
         else:
-            start, spread = log_moments(*numbers) if form == LOGNORMAL else (0.0, numbers[0])
-        laws.append(Distribution(form, start, spread, least, most, is_count))
-    return table_of(Distribution, laws), np.array(choices, np.float64)
+            start = 0.0
+            spread = numbers[0]
+        distributions.append(Distribution(form, start, spread, least, most, is_count))
+    return table_of(Distribution, distributions), np.array(choices, np.float64)

@@ -24,12 +24,15 @@ from offramp.scenario.streams import Stream
 from offramp.scenario.values import Drawable, fixed_value
 
 _RANDOM, _CHAIN, _PIECES = range(len(SHAPES))
-_SUBTASKS, _DEADLINE, _PRIORITY, _INPUT, _WORK, _OUTPUT, _LAWS_A_STREAM = range(7)
+_SUBTASKS, _DEADLINE, _PRIORITY, _INPUT, _WORK, _OUTPUT, _DISTRIBUTIONS_A_STREAM = range(7)
 
 
 @dataclass(slots=True)
 class _Recipe:
-    """A stream's. Its work is drawn `per_byte`, or else in cycles. Its graphs are rows of the templates."""
+    """How one stream's tasks are drawn.
+
+    Work is drawn `per_byte`, or else in cycles. Its graphs are rows of the templates.
+    """
 
     name: Key
     shape: int
@@ -42,18 +45,18 @@ class _Recipe:
     graph_count: int
 
 
-class _Book(NamedTuple):
-    """All that tasks are drawn from."""
+class _Sources(NamedTuple):
+    """All that tasks are drawn from. `graphs` and `graph_subtasks` are the templates' tables."""
 
     recipes: Table[_Recipe]
-    laws: Table[Distribution]
+    distributions: Table[Distribution]
     choices: NDArray[np.float64]
     graphs: Table[Task]
-    models: Table[Subtask]
+    graph_subtasks: Table[Subtask]
 
 
 def _drawn_keys(keys: TaskKeys) -> dict[str, Drawable]:
-    """In the order of a stream's laws."""
+    """Return the values of a stream's drawn keys, in the order of its distributions."""
     work: dict[str, Drawable] = {"cycles": keys.cycles} if keys.cycles else {"cycles_per_byte": keys.cycles_per_byte}
     names = ("subtasks", "deadline_s", "priority", "input_bytes")
     return {name: getattr(keys, name) for name in names} | work | {"output_bytes": keys.outputs}
@@ -74,29 +77,48 @@ def _recipe_of(stream: Stream, edge_overhead_s: float, first_graph: int) -> _Rec
 
 
 class DrawnTaskSource:
+    """Draws the tasks of a scenario that does not list them, and knows their ids."""
+
     def __init__(self, resolved: ResolvedScenario) -> None:
-        streams, rooms, overhead_s = resolved.streams, resolved.rooms, resolved.scenario.edge_overhead_s
-        self._vehicle_ids, self._class_names = resolved.vehicle_ids, resolved.class_names
-        self._arrivals = Arrivals(resolved)
+        streams = resolved.streams
+        overhead_s = resolved.scenario.edge_overhead_s
+        templates = templates_of(resolved.workloads, overhead_s)
+        self._templates = templates
+        self._vehicle_ids = resolved.vehicle_ids
+        self._class_names = resolved.class_names
         self._subtask_ids = [list(workload.cycles) for workload in resolved.workloads]
         self._has_files = [bool(stream.workloads) for stream in streams]
-        self._templates = templates = templates_of(resolved.workloads, overhead_s)
+        self._arrivals = Arrivals(resolved)
+
         first_graphs = np.cumsum([0, *(len(stream.workloads) for stream in streams)])
         recipes = [_recipe_of(stream, overhead_s, first_graphs[at]) for at, stream in enumerate(streams)]
-        laws = distributions_of((TaskKeys, *item) for stream in streams for item in _drawn_keys(stream.keys).items())
-        self._book = _Book(table_of(_Recipe, recipes), *laws, templates.tasks, templates.subtasks)
-        self.most_subtasks = sum(room.subtasks for room in rooms)
-        self.most_edges = len(templates.edges) + sum(room.edges for room in rooms)
-        carrying = (room.edges for room, one in zip(rooms, recipes, strict=True) if one.flows and one.has_outputs)
-        self._most_flows = len(templates.flows) + sum(carrying)
+        values = [(TaskKeys, key, value) for stream in streams for key, value in _drawn_keys(stream.keys).items()]
+        distributions, choices = distributions_of(values)
+        self._sources = _Sources(
+            table_of(_Recipe, recipes), distributions, choices, templates.tasks, templates.subtasks
+        )
+
+        self.most_subtasks = 0
+        self.most_edges = len(templates.edges)
+        self._most_flows = len(templates.flows)
+        for sizes, recipe in zip(resolved.table_sizes, recipes, strict=True):
+            self.most_subtasks += sizes.subtasks
+            self.most_edges += sizes.edges
+            if recipe.flows and recipe.has_outputs:
+                self._most_flows += sizes.edges
 
     def draw(self, keys: NDArray[np.uint64], vehicles: Table[Table[Vehicle]], samples: Table[Sample]) -> TaskTables:
-        tasks, subtasks = self._arrivals.draw(vehicles, samples), new_tables(Subtask, len(keys), self.most_subtasks)
-        edges, flows = new_tables(Edge, len(keys), self.most_edges), new_tables(Flow, len(keys), self._most_flows)
+        """Return the tasks, subtasks, edges and flows of the episodes with these keys and vehicles."""
+        tasks = self._arrivals.draw(vehicles, samples)
+        subtasks = new_tables(Subtask, len(keys), self.most_subtasks)
+        edges = new_tables(Edge, len(keys), self.most_edges)
+        flows = new_tables(Flow, len(keys), self._most_flows)
         # Tasks of one file share its edges and flows, which come first.
-        shared_edges, shared_flows = len(self._templates.edges), len(self._templates.flows)
-        edges[:, :shared_edges], flows[:, :shared_flows] = self._templates.edges, self._templates.flows
-        _draw_tasks(self._book, vehicles, tasks, subtasks, edges, flows, shared_edges, shared_flows)
+        shared_edges = len(self._templates.edges)
+        shared_flows = len(self._templates.flows)
+        edges[:, :shared_edges] = self._templates.edges
+        flows[:, :shared_flows] = self._templates.flows
+        _draw_tasks(self._sources, vehicles, tasks, subtasks, edges, flows, shared_edges, shared_flows)
         return tasks, subtasks, edges, flows
 
     def task_id(self, task: Task) -> str:
@@ -104,22 +126,27 @@ class DrawnTaskSource:
         return f"{prefix}t{task.label}-{self._vehicle_ids[task.vehicle]}"
 
     def subtask_id(self, task: Task, position: int) -> str:
-        return self._subtask_ids[task.graph][position] if self._has_files[max(task.task_class, 0)] else f"s{position}"
+        stream = max(task.task_class, 0)
+        return self._subtask_ids[task.graph][position] if self._has_files[stream] else f"s{position}"
 
 
 @rule
-def _copy_graph(key: Key, models: Table[Subtask], subtasks: Table[Subtask]) -> None:
+def _copy_graph(key: Key, graph_subtasks: Table[Subtask], subtasks: Table[Subtask]) -> None:
     for position in range(len(subtasks)):
-        subtasks[position] = models[position]
+        subtasks[position] = graph_subtasks[position]
         subtasks[position].key = fold(key, position)
 
 
 @rule
 def _link(recipe: _Recipe, count: int, successor: int, subtasks: Table[Subtask], edges: Table[Edge], edge: int) -> int:
-    """Add one edge or none. A branch on chance would take far longer than writing a row of zeros."""
+    """Add `count` edges, which is 0 or 1, and return the next free row.
+
+    A random branch would cost more than the zeros.
+    """
     if edge == len(edges):
         raise OverflowError("no room is left for the episode's edges")
-    edges[edge].successor, edges[edge].overhead_s = count * successor, count * recipe.edge_overhead_s
+    edges[edge].successor = count * successor
+    edges[edge].overhead_s = count * recipe.edge_overhead_s
     subtasks[successor].predecessor_count += count
     return edge + count
 
@@ -127,10 +154,15 @@ def _link(recipe: _Recipe, count: int, successor: int, subtasks: Table[Subtask],
 @rule
 def _draw_graph(recipe: _Recipe, key: Key, subtasks: Table[Subtask], edges: Table[Edge], edge: int) -> int:
     """Fill a graph with no sizes yet, and its edges from row `edge` on. Return the next free row."""
-    last, probability = len(subtasks) - 1, recipe.edge_probability
+    last = len(subtasks) - 1
+    probability = recipe.edge_probability
     for position in range(len(subtasks)):
-        subtask, first, own = subtasks[position], edge, fold(key, position)
-        subtask.key, subtask.topological, subtask.first_edge = own, position, first
+        subtask = subtasks[position]
+        first = edge
+        own = fold(key, position)
+        subtask.key = own
+        subtask.topological = position
+        subtask.first_edge = first
         subtask.input_bytes = subtask.cycles = subtask.output_bytes = math.nan
         if recipe.shape == _RANDOM:
             for successor in range(position + 1, last + 1):
@@ -155,7 +187,8 @@ def _add_flows(subtasks: Table[Subtask], edges: Table[Edge], flows: Table[Flow],
         for edge in range(first, first + subtasks[position].edge_count):
             successor = subtasks[edges[edge].successor]
             row = flows[successor.first_flow + successor.flow_count]
-            row.source, row.bytes = position, WHOLE_OUTPUT
+            row.source = position
+            row.bytes = WHOLE_OUTPUT
             successor.flow_count += 1
     return flow
 
@@ -163,32 +196,33 @@ def _add_flows(subtasks: Table[Subtask], edges: Table[Edge], flows: Table[Flow],
 @rule
 def _draw_sizes(
     recipe: _Recipe,
-    laws: Table[Distribution],
+    distributions: Table[Distribution],
     choices: NDArray[np.float64],
     subtasks: Table[Subtask],
     flows: Table[Flow],
 ) -> float:
     """Draw what is not a number yet, and return the task's cycles. Pieces all take a share of the first's draws."""
-    are_pieces, cycles = recipe.shape == _PIECES, 0.0
+    are_pieces = recipe.shape == _PIECES
+    cycles = 0.0
     share = 1.0 / len(subtasks) if are_pieces else 1.0
     for position in range(len(subtasks)):
         subtask = subtasks[subtasks[position].topological]
         key = subtasks[0].key if are_pieces else subtask.key
         if math.isnan(subtask.input_bytes):
-            is_fed = recipe.flows and subtask.predecessor_count > 0
-            subtask.input_bytes = 0.0 if is_fed else share * drawn(key, randomness.INPUT_SIZE, laws[_INPUT], choices)
+            subtask.input_bytes = 0.0
+            is_fed_by_edges = recipe.flows and subtask.predecessor_count > 0
+            if not is_fed_by_edges:
+                subtask.input_bytes = share * drawn(key, randomness.INPUT_SIZE, distributions[_INPUT], choices)
         if math.isnan(subtask.output_bytes):
-            has_output = recipe.has_outputs
-            subtask.output_bytes = (
-                share * drawn(key, randomness.OUTPUT_SIZE, laws[_OUTPUT], choices) if has_output else 0.0
-            )
+            subtask.output_bytes = 0.0
+            if recipe.has_outputs:
+                subtask.output_bytes = share * drawn(key, randomness.OUTPUT_SIZE, distributions[_OUTPUT], choices)
         if math.isnan(subtask.cycles):
             taken_in = subtask.input_bytes
             for row in range(subtask.first_flow, subtask.first_flow + subtask.flow_count):
                 taken_in += flow_bytes(flows[row], subtasks[flows[row].source])
-            subtask.cycles = (taken_in if recipe.per_byte else share) * drawn(
-                key, randomness.WORK, laws[_WORK], choices
-            )
+            work = drawn(key, randomness.WORK, distributions[_WORK], choices)
+            subtask.cycles = (taken_in if recipe.per_byte else share) * work
     for position in range(len(subtasks)):
         cycles += subtasks[position].cycles
     return cycles
@@ -196,7 +230,7 @@ def _draw_sizes(
 
 @kernel
 def _draw_tasks(
-    book: _Book,
+    sources: _Sources,
     vehicles: Table[Table[Vehicle]],
     tasks: Table[Table[Task]],
     subtasks: Table[Table[Subtask]],
@@ -205,30 +239,37 @@ def _draw_tasks(
     first_edge: int,
     first_flow: int,
 ) -> None:
+    """Give each released task its deadline, priority, graph and sizes. Own edges and flows begin at those rows."""
     for at in range(len(vehicles)):
-        subtask, edge, flow = 0, first_edge, first_flow
+        subtask = 0
+        edge = first_edge
+        flow = first_flow
         for index in range(len(vehicles[at])):
             vehicle = vehicles[at][index]
             for row in range(vehicle.first_task, vehicle.first_task + vehicle.task_count):
                 task = tasks[at][row]
                 stream = max(task.task_class, 0)
-                recipe, laws = book.recipes[stream], book.laws[stream * _LAWS_A_STREAM :]
+                recipe = sources.recipes[stream]
+                distributions = sources.distributions[stream * _DISTRIBUTIONS_A_STREAM :]
                 key = fold(stream_key(vehicle, task.task_class, recipe.name), task.label)
-                task.deadline_s = drawn(key, randomness.DEADLINE, laws[_DEADLINE], book.choices)
-                task.priority = drawn(key, randomness.PRIORITY, laws[_PRIORITY], book.choices)
+                task.deadline_s = drawn(key, randomness.DEADLINE, distributions[_DEADLINE], sources.choices)
+                task.priority = drawn(key, randomness.PRIORITY, distributions[_PRIORITY], sources.choices)
                 if recipe.graph_count:
                     task.graph = recipe.first_graph + int(uniform(key, randomness.SUBTASK_COUNT) * recipe.graph_count)
-                    task.subtask_count = book.graphs[task.graph].subtask_count
+                    task.subtask_count = sources.graphs[task.graph].subtask_count
                 else:
-                    task.subtask_count = int(drawn(key, randomness.SUBTASK_COUNT, laws[_SUBTASKS], book.choices))
-                task.first_subtask, subtask = subtask, subtask + task.subtask_count
+                    task.subtask_count = int(
+                        drawn(key, randomness.SUBTASK_COUNT, distributions[_SUBTASKS], sources.choices)
+                    )
+                task.first_subtask = subtask
+                subtask += task.subtask_count
                 if subtask > len(subtasks[at]):
                     raise OverflowError("no room is left for the episode's subtasks")
                 own = subtasks[at][task.first_subtask : subtask]
                 if recipe.graph_count:
-                    _copy_graph(key, book.models[book.graphs[task.graph].first_subtask :], own)
+                    _copy_graph(key, sources.graph_subtasks[sources.graphs[task.graph].first_subtask :], own)
                 else:
                     edge = _draw_graph(recipe, key, own, edges[at], edge)
                     if recipe.flows and recipe.has_outputs:
                         flow = _add_flows(own, edges[at], flows[at], flow)
-                task.cycles = _draw_sizes(recipe, laws, book.choices, own, flows[at])
+                task.cycles = _draw_sizes(recipe, distributions, sources.choices, own, flows[at])

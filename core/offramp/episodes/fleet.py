@@ -34,7 +34,7 @@ _DRAWS = {
 
 
 def _losses_db(radio: Radio) -> list[tuple[float, float]]:
-    """At 1 m and for each decade of distance: to an RSU, and then to an SV."""
+    """Return the path loss at 1 m and for each decade of distance: first to an RSU, and then to an SV."""
     carrier_decades = math.log10(radio.v2v_carrier_hz / 1e9)
     if radio.model in STANDARD_LOSSES_DB:
         at_1m_1ghz, per_decade, per_carrier_decade = STANDARD_LOSSES_DB[radio.model]
@@ -46,7 +46,9 @@ def _losses_db(radio: Radio) -> list[tuple[float, float]]:
 
 
 def constants_of(scenario: Scenario) -> Constants:
-    radio, cloud = scenario.radio, scenario.cloud or Cloud()
+    """Return the scenario's constants as the row that compiled code reads."""
+    radio = scenario.radio
+    cloud = scenario.cloud or Cloud()
     (v2i_loss_at_1m_db, v2i_per_decade_db), (v2v_loss_at_1m_db, v2v_per_decade_db) = _losses_db(radio)
     constants = Constants(
         parallel=scenario.execution != "serial",
@@ -87,11 +89,14 @@ def constants_of(scenario: Scenario) -> Constants:
 
 
 def identities(ids: Sequence[str]) -> NDArray[np.uint64]:
+    """Return the number that each id is folded into a key as."""
     known = {name: randomness.identity(name) for name in set(ids)}  # Subtasks of different tasks share their ids.
     return np.array([known[name] for name in ids], np.uint64)
 
 
 class Fleet:
+    """Draws a scenario's RSUs and vehicles."""
+
     def __init__(self, resolved: ResolvedScenario) -> None:
         self._resolved = resolved
         self._rsu_identities = identities(resolved.rsu_ids)
@@ -106,11 +111,13 @@ class Fleet:
         self._vehicles = [_Members(scenario.request_vehicles), _Members(scenario.service_vehicles)]
 
     def top_x_speed_mps(self, vehicles: Table[Table[Vehicle]]) -> float:
+        """Return the highest speed along x that any of these vehicles reaches."""
         return max(self._trace_speed_mps, float(np.abs(vehicles["vx_mps"]).max()))
 
     def draw(self, episode_keys: NDArray[np.uint64]) -> tuple[Table[Table[Rsu]], Table[Table[Vehicle]]]:
-        """`episode_keys` is a column."""
-        scenario, trace = self._resolved.scenario, self._resolved.trace
+        """Return the RSUs and the vehicles of each episode. `episode_keys` is a column."""
+        scenario = self._resolved.scenario
+        trace = self._resolved.trace
         rsus = new_tables(Rsu, len(episode_keys), len(self._rsu_identities))
         rsus["key"] = randomness.fold(episode_keys, self._rsu_identities)
         self._rsus.fill(rsus, np.ones(len(self._rsu_identities), bool))
@@ -123,7 +130,8 @@ class Fleet:
         if scenario.mobility and self._resolved.service_ids is None:
             vehicles["serves"] = randomness.uniform(vehicles["key"], randomness.ROLE) < scenario.mobility.service_share
         if trace:
-            vehicles["first_sample"], vehicles["sample_count"] = trace.first_samples, trace.sample_counts
+            vehicles["first_sample"] = trace.first_samples
+            vehicles["sample_count"] = trace.sample_counts
         serves = vehicles["serves"]
         for chosen, members in zip((~serves, serves), self._vehicles, strict=True):
             members.fill(vehicles, chosen)
@@ -134,7 +142,9 @@ class Fleet:
         return rsus, vehicles
 
     def _put_on_road(self, vehicles: Table[Table[Vehicle]], chosen: NDArray[np.bool_]) -> None:
-        road, keys = self._resolved.scenario.road, vehicles["key"][chosen]
+        """Give the chosen vehicles a random position and lane."""
+        road = self._resolved.scenario.road
+        keys = vehicles["key"][chosen]
         lanes = (randomness.uniform(keys, randomness.LANE) * len(road.lanes_y_m)).astype(int)
         vehicles["x_m"][chosen] = randomness.between(keys, randomness.POSITION, (0.0, road.length_m))
         vehicles["y_m"][chosen] = np.array(road.lanes_y_m)[lanes]
@@ -142,8 +152,10 @@ class Fleet:
 
 
 def _as_number(value: float | str | None) -> float:
-    """No limit is an infinite one, and a discipline is its position."""
-    return math.inf if value is None else DISCIPLINES.index(value) if isinstance(value, str) else value
+    """Return a key's value as a table holds it. No limit is an infinite one, and a discipline is its position."""
+    if value is None:
+        return math.inf
+    return DISCIPLINES.index(value) if isinstance(value, str) else value
 
 
 class _Members:
@@ -151,22 +163,25 @@ class _Members:
 
     def __init__(self, section: Section | Sequence[Section]) -> None:
         self.are_drawn = isinstance(section, Section)
-        self._laws: dict[str, Distribution] = {}
+        self._distributions: dict[str, Distribution] = {}
         self._fixed: dict[str, list[float]] = {}
         if isinstance(section, Section):
             values = {key: value for key, value in section if key in _DRAWS and value}
-            laws, self._choices = distributions_of((type(section), *item) for item in values.items())
-            self._laws = dict(zip(values, records_of(Distribution, laws), strict=True))
+            distributions, self._choices = distributions_of((type(section), *item) for item in values.items())
+            self._distributions = dict(zip(values, records_of(Distribution, distributions), strict=True))
             self._fixed["discipline"] = [_as_number(dict(section)["discipline"])]
         elif section:
             for field in type(section[0]).model_fields.keys() - {"id", "lon", "lat"}:
                 self._fixed[field] = [_as_number(getattr(item, field)) for item in section]
 
     def fill(self, members: Table[Table[Any]], chosen: NDArray[np.bool_]) -> None:
+        """Write the fields of the chosen members, in every episode."""
         chosen = np.broadcast_to(chosen, members["key"].shape)
         keys = members["key"][chosen]
-        for key, law in self._laws.items():
-            value = law.start if law.is_fixed else drawn(keys, _DRAWS[key], law, self._choices)
+        for key, distribution in self._distributions.items():
+            value = (
+                distribution.start if distribution.is_fixed else drawn(keys, _DRAWS[key], distribution, self._choices)
+            )
             members["vx_mps" if key == "speed_mps" else key][chosen] = value
         for field, values in self._fixed.items():
             members[field][chosen] = values if self.are_drawn else np.tile(values, len(members))

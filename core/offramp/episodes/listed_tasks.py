@@ -19,9 +19,12 @@ from offramp.task_rows import append_flows, append_graph
 
 
 class ListedTaskSource:
+    """Builds the listed tasks' tables once, in order of vehicle and release, and copies them for each episode."""
+
     @collector_paused()
     def __init__(self, resolved: ResolvedScenario, listed: list[ListedTask], directory: Directory) -> None:
-        self._listed, self._directory = listed, directory
+        self._listed = listed
+        self._directory = directory
         self._vehicle_index = {name: index for index, name in enumerate(resolved.vehicle_ids)}
         classes = {name: at for at, name in enumerate(resolved.class_names)}
         tasks: list[Task] = []
@@ -46,13 +49,16 @@ class ListedTaskSource:
             self._append_graph(task, resolved.scenario.edge_overhead_s, subtasks, edges)
             if task.gives_bytes:
                 append_flows(subtasks[-len(task.subtasks) :], task.edge_bytes(), flows)
-        self._tasks, self._subtasks = table_of(Task, tasks), table_of(Subtask, subtasks)
-        self._edges, self._flows = table_of(Edge, edges), table_of(Flow, flows)
+        self._tasks = table_of(Task, tasks)
+        self._subtasks = table_of(Subtask, subtasks)
+        self._edges = table_of(Edge, edges)
+        self._flows = table_of(Flow, flows)
         self._task_counts = np.bincount(self._tasks["vehicle"], minlength=len(resolved.vehicle_ids))
         task_identities = identities([listed[task.label].id for task in tasks])
         self._task_identities = np.repeat(task_identities, self._tasks["subtask_count"])
         self._subtask_identities = identities([part.id for task in tasks for part in listed[task.label].subtasks])
-        self.most_subtasks, self.most_edges = len(subtasks), len(edges)
+        self.most_subtasks = len(subtasks)
+        self.most_edges = len(edges)
 
     def _vehicle_then_age(self, item: tuple[int, ListedTask]) -> tuple[int, float]:
         return self._vehicle_index[item[1].vehicle], item[1].release_s
@@ -61,11 +67,14 @@ class ListedTaskSource:
         before = {subtask.id: list(subtask.after) for subtask in task.subtasks}
         rows = append_graph(before, predecessors_first(before, task.id), overhead_s, subtasks, edges)
         for row, subtask in zip(rows, task.subtasks, strict=True):
-            row.input_bytes, row.cycles, row.output_bytes = subtask.input_bytes, subtask.cycles, subtask.output_bytes
+            row.input_bytes = subtask.input_bytes
+            row.cycles = subtask.cycles
+            row.output_bytes = subtask.output_bytes
             if place := subtask.place:
                 row.scripted_kind, row.scripted_server = self._directory.scripted_place(place)
 
     def draw(self, keys: NDArray[np.uint64], vehicles: Table[Table[Vehicle]], samples: Table[Sample]) -> TaskTables:
+        """Return the tasks, subtasks, edges and flows of the episodes with these keys. Give the vehicles their rows."""
         vehicles["task_count"] = self._task_counts
         vehicles["first_task"] = first_rows(self._task_counts)
         subtasks = _repeated(Subtask, self._subtasks, len(keys))

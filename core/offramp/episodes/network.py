@@ -13,16 +13,23 @@ from offramp.scenario.schema import Link
 
 
 def network_fields(resolved: ResolvedScenario, episode_keys: Any) -> dict[str, Any] | None:
-    if (network := resolved.scenario.network) is None:
+    """Return the fields of a briefing's `network`, or None if the scenario has none."""
+    scenario = resolved.scenario
+    if scenario.network is None:
         return None
-    links = {name: _link_fields(link, resolved.link_traces.get(name)) for name, link in resolved.scenario.links.items()}
-    return links | {"key": randomness.fold(episode_keys, randomness.NETWORK).item(), "ask_first": network.ask_first}
+    fields: dict[str, Any] = {}
+    for name, link in scenario.links.items():
+        fields[name] = _link_fields(link, resolved.link_traces.get(name))
+    fields["key"] = randomness.fold(episode_keys, randomness.NETWORK).item()
+    fields["ask_first"] = scenario.network.ask_first
+    return fields
 
 
 def _link_fields(link: Link, trace: LinkTrace | None) -> dict[str, Any]:
     if trace:
-        times_s, round_trips_s = trace.times_s.tolist(), trace.round_trips_s.tolist()
+        times_s = trace.times_s.tolist()
+        round_trips_s = trace.round_trips_s.tolist()
         return {"trace_times_s": times_s, "trace_round_trips_s": round_trips_s, "trace_length_s": trace.length_s}
-    laws, choices = distributions_of([(Link, "delay_s", link.delay_s)])
-    law = dataclasses.asdict(record_at(Distribution, laws, 0))
-    return {"delay_s": law, "choices_s": choices.tolist(), "loss": link.loss, "retry_s": link.retry_s}
+    distributions, choices = distributions_of([(Link, "delay_s", link.delay_s)])
+    distribution = dataclasses.asdict(record_at(Distribution, distributions, 0))
+    return {"delay_s": distribution, "choices_s": choices.tolist(), "loss": link.loss, "retry_s": link.retry_s}

@@ -11,7 +11,7 @@ from offramp.task_rows import append_flows, append_graph
 
 
 class Templates(NamedTuple):
-    """A size that is not a number is still to be drawn."""
+    """A task for each graph, with its rows. A size that is not a number is still to be drawn."""
 
     tasks: Table[Task]
     subtasks: Table[Subtask]
@@ -20,7 +20,10 @@ class Templates(NamedTuple):
 
 
 def templates_of(workloads: Sequence[Workload], overhead_s: float) -> Templates:
-    tasks, subtasks, edges, flows = list[Task](), list[Subtask](), list[Edge](), list[Flow]()
+    tasks = list[Task]()
+    subtasks = list[Subtask]()
+    edges = list[Edge]()
+    flows = list[Flow]()
     for at, workload in enumerate(workloads):
         tasks.append(Task(0, at, 0, 0.0, 0.0, 0.0, first_subtask=len(subtasks), subtask_count=len(workload.cycles)))
         rows = append_graph(workload.graph.predecessors(), workload.graph.in_order(), overhead_s, subtasks, edges)

@@ -14,7 +14,7 @@ def episodes_vary(resolved: ResolvedScenario, engine: str = MODEL) -> list[str]:
     vehicles = (scenario.request_vehicles, scenario.service_vehicles)
     are_placed = not resolved.trace and any(isinstance(one, Section) and one.count for one in vehicles)
     has_ranges = any(
-        _ranges_of(one) - {"speed_mps"}
+        _varying_keys(one) - {"speed_mps"}
         for one in (scenario.rsus, *vehicles)
         if isinstance(one, Section) and dict(one)["count"]
     )
@@ -28,31 +28,43 @@ def episodes_vary(resolved: ResolvedScenario, engine: str = MODEL) -> list[str]:
 
 
 def _link_varies(link: Link) -> bool:
-    """Each episode starts a trace at other offsets."""
-    is_retried_by_chance = 0 < link.loss < 1 and link.retry_s > 0
-    return bool(link.trace) or is_retried_by_chance or fixed_value(link.delay_s) is None
+    """Return whether a link's delays differ between episodes. A trace's do, since each starts it at other offsets."""
+    retries_at_random = 0 < link.loss < 1 and link.retry_s > 0
+    return bool(link.trace) or retries_at_random or fixed_value(link.delay_s) is None
 
 
-def _ranges_of(section: Section) -> set[str]:
+def _varying_keys(section: Section) -> set[str]:
+    """Return the section's keys whose draws differ."""
     return {key for key, value in section if isinstance(value, tuple | dict) and fixed_value(value) is None}
 
 
 def _tasks_vary(stream: Stream) -> bool:
-    keys, ranges = stream.keys, _ranges_of(stream.keys)
-    if keys.arrivals != "slotted" or keys.release_jitter_s or ranges & {"deadline_s", "priority"}:
+    keys = stream.keys
+    varying = _varying_keys(keys)
+    if keys.arrivals != "slotted" or keys.release_jitter_s or varying & {"deadline_s", "priority"}:
         return True
-    ranges -= {"cycles_per_byte"} if keys.cycles else set()
+    if keys.cycles:
+        varying.discard("cycles_per_byte")
+
     if not stream.workloads:
-        has_choice = keys.shape == "random" and (fixed_value(keys.subtasks) or 0) >= 2.5
-        return bool(ranges) or (has_choice and 0 < keys.edge_probability < 1)
-    only, *others = stream.workloads
-    drawn = [(keys.input_bytes, only.input_bytes), (keys.outputs, only.output_bytes)]
-    drawn.append((keys.cycles or keys.cycles_per_byte, only.cycles))
-    return bool(others) or any(fixed_value(value) is None and None in sizes.values() for value, sizes in drawn)
+        # Two subtasks are always joined, so edges differ from three on.
+        has_random_edges = keys.shape == "random" and 0 < keys.edge_probability < 1
+        return bool(varying) or (has_random_edges and (fixed_value(keys.subtasks) or 0) >= 2.5)
+    if len(stream.workloads) > 1:
+        return True
+
+    # A single graph varies if it leaves a size to a key that does.
+    workload = stream.workloads[0]
+    keys_and_sizes = [
+        (keys.input_bytes, workload.input_bytes),
+        (keys.outputs, workload.output_bytes),
+        (keys.cycles or keys.cycles_per_byte, workload.cycles),
+    ]
+    return any(fixed_value(value) is None and None in sizes.values() for value, sizes in keys_and_sizes)
 
 
 def sameness(varies: list[str]) -> str | None:
-    """In words, where the episodes do not have tasks of their own."""
+    """Return a clause that says how alike the episodes are, or None if each has tasks of its own."""
     if "tasks" in varies:
         return None
     if not varies:

@@ -21,7 +21,9 @@ class World:
     """Every episode of one scenario and seed, and the names of the things in them."""
 
     def __init__(self, resolved: ResolvedScenario, seed: int, stream: int = randomness.EVALUATION) -> None:
-        self.resolved, self.seed, self.stream = resolved, seed, stream
+        self.resolved = resolved
+        self.seed = seed
+        self.stream = stream
         self.constants = constants_of(resolved.scenario)
         self.plain_constants = as_record(Constants, self.constants)  # Far quicker to read in ordinary Python.
         self.directory = Directory(resolved.rsu_ids, resolved.vehicle_ids, resolved.scenario.cloud is not None)
@@ -35,7 +37,7 @@ class World:
 
     @property
     def most_subtasks(self) -> int:
-        """In one episode."""
+        """The most subtasks that one episode can have."""
         return self._tasks.most_subtasks
 
     @property
@@ -43,19 +45,20 @@ class World:
         return self._tasks.most_edges
 
     def _keys(self, numbers: Sequence[int], seeds: Sequence[int] = ()) -> Any:
+        """Return each episode's key, from which all its draws follow."""
         seed_key = randomness.fold(np.zeros(1, np.uint64), np.array(seeds or [self.seed], np.uint64))
         return randomness.fold(randomness.fold(seed_key, self.stream), np.array(numbers, np.uint64))
 
     def network(self, number: int) -> Any:
-        """An episode's links, as the fields of a briefing's `network`, or None."""
+        """Return an episode's links as the fields of a briefing's `network`, or None if it has none."""
         return network_fields(self.resolved, self._keys([number]))
 
     def draw(self, numbers: Sequence[int], seeds: Sequence[int] = ()) -> Episodes:
-        """With `seeds`, each episode has its own in place of the world's."""
+        """Return the episodes with these numbers. With `seeds`, each has its own in place of the world's."""
         keys = self._keys(numbers, seeds)
         rsus, vehicles = self.fleet.draw(keys[:, None])
-        fleets = (self.constants, rsus, vehicles, self._samples)
-        return Episodes(*fleets, *self._tasks.draw(keys, vehicles, self._samples), self.fleet.steps)
+        tasks, subtasks, edges, flows = self._tasks.draw(keys, vehicles, self._samples)
+        return Episodes(self.constants, rsus, vehicles, self._samples, tasks, subtasks, edges, flows, self.fleet.steps)
 
     def task_id(self, task: Task) -> str:
         return self._tasks.task_id(task)

@@ -1,4 +1,4 @@
-"""The law that a drawn key follows, as a row, and a draw from it."""
+"""The distribution that a drawn key follows, as a row, and a draw from it."""
 
 import math
 from dataclasses import dataclass
@@ -15,7 +15,11 @@ RANGE, EXPONENTIAL, LOGNORMAL, ONE_OF = range(4)
 
 @dataclass(slots=True)
 class Distribution:
-    """`start` and `spread` place a range, a lognormal's logarithm, or the rows of its choices."""
+    """One of the four forms, with the limits of its key.
+
+    `start` and `spread` are a range's low end and width, the mean and deviation of a lognormal's logarithm, or the
+    first row and the number of its choices. An exponential has its mean as `spread`.
+    """
 
     form: int
     start: float
@@ -31,22 +35,26 @@ class Distribution:
 
 @rule
 def exponential(key: Any, counter: Any) -> Any:
-    """Of mean 1."""
+    """Return an exponential number with a mean of 1."""
     return -np.log1p(-uniform(key, counter))
 
 
 @rule
-def drawn(key: Any, counter: int, law: Distribution, choices: NDArray[np.float64]) -> Any:
-    """Like the rules of chance, it takes an array of keys, or a single one in compiled code."""
-    if law.form == RANGE:
-        step = law.spread * uniform(key, counter)
-        return law.start + (np.floor(step) if law.is_count else step)
-    if law.form == ONE_OF:
-        return choices[np.int64(law.start + np.floor(law.spread * uniform(key, counter)))]
-    if law.form == EXPONENTIAL:
-        value = law.spread * exponential(key, counter)
+def drawn(key: Any, counter: int, distribution: Distribution, choices: NDArray[np.float64]) -> Any:
+    """Return a draw. Like the rules in `randomness`, it takes an array of keys, or a single one in compiled code."""
+    start = distribution.start
+    spread = distribution.spread
+    if distribution.form == RANGE:
+        step = spread * uniform(key, counter)
+        return start + (np.floor(step) if distribution.is_count else step)
+    if distribution.form == ONE_OF:
+        return choices[np.int64(start + np.floor(spread * uniform(key, counter)))]
+    if distribution.form == EXPONENTIAL:
+        value = spread * exponential(key, counter)
     else:  # Box and Muller's normal number.
-        own = fold(key, counter)
-        normal = np.sqrt(2.0 * exponential(own, 0)) * np.cos(math.tau * uniform(own, 1))
-        value = np.exp(law.start + law.spread * normal)
-    return np.minimum(np.maximum(np.floor(value + 0.5) if law.is_count else value, law.least), law.most)
+        own_key = fold(key, counter)
+        normal = np.sqrt(2.0 * exponential(own_key, 0)) * np.cos(math.tau * uniform(own_key, 1))
+        value = np.exp(start + spread * normal)
+    if distribution.is_count:
+        value = np.floor(value + 0.5)
+    return np.minimum(np.maximum(value, distribution.least), distribution.most)

@@ -1,4 +1,9 @@
-"""Scenario files: from what a user wrote to a checked `ResolvedScenario` that episodes are drawn from."""
+"""Scenario files: from what a user wrote to a checked `ResolvedScenario` that episodes are drawn from.
+
+Loading has two steps. `checked_keys` reads the keys, migrates those of an earlier version, applies the overrides and
+validates the result against `schema`. Then `resolved.resolve` reads the files that the keys name, such as traces,
+sites (`rsus`) and task graphs (`workloads`), and makes the checks that span several keys.
+"""
 
 import os
 from pathlib import Path
@@ -8,7 +13,7 @@ from offramp.errors import InputError
 from offramp.garbage import collector_paused
 from offramp.inputs.opening import errors_in
 from offramp.overrides import override
-from offramp.scenario.migration import check_version, migrated
+from offramp.scenario.migration import check_version, from_version_1
 from offramp.scenario.removal import remove_if_none
 from offramp.scenario.resolved import ResolvedScenario, resolve
 from offramp.scenario.schema import SCENARIO_VERSION, Scenario, none_if_off
@@ -22,49 +27,84 @@ ScenarioSource = str | os.PathLike[str] | dict[str, Any] | None
 
 @collector_paused()
 def load_scenario(source: ScenarioSource = None, overrides: Overrides = ()) -> ResolvedScenario:
-    """Read a file, or a dictionary of the same keys. With neither, this is the paper's setting."""
+    """Return the scenario in a file, or in a dictionary of the same keys. With neither, return the paper's setting."""
     scenario = checked_keys(source, overrides)
-    with errors_in("scenario" if isinstance(source, dict | None) else os.fspath(source)):
+    with errors_in(_name_of(source)):
         return resolve(scenario)
 
 
 def checked_keys(source: ScenarioSource, overrides: Overrides) -> Scenario:
-    """Each key by itself, with no other file read yet."""
-    if source is None or isinstance(source, dict):
-        keys, name = dict(source or {}), "scenario"
-        listed = {"tasks": keys.pop("tasks")} if isinstance(keys.get("tasks"), list) else {}  # There may be very many.
-        keys = plain(keys) | listed
-    elif not isinstance(source, str | os.PathLike):
-        raise InputError(f"a scenario is a file, a dictionary or None, not {source!r:.80}")
-    else:
-        path, name = scenario_file(source), os.fspath(source)
-        keys = read_settings(path)
-        traced = [keys.get("mobility"), *(network.values() if isinstance(network := keys.get("network"), dict) else ())]
-        graphs = [(one, key) for one in _task_sections(keys) for key in ("files", "pipeline")]
-        for section, key in [*((one, "trace") for one in traced), *graphs]:
-            if isinstance(section, dict) and key in section and (key != "trace" or none_if_off(section[key])):
-                section[key] = _beside(path, section[key])
-        if isinstance(keys.get("rsus"), str) and Path(keys["rsus"]).suffix:
-            keys["rsus"] = _beside(path, keys["rsus"])
+    """Return the scenario with each key checked by itself. No file that it names is read yet."""
+    keys = _read_keys(source)
+    name = _name_of(source)
     keys.pop("$schema", None)  # An editor's.
-    keys = migrated(keys)
+    keys = from_version_1(keys)
     origins = override(keys, overrides, "--set", remove_if_none)
     check_version(keys, name)
     keys["version"] = SCENARIO_VERSION
     if "devices" in keys:
         raise InputError(f"{name}: `devices` is a cell's key, for `offramp cell`; a road has `request_vehicles`")
-    # A heading with nothing under it, such as `radio:`, keeps its defaults.
-    keys |= {key: {} for key in ("cloud", "network") if keys.get(key, {}) is None}
-    empty = {key for key, default in Scenario() if isinstance(default, Section) and keys.get(key) is None}
-    return validate(Scenario, {key: value for key, value in keys.items() if key not in empty}, name, origins)
+    _default_bare_headings(keys)
+    return validate(Scenario, keys, name, origins)
 
 
-def _task_sections(keys: dict[str, Any]) -> list[Any]:
-    classes = tasks.get("classes") if isinstance(tasks := keys.get("tasks"), dict) else None
-    return [tasks, *(classes.values() if isinstance(classes, dict) else ())]
+def _name_of(source: ScenarioSource) -> str:
+    """Return what error messages call the scenario."""
+    return "scenario" if isinstance(source, dict | None) else os.fspath(source)
+
+
+def _read_keys(source: ScenarioSource) -> dict[str, Any]:
+    """Return the keys as plain values, in a dictionary that may be changed."""
+    if source is None:
+        return {}
+    if isinstance(source, dict):
+        keys = dict(source)
+        # Listed tasks are not converted, since there may be very many.
+        listed = {"tasks": keys.pop("tasks")} if isinstance(keys.get("tasks"), list) else {}
+        converted: dict[str, Any] = plain(keys)
+        return converted | listed
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"a scenario is a file, a dictionary or None, not {source!r:.80}")
+    path = scenario_file(source)
+    keys = read_settings(path)
+    _anchor_paths(keys, path)
+    return keys
+
+
+def _anchor_paths(keys: dict[str, Any], file: Path) -> None:
+    """Make the paths among a file's keys count from that file's folder."""
+    for section in (keys.get("mobility"), *_subsections(keys.get("network"))):
+        if isinstance(section, dict) and none_if_off(section.get("trace")):
+            section["trace"] = _beside(file, section["trace"])
+
+    tasks = keys.get("tasks")
+    classes = tasks.get("classes") if isinstance(tasks, dict) else None
+    for section in (tasks, *_subsections(classes)):
+        for key in ("files", "pipeline"):
+            if isinstance(section, dict) and key in section:
+                section[key] = _beside(file, section[key])
+
+    rsus = keys.get("rsus")
+    if isinstance(rsus, str) and Path(rsus).suffix:
+        keys["rsus"] = _beside(file, rsus)
+
+
+def _default_bare_headings(keys: dict[str, Any]) -> None:
+    """Give a heading with nothing under it, such as `radio:`, its defaults."""
+    for key in ("cloud", "network"):
+        if key in keys and keys[key] is None:
+            keys[key] = {}
+    for key, default in Scenario():
+        if isinstance(default, Section) and keys.get(key) is None:
+            keys.pop(key, None)
+
+
+def _subsections(section: Any) -> list[Any]:
+    return list(section.values()) if isinstance(section, dict) else []
 
 
 def _beside(file: Path, value: Any) -> Any:
+    """Return a path, or a list of them, as seen from the file's folder."""
     if isinstance(value, list):
         return [_beside(file, item) for item in value]
     return file.parent / expanded(value) if isinstance(value, str) else value

@@ -14,7 +14,7 @@ _COMPUTERS = ("rsus", "request_vehicles", "service_vehicles", "cloud")
 
 
 class _Work(NamedTuple):
-    """A priority is None where it is drawn."""
+    """What a scenario's tasks have. A priority is None where it is drawn."""
 
     has_outputs: bool
     has_flows: bool
@@ -23,18 +23,25 @@ class _Work(NamedTuple):
 
 
 def idle_keys(scenario: Scenario, streams: Sequence[Stream]) -> list[str]:
+    """Return a sentence for each key that was given and cannot matter, with the first reason that holds."""
     reasons: dict[str, str] = {}
     for keys, reason in _idle(scenario, streams):
-        reasons |= {key: reason for key in keys if key not in reasons and _is_given(scenario, key)}
+        for key in keys:
+            if _is_given(scenario, key):
+                reasons.setdefault(key, reason)
     return [f"`{key}` has no effect, since {reason}." for key, reason in reasons.items()]
 
 
 def _sections(scenario: Scenario, name: str) -> list[Section]:
+    """Return what a dotted name stands for: a section, each of a list of members, or nothing if it is off."""
     found = operator.attrgetter(name)(scenario) if name else scenario
-    return found if isinstance(found, list) else [found] if found else []
+    if isinstance(found, list):
+        return found
+    return [found] if found else []
 
 
 def _is_given(scenario: Scenario, dotted: str) -> bool:
+    """Return whether the key has another value than its default."""
     name, _, key = dotted.rpartition(".")
     return any(getattr(one, key) != type(one).model_fields[key].default for one in _sections(scenario, name))
 
@@ -60,8 +67,9 @@ def _drawn_work(streams: Sequence[Stream]) -> _Work:
 
 
 def _idle(scenario: Scenario, streams: Sequence[Stream]) -> Iterator[tuple[Sequence[str], str]]:
-    """Keys that would be idle if they were given, and why."""
-    tasks, radio = scenario.tasks, scenario.radio
+    """Yield groups of keys that would be idle if they were given, each with the reason."""
+    tasks = scenario.tasks
+    radio = scenario.radio
     work = _listed_work(tasks) if isinstance(tasks, list) else _drawn_work(streams)
     if len(member_ids(scenario.rsus, "rsu")) == 1:
         yield ("backhaul.reach", "backhaul.rate_bps", "handover_s"), "there is one RSU"

@@ -15,22 +15,26 @@ _ALWAYS_SAVED = {
 
 
 def check_version(keys: Keys, source: str) -> None:
+    """Raise InputError if the keys are of a version that this offramp does not know."""
     version = str(keys.get("version", SCENARIO_VERSION))
     if version not in map(str, range(1, SCENARIO_VERSION + 1)):
         raise InputError(f"{source}: `version` is {version}, and this offramp reads versions 1 to {SCENARIO_VERSION}")
 
 
-def migrated(keys: Keys) -> Keys:
-    """Return the keys with those added that make a saved run of version 1 play as it ran.
+def from_version_1(keys: Keys) -> Keys:
+    """Return the keys with those added that make a saved run of version 1 play as it ran. Others are left as they are.
 
-    Version 1 placed RSUs by the part of a trace that it played, counted steps along their list, and took any site.
+    Releases 0.1.0 and 0.2.0 placed RSUs by the part of a trace that they played, counted steps along their list, and
+    took any site.
     """
     was_saved = str(keys.get("version")) == "1" and keys.keys() >= _ALWAYS_SAVED
     if not was_saved or not isinstance(keys.get("mobility"), dict):
         return keys
-    if isinstance(keys["rsus"], list):
-        return keys | {"mobility": {"check_sites": False} | keys["mobility"]}
+    keys = dict(keys)
     backhaul = keys.get("backhaul", {})
-    if isinstance(keys["rsus"], dict) and isinstance(backhaul, dict):
-        return keys | {"rsus": {"placed_by": "episode"} | keys["rsus"], "backhaul": {"neighbours": "listed"} | backhaul}
+    if isinstance(keys["rsus"], list):
+        keys["mobility"] = {"check_sites": False} | keys["mobility"]
+    elif isinstance(keys["rsus"], dict) and isinstance(backhaul, dict):
+        keys["rsus"] = {"placed_by": "episode"} | keys["rsus"]
+        keys["backhaul"] = {"neighbours": "listed"} | backhaul
     return keys

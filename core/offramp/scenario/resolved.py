@@ -33,7 +33,7 @@ from offramp.scenario.schema import (
     member_ids,
     refuse_repeats,
 )
-from offramp.scenario.size_limits import Room, Timing, room_for, timing_of
+from offramp.scenario.size_limits import TableSizes, Timing, table_sizes_for, timing_of
 from offramp.scenario.streams import Stream, streams_of
 from offramp.scenario.values import mean_of
 from offramp.scenario.workloads import Workload, with_files_listed
@@ -48,10 +48,11 @@ _VEHICLE_KEYS = ("request_vehicles", "service_vehicles")
 
 @dataclass(frozen=True)
 class ResolvedScenario:
-    """`vehicle_ids` are the RVs and then the SVs, or a trace's vehicles in order of appearance.
+    """A scenario that is ready to be played.
 
-    In `scenario`, a site list has become listed RSUs, and patterns the files that they match. `service_ids` is None
+    `vehicle_ids` are the RVs and then the SVs, or a trace's vehicles in order of appearance. `service_ids` is None
     where each episode draws the roles. Listed tasks have no `streams`. `link_traces` are by kind of link.
+    In `scenario`, a site list has become listed RSUs, and patterns the files that they match.
     """
 
     scenario: Scenario
@@ -69,8 +70,13 @@ class ResolvedScenario:
 
     @property
     def pipelines(self) -> dict[str, Pipeline]:
-        """By the name of their class, which is empty where there are no classes."""
-        return {stream.name or "": one.pipeline for stream in self.streams for one in stream.workloads if one.pipeline}
+        """The pipelines by the name of their class, which is empty where there are no classes."""
+        pipelines = {}
+        for stream in self.streams:
+            for workload in stream.workloads:
+                if workload.pipeline:
+                    pipelines[stream.name or ""] = workload.pipeline
+        return pipelines
 
     @property
     def releases_nothing(self) -> bool:
@@ -90,96 +96,120 @@ class ResolvedScenario:
 
     @functools.cached_property
     def place_words(self) -> dict[str, int]:
-        """Without a cloud, its name is free for a member."""
+        """The words that name a kind of place. Without a cloud, its name is free for a member."""
         return {word: kind for word, kind in PLACE_WORDS.items() if kind != CLOUD or self.scenario.cloud}
 
     @property
     def usual_round_trip_s(self) -> float:
-        """Over the radio and one wired link, and back."""
+        """The usual time over the radio and one wired link, and back."""
         drawn_s = sum(mean_of(link.delay_s) + link.loss * link.retry_s for link in self.scenario.links.values())
         return 2.0 * drawn_s + sum(trace.median_round_trip_s for trace in self.link_traces.values())
 
     @property
     def beyond_model(self) -> str:
-        """In words, what it has that the model engine leaves out."""
+        """The keys that it has and the model engine leaves out, in words. It is empty if there are none."""
         return " and ".join(f"`{key}`" for key in ("network", "faults") if getattr(self.scenario, key))
 
     def keys(self) -> dict[str, Any]:
-        """Every key with its value, as a file that loads to this setting from any folder."""
-        keys = self.scenario.model_dump(mode="json", exclude_none=True, by_alias=True)
+        """Return every key with its value, as a file that loads to this setting from any folder."""
+        scenario = self.scenario
+        keys = scenario.model_dump(mode="json", exclude_none=True, by_alias=True)
         keys["slots"] = self.slots
-        if self.scenario.mobility:
-            keys["mobility"]["trace"] = str(self.scenario.mobility.trace.resolve())
+        if scenario.mobility:
+            keys["mobility"]["trace"] = str(scenario.mobility.trace.resolve())
             del keys["road"]
             for kind in _VEHICLE_KEYS:
                 keys[kind] = {key: value for key, value in keys[kind].items() if key not in _SET_BY_TRACE}
-        for name, link in self.scenario.links.items():
-            keys["network"][name] |= {"trace": str(link.trace.resolve())} if link.trace else {}
-        if isinstance(tasks := self.scenario.tasks, DrawnTasks) and tasks.classes:  # They go on inheriting the rest.
-            own = {name: one.model_dump(mode="json", exclude_unset=True) for name, one in tasks.classes.items()}
-            keys["tasks"]["classes"] = own
+        for name, link in scenario.links.items():
+            if link.trace:
+                keys["network"][name]["trace"] = str(link.trace.resolve())
+        if isinstance(scenario.tasks, DrawnTasks) and scenario.tasks.classes:
+            # A class gets only its own keys, so that it goes on inheriting the rest.
+            keys["tasks"]["classes"] = {
+                name: own.model_dump(mode="json", exclude_unset=True) for name, own in scenario.tasks.classes.items()
+            }
         return keys
 
     def inputs(self) -> dict[str, Any]:
-        """What was found in the files that the scenario names, what was assumed, and which keys are idle."""
-        graphs = [workload.facts() for workload in self.workloads if not workload.pipeline]
-        found = {"trace": self.trace and self.trace.facts, "graphs": graphs, "idle_keys": self.idle_keys()}
-        found["pipelines"] = [pipeline.facts() for pipeline in dict.fromkeys(self.pipelines.values())]
-        found["links"] = {name: trace.facts for name, trace in self.link_traces.items()}
+        """Return what was found in the files that the scenario names, what was assumed, and which keys are idle."""
+        found = {
+            "trace": self.trace and self.trace.facts,
+            "graphs": [workload.facts() for workload in self.workloads if not workload.pipeline],
+            "idle_keys": self.idle_keys(),
+            "pipelines": [pipeline.facts() for pipeline in dict.fromkeys(self.pipelines.values())],
+            "links": {name: trace.facts for name, trace in self.link_traces.items()},
+        }
         return {key: value for key, value in found.items() if value}
 
     def idle_keys(self) -> list[str]:
-        """A sentence for each key that was given and cannot matter."""
+        """Return a sentence for each key that was given and cannot matter."""
         return idle_keys(self.scenario, self.streams)
 
     def lifetimes_s(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """When each vehicle enters and leaves, as far as its releases go."""
+        """Return the times at which the vehicles enter and leave, between which they release tasks."""
         if self.trace:
             return self.trace.lifetimes_s()
         return np.zeros(len(self.vehicle_ids)), np.full(len(self.vehicle_ids), self.slots * self.scenario.slot_s)
 
     def timing(self, stream: Stream) -> Timing:
+        """Return when a stream releases its tasks."""
         if stream.keys.arrivals == NO_ARRIVALS:
             return Timing(self.scenario.slot_s, 0.0, 0, 0.0)
         return timing_of(stream.keys, self.scenario.slot_s, self.slots)
 
     @functools.cached_property
-    def rooms(self) -> list[Room]:
-        """For each stream."""
+    def table_sizes(self) -> list[TableSizes]:
+        """The rows that each stream can need in one episode."""
         rows = list(self.request_ids.values())
         enters_s, leaves_s = (times_s[rows] for times_s in self.lifetimes_s())
-        return [room_for(stream, self.timing(stream), enters_s, leaves_s) for stream in self.streams]
+        return [table_sizes_for(stream, self.timing(stream), enters_s, leaves_s) for stream in self.streams]
 
 
 def resolve(scenario: Scenario, streams: Sequence[Stream] = ()) -> ResolvedScenario:
-    """Streams whose task graphs have been read already can be given."""
+    """Read the scenario's files, name its members, and check it.
+
+    Give `streams` if its graphs have been read already.
+    """
     if isinstance(scenario.tasks, DrawnTasks) and not streams:
         tasks = with_files_listed(scenario.tasks)
-        scenario, streams = scenario.model_copy(update={"tasks": tasks}), streams_of(tasks)
+        scenario = scenario.model_copy(update={"tasks": tasks})
+        streams = streams_of(tasks)
+
     trace = trace_of(scenario)
     is_site_list = isinstance(scenario.rsus, Path)
     scenario = rsus.with_sites_listed(scenario, trace)
     rsu_ids = rsus.rsu_ids(scenario)
     if isinstance(scenario.rsus, list):
         rsus.check_near_traffic(scenario, trace, rsus.rsu_positions_m(scenario, trace), is_site_list=is_site_list)
+
     if scenario.mobility and trace:
         resolved = _on_trace(scenario, scenario.mobility, trace, rsu_ids)
     else:
-        rv_ids, sv_ids = member_ids(scenario.request_vehicles, "rv"), member_ids(scenario.service_vehicles, "sv")
-        slots = scenario.slots or DEFAULT_SLOTS
-        resolved = ResolvedScenario(scenario, slots, None, rsu_ids, rv_ids + sv_ids, frozenset(sv_ids))
-    refuse_repeats(rsu_ids + resolved.vehicle_ids, "RSUs or vehicles")
-    if reserved := {*resolved.place_words, "bs"}.intersection(name.lower() for name in rsu_ids + resolved.vehicle_ids):
-        raise InputError(f"an RSU or vehicle cannot have the id `{reserved.pop()}`, which has a meaning of its own")
-    stoppable = {"bs", *rsu_ids, *resolved.vehicle_ids, *([] if scenario.cloud is None else ["cloud"])}
-    for name in sorted({fault.stop for fault in scenario.faults} - stoppable):
-        raise InputError(f"`faults` stops `{name}`; write bs, or the id of an RSU, a vehicle or the cloud")
+        resolved = _on_road(scenario, rsu_ids)
+    _check_member_ids(resolved)
+
     if isinstance(scenario.tasks, list):
         _check_listed_tasks(scenario.tasks, resolved)
     else:
         resolved = dataclasses.replace(resolved, streams=streams)
         _refuse_huge_episode(resolved)
     return dataclasses.replace(resolved, link_traces=_read_link_traces(scenario))
+
+
+def _check_member_ids(resolved: ResolvedScenario) -> None:
+    """Raise InputError for an id that is repeated or reserved, and for a fault that stops an unknown member."""
+    ids = resolved.rsu_ids + resolved.vehicle_ids
+    refuse_repeats(ids, "RSUs or vehicles")
+    reserved = {*resolved.place_words, "bs"}.intersection(name.lower() for name in ids)
+    if reserved:
+        raise InputError(f"an RSU or vehicle cannot have the id `{reserved.pop()}`, which has a meaning of its own")
+
+    stoppable = {"bs", *ids}
+    if resolved.scenario.cloud is not None:
+        stoppable.add("cloud")
+    unknown = {fault.stop for fault in resolved.scenario.faults} - stoppable
+    if unknown:
+        raise InputError(f"`faults` stops `{min(unknown)}`; write bs, or the id of an RSU, a vehicle or the cloud")
 
 
 def _read_link_traces(scenario: Scenario) -> dict[str, LinkTrace]:
@@ -192,7 +222,7 @@ def _read_link_traces(scenario: Scenario) -> dict[str, LinkTrace]:
 
 
 def last_release_s(scenario: Scenario) -> float:
-    """Infinite if a trace is to say how many slots there are."""
+    """Return the latest time at which a task can be released. It is infinite if a trace is to set the slots."""
     if scenario.slots is None:
         return math.inf
     if isinstance(scenario.tasks, list):
@@ -217,21 +247,38 @@ def trace_of(scenario: Scenario) -> Trace | None:
         return read_trace(scenario.mobility, last_release_s(scenario), survey=places_rsus)
 
 
+def _on_road(scenario: Scenario, rsu_ids: list[str]) -> ResolvedScenario:
+    """Return the scenario with the vehicles that it draws or lists."""
+    rv_ids = member_ids(scenario.request_vehicles, "rv")
+    sv_ids = member_ids(scenario.service_vehicles, "sv")
+    slots = scenario.slots or DEFAULT_SLOTS
+    return ResolvedScenario(scenario, slots, None, rsu_ids, rv_ids + sv_ids, frozenset(sv_ids))
+
+
 def _on_trace(scenario: Scenario, mobility: Mobility, trace: Trace, rsu_ids: list[str]) -> ResolvedScenario:
-    slots = scenario.slots or max(1, math.ceil(trace.lifetimes_s()[1].max() / scenario.slot_s - 1e-9))
+    """Return the scenario with a trace's vehicles. Unless it has `slots`, it lasts until the last of them leaves."""
+    slots = scenario.slots
+    if not slots:
+        _, leaves_s = trace.lifetimes_s()
+        slots = max(1, math.ceil(leaves_s.max() / scenario.slot_s - 1e-9))
     if slots > MAX_SLOTS:
         raise InputError(f"the trace lasts {slots:,} slots, over the limit of {MAX_SLOTS:,}; set `slots`")
-    for name in sorted(set(mobility.service_ids or ()) - set(trace.ids) if trace.facts["is_whole"] else ()):
-        raise InputError(f"`mobility.service_ids` names `{name}`, which is not in {mobility.trace}")
-    service_ids = None if mobility.service_ids is None else frozenset(mobility.service_ids).intersection(trace.ids)
+
+    service_ids = None
+    if mobility.service_ids is not None:
+        service_ids = frozenset(mobility.service_ids).intersection(trace.ids)
+        missing = set(mobility.service_ids) - service_ids
+        if missing and trace.facts["is_whole"]:
+            raise InputError(f"`mobility.service_ids` names `{min(missing)}`, which is not in {mobility.trace}")
     return ResolvedScenario(scenario, slots, trace, rsu_ids, trace.ids, service_ids)
 
 
 def _refuse_huge_episode(resolved: ResolvedScenario) -> None:
-    rate = "`tasks.rate_hz`, " * any(stream.keys.rate_hz is not None for stream in resolved.streams)
+    has_rate = any(stream.keys.rate_hz is not None for stream in resolved.streams)
+    rate = "`tasks.rate_hz`, " if has_rate else ""
     remedy = f"subtasks in an episode; lower `slots`, {rate}`request_vehicles.count` or `tasks.subtasks`"
-    check_limit(sum(room.subtasks for room in resolved.rooms), MAX_EPISODE_SUBTASKS, remedy)
-    check_limit(sum(room.pairs for room in resolved.rooms), MAX_EPISODE_PAIRS, f"pairs of {remedy}")
+    check_limit(sum(sizes.subtasks for sizes in resolved.table_sizes), MAX_EPISODE_SUBTASKS, remedy)
+    check_limit(sum(sizes.pairs for sizes in resolved.table_sizes), MAX_EPISODE_PAIRS, f"pairs of {remedy}")
 
 
 def _check_listed_tasks(tasks: Sequence[ListedTask], resolved: ResolvedScenario) -> None:
@@ -239,7 +286,8 @@ def _check_listed_tasks(tasks: Sequence[ListedTask], resolved: ResolvedScenario)
         raise InputError("listed `tasks` on a trace need fixed roles; set `mobility.service_ids`")
     refuse_repeats((task.id for task in tasks), "tasks")
     check_limit(len(resolved.class_names), MAX_CLASSES, "classes of task")
-    request_ids, servers = resolved.request_ids, {*resolved.rsu_ids, *resolved.service_ids}
+    request_ids = resolved.request_ids
+    servers = {*resolved.rsu_ids, *resolved.service_ids}
     for task in tasks:
         if task.vehicle not in request_ids:
             raise InputError(f"task `{task.id}`: `vehicle` is `{task.vehicle}`, which is no request vehicle")
@@ -254,7 +302,7 @@ def _check_listed_tasks(tasks: Sequence[ListedTask], resolved: ResolvedScenario)
 
 
 def _lists_predecessors_first(task: ListedTask) -> bool:
-    """With no id twice. Most tasks do, and then their graph has no fault."""
+    """Return whether each subtask comes after its predecessors, with no id twice. If so, the graph has no fault."""
     listed: set[str] = set()
     for subtask in task.subtasks:
         if not listed.issuperset(subtask.after):
@@ -264,14 +312,16 @@ def _lists_predecessors_first(task: ListedTask) -> bool:
 
 
 def check_graph(task: ListedTask) -> None:
+    """Raise InputError if a listed task repeats an id, names an unknown predecessor, or has a cycle."""
     if _lists_predecessors_first(task):
         return
-    refuse_repeats(ids := [subtask.id for subtask in task.subtasks], f"subtasks of task `{task.id}`")
+    ids = [subtask.id for subtask in task.subtasks]
+    refuse_repeats(ids, f"subtasks of task `{task.id}`")
     known = set(ids)
     for subtask in task.subtasks:
-        for name in sorted(set(subtask.after) - known):
+        if unknown := set(subtask.after) - known:
             raise InputError(
-                f"task `{task.id}`, subtask `{subtask.id}`: `after` names `{name}`, which is not in this task"
+                f"task `{task.id}`, subtask `{subtask.id}`: `after` names `{min(unknown)}`, which is not in this task"
             )
     before = {subtask.id: subtask.after for subtask in task.subtasks}
     predecessors_first(before, f"task `{task.id}`", "; remove one of these from `after`")

@@ -19,7 +19,8 @@ from offramp.scenario.neighbours import steps_between
 from offramp.scenario.schema import MAX_RSUS, DrawnRequestVehicles, DrawnRsus, ListedRsu, Scenario, member_ids
 from offramp.settings import validate
 
-_XS, _YS = POSITION_NAMES["x"], POSITION_NAMES["y"]
+_XS = POSITION_NAMES["x"]
+_YS = POSITION_NAMES["y"]
 _POSITIONS = ({"lon": _XS[-1], "lat": _YS[-1]}, {"x_m": _XS[0], "y_m": _YS[0]})
 _OPTIONAL = {
     "id": ("siteid rsuid stationid", "id", "cellid bsid", "site rsu station name sitename"),
@@ -52,6 +53,7 @@ def rsu_ids(scenario: Scenario) -> list[str]:
 
 
 def rsu_positions_m(scenario: Scenario, trace: Trace | None) -> Floats:
+    """Return a row of x and y for each RSU."""
     rsus = scenario.rsus
     assert not isinstance(rsus, Path)
     if isinstance(rsus, DrawnRsus):
@@ -117,6 +119,7 @@ def _distance_m(sites_m: Floats, xs_m: ArrayLike, ys_m: ArrayLike) -> float:
 
 
 def _positions_m(rsus: list[ListedRsu], origin: tuple[float, float] | None) -> Floats:
+    """Return listed RSUs' x and y, with those that are in degrees projected about the origin."""
     points = np.array([rsu.degrees or (rsu.x_m, rsu.y_m) for rsu in rsus], float)
     if origin:
         in_degrees = np.array([rsu.degrees is not None for rsu in rsus])
@@ -126,37 +129,54 @@ def _positions_m(rsus: list[ListedRsu], origin: tuple[float, float] | None) -> F
 
 
 def _read_sites(path: Path, decimal: str | None) -> list[ListedRsu]:
-    if (kind := format_of(path)) != "csv":
+    """Return the RSUs of a site list, in metres or degrees, and hertz."""
+    kind = format_of(path)
+    if kind != "csv":
         raise InputError(f"it is {kind.upper()}, and a site list is a table")
     table, columns = _find_columns(path)
-    position = [at for key, at in columns.items() if key in _FACTORS]
+    position = [column for key, column in columns.items() if key in _FACTORS]
     read = functools.partial(table.records, columns, position, MAX_RSUS, "RSUs; keep those near the traffic")
-    if not (sites := read_either_way(read, decimal, "mobility.decimal")[0]):
+    sites = read_either_way(read, decimal, "mobility.decimal")[0]
+    if not sites:
         raise InputError("it lists no site")
-    for key, at in columns.items():
-        if key != "id" and (unit := table.unit(at)):
-            if unit not in (factors := _FACTORS.get(key, _HERTZ)):
-                raise InputError(f"`{table.header[at].strip()}` must be in {' or '.join(factors)}")
-            for site in (site for site in sites.values() if key in site):
+
+    for key, column in columns.items():
+        if key == "id" or not (unit := table.unit(column)):
+            continue
+        factors = _FACTORS.get(key, _HERTZ)
+        if unit not in factors:
+            raise InputError(f"`{table.header[column].strip()}` must be in {' or '.join(factors)}")
+        for site in sites.values():
+            if key in site:
                 site[key] *= factors[unit]
     return [validate(ListedRsu, {"id": f"rsu-{at}"} | sites[line], f"line {line}") for at, line in enumerate(sites)]
 
 
 def is_site_list(path: Path) -> bool:
-    """Whether it has only a site list's columns, or else ids that do not recur as a trace's would."""
+    """Return whether a table has only a site list's columns, or else ids that do not recur as a trace's would."""
     try:
         table, columns = _find_columns(path)
     except InputError:
         return False
-    if len(columns) == len(table.header) or "id" not in columns:
-        return len(columns) == len(table.header)
+    if len(columns) == len(table.header):
+        return True
+    if "id" not in columns:
+        return False
     rows = {tuple(cells) for _, cells in itertools.islice(table.rows((), Counter()), _ROWS_TO_TELL)}
     return len({cells[columns["id"]] for cells in rows}) == len(rows)
 
 
 def _find_columns(path: Path) -> tuple[Table, dict[str, int]]:
-    table, position = find_header(
-        ((one, {key: one.columns(pair[key]) for key in pair}) for one in possible_tables(path) for pair in _POSITIONS),
-        lambda _: "its header must have `lon` and `lat`, or `x_m` and `y_m`, once each",
+    """Return a site list's table, and the column of each RSU key that it has."""
+    candidates = (
+        (table, {key: table.columns(names) for key, names in position.items()})
+        for table in possible_tables(path)
+        for position in _POSITIONS
     )
-    return table, position | {key: at for key, groups in _OPTIONAL.items() for at in table.columns(*groups)[:1]}
+    table, columns = find_header(
+        candidates, lambda _: "its header must have `lon` and `lat`, or `x_m` and `y_m`, once each"
+    )
+    for key, groups in _OPTIONAL.items():
+        if found := table.columns(*groups):
+            columns[key] = found[0]
+    return table, columns

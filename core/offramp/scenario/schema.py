@@ -35,16 +35,19 @@ Value = TypeVar("Value")
 
 
 def given_keys(section: Section) -> set[str]:
-    """A key that has its default value counts as not given, since a run folder's file spells out every one."""
+    """Return the keys whose values are not their defaults. Being written is no sign: a run's file spells out all."""
     return {key for key, value in section if value != type(section).model_fields[key].default}
 
 
 def member_ids(members: Any, prefix: str) -> list[str]:
-    is_listed = isinstance(members, list)
-    return [one.id for one in members] if is_listed else [f"{prefix}-{at}" for at in range(members.count)]
+    """Return the ids of listed members, or number those of a section that has a `count`."""
+    if isinstance(members, list):
+        return [member.id for member in members]
+    return [f"{prefix}-{number}" for number in range(members.count)]
 
 
 def refuse_repeats(ids: Iterable[str], what: str) -> None:
+    """Raise InputError if an id occurs twice."""
     for name, count in Counter(ids).items():
         if count > 1:
             raise InputError(f"{count} {what} have the id `{name}`; give each its own")
@@ -59,6 +62,7 @@ def _form_of_edges(value: Any) -> str:
 
 
 def none_if_off(value: Any) -> Any:
+    """Return None for any way of writing that something is off, and otherwise the value."""
     return None if str(value).strip().lower() in ("none", "false", "no", "off") else value
 
 
@@ -114,19 +118,22 @@ class Radio(Section):
 
     @model_validator(mode="after")
     def _has_one_path_loss(self) -> "Radio":
-        for key in sorted(key for key in given_keys(self) if "_loss_" in key and self.model in STANDARD_LOSSES_DB):
-            raise ValueError(f"has `{key}`, which has no effect with `model: {self.model}`; remove it")
+        own_losses = [key for key in given_keys(self) if "_loss_" in key]
+        if own_losses and self.model in STANDARD_LOSSES_DB:
+            raise ValueError(f"has `{min(own_losses)}`, which has no effect with `model: {self.model}`; remove it")
         return self
 
     @property
     def shadows(self) -> bool:
-        """Whether chance has a part in a link's loss, apart from fading."""
+        """Whether a link's loss is random, apart from fading."""
         return self.model in STANDARD_LOSSES_DB or self.deviation_db > 0
 
     @property
     def deviation_db(self) -> float:
-        """Of the shadowing."""
-        return 3.0 * (self.model in STANDARD_LOSSES_DB) if self.shadowing_db is None else self.shadowing_db
+        """The standard deviation of the shadowing."""
+        if self.shadowing_db is not None:
+            return self.shadowing_db
+        return 3.0 if self.model in STANDARD_LOSSES_DB else 0.0
 
 
 class Backhaul(Section):
@@ -193,7 +200,9 @@ class ListedRsu(_Listed):
 
     @model_validator(mode="after")
     def _has_one_position(self) -> "ListedRsu":
-        if {(self.x_m, self.y_m).count(None), (self.lon, self.lat).count(None)} != {0, 2}:
+        missing_metres = (self.x_m, self.y_m).count(None)
+        missing_degrees = (self.lon, self.lat).count(None)
+        if {missing_metres, missing_degrees} != {0, 2}:
             raise ValueError("needs either `x_m`, or `lon` and `lat`")
         return self
 
@@ -263,7 +272,10 @@ class TaskKeys(Section):
 
     @property
     def outputs(self) -> Drawable:
-        return self.output_bytes or (self.input_bytes if self.data == "flows" else (0.0, 0.0))
+        """The size of a subtask's output. Unless it is given, it is like an input where data flows, and else 0."""
+        if self.output_bytes:
+            return self.output_bytes
+        return self.input_bytes if self.data == "flows" else (0.0, 0.0)
 
 
 class DrawnTasks(TaskKeys):
@@ -295,11 +307,11 @@ class ListedTask(Section):
 
     @property
     def gives_bytes(self) -> bool:
-        """If not, no edge carries any."""
+        """Whether it gives the size of any output or edge. If not, no edge carries bytes."""
         return any(one.output_bytes or isinstance(one.after, dict) for one in self.subtasks)
 
     def edge_bytes(self) -> dict[str, dict[str, float]]:
-        """What each subtask takes from each of its predecessors."""
+        """Return what each subtask takes from each of its predecessors."""
         outputs = {one.id: one.output_bytes for one in self.subtasks}
         return {
             one.id: one.after if isinstance(one.after, dict) else {name: outputs[name] for name in one.after}
@@ -325,10 +337,15 @@ class Link(LinkFormat):
 
     @model_validator(mode="after")
     def _is_drawn_or_measured(self) -> "Link":
-        given, of_traces = given_keys(self), {"trace", *LinkFormat.model_fields}
-        for key in sorted(given - of_traces if self.trace else given & of_traces):
-            why = "with `trace`, which gives the delays; remove one" if self.trace else "without `trace`; remove it"
-            raise ValueError(f"has `{key}`, which has no effect {why}")
+        trace_keys = {"trace", *LinkFormat.model_fields}
+        if self.trace:
+            idle = given_keys(self) - trace_keys
+            why = "with `trace`, which gives the delays; remove one"
+        else:
+            idle = given_keys(self) & trace_keys
+            why = "without `trace`; remove it"
+        if idle:
+            raise ValueError(f"has `{min(idle)}`, which has no effect {why}")
         return self
 
 

@@ -1,4 +1,4 @@
-"""How many rows an episode's drawn tasks can need. Chance passes such a bound less than once in 10^14 episodes."""
+"""How many rows an episode's drawn tasks can need. Fewer than one episode in 10^14 passes such a bound."""
 
 import math
 from typing import Any, NamedTuple
@@ -16,16 +16,23 @@ _NEVER = 1e-15
 
 
 class Timing(NamedTuple):
-    """A stream has a turn each period. Poisson arrivals have only the mean gap in common with that."""
+    """When a stream releases: once in each of its periods, and before `until_s`.
+
+    Poisson arrivals have `period_s` only as their mean gap.
+    """
 
     period_s: float
     jitter_s: float
-    turns: float
+    periods: float
     until_s: float
 
+    @property
+    def turns(self) -> float:
+        return self.periods
 
-class Room(NamedTuple):
-    """`pairs` are those of a task's subtasks that chance may join."""
+
+class TableSizes(NamedTuple):
+    """The most rows of each table. `pairs` are the pairs of a task's subtasks that a random edge may join."""
 
     tasks: int
     subtasks: int
@@ -41,55 +48,63 @@ def timing_of(keys: TaskKeys, slot_s: float, slots: int) -> Timing:
 
 
 @rule
-def turns_on_road(timing: Any, enters_s: Any, leaves_s: Any) -> tuple[Any, Any]:
-    """The first turn in which a vehicle may release a task, and the one after its last. Arrays give arrays."""
-    first, end = (enters_s - timing.jitter_s) // timing.period_s, leaves_s // timing.period_s + 2
-    return np.minimum(np.maximum(first, 0.0), timing.turns), np.minimum(np.maximum(end, 0.0), timing.turns)
+def periods_on_road(timing: Any, enters_s: Any, leaves_s: Any) -> tuple[Any, Any]:
+    """Return the first period in which a vehicle may release a task, and the one after its last. Arrays give arrays."""
+    first = (enters_s - timing.jitter_s) // timing.period_s
+    end = leaves_s // timing.period_s + 2
+    return np.minimum(np.maximum(first, 0.0), timing.periods), np.minimum(np.maximum(end, 0.0), timing.periods)
 
 
-def room_for(stream: Stream, timing: Timing, enters_s: NDArray[np.float64], leaves_s: NDArray[np.float64]) -> Room:
-    """For the vehicles that are on the road at those times."""
+def table_sizes_for(
+    stream: Stream, timing: Timing, enters_s: NDArray[np.float64], leaves_s: NDArray[np.float64]
+) -> TableSizes:
+    """Return the rows that a stream can need, for vehicles that are on the road between those times."""
     keys = stream.keys
     if keys.arrivals == "poisson":
         on_road_s = np.clip(leaves_s, 0, timing.until_s) - np.clip(enters_s, 0, timing.until_s)
         tasks = _most_events(float(on_road_s.sum()) / timing.period_s)
     else:
-        first, end = turns_on_road(timing, enters_s, leaves_s)
+        first, end = periods_on_road(timing, enters_s, leaves_s)
         tasks = int((end - first).sum())
     if stream.workloads:  # Tasks of one graph share its edges.
-        return Room(tasks, tasks * max(len(workload.cycles) for workload in stream.workloads), 0, 0)
+        return TableSizes(tasks, tasks * max(len(workload.cycles) for workload in stream.workloads), 0, 0)
     subtasks, pairs = _most_subtasks_and_pairs(keys.subtasks, tasks)
-    if keys.shape != "random":
-        return Room(tasks, subtasks, 0, subtasks - tasks if keys.shape == "chain" else 0)
+    if keys.shape == "chain":
+        return TableSizes(tasks, subtasks, pairs=0, edges=subtasks - tasks)
+    if keys.shape == "pieces" or not pairs:
+        return TableSizes(tasks, subtasks, pairs=0, edges=0)
     # Each subtask may also need an edge to the exit.
-    return Room(tasks, subtasks, pairs, _most_events(pairs * keys.edge_probability) + subtasks if pairs else 0)
+    edges = _most_events(pairs * keys.edge_probability) + subtasks
+    return TableSizes(tasks, subtasks, pairs, edges)
 
 
 def _most_events(expected: float) -> int:
+    """Return a bound on a Poisson or binomial count with that mean."""
     return int(expected + 10 * math.sqrt(expected) + 100)
 
 
 def _most_subtasks_and_pairs(count: Drawable, tasks: int) -> tuple[int, int]:
+    """Return bounds on the subtasks of so many tasks, and on the pairs of subtasks within them."""
     form, numbers = form_and_numbers(count)
     if form in ("range", "one_of") or not tasks:
         most = round(max(numbers))
         return tasks * most, tasks * most * (most - 1) // 2
-    at_least = np.array([1.0, *(_chance_above(size + 0.5, form, numbers) for size in range(1, MAX_SUBTASKS))])
-    chances = -np.diff(at_least[at_least * tasks > _NEVER], append=0.0)
-    sizes = np.flatnonzero(chances > 0) + 1
-    chances = chances[chances > 0]
-    return _most_in_sum(sizes, chances, tasks), _most_in_sum(sizes * (sizes - 1) // 2, chances, tasks)
+    at_least = np.array([1.0, *(_probability_above(size + 0.5, form, numbers) for size in range(1, MAX_SUBTASKS))])
+    probabilities = -np.diff(at_least[at_least * tasks > _NEVER], append=0.0)
+    sizes = np.flatnonzero(probabilities > 0) + 1
+    probabilities = probabilities[probabilities > 0]
+    return _most_in_sum(sizes, probabilities, tasks), _most_in_sum(sizes * (sizes - 1) // 2, probabilities, tasks)
 
 
-def _chance_above(value: float, form: str, numbers: tuple[float, ...]) -> float:
+def _probability_above(value: float, form: str, numbers: tuple[float, ...]) -> float:
     if form == "exponential":
         return math.exp(-value / numbers[0])
     mean, deviation = log_moments(*numbers)
     return math.erfc((math.log(value) - mean) / (max(deviation, 1e-12) * math.sqrt(2))) / 2
 
 
-def _most_in_sum(values: NDArray[Any], chances: NDArray[np.float64], draws: int) -> int:
-    """Chernoff's bound, at the best of some tilts."""
+def _most_in_sum(values: NDArray[Any], probabilities: NDArray[np.float64], draws: int) -> int:
+    """Return a bound on the sum of so many draws: Chernoff's, at the best of some tilts."""
     tilts = np.geomspace(1e-8, 10, 64)
-    log_moment = np.logaddexp.reduce(np.log(chances) + np.outer(tilts, values), axis=1)
+    log_moment = np.logaddexp.reduce(np.log(probabilities) + np.outer(tilts, values), axis=1)
     return math.ceil(min(draws * int(values[-1]), ((draws * log_moment - math.log(_NEVER)) / tilts).min()))

@@ -10,7 +10,7 @@ from offramp.scenario.workloads import Workload, WorkloadReader
 
 
 class Stream(NamedTuple):
-    """`name` is that of its class."""
+    """The tasks of one class: its name, its keys with those that it inherits, and its graphs from files."""
 
     name: str | None
     keys: TaskKeys
@@ -22,7 +22,10 @@ class Stream(NamedTuple):
 
 
 class _Clash(NamedTuple):
-    """`key` has no effect while the value of `other` `rules_out`. Rivals are two ways to say one thing."""
+    """A pair of keys: `key` has no effect while the value of `other` `rules_out`.
+
+    Rivals are two ways to say one thing.
+    """
 
     key: str
     other: str
@@ -56,6 +59,7 @@ _DEFAULTS = dict(TaskKeys())
 
 
 def streams_of(tasks: DrawnTasks) -> list[Stream]:
+    """Return a stream for each class, or a single one without a name if there are no classes."""
     classes: dict[Any, TaskKeys] = tasks.classes or {None: TaskKeys()}
     for name in tasks.classes or ():
         if any(name[: match.start()] in classes for match in re.finditer(r"-t\d", name)):
@@ -70,19 +74,35 @@ def _with_flows(keys: TaskKeys) -> TaskKeys:
 
 
 def _inherit(tasks: DrawnTasks, own: TaskKeys, name: str | None) -> TaskKeys:
-    """A class's own keys displace the inherited ones that they clash with."""
+    """Return a class's keys with those that it inherits. Its own displace the inherited ones that they clash with."""
     chosen = set(own.model_fields_set)
     keys = {key: getattr(own if key in chosen else tasks, key) for key in _DEFAULTS}
-    for key, other, rules_out, _, are_rivals in _CLASHES:
-        if rules_out(keys[other]) and (key in chosen) != (other in chosen) and (other in chosen or are_rivals):
-            displaced = key if other in chosen else other
-            keys[displaced] = _DEFAULTS[displaced]
-            chosen |= {displaced} & {"files"}  # The keys that say how to read them go with them.
+    for clash in _CLASHES:
+        if not clash.rules_out(keys[clash.other]):
+            continue
+        if clash.other in chosen and clash.key not in chosen:
+            displaced = clash.key
+        elif clash.are_rivals and clash.key in chosen and clash.other not in chosen:
+            displaced = clash.other
+        else:
+            continue
+        keys[displaced] = _DEFAULTS[displaced]
+        if displaced == "files":  # The keys that say how to read them go with them.
+            chosen.add("files")
     merged = TaskKeys.model_construct(**keys)
-    given = given_keys(merged) - ({"release_jitter_s"} if merged.release_jitter_s == 0 else set())
-    for key, other, rules_out, words, _ in _CLASHES:
-        if key in given and rules_out(keys[other]):
-            where = f"tasks.classes.{name}" if key in chosen else "tasks"
-            whose = f" on class `{name}`" if name and key not in chosen else ""
-            raise InputError(f"`{where}.{key}` has no effect{whose} {words.format(keys[other])}; remove it")
+    _refuse_clashes(merged, chosen, name)
     return merged
+
+
+def _refuse_clashes(merged: TaskKeys, chosen: set[str], name: str | None) -> None:
+    """Raise InputError for a key that another rules out. `chosen` are the keys that the class itself has set."""
+    given = given_keys(merged)
+    if merged.release_jitter_s == 0:
+        given.discard("release_jitter_s")
+    for clash in _CLASHES:
+        other_value = getattr(merged, clash.other)
+        if clash.key in given and clash.rules_out(other_value):
+            is_own = clash.key in chosen
+            where = f"tasks.classes.{name}" if is_own else "tasks"
+            whose = f" on class `{name}`" if name and not is_own else ""
+            raise InputError(f"`{where}.{clash.key}` has no effect{whose} {clash.words.format(other_value)}; remove it")

@@ -38,7 +38,9 @@ def _shortest(span: tuple[float, float]) -> float | list[float]:
 
 
 def _as_list(value: Any) -> Any:
-    return [] if value is None else value if isinstance(value, list | tuple) else [value]
+    if value is None:
+        return []
+    return value if isinstance(value, list | tuple) else [value]
 
 
 def _mean_and_deviation(value: Any) -> Any:
@@ -93,6 +95,7 @@ VariedCount = _Distributed[Value, Annotated[float, Field(ge=1, le=MAX_AMOUNT)]]
 
 
 def form_and_numbers(value: Drawable) -> tuple[str, tuple[float, ...]]:
+    """Return `range` or the name of the value's distribution, and its numbers."""
     if isinstance(value, tuple):
         return "range", value
     ((form, numbers),) = value.items()
@@ -105,23 +108,30 @@ def mean_of(value: Drawable) -> float:
 
 
 def fixed_value(value: Drawable) -> float | None:
-    """None if its draws differ."""
+    """Return the one number that every draw gives, or None if its draws differ."""
     form, numbers = form_and_numbers(value)
-    is_fixed = numbers[1] == 0 if form == "lognormal" else form != "exponential" and len(set(numbers)) == 1
+    if form == "exponential":
+        return None
+    is_fixed = numbers[1] == 0 if form == "lognormal" else len(set(numbers)) == 1
     return numbers[0] if is_fixed else None
 
 
 def log_moments(mean: float, deviation: float) -> tuple[float, float]:
-    """The mean and deviation of a lognormal value's logarithm."""
+    """Return the mean and deviation of a lognormal value's logarithm."""
     variance = 2 * (math.log(math.hypot(mean, deviation)) - math.log(mean))
     return math.log(mean) - variance / 2, math.sqrt(variance)
 
 
 @functools.cache
 def limits_of(section: type[Section], key: str) -> tuple[float, float, bool]:
-    """The least and the most that the key takes, and whether it is a count."""
+    """Return the least and the most that a drawn key takes, and whether it is a count."""
+    # Search its annotation, depth first, for the `Annotated[int or float, Field(...)]` of a single value.
     pending = [section.model_fields[key].annotation]
-    while not (parts := get_args(pending.pop())) or parts[0] not in (int, float):
+    while True:
+        parts = get_args(pending.pop())
+        if parts and parts[0] in (int, float):
+            break
         pending += reversed(parts)
-    least, most = next(part for part in parts if isinstance(part, FieldInfo)).metadata
+    field = next(part for part in parts if isinstance(part, FieldInfo))
+    least, most = field.metadata
     return least.ge, most.le, parts[0] is int

@@ -29,9 +29,10 @@ Keys = TypeVar("Keys", bound=TaskKeys)
 
 @dataclass(frozen=True)
 class Workload:
-    """A size that is None is drawn for each task, by `keys`. `sizes` says which rule gave the others.
+    """A task graph from a file, with its subtasks' sizes.
 
-    `edge_bytes` has what each subtask takes from each predecessor, where None is its whole output.
+    A size that is None is drawn for each task, by `keys`. `sizes` says which rule gave the others. `edge_bytes` has
+    what each subtask takes from each predecessor, where None is its whole output.
     """
 
     path: Path
@@ -50,7 +51,7 @@ class Workload:
 
 
 def with_files_listed(keys: Keys) -> Keys:
-    """With the files that its patterns match and its pipeline's whole path, and likewise its classes."""
+    """Return the keys with the files that their patterns match and a pipeline's whole path, in all classes too."""
     if isinstance(keys, DrawnTasks) and keys.classes:
         keys = keys.model_copy(update={"classes": {name: with_files_listed(own) for name, own in keys.classes.items()}})
     if keys.pipeline:
@@ -63,14 +64,18 @@ class WorkloadReader:
     """Reads a file once, however many classes use it. The limits are on all their uses together."""
 
     def __init__(self) -> None:
-        self._read_graph, self._files, self._edges = functools.cache(read_graph), 0, 0
+        self._read_graph = functools.cache(read_graph)
+        self._files = 0
+        self._edges = 0
         self._load_pipeline = functools.cache(load_pipeline)
 
     def read(self, keys: TaskKeys) -> list[Workload]:
+        """Return the workloads that these keys name: a pipeline's, one for each file, or none."""
         if keys.pipeline:
             with errors_in("`tasks.pipeline`"):
                 return [_of_pipeline(self._load_pipeline(keys.pipeline), keys)]
-        paths, workloads = keys.files or [], []
+        paths = keys.files or []
+        workloads = []
         self._files += len(paths)
         check_limit(self._files, MAX_GRAPH_FILES, "files in `tasks.files`")
         with progress_bar(shown=len(paths) > _SLOW_FILE_COUNT) as bar:
@@ -83,19 +88,35 @@ class WorkloadReader:
 
 
 def _of_pipeline(pipeline: Pipeline, keys: TaskKeys) -> Workload:
-    subtasks, graph = {one["id"]: one for one in pipeline.listed_subtasks()}, TaskGraph("pipeline", "cycles")
+    subtasks = {subtask["id"]: subtask for subtask in pipeline.listed_subtasks()}
+    graph = TaskGraph("pipeline", "cycles")
     for name, subtask in subtasks.items():
         graph.add_node(name, subtask["cycles"], subtask["input_bytes"])
         for source, size_bytes in subtask["after"].items():
             graph.add_edge(source, name, size_bytes)
-    cycles, inputs, outputs, edges = (
-        {name: one[key] for name, one in subtasks.items()} for key in ("cycles", "input_bytes", "output_bytes", "after")
+
+    def column(key: str) -> dict[str, Any]:
+        return {name: subtask[key] for name, subtask in subtasks.items()}
+
+    return Workload(
+        path=pipeline.folder,
+        keys=keys,
+        graph=graph,
+        cycles=column("cycles"),
+        input_bytes=column("input_bytes"),
+        output_bytes=column("output_bytes"),
+        edge_bytes=column("after"),
+        sizes="as-written",
+        assumed=[],
+        pipeline=pipeline,
     )
-    return Workload(pipeline.folder, keys, graph, cycles, inputs, outputs, edges, "as-written", [], pipeline)
 
 
 def _matches(pattern: Path) -> list[Path]:
-    """The part of the pattern that exists is taken as it is, so a folder may have brackets in its name."""
+    """Return the files that a pattern or a folder stands for.
+
+    The part of the pattern that exists is taken as it is, so a folder may have brackets in its name.
+    """
     base = next(part for part in (pattern, *pattern.parents) if part.exists())
     rest = "*" if base == pattern and base.is_dir() else str(pattern.relative_to(base))
     found = [base] if rest == "." else [base / name for name in glob.glob(rest, root_dir=base, recursive=True)]  # noqa: PTH207
@@ -104,47 +125,85 @@ def _matches(pattern: Path) -> list[Path]:
     return files
 
 
-def _sized(path: Path, graph: TaskGraph, tasks: TaskKeys) -> Workload:
-    as_written, mean_bytes, flows = tasks.sizes == "as-written", mean_of(tasks.input_bytes), tasks.data == "flows"
-    rules, unknown = set[str](), graph.negative
-    assumed = [f"Negative sizes count as unknown: {len(unknown):,}, such as that of {unknown[0]}."] if unknown else []
-    assumed += graph.assumed
+class _Scaler:
+    """Finds the factors that turn a graph's sizes into cycles and bytes, and notes what it `assumed`."""
 
-    def factor_for(noun: str, origin: str, sizes: Sizes, per_unit: float, mean: float, is_literal: bool) -> float:
+    def __init__(self, path: Path, as_written: bool, assumed: list[str]) -> None:
+        self._path = path
+        self._as_written = as_written
+        self._rules: set[str] = set()
+        self.assumed = assumed
+
+    @property
+    def rule(self) -> str:
+        """How the sizes so far came about: `scaled`, `as-written`, `mixed` or `drawn`."""
+        if len(self._rules) > 1:
+            return "mixed"
+        return next(iter(self._rules), "drawn")
+
+    def factor(self, noun: str, origin: str, sizes: Sizes, per_unit: float, mean: float, is_literal: bool) -> float:
+        """Return 1 for literal sizes, `per_unit` for those as written, and else the factor for that mean."""
         factor = 1.0 if is_literal else per_unit
-        if known := [size for size in sizes.values() if size is not None]:
-            if is_scaled := not (is_literal or as_written):
+        known = [size for size in sizes.values() if size is not None]
+        if known:
+            if is_literal or self._as_written:
+                self._rules.add("as-written")
+                goal = "as written"
+            else:
                 factor = mean / statistics.fmean(known) if any(known) else 1.0
-            rules.add("scaled" if is_scaled else "as-written")
-            goal = f"for the scenario's mean of {mean:.4g}" if is_scaled else "as written"
-            assumed.append(f"The {noun} are {origin}{f' × {factor:.4g}' if factor != 1 else ''}, {goal}.")
-        if drawn := (count := len(sizes)) - len(known):
-            assumed.append(f"The {noun} of {drawn:,} of its {count:,} subtasks are drawn from the scenario's ranges.")
-        for name in (name for name, size in sizes.items() if (size or 0) * factor > MAX_AMOUNT):
-            raise InputError(f"{path}: the {noun} of node `{name}` are over the limit of {MAX_AMOUNT:g}")
+                self._rules.add("scaled")
+                goal = f"for the scenario's mean of {mean:.4g}"
+            times = f" × {factor:.4g}" if factor != 1 else ""
+            self.assumed.append(f"The {noun} are {origin}{times}, {goal}.")
+        if drawn := len(sizes) - len(known):
+            self.assumed.append(
+                f"The {noun} of {drawn:,} of its {len(sizes):,} subtasks are drawn from the scenario's ranges."
+            )
+        for name, size in sizes.items():
+            if (size or 0) * factor > MAX_AMOUNT:
+                raise InputError(f"{self._path}: the {noun} of node `{name}` are over the limit of {MAX_AMOUNT:g}")
         return factor
 
-    # Bytes to process say nothing of the cycles, unless the scenario does.
-    work = dict.fromkeys(graph.work) if graph.work_unit == "bytes" and not tasks.cycles_per_unit else graph.work
-    per_unit = tasks.cycles_per_unit or graph.cycles_per_unit
+
+def _sized(path: Path, graph: TaskGraph, tasks: TaskKeys) -> Workload:
+    """Return a file's graph with the sizes that the scenario's keys give it."""
+    assumed = []
+    if graph.negative:
+        assumed.append(
+            f"Negative sizes count as unknown: {len(graph.negative):,}, such as that of {graph.negative[0]}."
+        )
+    assumed += graph.assumed
+    scaler = _Scaler(path, tasks.sizes == "as-written", assumed)
+    mean_bytes = mean_of(tasks.input_bytes)
     mean_cycles = mean_of(tasks.cycles) if tasks.cycles else mean_bytes * mean_of(tasks.cycles_per_byte)
-    factor = factor_for("cycles", f"its work in {graph.work_unit}", work, per_unit, mean_cycles, graph.has_own_cycles)
-    cycles = _times(work, factor)
-    inputs, per_unit = graph.bytes_in(fed_by_edges=flows), tasks.bytes_per_unit or 1.0
-    factor = factor_for("input bytes", "its data sizes", inputs, per_unit, mean_bytes, graph.has_own_bytes)
-    rule = rules.pop() if len(rules) == 1 else "mixed" if rules else "drawn"
-    inputs, outputs, edges = _times(inputs, factor), dict.fromkeys(work), {name: Sizes() for name in work}
-    if flows:
+    has_flows = tasks.data == "flows"
+
+    work = graph.work
+    if graph.work_unit == "bytes" and not tasks.cycles_per_unit:
+        work = dict.fromkeys(work)  # Bytes to process say nothing of the cycles, unless the scenario does.
+    cycles_per_unit = tasks.cycles_per_unit or graph.cycles_per_unit
+    origin = f"its work in {graph.work_unit}"
+    cycles = _times(work, scaler.factor("cycles", origin, work, cycles_per_unit, mean_cycles, graph.has_own_cycles))
+
+    inputs = graph.bytes_in(fed_by_edges=has_flows)
+    bytes_per_unit = tasks.bytes_per_unit or 1.0
+    factor = scaler.factor("input bytes", "its data sizes", inputs, bytes_per_unit, mean_bytes, graph.has_own_bytes)
+    inputs = _times(inputs, factor)
+    outputs: Sizes = dict.fromkeys(work)
+    edges: dict[str, Sizes] = {name: {} for name in work}
+
+    if has_flows:
         for (source, target), size in graph.edges.items():
             edges[target][source] = None if size is None else size * factor
         fed = [name for name in work if edges[name]]
         inputs |= dict.fromkeys(fed, 0.0)
-        outputs = outputs if tasks.output_bytes else _times(graph.bytes_out(), factor)
+        if not tasks.output_bytes:
+            outputs = _times(graph.bytes_out(), factor)
         if ignored := sum(name in graph.input_bytes for name in fed):
             assumed.append(f"The {ignored:,} subtasks that have an input and predecessors take in only their edges.")
     elif any(graph.edges.values()):
         assumed.append(UPLOADED)
-    return Workload(path, tasks, graph, cycles, inputs, outputs, edges, rule, assumed)
+    return Workload(path, tasks, graph, cycles, inputs, outputs, edges, scaler.rule, assumed)
 
 
 def _times(sizes: Sizes, factor: float) -> Sizes:
