@@ -16,7 +16,7 @@ from offramp.scenario.shipped import suite_files
 from offramp.summary import Totals
 from offramp.summary.intervals import mean_interval
 from offramp.summary.sums import SUMS
-from offramp_testbed.analysis.verdicts import Paired
+from offramp_testbed.analysis.verdicts import PairedComparison
 from offramp_testbed.play.engines import play
 
 _FEW_RVS = {"slots": 3, "request_vehicles": {"count": 6}}
@@ -53,7 +53,7 @@ def coverage(own, greedy, episodes, trials):
     ratio = total[COST] / greedy[:, COST].sum()
     held = defaultdict(list)
     for drawn in random.integers(len(own), size=(trials, episodes)):
-        paired = Paired({"own": own[drawn], "greedy": greedy[drawn]}, SUMS, {}, ["tasks"])
+        paired = PairedComparison({"own": own[drawn], "greedy": greedy[drawn]}, SUMS, {}, ["tasks"])
         costs = paired.cost_intervals("own")
         figures = {
             "ratio": (costs.ratio, ratio),

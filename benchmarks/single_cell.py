@@ -63,7 +63,7 @@ def train_learners(files):
         solved, line = results.solve(file.slot(seed)), f"{source}, seed {seed}:"
         for name in CELL_ALGORITHMS if solved["feasible"] else ():
             began_s = time.process_time()
-            results.learn(training := CellTraining(name, file, seed, CellSettings()), name)
+            results.learn(training := CellTraining(name, file, seed, CellSettings()))
             found = results.standings(solved, {name: training.best["energy_j"]})["schedulers"][name]
             line += f" {name} closes {found['way_closed'] or math.nan:.4f}, gap {found['gap']:.3f},"
             line += f" {time.process_time() - began_s:.0f} CPU-s;"

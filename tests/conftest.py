@@ -14,7 +14,7 @@ import offramp
 from offramp_testbed.launch.children import free_port
 from offramp_testbed.launch.redis_server import redis_command
 from recovery import wait_until
-from support import ROOT, run_json
+from support import ROOT, is_own_process, run_json
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -55,7 +55,7 @@ def heeded_signals():
 def no_process_is_left_behind():
     before = set(psutil.Process().children(recursive=True))
     yield
-    left = set(psutil.Process().children(recursive=True)) - before
+    left = set(filter(is_own_process, psutil.Process().children(recursive=True))) - before
     for process in left:
         process.kill()
     assert not left

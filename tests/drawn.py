@@ -9,7 +9,12 @@ from matplotlib.image import imread
 from matplotlib.text import Text
 
 from offramp.runs.folder import RunFolder
-from offramp_testbed.run_kinds.registry import figures_of
+from offramp_testbed.run_kinds.registry import RUN_KINDS
+
+
+def figures_of(mode, summary, folder=None):
+    """The function that draws each of the summary's figures, by name."""
+    return {name: drawing.draw for name, drawing in RUN_KINDS[mode].figures(summary, folder).items()}
 
 
 def lines_of(axes):

@@ -141,3 +141,18 @@ def is_alive(process):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def is_own_process(process):
+    """Whether it is no resource tracker. The pool's library starts two of those, which last as long as their parent."""
+    try:
+        return "resource_tracker" not in " ".join(process.cmdline())
+    except psutil.ZombieProcess:
+        return True
+    except psutil.NoSuchProcess:
+        return False
+
+
+def workers_of(pid=None):
+    """The pool's processes under that one, or under this."""
+    return list(filter(is_own_process, psutil.Process(pid).children()))

@@ -129,7 +129,7 @@ def test_a_learner_passes_a_threshold_that_its_untrained_network_fails(algorithm
     training = CellTraining(algorithm, file, 0, CellSettings(rounds=6, steps=500, replay_size=600))
     untrained = CellTraining(algorithm, file, 0, CellSettings(rounds=1, steps=2))
     for one in (training, untrained):
-        results.learn(one, algorithm)
+        results.learn(one)
     energies_j = {"trained": training.best["energy_j"], "untrained": untrained.best["energy_j"]}
     found = results.standings(results.solve(file.slot(0)), energies_j)["schedulers"]
     assert found["untrained"]["way_closed"] < 0.8 < found["trained"]["way_closed"]

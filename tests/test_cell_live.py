@@ -35,7 +35,7 @@ from offramp_scm.run import JOURNAL, KINDS, CellPlan, CellRun, complete_from_jou
 from offramp_scm.station import Station
 from offramp_testbed.launch.cell import kill_when_silent
 from offramp_testbed.launch.children import Child, free_port
-from offramp_testbed.run_kinds.cell import print_live_cell
+from offramp_testbed.run_kinds.cell import LiveCellKind
 from recovery import process_of, wait_until
 from support import as_text, is_alive, run_json, started
 
@@ -152,7 +152,7 @@ def test_a_machine_that_does_not_keep_up_names_a_time_scale_that_leaves_time(rec
     summary = summary_of(records) | {"scheduler": "optimal", "slots": 4}
     time_scale = summary["clock"]["suggested_time_scale"]
     assert (time_scale * PLAN.file.deadline_s / 2 > 0.15, summary["gap"] is None) == (True, fault == "late")
-    assert f"--time-scale {time_scale}." in as_text(lambda: print_live_cell(summary))
+    assert f"--time-scale {time_scale}." in as_text(lambda: LiveCellKind().print(summary))
 
 
 def shard(kind, incarnation, **more):

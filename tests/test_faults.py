@@ -13,7 +13,7 @@ import redis
 from offramp.wire.v1.base_station_pb2 import RunEvent
 from offramp_testbed.launch.children import free_port
 from offramp_testbed.launch.run_policy import policy_of_run
-from offramp_testbed.run_kinds.live import print_live_summary
+from offramp_testbed.run_kinds.live import LiveKind
 from recovery import (
     SCENARIO,
     VICTIMS,
@@ -137,7 +137,7 @@ def test_a_scripted_fault_is_played_live_and_by_the_twin_and_the_ideal_shows_wha
         1,
     )
     assert summary["network_gap"] == twin["mean_cost"] / ideal["mean_cost"] - 1 > 1
-    assert "The model alone costs" in as_text(lambda: print_live_summary(summary))
+    assert "The model alone costs" in as_text(lambda: LiveKind().print(summary))
 
 
 def test_a_machine_that_cannot_keep_up_says_so_and_names_a_time_scale(tmp_path):

@@ -13,14 +13,14 @@ from matplotlib.image import imread
 from scipy import stats
 
 import offramp
-from drawn import assert_fits_a_column, lines_of, marked, rows_of
+from drawn import assert_fits_a_column, figures_of, lines_of, marked, rows_of
 from offramp.runs.folder import RunFolder
 from offramp_testbed.cli.inspect import inspect
 from offramp_testbed.figures.curves import Panel, draw_curves
 from offramp_testbed.figures.saving import Figure
 from offramp_testbed.pages.run_page import write_run_page
 from offramp_testbed.play.sweeps.grid import Sweep
-from offramp_testbed.run_kinds.registry import caption_of, figures_of, write_figures
+from offramp_testbed.run_kinds.registry import RUN_KINDS
 from support import ROOT
 from test_sweeps import swept
 
@@ -118,15 +118,20 @@ def test_the_wires_and_the_network_are_bars_of_their_own():
 
 
 def test_a_legend_names_only_the_parts_that_can_be_seen():
-    parts_s = {"upload": 0.4, "wires": 1e-4, "computing": 0.6, "network": 0.0}
-    summary = {"policy": "mine", "finished": 1, "mean_delay_s": 1.0001, "delay_parts_s": parts_s}
+    summary = offramp.simulate({"slots": 1}, "local")
+    parts_s = dict.fromkeys(summary["delay_parts_s"], 0.0) | {"upload": 0.4, "wires": 1e-4, "computing": 0.6}
+    summary |= {"mean_delay_s": 1.0001, "delay_parts_s": parts_s}
     [legend] = figures_of("simulated", summary)["time"]().legends
     assert [text.get_text() for text in legend.texts] == ["upload", "computing"]
 
 
 def test_a_live_run_stands_beside_its_twin_and_baselines(compared):
     live, twin, local = (compared[1][name] | {"overloaded": False} for name in ("random", "greedy", "local"))
-    summary = live | {"policy": "greedy", "simulated": twin, "baselines": {"greedy": twin, "local": local}}
+    summary = live | {
+        "policy": "greedy",
+        "simulated": twin,
+        "baselines": {"greedy": twin, "local": local},
+    }
     axes = figures_of("live", summary)["time"]().axes[0]
     assert rows_of(axes) == ["greedy, live", "greedy, simulated", "local, simulated"]
     assert bars_of(axes)["queue"] == pytest.approx([own["delay_parts_s"]["queue"] for own in (live, twin, local)])
@@ -136,7 +141,7 @@ def test_a_live_run_stands_beside_its_twin_and_baselines(compared):
 def test_a_sweep_draws_the_means_of_its_rows_and_their_verdicts(tmp_path):
     varied = {"request_vehicles.count": ["2", "6"]}
     _, rows, _ = swept(Sweep(varied, ["local", "greedy"], [], (0, 1), 5, {"slots": 1}).cases(), tmp_path)
-    main, delays = (draw() for draw in figures_of("sweep", {"rows": rows, "varied": varied}).values())
+    main, delays = (draw() for draw in figures_of("sweep", {"rows": rows, "varied": varied, "caveats": []}).values())
     (costs, verdicts, missed), cells = main.axes, pd.DataFrame(rows).groupby(["policy", *varied])
     columns = ("mean_cost", "deadline_miss_rate", "mean_delay_s", "delay_p99_s", "mean_energy_j")
     for axes, column in zip((costs, missed, *delays.axes), columns, strict=True):
@@ -231,11 +236,10 @@ def test_released_summaries_draw_what_they_can():
 
 def test_figures_are_saved_by_name_or_into_a_file_object_and_show_in_a_notebook(tmp_path):
     summary, figures = released("simulated")
-    write_figures("simulated", summary, str(tmp_path := tmp_path / "new"))
-    assert ({path.name for path in tmp_path.iterdir()}, bool(caption_of("simulated", "places"))) == (
-        {"places.png", "places.pdf"},
-        True,
-    )
+    tmp_path /= "new"
+    offramp.Result("simulated", summary).write_figures(str(tmp_path))
+    assert {path.name for path in tmp_path.iterdir()} == {"places.png", "places.pdf"}
+    assert "each kind of place" in RUN_KINDS["simulated"].figures(summary)["places"].caption
     assert b"/MediaBox [ 0 0 252 " in (tmp_path / "places.pdf").read_bytes()
     (figure := figures["places"]()).savefig(picture := io.BytesIO())
     assert picture.getvalue() == (tmp_path / "places.png").read_bytes()
@@ -296,8 +300,9 @@ def test_a_graphs_picture_has_its_edges_and_the_order_of_its_ranks(plotted):
 
 def test_a_sweeps_lines_keep_their_whole_names_however_long():
     keys = {"slots": "1", "request_vehicles.count": "10", "service_vehicles.count": "2"}
-    rows = [keys | {"policy": name, "seed": 0, "mean_cost": 1, "deadline_miss_rate": 0} for name in ("_a.py", "_b.py")]
-    figure = figures_of("sweep", {"rows": rows, "varied": keys})["sweep"]()
+    figures = {"seed": 0, "mean_cost": 1, "deadline_miss_rate": 0, "overloaded": False, "overall_verdict": None}
+    rows = [keys | {"policy": name} | figures for name in ("_a.py", "_b.py")]
+    figure = figures_of("sweep", {"rows": rows, "varied": keys, "caveats": []})["sweep"]()
     assert [text.get_text().split() for text in figure.legends[0].texts] == [
         [f"{row['policy']},", "request_vehicles.count=10,", "service_vehicles.count=2"] for row in rows
     ]

@@ -9,7 +9,7 @@ import offramp
 from intervals import HARD, coverage, pool_of
 from offramp.summary.intervals import interval, share_interval
 from offramp.summary.sums import SUMS
-from offramp_testbed.analysis.verdicts import Paired
+from offramp_testbed.analysis.verdicts import PairedComparison
 from support import listed, subtask, task
 
 
@@ -39,7 +39,7 @@ def test_a_share_that_was_never_seen_may_still_be_above_zero():
 @given(st.lists(st.tuples(st.integers(1, 100), st.integers(1, 100)), min_size=10, max_size=30))
 def test_the_ratio_and_the_difference_tell_the_same(costs):
     own, greedy = (np.column_stack([np.ones(len(costs)), side]) for side in zip(*costs, strict=True))
-    difference, ratio = Paired({"own": own, "greedy": greedy}, SUMS[:2], {}, ["tasks"]).cost_intervals("own")
+    difference, ratio = PairedComparison({"own": own, "greedy": greedy}, SUMS[:2], {}, ["tasks"]).cost_intervals("own")
     assert (difference is None) == (ratio is None)
     if difference:
         assert ratio[0] <= own[:, 1].sum() / greedy[:, 1].sum() <= ratio[1]
@@ -79,7 +79,9 @@ def test_one_huge_episode_takes_the_verdict_away_and_a_dominant_one_the_interval
         greedy = np.column_stack([np.ones(20), np.linspace(1, 2, 20)])
         own = greedy * [1, 1.01]
         own[-1, 1] = last_cost
-        return Paired({"own": own, "greedy": greedy}, SUMS[:2], {}, ["tasks"]).cost_intervals("own").difference
+        return (
+            PairedComparison({"own": own, "greedy": greedy}, SUMS[:2], {}, ["tasks"]).cost_intervals("own").difference
+        )
 
     assert intervals(2.02)[0] > 0
     assert intervals(4)[0] < 0

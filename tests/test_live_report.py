@@ -17,7 +17,7 @@ from offramp.wire.v1.base_station_pb2 import JournalEntry, TaskRecord
 from offramp_testbed.analysis.live.report import Report
 from offramp_testbed.launch.precompile import precompile
 from offramp_testbed.observe.killed_run import complete_from_journal
-from offramp_testbed.run_kinds.live import print_live_summary
+from offramp_testbed.run_kinds.live import LiveKind
 from support import as_text, listed, task
 from virtual_clock import VirtualTestbed, journalled
 
@@ -29,7 +29,7 @@ GREEDY = load_policy("greedy")
 def summary_at(folder, at_s, policy=GREEDY):
     report = Report(folder, policy)
     report.conclude(at_s)
-    return report.summary(), as_text(lambda: print_live_summary(report.summary()))
+    return report.summary(), as_text(lambda: LiveKind().print(report.summary()))
 
 
 def test_a_whole_run_has_its_gap(tmp_path):

@@ -22,7 +22,7 @@ from offramp.wire.v1.cell_pb2 import DeviceRecord
 from offramp_testbed.analysis.live.report import Report
 from offramp_testbed.observe.killed_run import complete_from_journal
 from offramp_testbed.pages.replay import replay
-from offramp_testbed.run_kinds.live import print_live_summary
+from offramp_testbed.run_kinds.live import LiveKind
 from recovery import journal, wait_until
 from support import FEW_PROCESSES, ROOT, as_text, listed, run, saved, started, task
 from virtual_clock import VirtualTestbed, journalled
@@ -35,7 +35,7 @@ ENDED = {"ended": {"at_s": 7}}
 
 def concluded(folder, at_s=99, policy=GREEDY):
     Report(folder, policy).conclude(at_s)
-    return folder.summary(), as_text(lambda: print_live_summary(folder.summary()))
+    return folder.summary(), as_text(lambda: LiveKind().print(folder.summary()))
 
 
 def records():

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from drawn import assert_shows_its_summary
-from offramp.latencies import Latencies
+from offramp.summary.percentiles import Latencies
 from offramp_testbed.launch.children import free_port
 from offramp_testbed.loadtest import ramp
 from offramp_testbed.loadtest.trial import Trial
@@ -39,32 +39,34 @@ class Target:
             trial.fail(due_s)
 
 
-@pytest.mark.parametrize("typical_us", [3, 2047, 4096, 1e5, 1e8])
-def test_percentiles_are_never_low_and_have_three_digits(typical_us):
-    latencies, all_us = Latencies(), np.sort(np.random.default_rng(0).lognormal(np.log(typical_us), 0.5, 2000).round())
-    for latency_us in all_us.tolist():
-        latencies.add(latency_us / 1e6)
-    for name, rank in {"p50": 1000, "p99": 1980, "p999": 1998}.items():
-        assert all_us[rank - 1] <= round(latencies.percentiles_ms()[name] * 1000) <= all_us[rank - 1] * 1.001
-    assert latencies.total_s == pytest.approx(all_us.sum() / 1e6)
+@pytest.mark.parametrize("typical_ms", [0.5, 4, 100, 1e5])
+@pytest.mark.parametrize("count", [2000, 50_000])
+def test_percentiles_are_numpys_to_half_a_percent(typical_ms, count):
+    all_ms = np.random.default_rng(0).lognormal(np.log(typical_ms), 0.5, count)
+    latencies = Latencies()
+    for some_ms in np.split(all_ms, 1000):
+        latencies.add(some_ms / 1000)
+    expected = dict(zip(("p50", "p99", "p999"), np.percentile(all_ms, [50, 99, 99.9]), strict=True))
+    assert latencies.percentiles_ms() == pytest.approx(expected, rel=0.005)
+    assert latencies.total_s == pytest.approx(all_ms.sum() / 1000)
 
 
 def test_latencies_are_kept_between_nothing_and_an_hour():
     latencies = Latencies()
     assert latencies.percentiles_ms() == {"p50": 0, "p99": 0, "p999": 0}
-    latencies.add(-1)
-    latencies.add(1e9)
-    assert latencies.percentiles_ms() == pytest.approx({"p50": 0, "p99": 3.6e6, "p999": 3.6e6}, rel=1e-3)
+    latencies.add([-1, -1, -1, 1e9, 1e9])
+    assert latencies.percentiles_ms() == {"p50": 0, "p99": 3.6e6, "p999": 3.6e6}
 
 
 def test_more_latencies_take_no_more_memory():
     latencies = Latencies()
+    some_s = np.linspace(0.001, 1, 1000)
     tracemalloc.start()
-    for latency_ms in range(20_000):
-        latencies.add(latency_ms / 1000)
+    for _ in range(1000):
+        latencies.add(some_s)
     grown_bytes, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert grown_bytes < 20_000
+    assert grown_bytes < 120_000  # The million values would take 8 MB.
 
 
 def test_a_stall_shows_as_the_latency_of_all_that_fell_due_in_it():

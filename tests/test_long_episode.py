@@ -8,6 +8,7 @@ import offramp
 from offramp.runs.folder import RunFolder
 from offramp.scenario import load_scenario
 from offramp_testbed.analysis import schedules
+from offramp_testbed.cli.gantt import played_sources
 from offramp_testbed.pages import replay
 
 # Some RSUs are overloaded, so their early tasks finish after the later ones of others.
@@ -47,7 +48,7 @@ def test_a_replay_has_the_tasks_that_finished_first(folder, monkeypatch):
 
 
 def test_a_chart_has_the_same_rows_from_a_folder_and_from_a_scenario(folder):
-    played = schedules.played_sources(load_scenario(LONG), ["mec"], 0, 0, 1, None)
+    played = played_sources(load_scenario(LONG), ["mec"], 0, 0, 1, None)
     tasks, subtasks = folder.read_rows(0)
     ids = [task["task"] for task in tasks if task["task"].startswith("t99-")]
     for sources in ([schedules.source_of_run(folder, 0)], played):

@@ -17,7 +17,7 @@ import offramp
 from offramp.runs.folder import RunFolder
 from offramp_testbed.cli import inspect
 from offramp_testbed.pages import replay
-from offramp_testbed.reporting.narrative import ACCOUNTS
+from offramp_testbed.run_kinds.registry import RUN_KINDS
 from recovery import SCENARIO, journal, process_of, wait_until
 from support import FEW_PROCESSES, ROOT, case, listed, run, saved, started, subtask, task
 from virtual_clock import journalled
@@ -117,18 +117,22 @@ def test_a_comparisons_finding_claims_no_more_than_its_verdict(ratio, ci95, verd
     rows = {"greedy": {"mean_cost": 1, "deadline_miss_rate": 0}, "mine": mine | {"deadline_miss_rate": 0.25}}
     rows |= {"hindsight": {"mean_cost": 0.5}, "local": {"mean_cost": 3}}
     result = {"reference": "greedy", "episodes": 20, "policies": rows, "differences": [], "findings": []}
-    assert finding in ACCOUNTS["comparison"](result).finding
+    assert finding in RUN_KINDS["comparison"].narrative(result).finding
 
 
 def test_a_sweeps_finding_counts_the_points_that_each_policy_wins():
     costs = {("1", "a"): 0.4, ("1", "b"): 0.5, ("2", "a"): 0.3, ("2", "b"): 0.2, ("3", "a"): 0.2, ("3", "b"): 0.1}
-    rows = [{"n": n, "policy": policy, "seed": 0, "mean_cost": cost} for (n, policy), cost in costs.items()]
-    told = ACCOUNTS["sweep"]({"rows": rows})
+    common = {"seed": 0, "overloaded": False, "overall_verdict": None}
+    rows = [{"n": n, "policy": policy, "mean_cost": cost} | common for (n, policy), cost in costs.items()]
+    told = RUN_KINDS["sweep"].narrative({"rows": rows, "varied": ["n"]})
     assert "under b at 2 of 3 points; a at 1. That lowest cost goes from 0.1000 at n = 3 to 0.4000 at" in told.finding
     assert "may be within noise" in told.remarks[0]
     for row, verdict in zip(rows[1::2], ("worse", "better", "better"), strict=True):
         row["overall_verdict"] = verdict
-    assert "b is better at 2 points and worse at 1 point." in ACCOUNTS["sweep"]({"rows": rows}).remarks[0]
+    assert (
+        "b is better at 2 points and worse at 1 point."
+        in RUN_KINDS["sweep"].narrative({"rows": rows, "varied": ["n"]}).remarks[0]
+    )
 
 
 def test_a_city_map_names_svs_by_their_own_ids_and_no_labels_collide(page, tmp_path):

@@ -23,6 +23,7 @@ from drawn import words_in
 from offramp_testbed.reporting.markup import as_html, as_latex
 from offramp_testbed.reporting.tables import Table
 from support import ROOT, run_json
+from test_released import assert_same
 
 SMALL = {"slots": 1, "request_vehicles": {"count": 3}}
 RELEASED = ROOT / "tests/released/0.1.0"
@@ -221,7 +222,9 @@ def test_a_comparison_writes_what_the_command_does(tmp_path):
 @pytest.mark.parametrize("folder", sorted(path.parent.name for path in RELEASED.glob("*/run.json")))
 def test_every_released_folder_loads_with_frames_and_a_table(tmp_path, folder):
     result = offramp.load(copied := shutil.copytree(RELEASED / folder, tmp_path / folder))
-    assert result.items() >= json.loads((RELEASED / folder / "summary.json").read_text()).items()
+    stored = (RELEASED / folder / "summary.json").read_bytes()
+    assert_same(result, json.loads(stored), tolerance=0, left_out=())
+    assert (copied / "summary.json").read_bytes() == stored
     assert len(result.frame()) and latex_cells(result.latex()) and "<td" in result._repr_html_()
     for path in copied.glob("*.csv"):
         as_written = pd.read_csv(path).select_dtypes("number")

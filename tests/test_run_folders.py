@@ -17,8 +17,8 @@ from offramp import input_files
 from offramp.files import append_csv, write_csv
 from offramp.runs.folder import RunFolder
 from offramp.text import folder_hider
+from offramp_testbed.analysis.schedules import Schedule
 from offramp_testbed.figures.gantt import draw_gantt
-from offramp_testbed.figures.lanes import Schedule
 from offramp_testbed.pages.replay import replay
 from offramp_testbed.pages.run_page import write_run_page
 from recovery import wait_until

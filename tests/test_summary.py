@@ -11,8 +11,9 @@ from offramp.policies import load_policy
 from offramp.summary.intervals import interval
 from offramp.summary.percentiles import Percentiles
 from offramp_testbed.analysis.live.report import Report
-from offramp_testbed.reporting import terminal
-from offramp_testbed.run_kinds.live import print_live_summary
+from offramp_testbed.run_kinds.comparison import ComparisonKind
+from offramp_testbed.run_kinds.live import LiveKind
+from offramp_testbed.run_kinds.simulation import SimulationKind
 from support import as_text, listed, run, run_json, saved, subtask, task
 from virtual_clock import journalled
 
@@ -72,7 +73,7 @@ def test_a_summary_and_each_of_its_classes_agree_with_the_rows(tmp_path):
 
 def test_the_terminal_shows_percentiles_classes_and_only_the_places_that_there_are():
     summary = offramp.simulate(TWO_CLASSES, "greedy")
-    lines = [line.split() for line in as_text(lambda: terminal.print_simulation(summary)).splitlines()]
+    lines = [line.split() for line in as_text(lambda: SimulationKind().print(summary)).splitlines()]
     assert lines[0][-3:] == ["local", "MEC", "cloud"]
     for name, own in summary["classes"].items():
         assert [name, *(f"{value:.4f}" for value in own["delay_percentiles_s"].values())] in [one[:4] for one in lines]
@@ -133,7 +134,7 @@ def test_a_stable_queue_that_is_still_filling_is_not_overloaded(tasks, rvs, epis
 def test_compare_says_under_which_policies_it_is_overloaded():
     result = offramp.compare(queue(1.5, 600), [], 10)
     assert ([name for name, own in result["policies"].items() if own["overloaded"]]) == ["local"]
-    assert "under local, the scenario is overloaded" in as_text(lambda: terminal.print_comparison(result))
+    assert "under local, the scenario is overloaded" in as_text(lambda: ComparisonKind().print(result))
     everywhere = offramp.compare(queue(3, 600), [], 10, overrides={"rsus.cpu_hz": 1e9})
     assert "overloaded" in [finding["kind"] for finding in everywhere["findings"]]
 
@@ -163,4 +164,4 @@ def test_a_live_report_has_classes_and_is_overloaded_even_if_it_was_stopped(tmp_
     assert [own["deadline_miss_rate"] for own in summary["classes"].values()] == [0.5, 1]
     assert summary["classes"]["odd"]["delay_percentiles_s"]["p50"] == pytest.approx(0.5)
     assert summary["simulated"]["delay_percentiles_s"] == pytest.approx(summary["delay_percentiles_s"])
-    assert "the scenario is overloaded" in as_text(lambda: print_live_summary(summary))
+    assert "the scenario is overloaded" in as_text(lambda: LiveKind().print(summary))

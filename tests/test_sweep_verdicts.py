@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import offramp
-from offramp_testbed.analysis.sweep_verdicts import Played, verdict_columns
+from offramp_testbed.analysis.sweep_verdicts import SeedResult, verdict_columns
 from offramp_testbed.play.sweeps.grid import Sweep
 from test_sweeps import swept
 
@@ -30,7 +30,7 @@ def judged(gaps, *, is_trained, reference="greedy"):
         costs = np.random.default_rng(seed).uniform(10, 100, 20)
         for name, own in (("mine", costs + gap), (reference, costs)):
             sums = np.column_stack([np.ones(20), own, np.zeros((20, 3))])
-            results.append(Played(("1",), name, seed, is_trained and name == "mine", sums, ["tasks"]))
+            results.append(SeedResult(("1",), name, seed, is_trained and name == "mine", sums, ["tasks"]))
     return verdict_columns(results)[0]
 
 

@@ -7,7 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from pathlib import Path
 
 import pandas as pd
@@ -19,15 +19,17 @@ from drawn import assert_shows_its_summary
 from offramp import sources
 from offramp.runs.folder import RunFolder
 from offramp_testbed.analysis.seeds import over_seeds
+from offramp_testbed.analysis.sweep import caveats, tidy_rows
 from offramp_testbed.launch.children import free_port
 from offramp_testbed.pages.run_page import write_run_page
+from offramp_testbed.play.pool import WorkerPool
 from offramp_testbed.play.sweeps import provenance
-from offramp_testbed.play.sweeps.grid import Learner, Sweep, caveats, tidy_rows
-from offramp_testbed.play.sweeps.jobs import attempt
+from offramp_testbed.play.sweeps.grid import Learner, Sweep
+from offramp_testbed.play.sweeps.jobs import run_job
 from offramp_testbed.play.sweeps.store import Store
 from offramp_testbed.play.sweeps.varied import parse_varied
 from recovery import wait_until
-from support import ROOT, is_alive, run, run_json, started
+from support import ROOT, is_alive, run, run_json, started, workers_of
 
 SMALL = ["--set=slots=1", "--episodes=3", "--seeds=2", "--vary=request_vehicles.count=2,4"]
 LEARNING = [
@@ -64,7 +66,9 @@ def test_values_are_read_as_people_type_them(text, values):
 )
 def test_a_wrong_sweep_is_refused_before_any_job_runs(tmp_path, options, cause):
     result = run("sweep", *options.split(), "--out", tmp_path / "sweep")
-    assert (result.returncode, cause in result.stderr, list(tmp_path.iterdir())) == (2, True, [])
+    assert result.returncode == 2
+    assert cause in result.stderr
+    assert not any(tmp_path.iterdir())
 
 
 def test_failed_jobs_are_reported_the_rest_are_kept_and_a_rerun_uses_the_built_in_policys(tmp_path):
@@ -121,30 +125,29 @@ def test_an_interrupted_sweep_keeps_its_finished_jobs_and_no_old_table_and_leave
     wait_until(lambda: not any(map(is_alive, workers)))
     with started(*command) as sweep:
         assert "0 trainings and 1 simulations" in next(line for line in sweep.stderr if "trainings" in line)
-        wait_until(psutil.Process(sweep.pid).children)
+        wait_until(lambda: workers_of(sweep.pid))
         sweep.send_signal(signal.SIGHUP)
         assert "the same command goes on" in sweep.communicate()[1]
     assert sweep.returncode == 130
 
 
 def test_ctrl_c_while_a_job_is_handed_out_ends_its_worker(monkeypatch):
-    def interrupted(*arguments, submit=ThreadPoolExecutor.submit):
+    def interrupted(*arguments, submit=WorkerPool.submit):
         submit(*arguments)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(ThreadPoolExecutor, "submit", interrupted)
-    before = psutil.Process().children()
+    monkeypatch.setattr(WorkerPool, "submit", interrupted)
     with pytest.raises(KeyboardInterrupt):
         offramp.sweep(None, {"slots": [1]}, ["greedy"], episodes=1)
-    assert psutil.Process().children() == before
+    assert not workers_of()
 
 
 class ThisProcess:
-    at_once = 1
+    max_jobs = 1
 
     def submit(self, job, models):
         future = Future()
-        future.set_result(attempt(job, models, provenance.source_digest()))
+        future.set_result(run_job(job, models, provenance.source_digest()))
         return future
 
 
@@ -252,12 +255,12 @@ def test_an_edit_of_offramp_gives_new_jobs_and_fails_the_old_ones(tmp_path, monk
         fresh_digests()
         ids.add(cases_of("greedy")[0].job.id)
     assert len(ids) == 3
-    assert "own code is not the one" in attempt(job, {}, source)
+    assert "own code is not the one" in run_job(job, {}, source)
 
 
 def test_a_job_fails_in_a_process_whose_code_was_edited_after_its_import(monkeypatch):
     monkeypatch.setitem(sources._STAMPS_AT_IMPORT, sources.__file__, (0, 0))
-    assert "own code is not the one" in attempt(cases_of("greedy")[0].job, {}, provenance.source_digest())
+    assert "own code is not the one" in run_job(cases_of("greedy")[0].job, {}, provenance.source_digest())
 
 
 def test_a_fixed_policys_interval_is_over_the_episodes_of_all_seeds(tmp_path):
@@ -338,3 +341,10 @@ def test_a_ray_cluster_that_is_not_there_is_an_error_at_once(tmp_path):
         unused.bind(("127.0.0.1", 0))
         result = run("sweep", *SMALL, "--out", tmp_path, "--ray", f"127.0.0.1:{unused.getsockname()[1]}")
     assert (result.returncode, "no Ray cluster answers" in result.stderr) == (1, True)
+
+
+def test_a_users_file_that_is_named_like_a_library_does_not_reach_a_starting_worker(tmp_path, monkeypatch):
+    (tmp_path / "random.py").write_text("raise SystemExit('the wrong random')")
+    monkeypatch.chdir(tmp_path)
+    result = offramp.sweep({"slots": 1}, {"rsus.count": [1]}, ["greedy"], episodes=1, seeds=1)
+    assert [row["policy"] for row in result["rows"]] == ["greedy"]

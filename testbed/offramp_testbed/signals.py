@@ -1,15 +1,21 @@
-"""What a command does on Ctrl-C, SIGTERM and SIGHUP. Typer ends one that raises KeyboardInterrupt with status 130."""
+"""Signals that stop a command: Ctrl-C, SIGTERM and SIGHUP. Typer turns KeyboardInterrupt into exit code 130."""
 
 import contextlib
 import signal
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
 
 def handle_signals(handler: Callable[[int, Any], object]) -> dict[signal.Signals, Any]:
-    """Gives the handlers that it replaced. A signal that is ignored, as under nohup, stays so."""
-    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    return {one: signal.signal(one, handler) for one in numbers if signal.getsignal(one) != signal.SIG_IGN}
+    """Install a handler for the stop signals, and return those that it replaced.
+
+    A signal is left alone if it is ignored, as under nohup, or handled outside Python.
+    """
+    heeded = [number for number in STOP_SIGNALS if signal.getsignal(number) not in (signal.SIG_IGN, None)]
+    return {number: signal.signal(number, handler) for number in heeded}
 
 
 @contextlib.contextmanager
@@ -22,3 +28,17 @@ def caught_signals() -> Iterator[list[int]]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+@contextlib.contextmanager
+def deferred_signals() -> Iterator[None]:
+    """Act on a stop signal only after the block. A process that is started in it begins with them blocked."""
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    with caught_signals() if is_main_thread else contextlib.nullcontext(list[int]()) as caught:
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+        try:
+            yield
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    if caught:
+        signal.raise_signal(caught[0])

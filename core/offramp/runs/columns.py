@@ -38,14 +38,14 @@ def as_dictionaries(columns: Columns) -> list[dict[str, Any]]:
 
 
 def as_list(column: Column) -> list[Any]:
-    values: list[Any] = (
-        np.array(column.values, object)[column.codes] if isinstance(column, Labels) else column
-    ).tolist()
+    if isinstance(column, Labels):
+        column = np.array(column.values, object)[column.codes]
+    values: list[Any] = column.tolist()
     return values
 
 
 def as_csv(columns: Columns) -> tuple[bytes, bytes]:
-    """The header, and the rows."""
+    """Return the header and the rows, as CSV."""
     template = b",".join([b"%b"] * len(columns)) + b"\r\n"
     return template % tuple(map(_in_csv, columns)), _filled(template, list(columns.values()), _in_csv)
 
@@ -53,7 +53,10 @@ def as_csv(columns: Columns) -> tuple[bytes, bytes]:
 def as_nested_json(
     keys: Labels, outer: Columns, name: str, inner_keys: Column, inner: Columns, ends: list[int]
 ) -> bytes:
-    """The members of an object of `outer`'s rows. Under `name`, each has an object of `inner`'s, up to its end."""
+    """Return the members of a JSON object, one for each row of `outer`.
+
+    Under `name`, each has an object of `inner`'s rows, up to its place in `ends`.
+    """
     template = b"}}, " + _json_template(outer) + b", " + _in_json(name) + b": {\n"
     openings = _filled(template, [keys, *outer.values()], _in_json).splitlines()
     openings[0] = openings[0].removeprefix(b"}}, ")
@@ -68,7 +71,7 @@ def _json_template(columns: Columns) -> bytes:
 
 
 def _filled(template: bytes, columns: Sequence[Column | list[bytes]], spell: _Spelling, ending: bytes = b"") -> bytes:
-    """The template once for each row. A column that has one value throughout is written into the template."""
+    """Return the template, filled in for each row. A column with one value throughout is filled in only once."""
     count = len(columns[0].codes if isinstance(columns[0], Labels) else columns[0])
     texts = [column if isinstance(column, list) else _texts(column, spell) for column in columns]
     template %= tuple([own[0].replace(b"%", b"%%") if len(own) == 1 else b"%b" for own in texts])
@@ -81,7 +84,7 @@ def _filled(template: bytes, columns: Sequence[Column | list[bytes]], spell: _Sp
 
 
 def _texts(column: Column, spell: _Spelling) -> list[bytes]:
-    """One for each row, or one for all."""
+    """Return the text of each row, or a single text if all rows have the same."""
     if not isinstance(column, Labels) and column.dtype == bool:
         column = Labels(_TRUTHS, column.astype(np.int8))
     if isinstance(column, Labels):

@@ -1,5 +1,6 @@
 """The folder that a run leaves behind. docs/results.md describes its files."""
 
+import contextlib
 import csv
 import json
 import math
@@ -8,34 +9,29 @@ import re
 from collections.abc import Container, Iterator, Mapping
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import yaml
 
 from offramp.errors import InputError
 from offramp.files import append_lines, appending, file_digest, replace_file, write_json
 from offramp.input_files import digests_of_uncopied, stored_keys
-from offramp.model.kinds import kind_of
+from offramp.results import Outcome, Row
 from offramp.runs.bisection import lines_around
 from offramp.runs.columns import as_csv
-from offramp.runs.phases import with_all_times
+from offramp.runs.migration import upgrade_manifest, upgrade_row, upgrade_summary
 from offramp.runs.rows import CsvRows, RowMaker
 from offramp.scenario import ResolvedScenario, Scenario, load_scenario
 from offramp.settings import read_settings, validate
-
-if TYPE_CHECKING:
-    from offramp.results import Outcome
 
 RUN_FORMAT = 2
 LOGS = "logs"
 TEXT_COLUMNS = ("task", "subtask", "vehicle", "place", "server", "kind", "class", "policy")
 _MOST_TASKS_AS_YAML = 500  # JSON is YAML too, and ten times as quick to write and to read.
 
-Row = dict[str, Any]
-
 
 def write_scenario(resolved: ResolvedScenario, path: Path) -> None:
-    """Every key, with copies of the files that it names beside it."""
+    """Write every key of the scenario, and copy the files that it names beside it."""
     keys = stored_keys(resolved.keys(), path.parent)
     if isinstance(keys["tasks"], list) and len(keys["tasks"]) > _MOST_TASKS_AS_YAML:
         text = json.dumps(keys)
@@ -50,6 +46,8 @@ def library_versions() -> dict[str, str]:
 
 
 class RunFolder:
+    """The paths of a run's files, and what reads and writes them. Older formats are read as today's."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.scenario_file = path / "scenario.yaml"
@@ -64,7 +62,7 @@ class RunFolder:
         self.page_file = path / "report.html"
 
     def policy_file(self, fingerprint: str) -> Path:
-        """Of a model that was rolled out."""
+        """Return the path of a model that was rolled out."""
         if not re.fullmatch(r"[0-9a-f]{64}", fingerprint):
             raise InputError(f"{self.journal_file} is no longer as offramp wrote it")
         return self.path / "policies" / f"{fingerprint}.onnx"
@@ -73,12 +71,13 @@ class RunFolder:
         """Write what it takes to repeat the run."""
         if resolved and not self.scenario_file.exists():
             write_scenario(resolved, self.scenario_file)
-        if resolved and (digests := digests_of_uncopied(resolved.keys())):
+        digests = digests_of_uncopied(resolved.keys()) if resolved else None
+        if digests:
             facts["input_digests"] = digests
         write_json(self.manifest_file, {"format": RUN_FORMAT, **facts, "versions": library_versions()})
 
     def check_inputs(self) -> None:
-        """A file that was too large to copy must still be what it was."""
+        """Raise InputError if a file that was too large to copy has changed since the run."""
         for name, digest in self.manifest().get("input_digests", {}).items():
             if file_digest(Path(name)) != digest:
                 raise InputError(f"{name} has changed since the run in {self.path}")
@@ -88,13 +87,14 @@ class RunFolder:
         return load_scenario(self.scenario_file)
 
     def holds(self, resolved: ResolvedScenario) -> bool:
-        """Whether it is a run of that setting, with files of the same content."""
+        """Return whether it is a run of that scenario, with files of the same content."""
         try:
             return stored_keys(self.resolved().keys()) == stored_keys(resolved.keys())
         except InputError:
             return False
 
     def manifest(self) -> dict[str, Any]:
+        """Return run.json."""
         try:
             manifest: dict[str, Any] = json.loads(self.manifest_file.read_bytes())
             found = manifest["format"]
@@ -102,27 +102,46 @@ class RunFolder:
             raise InputError(f"{self.path} is not a run folder: it has no readable run.json") from None
         if found not in range(1, RUN_FORMAT + 1):
             raise InputError(f"{self.path} has run format {found}, and this offramp reads 1 to {RUN_FORMAT}")
+        if found < RUN_FORMAT:
+            upgrade_manifest(manifest)
         return manifest
 
     def summary(self) -> dict[str, Any] | None:
-        """None if the run has not come far enough to have one."""
+        """Return summary.json, or None if the run has not come far enough to have one."""
         try:
-            return dict(json.loads(self.summary_file.read_bytes()))
+            summary = dict(json.loads(self.summary_file.read_bytes()))
         except FileNotFoundError:
             return None
         except (ValueError, TypeError, RecursionError):
             raise InputError(f"{self.summary_file} is no longer as offramp wrote it") from None
+        old_manifest = self._old_manifest()
+        if old_manifest:
+            # A damaged summary is left for its reader to refuse, so that `inspect --json` can still show it.
+            with contextlib.suppress(TypeError, LookupError, AttributeError):
+                upgrade_summary(summary, old_manifest)
+        return summary
+
+    def _old_manifest(self) -> dict[str, Any] | None:
+        """Return run.json if the folder is of an older format."""
+        if not self.manifest_file.exists():
+            return None
+        manifest = self.manifest()
+        return manifest if manifest["format"] < RUN_FORMAT else None
+
+    def damaged(self) -> InputError:
+        """Return the error for files that can be read, but lack what offramp wrote into them."""
+        return InputError(f"the files in {self.path} are no longer as offramp wrote them")
 
     def slot_s(self) -> float:
-        """Read without the scenario's trace, which may have moved since."""
+        """Return the scenario's `slot_s`, without opening its trace, which may have moved."""
         return validate(Scenario, read_settings(self.scenario_file), str(self.scenario_file)).slot_s
 
     def clear_rows(self) -> None:
         for path in (self.tasks_file, self.subtasks_file, self.twin_file):
             path.unlink(missing_ok=True)
 
-    def append_rows(self, outcome: "Outcome", policies: Mapping[str, str]) -> None:
-        """`policies` has the name of each RV's."""
+    def append_rows(self, outcome: Outcome, policies: Mapping[str, str]) -> None:
+        """Append an episode's tasks and subtasks. `policies` has the name of each RV's policy."""
         with appending(self.tasks_file, self.subtasks_file):
             for piece in RowMaker(outcome.world, policies).pieces(outcome):
                 self.append_text(piece.as_csv())
@@ -131,7 +150,7 @@ class RunFolder:
         append_lines(self.tasks_file, *text.tasks)
         append_lines(self.subtasks_file, *text.subtasks)
 
-    def append_twin(self, twin: "Outcome", policies: Mapping[str, str]) -> None:
+    def append_twin(self, twin: Outcome, policies: Mapping[str, str]) -> None:
         with appending(self.twin_file):
             for piece in RowMaker(twin.world, policies).pieces(twin):
                 append_lines(self.twin_file, *as_csv(piece.tasks))
@@ -146,6 +165,7 @@ class RunFolder:
         Ids are as they were, and figures are numbers. A killed run may have begun episodes beyond its summary.
         """
         episodes = (self.summary() or {}).get("episodes", math.inf)
+        is_old = bool(self._old_manifest())
         try:
             with path.open("rb") as file:
                 lines = file if episode is None else lines_around(file, episode)
@@ -158,18 +178,12 @@ class RunFolder:
                     if number >= episodes or episode not in (None, number):
                         continue
                     if tasks is None or _parse("task", cells[task_at]) in tasks:
-                        yield _whole({key: _parse(key, text) for key, text in zip(header, cells, strict=True)})
+                        row = {key: _parse(key, text) for key, text in zip(header, cells, strict=True)}
+                        yield upgrade_row(row) if is_old else row
         except OSError as error:
             raise InputError(f"{error.filename}: {error.strerror}; give a folder of `simulate` or `up`") from None
         except (LookupError, ValueError, TypeError, csv.Error):
             raise InputError(f"{path} is no longer as offramp wrote it") from None
-
-
-def _whole(row: Row) -> Row:
-    """With the columns that release 0.1.0 did not write."""
-    if "subtask" not in row:
-        return {"class": "", "priority": 0.0} | row
-    return {"kind": kind_of(row["place"]).name, "output_bytes": 0.0} | with_all_times(row)
 
 
 def _parse(key: str, text: str) -> Any:

@@ -15,6 +15,7 @@ from pydantic_core import from_json, to_json
 from offramp.errors import InputError, RunError
 from offramp.files import appending
 from offramp.runs.locks import lock
+from offramp.runs.migration import upgrade_journal_entry
 from offramp.wire.v1.base_station_pb2 import JournalEntry
 
 Entry = TypeVar("Entry", bound=Message)
@@ -25,7 +26,9 @@ class JournalError(RunError):
 
 
 class Journal(Generic[Entry]):
-    """A line is an entry in protobuf's JSON form. One that is not whole was never acknowledged, and does not count."""
+    """A file with a line of protobuf's JSON for each entry. A line that is not whole was never acknowledged, and does
+    not count.
+    """
 
     def __init__(self, path: Path, kind: type[Entry]) -> None:
         self.path = path
@@ -33,6 +36,7 @@ class Journal(Generic[Entry]):
         self._read_bytes = 0
 
     def append(self, **fields: Any) -> Entry:
+        """Write an entry with those fields, and return it."""
         entry = self._kind(**fields)
         line = to_json({name: getattr(entry, name) for name in fields}, fallback=_plain, inf_nan_mode="strings")
         try:
@@ -43,7 +47,7 @@ class Journal(Generic[Entry]):
         return entry
 
     def new_entries(self) -> Iterator[Entry]:
-        """Those that this object has not read yet."""
+        """Yield the entries that this object has not read yet."""
         with contextlib.suppress(FileNotFoundError, NotADirectoryError), self.path.open("rb") as file:
             file.seek(self._read_bytes)
             while (line := file.readline()).endswith(b"\n"):
@@ -55,13 +59,12 @@ class Journal(Generic[Entry]):
                 yield entry
 
     def _parse(self, line: bytes) -> Entry:
-        # The constructor is many times quicker, but takes no number that is written as text, such as "Infinity".
+        # The constructor is many times quicker, but takes no number or bytes that are written as text.
         with contextlib.suppress(TypeError, ValueError):
             return self._kind(**from_json(line))
         entry = json_format.Parse(line, self._kind())
-        if isinstance(entry, JournalEntry):  # Release 0.1.0 kept the estimates apart, as bytes.
-            for subtask, estimates in zip(entry.task.subtasks, entry.promises, strict=False):
-                subtask.MergeFromString(estimates)
+        if isinstance(entry, JournalEntry):
+            upgrade_journal_entry(entry)
         return entry
 
     def take_over(self, refusal: str) -> Iterator[Entry]:
@@ -74,19 +77,19 @@ class Journal(Generic[Entry]):
         os.truncate(self.path, self._read_bytes)
 
     def attend(self) -> None:
-        """Keep the run from counting as abandoned until the process ends. It waits for one who has found it so."""
+        """Keep the run from counting as abandoned until this process ends. Wait for any `abandoned` block first."""
         lock(self.path.parent, os.O_RDONLY, fcntl.LOCK_SH, contextlib.ExitStack())
 
     @contextlib.contextmanager
     def abandoned(self) -> Iterator[bool]:
-        """Whether no station or observer is at work in its folder. If so, none begins during the block."""
+        """Give whether no station or observer is at work in the folder. If so, none begins during the block."""
         with contextlib.ExitStack() as block:
             paths = self.path.parent, self.path
             yield all(lock(path, os.O_RDONLY, fcntl.LOCK_EX | fcntl.LOCK_NB, block) for path in paths)
 
 
 def _plain(message: Any) -> dict[str, Any]:
-    """With every field that is set or has a default. json_format would take a station several times as long."""
+    """Return a message's fields that are set or have a default. json_format would take several times as long."""
     simple, others = _fields(message.DESCRIPTOR)
     plain = {name: getattr(message, name) for name in simple}
     for field in others:
@@ -102,5 +105,6 @@ def _plain(message: Any) -> dict[str, Any]:
 
 @functools.cache
 def _fields(descriptor: Any) -> tuple[list[str], list[Any]]:
+    """Return the names of a message's plain fields, and the descriptors of its repeated and optional ones."""
     others = [field for field in descriptor.fields if field.is_repeated or field.has_presence]
     return [field.name for field in descriptor.fields if field not in others], others

@@ -7,7 +7,10 @@ from pathlib import Path
 
 
 def lock(path: Path, access: int, mode: int, until: contextlib.ExitStack) -> bool:
-    """False if another process holds it. Not every file system has locks."""
+    """Lock the path until the stack closes, and return False if another process holds it.
+
+    On a file system that has no locks, return True.
+    """
     descriptor = os.open(path, access)
     until.callback(os.close, descriptor)
     try:

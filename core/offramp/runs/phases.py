@@ -18,7 +18,9 @@ class Phase(NamedTuple):
 
 
 def with_all_times(row: Mapping[str, Any]) -> dict[str, Any]:
-    """Release 0.1.0 recorded fewer, as does a vehicle that was written for it. Their handovers count as computing."""
+    """Return a subtask's times, with those that a vehicle may leave out of its record. A handover then counts as
+    computing.
+    """
     if row.get("compute_end_s"):
         return dict(row)
     joined_s = row["decided_s"] + row["upload_s"]

@@ -15,7 +15,7 @@ _PAUSE_OVER_WRITING = 30
 
 
 class Recording:
-    """`summary` gives that of the episodes so far, or None if they have no task."""
+    """Writes a summary now and then. `summary` gives that of the episodes so far, or None if they have no task."""
 
     def __init__(self, folder: RunFolder, summary: Callable[[], dict[str, Any] | None]) -> None:
         self._folder = folder
@@ -28,7 +28,7 @@ class Recording:
 
     @contextlib.contextmanager
     def counting(self) -> Iterator[None]:
-        """For the block that adds an episode, whose rows are all written, to what `summary` gives."""
+        """Wrap the block that adds an episode to what `summary` gives. Its rows must all be written by then."""
         self._counted = None
         yield
         self._counted = sizes_of(self._files)

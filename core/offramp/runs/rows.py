@@ -24,7 +24,7 @@ _KIND_NAMES = [kind.name for kind in KINDS]
 
 
 class CsvRows(NamedTuple):
-    """Each is a header and lines."""
+    """The header and some lines of tasks.csv, and of subtasks.csv."""
 
     tasks: tuple[bytes, bytes]
     subtasks: tuple[bytes, bytes]
@@ -42,14 +42,14 @@ class Piece(NamedTuple):
         return CsvRows(as_csv(self.tasks), as_csv(self.subtasks))
 
     def by_task_id(self, *, name_episode: bool) -> dict[str, Row]:
-        """The rows nested by id."""
+        """Return the tasks by id, each with its subtasks by id."""
         names = as_list(self.subtasks["subtask"])
         subtasks = as_dictionaries(_figures(self.subtasks))
         tasks = zip(self._keys(name_episode), as_dictionaries(_figures(self.tasks)), self._spans(), strict=True)
         return {key: task | {"subtasks": dict(zip(names[own], subtasks[own], strict=True))} for key, task, own in tasks}
 
     def as_json(self, *, name_episode: bool) -> bytes:
-        """The members of `by_task_id`, on one line."""
+        """Return the members of `by_task_id` as JSON, on one line."""
         keys = Labels(self._keys(name_episode), np.arange(len(self.ends)))
         tasks = _figures(self.tasks)
         subtasks = _figures(self.subtasks)
@@ -71,7 +71,7 @@ def _figures(columns: Columns) -> Columns:
 
 
 class RowMaker:
-    """With `policies`, which has the name of each RV's, tasks have that column too."""
+    """Makes the rows of a world's episodes. With `policies`, the name of each RV's policy, tasks get that column."""
 
     def __init__(self, world: "World", policies: Mapping[str, str] | None = None) -> None:
         self._world = world
@@ -80,7 +80,7 @@ class RowMaker:
         self._subtask_id_lists: dict[object, list[str]] = {}
 
     def pieces(self, outcome: Outcome) -> Iterator[Piece]:
-        """They are made as they are read, since an episode may have millions of rows."""
+        """Yield the finished tasks, some at a time, since an episode may have millions of rows."""
         figures = {name: getattr(outcome, name) for name in _TASK_FIGURES}
         finished = np.flatnonzero(outcome.finished)
         piece_of = outcome.tasks["subtask_count"][finished].cumsum() // _SUBTASKS_A_PIECE
@@ -124,7 +124,7 @@ class RowMaker:
         return Piece(outcome.number, of_tasks, of_subtasks, ends.tolist())
 
     def _subtask_ids(self, tasks: list[Task], owners: NDArray[np.int64], positions: NDArray[np.int64]) -> Labels:
-        """Drawn tasks of one class, graph and size have the same, so the world is asked for them once."""
+        """Return the column of subtask ids. Drawn tasks of one class, graph and size share theirs, which are cached."""
         ids = list[str]()
         firsts = list[int]()
         known = dict[object, int]()
@@ -136,13 +136,14 @@ class RowMaker:
                 own = self._subtask_id_lists.get(shape)
                 if not own:
                     own = [self._world.subtask_id(task, position) for position in range(task.subtask_count)]
-                    self._subtask_id_lists |= {} if has_own else {shape: own}
+                    if not has_own:
+                        self._subtask_id_lists[shape] = own
                 ids += own
             firsts.append(known[shape])
         return Labels(ids, np.array(firsts)[owners] + positions)
 
     def _places(self, progress: Table[Progress]) -> Columns:
-        """A place's names follow from its kind, its server, and whether that is the nearest RSU."""
+        """Return the columns `place` and `server`, which follow from the kind, the server and the nearest RSU."""
         directory = self._world.directory
         server = progress["server"].astype(np.int64)
         via = progress["via"]
@@ -157,5 +158,5 @@ class RowMaker:
 
 
 def _taken(table: Table[Any], rows: NDArray[np.int64]) -> Table[Any]:
-    """NumPy copies records slowly, and rows mostly lie side by side."""
+    """Return those rows, as a view if they lie side by side, since NumPy copies records slowly."""
     return table[rows[0] : rows[-1] + 1] if (np.diff(rows) == 1).all() else table[rows]

@@ -1,4 +1,9 @@
-"""The figures of many episodes, in memory that does not grow with their number."""
+"""The figures of many episodes, in memory that does not grow with their number.
+
+The process that plays an episode reduces it to `EpisodeFigures`: its `sums`, its `delay_parts`, its delays for
+`percentiles` and what `backlog` needs. `Totals` merges those in the episodes' order, and gives the summary. `arms` does
+so for each policy of a mixed fleet, and `intervals` gives the 95% intervals over the episodes.
+"""
 
 import math
 from collections import Counter, defaultdict
@@ -20,8 +25,8 @@ from offramp.summary.sums import MEANS, SUMS, sums_by_class
 _TABULATED_FOR_A_CLASS = ("finished", "mean_cost", "mean_delay_s", "mean_energy_j", "deadline_miss_rate")
 
 
-class Mishaps:
-    """What RVs' task records tell of servers that would not serve."""
+class RefusalCounts:
+    """Counts the refusals and fallbacks in RVs' task records."""
 
     def __init__(self) -> None:
         self._fallbacks = 0
@@ -31,7 +36,7 @@ class Mishaps:
         self._fallbacks += record.fallbacks
         self._refusals.update(record.refusals)
 
-    def merge(self, other: "Mishaps") -> None:
+    def merge(self, other: "RefusalCounts") -> None:
         self._fallbacks += other._fallbacks
         self._refusals.update(other._refusals)
 
@@ -50,27 +55,29 @@ class EpisodeFigures(NamedTuple):
     classes: NDArray[np.int64] | None
     stays: NDArray[np.float64]
     released: int
-    mishaps: Mishaps | None
+    refusal_counts: RefusalCounts | None
 
     @classmethod
     def of(cls, outcome: Outcome, only: NDArray[np.bool_] | None = None) -> "EpisodeFigures":
-        """Of the finished tasks, or `only` of those marked. The backlog is that of them all."""
+        """Return the figures of the finished tasks, or of `only` those marked. The backlog is always that of all."""
         chosen = outcome.finished if only is None else only
         records = outcome.records or ()
-        mishaps = Mishaps()
+        refusal_counts = RefusalCounts()
         classes = outcome.tasks["task_class"][chosen] if outcome.world.class_names else None
         for record in records:
-            mishaps.add(record)
+            refusal_counts.add(record)
         sums = sums_by_class(outcome, chosen)
         spans_s = spans_by_class(outcome, chosen)
         delays_s = outcome.delay_s[chosen]
         deadlines_s = outcome.tasks["deadline_s"][chosen]
         stays = stays_of(outcome)
-        return cls(sums, spans_s, delays_s, deadlines_s, classes, stays, len(records), mishaps if records else None)
+        return cls(
+            sums, spans_s, delays_s, deadlines_s, classes, stays, len(records), refusal_counts if records else None
+        )
 
 
 class _Delays:
-    """Of some tasks, with the shortest and the longest of their deadlines."""
+    """Some tasks' delays, with the shortest and the longest of their deadlines."""
 
     def __init__(self) -> None:
         self._percentiles = Percentiles()
@@ -96,7 +103,7 @@ class Totals:
 
     def __init__(self, resolved: ResolvedScenario | None = None) -> None:
         self.backlog = Backlog()
-        self.mishaps = Mishaps()
+        self.refusal_counts = RefusalCounts()
         self._released = 0
         self._resolved = resolved
         self._sums = np.zeros((1, len(SUMS)))
@@ -119,7 +126,7 @@ class Totals:
         return np.asarray(figures.sums.sum(axis=0))
 
     def merge(self, figures: EpisodeFigures) -> None:
-        """The last digits depend on the order of the episodes."""
+        """Add an episode. The totals' last digits depend on the order of the episodes."""
         self._sums = self._sums + figures.sums
         self._spans_s = self._spans_s + figures.spans_s
         self._delays.add(figures.delays_s, figures.deadlines_s)
@@ -129,31 +136,30 @@ class Totals:
                 self._class_delays[row].add(figures.delays_s[own], figures.deadlines_s[own])
         self.backlog.add(figures.stays)
         self._released += figures.released
-        if figures.mishaps:
-            self.mishaps.merge(figures.mishaps)
+        if figures.refusal_counts:
+            self.refusal_counts.merge(figures.refusal_counts)
 
     def summary(self) -> dict[str, Any]:
-        names = self._resolved.class_names if self._resolved else ()
-        return (
-            self._figures(self._sums.sum(axis=0), self._spans_s.sum(axis=0), self._delays)
-            | {
-                "classes": {
-                    name: self._figures(self._sums[at], self._spans_s[at], self._class_delays[at])
-                    for at, name in enumerate(names)
-                },
-                "place_kinds": place_kinds(self._resolved) if self._resolved else [],
-                "overloaded": self.backlog.grows(),
-            }
-            | (self._live_counts() if self._released else {})
-        )
+        """Return the figures of all tasks, with each class's under `classes`."""
+        class_names = self._resolved.class_names if self._resolved else ()
+        summary = self._figures(self._sums.sum(axis=0), self._spans_s.sum(axis=0), self._delays)
+        summary["classes"] = {
+            name: self._figures(self._sums[at], self._spans_s[at], self._class_delays[at])
+            for at, name in enumerate(class_names)
+        }
+        summary["place_kinds"] = place_kinds(self._resolved) if self._resolved else []
+        summary["overloaded"] = self.backlog.grows()
+        if self._released:
+            summary |= self._live_counts()
+        return summary
 
     def _live_counts(self) -> dict[str, Any]:
-        """No process dies on a virtual clock, and every episode is played to its end."""
-        return {"released": self._released, "lost": 0, "unfinished": 0, "restarts": 0} | self.mishaps.summary()
+        """Return a live run's counts for the protocol engine, where no process dies and every episode ends."""
+        return {"released": self._released, "lost": 0, "unfinished": 0, "restarts": 0} | self.refusal_counts.summary()
 
     @staticmethod
     def _figures(sums: NDArray[np.float64], spans_s: NDArray[np.float64], delays: _Delays) -> dict[str, Any]:
-        """Means and percentiles over no task at all are None."""
+        """Return the figures of some tasks. Means and percentiles over no task at all are None."""
         total = dict(zip(SUMS, sums.tolist(), strict=True))
         finished = int(total["finished"])
         decisions = int(sum(total[kind] for kind in KINDS_BY_NAME))
@@ -168,14 +174,9 @@ class Totals:
 
 
 def place_kinds(resolved: ResolvedScenario) -> list[str]:
-    """Those that the scenario has."""
+    """Return the kinds of place that the scenario has."""
     lacks = {"sv": resolved.service_ids == frozenset(), "cloud": not resolved.scenario.cloud}
     return [kind for kind in KINDS_BY_NAME if not lacks.get(kind)]
-
-
-def shown_kinds(summary: Mapping[str, Any]) -> list[str]:
-    """A summary of release 0.1.0 does not say which kinds of place its scenario has."""
-    return list(summary.get("place_kinds") or summary["places"])
 
 
 def refuse_no_arrivals(resolved: ResolvedScenario) -> None:
@@ -190,7 +191,7 @@ def no_task_error() -> InputError:
 
 
 def flat(summary: Mapping[str, Any]) -> Row:
-    """A summary as a row of a table, with columns for the places' shares, the percentiles and each class."""
+    """Return a summary as a row of a table, with columns for the places' shares, the percentiles and each class."""
     row = {key: value for key, value in summary.items() if not isinstance(value, dict | list)}
     row |= {f"{kind}_share": share for kind, share in summary["places"].items()} | _percentile_columns(summary)
     for name, own in summary.get("classes", {}).items():

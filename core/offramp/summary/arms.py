@@ -15,19 +15,20 @@ from offramp.summary import EpisodeFigures, Totals
 
 
 def tasks_of(outcome: Outcome, vehicles: Sequence[str]) -> NDArray[np.bool_]:
+    """Return a mask of those RVs' tasks."""
     rows = outcome.world.resolved.request_ids
     return np.isin(outcome.tasks["vehicle"], [rows[name] for name in vehicles])
 
 
 def part_of(outcome: Outcome, vehicles: Sequence[str]) -> Outcome:
-    """As if only those RVs' tasks had finished."""
+    """Return the outcome as if only those RVs' tasks had finished."""
     senders = set(vehicles)
     records = outcome.records and [record for record in outcome.records if record.sender in senders]
     return dataclasses.replace(outcome, finished=outcome.finished & tasks_of(outcome, vehicles), records=records)
 
 
 def arms_of(layers: Sequence[Layer], resolved: ResolvedScenario) -> dict[str, list[str]]:
-    """The RVs of each policy, the last layer's first."""
+    """Return the RVs of each policy, the last layer's first."""
     arms: dict[str, list[str]] = {layer.name: [] for layer in reversed(layers)}
     for vehicle, name in names_by_vehicle(layers, resolved.request_ids).items():
         arms[name].append(vehicle)
@@ -35,17 +36,17 @@ def arms_of(layers: Sequence[Layer], resolved: ResolvedScenario) -> dict[str, li
 
 
 def compared_arms(layers: Sequence[Layer], resolved: ResolvedScenario) -> dict[str, list[str]]:
-    """A fleet with a single layer has none."""
+    """Return the arms to set side by side. A fleet with a single layer has none."""
     return arms_of(layers, resolved) if len(layers) > 1 else {}
 
 
 def fleet_figures(outcome: Outcome, arms: Mapping[str, Sequence[str]]) -> list[EpisodeFigures]:
-    """Of the whole fleet, and then of each arm."""
+    """Return an episode's figures for the whole fleet, and then for each arm."""
     return [EpisodeFigures.of(outcome), *(EpisodeFigures.of(part_of(outcome, vehicles)) for vehicles in arms.values())]
 
 
 class FleetTotals:
-    """Of the `whole` fleet, and of each of its arms."""
+    """The totals of the `whole` fleet, and of each of its arms."""
 
     def __init__(self, arms: Mapping[str, list[str]], resolved: ResolvedScenario) -> None:
         self.whole = Totals(resolved)

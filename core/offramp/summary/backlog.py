@@ -47,7 +47,7 @@ class _Sums:
 
 
 def stays_of(outcome: Outcome) -> NDArray[np.float64]:
-    """All that the backlog needs of an episode: a row for each finished task."""
+    """Return all that the backlog needs of an episode: a row for each finished task."""
     stays = np.empty((len(outcome.tasks), _STAY_COLUMNS))
     return stays[: _fill_stays(outcome.tasks, outcome.progress, outcome.finished, outcome.delay_s, stays)]
 
@@ -57,16 +57,16 @@ class Backlog:
         self._sums = new_table(_Sums, 1)
 
     def add(self, stays: NDArray[np.float64]) -> None:
-        """Of one episode. The result depends on the episodes' order."""
+        """Add an episode's stays. The result depends on the episodes' order."""
         _add_episode(stays, self._sums)
 
     def early_and_late_s(self) -> tuple[float, float]:
-        """The mean backlog in the first and the last third, as the seconds in which so much work is released."""
+        """Return the mean backlog in the first and the last third, as the seconds in which so much work is released."""
         sums = record_at(_Sums, self._sums, 0)
         return (3 * sums.early / sums.cycles, 3 * sums.late / sums.cycles) if sums.cycles else (0.0, 0.0)
 
     def grows(self) -> bool:
-        """By half, to over a task for each RV, and by more than chance would have it."""
+        """Return whether it grows by half, to over a task for each RV, and by more than chance would explain."""
         sums = record_at(_Sums, self._sums, 0)
         early_s, late_s = self.early_and_late_s()
         if not sums.gap_s or not late_s:
@@ -79,8 +79,8 @@ class Backlog:
         filling_s = math.sqrt(variability * span_s * min(sums.busy_s / sums.tasks, gap_s))
         luck_s = span_s * math.sqrt(variability / sums.tasks)
         # A task that is under way counts in full, though half of it is done. On a shared computer, all are under way.
-        chance_s = (_FILLING * filling_s + _LUCK * luck_s) * (1 + min(sums.busy_s / sums.delay_s, 1))
-        return late_s > max(_GROWTH * early_s, gap_s, early_s + chance_s)
+        noise_s = (_FILLING * filling_s + _LUCK * luck_s) * (1 + min(sums.busy_s / sums.delay_s, 1))
+        return late_s > max(_GROWTH * early_s, gap_s, early_s + noise_s)
 
 
 def _relative_variance(count: float, total: float, total_of_squares: float) -> float:

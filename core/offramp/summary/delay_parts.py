@@ -20,13 +20,13 @@ _DIGITS = 12  # What is left of a subtraction beyond them is rounding.
 
 @dataclass(frozen=True, kw_only=True)
 class RecordedOutcome(Outcome):
-    """One that the services played, so that messages took time. `times` has the RECORDED_TIMES of each subtask."""
+    """An outcome that the services played, so that messages took time. `times` has each subtask's RECORDED_TIMES."""
 
     times: NDArray[np.void]
 
 
 def spans_by_class(outcome: Outcome, chosen: NDArray[np.bool_]) -> Numbers:
-    """Seconds. A row of SPANS for each class, and a last one for the tasks of none."""
+    """Return the summed seconds of SPANS: a row for each class, and a last one for the tasks that have no class."""
     rows = len(outcome.world.class_names) + 1
     is_all = chosen.all()
     if not is_all or not len(chosen):
@@ -43,7 +43,7 @@ def spans_by_class(outcome: Outcome, chosen: NDArray[np.bool_]) -> Numbers:
 
 
 def _of_subtasks(outcome: Outcome) -> tuple[Numbers, Numbers]:
-    """Their SPANS, and when each began."""
+    """Return each subtask's SPANS, and when it began."""
     times = outcome.progress
     upload_s, wires_s, queue_s, computing_s, download_s, network_s = spans_s = np.zeros((len(SPANS), len(times)))
     upload_s[:] = times["upload_s"]
@@ -63,17 +63,20 @@ def _of_subtasks(outcome: Outcome) -> tuple[Numbers, Numbers]:
 
 
 def _of_tasks(outcome: Outcome) -> Numbers:
+    """Return each task's SPANS, scaled down where its subtasks overlap."""
     spans_s, began_s = _of_subtasks(outcome)
     tasks = outcome.tasks
     if len(tasks) == len(outcome.progress):
         return spans_s
     spans_s = np.add.reduceat(spans_s, tasks["first_subtask"], axis=1)
-    room_s = tasks["release_s"] + outcome.delay_s - np.minimum.reduceat(began_s, tasks["first_subtask"])
+    elapsed_s = tasks["release_s"] + outcome.delay_s - np.minimum.reduceat(began_s, tasks["first_subtask"])
     whole_s = spans_s.sum(axis=0)
-    return np.asarray(spans_s * np.divide(room_s, whole_s, out=np.ones(len(tasks)), where=whole_s > room_s.clip(0)))
+    return np.asarray(
+        spans_s * np.divide(elapsed_s, whole_s, out=np.ones(len(tasks)), where=whole_s > elapsed_s.clip(0))
+    )
 
 
 def delay_parts_s(spans_s: Numbers, delay_s: float, tasks: int) -> dict[str, float | None]:
-    """The means, from so many tasks' summed SPANS and delay."""
+    """Return the mean of each part, from so many tasks' summed SPANS and delay."""
     parts_s = {"waiting": delay_s - float(spans_s.sum())} | dict(zip(SPANS, spans_s.tolist(), strict=True))
     return {name: round(part_s / tasks, _DIGITS) + 0.0 if tasks else None for name, part_s in parts_s.items()}

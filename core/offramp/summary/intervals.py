@@ -7,20 +7,31 @@ are too narrow, most of all on the side away from zero. benchmarks/intervals.py 
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Collection
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from offramp.model.kinds import KINDS_BY_NAME
+from offramp.summary.sums import MEANS, SUMS
+
 FEWEST_EPISODES = 10
 """With fewer that have tasks, there is no interval."""
 FEWEST_THAT_COUNT = 3
-"""Nor is there where fewer make up a cost, or a difference in cost."""
+"""There is no interval either if fewer episodes make up a cost, or a difference in cost."""
 
 # The standard errors that are added towards zero, and away from it, if one episode had all the variance.
 _WIDER_INWARDS = 2.0
 _WIDER_OUTWARDS = 7.0
 _UNSEEN_EVENTS = 3.69  # Where none was counted, a Poisson mean is below this with a confidence of 97.5%.
+_MEANS_BY_INTERVAL = {
+    "cost_ci95": "mean_cost",
+    "delay_s_ci95": "mean_delay_s",
+    "energy_j_ci95": "mean_energy_j",
+    "deadline_miss_rate_ci95": "deadline_miss_rate",
+}
+
 _ROUNDING = 1e-12
 
 Numbers = NDArray[np.float64]
@@ -28,7 +39,7 @@ Interval = list[float] | None
 
 
 class _Spread(NamedTuple):
-    """`shares` has each episode's part of the variance."""
+    """A ratio with its standard error. `shares` has each episode's part of the variance."""
 
     value: float
     standard_error: float
@@ -44,6 +55,7 @@ class _Spread(NamedTuple):
 
 
 def _spread(above: Numbers, below: Numbers) -> _Spread | None:
+    """Return the jackknife's estimate for `above.sum() / below.sum()`, or None if the episodes are too few."""
     counts = (above != 0) | (below != 0)
     above = above[counts]
     below = below[counts]
@@ -103,3 +115,15 @@ def t_quantile(samples: int) -> float:
     from scipy.special import stdtrit  # noqa: PLC0415
 
     return float(stdtrit(samples - 1, 0.975))
+
+
+def summary_intervals(by_episode: Numbers, place_kinds: Collection[str]) -> dict[str, Any]:
+    """Return a summary's `_ci95` keys, from a row of SUMS for each episode."""
+    sums = dict(zip(SUMS, by_episode.T, strict=True))
+    decisions = np.sum([sums[kind] for kind in KINDS_BY_NAME], axis=0)
+    places = {}
+    for kind in KINDS_BY_NAME:
+        ci95 = share_interval(sums[kind], decisions)
+        places[kind] = [0.0, 0.0] if ci95 and kind not in place_kinds else ci95
+    means = {key: mean_interval(sums, MEANS[mean]) for key, mean in _MEANS_BY_INTERVAL.items()}
+    return means | {"places_ci95": places}

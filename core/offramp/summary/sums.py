@@ -23,7 +23,7 @@ _FIRST_KIND = len(SUMS) - len(KINDS_BY_NAME)
 
 
 def sums_by_class(outcome: Outcome, chosen: NDArray[np.bool_]) -> NDArray[np.float64]:
-    """A row of SUMS for each class, and a last one for the tasks of none."""
+    """Return a row of SUMS for each class, and a last one for the tasks that have no class."""
     figures = np.array([chosen, *(getattr(outcome, column) for column in MEANS.values())], np.float64)
     sums = np.zeros((len(outcome.world.class_names) + 1, len(SUMS)))
     _add_up(outcome.tasks, outcome.progress, figures, sums)

@@ -1,89 +1,108 @@
-"""What usually spoils a study of offloading policies."""
+"""A comparison's findings: warnings of what usually spoils a study of offloading policies."""
 
 import contextlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from offramp.episodes.variety import sameness
 from offramp.errors import InputError
 from offramp.input_files import stored_keys
 from offramp.model.kinds import KINDS_BY_NAME
-from offramp.policies import Hindsight, Policy
+from offramp.policies import Policy
 from offramp.results import NEVER_ENDS
 from offramp.scenario import ResolvedScenario, checked_keys
 from offramp.summary.backlog import Backlog
 from offramp.summary.intervals import FEWEST_EPISODES
-from offramp_testbed.analysis.transfer import of_transfers
+from offramp_testbed.analysis.transfer import transfer_findings
+from offramp_testbed.analysis.verdicts import NEARLY_ALL_MISSED, PairedComparison
+from offramp_testbed.play.comparison import REFERENCE, ComparisonResults
 
 _COLLAPSED_SHARE = 0.95
 _AS_GOOD = 1.02
-NEARLY_ALL_MISSED = 0.9
 _NOT_COLLAPSED = ("local", "mec", "greedy")
 
 
-def findings(
-    resolved: ResolvedScenario,
-    policies: Mapping[str, Policy | Hindsight],
-    summaries: Mapping[str, Mapping[str, Any]],
-    backlogs: Mapping[str, Backlog],
-    varies: list[str],
-    episodes: int,
-) -> list[dict[str, Any]]:
-    searches = [name for name, policy in policies.items() if isinstance(policy, Hindsight)]
+Finding = dict[str, Any]
+Summaries = Mapping[str, Mapping[str, Any]]
+
+
+def findings_of(results: ComparisonResults, summaries: Summaries, paired: PairedComparison) -> list[Finding]:
+    """Return every finding. Each has a `kind` and a `message`."""
+    policies = {name: own.policy for name, own in results.policies.items()}
+    searches = [name for name, policy in policies.items() if policy.needs_future]
     exempt = {*searches, *(name for name, policy in policies.items() if policy.fingerprint in _NOT_COLLAPSED)}
-    # Where other RSUs are within reach, only the `mec` baseline is known to keep to one.
-    has_reach = resolved.scenario.backhaul.reach > 0 and len(resolved.rsu_ids) > 1
-    narrow = {
-        name: summary
-        for name, summary in summaries.items()
-        if name == "mec" or not has_reach or _favourite(summary)[0] != "mec"
-    }
-    least = min(summary["mean_cost"] for summary in summaries.values())
-    found = [*_collapsed(narrow, exempt), *_one_place_wins(narrow, least), *_overloaded(backlogs)]
-    found += [*_all_late(summaries), *_same_tasks(varies), *_of_trainings(resolved, policies, varies)]
-    found += of_transfers(resolved, policies)
+    traceable = _with_known_places(results.resolved, summaries)
+    least_cost = min(summary["mean_cost"] for summary in summaries.values())
+    return [
+        *map(_never_ends, results.endless),
+        *_on_model(results),
+        *_collapsed(traceable, exempt),
+        *_one_place_wins(traceable, least_cost),
+        *_overloaded({name: own.totals.whole.backlog for name, own in results.policies.items()}),
+        *_all_late(summaries),
+        *_same_tasks(results.varies),
+        *_of_trainings(results.resolved, policies, results.varies),
+        *transfer_findings(results.resolved, policies),
+        *_few_episodes(paired, results.varies),
+        *map(_not_a_bound, searches),
+        *(_dominated(name) for name in policies if paired.is_dominated(name)),
+    ]
+
+
+def _with_known_places(resolved: ResolvedScenario, summaries: Summaries) -> Summaries:
+    """Leave out the policies that favour RSUs where several are in reach. Only `mec` is known to keep to one."""
+    if resolved.scenario.backhaul.reach == 0 or len(resolved.rsu_ids) <= 1:
+        return summaries
+    return {name: summary for name, summary in summaries.items() if name == "mec" or _favourite(summary)[0] != "mec"}
+
+
+def _never_ends(name: str) -> Finding:
+    return {"kind": "never_ends", "policy": name, "message": f"{name} is left out. Under it, an episode {NEVER_ENDS}."}
+
+
+def _on_model(results: ComparisonResults) -> Iterator[Finding]:
+    for name, own in results.policies.items():
+        if own.engine != results.policies[REFERENCE].engine:
+            message = f"{name} runs on the model engine, so it meets none of the network and faults that the others do."
+            yield {"kind": "on_model", "policy": name, "message": message}
+
+
+def _few_episodes(paired: PairedComparison, varies: list[str]) -> Iterator[Finding]:
+    episodes = np.count_nonzero(paired.sums[REFERENCE]["finished"])
     if episodes < FEWEST_EPISODES and (episodes == 1 or varies):
         message = (
             f"with fewer than {FEWEST_EPISODES} episodes that have tasks, no difference can be told from noise; "
             "raise --episodes."
         )
-        found.append({"kind": "few_episodes", "message": message})
-    for name in searches:
-        message = f"{name} is the best schedule that a search with full knowledge found. It is not a bound."
-        found.append({"kind": "not_a_bound", "policy": name, "message": message})
-    return found
+        yield {"kind": "few_episodes", "message": message}
 
 
-def never_ends(name: str) -> dict[str, str]:
-    return {"kind": "never_ends", "policy": name, "message": f"{name} is left out. Under it, an episode {NEVER_ENDS}."}
+def _not_a_bound(name: str) -> Finding:
+    message = f"{name} is the best schedule that a search with full knowledge found. It is not a bound."
+    return {"kind": "not_a_bound", "policy": name, "message": message}
 
 
-def dominated(name: str) -> dict[str, str]:
+def _dominated(name: str) -> Finding:
     message = f"a few episodes dominate {name}'s difference from greedy, so it gets no verdict; raise --episodes."
     return {"kind": "dominated", "policy": name, "message": message}
 
 
-def on_model(name: str) -> dict[str, str]:
-    message = f"{name} runs on the model engine, so it meets none of the network and faults that the others do."
-    return {"kind": "on_model", "policy": name, "message": message}
-
-
-def _all_late(summaries: Mapping[str, Mapping[str, Any]]) -> Iterator[dict[str, str]]:
+def _all_late(summaries: Summaries) -> Iterator[Finding]:
     least = min(summary["deadline_miss_rate"] for summary in summaries.values())
     if least >= NEARLY_ALL_MISSED:
         message = f"every policy misses at least {least:.0%} of the deadlines, so none of them does the job here."
         yield {"kind": "deadlines_missed", "message": message}
 
 
-def _same_tasks(varies: list[str]) -> Iterator[dict[str, str]]:
+def _same_tasks(varies: list[str]) -> Iterator[Finding]:
     how = sameness(varies)
     if how:
         yield {"kind": "same_tasks", "message": f"{how}. No figure or interval here says anything of other tasks."}
 
 
-def _of_trainings(
-    resolved: ResolvedScenario, policies: Mapping[str, Policy | Hindsight], varies: list[str]
-) -> Iterator[dict[str, str]]:
+def _of_trainings(resolved: ResolvedScenario, policies: Mapping[str, Policy], varies: list[str]) -> Iterator[Finding]:
     is_fixed = "tasks" not in varies
     for name, policy in policies.items():
         if policy.metadata.get("validation", True) is None:
@@ -94,13 +113,14 @@ def _of_trainings(
 
 
 def _tasks_of(keys: Any) -> object:
-    """With the defaults of any keys that an older release did not write."""
+    """Return a scenario's `tasks` with all defaults filled in, or None if the keys are no scenario."""
     with contextlib.suppress(InputError, KeyError, TypeError):
         return checked_keys({"tasks": keys["tasks"]}, ()).model_dump()["tasks"]
     return None
 
 
 def _favourite(summary: Mapping[str, Any]) -> tuple[str, float]:
+    """Return the kind of place that got most subtasks, and its share of them."""
     shares: dict[str, float] = summary["places"]
     return max(shares.items(), key=lambda item: item[1])
 
@@ -109,7 +129,7 @@ def _gives(place: str, share: float) -> str:
     return f"it gives {share:.0%} of subtasks to {KINDS_BY_NAME[place].in_words}"
 
 
-def _collapsed(summaries: Mapping[str, Mapping[str, Any]], exempt: set[str]) -> Iterator[dict[str, str]]:
+def _collapsed(summaries: Summaries, exempt: set[str]) -> Iterator[Finding]:
     for name, summary in summaries.items():
         place, share = _favourite(summary)
         if share >= _COLLAPSED_SHARE and name not in exempt:
@@ -117,7 +137,7 @@ def _collapsed(summaries: Mapping[str, Mapping[str, Any]], exempt: set[str]) -> 
             yield {"kind": "collapsed", "policy": name, "place": place, "message": message}
 
 
-def _one_place_wins(summaries: Mapping[str, Mapping[str, Any]], least: float) -> Iterator[dict[str, str]]:
+def _one_place_wins(summaries: Summaries, least: float) -> Iterator[Finding]:
     for name, summary in summaries.items():
         place, share = _favourite(summary)
         if share >= _COLLAPSED_SHARE and summary["mean_cost"] <= _AS_GOOD * least:
@@ -129,7 +149,7 @@ def _one_place_wins(summaries: Mapping[str, Mapping[str, Any]], least: float) ->
             return
 
 
-def _overloaded(backlogs: Mapping[str, Backlog]) -> Iterator[dict[str, str]]:
+def _overloaded(backlogs: Mapping[str, Backlog]) -> Iterator[Finding]:
     if all(backlog.grows() for backlog in backlogs.values()):
         name = min(backlogs, key=lambda name: backlogs[name].early_and_late_s()[1])
         early_s, late_s = backlogs[name].early_and_late_s()

@@ -23,9 +23,7 @@ from offramp.model.episode import Sample
 from offramp.model.tables import new_table
 from offramp.pipelines.pipeline import MANIFEST_FILE, load_pipeline
 from offramp.policies import load_policy
-from offramp.policies.fleet import FleetPolicy
 from offramp.policies.onnx import CELL_LAYOUT
-from offramp.policies.policy import NetworkPolicy
 from offramp.runs.folder import RunFolder
 from offramp.scenario import ResolvedScenario, Scenario, checked_keys, load_scenario
 from offramp.scenario.resolved import resolve, trace_of
@@ -39,7 +37,7 @@ Facts = dict[str, Any]
 
 
 class Inspection:
-    """`trace`, `workload` and `link` are what a plot can show, with the keys of `scenario`."""
+    """The `facts` of a file or folder. A plot can show its `trace`, `workload` or `link`, with `scenario`'s keys."""
 
     def __init__(self, path: Path, overrides: Sequence[str], vehicle: str | None, *, is_plotted: bool = False) -> None:
         self.scenario = Scenario()
@@ -49,28 +47,25 @@ class Inspection:
         self.link: LinkTrace | None = None
         kind = _kind_of(scenario_file(path), overrides)
         self.facts: Facts = {"file": str(path), "kind": kind}
-        if kind == "trace":
-            self._take_trace(path, overrides, is_plotted)
-        elif kind == "link":
-            name = "wired" if _sets(overrides, "network.wired") else "radio"
-            keys = checked_keys({"network": {name: {"trace": path}}}, overrides).links.get(name, Link())
-            self.link = read_link_trace(path, keys, f"network.{name}")
-            self.facts |= self.link.facts
-        elif kind == "sites":
-            self._take_sites(path, overrides)
-        elif kind == "graph":
-            self._take(resolve(checked_keys({"tasks": {"files": [path]}}, overrides)))
-            self.facts |= self.workload.facts() if self.workload else {}
-        elif kind == "pipeline":
-            self._take(load_scenario({"tasks": {"pipeline": path}}, overrides))
-            self.facts |= load_pipeline(path).facts()
-        elif kind == "scenario":
-            resolved = load_scenario(path, overrides)
-            self._take(resolved)
-            counts = {"slots": resolved.slots, "rsus": len(resolved.rsu_ids), "vehicles": len(resolved.vehicle_ids)}
-            self.facts |= counts | _system_facts(resolved) | resolved.inputs()
-        else:
-            self.facts |= _run_facts(RunFolder(path)) if kind == "run" else _policy_facts(path)
+        match kind:
+            case "trace":
+                self._take_trace(path, overrides, is_plotted)
+            case "link":
+                self._take_link(path, overrides)
+            case "sites":
+                self._take_sites(path, overrides)
+            case "graph":
+                self._take(resolve(checked_keys({"tasks": {"files": [path]}}, overrides)))
+                self.facts |= self.workload.facts() if self.workload else {}
+            case "pipeline":
+                self._take(load_scenario({"tasks": {"pipeline": path}}, overrides))
+                self.facts |= load_pipeline(path).facts()
+            case "scenario":
+                self._take_scenario(load_scenario(path, overrides))
+            case "run":
+                self.facts |= _run_facts(RunFolder(path))
+            case "policy":
+                self.facts |= _policy_facts(path)
         # Placing RSUs by the traffic may take longer than reading it, so it waits to be asked for.
         if isinstance(self.scenario.rsus, list) or (self.trace and "rsus" in self.scenario.model_fields_set):
             places = zip(rsu_ids(self.scenario), rsu_positions_m(self.scenario, self.trace).tolist(), strict=True)
@@ -79,6 +74,17 @@ class Inspection:
             if not self.trace or not self.trace.ids:
                 raise InputError(f"--vehicle needs a trace, and {path} is a {kind}")
             self.facts |= _track(self.trace, vehicle)
+
+    def _take_link(self, path: Path, overrides: Sequence[str]) -> None:
+        name = "wired" if _sets(overrides, "network.wired") else "radio"
+        keys = checked_keys({"network": {name: {"trace": path}}}, overrides).links.get(name, Link())
+        self.link = read_link_trace(path, keys, f"network.{name}")
+        self.facts |= self.link.facts
+
+    def _take_scenario(self, resolved: ResolvedScenario) -> None:
+        self._take(resolved)
+        counts = {"slots": resolved.slots, "rsus": len(resolved.rsu_ids), "vehicles": len(resolved.vehicle_ids)}
+        self.facts |= counts | _system_facts(resolved) | resolved.inputs()
 
     def _take(self, resolved: ResolvedScenario) -> None:
         self.resolved = resolved
@@ -99,7 +105,7 @@ class Inspection:
         self.facts |= self.trace.facts
 
     def _take_sites(self, path: Path, overrides: Sequence[str]) -> None:
-        """On the trace that the overrides name, or else on an empty one that is centred on the first site."""
+        """Read a site list, on the trace that the overrides name or on an empty one around the first site."""
         if _sets(overrides, "mobility.trace"):
             self._take(load_scenario({"rsus": path}, overrides))
         else:
@@ -125,12 +131,17 @@ def _system_facts(resolved: ResolvedScenario) -> Facts:
     for stream in resolved.streams:
         timing = resolved.timing(stream)
         drawn = {"arrivals": stream.keys.arrivals, "rate_hz": 1 / timing.period_s if timing.turns else 0.0}
-        shape = "pipeline" if stream.keys.pipeline else "files" if stream.workloads else stream.keys.shape
+        shape: str = stream.keys.shape
+        if stream.keys.pipeline:
+            shape = "pipeline"
+        elif stream.workloads:
+            shape = "files"
         facts[stream.section] = drawn | {"shape": shape, "data": stream.keys.data}
     return facts
 
 
 def _sets(overrides: Sequence[str], prefix: str) -> bool:
+    """Return whether an override's key begins with that prefix."""
     return any(item.strip().lower().startswith(prefix) for item in overrides)
 
 
@@ -141,7 +152,9 @@ def _kind_of_table(path: Path, overrides: Sequence[str]) -> str:
     with contextlib.suppress(InputError):
         if "id" in find_roles(TraceSource(trace=path))[1]:
             return "trace"
-    return "sites" if is_site_list(path) else "link" if names_a_delay(path) else "trace"
+    if is_site_list(path):
+        return "sites"
+    return "link" if names_a_delay(path) else "trace"
 
 
 def _kind_of(path: Path, overrides: Sequence[str]) -> str:
@@ -195,9 +208,9 @@ def _policy_facts(path: Path) -> Facts:
     with contextlib.suppress(InputError):
         return {"layout": CELL_LAYOUT} | dict(OnnxScheduler(path).metadata)
     policy = load_policy(path.absolute())
-    actor = policy.first if isinstance(policy, FleetPolicy) else policy
+    actor = policy.network
     metadata = dict(policy.metadata)
-    assert isinstance(actor, NetworkPolicy)
+    assert actor
     facts: Facts = {"layout": actor.layout.name, "fingerprint": policy.fingerprint}
     facts |= {"actors": len(list(path.glob("*.onnx")))} if path.is_dir() else {}
     return facts | metadata | {"assumed": [] if metadata else ["It has no metadata, so it gets the default scales."]}

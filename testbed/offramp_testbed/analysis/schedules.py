@@ -5,33 +5,36 @@ import functools
 import heapq
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Set
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from offramp.episodes import World
 from offramp.episodes.batch import episode_at
 from offramp.errors import InputError
 from offramp.model.mobility import period_at
-from offramp.policies import check_script
-from offramp.results import Outcome
+from offramp.results import Outcome, Row
 from offramp.runs.columns import as_dictionaries, as_list
 from offramp.runs.folder import RunFolder
 from offramp.runs.rows import RowMaker
-from offramp.scenario import ResolvedScenario
 from offramp_testbed.analysis.computers import Cores, cores_by_id
-from offramp_testbed.figures.lanes import Row, Schedule
-from offramp_testbed.observe.killed_run import complete_from_journal
-from offramp_testbed.play.engines import engine_facts, engine_for, play
-from offramp_testbed.reporting.terminal import label, note_ignored
-from offramp_testbed.studies.comparison import load_side_by_side
 
 MAX_SUBTASKS_DRAWN = 5_000
 
 _LEGIBLE_TASKS = 40
-_IDS_TOLD = 3
+_IDS_SHOWN = 3
 
 Choice = tuple[str, Callable[[Row], bool]]
 """Some tasks in words, and the test for them."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Rows of tasks.csv and subtasks.csv, and the servers' cores where they are known."""
+
+    tasks: Sequence[Mapping[str, Any]]
+    subtasks: Sequence[Mapping[str, Any]]
+    cores: Mapping[str, Cores] = field(default_factory=dict)
 
 
 class Source(NamedTuple):
@@ -47,10 +50,8 @@ class Source(NamedTuple):
 
 
 def source_of_run(folder: RunFolder, episode: int) -> Source:
-    complete_from_journal(folder)
+    """Return an episode from the folder of a run on the road."""
     manifest = folder.manifest()
-    if manifest.get("mode") not in ("live", "simulated"):
-        raise InputError(f"{folder.path} has no subtasks; give a folder of `simulate` or `up`")
     return Source(
         name=f"{manifest.get('policy')}, {manifest['mode']}",
         tasks=functools.partial(folder.rows, folder.tasks_file, episode),
@@ -66,19 +67,8 @@ def _cores_in(folder: RunFolder, episode: int) -> dict[str, Cores]:
     return {}
 
 
-def played_sources(
-    resolved: ResolvedScenario, policies: list[str], seed: int, episode: int, replays: int, engine: str | None
-) -> Iterator[Source]:
-    """Play the episode under each policy in turn, as the sources are asked for."""
-    for name, policy in load_side_by_side(policies, replays).items():
-        check_script(policy.name, resolved)
-        used = engine_for(resolved, engine, policy)
-        note_ignored(engine_facts(resolved, used))
-        title = label(name) + ", model engine" * (used != engine_for(resolved, engine))
-        yield _source_of_outcome(title, next(play(World(resolved, seed), policy, [episode], engine)))
-
-
-def _source_of_outcome(name: str, outcome: Outcome) -> Source:
+def source_of_outcome(name: str, outcome: Outcome) -> Source:
+    """Return an episode that has just been played."""
     maker = RowMaker(outcome.world)
 
     def tasks() -> Iterator[Row]:
@@ -98,11 +88,11 @@ def part_of(
 ) -> tuple[dict[str, Schedule], str]:
     """Return the chosen tasks' schedule from each source, and a title. With no choice, they are the first few tasks."""
     schedules = {}
-    room = MAX_SUBTASKS_DRAWN
+    subtasks_left = MAX_SUBTASKS_DRAWN
     for source in sources:
         choice = choice or _first_few(source.tasks(), slot_s)
-        schedules[source.name] = _chosen(source, choice, episode, room)
-        room -= len(schedules[source.name].subtasks)
+        schedules[source.name] = _chosen(source, choice, episode, subtasks_left)
+        subtasks_left -= len(schedules[source.name].subtasks)
         del source  # Its episode's memory is free before the next is played.
     assert choice, "there is a source"
     return schedules, f"{choice[0]} of episode {episode}"
@@ -112,7 +102,7 @@ def _chosen(source: Source, choice: Choice, episode: int, most_subtasks: int) ->
     what, keeps = choice
     tasks = _at_most(most_subtasks, filter(keeps, source.tasks()), what)
     if not tasks:
-        ids = [row["task"] for row in itertools.islice(source.tasks(), _IDS_TOLD)]
+        ids = [row["task"] for row in itertools.islice(source.tasks(), _IDS_SHOWN)]
         known = f"its tasks are {', '.join(ids)}, …" if ids else "it has no finished task at all"
         raise InputError(f"episode {episode} has nothing to draw for {what}; {known}")
     subtasks = _at_most(most_subtasks, source.subtasks({task["task"] for task in tasks}), what)

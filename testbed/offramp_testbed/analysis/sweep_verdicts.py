@@ -10,20 +10,25 @@ import numpy as np
 from offramp.summary.intervals import Numbers, mean_interval
 from offramp.summary.sums import MEANS
 from offramp_testbed.analysis.seeds import POOLED, estimate
-from offramp_testbed.analysis.verdicts import REFERENCE, Paired, clear_verdict, holds, is_exact
-
-KEPT_SUMS = ("finished", "cost", "missed", "delay_s", "energy_j")
-"""What a job keeps of each episode."""
+from offramp_testbed.analysis.verdicts import PairedComparison, clear_verdict, contains, is_exact
+from offramp_testbed.play.comparison import REFERENCE
+from offramp_testbed.play.sweeps.jobs import KEPT_SUMS
 
 _OF_A_SEED = ("cost_difference", "difference_low", "difference_high", "verdict")
 _OF_ALL_SEEDS = tuple(f"overall_{column}" for column in _OF_A_SEED)
 
-Judged = tuple[float | None, float | None, float | None, str | None]
-_UNJUDGED: Judged = (None, None, None, None)
+
+class _Judgement(NamedTuple):
+    """A policy's mean cost less greedy's, with its interval and the verdict."""
+
+    difference: float
+    low: float | None
+    high: float | None
+    verdict: str
 
 
-class Played(NamedTuple):
-    """`sums` has a row of KEPT_SUMS for each episode."""
+class SeedResult(NamedTuple):
+    """One policy's episodes at one point, for one seed. `sums` has a row of KEPT_SUMS for each episode."""
 
     point: tuple[str, ...]
     policy: str
@@ -33,16 +38,16 @@ class Played(NamedTuple):
     varies: Sequence[str]
 
 
-def pooled_columns(results: Sequence[Played]) -> list[dict[str, float | None]]:
+def pooled_columns(results: Sequence[SeedResult]) -> list[dict[str, float | None]]:
     """Return, for each result, its policy's means over the episodes of all seeds at that point. A learner has none."""
-    cells = defaultdict[tuple[tuple[str, ...], str], list[Played]](list)
+    cells = defaultdict[tuple[tuple[str, ...], str], list[SeedResult]](list)
     for one in results:
         cells[one.point, one.policy].append(one)
     pooled = {cell: _pooled(seeds) for cell, seeds in cells.items()}
     return [pooled[one.point, one.policy] for one in results]
 
 
-def _pooled(seeds: Sequence[Played]) -> dict[str, float | None]:
+def _pooled(seeds: Sequence[SeedResult]) -> dict[str, float | None]:
     episodes = np.concatenate([one.sums for one in seeds])
     sums = dict(zip(KEPT_SUMS, episodes.T, strict=True))
     columns: dict[str, float | None] = {}
@@ -55,21 +60,27 @@ def _pooled(seeds: Sequence[Played]) -> dict[str, float | None]:
     return dict.fromkeys(columns) if seeds[0].is_trained else columns
 
 
-def verdict_columns(results: Sequence[Played]) -> list[dict[str, Any]]:
-    """For each result: of its own seed, and of all its policy's seeds at that point. Empty where greedy is missing."""
-    cells = defaultdict[tuple[tuple[str, ...], str], dict[int, Played]](dict)
+def verdict_columns(results: Sequence[SeedResult]) -> list[dict[str, Any]]:
+    """Return, for each result, the verdicts on its own seed and on all seeds. They are None where greedy is missing."""
+    cells = defaultdict[tuple[tuple[str, ...], str], dict[int, SeedResult]](dict)
     for one in results:
-        cells[one.point, REFERENCE if one.policy.lower() == REFERENCE else one.policy][one.seed] = one
-    found: dict[tuple[Any, ...], tuple[Any, ...]] = {}
-    for (point, policy), own in cells.items():
-        greedy = cells.get((point, REFERENCE), {}) if policy != REFERENCE else {}
-        pairs = [(one, greedy[seed]) for seed, one in own.items() if seed in greedy]
-        if pairs:
-            alone = [_over_episodes([pair]) for pair in pairs]
-            judge = _over_trainings if pairs[0][0].is_trained else _over_episodes
-            overall = judge(pairs) if len(pairs) > 1 else alone[0]
-            found |= {one[:3]: judged + overall for (one, _), judged in zip(pairs, alone, strict=True)}
-    return [dict(zip(_OF_A_SEED + _OF_ALL_SEEDS, found.get(one[:3], 2 * _UNJUDGED), strict=True)) for one in results]
+        policy = REFERENCE if one.policy.lower() == REFERENCE else one.policy
+        cells[one.point, policy][one.seed] = one
+
+    judged: dict[tuple[Any, ...], tuple[Any, ...]] = {}
+    for (point, policy), by_seed in cells.items():
+        greedy = cells.get((point, REFERENCE), {})
+        pairs = [(one, greedy[seed]) for seed, one in by_seed.items() if seed in greedy]
+        if policy == REFERENCE or not pairs:
+            continue
+        is_over_trainings = pairs[0][0].is_trained and len(pairs) > 1
+        overall = _over_trainings(pairs) if is_over_trainings else _over_episodes(pairs)
+        for one, reference in pairs:
+            judged[point, policy, one.seed] = (*_over_episodes([(one, reference)]), *overall)
+
+    columns = _OF_A_SEED + _OF_ALL_SEEDS
+    unjudged = (None,) * len(columns)
+    return [dict(zip(columns, judged.get((one.point, one.policy, one.seed), unjudged), strict=True)) for one in results]
 
 
 def _means(sums: Numbers) -> Mapping[str, float]:
@@ -77,20 +88,26 @@ def _means(sums: Numbers) -> Mapping[str, float]:
     return {"mean_cost": cost / finished, "deadline_miss_rate": missed / finished}
 
 
-def _over_episodes(pairs: Sequence[tuple[Played, Played]]) -> Judged:
-    own, greedy = (np.concatenate([one.sums for one in side]) for side in zip(*pairs, strict=True))
-    means = {"own": _means(own), REFERENCE: _means(greedy)}
-    paired = Paired({"own": own, REFERENCE: greedy}, KEPT_SUMS, means, pairs[0][0].varies)
+def _over_episodes(pairs: Sequence[tuple[SeedResult, SeedResult]]) -> _Judgement:
+    """Judge a policy against greedy, with the episodes of all the pairs as the samples."""
+    sums = {
+        "own": np.concatenate([own.sums for own, _ in pairs]),
+        REFERENCE: np.concatenate([greedy.sums for _, greedy in pairs]),
+    }
+    means = {name: _means(episodes) for name, episodes in sums.items()}
+    paired = PairedComparison(sums, KEPT_SUMS, means, pairs[0][0].varies)
     pair = paired.difference("own")
     low, high = pair["ci95"] or (None, None)
-    return pair["difference"], low, high, paired.verdict("own")
+    return _Judgement(pair["difference"], low, high, paired.verdict("own"))
 
 
-def _over_trainings(pairs: Sequence[tuple[Played, Played]]) -> Judged:
+def _over_trainings(pairs: Sequence[tuple[SeedResult, SeedResult]]) -> _Judgement:
+    """Judge a learner against greedy, with its trainings as the samples."""
     means = [(_means(own.sums), _means(greedy.sums)) for own, greedy in pairs]
-    cost, missed = (estimate([own[key] - greedy[key] for own, greedy in means]) for key in means[0][0])
+    cost = estimate([own["mean_cost"] - greedy["mean_cost"] for own, greedy in means])
+    missed = estimate([own["deadline_miss_rate"] - greedy["deadline_miss_rate"] for own, greedy in means])
     assert cost.low is not None and cost.high is not None and missed.low is not None
-    if holds([cost.low, cost.high], 0.0):
-        return *cost, "identical" if cost.low == cost.high else "within noise"
+    if contains([cost.low, cost.high], 0.0):
+        return _Judgement(*cost, "identical" if cost.low == cost.high else "within noise")
     miss_rate = statistics.fmean(own["deadline_miss_rate"] for own, _ in means)
-    return *cost, clear_verdict(cost.mean, miss_rate, missed.low, pairs[0][0].varies)
+    return _Judgement(*cost, clear_verdict(cost.mean, miss_rate, missed.low, pairs[0][0].varies))

@@ -9,10 +9,7 @@ from typing import Any, NamedTuple
 from offramp.episodes.profile import Profile, Ranges, profile_of, trained_on
 from offramp.errors import InputError
 from offramp.model.observation import WIDE
-from offramp.policies import Hindsight, Policy
-from offramp.policies.fleet import FleetPolicy
-from offramp.policies.mix import Mix
-from offramp.policies.policy import NetworkPolicy
+from offramp.policies import Policy
 from offramp.scenario import ResolvedScenario, checked_keys
 from offramp.scenario.resolved import resolve
 from offramp.scenario.schema import DrawnTasks, Scenario
@@ -25,7 +22,10 @@ _TASKS = frozenset({"tasks"})
 
 
 class _Figure(NamedTuple):
-    """It follows from those `keys`. Values below the `floor` are all alike, and one with none is a share."""
+    """A figure of a scenario's profile, which follows from those `keys`.
+
+    Values below the `floor` count as equal. A figure without a floor is a share, and is compared by difference.
+    """
 
     words: str
     keys: frozenset[str]
@@ -52,36 +52,35 @@ FIGURES = {
 }
 
 
-def of_transfers(resolved: ResolvedScenario, policies: Mapping[str, Policy | Hindsight]) -> Iterator[dict[str, Any]]:
-    ranges = {name: found for name, policy in policies.items() if (found := _ranges_of(policy.metadata))}
-    profile = profile_of(resolved) if ranges else {}
+def transfer_findings(resolved: ResolvedScenario, policies: Mapping[str, Policy]) -> Iterator[dict[str, Any]]:
+    """Yield a finding for each network that is far from its training, or cannot choose some of the places."""
+    ranges = {name: _ranges_of(policy.metadata) for name, policy in policies.items()}
+    profile = profile_of(resolved) if any(ranges.values()) else {}
     for name, policy in policies.items():
-        figures = _far_figures(profile, ranges.get(name, {}))
+        figures = _far_figures(profile, ranges[name])
         if figures:
             message = f"{name} is far from what it was trained on: {'; '.join(map(_in_words, figures[:_MOST_NAMED]))}."
-            more = [one["figure"] for one in figures[_MOST_NAMED:]]
-            if more:
-                message += f" Also far: {', '.join(more)}."
+            if len(figures) > _MOST_NAMED:
+                message += f" Also far: {', '.join(one['figure'] for one in figures[_MOST_NAMED:])}."
             yield {"kind": "far_from_training", "policy": name, "figures": figures, "message": message}
         yield from _missing_actions(resolved, name, policy)
 
 
-def _missing_actions(resolved: ResolvedScenario, name: str, policy: Policy | Hindsight) -> Iterator[dict[str, Any]]:
-    policy = policy.policies[policy.layers[-1].name] if isinstance(policy, Mix) else policy
-    policy = policy.first if isinstance(policy, FleetPolicy) else policy
+def _missing_actions(resolved: ResolvedScenario, name: str, policy: Policy) -> Iterator[dict[str, Any]]:
+    network = policy.network
     places = {"cloud": "the cloud"} if resolved.scenario.cloud else {}
     if resolved.scenario.backhaul.reach and len(resolved.rsu_ids) > 1:
         places["other_rsus"] = "any RSU but the nearest"
-    if places and isinstance(policy, NetworkPolicy) and policy.layout is not WIDE:
+    if places and network and network.layout is not WIDE:
         message = (
             f"{name} cannot choose {' or '.join(places.values())}, as `greedy` can: "
-            f"its `{policy.layout.name}` layout has no such action, and `wide` has."
+            f"its `{network.layout.name}` layout has no such action, and `wide` has."
         )
         yield {"kind": "missing_actions", "policy": name, "places": list(places), "message": message}
 
 
 def _ranges_of(metadata: Mapping[str, Any]) -> Ranges:
-    """The metadata may be anyone's, and what cannot be understood says nothing."""
+    """Return the range of each figure in a network's training. Metadata that cannot be understood gives none."""
     with contextlib.suppress(InputError, KeyError, TypeError, ValueError, OverflowError):
         if "trained_on" not in metadata:
             return _ranges_of_scenario(checked_keys(dict(metadata["scenario"]), ()))
@@ -91,7 +90,7 @@ def _ranges_of(metadata: Mapping[str, Any]) -> Ranges:
 
 
 def _ranges_of_scenario(scenario: Scenario) -> Ranges:
-    """No file that it names is opened, so the figures that follow from one are left out."""
+    """Return a training scenario's ranges, but for the figures that need a file which it names to be opened."""
     unknown = _FLEET if scenario.mobility or isinstance(scenario.rsus, Path) else frozenset[str]()
     tasks = scenario.tasks
     if isinstance(tasks, DrawnTasks):
@@ -105,7 +104,7 @@ def _ranges_of_scenario(scenario: Scenario) -> Ranges:
 
 
 def _far_figures(profile: Profile, ranges: Ranges) -> list[dict[str, Any]]:
-    """The furthest first."""
+    """Return the figures that lie far outside the training's ranges, the furthest first."""
     far = []
     for name, value in profile.items():
         least, most = ranges.get(name, (value, value))
@@ -125,11 +124,15 @@ def _in_words(far: Mapping[str, Any]) -> str:
     figure = FIGURES[far["figure"]]
     value = far["value"]
     least, most = far["trained_on"]
-    nearest, end, way = (most, "highest", "above") if value > most else (least, "lowest", "below")
-    how = (
-        f"{_short(far['factor'])} times" if figure.floor and far["factor"] else f"{_short(abs(value - nearest))} {way}"
-    )
-    seen = _short(nearest) if least == most else f"{end} of {_short(nearest)}"
+    is_above = value > most
+    nearest = most if is_above else least
+    if figure.floor and far["factor"]:
+        how = f"{_short(far['factor'])} times"
+    else:
+        how = f"{_short(abs(value - nearest))} {'above' if is_above else 'below'}"
+    seen = _short(nearest)
+    if least != most:
+        seen = f"{'highest' if is_above else 'lowest'} of {seen}"
     return f"{figure.words} is {_short(value)}, which is {how} its training's {seen}"
 
 

@@ -1,4 +1,8 @@
-"""How policies differ that played the same episodes, and the verdict on that."""
+"""Reaches a comparison's verdict: whether a policy is better than the reference on the episodes that both played.
+
+`PairedComparison.verdict` first asks whether the difference in cost is beyond noise. If it is, `clear_verdict` weighs
+it against the missed deadlines.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -14,24 +18,26 @@ from offramp.summary.intervals import (
     is_dominated,
     share_interval,
 )
-from offramp_testbed.analysis.findings import NEARLY_ALL_MISSED
+from offramp_testbed.play.comparison import REFERENCE
 
-REFERENCE = "greedy"
+NEARLY_ALL_MISSED = 0.9
+"""A policy that misses this share of the deadlines does not do the job, however cheap it is."""
 # A cheaper policy is not called better if it surely misses the deadlines of this share of tasks more.
 _MORE_MISSED = 0.01
 
 
 class CostIntervals(NamedTuple):
-    """Of one policy's cost less another's, and over the other's. Either both allow for equal costs, or neither."""
+    """The intervals of one policy's cost less another's, and over it. Both allow for equal costs, or neither does."""
 
     difference: Interval
     ratio: Interval
 
 
-class Paired:
-    """`sums` has a row of `columns` for each episode, and `means` each policy's summary.
+class PairedComparison:
+    """Policies that played the same episodes.
 
-    `varies` is what the episodes differ in.
+    For each policy, `sums` has a row of `columns` for each episode, and `means` has its summary. `varies` is what the
+    episodes differ in.
     """
 
     def __init__(
@@ -47,6 +53,7 @@ class Paired:
         self.exact = {name for name, own in sums.items() if is_exact(own, varies)}
 
     def cost_intervals(self, name: str, other: str = REFERENCE) -> CostIntervals:
+        """Return the intervals of its cost against the other's. There are none if too few episodes count."""
         if {name, other} <= self.exact:
             return CostIntervals(None, None)
         own_costs = self.sums[name]["cost"]
@@ -60,7 +67,7 @@ class Paired:
         ratio = interval(own_costs, other_costs, zero=1.0)
         if difference is None or ratio is None:
             return CostIntervals(None, None)
-        if holds(difference, 0.0) or holds(ratio, 1.0):
+        if contains(difference, 0.0) or contains(ratio, 1.0):
             return CostIntervals(_stretched(difference, 0.0), _stretched(ratio, 1.0))
         return CostIntervals(difference, ratio)
 
@@ -79,18 +86,24 @@ class Paired:
         return bool(has_enough and is_rival and not self.cost_intervals(name).difference)
 
     def difference(self, name: str, other: str = REFERENCE) -> dict[str, Any]:
+        """Return the difference in mean cost, as an item of a summary's `differences`."""
         gap = self._means[name]["mean_cost"] - self._means[other]["mean_cost"]
         ci95 = self.cost_intervals(name, other).difference
-        within_noise = not gap if {name, other} <= self.exact else holds(ci95, 0.0)
+        within_noise = not gap if {name, other} <= self.exact else contains(ci95, 0.0)
         return {"policy": name, "against": other, "difference": gap, "ci95": ci95, "within_noise": within_noise}
 
     def verdict(self, name: str) -> str:
+        """Return the verdict on a policy against the reference."""
         pair = self.difference(name)
         if pair["within_noise"]:
-            return "identical" if pair["ci95"] == [0.0, 0.0] or {name, REFERENCE} <= self.exact else "within noise"
-        missed = self._means[name]["deadline_miss_rate"]
-        more_missed = self.extra_missed_interval(name) or [missed - self._means[REFERENCE]["deadline_miss_rate"]]
-        return clear_verdict(pair["difference"], missed, more_missed[0], self._varies)
+            is_identical = pair["ci95"] == [0.0, 0.0] or {name, REFERENCE} <= self.exact
+            return "identical" if is_identical else "within noise"
+        miss_rate = self._means[name]["deadline_miss_rate"]
+        extra_missed = self.extra_missed_interval(name)
+        least_more_missed = (
+            extra_missed[0] if extra_missed else miss_rate - self._means[REFERENCE]["deadline_miss_rate"]
+        )
+        return clear_verdict(pair["difference"], miss_rate, least_more_missed, self._varies)
 
 
 def is_exact(sums: Numbers, varies: Collection[str]) -> bool:
@@ -98,8 +111,8 @@ def is_exact(sums: Numbers, varies: Collection[str]) -> bool:
     return bool(not varies and len(sums) > 1 and (sums == sums[0]).all())
 
 
-def holds(ci95: Interval, value: float) -> bool:
-    """Return whether the value cannot be ruled out."""
+def contains(ci95: Interval, value: float) -> bool:
+    """Return whether the interval contains the value. Without an interval, no value is ruled out."""
     return ci95 is None or ci95[0] <= value <= ci95[1]
 
 
@@ -113,4 +126,5 @@ def clear_verdict(more_cost: float, missed: float, least_more_missed: float, var
         return "cheaper, but nearly always late"
     if more_cost < 0 and least_more_missed > _MORE_MISSED:
         return "cheaper, but late more often"
-    return ("better" if more_cost < 0 else "worse") + " on these tasks" * ("tasks" not in varies)
+    verdict = "better" if more_cost < 0 else "worse"
+    return verdict if "tasks" in varies else f"{verdict} on these tasks"

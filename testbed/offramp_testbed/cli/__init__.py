@@ -1,4 +1,8 @@
-"""The `offramp` command. Only the module of the command that is asked for is imported."""
+"""The `offramp` command. Only the module of the command that is asked for is imported.
+
+A command is a function whose parameters are its options. It calls `studies`, `launch` or a service, and has its kind of
+run in `run_kinds` print the result. `options` and `services` have the options that several commands share.
+"""
 
 import gc
 import importlib.metadata
@@ -18,11 +22,11 @@ from offramp_testbed.cli.groups import with_groups_spread
 from offramp_testbed.signals import handle_signals
 
 # Each command's module in this package, and its help. Its function is named after its last word.
-# The list of commands shows the first sentence, and has room for 64 characters.
+# The list of commands shows the first sentence, of at most 64 characters.
 COMMANDS = {
     "simulate": ("simulate", "Play a scenario in the simulator. It gives the tasks' mean cost, delay and energy."),
     "compare": (
-        "simulate",
+        "compare",
         "Compare policies on the same episodes. Without --policy, they are coop and dcom. The baselines greedy, mec "
         "and local are always played too.",
     ),
@@ -64,11 +68,11 @@ COMMANDS = {
     ),
     "export": ("train", "Write a training's best actor as an ONNX policy. The file is checked against PyTorch."),
     "sweep": (
-        "experiments",
+        "sweep",
         "Vary keys over policies and seeds, into tables and figures. Without --policy or --train, the policies are "
         "coop, dcom and greedy.",
     ),
-    "reproduce": ("experiments", "Make both papers' figures, and check their claims. The papers are DCOM and SPBDDPG."),
+    "reproduce": ("sweep", "Make both papers' figures, and check their claims. The papers are DCOM and SPBDDPG."),
     "bs": ("bs", "Run the base station (BS), one part of `up`. It holds the scenario and the clock."),
     "rsu": ("rsu", "Run roadside units (RSUs), one part of `up`."),
     "cloud": ("rsu", "Run the cloud, one part of `up`."),
@@ -96,6 +100,7 @@ _PLAIN: dict[str, Any] = {"add_completion": False, "pretty_exceptions_enable": F
 
 
 def load_command(words: str) -> Any:
+    """Import the command of those words, and return it as Typer runs it."""
     module, description = COMMANDS[words]
     name = words.split()[-1]
     alone = typer.Typer(**_PLAIN)
@@ -106,7 +111,7 @@ def load_command(words: str) -> Any:
 
 
 class _OnDemand(TyperGroup):
-    """It lists stand-ins, and loads the real command when one is chosen."""
+    """Lists placeholders for the commands, and loads the real one when it is chosen."""
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         name, command, rest = super().resolve_command(ctx, args)

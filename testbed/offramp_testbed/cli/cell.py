@@ -7,6 +7,7 @@ from offramp.cell.files import load_cell
 from offramp.cell.schedulers import load_scheduler
 from offramp.errors import InputError
 from offramp.files import folder_for_run
+from offramp.progress import progress_bar as progress_bar
 from offramp.runs.folder import RunFolder
 from offramp.runtime.process import run_until_stopped
 from offramp_scm.run import CellPlan, complete_from_journal
@@ -15,8 +16,9 @@ from offramp_testbed.cli.cell_services import FILE_HELP, SCHEDULER_HELP, SET_HEL
 from offramp_testbed.launch.cell import run_cell
 from offramp_testbed.launch.supervisor import Monitoring
 from offramp_testbed.pages.run_page import write_run_page
-from offramp_testbed.play import cell as results
-from offramp_testbed.run_kinds.cell import print_result
+from offramp_testbed.play.cell import compare_learners, learn, new_training
+from offramp_testbed.play.cell import solve as solve_cell
+from offramp_testbed.run_kinds.cell import print_cell_result
 from offramp_testbed.signals import caught_signals
 from offramp_trainer.cell.settings import CELL_ALGORITHMS, cell_settings
 from offramp_trainer.settings import require_train_extra, split_overrides
@@ -27,8 +29,9 @@ File = Annotated[Path | None, typer.Argument(help=FILE_HELP, show_default=False)
 Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help=SET_HELP)]
 
 
-def _answer(result: dict[str, Any], as_json: bool) -> None:
-    options.answer(result, print_result, as_json)
+def _print_or_exit(result: dict[str, Any], as_json: bool) -> None:
+    """Print the result, and exit 1 if the cell is infeasible."""
+    options.print_result(result, print_cell_result, as_json)
     if not result["feasible"]:
         raise typer.Exit(1)
 
@@ -36,7 +39,7 @@ def _answer(result: dict[str, Any], as_json: bool) -> None:
 def solve(
     file: File = None, seed: options.Seed = 0, overrides: Overrides = None, as_json: options.Json = False
 ) -> None:
-    _answer(results.solve(load_cell(file, overrides or ()).slot(seed)), as_json)
+    _print_or_exit(solve_cell(load_cell(file, overrides or ()).slot(seed)), as_json)
 
 
 def train(
@@ -56,15 +59,16 @@ def train(
     require_train_extra()
     from offramp_testbed.studies.cell_training import save_training, start_folder  # noqa: PLC0415
 
-    solved = results.solve(cell.slot(seed))
+    solved = solve_cell(cell.slot(seed))
     if not solved["feasible"]:
-        _answer(solved, as_json)
-    training = results.new_training(algorithm, cell, seed, settings)
+        _print_or_exit(solved, as_json)
+    training = new_training(algorithm, cell, seed, settings)
     start_folder(out, algorithm, cell, seed, settings)
-    with caught_signals() as signals:
-        results.learn(training, algorithm, lambda: signals)
+    with caught_signals() as signals, progress_bar() as bar:
+        row = bar.add_task(f"training {algorithm}; rounds", total=settings.rounds)
+        learn(training, on_round=lambda: bar.advance(row), is_stopped=lambda: signals)
     summary = save_training(out, algorithm, training, solved)
-    _answer(summary, as_json)
+    _print_or_exit(summary, as_json)
     typer.echo(f"\nThe actor of round {summary['best_round']} is {out / 'actor.onnx'}.", err=as_json)
     if not training.finished:
         raise KeyboardInterrupt
@@ -77,7 +81,10 @@ def compare(
     settings = cell_settings(of_training)
     cell = load_cell(file, of_cell)
     require_train_extra()
-    _answer(results.compare(cell, seed, settings), as_json)
+    with progress_bar() as bar:
+        rows = {name: bar.add_task(f"training {name}; rounds", total=settings.rounds) for name in CELL_ALGORITHMS}
+        standings = compare_learners(cell, seed, settings, lambda name: bar.advance(rows[name]))
+    _print_or_exit(standings, as_json)
 
 
 def up(

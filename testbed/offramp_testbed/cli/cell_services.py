@@ -10,7 +10,7 @@ from offramp_scm.manager import Manager
 from offramp_scm.run import CellPlan
 from offramp_scm.station import Station
 from offramp_testbed.cli import options, services
-from offramp_testbed.run_kinds.cell import print_live_cell
+from offramp_testbed.run_kinds.cell import LiveCellKind
 
 STATION_ADDRESS = "127.0.0.1:50060"
 
@@ -21,7 +21,7 @@ SCHEDULER_HELP = "optimal, minimum, or the actor.onnx of `offramp cell train`."
 
 def conclude(summary: dict[str, Any] | None, as_json: bool) -> None:
     if summary:
-        options.answer(summary, print_live_cell, as_json)
+        options.print_result(summary, LiveCellKind().print, as_json)
     else:
         typer.echo("Stopped before the first slot began.", err=True)
 

@@ -1,16 +1,25 @@
 import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from offramp.defaults import DEFAULT_POLICY, DEFAULT_REPLAYS
+from offramp.episodes import World
 from offramp.errors import InputError
+from offramp.policies import check_script
 from offramp.runs.folder import RunFolder
-from offramp.scenario import load_scenario
+from offramp.scenario import ResolvedScenario, load_scenario
 from offramp_testbed.analysis import schedules
 from offramp_testbed.cli import options
 from offramp_testbed.figures.gantt import draw_gantt
+from offramp_testbed.observe.killed_run import complete_from_journal
+from offramp_testbed.play.engines import engine_facts, engine_for, play
+from offramp_testbed.play.policies import load_side_by_side
+from offramp_testbed.reporting import terminal
+from offramp_testbed.reporting.words import label
+from offramp_testbed.run_kinds.registry import kind_of_run
 
 
 def gantt(
@@ -42,11 +51,14 @@ def gantt(
         if policies or overrides or seed or engine:
             raise InputError("a run folder has its own policy, scenario, engine and seed; leave them out")
         folder = RunFolder(source)
+        complete_from_journal(folder)
+        if not kind_of_run(folder).has_road:
+            raise InputError(f"{folder.path} has no subtasks; give a folder of `simulate` or `up`")
         sources = iter([schedules.source_of_run(folder, episode)])
         slot_s = folder.slot_s()
     else:
         resolved = load_scenario(source, overrides or ())
-        sources = schedules.played_sources(resolved, policies or [DEFAULT_POLICY], seed, episode, replays, engine)
+        sources = played_sources(resolved, policies or [DEFAULT_POLICY], seed, episode, replays, engine)
         slot_s = resolved.scenario.slot_s
     choice = None
     if task:
@@ -57,3 +69,17 @@ def gantt(
         choice = schedules.released(from_s or 0.0, math.inf if until_s is None else until_s)
     draw_gantt(*schedules.part_of(sources, choice, episode, slot_s), out)
     print(f"Wrote {out}.")
+
+
+def played_sources(
+    resolved: ResolvedScenario, policies: list[str], seed: int, episode: int, replays: int, engine: str | None
+) -> Iterator[schedules.Source]:
+    """Play the episode under one policy after another, as the sources are asked for."""
+    for name, policy in load_side_by_side(policies, replays).items():
+        check_script(policy.name, resolved)
+        used_engine = engine_for(resolved, engine, policy)
+        terminal.note_ignored(engine_facts(resolved, used_engine))
+        title = label(name)
+        if used_engine != engine_for(resolved, engine):
+            title += ", model engine"
+        yield schedules.source_of_outcome(title, next(play(World(resolved, seed), policy, [episode], engine)))

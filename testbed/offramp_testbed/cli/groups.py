@@ -7,7 +7,7 @@ from typing import Any
 
 
 def with_groups_spread(command: Callable[..., None]) -> Callable[..., None]:
-    """The command as Typer needs it: a parameter whose type is a dataclass gives way to that class's fields."""
+    """Return the command as Typer needs it, with the fields of each dataclass parameter in that one's place."""
     own = inspect.signature(command).parameters
     groups = {
         name: inspect.signature(one.annotation).parameters

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from offramp.errors import InputError
+from offramp.progress import notes
 from offramp.runs.folder import RunFolder
 from offramp.scenario import Scenario
 from offramp_testbed.analysis.inspection import Inspection
@@ -50,9 +51,9 @@ def inspect(
             draw_link(found.link, file.name, plot)
         else:
             raise InputError(f"--plot draws a trace, sites, a task graph or round trips, and {file} has none of them")
-        terminal.notes.print(f"Wrote {plot}.")
+        notes.print(f"Wrote {plot}.")
     terminal.note_inputs({"idle_keys": found.facts.get("idle_keys", ())})
-    options.answer(found.facts, lambda _: print_inspection(found), as_json)
+    options.print_result(found.facts, lambda _: print_inspection(found), as_json)
 
 
 def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder of any command.")]) -> None:

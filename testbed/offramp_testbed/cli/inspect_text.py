@@ -7,11 +7,10 @@ from offramp.errors import InputError
 from offramp.policies.onnx import CELL_LAYOUT
 from offramp.scenario.schema import DrawnRsus
 from offramp_testbed.analysis.inspection import Inspection
-from offramp_testbed.pages.run_page import RUN_ACCOUNTS
 from offramp_testbed.reporting import terminal
-from offramp_testbed.reporting.narrative import listed
 from offramp_testbed.reporting.scenario_words import scenario_in_words
-from offramp_testbed.reporting.tables import counted
+from offramp_testbed.reporting.words import counted, listed
+from offramp_testbed.run_kinds.registry import RUN_KINDS
 
 Facts = Mapping[str, Any]
 
@@ -25,7 +24,6 @@ _FORMATS = {
     "highd": "a highD table",
     "ping": "the output of ping",
 }
-_RUNS = {"simulated": "simulation", "live": "live run", "cell": "live cell", "loadtest": "load test"}
 
 
 def print_inspection(found: Inspection) -> None:
@@ -46,7 +44,7 @@ def print_inspection(found: Inspection) -> None:
 
 
 def _assumed(facts: Facts) -> Iterator[str]:
-    """Of the file, and of those that it names."""
+    """Yield what was assumed of the file, and of those that it names."""
     yield from facts.get("assumed", ())
     if facts["kind"] == "scenario":
         named = {"The trace": facts.get("trace", {})}
@@ -56,8 +54,11 @@ def _assumed(facts: Facts) -> Iterator[str]:
 
 
 def _some(lines: Sequence[str]) -> list[str]:
-    rest = [f"… {len(lines):,} in all; --json has them."] * (len(lines) > _MOST_SHOWN)
-    return [f"  {line}" for line in (*lines[:_MOST_SHOWN], *rest)]
+    """Return the first few lines, indented."""
+    shown = list(lines[:_MOST_SHOWN])
+    if len(lines) > _MOST_SHOWN:
+        shown.append(f"… {len(lines):,} in all; --json has them.")
+    return [f"  {line}" for line in shown]
 
 
 def _point(x_m: float, y_m: float) -> str:
@@ -68,7 +69,8 @@ def _trace(found: Inspection) -> Iterator[str]:
     facts = found.facts
     assert found.trace
     yield f"a trace of vehicles, as {_FORMATS[facts['format']]}."
-    fastest = f" The fastest drives {top_mps:.3g} m/s." if (top_mps := facts["max_speed_mps"]) is not None else ""
+    top_mps = facts["max_speed_mps"]
+    fastest = "" if top_mps is None else f" The fastest drives {top_mps:.3g} m/s."
     yield f"Vehicles: {facts['vehicles']:,}, with {counted(facts['samples'], 'position')}.{fastest}"
     part = "" if facts["is_whole"] else " Only the part that `mobility.start_s` and `slots` need is kept."
     span = f"from {facts['start_s']:.15g} s to {facts['end_s']:.15g} s on the file's clock"
@@ -164,15 +166,12 @@ def _training(facts: Facts) -> Iterator[str]:
 
 def _run(found: Inspection) -> Iterator[str]:
     facts = found.facts
-    mode = found.facts["mode"]
-    given = [
-        f"{key} {facts[key]}" for key in ("policy", "scheduler", "algorithm", "seed") if facts.get(key) is not None
-    ]
-    yield f"the run folder of a {_RUNS.get(mode, mode)}{f', with {listed(given)}' if given else ''}."
-    summary = facts.get("summary")
-    if summary:
-        told = RUN_ACCOUNTS[mode](summary)
-        yield from (told.finding, *told.remarks, *told.warnings)
+    kind = RUN_KINDS[facts["mode"]]
+    keys = [key for key in ("policy", "scheduler", "algorithm", "seed") if facts.get(key) is not None]
+    given = f", with {listed([f'{key} {facts[key]}' for key in keys])}" if keys else ""
+    yield f"the run folder of a {kind.noun}{given}."
+    if "summary" in facts:
+        yield from kind.narrative(facts["summary"]).sentences()
     yield "`offramp report` writes a page with its tables and figures, and --json has every number."
 
 

@@ -8,6 +8,7 @@ from offramp.errors import RunError
 from offramp.files import claim_folder, folder_for_run
 from offramp.net.bus import Bus
 from offramp.policies import check_scripts, load_others, load_policy, mixed
+from offramp.progress import notes
 from offramp.runtime.watchdog import watching_decisions
 from offramp.scenario import load_scenario
 from offramp_bs.run import Plan
@@ -19,7 +20,7 @@ from offramp_testbed.launch.supervisor import Monitoring
 from offramp_testbed.observe.dashboard import serving
 from offramp_testbed.observe.observer import Observer, is_of_end, is_unreported
 from offramp_testbed.reporting import terminal
-from offramp_testbed.run_kinds.live import print_live_summary
+from offramp_testbed.run_kinds.live import LiveKind
 
 _DASHBOARD_HELP = "Where the dashboard listens, or off. Port 0 is any free one."
 
@@ -53,17 +54,17 @@ def up(
     options.refuse_both(episodes=episodes, forever=forever)
     with watching_decisions():
         resolved = load_scenario(scenario, overrides or ())
-        chooser = mixed(load_policy(policy), share, load_others(share, others))
-    check_scripts(chooser, resolved)
+        loaded = mixed(load_policy(policy), share, load_others(share, others))
+    check_scripts(loaded, resolved)
     address = _dashboard_address(dashboard, "use 127.0.0.1, and an SSH tunnel from elsewhere")
     if out:
         claim_folder(out)
 
     terminal.note_inputs(resolved.inputs())
     plan = Plan(resolved, seed, None if forever else episodes or 1, time_scale)
-    cluster = Cluster(plan, chooser, {"rsu": rsu_processes, "rv": rv_processes, "sv": sv_processes}, redis)
-    precompile(resolved, seed, chooser, time_scale)
-    observer = Observer(chooser, outlasts_bs=True)
+    cluster = Cluster(plan, loaded, {"rsu": rsu_processes, "rv": rv_processes, "sv": sv_processes}, redis)
+    precompile(resolved, seed, loaded, time_scale)
+    observer = Observer(loaded, outlasts_bs=True)
 
     async def run() -> bool:
         async with (
@@ -99,10 +100,10 @@ def watch(
     as_json: options.Json = False,
 ) -> None:
     is_wanted = is_of_end if outlast_bs else is_unreported
-    chooser = policy_of_run(policy, share, others, keep, redis, testbed, is_wanted)
+    loaded = policy_of_run(policy, share, others, keep, redis, testbed, is_wanted)
     bus = Bus(redis, testbed)
     address = _dashboard_address(dashboard, None if insecure else services.IF_PRIVATE)
-    observer = Observer(chooser, outlasts_bs=outlast_bs)
+    observer = Observer(loaded, outlasts_bs=outlast_bs)
 
     async def run() -> bool:
         async with serving(observer, address):
@@ -114,9 +115,9 @@ def watch(
 
 def _print_report(summary: dict[str, Any] | None, as_json: bool) -> None:
     if summary is None:
-        terminal.notes.print("Stopped before the first episode began.")
+        notes.print("Stopped before the first episode began.")
     else:
-        options.answer(summary, print_live_summary, as_json)
-        terminal.notes.print(f"Replay: {Path(summary['out']) / 'report.html'}")
+        options.print_result(summary, LiveKind().print, as_json)
+        notes.print(f"Replay: {Path(summary['out']) / 'report.html'}")
         if summary["failure"]:
             raise RunError(f"the run has failed: {summary['failure']}")

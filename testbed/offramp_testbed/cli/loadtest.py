@@ -18,7 +18,9 @@ from offramp_testbed.launch.cluster import Cluster
 from offramp_testbed.launch.precompile import precompile
 from offramp_testbed.loadtest import ramp as ramps
 from offramp_testbed.loadtest.harness import Load, run_load_test
-from offramp_testbed.reporting import terminal
+from offramp_testbed.reporting.words import counted
+from offramp_testbed.run_kinds.load_test import LoadTestKind
+from offramp_testbed.studies.result import Result
 
 DEFAULT_LIMIT_MS = 10.0
 
@@ -57,33 +59,36 @@ def loadtest(
     if bs and (scenario or overrides or seed):
         raise InputError("a running testbed has its own scenario and seed; leave them out, or leave out --bs")
     resolved = load_scenario(scenario, overrides or ())
-    chooser = load_policy(policy)
-    if chooser.name == "scripted":
+    loaded = load_policy(policy)
+    if loaded.name == "scripted":
         raise InputError("a script holds for one pass through its tasks; load-test another policy")
     if out:
         claim_folder(out)
 
-    cluster = None if bs else Cluster(Plan(resolved, seed, 1, 1.0), chooser, {"rsu": rsu_processes, "sv": 2}, None)
+    cluster = None if bs else Cluster(Plan(resolved, seed, 1, 1.0), loaded, {"rsu": rsu_processes, "sv": 2}, None)
     endpoint = Endpoint(services.ANY_PORT, None, False, Tls(tls) if tls and bs else None)
     where = services.shard_options("0/1", cluster.bs_address if cluster else str(bs), endpoint)
-    precompile(resolved, seed, chooser)
+    precompile(resolved, seed, loaded)
     load = Load(rate, seconds, limit_ms if ramp else None, repeats)
-    result = run_until_stopped(lambda: run_load_test(load, chooser, where, cluster))
+    result = run_until_stopped(lambda: run_load_test(load, loaded, where, cluster))
     if result is None:
         raise KeyboardInterrupt
 
-    folder = out or (new_folder_in(Path("runs")) if ramp else None)
+    folder = out
+    if ramp and not folder:
+        folder = new_folder_in(Path("runs"))
     if folder:
         result["out"] = str(folder)
-        facts = {"mode": "loadtest", "policy": chooser.name, "policy_fingerprint": chooser.fingerprint}
+        facts = {"mode": "loadtest", "policy": loaded.name, "policy_fingerprint": loaded.fingerprint}
         RunFolder(folder).describe(None if bs else resolved, **facts, seed=None if bs else seed)
         write_json(RunFolder(folder).summary_file, result)
         if ramp:
-            ramps.save({"offramp": result["steps"], "baseline": result["baseline"]["steps"]}, limit_ms, folder)
-    options.answer(result, terminal.print_load_test, as_json)
+            ramps.write_steps(result, folder / "ramp.csv")
+            Result("loadtest", result).write_figures(folder)
+    options.print_result(result, LoadTestKind().print, as_json)
     gated = result["steps"][0] if ramp else result
     if fail_over_ms and not ramps.holds(gated, fail_over_ms):
-        errors = terminal.counted(gated["errors"], "error")
+        errors = counted(gated["errors"], "error")
         raise RunError(
             f"p99 is {gated['latency_ms']['p99']:.2f} ms with {errors}; the gate is {fail_over_ms:g} ms and none"
         )

@@ -43,7 +43,8 @@ def check_new_file(out: Path, suffixes: tuple[str, ...], *, force: bool) -> None
         raise InputError(f"{out} exists; add --force to replace it")
 
 
-def answer(result: dict[str, Any], print_for_people: Callable[[Any], None], as_json: bool) -> None:
+def print_result(result: dict[str, Any], print_for_people: Callable[[Any], None], as_json: bool) -> None:
+    """Print a command's result, as JSON or for people."""
     if as_json:
         print(json.dumps(result))
     else:

@@ -23,7 +23,7 @@ def rollout(
     insecure: Annotated[bool, services.option("insecure", "Allow a BS beyond loopback, unencrypted.")] = False,
     as_json: options.Json = False,
 ) -> None:
-    options.answer(roll_out(run, policy, share, timeout, tls, insecure=insecure), _print, as_json)
+    options.print_result(roll_out(run, policy, share, timeout, tls, insecure=insecure), _print, as_json)
 
 
 def _print(result: Mapping[str, Any]) -> None:

@@ -22,6 +22,7 @@ IF_PRIVATE = "give --insecure if the network is private"
 
 
 def option(name: str, description: str, **more: Any) -> Any:
+    """Return a Typer option that can also be set by its OFFRAMP_* variable."""
     variable = f"OFFRAMP_{name.upper().replace('-', '_')}"
     return typer.Option(f"--{name}", envvar=variable, help=description, **more)
 
@@ -53,7 +54,7 @@ Out = Annotated[Path | None, option("out", "The run folder. An unfinished run in
 
 
 def plain_http_address(address: str, name: str, remedy: str | None) -> tuple[str, int]:
-    """With a `remedy` to offer, an address beyond loopback is refused."""
+    """Return the host and the port. If there is a `remedy` to offer, refuse an address beyond loopback."""
     if remedy:
         check_loopback(address, name, remedy)
     return split_address(address, name)

@@ -1,36 +1,26 @@
 import contextlib
 import json
-import shlex
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from offramp.defaults import DEFAULT_COMPARED_EPISODES, DEFAULT_POLICY, DEFAULT_REPLAYS
+from offramp.defaults import DEFAULT_POLICY, DEFAULT_REPLAYS
 from offramp.errors import RunError
 from offramp_testbed.cli import options
+from offramp_testbed.cli.progress import episode_progress
 from offramp_testbed.reporting import terminal
-from offramp_testbed.studies import comparison, simulation
+from offramp_testbed.run_kinds.simulation import SimulationKind, print_tasks
+from offramp_testbed.studies import simulation
 
 _COPIED_BYTES = 1 << 18
 
 
-def _played(doing: str, episodes: int, play: Callable[..., dict[str, Any]], **more: Any) -> dict[str, Any]:
-    with terminal.progress_bar() as bar:
-        row = bar.add_task(doing, total=episodes)
-        result = play(on_episode=lambda: bar.advance(row), **more)
-    terminal.note_inputs(result["inputs"])
-    terminal.note_ignored(result)
-    return result
-
-
 class _KeptTasks:
-    """They wait in a temporary file, since there may be millions, and a run that fails prints nothing."""
+    """Keeps the tasks in a temporary file, since there may be millions, and a run that fails prints nothing."""
 
     def __init__(self, separator: bytes) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
@@ -52,8 +42,8 @@ class _KeptTasks:
     def print_for_people(self, summary: dict[str, Any]) -> None:
         self._file.seek(0)
         for members in self._file:
-            terminal.print_tasks(json.loads(b"{%b}" % members))
-        terminal.print_simulation(summary)
+            print_tasks(json.loads(b"{%b}" % members))
+        SimulationKind().print(summary)
 
     def close(self) -> None:
         with contextlib.suppress(OSError):
@@ -78,56 +68,32 @@ def simulate(
     workers: options.Workers = None,
     as_json: options.Json = False,
 ) -> None:
-    play = partial(simulation.simulate, scenario, policy, episodes, seed, share=share, others=others, workers=workers)
-    play = partial(play, overrides=overrides or (), engine=engine, out=out, batch_size=batch_size, replays=replays)
-    if tasks:
-        with contextlib.closing(_KeptTasks(b", " if as_json else b"\n")) as kept:
-            summary = _played("simulating", episodes, play, on_tasks=kept.add)
-            kept.print_json(summary) if as_json else kept.print_for_people(summary)
-    else:
-        options.answer(_played("simulating", episodes, play), terminal.print_simulation, as_json)
-    if out and not as_json:
-        terminal.print_folder({"out": out})
-
-
-def compare(
-    scenario: options.Scenario = None,
-    policies: options.Policies = None,
-    share: options.Share = None,
-    others: options.Others = None,
-    episodes: options.Episodes = DEFAULT_COMPARED_EPISODES,
-    seed: options.Seed = 0,
-    overrides: options.Overrides = None,
-    engine: options.Engine = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write a run folder, with tables and figures.")
-    ] = None,
-    replays: options.Replays = DEFAULT_REPLAYS,
-    workers: options.Workers = None,
-    as_json: options.Json = False,
-) -> None:
-    play = partial(
-        comparison.compare,
-        scenario,
-        policies or comparison.SHIPPED,
-        episodes,
-        seed,
-        share=share,
-        others=others,
-        workers=workers,
-    )
-    result = _played("comparing", episodes, play, overrides=overrides or (), engine=engine, out=out, replays=replays)
-    if as_json:
-        print(json.dumps(result))
-        return
-    terminal.print_comparison(result)
-    name, first = next(iter(result["policies"].items()))
-    worst = first["worst_task"]
-    if worst and others is None:
-        words = ["offramp", "gantt", *([str(scenario)] if scenario else []), "--policy", name, "--policy", "greedy"]
-        words += [f"--set={item}" for item in overrides or ()] + ([f"--seed={seed}"] if seed else [])
-        words += [f"--engine={engine}"] if engine else []
-        words += ["--episode", str(worst["episode"]), "--task", worst["task"]]
-        terminal.out.print(f"The task on which {name} lost most to greedy:\n  {shlex.join(words)}")
-    if out:
-        terminal.print_folder({"out": out})
+    separator = b", " if as_json else b"\n"
+    with contextlib.closing(_KeptTasks(separator)) if tasks else contextlib.nullcontext() as kept:
+        with episode_progress("simulating", episodes) as on_episode:
+            summary = simulation.simulate(
+                scenario,
+                policy,
+                episodes,
+                seed,
+                overrides=overrides or (),
+                engine=engine,
+                share=share,
+                others=others,
+                out=out,
+                batch_size=batch_size,
+                replays=replays,
+                workers=workers,
+                on_episode=on_episode,
+                on_tasks=kept.add if kept else None,
+            )
+        terminal.note_inputs(summary["inputs"])
+        terminal.note_ignored(summary)
+        if not kept:
+            options.print_result(summary, SimulationKind().print, as_json)
+        elif as_json:
+            kept.print_json(summary)
+        else:
+            kept.print_for_people(summary)
+    if not as_json:
+        terminal.print_folder(out)

@@ -5,6 +5,7 @@ import typer
 
 from offramp.defaults import DEFAULT_HOST_HZ
 from offramp.pipelines.pipeline import MAX_STAGES
+from offramp.progress import progress_bar as progress_bar
 from offramp_testbed.cli import options
 from offramp_testbed.reporting import terminal
 
@@ -25,7 +26,7 @@ def split(
 ) -> None:
     from offramp.pipelines.splitting import split_model  # noqa: PLC0415
 
-    with terminal.progress_bar() as bar:
+    with progress_bar() as bar:
         bar.add_task(f"cutting and timing {model.name}", total=None)
         facts = split_model(model, stages, out, sample_file=sample, host_hz=host_hz, name=name)
-    options.answer(facts, terminal.print_pipeline, as_json)
+    options.print_result(facts, terminal.print_pipeline, as_json)

@@ -4,10 +4,11 @@ from typing import Annotated
 import typer
 
 from offramp.defaults import DEFAULT_SUITE_EPISODES
+from offramp.progress import progress_bar as progress_bar
 from offramp.scenario.shipped import SUITE_VERSION, suite_listing
 from offramp_testbed.cli import options
 from offramp_testbed.reporting import terminal
-from offramp_testbed.run_kinds.suite import print_listing, print_suite
+from offramp_testbed.run_kinds.suite import SuiteKind, print_listing
 from offramp_testbed.studies import suite as study
 
 
@@ -25,9 +26,9 @@ def suite(
     options.refuse_both(list=lists, policy=policies)
     options.refuse_both(list=lists, out=out)
     if lists:
-        options.answer({"suite_version": SUITE_VERSION, "scenarios": suite_listing()}, print_listing, as_json)
+        options.print_result({"suite_version": SUITE_VERSION, "scenarios": suite_listing()}, print_listing, as_json)
         return
-    with terminal.progress_bar() as bar:
+    with progress_bar() as bar:
         row = bar.add_task("playing the suite", total=100)
         result = study.suite(
             policies or study.SHIPPED,
@@ -37,6 +38,6 @@ def suite(
             workers=workers,
             on_progress=lambda share: bar.advance(row, 100 * share),
         )
-    options.answer(result, print_suite, as_json)
-    if out and not as_json:
-        terminal.print_folder({"out": out})
+    options.print_result(result, SuiteKind().print, as_json)
+    if not as_json:
+        terminal.print_folder(out)

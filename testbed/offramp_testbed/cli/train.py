@@ -1,12 +1,13 @@
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from offramp.defaults import MAX_SEED
 from offramp.garbage import collector_paused
 from offramp_testbed.cli import options
+from offramp_testbed.run_kinds.training import TrainingKind
 from offramp_testbed.signals import caught_signals
 from offramp_testbed.studies.training import train_in_folder
 from offramp_trainer.settings import ALGORITHMS, require_train_extra
@@ -30,20 +31,9 @@ def train(
     summary = train_in_folder(
         algorithm, scenario, out, caught_signals, seed=seed, overrides=overrides or (), preset=preset, resume=resume
     )
-    options.answer(summary, _print_summary, as_json)
+    options.print_result(summary, TrainingKind().print, as_json)
     if not summary["finished"]:
         raise KeyboardInterrupt
-
-
-def _print_summary(summary: dict[str, Any]) -> None:
-    if not summary["finished"]:
-        print(f"Stopped at update {summary['updates']:,} and saved. Add --resume to go on.")
-    else:
-        best = summary["best"]
-        if best:
-            what = "validation cost" if "tasks" in summary["episodes_differ_in"] else "cost, on its training tasks,"
-            print(f"Kept the actor of update {best['updates']}, with a {what} of {best['mean_cost']:.4f}.")
-        print(f"Next: offramp export {summary['out']} --out policy.onnx")
 
 
 def export(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from matplotlib.axes import Axes
 
-from offramp_testbed.figures.groups import Summary, labels_of
+from offramp_testbed.figures.groups import labels_of
 from offramp_testbed.figures.layout import (
     LINE_IN,
     NOT_CLEAR,
@@ -17,7 +17,8 @@ from offramp_testbed.figures.layout import (
 )
 from offramp_testbed.figures.saving import Figure
 from offramp_testbed.figures.style import styled
-from offramp_testbed.reporting.tables import cheapest_first
+from offramp_testbed.reporting.tables import Summary, cheapest_first
+from offramp_testbed.reporting.words import counted
 
 _NAME_CHARACTERS = 14
 _VERDICT_CHARACTERS = 19
@@ -32,7 +33,7 @@ class _Difference(NamedTuple):
 
 @styled
 def comparison_figure(result: Summary) -> Figure:
-    """An upper panel for cost, and a lower one for missed deadlines if any were."""
+    """Draw an upper panel for cost, and a lower one for missed deadlines if any were missed."""
     name = result["reference"]
     policies = cheapest_first(result)
     labels = [wrapped(words, _NAME_CHARACTERS) for own, words in labels_of(policies).items() if own != name]
@@ -47,14 +48,15 @@ def comparison_figure(result: Summary) -> Figure:
     _draw(panels[0], labels, costs)
     is_log = bool(reference["mean_cost"]) and scale_differences(panels[0], "x")
     panels[0].set_title(f"mean task cost ({name}: {reference['mean_cost']:.3g})", loc="left")
-    panels[0].set_xlabel(f"difference from {name}'s" + "\n(logarithmic beyond ±10%)" * is_log)
+    scale = "\n(logarithmic beyond ±10%)" if is_log else ""
+    panels[0].set_xlabel(f"difference from {name}'s{scale}")
     for axes in panels[1:]:
         _draw(axes, labels, [_missed(own, reference) for own in policies.values()])
         axes.xaxis.set_major_formatter(as_percent("+"))
         axes.set_title(f"missed deadlines ({name}: {reference['deadline_miss_rate']:.1%})", loc="left")
         axes.set_xlabel(f"difference from {name}'s,\nin share of all tasks")
     how = "Bars are paired 95% intervals" if any(one.ci95 for one in costs) else "There are no intervals"
-    note = f"{how} over {result['episodes']:,} episode{'s' * (result['episodes'] > 1)}.\nA hollow mark is within noise."
+    note = f"{how} over {counted(result['episodes'], 'episode')}.\nA hollow mark is within noise."
     figure.supxlabel(note, fontsize=SMALLEST_PT)
     return figure
 
@@ -67,12 +69,13 @@ def _cost(result: Summary, name: str) -> _Difference:
         return _Difference(own["mean_cost"], own["cost_ci95"], is_clear, f"{own['mean_cost']:+.3g} {verdict}")
     share = own["relative_cost"] - 1
     ci95 = own["relative_cost_ci95"] and [end - 1 for end in own["relative_cost_ci95"]]
-    return _Difference(share, ci95, is_clear, f"{share:+,.{int(abs(share) < 1)}%} {verdict}")
+    decimals = 1 if abs(share) < 1 else 0
+    return _Difference(share, ci95, is_clear, f"{share:+,.{decimals}%} {verdict}")
 
 
 def _missed(own: Summary, reference: Summary) -> _Difference:
     more = own["deadline_miss_rate"] - reference["deadline_miss_rate"]
-    ci95 = own.get("extra_miss_rate_ci95")
+    ci95 = own["extra_miss_rate_ci95"]
     # With no interval there were too few episodes to tell, or the figure is exact, as the verdict then shows.
     is_clear = not ci95[0] <= 0 <= ci95[1] if ci95 else bool(more) and own["verdict"] != "within noise"
     return _Difference(more, ci95, is_clear, f"{own['deadline_miss_rate']:.1%} missed")

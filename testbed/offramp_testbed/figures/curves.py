@@ -1,5 +1,6 @@
 """Panels of curves: a mean over seeds for each policy, with its interval as a band."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,8 +14,8 @@ from offramp_testbed.figures.layout import (
     add_legend,
     as_percent,
     column,
-    keys_of,
-    line_looks,
+    legend_handles,
+    line_styles,
     short_names,
     wrapped,
 )
@@ -43,7 +44,9 @@ Row = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Panel:
-    """Rows with the same `policy` make a line, and those that also share an `x` are its seeds."""
+    """The rows to draw in one panel. Those with the same `policy` make a line, and those that share an `x` are its
+    seeds.
+    """
 
     rows: Sequence[Row]
     x: str
@@ -56,7 +59,7 @@ class Panel:
 
 @styled
 def draw_curves(panels: Sequence[Panel], known: Sequence[str] = ()) -> Figure:
-    """The `known` policies keep their looks from one figure to the next."""
+    """Draw the panels side by side. The `known` policies keep their styles from one figure to the next."""
     names = list(dict.fromkeys([*known, *(row["policy"] for panel in panels for row in panel.rows)]))
     if len(panels) == 1:
         figure, row = column([2.0], 0.5)
@@ -65,12 +68,12 @@ def draw_curves(panels: Sequence[Panel], known: Sequence[str] = ()) -> Figure:
         row = list(figure.subplots(1, len(panels)))
     for axes, panel in zip(row, panels, strict=True):
         draw_panel(axes, panel, names)
-    add_legend(figure, keys_of(row))
+    add_legend(figure, legend_handles(row))
     return figure
 
 
 def place_along_x(axes: Axes, values: Iterable[Any]) -> dict[Any, float]:
-    """Numbers stand at their own places, and anything else in the order given."""
+    """Set the ticks, and return each value's position. Numbers stand at their own places, and others in order."""
     values = list(dict.fromkeys(values))
     try:
         positions = {value: float(value) for value in values}
@@ -88,7 +91,7 @@ def place_along_x(axes: Axes, values: Iterable[Any]) -> dict[Any, float]:
 
 def draw_panel(axes: Axes, panel: Panel, names: list[str]) -> None:
     positions = place_along_x(axes, (row[panel.x] for row in panel.rows))
-    looks = line_looks(names)
+    styles = line_styles(names)
     labels = short_names(names, _LONGEST_LABEL)
     estimates = over_seeds(panel.rows, ("policy", panel.x), panel.y)
     least, most = (pick(one.mean for one in estimates.values()) for pick in (min, max))
@@ -96,19 +99,18 @@ def draw_panel(axes: Axes, panel: Panel, names: list[str]) -> None:
         points = sorted((at, estimates[name, x]) for x, at in positions.items() if (name, x) in estimates)
         if points:
             xs = [x for x, _ in points]
-            every = -(-len(points) // _MOST_MARKED_POINTS)
+            every = math.ceil(len(points) / _MOST_MARKED_POINTS)
             axes.plot(
                 xs,
                 [one.mean for _, one in points],
                 markevery=every,
                 label=wrapped(labels[name], _CHARACTERS_ACROSS),
-                **looks[name],
+                **styles[name],
             )
             lows, highs = ([one.mean if one[end] is None else one[end] for _, one in points] for end in (1, 2))
-            axes.fill_between(xs, np.array(lows), np.array(highs), color=looks[name]["color"], alpha=0.12, linewidth=0)
-    if panel.rings_overloaded and (
-        cells := {(row["policy"], row[panel.x]) for row in panel.rows if row.get("overloaded")}
-    ):
+            axes.fill_between(xs, np.array(lows), np.array(highs), color=styles[name]["color"], alpha=0.12, linewidth=0)
+    cells = {(row["policy"], row[panel.x]) for row in panel.rows if panel.rings_overloaded and row["overloaded"]}
+    if cells:
         ringed = zip(*sorted((positions[x], estimates[name, x].mean) for name, x in cells), strict=True)
         axes.plot(*ringed, "o", color="#d1242f", fillstyle="none", markersize=8, label="overloaded")
     # The limits follow the means, since a band over three seeds can be very wide.

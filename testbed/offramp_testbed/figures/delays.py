@@ -4,10 +4,11 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from offramp_testbed.figures.groups import Summaries, by_class, labels_of
-from offramp_testbed.figures.layout import add_legend, as_percent, column, line_looks, wrapped
+from offramp_testbed.figures.groups import by_class, labels_of
+from offramp_testbed.figures.layout import add_legend, as_percent, column, line_styles, wrapped
 from offramp_testbed.figures.saving import Figure
 from offramp_testbed.figures.style import styled, use_log_scale
+from offramp_testbed.reporting.tables import ByName
 
 _WIDEST_LINEAR_RATIO = 10
 _WIDEST_FINELY_TICKED = 1000
@@ -16,12 +17,12 @@ _TITLE_CHARACTERS = 46
 
 
 @styled
-def delays_figure(policies: Summaries) -> Figure:
-    """Classes have their own deadlines, so with several, each has a panel and there is none for all tasks."""
+def delays_figure(policies: ByName) -> Figure:
+    """Draw the delays. Classes have their own deadlines, so with several, each has a panel and all tasks have none."""
     groups = list(by_class(policies).items())
     groups = groups[1:] or groups
     labels = labels_of(policies)
-    looks = line_looks(policies)
+    styles = line_styles(policies)
     figure, panels = column([1.9 if len(groups) == 1 else 1.6] * len(groups), 0.4)
     keys: dict[str, Artist] = {}
     for axes, (title, group) in zip(panels, groups, strict=True):
@@ -31,7 +32,7 @@ def delays_figure(policies: Summaries) -> Figure:
             beyond = {share: delay_s for share, delay_s in beyond.items() if share * own["finished"] > 1 - 1e-9}
             marked = (at % min(_MARKED_EVERY, len(beyond)), _MARKED_EVERY)
             [keys[name]] = axes.plot(
-                list(beyond.values()), list(beyond), label=labels[name], markevery=marked, **looks[name]
+                list(beyond.values()), list(beyond), label=labels[name], markevery=marked, **styles[name]
             )
         deadline = _mark_deadlines(axes, group)
         _scale(axes, group)
@@ -41,8 +42,8 @@ def delays_figure(policies: Summaries) -> Figure:
     return figure
 
 
-def _mark_deadlines(axes: Axes, group: Summaries) -> str:
-    """Returns them in words."""
+def _mark_deadlines(axes: Axes, group: ByName) -> str:
+    """Mark the tasks' deadlines, and return them in words."""
     ends_s = [end_s for own in group.values() for end_s in own["deadline_range_s"] if end_s is not None]
     if not ends_s:
         return ""
@@ -56,7 +57,7 @@ def _mark_deadlines(axes: Axes, group: Summaries) -> str:
     return f"deadlines {shortest_s:.2g} to {longest_s:.2g} s (shaded)"
 
 
-def _scale(axes: Axes, group: Summaries) -> None:
+def _scale(axes: Axes, group: ByName) -> None:
     least_s = min(own["delay_quantiles_s"]["0.5"] for own in group.values())
     if 0 < _WIDEST_LINEAR_RATIO * least_s < axes.dataLim.x1:
         use_log_scale(axes, "x")

@@ -16,7 +16,8 @@ from matplotlib.patches import Patch
 from offramp.model.kinds import KINDS, KINDS_BY_NAME
 from offramp.summary.percentiles import Percentiles
 from offramp.text import folder_hider
-from offramp_testbed.figures.lanes import Bar, Group, Row, Schedule, groups_of
+from offramp_testbed.analysis.schedules import Schedule
+from offramp_testbed.figures.lanes import Bar, Group, Row, groups_of
 from offramp_testbed.figures.layout import (
     COLUMN_IN,
     KIND_HATCHES,
@@ -24,7 +25,7 @@ from offramp_testbed.figures.layout import (
     LINE_IN,
     SMALLEST_PT,
     add_legend,
-    keys_of,
+    legend_handles,
     wrapped,
 )
 from offramp_testbed.figures.saving import Figure
@@ -36,7 +37,7 @@ _MOST_HEIGHT_IN = 100.0
 _CHARACTERS_ACROSS = 88
 _TITLE_CHARACTERS_AN_INCH = 15
 _FURTHEST_DEADLINE = 3  # Times the span of the work. One that is further off would flatten the bars.
-_MOST_CLASSES_TOLD = 6
+_MOST_CLASSES_SHOWN = 6
 _LONGEST_HEADING_IN_A_COLUMN = 26
 _THINNEST_LANE_WITH_TEXT = 0.7
 _SLIVER = 0.003  # Of the time axis.
@@ -95,7 +96,7 @@ def _title(subject: str, tasks: Sequence[Row]) -> list[str]:
         rank = f", class {task['class']:.30}" if task["class"] else ""
         rank += f", priority {task['priority']:g}" if task["priority"] else ""
         return [f"{subject}{rank}, cost {task['cost']:.3g}, delay {task['delay_s']:.3g} s"]
-    names = sorted({task["class"] for task in tasks} - {""})[:_MOST_CLASSES_TOLD]
+    names = sorted({task["class"] for task in tasks} - {""})[:_MOST_CLASSES_SHOWN]
     classes = (_figures(f"    {name[:30]}", [task for task in tasks if task["class"] == name]) for name in names)
     return [subject, _figures("    all tasks", tasks), *classes]
 
@@ -138,35 +139,35 @@ def _draw_panel(axes: Axes, groups: list[Group], span_s: float) -> None:
         misses += [max(ends[task["task"]]) for task in group.tasks if task["missed"] and task["task"] in ends]
         top += group.height
     for (name, kind), corners in boxes.items():
-        looks = _looks(name, kind)
+        styles = _phase_style(name, kind)
         colour = KINDS_BY_NAME[kind].colour
         if name == "computing":  # A white edge parts neighbours, but would hide a sliver.
-            looks["edgecolor"] = ["white" if box[2][0] - box[0][0] > _SLIVER * span_s else colour for box in corners]
-        axes.add_collection(PolyCollection(corners, gid=f"{name}-{kind}", **looks))
+            styles["edgecolor"] = ["white" if box[2][0] - box[0][0] > _SLIVER * span_s else colour for box in corners]
+        axes.add_collection(PolyCollection(corners, gid=f"{name}-{kind}", **styles))
     marks = (releases, "v", "black", "released"), (dues, "d", "white", "deadline"), (misses, "x", "black", "ended late")
     for points, marker, colour, words in marks:
         if points:
-            looks = {"markersize": 3 + 2 * (marker != "v"), "markerfacecolor": colour, "markeredgewidth": 0.7}
-            axes.plot(*zip(*points, strict=True), marker, color="black", label=words, **looks)
+            styles = {"markersize": 3 + 2 * (marker != "v"), "markerfacecolor": colour, "markeredgewidth": 0.7}
+            axes.plot(*zip(*points, strict=True), marker, color="black", label=words, **styles)
     axes.set_yticks(ticks, [group.heading for group in groups])
     axes.set_ylim(top, 0)
 
 
-def _looks(phase: str, kind: str = "") -> dict[str, Any]:
+def _phase_style(phase: str, kind: str = "") -> dict[str, Any]:
     colour = KINDS_BY_NAME[kind].colour if kind else _GREY
     pale = tuple(0.7 + 0.3 * part for part in to_rgb(colour))
-    looks: dict[str, dict[str, Any]] = {
+    styles: dict[str, dict[str, Any]] = {
         "upload": {"facecolor": pale},
         "wire": {"facecolor": "black"},
         "queue": {"facecolor": "#999999"},
         "computing": {"facecolor": colour, "edgecolor": "white", "hatch": KIND_HATCHES.get(kind), "linewidth": 0.4},
         "download": {"facecolor": "white", "edgecolor": colour, "hatch": "//////", "linewidth": 0.4},
     }
-    return {"linewidth": 0} | looks[phase]
+    return {"linewidth": 0} | styles[phase]
 
 
 def _write_on(axes: Axes, bar: Bar, y: float, span_s: float) -> None:
-    """On the longest plain part, if it fits there."""
+    """Write the bar's text on its longest plain part, if it fits there."""
     parts = [(to_s - from_s, from_s, name) for name, from_s, to_s in bar.phases if name in ("upload", "computing")]
     width_s, left_s, name = max(parts, default=(0.0, 0.0, ""))
     if width_s / span_s * _CHARACTERS_ACROSS > len(bar.text):
@@ -177,21 +178,21 @@ def _write_on(axes: Axes, bar: Bar, y: float, span_s: float) -> None:
 
 
 def _legend(column: Sequence[Axes]) -> list[Artist]:
-    """Of what is drawn. A colour is a kind of place, and so is the pattern on computing."""
+    """Return the legend's handles for what is drawn. Colour and hatching both tell the kind of place."""
     drawn = {word for axes in column for boxes in axes.collections for word in str(boxes.get_gid()).split("-")}
     return [
         *(
-            Patch(label=f"computing, {kind.label}", **_looks("computing", kind.name))
+            Patch(label=f"computing, {kind.label}", **_phase_style("computing", kind.name))
             for kind in KINDS
             if kind.name in drawn
         ),
         *(_key(name, words) for name, words in _WORDS.items() if name in drawn),
-        *keys_of(column),
+        *legend_handles(column),
     ] or [Patch(color="white", label="nothing took any time")]
 
 
 def _key(phase: str, words: str) -> Artist:
-    looks = _looks(phase)
+    styles = _phase_style(phase)
     if phase in ("wire", "queue"):
-        return Line2D([], [], color=looks["facecolor"], linewidth=12 * _HEIGHTS[phase], label=words)
-    return Patch(label=words, **looks)
+        return Line2D([], [], color=styles["facecolor"], linewidth=12 * _HEIGHTS[phase], label=words)
+    return Patch(label=words, **styles)

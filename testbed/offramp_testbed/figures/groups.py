@@ -1,33 +1,20 @@
 """The summaries that one figure sets side by side, for all tasks and for each class."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from offramp_testbed.figures.layout import short_names
-from offramp_testbed.reporting.tables import fleet_label, live_rows
-
-Summary = Mapping[str, Any]
-Summaries = Mapping[str, Summary]
+from offramp_testbed.reporting.tables import ByName
 
 _MOST_CLASSES_DRAWN = 8
 
 
-def side_by_side(summary: Summary) -> dict[str, Summary]:
-    """A run's own figures, and then those of its arms and of what was simulated beside it. Each has finished a task."""
-    own, *beside = (live_rows(summary) if "baselines" in summary else {fleet_label(summary): summary}).items()
-    arms = summary.get("policies") or {}
-    found = [own, *(arms.items() if len(arms) > 1 else ()), *beside]
-    return {name: one for name, one in found if one and one.get("finished")}
-
-
-def labels_of(policies: Summaries) -> dict[str, str]:
+def labels_of(policies: ByName) -> dict[str, str]:
+    """Return each policy's label in a figure, which says if it is overloaded."""
     names = short_names(policies)
-    return {name: names[name] + " (overloaded)" * bool(own.get("overloaded")) for name, own in policies.items()}
+    return {name: f"{names[name]} (overloaded)" if own["overloaded"] else names[name] for name, own in policies.items()}
 
 
-def by_class(policies: Summaries) -> dict[str, Summaries]:
-    """By title: all tasks, and then the largest classes if there are several."""
-    classes = next(iter(policies.values())).get("classes", {})
+def by_class(policies: ByName) -> dict[str, ByName]:
+    """Return the policies' figures by a panel's title: for all tasks, and for the largest of several classes."""
+    classes = next(iter(policies.values()))["classes"]
     largest = sorted(
         (name for name in classes if classes[name]["finished"]), key=lambda name: -classes[name]["finished"]
     )

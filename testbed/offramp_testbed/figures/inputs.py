@@ -92,7 +92,7 @@ def draw_link(link: LinkTrace, title: str, path: Path) -> None:
 
 
 def _ranks_s(workload: Workload) -> list[float]:
-    """Algorithm 1 as the simulator runs it, for one vehicle alone on the paper's road."""
+    """Return each subtask's rank by Algorithm 1, as the simulator has it for one RV alone on the paper's road."""
     alone = Scenario.model_validate({"slots": 1, "request_vehicles": {"count": 1}})
     one_task = Stream(None, workload.keys.model_copy(update={"arrivals": "slotted"}), [workload])
     batch = Batch(World(resolve(alone, [one_task]), 0), [0])
@@ -102,7 +102,7 @@ def _ranks_s(workload: Workload) -> list[float]:
 
 
 def _layout(workload: Workload) -> dict[str, tuple[float, float]]:
-    """A column for each depth, with each node as near its predecessors as the others allow."""
+    """Return each node's position: a column for each depth, and as near its predecessors as the others allow."""
     columns = defaultdict(list)
     before = workload.graph.predecessors()
     places = dict[str, tuple[float, float]]()
@@ -127,8 +127,8 @@ def draw_graph(workload: Workload, path: Path) -> None:
     axes.add_collection(LineCollection(lines, colors="#999999", linewidths=0.8, zorder=1))
     is_labelled = len(places) <= _MOST_LABELS
     dots = axes.scatter(xs, ys, s=230 if is_labelled else 14, c=list(ranks_s.values()), cmap="Wistia", zorder=2)
-    for turn, name in enumerate(sorted(ranks_s, key=lambda name: -ranks_s[name]) if is_labelled else (), 1):
-        axes.annotate(str(turn), places[name], ha="center", va="center_baseline", fontsize=8)
+    for order_number, name in enumerate(sorted(ranks_s, key=lambda name: -ranks_s[name]) if is_labelled else (), 1):
+        axes.annotate(str(order_number), places[name], ha="center", va="center_baseline", fontsize=8)
         short = name if len(name) <= 22 else f"…{name[-21:]}"
         axes.annotate(short, places[name], (0, -17), textcoords="offset points", ha="center", fontsize=7.5)
     figure.colorbar(dots, label="rank, s", shrink=0.8, aspect=35, pad=0.01)

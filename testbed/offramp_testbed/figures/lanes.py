@@ -4,27 +4,18 @@ import heapq
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from offramp.model.kinds import KINDS_BY_NAME
 from offramp.runs.phases import Phase, phases
 from offramp_testbed.analysis.computers import Cores
+from offramp_testbed.analysis.schedules import Schedule
 
 _FULL_LANES = 6
 _THIN_LANE = 0.2
 _LONGEST_NAME = 30
 
 Row = Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class Schedule:
-    """Rows of tasks.csv and subtasks.csv, and the servers' cores where they are known."""
-
-    tasks: Sequence[Row]
-    subtasks: Sequence[Row]
-    cores: Mapping[str, Cores] = field(default_factory=dict)
 
 
 class Bar(NamedTuple):
@@ -35,7 +26,7 @@ class Bar(NamedTuple):
 
 
 class Group(NamedTuple):
-    """`tasks` are those whose releases and missed deadlines it marks."""
+    """Some lanes under one heading. It marks the releases and the missed deadlines of its `tasks`."""
 
     heading: str
     lanes: list[list[Bar]]
@@ -43,12 +34,12 @@ class Group(NamedTuple):
 
     @property
     def height(self) -> float:
-        """In full lanes. Many lanes are drawn thinner."""
+        """Its height in full lanes. Many lanes are drawn thinner."""
         return min(len(self.lanes), _FULL_LANES + _THIN_LANE * (len(self.lanes) - _FULL_LANES))
 
 
 def groups_of(schedule: Schedule) -> list[Group]:
-    """One task gets a group for each subtask. Several get one for each class on each RV, and one for each server."""
+    """Return the chart's groups: one for each subtask of a single task, or else for each RV's class and each server."""
     rows = sorted(schedule.subtasks, key=lambda row: row["decided_s"])
     if len(schedule.tasks) == 1:
         bars = ((row, Bar(row["task"], row["kind"], "", phases(row))) for row in rows)
@@ -87,7 +78,7 @@ def _name_of(owner: tuple[str, str]) -> str:
 
 
 def _server_group(name: str, bars: list[Bar], cores: Cores | None) -> Group:
-    """The model does not number cores, so a lane is whichever was free. Shared cores get one for each subtask."""
+    """Return a server's lanes. The model does not number cores, so a lane is whichever was free."""
     if cores and cores.discipline == "shared":
         return Group(f"{_short(name)}, sharing {cores.number:,} core{'s' * (cores.number > 1)}", _in_lanes(bars))
     lanes = _in_lanes(bars, cores.number if cores else math.inf)
@@ -97,7 +88,7 @@ def _server_group(name: str, bars: list[Bar], cores: Cores | None) -> Group:
 
 
 def _in_lanes(bars: list[Bar], most: float = math.inf) -> list[list[Bar]]:
-    """Each goes into the first lane that is free. Only a handover of release 0.1.0 can find all of the `most` busy."""
+    """Put each bar into the first free lane. If all of the `most` are busy, it shares the one that is free first."""
     lanes: list[list[Bar]] = [[]]
     free = [0]
     busy = list[tuple[float, int]]()

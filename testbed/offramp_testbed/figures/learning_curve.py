@@ -4,16 +4,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from offramp.model.kinds import KINDS
-from offramp_testbed.figures.layout import add_legend, column, keys_of, line_looks
+from offramp_testbed.figures.layout import add_legend, column, legend_handles, line_styles
 from offramp_testbed.figures.saving import Figure
 from offramp_testbed.figures.style import styled, use_log_scale
 
 
 @styled
 def training_figure(summary: Mapping[str, Any]) -> Figure:
+    """Draw a training's cost, reward and places at each validation."""
     figure, (cost, reward, places) = column([1.3] * 3, 0.4, sharex=True)
     validations = summary["validations"]
-    looks = line_looks(kind.name for kind in KINDS)
+    styles = line_styles(kind.name for kind in KINDS)
     places.set_xlabel("updates")
     updates = [one["updates"] for one in validations]
     reward.plot(updates, [one["mean_reward"] for one in validations], ".-")
@@ -25,17 +26,18 @@ def training_figure(summary: Mapping[str, Any]) -> Figure:
     if best:
         cost.plot(best["updates"], best["relative_cost"], "r*", markersize=10, label="the actor that is exported")
     for kind in KINDS:
-        shares = [one["places"].get(kind.name, 0.0) for one in validations]
+        shares = [one["places"][kind.name] for one in validations]
         if any(shares):
-            looks[kind.name]["color"] = kind.colour
-            places.plot(updates, shares, label=kind.label, **looks[kind.name])
+            styles[kind.name]["color"] = kind.colour
+            places.plot(updates, shares, label=kind.label, **styles[kind.name])
     places.set_title("share of subtasks", loc="left")
-    add_legend(figure, keys_of([places, cost]))
+    add_legend(figure, legend_handles([places, cost]))
     return figure
 
 
 @styled
 def cell_training_figure(rounds: Sequence[Mapping[str, Any]], minimum_j: float, optimal_j: float) -> Figure:
+    """Draw a cell's reward and energy in each round, between the two exact schedulers."""
     figure, (reward, energy) = column([1.3, 1.8], 0.4, sharex=True)
     numbers = [one["round"] for one in rounds]
     energy.set_xlabel("round")
@@ -46,5 +48,5 @@ def cell_training_figure(rounds: Sequence[Mapping[str, Any]], minimum_j: float, 
     for words, energy_j, style in (("minimum offloading", minimum_j, "--"), ("the optimum", optimal_j, ":")):
         energy.axhline(1000 * energy_j, color="black", linestyle=style, linewidth=1, label=words)
     energy.set_title("the schedule's energy, mJ", loc="left")
-    add_legend(figure, keys_of([energy]))
+    add_legend(figure, legend_handles([energy]))
     return figure

@@ -1,16 +1,19 @@
-"""The figures: which of the results each shows."""
+"""The papers' figures: which of a reproduction's results each shows."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from offramp_testbed.analysis.papers.claims import CELL_ENERGY, COST, DELAY, ENERGY
 from offramp_testbed.analysis.papers.measured import Measured
-from offramp_testbed.figures.curves import Panel
+from offramp_testbed.analysis.papers.summary import POLICIES
+from offramp_testbed.figures.curves import Panel, draw_curves
+from offramp_testbed.figures.saving import Figure
 from offramp_testbed.play.sweeps.jobs import Keys
-from offramp_testbed.play.sweeps.papers import ADDED, ON_COST, PAPER_SETTINGS, RIVALS, SIZES, UNTRAINED
+from offramp_testbed.play.sweeps.papers import CELL_SWEEPS, ON_COST, PAPER_SETTINGS, SIZES
 
-POLICIES = ("dcom", *RIVALS, ON_COST, *ADDED, UNTRAINED["dcom"])
 OTHER_LEARNERS = ("ac-jmpa", "ac-iacn", "dcom-no-v2v")
+
+_SCHEDULERS = ("spbddpg", "reinforce", "optimal", "minimum", "untrained")
 
 _SIZES_KB = dict(zip(SIZES, ("10-100", "100-500", "500-1000", "1000-1500"), strict=True))
 _AXES = {
@@ -34,6 +37,8 @@ class Chart:
 
 
 def charts(measured: Measured) -> Iterator[Chart]:
+    """Yield each figure of both papers."""
+
     def over_rates(study: str, other: str) -> Panel:
         rows = [row | {"policy": f"rate {row['value']}", "varied": study} for row in measured.curves[study]]
         return Panel(rows, "updates", "mean_reward", f"the {study}'s rate, with the {other}'s at 0.01")
@@ -71,3 +76,12 @@ def charts(measured: Measured) -> Iterator[Chart]:
     yield along("cell-3a", "Energy against the number of devices", "devices", CELL_ENERGY)
     yield along("cell-3b", "Energy against the deadline", "deadline", CELL_ENERGY)
     yield along("cell-3c", "Energy against the server's capacity", "server", CELL_ENERGY)
+
+
+def draw_chart(chart: Chart) -> Figure:
+    """Draw a chart. A policy has the same colour and marker in all of its paper's figures."""
+    if chart.study == "critic":
+        return draw_curves(chart.panels)
+    if chart.study in CELL_SWEEPS:
+        return draw_curves(chart.panels, _SCHEDULERS)
+    return draw_curves(chart.panels, (*POLICIES, *OTHER_LEARNERS))

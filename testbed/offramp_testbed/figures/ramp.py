@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from offramp_testbed.figures.layout import add_legend, column, keys_of
+from offramp_testbed.figures.layout import add_legend, column, legend_handles
 from offramp_testbed.figures.saving import Figure
 from offramp_testbed.figures.style import styled, use_log_scale
 
@@ -21,6 +21,6 @@ def ramp_figure(curves: dict[str, list[dict[str, Any]]], limit_ms: float) -> Fig
     axes.xaxis.set_major_formatter("{x:,g}")
     use_log_scale(axes, "y")
     axes.grid(alpha=0.3)
-    *lines, limit = keys_of([axes])
+    *lines, limit = legend_handles([axes])
     add_legend(figure, [*lines[:2], limit, *lines[2:]])  # A column for each target.
     return figure

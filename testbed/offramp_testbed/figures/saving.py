@@ -26,7 +26,7 @@ _SCREEN_DPI = 130
 class Figure(matplotlib.figure.Figure):
     @styled
     def draw(self, renderer: RendererBase) -> None:
-        """Ticks are made only now."""
+        """Draw it in offramp's style, which its ticks take on only now."""
         super().draw(renderer)
 
     @styled
@@ -54,19 +54,19 @@ class Figure(matplotlib.figure.Figure):
             super().savefig(target, format=kind, **options)
 
     def save_both(self, stem: Path) -> None:
-        """As PNG and as PDF."""
+        """Save it as PNG and as PDF."""
         self.savefig(stem.with_suffix(".png"))
         replace_file(stem.with_suffix(".pdf"), self.laid_out_pdf())
 
     def laid_out_pdf(self) -> bytes:
-        """Of a figure that has been drawn once. Laying it out again would take longer than drawing it."""
+        """Return the PDF of a figure that has been drawn once. It keeps that layout, which is slow to work out."""
         self.set_layout_engine("none")
         pdf = io.BytesIO()
         self.savefig(pdf, format="pdf")
         return pdf.getvalue()
 
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
-        """For a notebook, with pixels to spare for a fine screen."""
+        """Return the picture for a notebook, with pixels to spare for a fine screen."""
         picture = io.BytesIO()
         self.savefig(picture, dpi=2 * _SCREEN_DPI)
         return picture.getvalue(), {"width": round(self.get_figwidth() * _SCREEN_DPI)}
@@ -83,7 +83,7 @@ class Figure(matplotlib.figure.Figure):
 
 @functools.cache
 def _fonts_for(characters: frozenset[str]) -> tuple[list[str], set[str]]:
-    """The default font, then installed ones for what it lacks; and the characters that none has."""
+    """Return the fonts to use, the default one first, and the characters that no installed font has."""
     default = font_manager.get_font(font_manager.findfont("sans"))
     families = [default.family_name]
     lacking = {one for one in characters if not default.get_char_index(ord(one))}

@@ -8,10 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from offramp.model.kinds import KINDS
-from offramp_testbed.figures.groups import Summaries, by_class, labels_of
+from offramp_testbed.figures.groups import by_class, labels_of
 from offramp_testbed.figures.layout import KIND_HATCHES, LINE_IN, SMALLEST_PT, add_legend, as_percent, column, wrapped
 from offramp_testbed.figures.saving import Figure
 from offramp_testbed.figures.style import styled
+from offramp_testbed.reporting.tables import ByName
 
 _NAME_CHARACTERS = 18
 _FURTHEST_FROM_MEDIAN = 3
@@ -37,7 +38,8 @@ _PLACES = {kind.name: _Part(kind.label, kind.colour, KIND_HATCHES[kind.name]) fo
 
 
 @styled
-def time_figure(policies: Summaries) -> Figure:
+def time_figure(policies: ByName) -> Figure:
+    """Draw where each policy's tasks spent their time."""
     figure, panels = _stacks(policies, "delay_parts_s", _TIMES)
     for axes, group in zip(panels, by_class(policies).values(), strict=True):
         delays_s = [own["mean_delay_s"] for own in group.values()]
@@ -47,14 +49,16 @@ def time_figure(policies: Summaries) -> Figure:
         axes.set_xlim(0, end_s)
         for row, delay_s in enumerate(delays_s):
             where = (1, row), (3, 0), axes.get_yaxis_transform(), "offset points"
-            axes.annotate("→ " * bool(delay_s > end_s) + f"{delay_s:.3g}", *where, va="center", fontsize=SMALLEST_PT)
+            arrow = "→ " if delay_s > end_s else ""
+            axes.annotate(f"{arrow}{delay_s:.3g}", *where, va="center", fontsize=SMALLEST_PT)
         axes.locator_params("x", nbins=5)
     panels[-1].set_xlabel("mean task delay, s")
     return figure
 
 
 @styled
-def places_figure(policies: Summaries) -> Figure:
+def places_figure(policies: ByName) -> Figure:
+    """Draw each policy's share of subtasks in each kind of place."""
     figure, panels = _stacks(policies, "places", _PLACES)
     for axes in panels:
         axes.set_xlim(0, 1)
@@ -63,13 +67,13 @@ def places_figure(policies: Summaries) -> Figure:
     return figure
 
 
-def _stacks(policies: Summaries, key: str, parts: Mapping[str, _Part]) -> tuple[Figure, list[Axes]]:
-    """Without the parts that no policy has."""
+def _stacks(policies: ByName, key: str, parts: Mapping[str, _Part]) -> tuple[Figure, list[Axes]]:
+    """Draw a bar of the parts under `key` for each policy, without the parts that no policy has."""
     groups = by_class(policies)
     labels = {name: wrapped(words, _NAME_CHARACTERS) for name, words in labels_of(policies).items()}
     row_in = 0.09 + LINE_IN * max(len(words.splitlines()) for words in labels.values())
     figure, panels = column([0.25 + row_in * len(group) for group in groups.values()], 0.1 + 0.15 * len(groups))
-    looks: dict[str, dict[str, Any]] = {
+    styles: dict[str, dict[str, Any]] = {
         name: {
             "facecolor": part.colour,
             "hatch": part.hatch,
@@ -78,19 +82,19 @@ def _stacks(policies: Summaries, key: str, parts: Mapping[str, _Part]) -> tuple[
             "linewidth": 0.4,
         }
         for name, part in parts.items()
-        if any(own[key].get(name) for own in policies.values())
+        if any(own[key][name] for own in policies.values())
     }
     for axes, (title, group) in zip(panels, groups.items(), strict=True):
         lefts = np.zeros(len(group))
-        for name, own_looks in looks.items():
-            widths = [own[key].get(name, 0.0) for own in group.values()]
-            axes.barh(range(len(group)), widths, 0.7, lefts, **own_looks)
+        for name, own_style in styles.items():
+            widths = [own[key][name] for own in group.values()]
+            axes.barh(range(len(group)), widths, 0.7, lefts, **own_style)
             lefts = lefts + widths
         axes.set_yticks(range(len(group)), [labels[name] for name in group])
         axes.set_ylim(len(group) - 0.5, -0.6)
         axes.set_title(title[:40], loc="left")
     bars = [own[key] for group in groups.values() for own in group.values()]
-    seen = [name for name in looks if any(bar.get(name, 0.0) > _SLIVER * sum(bar.values()) for bar in bars)]
+    seen = [name for name in styles if any(bar[name] > _SLIVER * sum(bar.values()) for bar in bars)]
     if seen:
-        add_legend(figure, [Patch(**looks[name]) for name in seen])
+        add_legend(figure, [Patch(**styles[name]) for name in seen])
     return figure, panels

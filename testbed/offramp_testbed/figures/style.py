@@ -18,7 +18,7 @@ styled = matplotlib.rc_context(_STYLE)
 
 
 def use_log_scale(axes: Axes, name: str) -> None:
-    """On axis `x` or `y`, with plain labels, since the usual ones are written as formulas."""
+    """Make axis `x` or `y` logarithmic, with plain labels in place of the usual formulas."""
     axes.set(**{f"{name}scale": "log"})
     axis = axes.xaxis if name == "x" else axes.yaxis
     axis.set_major_locator(LogLocator(subs=(1, 2, 5) if name == "y" else (1,)))

@@ -5,7 +5,15 @@ from typing import Any
 
 from matplotlib.ticker import FormatStrFormatter, LogLocator, MaxNLocator
 
-from offramp_testbed.figures.layout import COLUMN_IN, add_legend, as_percent, keys_of, line_looks, short_names, wrapped
+from offramp_testbed.figures.layout import (
+    COLUMN_IN,
+    add_legend,
+    as_percent,
+    legend_handles,
+    line_styles,
+    short_names,
+    wrapped,
+)
 from offramp_testbed.figures.saving import Figure
 from offramp_testbed.figures.style import styled, use_log_scale
 
@@ -17,14 +25,14 @@ def suite_figure(result: Mapping[str, Any]) -> Figure:
     policies = dict(result["policies"])
     reference = policies.pop(result["reference"])["details"]
     labels = short_names(policies)
-    looks = line_looks(policies)
+    styles = line_styles(policies)
     rows = range(len(reference))
     figure = Figure(figsize=(COLUMN_IN, 0.6 + len(rows) * (0.12 + 0.05 * len(policies))), layout="constrained")
     costs, misses = figure.subplots(1, 2, sharey=True, width_ratios=(2, 1))
     for at, (name, policy) in enumerate(policies.items()):
         details = policy["details"].values()
         heights = [row - 0.4 + 0.8 * (at + 0.5) / len(policies) for row in rows]
-        style = looks[name] | {"markersize": 3, "linestyle": ""}
+        style = styles[name] | {"markersize": 3, "linestyle": ""}
         words = f"{labels[name]}: {policy['geometric_mean']:.3f}"
         costs.plot(list(policy["scenarios"].values()), heights, label=words, **style)
         misses.plot([own["deadline_miss_rate"] for own in details], heights, **style)
@@ -42,11 +50,11 @@ def suite_figure(result: Mapping[str, Any]) -> Figure:
     costs.xaxis.set_major_locator(MaxNLocator(4) if is_narrow else LogLocator(subs=(1, 2, 5)))
     costs.xaxis.set_major_formatter(FormatStrFormatter("%.3g"))
     costs.set_yticks(rows, list(reference))
-    intervals = ",\nwith 95% intervals" * bool(next(iter(reference.values()))["relative_cost_ci95"])
+    intervals = ",\nwith 95% intervals" if next(iter(reference.values()))["relative_cost_ci95"] else ""
     costs.set(ylim=(len(rows) - 0.5, -0.5), xlabel=f"mean cost over {result['reference']}'s{intervals}")
     misses.set(xlabel="missed\ndeadlines")
     misses.xaxis.set_major_formatter(as_percent())
     title = f"geometric mean over suite version {result['suite_version']}"
     title += "" if result["is_standard"] else f",\nwith --episodes {result['episodes']} --seed {result['seed']}"
-    add_legend(figure, keys_of([costs]), wrapped(title))
+    add_legend(figure, legend_handles([costs]), wrapped(title))
     return figure

@@ -13,8 +13,8 @@ from offramp_testbed.figures.layout import (
     NOT_CLEAR,
     add_legend,
     column,
-    keys_of,
-    line_looks,
+    legend_handles,
+    line_styles,
     scale_differences,
     wrapped,
 )
@@ -28,14 +28,18 @@ _WIDEST_DODGE_PT = 18  # Between two lines' bars at one value, and across them a
 
 @styled
 def sweep_figure(rows: Sequence[Row], keys: Sequence[str], caveats: Sequence[str]) -> Figure:
-    is_judged = any(row.get("overall_verdict") for row in rows)
-    return _figure(rows, keys, caveats, ["mean_cost", *["verdict"] * is_judged, "deadline_miss_rate"])
+    """Draw cost and missed deadlines, with the verdicts between them if there are any."""
+    columns = ["mean_cost", "verdict", "deadline_miss_rate"]
+    if not any(row["overall_verdict"] for row in rows):
+        columns.remove("verdict")
+    return _figure(rows, keys, caveats, columns)
 
 
 @styled
 def sweep_delays_figure(rows: Sequence[Row], keys: Sequence[str], caveats: Sequence[str]) -> Figure:
-    """Release 0.1.0 had no percentiles."""
-    return _figure(rows, keys, caveats, [y for y in ("mean_delay_s", "delay_p99_s", "mean_energy_j") if y in rows[0]])
+    """Draw the mean delay, its p99 and the energy, as far as they were measured."""
+    columns = [column for column in ("mean_delay_s", "delay_p99_s", "mean_energy_j") if rows[0][column] is not None]
+    return _figure(rows, keys, caveats, columns)
 
 
 def _figure(rows: Sequence[Row], keys: Sequence[str], caveats: Sequence[str], columns: list[str]) -> Figure:
@@ -51,14 +55,15 @@ def _figure(rows: Sequence[Row], keys: Sequence[str], caveats: Sequence[str], co
         axes.set_xlabel(wrapped(keys[0]) if axes is panels[-1] else "")
     seeds = len({row["seed"] for row in rows})
     means = f"Means over {seeds} seeds, with 95% intervals" + (" where the episodes differ." if caveats else ".")
-    add_legend(figure, [*keys_of(panels), *marks], wrapped("\n".join([means] * (seeds > 1) + list(caveats))) or None)
+    sentences = [means, *caveats] if seeds > 1 else caveats
+    add_legend(figure, [*legend_handles(panels), *marks], wrapped("\n".join(sentences)) or None)
     return figure
 
 
 def _draw_verdicts(axes: Axes, rows: Sequence[Row], x: str, names: list[str]) -> list[Line2D]:
-    """Each difference as a share of greedy's cost there. Returns the keys to its marks."""
+    """Draw each difference as a share of greedy's cost at that point, and return the legend's handles."""
     positions = place_along_x(axes, [row[x] for row in rows])
-    looks = line_looks(names)
+    styles = line_styles(names)
     judged = [row for row in rows if row["overall_verdict"]]
     costs = over_seeds(judged, ("policy", x), "mean_cost")
     cells = {(row["policy"], row[x]): row for row in judged}
@@ -79,22 +84,31 @@ def _draw_verdicts(axes: Axes, rows: Sequence[Row], x: str, names: list[str]) ->
         verdict = row["overall_verdict"]
         if row["overall_difference_low"] is not None:
             ends = [row[f"overall_difference_{end}"] / greedy for end in ("low", "high")]
-            axes.plot([at, at], ends, color=looks[name]["color"], transform=aside, gid=f"interval {name}")
+            axes.plot([at, at], ends, color=styles[name]["color"], transform=aside, gid=f"interval {name}")
             axes.update_datalim([(at, end) for end in ends])
-        face = "white" if verdict in NOT_CLEAR else looks[name]["color"]
+        face = "white" if verdict in NOT_CLEAR else styles[name]["color"]
         axes.plot(
-            [at], [share], **looks[name], markerfacecolor=face, markersize=4.5, transform=aside, gid=f"{verdict} {name}"
+            [at],
+            [share],
+            **styles[name],
+            markerfacecolor=face,
+            markersize=4.5,
+            transform=aside,
+            gid=f"{verdict} {name}",
         )
         axes.update_datalim([(at, share)])
         if verdict.startswith("cheaper"):
             late += axes.plot([at], [share], "s", color="black", fillstyle="none", markersize=8, transform=aside)
     axes.axhline(0, color="black", linewidth=0.8)
     axes.margins(0.08)
-    axes.set_ylabel("cost against greedy's,\npaired" + ", log beyond 10%" * scale_differences(axes, "y"))
+    scale = ", log beyond 10%" if scale_differences(axes, "y") else ""
+    axes.set_ylabel(f"cost against greedy's,\npaired{scale}")
     axes.grid(alpha=0.25)
     keys = [_key("better or worse"), _key("within noise", fillstyle="none")]
-    return keys + [_key("cheaper, but late", marker="s", fillstyle="none", markersize=8)] * bool(late)
+    if late:
+        keys.append(_key("cheaper, but late", marker="s", fillstyle="none", markersize=8))
+    return keys
 
 
-def _key(words: str, marker: str = "o", **looks: Any) -> Line2D:
-    return Line2D([], [], color="black", linestyle="", marker=marker, label=words, **looks)
+def _key(words: str, marker: str = "o", **styles: Any) -> Line2D:
+    return Line2D([], [], color="black", linestyle="", marker=marker, label=words, **styles)

@@ -24,6 +24,7 @@ _MOST_UNANSWERED_PROBES = 20
 
 
 async def run_cell(plan: CellPlan, scheduler: str, shards: int, out: Path, monitoring: Monitoring) -> bool:
+    """Start the cell's processes, and keep them running until its run is over."""
     supervisor = Supervisor(out, monitoring)
     folder = RunFolder(out)
     address = f"127.0.0.1:{free_port()}"
@@ -36,12 +37,12 @@ async def run_cell(plan: CellPlan, scheduler: str, shards: int, out: Path, monit
         write_json(file, plan.file.keys())
         station = ["cell", "station", str(file), f"--out={out}", f"--listen={address}", f"--seed={plan.seed}"]
         station += [f"--time-scale={plan.time_scale}", *([f"--slots={plan.slots}"] if plan.slots else [])]
-        commands = {"station": station, "manager": ["cell", "manager", *_kept(scheduler, Path(scratch))]}
+        commands = {"station": station, "manager": ["cell", "manager", *_manager_options(scheduler, Path(scratch))]}
         commands |= {f"devices-{at}": ["cell", "devices", f"--shard={at}/{shards}"] for at in range(shards)}
         async with supervisor.cleaning_up():
             supervisor.start_services(commands, {"BS": address})
             notes.print(f"Processes: the base station at {address}, the manager, and {shards} of devices")
-            await supervisor.see_through_start(folder.manifest_file.exists, who_is_late)
+            await supervisor.wait_for_start(folder.manifest_file.exists, who_is_late)
             with notes.status(f"playing {f'{plan.slots:,} slots' if plan.slots else 'until stopped'}"):
                 async with in_background(kill_when_silent(supervisor.children["station"], address)):
                     # A station that failed, as at a write, would meet the same again.
@@ -50,7 +51,10 @@ async def run_cell(plan: CellPlan, scheduler: str, shards: int, out: Path, monit
 
 
 async def kill_when_silent(station: Child, address: str, probe_s: float = _PROBE_S) -> None:
-    """Only the station ends a run. One that has not answered yet may still be reading its journal, and is let be."""
+    """Kill the station if it stops answering, since only it can end the run.
+
+    One that has never answered may still be reading its journal, and is left alone.
+    """
     answered = station.process
     unanswered = 0
     async with contextlib.aclosing(Channels()) as channels:
@@ -61,14 +65,16 @@ async def kill_when_silent(station: Child, address: str, probe_s: float = _PROBE
                 answered = process
                 unanswered = 0
             except grpc.aio.AioRpcError:
-                if process is answered and (unanswered := unanswered + 1) == _MOST_UNANSWERED_PROBES:
+                if process is answered:
+                    unanswered += 1
+                if process is answered and unanswered == _MOST_UNANSWERED_PROBES:
                     notes.print("station does not answer")
                     process.kill()
             await asyncio.sleep(probe_s)
 
 
-def _kept(scheduler: str, scratch: Path) -> list[str]:
-    """The manager's options. It loads a copy of an actor, so that training again cannot reach the run."""
+def _manager_options(scheduler: str, scratch: Path) -> list[str]:
+    """Return the manager's options. It gets a copy of an actor, so that training again cannot reach the run."""
     if not scheduler.lower().endswith(".onnx"):
         return [f"--scheduler={scheduler}"]
     copy = scratch / "actor.onnx"

@@ -43,6 +43,8 @@ def die_with_parent() -> None:
 
 
 class Child:
+    """A process with its own log, which can be started again."""
+
     def __init__(self, name: str, command: list[str], logs: Path, variables: Mapping[str, str] | None = None) -> None:
         self.name = name
         self._command = command
@@ -58,11 +60,11 @@ class Child:
 
     @property
     def would_fail_again(self) -> bool:
-        """It met wrong input, or could not write."""
+        """Whether it met wrong input, or could not write."""
         return self.process.returncode in (2, os.EX_IOERR) or bool(self._write_error())
 
     def _write_error(self) -> str:
-        """On a full disk, its log cannot say so."""
+        """Return why nothing can be written beside its log, if so. On a full disk, the log cannot say that."""
         try:
             with tempfile.TemporaryFile(dir=self._log.parent) as probe:
                 probe.write(bytes(_PROBE_BYTES))
@@ -94,7 +96,7 @@ class Child:
         return f"killed by {signal.Signals(-code).name}" if code < 0 else f"exit code {code}"
 
     def failure(self, what: str) -> InputError | RunError:
-        """Say how it ended, with the last of its log."""
+        """Return the error that says how it ended, with the last lines of its log."""
         lines = [line for line in self._log.read_text(errors="replace").splitlines() if not _INFO.search(line)]
         lines += filter(None, [self._write_error()])
         why = "".join(f"\n  {line.removeprefix('error: ')}" for line in lines[-_LOG_LINES_SHOWN:])
@@ -103,6 +105,7 @@ class Child:
 
 
 async def stop(children: Iterable[Child]) -> None:
+    """Ask the children to end, and kill those that have not after a few seconds."""
     processes = [child.process for child in children]
     for process in processes:
         process.terminate()

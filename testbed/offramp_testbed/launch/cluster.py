@@ -13,6 +13,7 @@ from offramp.errors import RunError
 from offramp.net.bus import Bus
 from offramp.policies import Policy
 from offramp.policies.kept import keep_policy
+from offramp.progress import notes
 from offramp.runs.folder import RunFolder, write_scenario
 from offramp.runs.journal import Journal
 from offramp.runtime.process import in_background
@@ -21,14 +22,13 @@ from offramp_bs.run import Plan
 from offramp_testbed.launch.children import Child, free_port, stop
 from offramp_testbed.launch.redis_server import redis_command
 from offramp_testbed.launch.supervisor import POLL_S, Monitoring, Supervisor
-from offramp_testbed.reporting import terminal
 
 _COMMANDS = {"rsu": ["rsu"], "rv": ["vehicle", "--role", "request"], "sv": ["vehicle", "--role", "service"]}
 _COMMANDS |= {"cloud": ["cloud"]}
 
 
 class Cluster:
-    """`processes` is how many to start of each kind of shard, at most."""
+    """The processes of one run. `processes` is the most to start of each kind of shard."""
 
     def __init__(self, plan: Plan, policy: Policy, processes: dict[str, int], redis_url: str | None) -> None:
         self._plan = plan
@@ -54,6 +54,7 @@ class Cluster:
     async def running(
         self, folder: Path, monitoring: Monitoring, is_over: Callable[[], bool] = lambda: False
     ) -> AsyncIterator[None]:
+        """Start Redis and the services, keep them running during the block, and stop them after it."""
         supervisor = Supervisor(folder, monitoring)
         with tempfile.TemporaryDirectory() as scratch:
             async with supervisor.cleaning_up():
@@ -72,10 +73,10 @@ class Cluster:
                 await self.bus.ping()
             except RedisError as error:
                 raise RunError(f"the Redis of --redis does not answer: {error}") from None
-            terminal.notes.print("Redis: the server of --redis")
+            notes.print("Redis: the server of --redis")
             return None
         description, command = redis_command(self._redis_port)
-        terminal.notes.print(f"Redis: {description}")
+        notes.print(f"Redis: {description}")
         supervisor.children["redis"] = Child("redis", command, supervisor.logs)
         while True:
             with contextlib.suppress(RedisError):
@@ -96,11 +97,11 @@ class Cluster:
         counts = ", ".join(
             f"{count} {kind if kind == 'cloud' else kind.upper()}" for kind, count in self._processes.items()
         )
-        terminal.notes.print(f"Processes: the BS at {self.bs_address}, {counts}")
+        notes.print(f"Processes: the BS at {self.bs_address}, {counts}")
 
     async def _supervise(self, supervisor: Supervisor, folder: RunFolder, is_over: Callable[[], bool]) -> None:
         entries = Journal(folder.journal_file, JournalEntry).new_entries
-        await supervisor.see_through_start(lambda: any(one.HasField("started") for one in entries()), self._who_is_late)
+        await supervisor.wait_for_start(lambda: any(one.HasField("started") for one in entries()), self._who_is_late)
         await supervisor.keep_running(is_over)
 
     async def _who_is_late(self) -> str:

@@ -5,23 +5,22 @@ from offramp.cell import solver
 from offramp.cell.files import CellFile
 from offramp.episodes import World
 from offramp.policies import Policy
-from offramp.policies.mix import over
 from offramp.policies.policy import PlainPolicy
+from offramp.progress import notes
 from offramp.runtime.watchdog import watching_decisions
 from offramp.scenario import ResolvedScenario, load_scenario
 from offramp.simulator import play
 from offramp_bs.run import check_live_size
 from offramp_testbed.pages.scenery import frames
-from offramp_testbed.reporting import terminal
 from offramp_vehicle.warm_up import warm_up
 
 
 def precompile(resolved: ResolvedScenario, seed: int, policy: Policy, time_scale: float = 1.0) -> None:
-    """All scenarios and policies share the code. Playing this one also shows up what a live run would fail on."""
+    """Compile the code that all scenarios and policies share. Playing this one shows what a live run would fail on."""
     world = World(resolved, seed)
     check_live_size(world)
-    with terminal.notes.status("preparing"), watching_decisions(lambda: time_scale):
-        frames(next(play(world, over(policy, resolved.request_ids), [0])).episode, range(1), 1.0)
+    with notes.status("preparing"), watching_decisions(lambda: time_scale):
+        frames(next(play(world, policy.for_fleet(resolved.request_ids), [0])).episode, range(1), 1.0)
         warm_up()
 
 

@@ -9,7 +9,7 @@ _WRITE_TIMEOUT_S = 60.0
 
 
 def redis_command(port: int) -> tuple[str, list[str]]:
-    """What will serve, in words, and the command that starts it."""
+    """Return the name of the server that is available, and the command that starts it."""
     for program in ("redis-server", "valkey-server"):
         path = shutil.which(program)
         if path:

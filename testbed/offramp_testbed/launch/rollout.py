@@ -25,7 +25,7 @@ _ANSWER_S = 600.0
 def roll_out(
     run: str, policy: str, share: float, timeout_s: float, tls: Path | None, *, insecure: bool
 ) -> dict[str, Any]:
-    """`run` is its folder, or its BS's address."""
+    """Send the policy to the run, given by its folder or its BS's address. Return what `rollout --json` prints."""
     check_share(share)
     name, model = _name_and_model(policy)
     with station_channel(run, timeout_s, tls, insecure=insecure) as channel:

@@ -22,6 +22,8 @@ def policy_of_run(
     testbed: str,
     is_wanted: Callable[[RunEvent], bool] = lambda _: False,
 ) -> Policy:
+    """Load the policy. With `keep`, the first start in a run saves a copy there, and later starts load that."""
+
     async def folder_in(parent: Path) -> Path:
         from offramp.net.bus import Bus  # noqa: PLC0415 (only then does a vehicle need Redis)
 

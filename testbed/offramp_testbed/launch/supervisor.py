@@ -22,7 +22,7 @@ PYTHON = [sys.executable, "-P", "-m"]
 
 @dataclass(frozen=True)
 class Monitoring:
-    """With `metrics`, each service serves them on a free port."""
+    """How the services log. With `metrics`, each serves those on a free port."""
 
     log_format: str = "text"
     metrics: bool = False
@@ -37,7 +37,7 @@ class Supervisor:
 
     @contextlib.asynccontextmanager
     async def cleaning_up(self) -> AsyncIterator[None]:
-        """A run that never began leaves no logs."""
+        """Stop all children after the block, and remove the logs if the run never began."""
         self.logs.mkdir()
         try:
             yield
@@ -47,7 +47,7 @@ class Supervisor:
                 shutil.rmtree(self.logs)
 
     def start_services(self, commands: Mapping[str, list[str]], variables: Mapping[str, str]) -> None:
-        """Options go in variables where they can, since anyone can read a command line, and a URL's password."""
+        """Start each command. Options go in `variables`, since anyone can read a command line, and a URL's password."""
         targets = []
         for name, command in commands.items():
             own = {"LOG_FORMAT": self._monitoring.log_format}
@@ -60,8 +60,8 @@ class Supervisor:
             write_json(self.logs / "targets.json", targets)
             notes.print(f"Metrics: the addresses are in {self.logs / 'targets.json'}")
 
-    async def see_through_start(self, has_begun: Callable[[], bool], who_is_late: Callable[[], Awaitable[str]]) -> None:
-        """Until the run has begun, a process's end is final."""
+    async def wait_for_start(self, has_begun: Callable[[], bool], who_is_late: Callable[[], Awaitable[str]]) -> None:
+        """Wait until the run has begun. Raise if a process ends before that, or if it takes too long."""
         deadline_s = time.monotonic() + START_TIMEOUT_S
         while True:
             ended = [child for child in self.children.values() if child.process.poll() is not None]
@@ -74,7 +74,7 @@ class Supervisor:
             await asyncio.sleep(POLL_S)
 
     async def keep_running(self, is_over: Callable[[], bool], *, vital: str = "") -> None:
-        """Until a process ends and the run is over. The `vital` one is started again only after a signal or a stop."""
+        """Start again what dies, until the run is over. The `vital` child's own errors are final."""
         while True:
             for child in self.children.values():
                 code = child.process.poll()

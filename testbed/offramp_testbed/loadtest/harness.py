@@ -16,8 +16,7 @@ from offramp.errors import RunError
 from offramp.model.observation import actor_inputs
 from offramp.net.joining import ShardOptions
 from offramp.policies import Policy
-from offramp.policies.fleet import FleetPolicy
-from offramp.policies.onnx import OnnxPolicy
+from offramp.progress import notes
 from offramp.runtime.process import in_background
 from offramp_testbed.launch.children import Child, free_port, stop
 from offramp_testbed.launch.cluster import Cluster
@@ -25,7 +24,7 @@ from offramp_testbed.launch.supervisor import PYTHON, START_TIMEOUT_S, Monitorin
 from offramp_testbed.loadtest import baseline, ramp
 from offramp_testbed.loadtest.trial import Target, Trial
 from offramp_testbed.loadtest.vehicles import Vehicles
-from offramp_testbed.reporting import terminal
+from offramp_testbed.reporting.words import counted
 
 _WARM_UP = {"rate": 200, "seconds": 1.5}
 _GUEST_TIMEOUT_S = 10.0
@@ -33,7 +32,7 @@ _GUEST_TIMEOUT_S = 10.0
 
 @dataclass(frozen=True)
 class Load:
-    """With `limit_ms`, `rate` is where a ramp starts and `seconds` is the length of each step."""
+    """The load to apply. With `limit_ms`, `rate` is where a ramp starts and `seconds` is the length of each step."""
 
     rate: float
     seconds: float
@@ -42,7 +41,7 @@ class Load:
 
 
 async def run_load_test(load: Load, policy: Policy, where: ShardOptions, cluster: Cluster | None) -> dict[str, Any]:
-    """Against the cluster's services, or without one against the running testbed at `where`."""
+    """Measure the cluster's services, or without a cluster the running testbed at `where`, and return the summary."""
     vehicles = Vehicles(where, policy, guest=cluster is None)
 
     async def drive() -> None:
@@ -78,9 +77,9 @@ def _no_inference() -> None:
 
 @contextlib.asynccontextmanager
 async def _baseline(policy: Policy, vehicles: Vehicles, reply_bytes: int, address: str) -> AsyncIterator[Target]:
-    actor = policy.first if isinstance(policy, FleetPolicy) else policy
+    actor = policy.network
     infer: Callable[[], object] = _no_inference
-    if isinstance(actor, OnnxPolicy):
+    if actor:
         infer = actor.bare_call(actor_inputs(vehicles.decider.observations, np.arange(1), actor.layout))
     options = [("grpc.enable_http_proxy", 0), ("grpc.enable_retries", 0), ("grpc.max_reconnect_backoff_ms", 200)]
     async with grpc.aio.insecure_channel(address, options) as channel:
@@ -93,15 +92,15 @@ async def _baseline(policy: Policy, vehicles: Vehicles, reply_bytes: int, addres
 
 
 async def _measure(load: Load, targets: dict[str, Target]) -> dict[str, Any]:
-    turns = asyncio.Lock()  # The targets take their steps in turn, so a change in the host's load meets both.
+    one_at_a_time = asyncio.Lock()  # The targets take their steps in turn, so a change in the host's load meets both.
 
     async def step(name: str, rate: float) -> ramp.Step:
-        async with turns:
+        async with one_at_a_time:
             result = await Trial(rate, load.seconds).run(targets[name])
         latency_ms = result["latency_ms"]
-        terminal.notes.print(
+        notes.print(
             f"{name} at {rate:,g}/s: p50 {latency_ms['p50']:.2f} ms, p99 {latency_ms['p99']:.2f} ms, "
-            f"{terminal.counted(result['errors'], 'error')}"
+            f"{counted(result['errors'], 'error')}"
         )
         return result
 

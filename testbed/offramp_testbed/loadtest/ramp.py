@@ -16,6 +16,7 @@ Step = dict[str, Any]
 
 
 def holds(step: Step, limit_ms: float) -> bool:
+    """Return whether the step had decisions, no errors, and a p99 within the limit."""
     return bool(step["decisions"] and not step["errors"] and step["latency_ms"]["p99"] <= limit_ms)
 
 
@@ -49,7 +50,7 @@ def best_step(steps: list[Step], limit_ms: float) -> Step | None:
 
 
 def median_of(ramps: list[list[Step]], limit_ms: float) -> dict[str, Any]:
-    """The median ramp, or the lower of two, with its best step. `first_p50_ms` is the median of all first steps'."""
+    """Return the best step of the median ramp, or of the lower of two. `first_p50_ms` is the median over all ramps."""
     bests = [best_step(steps, limit_ms) for steps in ramps]
     rates = [best["rate"] if best else 0 for best in bests]
     at = rates.index(statistics.median_low(rates))
@@ -58,14 +59,11 @@ def median_of(ramps: list[list[Step]], limit_ms: float) -> dict[str, Any]:
     return (bests[at] or ramps[at][-1]) | facts
 
 
-def save(curves: dict[str, list[Step]], limit_ms: float, folder: Path) -> None:
-    from offramp_testbed.figures.ramp import ramp_figure  # noqa: PLC0415
-
-    rows = (
-        {"target": name, **{key: step[key] for key in ("rate", "achieved_rate", "errors")}}
-        | {f"{rank}_ms": latency_ms for rank, latency_ms in step["latency_ms"].items()}
-        for name, steps in curves.items()
-        for step in steps
-    )
-    write_csv(folder / "ramp.csv", rows)
-    ramp_figure(curves, limit_ms).save_both(folder / "ramp")
+def write_steps(summary: dict[str, Any], path: Path) -> None:
+    """Write each step of offramp's ramp and of the baseline's as a row of CSV."""
+    rows = []
+    for target, steps in (("offramp", summary["steps"]), ("baseline", summary["baseline"]["steps"])):
+        for step in steps:
+            row = {"target": target} | {key: step[key] for key in ("rate", "achieved_rate", "errors")}
+            rows.append(row | {f"{rank}_ms": latency_ms for rank, latency_ms in step["latency_ms"].items()})
+    write_csv(path, rows)

@@ -13,8 +13,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from offramp.latencies import Latencies
 from offramp.protocol.briefing import ANSWER_TIMEOUT_S
+from offramp.summary.percentiles import Latencies
 
 MAX_IN_FLIGHT = 5_000
 
@@ -26,7 +26,7 @@ _MOST_LAG_MS = 10.0
 
 
 class Trial:
-    """A target reports each decision that it is started on as finished, failed or skipped."""
+    """Holds one rate for so many seconds. Its target reports each decision as finished, failed or skipped."""
 
     def __init__(self, rate: float, seconds: float) -> None:
         self.rate = rate
@@ -45,7 +45,7 @@ class Trial:
         return self._started - self._finished - self._errors - self._skipped
 
     def finish(self, *times_s: float) -> None:
-        """The times are when it was due, and then when each of the target's stages ended."""
+        """Count a decision. The times are when it was due, and then when each of the target's stages ended."""
         if times_s[-1] - times_s[0] > ANSWER_TIMEOUT_S:
             self.fail(times_s[0])
             return
@@ -64,7 +64,7 @@ class Trial:
             self._stages[name].add(took_s)
 
     def fail(self, due_s: float) -> None:
-        """No answer in the time that an RV waits. It counts in the percentiles too, as at least that long."""
+        """Count a decision that got no answer while an RV would wait. The percentiles have it as at least that long."""
         self._errors += 1
         self._failed_s.append(max(time.perf_counter() - due_s, ANSWER_TIMEOUT_S))
         if len(self._failed_s) == _COUNTED_TOGETHER:
@@ -112,7 +112,7 @@ class Trial:
 class Target(Protocol):
     @property
     def stages(self) -> tuple[str, ...]:
-        """The first is `waiting`: from when a decision is due until its request is made."""
+        """The names of a decision's stages. The first is `waiting`, from when it is due until its request is made."""
 
     def start(self, trial: Trial, due_s: float) -> None: ...
 

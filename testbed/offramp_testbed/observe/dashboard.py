@@ -14,6 +14,7 @@ from offramp.net.transport import ip_of
 from offramp.progress import notes
 from offramp_testbed.observe.observer import Observer
 from offramp_testbed.pages import template
+from offramp_testbed.pages.playback import playback_since
 from offramp_testbed.pages.scenery import frames, scenery
 
 _FRAME_S = 0.25
@@ -21,34 +22,38 @@ _FRAMES_KEPT_S = 2.0
 _MOST_FRAMES = 100
 
 
-def update(observer: Observer, episode: int, news_count: int, frame: int) -> dict[str, Any]:
-    """For a page that has that much of that episode."""
+def update(observer: Observer, episode: int, event_count: int, frame: int) -> dict[str, Any]:
+    """Return what is new to a page that has so many events and frames of that episode."""
     report = observer.report
-    event = observer.event
-    if not (report and (playback := report.playback)):
-        return {"waiting_for": list(event.waiting_for)}
-    live = playback.live
+    if not report or not report.episode_log:
+        return {"waiting_for": list(observer.event.waiting_for)}
+    log = report.episode_log
     time_scale = report.manifest["time_scale"]
     now_s = (time.time() - report.origin_s) / time_scale
-    told: dict[str, Any] = {"episode": live.number, "now_s": now_s, "time_scale": time_scale}
-    if live.number != episode:
-        told["scenery"] = scenery(live, _FRAME_S)
-        news_count = 0
+    answer: dict[str, Any] = {"episode": log.live.number, "now_s": now_s, "time_scale": time_scale}
+    if log.live.number != episode:
+        answer["scenery"] = scenery(log.live, _FRAME_S)
+        event_count = 0
         frame = 0
-    last = max(math.ceil(now_s / _FRAME_S), 0)
-    kept = min(math.ceil(_FRAMES_KEPT_S / time_scale / _FRAME_S) + 1, _MOST_FRAMES)
-    told["frames"] = frames(live.episode, range(max(frame, last - kept), last + 1), _FRAME_S)
-    told |= playback.news_since(news_count) | {"news_count": playback.news_count}
-    told["policy"] = ", ".join(sorted(set(playback.policies.values())))
-    ages_s = [(one.service, one.snapshot_age_s) for one in event.services if one.HasField("snapshot_age_s")]
-    return told | {"snapshot_ages_s": ages_s, "cut_off_by": observer.cut_off_by}
+    last_frame = max(math.ceil(now_s / _FRAME_S), 0)
+    frames_kept = min(math.ceil(_FRAMES_KEPT_S / time_scale / _FRAME_S) + 1, _MOST_FRAMES)
+    answer["frames"] = frames(log.live.episode, range(max(frame, last_frame - frames_kept), last_frame + 1), _FRAME_S)
+    answer |= playback_since(log, event_count)
+    answer["news_count"] = log.event_count
+    answer["policy"] = ", ".join(sorted(set(log.policies.values())))
+    services = observer.event.services
+    answer["snapshot_ages_s"] = [
+        (one.service, one.snapshot_age_s) for one in services if one.HasField("snapshot_age_s")
+    ]
+    answer["cut_off_by"] = observer.cut_off_by
+    return answer
 
 
 @web.middleware
 async def _by_address_only(
     request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
 ) -> web.StreamResponse:
-    """Otherwise any web site could point a name of its own at this machine, and read the run."""
+    """Refuse a request by host name. Any web site could point a name of its own here, and read the run."""
     if not ip_of(re.sub(r":\d+$", "", request.host)):
         raise web.HTTPForbidden(text="Open the dashboard by its IP address, or as localhost.")
     return await handler(request)
@@ -56,6 +61,7 @@ async def _by_address_only(
 
 @contextlib.asynccontextmanager
 async def serving(observer: Observer, address: tuple[str, int] | None) -> AsyncIterator[None]:
+    """Serve the dashboard during the block, unless there is no address."""
     if address is None:
         yield
         return

@@ -13,14 +13,17 @@ from offramp.errors import InputError, RunError
 from offramp.net.bus import Bus
 from offramp.net.joining import ABSENCE_S
 from offramp.policies import Policy
+from offramp.progress import notes
+from offramp.progress import progress_bar as progress_bar
 from offramp.runs.folder import RunFolder
 from offramp.runtime.process import run_until_stopped, stopping
 from offramp.runtime.telemetry import Recurring
 from offramp.wire.v1.base_station_pb2 import RunEvent
 from offramp_testbed.analysis.live.report import Report
+from offramp_testbed.observe.replay_progress import finish_with_progress
 from offramp_testbed.pages.run_page import write_run_page
-from offramp_testbed.reporting import terminal
 from offramp_testbed.reporting.refusals import FALLBACK
+from offramp_testbed.reporting.words import counted
 from offramp_testbed.run_kinds.live import gap_in_words
 from offramp_testbed.signals import caught_signals
 
@@ -32,7 +35,7 @@ _MEAN_COSTS = "mean cost {mean_cost:.4f} live, {simulated[mean_cost]:.4f} simula
 
 
 class Observer:
-    """With `outlasts_bs`, a BS that was told to stop is expected back, as under a launcher that restarts it."""
+    """Follows one run. With `outlasts_bs`, a BS that was last_status to stop is expected back, as under a launcher."""
 
     def __init__(self, policy: Policy, *, outlasts_bs: bool = False) -> None:
         self._policy = policy
@@ -64,19 +67,21 @@ class Observer:
                 await bus.shut_down()
 
     async def _follow(self, bus: Bus, report: Report) -> None:
-        with terminal.progress_bar() as bar:
+        with progress_bar() as bar:
             row = bar.add_task("")
-            told = ""
+            last_status = ""
             while True:
                 event = self.event
                 playing = event.phase == RunEvent.PHASE_PLAYING
-                news = f"playing episode {event.episode}" if playing else f"waiting for {', '.join(event.waiting_for)}"
+                status = (
+                    f"playing episode {event.episode}" if playing else f"waiting for {', '.join(event.waiting_for)}"
+                )
                 if self.cut_off_by and time.monotonic() - self._last_event_s > ABSENCE_S:
-                    news = f"{news}, with no word from {self.cut_off_by}"
-                if not terminal.notes.is_terminal and news != told and (playing or event.waiting_for):
-                    told = news
-                    terminal.notes.print(told)
-                description = f"{news}, at {max(event.now_s, 0):.1f} s; tasks" if playing else news
+                    status = f"{status}, with no word from {self.cut_off_by}"
+                if not notes.is_terminal and status != last_status and (playing or event.waiting_for):
+                    last_status = status
+                    notes.print(last_status)
+                description = f"{status}, at {max(event.now_s, 0):.1f} s; tasks" if playing else status
                 bar.update(row, description=description, completed=event.settled, total=event.tasks or None)
 
                 report.catch_up()
@@ -88,22 +93,22 @@ class Observer:
                 report.replay(_REPLAY_SLICE_S)
                 if report.replays.error and not stopping.is_set():
                     raise report.replays.error
-                self._tell_news(report)
+                self._print_warnings_and_means(report)
                 await self._take_events(bus, report)
 
-    def _tell_news(self, report: Report) -> None:
+    def _print_warnings_and_means(self, report: Report) -> None:
         if self._fallbacks.add(report.fallbacks - self._fallbacks.count):
-            terminal.notes.print(f"Warning: so far, {terminal.counted(report.fallbacks, 'fallback')} {FALLBACK}")
+            notes.print(f"Warning: so far, {counted(report.fallbacks, 'fallback')} {FALLBACK}")
         cause = report.outages.cause
         if cause and not self._told_of_outage:
-            terminal.notes.print(f"Warning: RSUs get no snapshot from the BS: {cause}.")
+            notes.print(f"Warning: RSUs get no snapshot from the BS: {cause}.")
         self._told_of_outage = bool(cause)
         if report.episodes > self._episodes_told and report.replays.has_twin:
             self._episodes_told = report.episodes
             summary = report.summary()
             if summary["released"]:
-                news = gap_in_words(summary) if summary["gap"] is None else _MEAN_COSTS.format(**summary)
-                terminal.notes.print(f"after {terminal.counted(report.episodes, 'episode')}: {news}")
+                status = gap_in_words(summary) if summary["gap"] is None else _MEAN_COSTS.format(**summary)
+                notes.print(f"after {counted(report.episodes, 'episode')}: {status}")
 
     async def _take_events(self, bus: Bus, report: Report) -> None:
         try:
@@ -120,8 +125,8 @@ class Observer:
             self.event = event
             self._heard_s = time.monotonic()
             self._last_event_s = self._heard_s
-            if report.playback and report.playback.live.number == event.episode:
-                report.playback.take_placements(event.placements)
+            if report.episode_log and report.episode_log.live.number == event.episode:
+                report.episode_log.add_placements(event.placements)
         self.cut_off_by = "bs" if time.monotonic() - self._heard_s > _SILENCE_S else None
 
     def is_over(self) -> bool:
@@ -137,18 +142,19 @@ class Observer:
             stopping.set()
             try:
                 self._conclude()
-            except (InputError, RunError, OSError) as error:  # What ended the run is the news.
-                terminal.notes.print(f"The run's report could not be written: {error}")
+            except (InputError, RunError, OSError) as error:  # What ended the run is the status.
+                notes.print(f"The run's report could not be written: {error}")
             raise
         summary = self._conclude()
-        if self.report and (twin_error := self.report.replays.error):
+        twin_error = self.report.replays.error if self.report else None
+        if twin_error:
             if completed:
                 raise twin_error
-            terminal.notes.print(f"The twin was given up: {twin_error}")
+            notes.print(f"The twin was given up: {twin_error}")
         return completed and not (self.report and self.report.was_skipped), summary
 
     def _conclude(self) -> dict[str, Any] | None:
-        """Report all that is on record, an unfinished episode too. None if no episode began."""
+        """Report all that is on record, an unfinished episode too. Return the summary, or None if no episode began."""
         report = self.report
         if report is None:
             return None
@@ -157,7 +163,7 @@ class Observer:
             write_run_page(report.folder, draws_figures=False)
 
         # Whoever stopped the run may kill this process before the simulations are done, as Docker does.
-        report.conclude(self._left_s, write_page if stopping.is_set() else lambda: None)
+        report.conclude(self._left_s, write_page if stopping.is_set() else lambda: None, finish_with_progress)
         if not report.episodes:
             return None
         with caught_signals():

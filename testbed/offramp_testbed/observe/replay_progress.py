@@ -9,7 +9,7 @@ _SLICE_S = 0.1
 _LINE_EVERY_S = 5.0
 
 
-def finish_replays(replays: Replays) -> None:
+def finish_with_progress(replays: Replays) -> None:
     """Play all that is left. Where there is no terminal for a bar, a line is written every few seconds."""
     jobs = replays.jobs_left
     if not jobs:

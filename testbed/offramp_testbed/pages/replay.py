@@ -13,16 +13,18 @@ from numpy.typing import NDArray
 from offramp.defaults import PROTOCOL
 from offramp.episodes import World
 from offramp.policies.mix import layers_in
-from offramp.results import SUBTASK_FIGURES, TASK_FIGURES
-from offramp.runs.folder import Row, RunFolder
+from offramp.results import SUBTASK_FIGURES, TASK_FIGURES, Row
+from offramp.runs.folder import RunFolder
 from offramp.runs.journal import Journal
 from offramp.scenario import ResolvedScenario
 from offramp.text import folder_hider
 from offramp.wire.v1.base_station_pb2 import EpisodeStart, JournalEntry, TaskRecord
 from offramp_testbed.analysis.live.arms import LiveArms
-from offramp_testbed.pages.playback import MOST_NEWS, Playback
+from offramp_testbed.analysis.live.episode_log import MOST_EVENTS, EpisodeLog
+from offramp_testbed.pages.playback import playback_since
 from offramp_testbed.pages.scenery import frames, scenery
 from offramp_testbed.play.live_episode import LiveEpisode
+from offramp_testbed.run_kinds.registry import kind_of_run
 
 MOST_SUBTASKS = 20_000
 MOST_EPISODES = 10
@@ -32,50 +34,47 @@ _MOST_POSITIONS = 100_000
 
 
 def replay(folder: RunFolder, resolved: ResolvedScenario | None = None) -> dict[str, Any]:
-    """`is_cut` says that the run went on beyond what the page holds."""
+    """Return the `episodes` that fit into a page. `is_cut` says that the run went on beyond them."""
     manifest = folder.manifest()
     world = World(resolved or folder.resolved(), manifest["seed"])
-    journal = Journal(folder.journal_file, JournalEntry)
-    entries = (
-        journal.new_entries()
-        if manifest["mode"] == "live" or manifest.get("engine") == PROTOCOL
-        else _as_journal(folder)
-    )
-    playbacks = list[Playback]()
+    has_journal = kind_of_run(folder).is_live or manifest["engine"] == PROTOCOL
+    entries = Journal(folder.journal_file, JournalEntry).new_entries() if has_journal else _as_journal(folder)
+    arms = LiveArms(folder, world.resolved, layers_in({"policy": ""} | manifest))
+    logs: list[EpisodeLog] = []
     subtasks = 0
     is_cut = False
-    arms = LiveArms(folder, world.resolved, layers_in({"policy": ""} | manifest))
     for entry in entries:
-        is_full = subtasks >= MOST_SUBTASKS or bool(playbacks and playbacks[-1].news_count >= MOST_NEWS - 1)
-        if entry.HasField("started"):
-            is_full = is_full or len(playbacks) == MOST_EPISODES
-        is_cut = is_full and (entry.HasField("started") or entry.HasField("task"))
-        if is_cut:
+        kind = entry.WhichOneof("entry")
+        is_full = subtasks >= MOST_SUBTASKS or bool(logs and logs[-1].event_count >= MOST_EVENTS - 1)
+        if (kind in ("started", "task") and is_full) or (kind == "started" and len(logs) == MOST_EPISODES):
+            is_cut = True
             break
-        if entry.HasField("started"):
+        if kind == "started":
             live = LiveEpisode(world, entry.started.episode)
-            playbacks.append(
-                Playback(live, functools.partial(_twin, folder, live), arms.begin_episode(live.number).names)
-            )
-        elif entry.HasField("rollout"):
+            policies = arms.begin_episode(live.number).names
+            logs.append(EpisodeLog(live, functools.partial(_twin, folder, live), policies))
+        elif kind == "rollout":
             arms.rollouts.append(entry.rollout)
-        elif playbacks:
-            playbacks[-1].take_entry(entry)
+        elif logs:
+            logs[-1].add_entry(entry)
             subtasks += len(entry.task.subtasks)
-    hide = folder_hider({name for playback in playbacks for name in playback.policies.values()})
-    for playback in playbacks:
-        playback.policies = {vehicle: hide(name) for vehicle, name in playback.policies.items()}
-    return {"episodes": list(map(_episode, playbacks)), "is_cut": is_cut}
+    hide_folders = folder_hider({name for log in logs for name in log.policies.values()})
+    for log in logs:
+        log.policies = {vehicle: hide_folders(name) for vehicle, name in log.policies.items()}
+    return {"episodes": list(map(_episode, logs)), "is_cut": is_cut}
 
 
-def _episode(playback: Playback) -> dict[str, Any]:
-    live = playback.live
-    end_s = playback.live.last_finish_s
+def _episode(log: EpisodeLog) -> dict[str, Any]:
+    live = log.live
+    end_s = live.last_finish_s
     frame_s = max(end_s * len(live.episode.vehicles) / _MOST_POSITIONS, _SHORTEST_FRAME_S)
-    told = {"episode": live.number, "end_s": end_s, "scenery": scenery(live, frame_s)}
-    return (
-        told | {"frames": frames(live.episode, range(math.ceil(end_s / frame_s) + 1), frame_s)} | playback.news_since(0)
-    )
+    return {
+        "episode": live.number,
+        "end_s": end_s,
+        "scenery": scenery(live, frame_s),
+        "frames": frames(live.episode, range(math.ceil(end_s / frame_s) + 1), frame_s),
+        **playback_since(log, 0),
+    }
 
 
 def _as_journal(folder: RunFolder) -> Iterator[JournalEntry]:

@@ -7,27 +7,21 @@ from typing import Any, NamedTuple
 
 from offramp.errors import InputError
 from offramp.files import replace_file
+from offramp.progress import notes
 from offramp.runs.folder import RunFolder
 from offramp.scenario.shipped import SUITE_VERSION, suite_listing
 from offramp.text import folder_hider
 from offramp_testbed.pages import template
 from offramp_testbed.pages.replay import replay
-from offramp_testbed.reporting import terminal
-from offramp_testbed.reporting.narrative import ACCOUNTS, Account, listed
+from offramp_testbed.reporting.narrative import Narrative
 from offramp_testbed.reporting.scenario_words import scenario_in_words
-from offramp_testbed.reporting.tables import tables_of
-from offramp_testbed.run_kinds import cell as cell_terminal
-from offramp_testbed.run_kinds.live import live_account
+from offramp_testbed.reporting.words import listed
+from offramp_testbed.run_kinds.base import RunKind
+from offramp_testbed.run_kinds.registry import kind_of_run
 
 _PRIVATE = ("out", "page", "file", "input_digests")
-_ON_A_ROAD = ("live", "simulated")
 _PIXELS_AN_INCH = 130
 _FILES_GONE = "the files that its scenario names have been moved or changed, or its own are damaged."
-RUN_ACCOUNTS = ACCOUNTS | {
-    "live": live_account,
-    "cell": cell_terminal.live_cell_account,
-    "cell training": cell_terminal.training_account,
-}
 
 
 class _Picture(NamedTuple):
@@ -38,70 +32,78 @@ class _Picture(NamedTuple):
 
 
 def write_run_page(folder: RunFolder, *, draws_figures: bool = True) -> None:
-    """Drawing takes seconds, which a live run that has been told to stop may not have."""
+    """Write report.html. Drawing takes seconds, which a live run that has been told to stop may not have."""
+    kind = kind_of_run(folder)
     manifest, summary = _without_folders([folder.manifest(), folder.summary()])
-    content: dict[str, Any] = {"facts": {key: manifest[key] for key in manifest if key not in ("format", "jobs")}}
-    lacks_figures = not draws_figures and manifest.get("mode") == "live"
-    notes = ["To add figures to this page and its folder, run `offramp report` on that."] * lacks_figures
+    content: dict[str, Any] = {
+        "title": f"{kind.mode} run {folder.path.resolve().name}",
+        "facts": {key: manifest[key] for key in manifest if key not in ("format", "jobs")},
+        "narrative": Narrative("The run ended before it had a summary."),
+        "tables": [],
+    }
+    page_notes = []
+    if kind.has_road and not draws_figures:
+        page_notes.append("To add figures to this page and its folder, run `offramp report` on that.")
+    pictures: list[_Picture] = []
     try:
-        mode = manifest["mode"]
-        content["title"] = f"{mode} run {folder.path.resolve().name}"
-        content["account"] = (
-            RUN_ACCOUNTS[mode](summary) if summary else Account("The run ended before it had a summary.")
-        )
-        content["tables"] = tables_of(mode, summary) if summary else []
-        drawn = list(_figures(mode, summary, folder)) if summary and draws_figures else []
-        content |= _from_scenario(folder, manifest, notes)
+        if summary:
+            content["narrative"] = kind.narrative(summary)
+            content["tables"] = kind.tables(summary)
+        if summary and draws_figures:
+            pictures += _draw_figures(kind, summary, folder)
+        content |= _from_scenario(kind, folder, manifest, page_notes)
     except (KeyError, TypeError, IndexError, AttributeError, ValueError):
-        raise InputError(f"the files in {folder.path} are no longer as offramp wrote them") from None
-    names = {picture.name for picture in drawn}
-    others = (path for path in sorted(folder.path.glob("*.png")) if not (path.is_symlink() or path.name in names))
-    pictures = [*drawn, *(_Picture(path.name, path.name, _encoded(path.read_bytes())) for path in others)]
-    replace_file(folder.page_file, template.render(**content, pictures=pictures, notes=notes).encode())
+        raise folder.damaged() from None
+    drawn = {picture.name for picture in pictures}
+    for path in sorted(folder.path.glob("*.png")):
+        if not path.is_symlink() and path.name not in drawn:
+            pictures.append(_Picture(path.name, path.name, _encoded(path.read_bytes())))
+    replace_file(folder.page_file, template.render(**content, pictures=pictures, notes=page_notes).encode())
 
 
 def _encoded(png: bytes) -> str:
     return base64.b64encode(png).decode()
 
 
-def _figures(mode: str, summary: dict[str, Any], folder: RunFolder) -> Iterator[_Picture]:
-    """Those of a single run are saved in its folder too, since its command has not drawn them."""
-    from offramp_testbed.run_kinds.registry import caption_of, figures_of  # noqa: PLC0415
-
-    for name, draw in figures_of(mode, summary, folder.path).items():
-        figure = draw()
+def _draw_figures(kind: RunKind, summary: dict[str, Any], folder: RunFolder) -> Iterator[_Picture]:
+    """Yield the run's figures. Those of a run on the road are also saved, since its command has not drawn them."""
+    for name, drawing in kind.figures(summary, folder.path).items():
+        figure = drawing.draw()
         png = io.BytesIO()
         figure.savefig(png)
-        if mode in _ON_A_ROAD:
-            _keep(folder, f"{name}.png", png.getvalue)
-            _keep(folder, f"{name}.pdf", figure.laid_out_pdf)
+        if kind.has_road:
+            _save_if_outdated(folder, f"{name}.png", png.getvalue)
+            _save_if_outdated(folder, f"{name}.pdf", figure.laid_out_pdf)
         width_px = round(figure.get_figwidth() * _PIXELS_AN_INCH)
-        yield _Picture(f"{name}.png", caption_of(mode, name), _encoded(png.getvalue()), width_px)
+        yield _Picture(f"{name}.png", drawing.caption, _encoded(png.getvalue()), width_px)
 
 
-def _keep(folder: RunFolder, name: str, content: Callable[[], bytes]) -> None:
-    """A file that is no older than the summary is up to date, or is the user's own."""
+def _save_if_outdated(folder: RunFolder, name: str, content: Callable[[], bytes]) -> None:
+    """Save a file, unless one is there that is no older than the summary. That is up to date, or the user's own."""
     path = folder.path / name
     if not path.exists() or path.stat().st_mtime < folder.summary_file.stat().st_mtime:
         replace_file(path, content())
 
 
-def _from_scenario(folder: RunFolder, manifest: dict[str, Any], notes: list[str]) -> dict[str, Any]:
-    """The scenario in words, and the replay."""
+def _from_scenario(kind: RunKind, folder: RunFolder, manifest: dict[str, Any], page_notes: list[str]) -> dict[str, Any]:
+    """Return the `scenario` in words, and the `replay`. If they cannot be made, add a note instead."""
     if manifest.get("suite_version") == SUITE_VERSION:
         return {"scenario": {name: facts["about"] for name, facts in suite_listing().items()}}
-    has_road = manifest["mode"] in _ON_A_ROAD
-    found = dict[str, Any]()
+    content: dict[str, Any] = {}
+    if not kind.has_road and not folder.scenario_file.exists():
+        return content
     try:
-        if has_road or folder.scenario_file.exists():
-            found["scenario"] = _varied(manifest) | scenario_in_words(resolved := folder.resolved())
-        if has_road and (replayed := replay(folder, resolved))["episodes"]:
-            found["replay"] = replayed
+        resolved = folder.resolved()
+        content["scenario"] = _varied(manifest) | scenario_in_words(resolved)
+        if kind.has_road:
+            replayed = replay(folder, resolved)
+            if replayed["episodes"]:
+                content["replay"] = replayed
     except InputError as error:  # Such as a trace that has moved. The figures still stand.
-        lacking = "replay" if has_road else "description of the scenario"
-        terminal.notes.print(f"The page has no {lacking}: {error}")
-        notes.append(f"There is no {lacking}: {_FILES_GONE}")
-    return found
+        lacking = "replay" if kind.has_road else "description of the scenario"
+        notes.print(f"The page has no {lacking}: {error}")
+        page_notes.append(f"There is no {lacking}: {_FILES_GONE}")
+    return content
 
 
 def _varied(manifest: dict[str, Any]) -> dict[str, str]:
@@ -112,7 +114,7 @@ def _varied(manifest: dict[str, Any]) -> dict[str, str]:
 
 
 def _without_folders(content: Any) -> Any:
-    """A page is passed on, and where things were on this machine is no business of its reader's."""
+    """Return the content without this machine's paths, since a page is passed on."""
     texts: list[str] = []
     _change_texts(content, texts.append)
     return _change_texts(content, folder_hider(texts))

@@ -15,7 +15,7 @@ from offramp_testbed.analysis.computers import Cores, cores_by_id
 from offramp_testbed.play.live_episode import LiveEpisode
 
 _MOST_ROAD_PIECES = 6000
-_GLANCES = 50
+_SAMPLED_TIMES = 50
 
 
 @kernel
@@ -35,7 +35,7 @@ def _positions_m(episode: Episode, times_s: NDArray[Any]) -> NDArray[np.float64]
 
 
 def frames(episode: Episode, numbers: range, frame_s: float) -> dict[int, list[Any]]:
-    """In each, every vehicle's [x, y], or None if it is not on the road."""
+    """Return each frame by its number: every vehicle's [x, y], or None if it is not on the road."""
     positions_m = _positions_m(episode, np.array(numbers) * frame_s).round(1).tolist()
     return {
         number: [None if math.isnan(position[0]) else position for position in frame]
@@ -44,11 +44,12 @@ def frames(episode: Episode, numbers: range, frame_s: float) -> dict[int, list[A
 
 
 def scenery(live: LiveEpisode, frame_s: float) -> dict[str, Any]:
+    """Return what stays the same through an episode: its members, its roads and their bounds."""
     episode = live.episode
     resolved = live.world.resolved
     rsus_m = np.column_stack([episode.rsus["x_m"], episode.rsus["y_m"]])
     last_s = max((task.release_s for task in live.tasks), default=0.0) + resolved.scenario.slot_s
-    seen_m = np.vstack([_positions_m(episode, np.linspace(0, last_s, _GLANCES)).reshape(-1, 2), rsus_m])
+    seen_m = np.vstack([_positions_m(episode, np.linspace(0, last_s, _SAMPLED_TIMES)).reshape(-1, 2), rsus_m])
     low_m = np.nanmin(seen_m, axis=0)
     high_m = np.nanmax(seen_m, axis=0)
     if resolved.trace:
@@ -73,7 +74,7 @@ def scenery(live: LiveEpisode, frame_s: float) -> dict[str, Any]:
 
 
 def _traced_roads(episode: Episode) -> NDArray[np.float64]:
-    """A trace has no map, so pieces of its tracks stand for one."""
+    """Return pieces of a trace's tracks, as rows of x, y, x, y. They stand for the map that it lacks."""
     samples = episode.samples
     lasts = episode.vehicles["first_sample"] + episode.vehicles["sample_count"] - 1
     starts = np.setdiff1d(np.arange(0, len(samples), len(samples) // _MOST_ROAD_PIECES + 1), lasts)

@@ -7,16 +7,16 @@ import jinja2
 from jinja2.runtime import Markup  # type: ignore[attr-defined]
 
 from offramp.model.kinds import KINDS
-from offramp_testbed.reporting import refusals as mishaps
+from offramp_testbed.reporting import refusals
 from offramp_testbed.reporting.tables import PLUS_MINUS
 
 _PARTS = jinja2.Environment(loader=jinja2.PackageLoader("offramp_testbed.pages", "parts"), autoescape=True)
 _PARTS.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-_REASONS = {"refusals": mishaps.REFUSALS, "fallback": mishaps.FALLBACK, "lost": mishaps.LOST}
+_REASONS = {"refusals": refusals.REFUSALS, "fallback": refusals.FALLBACK, "lost": refusals.LOST}
 
 
 def _prose(text: str) -> Markup:
-    """Escaped, with what stands between backticks as code."""
+    """Return the text escaped, with what stands between backticks as code."""
     parts = enumerate(re.split(r"`([^`]+)`", text))
     return Markup().join(Markup("<code>{}</code>").format(part) if at % 2 else part for at, part in parts)
 

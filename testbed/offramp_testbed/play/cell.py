@@ -1,12 +1,12 @@
-"""What `offramp cell solve`, `train` and `compare` work out."""
+"""Solves and trains the single cell, for `offramp cell solve`, `train` and `compare`."""
 
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from offramp.cell import solver
 from offramp.cell.files import CellFile
 from offramp.cell.problem import Cell, gap
-from offramp.progress import progress_bar
 from offramp_trainer.cell.settings import CELL_ALGORITHMS, CellSettings
 
 if TYPE_CHECKING:
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 
 def solve(cell: Cell) -> dict[str, Any]:
+    """Return the optimum and the minimum offloading's energy, or why no schedule is feasible."""
     cause = cell.why_infeasible()
     if cause:
         return {"feasible": False, "server_cycles_needed": cell.cycles_needed, "cause": cause}
@@ -28,14 +29,17 @@ def solve(cell: Cell) -> dict[str, Any]:
 
 
 def standings(solved: dict[str, Any], learnt_j: dict[str, float]) -> dict[str, Any]:
-    """The learners between the two exact schedulers. `way_closed` is the share of the way from one to the other."""
+    """Return the learners' energies between those of the two exact schedulers.
+
+    `way_closed` is the share of the way from minimum offloading to the optimum.
+    """
     optimal_j = solved["optimal_energy_j"]
     minimum_j = solved["minimum_offloading_energy_j"]
-    way_j = minimum_j - optimal_j if minimum_j > optimal_j * (1 + 1e-9) else None
-    schedulers = {
-        name: {"energy_j": joules, "gap": gap(joules, optimal_j), "way_closed": way_j and (minimum_j - joules) / way_j}
-        for name, joules in {"optimal": optimal_j, **learnt_j, "minimum": minimum_j}.items()
-    }
+    are_apart = minimum_j > optimal_j * (1 + 1e-9)
+    schedulers = {}
+    for name, energy_j in {"optimal": optimal_j, **learnt_j, "minimum": minimum_j}.items():
+        way_closed = (minimum_j - energy_j) / (minimum_j - optimal_j) if are_apart else None
+        schedulers[name] = {"energy_j": energy_j, "gap": gap(energy_j, optimal_j), "way_closed": way_closed}
     return {"feasible": True, "schedulers": schedulers}
 
 
@@ -46,27 +50,31 @@ def new_training(name: str, file: CellFile, seed: int, settings: CellSettings) -
 
 
 def learn(
-    training: "CellTraining", name: str, is_stopped: Callable[[], object] = lambda: False, *, shown: bool = True
+    training: "CellTraining",
+    on_round: Callable[[], object] = lambda: None,
+    is_stopped: Callable[[], object] = lambda: False,
 ) -> None:
-    with progress_bar(shown=shown) as bar:
-        row = bar.add_task(f"training {name}; rounds", total=training.settings.rounds)
-        while not training.finished:
-            training.play_round()
-            bar.advance(row)
-            if is_stopped():
-                return
+    """Play the training's rounds, until it has finished or is stopped."""
+    while not training.finished:
+        training.play_round()
+        on_round()
+        if is_stopped():
+            return
 
 
-def compare(file: CellFile, seed: int, settings: CellSettings, *, shown: bool = True) -> dict[str, Any]:
+def compare_learners(
+    file: CellFile, seed: int, settings: CellSettings, on_round: Callable[[str], object] = lambda algorithm: None
+) -> dict[str, Any]:
+    """Train each learner on the cell, and return their standings and learning curves."""
     solved = solve(file.slot(seed))
     if not solved["feasible"]:
         return solved
     trainings = {}
     for name in CELL_ALGORITHMS:
         trainings[name] = new_training(name, file, seed, settings)
-        learn(trainings[name], name, shown=shown)
+        learn(trainings[name], functools.partial(on_round, name))
     learnt_j = {name: training.best["energy_j"] for name, training in trainings.items()}
-    # A seed starts both learners from the same actor.
-    control = standings(solved, {"untrained": trainings[name].untrained_energy_j})["schedulers"]["untrained"]
+    untrained_j = trainings[name].untrained_energy_j  # A seed starts both learners from the same actor.
+    untrained = standings(solved, {"untrained": untrained_j})["schedulers"]["untrained"]
     rounds = {name: training.rounds for name, training in trainings.items()}
-    return standings(solved, learnt_j) | {"untrained": control, "rounds": rounds}
+    return standings(solved, learnt_j) | {"untrained": untrained, "rounds": rounds}

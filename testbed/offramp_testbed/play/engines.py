@@ -7,52 +7,56 @@ from offramp import simulator
 from offramp.defaults import ENGINES, MODEL, PROTOCOL
 from offramp.episodes import World
 from offramp.errors import InputError
-from offramp.policies import Hindsight, Policy
-from offramp.policies.mix import over
+from offramp.policies import Policy
 from offramp.results import Outcome
 from offramp.scenario import ResolvedScenario
 from offramp_bs.run import check_live_size
 from offramp_testbed.play.protocol_engine import VirtualTestbed
 
 
-def engine_for(resolved: ResolvedScenario, asked: str | None = None, policy: Policy | Hindsight | None = None) -> str:
-    """By default, the one that leaves nothing of the scenario out. `hindsight` searches the model alone."""
+def engine_for(resolved: ResolvedScenario, asked: str | None = None, policy: Policy | None = None) -> str:
+    """Return the engine that was asked for, or else the one that leaves nothing of the scenario out.
+
+    `hindsight` always gets the model, which is all that it can search.
+    """
     if asked is not None and str(asked).lower() not in ENGINES:
         raise InputError(f"`engine` must be {' or '.join(ENGINES)}; got {asked!r}")
-    if isinstance(policy, Hindsight):
+    if policy and policy.needs_future:
         return MODEL
-    return asked.lower() if asked else PROTOCOL if resolved.beyond_model else MODEL
+    if asked:
+        return asked.lower()
+    return PROTOCOL if resolved.beyond_model else MODEL
 
 
 def engine_facts(resolved: ResolvedScenario, engine: str) -> dict[str, Any]:
-    scenario = resolved.scenario
+    """Return the keys of a summary that name the engine, and what it leaves out of the scenario."""
     is_model = engine == MODEL
-    ignored = {
-        "faults_ignored": len(scenario.faults) * is_model,
-        "network_ignored": is_model and bool(scenario.network),
+    return {
+        "engine": engine,
+        "faults_ignored": len(resolved.scenario.faults) if is_model else 0,
+        "network_ignored": is_model and bool(resolved.scenario.network),
     }
-    return {"engine": engine} | ignored
 
 
 def attempt(
     world: World,
-    policy: Policy | Hindsight,
+    policy: Policy,
     numbers: Sequence[int],
     engine: str | None = None,
     *,
     batch_size: int | None = None,
     time_scale: float = 1.0,
 ) -> Iterator[Outcome]:
-    """An episode that never ends gives an outcome with unfinished tasks."""
-    if not isinstance(policy, Hindsight):
-        policy = over(policy, world.resolved.request_ids)
-    if engine_for(world.resolved, engine) == MODEL or isinstance(policy, Hindsight):
+    """Play the episodes, and yield their outcomes. One that never ends has unfinished tasks."""
+    policy = policy.for_fleet(world.resolved.request_ids)
+    if engine_for(world.resolved, engine, policy) == MODEL:
         return simulator.attempt(world, policy, numbers, batch_size)
     check_live_size(world)
     return (VirtualTestbed(world, policy, number, time_scale).play().outcome() for number in numbers)
 
 
 def play(
-    world: World, policy: Policy | Hindsight, numbers: Sequence[int], engine: str | None = None, **options: Any
+    world: World, policy: Policy, numbers: Sequence[int], engine: str | None = None, **options: Any
 ) -> Iterator[Outcome]:
+    """Play the episodes, and yield their outcomes. Raise InputError at one that never ends."""
     return simulator.ended(attempt(world, policy, numbers, engine, **options), policy)

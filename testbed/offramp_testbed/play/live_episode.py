@@ -18,13 +18,15 @@ from offramp.wire.v1.base_station_pb2 import Submission, SubtaskRecord, TaskReco
 
 
 def figures_of(record: SubtaskRecord) -> dict[str, float]:
+    """Return a subtask's SUBTASK_FIGURES by name."""
     return with_all_times({name: getattr(record, name) for name in SUBTASK_FIGURES})
 
 
 class LiveEpisode:
-    """The records go into the table that the simulator would have filled.
+    """Puts an episode's task records into the table that the simulator would have filled.
 
-    Users' tasks change its rows, so they and what follows them wait until `outcome` is next called.
+    A task that a user submits changes the table's rows. So it, and every change after it, waits until `outcome` is next
+    called.
     """
 
     def __init__(self, world: World, number: int) -> None:
@@ -47,6 +49,7 @@ class LiveEpisode:
         return bool(self._submitted)
 
     def submit(self, submission: Submission) -> None:
+        """Add a user's task to the episode."""
         if submission.task and submission.task not in self._submitted:
             if not isinstance(self.world, WorldWithSubmissions):
                 self.world = WorldWithSubmissions(self.world, self.number)
@@ -55,6 +58,7 @@ class LiveEpisode:
             self._waiting.append(lambda: None)
 
     def enter(self, record: TaskRecord) -> None:
+        """Fill in a finished task's subtasks."""
         self.submit(record.submission)
         if self._waiting:
             self._waiting.append(lambda: self.enter(record))
@@ -69,28 +73,31 @@ class LiveEpisode:
             progress.via = self.world.directory.places[subtask.via or subtask.server][1]
 
     def write_off(self, tasks: Sequence[str]) -> None:
+        """Mark the tasks as lost with their RV's process."""
         if self._waiting:
             self._waiting.append(lambda: self.write_off(tasks))
         else:
             self.lost[[self.task_rows[task] for task in tasks]] = True
 
     def _catch_up(self) -> None:
-        """The tasks that were there keep their order."""
-        waiting = self._waiting
-        if waiting:
-            known = self.task_rows
-            progress = self.progress
-            times = self._times
-            lost = self.lost
-            self._waiting = []
-            self._lay_out()
-            is_known = np.array([name in known for name in self.task_rows])
-            rows = np.flatnonzero(np.repeat(is_known, self.episode.tasks["subtask_count"]))
-            self.progress[rows] = progress[: len(rows)]
-            self._times[rows] = times[: len(rows)]
-            self.lost[is_known] = lost
-            for change in waiting:
-                change()
+        """Lay the table out again with the submitted tasks, and make the changes that have waited for that."""
+        changes = self._waiting
+        if not changes:
+            return
+        self._waiting = []
+        old_tasks = self.task_rows
+        old_progress = self.progress
+        old_times = self._times
+        old_lost = self.lost
+        self._lay_out()
+        # The tasks that were there keep their order.
+        is_old = np.array([name in old_tasks for name in self.task_rows])
+        rows = np.flatnonzero(np.repeat(is_old, self.episode.tasks["subtask_count"]))
+        self.progress[rows] = old_progress[: len(rows)]
+        self._times[rows] = old_times[: len(rows)]
+        self.lost[is_old] = old_lost
+        for change in changes:
+            change()
 
     @property
     def last_finish_s(self) -> float:
@@ -98,7 +105,7 @@ class LiveEpisode:
         return float(self.progress["finish_s"].max(initial=0.0))
 
     def unfinished(self, outcome: Outcome, at_s: float) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-        """The tasks that were under way at that time, and those of them whose deadline had passed."""
+        """Return masks of the tasks that were under way at that time, and of those that were overdue by then."""
         release_s = outcome.tasks["release_s"]
         under_way = ~outcome.finished & ~self.lost & (release_s <= at_s)
         return under_way, under_way & (release_s + outcome.tasks["deadline_s"] < at_s)

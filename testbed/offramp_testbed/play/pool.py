@@ -1,118 +1,134 @@
-"""A process that calls functions for this one.
+"""The pool of worker processes, for a long run's episodes and for a sweep's jobs.
 
-It is a fresh interpreter that imports only what it is sent. `multiprocessing` would run the user's script again in it,
-or else fork, which is not safe beside the threads of gRPC or a notebook.
-
-Each message is a temporary file without a name, whose descriptor goes over a socket. So neither side waits while the
-other is in compiled code, a message of any size takes no memory, and no file outlives a process that is killed.
+The workers are loky's: fresh interpreters that import only what they are sent. `multiprocessing` would run the user's
+script again in each, or else fork, which is not safe beside the threads of gRPC or a notebook. When a process dies,
+loky fails every call of its executor. So each worker has an executor of its own, and fails only its own calls.
 """
 
-import io
-import itertools
+import contextlib
+import math
 import os
-import pickle
-import socket
-import subprocess
-import sys
-import tempfile
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, BinaryIO
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Future
+from typing import Any, TypeVar
 
-_ITEMS_AT_ONCE = 16
-# Ctrl-C reaches the whole group of processes, and is for the parent to act on.
-_START = (
-    "import signal, sys; [signal.signal(one, signal.SIG_IGN) for one in (signal.SIGINT, signal.SIGHUP)]; "
-    f"sys.path[:] = sys.argv[2:]; from {__name__} import serve; serve(int(sys.argv[1]))"
-)
+from offramp.errors import InputError
+from offramp_testbed.signals import STOP_SIGNALS, deferred_signals
+
+Returned = TypeVar("Returned")
+
+_PARENT_POLL_S = 0.2
+_SAFE_PATH = "PYTHONSAFEPATH"
 
 
 def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
-def spooled(items: Iterable[Any]) -> BinaryIO:
-    file = tempfile.TemporaryFile()  # noqa: SIM115
-    remaining = iter(items)
-    try:
-        while some := list(itertools.islice(remaining, _ITEMS_AT_ONCE)):
-            pickle.dump(some, file, pickle.HIGHEST_PROTOCOL)
-        file.flush()
-    except BaseException:
-        file.close()
-        raise
-    return file
+def check_workers(workers: int | None) -> None:
+    """Raise InputError unless `workers` is None or a number of processes."""
+    if workers is not None and (isinstance(workers, bool) or not hasattr(workers, "__index__") or workers < 1):
+        raise InputError(f"`workers` must be a whole number, and at least 1; got {workers!r:.80}")
 
 
-def unspooled(file: BinaryIO) -> Iterator[Any]:
-    with file:
-        end = file.seek(0, io.SEEK_END)
-        file.seek(0)
-        while file.tell() < end:
-            yield from pickle.load(file)
+class WorkerPool:
+    """Worker processes that are started one by one, as they are needed. A `silent` pool's workers print nothing.
 
+    A worker leaves the pool if it dies, or if one of its calls raises.
+    """
 
-def _send(channel: socket.socket, items: Iterable[Any]) -> None:
-    with spooled(items) as file:
-        socket.send_fds(channel, [b"."], [file.fileno()])
-
-
-def _receive(channel: socket.socket) -> BinaryIO:
-    descriptors = socket.recv_fds(channel, 1, 1)[1]
-    if not descriptors:
-        raise ConnectionResetError
-    return os.fdopen(descriptors[0], "rb")
-
-
-class Worker:
-    """It ends if its function raises. Talking to one that has ended raises an OSError."""
-
-    def __init__(self, *, is_silent: bool = False) -> None:
-        self.channel, theirs = socket.socketpair()
-        output = subprocess.DEVNULL if is_silent else None
-        with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _START, str(theirs.fileno()), *map(str, sys.path)],
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                pass_fds=[theirs.fileno()],
-                # As the command sets it; a user's script has not.
-                env={"OPENBLAS_NUM_THREADS": "1"} | dict(os.environ),
-            )
+    def __init__(self, *, silent: bool = False) -> None:
+        self._silent = silent
+        self._open_calls: dict[Any, list[Future[Any]]] = {}  # By executor.
 
     @property
-    def has_ended(self) -> bool:
-        return self._process.poll() is not None
+    def size(self) -> int:
+        return len(self._open_calls)
 
-    def assign(self, function: Callable[..., Iterable[Any]]) -> None:
-        _send(self.channel, [function])
+    def add_worker(self) -> None:
+        """Start one more process, without waiting for it."""
+        from multiprocessing import resource_tracker  # noqa: PLC0415
 
-    def ask(self, *arguments: Any) -> None:
-        """Have it call the last function that it was assigned, after any earlier calls."""
-        _send(self.channel, [arguments])
+        from loky import ProcessPoolExecutor  # noqa: PLC0415
 
-    def answer(self) -> BinaryIO:
-        """Wait for what the earliest open call gave, which is `unspooled` from this file."""
-        return _receive(self.channel)
+        variables = {
+            "OPENBLAS_NUM_THREADS": os.environ.get("OPENBLAS_NUM_THREADS", "1"),  # As the command sets it.
+            "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",  # loky would take the import of PyTorch for a leak.
+        }
+        with _without_current_folder():
+            with deferred_signals():  # Apart from the worker's start, since it unblocks the signals.
+                resource_tracker.ensure_running()
+            with deferred_signals():
+                executor = ProcessPoolExecutor(
+                    1, initializer=_set_up_worker, initargs=(os.getpid(), self._silent), env=variables
+                )
+                self._open_calls[executor] = []
+                executor.submit(os.getpid)  # The first call starts the process.
+
+    def shortest_queue(self) -> float:
+        """Return the number of open calls of the least busy worker, or infinity if there is no worker."""
+        for executor, calls in list(self._open_calls.items()):
+            ended = [call for call in calls if call.done()]
+            if any(call.exception() for call in ended):
+                self._remove(executor)
+            else:
+                self._open_calls[executor] = [call for call in calls if call not in ended]
+        return min(map(len, self._open_calls.values()), default=math.inf)
+
+    def submit(self, function: Callable[..., Returned], *arguments: Any) -> Future[Returned]:
+        """Queue a call at the worker that `shortest_queue` found. Raise BrokenExecutor if that has died since."""
+        executor = min(self._open_calls, key=lambda executor: len(self._open_calls[executor]))
+        try:
+            call: Future[Returned] = executor.submit(function, *arguments)
+        except BrokenExecutor:
+            self._remove(executor)
+            raise
+        self._open_calls[executor].append(call)
+        return call
 
     def close(self) -> None:
-        self._process.kill()
-        self._process.wait()
-        self.channel.close()
+        """Kill the workers, and wait until they have ended."""
+        for executor in list(self._open_calls):
+            self._remove(executor)
+
+    def _remove(self, executor: Any) -> None:
+        executor.shutdown(kill_workers=True)
+        del self._open_calls[executor]
 
 
-def serve(descriptor: int) -> None:
-    from offramp_testbed.launch.children import die_with_parent  # noqa: PLC0415
-
-    die_with_parent()
-    channel = socket.socket(fileno=descriptor)
-    channel.set_inheritable(False)  # Or a process that a user's function starts would hide this one's end.
-    try:
-        while True:
-            (message,) = unspooled(_receive(channel))
-            if callable(message):
-                function = message
-            else:
-                _send(channel, function(*message))
-    except ConnectionError:  # The parent is gone.
+@contextlib.contextmanager
+def _without_current_folder() -> Iterator[None]:
+    """Start Python as with `-P`, so that a user's random.py does not replace a library while a process starts."""
+    if _SAFE_PATH in os.environ:
+        yield
         return
+    os.environ[_SAFE_PATH] = "1"
+    try:
+        yield
+    finally:
+        del os.environ[_SAFE_PATH]
+
+
+def _set_up_worker(parent_id: int, silent: bool) -> None:
+    # Ctrl-C and a hang-up reach the whole group of processes, and are for the parent to act on.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+    os.environ.pop(_SAFE_PATH, None)  # A user's policy may start scripts of its own.
+    if silent:
+        nowhere = os.open(os.devnull, os.O_WRONLY)
+        os.dup2(nowhere, 1)
+        os.dup2(nowhere, 2)
+    threading.Thread(target=_exit_with_parent, args=(parent_id,), daemon=True).start()
+
+
+def _exit_with_parent(parent_id: int) -> None:
+    """End this process once its parent is gone. loky's worker would wait for the next call for ever."""
+    while os.getppid() == parent_id:
+        time.sleep(_PARENT_POLL_S)
+    os._exit(1)

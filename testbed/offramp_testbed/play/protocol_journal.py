@@ -10,6 +10,7 @@ from offramp.wire.v1.base_station_pb2 import Health, JournalEntry, TaskRecord
 
 
 def append_episode(folder: RunFolder, world: World, number: int, records: Iterable[TaskRecord]) -> None:
+    """Add an episode of the protocol engine to the folder's journal."""
     journal = Journal(folder.journal_file, JournalEntry)
     journal.append(started={"episode": number})
     for change in _health_changes(world):
@@ -19,7 +20,7 @@ def append_episode(folder: RunFolder, world: World, number: int, records: Iterab
 
 
 def _health_changes(world: World) -> Iterator[Health]:
-    """A service is down from when its first fault begins until its last has ended, since they may overlap."""
+    """Yield each service's ups and downs. Faults may overlap, and it is up only while none is open."""
     open_faults = dict.fromkeys(("bs", *world.directory.wired_ids), 0)
     yield from (Health(service=name, up=True) for name in open_faults)
     faults = [one for one in world.resolved.scenario.faults if one.stop in open_faults]

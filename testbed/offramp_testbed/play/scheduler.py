@@ -1,194 +1,222 @@
-"""Shares a long run's episodes among cores, and gives what came of them in their order.
+"""Shares a long run's episodes among cores, in blocks, and gives their results in the episodes' order.
 
-This process plays too, and needs no helper: it plays a block itself if that is late or has failed. So a run raises the
-same errors on any number of cores, and one that is too short to repay a helper's start has none.
+This process plays too, and depends on no worker: it plays a block itself if that is late or has failed. So a run raises
+the same errors on any number of cores, and one that is too short to repay a worker's start has none.
 """
 
 import contextlib
+import functools
 import math
-import os
 import time
 from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from dataclasses import dataclass
-from multiprocessing.connection import wait
-from typing import Any, BinaryIO, Protocol
+from pathlib import Path
+from typing import Any, Protocol
 
-from offramp.errors import InputError
 from offramp.sources import edited_files
-from offramp_testbed.play.pool import Worker, available_cores, spooled, unspooled
+from offramp_testbed.play.pool import WorkerPool, available_cores, check_workers
+from offramp_testbed.play.spool import SpoolFolder, read_items, write_items
 
 MOST_CORES_BY_DEFAULT = 8
 """Each takes memory, and a container may see far more cores than it is allowed."""
-WORK_A_HELPER_S = 5.0
-"""A helper takes about a second to start."""
-LEAST_PATIENCE_S = 0.05
-_BLOCKS_A_HELPER = 3
-_BLOCKS_AHEAD = 24
-_BYTES_AHEAD = 200_000_000
+WORK_PER_WORKER_S = 5.0
+"""A worker is started for each such amount of work that is left. Its start takes about a second."""
+SHORTEST_TIMEOUT_S = 0.05
+
+_BLOCKS_PER_WORKER = 3
+_MOST_BLOCKS_AHEAD = 24
+_MOST_BYTES_AHEAD = 200_000_000
 
 
-class Job(Protocol):
-    """It plays blocks of at most `block_size` episodes, guessed to take `episode_s` each. It must survive pickling."""
+class BlockJob(Protocol):
+    """Plays any range of episodes. It must survive pickling, unless it `is_stateful`."""
 
     block_size: int
+    """The most episodes to play at once."""
     episode_s: float
-    keeps_notes: bool
+    """A guess at one episode's CPU time."""
+    is_stateful: bool
+    """Whether it remembers earlier episodes, so that all must be played in this process and in order."""
 
     def __call__(self, numbers: range, /) -> Iterator[Any]: ...
 
 
 @dataclass
 class _Block:
-    """One that nobody else `is_playing`, and that has no `result`, is played here when its turn comes."""
+    """Episodes that are played ahead of their results' use. `call` writes those to `file`, and gives its size."""
 
     numbers: range
-    is_playing: bool = False
-    result: BinaryIO | None = None
-    size_bytes: int = 0
+    file: Path
+    call: Future[int]
 
-    def keep(self, result: BinaryIO) -> None:
-        self.result = result
-        self.size_bytes = os.fstat(result.fileno()).st_size
+    @property
+    def has_succeeded(self) -> bool:
+        return self.call.done() and self.call.exception() is None
 
-
-def check_workers(workers: int | None) -> None:
-    if workers is not None and (isinstance(workers, bool) or not hasattr(workers, "__index__") or workers < 1):
-        raise InputError(f"`workers` must be a whole number, and at least 1; got {workers!r:.80}")
+    @property
+    def size_bytes(self) -> int:
+        return self.call.result() if self.has_succeeded else 0
 
 
-class Team:
-    """Of at most `workers` processes, with this one. Its helpers serve one job after another until it is closed."""
+class EpisodeScheduler:
+    """Plays jobs on at most `workers` processes, counting this one. Use it in a `with` block, which ends the others."""
 
     def __init__(self, workers: int | None) -> None:
         check_workers(workers)
-        self._vacancies = (workers or min(available_cores(), MOST_CORES_BY_DEFAULT)) - 1
-        self._asked: dict[Worker, deque[_Block]] = {}
-        self._jobs: dict[Worker, Job] = {}
-        self._waiting = deque[_Block]()
+        processes = workers or min(available_cores(), MOST_CORES_BY_DEFAULT)
+        self._workers_left = processes - 1
+        self._pool = WorkerPool(silent=True)
+        self._spool: SpoolFolder | None = None
+        self._ahead = deque[_Block]()
 
-    def __enter__(self) -> "Team":
+    def __enter__(self) -> "EpisodeScheduler":
         return self
 
     def __exit__(self, *_: object) -> None:
-        for helper in list(self._asked):
-            self._dismiss(helper)
-        for result in filter(None, (block.result for block in self._waiting)):
-            result.close()
+        self._pool.close()
+        if self._spool:
+            self._spool.close()
 
-    def play(self, job: Job, episodes: int) -> Iterator[Any]:
-        """What `job(range(episodes))` would give."""
+    def play(self, job: BlockJob, episodes: int) -> Iterator[Any]:
+        """Yield what `job(range(episodes))` would."""
         self._job = job
+        self._job_file: Path | None = None
         self._unplayed = range(episodes)
-        self._pace = _Pace(job.episode_s)
+        self._timer = _EpisodeTimer(job.episode_s)
         self._smallest_block = math.ceil(job.block_size / 2)  # A network is slower on a small batch.
-        while self._waiting or self._unplayed:
-            if not job.keeps_notes:
-                self._hire()
-                self._collect(0.0)
-                self._hand_out()
-            if not self._waiting:
-                yield from self._play_here(self._next_block())
-            elif not self._waiting[0].is_playing:
-                block = self._waiting.popleft()
-                yield from unspooled(block.result) if block.result else self._play_here(block.numbers)
-            elif self._unplayed and self._has_room():
-                block = _Block(self._next_block())
-                self._waiting.append(block)
-                with contextlib.suppress(Exception):  # It is raised again in its turn.
-                    block.keep(spooled(self._play_here(block.numbers)))
-            elif not self._collect(max(self._pace.last_block_s, LEAST_PATIENCE_S)):
-                self._waiting[0].is_playing = False
+        while self._ahead or self._unplayed:
+            if not job.is_stateful:
+                self._start_workers()
+                self._submit_blocks()
+            if not self._ahead:
+                yield from self._play_here(self._take_episodes())
+            elif self._ahead[0].call.done():
+                yield from self._results(self._ahead.popleft())
+            elif self._unplayed and self._may_play_ahead():
+                self._play_ahead_here()
+            elif not self._wait_for_any_block():
+                yield from self._play_here(self._ahead.popleft().numbers)
+
+    def _results(self, block: _Block) -> Iterator[Any]:
+        """Yield a block's results. One that failed is played again, so that its error is raised in order."""
+        if block.has_succeeded:
+            yield from read_items(block.file)
+        else:
+            yield from self._play_here(block.numbers)
+        block.file.unlink(missing_ok=True)
 
     def _play_here(self, numbers: range) -> Iterator[Any]:
-        with self._pace.timing(len(numbers)):
+        with self._timer.timing(len(numbers)):
             yield from self._job(numbers)
 
-    def _block_size(self) -> int:
-        """Blocks shrink towards the end, so that all processes finish together."""
-        share = math.ceil(len(self._unplayed) / (_BLOCKS_A_HELPER * (len(self._asked) + 1)))
-        is_shared = self._asked and not self._job.keeps_notes
-        return min(self._job.block_size, max(share, self._smallest_block)) if is_shared else self._job.block_size
+    def _play_ahead_here(self) -> None:
+        block = _Block(self._take_episodes(), self._new_file(), Future())
+        self._ahead.append(block)
+        try:
+            block.call.set_result(write_items(block.file, self._play_here(block.numbers)))
+        except Exception as error:
+            block.call.set_exception(error)
 
-    def _next_block(self) -> range:
-        size = self._block_size()
-        numbers = self._unplayed[:size]
-        self._unplayed = self._unplayed[size:]
+    def _wait_for_any_block(self) -> bool:
+        """Wait about as long as a block takes here, and return whether a worker has ended one."""
+        first = self._ahead[0].call
+        running = [block.call for block in self._ahead if not block.call.done()]
+        timeout_s = max(self._timer.last_block_s, SHORTEST_TIMEOUT_S)
+        return bool(wait({first, *running}, timeout_s, FIRST_COMPLETED).done)
+
+    def _block_size(self) -> int:
+        """Return the next block's size. Blocks shrink towards the end, so that all processes finish together."""
+        if self._job.is_stateful or not self._pool.size:
+            return self._job.block_size
+        even_share = math.ceil(len(self._unplayed) / (_BLOCKS_PER_WORKER * (self._pool.size + 1)))
+        return min(self._job.block_size, max(even_share, self._smallest_block))
+
+    def _take_episodes(self) -> range:
+        numbers = self._unplayed[: self._block_size()]
+        self._unplayed = self._unplayed[len(numbers) :]
         return numbers
 
-    def _has_room(self) -> bool:
-        most = _BLOCKS_AHEAD + _BLOCKS_A_HELPER * len(self._asked)
-        return len(self._waiting) < most and sum(block.size_bytes for block in self._waiting) < _BYTES_AHEAD
+    def _may_play_ahead(self) -> bool:
+        most_blocks = _MOST_BLOCKS_AHEAD + _BLOCKS_PER_WORKER * self._pool.size
+        return len(self._ahead) < most_blocks and sum(block.size_bytes for block in self._ahead) < _MOST_BYTES_AHEAD
 
-    def _hire(self) -> None:
-        left = len(self._unplayed)
-        wanted = min(left * self._pace.episode_s / WORK_A_HELPER_S, (left - 1) // self._smallest_block)
-        while self._vacancies and len(self._asked) + 1 <= wanted:
+    def _start_workers(self) -> None:
+        episodes = len(self._unplayed)
+        worth_starting = episodes * self._timer.episode_s / WORK_PER_WORKER_S
+        kept_busy = (episodes - 1) // self._smallest_block
+        while self._workers_left and self._pool.size + 1 <= min(worth_starting, kept_busy):
             if edited_files():  # A new process would play other code than this one.
-                self._vacancies = 0
+                self._workers_left = 0
                 return
-            self._vacancies -= 1
-            with contextlib.suppress(OSError):
-                self._asked[Worker(is_silent=True)] = deque()
+            self._workers_left -= 1
+            with contextlib.suppress(OSError, NotImplementedError):  # The system may have no semaphores.
+                self._pool.add_worker()
 
-    def _hand_out(self) -> None:
-        for queued in range(_BLOCKS_A_HELPER):
-            for helper, asked in list(self._asked.items()):
-                # Near the end, a block that waits in a queue would be better played by another.
-                is_enough_left = len(self._unplayed) > self._block_size() * (1 + queued * (len(self._asked) + 1))
-                if len(asked) == queued and is_enough_left and self._has_room():
-                    self._ask(helper, _Block(self._next_block(), is_playing=True))
-
-    def _ask(self, helper: Worker, block: _Block) -> None:
-        self._waiting.append(block)
-        self._asked[helper].append(block)
-        try:
-            if self._jobs.get(helper) is not self._job:
-                helper.assign(self._job)
-                self._jobs[helper] = self._job
-            helper.ask(block.numbers)
-        except Exception:  # It has ended, the disk is full, or the job has a part that cannot be pickled.
-            self._dismiss(helper)
-
-    def _collect(self, timeout_s: float) -> bool:
-        """Take the answers that have come, and return whether any had."""
-        helpers: dict[Any, Worker] = {helper.channel: helper for helper in self._asked}
-        if not (helpers and (ready := wait(list(helpers), timeout_s))):
-            return False
-        for helper in map(helpers.__getitem__, ready):
+    def _submit_blocks(self) -> None:
+        while self._worker_needs_block():
             try:
-                result = helper.answer()
-            except OSError:
-                self._dismiss(helper)
-                continue
-            block = self._asked[helper].popleft()
-            block.keep(result) if block.is_playing else result.close()
-            block.is_playing = False
-        self._collect(0.0)
-        return True
+                job_file = self._saved_job()
+            except Exception:  # The disk is full, or the job has a part that cannot be pickled.
+                self._pool.close()
+                return
+            numbers = self._take_episodes()
+            file = self._new_file()
+            try:
+                call = self._pool.submit(_play_in_worker, job_file, numbers, file)
+            except BrokenExecutor as error:
+                call = Future()
+                call.set_exception(error)
+            self._ahead.append(_Block(numbers, file, call))
 
-    def _dismiss(self, helper: Worker) -> None:
-        helper.close()
-        for block in self._asked.pop(helper):
-            block.is_playing = False
+    def _worker_needs_block(self) -> bool:
+        queued = self._pool.shortest_queue()
+        if queued >= _BLOCKS_PER_WORKER or not self._may_play_ahead():
+            return False
+        # Near the end, a block that waits in a queue would be better played by another process.
+        blocks_meanwhile = 1 + queued * (self._pool.size + 1)
+        return len(self._unplayed) > blocks_meanwhile * self._block_size()
+
+    def _saved_job(self) -> Path:
+        """Return a file with the job, which may hold a large trace. Each worker reads it once."""
+        if self._job_file is None:
+            file = self._new_file()
+            write_items(file, [self._job])
+            self._job_file = file
+        return self._job_file
+
+    def _new_file(self) -> Path:
+        self._spool = self._spool or SpoolFolder()
+        return self._spool.new_file()
 
 
-class _Pace:
-    """An episode's CPU time: a guess, until a second block has been played. The first also loads compiled code."""
+@functools.lru_cache(maxsize=1)
+def _load_job(job_file: Path) -> BlockJob:
+    job: BlockJob = next(read_items(job_file))
+    return job
+
+
+def _play_in_worker(job_file: Path, numbers: range, result_file: Path) -> int:
+    return write_items(result_file, _load_job(job_file)(numbers))
+
+
+class _EpisodeTimer:
+    """Measures an episode's CPU time. That is a guess until the second block, since the first loads compiled code."""
 
     def __init__(self, guess_s: float) -> None:
         self.episode_s = guess_s
         self.last_block_s = 0.0
         self._episodes = 0
-        self._busy_s = 0.0
+        self._cpu_s = 0.0
 
     @contextlib.contextmanager
     def timing(self, episodes: int) -> Iterator[None]:
         began_s = time.monotonic()
-        busy_s = time.thread_time()
+        began_cpu_s = time.thread_time()
         yield
         if self.last_block_s:
-            self._episodes = self._episodes + episodes
-            self._busy_s = self._busy_s + time.thread_time() - busy_s
-            self.episode_s = self._busy_s / self._episodes
+            self._episodes += episodes
+            self._cpu_s += time.thread_time() - began_cpu_s
+            self.episode_s = self._cpu_s / self._episodes
         self.last_block_s = time.monotonic() - began_s

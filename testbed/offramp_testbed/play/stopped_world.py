@@ -13,7 +13,7 @@ from offramp.model.tables import first_rows, take_children
 
 
 class StoppedWorld(World):
-    """That episode of the world, with the tasks that are marked as `kept`. They keep their order and their ids."""
+    """One episode of a world, with only the tasks that are marked as `kept`. They keep their order and ids."""
 
     def __init__(self, world: World, number: int, kept: NDArray[np.bool_]) -> None:
         vars(self).update(vars(world))

@@ -26,16 +26,17 @@ _IN_LATEX = str.maketrans(
 
 
 def _cleaner(table: Table, more: Iterable[str] = ()) -> Callable[[str], str]:
+    """Return a function that makes the table's texts printable, and cuts this machine's folders out of them."""
     hide_folders = folder_hider(itertools.chain(table.headings, *table.rows, more))
     return lambda text: printable(hide_folders(text))
 
 
 def as_latex(table: Table, caption: str | None = None, label: str | None = None) -> str:
-    """A `tabular` for booktabs. With a `caption` or a `label`, which are LaTeX, it is inside a `table`."""
+    """Return a `tabular` for booktabs. With a `caption` or a `label`, which are LaTeX, it is inside a `table`."""
     clean = _cleaner(table)
 
     def escaped(text: str) -> str:
-        indent = r"\quad " * text.startswith("  ")
+        indent = r"\quad " if text.startswith("  ") else ""
         signed = re.sub(r"^-(?=\d)", "−", clean(text).strip())
         return indent + signed.translate(_IN_LATEX).replace("--", "-{}-{}")
 
@@ -51,11 +52,13 @@ def as_latex(table: Table, caption: str | None = None, label: str | None = None)
         full_stop = "" if words.rstrip("}")[-1:] in ".?!:" else "."
         words = f"{words}{full_stop} {escaped(table.note)}".lstrip()
     opening = [r"\begin{table*}", r"\centering\footnotesize\setlength{\tabcolsep}{3pt}", rf"\caption{{{words}}}"]
-    return "\n".join([*opening, *[rf"\label{{{label}}}"] * bool(label), *lines, r"\end{table*}", ""])
+    if label:
+        opening.append(rf"\label{{{label}}}")
+    return "\n".join([*opening, *lines, r"\end{table*}", ""])
 
 
 def as_html(table: Table, warnings: Sequence[str] = ()) -> str:
-    """For a notebook, which would typeset a name with two dollar signs but for those classes."""
+    """Return the table for a notebook. Its classes keep a name with two dollar signs from being typeset."""
     clean = _cleaner(table, warnings)
 
     def escaped(text: str) -> str:
@@ -70,7 +73,8 @@ def as_html(table: Table, warnings: Sequence[str] = ()) -> str:
         return f"<tr>{''.join(shown)}</tr>"
 
     rows = table.rows[:_MOST_ROWS_IN_A_NOTEBOOK]
-    more = f"These are {len(rows)} of {len(table.rows):,} rows; .frame() has all." * (len(rows) < len(table.rows))
+    is_cut = len(rows) < len(table.rows)
+    more = f"These are {len(rows)} of {len(table.rows):,} rows; .frame() has all." if is_cut else ""
     return "\n".join(
         [
             '<div class="tex2jax_ignore mathjax_ignore">',

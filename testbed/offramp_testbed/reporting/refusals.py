@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from offramp_testbed.reporting.tables import counted
+from offramp_testbed.reporting.words import counted
 
 REFUSALS = {
     "leased": "came from an SV that another RV had just leased. That is normal: the RV chooses again.",
@@ -17,8 +17,9 @@ FALLBACK = "had an RV compute a subtask itself, because its server was silent or
 LOST = "went down with an RV's process. Each counts as a missed deadline."
 
 
-def mishaps_in_words(summary: Mapping[str, Any]) -> Iterator[str]:
-    for reason, times in summary.get("refusals_by_reason", {}).items():
+def refusals_in_words(summary: Mapping[str, Any]) -> Iterator[str]:
+    """Yield a sentence for each reason for refusals, and one for the fallbacks."""
+    for reason, times in summary["refusals_by_reason"].items():
         yield f"{counted(times, 'refusal')} {REFUSALS.get(reason, reason)}"
-    if summary.get("fallbacks"):
+    if summary["fallbacks"]:
         yield f"{counted(summary['fallbacks'], 'fallback')} {FALLBACK}"

@@ -7,8 +7,7 @@ from offramp.scenario import ResolvedScenario, Scenario
 from offramp.scenario.schema import NO_ARRIVALS, Link
 from offramp.scenario.streams import Stream
 from offramp.scenario.values import Drawable, form_and_numbers
-from offramp_testbed.reporting.narrative import listed
-from offramp_testbed.reporting.tables import counted
+from offramp_testbed.reporting.words import counted, listed
 
 _MOST_NAMED = 5
 _RADIOS = {"paper": "a path loss that grows with distance"}
@@ -22,7 +21,7 @@ _EXECUTIONS = {
 
 
 def scenario_in_words(resolved: ResolvedScenario) -> dict[str, str]:
-    """By topic."""
+    """Return a few sentences for each topic."""
     scenario = resolved.scenario
     topics = {
         "Road": _road(resolved),
@@ -35,6 +34,7 @@ def scenario_in_words(resolved: ResolvedScenario) -> dict[str, str]:
 
 
 def _amount(value: Drawable, unit: str = "", per_unit: float = 1.0) -> str:
+    """Return a value, its range or its mean in words, in that unit."""
     form, numbers = form_and_numbers(value)
     if form in ("exponential", "lognormal"):
         return f"{numbers[0] / per_unit:,g} {unit} on average ({form})".replace("  ", " ")
@@ -43,6 +43,7 @@ def _amount(value: Drawable, unit: str = "", per_unit: float = 1.0) -> str:
 
 
 def _of_all(members: Any, key: str) -> Drawable:
+    """Return a key's value for drawn members, or the choice among those of listed ones."""
     if isinstance(members, list):
         return {"one_of": [getattr(one, key) for one in members]}
     value: Drawable = getattr(members, key)
@@ -129,7 +130,8 @@ def _stream(stream: Stream, resolved: ResolvedScenario) -> str:
         shape = f"one subtask, with {_amount(keys.input_bytes, 'kB', 1e3)} of input"
     else:
         shape = _SHAPES[keys.shape].format(_amount(keys.subtasks, "subtasks"))
-    flows = ", which pass data on" if keys.data == "flows" and keys.subtasks != (1, 1) and not keys.files else ""
+    has_flows = keys.data == "flows" and keys.subtasks != (1, 1) and not keys.files
+    flows = ", which pass data on" if has_flows else ""
     return f"{arrivals} It is {shape}{flows}, and its deadline is {_amount(keys.deadline_s, 's')}."
 
 

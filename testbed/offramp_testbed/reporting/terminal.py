@@ -1,23 +1,18 @@
-"""What people read: tables on standard output, progress and notes on standard error."""
+"""Prints for people: tables on standard output, and notes on standard error."""
 
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from rich import box
 from rich.table import Table
 
 from offramp.pipelines.pipeline import TensorSpec
-from offramp.progress import PlainConsole
-from offramp.progress import notes as notes
-from offramp.progress import progress_bar as progress_bar
+from offramp.progress import PlainConsole, notes
 from offramp.scenario.workloads import UPLOADED
-from offramp_testbed.reporting import narrative as account
-from offramp_testbed.reporting import tables
-from offramp_testbed.reporting.tables import counted as counted
-from offramp_testbed.reporting.tables import fleet_label as fleet_label
-from offramp_testbed.reporting.tables import label as label
+from offramp_testbed.reporting import narrative, tables
+from offramp_testbed.reporting.words import counted
 
 out = PlainConsole()
 
@@ -27,13 +22,14 @@ def print_sentences(sentences: Iterable[str]) -> None:
         out.print(sentence)
 
 
-def print_folder(result: Mapping[str, Any]) -> None:
-    if "out" in result:
-        out.print(f"Run folder: {result['out']}")
+def print_folder(folder: object) -> None:
+    """Print where the run folder is, if there is one."""
+    if folder:
+        out.print(f"Run folder: {folder}")
 
 
 def note_inputs(inputs: Mapping[str, Any]) -> None:
-    """In brief, what was made of the scenario's files."""
+    """Note in brief what was made of the scenario's files."""
     trace = inputs.get("trace")
     if trace:
         notes.print(f"Trace: {trace['format']}, {counted(trace['vehicles'], 'vehicle')}. {' '.join(trace['assumed'])}")
@@ -51,7 +47,8 @@ def note_inputs(inputs: Mapping[str, Any]) -> None:
 
 
 def note_ignored(facts: Mapping[str, Any], who: str = "This") -> None:
-    left_out = account.ignored_keys(facts)
+    """Note what the engine leaves out of the scenario, if anything."""
+    left_out = narrative.ignored_keys(facts)
     if left_out:
         notes.print(f"{who} runs on the model engine, which leaves out the scenario's {left_out}.")
 
@@ -65,7 +62,7 @@ def new_table(first: str, *headings: str) -> Table:
 
 
 def print_table(table: tables.Table) -> None:
-    """Half an interval goes under its figure, since a terminal is narrow."""
+    """Print a table. A margin goes under its figure, since a terminal is narrow."""
     shown = new_table(*table.headings)
     for column, is_numeric in zip(shown.columns, table.numeric, strict=True):
         column.justify = "right" if is_numeric else "left"
@@ -73,13 +70,13 @@ def print_table(table: tables.Table) -> None:
         cells = zip(row, table.numeric, strict=True)
         parts = [cell.partition(tables.PLUS_MINUS) if is_numeric else (cell, "", "") for cell, is_numeric in cells]
         shown.add_row(*(figure for figure, _, _ in parts))
-        if any(half for _, _, half in parts):
-            shown.add_row(*(half and f"±{half}" for _, _, half in parts), style="dim")
+        if any(margin for _, _, margin in parts):
+            shown.add_row(*(margin and f"±{margin}" for _, _, margin in parts), style="dim")
     out.print(shown, soft_wrap=False)
 
 
-def print_figures(rows: tables.ByName) -> None:
-    """The means of each policy, and then its delays and its classes."""
+def print_means(rows: tables.ByName) -> None:
+    """Print the means of each policy, and then its delays and its classes."""
     print_table(tables.means_table(rows))
     for table in tables.delay_tables(rows):
         out.print()
@@ -87,84 +84,20 @@ def print_figures(rows: tables.ByName) -> None:
 
 
 def print_overload(rows: Mapping[str, Mapping[str, Any]]) -> None:
-    print_sentences(f"Note: {note}" for note in account.overload(rows))
+    print_sentences(f"Note: {note}" for note in narrative.overload_notes(rows))
 
 
 def print_arms(summary: Mapping[str, Any]) -> None:
-    """Where the RVs have had different policies, those side by side."""
+    """Print the rollouts, and the policies side by side if the RVs have had several."""
     if summary.get("rollouts"):
         out.print()
-    print_sentences(account.rollouts(summary))
+    print_sentences(narrative.rollouts_in_words(summary))
     for table in tables.arm_tables(summary):
         out.print()
         print_table(table)
         out.print(table.note)
         if summary.get("rollouts"):
             out.print("An RV counts under each policy that it has had, for those episodes.")
-
-
-def print_simulation(summary: Mapping[str, Any]) -> None:
-    print_figures({fleet_label(summary): summary})
-    print_arms(summary)
-    print_sentences(["", *account.simulation_remarks(summary)])
-    print_overload({fleet_label(summary): summary})
-    print_sentences(account.stopped_early(summary))
-
-
-def print_tasks(tasks: Mapping[str, Mapping[str, Any]]) -> None:
-    lines = []
-    for name, task in tasks.items():
-        places = " ".join(f"{subtask}:{row['place']}" for subtask, row in task["subtasks"].items())
-        missed = ", missed" if task["missed"] else ""
-        lines.append(
-            f"{name}: cost {task['cost']:.4f}, {task['delay_s']:.4f} s, {task['energy_j']:.4f} J{missed}; {places}"
-        )
-    out.print("\n".join(lines))
-
-
-def print_comparison(result: Mapping[str, Any]) -> None:
-    policies = tables.cheapest_first(result)
-    print_figures(policies)
-    for name, summary in policies.items():
-        if "policies" in summary:
-            out.print(f"\nThe row {name} is a whole fleet, in which the rest have {result['others']}:")
-            print_arms(summary)
-    is_one_case = result.get("episodes_differ_in") == []
-    has_intervals = any(own["relative_cost_ci95"] for own in policies.values())
-    rated = {
-        name: own
-        for name, own in policies.items()
-        if (has_intervals or is_one_case) and own["relative_cost"] is not None
-        if name != result["reference"]
-    }
-    if rated:
-        out.print()
-        if not is_one_case:
-            out.print(f"{tables.MARGIN} over {result['episodes']:,} episodes. All policies")
-            out.print("played the same ones, so their ratios are known far better than that:\n")
-        print_table(tables.ratio_table(result["reference"], rated))
-    out.print()
-    print_sentences(account.near_ties(result))
-    messages = (finding["message"] for finding in result["findings"])
-    print_sentences(f"Note: {note}" for note in (*messages, *account.overload_of_some(result)))
-
-
-def print_sweep(rows: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> None:
-    main, delays = tables.sweep_tables(rows, keys)
-    names = len(keys) + 1
-    for table in (main, delays):
-        # One column of names folds better than several.
-        headings, *joined = ((", ".join(row[:names]), *row[names:]) for row in (table.headings, *table.rows))
-        print_table(table._replace(headings=headings, rows=tuple(joined), numeric=table.numeric[names - 1 :]))
-        out.print()
-    if main.note:
-        out.print(main.note)
-    if any(row.get("overloaded") for row in rows):
-        out.print(f"Where it is overloaded, with any seed, {account.OVERLOADED}.")
-
-
-def print_claims(claims: Sequence[Mapping[str, Any]]) -> None:
-    print_table(tables.claim_table(claims))
 
 
 def print_pipeline(facts: Mapping[str, Any]) -> None:
@@ -184,11 +117,3 @@ def print_pipeline(facts: Mapping[str, Any]) -> None:
     for sentence in facts.get("assumed", ()):
         out.print(sentence)
     out.print(f"Use it with --set {shlex.quote('tasks.pipeline=' + facts['folder'])}")
-
-
-def print_load_test(result: Mapping[str, Any]) -> None:
-    print_table(tables.latency_table(result))
-    out.print()
-    told = account.ACCOUNTS["loadtest"](result)
-    print_sentences([told.finding, *told.remarks, *told.warnings])
-    print_folder(result)

@@ -1,18 +1,102 @@
-"""The suite's tables."""
+"""What `offramp suite` shows."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from offramp_testbed.reporting.narrative import unusual_suite
-from offramp_testbed.reporting.tables import MARGIN, PLUS_MINUS, counted, label, suite_ratio
+from offramp_testbed.analysis.suite import suite_rows
+from offramp_testbed.reporting.frames import frame_of
+from offramp_testbed.reporting.narrative import OVERLOADED, Narrative
+from offramp_testbed.reporting.tables import (
+    MARGIN,
+    PLUS_MINUS,
+    Summary,
+    Table,
+    TableColumn,
+    make_table,
+    number_cell,
+    number_column,
+    text_column,
+)
 from offramp_testbed.reporting.terminal import new_table, out, print_sentences
+from offramp_testbed.reporting.words import count_verdicts, counted, label, listed, percent_change
+from offramp_testbed.run_kinds.base import Drawing, RunKind
+
+if TYPE_CHECKING:
+    import pandas as pd
+
 
 _POLICIES_A_TABLE = 2
 _LONGEST_HEADING = 12
 
 
+_OVERALL = {"geometric mean": "geometric_mean", "worst": "worst"}
+
+
+class SuiteKind(RunKind):
+    mode = "suite"
+    noun = "suite"
+
+    def narrative(self, summary: Summary) -> Narrative:
+        reference = summary["reference"]
+        policies = summary["policies"]
+        rivals = sorted(policies.keys() - {reference}, key=lambda name: (policies[name]["geometric_mean"], name))
+        sentences = [_rival_in_words(name, policies[name], reference) for name in rivals]
+        finding, *remarks = sentences or [f"Only {reference}, the reference, was played."]
+        warnings = list(_if_unusual(summary))
+        overloaded = [
+            scenario
+            for scenario in policies[reference]["details"]
+            if any(own["details"][scenario]["overloaded"] for own in policies.values())
+        ]
+        if overloaded:
+            warnings.append(f"Under some policy, {listed(overloaded)} can be overloaded: {OVERLOADED}.")
+        return Narrative(finding, warnings, remarks)
+
+    def tables(self, summary: Summary) -> list[Table]:
+        reference = summary["reference"]
+        policies = summary["policies"]
+        scenarios = list(policies[reference]["details"])
+        costs = []
+        for name in _shown_policies(summary):
+            overall = (f"{policies[name][key]:.3f}" for key in _OVERALL.values())
+            costs.append(TableColumn(label(name), [*map(_ratio_cell, policies[name]["details"].values()), *overall]))
+        misses = [
+            number_column(label(name), (one["deadline_miss_rate"] for one in own["details"].values()), ".1%")
+            for name, own in policies.items()
+        ]
+        title = f"Cost over {reference}'s in suite version {summary['suite_version']}"
+        if not summary["is_standard"]:
+            title += f", with {counted(summary['episodes'], 'episode')}, seed {summary['seed']}"
+        note = f"{MARGIN}, ~ is within noise of {reference}, and ! is overloaded."
+        return [
+            make_table(title, text_column("scenario", [*scenarios, *_OVERALL]), *costs, note=note),
+            make_table("Missed deadlines", text_column("scenario", scenarios), *misses),
+        ]
+
+    def summary_frame(self, summary: Summary) -> "pd.DataFrame":
+        return frame_of(suite_rows(summary))
+
+    def figures(self, summary: Summary, folder: Path | None = None) -> dict[str, Drawing]:
+        from offramp_testbed.figures.suite import suite_figure  # noqa: PLC0415
+
+        caption = "Each policy's mean task cost over greedy's in each scenario of the suite, and its missed deadlines."
+        return {"suite": Drawing(caption, lambda: suite_figure(summary))}
+
+    def print(self, summary: Summary) -> None:
+        reference = summary["reference"]
+        episodes = counted(summary["episodes"], "episode")
+        out.print(f"Suite version {summary['suite_version']}: {episodes}, seed {summary['seed']}.")
+        print_sentences(_if_unusual(summary))
+        out.print(f"Cost over {reference}'s, and missed deadlines. {MARGIN}.")
+        names = _shown_policies(summary)
+        for first in range(0, len(names), _POLICIES_A_TABLE):
+            _print_policies(summary, names[first : first + _POLICIES_A_TABLE])
+        out.print(f"\n~ is within noise of {reference}, and ! is overloaded. --list says what each is.")
+
+
 def print_listing(listing: Mapping[str, Any]) -> None:
+    """Print the suite's scenarios, for `offramp suite --list`."""
     table = new_table("scenario")
     table.columns[0].no_wrap = True
     table.add_column("about")
@@ -23,41 +107,56 @@ def print_listing(listing: Mapping[str, Any]) -> None:
     out.print("Any command takes one as suite:NAME, for example: offramp compare suite:crowd")
 
 
-def print_suite(result: Mapping[str, Any]) -> None:
-    reference = result["reference"]
-    policies = result["policies"]
-    names = [name for name in policies if name != reference] or [reference]
-    out.print(
-        f"Suite version {result['suite_version']}: {counted(result['episodes'], 'episode')}, seed {result['seed']}."
+def _shown_policies(summary: Summary) -> list[str]:
+    """Return the reference's rivals, or the reference if it has none."""
+    return [name for name in summary["policies"] if name != summary["reference"]] or [summary["reference"]]
+
+
+def _if_unusual(summary: Summary) -> Iterator[str]:
+    if not summary["is_standard"]:
+        yield "The episodes or the seed are not the defaults, so these figures do not compare with published ones."
+
+
+def _rival_in_words(name: str, own: Summary, reference: str) -> str:
+    verdicts = count_verdicts((one["verdict"] for one in own["details"].values()), "in", "scenario")
+    worst = max(own["scenarios"], key=own["scenarios"].get)
+    return (
+        f"{label(name)} costs {percent_change(own['geometric_mean'])} than {reference}, as a geometric mean over the "
+        f"suite. It is {verdicts}. Its worst is `{worst}`, where it costs {percent_change(own['worst'])}."
     )
-    print_sentences(unusual_suite(result))
-    out.print(f"Cost over {reference}'s, and missed deadlines. {MARGIN}.")
-    for first in range(0, len(names), _POLICIES_A_TABLE):
-        some = {name: policies[name] for name in names[first : first + _POLICIES_A_TABLE]}
-        headings = (heading for name in some for heading in (label(name)[-_LONGEST_HEADING:], "±", "missed"))
-        table = new_table("scenario", *headings, f"{reference}\nmissed")
-        for scenario, own in policies[reference]["details"].items():
-            cells = (cell for policy in some.values() for cell in _cells(policy["details"][scenario]))
-            table.add_row(scenario, *cells, f"{own['deadline_miss_rate']:.1%}")
-        table.add_section()
-        for title, key in (("geometric mean", "geometric_mean"), ("worst", "worst")):
-            table.add_row(title, *(cell for policy in some.values() for cell in (f"{policy[key]:.3f} ", "", "")))
-        if any(len(name) > _LONGEST_HEADING for name in some):
-            out.print(f"\n{' and '.join(some)}:")
-        out.print("", table, soft_wrap=False)
-    out.print(f"\n~ is within noise of {reference}, and ! is overloaded. --list says what each is.")
 
 
-def _cells(details: Mapping[str, Any]) -> tuple[str, str, str]:
-    ratio, _, margin = suite_ratio(details).partition(PLUS_MINUS)
-    return ratio + " " * ratio[-1].isdigit(), margin, f"{details['deadline_miss_rate']:.1%}"
+def _ratio_cell(details: Summary) -> str:
+    """Return the cost over the reference's, marked with ! or ~ before its margin."""
+    mark = ""
+    if details["overloaded"]:
+        mark = "!"
+    elif details["verdict"] == "within noise":
+        mark = "~"
+    cell = number_cell(details["relative_cost"], ".3f", details["relative_cost_ci95"])
+    ratio, plus_minus, margin = cell.partition(PLUS_MINUS)
+    return f"{ratio}{mark}{plus_minus}{margin}"
 
 
-def suite_rows(result: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    """One for each policy and scenario, as in suite.csv."""
-    for policy, own in result["policies"].items():
-        for scenario, details in own["details"].items():
-            low, high = details["relative_cost_ci95"] or (None, None)
-            plain = {key: value for key, value in details.items() if key != "relative_cost_ci95"}
-            names = {"suite_version": result["suite_version"], "policy": policy, "scenario": scenario}
-            yield names | plain | {"relative_cost_low": low, "relative_cost_high": high}
+def _print_policies(summary: Summary, names: list[str]) -> None:
+    """Print a table with three columns for each of these policies."""
+    reference = summary["reference"]
+    policies = [summary["policies"][name] for name in names]
+    headings = (heading for name in names for heading in (label(name)[-_LONGEST_HEADING:], "±", "missed"))
+    table = new_table("scenario", *headings, f"{reference}\nmissed")
+    for scenario, own in summary["policies"][reference]["details"].items():
+        cells = (cell for policy in policies for cell in _terminal_cells(policy["details"][scenario]))
+        table.add_row(scenario, *cells, f"{own['deadline_miss_rate']:.1%}")
+    table.add_section()
+    for title, key in _OVERALL.items():
+        table.add_row(title, *(cell for policy in policies for cell in (f"{policy[key]:.3f} ", "", "")))
+    if any(len(name) > _LONGEST_HEADING for name in names):
+        out.print(f"\n{' and '.join(names)}:")
+    out.print("", table, soft_wrap=False)
+
+
+def _terminal_cells(details: Summary) -> tuple[str, str, str]:
+    ratio, _, margin = _ratio_cell(details).partition(PLUS_MINUS)
+    if ratio[-1].isdigit():  # The digits line up, with or without a mark.
+        ratio += " "
+    return ratio, margin, f"{details['deadline_miss_rate']:.1%}"

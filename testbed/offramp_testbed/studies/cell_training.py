@@ -7,13 +7,14 @@ from offramp.cell.files import CellFile
 from offramp.files import claim_folder, write_csv, write_json
 from offramp.runs.folder import RunFolder
 from offramp_testbed.play.cell import standings
-from offramp_testbed.run_kinds.registry import write_figures
+from offramp_testbed.studies.result import Result
 from offramp_trainer import checkpoint, export
 from offramp_trainer.cell.settings import CellSettings
 from offramp_trainer.cell.training import CellTraining
 
 
 def start_folder(out: Path, algorithm: str, cell: CellFile, seed: int, settings: CellSettings) -> None:
+    """Claim the folder, and write the cell and run.json into it."""
     claim_folder(out)
     folder = RunFolder(out)
     write_json(folder.cell_file, cell.keys())
@@ -29,5 +30,5 @@ def save_training(out: Path, algorithm: str, training: CellTraining, solved: dic
     summary |= summary["schedulers"][algorithm] | {"best_round": training.best["round"], "out": str(out)}
     summary["max_abs_difference"] = exported["max_abs_difference"]
     write_json(RunFolder(out).summary_file, summary)
-    write_figures("cell training", summary, out, out)
+    Result("cell training", summary, out).write_figures(out)
     return summary

@@ -9,10 +9,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import yaml
 
 from offramp.errors import InputError
-from offramp.runs.folder import Row, RunFolder
+from offramp.results import Row
+from offramp.runs.folder import RunFolder
+from offramp_testbed.reporting.frames import frame_of
 from offramp_testbed.reporting.markup import as_html, as_latex
 from offramp_testbed.reporting.narrative import warnings_of
-from offramp_testbed.reporting.tables import Table, tables_of
+from offramp_testbed.reporting.tables import Table
+from offramp_testbed.run_kinds.registry import RUN_KINDS, kind_of_run
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,11 +23,6 @@ if TYPE_CHECKING:
     from offramp_testbed.figures.saving import Figure
 
 Item = TypeVar("Item")
-
-_WITHOUT_FIGURES = {
-    "cell": 'a live cell has no figure of its own; frame("tasks") has each task\'s energy and delay to draw from',
-    "reproduction": "a reproduction's figures are figure-*.pdf in its folder, and frame(\"figure-9\") has one's data",
-}
 
 
 class Result(dict[str, Any]):
@@ -42,22 +40,21 @@ class Result(dict[str, Any]):
         self.episode_rows = episode_rows
 
     def frame(self, name: str = "summary") -> "pd.DataFrame":
-        """The figures, at full precision. Or by name: `tasks`, `subtasks`, `episodes` or any CSV file of the folder."""
-        from offramp_testbed.reporting.frames import HOW_TO_KEEP, frames_of  # noqa: PLC0415
-
-        frames = frames_of(self.mode, self, self.folder, self.episode_rows)
-        if name not in frames and (how := HOW_TO_KEEP.get((self.mode, name))):
-            raise InputError(f"this result has no {name}; to keep them, give {how}")
+        """Return the figures at full precision, or by name: `tasks`, `subtasks`, `episodes` or any CSV file's."""
+        kind = RUN_KINDS[self.mode]
+        frames = kind.frames(self, self.folder)
+        if self.episode_rows:
+            frames["episodes"] = lambda: frame_of(self.episode_rows)
+        if name not in frames and name in kind.frame_hints:
+            raise InputError(f"this result has no {name}; to keep them, give {kind.frame_hints[name]}")
         return _chosen("frame", name, frames)()
 
     def plot(self, name: str | None = None) -> "Figure":
-        """The main figure, or the one of that name. It is a Matplotlib figure, so `savefig` writes it."""
-        from offramp_testbed.run_kinds.registry import figures_of  # noqa: PLC0415
-
-        why = _WITHOUT_FIGURES.get(self.mode)
-        if why:
-            raise InputError(why)
-        return _chosen("figure", name, figures_of(self.mode, self, self.folder))()
+        """Return the main figure, or the one of that name. It is a Matplotlib figure, so `savefig` writes it."""
+        kind = RUN_KINDS[self.mode]
+        if kind.why_no_figures:
+            raise InputError(kind.why_no_figures)
+        return _chosen("figure", name, kind.figures(self, self.folder)).draw()
 
     def latex(
         self,
@@ -67,21 +64,22 @@ class Result(dict[str, Any]):
         caption: str | None = None,
         label: str | None = None,
     ) -> str:
-        """The main table for LaTeX's booktabs, or a later one. `columns` picks some by their headings.
+        """Return the main table for LaTeX's booktabs, or a later one. `columns` picks some by their headings.
 
         With a `caption` or a `label`, which are LaTeX, it is a whole float.
         """
-        chosen = _chosen("table", str(table), {str(at): one for at, one in enumerate(tables_of(self.mode, self))})
+        tables = RUN_KINDS[self.mode].tables(self)
+        chosen = _chosen("table", str(table), {str(at): one for at, one in enumerate(tables)})
         return as_latex(chosen if columns is None else _with_only(chosen, columns), caption, label)
 
     def write_figures(self, folder: str | os.PathLike[str]) -> None:
-        """Each of them, as NAME.png and NAME.pdf."""
-        from offramp_testbed.run_kinds.registry import write_figures  # noqa: PLC0415
-
-        write_figures(self.mode, self, folder, self.folder)
+        """Write each figure into that folder, as NAME.png and NAME.pdf."""
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        for name, drawing in RUN_KINDS[self.mode].figures(self, self.folder).items():
+            drawing.draw().save_both(Path(folder) / name)
 
     def _repr_html_(self) -> str | None:
-        tables = tables_of(self.mode, self)
+        tables = RUN_KINDS[self.mode].tables(self)
         return as_html(tables[0], warnings_of(self)) if tables else None
 
 
@@ -91,7 +89,7 @@ for _dumper in (yaml.SafeDumper, yaml.Dumper):
 
 
 def _chosen(what: str, name: str | None, choices: Mapping[str, Item]) -> Item:
-    """Without a name, the first."""
+    """Return the choice of that name, or the first if there is no name. Raise InputError if it is not there."""
     if not choices:
         raise InputError(f"this result has no {what}")
     if name is not None and name not in choices:
@@ -101,7 +99,7 @@ def _chosen(what: str, name: str | None, choices: Mapping[str, Item]) -> Item:
 
 
 def _with_only(table: Table, headings: Sequence[str]) -> Table:
-    """The columns that name a row are kept too."""
+    """Return the table with only those columns, and with the ones that name a row."""
     positions = {heading: at for at, heading in enumerate(table.headings) if heading}
     names = range(table.numeric.index(True) if any(table.numeric) else 1)
     asked = (_chosen("column", one, positions) for one in ([headings] if isinstance(headings, str) else headings))
@@ -111,10 +109,10 @@ def _with_only(table: Table, headings: Sequence[str]) -> Table:
 
 
 def load(folder: str | os.PathLike[str]) -> Result:
-    """The results in a run folder of any command. No policy or other file that the folder names is opened."""
+    """Return the results in a run folder of any command. No policy or other file that the folder names is opened."""
     run = RunFolder(Path(folder).expanduser())
-    manifest = run.manifest()
-    if manifest.get("mode") in ("live", "cell"):
+    kind = kind_of_run(run)
+    if kind.is_live:
         from offramp_testbed.observe.killed_run import complete_from_journal  # noqa: PLC0415
 
         complete_from_journal(run)
@@ -122,9 +120,7 @@ def load(folder: str | os.PathLike[str]) -> Result:
     if summary is None:
         raise InputError(f"{run.path} has no results: its run has not ended, or was stopped before it had any")
     try:
-        if manifest["mode"] == "sweep":  # Release 0.1.0 had them only in run.json.
-            summary.setdefault("varied", manifest["varied"])
-        tables_of(manifest["mode"], summary)
+        kind.tables(summary)
     except (KeyError, TypeError, IndexError, AttributeError, ValueError, StopIteration):
-        raise InputError(f"the files in {run.path} are no longer as offramp wrote them") from None
-    return Result(manifest["mode"], summary, run.path)
+        raise run.damaged() from None
+    return Result(kind.mode, summary, run.path)

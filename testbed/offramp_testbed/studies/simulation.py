@@ -1,83 +1,35 @@
 """`offramp.simulate`: from a scenario and a policy's name to a summary."""
 
 import contextlib
-import operator
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any
 
-from offramp.defaults import DEFAULT_POLICY, DEFAULT_REPLAYS, MAX_SEED
+from offramp.defaults import DEFAULT_POLICY, DEFAULT_REPLAYS
 from offramp.episodes import World
 from offramp.errors import InputError
-from offramp.files import claim_folder
 from offramp.policies import (
-    Hindsight,
-    Policy,
     PolicySource,
     check_scripts,
-    layers_of,
     load_offline_policy,
     load_others,
     mixed,
 )
-from offramp.policies.mix import facts_of, names_by_vehicle
+from offramp.policies.mix import facts_of
 from offramp.policies.policy import Layer
 from offramp.results import Row
-from offramp.runs.folder import RunFolder
 from offramp.runs.recording import Recording
-from offramp.runs.rows import CsvRows, Piece, RowMaker
+from offramp.runs.rows import CsvRows, Piece
 from offramp.scenario import ScenarioSource, load_scenario
 from offramp.settings import Overrides
-from offramp.summary import EpisodeFigures, no_task_error, refuse_no_arrivals
-from offramp.summary.arms import FleetTotals, compared_arms, fleet_figures
-from offramp_testbed.play.engines import engine_facts, engine_for, play
-from offramp_testbed.play.episode_job import Playing
+from offramp.summary import no_task_error, refuse_no_arrivals
+from offramp.summary.arms import FleetTotals
+from offramp_testbed.play.engines import engine_facts, engine_for
 from offramp_testbed.play.protocol_journal import append_episode
-from offramp_testbed.play.scheduler import Team
+from offramp_testbed.play.scheduler import EpisodeScheduler
+from offramp_testbed.play.simulation import EpisodeEnd, RowForms, SimulationJob
+from offramp_testbed.studies.arguments import check_episodes_and_seed, claim_run_folder
 from offramp_testbed.studies.result import Result
-
-
-class _Ended(NamedTuple):
-    number: int
-    figures: list[EpisodeFigures]
-    records: Sequence[Any] | None
-
-
-class _Simulating(Playing):
-    """For each episode it gives the rows that are wanted, in pieces, and then its `_Ended`."""
-
-    wants_csv = wants_json = wants_pieces = name_episode = False
-
-    def __init__(
-        self, world: World, policy: Policy | Hindsight, layers: list[Layer], engine: str, batch_size: int | None
-    ) -> None:
-        super().__init__(world, [policy], engine, batch_size)
-        self._policy = policy
-        self._batch_size = batch_size
-        self.arms = compared_arms(layers, world.resolved)
-        self._names = names_by_vehicle(layers, world.resolved.request_ids)
-
-    def __call__(self, numbers: range) -> Iterator[CsvRows | bytes | Piece | _Ended]:
-        maker = RowMaker(self.world, self._names)
-        for outcome in play(self.world, self._policy, numbers, self.engine, batch_size=self._batch_size):
-            for piece in maker.pieces(outcome) if self.wants_csv or self.wants_json or self.wants_pieces else ():
-                shown = piece if self.arms else piece.without("policy")
-                if self.wants_csv:
-                    yield piece.as_csv()
-                if self.wants_json:
-                    yield shown.as_json(name_episode=self.name_episode)
-                if self.wants_pieces:
-                    yield shown
-            yield _Ended(outcome.number, fleet_figures(outcome, self.arms), outcome.records if self.wants_csv else None)
-
-
-def check_episodes_and_seed(episodes: int, seed: int) -> tuple[int, int]:
-    """As Python's own numbers, since JSON does not take NumPy's."""
-    with contextlib.suppress(TypeError):
-        if episodes >= 1 and 0 <= seed <= MAX_SEED:
-            return operator.index(episodes), operator.index(seed)
-    raise InputError(f"`episodes` must be at least 1, and `seed` between 0 and {MAX_SEED}, both as whole numbers")
 
 
 def _label_and_source(policy: PolicySource | Mapping[str, PolicySource]) -> tuple[str | None, PolicySource]:
@@ -118,52 +70,52 @@ def simulate(
     """
     episodes, seed = check_episodes_and_seed(episodes, seed)
     label, source = _label_and_source(policy)
-    team = Team(workers)
+    scheduler = EpisodeScheduler(workers)
     resolved = load_scenario(scenario, overrides)
     refuse_no_arrivals(resolved)
-    chooser = mixed(load_offline_policy(source, replays), share, load_others(share, others), label)
-    layers = [Layer(label)] if label and others is None else layers_of(chooser)
-    check_scripts(chooser, resolved)
-    engine = engine_for(resolved, engine, chooser)
+    loaded = mixed(load_offline_policy(source, replays), share, load_others(share, others), label)
+    layers = [Layer(label)] if label and others is None else loaded.layers
+    check_scripts(loaded, resolved)
+    engine = engine_for(resolved, engine, loaded)
     facts = facts_of(layers) | {"seed": seed, "episodes": episodes, "engine": engine}
-    folder = None if out is None else RunFolder(Path(out))
+    folder = claim_run_folder(out)
     if folder:
-        claim_folder(folder.path)
-        folder.describe(resolved, mode="simulated", **facts, policy_fingerprint=chooser.fingerprint)
+        folder.describe(resolved, mode="simulated", **facts, policy_fingerprint=loaded.fingerprint)
 
-    job = _Simulating(World(resolved, seed), chooser, layers, engine, batch_size)
-    job.wants_csv = bool(folder)
-    job.wants_json = bool(on_tasks)
-    job.wants_pieces = tasks
-    job.name_episode = episodes > 1
+    forms = RowForms(csv=bool(folder), json=bool(on_tasks), columns=tasks, name_episode=episodes > 1)
+    job = SimulationJob(World(resolved, seed), loaded, layers, engine, batch_size, forms)
     totals = FleetTotals(job.arms, resolved)
-    by_task_id = dict[str, Row]()
+    closing_facts = engine_facts(resolved, engine) | {"inputs": resolved.inputs()}
+    by_task_id: dict[str, Row] = {}
     played = 0
-    faults_and_inputs = engine_facts(resolved, engine) | {"inputs": resolved.inputs()}
 
-    def summary() -> dict[str, Any] | None:
-        so_far = {"episodes": played, "episodes_asked": episodes} if played < episodes else {}
-        return facts | so_far | totals.summary() | faults_and_inputs if totals.whole.finished else None
+    def summary_so_far() -> dict[str, Any] | None:
+        if not totals.whole.finished:
+            return None
+        if_stopped = {"episodes": played, "episodes_asked": episodes} if played < episodes else {}
+        return facts | if_stopped | totals.summary() | closing_facts
 
-    recording = folder and Recording(folder, summary)
-    with contextlib.closing(recording) if recording else contextlib.nullcontext(), team:
-        for item in team.play(job, episodes):
+    recording = Recording(folder, summary_so_far) if folder else None
+    with contextlib.closing(recording) if recording else contextlib.nullcontext(), scheduler:
+        for item in scheduler.play(job, episodes):
             match item:
                 case CsvRows() if folder:
                     folder.append_text(item)
                 case bytes() if on_tasks:
                     on_tasks(item)
                 case Piece():
-                    by_task_id |= item.by_task_id(name_episode=job.name_episode)
-                case _Ended(number, figures, records):
+                    by_task_id |= item.by_task_id(name_episode=forms.name_episode)
+                case EpisodeEnd(number, figures, records):
                     if folder and records is not None and (records or totals.whole.finished):
                         append_episode(folder, job.world, number, records)
                     with recording.counting() if recording else contextlib.nullcontext():
                         totals.merge(figures)
                         played += 1
                     on_episode()
-            del item
-    result = summary()
-    if not result:
+            del item  # Its memory is free before the next is made.
+    summary = summary_so_far()
+    if not summary:
         raise no_task_error()
-    return Result("simulated", result | ({"tasks": by_task_id} if tasks else {}), folder.path if folder else None)
+    if tasks:
+        summary["tasks"] = by_task_id
+    return Result("simulated", summary, folder.path if folder else None)

@@ -1,6 +1,5 @@
 """`offramp.sweep`: policies at every combination of some keys' values, over several seeds."""
 
-import contextlib
 import os
 import tempfile
 from collections.abc import Iterable, Mapping
@@ -10,22 +9,26 @@ from typing import Any
 from offramp.defaults import DEFAULT_COMPARED_EPISODES, DEFAULT_REPLAYS, DEFAULT_SWEEP_SEEDS, MAX_SEED, MODEL
 from offramp.errors import InputError
 from offramp.files import write_csv, write_json
-from offramp.policies import PolicySource, load_policy
+from offramp.progress import notes
+from offramp.runs.folder import RunFolder
 from offramp.scenario import ScenarioSource
 from offramp.settings import Overrides
+from offramp_testbed.analysis.sweep import summarise_sweep
 from offramp_testbed.play.engines import engine_facts, engine_for
-from offramp_testbed.play.scheduler import check_workers
-from offramp_testbed.play.sweeps.grid import Learner, Sweep, caveats, keys_without_effect, tidy_rows
-from offramp_testbed.play.sweeps.running import Watch, claimed, raise_failures, run_cases, unwatched
+from offramp_testbed.play.policies import label_sources
+from offramp_testbed.play.pool import check_workers
+from offramp_testbed.play.sweeps.grid import Learner, Sweep
+from offramp_testbed.play.sweeps.running import JobProgress, claimed, no_progress, raise_failures, run_cases
 from offramp_testbed.play.sweeps.varied import as_assignments, parse_varied
 from offramp_testbed.reporting import terminal
-from offramp_testbed.reporting.narrative import NO_REFERENCE, lacks_reference
-from offramp_testbed.studies.comparison import BASELINES, Policies, checked_sources
+from offramp_testbed.run_kinds.sweep import NO_REFERENCE, lacks_reference
+from offramp_testbed.studies.arguments import Policies, check_episodes_and_seed, checked_sources
 from offramp_testbed.studies.result import Result
-from offramp_testbed.studies.simulation import check_episodes_and_seed
 from offramp_trainer.settings import require_train_extra, split_overrides
 
 SHIPPED = ("coop", "dcom", "greedy")
+_OUTPUTS = ("sweep.csv", "sweep.png", "sweep.pdf", "sweep-delays.png", "sweep-delays.pdf")
+
 MAX_SEEDS = 1000
 
 
@@ -48,7 +51,7 @@ def sweep(
     replays: int = DEFAULT_REPLAYS,
     workers: int | None = None,
     ray: str | None = None,
-    watch: Watch = unwatched,
+    watch: JobProgress = no_progress,
 ) -> Result:
     """Return what `offramp sweep --json` prints. The arguments are that command's, and those of `offramp.compare`.
 
@@ -66,7 +69,8 @@ def sweep(
     preset = preset or "default"
     algorithms = dict.fromkeys(map(str.lower, [train] if isinstance(train, str) else train))
     learners = [Learner(name, name, preset) for name in algorithms]
-    named = _labelled(checked_sources(policies or (() if learners else SHIPPED), episodes))
+    default_policies = () if learners else SHIPPED
+    named = label_sources(checked_sources(policies or default_policies, episodes))
     grid = Sweep(varied, named, learners, repetitions, episodes, scenario, assignments, train_once, replays, engine)
     cases = grid.cases()
     if learners:
@@ -76,26 +80,35 @@ def sweep(
     if learners:
         terminal.note_ignored(engine_facts(resolved, MODEL), "Training")
     if lacks_reference(named):
-        terminal.notes.print(NO_REFERENCE)
-    facts: dict[str, Any] = {"mode": "sweep", "varied": varied, "policies": list(named), "trained": list(algorithms)}
-    facts |= {"seeds": list(repetitions), "episodes": episodes, "replays": replays, "preset": preset}
-    facts |= {"train_once": train_once, "training": sorted(split_overrides(assignments)[1])}
-    facts |= {"engine": engine} if engine else {}
+        notes.print(NO_REFERENCE)
+    facts: dict[str, Any] = {
+        "mode": "sweep",
+        "varied": varied,
+        "policies": list(named),
+        "trained": list(algorithms),
+        "seeds": list(repetitions),
+        "episodes": episodes,
+        "replays": replays,
+        "preset": preset,
+        "train_once": train_once,
+        "training": sorted(split_overrides(assignments)[1]),
+    }
+    if engine:
+        facts["engine"] = engine
 
-    with contextlib.ExitStack() as stack:
-        if out is None:
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="offramp-sweep-")))
-        else:
-            folder = Path(out)
-            stack.enter_context(claimed(folder, resolved, facts, cases, force))
-        store, failures = run_cases(cases, folder, ray, workers, watch)
-        rows = [row | ({"actor": None} if out is None else {}) for row in tidy_rows(cases, store)]
-        summary = {"varied": varied, "rows": rows, "caveats": caveats(rows)}
-        summary |= {"keys_without_effect": keys_without_effect(cases, store), "failures": failures}
-        result = Result("sweep", summary) if out is None else Result("sweep", summary | {"out": str(out)}, folder)
-        if result.folder:
-            write_json(folder / "summary.json", result)
-            write_csv(folder / "sweep.csv", rows)
+    if out is None:
+        with tempfile.TemporaryDirectory(prefix="offramp-sweep-") as scratch:
+            store, failures = run_cases(cases, Path(scratch), ray, workers, watch)
+            result = Result("sweep", summarise_sweep(varied, cases, store, failures))
+        for row in result["rows"]:
+            row["actor"] = None  # It went with the folder.
+    else:
+        folder = Path(out)
+        with claimed(folder, resolved, facts, cases, outputs=_OUTPUTS, force=force):
+            store, failures = run_cases(cases, folder, ray, workers, watch)
+            result = Result("sweep", summarise_sweep(varied, cases, store, failures) | {"out": str(out)}, folder)
+            write_json(RunFolder(folder).summary_file, result)
+            write_csv(folder / "sweep.csv", result["rows"])
             result.write_figures(folder)
     if not allow_failures:
         raise_failures(failures, are_kept=out is not None)
@@ -108,21 +121,3 @@ def _repetitions(seed: int, seeds: int) -> range:
     if seed + seeds - 1 > MAX_SEED:
         raise InputError(f"seeds go up to {MAX_SEED}; lower --seed")
     return range(seed, seed + seeds)
-
-
-def _labelled(sources: Iterable[PolicySource] | Mapping[str, PolicySource]) -> dict[str, PolicySource]:
-    """A function never takes the name of another policy."""
-    if isinstance(sources, Mapping):
-        labelled = {str(name): source for name, source in sources.items()}
-        for name, source in labelled.items():
-            if name.lower() in BASELINES and str(source).lower() != name.lower():
-                raise InputError(f"`{name}` is a built-in policy; give yours another name")
-        return labelled
-    labelled = {}
-    taken = {*BASELINES, *(str(source).lower() for source in sources if not callable(source))}
-    for source in dict.fromkeys(sources):
-        name = load_policy(source).name if callable(source) else str(source)
-        while callable(source) and (name.lower() in taken or name in labelled):
-            name += "'"
-        labelled[name] = source
-    return labelled

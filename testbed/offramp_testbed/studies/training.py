@@ -10,12 +10,14 @@ from offramp.episodes.variety import sameness
 from offramp.errors import InputError
 from offramp.files import claim_folder, write_csv, write_json
 from offramp.garbage import collector_paused
+from offramp.progress import notes
+from offramp.progress import progress_bar as progress_bar
 from offramp.runs.folder import RunFolder
 from offramp.scenario import load_scenario
 from offramp.summary import flat
 from offramp_testbed.play.engines import engine_facts
 from offramp_testbed.reporting import terminal
-from offramp_testbed.run_kinds.registry import write_figures
+from offramp_testbed.studies.result import Result
 from offramp_trainer.settings import require_train_extra, split_overrides, training_settings
 
 if TYPE_CHECKING:
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
 
 
 CaughtSignals = Callable[[], AbstractContextManager[Sequence[int]]]
-"""Gives a list that fills when the training is to stop."""
+"""Its context gives a list that fills when the training is to stop."""
 
 
 def train_in_folder(
@@ -37,6 +39,7 @@ def train_in_folder(
     preset: str | None,
     resume: bool,
 ) -> dict[str, Any]:
+    """Train until the end or a signal, and return what `offramp train --json` prints."""
     algorithm = algorithm.lower()
     of_scenario, of_training = split_overrides(overrides)
     settings = training_settings(algorithm, preset or "default", of_training)
@@ -51,8 +54,8 @@ def train_in_folder(
     terminal.note_inputs(resolved.inputs())
     terminal.note_ignored(engine_facts(resolved, MODEL), "Training")
     if resume:
-        told = (scenario, seed, overrides or None, preset) != (None,) * 4
-        origin = origin_of(algorithm, resolved, seed or 0, settings) if told else {"algorithm": algorithm}
+        has_options = any(option is not None for option in (scenario, seed, overrides or None, preset))
+        origin = origin_of(algorithm, resolved, seed or 0, settings) if has_options else {"algorithm": algorithm}
         if folder.manifest_file.exists():
             folder.check_inputs()
         training = Training.resume(out, origin)
@@ -63,32 +66,28 @@ def train_in_folder(
         training.save(out)
     how = sameness(training.summary()["episodes_differ_in"])
     if how:
-        terminal.notes.print(f"Note: {how}. Validation and any later evaluation meet the tasks that it is trained on.")
-    _run(training, out, caught_signals)
-    _log(training, out)
-    write_figures("training", training.summary(), out)
+        notes.print(f"Note: {how}. Validation and any later evaluation meet the tasks that it is trained on.")
+    _train(training, out, caught_signals)
+    _write_validations(training, out)
+    Result("training", training.summary()).write_figures(out)
     summary = training.summary() | {"out": str(out)}
     write_json(folder.summary_file, summary)
     return summary
 
 
-def _log(training: "Training", out: Path) -> None:
-    # A training of release 0.1.0 that is resumed began without the cloud's column.
-    blank = dict.fromkeys(key for one in training.validations for key in flat(one))
-    write_csv(out / "training.csv", [blank | flat(one) for one in training.validations])
+def _write_validations(training: "Training", out: Path) -> None:
+    write_csv(out / "training.csv", map(flat, training.validations))
 
 
-def _run(training: "Training", out: Path, caught_signals: CaughtSignals) -> None:
-    with terminal.progress_bar() as bar, caught_signals() as signals:
+def _train(training: "Training", out: Path, caught_signals: CaughtSignals) -> None:
+    with progress_bar() as bar, caught_signals() as signals:
         row = bar.add_task("training", total=training.settings.updates, completed=training.updates)
         while not training.finished and not signals:
             validation = training.step()
             if validation:
                 training.save(out)
-                _log(training, out)
-                terminal.notes.print(
-                    f"update {training.updates}: validation cost {validation['relative_cost']:.3f} × greedy's"
-                )
+                _write_validations(training, out)
+                notes.print(f"update {training.updates}: validation cost {validation['relative_cost']:.3f} × greedy's")
             bar.advance(row)
         if signals:
             training.save(out)

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offramp.errors import InputError
-from offramp.latencies import Latencies
 from offramp.policies import Policy, load_policy
 from offramp.policies.mix import names_by_vehicle, over
 from offramp.policies.policy import Layer
@@ -18,12 +17,13 @@ from offramp.results import Outcome
 from offramp.runs.folder import RunFolder
 from offramp.scenario import ResolvedScenario
 from offramp.summary.arms import arms_of, part_of, tasks_of
+from offramp.summary.percentiles import Latencies
 from offramp.wire.v1.base_station_pb2 import Arm, TaskRecord
 from offramp_testbed.analysis.live.tally import Tally
 
-Marks = NDArray[np.bool_]
+Mask = NDArray[np.bool_]
 
-_TOLD_OF_A_ROLLOUT = ("episode", "policy", "share", "fingerprint")
+_ROLLOUT_KEYS = ("episode", "policy", "share", "fingerprint")
 
 
 class _Figures:
@@ -39,7 +39,7 @@ class _Figures:
         return {
             **self.counts,
             **self.live.summary(),
-            **self.live.mishaps.summary(),
+            **self.live.refusal_counts.summary(),
             "vehicles": list(self.vehicles),
             "decision_latency_ms": self.latencies.percentiles_ms(),
             "gap": self.live.gap_to(self.twin) if is_fair else None,
@@ -63,7 +63,10 @@ class EpisodeArms:
 
 
 class LiveArms:
-    """`layers` are those that the run began with. `rollouts` are all that were asked for, begun or not."""
+    """Follows a run's policies through its episodes.
+
+    `layers` are those that the run began with. `rollouts` are all that were asked for, begun or not.
+    """
 
     def __init__(self, folder: RunFolder, resolved: ResolvedScenario, layers: Sequence[Layer]) -> None:
         self._folder = folder
@@ -101,19 +104,19 @@ class LiveArms:
         name = self._latest.names.get(record.sender)
         if name:
             own = self._figures[name]
-            own.live.mishaps.add(record)
+            own.live.refusal_counts.add(record)
             own.latencies.add(np.divide(record.decision_latency_ms, 1000))
 
-    def count_live(self, arms: EpisodeArms, live: Outcome, judged: Marks, **fates: Marks) -> None:
-        """Add an episode to each arm's figures. `fates` mark the tasks that are only counted."""
+    def count_live(self, arms: EpisodeArms, live: Outcome, judged: Mask, **counted: Mask) -> None:
+        """Add an episode to each arm's figures. `counted` has a mask of the tasks for each of its plain counts."""
         for name, vehicles in arms.vehicles.items():
             figures = self._figures[name]
             own = tasks_of(live, vehicles)
             figures.vehicles |= dict.fromkeys(vehicles)
-            figures.counts.update({"episodes": 1} | {fate: int(np.sum(own & marks)) for fate, marks in fates.items()})
+            figures.counts.update({"episodes": 1} | {key: int(np.sum(own & mask)) for key, mask in counted.items()})
             figures.live.count(part_of(live, vehicles), live.finished & own, judged & own)
 
-    def count_simulated(self, arms: EpisodeArms, twin: Outcome, ideal: Outcome, finished: Marks, judged: Marks) -> None:
+    def count_simulated(self, arms: EpisodeArms, twin: Outcome, ideal: Outcome, finished: Mask, judged: Mask) -> None:
         """Add an episode's simulations, over the tasks that `finished` live."""
         for name, vehicles in arms.vehicles.items():
             figures = self._figures[name]
@@ -123,7 +126,7 @@ class LiveArms:
 
     def summary(self, *, has_twin: bool, is_fair: bool) -> dict[str, Any]:
         played = {name: own for name, own in self._figures.items() if own.vehicles}
-        rollouts = [{key: getattr(arm, key) for key in _TOLD_OF_A_ROLLOUT} for arm in self.rollouts]
+        rollouts = [{key: getattr(arm, key) for key in _ROLLOUT_KEYS} for arm in self.rollouts]
         return {
             "policies": {name: played[name].summary(has_twin=has_twin, is_fair=is_fair) for name in sorted(played)},
             "rollouts": [one for at, one in enumerate(rollouts) if at in self._begun],

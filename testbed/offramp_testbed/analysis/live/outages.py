@@ -3,13 +3,13 @@
 from offramp.wire.v1.base_station_pb2 import Health
 
 LONGEST_OUTAGE_S = 60.0
-"""Of wall time. Redis has that long to come back."""
+"""The wall time that Redis has to come back in."""
 
 _LONGEST_AT_THE_END_S = 5.0
 
 
 class SnapshotOutages:
-    """By the BS's clock. `cause` is that of the outage under way, and `failure` says why the run failed."""
+    """Adds up the outages, by the BS's clock. `cause` is the present one's, and `failure` why the run failed."""
 
     def __init__(self) -> None:
         self.cause = ""
@@ -36,7 +36,7 @@ class SnapshotOutages:
             self._fail()
 
     def note_end(self, unix_s: float) -> None:
-        """The run fails if they never came, or never came back."""
+        """Note the run's end. It has failed if snapshots never came, or never came back."""
         self.note_time(unix_s)
         if self.cause and (not self._have_arrived or self._length_s > _LONGEST_AT_THE_END_S):
             self._fail()

@@ -5,6 +5,7 @@ That takes far longer than saving the run, so it is done afterwards, in short st
 
 import contextlib
 import itertools
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -22,7 +23,7 @@ from offramp.policies.policy import PlainPolicy
 from offramp.results import NEVER_ENDS, Outcome
 from offramp.runs.folder import RunFolder
 from offramp.runtime.watchdog import watching_decisions
-from offramp_testbed.analysis.live.arms import EpisodeArms, LiveArms, Marks
+from offramp_testbed.analysis.live.arms import EpisodeArms, LiveArms, Mask
 from offramp_testbed.analysis.live.tally import Tally
 from offramp_testbed.play.engines import play
 from offramp_testbed.play.protocol_engine import VirtualTestbed
@@ -43,7 +44,7 @@ class Replay:
         self._testbed: VirtualTestbed | None = None
         self._until_s = 0.0
 
-    def play(self, wanted: Marks) -> Iterator[int]:
+    def play(self, wanted: Mask) -> Iterator[int]:
         """Play until the marked tasks have finished, or never will. Each step yields how many tasks have."""
         testbed = self._testbed = self._testbed or self._new_testbed()
         settled = testbed.ledger.settled
@@ -60,7 +61,7 @@ class Replay:
 
 @dataclass
 class PlayedEpisode:
-    """What its replays need of an episode that was played live. It is small, since many may wait their turn.
+    """What the replays need of an episode that was played live. It is small, since many may be waiting.
 
     The `judged` tasks are the `finished`, the lost and the `overdue` ones. The last have been under way for `ages_s`.
     """
@@ -68,15 +69,18 @@ class PlayedEpisode:
     world: World
     number: int
     arms: EpisodeArms
-    finished: Marks
-    judged: Marks
-    overdue: Marks
+    finished: Mask
+    judged: Mask
+    overdue: Mask
     ages_s: NDArray[np.float64]
     twin_is_baseline: str | None = None
 
 
 class Replays:
-    """The run has no twin without a `policy`, or once that has failed here. The twin's rows go to `folder`."""
+    """The queue of a run's simulations. The twin's rows go to `folder`.
+
+    There is no twin without a `policy`, or once that has failed here.
+    """
 
     def __init__(self, policy: Policy | None, arms: LiveArms, time_scale: float, folder: RunFolder) -> None:
         self._policy = policy
@@ -119,7 +123,11 @@ class Replays:
         while self._baseline_jobs and self._advance(self._baseline_jobs[0][1], deadline_s):
             self._baseline_jobs.popleft()
 
-    def peek(self, twin: Replay, wanted: Marks, for_s: float) -> Outcome | None:
+    def finish(self) -> None:
+        """Play all that is left."""
+        self.work(math.inf)
+
+    def peek(self, twin: Replay, wanted: Mask, for_s: float) -> Outcome | None:
         """Return the twin of the episode under way, if it can be brought up to the marked tasks in that time."""
         deadline_s = time.monotonic() + for_s
         self._play_twins(deadline_s)
@@ -173,7 +181,7 @@ class Replays:
         return self._arms.policy(self._policy, arms)
 
     def _count_twin(self, episode: PlayedEpisode, replay: Replay) -> Steps:
-        yield from _told(replay, episode, "the twin")
+        yield from _replay_steps(replay, episode, "the twin")
         twin = replay.outcome()
         if not twin.finished[episode.judged].all():
             raise InputError(f"in the twin, episode {episode.number} {NEVER_ENDS}")
@@ -194,7 +202,7 @@ class Replays:
         if name == episode.twin_is_baseline or name not in self._baselines:
             return
         replay = Replay(episode.world, episode.number, lambda: PlainPolicy(name), self._time_scale)
-        yield from _told(replay, episode, name)
+        yield from _replay_steps(replay, episode, name)
         outcome = replay.outcome()
         if outcome.finished[episode.judged].all():
             self._baselines[name].count(outcome, episode.finished, episode.judged)
@@ -202,7 +210,7 @@ class Replays:
             del self._baselines[name]
 
 
-def _told(replay: Replay, episode: PlayedEpisode, name: str) -> Steps:
+def _replay_steps(replay: Replay, episode: PlayedEpisode, name: str) -> Steps:
     tasks = int(episode.judged.sum())
     yield f"{name}, episode {episode.number}"
     for finished in replay.play(episode.judged):

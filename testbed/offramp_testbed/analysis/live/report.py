@@ -11,25 +11,23 @@ from numpy.typing import NDArray
 from offramp.episodes import World
 from offramp.errors import InputError
 from offramp.files import write_json
-from offramp.latencies import Latencies
-from offramp.policies import Policy, layers_of
+from offramp.policies import Policy
 from offramp.policies.mix import facts_of, layers_in
 from offramp.protocol.briefing import SHARD_KINDS
 from offramp.runs.folder import RunFolder
 from offramp.runs.journal import Journal
 from offramp.runtime.registry import ShardRegistry
+from offramp.summary.percentiles import Latencies
 from offramp.wire.v1.base_station_pb2 import EpisodeStart, JoinRequest, JournalEntry, TaskRecord
 from offramp_bs.health import SNAPSHOTS
 from offramp_testbed.analysis.live.arms import EpisodeArms, LiveArms
+from offramp_testbed.analysis.live.episode_log import EpisodeLog
 from offramp_testbed.analysis.live.keeping_up import clock_summary
 from offramp_testbed.analysis.live.outages import SnapshotOutages
 from offramp_testbed.analysis.live.replays import PlayedEpisode, Replay, Replays
 from offramp_testbed.analysis.live.tally import Tally
-from offramp_testbed.observe.replay_progress import finish_replays
-from offramp_testbed.pages.playback import Playback
 from offramp_testbed.play.live_episode import LiveEpisode
 from offramp_testbed.play.stopped_world import StoppedWorld
-from offramp_testbed.reporting.tables import counted
 from offramp_testbed.signals import caught_signals
 
 DONE = "done"
@@ -40,9 +38,10 @@ _PAGE_WAITS_S = 5.0
 
 
 class Report:
-    """Without a policy, or once it has failed there, the run has no twin. `target` is where the files go.
+    """Reads a run's journal, and writes its results to `target`, which by default is its own folder.
 
-    An episode's own results are saved as soon as it has ended. The simulations beside them follow, by `replay`.
+    An episode's own results are saved as soon as it has ended. The simulations beside them follow, by `replay`. Without
+    a policy, or once that has failed there, the run has no twin.
     """
 
     def __init__(self, folder: RunFolder, policy: Policy | None, target: RunFolder | None = None) -> None:
@@ -53,11 +52,11 @@ class Report:
         self._time_scale: float = self.manifest["time_scale"]
         resolved = folder.resolved()
         self._world = World(resolved, self.manifest["seed"])
-        self.arms = LiveArms(folder, resolved, layers_of(policy) if policy else layers_in(self.manifest))
+        self.arms = LiveArms(folder, resolved, policy.layers if policy else layers_in(self.manifest))
         self.replays = Replays(policy, self.arms, self._time_scale, self._target)
         self.outages = SnapshotOutages()
         self.journal = Journal(folder.journal_file, JournalEntry)
-        self.playback: Playback | None = None
+        self.episode_log: EpisodeLog | None = None
         self.origin_s = 0.0
         self.was_skipped = False
         self._playing: tuple[LiveEpisode, EpisodeArms] | None = None
@@ -83,9 +82,10 @@ class Report:
 
     @property
     def fallbacks(self) -> int:
-        return int(self._live.mishaps.summary()["fallbacks"])
+        return int(self._live.refusal_counts.summary()["fallbacks"])
 
     def catch_up(self) -> None:
+        """Take in the journal's new entries."""
         for entry in self.journal.new_entries():
             match entry.WhichOneof("entry"):
                 case "joined":
@@ -103,8 +103,8 @@ class Report:
                 case "ended":
                     self._last_end_unix_s = self._unix_s(entry.ended.at_s)
                     self._end_episode(math.inf)
-            if self.playback:
-                self.playback.take_entry(entry)
+            if self.episode_log:
+                self.episode_log.add_entry(entry)
 
     def replay(self, for_s: float) -> None:
         """Go on with the simulations for about that long, and save what they have come to."""
@@ -113,10 +113,16 @@ class Report:
         if self.replays.jobs_left < jobs_left:
             self._save()
 
-    def conclude(self, unix_s: float | None, when_saved: Callable[[], None] = lambda: None) -> None:
+    def conclude(
+        self,
+        unix_s: float | None,
+        when_saved: Callable[[], None] = lambda: None,
+        finish_replays: Callable[[Replays], None] = Replays.finish,
+    ) -> None:
         """Save all that is on record, and then finish the simulations, unless a signal says to skip them.
 
-        An episode that was cut short counts as stopped at that time, or else at its last record.
+        An episode that was cut short counts as stopped at that time, or else at its last record. A caller that shows
+        progress passes its own `finish_replays`.
         """
         with caught_signals() as signals:
             self.catch_up()
@@ -150,20 +156,20 @@ class Report:
         arms = self.arms.begin_episode(start.episode)
         self._playing = live, arms
         self._twin = self.replays.new_twin(live.world, live.number, arms)
-        self.playback = Playback(live, self._twin_figures, arms.names)
+        self.episode_log = EpisodeLog(live, self._twin_figures, arms.names)
         self.origin_s = start.origin_s
 
     def _twin_figures(self) -> NDArray[np.float64] | None:
         """Return the twin's figures for the page. Users' tasks are not all known until their episode has ended."""
-        assert self.playback
-        live = self.playback.live
+        assert self.episode_log
+        live = self.episode_log.live
         if self._playing and live.has_submissions:
             return None
         twin = self.replays.peek(self._twin, live.outcome().finished, _PAGE_WAITS_S)
         return twin.figures() if twin else None
 
     def _enter(self, record: TaskRecord) -> None:
-        self._live.mishaps.add(record)
+        self._live.refusal_counts.add(record)
         self._work["payload_bytes"] += record.payload_bytes
         self._work["outputs_checked"] += record.output != TaskRecord.OUTPUT_UNSPECIFIED
         self._work["outputs_wrong"] += record.output == TaskRecord.OUTPUT_WRONG
@@ -208,7 +214,10 @@ class Report:
         write_json(self._target.summary_file, self.summary())
 
     def _gap(self) -> float | None:
-        """Tasks with no record are the slow ones, and those that were never run left the servers to the others."""
+        """Return the share by which the live cost is above the twin's, or None if tasks are missing.
+
+        Those with no record are the slow ones, and those that were never run left the servers to the others.
+        """
         is_fair = self.replays.has_twin and not self._counts["lost"] and not self._counts["unfinished"]
         return self._live.gap_to(self.replays.twin) if is_fair else None
 
@@ -226,10 +235,16 @@ class Report:
 
     def _failure(self) -> str | None:
         wrong = self._work["outputs_wrong"]
-        if wrong:
-            checked = counted(self._work["outputs_checked"], "checked output")
-            return f"{wrong:,} of its {checked} did not match the pipeline's sample"
-        return self.outages.failure
+        if not wrong:
+            return self.outages.failure
+        checked = self._work["outputs_checked"]
+        outputs = "output" if checked == 1 else "outputs"
+        return f"{wrong:,} of its {checked:,} checked {outputs} did not match the pipeline's sample"
+
+    def _simulations(self) -> str:
+        if self.was_skipped:
+            return SKIPPED
+        return PENDING if self.replays.jobs_left else DONE
 
     def summary(self) -> dict[str, Any]:
         replays = self.replays
@@ -245,14 +260,14 @@ class Report:
             **self._live.summary(),
             "overloaded": any(tally.backlog.grows() for tally in tallies),
             "gap": gap,
-            **self._live.mishaps.summary(),
+            **self._live.refusal_counts.summary(),
             "snapshot_outage_s": self.outages.total_s / self._time_scale,
             **self._work,
             "tasks_failed": self._tasks_failed,
             "first_task_failure": self._first_task_failure,
             "decision_latency_ms": self._latencies.percentiles_ms(),
             "clock": self._clock(),
-            "simulations": SKIPPED if self.was_skipped else PENDING if replays.jobs_left else DONE,
+            "simulations": self._simulations(),
             **replays.twin_summary(),
             **self.arms.summary(has_twin=replays.has_twin, is_fair=gap is not None),
             "baselines": replays.baselines(),

@@ -11,7 +11,9 @@ from offramp.summary import Totals
 
 
 class Tally(Totals):
-    """Means over the tasks that finished live. Miss rates also count those that are known not to have in time."""
+    """Totals over the tasks that finished live. Its miss rates also count the unfinished tasks that are known to be
+    late.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -19,13 +21,14 @@ class Tally(Totals):
         self._missed = Counter[int]()
 
     def count(self, outcome: Outcome, finished: NDArray[np.bool_], judged: NDArray[np.bool_]) -> None:
+        """Add an episode. The `judged` tasks are those whose deadlines count."""
         self.add(outcome, finished)
         classes = outcome.tasks["task_class"]
         self._judged.update(classes[judged].tolist())
         self._missed.update(classes[judged & (outcome.missed | ~outcome.finished)].tolist())
 
     def gap_to(self, other: "Tally") -> float | None:
-        """The share by which this one costs more. None if the other costs nothing."""
+        """Return the share by which this costs more than the other, or None if the other costs nothing."""
         return self["cost"] / other["cost"] - 1 if other["cost"] else None
 
     def summary(self) -> dict[str, Any]:

@@ -30,7 +30,7 @@ _NO_SV = "Without SVs the RSUs' queues grow long, and the reward falls to near z
 
 
 def _about(amount: float) -> Range:
-    """Far more than was claimed is no reproduction either."""
+    """Return the range in which a claimed amount counts as reproduced. Far more than was claimed does not."""
     return amount - _LEEWAY * abs(amount), amount + _LEEWAY * abs(amount)
 
 
@@ -55,6 +55,7 @@ def _sooner(policy: str, than: str) -> Measure:
 
 
 def _savings(seed: OneSeed, study: str, rival: str, column: str, policy: str = "dcom") -> list[float]:
+    """Return the share by which the policy's figure is below the rival's, at each point of the study."""
     pairs = zip(seed.along(study, policy, column), seed.along(study, rival, column), strict=True)
     return [1 - own / other for own, other in pairs]
 
@@ -184,11 +185,12 @@ def _cell() -> Iterator[Claim]:
 
 
 def claims() -> list[Claim]:
+    """Return the papers' claims, in the order of their figures."""
     return [*_learning(), *_fleet_and_weight(), *_resources_and_size(), *_leads(), *_cell()]
 
 
 def controls() -> Iterator[Claim]:
-    """Ours, and not the papers': whether training did anything."""
+    """Yield our own claims, which check that training did anything."""
     for name, study, column, what in (
         ("dcom", "ablations", COST, "costs less, in the paper's setting,"),
         ("spbddpg", "devices", CELL_ENERGY, "takes less energy, from 10 to 35 devices,"),

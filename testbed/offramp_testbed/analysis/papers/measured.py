@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from offramp.cell.actions import reward_of
-from offramp_testbed.play.sweeps.grid import Case, tidy_rows
+from offramp_testbed.analysis.sweep import tidy_rows
+from offramp_testbed.play.sweeps.grid import Case
 from offramp_testbed.play.sweeps.jobs import CellJob, Keys, TrainJob
 from offramp_testbed.play.sweeps.papers import UNTRAINED
 from offramp_testbed.play.sweeps.store import Store
@@ -15,33 +16,38 @@ _NEAR_FINAL = 0.02
 
 
 class Measured:
-    """By study: `rows` of results, and `curves` with a row for each validation. `value` is that of the varied key."""
+    """Each study's `rows` of results, and its `curves`, which have a row for each validation.
+
+    A row's `value` is that of the varied key. `points` has those of a study's values that are feasible.
+    """
 
     def __init__(self, studies: Mapping[str, Sequence[Case[Any]]], store: Store) -> None:
-        self.rows: dict[str, list[Keys]] = {}
-        self.curves: dict[str, list[Keys]] = {}
+        self.rows: dict[str, list[Keys]] = {study: [] for study in studies}
+        self.curves: dict[str, list[Keys]] = {study: [] for study in studies}
         self.points: dict[str, dict[str, None]] = {study: {} for study in studies}
         for study, cases in studies.items():
-            rows = self.rows.setdefault(study, [])
-            curves = self.curves.setdefault(study, [])
             for case in cases:
                 value = next(iter(case.point.values()), "")
                 result = store.result(case.job) or {}
                 if result.get("feasible", True):
                     self.points[study][value] = None
                 if isinstance(case.job, CellJob):
-                    self._take_cell(study, {"value": value, "seed": case.job.seed}, result)
-                    continue
-                if result:
-                    papers = {key: result[key] for key in ("paper_delay_s", "paper_cost")}
-                    rows += [{"value": value} | row | papers for row in tidy_rows([case], store)]
-                trained = store.result(case.job.policy) if isinstance(case.job.policy, TrainJob) else None
-                for one in trained["validations"] if trained else ():
-                    figures = {key: one[key] for key in ("updates", "decisions", "mean_reward", "mean_cost")}
-                    curves.append({"value": value, "policy": case.policy, "seed": case.job.seed} | figures)
+                    self._add_cell(study, {"value": value, "seed": case.job.seed}, result)
+                else:
+                    self._add_road(study, value, case, result, store)
 
-    def _take_cell(self, study: str, names: Keys, result: Keys) -> None:
-        """A cell that is infeasible has no rows. Its curves count rounds as `updates`."""
+    def _add_road(self, study: str, value: str, case: Case[Any], result: Keys, store: Store) -> None:
+        if result:
+            papers = {key: result[key] for key in ("paper_delay_s", "paper_cost")}
+            self.rows[study] += [{"value": value} | row | papers for row in tidy_rows([case], store)]
+        trained = store.result(case.job.policy) if isinstance(case.job.policy, TrainJob) else None
+        if trained:
+            for validation in trained["validations"]:
+                figures = {key: validation[key] for key in ("updates", "decisions", "mean_reward", "mean_cost")}
+                self.curves[study].append({"value": value, "policy": case.policy, "seed": case.job.seed} | figures)
+
+    def _add_cell(self, study: str, names: Keys, result: Keys) -> None:
+        """Add a cell's rows, unless it is infeasible. Its curves count rounds as `updates`."""
         if "schedulers" not in result:
             return
         for policy, figures in (result["schedulers"] | {UNTRAINED["spbddpg"]: result["untrained"]}).items():
@@ -72,7 +78,7 @@ class OneSeed:
         return {row["value"]: float(row[column]) for row in rows}
 
     def along(self, study: str, policy: str, column: str) -> list[float]:
-        """At each point of the sweep, all of which it needs."""
+        """Return the figure at each point of the study. Every point must have its result."""
         by_value = self._by_value(study, policy, column)
         if not by_value:
             raise LookupError(policy)
@@ -89,13 +95,13 @@ class OneSeed:
         raise LookupError(policy)
 
     def final_reward(self, policy: str, study: str = "ablations", value: str = "") -> float:
-        """The mean over the last quarter of the training."""
+        """Return the mean reward over the last quarter of the training."""
         curve = self._curve(study, policy, value)
         last = [row for row in curve if row["updates"] > (1 - _SETTLED_SHARE) * curve[-1]["updates"]]
         return statistics.fmean(row["mean_reward"] for row in last)
 
     def updates_to_converge(self, policy: str, study: str = "ablations", value: str = "") -> float:
-        """Until the reward is first within 2% of its final level."""
+        """Return the updates until the reward is first within 2% of its final level."""
         final = self.final_reward(policy, study, value)
         curve = self._curve(study, policy, value)[1:]
         return float(next(row["updates"] for row in curve if row["mean_reward"] >= final - _NEAR_FINAL * abs(final)))

@@ -24,7 +24,10 @@ Range = tuple[float, float]
 
 @dataclass(frozen=True)
 class Claim:
-    """`learner` is the one that it speaks for, if any. `reason` is the likely one if it is not borne out."""
+    """A paper's claim: that `measure` lies in the range that it `needs`.
+
+    `learner` is the one that it speaks for, if any. `reason` is the likely one if it is not borne out.
+    """
 
     where: str
     text: str
@@ -41,10 +44,16 @@ def _verdict(values: Sequence[float], needs: Range) -> str:
     _, low, high = estimate(values)
     if low is None or high is None:
         return NOISE
-    return HOLDS if needs[0] < low and high < needs[1] else FAILS if high <= needs[0] or needs[1] <= low else NOISE
+    least, most = needs
+    if least < low and high < most:
+        return HOLDS
+    if high <= least or most <= low:
+        return FAILS
+    return NOISE
 
 
 def judge(claim: Claim, values: Sequence[float], untrained: Sequence[float] = ()) -> dict[str, Any]:
+    """Return a row of claims.csv, from the claim's number for each seed, with its learner trained and untrained."""
     verdict = _verdict(values, claim.needs)
     if verdict == HOLDS and claim.learner and len(untrained) < len(values):
         verdict = "not measured"  # A job of its control failed.
@@ -69,6 +78,8 @@ def judge(claim: Claim, values: Sequence[float], untrained: Sequence[float] = ()
 
 
 def check(claims: Iterable[Claim], measured: Measured, seeds: Sequence[int]) -> list[dict[str, Any]]:
+    """Measure each claim with each seed that has the results for it, and judge it."""
+
     def values(claim: Claim, untrained: str | None = None) -> list[float]:
         found = []
         for seed in seeds:

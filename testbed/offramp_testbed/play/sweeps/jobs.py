@@ -13,21 +13,23 @@ from offramp.episodes import World
 from offramp.episodes.variety import episodes_vary
 from offramp.errors import InputError
 from offramp.model.cost import cost
-from offramp.policies import Hindsight, Policy, check_script, load_offline_policy
+from offramp.policies import Policy, check_script, load_offline_policy
 from offramp.policies.fleet import write_models
 from offramp.policies.function import Chooser
 from offramp.results import Outcome
 from offramp.scenario import load_scenario
 from offramp.sources import edited_files
-from offramp.summary import Totals
+from offramp.summary import Totals, no_task_error
+from offramp.summary.intervals import summary_intervals
 from offramp.summary.sums import SUMS
-from offramp_testbed.analysis.comparison import summary_with_intervals
-from offramp_testbed.analysis.sweep_verdicts import KEPT_SUMS
-from offramp_testbed.play.cell import compare
+from offramp_testbed.play.cell import compare_learners
 from offramp_testbed.play.engines import engine_for, play
 from offramp_testbed.play.sweeps.provenance import code_digest, digest, input_digests, source_digest
 from offramp_trainer.cell.settings import CellSettings
 from offramp_trainer.settings import saved_settings
+
+KEPT_SUMS = ("finished", "cost", "missed", "delay_s", "energy_j")
+"""The sums that a job's result keeps for each episode."""
 
 Keys = dict[str, Any]
 Models = dict[str, bytes]
@@ -35,7 +37,7 @@ Models = dict[str, bytes]
 
 @dataclass(frozen=True)
 class TrainJob:
-    """`inputs` has the digest of each file that the scenario names, as it was when the sweep began."""
+    """Trains a learner. `inputs` has the digest that each of the scenario's files had when the sweep began."""
 
     algorithm: str
     scenario: Keys
@@ -45,10 +47,11 @@ class TrainJob:
 
     @functools.cached_property
     def id(self) -> str:
-        """It changes with anything that the result depends on."""
+        """A digest of all that the result depends on."""
         return f"train-{digest(code_digest(), self.algorithm, self.scenario, self.inputs, self.seed, self.settings)}"
 
     def run(self, _: Models) -> tuple[Keys, Models]:
+        """Return the training's summary, and its best actors as ONNX models."""
         from offramp_trainer.export import checked_models  # noqa: PLC0415
         from offramp_trainer.training import Training  # noqa: PLC0415
 
@@ -60,9 +63,10 @@ class TrainJob:
 
 @dataclass(frozen=True)
 class NamedPolicy:
-    """`source` is a built-in name, or has an absolute path. A `function` is the caller's, and stays in its process.
+    """A policy that a job loads for itself.
 
-    One that `runs_user_code` may depend on any file, variable or library, so no earlier result can stand for it.
+    `source` is a built-in name, or has an absolute path. A `function` is the caller's, and stays in its process. One
+    that `runs_user_code` may depend on any file, variable or library, so no earlier result can stand for it.
     """
 
     source: str
@@ -71,7 +75,7 @@ class NamedPolicy:
     runs_user_code: bool
     function: Chooser | None = None
 
-    def load(self) -> Policy | Hindsight:
+    def load(self) -> Policy:
         if self.function is not None:
             return load_offline_policy(self.function)
         policy = load_offline_policy(self.source, self.replays)
@@ -82,6 +86,8 @@ class NamedPolicy:
 
 @dataclass(frozen=True)
 class PlayJob:
+    """Plays a policy, or the actor that a training gives, for some episodes of one seed."""
+
     policy: NamedPolicy | TrainJob
     scenario: Keys
     inputs: dict[str, str]
@@ -91,42 +97,49 @@ class PlayJob:
 
     @functools.cached_property
     def id(self) -> str:
+        """A digest of all that the result depends on."""
         # Two files that are alike may read different neighbours as they decide, so the path counts too.
         named = self.policy
         policy = named.id if isinstance(named, TrainJob) else [named.source, named.fingerprint]
-        return (
-            f"play-{digest(code_digest(), policy, self.scenario, self.inputs, self.seed, self.episodes, self.engine)}"
-        )
+        parts = code_digest(), policy, self.scenario, self.inputs, self.seed, self.episodes, self.engine
+        return f"play-{digest(*parts)}"
 
     def run(self, models: Models) -> tuple[Keys, Models]:
+        """Return the summary, with each episode's sums. `models` are the actors of its training, if it has one."""
+        totals = Totals()
+        episode_sums = []
+        paper_sums = np.zeros(2)
         with tempfile.TemporaryDirectory() as scratch:
-            if isinstance(self.policy, TrainJob):
-                write_models(models, Path(scratch) / "trained.onnx")
-                policy = load_offline_policy(Path(scratch) / "trained.onnx")
-            else:
-                policy = self.policy.load()
+            policy = self._load_policy(models, Path(scratch))
             resolved = load_scenario(self.scenario)
-            totals = Totals()
-            sums = []
-            papers = np.zeros(2)
             check_script(policy.name, resolved)
             for outcome in play(World(resolved, self.seed), policy, range(self.episodes), self.engine):
-                sums.append(totals.add(outcome))
-                papers += summed_paper_figures(outcome)
+                episode_sums.append(totals.add(outcome))
+                paper_sums += summed_paper_figures(outcome)
+        if not totals.finished:
+            raise no_task_error()
+
+        sums = np.array(episode_sums)
         engine = engine_for(resolved, self.engine, policy)
-        summary: Keys = summary_with_intervals(totals, sums)
+        summary = totals.summary()
+        summary |= summary_intervals(sums, summary["place_kinds"])
         summary["episodes_differ_in"] = episodes_vary(resolved, engine)
-        summary["by_episode"] = np.array(sums)[:, list(map(SUMS.index, KEPT_SUMS))].tolist()
+        summary["by_episode"] = sums[:, [SUMS.index(name) for name in KEPT_SUMS]].tolist()
         summary["engine"] = engine
-        summary["paper_delay_s"], summary["paper_cost"] = (papers / summary["finished"]).tolist()
-        # What is gone already was the policy's own scratch.
-        return summary | {
-            "files_read": {path: one for path, one in policy.files_read.items() if Path(path).exists()}
-        }, {}
+        summary["paper_delay_s"], summary["paper_cost"] = (paper_sums / totals.finished).tolist()
+        # A file that is gone already was the policy's own scratch.
+        summary["files_read"] = {path: digest for path, digest in policy.files_read.items() if Path(path).exists()}
+        return summary, {}
+
+    def _load_policy(self, models: Models, scratch: Path) -> Policy:
+        if isinstance(self.policy, NamedPolicy):
+            return self.policy.load()
+        write_models(models, scratch / "trained.onnx")
+        return load_offline_policy(scratch / "trained.onnx")
 
 
 def summed_paper_figures(outcome: Outcome) -> tuple[float, float]:
-    """The delay and cost of eq. 23, which leave out the time that a task waits for its RV's earlier ones."""
+    """Return the summed delay and cost of eq. 23, which leave out a task's wait for its RV's earlier ones."""
     finish_s = outcome.tasks["release_s"] + outcome.delay_s
     order = np.lexsort((finish_s, outcome.tasks["vehicle"]))
     tasks = outcome.tasks[order]
@@ -149,7 +162,7 @@ class CellJob:
         return f"cell-{digest(code_digest(), self.cell, self.seed, self.settings)}"
 
     def run(self, _: Models) -> tuple[Keys, Models]:
-        return compare(load_cell(self.cell), self.seed, CellSettings(**self.settings), shown=False), {}
+        return compare_learners(load_cell(self.cell), self.seed, CellSettings(**self.settings)), {}
 
 
 Job = TrainJob | PlayJob | CellJob
@@ -159,12 +172,14 @@ def _check_unchanged(job: Job, source: str) -> None:
     if source_digest() != source or edited_files():
         raise InputError("offramp's own code is not the one that the sweep began with; start Python again")
     if not isinstance(job, CellJob):
-        for path, _ in sorted(input_digests(job.scenario).items() ^ job.inputs.items()):
+        changed = input_digests(job.scenario).items() ^ job.inputs.items()
+        if changed:
+            path, _ = min(changed)
             raise InputError(f"{path} is not the file that the sweep began with")
 
 
-def attempt(job: Job, models: Models, source: str) -> tuple[Keys, Models] | str:
-    """The result, or why there is none. `source` is the digest of the code that it is meant to run."""
+def run_job(job: Job, models: Models, source: str) -> tuple[Keys, Models] | str:
+    """Run the job, and return its result or why it has none. `source` is the digest of the code that it needs."""
     try:
         _check_unchanged(job, source)
         outcome = job.run(models)

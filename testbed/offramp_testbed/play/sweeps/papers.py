@@ -1,6 +1,7 @@
 """The sweeps behind the papers' figures, at three budgets."""
 
 import dataclasses
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,7 +38,7 @@ CELL_SWEEPS = {
 
 @dataclass(frozen=True)
 class Budget:
-    """`retrained` names the sweeps in which each point has its own training."""
+    """How much a reproduction trains and plays. In the `retrained` sweeps, each point has its own training."""
 
     name: str
     seeds: int
@@ -57,29 +58,48 @@ _QUICK = ("slots=2", "training.batch_size=32", "training.replay_size=1000", "tra
 # An episode of the paper is one task for each RV: 150 decisions. It runs about 1,000, with an update for each round
 # of 20 decisions.
 BUDGETS = {
-    "quick": Budget("quick", 1, 4, 20, 32, 5, (), _QUICK, ("rounds=4", "steps=30", "replay_size=60")),
-    "default": Budget("default", 3, 40, 400, 128, 20, ("weight",)),
+    "quick": Budget(
+        "quick",
+        seeds=1,
+        episodes=4,
+        updates=20,
+        decisions_per_update=32,
+        validate_every=5,
+        retrained=(),
+        overrides=_QUICK,
+        cell_training=("rounds=4", "steps=30", "replay_size=60"),
+    ),
+    "default": Budget(
+        "default", seeds=3, episodes=40, updates=400, decisions_per_update=128, validate_every=20, retrained=("weight",)
+    ),
     "full": Budget(
-        "full", 5, 200, 7500, 20, 150, tuple(KEYS), (), (), "paper", tuple(f"0.{tenth}" for tenth in range(1, 10))
+        "full",
+        seeds=5,
+        episodes=200,
+        updates=7500,
+        decisions_per_update=20,
+        validate_every=150,
+        retrained=tuple(KEYS),
+        paper_preset="paper",
+        weights=tuple(f"0.{tenth}" for tenth in range(1, 10)),
     ),
 }
 
 
 def studies(budget: Budget) -> dict[str, list[Case[Any]]]:
-    found: dict[str, list[Case[Any]]] = {name: sweep.cases() for name, sweep in sweeps(budget).items()}
+    """Return the cases of each study, on the road and in the cell."""
+    cases: dict[str, list[Case[Any]]] = {name: sweep.cases() for name, sweep in sweeps(budget).items()}
     settings = cell_settings(budget.cell_training).model_dump()
     for study, (key, values) in CELL_SWEEPS.items():
-        found[study] = [
-            Case(
-                {key: value}, "the cell's learners", CellJob(load_cell(None, [f"{key}={value}"]).keys(), seed, settings)
-            )
-            for value in values
-            for seed in range(budget.seeds)
-        ]
-    return found
+        cases[study] = []
+        for value, seed in itertools.product(values, range(budget.seeds)):
+            job = CellJob(load_cell(None, [f"{key}={value}"]).keys(), seed, settings)
+            cases[study].append(Case({key: value}, "the cell's learners", job))
+    return cases
 
 
 def sweeps(budget: Budget) -> dict[str, Sweep]:
+    """Return the sweep of each study on the road."""
     # Many fleets for one slot each make a smoother learning curve than a few for longer.
     training = {"validation_slots": 1, "validation_episodes": 64, "validate_every": budget.validate_every}
     training |= {"updates": budget.updates, "decisions_per_update": budget.decisions_per_update}

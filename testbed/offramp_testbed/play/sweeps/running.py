@@ -3,7 +3,7 @@
 import contextlib
 import fcntl
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,31 +12,36 @@ from offramp.files import claim_folder
 from offramp.runs.folder import RunFolder
 from offramp.runs.locks import lock
 from offramp.scenario import ResolvedScenario
-from offramp_testbed.play.sweeps.executors import workers_on
+from offramp_testbed.play.sweeps.executors import open_executor
 from offramp_testbed.play.sweeps.grid import Case
 from offramp_testbed.play.sweeps.jobs import Job
 from offramp_testbed.play.sweeps.provenance import code_digest
 from offramp_testbed.play.sweeps.store import Store
 
 _MOST_FAILURES_SHOWN = 10
-_TABLES = {
-    "sweep": ("sweep.csv", "sweep.png", "sweep.pdf", "sweep-delays.png", "sweep-delays.pdf"),
-    "reproduction": ("index.html", "claims.csv", "table-5.csv", "learners.csv", "figure-*.pdf", "figure-*.csv"),
-}
 
-Watch = Callable[[list[Job]], contextlib.AbstractContextManager[Callable[[Job], object]]]
-"""It is entered with the jobs that are about to run, and gives what to call as each ends."""
+JobProgress = Callable[[list[Job]], contextlib.AbstractContextManager[Callable[[Job], object]]]
+"""Takes the jobs that are about to run. Its context gives the function to call as each ends."""
 
 
-def unwatched(_: list[Job]) -> contextlib.AbstractContextManager[Callable[[Job], object]]:
+def no_progress(_: list[Job]) -> contextlib.AbstractContextManager[Callable[[Job], object]]:
     return contextlib.nullcontext(lambda job: None)
 
 
 @contextlib.contextmanager
 def claimed(
-    out: Path, resolved: ResolvedScenario | None, facts: dict[str, Any], cases: list[Case[Any]], force: bool
+    out: Path,
+    resolved: ResolvedScenario | None,
+    facts: dict[str, Any],
+    cases: list[Case[Any]],
+    *,
+    outputs: Iterable[str],
+    force: bool,
 ) -> Iterator[None]:
-    """The folder is new, or is this same experiment's, and no other process is working in it."""
+    """Lock the folder, remove its old `outputs`, which are glob patterns, and write `facts` to its run.json.
+
+    Raise InputError unless the folder is new or this same experiment's, and no other process is working in it.
+    """
     folder = RunFolder(out)
     facts = facts | {"code": code_digest(), "jobs": [case.job.id for case in cases]}
     if not folder.manifest_file.exists() or folder.manifest().get("mode") != facts["mode"]:
@@ -50,7 +55,7 @@ def claimed(
         if not lock(out, os.O_RDONLY, fcntl.LOCK_EX | fcntl.LOCK_NB, block):
             raise InputError(f"another offramp is working in {out}")
         # First, so that however this ends, no old table lies under the new description.
-        tables = (path for pattern in _TABLES[facts["mode"]] for path in out.glob(pattern))
+        tables = (path for pattern in outputs for path in out.glob(pattern))
         for path in (folder.summary_file, folder.page_file, *tables, folder.scenario_file):
             path.unlink(missing_ok=True)
         folder.describe(resolved, **facts)
@@ -58,7 +63,7 @@ def claimed(
 
 
 def _is_same_command(folder: RunFolder, resolved: ResolvedScenario | None, facts: dict[str, Any]) -> bool:
-    """Other code gives every job another id, and then the options have to tell."""
+    """Return whether the folder is this experiment's. Other code gives other job ids, so then the options must tell."""
     before = folder.manifest()
     if before.get("code") == facts["code"]:
         return bool(before.get("jobs") == facts["jobs"])
@@ -67,14 +72,14 @@ def _is_same_command(folder: RunFolder, resolved: ResolvedScenario | None, facts
 
 
 def run_cases(
-    cases: list[Case[Any]], out: Path, ray: str | None, workers: int | None, watch: Watch
+    cases: list[Case[Any]], out: Path, ray: str | None, workers: int | None, progress: JobProgress
 ) -> tuple[Store, list[dict[str, Any]]]:
-    """The results, and the cases that have none."""
+    """Run the jobs that have no result yet. Return the store, and a record of each case that failed."""
     store = Store(out)
     store.drop_unrepeatable(case.job for case in cases)
     jobs = store.missing(case.job for case in cases)
-    with workers_on(ray, workers) as team, watch(jobs) as on_end:
-        store.run(jobs, team, on_end)
+    with open_executor(ray, workers) as executor, progress(jobs) as on_end:
+        store.run(jobs, executor, on_end)
     store.recheck(case.job for case in cases)
     failed = {case.job.id: case for case in cases if case.job.id in store.failures}
     return store, [
@@ -84,10 +89,12 @@ def run_cases(
 
 
 def raise_failures(failures: list[dict[str, Any]], *, are_kept: bool = True) -> None:
-    lines = (
-        f"\n  {one['policy']}, seed {one['seed']}, {' '.join(map('='.join, one['point'].items()))}: {one['error']}"
-        for one in failures[:_MOST_FAILURES_SHOWN]
-    )
+    """Raise RunError if any job failed. `are_kept` says whether the others' results are in a folder."""
+    if not failures:
+        return
     rest = "The rest are kept, and a rerun retries these" if are_kept else "allow_failures=True returns the rest"
-    if failures:
-        raise RunError(f"{len(failures):,} of the jobs failed. {rest}:{''.join(lines)}")
+    lines = [f"{len(failures):,} of the jobs failed. {rest}:"]
+    for failure in failures[:_MOST_FAILURES_SHOWN]:
+        point = " ".join(f"{key}={value}" for key, value in failure["point"].items())
+        lines.append(f"  {failure['policy']}, seed {failure['seed']}, {point}: {failure['error']}")
+    raise RunError("\n".join(lines))

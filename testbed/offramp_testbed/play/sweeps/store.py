@@ -11,11 +11,13 @@ from typing import Any
 
 from offramp.files import file_digest, write_json
 from offramp.policies.fleet import read_models, write_models
-from offramp_testbed.play.sweeps.executors import Workers
+from offramp_testbed.play.sweeps.executors import Executor
 from offramp_testbed.play.sweeps.jobs import Job, Keys, Models, NamedPolicy, PlayJob, TrainJob
 
 
 class Store:
+    """The results in a folder's jobs/ and actors/. `failures` has the cause for each job that failed, by its id."""
+
     def __init__(self, folder: Path) -> None:
         self._results = folder / "jobs"
         self._actors = folder / "actors"
@@ -57,7 +59,7 @@ class Store:
                 self._result_file(job).unlink(missing_ok=True)
 
     def missing(self, wanted: Iterable[Job]) -> list[Job]:
-        """Each once, and trainings first, since they take longest."""
+        """Return the jobs that have yet to run, each once. Trainings come first, since they take longest."""
         unique = {job.id: job for job in wanted}.values()
         trainings = {job.id: job for job in map(_training_of, unique) if job}.values()
         return [
@@ -65,40 +67,47 @@ class Store:
             *(job for job in unique if self.result(job) is None),
         ]
 
-    def run(self, jobs: list[Job], workers: Workers, on_end: Callable[[Job], object]) -> None:
+    def run(self, jobs: list[Job], executor: Executor, on_end: Callable[[Job], object]) -> None:
+        """Run the jobs, each after the training that it needs, and save their results."""
         ids = {job.id for job in jobs}
         ready = deque[Job]()
-        waiting = defaultdict[str, list[Job]](list)
+        waiting = defaultdict[str, list[Job]](list)  # By their training's id.
         for job in jobs:
-            needed = _training_of(job)
-            (waiting[needed.id] if needed and needed.id in ids else ready).append(job)
+            training = _training_of(job)
+            if training and training.id in ids:
+                waiting[training.id].append(job)
+            else:
+                ready.append(job)
+
         running: dict[Future[Any], Job] = {}
         while ready or running:
-            while ready and len(running) < workers.at_once:
+            while ready and len(running) < executor.max_jobs:
                 job = ready.popleft()
-                needed = _training_of(job)
-                if needed and needed.id in self.failures:
-                    self.failures[job.id] = f"its training failed: {self.failures[needed.id]}"
+                training = _training_of(job)
+                if training and training.id in self.failures:
+                    self.failures[job.id] = f"its training failed: {self.failures[training.id]}"
                     on_end(job)
                 else:
-                    running[workers.submit(job, read_models(self.actor_file(needed)) if needed else {})] = job
+                    models = read_models(self.actor_file(training)) if training else {}
+                    running[executor.submit(job, models)] = job
             for future in wait(running, return_when=FIRST_COMPLETED).done:
-                error = future.exception()
                 job = running.pop(future)
-                self._keep(job, f"its process died ({type(error).__name__})" if error else future.result())
+                error = future.exception()
+                self._save(job, f"its process died ({type(error).__name__})" if error else future.result())
                 ready += waiting.pop(job.id, [])
                 on_end(job)
 
-    def _keep(self, job: Job, outcome: tuple[Keys, Models] | str) -> None:
+    def _save(self, job: Job, outcome: tuple[Keys, Models] | str) -> None:
         if isinstance(outcome, str):
             self.failures[job.id] = outcome
             return
+        result, models = outcome
         if isinstance(job, TrainJob):
             self._actors.mkdir(exist_ok=True)
             shutil.rmtree(self.actor_file(job), ignore_errors=True)  # A folder of actors that was half written.
-            write_models(outcome[1], self.actor_file(job))
+            write_models(models, self.actor_file(job))
         self._results.mkdir(exist_ok=True)
-        write_json(self._result_file(job), outcome[0])
+        write_json(self._result_file(job), result)
 
 
 def _training_of(job: Job) -> TrainJob | None:

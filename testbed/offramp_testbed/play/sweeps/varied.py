@@ -10,22 +10,26 @@ from offramp.settings import Overrides, parse_yaml, steps_of
 
 
 def as_assignments(overrides: Overrides) -> list[str]:
-    """Each as `KEY=VALUE`."""
+    """Return the overrides as texts `KEY=VALUE`."""
     if isinstance(overrides, Mapping):
         return [f"{'.'.join(steps)}={_as_yaml(value)}" for steps, value in leaves(overrides)]
     return [overrides] if isinstance(overrides, str) else list(overrides or ())
 
 
 def parse_varied(vary: Mapping[str, Any] | Iterable[str]) -> dict[str, list[str]]:
-    """From a list for each key, or from texts `KEY=A,B` or `KEY=[A, B]`. Each value comes back once."""
-    for steps, given in leaves(vary) if isinstance(vary, Mapping) else ():
-        if not (isinstance(given, list) and given):
-            raise InputError(f"`vary` needs a list of values for `{'.'.join(steps)}`; got {given!r:.80}")
+    """Return each key's distinct values, from a list for each key or from texts `KEY=A,B` or `KEY=[A, B]`."""
+    if isinstance(vary, Mapping):
+        for steps, given in leaves(vary):
+            if not (isinstance(given, list) and given):
+                raise InputError(f"`vary` needs a list of values for `{'.'.join(steps)}`; got {given!r:.80}")
     varied: dict[str, list[str]] = {}
     for assignment in as_assignments(vary):
-        key, _, text = (part.strip() for part in assignment.partition("="))
-        key, values = ".".join(steps_of(key)), parse_yaml(f"[{text}]", f"--vary {assignment}", steps_of(key))
-        values = values[0] if len(values) == 1 and isinstance(values[0], list) else values
+        typed_key, _, text = assignment.partition("=")
+        steps = steps_of(typed_key.strip())
+        key = ".".join(steps)
+        values = parse_yaml(f"[{text.strip()}]", f"--vary {assignment}", steps)
+        if len(values) == 1 and isinstance(values[0], list):
+            values = values[0]
         if not key or not values or key.lower() in map(str.lower, varied):
             raise InputError(f"--vary {assignment}: write it as KEY=A,B,C, once for each key")
         varied[key] = list(dict.fromkeys(map(_as_yaml, values)))

@@ -1,6 +1,5 @@
 import contextlib
 import functools
-import json
 import signal
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -10,17 +9,16 @@ from typing import Annotated
 import typer
 
 from offramp.defaults import DEFAULT_COMPARED_EPISODES, DEFAULT_REPLAYS, DEFAULT_SWEEP_SEEDS
-from offramp.files import write_json
+from offramp.progress import notes
+from offramp.progress import progress_bar as progress_bar
 from offramp_testbed.cli import options
-from offramp_testbed.pages.reproduction import write_page
-from offramp_testbed.play.sweeps import papers as plan
 from offramp_testbed.play.sweeps.jobs import Job, PlayJob
-from offramp_testbed.play.sweeps.running import claimed, raise_failures, run_cases
-from offramp_testbed.reporting import terminal
+from offramp_testbed.play.sweeps.running import raise_failures
 from offramp_testbed.reporting.narrative import without_effect
+from offramp_testbed.run_kinds.reproduction import ReproductionKind
+from offramp_testbed.run_kinds.sweep import SweepKind
 from offramp_testbed.signals import handle_signals
 from offramp_testbed.studies import sweep as study
-from offramp_trainer.settings import require_train_extra
 
 _FORCE_HELP = "Replace the tables of another command in DIR, and use its jobs."
 
@@ -69,19 +67,29 @@ def sweep(
     *,
     running: Running,
 ) -> None:
-    play = functools.partial(study.sweep, scenario, vary or (), policies, episodes, seed, seeds=seeds, engine=engine)
-    play = functools.partial(play, overrides=overrides, train=train or (), train_once=train_once, preset=preset)
-    play = functools.partial(play, out=out, force=running.force, workers=running.workers, ray=running.ray)
-    result = play(replays=replays, allow_failures=True, watch=functools.partial(_progress, out))
+    result = study.sweep(
+        scenario,
+        vary or (),
+        policies,
+        episodes,
+        seed,
+        seeds=seeds,
+        overrides=overrides or (),
+        engine=engine,
+        train=train or (),
+        train_once=train_once,
+        preset=preset,
+        out=out,
+        force=running.force,
+        allow_failures=True,
+        replays=replays,
+        workers=running.workers,
+        ray=running.ray,
+        watch=functools.partial(_progress, out),
+    )
     for key in result["keys_without_effect"]:
-        terminal.notes.print(without_effect(key))
-    if running.as_json:
-        print(json.dumps(result))
-    elif result["rows"]:
-        terminal.print_sweep(result["rows"], list(result["varied"]))
-        for caveat in result["caveats"]:
-            terminal.out.print(caveat)
-        terminal.out.print(f"\nThe table is {out / 'sweep.csv'}, and the figure {out / 'sweep.png'}.")
+        notes.print(without_effect(key))
+    options.print_result(result, SweepKind().print, running.as_json)
     raise_failures(result["failures"])
 
 
@@ -92,39 +100,39 @@ def reproduce(
     *,
     running: Running,
 ) -> None:
+    from offramp_testbed.studies import reproduction  # noqa: PLC0415 (It imports Matplotlib.)
+
     options.refuse_both(quick=quick, full=full)
-    require_train_extra()
-    budget = plan.BUDGETS["quick" if quick else "full" if full else "default"]
-    studies = plan.studies(budget)
-    cases = [case for study in studies.values() for case in study]
-    with claimed(out, None, {"mode": "reproduction", "budget": budget.name}, cases, running.force):
-        store, failures = run_cases(cases, out, running.ray, running.workers, functools.partial(_progress, out))
-        summary = write_page(budget, studies, store, failures, out) | {"failures": failures}
-        write_json(out / "summary.json", summary)
-    if running.as_json:
-        print(json.dumps(summary))
-    else:
-        terminal.print_claims(summary["claims"])
-        terminal.out.print(f"\nThe page is {summary['page']}.")
-    raise_failures(failures)
+    budget = "default"
+    if quick:
+        budget = "quick"
+    elif full:
+        budget = "full"
+    progress = functools.partial(_progress, out)
+    summary = reproduction.reproduce(
+        budget, out, force=running.force, workers=running.workers, ray=running.ray, progress=progress
+    )
+    options.print_result(summary, ReproductionKind().print, running.as_json)
+    raise_failures(summary["failures"])
 
 
 @contextlib.contextmanager
 def _progress(out: Path, jobs: list[Job]) -> Iterator[Callable[[Job], None]]:
+    """Show a bar for the trainings and one for the simulations, and give the function to call as a job ends."""
     handle_signals(signal.default_int_handler)  # Again, since Ray sets a handler of its own.
     totals = {"trainings": sum(not isinstance(job, PlayJob) for job in jobs)}
     totals["simulations"] = len(jobs) - totals["trainings"]
-    terminal.notes.print(f"To run: {totals['trainings']:,} trainings and {totals['simulations']:,} simulations.")
+    notes.print(f"To run: {totals['trainings']:,} trainings and {totals['simulations']:,} simulations.")
     try:
-        with terminal.progress_bar() as bar:
+        with progress_bar() as bar:
             rows = {kind: bar.add_task(kind, total=total) for kind, total in totals.items() if total}
 
             def note_end(job: Job) -> None:
                 bar.advance(rows["simulations" if isinstance(job, PlayJob) else "trainings"])
-                if not isinstance(job, PlayJob) and not terminal.notes.is_terminal:
-                    terminal.notes.print(f"training {bar.tasks[0].completed:.0f} of {totals['trainings']} has ended")
+                if not isinstance(job, PlayJob) and not notes.is_terminal:
+                    notes.print(f"training {bar.tasks[0].completed:.0f} of {totals['trainings']} has ended")
 
             yield note_end
     except KeyboardInterrupt:
-        terminal.notes.print(f"Stopped. The finished jobs are in {out}, and the same command goes on from them.")
+        notes.print(f"Stopped. The finished jobs are in {out}, and the same command goes on from them.")
         raise

@@ -1,0 +1,167 @@
+"""What `offramp compare` shows."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from types import MappingProxyType
+from typing import TYPE_CHECKING
+
+from offramp.policies import HINDSIGHT
+from offramp_testbed.reporting.frames import frame_by_policy, frame_of, with_bounds
+from offramp_testbed.reporting.narrative import Narrative, means_in_words, overload_notes, warnings_of
+from offramp_testbed.reporting.tables import (
+    MARGIN,
+    ByName,
+    Summary,
+    Table,
+    TableColumn,
+    arm_tables,
+    cheapest_first,
+    delay_tables,
+    make_table,
+    mean_columns,
+    number_column,
+    place_columns,
+    policy_column,
+    text_column,
+)
+from offramp_testbed.reporting.terminal import out, print_arms, print_means, print_sentences, print_table
+from offramp_testbed.reporting.words import counted, percent_change
+from offramp_testbed.run_kinds.base import Drawing, FrameMakers, RunKind, policy_figures
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class ComparisonKind(RunKind):
+    mode = "comparison"
+    noun = "comparison"
+    frame_hints = MappingProxyType({"episodes": "`compare` by_episode=True or out=DIR"})
+
+    def narrative(self, summary: Summary) -> Narrative:
+        remarks = [f"Each policy played the same {counted(summary['episodes'], 'episode')}.", *_near_ties(summary)]
+        if "others" in summary:
+            remarks.append(f"Where a row is a whole fleet, the RVs without its policy have {summary['others']}.")
+        return Narrative(_finding(summary), [*warnings_of(summary), *_overload_of_some(summary)], remarks)
+
+    def tables(self, summary: Summary) -> list[Table]:
+        rows = cheapest_first(summary)
+        episodes = counted(summary["episodes"], "episode")
+        margins = main_note = ""
+        if any(own["cost_ci95"] for own in rows.values()):
+            margins = f"{MARGIN} over {episodes}."
+            main_note = f"{margins} All policies played the same ones, so ratios and verdicts are paired."
+        names = policy_column(rows)
+        ratios = _ratio_columns(summary["reference"], rows)
+        tables = [
+            make_table(f"Means for a task, over {episodes}", names, *mean_columns(rows), *ratios, note=main_note),
+            *delay_tables(rows),
+            make_table("Share of subtasks in each kind of place", names, *place_columns(rows), note=margins),
+        ]
+        for name, own in rows.items():
+            tables += arm_tables(own, f"The fleet of the row {name}, by policy")
+        return tables
+
+    def summary_frame(self, summary: Summary) -> "pd.DataFrame":
+        return frame_by_policy(summary["policies"])
+
+    def more_frames(self, summary: Summary) -> FrameMakers:
+        return {"differences": lambda: frame_of(map(with_bounds, summary["differences"]))}
+
+    def figures(self, summary: Summary, folder: Path | None = None) -> dict[str, Drawing]:
+        from offramp_testbed.figures.comparison import comparison_figure  # noqa: PLC0415
+
+        caption = "How each policy differs from greedy on the same episodes, with paired 95% intervals and a verdict."
+        main = Drawing(caption, lambda: comparison_figure(summary))
+        return {"comparison": main} | policy_figures(cheapest_first(summary))
+
+    def print(self, summary: Summary) -> None:
+        policies = cheapest_first(summary)
+        print_means(policies)
+        for name, own in policies.items():
+            if "policies" in own:
+                out.print(f"\nThe row {name} is a whole fleet, in which the rest have {summary['others']}:")
+                print_arms(own)
+        _print_ratios(summary)
+        out.print()
+        print_sentences(_near_ties(summary))
+        messages = (finding["message"] for finding in summary["findings"])
+        print_sentences(f"Note: {note}" for note in (*messages, *_overload_of_some(summary)))
+
+
+def _ratio_columns(reference: str, rows: ByName) -> list[TableColumn]:
+    intervals = []
+    verdicts = []
+    for name, own in rows.items():
+        is_rival = name != reference
+        ci95 = own["relative_cost_ci95"]
+        intervals.append(f"{ci95[0]:.3f} to {ci95[1]:.3f}" if is_rival and ci95 else "")
+        verdicts.append(own["verdict"] if is_rival else "")
+    return [
+        number_column(f"cost over {reference}'s", (own["relative_cost"] for own in rows.values()), ".3f"),
+        TableColumn("95% interval", intervals),
+        text_column("verdict", verdicts),
+    ]
+
+
+def _print_ratios(summary: Summary) -> None:
+    """Print each rival's cost over the reference's, if the episodes allow a verdict."""
+    reference = summary["reference"]
+    policies = cheapest_first(summary)
+    is_one_case = summary["episodes_differ_in"] == []
+    has_intervals = any(own["relative_cost_ci95"] for own in policies.values())
+    rivals = {name: own for name, own in policies.items() if name != reference and own["relative_cost"] is not None}
+    if not rivals or not (has_intervals or is_one_case):
+        return
+    out.print()
+    if not is_one_case:
+        out.print(f"{MARGIN} over {summary['episodes']:,} episodes. All policies")
+        out.print("played the same ones, so their ratios are known far better than that:\n")
+    print_table(make_table(f"Cost over {reference}'s", policy_column(rivals), *_ratio_columns(reference, rivals)))
+
+
+def _near_ties(summary: Summary) -> Iterator[str]:
+    for pair in summary["differences"]:
+        if pair["within_noise"] and pair["ci95"] and summary["reference"] not in (pair["policy"], pair["against"]):
+            how = "give identical costs" if pair["ci95"] == [0, 0] else "differ only within noise"
+            yield f"{pair['policy']} and {pair['against']} {how}."
+
+
+def _overload_of_some(summary: Summary) -> Iterator[str]:
+    """Yield a note on the policies that are overloaded, unless a finding says that all are."""
+    if not any(finding["kind"] == "overloaded" for finding in summary["findings"]):
+        yield from overload_notes(cheapest_first(summary))
+
+
+def _finding(summary: Summary) -> str:
+    """Return how the cheapest rival does against the reference. `hindsight` is none, as no RV could follow it."""
+    reference = summary["reference"]
+    rows = cheapest_first(summary)
+    name = next((one for one in rows if one not in (reference, HINDSIGHT)), None)
+    if name is None or rows[name]["relative_cost"] is None:
+        return means_in_words({**rows[reference], "policy": reference})
+    own = rows[name]
+    verdict = rows[name]["verdict"]
+    if verdict == "identical":
+        return f"No policy costs less than {reference}, and {name} costs exactly the same."
+    ci95 = own["relative_cost_ci95"]
+    span = f" (95% interval: {_percent_changes(*ci95)})" if ci95 else ""
+    change = percent_change(own["relative_cost"])
+    missed = (
+        f"It misses {own['deadline_miss_rate']:.1%} of the deadlines, and {reference} "
+        f"{rows[reference]['deadline_miss_rate']:.1%}."
+    )
+    if verdict == "within noise":
+        return f"No policy is clearly cheaper than {reference}: {name} costs {change}{span}, within noise. {missed}"
+    if own["relative_cost"] > 1:
+        return f"No policy costs less than {reference}. The nearest, {name}, costs {change}{span}. {missed}"
+    proviso = verdict.removeprefix("cheaper").removeprefix("better").replace("but", "but is")
+    return f"{name} has the lowest cost, {change} than {reference}{span}{proviso}. {missed}"
+
+
+def _percent_changes(low: float, high: float) -> str:
+    """Return an interval of ratios, for example as `5.0% to 15.0% less`."""
+    if low < 1 <= high:
+        return f"{percent_change(low)} to {percent_change(high)}"
+    if high < 1:
+        return f"{1 - high:.1%} to {percent_change(low)}"
+    return f"{low - 1:.1%} to {percent_change(high)}"

@@ -1,0 +1,44 @@
+"""What a simulated and a live run on the road both show."""
+
+from abc import abstractmethod
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from offramp_testbed.reporting.frames import frame_by_policy
+from offramp_testbed.reporting.tables import ByName, Summary, Table, arm_tables, delay_tables, means_table
+from offramp_testbed.run_kinds.base import Drawing, FrameMakers, RunKind, policy_figures
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class RoadKind(RunKind):
+    """One fleet's run, whose RVs may have had several policies."""
+
+    has_road = True
+
+    @abstractmethod
+    def rows(self, summary: Summary) -> ByName:
+        """Return the figures of its tables by their labels: the run's own, and then any that stand beside them."""
+
+    def tables(self, summary: Summary) -> list[Table]:
+        if not summary["finished"]:
+            return []
+        rows = self.rows(summary)
+        return [means_table(rows), *delay_tables(rows), *arm_tables(summary)]
+
+    def figures(self, summary: Summary, folder: Path | None = None) -> dict[str, Drawing]:
+        own, *beside = self.rows(summary).items()
+        arms = summary.get("policies", {})
+        shown = [own, *(arms.items() if len(arms) > 1 else ()), *beside]
+        return policy_figures({name: figures for name, figures in shown if figures["finished"]})
+
+    def summary_frame(self, summary: Summary) -> "pd.DataFrame":
+        if not summary["finished"]:
+            return super().summary_frame(summary)
+        return frame_by_policy(self.rows(summary))
+
+    def more_frames(self, summary: Summary) -> FrameMakers:
+        if "policies" not in summary:
+            return {}
+        return {"policies": lambda: frame_by_policy(summary["policies"])}

@@ -1,0 +1,191 @@
+"""What `offramp sweep` shows."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from offramp.policies import HINDSIGHT
+from offramp_testbed.analysis.seeds import POOLED, Estimate, over_seeds
+from offramp_testbed.reporting.frames import frame_of
+from offramp_testbed.reporting.narrative import OVERLOADED, Narrative, warnings_of
+from offramp_testbed.reporting.tables import (
+    MARGIN,
+    MEAN_COLUMNS,
+    PLUS_MINUS,
+    Summary,
+    Table,
+    TableColumn,
+    make_table,
+    number_cell,
+    text_column,
+)
+from offramp_testbed.reporting.terminal import out, print_sentences, print_table
+from offramp_testbed.reporting.words import count_verdicts, counted, label, listed
+from offramp_testbed.run_kinds.base import Drawing, RunKind
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+_NO_VERDICTS = "This sweep has no paired verdicts, so a lead may be within noise."
+NO_REFERENCE = f"{_NO_VERDICTS} To get them, add `greedy` to its policies."
+
+_COLUMNS = MEAN_COLUMNS | {"delay_p99_s": ("p99 s", ".4f")}
+
+
+class SweepKind(RunKind):
+    mode = "sweep"
+    noun = "sweep"
+
+    def narrative(self, summary: Summary) -> Narrative:
+        rows = summary["rows"]
+        warnings = warnings_of(summary)
+        if any(row["overloaded"] for row in rows):
+            warnings.append(f"Where a row is marked as overloaded, {OVERLOADED}.")
+        if not rows:
+            return Narrative("No job of this sweep has finished.", warnings)
+        keys = list(summary["varied"])
+        return Narrative(_finding(rows, keys), warnings, list(_verdicts(rows, keys)))
+
+    def tables(self, summary: Summary) -> list[Table]:
+        """Return a table of costs and one of delays. Each has a row for each point and policy."""
+        rows = summary["rows"]
+        if not rows:
+            return []
+        keys = list(summary["varied"])
+        by = [*keys, "policy"]
+        groups = {tuple(row[key] for key in by): row for row in rows}
+        overloaded = {tuple(row[key] for key in by) for row in rows if row["overloaded"]}
+
+        names = [text_column(key, (str(row[key]) for row in groups.values())) for key in keys]
+        names.append(text_column("policy", (label(row["policy"]) for row in groups.values())))
+        cost = _mean_column(rows, by, "mean_cost")
+        missed = _mean_column(rows, by, "deadline_miss_rate")
+        paired = TableColumn("minus greedy's", [_difference_cell(row) for row in groups.values()])
+        verdicts = text_column("verdict", (row["overall_verdict"] or "" for row in groups.values()))
+        load = text_column("load", ("overloaded" if group in overloaded else "" for group in groups))
+        measured = [key for key in ("mean_delay_s", "delay_p99_s", "mean_energy_j") if rows[0][key] is not None]
+        delays = [_mean_column(rows, by, key) for key in measured]
+
+        seeds = counted(len({row["seed"] for row in rows}), "seed")
+        margins = ""
+        if any(PLUS_MINUS in cell for cell in cost.cells):
+            margins = f"{MARGIN}, over {_samples(rows, seeds)}."
+        note = margins
+        if any(paired.cells):
+            note += " The cost minus greedy's is paired on the same episodes, and has its own 95% interval."
+        main = cost, paired, verdicts, missed, load
+        return [
+            make_table(f"Means for a task, over {seeds}", *names, *main, note=note.strip()),
+            make_table(f"A task's delay and energy, over {seeds}", *names, *delays, note=margins),
+        ]
+
+    def summary_frame(self, summary: Summary) -> "pd.DataFrame":
+        return frame_of(summary["rows"], numeric=summary["varied"])
+
+    def figures(self, summary: Summary, folder: Path | None = None) -> dict[str, Drawing]:
+        from offramp_testbed.figures.sweep import sweep_delays_figure, sweep_figure  # noqa: PLC0415
+
+        if not summary["rows"]:
+            return {}
+        arguments = summary["rows"], list(summary["varied"]), summary["caveats"]
+        return {
+            "sweep": Drawing(
+                "Cost and missed deadlines at each value of the key, and the paired verdicts if greedy was played.",
+                lambda: sweep_figure(*arguments),
+            ),
+            "sweep-delays": Drawing(
+                "Delay and energy at each value of the key, as means over the seeds.",
+                lambda: sweep_delays_figure(*arguments),
+            ),
+        }
+
+    def print(self, summary: Summary) -> None:
+        if not summary["rows"]:
+            return
+        tables = self.tables(summary)
+        for table in tables:
+            print_table(_with_names_joined(table, len(summary["varied"]) + 1))
+            out.print()
+        if tables[0].note:
+            out.print(tables[0].note)
+        if any(row["overloaded"] for row in summary["rows"]):
+            out.print(f"Where it is overloaded, with any seed, {OVERLOADED}.")
+        print_sentences(summary["caveats"])
+        folder = Path(summary["out"])
+        out.print(f"\nThe table is {folder / 'sweep.csv'}, and the figure {folder / 'sweep.png'}.")
+
+
+def lacks_reference(policies: Iterable[str]) -> bool:
+    return "greedy" not in map(str.lower, policies)
+
+
+def _mean_column(rows: Sequence[Summary], by: Sequence[str], key: str) -> TableColumn:
+    heading, form = _COLUMNS[key]
+    return TableColumn(heading, [_estimate_cell(mean, form) for mean in over_seeds(rows, by, key).values()])
+
+
+def _difference_cell(row: Summary) -> str:
+    difference = Estimate(row["overall_cost_difference"], row["overall_difference_low"], row["overall_difference_high"])
+    return _estimate_cell(difference, ".4f")
+
+
+def _estimate_cell(estimate: Estimate, form: str) -> str:
+    mean, low, high = estimate
+    return number_cell(mean, form, None if low is None or high is None else (low, high))
+
+
+def _samples(rows: Sequence[Summary], seeds: str) -> str:
+    """Return what the intervals are over, in words."""
+    if any(row["held_out"] is not None for row in rows):
+        return f"the episodes of {seeds}, or for a learner over its trainings"
+    if all(row[POOLED["mean_cost"]] is not None for row in rows):
+        return f"the episodes of {seeds}"
+    return seeds
+
+
+def _with_names_joined(table: Table, names: int) -> Table:
+    """Join the first columns into one, which folds better in a terminal than several."""
+    headings, *rows = ((", ".join(row[:names]), *row[names:]) for row in (table.headings, *table.rows))
+    return table._replace(headings=headings, rows=tuple(rows), numeric=table.numeric[names - 1 :])
+
+
+def _finding(rows: Sequence[Summary], keys: Sequence[str]) -> str:
+    """Return which policy is cheapest at how many points, and how far that cost ranges."""
+    has_only_hindsight = all(row["policy"] == HINDSIGHT for row in rows)
+    costs = defaultdict[tuple[Hashable, ...], dict[str, float]](dict)  # By point and policy.
+    for (*values, policy), cost in over_seeds(rows, [*keys, "policy"], "mean_cost").items():
+        if policy != HINDSIGHT or has_only_hindsight:
+            costs[tuple(values)][str(policy)] = cost.mean
+    least = {point: min(own.values()) for point, own in costs.items()}
+    wins = Counter(listed([name for name in own if own[name] == least[point]]) for point, own in costs.items())
+
+    def cost_at(point: tuple[Hashable, ...]) -> str:
+        where = ", ".join(f"{key} = {value}" for key, value in zip(keys, point, strict=True))
+        return f"{least[point]:.4f} at {where}"
+
+    cheapest = min(least, key=least.__getitem__)
+    dearest = max(least, key=least.__getitem__)
+    span = f"is {cost_at(cheapest)}" if cheapest == dearest else f"goes from {cost_at(cheapest)} to {cost_at(dearest)}"
+    (winner, most), *rest = wins.most_common()
+    if len({name for own in costs.values() for name in own}) == 1:
+        return f"The mean cost under {winner} {span}."
+    where = f"{most} of {counted(len(costs), 'point')}" if rest else "every point"
+    others = "".join(f"; {names} at {count}" for names, count in rest)
+    return f"The mean cost is lowest under {winner} at {where}{others}. That lowest cost {span}."
+
+
+def _verdicts(rows: Sequence[Summary], keys: Sequence[str]) -> Iterator[str]:
+    by_policy = defaultdict[str, dict[tuple[str, ...], str]](dict)
+    for row in rows:
+        if row["overall_verdict"]:
+            by_policy[row["policy"]][tuple(row[key] for key in keys)] = row["overall_verdict"]
+    for name, verdicts in by_policy.items():
+        counts = count_verdicts(verdicts.values(), "at", "point")
+        yield f"Against greedy on the same episodes, {label(name)} is {counts}."
+    names = {row["policy"] for row in rows}
+    if lacks_reference(names):
+        yield NO_REFERENCE
+    elif not by_policy and len(names) > 1:
+        yield _NO_VERDICTS
