@@ -21,7 +21,8 @@ from offramp.scenario import load_scenario
 from offramp.wire.v1.base_station_pb2 import Filing, Filings, JoinRequest, JournalEntry, Receipt, Submission, TaskRecord
 from offramp.wire.v1.base_station_pb2_grpc import BaseStationStub
 from offramp.wire.v1.vehicle_pb2 import Done, Job
-from offramp_bs.run import MOST_OVERTIME_S, Plan, Run
+from offramp_bs.current_episode import MOST_OVERTIME_S
+from offramp_bs.run import Plan, Run
 from offramp_testbed.play.engines import play
 from offramp_testbed.play.live_episode import LiveEpisode
 from offramp_testbed.play.protocol_engine import VirtualTestbed
@@ -79,7 +80,7 @@ class Serving:
         self._tickets = itertools.count()
         self.intake = Intake(0, self._file, lambda: self.unix_s, lambda name: self.members._arm(name))
         self._begin_episode()
-        self.play_until(self.run.play.origin_s)
+        self.play_until(self.run.episode.origin_s)
 
     def _later(self, happening):
         heapq.heappush(self._events, (self.unix_s + self.one_way_s, next(self._tickets), happening))
@@ -113,7 +114,7 @@ class Serving:
                 self.members.play(now_s, past_the_end=True).now_s = now_s
             while self._events and self._events[0][0] <= self.unix_s + 1e-9:
                 heapq.heappop(self._events)[-1]()
-            play = self.run.play
+            play = self.run.episode
             if play.has_users and not play.is_closing and play.should_close(self.unix_s):
                 play.is_closing = True
                 self._later(self.intake.close)
@@ -173,7 +174,7 @@ def test_a_camera_waits_a_tenth_of_a_second_between_episodes(tmp_path, monkeypat
     monkeypatch.setattr("offramp_bs.run.time.monotonic", lambda: 0.0)  # Briefing takes no time.
     serving = Serving(tmp_path)
     serving.film(3.5)
-    assert serving.run.play.number == 3
+    assert serving.run.episode.number == 3
     assert 0.08 < max(done.delay_s for done, _ in serving.answers.values()) < 0.12
 
 
@@ -198,7 +199,7 @@ def test_a_camera_goes_on_while_the_episodes_own_tasks_finish(tmp_path):
 def test_urgent_tasks_cannot_keep_an_episode_from_ending(tmp_path):
     serving = Serving(tmp_path, listed(rvs=RVS, slots=1, tasks=[task("patient", release_s=0.5)]))
     serving.film(MOST_OVERTIME_S + 4, period_s=0.2, cycles=2.2e8, priority=1)
-    assert serving.run.play.number == 1
+    assert serving.run.episode.number == 1
 
 
 def test_time_on_the_way_to_the_vehicle_counts(tmp_path):

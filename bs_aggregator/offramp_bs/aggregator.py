@@ -21,20 +21,25 @@ Heard = dict[int, tuple[float, Any]]
 
 
 def load_regions() -> type["Regions"]:
+    """Import and return `Regions`."""
     from offramp_bs.regions import Regions  # noqa: PLC0415  SciPy is slow to load, and a short road needs none.
 
     return Regions
 
 
 class Aggregator:
+    """The BS as a member. It keeps the latest word of each server and vehicle, and broadcasts what has not expired."""
+
     def __init__(self, world: ShardWorld, regions: int = 1) -> None:
-        self._world, self._regions = world, load_regions()(world, regions) if regions > 1 else None
+        self._world = world
+        self._regions = load_regions()(world, regions) if regions > 1 else None
         self._svs: Heard = {}
         self._rvs: Heard = {}
         self._loads: dict[int, tuple[float, ServerLoad]] = {}
         self.due_s = -math.inf
 
     def receive(self, now_s: float, message: Message) -> list[Message]:
+        """Take in an RSU's or the cloud's report."""
         if not isinstance(message, RsuReport):
             raise BadMessage(f"the BS takes no {type(message).__name__}")
         world = self._world
@@ -51,6 +56,7 @@ class Aggregator:
         return []
 
     def wake(self, now_s: float) -> list[Message]:
+        """Return this period's snapshot, or one for each region."""
         constants = self._world.constants
         self.due_s = next_broadcast_s(now_s, constants.broadcast_s, BS_LEAD)
         heard_since_s = now_s - SILENT_PERIODS * constants.broadcast_s
@@ -62,13 +68,17 @@ class Aggregator:
         else:
             snapshots = [Snapshot(service_vehicles=svs, request_vehicles=rvs, servers=loads.values())]
         for snapshot in snapshots:
-            snapshot.episode, snapshot.origin_s = self._world.episode, self._world.origin_s
+            snapshot.episode = self._world.episode
+            snapshot.origin_s = self._world.origin_s
             snapshot.number = round(self.due_s / constants.broadcast_s) - 1
         return [*snapshots]
 
 
 def _keep_newest(known: Heard, statuses: Any, rows: dict[str, int], now_s: float) -> None:
-    """A vehicle that has just changed RSU is in two reports, which may come in either order."""
+    """Note each status, unless a later one is known.
+
+    A vehicle that has just changed RSU is in two reports, which may come in either order.
+    """
     for status in statuses:
         row = rows[status.sender]
         if row not in known or known[row][1].motion.at_s <= status.motion.at_s:
@@ -76,6 +86,7 @@ def _keep_newest(known: Heard, statuses: Any, rows: dict[str, int], now_s: float
 
 
 def _unexpired(known: Heard, since_s: float) -> list[Any]:
+    """Forget the vehicles that have not been heard since then, and return the others' statuses in order."""
     for row in [row for row, (heard_s, _) in known.items() if heard_s < since_s]:
         del known[row]
     return [known[row][1] for row in sorted(known)]

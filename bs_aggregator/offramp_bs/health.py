@@ -18,10 +18,11 @@ _MOST_PLACEMENT_BYTES = 250_000  # In one event, of which Redis keeps hundreds.
 
 
 class HealthMonitor:
-    """One episode's. A service counts as heard when the watch begins."""
+    """Watches one episode's services. Each counts as heard when the watch begins."""
 
     def __init__(self, world: ShardWorld, shards: Iterable[JoinRequest], now_s: float) -> None:
-        self._world, self._placements = world, list[Placement]()
+        self._world = world
+        self._placements: list[Placement] = []
         self._placement_bytes = 0
         self._shard_names = {(one.kind, one.shard): shard_name(one) for one in shards if one.kind not in WIRED_SHARDS}
         silence_s = _SILENCE_S / world.time_scale
@@ -31,7 +32,7 @@ class HealthMonitor:
         self._heard_s = dict.fromkeys(self._limits_s, max(now_s, 0.0))
         self._snapshots_s: dict[str, float] = {}
         self._why_no_snapshots: dict[str, str] = {}  # As each RSU has last reported it.
-        self._gone = set[str]()
+        self._gone: set[str] = set()
         self._was_up: dict[str, bool] = {}
 
     def take_report(self, now_s: float, report: RsuReport) -> None:
@@ -42,15 +43,15 @@ class HealthMonitor:
                 self._snapshots_s[report.sender] = now_s - report.snapshot_age_s
 
     def take_heartbeat(self, now_s: float, heartbeat: Heartbeat) -> None:
-        if heartbeat.episode == self._world.episode and (
-            name := self._shard_names.get((heartbeat.kind, heartbeat.shard))
-        ):
-            self._hear(name, now_s)
-            for placement in heartbeat.placements:
-                self._placement_bytes += placement.ByteSize() + 2
-                if self._placement_bytes > _MOST_PLACEMENT_BYTES:
-                    break
-                self._placements.append(placement)
+        name = self._shard_names.get((heartbeat.kind, heartbeat.shard))
+        if heartbeat.episode != self._world.episode or not name:
+            return
+        self._hear(name, now_s)
+        for placement in heartbeat.placements:
+            self._placement_bytes += placement.ByteSize() + 2
+            if self._placement_bytes > _MOST_PLACEMENT_BYTES:
+                break
+            self._placements.append(placement)
 
     def note_snapshot(self, now_s: float, *, published: bool) -> None:
         self._hear("bs", now_s)
@@ -58,7 +59,7 @@ class HealthMonitor:
             self._snapshots_s["bs"] = now_s
 
     def note_broken_stream(self, shard: JoinRequest) -> None:
-        """A killed process may be back before its silence would tell."""
+        """Mark a shard's services as down at once. A killed process may be back before its silence would tell."""
         if shard.kind in WIRED_SHARDS:
             rows = member_rows(self._world.tables, shard.kind, shard.shard, shard.shards)
             self._gone.update(self._world.directory.wired_ids[row] for row in rows)
@@ -70,11 +71,14 @@ class HealthMonitor:
         self._heard_s[name] = max(self._heard_s[name], now_s)
 
     def take_placements(self) -> list[Placement]:
-        placements, self._placements, self._placement_bytes = self._placements, [], 0
+        """Return the placements that have come since the last call."""
+        placements = self._placements
+        self._placements = []
+        self._placement_bytes = 0
         return placements
 
     def health(self, now_s: float, *, redis_is_up: bool) -> list[Health]:
-        """One that is down is so since it was last heard."""
+        """Return whether each service is up. One that is down counts as down since it was last heard."""
         services = [Health(service="redis", up=redis_is_up, at_s=now_s)]
         for name, heard_s in self._heard_s.items():
             is_up = name not in self._gone and now_s - heard_s <= self._limits_s[name]
@@ -94,7 +98,7 @@ class HealthMonitor:
         return []
 
     def changes(self, services: Iterable[Health]) -> list[Health]:
-        """At first, all of them."""
+        """Return the services that have gone up or down since the last call. The first call returns all."""
         changed = [one for one in services if one.up != self._was_up.get(one.service)]
         self._was_up |= {one.service: one.up for one in changed}
         return changed

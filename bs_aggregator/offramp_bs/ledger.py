@@ -19,13 +19,16 @@ class _Entry(NamedTuple):
 
 
 class Ledger:
+    """An episode's tasks by their ids. A task is *settled* once it has a record, or has been given up as lost."""
+
     def __init__(self, world: World, episode: Episode) -> None:
         tasks = records_of(Task, released_tasks(episode))
         self._tasks = {world.task_id(one): _Entry(one.vehicle, one.release_s, one.subtask_count) for one in tasks}
         self._vehicle_ids = world.resolved.vehicle_ids
         svs = [name for name, serves in zip(self._vehicle_ids, episode.vehicles["serves"], strict=True) if serves]
         self._servers = {"", *world.directory.wired_ids, *svs}
-        self._world, self._rv_rows = world, world.resolved.request_ids
+        self._world = world
+        self._rv_rows = world.resolved.request_ids
         self.settled: set[str] = set()
         self.lost: set[str] = set()  # Those of the settled that have no record.
 
@@ -37,7 +40,7 @@ class Ledger:
         return len(self.settled) == len(self._tasks)
 
     def enter(self, submission: Submission) -> bool:
-        """Whether it is news."""
+        """Check and add a user's task. Return whether it is new."""
         check_known(submission.sender, self._rv_rows, "request vehicle")
         check_submission(self._world.directory, self._world.class_names, submission)
         if submission.task in self._tasks:
@@ -56,13 +59,15 @@ class Ledger:
         self.lost.update(tasks)
 
     def open_tasks(self, vehicles: Container[int], released_by_s: float) -> list[str]:
-        released = (
-            name for name, task in self._tasks.items() if task.vehicle in vehicles and task.release_s <= released_by_s
-        )
-        return [name for name in released if name not in self.settled]
+        """Return the unsettled tasks that these vehicles have released by then."""
+        return [
+            name
+            for name, task in self._tasks.items()
+            if task.vehicle in vehicles and task.release_s <= released_by_s and name not in self.settled
+        ]
 
     def is_news(self, record: TaskRecord) -> bool:
-        """An RV repeats a record until it is acknowledged."""
+        """Check a record, and return whether its task is still open. An RV repeats one until it is acknowledged."""
         submission = record.submission
         if record.HasField("submission") and (submission.task, submission.sender) == (record.task, record.sender):
             self.enter(submission)

@@ -18,9 +18,12 @@ _NEAREST_RSUS = 33  # A task may have left data on any of them.
 
 
 class Regions:
+    """Cuts what the BS knows into a snapshot for each stretch of the road."""
+
     def __init__(self, world: ShardWorld, count: int) -> None:
         rsus = world.tables.rsus
-        self._world, self._sites_m = world, sites_m(rsus)
+        self._world = world
+        self._sites_m = sites_m(rsus)
         self._stretches = [stretch(rsus, region, count) for region in range(count)]
         # From how far an RV may ask each RSU: as far as the next one, which on a road is twice enough.
         order = along_the_road(rsus)
@@ -30,7 +33,7 @@ class Regions:
         self._wired_rows = self._wired_rows_near() if world.shares_loads else [[]] * count
 
     def note_heard(self, rsu: int, statuses: Iterable[Any]) -> None:
-        """Or as far as any vehicle that it has heard."""
+        """Widen an RSU's cell to take in any vehicle that it has heard."""
         site = complex(*self._sites_m[rsu])
         distances_m = (abs(complex(one.motion.x_m, one.motion.y_m) - site) for one in statuses)
         self._cells_m[rsu] = max(self._cells_m[rsu], max(distances_m, default=0.0))
@@ -38,6 +41,7 @@ class Regions:
     def snapshots(
         self, svs: Sequence[SvStatus], rvs: Sequence[RvStatus], loads: Mapping[int, ServerLoad], now_s: float
     ) -> list[Snapshot]:
+        """Return a snapshot for each region."""
         near_svs = self._near(svs, now_s, NEAREST_SVS, self._world.constants.v2v_range_m)
         near_rvs = self._near(rvs, now_s, NEAREST_RVS + 1, 0.0)
         return [
@@ -52,21 +56,25 @@ class Regions:
         ]
 
     def _near(self, statuses: Sequence[Any], now_s: float, nearest: int, range_m: float) -> list[Sequence[Any]]:
-        """For each region, all who may be in range of an RV there, or among its nearest, while the snapshot lasts."""
+        """Return, by region, all who may be in range of an RV there, or among its nearest, while the snapshot lasts."""
         if len(statuses) <= nearest:
             return [statuses] * len(self._stretches)
-        motions = np.array([(m.x_m, m.y_m, m.vx_mps, m.vy_mps, m.at_s) for m in (one.motion for one in statuses)])
+        motions = np.array([(m.x_m, m.y_m, m.vx_mps, m.vy_mps, m.at_s) for m in (status.motion for status in statuses)])
         velocities = motions[:, 2:4]
-        tree = KDTree(motions[:, :2] + velocities * (now_s - motions[:, 4:]))
+        ages_s = now_s - motions[:, 4:]
+        tree = KDTree(motions[:, :2] + velocities * ages_s)
+
         life_s = SILENT_PERIODS * self._world.constants.broadcast_s + _LONGEST_JOURNEY_S
         slack_m = self._cells_m + life_s * np.linalg.norm(velocities, axis=1).max()
+        distances_m, _ = tree.query(self._sites_m, [nearest])
         # An RV is within the slack of its RSU, so its nearest are at most that much farther off than the RSU's own.
-        radii_m = slack_m + np.maximum(range_m, tree.query(self._sites_m, [nearest])[0][:, 0] + slack_m)
-        within = tree.query_ball_point(self._sites_m, radii_m)
-        return [[statuses[at] for at in sorted(set().union(*within[rows]))] for rows in self._stretches]
+        radii_m = slack_m + np.maximum(range_m, distances_m[:, 0] + slack_m)
+        near_rsu = tree.query_ball_point(self._sites_m, radii_m)
+        near_region = [set().union(*near_rsu[rows]) for rows in self._stretches]
+        return [[statuses[at] for at in sorted(near)] for near in near_region]
 
     def _wired_rows_near(self) -> list[list[int]]:
-        """For each region the cloud, the RSUs that an RV may have passed during a task, and those in reach of them."""
+        """Return, by region, the RSUs that an RV may have passed in a task, those in their reach, and the cloud."""
         rsu_count = len(self._sites_m)
         _, nearest = KDTree(self._sites_m).query(self._sites_m, min(_NEAREST_RSUS, rsu_count))
         passed = [np.unique(nearest[rows]) for rows in self._stretches]

@@ -17,7 +17,7 @@ from offramp.net.transport import PART_BYTES, Context
 from offramp.policies import check_script, shipped_policies
 from offramp.policies.mix import check_share, share_of
 from offramp.protocol.rollouts import arms_at_start, check_rollout_size, in_force
-from offramp.wire.v1.base_station_pb2 import Arm, Fleet, JoinRequest, Loaded, PolicyPart, RolledOut
+from offramp.wire.v1.base_station_pb2 import Arm, Fleet, Loaded, PolicyPart, RolledOut
 from offramp_bs.run import Run
 from offramp_bs.trial import LIMIT_S, try_out
 
@@ -33,34 +33,35 @@ class RolloutService(Admitter):
 
     def __init__(self, run: Run) -> None:
         super().__init__()
-        self._run, self._one_at_a_time = run, asyncio.Lock()
+        self._run = run
+        self._one_at_a_time = asyncio.Lock()
         self._loaded: dict[int, Loaded] = {}
 
-    def _rv_shards(self) -> list[JoinRequest]:
-        return [shard for shard in self._run.registry if shard.kind == "rv"]
-
     def _fleet(self) -> Fleet:
-        """For the episode that is being played, or else for the next."""
+        """Return the RVs and the rollouts in force, for the episode that is being played or else for the next."""
         run = self._run
-        rollouts = in_force(run.rollouts, run.play.number if run.play else run.next_episode)
+        rollouts = in_force(run.rollouts, run.episode.number if run.episode else run.next_episode)
         return Fleet(rv_ids=run.plan.resolved.request_ids, rollouts=rollouts)
 
     async def _let_policies_load(self) -> None:
-        """Between two episodes, where it delays no decision. A shard that is away loads them when it is back."""
+        """Wait for the RV shards to load a new policy. One that is away loads it when it is back.
 
-        def are_loaded() -> bool:
-            new = [one for one in self._run.rollouts[-1:] if one.episode == self._run.next_episode]
-            return all(
-                self._loaded.get(shard.shard) == Loaded(shard=shard.shard, incarnation=shard.incarnation, last=last)
-                for last in new
-                for shard in self._rv_shards()
-            )
-
+        This happens between two episodes, where it delays no decision.
+        """
         self._changes.signal()
-        await self._until(are_loaded, _LOADING_S)
+        await self._until(self._are_policies_loaded, _LOADING_S)
+
+    def _are_policies_loaded(self) -> bool:
+        rollouts = self._run.rollouts
+        if not rollouts or rollouts[-1].episode != self._run.next_episode:
+            return True
+        return all(
+            self._loaded.get(shard.shard) == Loaded(shard=shard.shard, incarnation=shard.incarnation, last=rollouts[-1])
+            for shard in self._run.rv_shards()
+        )
 
     async def HaveLoaded(self, loaded: Loaded, context: Context) -> Empty:
-        if any(shard.shard == loaded.shard for shard in self._rv_shards()):
+        if any(shard.shard == loaded.shard for shard in self._run.rv_shards()):
             self._loaded[loaded.shard] = loaded
             self._changes.signal()
         return Empty()
@@ -93,18 +94,21 @@ class RolloutService(Admitter):
 
     def _until_next_episode_s(self) -> float:
         """Return the least wall time for which the episode under way will go on."""
-        if not (play := self._run.play):
+        episode = self._run.episode
+        if not episode:
             return 0.0
         unix_s = self._clock.unix_s()
-        last_release_s = float(released_tasks(play.episode)["release_s"].max(initial=0.0))
-        until_release_s = (last_release_s - play.now_s(unix_s)) * play.time_scale
-        return max(until_release_s, play.open_for_s(unix_s), 0.0)
+        last_release_s = float(released_tasks(episode.tables)["release_s"].max(initial=0.0))
+        until_release_s = (last_release_s - episode.now_s(unix_s)) * episode.time_scale
+        return max(until_release_s, episode.open_for_s(unix_s), 0.0)
 
     async def _check_and_keep(self, arm: Arm, model: bytes) -> list[str]:
-        """Fill the arm in, and return its RVs."""
-        run, name = self._run, arm.policy
+        """Check a policy, and save its model in the run folder. Fill the arm in, and return its RVs."""
+        run = self._run
+        name = arm.policy
         rv_ids = run.plan.resolved.request_ids
-        if not (vehicles := share_of(rv_ids, check_share(arm.share))):
+        vehicles = share_of(rv_ids, check_share(arm.share))
+        if not vehicles:
             raise InputError(f"a share of {arm.share:g} is none of the run's {len(rv_ids):,} RVs")
         self._check_is_in_time()
         check_script(name, run.plan.resolved)
@@ -113,21 +117,23 @@ class RolloutService(Admitter):
         elif name not in PLAIN_POLICIES:
             model = shipped_policies()[name].read_bytes()
         arm.fingerprint = (await asyncio.to_thread(hashlib.sha256, model)).hexdigest() if model else name
-        await self._changes.until(self._rv_shards, LIMIT_S)
-        if not self._rv_shards():
+        await self._changes.until(self._run.rv_shards, LIMIT_S)
+        if not self._run.rv_shards():
             raise RunError("no RV process has joined the run")
-        known = [*arms_at_start(self._rv_shards()[0]), *run.rollouts]
+        known = [*arms_at_start(self._run.rv_shards()[0]), *run.rollouts]
         if any(one.policy == name and one.fingerprint != arm.fingerprint for one in known):
             arm.policy = f"{name}@{arm.fingerprint[:8]}"  # The same file, trained further, is another arm.
         self._check_is_in_time()
         if model:
-            (path := run.folder.policy_file(arm.fingerprint)).parent.mkdir(exist_ok=True)
+            path = run.folder.policy_file(arm.fingerprint)
+            path.parent.mkdir(exist_ok=True)
             await asyncio.to_thread(replace_file, path, model)
         self._check_is_in_time()
         return vehicles
 
     def _check_is_in_time(self) -> None:
-        if (episodes := self._run.plan.episodes) == self._run.next_episode:
+        episodes = self._run.plan.episodes
+        if episodes == self._run.next_episode:
             raise RunError(
                 f"episode {episodes - 1} is the run's last, and a policy takes effect from the next one; "
                 "give the run more --episodes, or --forever"
@@ -135,18 +141,23 @@ class RolloutService(Admitter):
 
 
 async def _received(parts: AsyncIterator[PolicyPart]) -> tuple[Arm, bytes]:
-    arm, pieces, size_bytes = None, list[bytes](), 0
+    """Return the arm and the model that a rollout's parts make up. A built-in policy's model is empty."""
+    arm = None
+    pieces: list[bytes] = []
+    size_bytes = 0
     try:
         async with asyncio.timeout(LIMIT_S):
             async for part in parts:
                 arm = arm or Arm(policy=part.policy, share=part.share if part.HasField("share") else 1)
                 pieces.append(part.model)
-                check_rollout_size(arm.policy[:_LONGEST_NAME], size_bytes := size_bytes + len(pieces[-1]))
+                size_bytes += len(pieces[-1])
+                check_rollout_size(arm.policy[:_LONGEST_NAME], size_bytes)
     except TimeoutError:
         raise RunError(f"the policy did not arrive within {LIMIT_S} s") from None
     if not arm or len(arm.policy) > _LONGEST_NAME or "\0" in arm.policy:
         raise InputError(f"a policy needs a name, of {_LONGEST_NAME} characters at most")
     built_in = [*shipped_policies(), *PLAIN_POLICIES]
-    if not (arm.policy.lower().endswith(".onnx") if size_bytes else arm.policy in built_in):
+    is_known = arm.policy.lower().endswith(".onnx") if size_bytes else arm.policy in built_in
+    if not is_known:
         raise InputError(f"give FILE.onnx with its model, or one of {', '.join(built_in)}; got `{arm.policy}`")
     return arm, b"".join(pieces)

@@ -38,9 +38,10 @@ from offramp.wire.v1.base_station_pb2 import (
 )
 from offramp.wire.v1.base_station_pb2_grpc import add_BaseStationServicer_to_server
 from offramp_bs.aggregator import Aggregator, load_regions
+from offramp_bs.current_episode import CurrentEpisode
 from offramp_bs.health import HealthMonitor
 from offramp_bs.rollouts import RolloutService
-from offramp_bs.run import Plan, Play, Run
+from offramp_bs.run import Plan, Run
 
 _EVENT_PERIOD_S = 0.25
 _CLOSING_POLL_S = 0.005
@@ -49,7 +50,7 @@ log = logging.getLogger(__name__)
 
 
 async def crashed_run(bus: Bus, plan: Plan, parent: Path) -> Path | None:
-    """The folder of this testbed's last run, if it is of the same plan and its BS ended without a word."""
+    """Return the folder of this testbed's last run, if it is of the same plan and its BS ended without a word."""
     with contextlib.suppress(RedisError):
         event = await bus.latest_event()
         if event and event.phase in (RunEvent.PHASE_WAITING, RunEvent.PHASE_PLAYING):
@@ -59,43 +60,55 @@ async def crashed_run(bus: Bus, plan: Plan, parent: Path) -> Path | None:
 
 
 class BaseStation(RolloutService):
+    """Serves the BS's gRPC calls, plays the run's episodes, and publishes snapshots and events through Redis."""
+
     ORDERS = Orders
 
     def __init__(self, run: Run, endpoint: Endpoint, bus: Bus) -> None:
         super().__init__(run)
-        self._endpoint, self._bus = endpoint, bus
+        self._endpoint = endpoint
+        self._bus = bus
         self._driver: MemberDriver | None = None
         self._monitor: HealthMonitor | None = None
-        self._unpublished, self._has_snapshots = dict[int, Snapshot](), asyncio.Event()  # The latest of each region.
+        self._unpublished: dict[int, Snapshot] = {}  # The latest of each region.
+        self._has_snapshots = asyncio.Event()
         self._redis_is_up: bool | None = None
-        self._redis_had_events, self._is_watched = run.has_begun, False
+        self._redis_had_events = run.has_begun
+        self._is_watched = False
         self._seen_s: dict[str, float] = {}  # When each shard last had a Join call open.
         if len(run.plan.resolved.rsu_ids) > SHORT_ROAD_RSUS:
             load_regions()  # Before the clock starts.
 
     async def run(self, *, stays: bool = False) -> None:
-        """Until the last episode is on record. One that `stays` goes on to dismiss each shard that comes later."""
+        """Serve until the last episode is on record. If it `stays`, go on to dismiss each shard that comes later."""
         async with contextlib.aclosing(self._bus), listening(self._endpoint, self._register) as listener:
             try:
                 leave_address(self._run.folder, listener.address, self._station)
                 async with in_background(self._keep_house(listener)), in_background(self._broadcast()):
-                    await self._until(
-                        lambda: not self._run.registry.missing() and bool(self._redis_is_up or self._run.play)
-                    )
+                    await self._until(self._can_begin)
                     while not self._run.is_over:
-                        if not self._run.play:
-                            await self._let_policies_load()
-                        await self._play(self._run.play or self._run.begin_episode(self._clock.unix_s()))
+                        await self._play(self._run.episode or await self._begin_episode())
                     leave_word_of_end(self._run.folder)
                     await self._dismiss(self._run.registry)
             except (asyncio.CancelledError, RunError, OSError):
-                await self._say_last(RunEvent.PHASE_OVER if self._run.is_over else RunEvent.PHASE_STOPPED)
+                await self._announce_end(RunEvent.PHASE_OVER if self._run.is_over else RunEvent.PHASE_STOPPED)
                 raise
-            await self._say_last(RunEvent.PHASE_OVER)
+            await self._announce_end(RunEvent.PHASE_OVER)
             if stays:
                 await asyncio.Event().wait()
 
-    async def _say_last(self, phase: RunEvent.Phase.ValueType) -> None:
+    def _can_begin(self) -> bool:
+        """Return whether every shard has joined, and Redis is up.
+
+        An episode that is picked up goes on without Redis.
+        """
+        return not self._run.registry.missing() and bool(self._redis_is_up or self._run.episode)
+
+    async def _begin_episode(self) -> CurrentEpisode:
+        await self._let_policies_load()
+        return self._run.begin_episode(self._clock.unix_s())
+
+    async def _announce_end(self, phase: RunEvent.Phase.ValueType) -> None:
         with contextlib.suppress(RedisError, JournalError):
             await self._bus.announce(self._event(phase))
 
@@ -103,28 +116,29 @@ class BaseStation(RolloutService):
         add_BaseStationServicer_to_server(self, server)  # type: ignore[arg-type]
         return ["BaseStation"]
 
-    async def _play(self, play: Play) -> None:
-        world = ShardWorld(play.own_briefing())
+    async def _play(self, episode: CurrentEpisode) -> None:
+        """Run the aggregator until the episode's tasks are all settled, and then put its end on record."""
+        world = ShardWorld(episode.own_briefing())
         shards = next(shard.shards for shard in self._run.registry if shard.kind == "rsu")
         aggregator = Aggregator(world, region_count(len(world.rsus), shards))
         self._driver = MemberDriver(world, self._clock, {"bs": aggregator}, self._queue_snapshot)
         self._monitor = HealthMonitor(world, self._run.registry, self._now_s())
-        log.info("episode %d, with %d tasks", play.number, len(play.ledger))
+        log.info("episode %d, with %d tasks", episode.number, len(episode.ledger))
         self._changes.signal()
         try:
-            await self._until(lambda: play.may_end or play.has_users)
-            if play.has_users:
-                await self._close_intakes(play)
-                await self._until(lambda: play.may_end)
+            await self._until(lambda: episode.may_end or episode.has_users)
+            if episode.has_users:
+                await self._close_intakes(episode)
+                await self._until(lambda: episode.may_end)
         finally:
             self._driver.close()
-        self._run.end_episode(play, self._clock.unix_s())
+        self._run.end_episode(episode, self._clock.unix_s())
 
-    async def _close_intakes(self, play: Play) -> None:
+    async def _close_intakes(self, episode: CurrentEpisode) -> None:
         """Wait until the episode should take no more of users' tasks, and tell the RV shards."""
-        while not play.should_close(self._clock.unix_s()):
-            await self._until(lambda: False, max(play.open_for_s(self._clock.unix_s()), _CLOSING_POLL_S))
-        play.is_closing = True
+        while not episode.should_close(self._clock.unix_s()):
+            await self._until(lambda: False, max(episode.open_for_s(self._clock.unix_s()), _CLOSING_POLL_S))
+        episode.is_closing = True
         self._changes.signal()
 
     def _now_s(self) -> float:
@@ -141,7 +155,8 @@ class BaseStation(RolloutService):
         while True:
             await self._has_snapshots.wait()
             self._has_snapshots.clear()
-            snapshots, self._unpublished = self._unpublished, {}
+            snapshots = self._unpublished
+            self._unpublished = {}
             with contextlib.suppress(RedisError):  # `_announce` tells of it.
                 await self._bus.publish(*snapshots.values())
 
@@ -152,16 +167,18 @@ class BaseStation(RolloutService):
             await asyncio.sleep(_EVENT_PERIOD_S)
 
     def _give_up_on_absentees(self) -> None:
-        """Otherwise an RV process that never comes back would hold the episode up for ever."""
+        """Write off the tasks of an RV process that has been away too long. They would hold the episode up for ever."""
         unix_s = self._clock.unix_s()
         for shard in self._run.registry:
-            if (name := shard_name(shard)) in self._streams or name not in self._seen_s:
+            name = shard_name(shard)
+            if name in self._streams or name not in self._seen_s:
                 self._seen_s[name] = unix_s
             elif unix_s - self._seen_s[name] > ABSENCE_S:
                 self._run.write_off(shard, unix_s)
                 self._changes.signal()
 
     async def _announce(self, listener: Listener) -> None:
+        """Publish the run's state as an event, and note whether Redis is up and whether anyone is watching."""
         was_up = self._redis_is_up
         event = self._event(RunEvent.PHASE_PLAYING if self._driver else RunEvent.PHASE_WAITING)
         try:
@@ -182,13 +199,15 @@ class BaseStation(RolloutService):
             self._changes.signal()
 
     def _event(self, phase: RunEvent.Phase.ValueType) -> RunEvent:
+        """Return the run's state as an event, and journal any change in a service's health."""
         run = self._run
         event = RunEvent(run_folder=str(run.folder.path), phase=phase, unix_s=self._clock.unix_s())
         event.waiting_for.extend(run.registry.missing())
         event.episode = max(run.next_episode - 1, 0)  # Also while the next waits for a rollout.
-        if play := run.play:
-            event.now_s = play.now_s(event.unix_s)
-            event.tasks, event.settled = len(play.ledger), len(play.ledger.settled)
+        if episode := run.episode:
+            event.now_s = episode.now_s(event.unix_s)
+            event.tasks = len(episode.ledger)
+            event.settled = len(episode.ledger.settled)
             if monitor := self._monitor:
                 event.services.extend(monitor.health(event.now_s, redis_is_up=self._redis_is_up is not False))
                 event.placements.extend(monitor.take_placements())
@@ -200,15 +219,16 @@ class BaseStation(RolloutService):
         if request.kind != GUEST and not self._run.is_over:
             self._run.admit(request, self._clock.unix_s())
 
-    def _standing_orders(self, play: Play, *, is_rv: bool) -> Orders:
+    def _standing_orders(self, episode: CurrentEpisode, *, is_rv: bool) -> Orders:
         """Return what a shard is told with each briefing, and again whenever it changes."""
         return Orders(
-            addresses=self._run.addresses(play),
+            addresses=self._run.addresses(episode),
             is_watched=is_rv and self._is_watched,
-            closes_intake=is_rv and play.is_closing,
+            closes_intake=is_rv and episode.is_closing,
         )
 
     async def _give_orders(self, request: JoinRequest, context: Context) -> None:
+        """Send a shard each episode's briefing and every change in its standing orders, until the run is over."""
         shard = JoinRequest(kind="rv", shards=1) if request.kind == GUEST else request
         name = shard_name(request)
         is_rv = request.kind == "rv"
@@ -218,14 +238,20 @@ class BaseStation(RolloutService):
             while not self._run.is_over:
                 if request.kind != GUEST and self._run.registry.holder(request) != request:
                     await context.abort(grpc.StatusCode.FAILED_PRECONDITION, f"another process has joined as {name}")
-                changed, play = self._changes.next, self._run.play
-                if play and ((standing := self._standing_orders(play, is_rv=is_rv)) != told or play.number != briefed):
-                    briefing = None if play.number == briefed else play.briefing(shard.kind, shard.shard, shard.shards)
-                    briefed, told = play.number, standing
-                    orders = Orders(briefing=briefing, fleet=self._fleet() if briefing and is_rv else None)
-                    orders.MergeFrom(standing)
-                    await context.write(orders)
-                elif not play and is_rv and rollouts_told < len(self._run.rollouts):
+                changed = self._changes.next
+                episode = self._run.episode
+                if episode:
+                    standing = self._standing_orders(episode, is_rv=is_rv)
+                    if episode.number != briefed:
+                        briefing = episode.briefing(shard.kind, shard.shard, shard.shards)
+                        orders = Orders(briefing=briefing, fleet=self._fleet() if is_rv else None)
+                        orders.MergeFrom(standing)
+                        await context.write(orders)
+                    elif standing != told:
+                        await context.write(standing)
+                    briefed = episode.number
+                    told = standing
+                elif is_rv and rollouts_told < len(self._run.rollouts):
                     rollouts_told = len(self._run.rollouts)
                     await context.write(Orders(fleet=self._fleet()))
                 await changed.wait()
@@ -235,7 +261,7 @@ class BaseStation(RolloutService):
 
     async def Report(self, report: RsuReport, context: Context) -> Empty:
         async with refusing_bad_messages(context):
-            if self._driver and self._run.play:
+            if self._driver and self._run.episode:
                 self._driver.deliver(report)
         if self._monitor:
             self._monitor.take_report(self._now_s(), report)
@@ -254,9 +280,11 @@ class BaseStation(RolloutService):
         return names
 
     async def Locate(self, member: Member, context: Context) -> Member:
-        if not (play := self._run.play):
+        episode = self._run.episode
+        if not episode:
             await context.abort(grpc.StatusCode.UNAVAILABLE, "no episode is under way")
-        if not (address := self._run.address_of(play, member.id)):
+        address = self._run.address_of(episode, member.id)
+        if not address:
             await context.abort(grpc.StatusCode.NOT_FOUND, f"`{member.id[:200]}` is no request vehicle of this run")
         return Member(id=member.id, address=address)
 
@@ -277,7 +305,7 @@ class BaseStation(RolloutService):
         telemetry.note("received", record)
         async with refusing_bad_messages(context), self._writing(context):
             self._run.record(record)
-        self._see_to_the_end()
+        self._signal_if_episode_may_end()
         return Empty()
 
     async def File(self, stream: AsyncIterator[Filings], context: Context) -> None:
@@ -285,14 +313,14 @@ class BaseStation(RolloutService):
             for filing in filings.filings:
                 if filing.HasField("task"):
                     telemetry.note("received", filing.task)
-            had_users = self._run.play and self._run.play.has_users
+            had_users = self._run.episode and self._run.episode.has_users
             async with refusing_bad_messages(context), self._writing(context):
                 receipt = self._run.file(filings, self._clock.unix_s())
-            if self._run.play and self._run.play.has_users != had_users:
+            if self._run.episode and self._run.episode.has_users != had_users:
                 self._changes.signal()
-            self._see_to_the_end()
+            self._signal_if_episode_may_end()
             await context.write(receipt)
 
-    def _see_to_the_end(self) -> None:
-        if self._run.play and self._run.play.may_end:
+    def _signal_if_episode_may_end(self) -> None:
+        if self._run.episode and self._run.episode.may_end:
             self._changes.signal()

@@ -26,7 +26,10 @@ _NICENESS = 5
 
 
 async def try_out(folder: RunFolder, name: str, model: bytes, episode: int) -> None:
-    """Without a `model`, the name is a built-in one. An InputError says what is wrong with it."""
+    """Let a policy make some of that episode's decisions, and raise InputError with what is wrong with it.
+
+    Without a `model`, the name is a built-in one.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch) / "policy.onnx"
         await asyncio.to_thread(path.write_bytes, model)
@@ -38,15 +41,16 @@ async def try_out(folder: RunFolder, name: str, model: bytes, episode: int) -> N
             env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # Each thread's buffer would count against _MOST_BYTES.
         )
         try:
-            said = (await child.communicate())[0].decode(errors="replace").strip().replace(str(path), name)
+            output, _ = await child.communicate()
         finally:
             with contextlib.suppress(ProcessLookupError):
                 child.kill()
     code = await child.wait()
+    complaint = output.decode(errors="replace").strip().replace(str(path), name)
     if code == -signal.SIGALRM:
         raise InputError(f"{name} did not load and make {_DECISIONS} decisions in {LIMIT_S} s")
     if code == 2 or code < 0:
-        raise InputError(said or f"{name} crashed the process that tried it out")
+        raise InputError(complaint or f"{name} crashed the process that tried it out")
     if code:
         raise RunError(f"{name} could not be tried out; the BS's log says why")
 

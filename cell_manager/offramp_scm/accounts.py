@@ -27,18 +27,24 @@ _TIME_SCALE_MARGIN = 2.0
 
 
 class Accounts:
-    """A round is every device's task of one number: what a slot holds if no request is late."""
+    """Adds up a run's records. A *round* is every device's task of one number: what a slot holds if none is late."""
 
     def __init__(self, file: CellFile, ids: Sequence[str], time_scale: float = 1.0) -> None:
-        self._file, self._time_scale, self._slot_wall_s = file, time_scale, file.deadline_s * time_scale
-        self._next_numbers, self._next_slots = dict.fromkeys(ids, 0), dict.fromkeys(ids, 0)
+        self._file = file
+        self._time_scale = time_scale
+        self._slot_wall_s = file.deadline_s * time_scale
+        self._next_numbers = dict.fromkeys(ids, 0)
+        self._next_slots = dict.fromkeys(ids, 0)
         self._counts: Counter[str] = Counter()
         self._energy_j = self._compared_j = self._optimal_j = 0.0
-        self._latencies, self._overlong_waits = Latencies(), Latencies()
-        self._infeasible_slots, self._causes = OrderedDict[int, None](), list[str]()
+        self._latencies = Latencies()
+        self._overlong_waits = Latencies()
+        self._infeasible_slots = OrderedDict[int, None]()
+        self._causes: list[str] = []
         self._open_rounds: dict[int, list[DeviceRecord]] = {}
 
     def check(self, records: Iterable[DeviceRecord], slots: int | None) -> None:
+        """Raise BadMessage if any record is malformed."""
         for record in records:
             check_request(record.request, self._next_numbers)
             check_numbers(record, "delay_s", "energy_j", "scheduling_latency_ms", most=_LARGEST)
@@ -46,24 +52,28 @@ class Accounts:
                 raise BadMessage(f"a device's tasks are numbered from 0 to {slots - 1}, and not {record.number}")
 
     def enter(self, records: Iterable[DeviceRecord]) -> list[dict[str, Any]]:
-        """Return a row for each record that is new."""
+        """Count the records that are new, and return a row of the tasks' table for each."""
         return [self._enter(one) for one in records if one.number >= self._next_numbers[one.request.sender]]
 
     def _enter(self, record: DeviceRecord) -> dict[str, Any]:
-        request, grant = record.request, record.grant
+        request = record.request
+        grant = record.grant
         slot = max(request.slot, grant.slot)
-        self._next_numbers[request.sender], self._next_slots[request.sender] = record.number + 1, slot + 1
+        self._next_numbers[request.sender] = record.number + 1
+        self._next_slots[request.sender] = slot + 1
         flags = {"missed": self._missed(record), "late": grant.slot > request.slot, "fell_back": record.fell_back}
         self._counts.update(["finished", *(name for name, is_so in flags.items() if is_so)])
         self._energy_j += record.energy_j
-        if is_answered := record.HasField("grant"):
+        is_answered = record.HasField("grant")
+        if is_answered:
             self._latencies.add(record.scheduling_latency_ms / 1000)
         if grant.cause and slot not in self._infeasible_slots:
             self._counts["infeasible_slots"] += 1
             self._infeasible_slots[slot] = None
             if len(self._infeasible_slots) > _SLOTS_REMEMBERED:
                 self._infeasible_slots.popitem(last=False)
-            self._causes = [*self._causes, f"slot {slot}: {grant.cause}"][:_MOST_CAUSES]
+            if len(self._causes) < _MOST_CAUSES:
+                self._causes.append(f"slot {slot}: {grant.cause}")
         self._enter_wait(record)
         self._enter_in_round(record)
         row: dict[str, Any] = {"task": request.task, "device": request.sender, "slot": slot}
@@ -76,16 +86,19 @@ class Accounts:
         return record.delay_s > self._file.deadline_s * _ON_TIME
 
     def _enter_wait(self, record: DeviceRecord) -> None:
-        """A request has half a slot to reach the manager, and its grant the other half to come back."""
+        """Count the task as behind if it waited over half a slot, which is what a grant has to come back in."""
         wait_s = ANSWER_TIMEOUT_S if record.timed_out else record.scheduling_latency_ms / 1000
-        if (slots_late := record.grant.slot - record.request.slot) > 0:
+        slots_late = record.grant.slot - record.request.slot
+        if slots_late > 0:
             wait_s = max(wait_s, (slots_late + 0.5) * self._slot_wall_s)
         if record.timed_out or wait_s > self._slot_wall_s / 2:
             self._counts["behind"] += 1
             self._overlong_waits.add(wait_s)
 
     def _enter_in_round(self, record: DeviceRecord) -> None:
-        (records := self._open_rounds.setdefault(record.number, [])).append(record)
+        """Add a record to its round. Once that is complete, compare its energy with the optimum's."""
+        records = self._open_rounds.setdefault(record.number, [])
+        records.append(record)
         if len(records) == len(self._next_numbers):
             del self._open_rounds[record.number]
             cell = self._file.with_devices([one.request.sender for one in records], [one.request for one in records])
@@ -98,6 +111,7 @@ class Accounts:
             del self._open_rounds[next(iter(self._open_rounds))]
 
     def _released(self, slots: int | None, *, is_over: bool) -> int:
+        """Return how many tasks the devices have had so far, on record or not."""
         if slots and is_over:
             return slots * len(self._next_numbers)
         # A device that has fallen silent has had a task in each slot that the others have played since.
@@ -106,7 +120,10 @@ class Accounts:
         return sum(min(number, slots or number) for number in numbers)
 
     def _why_no_gap(self, lost: int) -> str | None:
-        """The optimum does every task within its own slot. Doing less can take less energy, and is no better."""
+        """Return why the energy cannot be held against the optimum's, or None if it can.
+
+        The optimum does every task within its own slot. Doing less can take less energy, and is no better.
+        """
         reasons = {
             "tasks were lost, and their energy is unknown": lost,
             "requests were late, so their tasks had the air time and cycles of other slots": self._counts["late"],
@@ -117,15 +134,19 @@ class Accounts:
         return next((reason for reason, applies in reasons.items() if applies), None)
 
     def _clock(self) -> dict[str, Any]:
-        if not (behind := self._counts["behind"]):
+        """Return whether the processes kept up with the clock, and a time scale at which they would."""
+        behind = self._counts["behind"]
+        if not behind:
             return {"kept_up": True, "tasks_behind": 0, "suggested_time_scale": self._time_scale}
         half_slot_s = max(self._overlong_waits.percentiles_ms()["p50"] / 1000, self._slot_wall_s / 2)
         time_scale = math.ceil(_TIME_SCALE_MARGIN * 2 * half_slot_s / self._file.deadline_s)
         return {"kept_up": False, "tasks_behind": behind, "suggested_time_scale": time_scale}
 
     def summary(self, slots: int | None, *, is_over: bool = True) -> dict[str, Any]:
-        counts, devices = self._counts, len(self._next_numbers)
-        released, finished = self._released(slots, is_over=is_over), counts["finished"]
+        counts = self._counts
+        devices = len(self._next_numbers)
+        released = self._released(slots, is_over=is_over)
+        finished = counts["finished"]
         lost = released - finished
         why_no_gap = self._why_no_gap(lost)
         return {
@@ -143,7 +164,7 @@ class Accounts:
             "late": counts["late"],
             "fallbacks": counts["fell_back"],
             "infeasible_slots": counts["infeasible_slots"],
-            "causes": self._causes,
+            "causes": list(self._causes),
             "scheduling_latency_ms": self._latencies.percentiles_ms(),
             "clock": self._clock(),
         }

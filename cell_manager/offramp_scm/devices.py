@@ -25,6 +25,8 @@ _BATCH_SIZE = 500
 
 
 class Devices(Joiner):
+    """A shard of the cell's devices."""
+
     STATION_STUB = CellStationStub
 
     def __init__(self, options: ShardOptions) -> None:
@@ -34,27 +36,32 @@ class Devices(Joiner):
     def obey(self, orders: CellOrders) -> None:
         if not (self._playing and self._playing[0].origin_s == orders.origin_s):
             self.stop_playing()
-            self._playing = orders, spawn(_Play(self, Timetable(orders, self.clock)).run())
+            self._playing = orders, spawn(_DevicesRun(self, Timetable(orders, self.clock)).run())
 
     def stop_playing(self) -> None:
         if self._playing:
             self._playing[1].cancel()
 
 
-class _Play:
+class _DevicesRun:
+    """Plays a shard's devices through one run, and sends their records to the station."""
+
     def __init__(self, process: Devices, timetable: Timetable) -> None:
-        self._process, self._timetable, self._clock = process, timetable, timetable.clock
+        self._process = process
+        self._timetable = timetable
+        self._clock = timetable.clock
         self._cell_of = functools.lru_cache(8)(functools.partial(timetable.file.slot, timetable.orders.seed))
         self._records: list[DeviceRecord] = []
 
     async def run(self) -> None:
-        options, timetable = self._process.options, self._timetable
+        options = self._process.options
+        timetable = self._timetable
         # After a restart, the tasks of the slots that have passed are lost. One that is only slow to begin is late.
         first_slot = timetable.next_slot_to_ask_for() if timetable.orders.midway else 0
         rows = range(options.shard, len(timetable.ids), options.shards)
         async with asyncio.TaskGroup() as group:
             batches = [
-                group.create_task(self._live(rows[at : at + _BATCH_SIZE], first_slot, group))
+                group.create_task(self._play_batch(rows[at : at + _BATCH_SIZE], first_slot, group))
                 for at in range(0, len(rows), _BATCH_SIZE)
             ]
             while not all(batch.done() for batch in batches) or self._records:
@@ -68,9 +75,12 @@ class _Play:
     async def _put_on_record(self, **fields: Any) -> None:
         await self._process.put_on_record(DeviceRecords(origin_s=self._clock.origin_s, **fields))
 
-    async def _live(self, rows: Sequence[int], slot: int, group: asyncio.TaskGroup) -> None:
-        timetable, working = self._timetable, None
-        for number in range(slot, timetable.orders.slots) if timetable.orders.slots else itertools.count(slot):
+    async def _play_batch(self, rows: Sequence[int], slot: int, group: asyncio.TaskGroup) -> None:
+        """Have these devices ask for one slot after another, and work in each while they ask for the next."""
+        timetable = self._timetable
+        working = None
+        numbers = range(slot, timetable.orders.slots) if timetable.orders.slots else itertools.count(slot)
+        for number in numbers:
             cell = self._cell_of(number)
             records = [DeviceRecord(number=number, request=_request(cell, row, number, slot)) for row in rows]
             await asyncio.sleep(self._clock.wait_s(timetable.ask_s(slot)))
@@ -82,6 +92,7 @@ class _Play:
             await working
 
     async def _ask(self, records: list[DeviceRecord], slot: int) -> None:
+        """Send the records' requests, and note the grants in them. If no answer comes, the devices fall back."""
         for record in records:
             telemetry.note("sent", record.request)
         batch = ResourceRequests(requests=[record.request for record in records])
@@ -99,7 +110,10 @@ class _Play:
             telemetry.note("received", grant)
 
     async def _work(self, records: list[DeviceRecord], slot: int, earlier: asyncio.Task[None] | None) -> None:
-        """If the answer came after the slot's start, everything is as much later."""
+        """Upload what was granted, and note each task's delay and energy.
+
+        A late grant makes all of it as much later.
+        """
         slot_s = self._timetable.start_s(slot)
         begin_s = max(slot_s, self._clock.now_s())
         if senders := [record for record in records if record.grant.offloaded_bits]:
@@ -111,10 +125,14 @@ class _Play:
                 _fall_back(senders, error)
         elapsed_s = self._clock.now_s() - begin_s
         for record in records:
-            request, grant = record.request, record.grant
-            bits, busy_s = grant.offloaded_bits, local_time_s(request, grant.offloaded_bits)
+            request = record.request
+            grant = record.grant
+            bits = grant.offloaded_bits
+            busy_s = local_time_s(request, grant.offloaded_bits)
             if bits and record.fell_back:
-                bits, busy_s = 0.0, max(busy_s, elapsed_s) + local_time_s(request, 0.0) - busy_s
+                # It learns only now that its upload failed, and then computes those bits too.
+                busy_s = max(busy_s, elapsed_s) + local_time_s(request, 0.0) - busy_s
+                bits = 0.0
             elif bits:
                 busy_s = max(busy_s, grant.air_start_s + grant.air_time_s - self._timetable.start_s(grant.slot))
             record.delay_s = begin_s - slot_s + busy_s
@@ -132,4 +150,5 @@ def _request(cell: Cell, row: int, number: int, slot: int) -> ResourceRequest:
 
 def _fall_back(records: list[DeviceRecord], error: grpc.aio.AioRpcError) -> None:
     for record in records:
-        record.fell_back, record.timed_out = True, error.code() == grpc.StatusCode.DEADLINE_EXCEEDED
+        record.fell_back = True
+        record.timed_out = error.code() == grpc.StatusCode.DEADLINE_EXCEEDED

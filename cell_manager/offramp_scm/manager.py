@@ -20,11 +20,14 @@ from offramp_scm.timetable import Timetable
 
 
 class Manager(Joiner):
+    """Holds each request until its slot closes, and then answers all of that slot's with their grants."""
+
     STATION_STUB = CellStationStub
 
     def __init__(self, options: ShardOptions, scheduler: str, name: str | None = None) -> None:
         super().__init__("manager", options)
-        self._scheduler, self.join_request.policy = load_scheduler(scheduler), name or scheduler
+        self._scheduler = load_scheduler(scheduler)
+        self.join_request.policy = name or scheduler
         # So that no other scheduler can take over the run in this one's name.
         content = read_model(Path(scheduler)) if scheduler.lower().endswith(".onnx") else scheduler.lower().encode()
         self.join_request.policy_fingerprint = hashlib.sha256(content).hexdigest()
@@ -48,7 +51,8 @@ class Manager(Joiner):
         return (await self.ScheduleBatch(ResourceRequests(requests=[request]), context)).grants[0]
 
     async def ScheduleBatch(self, batch: ResourceRequests, context: Context) -> Grants:
-        if not (timetable := self._timetable):
+        timetable = self._timetable
+        if not timetable:
             await context.abort(grpc.StatusCode.UNAVAILABLE, "the manager has not been told of its cell yet")
         for request in batch.requests:
             telemetry.note("received", request)

@@ -31,7 +31,7 @@ class Operation:
         self._closed = -1
 
     def gather(self, *requests: ResourceRequest, open_slot: int) -> int:
-        """Return the slot that they are in. Late ones wait for the next that has room for their devices."""
+        """Add requests to a slot, and return which. Late ones wait for the next that has none from their devices."""
         for request in requests:
             check_request(request, self._positions)
         by_sender = {request.sender: request for request in requests}
@@ -46,13 +46,13 @@ class Operation:
         return slot
 
     def close(self, slot: int) -> list[ResourceRequest]:
-        """In listed order, so that the schedule does not depend on who asked first."""
+        """Close a slot, and return its requests in listed order, so that it does not matter who asked first."""
         self._closed = max(self._closed, slot)
         return sorted(self._gathered.pop(slot).values(), key=lambda request: self._positions[request.sender])
 
 
 def optimization(file: CellFile, scheduler: Scheduler, requests: Sequence[ResourceRequest]) -> Schedule | str:
-    """The slot's schedule, or why it has none."""
+    """Return the slot's schedule, or why it has none."""
     cell = file.with_devices([request.sender for request in requests], requests)
     return cell.why_infeasible() or scheduler(cell)
 
@@ -60,7 +60,7 @@ def optimization(file: CellFile, scheduler: Scheduler, requests: Sequence[Resour
 def offloading(
     requests: Sequence[ResourceRequest], schedule: Schedule | str, slot: int, start_s: float
 ) -> dict[str, Grant]:
-    """Each device's grant. They send one after another, from the slot's start."""
+    """Return each device's grant. They send one after another, from the slot's start."""
     grants = [Grant(receiver=one.sender, task=one.task, slot=slot, devices=len(requests)) for one in requests]
     if isinstance(schedule, str):
         for grant in grants:

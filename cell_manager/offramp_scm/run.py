@@ -29,7 +29,7 @@ MANAGER = JoinRequest(kind="manager")
 
 @dataclass(frozen=True)
 class CellPlan:
-    """`slots` is None for a run that goes on until it is stopped."""
+    """What a live cell is to play. `slots` is None for a run that goes on until it is stopped."""
 
     file: CellFile
     seed: int
@@ -42,7 +42,9 @@ class CellPlan:
 
     @staticmethod
     def begun_in(path: Path) -> "CellPlan | None":
-        if not (entry := next(_journal_in(path).new_entries(), None)):
+        """Return the plan of the run in that folder, or None if none has begun there."""
+        entry = next(_journal_in(path).new_entries(), None)
+        if not entry:
             return None
         orders = entry.started
         try:
@@ -63,11 +65,12 @@ def _journal_in(path: Path) -> Journal[CellJournalEntry]:
 
 
 def is_complete(path: Path) -> bool:
-    return bool((summary := RunFolder(path).summary()) and summary.get("complete"))
+    summary = RunFolder(path).summary()
+    return bool(summary and summary.get("complete"))
 
 
 def crashed_runs(plan: CellPlan, parent: Path) -> dict[int, Path]:
-    """The runs of that plan whose station ended without a word, by the incarnations of their other processes."""
+    """Return the runs of that plan whose station ended without a word, by their other processes' incarnations."""
     runs: dict[int, Path] = {}
     for path in sorted(parent.iterdir()):
         with contextlib.suppress(InputError, OSError):  # An old folder must not stand in the way of a new run.
@@ -80,21 +83,34 @@ def crashed_runs(plan: CellPlan, parent: Path) -> dict[int, Path]:
 
 def complete_from_journal(path: Path) -> None:
     """Write the table and the summary of a run whose station could not. Any other folder is left as it is."""
-    if RunFolder(path).summary_file.exists() or not (plan := CellPlan.begun_in(path)):
+    summary_file = RunFolder(path).summary_file
+    if summary_file.exists():
         return
-    with (journal := _journal_in(path)).abandoned() as is_abandoned:
-        if is_abandoned and not RunFolder(path).summary_file.exists():
-            (run := CellRun(plan, path)).replay(journal.new_entries())
-            write_json(run.folder.summary_file, run.summary(is_over=run.has_all_records) | {"from_journal": True})
+    plan = CellPlan.begun_in(path)
+    if not plan:
+        return
+    journal = _journal_in(path)
+    with journal.abandoned() as is_abandoned:
+        if is_abandoned and not summary_file.exists():
+            run = CellRun(plan, path)
+            run.replay(journal.new_entries())
+            write_json(summary_file, run.summary(is_over=run.has_all_records) | {"from_journal": True})
 
 
 class CellRun:
+    """A run's state. Each change is appended to the journal, and then taken in as it would be when replayed."""
+
     def __init__(self, plan: CellPlan, path: Path) -> None:
-        self.plan, self.folder, self._journal = plan, RunFolder(path), _journal_in(path)
+        self.plan = plan
+        self.folder = RunFolder(path)
+        self._journal = _journal_in(path)
         self.accounts = Accounts(plan.file, plan.file.slot(plan.seed).ids, plan.time_scale)
         self.registry = ShardRegistry(KINDS)
-        self._orders, self._scheduler, self._restarts = CellOrders(), "", 0
-        self._founders, self._finished_shards = set[int](), set[int]()
+        self._orders = CellOrders()
+        self._scheduler = ""
+        self._restarts = 0
+        self._founders: set[int] = set()
+        self._finished_shards: set[int] = set()
 
     def begin(self, shards: ShardRegistry, origin_s: float) -> None:
         self._take_over()
@@ -105,6 +121,7 @@ class CellRun:
         self.folder.describe(None, mode="cell", **self._facts())
 
     def pick_up(self) -> None:
+        """Go on with the run in its folder."""
         self._take_over()
         self.folder.summary_file.unlink(missing_ok=True)
         self._enter(started=self._orders)
@@ -113,7 +130,10 @@ class CellRun:
         self.replay(self._journal.take_over(f"another station is playing {self.folder.path}"))
 
     def replay(self, entries: Iterable[CellJournalEntry]) -> None:
-        """Writes the table anew, since it may lack the last rows, or end within one."""
+        """Take in a journal's entries.
+
+        The table is written anew, since it may lack the last rows, or end within one.
+        """
         with replacing(self.folder.tasks_file) as partial:
             partial.write_bytes(b"")
             for entry in entries:
@@ -123,7 +143,7 @@ class CellRun:
         append_csv(self.folder.tasks_file, self._take(self._journal.append(**fields)))
 
     def _take(self, entry: CellJournalEntry) -> list[dict[str, Any]]:
-        """Return the rows that it adds to the table."""
+        """Take in one entry, and return the rows that it adds to the table."""
         match entry.WhichOneof("entry"):
             case "started":
                 self._restarts += bool(self._orders.cell)
@@ -146,7 +166,7 @@ class CellRun:
             self._enter(joined=request)
 
     def record(self, batch: DeviceRecords) -> None:
-        """If any of them is malformed, none counts."""
+        """Journal a batch of records. If any of them is malformed, none counts."""
         if batch.origin_s not in (0, self._orders.origin_s):
             return
         self.accounts.check(batch.records, self.plan.slots)
@@ -154,6 +174,7 @@ class CellRun:
             self._enter(records=batch)
 
     def orders(self, request: JoinRequest | None = None) -> CellOrders:
+        """Return the orders for a process. They say `midway` unless it was there from the start."""
         orders = CellOrders(midway=request is not None and request.incarnation not in self._founders)
         orders.MergeFrom(self._orders)
         return orders

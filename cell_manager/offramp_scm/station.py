@@ -36,18 +36,26 @@ log = logging.getLogger(__name__)
 
 
 class Station(Admitter):
-    """It picks up an unfinished run in `out`. Without `out`, it picks up one in `runs` whose processes join it."""
+    """Passes requests to the manager, times the uploads, and keeps the run.
+
+    It picks up an unfinished run in `out`. Without `out`, it picks up one in `runs` whose processes join it.
+    """
 
     ORDERS = CellOrders
 
     def __init__(self, plan: CellPlan, endpoint: Endpoint, out: Path | None, runs: Path) -> None:
         super().__init__()
-        self._plan, self._endpoint, self._out, self._runs = plan, endpoint, out, runs
-        self._channels, self._waiting = Channels(endpoint.tls), ShardRegistry(KINDS)
+        self._plan = plan
+        self._endpoint = endpoint
+        self._out = out
+        self._runs = runs
+        self._channels = Channels(endpoint.tls)
+        self._waiting = ShardRegistry(KINDS)
         self._granted = {name: deque[Grant](maxlen=MOST_SLOTS_AHEAD) for name in plan.file.slot(plan.seed).ids}
         self._run: CellRun | None = None
         self._crashed: dict[int, Path] = {}
-        self._heard_s, self._is_over = 0.0, False
+        self._heard_s = 0.0
+        self._is_over = False
         self.summary: dict[str, Any] | None = None
         solver.optimal(CellFile().slot(0))  # Compiled before the clock starts.
         if not out:
@@ -59,7 +67,10 @@ class Station(Admitter):
             claim_folder(out, may_hold=LOGS)
 
     async def run(self) -> None:
-        """Until every task is on record. After a failure there is no summary, so that the run can be picked up."""
+        """Serve until every task is on record.
+
+        After a failure there is no summary, so that the run can be picked up.
+        """
         async with listening(self._endpoint, self._register) as listener, contextlib.aclosing(self._channels):
             await listener.set_serving(True)
             await self._until(lambda: self._run or not self._waiting.missing())
@@ -79,25 +90,29 @@ class Station(Admitter):
         return ["CellStation"]
 
     def _begin(self) -> CellRun:
-        run = CellRun(plan := self._plan, self._out or new_folder_in(self._runs))
+        plan = self._plan
+        run = CellRun(plan, self._out or new_folder_in(self._runs))
         run.begin(self._waiting, self._clock.unix_s() + _LEAD_IN_S + plan.file.deadline_s * plan.time_scale)
         log.info("playing %d devices in %s", len(self._granted), run.folder.path)
         return self._play(run)
 
     def _pick_up(self, path: Path) -> None:
-        (run := CellRun(self._plan, path)).pick_up()
+        run = CellRun(self._plan, path)
+        run.pick_up()
         for shard in self._waiting:
             run.admit(shard)
         log.info("picking up the run in %s", path)
         self._play(run)
 
     def _play(self, run: CellRun) -> CellRun:
-        self._run, self._timetable, self._heard_s = run, Timetable(run.orders(), self._clock), time.monotonic()
+        self._run = run
+        self._timetable = Timetable(run.orders(), self._clock)
+        self._heard_s = time.monotonic()
         self._changes.signal()
         return run
 
     def _has_all_records(self, run: CellRun) -> bool:
-        """Or all that will come, if a process of devices has been away for too long."""
+        """Return whether all records are in, or all that will come if a process of devices has been away too long."""
         if not self._plan.slots or self._timetable.clock.now_s() < self._timetable.start_s(self._plan.slots):
             self._heard_s = time.monotonic()
         return run.has_all_records or time.monotonic() - self._heard_s > ABSENCE_S
@@ -109,7 +124,10 @@ class Station(Admitter):
         await super().Join(request, context)
 
     def _admit(self, request: JoinRequest) -> None:
-        (self._run if self._run and not self.summary else self._waiting).admit(request)
+        if self._run and not self.summary:
+            self._run.admit(request)
+        else:
+            self._waiting.admit(request)
         if request.kind == MANAGER.kind:  # A new channel, opened before a slot has to wait for that.
             self._channels.forget(request.address)
             self._channels.post(self._channels.stub(HealthStub, request.address).Check(HealthCheckRequest(), timeout=1))
@@ -124,7 +142,8 @@ class Station(Admitter):
         return (await self.RequestBatch(ResourceRequests(requests=[request]), context)).grants[0]
 
     async def RequestBatch(self, batch: ResourceRequests, context: Context) -> Grants:
-        if not (self._run and (manager := self._run.registry.holder(MANAGER))):
+        manager = self._run.registry.holder(MANAGER) if self._run else None
+        if not manager:
             await context.abort(grpc.StatusCode.UNAVAILABLE, "the run has not begun")
         for request in batch.requests:
             telemetry.note("received", request)

@@ -10,7 +10,7 @@ import grpc
 from numpy.typing import ArrayLike, NDArray
 
 from offramp.errors import InputError, RunError
-from offramp.net.caller import RunClock, Turns
+from offramp.net.caller import JobSequence, RunClock
 from offramp.net.finding import StrPath, open_channel, station_channel
 from offramp.protocol.checks import BadMessage
 from offramp.protocol.tensors import MAX_JOB_BYTES, pack, unpack
@@ -29,9 +29,10 @@ _WRONG_INPUT = (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.NOT_FOUND)
 
 @dataclass(frozen=True)
 class Done:
-    """`outputs` are by the model's output names, and `places` has one for each stage. Times are the scenario's.
+    """A finished task. `outputs` are by the model's output names, and `places` has one for each stage.
 
-    `delay_s` counts from the call that submitted the task until the vehicle had it on record, and could answer.
+    Times are the scenario's. `delay_s` counts from the call that submitted the task until the vehicle had it on record,
+    and could answer.
     """
 
     task: str
@@ -44,13 +45,16 @@ class Done:
 
 
 class Vehicle:
-    """It may be used from several threads. After an error, the next task finds a restarted vehicle by itself."""
+    """A connection to one RV, which several threads may use. After an error, it finds a restarted RV by itself."""
 
     def __init__(self, run: StrPath, name: str, timeout_s: float, **security: Any) -> None:
-        self.name, self._run, self._timeout_s, self._security = name, run, timeout_s, security
+        self.name = name
+        self._run = run
+        self._timeout_s = timeout_s
+        self._security = security
         self._channels: list[grpc.Channel] = []
         self._clock = RunClock()
-        self._turns = Turns()
+        self._sequence = JobSequence()
         self._stub: RequestVehicleStub | None = self._find(timeout_s)
 
     def __enter__(self) -> Self:
@@ -60,13 +64,16 @@ class Vehicle:
         self.close()
 
     def close(self) -> None:
-        """Tasks that are under way run on, and their futures get an error."""
-        self._stub, self._timeout_s = None, 0.0
+        """Close the connection. Tasks that are under way run on, and their futures get an error."""
+        self._stub = None
+        self._timeout_s = 0.0
         while self._channels:
             self._channels.pop().close()
 
     def _find(self, timeout_s: float) -> RequestVehicleStub:
-        until_s, member = time.monotonic() + timeout_s, base_station_pb2.Member(id=self.name)
+        """Ask the BS where the RV is, connect to it, and set the clock."""
+        until_s = time.monotonic() + timeout_s
+        member = base_station_pb2.Member(id=self.name)
         while True:
             with station_channel(self._run, max(until_s - time.monotonic(), _RETRY_S), **self._security) as station:
                 try:
@@ -84,14 +91,14 @@ class Vehicle:
         return stub
 
     def run(self, inputs: Mapping[str, ArrayLike] | None = None, **options: Any) -> Done:
-        """As `submit`, and wait for it."""
+        """Do what `submit` does, and wait for the result."""
         stub, job, timeout_s = self._prepare(inputs, options)
         try:
             return _done(stub.Run(job, timeout=timeout_s))
         except grpc.RpcError as error:
             raise self._explained(error) from None
         finally:
-            self._turns.end(job.turn.number)
+            self._sequence.end(job.turn.number)
 
     def submit(self, inputs: Mapping[str, ArrayLike] | None = None, **options: Any) -> Future[Done]:
         """Give a pipeline's `inputs` by name, or a `task` of sizes alone, written as a listed task is.
@@ -105,7 +112,7 @@ class Vehicle:
         future.set_running_or_notify_cancel()
 
         def settle(call: Any) -> None:
-            self._turns.end(number)
+            self._sequence.end(number)
             try:
                 future.set_result(_done(call.result()))
             except (grpc.RpcError, grpc.FutureCancelledError):
@@ -117,19 +124,20 @@ class Vehicle:
     def _prepare(
         self, inputs: Mapping[str, ArrayLike] | None, options: Mapping[str, Any]
     ) -> tuple[RequestVehicleStub, vehicle_pb2.Job, float | None]:
-        """Return what the call needs. The job has taken its turn, which the caller must end."""
+        """Return what the call needs. The job has its number in the sequence, which the caller must end."""
         submitted_s = time.monotonic()
         job, timeout_s = self._job(inputs, **options)
         stub = self._open_stub()
         if self._clock.is_stale:
             self._clock.check_by(stub)
-        self._turns.begin(job, submitted_s + self._clock.offset_s)
+        self._sequence.begin(job, submitted_s + self._clock.offset_s)
         return stub, job, timeout_s
 
     def _open_stub(self) -> RequestVehicleStub:
         if not self._timeout_s:
             raise RunError("this connection has been closed")
-        self._stub = stub = self._stub or self._find(min(self._timeout_s, 5.0))
+        stub = self._stub or self._find(min(self._timeout_s, 5.0))
+        self._stub = stub
         return stub
 
     def _job(
@@ -142,7 +150,8 @@ class Vehicle:
         priority: float | None = None,
         timeout_s: float | None = None,
     ) -> tuple[vehicle_pb2.Job, float | None]:
-        if (inputs is None) == (task is None) or not isinstance(task if inputs is None else inputs, Mapping):
+        given = [one for one in (inputs, task) if one is not None]
+        if len(given) != 1 or not isinstance(given[0], Mapping):
             raise InputError("give either a dictionary of the model's inputs, or task={…}")
         job = vehicle_pb2.Job(vehicle=self.name) if task is None else self._job_of_sizes(task)
         try:
@@ -170,7 +179,9 @@ class Vehicle:
         return job
 
     def _explained(self, error: Any) -> Exception:
-        code, details = error.code(), error.details()
+        """Return the exception for a failed call. If the RV may have moved, the next task looks for it again."""
+        code = error.code()
+        details = error.details()
         if code == grpc.StatusCode.NOT_FOUND:  # On a trace, each episode may deal the vehicles out anew.
             self._stub = None
         if code in _WRONG_INPUT:
@@ -198,9 +209,10 @@ def connect(
     tls: StrPath | None = None,
     insecure: bool = False,
 ) -> Vehicle:
-    """`run` is a live run's folder, or its BS's HOST:PORT. It waits up to `timeout_s` for the run to begin.
+    """Return a connection to a vehicle of a live run. `run` is the run's folder, or its BS's HOST:PORT.
 
-    Beyond loopback it needs `tls`, a folder as for --tls, or `insecure`.
+    It waits up to `timeout_s` for the run to begin. Beyond loopback it needs `tls`, a folder as for --tls, or
+    else `insecure`.
     """
     if not timeout_s > 0:
         raise InputError("`timeout_s` must be above 0")

@@ -18,37 +18,41 @@ State = NDArray[np.float32]
 
 
 def decode(cell: Cell, action: Numbers) -> Schedule:
-    """Row 0 of the action has the offloading ratios and row 1 the time shares, each from −1 to 1.
+    """Return the schedule for an action: offloading ratios in row 0 and time shares in row 1, each from −1 to 1.
 
     A ratio runs from the least that a device must offload to all of its input. If the server cannot take them, all
     shrink alike. Air time goes by the bits to send, weighted by the shares.
     """
     ratios, shares = np.clip(np.nan_to_num(action, nan=0.0), -1.0, 1.0)
     extra_bits = (ratios + 1) / 2 * (cell.input_bits - cell.least_bits)
-    if (extra_cycles := extra_bits @ cell.cycles_per_bit) > cell.spare_cycles:
+    extra_cycles = extra_bits @ cell.cycles_per_bit
+    if extra_cycles > cell.spare_cycles:
         extra_bits *= cell.spare_cycles / extra_cycles
     bits = np.minimum(cell.least_bits + extra_bits, cell.input_bits)
     weights = bits * np.exp(_TIME_SPREAD * shares)
-    return Schedule(cell, bits, weights * (cell.deadline_s * INSIDE / (weights.sum() or 1.0)))
+    air_time_s = weights * (cell.deadline_s * INSIDE / (weights.sum() or 1.0))
+    return Schedule(cell, bits, air_time_s)
 
 
 def reward_of(energy_j: float, baseline_j: float) -> float:
-    """The paper gives none. This is the log of how many times less energy than the baseline's it takes."""
+    """Return the log of how many times less energy than the baseline's it takes. The paper gives no reward."""
     if not (0 < energy_j < math.inf and baseline_j):
         return _LEAST_REWARD if energy_j else 0.0
     return max(math.log(baseline_j / energy_j), _LEAST_REWARD)
 
 
-def state_of(schedule: Schedule, earned: float) -> State:
-    """Eq. 7 and 8: the schedule's energy, as its reward, and its load on the server."""
-    return np.array(
-        [earned / -_LEAST_REWARD, schedule.server_cycles_used / (schedule.cell.server_cycles or 1.0)], np.float32
-    )
+def state_of(schedule: Schedule, reward: float) -> State:
+    """Return the schedule's energy, as its reward, and its load on the server (eq. 7 and 8)."""
+    load = schedule.server_cycles_used / (schedule.cell.server_cycles or 1.0)
+    return np.array([reward / -_LEAST_REWARD, load], np.float32)
 
 
 def settle(baseline: Schedule, act: Callable[[State], Numbers]) -> Schedule:
-    """An actor's schedule: from the baseline on, each of its actions is fed back to it as the next state."""
-    schedule, baseline_j = baseline, baseline.energy_j
+    """Return an actor's schedule. From the baseline on, each of its actions is fed back to it as the next state."""
+    baseline_j = baseline.energy_j
+    schedule = baseline
     for _ in range(STEPS_TO_SCHEDULE):
-        schedule = decode(baseline.cell, act(state_of(schedule, reward_of(schedule.energy_j, baseline_j))))
+        reward = reward_of(schedule.energy_j, baseline_j)
+        action = act(state_of(schedule, reward))
+        schedule = decode(baseline.cell, action)
     return schedule

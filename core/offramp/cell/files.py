@@ -14,7 +14,7 @@ from offramp.cell.problem import CELL_FIELDS, DEVICE_FIELDS, Cell
 from offramp.errors import InputError
 from offramp.inputs.numbers import Parser, read_either_way
 from offramp.inputs.opening import errors_in
-from offramp.inputs.tables import find_header, name_and_unit, possible_tables
+from offramp.inputs.tables import Table, find_header, name_and_unit, possible_tables
 from offramp.model import randomness
 from offramp.overrides import override
 from offramp.scenario.schema import ByForm, Drawn, Hertz, Id, Listed, member_ids, refuse_repeats
@@ -65,23 +65,21 @@ class CellFile(Section):
         return self.model_dump(mode="json", exclude={"decimal"})
 
     def slot(self, seed: int, number: int = 0) -> Cell:
-        """Drawn devices keep their hardware, and get a new task each slot. A listed one has the same each time."""
-        ids = member_ids(self.devices, "ue")
-        if isinstance(devices := self.devices, list):
+        """Return a slot. Drawn devices keep their hardware and get a new task in each; listed ones repeat theirs."""
+        devices = self.devices
+        ids = member_ids(devices, "ue")
+        if isinstance(devices, list):
             return self.with_devices(ids, devices)
-        keys = randomness.fold(
-            randomness.fold(np.full(1, seed, np.uint64), 0), np.arange(devices.count, dtype=np.uint64)
-        )
-        columns = {
-            name: randomness.between(
-                randomness.fold(keys, at), number if name in _EACH_SLOT else 0, getattr(devices, name)
-            )
-            for at, name in enumerate(DEVICE_FIELDS)
-        }
+        cell_key = randomness.fold(np.full(1, seed, np.uint64), 0)
+        device_keys = randomness.fold(cell_key, np.arange(devices.count, dtype=np.uint64))
+        columns = {}
+        for position, name in enumerate(DEVICE_FIELDS):
+            counter = number if name in _EACH_SLOT else 0
+            columns[name] = randomness.between(randomness.fold(device_keys, position), counter, getattr(devices, name))
         return self._cell(ids, columns)
 
     def with_devices(self, ids: list[str], devices: Sequence[Any]) -> Cell:
-        """A slot of these devices, which may be listed ones or their requests."""
+        """Return a slot of these devices, which may be listed ones or their requests."""
         return self._cell(ids, {name: np.array([getattr(one, name) for one in devices]) for name in DEVICE_FIELDS})
 
     def _cell(self, ids: list[str], columns: dict[str, Any]) -> Cell:
@@ -89,16 +87,19 @@ class CellFile(Section):
 
 
 def load_cell(source: str | os.PathLike[str] | dict[str, Any] | None = None, overrides: Overrides = ()) -> CellFile:
-    """From a YAML or JSON file, a CSV file of devices, or a dictionary. With none, the default cell."""
+    """Return the cell in a YAML or JSON file, a CSV file of devices, or a dictionary. With none, the default cell."""
     if isinstance(source, dict | None):
-        keys, name = dict(source or {}), "cell"
+        keys = dict(source or {})
+        name = "cell"
     else:
-        path, name = Path(source), os.fspath(source)
+        path = Path(source)
+        name = os.fspath(source)
         keys = {"devices": path} if path.suffix.lower() in _TABLE_SUFFIXES else read_settings(path)
         if isinstance(keys.get("devices"), str):
             keys["devices"] = path.parent / expanded(keys["devices"])
     origins = override(keys, overrides, "--set")
-    if isinstance(table := keys.get("devices"), str | Path):
+    table = keys.get("devices")
+    if isinstance(table, str | Path):
         decimal = validate(CellFile, keys | {"devices": {}}, name).decimal
         with errors_in(Path(table)):
             keys["devices"] = _read_devices(expanded(table), decimal)
@@ -109,15 +110,7 @@ def load_cell(source: str | os.PathLike[str] | dict[str, Any] | None = None, ove
 
 
 def _read_devices(path: Path, decimal: str | None) -> list[ListedDevice]:
-    wanted = {field: name_and_unit(field) for field in ("id", *DEVICE_FIELDS)}
-    named = ((table, list(enumerate(map(name_and_unit, table.header)))) for table in possible_tables(path))
-    table, columns = find_header(
-        ((one, {key: [at for at, name in names if name == wanted[key]] for key in wanted}) for one, names in named),
-        lambda keys: f"its header must have `{keys[0]}` once; the columns are {', '.join(wanted)}",
-    )
-    for key, at in columns.items():
-        if (unit := table.unit(at)) and not set(re.split(r"[/ ]+", unit)) <= _BASE_UNITS:
-            raise InputError(f"line {table.line + 1}: `{key}` is in {unit}; give it in the unit of its name")
+    table, columns = _find_columns(path)
     numeric = [columns[field] for field in DEVICE_FIELDS]
 
     def read(parse: Parser) -> list[ListedDevice]:
@@ -127,8 +120,35 @@ def _read_devices(path: Path, decimal: str | None) -> list[ListedDevice]:
     devices, mark = read_either_way(read, decimal, "decimal")
     if not devices:
         raise InputError("it lists no device")
-    for key in DEVICE_FIELDS if not decimal and mark == "point" and table.separator != "," else ():
-        pointed = [text.strip() for _, cells in table.rows(numeric, Counter()) if "." in (text := cells[columns[key]])]
-        if pointed and all(re.fullmatch(r"[1-9]\d{0,2}(\.\d{3})+", text) for text in pointed):
-            raise InputError(f"a point in `{key}` could mark decimals or thousands; set `decimal` to point or comma")
+    if not decimal and mark == "point" and table.separator != ",":
+        _refuse_ambiguous_points(table, columns)
     return devices
+
+
+def _find_columns(path: Path) -> tuple[Table, dict[str, int]]:
+    """Return the table of devices, and the column of each of their keys. A column may not have a unit of its own."""
+    wanted = {key: name_and_unit(key) for key in ("id", *DEVICE_FIELDS)}
+
+    def matches_in(table: Table) -> dict[str, list[int]]:
+        names = [name_and_unit(cell) for cell in table.header]
+        return {key: [column for column, name in enumerate(names) if name == wanted[key]] for key in wanted}
+
+    table, columns = find_header(
+        ((table, matches_in(table)) for table in possible_tables(path)),
+        lambda keys: f"its header must have `{keys[0]}` once; the columns are {', '.join(wanted)}",
+    )
+    for key, column in columns.items():
+        unit = table.unit(column)
+        if unit and not set(re.split(r"[/ ]+", unit)) <= _BASE_UNITS:
+            raise InputError(f"line {table.line + 1}: `{key}` is in {unit}; give it in the unit of its name")
+    return table, columns
+
+
+def _refuse_ambiguous_points(table: Table, columns: dict[str, int]) -> None:
+    """Raise InputError for a column in which every point could also set off thousands, as in 120.000."""
+    numeric = [columns[field] for field in DEVICE_FIELDS]
+    for key in DEVICE_FIELDS:
+        texts = (cells[columns[key]].strip() for _, cells in table.rows(numeric, Counter()))
+        with_points = [text for text in texts if "." in text]
+        if with_points and all(re.fullmatch(r"[1-9]\d{0,2}(\.\d{3})+", text) for text in with_points):
+            raise InputError(f"a point in `{key}` could mark decimals or thousands; set `decimal` to point or comma")

@@ -20,18 +20,18 @@ _MOST_BITS_A_SECOND_AND_HERTZ = 500
 
 
 def local_energy_j(device: Any, offloaded_bits: Any) -> Any:
-    """Eq. 3."""
+    """Return a device's energy for the bits that it does not offload (eq. 3)."""
     return (device.input_bits - offloaded_bits) * device.cycles_per_bit * device.energy_j_per_cycle
 
 
 def local_time_s(device: Any, offloaded_bits: Any) -> Any:
-    """Eq. 2."""
+    """Return a device's time for the bits that it does not offload (eq. 2)."""
     return (device.input_bits - offloaded_bits) * device.cycles_per_bit / device.cpu_hz
 
 
 @dataclass(frozen=True)
 class Cell:
-    """Each array has an item for each device."""
+    """One slot's problem. Each array has an item for each device."""
 
     deadline_s: float
     server_cycles: float
@@ -58,33 +58,38 @@ class Cell:
         return max(self.server_cycles * INSIDE - self.cycles_needed, 0.0)
 
     def why_infeasible(self) -> str | None:
+        """Return why no schedule can meet the deadline, or None if one can."""
         if self.cycles_needed > self.server_cycles:
             return (
                 f"to meet the deadline, the devices must offload {self.cycles_needed:.4g} cycles, "
                 f"and the server has {self.server_cycles:.4g}"
             )
-        if (efficiency := self.least_bits.sum() / self.bandwidth_hz / self.deadline_s) > _MOST_BITS_A_SECOND_AND_HERTZ:
+        efficiency = self.least_bits.sum() / self.bandwidth_hz / self.deadline_s
+        if efficiency > _MOST_BITS_A_SECOND_AND_HERTZ:
             return f"the devices must send {efficiency:.4g} bit/s/Hz, which takes more power than a number can hold"
         return None
 
 
 @dataclass(frozen=True)
 class Schedule:
+    """How many bits each device offloads, and for how long it sends."""
+
     cell: Cell
     offloaded_bits: Numbers
     air_time_s: Numbers
 
     @functools.cached_property
     def tx_power_w(self) -> Numbers:
-        """Eq. 1, solved for the power."""
-        cell, sends = self.cell, self.air_time_s > 0
+        """The power at which each device must send (eq. 1, solved for it)."""
+        cell = self.cell
+        sends = self.air_time_s > 0
         rates_bps = np.divide(self.offloaded_bits, self.air_time_s, out=np.zeros(len(sends)), where=sends)
         with np.errstate(over="ignore"):
             return np.asarray(cell.noise_w / cell.channel_gain * np.expm1(math.log(2) * rates_bps / cell.bandwidth_hz))
 
     @property
     def energies_j(self) -> Numbers:
-        """Eq. 5."""
+        """Each device's energy, for computing and for sending (eq. 5)."""
         return np.asarray(local_energy_j(self.cell, self.offloaded_bits) + self.tx_power_w * self.air_time_s)
 
     @property
@@ -93,10 +98,11 @@ class Schedule:
 
     @property
     def server_cycles_used(self) -> float:
-        """Eq. 8."""
+        """The cycles of all the offloaded bits (eq. 8)."""
         return float(self.offloaded_bits @ self.cell.cycles_per_bit)
 
     def devices(self) -> list[dict[str, Any]]:
+        """Return a row of figures for each device."""
         names = ("id", "offloaded_bits", "air_time_s", "tx_power_w", "energy_j")
         columns = (self.offloaded_bits, self.air_time_s, self.tx_power_w, self.energies_j)
         return [
@@ -106,7 +112,10 @@ class Schedule:
 
 
 def gap(energy_j: float, optimal_j: float) -> float | None:
-    """How much more than the optimum a schedule takes, as a share of it. None where only the optimum is free."""
+    """Return how much more than the optimum a schedule takes, as a share of it.
+
+    It is None if only the optimum is free.
+    """
     if not optimal_j:
         return None if energy_j else 0.0
     return energy_j / optimal_j - 1

@@ -30,15 +30,17 @@ class _Market(NamedTuple):
 
 
 def optimal(cell: Cell) -> Schedule:
+    """Return the schedule that takes the least energy."""
     return _solve(cell, cell.input_bits - cell.least_bits)
 
 
 def minimum(cell: Cell) -> Schedule:
-    """Each device offloads only what it must, with the best split of the air time for that."""
+    """Return the schedule in which each device offloads only what it must, with the best split of the air time."""
     return _solve(cell, np.zeros(len(cell.ids)))
 
 
 def _solve(cell: Cell, free_bits: Numbers) -> Schedule:
+    """Return the best schedule in which each device offloads at most `free_bits` more than it must."""
     market = _Market(
         deadline_s=cell.deadline_s * INSIDE,
         spare_cycles=cell.spare_cycles,
@@ -49,7 +51,9 @@ def _solve(cell: Cell, free_bits: Numbers) -> Schedule:
         cycles_per_bit=cell.cycles_per_bit,
         energy_j_per_cycle=cell.energy_j_per_cycle,
     )
-    cheap, dear, savings = np.zeros((2, len(cell.ids))), np.zeros((2, len(cell.ids))), np.zeros(len(cell.ids))
+    cheap = np.zeros((2, len(cell.ids)))
+    dear = np.zeros((2, len(cell.ids)))
+    savings = np.zeros(len(cell.ids))
     share = _bracket_air_price(market, cheap, dear, savings)
     bits, air_time_s = share * cheap + (1 - share) * dear
     return Schedule(cell, np.clip(bits, cell.least_bits, cell.input_bits), air_time_s)
@@ -57,7 +61,7 @@ def _solve(cell: Cell, free_bits: Numbers) -> Schedule:
 
 @rule
 def _best_rate(price: float) -> float:
-    """The x, in nats/s/Hz, with (x − 1)eˣ + 1 = price. Lambert's W has it too, but loses digits as x nears 0."""
+    """Return the x, in nats/s/Hz, with (x − 1)eˣ + 1 = price. Lambert's W has it too, but loses digits as x nears 0."""
     x = math.sqrt(2 * price) if price < 1 else 1 + math.log(price)
     for _ in range(50):  # Newton's method from above, which cannot overshoot on a convex curve.
         growth = math.exp(x)
@@ -71,6 +75,7 @@ def _best_rate(price: float) -> float:
 
 @rule
 def _cycles_wanted(market: _Market, savings: Numbers, price: float) -> float:
+    """Return the cycles of the devices that save more a cycle than the server's price."""
     cycles = 0.0
     for at in range(len(savings)):
         cycles += (savings[at] > price) * market.free_bits[at] * market.cycles_per_bit[at]
@@ -86,19 +91,28 @@ def _respond(market: _Market, log_price: float, savings: Numbers, out: Numbers) 
             rate = _best_rate(math.exp(log_price) / market.noise_over_gain_w[at])
             bit_j = market.noise_over_gain_w[at] * math.exp(rate) * _LN_2 / market.bandwidth_hz
         savings[at] = market.energy_j_per_cycle[at] - bit_j / market.cycles_per_bit[at]
-        out[1, at], high = _LN_2 / (rate * market.bandwidth_hz), max(high, savings[at])
-    wanted_low, wanted_high, share = _cycles_wanted(market, savings, low), 0.0, 1.0
+        out[1, at] = _LN_2 / (rate * market.bandwidth_hz)
+        high = max(high, savings[at])
+    wanted_low = _cycles_wanted(market, savings, low)
+    wanted_high = 0.0
+    share = 1.0
     if wanted_low > market.spare_cycles:
         for _ in range(_HALVINGS):
             wanted = _cycles_wanted(market, savings, (low + high) / 2)
             if wanted > market.spare_cycles:
-                low, wanted_low = (low + high) / 2, wanted
+                low = (low + high) / 2
+                wanted_low = wanted
             else:
-                high, wanted_high = (low + high) / 2, wanted
+                high = (low + high) / 2
+                wanted_high = wanted
         share = (market.spare_cycles - wanted_high) / (wanted_low - wanted_high)
     total_s = 0.0
     for at in range(len(savings)):
-        taken = 1.0 if savings[at] > high else share if savings[at] > low else 0.0
+        taken = 0.0
+        if savings[at] > high:
+            taken = 1.0
+        elif savings[at] > low:
+            taken = share
         out[0, at] = market.least_bits[at] + taken * market.free_bits[at]
         out[1, at] *= out[0, at]
         total_s += out[1, at]
@@ -114,5 +128,6 @@ def _bracket_air_price(market: _Market, cheap: Numbers, dear: Numbers, savings: 
             low = (low + high) / 2
         else:
             high = (low + high) / 2
-    cheap_s, dear_s = _respond(market, low, savings, cheap), _respond(market, high, savings, dear)
+    cheap_s = _respond(market, low, savings, cheap)
+    dear_s = _respond(market, high, savings, dear)
     return (market.deadline_s - dear_s) / (cheap_s - dear_s) if cheap_s > market.deadline_s else 1.0

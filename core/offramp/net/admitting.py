@@ -24,36 +24,45 @@ log = logging.getLogger(__name__)
 
 
 class Admitter(ABC):
+    """The gRPC calls that both kinds of station serve: `GetTime` and `Join`. `ORDERS` is its orders' message."""
+
     ORDERS: ClassVar[Any]
 
     def __init__(self) -> None:
-        self._clock, self._changes = SharedClock(), Changes()
+        self._clock = SharedClock()
+        self._changes = Changes()
         self._station = secrets.token_hex(8)
         self._failure: Exception | None = None
         # By the shards' names: the open Join calls, and who has been told that the run is over.
-        self._streams, self._dismissed = list[str](), set[str]()
+        self._streams: list[str] = []
+        self._dismissed: set[str] = set()
 
     @abstractmethod
     def _admit(self, request: JoinRequest) -> None:
-        """An InputError refuses it."""
+        """Take a process into the run, or raise InputError to refuse it."""
 
     @abstractmethod
     async def _give_orders(self, request: JoinRequest, context: Context) -> None:
-        """All between the admission and the dismissal."""
+        """Write all that a process is told between its admission and its dismissal."""
 
     async def _until(self, condition: Callable[[], object], timeout_s: float | None = None) -> None:
+        """Wait until the condition holds, or the time is up. Raise the station's failure if it has one."""
         await self._changes.until(lambda: self._failure or condition(), timeout_s)
         if self._failure:
             raise self._failure
 
     async def _dismiss(self, shards: ShardRegistry) -> None:
+        """Wait a while for every shard to be told that the run is over, and to leave."""
         self._changes.signal()
         everyone = set(map(shard_name, shards))
         await self._until(lambda: everyone <= self._dismissed and not self._streams, _FAREWELL_S)
 
     @contextlib.asynccontextmanager
     async def _writing(self, context: Context) -> AsyncIterator[None]:
-        """A write that fails ends the station, or its caller would try again for ever. Nothing is written after it."""
+        """Guard a call's writes to the run folder.
+
+        A write that fails ends the station, or its caller would try again for ever. Nothing is written after it.
+        """
         if self._failure:
             await context.abort(grpc.StatusCode.UNAVAILABLE, "the station is ending")
         try:
@@ -74,7 +83,8 @@ class Admitter(ABC):
                 self._admit(request)
             except InputError as error:
                 await context.abort(grpc.StatusCode.FAILED_PRECONDITION, str(error))
-        log.info("%s joined from %s", name := shard_name(request), request.address)
+        name = shard_name(request)
+        log.info("%s joined from %s", name, request.address)
         self._streams.append(name)
         self._changes.signal()
         try:

@@ -43,15 +43,17 @@ log = logging.getLogger(__name__)
 
 
 class Bus:
-    """Calls raise RedisError at once when Redis is away. Callers go on, since the next message is whole.
+    """A client for one testbed's keys and channels.
 
-    What Redis does not permit raises InputError, since trying again cannot mend it.
+    Calls raise RedisError at once when Redis is away. Callers go on, since the next message is whole. What Redis does
+    not permit raises InputError, since trying again cannot mend it.
     """
 
     def __init__(self, url: str, testbed: str) -> None:
         self._redis = _client(url)
         self._snapshots = f"offramp:{testbed}:snapshots"
-        self._events, self._last_id = f"offramp:{testbed}:events", b"0"
+        self._events = f"offramp:{testbed}:events"
+        self._last_id = b"0"
         self._watched = f"offramp:{testbed}:watched"
         self._garbage = Recurring()
         self._trouble = ""  # What last went wrong with the subscription, if nothing has gone right since.
@@ -81,10 +83,12 @@ class Bus:
             await self._in_time(self._redis.shutdown(nosave=True))
 
     async def publish(self, *snapshots: Snapshot) -> None:
-        commands, size_bytes = self._redis.pipeline(transaction=False), 0
+        commands = self._redis.pipeline(transaction=False)
+        size_bytes = 0
         for snapshot in snapshots:
             channel = f"{self._snapshots}:{snapshot.region}" if snapshot.regions else self._snapshots
-            commands.publish(channel, data := snapshot.SerializeToString())
+            data = snapshot.SerializeToString()
+            commands.publish(channel, data)
             size_bytes += len(data)
         await self._in_time(commands.execute(), _TIMEOUT_S + size_bytes / _SLOWEST_BYTES_PER_S)
 
@@ -116,21 +120,27 @@ class Bus:
         return bool(await self._in_time(self._redis.exists(self._watched)))
 
     async def latest_event(self) -> RunEvent | None:
-        """`new_events` goes on from it."""
-        entries = await self._in_time(self._redis.xrevrange(self._events, count=_EVENTS_READ))
-        return next(reversed(self._read(reversed(entries or []))), None)
+        """Return the newest event, if there is one. `new_events` goes on from it."""
+        newest_first = await self._in_time(self._redis.xrevrange(self._events, count=_EVENTS_READ))
+        events = self._read(reversed(newest_first or []))
+        return events[-1] if events else None
 
     async def current_event(self, is_wanted: Callable[[RunEvent], bool]) -> RunEvent:
-        """Wait for one of a run that is going on. The last may be of an earlier run, and counts only if wanted."""
+        """Wait for an event of a run that is going on.
+
+        The one that is there at first may be of an earlier run, so it counts only if it `is_wanted`.
+        """
         first = None
         while True:
             with contextlib.suppress(RedisError):
-                if (event := await self.latest_event()) and (event != (first := first or event) or is_wanted(event)):
+                event = await self.latest_event()
+                first = first or event
+                if event and (event != first or is_wanted(event)):
                     return event
             await asyncio.sleep(RETRY_S)
 
     async def new_events(self) -> list[RunEvent]:
-        """Those since the last that was read. If there are none, it waits a moment for one."""
+        """Return the events since the last that was read. If there are none, wait a moment for one."""
         streams = await self._in_time(
             self._redis.xread({self._events: self._last_id}, count=_EVENTS_READ, block=_EVENT_WAIT_MS)
         )
@@ -158,7 +168,7 @@ class Bus:
                 )
 
     async def _next_message(self, subscription: PubSub) -> Any:
-        """None if even a ping goes unanswered, as on a connection whose cable was cut."""
+        """Return the next message, or None if even a ping goes unanswered, as when a cable was cut."""
         with _explaining_refusals():  # Redis refuses a subscription by a message on it.
             if message := await subscription.get_message(timeout=_TIMEOUT_S):
                 return message
@@ -166,6 +176,7 @@ class Bus:
             return await subscription.get_message(timeout=_TIMEOUT_S)
 
     async def _in_time(self, command: Awaitable[Any], timeout_s: float = _TIMEOUT_S) -> Any:
+        """Return a command's reply, or raise RedisError if it takes too long."""
         try:
             with _explaining_refusals():
                 async with asyncio.timeout(timeout_s):
@@ -195,8 +206,9 @@ def _reply_in(error: ResponseError) -> str:
 
 
 def _client(url: str) -> Redis:
-    """No message repeats the URL, which may hold a password."""
-    if parts := _URL.fullmatch(url := url.strip()):
+    """Return a client for `--redis`. No error message repeats the URL, which may hold a password."""
+    url = url.strip()
+    if parts := _URL.fullmatch(url):
         url = f"{parts['scheme']}{quote(parts['login'] or '', safe='%:')}@{parts['server']}"
     try:
         options: dict[str, Any] = dict(parse_url(url))

@@ -18,7 +18,10 @@ _CLOCK_CHECK_S = 10.0  # Hosts' clocks drift apart by up to a millisecond in tha
 
 
 class RunClock:
-    """`offset_s` turns this program's monotonic time into the run's. It is infinite until a vehicle has answered."""
+    """The run's clock, as a user's program keeps it.
+
+    `offset_s` turns the program's monotonic time into the run's. It is infinite until a vehicle has answered.
+    """
 
     def __init__(self) -> None:
         self.offset_s = math.inf
@@ -36,11 +39,11 @@ class RunClock:
 
     @property
     def is_stale(self) -> bool:
-        """By the date, which goes on while this machine sleeps."""
+        """Whether it is time for another check. That goes by the date, which goes on while this machine sleeps."""
         return abs(time.time() - self._checked_unix_s) > _CLOCK_CHECK_S
 
 
-class Turns:
+class JobSequence:
     """Numbers a connection's jobs, so that the vehicle can take them in order. Any thread may use it."""
 
     def __init__(self) -> None:
@@ -50,7 +53,7 @@ class Turns:
         self._unanswered = OrderedDict[int, float]()  # When each was submitted.
 
     def begin(self, job: Job, submitted_unix_s: float) -> None:
-        """Give the job the next turn, and its time if that is known."""
+        """Give the job the next number, that of the last unanswered one before it, and its time if that is known."""
         with self._lock:
             after, earlier_unix_s = next(reversed(self._unanswered.items()), (0, -math.inf))
             self._number += 1
@@ -63,5 +66,6 @@ class Turns:
             self._unanswered[self._number] = job.submitted_unix_s
 
     def end(self, number: int) -> None:
+        """Note that a job has been answered, or has failed."""
         with self._lock:
             del self._unanswered[number]

@@ -31,9 +31,10 @@ class _NotYet(Exception):
 
 
 def leave_address(folder: RunFolder, address: str, station: str) -> None:
-    """`station` is what the BS calls itself in `GetTime`."""
+    """Write the BS's address into its run folder. `station` is what it calls itself in `GetTime`."""
     host, port = split_address(address, "the BS's address")
-    if (ip := ip_of(host)) and ip.is_unspecified:
+    ip = ip_of(host)
+    if ip and ip.is_unspecified:
         host = "127.0.0.1"
     write_json(folder.station_file, {"address": f"{host}:{port}", "station": station})
 
@@ -43,7 +44,7 @@ def leave_word_of_end(folder: RunFolder) -> None:
 
 
 def open_channel(address: str, tls: StrPath | None = None, *, insecure: bool = False) -> grpc.Channel:
-    """A blocking channel. `tls` is a folder with ca.pem, cert.pem and key.pem."""
+    """Return a blocking channel. `tls` is a folder with ca.pem, cert.pem and key.pem."""
     if not _ADDRESS.fullmatch(address):
         raise InputError(f"{address!r} is not an address; write it as HOST:PORT")
     split_address(address, "the address")
@@ -57,21 +58,23 @@ def open_channel(address: str, tls: StrPath | None = None, *, insecure: bool = F
 def station_channel(
     run: StrPath, timeout_s: float, tls: StrPath | None = None, *, insecure: bool = False
 ) -> grpc.Channel:
-    """A channel on which the BS has answered. `run` is its run folder, or its HOST:PORT."""
+    """Wait for a run's BS to answer, and return the channel. `run` is its run folder, or its HOST:PORT."""
     if not timeout_s >= 0:
         raise InputError(f"the timeout must be 0 or more seconds, not {timeout_s}")
     is_address = isinstance(run, str) and _ADDRESS.fullmatch(run) and not Path(run).is_dir()
-    folder, deadline_s = RunFolder(Path(run)), time.monotonic() + timeout_s
+    folder = RunFolder(Path(run))
+    deadline_s = time.monotonic() + timeout_s
     while True:
         try:
-            address, station = left = (str(run), None) if is_address else _left_in(folder)
+            address, station = (str(run), None) if is_address else _left_in(folder)
             with contextlib.ExitStack() as on_failure:
                 channel = on_failure.enter_context(open_channel(address, tls, insecure=insecure))
-                answer = _station_at(channel, address, min(max(deadline_s - time.monotonic(), RETRY_S), _CALL_S))
+                call_s = min(max(deadline_s - time.monotonic(), RETRY_S), _CALL_S)
+                answer = _station_at(channel, address, call_s)
                 if station in (None, answer):
                     on_failure.pop_all()
                     return channel
-            if _left_in(folder) == left:
+            if _left_in(folder) == (address, station):
                 raise RunError(f"the BS of {run} is gone, and that of another run now listens at {address}")
         except _NotYet as cause:
             if time.monotonic() >= deadline_s:
@@ -80,6 +83,7 @@ def station_channel(
 
 
 def _station_at(channel: grpc.Channel, address: str, timeout_s: float) -> str:
+    """Return what the BS at that address calls itself."""
     try:
         return BaseStationStub(channel).GetTime(Empty(), timeout=timeout_s).station
     except grpc.RpcError as error:
@@ -89,7 +93,7 @@ def _station_at(channel: grpc.Channel, address: str, timeout_s: float) -> str:
 
 
 def _left_in(folder: RunFolder) -> tuple[str, str]:
-    """The BS's address, and what it calls itself."""
+    """Return the address that the BS has left in its folder, and what it calls itself."""
     path = folder.path
     try:
         if not path.exists():
@@ -115,7 +119,7 @@ def _left_in(folder: RunFolder) -> tuple[str, str]:
 
 
 def _was_given_up(folder: RunFolder) -> bool:
-    """It was stopped or killed, has been reported, and nobody is at work on it."""
+    """Return whether the run was stopped or killed, has been reported, and has nobody at work on it."""
     if not (folder.summary_file.exists() and folder.journal_file.exists()):
         return False
     with Journal(folder.journal_file, JournalEntry).abandoned() as is_abandoned:

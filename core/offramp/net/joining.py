@@ -41,11 +41,17 @@ class ShardOptions:
 
 
 class Joiner(ABC):
+    """A process that joins a station, keeps its clock, and obeys its orders.
+
+    It joins again whenever the call breaks.
+    """
+
     STATION_STUB: ClassVar[Any]
     LARGEST_MESSAGE_BYTES = MAX_MESSAGE_BYTES
 
     def __init__(self, kind: str, options: ShardOptions) -> None:
-        self.options, self.clock = options, SharedClock()
+        self.options = options
+        self.clock = SharedClock()
         self.join_request = JoinRequest(kind=kind, shard=options.shard, shards=options.shards)
         self.join_request.incarnation = secrets.randbits(32)
         self.channels = Channels(options.endpoint.tls)
@@ -57,10 +63,10 @@ class Joiner(ABC):
 
     @abstractmethod
     def stop_playing(self) -> None:
-        """Stop playing."""
+        """Drop whatever the last orders began."""
 
     async def prepare(self) -> None:  # noqa: B027
-        """Whatever must be ready before it joins."""
+        """Get ready whatever it needs before it joins."""
 
     async def unpack(self, orders: Any) -> None:  # noqa: B027
         """Take from the orders whatever takes time, before they are obeyed."""
@@ -74,7 +80,7 @@ class Joiner(ABC):
         return self.channels.stub(self.STATION_STUB, self.options.bs)
 
     async def run(self) -> None:
-        """Until the BS dismisses it."""
+        """Serve until the BS dismisses it."""
         async with (
             listening(self.options.endpoint, self.register, self.LARGEST_MESSAGE_BYTES) as listener,
             contextlib.aclosing(self.channels),
@@ -91,13 +97,14 @@ class Joiner(ABC):
                 self.stop_playing()
 
     async def _keep_time(self) -> None:
-        """Hosts' clocks drift apart, by up to a tenth of a millisecond each second."""
+        """Check the clock again and again. Hosts' clocks drift apart, by up to a tenth of a millisecond each second."""
         while True:
             await asyncio.sleep(CLOCK_CHECK_S)
             with contextlib.suppress(grpc.aio.AioRpcError):  # Joining tells of it.
                 await self.clock.check_by(self.bs)
 
     async def _follow_orders(self, listener: Listener) -> bool:
+        """Join, and obey until the call ends. Return whether it was dismissed."""
         try:
             await self.clock.set_by(self.bs)
             await self.prepare()
@@ -117,7 +124,7 @@ class Joiner(ABC):
         return False
 
     async def put_on_record(self, record: Any) -> bool:
-        """Send it until it is acknowledged. False if it is rejected for good."""
+        """Send a record until it is acknowledged. Return False if it is rejected for good."""
         timeout_s = _RECORD_TIMEOUT_S
         while True:
             try:

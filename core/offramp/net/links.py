@@ -34,6 +34,7 @@ _CLOSED = (grpc.RpcError, grpc.aio.BaseError, asyncio.InvalidStateError)
 
 
 async def _read_all(read: Callable[[], Awaitable[object]], take: Callable[[Any], None]) -> None:
+    """Pass on each message of each frame, until the stream ends."""
     while isinstance(frame := await read(), Frame):
         for envelope in frame.envelopes[:]:
             field = envelope.WhichOneof("body")
@@ -44,14 +45,20 @@ async def _read_all(read: Callable[[], Awaitable[object]], take: Callable[[Any],
 
 
 class _Outbox:
+    """Gathers one stream's outgoing messages into frames."""
+
     def __init__(self, linger_s: float) -> None:
-        self._frame, self._linger_s = Frame(), linger_s
+        self._frame = Frame()
+        self._linger_s = linger_s
         self._filled = asyncio.Event()
         self._lingering: asyncio.TimerHandle | None = None
         self._full_since_s: float | None = None
 
     def put(self, message: Addressed, *, urgent: bool = True) -> None:
-        """A peer that reads nothing loses what is over the limit, and its RVs' deadlines take over."""
+        """Add a message to the next frame. One that is not `urgent` lingers, in case more follow.
+
+        A peer that reads nothing loses what is over the limit, and its RVs' deadlines take over.
+        """
         if len(self._frame.envelopes) < MAX_WAITING or self._is_burst():
             getattr(self._frame.envelopes.add(), _FIELD_OF[message.DESCRIPTOR]).CopyFrom(message)
         if urgent:
@@ -60,20 +67,23 @@ class _Outbox:
             self._lingering = asyncio.get_running_loop().call_later(self._linger_s, self._filled.set)
 
     async def hurry(self) -> None:
-        """What lingers is written before the caller goes on."""
+        """Have what lingers written before the caller goes on."""
         if self._lingering:
             self._filled.set()
             await asyncio.sleep(0)
 
     def _is_burst(self) -> bool:
-        """Thousands of vehicles may speak at one instant, before the writer has had its turn."""
+        """Return whether the frame has only just filled up. Thousands of vehicles may speak before the writer runs."""
         now_s = asyncio.get_running_loop().time()
         self._full_since_s = self._full_since_s or now_s
         return now_s - self._full_since_s < _BURST_S
 
     @contextlib.asynccontextmanager
     async def draining(self, write: Callable[[Frame], Awaitable[None]]) -> AsyncIterator[None]:
-        """On the way out, what is waiting is written. A call whose write was cancelled midway never gets its status."""
+        """Write frames for as long as the block lasts, and then what is still waiting.
+
+        A call whose write was cancelled midway would never get its status.
+        """
         closing = asyncio.Event()
         writer = asyncio.create_task(self._drain(write, closing))
         try:
@@ -93,7 +103,10 @@ class _Outbox:
                 self._filled.clear()
                 if self._lingering:
                     self._lingering.cancel()
-                frame, self._frame, self._lingering, self._full_since_s = self._frame, Frame(), None, None
+                self._lingering = None
+                self._full_since_s = None
+                frame = self._frame
+                self._frame = Frame()
                 if frame.envelopes:
                     for part in in_parts(frame, "envelopes"):
                         await write(part)
@@ -142,7 +155,9 @@ class _Uplink:
     """A vehicle process's side of one stream, which is opened again whenever it breaks."""
 
     def __init__(self, attach: Any, vehicles: list[str], deliver: Callable[[Addressed], None]) -> None:
-        self._attach, self._vehicles, self._deliver = attach, vehicles, deliver
+        self._attach = attach
+        self._vehicles = vehicles
+        self._deliver = deliver
         self._outbox = _Outbox(REQUEST_LINGER_S)
         # The numbers of the last request that has not been written, and of the last that has, until it is answered.
         self._unwritten: int | None = None
@@ -157,7 +172,8 @@ class _Uplink:
 
     async def _write(self, call: Any, frame: Frame) -> None:
         if self._unwritten is not None:
-            self._awaited, self._unwritten = self._unwritten, None
+            self._awaited = self._unwritten
+            self._unwritten = None
         await call.write(frame)
 
     async def _read(self, call: Any) -> object:
@@ -186,11 +202,12 @@ class Uplinks:
     """A stream to each server's process."""
 
     def __init__(self, channels: Channels, deliver: Callable[[Addressed], None]) -> None:
-        self._channels, self._deliver = channels, deliver
+        self._channels = channels
+        self._deliver = deliver
         self._open: dict[str, tuple[_Uplink, asyncio.Task[None]]] = {}
 
     def keep_open(self, stubs: Mapping[str, Any], vehicles: list[str]) -> None:
-        """To these addresses, each with its service's stub class, and to no others."""
+        """Keep a stream open to each of these addresses, by its service's stub class, and close any others."""
         for address in self._open.keys() - stubs.keys():
             self._open.pop(address)[1].cancel()
         for address in stubs.keys() - self._open.keys():

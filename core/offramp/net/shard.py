@@ -31,6 +31,8 @@ log = logging.getLogger(__name__)
 
 
 class Shard(Joiner):
+    """A process that hosts some members of one kind. Each briefing gives it new ones, and a `driver` for them."""
+
     STATION_STUB = BaseStationStub
     SPARE_TASKS = 0
 
@@ -44,7 +46,7 @@ class Shard(Joiner):
 
     @abstractmethod
     def new_members(self, world: ShardWorld) -> dict[str, Member]:
-        """The state objects of this shard's members, for a new episode."""
+        """Return this shard's members by their ids, for a new episode."""
 
     @abstractmethod
     def send(self, message: Message) -> None:
@@ -74,7 +76,7 @@ class Shard(Joiner):
             self.driver.deliver(message)
 
     def _deliver_early_messages(self) -> None:
-        """Another process may have begun the episode before this one was briefed."""
+        """Deliver what came before the briefing. Another process may have begun the episode sooner."""
         for _ in range(len(self._early)):
             with contextlib.suppress(BadMessage):  # Its sender's call has long returned.
                 self.deliver(self._early.popleft())

@@ -10,17 +10,19 @@ from offramp.errors import RunError
 
 @contextlib.asynccontextmanager
 async def telling_status(port: int | None, is_serving: Callable[[], bool]) -> AsyncIterator[None]:
-    """The event loop itself answers, so a process that hangs gives no line."""
+    """Answer on that port, if any, while the block lasts. The event loop does it, so a hung process gives no line."""
 
     class Teller(asyncio.Protocol):
         def connection_made(self, transport: Any) -> None:
             transport.write(b"serving\n" if is_serving() else b"waiting\n")
             transport.close()
 
-    with contextlib.ExitStack() as stack:
-        if port:
-            try:
-                stack.callback((await asyncio.get_running_loop().create_server(Teller, "127.0.0.1", port)).close)
-            except OSError:
-                raise RunError(f"cannot use --status-port {port}: it is taken, or only root may") from None
+    if not port:
+        yield
+        return
+    try:
+        server = await asyncio.get_running_loop().create_server(Teller, "127.0.0.1", port)
+    except OSError:
+        raise RunError(f"cannot use --status-port {port}: it is taken, or only root may") from None
+    with contextlib.closing(server):
         yield

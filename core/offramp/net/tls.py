@@ -14,12 +14,14 @@ Channel = TypeVar("Channel")
 
 
 class Tls:
+    """The checked credentials in a `--tls` folder."""
+
     def __init__(self, folder: Path) -> None:
         authority, certificate, key = (folder / name for name in ("ca.pem", "cert.pem", "key.pem"))
         try:
-            self._authority, self._certificate, self._key = (
-                path.read_bytes() for path in (authority, certificate, key)
-            )
+            self._authority = authority.read_bytes()
+            self._certificate = certificate.read_bytes()
+            self._key = key.read_bytes()
             # gRPC would take anything here, and fail only when a peer connects.
             ssl.create_default_context(cafile=authority).load_cert_chain(certificate, key, password="")
         except OSError as error:
@@ -31,15 +33,19 @@ class Tls:
         return grpc.ssl_server_credentials([(self._key, self._certificate)], self._authority, require_client_auth=True)
 
     def channel(self, opener: Callable[..., Channel], address: str, options: Sequence[tuple[str, Any]]) -> Channel:
-        """`opener` is gRPC's `secure_channel`, blocking or not."""
+        """Return a channel with these credentials. `opener` is gRPC's `secure_channel`, blocking or not."""
         credentials = grpc.ssl_channel_credentials(self._authority, self._key, self._certificate)
         return opener(address, credentials, [*options, *self._name_options])
 
 
 def _name_options(path: Path) -> list[tuple[str, str]]:
-    """A pod's address is not known when its certificate is made, so all servers' may have one name in its place."""
+    """Return the channel options that expect the host name in this file, if there is one, of every server.
+
+    A pod's address is not known when its certificate is made, so all servers' may have one name in its place.
+    """
     if not path.exists():
         return []
-    if not re.fullmatch(rb"[\w.-]{1,253}", name := path.read_bytes().strip()):
+    name = path.read_bytes().strip()
+    if not re.fullmatch(rb"[\w.-]{1,253}", name):
         raise InputError(f"{path} must hold one host name, which every server's certificate has")
     return [("grpc.default_authority", name.decode())]

@@ -54,11 +54,12 @@ Context = grpc.aio.ServicerContext[Any, Any]
 
 
 def in_parts(message: Any, *fields: str) -> Iterator[Any]:
-    """The message or, if it is large, copies that share those repeated fields' items between them, in order."""
+    """Yield the message or, if it is large, copies that share those repeated fields' items between them, in order."""
     if message.ByteSize() <= PART_BYTES or all(len(getattr(message, field)) < 2 for field in fields):
         yield message
         return
-    first, second = copy.copy(message), copy.copy(message)
+    first = copy.copy(message)
+    second = copy.copy(message)
     for field in fields:
         half = len(getattr(message, field)) // 2
         del getattr(first, field)[half:], getattr(second, field)[:half]
@@ -87,9 +88,10 @@ def check_loopback(address: str, option: str, remedy: str) -> None:
 
 
 def reachable(address: str, peer: str) -> str:
-    """An address on all interfaces, with its host replaced by the one that gRPC saw the call come from."""
+    """Return the address, with a host of all interfaces replaced by the one that gRPC saw the call come from."""
     host, port = split_address(address, "its address")
-    if (ip := ip_of(host)) and ip.is_unspecified:
+    ip = ip_of(host)
+    if ip and ip.is_unspecified:
         host = unquote(peer).partition(":")[2].rpartition(":")[0]
     return f"{host}:{port}"
 
@@ -121,7 +123,8 @@ class Listener:
     is_serving: bool = False
 
     async def set_serving(self, serving: bool) -> None:
-        self.is_serving, status = serving, health_pb2.HealthCheckResponse
+        self.is_serving = serving
+        status = health_pb2.HealthCheckResponse
         await self._health.set("", status.SERVING if serving else status.NOT_SERVING)
 
 
@@ -129,7 +132,10 @@ class Listener:
 async def listening(
     endpoint: Endpoint, register: Callable[[grpc.aio.Server], Sequence[str]], largest_bytes: int = MAX_MESSAGE_BYTES
 ) -> AsyncIterator[Listener]:
-    """A server with reflection, and health that starts as NOT_SERVING. `register` returns its services' names."""
+    """Serve with reflection, and with health that starts as NOT_SERVING.
+
+    `register` adds the services, and names them.
+    """
     options = (*_SERVER_OPTIONS, ("grpc.max_receive_message_length", largest_bytes))
     server = grpc.aio.server(options=options, maximum_concurrent_rpcs=MAX_OPEN_CALLS)
     health_service = health.aio.HealthServicer()
@@ -159,6 +165,7 @@ async def listening(
 
 @contextlib.asynccontextmanager
 async def refusing_bad_messages(context: Context) -> AsyncIterator[None]:
+    """Turn a BadMessage into the call's INVALID_ARGUMENT."""
     try:
         yield
     except BadMessage as error:
@@ -175,6 +182,7 @@ class Channels:
         self._calls: set[asyncio.Task[None]] = set()
 
     def stub(self, kind: Any, address: str) -> Any:
+        """Return the stub of that class for an address. It and its channel are made at their first use."""
         if address not in self._channels:
             self._channels[address] = (
                 self._tls.channel(grpc.aio.secure_channel, address, CHANNEL_OPTIONS)
@@ -186,7 +194,7 @@ class Channels:
         return self._stubs[kind, address]
 
     def forget(self, address: str) -> None:
-        """The next call gets a new channel, which looks the name up at once. gRPC's own wait for that grows."""
+        """Drop a channel, so that the next call looks its name up at once. gRPC's own wait for that grows."""
         self._stubs = {key: stub for key, stub in self._stubs.items() if key[1] != address}
         self._channels.pop(address, None)  # It closes when its last call has ended.
 

@@ -17,7 +17,8 @@ from offramp.model.tables import record_at, table_of
 from offramp.wire.v1 import episode_pb2
 
 # Draws are made in blocks, which grow because most links carry few messages.
-_FIRST_BLOCK, _LARGEST_BLOCK = 16, 256
+_FIRST_BLOCK = 16
+_LARGEST_BLOCK = 256
 _DELAYS_SAMPLED = 256
 _MOST_OVER_USUAL = 4
 
@@ -28,21 +29,26 @@ def slack_s(usual_s: float, longest_s: float) -> float:
 
 
 class _Drawn:
+    """A kind of link whose delays are drawn. `fixed_s` is the delay if all are the same, and else None."""
+
     def __init__(self, link: episode_pb2.LinkDelay) -> None:
-        self._law, self._choices_s = (
-            record_at(Distribution, table_of(Distribution, [link.delay_s]), 0),
-            np.array(link.choices_s),
-        )
-        self._loss, self._retry_s = link.loss, link.retry_s
-        self.fixed_s = self._law.start if self._law.is_fixed and not link.loss else None
+        self._distribution = record_at(Distribution, table_of(Distribution, [link.delay_s]), 0)
+        self._choices_s = np.array(link.choices_s)
+        self._loss = link.loss
+        self._retry_s = link.retry_s
+        self.fixed_s = self._distribution.start if self._distribution.is_fixed and not link.loss else None
 
     def delays_s(self, link_key: Any) -> Iterator[float]:
-        first, count = 0, _FIRST_BLOCK
+        """Yield the delay of each of a link's messages, in their order."""
+        first = 0
+        count = _FIRST_BLOCK
         while True:
             keys = randomness.fold(link_key, np.arange(first, first + count, dtype=np.uint64))
             is_lost = randomness.uniform(keys, randomness.LOSS) < self._loss
-            yield from (drawn(keys, randomness.DELAY, self._law, self._choices_s) + self._retry_s * is_lost).tolist()
-            first, count = first + count, min(4 * count, _LARGEST_BLOCK)
+            delays_s = drawn(keys, randomness.DELAY, self._distribution, self._choices_s) + self._retry_s * is_lost
+            yield from delays_s.tolist()
+            first += count
+            count = min(4 * count, _LARGEST_BLOCK)
 
     def sample_s(self) -> list[float]:
         """Return one-way delays that are typical of the link, and the same in every episode."""
@@ -50,13 +56,18 @@ class _Drawn:
 
 
 class _Measured:
+    """A kind of link whose delays follow a trace of round trips, which repeats."""
+
     def __init__(self, link: episode_pb2.LinkDelay) -> None:
         self.length_s = link.trace_length_s
         self._times_s = array.array("d", [*link.trace_times_s, self.length_s])
         self._round_trips_s = array.array("d", link.trace_round_trips_s)
 
     def one_way_s(self, time_s: float) -> float:
-        time_s, count, waited_s = time_s % self.length_s, len(self._round_trips_s), 0.0
+        """Return the delay of a message that is sent at that time in the trace. It waits out an outage."""
+        time_s %= self.length_s
+        count = len(self._round_trips_s)
+        waited_s = 0.0
         at = bisect.bisect_right(self._times_s, time_s, hi=count) - 1
         while math.isnan(self._round_trips_s[at]):  # An outage, which may go on at the trace's start.
             waited_s += self._times_s[at + 1] - time_s
@@ -74,7 +85,9 @@ class Network:
 
     def __init__(self, network: episode_pb2.Network, rv_ids: Container[str], sv_ids: Container[str]) -> None:
         self.ask_first = network.ask_first
-        self._key, self._rv_ids, self._sv_ids = np.array([network.key], np.uint64), rv_ids, sv_ids
+        self._key = np.array([network.key], np.uint64)
+        self._rv_ids = rv_ids
+        self._sv_ids = sv_ids
         self._radio, self._wired = (
             _Measured(link) if link.trace_times_s else _Drawn(link) for link in (network.radio, network.wired)
         )
@@ -87,20 +100,24 @@ class Network:
         return slack_s(statistics.median(delays_s), max(delays_s))
 
     def one_way_s(self, sender: str, receiver: str, sent_s: float) -> float:
-        """The delay of the link's next message. Call it once for each, in their order."""
-        if (link := self._links.get((sender, receiver))) is None:
+        """Return the delay of the link's next message. Call it once for each, in their order."""
+        link = self._links.get((sender, receiver))
+        if link is None:
             link = self._links[sender, receiver] = self._open(sender, receiver)
         return link(sent_s)
 
     def _open(self, sender: str, receiver: str) -> Callable[[float], float]:
+        """Return a function from the time at which the link's next message is sent to its delay."""
         ends = sorted((sender, receiver))
         vehicles = [name for ids in (self._rv_ids, self._sv_ids) for name in ends if name in ids]
         kind = self._radio if vehicles else self._wired
         if isinstance(kind, _Measured):
             offset_s = self._offset_s(kind, *(vehicles[:1] or ends))
             return lambda sent_s: kind.one_way_s(sent_s + offset_s)
-        is_fixed = kind.fixed_s is not None
-        delays_s = itertools.repeat(kind.fixed_s or 0.0) if is_fixed else kind.delays_s(self._key_of(sender, receiver))
+        fixed_s = kind.fixed_s
+        if fixed_s is not None:
+            return lambda _: fixed_s
+        delays_s = kind.delays_s(self._key_of(sender, receiver))
         return lambda _: next(delays_s)
 
     def _offset_s(self, trace: _Measured, *ids: str) -> float:

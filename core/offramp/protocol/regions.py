@@ -19,7 +19,7 @@ def sites_m(rsus: Table[Rsu]) -> NDArray[np.float64]:
 
 
 def along_the_road(rsus: Table[Rsu]) -> Rows:
-    """The rows in an order that keeps neighbours together, on a road in any direction or over a city."""
+    """Return the RSUs' rows in an order that keeps neighbours together, on a road in any direction or over a city."""
     return _ordered(sites_m(rsus).tobytes())
 
 
@@ -30,18 +30,22 @@ def _ordered(packed_sites: bytes) -> Rows:
     def halved(rows: Rows) -> list[int]:
         if len(rows) < 2:
             return list(rows)
-        rows = rows[sites[rows, np.ptp(sites[rows], axis=0).argmax()].argsort(kind="stable")]
+        longer_axis = np.ptp(sites[rows], axis=0).argmax()
+        rows = rows[sites[rows, longer_axis].argsort(kind="stable")]
         return halved(rows[: len(rows) // 2]) + halved(rows[len(rows) // 2 :])
 
     return np.array(halved(np.arange(len(sites))), np.int64)
 
 
 def stretch(rsus: Table[Rsu], shard: int, shards: int) -> Rows:
-    """The rows of that shard's RSUs, as listed."""
+    """Return the rows of that shard's RSUs, in listed order."""
     order = along_the_road(rsus) if len(rsus) > SHORT_ROAD_RSUS else np.arange(len(rsus))
     each, longer = divmod(len(rsus), shards)
-    return np.sort(order[shard * each + min(shard, longer) :][: each + (shard < longer)])
+    first = shard * each + min(shard, longer)
+    count = each + (shard < longer)
+    return np.sort(order[first : first + count])
 
 
 def region_count(rsu_count: int, shards: int) -> int:
+    """Return how many snapshots the BS publishes each period."""
     return min(shards, rsu_count) if rsu_count > SHORT_ROAD_RSUS else 1

@@ -16,7 +16,7 @@ def check_rollout_size(name: str, size_bytes: int) -> None:
 
 
 def is_plain(arm: Arm) -> bool:
-    """Any other is an ONNX model, whose fingerprint is its SHA-256."""
+    """Return whether the arm is a built-in rule. Any other is an ONNX model, whose fingerprint is its SHA-256."""
     return arm.fingerprint in PLAIN_POLICIES
 
 
@@ -25,11 +25,12 @@ def layer_of(arm: Arm) -> Layer:
 
 
 def arms_at_start(shard: JoinRequest) -> list[Arm]:
+    """Return the policies that an RV shard was started with."""
     return list(shard.arms) or [Arm(policy=shard.policy, fingerprint=shard.policy_fingerprint, share=1)]
 
 
 def in_force(rollouts: Iterable[Arm], episode: int) -> list[Arm]:
-    """Oldest first, without those that a later one has replaced on every RV."""
+    """Return the rollouts that count in an episode, oldest first. Those replaced on every RV are left out."""
     kept: list[Arm] = []
     for rollout in rollouts:
         if rollout.episode <= episode:

@@ -12,18 +12,22 @@ MAX_JOB_BYTES = 64_000_000
 
 
 def pack(arrays: Mapping[str, ArrayLike], into: Any) -> None:
-    """Into a message's map of tensors."""
+    """Write arrays into a message's map of tensors."""
     for name, value in arrays.items():
-        array, tensor = np.asarray(value), into[name]
+        array = np.asarray(value)
+        tensor = into[name]
         check_tensor_form(name, array.dtype.name, array.shape)
-        tensor.dtype, tensor.data = array.dtype.name, array.astype(array.dtype.name, copy=False).tobytes()
+        tensor.dtype = array.dtype.name
+        tensor.data = array.astype(array.dtype.name, copy=False).tobytes()
         tensor.shape.extend(array.shape)
 
 
 def unpack(tensors: Any) -> dict[str, NDArray[Any]]:
+    """Return a message's map of tensors as read-only arrays, or raise BadMessage."""
     arrays = {}
     for name, tensor in tensors.items():
-        shape, data = tuple(tensor.shape), tensor.data
+        shape = tuple(tensor.shape)
+        data = tensor.data
         if len(data) != check_tensor_form(name, tensor.dtype, shape):
             raise BadMessage(f"`{name[:200]}` has {len(data):,} bytes, which do not fill its shape")
         arrays[name] = np.frombuffer(data, tensor.dtype).reshape(shape)

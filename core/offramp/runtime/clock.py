@@ -20,9 +20,10 @@ class SharedClock:
         return time.monotonic() + self.offset_s
 
     async def set_by(self, station: Any) -> None:
-        """From the quickest of a few calls to that stub."""
-        bounds_s = [await _offset_bounds_s(station) for _ in range(_SAMPLES)]
-        self.offset_s = sum(min(bounds_s, key=lambda one: one[1] - one[0])) / 2
+        """Set the clock from the quickest of a few calls to that stub."""
+        samples = [await _offset_bounds_s(station) for _ in range(_SAMPLES)]
+        least_s, most_s = min(samples, key=lambda bounds_s: bounds_s[1] - bounds_s[0])
+        self.offset_s = (least_s + most_s) / 2
 
     async def check_by(self, station: Any) -> None:
         """Move only as far as one call proves it wrong, so that a slow call does no harm."""
@@ -31,7 +32,7 @@ class SharedClock:
 
 
 async def _offset_bounds_s(station: Any) -> tuple[float, float]:
-    """The BS read its clock at some time during the call."""
+    """Return the least and the most that the offset can be. The BS read its clock at some time during the call."""
     sent_s = time.monotonic()
     reply = await station.GetTime(Empty(), timeout=_TIMEOUT_S)
     return reply.unix_s - time.monotonic(), reply.unix_s - sent_s
@@ -39,6 +40,8 @@ async def _offset_bounds_s(station: Any) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class ScenarioClock:
+    """An episode's time, which is 0 at the Unix time `origin_s`. One of its seconds takes `time_scale` real ones."""
+
     shared: SharedClock
     origin_s: float
     time_scale: float
@@ -47,5 +50,5 @@ class ScenarioClock:
         return (self.shared.unix_s() - self.origin_s) / self.time_scale
 
     def wait_s(self, until_s: float) -> float:
-        """The wall time until then."""
+        """Return the wall time until then."""
         return max(until_s - self.now_s(), 0.0) * self.time_scale

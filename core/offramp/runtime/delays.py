@@ -21,9 +21,15 @@ _EARLIEST_S = -1e9
 
 
 class _Delayed:
+    """A member that gets each message only once its link has delivered it."""
+
     def __init__(self, world: ShardWorld, network: Network, name: str, member: Member) -> None:
-        self._world, self._network, self._name, self._member = world, network, name, member
-        self._held, self._tickets = list[tuple[float, int, Addressed | Snapshot]](), itertools.count()
+        self._world = world
+        self._network = network
+        self._name = name
+        self._member = member
+        self._held: list[tuple[float, int, Addressed | Snapshot]] = []
+        self._tickets = itertools.count()
         self._latest_s: dict[str, float] = {}
 
     @property
@@ -33,19 +39,22 @@ class _Delayed:
     def wake(self, now_s: float) -> list[Message]:
         if not self._held or self._held[0][0] > now_s:
             return _stamped(self._member.wake(now_s), now_s)
+        _, _, message = heapq.heappop(self._held)
         with contextlib.suppress(BadMessage):  # Its sender's call has long returned.
-            return _stamped(self._member.receive(now_s, heapq.heappop(self._held)[-1]), now_s)
+            return _stamped(self._member.receive(now_s, message), now_s)
         return []
 
     def receive(self, now_s: float, message: Message) -> list[Message]:
         if isinstance(message, TaskRecord) or not message.HasField("passage"):  # Such as a load test's.
             return _stamped(self._member.receive(now_s, message), now_s)
-        sender, sent_s = "bs" if isinstance(message, Snapshot) else message.sender, message.passage.sent_s
+        sender = "bs" if isinstance(message, Snapshot) else message.sender
+        sent_s = message.passage.sent_s
         check_known(sender, self._world.member_ids, "member")
         check_numbers(message.passage, "sent_s", least=_EARLIEST_S, most=now_s + self._world.patience_s)
         delay_s = self._network.one_way_s(sender, self._name, sent_s)
         # A link is a stream, so no message overtakes another.
-        arrives_s = self._latest_s[sender] = max(sent_s + delay_s, self._latest_s.get(sender, now_s), now_s)
+        arrives_s = max(sent_s + delay_s, self._latest_s.get(sender, now_s), now_s)
+        self._latest_s[sender] = arrives_s
         message.passage.delay_s = arrives_s - sent_s
         if len(self._held) < MAX_HELD:
             heapq.heappush(self._held, (arrives_s, next(self._tickets), message))
@@ -53,6 +62,7 @@ class _Delayed:
 
 
 def _stamped(messages: list[Message], now_s: float) -> list[Message]:
+    """Write the time of sending into each message that travels over a link, and return the messages."""
     for message in messages:
         if not isinstance(message, TaskRecord):
             message.passage.sent_s = now_s
@@ -60,6 +70,7 @@ def _stamped(messages: list[Message], now_s: float) -> list[Message]:
 
 
 def with_delays(world: ShardWorld, members: dict[str, Member]) -> dict[str, Member]:
-    if not (network := world.network):
+    """Return the members behind the scenario's network, if it has one."""
+    if not world.network:
         return members
-    return {name: _Delayed(world, network, name, member) for name, member in members.items()}
+    return {name: _Delayed(world, world.network, name, member) for name, member in members.items()}

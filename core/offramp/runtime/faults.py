@@ -8,10 +8,11 @@ from offramp.wire.v1.base_station_pb2 import TaskRecord
 
 
 class _Silenced:
-    """It keeps its state and works on, but hears nothing and is not heard. Task records still reach the BS."""
+    """A member that in some windows hears nothing and is not heard, but works on. Task records still reach the BS."""
 
     def __init__(self, member: Member, windows_s: list[tuple[float, float]]) -> None:
-        self._member, self._windows_s = member, windows_s
+        self._member = member
+        self._windows_s = windows_s
 
     @property
     def due_s(self) -> float:
@@ -29,7 +30,10 @@ class _Silenced:
 
 
 def in_scenario(world: ShardWorld, members: dict[str, Member]) -> dict[str, Member]:
-    """With its faults and its network. A message is missed if it arrives in a silence, whenever it was sent."""
+    """Return the members under the scenario's faults and network.
+
+    A message is missed if it arrives in a silence, whenever it was sent.
+    """
     windows_s: dict[str, list[tuple[float, float]]] = {}
     for fault in world.faults:
         windows_s.setdefault(fault.member, []).append((fault.from_s, fault.until_s))

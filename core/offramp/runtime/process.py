@@ -26,7 +26,7 @@ class _Unfailing(io.FileIO):
 
 
 def _outlive_the_terminal() -> None:
-    """Words that nobody can read any more must not end a run, or keep it from being saved."""
+    """Make writes to a closed terminal do nothing. They must not end a run, or keep it from being saved."""
     for name in ("stderr", "stdout"):
         stream = getattr(sys, name)
         if stream and stream is getattr(sys, f"__{name}__") and (name == "stderr" or stream.isatty()):
@@ -54,10 +54,15 @@ def _stopped_by_signals(stop: Callable[[], None]) -> Iterator[None]:
 
 
 def run_until_stopped(main: Callable[[], Coroutine[Any, Any, Result]]) -> Result | None:
-    """Ctrl-C, SIGTERM and SIGHUP cancel `main`, which cleans up. So does a callback's error, which is then raised."""
+    """Run `main`, and return its result, or None if Ctrl-C, SIGTERM or SIGHUP cancelled it.
+
+    An error in any callback cancels it too, and is raised once `main` has cleaned up.
+    """
 
     async def supervise() -> Result | None:
-        loop, task, errors = asyncio.get_running_loop(), asyncio.create_task(main()), []
+        loop = asyncio.get_running_loop()
+        task = asyncio.create_task(main())
+        errors = []
 
         def stop() -> None:
             if not task.cancelling():
@@ -83,7 +88,7 @@ def run_until_stopped(main: Callable[[], Coroutine[Any, Any, Result]]) -> Result
 
 
 def spawn(job: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-    """A task whose failure ends the service, and is not lost for want of anyone awaiting it."""
+    """Start a task whose failure ends the service, and is not lost for want of anyone awaiting it."""
 
     def report(task: asyncio.Task[None]) -> None:
         if not task.cancelled() and (error := task.exception()):
@@ -96,6 +101,7 @@ def spawn(job: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
 
 @contextlib.asynccontextmanager
 async def in_background(job: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
+    """Run a job as a task for as long as the block lasts."""
     task = spawn(job)
     try:
         yield
@@ -111,11 +117,12 @@ class Changes:
         self.next = asyncio.Event()
 
     def signal(self) -> None:
+        """Wake everyone who is waiting, to test their conditions again."""
         self.next.set()
         self.next = asyncio.Event()
 
     async def until(self, condition: Callable[[], object], timeout_s: float | None = None) -> None:
-        """Or until the time is up."""
+        """Wait until the condition holds, or the time is up."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(timeout_s):
                 while not condition():

@@ -13,7 +13,7 @@ def shard_name(shard: JoinRequest) -> str:
 
 
 class ShardRegistry:
-    """A shard that joins again, after a restart, takes its old place with its new address."""
+    """The shards by kind. One that joins again, after a restart, takes its old place with its new address."""
 
     def __init__(self, kinds: Sequence[str], optional: Container[str] = ()) -> None:
         self._optional = optional
@@ -23,10 +23,11 @@ class ShardRegistry:
         return (request for shards in self._joined.values() for request in shards.values())
 
     def holder(self, request: JoinRequest) -> JoinRequest | None:
-        """Who has that shard's place now."""
+        """Return the process that has this shard's place now, if any."""
         return self._joined.get(request.kind, {}).get(request.shard)
 
     def check(self, request: JoinRequest) -> None:
+        """Raise InputError unless the shard fits those that have joined."""
         if request.kind not in self._joined or not request.shard < request.shards <= MAX_SHARDS:
             raise InputError(f"a shard is i/n of {', '.join(self._joined)}, with i < n ≤ {MAX_SHARDS}")
         for other in self._joined[request.kind].values():
@@ -38,12 +39,14 @@ class ShardRegistry:
                 raise InputError(f"its policy `{request.policy}` is not the `{other.policy}` that the others run")
 
     def admit(self, request: JoinRequest) -> bool:
-        """Whether it takes the place of an earlier process."""
+        """Check and enter a shard. Return whether it takes the place of an earlier process."""
         self.check(request)
-        before, self._joined[request.kind][request.shard] = self.holder(request) or request, request
-        return before.incarnation != request.incarnation
+        before = self.holder(request)
+        self._joined[request.kind][request.shard] = request
+        return before is not None and before.incarnation != request.incarnation
 
     def missing(self) -> list[str]:
+        """Return the names of the shards that are still awaited, or of a kind if none of it has joined."""
         missing = []
         for kind, shards in self._joined.items():
             if shards:

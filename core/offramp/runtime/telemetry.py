@@ -26,7 +26,7 @@ _taps: list[Callable[[str, Any], None]] = []
 
 
 def note(direction: str, message: object) -> None:
-    """`direction` is `received` or `sent`."""
+    """Tell the logs and the metrics of a message. `direction` is `received` or `sent`."""
     for tap in _taps:
         if isinstance(message, Message):
             tap(direction, message)
@@ -62,7 +62,7 @@ class _JsonLines(logging.Formatter):
 
 
 def log_as(service: str, *, as_json: bool) -> None:
-    """As JSON, there is also a line for each message about a task."""
+    """Set up a service's logging. As JSON, there is also a line for each message about a task."""
     logging.basicConfig()
     formatter = _JsonLines(service) if as_json else _PlainLines(f"%(asctime)s {service} %(levelname)s %(message)s")
     logging.getLogger().handlers[0].setFormatter(formatter)

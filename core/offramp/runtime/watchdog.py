@@ -23,11 +23,11 @@ _POLICY_CALLS = ("act", "choose_one", "load_policy")
 
 
 class Overdue(SystemExit):
-    """Not an Exception, which a policy's own retry loop would swallow."""
+    """Raised inside a policy that hangs. It is not an Exception, which a policy's own retry loop would swallow."""
 
 
 def _policy_call() -> FrameType | None:
-    """The outermost call into a policy that the main thread is in."""
+    """Return the outermost call into a policy that the main thread is in, if any."""
     stack = traceback.walk_stack(sys._current_frames()[threading.main_thread().ident or 0])
     for frame, _ in reversed(list(stack)):
         if frame.f_code.co_name in _POLICY_CALLS and frame.f_globals.get("__name__", "").startswith("offramp.policies"):
@@ -38,7 +38,9 @@ def _policy_call() -> FrameType | None:
 @contextlib.contextmanager
 def watching_decisions(time_scale: Callable[[], float] = lambda: 1.0) -> Iterator[None]:
     """Raise Overdue inside a policy that hangs, which reports it like any failure. If it hangs on, exit."""
-    done, call, waited_s = threading.Event(), None, 0.0
+    done = threading.Event()
+    call = None
+    waited_s = 0.0
 
     def complaint() -> str:
         return f"it gave no answer in {waited_s:.0f} s"
@@ -51,7 +53,8 @@ def watching_decisions(time_scale: Callable[[], float] = lambda: 1.0) -> Iterato
         nonlocal call, waited_s
         overdue_s = 0.0
         while not done.wait(_TICK_S):  # Ticks are counted, so that time spent suspended is not.
-            before, call = call, _policy_call()
+            before = call
+            call = _policy_call()
             if not call or call is not before:
                 waited_s = overdue_s = 0.0
                 continue
@@ -59,12 +62,14 @@ def watching_decisions(time_scale: Callable[[], float] = lambda: 1.0) -> Iterato
             is_loading = call.f_code.co_name == "load_policy"
             limit_s = LOADING_LIMIT_S if is_loading else DECISION_LIMIT_S * max(time_scale(), 1.0)
             if waited_s >= (_LIMIT_WHEN_STOPPING_S if stopping.is_set() else limit_s):
-                if (overdue_s := overdue_s + _TICK_S) > _GRACE_S:
+                overdue_s += _TICK_S
+                if overdue_s > _GRACE_S:
                     print(f"error: the policy hangs, and cannot be interrupted: {complaint()}", file=sys.stderr)
                     os._exit(2)
                 signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGUSR1)
 
-    handler, watcher = signal.signal(signal.SIGUSR1, interrupt), threading.Thread(target=watch, daemon=True)
+    handler = signal.signal(signal.SIGUSR1, interrupt)
+    watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
     try:
         yield
