@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from offramp.cell.files import DEVICE_FIELDS, load_cell
+from offramp.decoding import text_of, tidy
 from offramp.inputs import opening
 from offramp.inputs.graphs import read_graph
-from offramp.inputs.text import text_of, tidy
 from offramp.scenario import load_scenario
 from support import fcd
 from test_trace_formats import read

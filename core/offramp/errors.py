@@ -13,5 +13,8 @@ class RunError(RuntimeError):
 
 
 def install_command(extra: str) -> str:
-    """It names this interpreter, since another's pip would look for offramp itself in a registry."""
+    """Return the command that installs an extra.
+
+    It names this interpreter, since another's pip would look for offramp itself in a registry.
+    """
     return shlex.join([sys.executable, "-m", "pip", "install", f"offramp[{extra}]"])

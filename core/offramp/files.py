@@ -45,7 +45,7 @@ def new_folder_in(parent: Path) -> Path:
 
 @contextlib.contextmanager
 def folder_for_run(out: Path | None, parent: Path = Path("runs"), *, may_hold: str = "") -> Iterator[Path]:
-    """The folder that was asked for, or else a new one, which is removed again if nothing came of the run."""
+    """Yield the folder that was asked for, or else a new one, which is removed again if nothing came of the run."""
     path = out or new_folder_in(parent)
     claim_folder(path, may_hold=may_hold)
     try:
@@ -57,7 +57,7 @@ def folder_for_run(out: Path | None, parent: Path = Path("runs"), *, may_hold: s
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Write to the path that this gives. Readers see the old content or the new, and never a part."""
+    """Yield a path to write, which then replaces `path`. Readers see the old content or the new, and never a part."""
     # Threads share a process's id, and so do containers that share a volume.
     partial = path.with_name(f".{secrets.token_hex(8)}.partial{path.suffix}")
     try:
@@ -66,11 +66,15 @@ def replacing(path: Path) -> Iterator[Path]:
             partial.replace(path)
     finally:
         with contextlib.suppress(OSError):
-            shutil.rmtree(partial) if partial.is_dir() else partial.unlink()
+            if partial.is_dir():
+                shutil.rmtree(partial)
+            else:
+                partial.unlink()
 
 
 @contextlib.contextmanager
 def _naming(path: Path) -> Iterator[None]:
+    """Turn an OSError into a RunError that names the file."""
     try:
         yield
     except OSError as error:
@@ -84,7 +88,7 @@ def replace_file(path: Path, content: bytes) -> None:
 
 @contextlib.contextmanager
 def appending(*paths: Path) -> Iterator[None]:
-    """If the block fails or is interrupted, the files are cut back to what they held before it."""
+    """Cut the files back to what they held before the block, if it fails or is interrupted."""
     sizes = sizes_of(paths)
     try:
         yield
@@ -118,13 +122,14 @@ def append_csv(path: Path, rows: Iterable[dict[str, Any]]) -> None:
 
 
 def append_lines(path: Path, header: bytes, lines: bytes) -> None:
-    """The header goes only into an empty file."""
+    """Append lines to a file, after the header if it is empty."""
     with _naming(path), appending(path), path.open("ab") as file:
         file.writelines((lines,) if file.tell() else (header, lines))
 
 
 def _write_rows(file: TextIO, rows: Iterable[dict[str, Any]]) -> None:
-    writer, has_header = csv.writer(file), file.tell() > 0
+    writer = csv.writer(file)
+    has_header = file.tell() > 0
     for row in rows:
         if not has_header:
             writer.writerow(row)
@@ -133,7 +138,7 @@ def _write_rows(file: TextIO, rows: Iterable[dict[str, Any]]) -> None:
 
 
 def as_cell(value: Any) -> Any:
-    """A spreadsheet would run an id that looks like a formula, unless a quote comes first."""
+    """Return a value for a CSV file. Text that a spreadsheet would run as a formula gets a quote in front."""
     return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
-    """For code that makes millions of objects and keeps them. The collector would go through them again and again."""
+    """Pause the collector, for code that makes and keeps millions of objects. It would scan them again and again."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

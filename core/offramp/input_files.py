@@ -18,12 +18,13 @@ Keys = dict[str, Any]
 
 
 def with_paths(keys: Keys, change: Callable[[Path], object]) -> Keys:
-    """A copy of a scenario's keys, in which each file's path is changed."""
+    """Return a copy of a scenario's keys, in which each file's path is changed."""
     keys = copy.copy(keys)
     if "mobility" in keys:
         keys["mobility"] = keys["mobility"] | {"trace": str(change(Path(keys["mobility"]["trace"])))}
     for name in ("radio", "wired"):
-        if "trace" in (link := keys.get("network", {}).get(name, {})):
+        link = keys.get("network", {}).get(name, {})
+        if "trace" in link:
             keys["network"] = keys["network"] | {name: link | {"trace": str(change(Path(link["trace"])))}}
     if isinstance(keys["tasks"], dict):
         keys["tasks"] = _with_graphs(keys["tasks"], change)
@@ -41,6 +42,7 @@ def _with_graphs(tasks: Keys, change: Callable[[Path], object]) -> Keys:
 
 
 def _read_with(path: Path) -> list[Path]:
+    """Return the files that reading this path opens: a pipeline's, or the file and any highD meta file."""
     if path.is_dir():
         return load_pipeline(path).files
     meta = highd_meta_file(path)
@@ -48,23 +50,26 @@ def _read_with(path: Path) -> list[Path]:
 
 
 def input_files(keys: Keys) -> list[Path]:
+    """Return every file that a scenario's keys lead to."""
     found: list[Path] = []
     with_paths(keys, lambda path: found.extend(_read_with(path)))
     return found
 
 
 def _is_copied(path: Path) -> bool:
-    return sum(one.stat().st_size for one in (_read_with(path) if path.is_dir() else [path])) <= MAX_COPIED_BYTES
+    files = _read_with(path) if path.is_dir() else [path]
+    return sum(file.stat().st_size for file in files) <= MAX_COPIED_BYTES
 
 
 def digests_of_uncopied(keys: Keys) -> dict[str, str]:
+    """Return the SHA-256 of each input that is too large to copy, by its path."""
     named: list[Path] = []
     with_paths(keys, named.append)
     return {str(one): file_digest(one) for path in named if not _is_copied(path) for one in _read_with(path)}
 
 
 def stored_keys(keys: Keys, folder: Path | None = None) -> Keys:
-    """The keys as a run folder has them: with the paths of its copies, which are named after their content.
+    """Return the keys as a run folder has them: with the paths of its copies, which are named after their content.
 
     Given the folder, this also makes the copies.
     """
@@ -77,10 +82,11 @@ def stored_keys(keys: Keys, folder: Path | None = None) -> Keys:
             return path
         digest = hashlib.sha256(" ".join(map(file_digest, _read_with(path))).encode()).hexdigest()
         place = Path(COPIES, f"{count}-{digest[:12]}")
-        for one in _read_with(path) if folder else ():
-            with replacing(folder / place / one.relative_to(path.parent)) as partial:  # type: ignore[operator]
-                partial.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(one, partial)
+        if folder:
+            for file in _read_with(path):
+                with replacing(folder / place / file.relative_to(path.parent)) as partial:
+                    partial.parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copyfile(file, partial)
         return place / path.name
 
     return with_paths(keys, copy_of)

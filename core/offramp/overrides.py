@@ -7,8 +7,8 @@ import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from offramp.decoding import folded
 from offramp.errors import InputError
-from offramp.inputs.text import folded
 from offramp.settings import DISTRIBUTIONS, Origins, Overrides, holds_names, parse_yaml, plain, steps_of
 
 _MAX_SHOWN_CHARACTERS = 100
@@ -19,7 +19,7 @@ Remove = Callable[[Keys, Sequence[str], Any], bool]
 
 
 class _Assignment(NamedTuple):
-    """`words` are the text that gave it, and None if a dictionary did."""
+    """One key with its new value. `words` are the text that gave it, or None if a dictionary did."""
 
     steps: list[str]
     value: Any
@@ -89,7 +89,7 @@ def _assignments(overrides: Overrides, option: str) -> Iterator[_Assignment]:
 
 
 def _is_section(steps: Sequence[str], value: Any) -> bool:
-    """A distribution and a subtask's `after` are mappings too, but each is one value."""
+    """Return whether a value holds keys to merge. A distribution and a subtask's `after` are each one value."""
     if not isinstance(value, Mapping):
         return False
     if holds_names(steps):
@@ -111,6 +111,7 @@ def _value_at(parent: Any, key: Any) -> Any:
 
 
 def _key_in(parent: Any, steps: Sequence[str], depth: int) -> Any:
+    """Return the position or name in `parent` that a step means. A user's own name may differ in its case."""
     name = steps[depth]
     if isinstance(parent, list) and name.isdecimal() and int(name) < len(parent):
         return int(name)

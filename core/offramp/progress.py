@@ -10,7 +10,7 @@ from offramp.text import printable
 
 
 class PlainConsole(Console):
-    """Names from users' files are text: never markup, and never commands to the terminal."""
+    """A console that prints names from users' files as text: never as markup, or as commands to the terminal."""
 
     def __init__(self, *, stderr: bool = False) -> None:
         super().__init__(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=stderr)

@@ -17,8 +17,8 @@ import yaml
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
 
+from offramp.decoding import folded, text_of, tidy
 from offramp.errors import InputError
-from offramp.inputs.text import folded, text_of, tidy
 
 MAX_FILE_BYTES = 32_000_000
 MAX_VALUES = 5_000_000
@@ -61,12 +61,15 @@ def _spelled(key: Any, is_name: bool) -> Any:
 
 
 def holds_names(keys: Sequence[Any]) -> bool:
-    """Whether the mapping at the end of these keys does. A class may itself be named `after`."""
+    """Return whether the mapping at the end of these keys has users' own names. A class may be named `after`."""
     return bool(keys) and keys[-1] in _HOLD_NAMES and not holds_names(keys[:-1])
 
 
 def expanded(path: str | Path) -> Path:
-    """A shell leaves the tilde in `--set key=~/file`. `Path.expanduser` would fail on a name such as `~old.csv`."""
+    """Return the path with a leading tilde expanded, which a shell leaves in `--set key=~/file`.
+
+    `Path.expanduser` would fail on a name such as `~old.csv`.
+    """
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
@@ -93,7 +96,10 @@ class _TextLoader(yaml.CSafeLoader):
         for first, second in itertools.pairwise(node.value if node.flow_style else ()):
             are_adjacent = second.start_mark.index == first.end_mark.index + 1
             are_plain = all(isinstance(one, yaml.ScalarNode) and not one.style for one in (first, second))
-            if are_adjacent and are_plain and _CUT_NUMBER.fullmatch(text := f"{first.value},{second.value}"):
+            if not (are_adjacent and are_plain):
+                continue
+            text = f"{first.value},{second.value}"
+            if _CUT_NUMBER.fullmatch(text):
                 problem = (
                     f"`{text}` would be two values; write one number with a decimal point and no comma, "
                     "or put a space after the comma"
@@ -102,7 +108,8 @@ class _TextLoader(yaml.CSafeLoader):
         return super().construct_sequence(node, deep)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen, has_names = set(), node in self._with_names
+        seen = set()
+        has_names = node in self._with_names
         for key, value in node.value:
             name = _spelled(str(key.value), has_names)
             if name in _HOLD_NAMES and not has_names:
@@ -132,7 +139,7 @@ def _refuse_oversized(text: str) -> None:
 
 
 def _from_pairs(value: Any, has_names: bool, depth: int) -> Any:
-    """From JSON's objects, which are tuples of pairs, to what `_TextLoader` would give."""
+    """Return parsed JSON, whose objects are tuples of pairs, as `_TextLoader` would give it."""
     if type(value) is not tuple and type(value) is not list:
         return value if value is None else json.dumps(value)
     if depth > MAX_DEPTH:
@@ -151,7 +158,10 @@ def _from_pairs(value: Any, has_names: bool, depth: int) -> Any:
 
 
 def _faultless_json(text: str, has_names: bool) -> Any:
-    """JSON is YAML, but its own parser is far faster. None leaves it to YAML's, which can name a fault's line."""
+    """Return the text's value if it is sound JSON, whose own parser is far faster than YAML's.
+
+    None leaves it to YAML's, which can name a fault's line.
+    """
     if text.lstrip().startswith("{") and sum(map(text.count, ",:[{")) < MAX_VALUES and not _SURROGATE.search(text):
         with contextlib.suppress(ValueError, RecursionError):
             pairs = json.loads(text, object_pairs_hook=tuple, parse_int=str, parse_float=str, parse_constant=str)
@@ -160,12 +170,13 @@ def _faultless_json(text: str, has_names: bool) -> Any:
 
 
 def parse_yaml(text: bytes | str, source: str, under: Sequence[str] = ()) -> Any:
-    """`under` are the keys that lead to this value, or to each in this list."""
+    """Return the value of a YAML or JSON text. `under` are the keys that lead to it, or to each in this list."""
     try:
         text = tidy(text) if isinstance(text, str) else text_of(text)
         if _SURROGATE.search(text):
             text = _SURROGATE_PAIR.sub(lambda pair: json.loads(f'"{pair[0]}"'), text)
-        if (settings := _faultless_json(text, holds_names(under))) is not None:
+        settings = _faultless_json(text, holds_names(under))
+        if settings is not None:
             return settings
         _refuse_oversized(text)
         return _TextLoader(text).read(holds_names(under))
@@ -182,6 +193,7 @@ def parse_yaml(text: bytes | str, source: str, under: Sequence[str] = ()) -> Any
 
 
 def read_settings(path: Path) -> dict[str, Any]:
+    """Return the keys in a YAML or JSON file."""
     try:
         with path.open("rb") as file:
             text = file.read(MAX_FILE_BYTES + 1)
@@ -196,7 +208,10 @@ def read_settings(path: Path) -> dict[str, Any]:
 
 
 def steps_of(dotted: Any, under: Sequence[str] = ()) -> list[str]:
-    """In lower case, but for users' own names."""
+    """Return the steps to a dotted key, after those `under` which it lies.
+
+    All but users' own names are in lower case.
+    """
     steps = list(under)
     for step in [str(dotted)] if holds_names(under) else str(dotted).strip().split("."):
         steps.append(_spelled(step, holds_names(steps)))
@@ -204,7 +219,7 @@ def steps_of(dotted: Any, under: Sequence[str] = ()) -> list[str]:
 
 
 def plain(value: Any, under: Sequence[Any] = ()) -> Any:
-    """As YAML would give it: NumPy's numbers and arrays, tuples and paths become Python's own, lists and text."""
+    """Return a value as YAML would give it: NumPy's numbers as plain ones, arrays as lists, and paths as text."""
     if isinstance(value, Mapping):
         spelled = {_spelled(key, holds_names(under)): item for key, item in value.items()}
         return {key: plain(item, [*under, key]) for key, item in spelled.items()}
@@ -216,6 +231,7 @@ def plain(value: Any, under: Sequence[Any] = ()) -> Any:
 
 
 def validate(model: type[Model], settings: dict[str, Any], source: str, origins: Origins | None = None) -> Model:
+    """Return the settings as a checked model, or raise InputError with a line for each of the first few faults."""
     try:
         return model.model_validate(settings)
     except ValidationError as error:
@@ -225,9 +241,10 @@ def validate(model: type[Model], settings: dict[str, Any], source: str, origins:
     lines = []
     for first, *others in list(alike.values())[:_MAX_PROBLEMS_SHOWN]:
         items = len({tuple(_steps_to(one)) for one in others} - {tuple(_steps_to(first))})
-        again = f" (likewise in {items:,} more)" * (items > 0)
+        again = f" (likewise in {items:,} more)" if items else ""
         lines.append(f"{_origin(first, origins or {}) or source}: {_explain(model, first)}{again}")
-    if (rest := len(alike) - len(lines)) > 0:
+    rest = len(alike) - len(lines)
+    if rest > 0:
         lines.append(f"{source}: and {rest:,} more")
     raise InputError("\n".join(lines))
 
@@ -241,8 +258,9 @@ def _steps_to(detail: ErrorDetails) -> list[str | int]:
 
 
 def _origin(detail: ErrorDetails, origins: Origins) -> str | None:
-    """The last override that gave the faulty key. An unknown one may have been given on the way to another."""
-    steps, is_unknown = tuple(map(str, _steps_to(detail))), detail["type"] == "extra_forbidden"
+    """Return the last override that gave the faulty key. An unknown key may have been given on the way to another."""
+    steps = tuple(map(str, _steps_to(detail)))
+    is_unknown = detail["type"] == "extra_forbidden"
     for given, words in reversed(list(origins.items())):
         if steps[: len(given)] == given or (is_unknown and given[: len(steps)] == steps):
             return words
@@ -250,6 +268,7 @@ def _origin(detail: ErrorDetails, origins: Origins) -> str | None:
 
 
 def _explain(model: type[BaseModel], detail: ErrorDetails) -> str:
+    """Return one of pydantic's errors in the user's terms."""
     steps = _steps_to(detail)
     key = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).lstrip(".")
     if detail["type"] == "extra_forbidden":
@@ -274,8 +293,9 @@ def _explain(model: type[BaseModel], detail: ErrorDetails) -> str:
 
 
 def _key_meant(model: type[BaseModel], steps: Sequence[str | int]) -> str:
-    """It may lack its unit, be misspelt, or belong in another section."""
-    name, section = str(steps[-1]), _section_at(model, steps[:-1])
+    """Return a hint for an unknown key, which may lack its unit, be misspelt, or belong in another section."""
+    name = str(steps[-1])
+    section = _section_at(model, steps[:-1])
     known = _names_in(section)
 
     def is_meant(key: str) -> bool:
@@ -294,7 +314,7 @@ def _key_meant(model: type[BaseModel], steps: Sequence[str | int]) -> str:
 
 
 def _nearest(model: type[BaseModel], is_meant: Callable[[str], bool]) -> list[tuple[str, ...]]:
-    """The steps to such keys, at the first level that has any."""
+    """Return the steps to the keys that may be meant, at the first level that has any."""
     level: list[tuple[tuple[str, ...], type[BaseModel]]] = [((), model)]
     while level:
         if found := [(*path, key) for path, section in level for key in _names_in(section) if is_meant(key)]:
@@ -309,7 +329,7 @@ def _names_in(section: type[BaseModel]) -> list[str]:
 
 
 def _section_at(model: type[BaseModel], steps: Sequence[str | int]) -> type[BaseModel]:
-    """Where a key takes one section or a list of another, the list is its last alternative."""
+    """Return the model at those steps. Where a key takes one section or a list of another, the list comes last."""
     options = [model]
     for depth, step in enumerate(steps):
         is_item = isinstance(step, int) or holds_names(steps[:depth])

@@ -16,7 +16,7 @@ SUBMITTED = -2
 
 
 class TaskRows(NamedTuple):
-    """Each table counts from its own first row."""
+    """One task's rows. Each table counts from its own first row."""
 
     task: Task
     subtasks: Table[Subtask]
@@ -58,14 +58,18 @@ def append_flows(
 def rows_of(
     submission: Any, vehicle: int, vehicle_key: int, directory: Directory, class_names: Sequence[str]
 ) -> TaskRows:
-    """Of the wire's `Submission`, which has been checked."""
-    subtasks, edges, flows = list[Subtask](), list[Edge](), list[Flow]()
+    """Return the rows for a `Submission` message, which has been checked."""
+    subtasks: list[Subtask] = []
+    edges: list[Edge] = []
+    flows: list[Flow] = []
     incoming = {one.id: dict(sorted(one.after.items())) for one in submission.subtasks}
     before = {name: list(sizes) for name, sizes in incoming.items()}
     append_graph(before, list(graphlib.TopologicalSorter(before).static_order()), 0.0, subtasks, edges)
     append_flows(subtasks, incoming, flows)
     for row, one in zip(subtasks, submission.subtasks, strict=True):
-        row.input_bytes, row.cycles, row.output_bytes = one.input_bytes, one.cycles, one.output_bytes
+        row.input_bytes = one.input_bytes
+        row.cycles = one.cycles
+        row.output_bytes = one.output_bytes
         row.scripted_kind, row.scripted_server = directory.scripted_place(one.place)
     table = table_of(Subtask, subtasks)
     table["key"] = fold(fold(np.array([vehicle_key], np.uint64), identity(submission.task)), np.arange(len(table)))

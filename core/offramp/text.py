@@ -15,11 +15,12 @@ def escaped(characters: str) -> str:
 
 
 def printable(text: str) -> str:
+    """Return the text with an escape for each character that could upset a terminal or a file."""
     return _UNPRINTABLE.sub(lambda match: escaped(match[0]), text)
 
 
 def folder_hider(texts: Iterable[str]) -> Callable[[str], str]:
-    """A function that cuts each absolute path in these texts down to what tells it from the others."""
+    """Return a function that cuts each absolute path in these texts down to what tells it from the others."""
     # An id may look like a path too, but will not begin with a folder of this machine's.
     found = {one[0] for text in texts for one in _ABSOLUTE_FOLDER.finditer(text) if os.path.isdir(one[1])}  # noqa: PTH112
     common = os.path.commonpath(found) if found else "/"

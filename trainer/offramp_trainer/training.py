@@ -140,7 +140,7 @@ class Training:
         """Return some real observations, on which an export can be checked without the scenario's files."""
         policy = self._learner.policy
         world = self._worlds[0]
-        seen = list[dict[str, Any]]()
+        seen: list[dict[str, Any]] = []
         batch = Batch(world, range(min(_SAMPLED_EPISODES, episodes_at_once(world))))
         environment = Environment(batch, policy, self._learner.layout)
         while len(batch.playing) and len(seen) < _SAMPLED_STEPS:

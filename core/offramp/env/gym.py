@@ -14,7 +14,7 @@ from offramp.model.observation.common import LOCAL_ACTION
 
 
 class GymEnv(gymnasium.Env[Any, np.int64]):
-    """One agent, which makes each decision in turn.
+    """One agent, which makes one decision after another.
 
     Gymnasium has no masks of its own, so any action must do: a closed one runs locally, and `info` says so.
     `most_steps` is `gym_env`'s time limit, which has no wrapper to keep it.

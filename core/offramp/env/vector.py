@@ -257,7 +257,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
     def _begin(self, envs: list[int], inputs: Inputs) -> None:
         """Begin these environments' next episodes, and write their first decisions into `inputs`."""
         self._steps[envs] = 0
-        taken = dict[Pool, list[int]]()
+        taken: dict[Pool, list[int]] = {}
         for env in envs:
             batch, position = self._queue.take(env)
             pool, seat = self._free_seat(batch.world)

@@ -19,8 +19,8 @@ class WorldWithSubmissions(World):
     def __init__(self, world: World, number: int) -> None:
         vars(self).update(vars(world))
         self._own = world.draw([number])
-        self._submissions = list[Any]()
-        self._rows = list[TaskRows]()
+        self._submissions: list[Any] = []
+        self._rows: list[TaskRows] = []
         self._vehicle_rows = {name: row for row, name in enumerate(world.resolved.vehicle_ids)}
 
     def add(self, submission: Any) -> None:

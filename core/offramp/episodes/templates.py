@@ -20,10 +20,10 @@ class Templates(NamedTuple):
 
 
 def templates_of(workloads: Sequence[Workload], overhead_s: float) -> Templates:
-    tasks = list[Task]()
-    subtasks = list[Subtask]()
-    edges = list[Edge]()
-    flows = list[Flow]()
+    tasks: list[Task] = []
+    subtasks: list[Subtask] = []
+    edges: list[Edge] = []
+    flows: list[Flow] = []
     for at, workload in enumerate(workloads):
         tasks.append(Task(0, at, 0, 0.0, 0.0, 0.0, first_subtask=len(subtasks), subtask_count=len(workload.cycles)))
         rows = append_graph(workload.graph.predecessors(), workload.graph.in_order(), overhead_s, subtasks, edges)

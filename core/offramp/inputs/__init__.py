@@ -1,1 +1,6 @@
-"""Readers of users' traces of vehicles and of links, task graphs and tables."""
+"""Readers of users' files: `traces` of vehicles, logs of `links`, and task `graphs`.
+
+They share the layers below. `opening` unpacks and decodes a file, and tells its format. `unread` names the formats that
+are refused. `tables` finds a header among title lines and separators, and `numbers` reads either decimal mark.
+A reader notes each guess that it makes as *assumed*, and raises InputError where a guess would be unsafe.
+"""

@@ -21,8 +21,9 @@ def are_on_earth(xs: Floats, ys: Floats, units: str) -> NDArray[np.bool_]:
 
 
 def distances_m(xs: Floats, ys: Floats, starts: Any, ends: Any, units: str) -> Floats:
-    """Between the points at two indices. For degrees it is rough, and good enough to judge a speed by."""
-    across, up = xs[ends] - xs[starts], ys[ends] - ys[starts]
+    """Return the distances between the points at two indices. For degrees it is rough, but will do to judge a speed."""
+    across = xs[ends] - xs[starts]
+    up = ys[ends] - ys[starts]
     if units == "degrees":
         across = ((across + 180) % 360 - 180) * np.cos(np.radians(ys[starts]))
     np.hypot(across, up, out=up)
@@ -31,7 +32,7 @@ def distances_m(xs: Floats, ys: Floats, starts: Any, ends: Any, units: str) -> F
 
 
 def projected_m(longitudes: Any, latitudes: Any, origin: tuple[float, float]) -> tuple[Floats, Floats]:
-    """Metres east and north of a longitude and latitude."""
+    """Return the points as metres east and north of a longitude and latitude."""
     from pyproj import Proj  # noqa: PLC0415
 
     east_m, north_m = Proj(proj="aeqd", lon_0=origin[0], lat_0=origin[1], ellps="WGS84")(longitudes, latitudes)
@@ -39,6 +40,6 @@ def projected_m(longitudes: Any, latitudes: Any, origin: tuple[float, float]) ->
 
 
 def main_axis(points: Floats) -> Floats:
-    """The direction in which they spread most, eastward or northward."""
+    """Return the direction in which the points spread most, eastward or northward."""
     axis = np.linalg.eigh(np.cov(points.T, bias=True))[1][:, -1]
     return np.asarray(axis * np.sign(axis[np.argmax(np.abs(axis))]))

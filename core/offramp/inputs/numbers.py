@@ -25,7 +25,8 @@ def _parser(mark: str, grouping: str) -> Parser:
 
     def parse(text: str) -> float:
         text = unicodedata.normalize("NFKC", text).strip().replace("−", "-")
-        if not pattern.fullmatch(text := _ACCOUNTANTS_MINUS.sub(r"-\1\2", text)):
+        text = _ACCOUNTANTS_MINUS.sub(r"-\1\2", text)
+        if not pattern.fullmatch(text):
             raise ValueError(text)
         return float(re.sub(groups, "", text).replace(mark, "."))
 
@@ -56,10 +57,14 @@ def is_number(text: str) -> bool:
 
 
 def read_either_way(read: Callable[[Parser], Result], decimal: str | None, key: str) -> tuple[Result, str]:
-    """The result, and the decimal mark: a point, unless a comma turns up and only one meaning fits the whole file."""
+    """Return what `read` gives, and the decimal mark that it was read with.
+
+    That is a point, unless a comma turns up and only one of its meanings fits the whole file.
+    """
     with contextlib.suppress(_MetComma):
         return read(_PARSERS[decimal] if decimal else _plain), decimal or "point"
-    results, problems = {}, {}
+    results = {}
+    problems = {}
     for mark, parse in _PARSERS.items():
         try:
             results[mark] = read(parse)

@@ -9,8 +9,8 @@ from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import cast
 
+from offramp.decoding import UNDECODABLE, encoding_of, tidy
 from offramp.errors import InputError
-from offramp.inputs.text import UNDECODABLE, encoding_of, tidy
 from offramp.inputs.unread import refuse_binary, refuse_by_content
 from offramp.progress import progress_bar
 
@@ -29,7 +29,7 @@ _XML_ROOTS = {"fcd-export": "fcd", "adag": "dax", "graphml": "graphml"}
 
 @contextlib.contextmanager
 def errors_in(where: object) -> Iterator[None]:
-    """Puts the file or key in front of what is wrong with it."""
+    """Put the file or key in front of any InputError's message."""
     try:
         yield
     except InputError as error:
@@ -45,7 +45,9 @@ class _Counted(io.RawIOBase):
     """Reports each read, after gzip has had its say, so that a small file cannot expand without end."""
 
     def __init__(self, file: io.BufferedIOBase, on_read: Callable[[], None]) -> None:
-        self._file, self._on_read, self._size = file, on_read, 0
+        self._file = file
+        self._on_read = on_read
+        self._size = 0
 
     def readable(self) -> bool:
         return True
@@ -68,8 +70,10 @@ class _Counted(io.RawIOBase):
 
 @contextlib.contextmanager
 def opened(path: Path) -> Iterator[io.BufferedReader]:
+    """Open a file's bytes, unpacked if it is gzipped, with a progress bar if it is large."""
     try:
-        check_limit(size := path.stat().st_size, MAX_INPUT_BYTES, "bytes")
+        size = path.stat().st_size
+        check_limit(size, MAX_INPUT_BYTES, "bytes")
         with path.open("rb") as raw, progress_bar(shown=size > _SLOW_BYTES) as bar:
             row = bar.add_task(f"reading {path.name}, MB", total=size // _MEGABYTE)
             file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP_MAGIC) else raw
@@ -96,15 +100,16 @@ def lines_of(path: Path) -> Generator[str, None, None]:
 
 
 def head_of(path: Path) -> str:
-    """Enough to tell the format by, also where the rest turns out not to be readable."""
+    """Return enough of a file's text to tell its format by, also where the rest turns out not to be readable."""
     with opened_text(path) as text:
         refuse_binary(cast(io.BufferedReader, text.buffer).peek())
         return tidy(text.read(_HEAD_CHARACTERS))
 
 
 def format_of(path: Path) -> str:
-    """`fcd`, `ns2`, `dot`, `dax`, `graphml`, `json`, or else `csv`."""
-    if not (head := head_of(path).strip()):
+    """Return `fcd`, `ns2`, `dot`, `dax`, `graphml`, `json`, or else `csv`."""
+    head = head_of(path).strip()
+    if not head:
         raise InputError("it is empty")
     if head.startswith("<"):
         root = re.search(r"<(?:[\w.-]+:)?(\w[\w.-]*)", re.sub(r"<!--.*?(?:-->|\Z)", "", head, flags=re.DOTALL))

@@ -12,10 +12,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from offramp.decoding import folded
 from offramp.errors import InputError
 from offramp.inputs.numbers import Parser, is_number, number_or_nan
 from offramp.inputs.opening import check_limit, errors_in, lines_of
-from offramp.inputs.text import folded
 from offramp.inputs.unread import refuse_by_name
 
 MAX_TITLE_LINES = 50
@@ -63,12 +63,15 @@ class Table:
         return [name_and_unit(cell)[0] for cell in self.header]
 
     def columns(self, *groups: str) -> list[int]:
-        """A group is names from `name_and_unit`, with spaces between. It counts only if the earlier ones are absent."""
-        found = ([at for at, name in enumerate(self.names) if name in group] for group in map(str.split, groups))
-        return next(filter(None, found), [])
+        """Return the columns of the first group that has any. A group is names from `name_and_unit`, with spaces."""
+        for group in groups:
+            wanted = group.split()
+            if found := [at for at, name in enumerate(self.names) if name in wanted]:
+                return found
+        return []
 
     def columns_given(self, wanted: str) -> list[int]:
-        """Those with just that header, or else the one at that position."""
+        """Return the columns with just that header, or else the one at that position."""
         if exact := [at for at, cell in enumerate(self.header) if folded(cell) == folded(wanted)]:
             return exact
         return [int(wanted)] if wanted.isdecimal() and int(wanted) < len(self.header) else []
@@ -83,10 +86,14 @@ class Table:
         raise InputError(f"`{self.header[at].strip()}` must be a finite number with no unit; got {cells[at][:40]!r}")
 
     def rows(self, numeric: Iterable[int], passed_over: Counter[str]) -> Iterator[tuple[int, list[str]]]:
-        """The rows of data, each with its line's number and at least the header's cells. The others are counted."""
+        """Yield the rows of data, each with its line's number and at least the header's cells. Count the others."""
         passed_over["lines above the header"] = max(self.line - 1, 0)
-        line, width, total, is_an_id = self.line, len(self.header), None, False
-        rows = _split(itertools.islice(lines := lines_of(self.path), self.line, None), self.separator)
+        line = self.line
+        width = len(self.header)
+        total = None
+        is_an_id = False
+        lines = lines_of(self.path)
+        rows = _split(itertools.islice(lines, self.line, None), self.separator)
         try:
             for cells in rows:
                 line = self.line + rows.line_num if hasattr(rows, "line_num") else line + 1
@@ -108,7 +115,8 @@ class Table:
                 else:
                     if total:  # Only the last row can be one of totals.
                         yield total
-                        total, is_an_id = None, True
+                        total = None
+                        is_an_id = True
                     if not is_an_id and _TOTAL.fullmatch(first):
                         total = line, cells
                     else:
@@ -122,7 +130,10 @@ class Table:
     def records(
         self, columns: dict[str, int], needed: Sequence[int], most: int, what: str, parse: Parser
     ) -> dict[int, dict[str, Any]]:
-        """Each line's `id` and numbers, of which only the needed may not be blank. An exact repeat counts once."""
+        """Return each line's `id` and numbers, of which only the needed may not be blank.
+
+        An exact repeat counts once.
+        """
         lines: dict[tuple[tuple[str, Any], ...], int] = {}
         for line, cells in self.rows(needed, Counter()):
             with errors_in(f"line {line}"):
@@ -144,8 +155,9 @@ def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
 
 
 def possible_tables(path: Path) -> list[Table]:
-    """One for each line that may be the header, and each separator."""
-    first_lines, found = itertools.islice(lines_of(path), MAX_TITLE_LINES), {}
+    """Return a table for each line that may be the header, and each separator."""
+    first_lines = itertools.islice(lines_of(path), MAX_TITLE_LINES)
+    found = {}
     for (line, text), separator in itertools.product(enumerate(first_lines, 1), _SEPARATORS):
         with contextlib.suppress(csv.Error):
             found[line, separator] = next(_split([text.lstrip("#")], separator), [])
@@ -157,10 +169,11 @@ def possible_tables(path: Path) -> list[Table]:
 
 
 def table_by_position(tables: Iterable[Table], width: int, numeric: Sequence[int]) -> Table:
-    """The line above the first that has numbers in those columns, or a made-up header if the file has none."""
+    """Return the table whose header is above the first line with numbers in those columns, or else a made-up one."""
     above: dict[tuple[str, int], Table] = {}
     for table in (table for table in tables if len(table.header) >= width):
-        shape, positions = (table.separator, len(table.header)), [str(at) for at in range(len(table.header))]
+        shape = (table.separator, len(table.header))
+        positions = [str(at) for at in range(len(table.header))]
         is_numbered = len(positions) > 2 and table.header == positions  # pandas' header for columns with no names.
         if all(is_number(table.header[at]) for at in numeric) and not is_numbered:
             made_up = replace(table, line=table.line - 1, header=[f"column {at}" for at in positions], units=())
@@ -175,9 +188,10 @@ def find_header(
     remedy: Callable[[list[str]], str],
     optional: Sequence[str] = (),
 ) -> tuple[Table, dict[str, int]]:
-    """Of tables with the columns that could be each key, the first that has them all. A key must have just one.
+    """Return the first table that has a column for each key, and those columns.
 
-    An `optional` key that has none is left out.
+    Each option is a table with the columns that could be each key. A key must have just one, but an `optional` key that
+    has none is left out.
     """
     table, found = max(options, key=lambda option: sum(map(bool, option[1].values())))
     found = {key: columns for key, columns in found.items() if columns or key not in optional}
@@ -194,7 +208,7 @@ def find_header(
 
 
 def _as_units(cells: list[str]) -> list[str]:
-    """A row of units has no digits, and a unit, a bracket or a dash somewhere."""
+    """Return the cells as units, or nothing if they are none. Such a row has no digits, and a unit, bracket or dash."""
     texts = [cell.strip().lower() for cell in cells]
     if any(re.search(r"\d", text) and not _NO_UNIT.fullmatch(text.strip("[]()")) for text in texts) or "1" in texts:
         return []
@@ -204,10 +218,13 @@ def _as_units(cells: list[str]) -> list[str]:
 
 
 def name_and_unit(cell: str) -> tuple[str, str | None]:
-    """The name without case, spaces or punctuation, from `Time (ms)`, `x [m]` or `time_s`."""
-    text, unit = cell.strip().lower(), None
+    """Return a header's name without case, spaces or punctuation, and its unit: as in `Time (ms)`, or `time_s`."""
+    text = cell.strip().lower()
+    unit = None
     if match := re.fullmatch(r"(.+?)[(\[]([^()\[\]]*)[)\]]", text):
-        text, unit = match[1], _UNITS.get(match[2].strip(), match[2])
+        text = match[1]
+        unit = _UNITS.get(match[2].strip(), match[2])
     elif match := _UNIT_SUFFIX.fullmatch(text):
-        text, unit = match[1], _UNITS[match[2].replace("_", "/")]
+        text = match[1]
+        unit = _UNITS[match[2].replace("_", "/")]
     return re.sub(r"[\W_]", "", text), unit

@@ -16,7 +16,7 @@ _MOST_DISTANCES = 4_000_000
 
 @dataclass(frozen=True)
 class Trace:
-    """Each vehicle's samples are consecutive rows, in order of time.
+    """Vehicles' positions over time. Each one's samples are consecutive rows, in order of time.
 
     Time 0 is `origin_s` on the file's clock, and x = y = 0 is the longitude and latitude `origin_degrees`, if known.
     `survey_m`, if it was asked for, has x and y of positions from all over the file, whichever part the samples are.
@@ -32,9 +32,13 @@ class Trace:
 
     @classmethod
     def from_rows(cls, ids: list[str], rows: NDArray[np.float64]) -> "Trace":
-        """Rows are (position in `ids`, t_s, x, y), in any order: vehicles come in order of appearance, then by id."""
+        """Return the trace of rows of (position in `ids`, t_s, x, y), in any order.
+
+        Its vehicles come in order of appearance, and then by id.
+        """
         # The narrowest type, since NumPy sorts 16 bits or fewer by radix.
-        vehicles, enters_s = rows[:, 0].astype(np.min_scalar_type(len(ids))), np.full(len(ids), np.inf)
+        vehicles = rows[:, 0].astype(np.min_scalar_type(len(ids)))
+        enters_s = np.full(len(ids), np.inf)
         np.minimum.at(enters_s, vehicles, rows[:, 1])
         listed = sorted(range(len(ids)), key=lambda vehicle: (enters_s[vehicle], ids[vehicle]))
         vehicles = np.argsort(listed).astype(vehicles.dtype)[vehicles]
@@ -46,9 +50,13 @@ class Trace:
         return cls([ids[vehicle] for vehicle in listed], np.bincount(vehicles), samples)
 
     def between(self, from_s: float, until_s: float, gap_s: float) -> "Trace":
-        """A vehicle whose samples lie further apart than `gap_s` also keeps the one to either side."""
+        """Return the part between those times.
+
+        A vehicle whose samples lie further apart than `gap_s` also keeps the one to either side.
+        """
         times_s = self.samples["t_s"]
-        if (is_needed := (from_s <= times_s) & (times_s <= until_s)).all():
+        is_needed = (from_s <= times_s) & (times_s <= until_s)
+        if is_needed.all():
             return self
         crosses = self.driven_steps & (times_s[:-1] < until_s) & (times_s[1:] > from_s) & (np.diff(times_s) > gap_s)
         return self.keeping(is_needed | np.append(crosses, False) | np.append(False, crosses))
@@ -74,13 +82,16 @@ class Trace:
         return np.cumsum(self.sample_counts) - self.sample_counts
 
     def lifetimes_s(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        first, times_s = self.first_samples, self.samples["t_s"]
+        first = self.first_samples
+        times_s = self.samples["t_s"]
         return times_s[first], times_s[first + self.sample_counts - 1]
 
     def top_x_speed_mps(self, period_s: float) -> float:
-        """No vehicle's x changes faster over such a period, also where it comes back to the road somewhere else."""
-        own, driven = self.own_steps, self.driven_steps
-        steps_m, steps_s = np.abs(np.diff(self.samples["x_m"])), np.diff(self.samples["t_s"])
+        """Return a bound on how fast any vehicle's x changes over such a period, also where it returns elsewhere."""
+        own = self.own_steps
+        driven = self.driven_steps
+        steps_m = np.abs(np.diff(self.samples["x_m"]))
+        steps_s = np.diff(self.samples["t_s"])
         top_mps = np.max(steps_m[own] / steps_s[own], initial=0.0)
         return float(top_mps + np.max(steps_m[own & ~driven], initial=0.0) / period_s)
 
@@ -90,7 +101,7 @@ class Trace:
         return np.column_stack([thinned["x_m"], thinned["y_m"]])
 
     def rsu_sites_m(self, count: int, aside_m: float) -> NDArray[np.float64]:
-        """Where the traffic is: k-means over the survey or the samples, moved aside, in order along the main axis."""
+        """Return sites where the traffic is, in order along the main axis. They are its k-means, moved aside."""
         points = self.points_m(len(self.samples)) if self.survey_m is None else self.survey_m
         points = np.ascontiguousarray(points[:: 1 + len(points) * count // _MOST_DISTANCES])
         axis = main_axis(points)

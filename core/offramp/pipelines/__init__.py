@@ -1,4 +1,9 @@
-"""Real work: an ONNX model cut into stages, which become the subtasks of a task."""
+"""Real work: an ONNX model cut into stages, which become the subtasks of a task.
+
+`splitting` makes a pipeline's folder. It reads the model (`reading`), lays its nodes in a row (`graph`), times them on
+a sample (`samples`, `timing`), chooses the `cuts`, and compares the stages' outputs with the whole's (`checking`).
+`pipeline` reads such a folder without ONNX, which is all that a simulation needs. `running` runs its stages.
+"""
 
 from typing import Any
 

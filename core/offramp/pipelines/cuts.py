@@ -13,31 +13,44 @@ _STRETCHES_OF_TIME = 1000
 
 
 def choose_cuts(node_s: NDArray[np.float64], crossing_bytes: NDArray[np.float64], stages: int) -> list[int]:
-    """The first node of each stage, and then the number of nodes. Infinitely many bytes forbid a cut."""
-    allowed = np.flatnonzero(np.isfinite(crossing_bytes[1 : len(node_s)])) + 1
+    """Return the first node of each stage, and then the number of nodes. Infinitely many bytes forbid a cut.
+
+    The best cuts give stages of equal time, with few bytes between them.
+    """
+    nodes = len(node_s)
+    allowed = np.flatnonzero(np.isfinite(crossing_bytes[1:nodes])) + 1
     if len(allowed) + 1 < stages:
         raise InputError(
             f"it cannot be cut into {stages} stages, but into {len(allowed) + 1} at most: a cut lies between two "
-            f"nodes, of which it has {len(node_s):,}, and only tensors of numbers can cross it; lower --stages"
+            f"nodes, of which it has {nodes:,}, and only tensors of numbers can cross it; lower --stages"
         )
     if stages == 1:
-        return [0, len(node_s)]
-    done = np.concatenate(([0.0], np.cumsum(node_s))) / node_s.sum()
+        return [0, nodes]
+    share_done = np.concatenate(([0.0], np.cumsum(node_s))) / node_s.sum()
     few_bytes = _FEW_BYTES * np.median(crossing_bytes[allowed]) + 1
     if len(allowed) > _STRETCHES_OF_TIME:  # The search is quadratic, so only the lightest cut of each takes part.
         by_bytes = allowed[np.argsort(crossing_bytes[allowed], kind="stable")]
-        stretch = (done[by_bytes] + by_bytes / len(node_s)) * _STRETCHES_OF_TIME // 2
-        allowed = np.sort(by_bytes[np.unique(stretch, return_index=True)[1]])
-    cuts = np.array([0, *allowed, len(node_s)])
-    toll = np.array([0.0, *(_WORTH_OF_BYTES * np.log(crossing_bytes[allowed] + few_bytes)), 0.0])
-    stage_cost = (stages * (done[cuts] - done[cuts, None]) - 1) ** 2 + toll
+        stretches = (share_done[by_bytes] + by_bytes / nodes) * _STRETCHES_OF_TIME // 2
+        _, lightest = np.unique(stretches, return_index=True)
+        allowed = np.sort(by_bytes[lightest])
+
+    cuts = np.array([0, *allowed, nodes])
+    bytes_cost = np.array([0.0, *(_WORTH_OF_BYTES * np.log(crossing_bytes[allowed] + few_bytes)), 0.0])
+    time_over_mean = stages * (share_done[cuts] - share_done[cuts, None])
+    stage_cost = (time_over_mean - 1) ** 2 + bytes_cost
     stage_cost[np.tril_indices(len(cuts))] = np.inf
-    best, starts = stage_cost[0], []
-    for _ in range(stages - 1):
-        totals = best[:, None] + stage_cost
-        best = totals.min(axis=0)
-        starts.append(totals.argmin(axis=0))
-    chosen = [len(cuts) - 1]
-    for start in reversed(starts):
-        chosen.append(start[chosen[-1]])
-    return [0, *cuts[chosen[::-1]].tolist()]
+    return [0, *cuts[_cheapest_path(stage_cost, stages)].tolist()]
+
+
+def _cheapest_path(costs: NDArray[np.float64], steps: int) -> list[int]:
+    """Return the points after the first, on the cheapest path of so many steps to the last. `costs` are [from, to]."""
+    least = costs[0]
+    predecessors = []
+    for _ in range(steps - 1):
+        totals = least[:, None] + costs
+        least = totals.min(axis=0)
+        predecessors.append(totals.argmin(axis=0))
+    path = [len(costs) - 1]
+    for predecessor in reversed(predecessors):
+        path.append(predecessor[path[-1]])
+    return path[::-1]

@@ -13,7 +13,7 @@ from offramp.inputs.opening import check_limit
 
 MAX_NODES = 100_000
 
-_BY_CHANCE = ("Random", "Bernoulli", "Multinomial")
+_RANDOM_OPERATORS = ("Random", "Bernoulli", "Multinomial")
 _STANDARD_DOMAINS = ("", "ai.onnx")
 _OPSET_FOR_IDENTITY = 13
 _LONGEST_NAME = 200  # Converters join the names of all that they fused, and pipeline.json has a limit.
@@ -25,7 +25,7 @@ def _subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
 
 
 def reads_of(node: onnx.NodeProto) -> list[str]:
-    """With what the branches of an If, or the body of a Loop, take from around them."""
+    """Return the tensors that a node reads, with what an If's branches or a Loop's body take from around them."""
     names = list(node.input)
     for graph in _subgraphs(node):
         own = {one.name for one in graph.input} | {one.name for one in graph.initializer}
@@ -36,13 +36,14 @@ def reads_of(node: onnx.NodeProto) -> list[str]:
     return [name for name in dict.fromkeys(names) if name]
 
 
-def _is_by_chance(node: onnx.NodeProto) -> bool:
+def _is_random(node: onnx.NodeProto) -> bool:
     inner = (one for graph in _subgraphs(node) for one in graph.node)
-    return node.op_type.startswith(_BY_CHANCE) or any(map(_is_by_chance, inner))
+    return node.op_type.startswith(_RANDOM_OPERATORS) or any(map(_is_random, inner))
 
 
 def _rename(node: onnx.NodeProto, names: Mapping[str, str]) -> None:
-    node.input[:], node.output[:] = ([names.get(name, name) for name in own] for own in (node.input, node.output))
+    node.input[:] = [names.get(name, name) for name in node.input]
+    node.output[:] = [names.get(name, name) for name in node.output]
     for graph in _subgraphs(node):
         for inner in graph.node:
             _rename(inner, names)
@@ -54,20 +55,22 @@ def _rename(node: onnx.NodeProto, names: Mapping[str, str]) -> None:
 
 
 def _in_order(nodes: Sequence[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
-    """As near to the file's order as their inputs allow."""
+    """Yield the nodes in a topological order that is as near to the file's as their inputs allow."""
     makers = {name: at for at, node in enumerate(nodes) for name in node.output}
     before = {at: [makers[name] for name in reads_of(node) if name in makers] for at, node in enumerate(nodes)}
-    sorter, ready = graphlib.TopologicalSorter(before), list[int]()
+    sorter = graphlib.TopologicalSorter(before)
+    ready: list[int] = []
     sorter.prepare()
     while sorter.is_active():
         for at in sorter.get_ready():
             heapq.heappush(ready, at)
-        sorter.done(at := heapq.heappop(ready))
+        at = heapq.heappop(ready)
+        sorter.done(at)
         yield nodes[at]
 
 
 def _needed(nodes: Sequence[onnx.NodeProto], names: set[str]) -> list[onnx.NodeProto]:
-    """The nodes that those tensors depend on. What they read is added to `names`."""
+    """Return the nodes that those tensors depend on. What they read is added to `names`."""
     kept = []
     for node in reversed(nodes):
         if names.intersection(node.output):
@@ -111,10 +114,10 @@ def outputs_of(model: onnx.ModelProto) -> list[str]:
 
 
 class NodeRow:
-    """Of a model that ONNX Runtime has accepted. `nodes` are those that depend on an input and matter to an output.
+    """The nodes of a model that depend on an input and matter to an output, in the order in which they run.
 
-    Each stretch gets its own copy of the constants that it needs. The last one hands out all the model's outputs.
-    The row takes the model over, and renames things in it.
+    ONNX Runtime must have accepted the model. The row takes it over, and renames things in it.
+    Each stretch gets its own copy of the constants that it needs, and the last hands out all the model's outputs.
     """
 
     def __init__(self, model: onnx.ModelProto) -> None:
@@ -123,8 +126,8 @@ class NodeRow:
         self._model = model
         self.inputs = [one.name for one in inputs_of(model)]
         self.outputs = outputs_of(model)
-        for name in set(self.outputs) & set(self.inputs):
-            raise InputError(f"its output `{name}` is not computed, but is an input; remove that output")
+        if uncomputed := set(self.outputs) & set(self.inputs):
+            raise InputError(f"its output `{min(uncomputed)}` is not computed, but is an input; remove that output")
         self._declared = {one.name: one for one in (*graph.input, *graph.output)}
         self._opsets = _opsets_with_identity(model, graph.node)
 
@@ -139,7 +142,7 @@ class NodeRow:
         for at, node in enumerate(_needed(list(_in_order(graph.node)), set(self.outputs))):
             _rename(node, inner)
             node.name = f"{node.op_type}:{at}"  # Timings go by name.
-            if varying.intersection(reads_of(node)) or _is_by_chance(node):
+            if varying.intersection(reads_of(node)) or _is_random(node):
                 self.nodes.append(node)
                 varying.update(node.output)
             else:
@@ -163,22 +166,26 @@ class NodeRow:
                 unsure.update(filter(None, node.output))
         return unsure
 
+    def _nodes_of(self, first: int, end: int) -> list[onnx.NodeProto]:
+        """Return nodes `first` to `end` − 1, and after the last of all, those that hand out the outputs."""
+        hand_out = self._hand_out if end == len(self.nodes) else []
+        return self.nodes[first:end] + hand_out
+
     def ends_of(self, first: int, end: int) -> tuple[list[str], list[str]]:
-        """What nodes `first` to `end` − 1 take, and what they give."""
-        is_last = end == len(self.nodes)
-        read = dict.fromkeys(
-            name for node in self.nodes[first:end] + self._hand_out * is_last for name in reads_of(node)
-        )
+        """Return the tensors that nodes `first` to `end` − 1 take, and those that they give."""
+        read = dict.fromkeys(name for node in self._nodes_of(first, end) for name in reads_of(node))
         taken = [name for name in read if name in self.last_read and self.made_at.get(name, -1) < first]
+        if end == len(self.nodes):
+            return taken, self.outputs
         given = [name for name, at in self.made_at.items() if first <= at < end <= self.last_read[name]]
-        return taken, self.outputs if is_last else given
+        return taken, given
 
     def stretch(self, first: int, end: int, types: Mapping[str, onnx.ValueInfoProto]) -> onnx.ModelProto:
         """Return nodes `first` to `end` − 1 as a model. `types` are those of the tensors that cross its cuts."""
         taken, given = self.ends_of(first, end)
         whole = self._model.graph
         needed = set(given)
-        nodes = _needed(self._constants + self.nodes[first:end] + self._hand_out * (end == len(self.nodes)), needed)
+        nodes = _needed(self._constants + self._nodes_of(first, end), needed)
         model = onnx.ModelProto(ir_version=max(self._model.ir_version, 4), opset_import=self._opsets)
         model.functions.extend(self._model.functions)
         model.graph.name = "stage"

@@ -21,7 +21,8 @@ from offramp.pipelines import DTYPES, MAX_RANK, Tensors
 from offramp.settings import Section, validate
 
 PIPELINE_FORMAT = 1
-MANIFEST_FILE, SAMPLE_FILE = "pipeline.json", "sample.npz"
+MANIFEST_FILE = "pipeline.json"
+SAMPLE_FILE = "sample.npz"
 MAX_STAGES = 64
 MAX_TENSORS = 4_096
 MAX_CYCLES = 10**15
@@ -32,7 +33,8 @@ MAX_SAMPLE_BYTES = 1_000_000_000
 # How an ONNX tensor names another file, which the fingerprint would not cover: field 13, with the key `location`.
 _OUTSIDE_KEY = b"\n\x08location\x12"
 _OUTSIDE_MARK = re.compile(rb"\x6a[\x80-\xff]?[\x00-\x7f]" + _OUTSIDE_KEY)
-_BLOCK_BYTES, _OVERLAP_BYTES = 1 << 20, 16
+_BLOCK_BYTES = 1 << 20
+_OVERLAP_BYTES = 16
 
 _Name = Annotated[str, Field(min_length=1, max_length=1000)]
 _Names = Annotated[list[_Name], Field(max_length=MAX_TENSORS)]
@@ -40,7 +42,7 @@ _Size = Annotated[int, Field(ge=0, le=MAX_SAMPLE_BYTES)]
 
 
 class TensorSpec(Section):
-    """None is a free dimension."""
+    """A tensor's type and shape, in which None is a free dimension."""
 
     dtype: Literal[DTYPES]  # type: ignore[valid-type]
     shape: Annotated[tuple[_Size | None, ...], Field(max_length=MAX_RANK)]
@@ -54,7 +56,7 @@ class TensorSpec(Section):
 
 
 class Stage(Section):
-    """Its model is the file `ID.onnx`."""
+    """One stage, whose model is the file `ID.onnx`."""
 
     id: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,63}$")]
     inputs: _Names
@@ -77,7 +79,7 @@ class Manifest(Section):
 
 @dataclass(frozen=True, eq=False)
 class Pipeline:
-    """`stages` are in topological order, and `outputs` come from those that feed no other.
+    """A checked folder. `stages` are in topological order, and `outputs` come from those that feed no other.
 
     `tensor_bytes` are the sample's. `producer` has the stage that gives each tensor, and so not the model's inputs.
     """
@@ -105,16 +107,17 @@ class Pipeline:
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """Of the manifest and the stages. It reads them all, which a simulation has no need to."""
+        """A SHA-256 of the manifest and the stages. It reads them all, which a simulation has no need to."""
         return hashlib.sha256(b"".join(_digest(path) for path in self.files if path != self.sample_file)).hexdigest()
 
     def listed_subtasks(self) -> list[dict[str, Any]]:
-        """The stages, as a listed task has its subtasks."""
+        """Return the stages, as a listed task has its subtasks."""
         subtasks = []
         for stage in self.stages:
-            after = dict[str, int]()
-            for name in filter(self.producer.__contains__, stage.inputs):
-                after[self.producer[name]] = after.get(self.producer[name], 0) + self.tensor_bytes[name]
+            after: dict[str, int] = {}
+            for name in stage.inputs:
+                if source := self.producer.get(name):
+                    after[source] = after.get(source, 0) + self.tensor_bytes[name]
             # An edge of no bytes is never fetched, and a stage needs even an empty tensor.
             after = {source: max(size, 1) for source, size in after.items()}
             input_bytes = sum(self.tensor_bytes[name] for name in stage.inputs if name in self.inputs)
@@ -123,12 +126,14 @@ class Pipeline:
         return subtasks
 
     def sample(self) -> tuple[Tensors, Tensors]:
-        """Inputs, and what the whole model made of them."""
+        """Return the sample's inputs, and what the whole model made of them."""
         arrays = read_arrays(self.sample_file)
         with errors_in(self.sample_file):
-            inputs, outputs = self._sampled(arrays, "input", self.inputs), self._sampled(arrays, "output", self.outputs)
-            for name in (name for name, spec in self.inputs.items() if not spec.fits(inputs[name])):
-                raise InputError(f"its input `{name}` is not {self.inputs[name]}")
+            inputs = self._sampled(arrays, "input", self.inputs)
+            outputs = self._sampled(arrays, "output", self.outputs)
+            for name, spec in self.inputs.items():
+                if not spec.fits(inputs[name]):
+                    raise InputError(f"its input `{name}` is not {self.inputs[name]}")
         return inputs, outputs
 
     def _sampled(self, arrays: Tensors, kind: str, names: Any) -> Tensors:
@@ -153,6 +158,7 @@ class Pipeline:
 
 
 def load_pipeline(folder: Path) -> Pipeline:
+    """Return the pipeline in a folder, or raise InputError. Its models are not opened yet."""
     path = folder / MANIFEST_FILE
     if not path.is_file():
         raise InputError(f"{folder} is not a pipeline's folder: it has no {MANIFEST_FILE}; `offramp split` makes one")
@@ -162,7 +168,8 @@ def load_pipeline(folder: Path) -> Pipeline:
             keys = parse_json(path.read_bytes())
         except (OSError, ValueError) as error:
             raise InputError(str(getattr(error, "strerror", error))) from None
-        if (found := keys.get("format") if isinstance(keys, dict) else None) != PIPELINE_FORMAT:
+        found = keys.get("format") if isinstance(keys, dict) else None
+        if found != PIPELINE_FORMAT:
             raise InputError(f"its format is {str(found)[:40]}, and this offramp reads format {PIPELINE_FORMAT}")
     manifest = validate(Manifest, keys, str(path))
     with errors_in(path):
@@ -174,26 +181,32 @@ def load_pipeline(folder: Path) -> Pipeline:
 
 
 def _producers(manifest: Manifest) -> dict[str, str]:
-    """Also checks that the stages fit together."""
-    producer, sizes = dict[str, str](), manifest.tensor_bytes
+    """Return the stage that gives each tensor. Raise InputError unless the stages fit together."""
+    producer: dict[str, str] = {}
+    sizes = manifest.tensor_bytes
     for names in ([one.id for one in manifest.stages], manifest.outputs, *(one.inputs for one in manifest.stages)):
         if len(set(names)) < len(names):
             raise InputError("it has a stage, an output or a stage's input twice")
     for stage in manifest.stages:
-        for name in (name for name in stage.inputs if name not in producer and name not in manifest.inputs):
-            raise InputError(f"stage `{stage.id}` takes `{name}`, which is no input, and no earlier stage gives it")
+        for name in stage.inputs:
+            if name not in producer and name not in manifest.inputs:
+                raise InputError(f"stage `{stage.id}` takes `{name}`, which is no input, and no earlier stage gives it")
         for name in stage.outputs:
             if name in producer or name in manifest.inputs:
                 raise InputError(f"stage `{stage.id}` gives `{name}`, which is there already")
             producer[name] = stage.id
-    for name in sorted(sizes.keys() ^ {*producer, *manifest.inputs}):
-        raise InputError(f"`tensor_bytes` must have the inputs and what stages give, and differs in `{name}`")
-    for stage in (one for one in manifest.stages if one.output_bytes != sum(sizes[name] for name in one.outputs)):
-        raise InputError(f"the `output_bytes` of stage `{stage.id}` are not the sum of its outputs' `tensor_bytes`")
+    if differing := sizes.keys() ^ {*producer, *manifest.inputs}:
+        raise InputError(f"`tensor_bytes` must have the inputs and what stages give, and differs in `{min(differing)}`")
+    for stage in manifest.stages:
+        if stage.output_bytes != sum(sizes[name] for name in stage.outputs):
+            raise InputError(f"the `output_bytes` of stage `{stage.id}` are not the sum of its outputs' `tensor_bytes`")
     # A server sends back only what an exit gives.
     feeding = {producer.get(name) for stage in manifest.stages for name in stage.inputs}
-    for name in sorted({name for name, stage in producer.items() if stage not in feeding} ^ set(manifest.outputs)):
-        raise InputError(f"`outputs` must be what the stages that feed no other give, and differs in `{name}`")
+    given_by_exits = {name for name, stage in producer.items() if stage not in feeding}
+    if differing := given_by_exits ^ set(manifest.outputs):
+        raise InputError(
+            f"`outputs` must be what the stages that feed no other give, and differs in `{min(differing)}`"
+        )
     return producer
 
 
@@ -204,11 +217,14 @@ def _size_of(path: Path) -> int:
 
 
 def _digest(path: Path) -> bytes:
-    digest, tail = hashlib.sha256(), b""
+    """Return a file's SHA-256, or raise InputError if it names weights outside itself."""
+    digest = hashlib.sha256()
+    tail = b""
     try:
         with path.open("rb") as file:
             while block := file.read(_BLOCK_BYTES):
-                if _OUTSIDE_KEY in (both := tail + block) and _OUTSIDE_MARK.search(both):
+                both = tail + block
+                if _OUTSIDE_KEY in both and _OUTSIDE_MARK.search(both):
                     raise InputError(f"{path}: it names weights in another file, and a stage must hold its own")
                 digest.update(block)
                 tail = block[-_OVERLAP_BYTES:]
@@ -218,18 +234,18 @@ def _digest(path: Path) -> bytes:
 
 
 def read_arrays(path: Path) -> Tensors:
-    """From an .npz file. Sizes are checked before any room is made, and nothing is unpickled."""
-    arrays, total_bytes = Tensors(), 0
+    """Return the arrays of an .npz file. Sizes are checked before any memory is taken, and nothing is unpickled."""
+    arrays = Tensors()
+    total_bytes = 0
     try:
         with zipfile.ZipFile(path) as archive:
             check_limit(len(archive.namelist()), 2 * MAX_TENSORS, "arrays")
             for member in archive.namelist():
                 with archive.open(member) as file:
-                    is_first_version = np.lib.format.read_magic(file) == (1, 0)
-                    reader = (np.lib.format.read_array_header_2_0, np.lib.format.read_array_header_1_0)[
-                        is_first_version
-                    ]
-                    shape, _, dtype = reader(file)
+                    if np.lib.format.read_magic(file) == (1, 0):
+                        shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+                    else:
+                        shape, _, dtype = np.lib.format.read_array_header_2_0(file)
                     if dtype.name not in DTYPES:
                         raise InputError(f"`{member}` holds {dtype.name}, and not plain numbers")
                     total_bytes += abs(math.prod(shape)) * dtype.itemsize

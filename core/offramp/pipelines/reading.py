@@ -31,7 +31,8 @@ def read_onnx(path: Path) -> onnx.ModelProto:
     except InputError:
         raise
     except OSError as error:
-        raise InputError(f"{error.strerror}{'' if error.filename == str(path) else f': {error.filename}'}") from None
+        other_file = "" if error.filename == str(path) else f": {error.filename}"
+        raise InputError(f"{error.strerror}{other_file}") from None
     except Exception as error:  # Those of onnx and protobuf share no narrower base.
         raise InputError(f"it or its outside weights cannot be read as ONNX ({reason_of(error)})") from None
     _remove_notes(model)

@@ -14,6 +14,7 @@ from offramp.pipelines.pipeline import Pipeline
 
 
 def stage_session(model: str | bytes, options: Any = None) -> Any:
+    """Return a session for a model's file or bytes, which keeps no memory between runs."""
     options = options or session_options()
     # An arena would keep, for each stage, the most that it ever needed.
     options.enable_cpu_mem_arena = options.enable_mem_pattern = False
@@ -22,7 +23,7 @@ def stage_session(model: str | bytes, options: Any = None) -> Any:
 
 
 class LoadedPipeline:
-    """Each stage has run once, on the sample. Any number of threads may call `run` at a time."""
+    """A session for each stage, which has run once on the sample. Any number of threads may call `run` at a time."""
 
     def __init__(self, pipeline: Pipeline) -> None:
         self.pipeline = pipeline
@@ -56,7 +57,7 @@ class LoadedPipeline:
         return dict(zip(stage.outputs, outputs, strict=True))
 
     def run_all(self, inputs: Mapping[str, NDArray[Any]]) -> Tensors:
-        """The model's outputs, from one stage after another."""
+        """Run one stage after another, and return the model's outputs."""
         tensors = dict(inputs)
         for stage_id in self._stages:
             tensors |= self.run(stage_id, tensors)

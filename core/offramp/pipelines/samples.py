@@ -17,6 +17,10 @@ _PICTURE = (1, 3, 224, 224)
 
 
 def specs_of(inputs: Sequence[onnx.ValueInfoProto], given: Tensors) -> dict[str, TensorSpec]:
+    """Return the type and shape of each of a model's inputs.
+
+    One that declares no shape gets the given sample's rank.
+    """
     specs = {}
     for one in inputs:
         kind = one.type.tensor_type
@@ -52,7 +56,7 @@ def read_sample(path: Path, names: Sequence[str]) -> Tensors:
 
 
 def fitted(sample: Tensors, specs: dict[str, TensorSpec]) -> Tensors:
-    """NumPy's usual float64 and int64 become the model's own kind of fraction or whole number."""
+    """Return the sample in the model's own types, where NumPy's usual float64 and int64 can become those."""
     arrays = {}
     for name, spec in specs.items():
         array = sample[name]
@@ -64,16 +68,16 @@ def fitted(sample: Tensors, specs: dict[str, TensorSpec]) -> Tensors:
 
 
 def made_samples(specs: dict[str, TensorSpec]) -> Iterator[Tensors]:
-    """Some to try. Whole numbers are ones, which are valid as tokens, indices and masks."""
+    """Yield samples to try, of several sizes. Whole numbers are ones, which are valid as tokens, indices and masks."""
     tried = []
     for is_batch_first, length in itertools.product((True, False), _LENGTHS):
         shapes = {name: _shape_of(spec, 1 if is_batch_first else length, length) for name, spec in specs.items()}
         if shapes in tried or sum(_bytes_of(specs[name].dtype, shapes[name]) for name in specs) > MAX_SAMPLE_BYTES:
             continue
         tried.append(shapes)
-        chance = np.random.default_rng(0)
+        rng = np.random.default_rng(0)
         yield {
-            name: np.asarray(chance.standard_normal(shapes[name]), spec.dtype)
+            name: np.asarray(rng.standard_normal(shapes[name]), spec.dtype)
             if spec.dtype.startswith("float")
             else np.ones(shapes[name], spec.dtype)
             for name, spec in specs.items()

@@ -53,7 +53,7 @@ class _Whole(NamedTuple):
 
 
 class _Chain(NamedTuple):
-    """`tensors` are the sample's, and all that the stages made of them."""
+    """A choice of cuts, with its stages and their times. `tensors` are the sample's, and all that the stages made."""
 
     cuts: list[int]
     models: list[bytes]
@@ -106,7 +106,8 @@ def _split(path: Path, stages: int, out: Path, sample_file: Path | None, host_hz
 
     listed = []
     for at, (first, end) in enumerate(itertools.pairwise(chain.cuts)):
-        (taken, made), run_s = row.ends_of(first, end), float(chain.run_s[at])
+        (taken, made) = row.ends_of(first, end)
+        run_s = float(chain.run_s[at])
         sizes = {"cycles": round(run_s * host_hz), "output_bytes": sum(chain.tensors[one].nbytes for one in made)}
         listed.append({"id": f"s{at}", "inputs": taken, "outputs": made, "run_s": run_s, **sizes})
         (out / f"s{at}.onnx").write_bytes(chain.models[at])
@@ -125,14 +126,15 @@ def _split(path: Path, stages: int, out: Path, sample_file: Path | None, host_hz
     }
     write_json(out / MANIFEST_FILE, manifest)
     assumed = [] if given else [_made_up(sample, any(None in spec.shape for spec in specs.values()))]
-    if (ratio := chain.run_s.max() / chain.run_s.mean()) > _UNEVEN:
+    ratio = chain.run_s.max() / chain.run_s.mean()
+    if ratio > _UNEVEN:
         assumed.append(f"The longest stage takes {ratio:.1f} times the mean. Fewer stages may be more even.")
     return load_pipeline(out).facts() | {"whole_run_s": chain.whole_s, "assumed": assumed}
 
 
 def _made_up(sample: Tensors, has_free_sizes: bool) -> str:
     shapes = ", ".join(f"{name} {list(array.shape)}" for name, array in sample.items())
-    remedy = " Times and bytes hold for these sizes; give your own with --input." * has_free_sizes
+    remedy = " Times and bytes hold for these sizes; give your own with --input." if has_free_sizes else ""
     return f"The sample is made up: {shapes}.{remedy}"
 
 
@@ -165,6 +167,7 @@ def _inlined_if_the_same(model: onnx.ModelProto, whole: _Whole) -> onnx.ModelPro
 
 
 def _first_that_runs(session: Any, names: list[str], samples: Iterable[Tensors]) -> tuple[Tensors, Tensors]:
+    """Return the first of the samples that the model runs on, and its outputs."""
     reasons = []
     for sample in samples:
         try:
@@ -172,8 +175,9 @@ def _first_that_runs(session: Any, names: list[str], samples: Iterable[Tensors])
         except Exception as error:
             reasons.append(reason_of(error))
             continue
-        for name in (name for name, value in outputs.items() if not is_plain(value)):
-            raise InputError(f"its output `{name}` is not a tensor of plain numbers, or is too large")
+        for name, value in outputs.items():
+            if not is_plain(value):
+                raise InputError(f"its output `{name}` is not a tensor of plain numbers, or is too large")
         return sample, outputs
     raise InputError(f"it does not run on the sample; give one that fits with --input ({''.join(reasons[:1])})")
 

@@ -20,15 +20,18 @@ from offramp.pipelines.pipeline import MAX_SAMPLE_BYTES
 from offramp.pipelines.running import stage_session
 from offramp.pipelines.shapes import Seen, crossing_types
 
-_FEWEST_ROUNDS, _MOST_ROUNDS, _ENOUGH_S = 3, 25, 0.6
+_FEWEST_ROUNDS = 3
+_MOST_ROUNDS = 25
+_ENOUGH_S = 0.6
 _PROFILED_RUNS = 3
 _LEAST_NODE_S = 1e-6
 
 
 class Survey(NamedTuple):
-    """`crossing_bytes` are for each cut, and infinite where something other than a plain tensor would cross.
+    """Each node's time, and what would cross each cut.
 
-    A cut `is_rough` where it would change the results more than others. `types` describe the tensors that may cross.
+    `crossing_bytes` are infinite where something other than a plain tensor would cross. A cut `is_rough` where it would
+    change the results more than others. `types` describe the tensors that may cross.
     """
 
     node_s: NDArray[np.float64]
@@ -43,12 +46,14 @@ def is_plain(value: Any) -> bool:
 
 
 def survey(row: NodeRow, sample: Tensors) -> Survey:
-    """Runs the model node by node, as it is written. A stage is quicker, since ONNX Runtime fuses its nodes."""
-    model, options = row.stretch(0, len(row.nodes), {}), session_options()
+    """Run the model node by node, as it is written. A stage is quicker, since ONNX Runtime fuses its nodes."""
+    model = row.stretch(0, len(row.nodes), {})
+    options = session_options()
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in row.made_at)
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     with tempfile.TemporaryDirectory() as folder:
-        options.enable_profiling, options.profile_file_prefix = True, str(Path(folder, "nodes"))
+        options.enable_profiling = True
+        options.profile_file_prefix = str(Path(folder, "nodes"))
         session = stage_session(model.SerializeToString(), options)
         inputs = {one.name: sample[one.name] for one in model.graph.input}
         plain = {f"tensor({name})" for name in (*DTYPES, "float", "double")}
@@ -70,8 +75,12 @@ def survey(row: NodeRow, sample: Tensors) -> Survey:
     rough = _inside_quantized_operators(row) | {name for name, seen in found.items() if seen.has_overflowed}
     for name, last in row.last_read.items():
         cuts = slice(row.made_at.get(name, -1) + 1, last + 1)
-        size_bytes = sample[name].nbytes if name in sample else found[name].size_bytes if name in found else np.inf
-        crossing_bytes[cuts] += size_bytes
+        if name in sample:
+            crossing_bytes[cuts] += sample[name].nbytes
+        elif name in found:
+            crossing_bytes[cuts] += found[name].size_bytes
+        else:
+            crossing_bytes[cuts] = np.inf
         is_rough[cuts] |= name in rough
     return Survey(node_s, crossing_bytes, is_rough, crossing_types(row, model, found, inferred))
 
@@ -83,7 +92,7 @@ def _inside_quantized_operators(row: NodeRow) -> set[str]:
 
 
 def interleaved_s(calls: Sequence[Callable[[], object]]) -> NDArray[np.float64]:
-    """Each call's median. They take turns, as the host's speed drifts, and waiting for a core does not count."""
+    """Return each call's median time. They alternate, as the host's speed drifts. Waiting for a core does not count."""
     rounds: list[list[float]] = []
     while len(rounds) < _FEWEST_ROUNDS or (len(rounds) < _MOST_ROUNDS and np.sum(rounds) < _ENOUGH_S):
         rounds.append([])

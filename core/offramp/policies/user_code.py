@@ -38,7 +38,7 @@ class UserCode:
         self.sources = dict(sources)
         self._data_files: dict[Path, str] = {}
         self._path = [*sys.path, str(file.parent)]
-        self._modules = dict[str, ModuleType | None]()
+        self._modules: dict[str, ModuleType | None] = {}
         # The calling program may have a module of its own under a neighbour's name.
         for name, module in list(sys.modules.items()):
             origin = getattr(module, "__dict__", {}).get("__file__")

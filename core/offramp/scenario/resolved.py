@@ -237,7 +237,8 @@ def trace_of(scenario: Scenario) -> Trace | None:
         return None
     given = sorted({"road"} & scenario.model_fields_set)
     for kind in _VEHICLE_KEYS:
-        if isinstance(vehicles := getattr(scenario, kind), list):
+        vehicles = getattr(scenario, kind)
+        if isinstance(vehicles, list):
             raise InputError(f"`{kind}` cannot be a list with `mobility`, whose trace gives the vehicles")
         given += [f"{kind}.{key}" for key in sorted(_SET_BY_TRACE & vehicles.model_fields_set)]
     if given:

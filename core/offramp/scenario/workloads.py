@@ -120,7 +120,8 @@ def _matches(pattern: Path) -> list[Path]:
     base = next(part for part in (pattern, *pattern.parents) if part.exists())
     rest = "*" if base == pattern and base.is_dir() else str(pattern.relative_to(base))
     found = [base] if rest == "." else [base / name for name in glob.glob(rest, root_dir=base, recursive=True)]  # noqa: PTH207
-    if not (files := sorted(path.resolve() for path in found if path.is_file())):
+    files = sorted(path.resolve() for path in found if path.is_file())
+    if not files:
         raise InputError(f"`tasks.files`: no file matches {pattern}")
     return files
 

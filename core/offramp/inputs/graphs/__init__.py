@@ -9,12 +9,12 @@ from xml.etree.ElementTree import Element, ParseError
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import iterparse
 
+from offramp.decoding import text_of
 from offramp.errors import InputError
 from offramp.inputs import opening
 from offramp.inputs.graphs.dot import read_dot
 from offramp.inputs.graphs.formats import JSON_READERS, XML_READERS
 from offramp.inputs.graphs.graph import TaskGraph
-from offramp.inputs.text import text_of
 from offramp.inputs.unread import FORMATS_READ, refuse_by_name
 
 MAX_GRAPH_BYTES = 64_000_000
@@ -24,6 +24,7 @@ JSON_FORMATS = {"workflow": "wfformat", "task_graph": "dagbench", "dependencies"
 
 
 def read_graph(path: Path, kind: str | None = None) -> TaskGraph:
+    """Return the graph in a file, checked for cycles. Without a `kind`, its format is told from its content."""
     try:
         graph = _read(path, kind or opening.format_of(path))
         graph.in_order()
@@ -38,7 +39,8 @@ def read_graph(path: Path, kind: str | None = None) -> TaskGraph:
 
 def _read(path: Path, kind: str) -> TaskGraph:
     with opening.opened(path) as file:
-        opening.check_limit(len(content := file.read(MAX_GRAPH_BYTES + 1)), MAX_GRAPH_BYTES, "bytes for a task graph")
+        content = file.read(MAX_GRAPH_BYTES + 1)
+        opening.check_limit(len(content), MAX_GRAPH_BYTES, "bytes for a task graph")
         if kind == "dot":
             return read_dot(text_of(content))
         if kind in XML_READERS:
@@ -46,8 +48,9 @@ def _read(path: Path, kind: str) -> TaskGraph:
         if kind in JSON_READERS:
             return JSON_READERS[kind](parse_json(content))
         document = parse_json(content) if kind == "json" else {}
-        for key in (key for key in JSON_FORMATS if key in document):
-            return JSON_READERS[JSON_FORMATS[key]](document)
+        for key, json_format in JSON_FORMATS.items():
+            if key in document:
+                return JSON_READERS[json_format](document)
     refuse_by_name(path)
     raise InputError(f"it is no task graph, or its format is not read; {FORMATS_READ}")
 

@@ -21,8 +21,10 @@ def read_dot(text: str) -> TaskGraph:
     graph = TaskGraph.from_attributes("dot", nodes, edges)
     graph.assumed += drawing.assumed
     if any("expect_size" in attributes for _, attributes in nodes):
-        graph.format, graph.work_unit = "dot (metarl-offloading)", "bytes"
+        graph.format = "dot (metarl-offloading)"
+        graph.work_unit = "bytes"
         graph.input_bytes = {name: work for name, work in graph.work.items() if work is not None}
     elif graph.work_unit == "`size`":
-        graph.format, graph.work_unit = "dot (daggen)", "flop"
+        graph.format = "dot (daggen)"
+        graph.work_unit = "flop"
     return graph

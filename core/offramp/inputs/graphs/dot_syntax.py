@@ -21,7 +21,8 @@ _NAME = r"-?(?:\d++(?:\.\d*+)?|\.\d++)(?:[eE][-+]?\d++)?(?![\w.])|(?:\w|[^\x00-\
 _QUOTED = r'"(?:[^"\\]|\\.)*+"|<(?:[^<>]|<[^<>]*>)*+>'
 # What is no token takes the rest of the text with it, and comes out empty.
 _TOKEN = re.compile(rf"(?:([][{{}};,=:+]|-[->]|{_NAME}|{_QUOTED})|.+){_BLANK}", re.DOTALL)
-_END, _ARROWS = "", ("->", "--")
+_END = ""
+_ARROWS = ("->", "--")
 _NO_IDS = frozenset((*"[]{};,=:+", *_ARROWS, _END))
 
 Attributes = dict[str, str]
@@ -29,7 +30,10 @@ _Defaults = dict[str, Attributes]
 
 
 class DotGraph(NamedTuple):
-    """An edge's key ends in a number that tells it from its repeats. `settings` are the whole graph's."""
+    """A parsed text.
+
+    An edge's key ends in a number that tells it from its repeats. `settings` are the whole graph's.
+    """
 
     is_directed: bool
     nodes: dict[str, Attributes]
@@ -43,19 +47,26 @@ def parse_dot(text: str) -> DotGraph:
 
 
 class _Parser:
-    """A node or edge takes the defaults that hold where it is first named, and a subgraph's end with it."""
+    """Reads by recursive descent. A node or edge takes the defaults that hold where it is first named.
+
+    A subgraph's defaults end with it.
+    """
 
     def __init__(self, text: str) -> None:
-        self._text, self._start = text, len(re.findall(rf"\A{_BLANK}", text, re.DOTALL)[0])
-        self._tokens, self._at = [*_TOKEN.findall(text, self._start), _END], 0
+        self._text = text
+        self._start = len(re.findall(rf"\A{_BLANK}", text, re.DOTALL)[0])
+        self._tokens = [*_TOKEN.findall(text, self._start), _END]
+        self._at = 0
         self._nodes: dict[str, Attributes] = {}
         self._edges: dict[tuple[str, str, int], Attributes] = {}
-        self._is_strict, self._arrows = False, 0
+        self._is_strict = False
+        self._arrows = 0
         self._subgraphs = defaultdict[str, dict[str, None]](dict)
         self._settings: Attributes = {}
 
     def graph(self) -> DotGraph:
-        self._is_strict, is_directed = self._takes("strict"), self._takes("digraph")
+        self._is_strict = self._takes("strict")
+        is_directed = self._takes("digraph")
         if not (is_directed or self._takes("graph")):
             self._refuse()
         if self._tokens[self._at] != "{":
@@ -74,13 +85,14 @@ class _Parser:
         raise InputError(f"not DOT, at line {len(lines)}, column {len(lines[-1]) + 1}")
 
     def _takes(self, token: str) -> bool:
-        """Step over it, if it comes next."""
+        """Step over the token if it comes next, and return whether it did."""
         is_next = self._tokens[self._at].lower() == token
         self._at += is_next
         return is_next
 
     def _id(self) -> str:
-        if (token := self._tokens[self._at]) in _NO_IDS:
+        token = self._tokens[self._at]
+        if token in _NO_IDS:
             self._refuse()
         self._at += 1
         if token[0] not in '"<':
@@ -94,13 +106,15 @@ class _Parser:
         return "".join(parts).replace("\\\n", "").replace('\\"', '"')
 
     def _block(self, defaults: _Defaults, depth: int) -> dict[str, None]:
-        """The nodes that it names."""
+        """Read the statements between two braces, and return the nodes that they name."""
         check_limit(depth, MAX_DOT_DEPTH, "levels of braces")
         if not self._takes("{"):
             self._refuse()
-        defaults, named = dict(defaults), dict[str, None]()
+        defaults = dict(defaults)
+        named: dict[str, None] = {}
         while not self._takes("}"):
-            if (word := self._tokens[self._at].lower()) in defaults:
+            word = self._tokens[self._at].lower()
+            if word in defaults:
                 self._at += 1
                 if self._tokens[self._at] != "[":
                     self._refuse()
@@ -141,8 +155,9 @@ class _Parser:
             ends.append(self._end(defaults, depth))
         attributes = self._attributes({})
         named |= dict.fromkeys(itertools.chain(*ends))
-        for name in ends[0] if len(ends) == 1 and of_nodes else ():
-            self._nodes[name] |= attributes
+        if of_nodes and len(ends) == 1:
+            for name in ends[0]:
+                self._nodes[name] |= attributes
         for tails, heads in itertools.pairwise(ends):
             check_limit(self._arrows + len(tails) * len(heads), MAX_EDGES, "edges")
             for tail, head in itertools.product(tails, heads):
@@ -151,14 +166,15 @@ class _Parser:
                 self._edges[edge] = self._edges.get(edge, defaults["edge"]) | attributes
 
     def _end(self, defaults: _Defaults, depth: int) -> list[str]:
-        """A subgraph, or nodes with their ports."""
+        """Read one end of an edge, which is a subgraph or nodes with their ports. Return its nodes."""
         if self._tokens[self._at] == "{" or self._takes("subgraph"):
             members = {} if self._tokens[self._at] == "{" else self._subgraphs[self._id()]
             members |= self._block(defaults, depth + 1)
             return list(members)
         names: list[str] = []
         while not names or self._takes(","):
-            names.append(name := self._id())
+            name = self._id()
+            names.append(name)
             if name not in self._nodes:
                 self._nodes[name] = dict(defaults["node"])
                 check_limit(len(self._nodes), MAX_SUBTASKS, "subtasks")

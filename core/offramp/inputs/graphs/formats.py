@@ -13,7 +13,7 @@ _ASSUMED_CPU_HZ = 1e9
 
 
 def read_node_link(document: dict[str, Any]) -> TaskGraph:
-    """networkx's own reader would make up any node that an edge names."""
+    """Read networkx's node-link JSON. Its own reader would make up any node that an edge names."""
     if document.get("directed") is False:
         raise InputError(_UNDIRECTED)
     edges = [(edge["source"], edge["target"], edge) for edge in document["links" if "links" in document else "edges"]]
@@ -48,10 +48,15 @@ def _first(item: dict[str, Any], *keys: str) -> Any:
 
 
 def read_wfformat(document: dict[str, Any]) -> TaskGraph:
-    """From version 1.5 on, structure and measurements are apart, and tasks go by `id`. Before, they go by `name`."""
+    """Read a WfFormat workflow.
+
+    From version 1.5 on, structure and measurements are apart, and tasks go by `id`. Before, they go by `name`.
+    """
     workflow = document["workflow"]
-    structure, measured = workflow.get("specification", workflow), workflow.get("execution", workflow)
-    key, tasks = "id" if "specification" in workflow else "name", _first(structure, "tasks", "jobs")
+    structure = workflow.get("specification", workflow)
+    measured = workflow.get("execution", workflow)
+    key = "id" if "specification" in workflow else "name"
+    tasks = _first(structure, "tasks", "jobs")
     runs = {task[key]: task for task in _first(measured, "tasks", "jobs") or ()}
     file_sizes = {file["id"]: file.get("sizeInBytes") for file in structure.get("files", ())}
     speeds_mhz = [_first(machine.get("cpu", {}), "speedInMHz", "speed") for machine in measured.get("machines", ())]
@@ -79,7 +84,8 @@ def read_wfformat(document: dict[str, Any]) -> TaskGraph:
 def read_dax(root: Element) -> TaskGraph:
     graph = TaskGraph("dax", "s", _ASSUMED_CPU_HZ)
     for job in (one for one in root if one.tag.rpartition("}")[2] in ("job", "dax", "dag")):
-        name, profiles = job.attrib["id"], {one.get("key"): one.text for one in job.findall("{*}profile")}
+        name = job.attrib["id"]
+        profiles = {one.get("key"): one.text for one in job.findall("{*}profile")}
         uses = [
             (use.get("link"), _first(use.attrib, "file", "name"), use.get("size")) for use in job.findall("{*}uses")
         ]

@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from offramp.decoding import tidy
 from offramp.errors import InputError
 from offramp.inputs.opening import check_limit
-from offramp.inputs.text import tidy
 from offramp.model.episode import MAX_SUBTASKS as MAX_SUBTASKS
 
 MAX_EDGES = 200_000
@@ -27,7 +27,10 @@ Attributes = Mapping[str, Any]
 
 @dataclass
 class TaskGraph:
-    """None is a size that the file lacks. Its own cycles and bytes are those that it names as ours."""
+    """Nodes and edges, with None for a size that the file lacks.
+
+    It has its own cycles or bytes if the file calls them by offramp's names, so that they are not scaled.
+    """
 
     format: str
     work_unit: str = "units"
@@ -43,11 +46,12 @@ class TaskGraph:
     writes: dict[str, set[Any]] = field(default_factory=dict)
 
     def size_of(self, value: Any, what: str) -> float | None:
-        """Other programs write a negative size for one that they do not know."""
+        """Return a checked size, or None if it is missing or negative, which is how other programs say unknown."""
         if value is None:
             return None
         with contextlib.suppress(TypeError, ValueError, OverflowError):
-            if 0 <= (size := float(value)) <= MAX_SIZE:
+            size = float(value)
+            if 0 <= (size) <= MAX_SIZE:
                 return size
             if -MAX_SIZE <= size < 0:
                 self.negative.append(what)
@@ -55,29 +59,34 @@ class TaskGraph:
         raise InputError(f"{what} has the size {str(value)[:40]}; it must be a number up to {MAX_SIZE:g}")
 
     def add_node(self, name: Any, work: Any = None, input_bytes: Any = None) -> None:
-        if (name := _id(name)) in self.work:
+        name = _id(name)
+        if name in self.work:
             raise InputError(f"two nodes have the id `{name}`; give each its own")
         if len(self.work) == MAX_SUBTASKS or not 0 < len(name) <= 200:
             raise InputError(f"over the limit of {MAX_SUBTASKS:,} subtasks, or an id is empty or over 200 characters")
         self.work[name] = self.size_of(work, f"node `{name}`")
-        if (size := self.size_of(input_bytes, f"the input of node `{name}`")) is not None:
+        size = self.size_of(input_bytes, f"the input of node `{name}`")
+        if size is not None:
             self.input_bytes[name] = size
 
     def add_job(self, name: Any, work: Any, reads: Iterable[tuple[Any, Any]], writes: Iterable[Any]) -> None:
-        """A node whose data is files: the names and sizes of those that it reads, and the names of its own."""
+        """Add a node whose data is files: the names and sizes of those that it reads, and the names of its own."""
         sizes = ((file, self.size_of(size, f"a file of `{name}`")) for file, size in reads)
         known = [(file, size) for file, size in sizes if size is not None]
         self.add_node(name, work, sum(size for _, size in known) if known else None)
-        self.reads[_id(name)], self.writes[_id(name)] = dict(known), set(writes)
+        self.reads[_id(name)] = dict(known)
+        self.writes[_id(name)] = set(writes)
 
     def size_edges_by_files(self) -> None:
-        """Each carries the files that its source writes and its target reads."""
+        """Have each edge carry the files that its source writes and its target reads."""
         for source, target in self.edges:
-            if (writes := self.writes.get(source)) and (reads := self.reads.get(target)):
+            writes = self.writes.get(source)
+            reads = self.reads.get(target)
+            if writes and reads:
                 self.edges[source, target] = math.fsum(reads[file] for file in reads.keys() & writes)
 
     def add_edge(self, source: Any, target: Any, data: Any = None) -> None:
-        """An edge that is given again is still one edge, with the larger size."""
+        """Add an edge. One that is given again is still one edge, with the larger size."""
         check_limit(len(self.edges) + 1, MAX_EDGES, "edges")
         pair = _id(source), _id(target)
         sizes = (self.size_of(data, f"edge `{source}` -> `{target}`"), self.edges.get(pair))
@@ -87,18 +96,22 @@ class TaskGraph:
     def from_attributes(
         cls, kind: str, nodes: Sequence[tuple[Any, Attributes]], edges: Sequence[tuple[Any, Any, Attributes]]
     ) -> "TaskGraph":
-        """From a format that leaves the attributes' names to its users."""
-        work, input_name = _name_used(nodes, _WORK), _name_used(nodes, _INPUT)
+        """Return the graph of a format that leaves the attributes' names to its users."""
+        work = _name_used(nodes, _WORK)
+        input_name = _name_used(nodes, _INPUT)
         # To Graphviz, an edge's weight says how straight to draw it.
         data = _name_used(edges, [name for name in _DATA if name != "weight" or kind != "dot" or work == "weight"])
-        graph = cls(kind, "cycles" if work == "cycles" else f"`{work}`" if work else "nothing")
-        graph.has_own_cycles, graph.has_own_bytes = work in _LITERAL, (input_name or data) in _LITERAL
+        work_unit = {"cycles": "cycles", None: "nothing"}.get(work, f"`{work}`")
+        graph = cls(kind, work_unit)
+        graph.has_own_cycles = work in _LITERAL
+        graph.has_own_bytes = (input_name or data) in _LITERAL
         for name, attributes in nodes:
             graph.add_node(name, _value(attributes, work), _value(attributes, input_name))
         for source, target, attributes in edges:
             graph.add_edge(source, target, _value(attributes, data))
         for what in graph.negative:
-            if (data if what.startswith("edge") else work if what.startswith("node") else input_name) in _LITERAL:
+            attribute = {"edge": data, "node": work}.get(what.split()[0], input_name)
+            if attribute in _LITERAL:
                 raise InputError(f"{what} has a negative size; leave it out to have it drawn")
         return graph
 
@@ -117,7 +130,7 @@ class TaskGraph:
         return predecessors_first(self.predecessors(), "it")
 
     def bytes_in(self, fed_by_edges: bool = False) -> dict[str, float | None]:
-        """A node's own input if the file gives one, or else what its incoming edges carry.
+        """Return each node's own input if the file gives one, or else what its incoming edges carry.
 
         If it is `fed_by_edges`, only an entry's own input counts.
         """
@@ -129,15 +142,16 @@ class TaskGraph:
         return sizes | {name: size for name, size in self.input_bytes.items() if name not in fed}
 
     def bytes_out(self) -> dict[str, float | None]:
-        """A node's largest outgoing edge, if they all have sizes."""
+        """Return the size of each node's largest outgoing edge, if they all have sizes."""
         outgoing: dict[str, list[Any]] = {name: [] for name in self.work}
         for (source, _), size in self.edges.items():
             outgoing[source].append(size)
         return {name: None if None in sizes else max(sizes, default=None) for name, sizes in outgoing.items()}
 
     def depths(self) -> dict[str, int]:
-        """The nodes on the longest path that ends in each."""
-        depths, before = dict[str, int](), self.predecessors()
+        """Return the number of nodes on the longest path that ends in each."""
+        depths: dict[str, int] = {}
+        before = self.predecessors()
         for name in self.in_order():
             depths[name] = 1 + max((depths[one] for one in before[name]), default=0)
         return depths
@@ -156,7 +170,10 @@ class TaskGraph:
 
 
 def predecessors_first(before: Mapping[str, Collection[str]], what: str, remedy: str = "") -> list[str]:
-    """In the order that graphlib gives, by which `heft` breaks ties. Here that only names a cycle, since it is slow."""
+    """Return a topological order, or raise InputError with a cycle.
+
+    The order is graphlib's, by which `heft` breaks ties. graphlib itself is slow, so here it only names the cycle.
+    """
     after: defaultdict[str, list[str]] = defaultdict(list)
     awaited = {}
     for name, sources in before.items():

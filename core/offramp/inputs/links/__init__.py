@@ -18,14 +18,15 @@ MAX_LENGTH_S = 10**8
 
 # A table of fewer rows was written by hand, and each of them holds until the next.
 _FEWEST_LOGGED = 20
-_GAP_STEPS, _SHORTEST_GAP_S = 10, 1.0
+_GAP_STEPS = 10
+_SHORTEST_GAP_S = 1.0
 # No tunnel is this long: the logger was switched off.
 _SHORTEST_PAUSE_S = 600.0
 
 
 @dataclass(frozen=True)
 class LinkTrace:
-    """Times start at 0. Each round trip holds until the next time, and one that is not a number is an outage."""
+    """Round trips from time 0 on. Each holds until the next time, and one that is not a number is an outage."""
 
     times_s: Floats
     round_trips_s: Floats
@@ -38,26 +39,29 @@ class LinkTrace:
 
     @property
     def outages_s(self) -> Floats:
-        """Rows of a start and an end."""
+        """A row with the start and the end of each outage."""
         ends_s = np.append(self.times_s[1:], self.length_s)
         return np.column_stack([self.times_s, ends_s])[np.isnan(self.round_trips_s)]
 
 
 def read_link_trace(path: Path, keys: LinkFormat, section: str) -> LinkTrace:
-    """`section` is where the keys are in a scenario, for messages."""
+    """Return the trace in a log of `ping` or a table. `section` is where the keys are in a scenario, for messages."""
     with errors_in(path):
         if is_ping_output(path):
             return _to_trace(read_ping(path), keys, section)
-        if (kind := format_of(path)) != "csv":
+        kind = format_of(path)
+        if kind != "csv":
             raise InputError(f"it is {kind.upper()}, a format that is not read here; {LOGS_READ}")
         return _to_trace(read_table(path, keys, section), keys, section)
 
 
 def _to_trace(probes: Probes, keys: LinkFormat, section: str) -> LinkTrace:
+    """Return the probes in order of time, with the logger's pauses cut out and its gaps as outages."""
     if np.isnan(probes.round_trips_s).all():
         raise InputError("it holds no round trips")
     order = probes.sent_s.argsort(kind="stable")
-    sent_s, round_trips_s = (probes.sent_s[order] - probes.sent_s.min()).round(6), probes.round_trips_s[order]
+    sent_s = (probes.sent_s[order] - probes.sent_s.min()).round(6)
+    round_trips_s = probes.round_trips_s[order]
     if not sent_s[-1] <= MAX_LENGTH_S:
         raise InputError(f"it lasts over the limit of {MAX_LENGTH_S:,} s; check its times, and `{section}.time_unit_s`")
     is_lost = np.isnan(round_trips_s)
@@ -88,7 +92,8 @@ def _to_trace(probes: Probes, keys: LinkFormat, section: str) -> LinkTrace:
     is_out = np.isnan(round_trips_s)
     is_kept = ~(is_out & np.append(False, is_out[:-1]))
     trace = LinkTrace(times_s[is_kept], round_trips_s[is_kept], float(sent_s[-1]) + step_s, facts)
-    if len(outages_s := np.diff(trace.outages_s)):
+    outages_s = np.diff(trace.outages_s)
+    if len(outages_s):
         facts |= {"outages": len(outages_s), "longest_outage_s": round(float(outages_s.max()), 6)}
         probes.assumed.append("A message that is sent in an outage waits for its end.")
     return trace

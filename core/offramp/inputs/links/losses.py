@@ -4,11 +4,11 @@ import re
 
 import numpy as np
 
+from offramp.decoding import folded
 from offramp.inputs.geography import Floats
 from offramp.inputs.links.source import MAX_PROBES
 from offramp.inputs.opening import check_limit
 from offramp.inputs.tables import Table
-from offramp.inputs.text import folded
 
 # A logger that counts whole milliseconds writes 0 for a reply on a link as quick as this.
 _QUICK_LINK_MS = 2
@@ -38,10 +38,12 @@ class Status:
             if _FAILURE.search(text):
                 return False
         for at in self._successes:
-            if (answer := _BOOLEANS.get(folded(cells[at]))) is not None:
+            answer = _BOOLEANS.get(folded(cells[at]))
+            if answer is not None:
                 return answer
         for at in self._failures:
-            if (answer := _BOOLEANS.get(folded(cells[at]))) is not None:
+            answer = _BOOLEANS.get(folded(cells[at]))
+            if answer is not None:
                 return not answer
         return None
 

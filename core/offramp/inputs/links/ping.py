@@ -54,7 +54,8 @@ def read_ping(path: Path) -> Probes:
     usual_s = _usual_interval_s(runs)
     timed = [_timed(run, usual_s) for run in runs]
     round_trips_s = np.concatenate([run.round_trips_s for run in timed])
-    if (longest_s := np.nanmax(round_trips_s)) > MAX_DELAY_S:
+    longest_s = np.nanmax(round_trips_s)
+    if longest_s > MAX_DELAY_S:
         raise InputError(f"a round trip cannot be over {MAX_DELAY_S:,} s; got {1000 * longest_s:.15g} ms")
     sent_s, steps_s = _joined_s(timed)
 
@@ -104,23 +105,23 @@ def _usual_interval_s(runs: list[Run]) -> float:
 def _timed(run: Run, usual_s: float) -> _Timed:
     """Time all of a run's probes. The lost ones are evenly spaced between the replies, and beyond them."""
     numbers, sent_s, round_trips_s = _replies(run)
-    everyone = np.array([number for number in _numbers(run) if number in run.sent_s or number not in run.untimed])
+    all_probes = np.array([number for number in _numbers(run) if number in run.sent_s or number not in run.untimed])
     interval_s = usual_s
     if len(numbers) > _FEWEST_INTERVALS:
         interval_s = max(float(np.median(np.diff(sent_s) / np.diff(numbers))), 0.0)
-    elif run.length_s and len(everyone) > 1 and run.first in (0, 1):
+    elif run.length_s and len(all_probes) > 1 and run.first in (0, 1):
         interval_s = run.length_s / (len(_numbers(run)) - 1)
     if not len(numbers):
-        return _Timed(np.full(len(everyone), np.nan), np.full(len(everyone), np.nan), interval_s, [])
+        return _Timed(np.full(len(all_probes), np.nan), np.full(len(all_probes), np.nan), interval_s, [])
 
     steps_s = _clock_steps_s(run, numbers, sent_s, round_trips_s, interval_s)
     sent_s[1:] -= np.cumsum(steps_s)
     if run.is_lossless:  # Then a number that the file skips is a line that it lacks.
-        everyone = numbers
-    beyond = everyone - np.clip(everyone, numbers[0], numbers[-1])
-    all_sent_s = np.interp(everyone, numbers, sent_s) + beyond * interval_s
-    all_round_trips_s = np.full(len(everyone), np.nan)
-    all_round_trips_s[np.searchsorted(everyone, numbers)] = round_trips_s
+        all_probes = numbers
+    beyond = all_probes - np.clip(all_probes, numbers[0], numbers[-1])
+    all_sent_s = np.interp(all_probes, numbers, sent_s) + beyond * interval_s
+    all_round_trips_s = np.full(len(all_probes), np.nan)
+    all_round_trips_s[np.searchsorted(all_probes, numbers)] = round_trips_s
     return _Timed(all_sent_s, all_round_trips_s, interval_s, steps_s[steps_s != 0].tolist())
 
 
@@ -181,7 +182,7 @@ def _joined_s(runs: list[_Timed]) -> tuple[Floats, list[float]]:
 def _fit_lost(sent_s: Floats, due_s: Floats, next_run: int) -> None:
     """Time the lost probes between one run's last reply and the first of a later run, which begins at `next_run`.
 
-    They follow the last reply as they were due, or more closely if there is no room for that.
+    They follow the last reply as they were due, or more closely if there is no time for that.
     """
     if due_s[-1] > sent_s[-1]:
         sent_s[:] = np.linspace(sent_s[0], sent_s[-1], len(sent_s))

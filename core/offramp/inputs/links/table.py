@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from offramp.decoding import folded
 from offramp.errors import InputError
 from offramp.inputs.geography import Floats
 from offramp.inputs.links.losses import Status, lose_markers, skipped_probes_s
@@ -22,7 +23,6 @@ from offramp.inputs.tables import (
     possible_tables,
     table_by_position,
 )
-from offramp.inputs.text import folded
 from offramp.inputs.traces import clock
 
 # A group counts only if the earlier ones are absent. The last group of times is when the reply came.
@@ -59,7 +59,7 @@ _RECENT_S = (1e9, 4e9)
 
 
 def names_a_delay(path: Path) -> bool:
-    """Whether a line that may be a header does."""
+    """Return whether any line that may be the file's header names a delay."""
     headers = (table.header for table in possible_tables(path) if table.separator != WHITESPACE)
     if any(len(header) > 1 and any(map(_DELAY_WORD.search, header)) for header in headers):
         return True
@@ -70,7 +70,8 @@ def read_table(path: Path, keys: LinkFormat, section: str) -> Probes:
     table, roles = _find_roles(path, dict(keys.columns or LinkColumns()), section)
     read = functools.partial(_read, table, roles, keys, section)
     probes, decimal = read_either_way(read, keys.decimal, f"{section}.decimal")
-    probes.assumed += ["Its numbers have decimal commas."] * (decimal == "comma")
+    if decimal == "comma":
+        probes.assumed.append("Its numbers have decimal commas.")
     return probes
 
 
@@ -91,8 +92,12 @@ def _find_roles(path: Path, given: dict[str, str | None], section: str) -> tuple
 
 
 def _name_and_unit(role: str, table: Table, column: int) -> tuple[str, str | None]:
-    """Also from `rttMs`, `rtt in milliseconds` and `latency-us`. `pings` is a plural, and `rtt_min` a minimum."""
-    name, unit = folded(table.names[column]), table.unit(column)
+    """Return a column's name and unit, also from `rttMs`, `rtt in milliseconds` and `latency-us`.
+
+    `pings` is a plural, and `rtt_min` a minimum.
+    """
+    name = folded(table.names[column])
+    unit = table.unit(column)
     if unit is not None:
         unit = folded(unit).removeprefix("in ").rstrip(".")
         return (name + unit, None) if (role, unit) == ("delay", "min") else (name.removesuffix("in"), unit)
@@ -119,8 +124,12 @@ def _read(table: Table, roles: dict[str, int], keys: LinkFormat, section: str, p
     time, delay = roles.values()
     names = {role: table.header[at].strip() for role, at in roles.items()}
     unit = _name_and_unit("delay", table, delay)[1]
-    unit_s, date = keys.delay_unit_s or _DELAY_UNITS_S.get(unit or ""), next(iter(table.columns("date")), time)
-    lines, times, round_trips_s, passed_over = list[int](), list[str](), list[float](), Counter[str]()
+    unit_s = keys.delay_unit_s or _DELAY_UNITS_S.get(unit or "")
+    date = next(iter(table.columns("date")), time)
+    lines: list[int] = []
+    times: list[str] = []
+    round_trips_s: list[float] = []
+    passed_over = Counter[str]()
     status = Status(table)
     sequence = table.columns(_SEQUENCE_NAMES)[:1]
     is_vouched: list[bool] = []
@@ -144,17 +153,22 @@ def _read(table: Table, roles: dict[str, int], keys: LinkFormat, section: str, p
     assumed = [f"Columns: time is `{names['time']}`, and the round trip is `{names['delay']}`."]
     delays_s = np.array(round_trips_s)
     lose_markers(delays_s, is_vouched, unit_s, assumed)
-    for row in np.flatnonzero(delays_s > MAX_DELAY_S)[:1]:
+    is_too_long = delays_s > MAX_DELAY_S
+    if is_too_long.any():
+        row = is_too_long.argmax()
         raise InputError(f"line {lines[row]}: `{names['delay']}` is over the limit of {MAX_DELAY_S:,} s")
     name, time_unit = _name_and_unit("time", table, time)
     sent_s = _times_s(times, time_unit, keys, section, parse, assumed) if times else np.zeros(0)
-    for row in np.flatnonzero(~np.isfinite(sent_s))[:1]:
+    is_no_time = ~np.isfinite(sent_s)
+    if is_no_time.any():
+        row = is_no_time.argmax()
         expected = f"{clock.NUMBERS}, {clock.TIMES_OF_DAY}, or {clock.DATES}, like the first"
         raise InputError(f"line {lines[row]}: `{names['time']}` must be {expected}; got {times[row][:40]!r}")
     if re.fullmatch(_NAMES["time"][-1], name):
         sent_s = sent_s - np.nan_to_num(delays_s)
         assumed.append("A time is when the reply came, so its request left a round trip earlier.")
-    if len(skipped_s := skipped_probes_s(sent_s, np.array(numbers)) if sequence else np.zeros(0)):
+    skipped_s = skipped_probes_s(sent_s, np.array(numbers)) if sequence else np.zeros(0)
+    if len(skipped_s):
         sent_s = np.append(sent_s, skipped_s)
         delays_s = np.append(delays_s, np.full(len(skipped_s), np.nan))
         assumed.append(f"The probes whose sequence numbers it skips had no reply: {len(skipped_s):,} of them.")
@@ -163,11 +177,12 @@ def _read(table: Table, roles: dict[str, int], keys: LinkFormat, section: str, p
 
 
 def _round_trip_s(text: str, unit_s: float | None, parse: Parser) -> float:
-    """Raises a LookupError if neither the cell nor its column has a unit."""
+    """Return a cell's round trip, or NaN for no reply. Raise LookupError if neither it nor its column has a unit."""
     if _NO_REPLY.fullmatch(text):
         return math.nan
     if match := _NUMBER_AND_UNIT.fullmatch(text):
-        text, unit_s = match[1], _DELAY_UNITS_S[match[2]]
+        text = match[1]
+        unit_s = _DELAY_UNITS_S[match[2]]
     if math.isnan(value := number_or_nan(text, parse)):
         raise InputError("must be a number, or empty where no reply came")
     if value < 0:
@@ -180,10 +195,14 @@ def _round_trip_s(text: str, unit_s: float | None, parse: Parser) -> float:
 def _times_s(
     texts: list[str], unit: str | None, keys: LinkFormat, section: str, parse: Parser, assumed: list[str]
 ) -> Floats:
-    """What is not of the first one's kind is not a number."""
-    if (first := _NUMBER_AND_UNIT.fullmatch(folded(texts[0]))) and is_number(first[1]):
-        texts, unit = [folded(text).removesuffix(first[2]) for text in texts], first[2]
-    has_unit, one_log, key = keys.time_unit_s or unit, np.zeros(len(texts)), f"`{section}.time_unit_s`"
+    """Return the times in seconds. Any that is not of the first one's kind is not a number."""
+    first = _NUMBER_AND_UNIT.fullmatch(folded(texts[0]))
+    if first and is_number(first[1]):
+        texts = [folded(text).removesuffix(first[2]) for text in texts]
+        unit = first[2]
+    has_unit = keys.time_unit_s or unit
+    one_log = np.zeros(len(texts))
+    key = f"`{section}.time_unit_s`"
     kind, values, _ = clock.read_times(
         texts, parse, assumed, section, has_unit=bool(has_unit), day_first=keys.day_first
     )
@@ -200,6 +219,7 @@ def _times_s(
         )
         unit = next(since_1970, "s")
         assumed.append(f"Its times are in {unit}. {key} overrides that.")
-    if not (unit_s := keys.time_unit_s or _UNITS_S["time"].get(unit or "")):
+    unit_s = keys.time_unit_s or _UNITS_S["time"].get(unit or "")
+    if not unit_s:
         raise InputError(f"its time is in `{unit}`, a unit that is not known; set {key} to the seconds in one")
     return np.asarray((values - values.min()) * unit_s)

@@ -45,6 +45,7 @@ def read_trace(source: TraceSource, length_s: float = np.inf, *, survey: bool = 
 
 
 def _to_trace(reading: Reading, source: TraceSource, length_s: float, survey: bool) -> Trace:
+    """Return the part of a reading that is needed, mended, in metres and on the scenario's clock."""
     rows = reading.rows
     if not len(rows):
         raise InputError("it holds no vehicle positions" + ("" if reading.is_whole else " around `start_s`"))
@@ -60,7 +61,8 @@ def _to_trace(reading: Reading, source: TraceSource, length_s: float, survey: bo
     else:
         reading.assumed.append(f"Positions are in {units}. `mobility.units` overrides that.")
     survey_m = (surveyed or trace).points_m(_SURVEYED_POSITIONS) if survey else None
-    first_s, last_s = float(trace.samples["t_s"].min()), float(trace.samples["t_s"].max())
+    first_s = float(trace.samples["t_s"].min())
+    last_s = float(trace.samples["t_s"].max())
     start_s = _start_s(reading, source, first_s, last_s)
     top_speed = reading.top_speed
     facts: dict[str, Any] = {
@@ -71,7 +73,8 @@ def _to_trace(reading: Reading, source: TraceSource, length_s: float, survey: bo
         "end_s": last_s,
         "max_speed_mps": None if top_speed is None else round(top_speed * (reading.speed_unit_mps or 1.0), 12),
     } | reading.facts
-    if (first_id := reading.ids[int(rows[rows[:, 1].argmin(), 0])]) in trace.ids:
+    first_id = reading.ids[int(rows[rows[:, 1].argmin(), 0])]
+    if first_id in trace.ids:
         time_s, x_m, y_m, _ = trace.samples.item(int(trace.first_samples[trace.ids.index(first_id)]))
         facts["first"] = {"id": first_id, "t_s": time_s, "x_m": x_m, "y_m": y_m}
     facts |= {"duration_s": facts["end_s"] - facts["start_s"], "units": units, "assumed": reading.assumed}
@@ -102,10 +105,12 @@ def _surveyed(reading: Reading, source: TraceSource, units: str) -> Trace | None
 
 
 def _start_s(reading: Reading, source: TraceSource, first_s: float, last_s: float) -> float:
+    """Return the time on the file's clock that is the scenario's time 0."""
     if source.start_s is None:
         return first_s
     clock = reading.clock
-    if first_s <= (start_s := clock.seconds(source.start_s, first_s)) <= last_s:
+    start_s = clock.seconds(source.start_s, first_s)
+    if first_s <= (start_s) <= last_s:
         return start_s
     written = f" ({clock.show(first_s)} to {clock.show(last_s)})" if clock.written else ""
     why = f"it runs from {first_s:.15g} to {last_s:.15g} s{written}" if reading.is_whole else "the road is empty then"

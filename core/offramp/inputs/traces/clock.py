@@ -12,7 +12,9 @@ from offramp.inputs.geography import Floats
 from offramp.inputs.numbers import Parser, is_number, number_or_nan
 
 DAY_S = 86_400
-DATES, TIMES_OF_DAY, NUMBERS = "a date and time", "hours:minutes:seconds", "a finite number"
+DATES = "a date and time"
+TIMES_OF_DAY = "hours:minutes:seconds"
+NUMBERS = "a finite number"
 
 _CLOCK_UNITS_S = (1, 60, 3600, DAY_S)
 _CLOCK = re.compile(r"(\d+(?::\d+){2,3}(?:[.,]\d*)?) ?(?:([ap])\.?m\.?)?", re.IGNORECASE)
@@ -28,7 +30,8 @@ _ODD_CLOCK = re.compile(r"([01]?\d|2[0-3])([-._:]|h)([0-5]\d)(?:\2|m)([0-5]\d)s?
 _CJK_MARKS = str.maketrans({"年": "-", "月": "-", "日": " ", "時": ":", "时": ":", "分": ":", "秒": ""})
 _HAS_DAY = re.compile(rf"\d{{4}}[./-]\w+[./-]\d|\d{{8}}T|{_YEAR_LAST.pattern}|[a-z]{{3}}\W+\d", re.IGNORECASE)
 # Spreadsheets count days from 1899-12-30. These are 1970-01-01, and the years 1982 to 2064.
-_SHEET_EPOCH_DAYS, _SHEET_DAYS = 25_569, (30_000, 60_000)
+_SHEET_EPOCH_DAYS = 25_569
+_SHEET_DAYS = (30_000, 60_000)
 # No vehicle is logged more than a hundred times a second.
 _SHORTEST_STEP_S = 0.0099
 
@@ -45,7 +48,7 @@ class Clock:
         return self.written.get(time_s) or f"{time_s:.15g} s"
 
     def seconds(self, time: float | str, first_s: float = 0.0) -> float:
-        """Of a time that a user gives. A time of day is the first such from `first_s` on."""
+        """Return the seconds of a time that a user gives. A time of day is the first such from `first_s` on."""
         if not isinstance(time, str):
             return time
         time = usually_spelled(time)
@@ -65,8 +68,9 @@ class Clock:
 
 
 def clock_seconds(text: str) -> float:
-    """From [days:]hours:minutes:seconds, and else not a number."""
-    if not (match := _CLOCK.fullmatch(text)):
+    """Return the seconds of [days:]hours:minutes:seconds, or NaN for any other text."""
+    match = _CLOCK.fullmatch(text)
+    if not match:
         return np.nan
     parts = [float(part) for part in match[1].replace(",", ".").split(":")]
     if match[2]:
@@ -89,7 +93,8 @@ def usually_spelled(text: str) -> str:
         fraction = match[5] or match[6]
         return f"{match[1]}:{match[3]}:{match[4]}" + (f".{fraction}" if fraction else "")
     for stamp in _STAMPS:
-        if (match := stamp.fullmatch(text)) and not _DIGITS.fullmatch(text):
+        match = stamp.fullmatch(text)
+        if match and not _DIGITS.fullmatch(text):
             day, hours, minutes, seconds, fraction, zone = match.groups()
             day = f"{day[:4]}-{day[4:6]}-{day[6:]}" if day.isdecimal() else re.sub("[_:]", "-", day.rstrip("."))
             return f"{day} {hours}:{minutes}:{seconds}" + (f".{fraction}" if fraction else "") + zone
@@ -101,16 +106,17 @@ def _spelled_out(text: str) -> str:
 
 
 def with_colons(texts: list[str]) -> list[str]:
-    """Six digits are HHMMSS if they pass a full minute, and never count from 60 to 99 on the way."""
+    """Return six-digit times as HH:MM:SS if they pass a full minute, and never count from 60 to 99 on the way."""
     if all(re.fullmatch(r"([01]\d|2[0-3])[0-5]\d[0-5]\d(\.\d+)?", text) for text in texts):
-        minutes, seconds = {text[:4] for text in texts}, {text[4:6] for text in texts}
+        minutes = {text[:4] for text in texts}
+        seconds = {text[4:6] for text in texts}
         if len(minutes) > 1 and len(seconds) > 2:
             return [f"{text[:2]}:{text[2:4]}:{text[4:]}" for text in texts]
     return texts
 
 
 def with_date(date: str, time: str) -> str:
-    """From two columns of a row, unless the time needs no date."""
+    """Return a row's date and time as one text, or the time alone if it needs no date."""
     spelled = usually_spelled(time)
     return f"{date.strip()} {spelled}" if ":" in spelled and not is_date(spelled) else time
 
@@ -118,7 +124,7 @@ def with_date(date: str, time: str) -> str:
 def read_times(
     texts: list[str], parse: Parser, assumed: list[str], section: str, *, has_unit: bool, day_first: bool | None
 ) -> tuple[str, Floats, Clock]:
-    """The first says of which kind they all are. What is not of that kind is not a number."""
+    """Return the kind of the first time, all their values, and their clock. One of another kind is not a number."""
     if not is_number(texts[0]):
         texts = list(map(usually_spelled, texts))
     if is_date(texts[0]) and not (has_unit and is_number(texts[0])):
@@ -129,7 +135,7 @@ def read_times(
 
 
 def _read_dates(texts: list[str], day_first: bool | None, assumed: list[str], section: str) -> tuple[Floats, Clock]:
-    """Seconds since 1970, in UTC unless a zone is written. What is no date is not a number."""
+    """Return seconds since 1970, in UTC unless a zone is written, and their clock. What is no date is not a number."""
     import pandas as pd  # noqa: PLC0415
 
     dates = pd.Series([_spelled_out(text) if is_date(text) else None for text in texts], dtype=object)
@@ -147,7 +153,8 @@ def _is_day_first(texts: list[str], given: bool | None, assumed: list[str], key:
         return False
     # Whichever number passes 12 is no month.
     shown = {at == 1: day for day, match in days.items() for at in (1, 3) if int(match[at]) > 12}
-    if len(orders := {*shown, given} - {None}) > 1:
+    orders = {*shown, given} - {None}
+    if len(orders) > 1:
         raise InputError(f"day and month cannot be in one order, or that of {key}: {[*shown.values()]}")
     if given is not None or (orders and all(len(match[4]) == 4 for match in days.values())):
         return bool(orders.pop())
@@ -165,11 +172,13 @@ def _steps(vehicles: Floats, times: Floats, *, in_time: bool) -> Floats:
 
 
 def over_midnight(vehicles: Floats, times_s: Floats) -> Floats:
-    """Times of day, with those after midnight on the next day."""
-    distinct_s, steps_s = np.unique(times_s), _steps(vehicles, times_s, in_time=False)
+    """Return times of day, with those after midnight on the next day."""
+    distinct_s = np.unique(times_s)
+    steps_s = _steps(vehicles, times_s, in_time=False)
     if len(distinct_s) < 2 or distinct_s[-1] >= DAY_S:
         return times_s
-    pauses_s, turns_back = np.diff(distinct_s), steps_s < -DAY_S / 2
+    pauses_s = np.diff(distinct_s)
+    turns_back = steps_s < -DAY_S / 2
     in_order = turns_back.any() and (steps_s[~turns_back] >= 0).all()
     if pauses_s.max() > DAY_S / 2 and (in_order or np.ptp(distinct_s) > DAY_S - 3600):
         return np.where(times_s <= distinct_s[pauses_s.argmax()], times_s + DAY_S, times_s)
@@ -179,7 +188,7 @@ def over_midnight(vehicles: Floats, times_s: Floats) -> Floats:
 
 
 def from_day_numbers(vehicles: Floats, times: Floats) -> Floats | None:
-    """Seconds, if the times are such. They go to the millisecond, which is all that a spreadsheet keeps."""
+    """Return the times as seconds if they are a spreadsheet's day numbers, to the millisecond that it keeps."""
     if _SHEET_DAYS[0] < times.min() <= times.max() < _SHEET_DAYS[1]:
         steps = _steps(vehicles, times, in_time=True)
         if steps.any() and np.median(steps[steps > 0]) < _SHORTEST_STEP_S:

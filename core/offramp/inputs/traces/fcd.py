@@ -31,7 +31,7 @@ class _PastWindow(Exception):
 
 
 def read_fcd(path: Path, start: float | str | None, length_s: float) -> Reading:
-    """The window is from `start` or else the first sample, for `length_s`, with a margin."""
+    """Read the time steps from `start`, or else from the first sample, for `length_s` and a margin."""
     reader = _Reader(None if start is None else Clock().seconds(start), length_s)
     try:
         with opened_text(path, newline="") as file, contextlib.suppress(_PastWindow):
@@ -49,8 +49,11 @@ def read_fcd(path: Path, start: float | str | None, length_s: float) -> Reading:
     except ValueError as error:
         raise InputError(f"line {reader.parser.CurrentLineNumber + reader.skipped_lines}: {error}") from None
     reader.convert()
-    rows, reading = np.frombuffer(reader.rows).reshape(-1, 4), reader.reading
-    reading.ids, reading.rows, reading.speeds = list(reader.vehicles), rows, np.frombuffer(reader.speeds)
+    rows = np.frombuffer(reader.rows).reshape(-1, 4)
+    reading = reader.reading
+    reading.ids = list(reader.vehicles)
+    reading.rows = rows
+    reading.speeds = np.frombuffer(reader.speeds)
     reading.steps_s = np.sort(reader.steps_s)
     if reader.others:
         reading.assumed.append(f"{reader.others:,} positions of persons and containers are not those of vehicles.")
@@ -58,34 +61,45 @@ def read_fcd(path: Path, start: float | str | None, length_s: float) -> Reading:
 
 
 class _Reader:
-    """A handler runs for each of millions of tags, so it only gathers text, which is converted a chunk at a time."""
+    """Parses with expat. Its handler runs for millions of tags, so it only gathers text to `convert` in chunks."""
 
     def __init__(self, start_s: float | None, length_s: float) -> None:
-        self.reading, self.vehicles, self.rows = Reading("fcd", [], np.zeros((0, 4))), Vehicles(), array("d")
-        self.speeds, self.steps_s, self.reading.speed_unit_mps = array("d"), array("d"), 1.0
+        self.reading = Reading("fcd", [], np.zeros((0, 4)))
+        self.vehicles = Vehicles()
+        self.rows = array("d")
+        self.speeds = array("d")
+        self.steps_s = array("d")
+        self.reading.speed_unit_mps = 1.0
         self.others = self.skipped_lines = self._depth = 0
-        self._start_s, self._length_s, self._until_s = start_s, length_s, math.inf
+        self._start_s = start_s
+        self._length_s = length_s
+        self._until_s = math.inf
         self._texts: list[str] = []
         self._ended: list[str] = []
         self._steps: list[tuple[float, int]] = [(math.nan, 0)]  # Each one's time, and where its texts begin.
         self.parser = expat.ParserCreate(intern=None)
         self.parser.ordered_attributes = True  # A list of names and values is far quicker to make than a dictionary.
-        self.parser.StartElementHandler, self.parser.EndElementHandler = self._start_root, self._ended.append
-        self.parser.CommentHandler, self.parser.EntityDeclHandler = self._comment, self._refuse_entity
+        self.parser.StartElementHandler = self._start_root
+        self.parser.EndElementHandler = self._ended.append
+        self.parser.CommentHandler = self._comment
+        self.parser.EntityDeclHandler = self._refuse_entity
 
     def chunks_needed(self, file: IO[str]) -> Iterator[str]:
-        """All but the time steps before the window."""
-        is_skipping, waiting = False, ""
+        """Yield the file's text, but for the time steps before the window."""
+        is_skipping = False
+        waiting = ""
         while self._start_s is not None and (chunk := file.read(_CHUNK_CHARACTERS)):
             waiting += chunk
             steps = [(step.start(), step_seconds(step[1])) for step in _TIME_STEP.finditer(waiting)]
             needed = next((at for at, time_s in steps if time_s >= self._start_s - MARGIN_S), None)
             end = max(len(waiting) - _LONGEST_MATCH, 0) if needed is None else needed
-            begin = 0 if is_skipping else min(steps[0][0], end) if steps else end
+            first_step = steps[0][0] if steps else end
+            begin = 0 if is_skipping else min(first_step, end)
             yield waiting[:begin]
             is_skipping = is_skipping or begin < end
             self.skipped_lines += waiting.count("\n", begin, end)
-            waiting, self.reading.is_whole = waiting[end:], not is_skipping
+            waiting = waiting[end:]
+            self.reading.is_whole = not is_skipping
             if needed is not None:
                 break
         else:
@@ -97,7 +111,8 @@ class _Reader:
     def _start_root(self, name: str, _: list[str]) -> None:
         if name != "fcd-export":
             raise ValueError(f"expected <fcd-export>, as `sumo --fcd-output` writes, and found <{name}>")
-        gather, start_other = self._texts.extend, self._start_other
+        gather = self._texts.extend
+        start_other = self._start_other
         names: list[str] | None = None
         pick: Callable[[list[str]], Sequence[str]]
 
@@ -107,7 +122,8 @@ class _Reader:
                 if name != "vehicle":
                     return start_other(name, dict(zip(attributes[::2], attributes[1::2], strict=True)))
                 if attributes[::2] != names:
-                    pick = _picker(names := attributes[::2])
+                    names = attributes[::2]
+                    pick = _picker(names)
                 gather(pick(attributes))
             except KeyError as error:
                 raise ValueError(f"<{name}> has no {error} attribute") from None
@@ -117,7 +133,8 @@ class _Reader:
     def _start_other(self, name: str, attributes: dict[str, str]) -> None:
         self._depth += 1
         if name == "timestep":
-            if (time_s := step_seconds(attributes["time"])) > self._until_s:
+            time_s = step_seconds(attributes["time"])
+            if time_s > self._until_s:
                 self.reading.is_whole = False
                 raise _PastWindow
             if self._until_s == math.inf and (self._texts or self.rows):
@@ -135,18 +152,23 @@ class _Reader:
             raise ValueError(f"XML names are case-sensitive; write <{name.lower()}> for <{name}>")
 
     def convert(self) -> None:
-        texts, (times_s, begins) = self._texts, zip(*self._steps, strict=True)
+        """Turn the texts gathered so far into rows of numbers."""
+        texts = self._texts
+        (times_s, begins) = zip(*self._steps, strict=True)
         self._depth += len(texts) // 4 - len(self._ended)
         check_limit(self._depth, MAX_XML_DEPTH, "levels of nesting")
         rows = np.empty((len(texts) // 4, 4))
         rows[:, 0] = list(map(self.vehicles.__getitem__, texts[::4]))
         rows[:, 1] = np.repeat(times_s, np.diff([*begins, len(texts)]) // 4)
         try:
-            rows[:, 2], rows[:, 3] = texts[1::4], texts[2::4]
+            rows[:, 2] = texts[1::4]
+            rows[:, 3] = texts[2::4]
             speeds_mps = np.array(texts[3::4], float)
         except ValueError:
             rows[:, 2], rows[:, 3], speeds_mps = (np.array(list(map(number_or_nan, texts[at::4]))) for at in (1, 2, 3))
-        for row in np.flatnonzero(~(np.abs(rows) <= MAX_MAGNITUDE).all(axis=1))[:1]:
+        is_sound = (np.abs(rows) <= MAX_MAGNITUDE).all(axis=1)
+        if not is_sound.all():
+            row = is_sound.argmin()
             name, x, y = texts[4 * row : 4 * row + 3]
             if math.isnan(rows[row, 1]):
                 raise InputError(f"vehicle `{name}` is outside any <timestep>")
@@ -155,7 +177,8 @@ class _Reader:
                 f"each must be a number with a decimal point, of size at most {MAX_MAGNITUDE:g}"
             )
         speeds_mps[np.isinf(speeds_mps)] = math.nan
-        if (top_mps := np.fmax.reduce(speeds_mps, initial=-math.inf)) > (self.reading.top_speed or -1.0):
+        top_mps = np.fmax.reduce(speeds_mps, initial=-math.inf)
+        if top_mps > (self.reading.top_speed or -1.0):
             self.reading.top_speed = float(top_mps)
         if len(self.speeds) < CHECKED_ROWS:
             self.speeds.frombytes(speeds_mps.tobytes())
@@ -166,7 +189,7 @@ class _Reader:
             gathered.clear()
 
     def _comment(self, text: str) -> None:
-        """SUMO's header says whether degrees were asked for. A network with no projection gives metres all the same."""
+        """Note if SUMO's header says that degrees were asked for. A network with no projection gives metres anyway."""
         if _GEOGRAPHIC.search(text):
             self.reading.units = "degrees"
             self.reading.doubts_units = True
@@ -176,7 +199,7 @@ class _Reader:
 
 
 def _picker(names: list[str]) -> Callable[[list[str]], Sequence[str]]:
-    """From attributes with these names to the id, x, y and speed."""
+    """Return a function that picks the id, x, y and speed from attributes with these names."""
     values = {name: 2 * at + 1 for at, name in enumerate(names)}
     wanted = [values["id"], values["x"], values["y"]]
     if "speed" in values:
@@ -188,6 +211,7 @@ def _picker(names: list[str]) -> Callable[[list[str]], Sequence[str]]:
 def step_seconds(text: str) -> float:
     """Read a step's time, plain or as `--human-readable-time` writes it."""
     with contextlib.suppress(ValueError):
-        if abs(time_s := clock_seconds(text) if ":" in text else float(text)) <= MAX_MAGNITUDE:
+        time_s = clock_seconds(text) if ":" in text else float(text)
+        if abs(time_s) <= MAX_MAGNITUDE:
             return time_s
     raise ValueError(f"`{text[:40]}` is not a time in seconds, with a decimal point")

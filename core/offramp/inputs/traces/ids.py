@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
+from offramp.decoding import folded
 from offramp.errors import InputError
 from offramp.inputs.geography import Floats
 from offramp.inputs.tables import Table
-from offramp.inputs.text import folded
 from offramp.inputs.traces.source import Reading
 
 ONE_VEHICLE = "vehicle"
@@ -58,7 +58,9 @@ def merge_spellings(reading: Reading) -> None:
     for spellings in (spellings for spellings in alike.values() if len(spellings) > 1):
         if is_one_track(reading.rows[np.concatenate([rows_of[vehicle] for vehicle in spellings])]):
             merged[spellings] = max(spellings, key=counts.__getitem__)
-    for vehicle in np.flatnonzero(merged != np.arange(len(merged)))[:1]:
+    is_merged = merged != np.arange(len(merged))
+    if is_merged.any():
+        vehicle = int(is_merged.argmax())
         example = f"`{reading.ids[vehicle]}` and `{reading.ids[merged[vehicle]]}`"
         reading.assumed.append(f"Ids such as {example} are spellings of one, since their rows make one track.")
     kept, renumbered = np.unique(merged, return_inverse=True)

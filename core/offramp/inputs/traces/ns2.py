@@ -10,6 +10,7 @@ import statistics
 from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,52 +33,73 @@ _JUMP_S = 0.001
 Track = list[tuple[float, complex]]
 
 
+class _Order(NamedTuple):
+    """A timed line: a `setdest`, or a jump along one `axis` to the real part of `target`. A point is x + yj."""
+
+    time_s: float
+    axis: str
+    target: complex
+    speed_mps: float
+
+
 @dataclass
 class _Node:
-    """An order is its time, its axis if it is a jump, its target and its speed. A point is x + yj."""
+    """Where a node starts, by axis, and its orders."""
 
     start: dict[str, float] = field(default_factory=dict)
-    orders: list[tuple[float, str, complex, float]] = field(default_factory=list)
+    orders: list[_Order] = field(default_factory=list)
 
     @property
     def origin(self) -> complex | None:
         return complex(self.start["X"], self.start["Y"]) if {"X", "Y"} <= self.start.keys() else None
 
+    @property
+    def moves(self) -> list[_Order]:
+        """Its `setdest` lines."""
+        return [order for order in self.orders if not order.axis]
+
 
 def read_ns2(source: TraceSource) -> Reading:
     nodes, passed_over = _parse(source)
-    moves = [order for node in nodes.values() for order in node.orders if not order[1]]
+    moves = [move for node in nodes.values() for move in node.moves]
     if not moves:
         raise InputError("it has no `setdest` line, so nothing says how long it lasts")
-    first_s, last_s = min(move[0] for move in moves), max(move[0] for move in moves)
+    first_s = min(move.time_s for move in moves)
+    last_s = max(move.time_s for move in moves)
     meaning = source.setdest or ("position" if _gives_positions(list(nodes.values())) else "destination")
     if meaning == "position":
-        tracks = {name: [(order[0], order[2]) for order in node.orders if not order[1]] for name, node in nodes.items()}
+        tracks = {name: [(move.time_s, move.target) for move in node.moves] for name, node in nodes.items()}
         how = "where a node is at that time, as SUMO's traceExporter writes it"
     else:
         tracks = {name: _follow(name, node) for name, node in nodes.items()}
         first_s = min(track[0][0] for track in tracks.values())
         end_s = max(last_s, *(track[-1][0] for track in tracks.values()))
         for track in tracks.values():
-            track += [(end_s, track[-1][1])] if track[-1][0] < end_s else []
+            arrival_s, destination = track[-1]
+            if arrival_s < end_s:
+                track.append((end_s, destination))
         how = f"where a node starts moving to, as in ns-2. All nodes stay until the last one arrives, at {end_s:.15g} s"
     ids = Vehicles()
     rows = [(ids[name], time_s, at.real, at.imag) for name, track in tracks.items() for time_s, at in track]
     facts = {"samples": len(moves), "start_s": first_s, "end_s": last_s, "setdest": meaning}
-    reading = Reading("ns2", list(ids), np.array(rows), "m", max(move[3] for move in moves), facts=facts)
+    reading = Reading("ns2", list(ids), np.array(rows), "m", max(move.speed_mps for move in moves), facts=facts)
     reading.has_waypoints = meaning == "destination"
     reading.assumed.append(f"`setdest` says {how}. `mobility.setdest` overrides that.")
-    reading.assumed += [f"{passed_over:,} lines of routing or activity move no node."] * (passed_over > 0)
+    if passed_over > 0:
+        reading.assumed.append(f"{passed_over:,} lines of routing or activity move no node.")
     if idle := len(nodes) - len(ids):
         reading.assumed.append(f"{idle:,} nodes have no `setdest`, and so no time on the road.")
     return reading
 
 
 def _parse(source: TraceSource) -> tuple[dict[str, _Node], int]:
-    nodes, passed_over = defaultdict[str, _Node](_Node), 0
+    """Return the nodes by name, and the number of lines that move none."""
+    nodes = defaultdict[str, _Node](_Node)
+    passed_over = 0
     for number, line in enumerate(map(str.strip, lines_of(source.trace)), 1):
         check_limit(number, MAX_SAMPLES, "positions")
-        if not (match := _ORDER.fullmatch(line)) or (match[5] and (not match[1] or float(match[7]) < 0)):
+        match = _ORDER.fullmatch(line)
+        if not match or (match[5] and (not match[1] or float(match[7]) < 0)):
             if line and not line.startswith("#") and not _NO_MOVEMENT.match(line):
                 raise InputError(
                     f'line {number}: expected `$node_(N) set X_ V` or `$ns_ at T "$node_(N) setdest X Y SPEED"`, '
@@ -87,38 +109,42 @@ def _parse(source: TraceSource) -> tuple[dict[str, _Node], int]:
             continue
         time, name, axis, value, x, y, speed = match.groups()
         if not axis:
-            nodes[name].orders.append((float(time), "", complex(float(x), float(y)), float(speed)))
+            nodes[name].orders.append(_Order(float(time), "", complex(float(x), float(y)), float(speed)))
         elif not time:
             nodes[name].start[axis] = float(value)
         elif axis != "Z":
-            nodes[name].orders.append((float(time), axis, complex(float(value)), 0.0))
+            nodes[name].orders.append(_Order(float(time), axis, complex(float(value)), 0.0))
     for node in nodes.values():
-        node.orders.sort(key=lambda order: order[0])
+        node.orders.sort(key=lambda order: order.time_s)
     return nodes, passed_over
 
 
 def _gives_positions(nodes: list[_Node]) -> bool:
-    """Then each node's first line repeats where it starts, and a line's speed is that of the step *before* it."""
-    if any(not node.orders or any(order[1] for order in node.orders) for node in nodes):
+    """Return whether `setdest` gives positions.
+
+    If so, each node's first line repeats where it starts, and a line's speed is that of the step *before* it.
+    """
+    if any(not node.orders or any(order.axis for order in node.orders) for node in nodes):
         return False
-    if any(node.origin is not None and abs(node.orders[0][2] - node.origin) > _SAME_M for node in nodes):
+    if any(node.origin is not None and abs(node.orders[0].target - node.origin) > _SAME_M for node in nodes):
         return False
     errors = [
-        abs(abs(later[2] - earlier[2]) / (later[0] - earlier[0]) / later[3] - 1)
+        abs(abs(later.target - earlier.target) / (later.time_s - earlier.time_s) / later.speed_mps - 1)
         for node in nodes
         for earlier, later in pairwise(node.orders)
-        if later[3] > 0 and later[0] > earlier[0]
+        if later.speed_mps > 0 and later.time_s > earlier.time_s
     ]
     return not errors or statistics.median(errors) < _SPEED_TOLERANCE
 
 
 def _follow(name: str, node: _Node) -> Track:
-    """A node stops on arrival, and a new order takes over from wherever it has got to."""
-    times_s = [order[0] for order in node.orders[:1]]
+    """Return a node's waypoints. It stops on arrival, and a new order takes over from wherever it has got to."""
+    times_s = [order.time_s for order in node.orders[:1]]
     # A `set` with no time places a node from time 0.
     first_s = min([*times_s, 0.0] if node.origin is not None else times_s, default=0.0)
     placed = {axis: to.real for time_s, axis, to, _ in node.orders if axis and time_s <= first_s}
-    if (origin := _Node(node.start | placed).origin) is None:
+    origin = _Node(node.start | placed).origin
+    if origin is None:
         raise InputError(f"node {name} lacks `set X_` or `set Y_`; set `mobility.setdest` if it gives positions")
     track: Track = [(first_s, origin)]
     for (time_s, axis, to, speed_mps), (next_s, *_) in pairwise([*node.orders, (math.inf, "", 0j, 0.0)]):
@@ -132,6 +158,7 @@ def _follow(name: str, node: _Node) -> Track:
         elif speed_mps > 0 and to != here:
             from_s = track[-1][0]
             arrival_s = from_s + abs(to - here) / speed_mps
-            if (until_s := min(arrival_s, next_s)) > from_s:
+            until_s = min(arrival_s, next_s)
+            if until_s > from_s:
                 track.append((until_s, here + (to - here) * (until_s - from_s) / (arrival_s - from_s)))
     return track

@@ -39,14 +39,12 @@ _SECONDS = TypeAdapter(FiniteFloat)
 
 
 def _seconds_or_text(value: Any) -> Any:
+    if value is None:
+        return None
     text = str(value).strip()
-    return (
-        text
-        if is_date(text) or ":" in usually_spelled(text)
-        else None
-        if value is None
-        else _SECONDS.validate_python(value)
-    )
+    if is_date(text) or ":" in usually_spelled(text):
+        return text
+    return _SECONDS.validate_python(value)
 
 
 def highd_meta_file(trace: Path) -> Path:
@@ -63,7 +61,7 @@ class Columns(Section):
 
 
 class TraceSource(Section):
-    """What is left out is told from the file."""
+    """A trace's file, and how to read it. What is left out is told from the file."""
 
     trace: UserPath
     start_s: Annotated[float | str | None, BeforeValidator(_seconds_or_text)] = None
@@ -82,7 +80,9 @@ class TraceSource(Section):
 
 @dataclass
 class Reading:
-    """Rows are (position in `ids`, t_s, x, y), in the file's order and `units`. None is a unit not stated.
+    """A file's samples as it has them.
+
+    Rows are (position in `ids`, t_s, x, y), in the file's order and `units`. None is a unit not stated.
 
     `speeds` are as written, for `CHECKED_ROWS` at least, and `lines` are the rows' own. Either may be empty.
     `steps_s` are the times, in order, at which a file of time steps lists everyone on the road.
@@ -112,7 +112,7 @@ class Reading:
         return self.format == "csv"
 
     def when(self, vehicle: str, time_s: float) -> str:
-        """A vehicle's time as the file has it, for a message."""
+        """Return a vehicle's time as the file has it, with its lines, for a message."""
         if not len(self.lines):
             return self.clock.show(time_s)
         lines = self.lines[(self.rows[:, 0] == self.ids.index(vehicle)) & (self.rows[:, 1] == time_s)]

@@ -65,7 +65,8 @@ _NGSIM = {
 _NGSIM_TEXT = ("Vehicle_ID", "Frame_ID", "Total_Frames", "Global_Time", "Local_X", "Local_Y", *"_" * 5, "v_Vel")
 _NGSIM_WIDTHS = (18, 24)
 _TIME_UNITS_S = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0}
-_NGSIM_FRAME_S, _HIGHD_FRAME_S = 0.1, 1 / 25
+_NGSIM_FRAME_S = 0.1
+_HIGHD_FRAME_S = 1 / 25
 # The columns that give a speed, and its unit in m/s where a format fixes it.
 _SPEEDS = {"vvel": FOOT_M, "xvelocity yvelocity": 1.0} | dict.fromkeys(
     ("vehiclespeed", "personspeed", "containerspeed", "speed", "velocity")
@@ -99,15 +100,17 @@ def read_table(source: TraceSource) -> Reading:
         reading.assumed.append(
             "No column names vehicles, so it is the log of one. `mobility.columns.id` overrides that."
         )
-    reading.assumed += ["Its numbers have decimal commas."] * (decimal == "comma")
+    if decimal == "comma":
+        reading.assumed.append("Its numbers have decimal commas.")
     if reading.format == "highd" and names["x"] == "x":
         reading.assumed.append("A position is the corner of the vehicle's box, as written.")
     return reading
 
 
 def find_roles(source: TraceSource) -> tuple[Table, dict[str, int]]:
-    """The table, and its column for each of time, x and y, and for the id if it has one."""
-    tables, given = possible_tables(source.trace), dict(source.columns or dict.fromkeys(("time", "id", "x", "y")))
+    """Return the table, and its column for each of time, x and y, and for the id if it has one."""
+    tables = possible_tables(source.trace)
+    given = dict(source.columns or dict.fromkeys(("time", "id", "x", "y")))
     places = {role: int(wanted) for role, wanted in given.items() if wanted and wanted.isdecimal()}
     if all(role in places for role in given if role != "id" or given[role]):
         tables = [table_by_position(tables, max(places.values()) + 1, [places["x"], places["y"]])]
@@ -118,7 +121,8 @@ def find_roles(source: TraceSource) -> tuple[Table, dict[str, int]]:
 
 def _remedy(roles: list[str]) -> str:
     by_position = "give columns by position from 0, as in `mobility.columns: {time: 0, id: 1, x: 2, y: 3}`"
-    return f"set `mobility.columns.{roles[0]}` to a name, or {by_position}" + f" ({FORMATS_READ})" * (len(roles) > 1)
+    formats = f" ({FORMATS_READ})" if len(roles) > 1 else ""
+    return f"set `mobility.columns.{roles[0]}` to a name, or {by_position}{formats}"
 
 
 def _format_of(table: Table, source: TraceSource) -> str:
@@ -127,10 +131,15 @@ def _format_of(table: Table, source: TraceSource) -> str:
 
 
 def _unit_of(table: Table, role: str, column: int) -> str | None:
-    """`frame`, or else what the name says. A unit that is not known comes back as it is written."""
+    """Return the unit that a column's name gives or implies, such as `frame`. An unknown one is as it is written."""
     name = table.names[column]
-    implied = ("frame" if role == "time" else "degrees") if name in _NAMES[role][-1].split() else None
-    return table.unit(column) or ("ms" if name == "globaltime" else implied)
+    if unit := table.unit(column):
+        return unit
+    if name == "globaltime":
+        return "ms"
+    if name in _NAMES[role][-1].split():
+        return "frame" if role == "time" else "degrees"
+    return None
 
 
 def _as_ngsim_text(table: Table) -> Table:
@@ -148,16 +157,25 @@ def _columns_of(role: str, wanted: str | None, table: Table, source: TraceSource
 
 
 def _read(source: TraceSource, table: Table, roles: dict[str, int], parse: Parser) -> Reading:
-    """Each of `values` is a row's vehicle, the position of its time among `times`, x, y, speed and line."""
-    kind, named = _format_of(table, source), {name: at for at, name in enumerate(table.names)}
+    """Read the table's rows with one kind of decimal mark.
+
+    Each gives six `values`: its vehicle, the position of its time among `times`, x, y, its speed and its line.
+    """
+    kind = _format_of(table, source)
+    named = {name: at for at, name in enumerate(table.names)}
     time, x, y = (roles[role] for role in ("time", "x", "y"))
     vehicle = roles.get("id")
     speed_names = next((names for names in _SPEEDS if set(names.split()) <= named.keys()), "")
-    speeds, date = [named[name] for name in speed_names.split()], named.get("date", time)
+    speeds = [named[name] for name in speed_names.split()]
+    date = named.get("date", time)
     # NGSIM's download joins several recordings. Within one, the clock less the frame's time is constant.
     clocks = [named[name] for name in ("globaltime", "frameid") if kind == "ngsim" and name in named]
-    is_walker, recordings, passed_over = _walker_test(table, named, vehicle), Counter[str](), Counter[str]()
-    vehicles, times, values = Vehicles(), dict[str, int](), array("d")
+    is_walker = _walker_test(table, named, vehicle)
+    recordings = Counter[str]()
+    passed_over = Counter[str]()
+    vehicles = Vehicles()
+    times: dict[str, int] = {}
+    values = array("d")
     for line, cells in table.rows((x, y), passed_over):
         try:
             name = ONE_VEHICLE if vehicle is None else cells[vehicle].strip()
@@ -169,7 +187,8 @@ def _read(source: TraceSource, table: Table, roles: dict[str, int], parse: Parse
                 continue
             if len(clocks) == 2:
                 clock_ms, frame = (table.number(cells, at, parse) for at in clocks)
-                recordings[recording := f"{clock_ms - 100 * frame:.0f}"] += 1
+                recording = f"{clock_ms - 100 * frame:.0f}"
+                recordings[recording] += 1
                 if source.recording not in (None, recording):
                     passed_over["rows of other recordings"] += 1
                     continue
@@ -198,7 +217,10 @@ def _read(source: TraceSource, table: Table, roles: dict[str, int], parse: Parse
 
 
 def _walker_test(table: Table, named: dict[str, int], id_column: int | None) -> Callable[[list[str]], bool]:
-    """In SUMO's CSV a person has an edge and no lane. So has every vehicle of a mesoscopic run."""
+    """Return a function that tells the rows of persons and containers in SUMO's CSV.
+
+    A person has an edge and no lane, but so has every vehicle of a mesoscopic run.
+    """
     if "timesteptime" not in named or id_column is None:
         return lambda _: False
     prefix = table.header[id_column].strip().lower().removesuffix("_id")
@@ -218,29 +240,38 @@ def _walker_test(table: Table, named: dict[str, int], id_column: int | None) -> 
 def _read_times(
     source: TraceSource, written: list[str], name: str, unit: str | None, parse: Parser, reading: Reading
 ) -> None:
-    """Puts seconds in the rows. Each spelling of a time is read once."""
-    vehicles, which, assumed = reading.rows[:, 0], reading.rows[:, 1].astype(np.int64), reading.assumed
-    has_unit, overrides = source.time_unit_s or unit, "`mobility.time_unit_s` overrides that."
+    """Put seconds into the reading's rows. Each spelling of a time is read once."""
+    vehicles = reading.rows[:, 0]
+    which = reading.rows[:, 1].astype(np.int64)
+    assumed = reading.assumed
+    has_unit = source.time_unit_s or unit
+    overrides = "`mobility.time_unit_s` overrides that."
     texts = written if has_unit else clock.with_colons(written)
     kind, values, reading.clock = clock.read_times(
         texts, parse, assumed, "mobility", has_unit=bool(has_unit), day_first=source.day_first
     )
     are_numbers = kind == clock.NUMBERS
-    for row in np.flatnonzero(~np.isfinite(times_s := values[which]))[:1]:
+    times_s = values[which]
+    is_no_time = ~np.isfinite(times_s)
+    if is_no_time.any():
+        row = is_no_time.argmax()
         expected = f"{kind} with no unit, {clock.TIMES_OF_DAY}, or {clock.DATES}" if are_numbers else kind
         got = written[which[row]][:40]
         raise InputError(f"line {reading.lines[row]:.0f}: `{name}` must be {expected}; got {got!r}")
     if kind == clock.TIMES_OF_DAY:
         times_s = clock.over_midnight(vehicles, times_s)
-        assumed += ["Its times pass midnight."] * bool((times_s != values[which]).any())
-        assumed += [f"Its times are HHMMSS. {overrides}"] * (texts is not written)
+        if (times_s != values[which]).any():
+            assumed.append("Its times pass midnight.")
+        if texts is not written:
+            assumed.append(f"Its times are HHMMSS. {overrides}")
     elif are_numbers and not has_unit and (from_days_s := clock.from_day_numbers(vehicles, times_s)) is not None:
         times_s = from_days_s
         assumed.append(f"Its times are a spreadsheet's day numbers. {overrides}")
     elif are_numbers:
         unit_s = source.time_unit_s or _time_unit_s(unit or "s", reading.format, source.trace)
         times_s = times_s / (1 / unit_s) if unit_s < 1 else times_s * unit_s  # 225 / 10 is exact; 225 × 0.1 is not.
-        assumed += [f"A unit of `{name}` is {unit_s:g} s. {overrides}"] * (unit_s != 1)
+        if unit_s != 1:
+            assumed.append(f"A unit of `{name}` is {unit_s:g} s. {overrides}")
     if not are_numbers or (times_s != values[which]).any():
         values = values.copy()
         values[which] = times_s
@@ -253,8 +284,11 @@ def _time_unit_s(unit: str, kind: str, trace: Path) -> float:
         return _TIME_UNITS_S[unit]
     if unit != "frame" or kind == "csv":
         raise InputError(f"its time is in `{unit}`; set `mobility.time_unit_s` to the seconds in one")
-    if kind == "ngsim" or not (meta := highd_meta_file(trace)).exists():
-        return _NGSIM_FRAME_S if kind == "ngsim" else _HIGHD_FRAME_S
+    if kind == "ngsim":
+        return _NGSIM_FRAME_S
+    meta = highd_meta_file(trace)
+    if not meta.exists():
+        return _HIGHD_FRAME_S
     try:
         return 1 / abs(float(next(csv.DictReader(lines_of(meta)))["frameRate"]))
     except (ValueError, KeyError, StopIteration, ZeroDivisionError, TypeError):

@@ -9,22 +9,27 @@ from offramp.inputs.trace import Trace
 from offramp.inputs.traces.fixes import are_no_fix, spread_held_fixes
 from offramp.inputs.traces.source import FASTEST_MPS, UNCHECKED, Reading, TraceSource
 
-GAP_STEPS, SHORTEST_GAP_S = 5, 2.0
+GAP_STEPS = 5
+SHORTEST_GAP_S = 2.0
 
 _FIX_NOISE_M = 25.0
 _FARTHEST_JUMP_M = 50_000.0
 _LONGEST_SPIKE = 3
-_FEW_JUMPS, _MOST_JUMPS_SHARE = 4, 0.1
-_EARLIER, _LATER = slice(None, -1), slice(1, None)
+_FEW_JUMPS = 4
+_MOST_JUMPS_SHARE = 0.1
+_EARLIER = slice(None, -1)
+_LATER = slice(1, None)
 
 Mask = NDArray[np.bool_]
 
 
 class Tracks:
-    """Works on the file's own clock and units. Step k leads from sample k to sample k + 1."""
+    """Mends a reading's tracks, on the file's own clock and in its units. Step k leads from sample k to k + 1."""
 
     def __init__(self, reading: Reading, source: TraceSource, units: str) -> None:
-        self._reading, self._source, self._units = reading, source, units
+        self._reading = reading
+        self._source = source
+        self._units = units
         if reading.may_hold_fixes and source.check_speeds is not False:
             self._spread_held_fixes()
         self._trace = Trace.from_rows(reading.ids, reading.rows)
@@ -38,7 +43,8 @@ class Tracks:
             is_fix &= ~are_no_fix(xs, ys)
         order = order[is_fix[order]]
         rows = reading.rows[order]
-        if (is_moved := spread_held_fixes(rows, reading.speeds[order], self._units)).any():
+        is_moved = spread_held_fixes(rows, reading.speeds[order], self._units)
+        if is_moved.any():
             reading.rows[order] = rows
             vehicle, time_s, *_ = rows[is_moved.argmax()]
             name = reading.ids[int(vehicle)]
@@ -57,6 +63,7 @@ class Tracks:
         return self._trace
 
     def mended(self) -> Trace:
+        """Return the trace without strays, and with each vehicle off the road across its jumps and gaps."""
         self.on_earth()
         self._merge_repeats()
         if self._source.check_speeds is not False:
@@ -95,18 +102,23 @@ class Tracks:
         return distances_m(self._trace.samples["x_m"], self._trace.samples["y_m"], starts, ends, self._units)
 
     def _merge_repeats(self) -> None:
-        """A clock in whole seconds gives quick fixes the same time. The first one stands for them."""
-        trace, times_s = self._trace, self._trace.samples["t_s"]
-        if not (is_repeat := np.append(False, trace.own_steps & (times_s[1:] == times_s[:-1]))).any():
+        """Keep only the first of a vehicle's fixes at one time, as a clock in whole seconds gives them."""
+        trace = self._trace
+        times_s = self._trace.samples["t_s"]
+        is_repeat = np.append(False, trace.own_steps & (times_s[1:] == times_s[:-1]))
+        if not is_repeat.any():
             return
-        kept, repeats = np.flatnonzero(~is_repeat), np.flatnonzero(is_repeat)
+        kept = np.flatnonzero(~is_repeat)
+        repeats = np.flatnonzero(is_repeat)
         is_own = trace.own_steps[kept[1:] - 1]
         speeds_mps = np.zeros(len(kept) + 1)
         np.divide(self._lengths_m(kept[:-1], kept[1:]), np.diff(times_s[kept]), out=speeds_mps[1:-1], where=is_own)
         at = np.searchsorted(kept, repeats) - 1
         apart_m = self._lengths_m(kept[at], repeats)
         second_m = np.minimum(np.maximum(speeds_mps[at], speeds_mps[at + 1]), FASTEST_MPS)
-        for repeat in np.flatnonzero(apart_m > _FIX_NOISE_M + second_m)[:1]:
+        is_elsewhere = apart_m > _FIX_NOISE_M + second_m
+        if is_elsewhere.any():
+            repeat = is_elsewhere.argmax()
             raise InputError(
                 f"vehicle `{self._name(repeats[repeat])}` is in two places at {self._when(repeats[repeat])}, "
                 f"{apart_m[repeat]:,.0f} m apart; remove one, or give each vehicle an id of its own"
@@ -119,14 +131,20 @@ class Tracks:
         self._trace = trace.keeping(~is_repeat)
 
     def _jumps(self) -> Mask:
-        lengths_m, reach_m = self._lengths_m(), np.diff(self._trace.samples["t_s"])
+        """Return which steps are too fast for a vehicle."""
+        lengths_m = self._lengths_m()
+        reach_m = np.diff(self._trace.samples["t_s"])
         reach_m *= FASTEST_MPS
         reach_m += _FIX_NOISE_M
         return self._trace.own_steps & (lengths_m > reach_m)
 
     def _strays(self, jumps: Mask) -> Mask:
-        """Jumps cut a track into runs. Beside the run that moves most, a very short or very distant one is false."""
-        own_steps, lengths_m = self._trace.own_steps, self._lengths_m()
+        """Return which samples are false.
+
+        Jumps cut a track into runs. Beside the run that moves most, a very short or very distant one is false.
+        """
+        own_steps = self._trace.own_steps
+        lengths_m = self._lengths_m()
         if jumps.sum() > max(_FEW_JUMPS, _MOST_JUMPS_SHARE * own_steps.sum()):
             raise InputError(
                 f"too many steps are faster than {FASTEST_MPS:g} m/s: {self._count(jumps)}; do vehicles share an id, "
@@ -143,7 +161,9 @@ class Tracks:
         return np.repeat((best != np.arange(len(firsts))) & (is_short | is_distant), sizes)
 
     def _gaps(self) -> Mask:
-        trace, steps_s = self._trace, np.diff(self._trace.samples["t_s"])
+        """Return which steps take so long that the vehicle must have been off the road."""
+        trace = self._trace
+        steps_s = np.diff(self._trace.samples["t_s"])
         gaps = trace.own_steps & (steps_s > (self._source.max_gap_s or SHORTEST_GAP_S))
         if not self._source.max_gap_s:
             firsts = trace.first_samples
@@ -151,7 +171,9 @@ class Tracks:
                 own = slice(firsts[vehicle], firsts[vehicle] + trace.sample_counts[vehicle] - 1)
                 usual_s = np.sort(steps_s[own])[(len(steps_s[own]) - 1) // 2]
                 gaps[own] &= steps_s[own] > GAP_STEPS * usual_s * (1 + 1e-6)
-        if len(listed_s := self._reading.steps_s):  # Nobody is missing where the file has no time step.
-            at, times_s = np.flatnonzero(gaps), trace.samples["t_s"]
+        listed_s = self._reading.steps_s
+        if len(listed_s):  # Nobody is missing where the file has no time step.
+            at = np.flatnonzero(gaps)
+            times_s = trace.samples["t_s"]
             gaps[at] = np.searchsorted(listed_s, times_s[at + 1]) > np.searchsorted(listed_s, times_s[at], "right")
         return gaps

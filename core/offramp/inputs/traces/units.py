@@ -11,7 +11,9 @@ from offramp.inputs.traces.source import CHECKED_ROWS, FASTEST_MPS, SPEED_UNITS_
 
 _SLOWEST_MPS = 0.1
 # By what factor written and implied speeds may differ. Fixes that are far apart cut corners, and miss stops.
-_TOLERANCE, _SPARSE_TOLERANCE, _SPARSE_S = 1.9, 2.5, 5.0
+_TOLERANCE = 1.9
+_SPARSE_TOLERANCE = 2.5
+_SPARSE_S = 5.0
 _GUESS_TOLERANCE = 1.1
 
 
@@ -19,7 +21,8 @@ class _Steps:
     """Pairs of one vehicle's positions, about a second apart or more, so that a fix's noise does not count."""
 
     def __init__(self, reading: Reading) -> None:
-        rows, self._reading = reading.rows[:CHECKED_ROWS], reading
+        rows = reading.rows[:CHECKED_ROWS]
+        self._reading = reading
         order = np.lexsort((rows[:, 1], rows[:, 0]))
         xs, ys = rows[order, 2:].T
         if reading.units == "degrees" or are_on_earth(xs, ys, "degrees").all():
@@ -32,12 +35,17 @@ class _Steps:
         self._starts = np.flatnonzero(
             (vehicles[stride:] == vehicles[:-stride]) & (times_s[stride:] > times_s[:-stride])
         )
-        self._ends, self._is_sparse = self._starts + stride, usual_s > _SPARSE_S
-        self._vehicles, self._times_s = vehicles, times_s
+        self._ends = self._starts + stride
+        self._is_sparse = usual_s > _SPARSE_S
+        self._vehicles = vehicles
+        self._times_s = times_s
         self._written = np.abs(reading.speeds[order]) if len(reading.speeds) else np.full(len(order), np.nan)
 
     def judge(self, units: str, *, may_crawl: bool = False) -> tuple[str | None, float | None]:
-        """What is wrong if the positions are in these units, and the unit of the written speeds if they bear it out."""
+        """Return what is wrong if the positions are in these units, and the unit of the speeds if they bear it out.
+
+        That unit is NaN if the positions are plausible and no speed is written.
+        """
         rows = self._rows.copy()
         if self._reading.may_hold_fixes:
             spread_held_fixes(rows, self._written, units)
@@ -45,25 +53,34 @@ class _Steps:
         on_earth = are_on_earth(xs, ys, units)
         if on_earth.mean() < 0.5:
             return "x and y are no " + ("longitude and latitude" if units == "degrees" else "place on Earth"), None
-        starts, ends = self._starts, self._ends
+        starts = self._starts
+        ends = self._ends
         implied_mps = distances_m(xs, ys, starts, ends, units)
         implied_mps /= self._times_s[ends] - self._times_s[starts]
-        if not (moves := on_earth[starts] & on_earth[ends] & (implied_mps > 0)).any():
+        moves = on_earth[starts] & on_earth[ends] & (implied_mps > 0)
+        if not moves.any():
             return None, None
-        starts, ends, implied_mps = starts[moves], ends[moves], implied_mps[moves]
+        starts = starts[moves]
+        ends = ends[moves]
+        implied_mps = implied_mps[moves]
         usual = np.argsort(implied_mps)[(len(starts) - 1) // 2]
-        name, time_s = self._reading.ids[int(self._vehicles[ends[usual]])], float(self._times_s[ends[usual]])
+        name = self._reading.ids[int(self._vehicles[ends[usual]])]
+        time_s = float(self._times_s[ends[usual]])
         pace = f"its vehicles move at {implied_mps[usual]:.3g} m/s, as `{name}` at {self._reading.when(name, time_s)}"
         if implied_mps[usual] > FASTEST_MPS:
             return f"{pace}, which is too fast", None
         low, high = np.sort([self._written[starts], self._written[ends]], axis=0)
-        if (told := high > min(1.0, np.fmax.reduce(high, initial=0.0) / 2)).any():
+        told = high > min(1.0, np.fmax.reduce(high, initial=0.0) / 2)
+        if told.any():
             misfits = {}
             for at, unit_mps in enumerate(self._speed_units_mps(units)):
                 nearest_mps = np.clip(implied_mps[told], low[told] * unit_mps, high[told] * unit_mps)
                 factors = np.sort(np.abs(np.log(implied_mps[told] / nearest_mps)))
-                allowed = _SPARSE_TOLERANCE if self._is_sparse else _GUESS_TOLERANCE if at else _TOLERANCE
-                if (misfit := factors[(len(factors) - 1) // 2]) < math.log(allowed):
+                allowed = _GUESS_TOLERANCE if at else _TOLERANCE
+                if self._is_sparse:
+                    allowed = _SPARSE_TOLERANCE
+                misfit = factors[(len(factors) - 1) // 2]
+                if misfit < math.log(allowed):
                     misfits[unit_mps] = misfit
             if misfits:
                 return None, min(misfits, key=misfits.__getitem__)
@@ -81,11 +98,12 @@ class _Steps:
 
 
 def settle_units(reading: Reading, source: TraceSource) -> str:
-    """The unit of the positions. It also sets that of the speeds, where the file leaves it open."""
+    """Return the unit of the positions. This also sets that of the speeds, where the file leaves it open."""
     stated = source.units or reading.units or "m"
     if source.check_speeds is False or reading.has_waypoints:
         return stated
-    steps, units = _Steps(reading), stated
+    steps = _Steps(reading)
+    units = stated
     problem, unit_mps = steps.judge(stated, may_crawl=source.units == "m")
     fix = "check `mobility.units`, `mobility.time_unit_s` and `mobility.columns`"
     if problem and not source.units and (reading.units is None or reading.doubts_units):
@@ -100,5 +118,6 @@ def settle_units(reading: Reading, source: TraceSource) -> str:
         raise InputError(f"with positions in {stated}, {problem}; {fix}. {UNCHECKED}")
     if unit_mps and not math.isnan(unit_mps) and not reading.speed_unit_mps:
         reading.speed_unit_mps = unit_mps
-        reading.assumed += [f"Its positions show that a unit of its speeds is {unit_mps:.4g} m/s."] * (unit_mps != 1)
+        if unit_mps != 1:
+            reading.assumed.append(f"Its positions show that a unit of its speeds is {unit_mps:.4g} m/s.")
     return units

@@ -1,4 +1,4 @@
-"""Text as people save and paste it."""
+"""Decodes and tidies text as people save and paste it."""
 
 import re
 import unicodedata
@@ -13,14 +13,14 @@ _FENCE = re.compile(r"^```\w*(?=\s*?$)", re.MULTILINE)
 
 
 def tidy(text: str) -> str:
-    """What looks the same becomes the same, and the lines of a Markdown fence become empty."""
+    """Return the text with what looks the same made the same, and with the lines of a Markdown fence emptied."""
     if not text.isascii():
         text = unicodedata.normalize("NFC", text).translate(_UNSEEN)
     return _FENCE.sub("", text) if "```" in text else text
 
 
 def folded(text: str) -> str:
-    """For comparing names, whatever their case or the width of their letters."""
+    """Return a name in a form that compares equal whatever its case, or the width of its letters."""
     return unicodedata.normalize("NFKC", text).strip().lower()
 
 
