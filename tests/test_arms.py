@@ -56,7 +56,8 @@ def places_by_policy(folder):
 
 
 def test_a_share_is_the_nearest_whole_number_and_contains_every_smaller_one():
-    ids, smaller = [f"rv-{at}" for at in range(17)], set()
+    ids = [f"rv-{at}" for at in range(17)]
+    smaller = set()
     for share in np.linspace(0, 1, 41):
         chosen = set(share_of(ids, share))
         assert abs(len(chosen) - 17 * share) <= 0.5
@@ -71,7 +72,8 @@ def test_each_arm_decides_by_its_own_policy_and_has_its_own_figures(tmp_path, en
     assert summary["policies"]["local"]["vehicles"] == share_of(RVS, 0.25)
     for name, rows in pd.read_csv(tmp_path / "tasks.csv").groupby("policy"):
         arm = summary["policies"][name]
-        assert (arm["finished"], arm["mean_cost"]) == (len(rows), pytest.approx(rows.cost.mean()))
+        assert arm["finished"] == len(rows)
+        assert arm["mean_cost"] == pytest.approx(rows.cost.mean())
         assert arm.get("released") == (len(rows) if engine == "protocol" else None)
 
 
@@ -112,7 +114,8 @@ def test_a_wrong_mix_is_refused(share, others):
 def test_a_kept_mix_is_the_same_mix(tmp_path):
     mix = mixed(load_policy("coop"), 0.3, load_policy("dcom"))
     kept = load_policy(keep_policy(mix, tmp_path))
-    assert (kept.layers, kept.fingerprint) == (mix.layers, mix.fingerprint)
+    assert kept.layers == mix.layers
+    assert kept.fingerprint == mix.fingerprint
 
 
 def test_the_bs_refuses_what_is_wrong_or_too_late_and_then_nothing_has_changed(tmp_path, monkeypatch):
@@ -144,11 +147,14 @@ def test_the_bs_refuses_what_is_wrong_or_too_late_and_then_nothing_has_changed(t
                 await BaseStationStub(channel).RollOut([PolicyPart(policy="coop")])
 
     asyncio.run(ask())
-    assert (played.rollouts, journal(tmp_path, "rollout"), list(tmp_path.rglob("*.onnx"))) == ([], [], [])
+    assert played.rollouts == []
+    assert journal(tmp_path, "rollout") == []
+    assert list(tmp_path.rglob("*.onnx")) == []
 
 
 def test_rollouts_reach_the_vehicles_outlast_restarts_and_are_reported(tmp_path):
-    folder, actor = tmp_path / "run", tmp_path / "actor.onnx"
+    folder = tmp_path / "run"
+    actor = tmp_path / "actor.onnx"
     onnx.save(always_local(1_200_000), actor, save_as_external_data=True, location="weights")
     mix = "--policy=mec", "--share=0.75", "--others=greedy"
 
@@ -160,7 +166,8 @@ def test_rollouts_reach_the_vehicles_outlast_restarts_and_are_reported(tmp_path)
         rolled = run("rollout", folder, "--policy", actor, "--share", 0.5, "--json")
         assert f"is trying {actor}" in rolled.stderr
         first = json.loads(rolled.stdout)
-        assert (first["vehicles"], first["fingerprint"]) == (share_of(RVS, 0.5), load_policy(actor).fingerprint)
+        assert first["vehicles"] == share_of(RVS, 0.5)
+        assert first["fingerprint"] == load_policy(actor).fingerprint
         actor.unlink()
         second = run_json("rollout", folder, "--policy", "LOCAL", "--share", 0.25)
         play_through(second["episode"])
@@ -172,10 +179,12 @@ def test_rollouts_reach_the_vehicles_outlast_restarts_and_are_reported(tmp_path)
         up.send_signal(signal.SIGINT)
         output, notes = up.communicate()
 
-    summary, told = json.loads(output), list(map(int, re.findall(r"playing episode (\d+)", notes)))
+    summary = json.loads(output)
+    told = list(map(int, re.findall(r"playing episode (\d+)", notes)))
     assert told == sorted(told) != []
     tasks = pd.read_csv(folder / "tasks.csv")
-    before, after = ["mec", "mec", "mec", "greedy"], ["local", str(actor), "mec", "greedy"]
+    before = ["mec", "mec", "mec", "greedy"]
+    after = ["local", str(actor), "mec", "greedy"]
     ranked = list(dict.fromkeys(name for share in (0.25, 0.5, 0.75, 1) for name in share_of(RVS, share)))
     for episode, names in ((first["episode"] - 1, before), (second["episode"], after), (last, after)):
         assert tasks[tasks.episode == episode].set_index("vehicle").policy[ranked].tolist() == names
@@ -185,7 +194,9 @@ def test_rollouts_reach_the_vehicles_outlast_restarts_and_are_reported(tmp_path)
     page = (folder / "report.html").read_text()
     replayed = tasks[tasks.episode < MOST_EPISODES].policy  # On a busy machine, a rollout may come after these.
     assert set(re.findall(r'"policy":"(.*?)"', page)) == set(replayed.replace(str(actor), actor.name))
-    assert ("share servers" in page, str(tmp_path) in page, "127.0.0.1" in page) == (True, False, False)
+    assert "share servers" in page
+    assert str(tmp_path) not in page
+    assert "127.0.0.1" not in page
     assert "has ended" in run("rollout", folder, "--policy", "mec").stderr
 
     (folder / "summary.json").unlink()

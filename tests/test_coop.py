@@ -63,18 +63,24 @@ def test_it_sees_nothing_that_a_live_vehicle_does_not():
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_it_is_never_much_worse_than_greedy_in_a_family(family):
-    random, ratios = np.random.default_rng(5), []
+    random = np.random.default_rng(5)
+    ratios = []
     while len(ratios) < 25:
         keys = FAMILIES[family](random)
-        if (size := World(load_scenario(keys), 0).most_subtasks) < 5000:
+        size = World(load_scenario(keys), 0).most_subtasks
+        if size < 5000:
             coop, greedy = both(keys, min(20_000 // size, 200))
             ratios += [coop["mean_cost"] / greedy["mean_cost"]] * (not greedy["overloaded"])
-    assert max(ratios) < 1.05 and np.mean(ratios) < 0.99
+    assert max(ratios) < 1.05
+    assert np.mean(ratios) < 0.99
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 9), st.floats(0, 1.5)), min_size=1))
 def test_an_rsu_counts_what_each_other_rv_last_told_it_lately(requests):
-    demand, told, last, now_s = Demand(), [Told() for _ in range(4)], {}, 0.0
+    demand = Demand()
+    told = [Told() for _ in range(4)]
+    last = {}
+    now_s = 0.0
     for rv, subtasks, gap_s in requests:
         now_s += round(gap_s * 8) / 8
         hear_demand(demand, 0, told[rv], subtasks, now_s)
@@ -92,12 +98,14 @@ def test_a_function_sees_the_same_count_in_both_engines():
         )
         return seen
 
-    assert counts("model") == counts("protocol") and max(counts("model")) > (3, 10)
+    assert counts("model") == counts("protocol")
+    assert max(counts("model")) > (3, 10)
 
 
 def test_a_choice_is_credited_with_the_tasks_near_it_in_place_and_time():
     choices = new_table(Choice, 2)
-    choices["task"], choices["at_s"] = [0, 1], [0.5, 1.5]
+    choices["task"] = [0, 1]
+    choices["at_s"] = [0.5, 1.5]
     tasks = np.array([[[1, 10, 100, 1000]], [[0, 1, 1, 9]], [[1, 1, 1, 1]]], float)
     zones = np.array([[0, 0, 1, 0]])
     assert excess_costs(choices, *tasks, zones, False).tolist() == [11, 10]
@@ -107,14 +115,17 @@ def test_a_choice_is_credited_with_the_tasks_near_it_in_place_and_time():
 def test_the_compiled_network_chooses_as_the_one_that_is_exported():
     torch.manual_seed(0)
     without_ties = load_scenario(ROOT / "examples/pipeline.yaml", {"rsus.cpu_hz": [3e9, 5e9]})
-    scorer, world = Scorer(), World(without_ties, 0)
+    scorer = Scorer()
+    world = World(without_ties, 0)
     torch.nn.init.normal_(scorer.output, std=10)
     torch.nn.init.normal_(scorer.direct)
     weights = scorer.weights()  # Magnified, so that nothing is left to chance.
     weights = weights._replace(output=1e6 * weights.output, direct=1e6 * weights.direct)
-    batch, policy = Batch(world, [0]), TorchPolicy(scorer, WIDE, Scales())
+    batch = Batch(world, [0])
+    policy = TorchPolicy(scorer, WIDE, Scales())
     batch.assign(policy)
-    figures, room = new_tables(Figures, 2, len(batch.episodes.tasks[0])), (new_observations(1), new_record(1))
+    figures = new_tables(Figures, 2, len(batch.episodes.tasks[0]))
+    room = (new_observations(1), new_record(1))
     play_and_record(batch.episodes, batch.states, weights, *room, np.uint64(0), 0.0, figures)
     outcome = next(play(world, policy, [0]))
     assert figures["cost"][1, : len(outcome.cost)] == pytest.approx(outcome.cost)
@@ -123,7 +134,8 @@ def test_the_compiled_network_chooses_as_the_one_that_is_exported():
 def test_training_starts_as_priced_improves_resumes_exactly_and_exports(tmp_path):
     scenario = {"slots": 2, "execution": "parallel"}
     settings = CoopSettings(updates=90, scenarios=3, varied_share=0.25, validate_every=80, validation_episodes=16)
-    whole, file = Training("coop", load_scenario(scenario), 0, settings), tmp_path / "coop.onnx"
+    whole = Training("coop", load_scenario(scenario), 0, settings)
+    file = tmp_path / "coop.onnx"
     untrained = whole._play(World(load_scenario(scenario), 0), whole._learner.policy)["mean_cost"]
     assert untrained == pytest.approx(offramp.simulate(scenario, "priced", 16)["mean_cost"], rel=0.01)
     while not whole.finished:

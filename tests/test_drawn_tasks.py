@@ -61,7 +61,8 @@ def many(**keys):
 
 def test_poisson_gaps_are_exponential_and_independent_of_sizes():
     drawn = many(arrivals="poisson", rate_hz=1, cycles={"exponential": 5e6})
-    gaps_s, cycles = np.diff(drawn.tasks["release_s"], prepend=0), drawn.subtasks["cycles"]
+    gaps_s = np.diff(drawn.tasks["release_s"], prepend=0)
+    cycles = drawn.subtasks["cycles"]
     assert [gaps_s.mean(), gaps_s.std(), np.median(gaps_s)] == pytest.approx([1, 1, math.log(2)], rel=0.02)
     assert [cycles.mean(), cycles.std()] == pytest.approx([5e6, 5e6], rel=0.02)
     assert max(abs(np.corrcoef(gaps_s[1:], other)[0, 1]) for other in (gaps_s[:-1], cycles[1:], cycles[:-1])) < 0.02
@@ -98,11 +99,14 @@ def test_distributions_have_their_own_mean_and_deviation_and_keep_to_the_limits(
         deadline_s={"exponential": 1e9},
         subtasks={"exponential": 1.5},
     )
-    sizes, counts = drawn.subtasks["input_bytes"], drawn.tasks["subtask_count"]
+    sizes = drawn.subtasks["input_bytes"]
+    counts = drawn.tasks["subtask_count"]
     assert [sizes.mean(), sizes.std(), np.median(sizes)] == pytest.approx([1000, 500, 1000 / 1.25**0.5], rel=0.02)
-    assert (set(drawn.tasks["priority"]), drawn.tasks["priority"].mean()) == ({-1, 4}, pytest.approx(7 / 3, rel=0.02))
+    assert set(drawn.tasks["priority"]) == {-1, 4}
+    assert drawn.tasks["priority"].mean() == pytest.approx(7 / 3, rel=0.02)
     assert drawn.tasks["deadline_s"].max() == 1e9
-    assert (counts.min(), np.mean(counts == 1)) == (1, pytest.approx(1 - math.exp(-1), rel=0.02))
+    assert counts.min() == 1
+    assert np.mean(counts == 1) == pytest.approx(1 - math.exp(-1), rel=0.02)
     assert drawn.world.most_subtasks < 1.1 * counts.sum()
 
 
@@ -110,7 +114,9 @@ def test_members_are_drawn_from_distributions_too():
     rvs = {"count": 2000, "cores": [1, 3], "speed_mps": {"one_of": [0, 9]}, "cpu_hz": {"exponential": 2000}}
     scenario = {"slots": 1, "request_vehicles": rvs, "rsus": {"bandwidth_hz": {"lognormal": [3e7, 1e7]}}}
     vehicles = Drawn(scenario).all.vehicles[0][:2000]
-    assert (set(vehicles["cores"]), set(vehicles["vx_mps"]), vehicles["cpu_hz"].min()) == ({1, 2, 3}, {0, 9}, 1000)
+    assert set(vehicles["cores"]) == {1, 2, 3}
+    assert set(vehicles["vx_mps"]) == {0, 9}
+    assert vehicles["cpu_hz"].min() == 1000
 
 
 def test_pieces_cut_one_draw_into_equal_parts():
@@ -145,14 +151,17 @@ def test_any_streams_give_sound_tables_and_load_to_themselves(tmp_path_factory, 
     assert (order := drawn.tasks[["vehicle", "release_s"]].tolist()) == sorted(order)
     for one in drawn.tasks:
         keys = base | (list(classes.values())[one.task_class] if classes else {})
-        rows, edges, flows = drawn.rows(one), drawn.edges(one), drawn.flows(one)
+        rows = drawn.rows(one)
+        edges = drawn.edges(one)
+        flows = drawn.flows(one)
         taken_in = rows["input_bytes"].copy()
         for source, target in edges if keys.get("data") == "flows" else ():
             taken_in[target] += rows[source].output_bytes
             assert rows[target].input_bytes == 0
             assert not rows[source].output_bytes or flows[source, target] == WHOLE_OUTPUT
         assert flows.keys() <= (set(edges) if keys.get("data") == "flows" else set())
-        assert (rows["cycles"], one.cycles) == (pytest.approx(2 * taken_in), pytest.approx(2 * taken_in.sum()))
+        assert rows["cycles"] == pytest.approx(2 * taken_in)
+        assert one.cycles == pytest.approx(2 * taken_in.sum())
         if keys.get("shape") == "chain":
             assert edges == [(at, at + 1) for at in range(len(rows) - 1)]
     path = tmp_path_factory.getbasetemp() / "streams.yaml"
@@ -161,7 +170,8 @@ def test_any_streams_give_sound_tables_and_load_to_themselves(tmp_path_factory, 
 
 
 def test_a_class_is_drawn_by_its_name_alone():
-    video, other = {"Video": {"arrivals": "poisson"}}, {"alarm": {"arrivals": "poisson"}}
+    video = {"Video": {"arrivals": "poisson"}}
+    other = {"alarm": {"arrivals": "poisson"}}
     alone, first, last = (Drawn({"tasks": {"classes": one}}).by_id() for one in (video, video | other, other | video))
     assert list(first.items()) == list(last.items())
     assert alone == {name: one for name, one in first.items() if name.startswith("Video-t")}
@@ -196,8 +206,12 @@ def test_a_class_has_files_whose_edges_flow_and_a_run_keeps_copies(tmp_path):
     camera, plain = (drawn.tasks[drawn.tasks["task_class"] == at][-1] for at in (1, 0))
     a, b, c, d = drawn.rows(camera)
     assert drawn.flows(camera) == {(0, 1): 50, (0, 2): 70, (1, 3): WHOLE_OUTPUT}
-    assert (drawn.rows(camera)["input_bytes"].tolist(), a.output_bytes, c.output_bytes) == ([900, 0, 0, 0], 70, 0)
-    assert (a.cycles, b.cycles, d.cycles) == (1e6, 100, 2 * b.output_bytes)
+    assert drawn.rows(camera)["input_bytes"].tolist() == [900, 0, 0, 0]
+    assert a.output_bytes == 70
+    assert c.output_bytes == 0
+    assert a.cycles == 1e6
+    assert b.cycles == 100
+    assert d.cycles == 2 * b.output_bytes
     assert list(drawn.flows(plain)) == sorted(drawn.edges(plain), key=lambda edge: edge[::-1])
     assert [drawn.world.subtask_id(one, 1) for one in (camera, plain)] == ["b", "s1"]
     (tmp_path / "run").mkdir()
@@ -229,7 +243,8 @@ def test_listed_edges_and_places_keep_the_case_of_their_names(tmp_path):
     path = tmp_path / "scenario.json"
     path.write_text(json.dumps(listed(tasks=[task("t", "rv-0", *parts) | {"class": "Mine"}]) | {"cloud": None}))
     drawn = Drawn(path)
-    assert (drawn.flows(drawn.tasks[0]), drawn.world.class_names) == ({(0, 2): 7, (0, 3): 3}, ["Mine"])
+    assert drawn.flows(drawn.tasks[0]) == {(0, 2): 7, (0, 3): 3}
+    assert drawn.world.class_names == ["Mine"]
     places = drawn.subtasks[["scripted_kind", "scripted_server"]][[0, 1, 3]].tolist()
     assert places == [(CLOUD, len(drawn.all.rsus[0])), (MEC, NOBODY), (MEC, 0)]
     for overrides in ("TASKS.0.subtasks.2.After={A: 1, a: 2}", {"tasks.0.subtasks.2": {"after": {"A": 1, "a": 2}}}):
@@ -241,7 +256,8 @@ def test_set_and_vary_reach_classes_distributions_and_the_cloud():
     overrides = ["tasks.classes.video.cycles.exponential=3", "tasks.input_bytes.One_Of=[1, 2]", "cloud.cores=4"]
     keys = load_scenario(scenario, overrides).keys()
     assert keys["tasks"]["classes"] == {"Video": {"cycles": {"exponential": 3}}}
-    assert (keys["tasks"]["input_bytes"], keys["cloud"]["cores"]) == ({"one_of": [1, 2]}, 4)
+    assert keys["tasks"]["input_bytes"] == {"one_of": [1, 2]}
+    assert keys["cloud"]["cores"] == 4
     assert "cloud" not in load_scenario(keys, "cloud=none").keys()  # noqa: SIM118
     assert parse_varied(["Tasks.classes.New.cycles=1,{Lognormal: [2, 1]}", "tasks.classes={A: {}},{B: {}}"]) == {
         "tasks.classes.New.cycles": ["1", "{lognormal: [2, 1]}"],
@@ -322,7 +338,8 @@ def test_an_idle_key_is_pointed_out(key, idle_with, matters_with):
 def test_commands_note_an_idle_key(tmp_path, command):
     (tmp_path / "scenario.yaml").write_text("slots: 1\nrsus: {count: 1}\nbackhaul: {reach: 2}")
     result = run(*command, tmp_path / "scenario.yaml")
-    assert (result.returncode, result.stderr) == (0, "`backhaul.reach` has no effect, since there is one RSU.\n")
+    assert result.returncode == 0
+    assert result.stderr == "`backhaul.reach` has no effect, since there is one RSU.\n"
 
 
 def test_a_sweep_names_the_key_that_changed_nothing(tmp_path):

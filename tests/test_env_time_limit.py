@@ -86,7 +86,8 @@ def test_stable_baselines_is_told_of_a_truncation():
         envs.reset()
     reasons = set()
     for _ in range(60):
-        found, expected = own.step(np.ones(2, int)), plain.step(np.ones(2, int))
+        found = own.step(np.ones(2, int))
+        expected = plain.step(np.ones(2, int))
         np.testing.assert_equal(found[2], expected[2])
         for env in found[2].nonzero()[0]:
             for key in ("TimeLimit.truncated", "terminal_observation"):

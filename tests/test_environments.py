@@ -61,8 +61,11 @@ def test_stable_baselines_own_check_passes(options):
 @settings(max_examples=25)
 @given(drawn_scenarios())
 def test_observations_stay_in_their_space_and_the_rewards_add_up_to_the_cost(scenario):
-    env, random = offramp.env.gym_env(scenario), np.random.default_rng(0)
-    (inputs, _), total, is_over = env.reset(seed=1), 0.0, False
+    env = offramp.env.gym_env(scenario)
+    random = np.random.default_rng(0)
+    (inputs, _) = env.reset(seed=1)
+    total = 0.0
+    is_over = False
     while not is_over:
         assert env.observation_space.contains(inputs)
         inputs, reward, is_over, _, info = env.step(random.choice(np.flatnonzero(env.action_masks())))
@@ -80,7 +83,8 @@ def test_each_agent_is_paid_for_its_own_tasks_lost_results_included(tmp_path):
 
 @pytest.mark.parametrize(("name", "observation"), [("coop", "wide"), ("dcom", "dcom")])
 def test_an_environment_shows_what_an_onnx_policy_is_shown(name, observation):
-    policy, env = load_policy(name), offramp.env.aec_env(SHORT, observation=observation, stream="evaluation")
+    policy = load_policy(name)
+    env = offramp.env.aec_env(SHORT, observation=observation, stream="evaluation")
     _, summary = play_aec(env, lambda inputs: policy.choose_one({key: one[None] for key, one in inputs.items()}))
     assert summary["mean_cost"] == offramp.simulate(SHORT, name)["mean_cost"]
 
@@ -91,7 +95,8 @@ def test_by_default_a_learner_never_meets_the_episodes_that_it_is_judged_on():
 
 def test_eq_31_and_a_function_as_the_reward():
     mec = offramp.simulate(listed(), "mec")
-    local_s, local_j = 90e6 / 1.25e9, 1e-27 * 1.25e9**2 * 90e6
+    local_s = 90e6 / 1.25e9
+    local_j = 1e-27 * 1.25e9**2 * 90e6
     saved = 0.5 * (1 - mec["mean_delay_s"] / local_s) + 0.5 * (1 - mec["mean_energy_j"] / local_j)
     assert play_aec(offramp.env.aec_env(listed(), reward="paper"), lambda _: 0)[0] == {"rv-0": pytest.approx(saved)}
     tasks_done = play_aec(offramp.env.aec_env(SHORT | {"slots": 3}, reward=lambda result: result.ends_task))[0]
@@ -99,7 +104,9 @@ def test_eq_31_and_a_function_as_the_reward():
 
 
 def test_with_others_the_agent_is_one_rv_among_those_of_a_plain_policy():
-    env, vehicles, is_over = offramp.env.gym_env(SHORT, others="greedy", stream="evaluation"), set(), False
+    env = offramp.env.gym_env(SHORT, others="greedy", stream="evaluation")
+    vehicles = set()
+    is_over = False
     inputs, info = env.reset(seed=0, options={"episode": 2})
     while not is_over:
         vehicles.add(info["vehicle"])
@@ -119,7 +126,8 @@ def test_numpys_integers_pick_the_episode_that_pythons_do():
 
 
 def test_a_closed_action_is_an_error_for_an_agent_and_runs_locally_under_gymnasium():
-    aec, gym = offramp.env.aec_env(listed()), offramp.env.gym_env(listed())
+    aec = offramp.env.aec_env(listed())
+    gym = offramp.env.gym_env(listed())
     for env in (aec, gym):
         with pytest.raises(offramp.InputError, match="call reset"):
             env.step(0)
@@ -127,7 +135,8 @@ def test_a_closed_action_is_an_error_for_an_agent_and_runs_locally_under_gymnasi
     with pytest.raises(offramp.InputError, match="action 5 is not open to `rv-0`"):
         aec.step(5)
     info = gym.step(5)[-1]
-    assert (info["was_closed"], info["summary"]["places"]["local"]) == (True, 1)
+    assert info["was_closed"] is True
+    assert info["summary"]["places"]["local"] == 1
 
 
 @pytest.mark.parametrize("observation", ["places", "wide"])
@@ -136,4 +145,5 @@ def test_the_ppo_example_trains_exports_and_runs_live(tmp_path, observation):
     subprocess.run([*command, f"--observation={observation}"], check=True, capture_output=True)
     assert load_policy(tmp_path / "ppo.onnx").layout.name == observation
     live = run_json("up", "--policy", tmp_path / "ppo.onnx", "--set=slots=1", "--out", tmp_path / "run")
-    assert (live["finished"], live["fallbacks"]) == (20, 0)
+    assert live["finished"] == 20
+    assert live["fallbacks"] == 0

@@ -16,7 +16,8 @@ SMALL = {"slots": 2, "request_vehicles": {"count": 3}, "service_vehicles": {"cou
 BRIEF = ["updates=3", "batch_size=8", "replay_size=100", "validation_episodes=2", "decisions_per_update=8"]
 
 # The RSU is fast, but its uplink is narrow. So a heavy subtask belongs there, and a bulky one on the RV or the SV.
-HEAVY, BULKY = subtask(input_bytes=1e4, cycles=4e8), subtask(input_bytes=5e5, cycles=1e8)
+HEAVY = subtask(input_bytes=1e4, cycles=4e8)
+BULKY = subtask(input_bytes=5e5, cycles=1e8)
 HEAVY_OR_BULKY = listed(
     rsus=[{"x_m": 100, "cpu_hz": 1e10, "bandwidth_hz": 1.2e6}],
     rvs=[{"x_m": 50, "cpu_hz": 1e9}],
@@ -83,8 +84,10 @@ def test_a_forbidden_place_is_neither_explored_nor_chosen_however_the_actor_like
 
 
 def test_with_the_papers_preset_each_vehicle_trains_and_loads_its_own_actor(tmp_path):
-    training, fleet = trained("dcom", "paper"), tmp_path / "fleet.onnx"
-    replay, checkpoint = training._learner._replay, training.exportable()
+    training = trained("dcom", "paper")
+    fleet = tmp_path / "fleet.onnx"
+    replay = training._learner._replay
+    checkpoint = training.exportable()
     assert [set(replay.vehicles[replay.transitions(rv)]) for rv in range(3)] == [{0}, {1}, {2}]
     for rv, action in (("rv-0", 0), ("rv-1", 1), ("rv-2", 0)):
         checkpoint["best_actors"][rv]["head.4.bias"][action] = 1e4

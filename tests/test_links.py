@@ -84,9 +84,11 @@ def test_a_link_with_a_vehicle_is_radio():
         assert network.one_way_s(*pair, 0) == 0.002
 
 
-@pytest.mark.parametrize("law", [[0, 0.02], {"exponential": 0.01}, {"lognormal": [0.01, 0.005]}, {"one_of": [0, 0.02]}])
-def test_a_delay_is_drawn_for_each_message(law):
-    drawn_s = delays_s(network_of({"radio": {"delay_s": law}}))
+@pytest.mark.parametrize(
+    "distribution", [[0, 0.02], {"exponential": 0.01}, {"lognormal": [0.01, 0.005]}, {"one_of": [0, 0.02]}]
+)
+def test_a_delay_is_drawn_for_each_message(distribution):
+    drawn_s = delays_s(network_of({"radio": {"delay_s": distribution}}))
     assert statistics.fmean(drawn_s) == pytest.approx(0.01, rel=0.08)
     assert statistics.stdev(drawn_s) > 0.004
 
@@ -101,7 +103,8 @@ def test_a_loss_adds_one_retry():
 
 def test_draws_depend_on_the_seed_the_episode_and_the_link_alone():
     keys = {"radio": {"delay_s": [0, 1]}}
-    first, elsewhere = delays_s(network_of(keys)), network_of(keys, kind="rsu", shards=2)
+    first = delays_s(network_of(keys))
+    elsewhere = network_of(keys, kind="rsu", shards=2)
     others = [delays_s(elsewhere, "rsu-0", "rv-0"), delays_s(elsewhere, "rv-1")]
     others += [delays_s(network_of(keys, seed=1)), delays_s(network_of(keys, episode=1))]
     assert delays_s(elsewhere) == first
@@ -206,7 +209,8 @@ def test_a_link_is_drawn_or_measured(written):
 def test_in_ping_s_output_a_message_waits_out_the_lost_requests(written):
     facts = trace_of(written(PING)).facts
     assert [facts[key] for key in ("samples", "duration_s", "lost", "outages")] == [4, 5, 4, 2]
-    times_s, expected_s = [0.5, 1.5, 2.25, 3.5, 4.5, 5.5, 6.25], [0.01, 0.02, 1.75 + 0.6, 0.5 + 0.6, 0.6, 0.015, 1.76]
+    times_s = [0.5, 1.5, 2.25, 3.5, 4.5, 5.5, 6.25]
+    expected_s = [0.01, 0.02, 1.75 + 0.6, 0.5 + 0.6, 0.6, 0.015, 1.76]
     assert along_trace_s(written(PING), times_s) == pytest.approx(expected_s, abs=1e-5)
 
 
@@ -236,11 +240,13 @@ def test_inspect_leaves_other_tables_their_kind(written):
 
 def test_inspect_gives_a_trace_s_figures_and_draws_it(written, tmp_path):
     facts = run_json("inspect", written(PLAIN), "--plot", tmp_path / "link.svg")
-    assert (facts["samples"], facts["duration_s"]) == (3, 1)
+    assert facts["samples"] == 3
+    assert facts["duration_s"] == 1
     assert facts["round_trip_ms"] == {"p50": 30, "p99": 40.29, "max": 40.5}
     assert all(one in words_in(tmp_path / "link.svg") for one in ("3 round trips", "p50, 30 ms", "p99, 40.29 ms"))
     refused = run("inspect", written("time,delay\n0,20\n"))
-    assert (refused.returncode, "has no unit" in refused.stderr) == (2, True)
+    assert refused.returncode == 2
+    assert "has no unit" in refused.stderr
 
 
 def test_a_trace_is_beside_its_scenario_and_a_run_keeps_a_copy(written, tmp_path):
@@ -256,4 +262,5 @@ def test_a_trace_is_beside_its_scenario_and_a_run_keeps_a_copy(written, tmp_path
 
 def test_a_file_may_say_that_a_link_has_no_trace(tmp_path):
     resolved = load_scenario(saved({"network": {"radio": {"trace": "none", "delay_s": 0.01}}}, tmp_path))
-    assert (resolved.link_traces, resolved.usual_round_trip_s) == ({}, 0.02)
+    assert resolved.link_traces == {}
+    assert resolved.usual_round_trip_s == 0.02

@@ -12,7 +12,8 @@ from offramp.pipelines.running import LoadedPipeline
 from offramp.pipelines.splitting import split_model
 from offramp.policies import load_policy
 
-FIRST, SECOND = np.arange(10, dtype=np.float32), np.full(10, 2, np.float32)
+FIRST = np.arange(10, dtype=np.float32)
+SECOND = np.full(10, 2, np.float32)
 
 
 def saved(folder, location="weights", lengths=True):
@@ -57,7 +58,8 @@ def without_lengths(folder):
 
 @pytest.mark.parametrize("make", [as_in_hugging_faces_cache, behind_a_linked_folder, with_a_hard_link, without_lengths])
 def test_the_weights_are_found(tmp_path, make):
-    path, inputs = make(tmp_path / "model"), {"mask": np.ones((1, 10), np.float32)}
+    path = make(tmp_path / "model")
+    inputs = {"mask": np.ones((1, 10), np.float32)}
     policy = load_policy(path)
     assert policy.scores(inputs).tolist() == [list((1 + FIRST) * SECOND)]
     assert policy.fingerprint == load_policy(saved(tmp_path / "plain")).fingerprint

@@ -28,7 +28,8 @@ def test_none_removes(nothing):
     gone = {"cloud": nothing, "network": nothing, "service_vehicles": nothing, "tasks": {"classes": {"VIDEO": nothing}}}
     for overrides in spellings(gone):
         resolved = load_scenario(SYSTEM, overrides)
-        assert (resolved.scenario.cloud, resolved.scenario.network) == (None, None)
+        assert resolved.scenario.cloud is None
+        assert resolved.scenario.network is None
         assert not resolved.service_ids
         assert resolved.class_names == ["alerts"]
 
@@ -75,7 +76,8 @@ def test_a_section_replaces_a_list_and_a_number_picks_from_it():
     listed = {"rsus": [{"id": "a", "x_m": 0, "cores": 2}]}
     assert load_scenario(listed, "rsus={count: 2}").rsu_ids == ["rsu-0", "rsu-1"]
     (rsu,) = load_scenario(listed, "rsus.0={x_m: 5}").scenario.rsus
-    assert (rsu.x_m, rsu.cores) == (5, 2)
+    assert rsu.x_m == 5
+    assert rsu.cores == 2
 
 
 def test_a_sweep_merges_and_removes_too():

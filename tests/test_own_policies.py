@@ -41,34 +41,47 @@ def test_functions_give_exactly_the_results_of_the_plain_policies(scenario):
 def test_a_decision_says_the_same_in_the_simulator_and_live():
     graph = [subtask("a"), subtask("b", 1e3, 2e6, after=["a"]), subtask("c", after=["a"])]
     scenario = listed(svs=[80], tasks=[task("t", "rv-0", *graph, release_s=0.5, deadline_s=2)])
-    simulated, live = [], []
+    simulated = []
+    live = []
     offramp.simulate(scenario, lambda decision: simulated.append(decision) or "sv-0")
     VirtualTestbed(scenario, lambda decision: live.append(decision) or "sv-0").play()
     assert live == simulated
 
     first, second, _ = simulated
-    assert (first.time_s, first.task.id, first.task.deadline_s, first.vehicle.x_m) == (0.5, "t", 2, 50)
-    assert (first.subtask.successors, [part.id for part in first.remaining]) == (("b", "c"), ["b", "c"])
-    assert (second.subtask.id, second.subtask.predecessors, second.remaining[0].cycles) == ("c", ("a",), 2e6)
+    assert first.time_s == 0.5
+    assert first.task.id == "t"
+    assert first.task.deadline_s == 2
+    assert first.vehicle.x_m == 50
+    assert first.subtask.successors == ("b", "c")
+    assert ([part.id for part in first.remaining]) == ["b", "c"]
+    assert second.subtask.id == "c"
+    assert second.subtask.predecessors == ("a",)
+    assert second.remaining[0].cycles == 2e6
     assert [(place.name, place.kind, place.server) for place in first.places] == [
         ("local", "local", None),
         ("mec", "mec", "rsu-0"),
         ("sv-0", "sv", "sv-0"),
     ]
-    sv, later = first.places[2], second.places[2]
-    assert (sv.distance_m, sv.contact_s, sv.held, later.held) == (30, math.inf, False, True)
+    sv = first.places[2]
+    later = second.places[2]
+    assert sv.distance_m == 30
+    assert sv.contact_s == math.inf
+    assert sv.held is False
+    assert later.held is True
     assert later.budget_left_j == pytest.approx(10 - 1e-27 * 3e9**2 * 90e6)
 
 
 def test_one_file_runs_in_every_command(tmp_path):
     (tmp_path / "rule.py").write_text(GREEDY)
     (tmp_path / "mine.py").write_text("from rule import choose as pick")
-    options, here = ["--policy", "mine.py:pick", "--set=slots=1"], {"cwd": tmp_path}
+    options = ["--policy", "mine.py:pick", "--set=slots=1"]
+    here = {"cwd": tmp_path}
     expected = offramp.simulate({"slots": 1}, "greedy")["mean_cost"]
     assert run_json("simulate", *options, **here)["mean_cost"] == expected
     assert run_json("compare", *options, "--episodes=10", **here)["policies"]["mine.py:pick"]["verdict"] == "identical"
     live = run_json("up", *options, "--out=run", **here)
-    assert (live["finished"], live["ideal"]["mean_cost"]) == (20, expected)
+    assert live["finished"] == 20
+    assert live["ideal"]["mean_cost"] == expected
     assert {"mec", "sv"} <= set(subtask_rows(tmp_path / "run").place.str[:3].str.rstrip("-"))
     assert run_json("loadtest", *options, "--rate=100", "--seconds=0.3", **here)["decisions"] == 30
 
@@ -101,7 +114,8 @@ def test_a_wrong_function_is_named_with_its_decision(tmp_path, source, cause):
 def test_a_function_that_fails_only_live_ends_the_run_and_is_named(tmp_path):
     (tmp_path / "mine.py").write_text("import sys\ndef choose(d): return 'mec' if 'up' in sys.argv else d.nothing")
     result = run("up", saved(listed(), tmp_path), "--policy=mine.py:choose", cwd=tmp_path)
-    assert (result.returncode, "Traceback" in result.stderr) == (2, False)
+    assert result.returncode == 2
+    assert "Traceback" not in result.stderr
     assert "policy `mine.py:choose` failed on subtask `a` of task `t`" in result.stderr
 
 
@@ -163,7 +177,8 @@ def test_a_kept_policy_outlives_its_files(tmp_path):
     policy = load_policy(versions(tmp_path, "def choose(d):\n    import params\n    return params.PLACE")[0])
     kept = keep_policy(policy, tmp_path)
     shutil.rmtree(tmp_path / "v1")
-    assert (load_policy(kept).name, load_policy(kept).fingerprint) == (policy.name, policy.fingerprint)
+    assert load_policy(kept).name == policy.name
+    assert load_policy(kept).fingerprint == policy.fingerprint
     assert offramp.simulate({"slots": 1}, kept)["places"]["mec"] == 1
 
 

@@ -45,12 +45,15 @@ def test_a_task_is_the_pipelines_graph(made, engine, policy):
 
 def test_a_run_keeps_a_copy_and_a_sweep_sees_each_file(folder, tmp_path):
     path = saved({"slots": 1, "tasks": {"classes": {"eyes": {"pipeline": "mine"}, "other": {}}}}, tmp_path)
-    summary, pipeline = offramp.simulate(path, "greedy", out=tmp_path / "run"), load_pipeline(folder)
+    summary = offramp.simulate(path, "greedy", out=tmp_path / "run")
+    pipeline = load_pipeline(folder)
     assert summary["inputs"]["pipelines"] == [pipeline.facts()]
     assert set(input_digests(load_scenario(path).keys())) == set(map(str, folder.iterdir()))
     shutil.rmtree(folder)
     ((name, kept),) = RunFolder(tmp_path / "run").resolved().pipelines.items()
-    assert (name, kept.name, kept.fingerprint) == ("eyes", "small", pipeline.fingerprint)
+    assert name == "eyes"
+    assert kept.name == "small"
+    assert kept.fingerprint == pipeline.fingerprint
     assert offramp.simulate(tmp_path / "run/scenario.yaml", "greedy")["mean_cost"] == summary["mean_cost"]
 
 

@@ -54,10 +54,8 @@ def test_a_users_file_needs_no_metadata_and_only_the_inputs_that_it_reads(tmp_pa
         helper.make_node("Gather", ["places", "first"], ["promise"], axis=2),
         helper.make_node("Log", ["promise"], ["y"]),
     ]
-    first, y = (
-        helper.make_tensor("first", TensorProto.INT64, [], [0]),
-        helper.make_tensor_value_info("y", TensorProto.FLOAT, None),
-    )
+    first = helper.make_tensor("first", TensorProto.INT64, [], [0])
+    y = helper.make_tensor_value_info("y", TensorProto.FLOAT, None)
     graph = helper.make_graph(nodes, "g", [places], [y], [first])
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=9), tmp_path / "a.onnx")
     crowded = {"service_vehicles": {"count": 80}, "slots": 2}  # More SVs are open than there are actions.
@@ -90,7 +88,8 @@ def test_a_wrong_onnx_file_names_the_cause(tmp_path, flaw, cause):
 def test_a_wrong_policy_exits_2(tmp_path, command, policy, cause):
     (tmp_path / "text.onnx").write_text("hello")
     result = run(*command, "--policy", policy, cwd=tmp_path)
-    assert (result.returncode, len(result.stderr.splitlines())) == (2, 1)
+    assert result.returncode == 2
+    assert len(result.stderr.splitlines()) == 1
     assert cause in result.stderr
 
 
@@ -102,7 +101,8 @@ def test_a_script_needs_listed_places():
 @pytest.mark.parametrize("name", ["dcom", "coop"])
 def test_the_shipped_policies_came_from_the_default_training(name):
     metadata = json.loads(onnx.load(ROOT / f"core/offramp/policies/{name}.onnx").metadata_props[0].value)
-    assert (metadata["algorithm"], metadata["seed"]) == (name, 0)
+    assert metadata["algorithm"] == name
+    assert metadata["seed"] == 0
     assert metadata["settings"] == training_settings(name, "default", []).model_dump()
 
 

@@ -39,7 +39,9 @@ async def behind_a_slow_link(port, server_port, observer):
 
 
 def test_services_that_are_started_by_hand_hide_none_of_a_real_links_delay(tmp_path, redis_url):
-    bs, rsu_port, link_port = f"127.0.0.1:{free_port()}", free_port(), free_port()
+    bs = f"127.0.0.1:{free_port()}"
+    rsu_port = free_port()
+    link_port = free_port()
     shared = {"env": os.environ | {"OFFRAMP_BS": bs, "OFFRAMP_REDIS": redis_url, "OFFRAMP_POLICY": "scripted"}}
     commands = [
         ["bs", saved(chain("mec"), tmp_path), "--listen", bs, "--out", tmp_path / "run", "--episodes=1"],
@@ -55,14 +57,16 @@ def test_services_that_are_started_by_hand_hide_none_of_a_real_links_delay(tmp_p
     there_s = rows.joined_s - rows.upload_s - rows.decided_s
     back_s = rows.finish_s - rows.compute_end_s
     # A busy machine can only add to each. The margin is for the services' clocks.
-    assert (there_s.median() > 0.6 * ONE_WAY_S, back_s.median() > 0.6 * ONE_WAY_S) == (True, True)
+    assert there_s.median() > 0.6 * ONE_WAY_S
+    assert back_s.median() > 0.6 * ONE_WAY_S
 
 
 @pytest.mark.parametrize("place", ["rsu-1", "cloud"])
 @pytest.mark.parametrize("delay_s", [0.7, 3, [0.5, 2], {"exponential": 0.5}], ids=str)
 def test_a_slow_wire_is_no_dead_server(place, delay_s):
     summary = offramp.simulate(chain(place, network={"wired": {"delay_s": delay_s}}), "scripted")
-    assert (summary["fallbacks"], summary["places"]["local"]) == (0, 0)
+    assert summary["fallbacks"] == 0
+    assert summary["places"]["local"] == 0
 
 
 def test_a_dead_server_behind_a_slow_wire_is_still_given_up():

@@ -21,7 +21,8 @@ from support import listed
 class Overheard(VirtualTestbed):
     def __init__(self, scenario, regions):
         super().__init__(World(load_scenario(scenario), 0), load_policy("greedy"), 0, regions=regions)
-        self.outlooks, self.snapshots = [], []
+        self.outlooks = []
+        self.snapshots = []
 
     def deliver(self, message):
         if isinstance(message, Outlook | Snapshot):
@@ -51,7 +52,8 @@ def test_a_regions_snapshots_do_not_grow_with_the_road():
 @settings(max_examples=25)
 @given(st.integers(0, 10**6), st.sampled_from([0, 50, 3000]), st.sampled_from([1, 4]), st.integers(2, 60))
 def test_among_scattered_sites_each_rv_that_has_been_heard_gets_the_same_neighbours(seed, width_m, bunching, regions):
-    random, ids = np.random.default_rng(seed), {"rv": 150, "sv": 80}
+    random = np.random.default_rng(seed)
+    ids = {"rv": 150, "sv": 80}
 
     def scattered(count):
         return random.random(count) * width_m + 1j * 20_000 * random.random(count) ** bunching
@@ -59,11 +61,13 @@ def test_among_scattered_sites_each_rv_that_has_been_heard_gets_the_same_neighbo
     sites = scattered(60)
     scenario = listed([{"x_m": one.real, "y_m": one.imag} for one in sites], [0] * ids["rv"], [0] * ids["sv"])
     world = Overheard(scenario, 1).shard_world("cloud")
-    stations, askers = (Aggregator(world, regions), Aggregator(world)), []
+    stations = (Aggregator(world, regions), Aggregator(world))
+    askers = []
     for kind, count in ids.items():
         for at, (here, velocity) in enumerate(zip(scattered(count), random.normal(0, 30, (count, 2)), strict=True)):
             motion = {"x_m": here.real, "y_m": here.imag, "vx_mps": velocity[0], "vy_mps": velocity[1]}
-            status, rsu = {"sender": f"{kind}-{at}", "motion": motion}, f"rsu-{np.abs(sites - here).argmin()}"
+            status = {"sender": f"{kind}-{at}", "motion": motion}
+            rsu = f"rsu-{np.abs(sites - here).argmin()}"
             if kind == "rv":
                 choices = random.integers(-1, 2, 5, np.int8).tobytes()
                 report = RsuReport(sender=rsu, request_vehicles=[status | {"last_choices": choices}])
@@ -73,7 +77,8 @@ def test_among_scattered_sites_each_rv_that_has_been_heard_gets_the_same_neighbo
             for station in stations:
                 station.receive(0.0, report)
 
-    whole, heard = Neighbourhood(world, stations[1].wake(0.0)[0], 0.0), {}
+    whole = Neighbourhood(world, stations[1].wake(0.0)[0], 0.0)
+    heard = {}
     for snapshot in stations[0].wake(0.0):
         hosted = [world.rsu_ids[row] for row in member_rows(world.tables, "rsu", snapshot.region, regions)]
         heard |= dict.fromkeys(hosted, Neighbourhood(world, snapshot, 0.0))

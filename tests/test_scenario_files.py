@@ -56,8 +56,10 @@ def test_ids_are_kept_as_typed(tmp_path):
 def test_set_reaches_into_sections_and_lists_without_touching_an_alias(tmp_path):
     content = "request_vehicles: &same {count: 2}\nservice_vehicles: *same\nrsus: [{id: a, x_m: 0}]"
     keys = load(tmp_path, content, "request_vehicles.count=5", "rsus.0.cpu_hz=1e9", "tasks.subtasks=[2, 3]")
-    assert (keys["request_vehicles"]["count"], keys["service_vehicles"]["count"]) == (5, 2)
-    assert (keys["rsus"][0]["cpu_hz"], keys["tasks"]["subtasks"]) == (1e9, [2, 3])
+    assert keys["request_vehicles"]["count"] == 5
+    assert keys["service_vehicles"]["count"] == 2
+    assert keys["rsus"][0]["cpu_hz"] == 1e9
+    assert keys["tasks"]["subtasks"] == [2, 3]
 
 
 @pytest.mark.parametrize(
@@ -109,7 +111,9 @@ def test_a_wrong_scenario_names_the_file_and_the_cause(tmp_path, content, cause)
 )
 def test_every_command_exits_2_on_wrong_input_and_writes_nothing(tmp_path, command, arguments, cause):
     result = run(*command, *arguments, cwd=tmp_path)
-    assert (result.returncode, result.stdout, list(tmp_path.iterdir())) == (2, "", [])
+    assert result.returncode == 2
+    assert result.stdout == ""
+    assert list(tmp_path.iterdir()) == []
     assert cause in result.stderr
     assert "Traceback" not in result.stderr
 

@@ -37,7 +37,8 @@ def test_weights_of_another_width_are_refused(name):
 
 
 def test_arrays_that_are_too_small_are_refused():
-    seen, record = new_observations(1), new_record(10)
+    seen = new_observations(1)
+    record = new_record(10)
     with pytest.raises(ValueError, match="the observations are not as wide"):
         play(seen=seen._replace(situation=seen.situation[:, :-1].copy()))
     with pytest.raises(ValueError, match="the record is not as wide"):

@@ -39,11 +39,13 @@ def test_sites_stand_on_the_traces_map_in_order_along_it_and_are_stored_whole(tm
     resolved = load(tmp_path, sites)
     (tmp_path / "sites.csv").unlink()
     for one in (resolved, load_scenario(resolved.keys())):
-        assert (one.rsu_ids, places_m(one)) == (["a", "b", "c"], pytest.approx(PLACES_M, abs=0.1))
+        assert one.rsu_ids == ["a", "b", "c"]
+        assert places_m(one) == pytest.approx(PLACES_M, abs=0.1)
 
 
 def test_listed_rsus_may_mix_degrees_and_metres_and_a_trace_in_metres_needs_an_origin(tmp_path):
-    rsus, in_metres = "[{id: a, lon: 10.001, lat: 60}, {id: b, x_m: 5}]", "t,id,x,y\n0,7,0,0\n10,7,99,0"
+    rsus = "[{id: a, lon: 10.001, lat: 60}, {id: b, x_m: 5}]"
+    in_metres = "t,id,x,y\n0,7,0,0\n10,7,99,0"
     expected = pytest.approx(np.array([(55.8, 0), (5, -10)]), abs=0.1)
     assert places_m(load(tmp_path, rsus=rsus)) == expected
     assert places_m(load(tmp_path, rsus=rsus, trace=in_metres, overrides="mobility.origin=[10, 60]")) == expected

@@ -40,7 +40,9 @@ def up_as_user(rules, redis_url, folder):
 )
 def test_what_redis_denies_its_user_ends_the_run_and_is_named(tmp_path, redis_url, rules, denied):
     result = up_as_user(rules, redis_url, tmp_path)
-    assert (result.returncode, "Traceback" in result.stderr, "barley" in result.stderr) == (2, False, False)
+    assert result.returncode == 2
+    assert "Traceback" not in result.stderr
+    assert "barley" not in result.stderr
     assert denied in result.stderr.partition("Redis denies its user")[2].partition("; allow it")[0]
 
 
@@ -62,9 +64,11 @@ def test_an_rsu_on_another_testbed_fails_the_run_whose_results_are_kept(tmp_path
             stack.enter_context(started(*command, **shared))
         watch = run("watch", "--outlast-bs", "--json", **shared)
         assert "WARNING no snapshot comes" in rsu.communicate()[1]
-    assert (watch.returncode, json.loads(watch.stdout)["finished"]) == (1, 1)
+    assert watch.returncode == 1
+    assert json.loads(watch.stdout)["finished"] == 1
     error = watch.stderr.splitlines()[-1]
-    assert ("no snapshot from the BS at all" in error, "same --redis and --testbed" in error) == (True, True)
+    assert "no snapshot from the BS at all" in error
+    assert "same --redis and --testbed" in error
 
 
 def test_no_snapshot_is_due_while_the_scenario_silences_the_bs():

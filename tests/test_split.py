@@ -56,7 +56,8 @@ def test_the_command_splits_a_model_with_outside_weights_and_a_sample(tmp_path):
     assert [stage["cycles"] for stage in facts["stages"]] == [round(one["run_s"] * 2e9) for one in facts["stages"]]
     assert facts["stages"][-1]["output_bytes"] == 2 * 4 * 2 * 128
     pipeline = load_pipeline(tmp_path / "out")
-    assert (pipeline.name, pipeline.inputs["image"].shape) == ("eyes", (None, 600, 128))
+    assert pipeline.name == "eyes"
+    assert pipeline.inputs["image"].shape == (None, 600, 128)
     assert set(pipeline.listed_subtasks()[2]["after"]) == {"s0", "s1"}
     assert_chain_equals_whole(pipeline, path, image=noise(3, 600, 128), gain=noise(128))
 
@@ -64,14 +65,16 @@ def test_the_command_splits_a_model_with_outside_weights_and_a_sample(tmp_path):
     assert "eyes takes image (float32 [any, 600, 128]), gain (float32 [128]), and gives scores, brightness." in shown
     assert all(f"\ns{at} " in shown for at in range(3))
     again = run("split", path, "--out=out", cwd=tmp_path)
-    assert (again.returncode, "not empty" in again.stderr) == (2, True)
+    assert again.returncode == 2
+    assert "not empty" in again.stderr
     assert load_pipeline(tmp_path / "out").fingerprint == facts["fingerprint"]
 
 
 def test_the_real_resnet_in_four_stages_equals_the_whole(resnet_pipeline):
     pipeline = load_pipeline(resnet_pipeline)
     assert len(pipeline.stages) == 4
-    assert (pipeline.tensor_bytes["image"], pipeline.stages[-1].output_bytes) == (602_112, 4_000)
+    assert pipeline.tensor_bytes["image"] == 602_112
+    assert pipeline.stages[-1].output_bytes == 4_000
     assert_chain_equals_whole(pipeline, resnet_pipeline.parent / "resnet18.onnx", image=noise(1, 3, 224, 224))
 
 
@@ -175,7 +178,8 @@ def test_a_model_that_cannot_be_split_says_why_and_leaves_nothing(tmp_path, word
 
 
 def test_broken_files_are_named(tmp_path):
-    path, whole = tmp_path / "model.onnx", small_model(2).SerializeToString()
+    path = tmp_path / "model.onnx"
+    whole = small_model(2).SerializeToString()
     for content in (b"", b"not a model", whole[: len(whole) // 2]):
         path.write_bytes(content)
         with pytest.raises(InputError, match=r"model\.onnx: .*cannot be read as ONNX"):
@@ -201,7 +205,8 @@ def test_a_wrong_sample_is_refused(tmp_path, arrays, words):
 
 
 def test_cuts_even_out_the_time_and_give_way_to_a_light_one_nearby():
-    node_s, crossing_bytes = np.ones(100), np.full(101, 1e6)
+    node_s = np.ones(100)
+    crossing_bytes = np.full(101, 1e6)
     assert choose_cuts(node_s, crossing_bytes, 4) == [0, 25, 50, 75, 100]
     crossing_bytes[[3, 56]] = 1e5
     assert choose_cuts(node_s, crossing_bytes, 2) == [0, 56, 100]

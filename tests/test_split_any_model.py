@@ -36,7 +36,8 @@ def split(tmp_path, model, stages):
 def assert_splits(tmp_path, model, stages, *inputs, tolerance=1e-5):
     """Each of the inputs is an `x`, on which the stages give what ONNX Runtime makes of the model."""
     pipeline = split(tmp_path, model, stages)
-    whole, loaded = onnxruntime.InferenceSession(model.SerializeToString()), LoadedPipeline(pipeline)
+    whole = onnxruntime.InferenceSession(model.SerializeToString())
+    loaded = LoadedPipeline(pipeline)
     for x in inputs:
         for name, expected in zip(pipeline.outputs, whole.run(pipeline.outputs, {"x": x}), strict=True):
             np.testing.assert_allclose(loaded.run_all({"x": x})[name], expected, atol=tolerance, rtol=0)
@@ -206,7 +207,8 @@ def test_other_cuts_are_tried_if_the_best_change_the_outputs(tmp_path):
     ],
 )
 def test_more_than_rounding_is_a_wrong_output(model, allowed, refused):
-    expected, tolerance = {"y": np.array([0.0, 10.0]), "labels": np.arange(50)}, tolerance_of(model)
+    expected = {"y": np.array([0.0, 10.0]), "labels": np.arange(50)}
+    tolerance = tolerance_of(model)
     assert difference_of(expected, expected | {"y": np.array([allowed, 10])}, tolerance) == (allowed, None)
     assert difference_of(expected, expected | {"y": np.array([refused, 10])}, tolerance) == (refused, "y")
     assert difference_of(expected, expected | {"y": np.array([np.nan, 10])}, tolerance).wrong_output == "y"
@@ -228,7 +230,8 @@ def test_a_first_dimension_that_is_no_batch_and_one_of_zero(tmp_path):
         y, at = TopK (a, k)
     }"""
     sample, _ = split(tmp_path, parsed(text), 2).sample()
-    assert (sample["x"].shape, sample["past"].shape) == ((128,), (0,))
+    assert sample["x"].shape == (128,)
+    assert sample["past"].shape == (0,)
 
 
 def with_notes(message):

@@ -14,7 +14,8 @@ from support import ROOT, run, run_json
 from virtual_clock import VirtualTestbed
 
 # One graph in every format: a and b feed c, and d stands alone.
-WORK, EDGES = {"a": 1, "b": 2, "c": 5, "d": 0}, {("a", "c"): 10, ("b", "c"): 30}
+WORK = {"a": 1, "b": 2, "c": 5, "d": 0}
+EDGES = {("a", "c"): 10, ("b", "c"): 30}
 
 
 def as_networkx(work="weight", data="weight"):
@@ -79,7 +80,8 @@ def sizes(path, **keys):
 @pytest.mark.parametrize("name", FILES)
 def test_every_format_gives_the_same_graph(tmp_path, name):
     graph = read_graph(saved(tmp_path, FILES[name]))
-    assert (graph.work, set(graph.edges)) == (WORK, set(EDGES))
+    assert graph.work == WORK
+    assert set(graph.edges) == set(EDGES)
     assert graph.bytes_in() == {"a": None, "b": None, "c": 40, "d": None}
     facts = {"subtasks": 4, "edges": 2, "entries": 3, "exits": 2, "depth": 2, "raw_work_sum": 8}
     assert facts.items() <= graph.facts().items()
@@ -89,15 +91,19 @@ def test_sizes_are_scaled_to_the_scenarios_means_and_what_is_lacking_is_drawn(tm
     cycles, inputs = sizes(saved(tmp_path, FILES["links"]), input_bytes=[1e3, 3e3], cycles_per_byte=10)
     assert cycles.tolist() == [[1e4, 2e4, 5e4, 0]] * 2
     assert list(inputs[:, 2]) == [2e3, 2e3]
-    assert (inputs[0, 0] != inputs[1, 0], inputs.min() >= 1e3, inputs.max() <= 3e3) == (True, True, True)
+    assert inputs[0, 0] != inputs[1, 0]
+    assert inputs.min() >= 1e3
+    assert inputs.max() <= 3e3
 
 
 def test_sizes_are_literal_if_the_scenario_or_the_attributes_names_say_so(tmp_path):
     cycles, inputs = sizes(saved(tmp_path, FILES["links"]), sizes="as-written", cycles_per_unit=1e6)
-    assert (list(cycles[0]), inputs[0, 2]) == ([1e6, 2e6, 5e6, 0], 40)
+    assert list(cycles[0]) == [1e6, 2e6, 5e6, 0]
+    assert inputs[0, 2] == 40
     named = saved(tmp_path, json.dumps(nx.node_link_data(as_networkx("cycles", "bytes"), edges="edges")))
     cycles, inputs = sizes(named)
-    assert (list(cycles[0]), inputs[0, 2]) == ([1, 2, 5, 0], 40)
+    assert list(cycles[0]) == [1, 2, 5, 0]
+    assert inputs[0, 2] == 40
     assert offramp.simulate({"tasks": {"files": [named]}}, "greedy")["inputs"]["graphs"][0]["sizes"] == "as-written"
 
 
@@ -106,7 +112,8 @@ def test_metarls_size_is_bytes(tmp_path):
         tmp_path, 'digraph { 1 [size="100", expect_size="5"]; 2 [size="300", expect_size="5"]; 1 -> 2 [size=5] }'
     )
     cycles, inputs = sizes(path, sizes="as-written", cycles_per_byte=7)
-    assert (list(inputs[0]), list(cycles[0])) == ([100, 300], [700, 2100])
+    assert list(inputs[0]) == [100, 300]
+    assert list(cycles[0]) == [700, 2100]
 
 
 def test_each_task_is_one_of_the_files_and_a_resolved_scenario_plays_the_same(tmp_path):
@@ -116,7 +123,8 @@ def test_each_task_is_one_of_the_files_and_a_resolved_scenario_plays_the_same(tm
     scenario = saved(folder.parent, "tasks: {files: [graphs/*.dot]}", "s.yaml")
     result = offramp.simulate(scenario, "coop", tasks=True, out=tmp_path / "run")
     kinds = [" ".join(sorted(task["subtasks"])) for task in result["tasks"].values()]
-    assert (set(kinds), 70 < kinds.count("x y") < 130) == ({"a b c d", "x y"}, True)
+    assert set(kinds) == {"a b c d", "x y"}
+    assert 70 < kinds.count("x y") < 130
     again = offramp.simulate(tmp_path / "run/scenario.yaml", "coop", tasks=True)
     for graph in (*result["inputs"]["graphs"], *again["inputs"]["graphs"]):
         del graph["file"]  # The run folder has its own copies.
@@ -199,22 +207,26 @@ def test_a_layout_weight_and_a_negative_size_are_no_sizes(tmp_path):
     assert read_graph(saved(tmp_path, "digraph { a -> b [weight=0] }")).bytes_in() == {"a": None, "b": None}
     path = saved(tmp_path, 'digraph { a [size=-1]; b [size=2]; a -> b [size="-1"] }')
     (workload,) = load_scenario({"tasks": {"files": path}}).workloads
-    assert (workload.cycles["a"], workload.input_bytes) == (None, {"a": None, "b": None})
+    assert workload.cycles["a"] is None
+    assert workload.input_bytes == {"a": None, "b": None}
     assert "Negative sizes count as unknown: 2" in workload.assumed[0]
 
 
 def test_the_perception_example_runs_live_in_the_city(tmp_path):
     live = run_json("up", ROOT / "examples/perception.yaml", "--set=slots=1", "--policy=coop", "--out", tmp_path)
     assert live["decisions"] == 9 * live["released"] + live["lost_results"]
-    assert (live["inputs"]["trace"]["format"], live["inputs"]["graphs"][0]["sizes"]) == ("fcd", "as-written")
+    assert live["inputs"]["trace"]["format"] == "fcd"
+    assert live["inputs"]["graphs"][0]["sizes"] == "as-written"
     assert run_json("inspect", tmp_path)["summary"] == live
 
 
 def test_inspect_says_what_a_file_holds_and_draws_it(tmp_path):
     trace = run_json("inspect", ROOT / "examples/grid-city.fcd.xml.gz", "--vehicle=11", "--plot", tmp_path / "city.svg")
     assert [trace[key] for key in ("vehicles", "samples", "start_s", "end_s", "duration_s")] == [62, 4983, 120, 180, 60]
-    assert (trace["track"][0], "rsu-2" in (tmp_path / "city.svg").read_text()) == ([120, 391.8, 198.4], True)
+    assert trace["track"][0] == [120, 391.8, 198.4]
+    assert "rsu-2" in (tmp_path / "city.svg").read_text()
     graph = run("inspect", ROOT / "examples/perception.dot", "--plot", tmp_path / "graph.svg")
-    assert ("Subtasks: 9" in graph.stdout, "find_lanes" in (tmp_path / "graph.svg").read_text()) == (True, True)
+    assert "Subtasks: 9" in graph.stdout
+    assert "find_lanes" in (tmp_path / "graph.svg").read_text()
     assert run_json("inspect", ROOT / "core/offramp/policies/coop.onnx")["layout"] == "wide"
     assert run("inspect", tmp_path / "missing.csv").returncode == 2

@@ -162,7 +162,9 @@ def movements(*orders, start=(0, 0)):
 def test_by_ns2s_meaning_a_node_sets_off_stops_on_arrival_and_turns_when_told(tmp_path):
     trace = read(tmp_path, movements((20, "setdest 100 400 10"), (0, "setdest 100 0 10"), (25, "setdest 0 50 20")))
     assert tracks_of(trace) == {"0": [(0, 0, 0), (10, 100, 0), (20, 100, 0), (25, 100, 50), (30, 0, 50)]}
-    assert (trace.facts["setdest"], trace.facts["samples"], trace.facts["end_s"]) == ("destination", 3, 25)
+    assert trace.facts["setdest"] == "destination"
+    assert trace.facts["samples"] == 3
+    assert trace.facts["end_s"] == 25
 
 
 def test_a_node_stands_where_it_is_set_from_time_0(tmp_path):

@@ -78,7 +78,8 @@ def test_no_line_is_drawn_across_a_jump_or_a_gap(tmp_path):
         "t,id,x,y\n" + "".join(f"{at},a,{10 * at + 2000 * (at > 2)},0\n" for at in times_s)
     )
     facts = Inspection(path, [], "a").facts
-    assert (facts["off_road_s"], facts["path_length_m"]) == ([[2, 3], [8, 30]], 80)
+    assert facts["off_road_s"] == [[2, 3], [8, 30]]
+    assert facts["path_length_m"] == 80
     assert Inspection(path, ["mobility.max_gap_s=60"], "a").facts["off_road_s"] == [[2, 3]]
 
 

@@ -45,7 +45,8 @@ def spelled(first, spelling):
 def test_any_moment_in_any_plain_spelling_is_read_back(tmp_path_factory, spelling, moment):
     moment = moment.replace(microsecond=0, tzinfo=UTC)
     facts = read(tmp_path_factory.getbasetemp(), spelled(moment, spelling)).facts
-    assert (facts["start_s"], facts["duration_s"]) == (moment.timestamp(), 20)
+    assert facts["start_s"] == moment.timestamp()
+    assert facts["duration_s"] == 20
 
 
 @pytest.mark.parametrize(

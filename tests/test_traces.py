@@ -24,8 +24,11 @@ def on_trace(tmp_path, content, mobility=None, **more):
 
 def test_the_highway_trace_is_read_whole():
     trace = read_trace(TraceSource(trace=HIGHWAY.with_name("highway-2km.fcd.xml.gz")))
-    assert (len(trace.ids), len(trace.samples)) == (50, 3433)
-    assert (trace.ids[0], trace.origin_s, trace.samples.tolist()[0]) == ("v.13", 120, (0, 1658.06, -4.8, False))
+    assert len(trace.ids) == 50
+    assert len(trace.samples) == 3433
+    assert trace.ids[0] == "v.13"
+    assert trace.origin_s == 120
+    assert trace.samples.tolist()[0] == (0, 1658.06, -4.8, False)
     assert load_scenario(HIGHWAY).slots == 30
 
 
@@ -36,7 +39,8 @@ def test_rsus_stand_beside_the_traffic_in_order_along_it(tmp_path):
 
     northward = on_trace(tmp_path, fcd({"a": [(at, 0, 10 * at) for at in range(40)]}), rsus={"count": 2})
     rsus = World(load_scenario(northward), 0).draw([0]).rsus[0]
-    assert (list(rsus["x_m"]), list(rsus["y_m"])) == ([10, 10], pytest.approx([95, 295], abs=5))
+    assert list(rsus["x_m"]) == [10, 10]
+    assert list(rsus["y_m"]) == pytest.approx([95, 295], abs=5)
 
 
 def test_a_vehicle_moves_straight_between_samples_and_exists_only_between_them(tmp_path):
@@ -116,8 +120,10 @@ def test_start_and_slots_read_only_their_part_and_it_is_the_same_part_in_any_for
     tracks = {f"v{at}": [(step, 9.5 * step, at) for step in range(20 * at, 20 * at + 900)] for at in range(20)}
     content = fcd(tracks).replace('<timestep time="3">', '<timestep time="3"><broken').replace('time="1200"', "time=?")
     scenario = on_trace(tmp_path, pack(content.encode()), {"start_s": 1000}, slots=5, rsus=[{"id": "a", "x_m": 9500}])
-    part, result = load_scenario(scenario).trace, offramp.simulate(scenario, "greedy")
-    assert (part.samples["t_s"].min(), part.samples["t_s"].max()) == (-30, 40)
+    part = load_scenario(scenario).trace
+    result = offramp.simulate(scenario, "greedy")
+    assert part.samples["t_s"].min() == -30
+    assert part.samples["t_s"].max() == 40
     table = "t,id,x,y\n" + "".join(f"{t},{name},{x},{y}\n" for name, track in tracks.items() for t, x, y in track)
     on_table = offramp.simulate(
         on_trace(tmp_path, table, {"start_s": 1000}, slots=5, rsus=[{"id": "a", "x_m": 9500}]), "greedy"

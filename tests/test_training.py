@@ -79,7 +79,8 @@ def test_eq_38_follows_the_stored_actions_that_the_target_actor_would_take(actio
         return torch.eye(ACTIONS)[[0] * len(mask)]
 
     ahead = n_step_returns(trajectory(actions), np.array([0]), always_first, ReplaySettings(discount=0.9))
-    assert (ahead.steps[0], ahead.end_rows[0]) == (steps, steps)
+    assert ahead.steps[0] == steps
+    assert ahead.end_rows[0] == steps
     assert ahead.rewards[0] == pytest.approx(sum(0.9**step * (step + 1) for step in range(steps)))
 
 
@@ -91,7 +92,8 @@ def test_eq_40_and_41_sample_by_rank_and_correct_for_it():
     assert np.bincount(rows) / len(rows) == pytest.approx(probabilities, abs=0.005)
     assert weights == pytest.approx((probabilities[rows] / probabilities.min()) ** -0.5)
     rows, weights = replay.sample(replay.transitions(), 100_000, 0.0, 0.5, np.random.default_rng(0))
-    assert (np.bincount(rows) / len(rows), set(weights)) == (pytest.approx([0.25] * 4, abs=0.005), {1})
+    assert np.bincount(rows) / len(rows) == pytest.approx([0.25] * 4, abs=0.005)
+    assert set(weights) == {1}
 
 
 def test_a_late_reward_does_not_land_on_the_decision_that_overwrote_its_own():
@@ -150,7 +152,8 @@ def test_the_next_state_is_the_same_rvs_next_decision_and_every_decision_is_rewa
         experience.step(1.0, np.random.default_rng(replay.added))
     rows = np.flatnonzero(replay.is_transition(slice(None)))
     own_cpu = replay.states["system"][:, 1]
-    assert (len(rows), np.isfinite(replay.rewards).sum()) == (2 * 20 * 3, 2 * 20 * 4)
+    assert len(rows) == 2 * 20 * 3
+    assert np.isfinite(replay.rewards).sum() == 2 * 20 * 4
     assert np.array_equal(own_cpu[rows], own_cpu[replay.next_rows(rows)])
     assert replay.states["mask"][np.arange(160), replay.actions[:160]].all()
 
@@ -237,7 +240,8 @@ def test_an_export_says_how_far_its_training_came(tmp_path):
     assert "unfinished: this is its best actor after 2 of its 4" in exported.stdout
     assert "leaked" not in exported.stderr
     untrained = export(tiny_coop(listed(), 0).exportable(), tmp_path / "b.onnx")
-    assert (untrained["trained"], training.summary()["episodes_differ_in"]) == (False, [])
+    assert untrained["trained"] is False
+    assert training.summary()["episodes_differ_in"] == []
     found = offramp.compare(listed(), {"a": tmp_path / "a.onnx", "b": tmp_path / "b.onnx"}, 2)["findings"]
     assert {("trained_on_these_tasks", "a"), ("untrained", "b")} <= {(one["kind"], one.get("policy")) for one in found}
     assert load_policy(tmp_path / "a.onnx").metadata["trained_on"]["cycles_per_byte"] == [300, 300]

@@ -51,9 +51,11 @@ def cheapest(decision):
     ],
 )
 def test_it_plays_as_gymnasiums_own_vector_of_single_environments(scenario, options, mode):
-    own, random = vector_env(4, scenario, autoreset_mode=mode, **options), np.random.default_rng(0)
+    own = vector_env(4, scenario, autoreset_mode=mode, **options)
+    random = np.random.default_rng(0)
     plain = SyncVectorEnv([lambda: gym_env(scenario, **options)] * 4, autoreset_mode=mode)
-    assert (own.observation_space, own.action_space) == (plain.observation_space, plain.action_space)
+    assert own.observation_space == plain.observation_space
+    assert own.action_space == plain.action_space
     assert own.metadata["autoreset_mode"] is AutoresetMode(mode)
     own.reset()
     own.step(np.zeros(4, int))  # A reset must leave nothing of these episodes.
@@ -61,7 +63,8 @@ def test_it_plays_as_gymnasiums_own_vector_of_single_environments(scenario, opti
     endings = np.zeros(4)
     while endings.min() < 3:
         actions = random.integers(4, size=4)
-        (inputs, rewards, ended, cut, infos), expected = own.step(actions), plain.step(actions)
+        (inputs, rewards, ended, cut, infos) = own.step(actions)
+        expected = plain.step(actions)
         assert data_equivalence((inputs, ended, cut), (expected[0], *expected[2:4]), exact=True)
         assert rewards == pytest.approx(expected[1], rel=1e-12)
         paid = own.payments()
@@ -102,7 +105,8 @@ def test_gymnasiums_wrappers_see_returns_that_are_the_simulators_costs():
     envs = gymnasium.make_vec("offramp.env:offramp-v0", 3, scenario=SHORT, stream="evaluation")
     assert isinstance(envs, offramp.env.VectorEnv)
     assert FlattenObservation(envs).reset()[0].shape == (3, 161)
-    envs, returns = DictInfoToList(RecordEpisodeStatistics(envs)), {}
+    envs = DictInfoToList(RecordEpisodeStatistics(envs))
+    returns = {}
     inputs, _ = envs.reset(seed=[0] * 3, options={"episode": range(3)})
     while len(returns) < 3:
         inputs, *_, infos = envs.step(inputs["places"][..., RELATIVE_COST].argmax(axis=1))
@@ -112,7 +116,8 @@ def test_gymnasiums_wrappers_see_returns_that_are_the_simulators_costs():
 
 
 def test_stable_baselines_sees_what_its_own_vector_of_single_environments_shows():
-    own, plain = Sb3VecEnv(3, SHORT, others="greedy"), DummyVecEnv([lambda: gym_env(SHORT, others="greedy")] * 3)
+    own = Sb3VecEnv(3, SHORT, others="greedy")
+    plain = DummyVecEnv([lambda: gym_env(SHORT, others="greedy")] * 3)
     assert own.seed(4) == plain.seed(4)
     np.testing.assert_equal(own.reset(), dict(plain.reset()))
     endings = 0
@@ -130,7 +135,8 @@ def test_stable_baselines_sees_what_its_own_vector_of_single_environments_shows(
 def test_an_agent_that_copies_the_others_has_the_fleet_cost_what_their_policy_does(others):
     policy = offramp.policies.load_policy(ROOT / "tests/released/0.1.0/coop.onnx" if callable(others) else others)
     env = gym_env(SHORT, others=others, observation=policy.layout.name, stream="evaluation")
-    (inputs, _), is_over = env.reset(seed=0), False
+    (inputs, _) = env.reset(seed=0)
+    is_over = False
     while not is_over:
         batch = {name: one[None] for name, one in inputs.items()}
         action = inputs["places"][:, RELATIVE_COST].argmax() if callable(others) else policy.act(batch)[0]
@@ -140,7 +146,8 @@ def test_an_agent_that_copies_the_others_has_the_fleet_cost_what_their_policy_do
 
 @pytest.mark.parametrize(("scenario", "sizes"), [([SHORT, PARALLEL], {2, 3}), (family, {1, 2, 3})])
 def test_each_episode_draws_its_scenario(scenario, sizes):
-    envs, seen = vector_env(12, scenario), set()
+    envs = vector_env(12, scenario)
+    seen = set()
     envs.reset(seed=0)
     for _ in range(40):
         envs.step(np.ones(12, int))
@@ -158,7 +165,11 @@ def test_the_state_shows_every_node_and_passes_pettingzoos_checks():
     env = aec_env(listed())
     env.reset(seed=0)
     rv, rsu, cloud = env.state().reshape(3, 13)
-    assert (list(rv[:4]), rv[7], rv[10], list(rsu[:4]), cloud.any()) == ([1, 0, 0, 1], 1.25, 1, [0, 0, 1, 0], False)
+    assert list(rv[:4]) == [1, 0, 0, 1]
+    assert rv[7] == 1.25
+    assert rv[10] == 1
+    assert list(rsu[:4]) == [0, 0, 1, 0]
+    assert not cloud.any()
     env = aec_env(SHORT)
     env.reset(seed=0)
     env.step(0)
@@ -167,14 +178,16 @@ def test_the_state_shows_every_node_and_passes_pettingzoos_checks():
 
 @pytest.mark.parametrize("scenario", [PARALLEL, [SHORT, PARALLEL]])
 def test_turns_payments_and_states_are_those_of_pettingzoos_agents(scenario):
-    envs, singles = vector_env(3, scenario, autoreset_mode="SameStep"), [aec_env(scenario) for _ in range(3)]
+    envs = vector_env(3, scenario, autoreset_mode="SameStep")
+    singles = [aec_env(scenario) for _ in range(3)]
     envs.reset(seed=0)
     for seed, single in enumerate(singles):
         single.reset(seed=seed)
     for _ in range(60):
         assert [f"rv-{rv}" for rv in envs.turns().rv] == [single.agent_selection for single in singles]
         np.testing.assert_equal(envs.state().reshape(3, -1), [single.state() for single in singles])
-        ended, paid = envs.step([0, 1, 0])[2], envs.payments()
+        ended = envs.step([0, 1, 0])[2]
+        paid = envs.payments()
         for env, single in enumerate(singles):
             single.step(env % 2)
             by_rv = np.bincount(paid.rv, paid.reward * (paid.env == env), 3)[: len(single.agents)]
@@ -189,7 +202,8 @@ def test_turns_and_payments_name_the_nearest_rsu_and_pay_once_for_a_lost_result(
     for rv, rsu, time_s in (0, 1, 0), (1, 0, 1):
         assert [one.item() for one in envs.turns()] == [rv, rsu, time_s]
         envs.step([1])
-        assert (envs.payments().rv.item(), envs.payments().rsu.item()) == (rv, rsu)
+        assert envs.payments().rv.item() == rv
+        assert envs.payments().rsu.item() == rsu
     assert [one.item() for one in envs.turns()] == [-1, -1, 0]
     envs = vector_env(1, sv_that_turns_away(tmp_path))
     envs.reset()
