@@ -111,10 +111,6 @@ def _check_can_share(policy: Policy) -> None:
         raise InputError("`hindsight` plans for the whole fleet, so it cannot be given a share of it")
 
 
-def layers_of(policy: Policy) -> list[Layer]:
-    return policy.layers
-
-
 def check_scripts(policy: Policy, resolved: "ResolvedScenario") -> None:
     """Do `check_script` for the policy of each layer."""
     for layer_policy in policy.policies.values():

@@ -21,6 +21,3 @@ class Hindsight(Policy):
     def with_starts(self, policies: Sequence[Policy]) -> "Hindsight":
         distinct = {policy.fingerprint: policy for policy in (*self.starts, *policies)}
         return Hindsight(distinct.values(), self.replays)
-
-    def _replace(self, starts: Sequence[Policy]) -> "Hindsight":
-        return self.with_starts(starts)
