@@ -34,7 +34,9 @@ def test_two_draws_of_one_random_policy_differ_within_noise_and_keep_their_own_r
 
     result = offramp.compare(SHORT, [mirrored(1), mirrored(-1)], episodes=30)
     pair = result["differences"][0]
-    assert (pair["policy"], pair["against"], pair["within_noise"]) == ("<lambda>", "<lambda>'", True)
+    assert pair["policy"] == "<lambda>"
+    assert pair["against"] == "<lambda>'"
+    assert pair["within_noise"] is True
     assert pair["difference"] != 0
 
 
@@ -55,13 +57,12 @@ def test_it_points_out_what_spoils_a_study(scenario, policies, episodes, expecte
 
 def test_the_command_writes_its_folder_and_names_a_chart_that_can_be_drawn(tmp_path):
     result = run("compare", "--set=slots=2", "--policy=nearest", "--episodes=12", "--out=study", cwd=tmp_path)
-    rows, summary = (
-        pd.read_csv(tmp_path / "study/episodes.csv"),
-        json.loads((tmp_path / "study/summary.json").read_text()),
-    )
+    rows = pd.read_csv(tmp_path / "study/episodes.csv")
+    summary = json.loads((tmp_path / "study/summary.json").read_text())
     assert rows[rows.policy == "nearest"].mean_cost.mean() == pytest.approx(summary["policies"]["nearest"]["mean_cost"])
     [hint] = (line for line in result.stdout.splitlines() if "offramp gantt" in line)
-    command, worst = [*shlex.split(hint)[1:], "--out=gantt.svg"], summary["policies"]["nearest"]["worst_task"]
+    command = [*shlex.split(hint)[1:], "--out=gantt.svg"]
+    worst = summary["policies"]["nearest"]["worst_task"]
     assert run(*command, cwd=tmp_path).returncode == 0
     for policy in ("nearest", "greedy"):
         tasks = offramp.simulate({"slots": 2}, policy, 12, tasks=True)["tasks"]
@@ -76,7 +77,8 @@ def test_a_chart_is_drawn_from_a_run_folder_with_ids_as_text(tmp_path):
     assert run("gantt", tmp_path / "run", "--task", "=$t_{$", "--out", tmp_path / "a.svg").returncode == 0
     assert all(text in (tmp_path / "a.svg").read_text() for text in ("$a^$", "rsu-0"))
     missing = run("gantt", tmp_path / "run", "--slot=3", "--out", tmp_path / "b.svg")
-    assert (missing.returncode, "nothing to draw for slot 3" in missing.stderr) == (2, True)
+    assert missing.returncode == 2
+    assert "nothing to draw for slot 3" in missing.stderr
 
 
 @settings(max_examples=25)
@@ -116,7 +118,8 @@ def test_hindsight_wins_on_a_busy_road_with_a_schedule_that_replays():
 def test_hindsight_is_labelled_and_cannot_run_live():
     assert "hindsight (best found)" in run("simulate", "--policy=hindsight", "--replays=1").stdout
     result = run("up", "--policy=hindsight")
-    assert (result.returncode, "cannot run live" in result.stderr) == (2, True)
+    assert result.returncode == 2
+    assert "cannot run live" in result.stderr
 
 
 def test_a_function_never_stands_in_for_a_built_in_policy_nor_the_reverse():
@@ -151,10 +154,8 @@ def test_a_baseline_that_never_ends_is_left_out():
     chain = [subtask(f"s{at}", 5e6, after=[f"s{at - 1}"] if at else []) for at in range(30)]
     scenario = listed(rvs=[{"x_m": 3000, "vx_mps": 30}], tasks=[task("t", "rv-0", *chain)])
     result = offramp.compare(scenario, ["hindsight", lambda _: "local"], 2, replays=5)
-    assert (list(result["policies"]), "never_ends" in kinds(result)) == (
-        ["hindsight", "<lambda>", "greedy", "local"],
-        True,
-    )
+    assert list(result["policies"]) == ["hindsight", "<lambda>", "greedy", "local"]
+    assert "never_ends" in kinds(result)
     with pytest.raises(offramp.InputError, match="under policy `nearest`, episode 0 never ends"):
         offramp.compare(scenario, ["nearest"], 2)
 
@@ -170,7 +171,10 @@ def test_a_baseline_that_never_ends_is_left_out():
 )
 def test_verdicts_and_intervals_claim_no_more_than_the_episodes_differ_in(scenario, varies):
     result = offramp.compare(scenario, [], 20)
-    local, is_drawn = result["policies"]["local"], "tasks" in varies
-    assert (result["episodes_differ_in"], "same_tasks" not in kinds(result)) == (varies, is_drawn)
+    local = result["policies"]["local"]
+    is_drawn = "tasks" in varies
+    assert result["episodes_differ_in"] == varies
+    assert ("same_tasks" not in kinds(result)) == is_drawn
     assert local["verdict"] == ("worse" if is_drawn else "worse on these tasks")
-    assert (local["cost_ci95"] is None, local["relative_cost_ci95"] is None) == (not varies, not varies)
+    assert (local["cost_ci95"] is None) == (not varies)
+    assert (local["relative_cost_ci95"] is None) == (not varies)

@@ -80,7 +80,8 @@ def test_any_scenario_can_be_sent_to_a_worker(tmp_path):
 
 
 def test_a_function_sees_every_decision_in_order_and_a_short_run_starts_no_process(calls, monkeypatch):
-    seen, children = [], []
+    seen = []
+    children = []
     result = offramp.simulate(SMALL, lambda one: seen.append(one._episode) or "mec", 70, workers=2)
     assert len(seen) == result["decisions"]
     assert seen == sorted(seen)

@@ -36,7 +36,8 @@ def parts_of(task, subtasks):
     ids=["serial", "parallel", "classes", "protocol"],
 )
 def test_the_parts_are_the_phases_of_the_rows_and_add_up_to_the_mean_delay(scenario, engine, tmp_path):
-    summary, groups = offramp.simulate(scenario, "random", 3, engine=engine, out=tmp_path), defaultdict(list)
+    summary = offramp.simulate(scenario, "random", 3, engine=engine, out=tmp_path)
+    groups = defaultdict(list)
     for tasks, subtasks in map(RunFolder(tmp_path).read_rows, range(3)):
         for task in tasks:
             parts = parts_of(task, [row for row in subtasks if row["task"] == task["task"]])
@@ -97,6 +98,7 @@ def test_the_round_trip_to_an_sv_that_refuses_is_the_networks():
         {"id": rv["id"], "vehicle": rv["id"], "release_s": 0.5, "deadline_s": 1, "subtasks": subtasks} for rv in rvs
     ]
     summary = offramp.simulate(scenario, lambda decision: {one.kind: one for one in decision.places}.get("sv", "local"))
-    assert (summary["refusals"], summary["places"]["sv"]) == (1, 0.5)
+    assert summary["refusals"] == 1
+    assert summary["places"]["sv"] == 0.5
     parts_s = summary["delay_parts_s"]
     assert (parts_s["network"], parts_s["wires"], parts_s["waiting"]) == pytest.approx((0.02, 0, 0), abs=1e-6)

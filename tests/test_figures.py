@@ -60,7 +60,8 @@ def plain(label):
 
 def test_a_comparison_draws_paired_differences_with_their_intervals_and_verdicts(compared):
     result, policies = compared
-    others, greedy = {name: own for name, own in policies.items() if name != "greedy"}, policies["greedy"]
+    others = {name: own for name, own in policies.items() if name != "greedy"}
+    greedy = policies["greedy"]
     figure = figures_of("comparison", result)["comparison"]()
     costs, missed = figure.axes
     assert list(map(plain, rows_of(costs))) == list(map(plain, rows_of(missed))) == list(others)
@@ -70,7 +71,8 @@ def test_a_comparison_draws_paired_differences_with_their_intervals_and_verdicts
         assert np.add(bar.get_xdata(), 1) == pytest.approx(own["relative_cost_ci95"])
         assert (point.get_markerfacecolor() == "white") == (own["verdict"] in ("within noise", "identical"))
         assert rows_of(costs.child_axes[0])[row].endswith(own["verdict"])
-        point, (low, high) = marked(missed, "difference")[row], marked(missed, "interval")[row].get_xdata()
+        point = marked(missed, "difference")[row]
+        low, high = marked(missed, "interval")[row].get_xdata()
         assert low <= point.get_xdata()[0] == own["deadline_miss_rate"] - greedy["deadline_miss_rate"] <= high
     # Only pairing gives a copy of greedy an interval of no width, though its own cost has a wide one.
     assert list(marked(costs, "interval")[list(others).index("same")].get_xdata()) == [0, 0]
@@ -80,7 +82,8 @@ def test_a_comparison_draws_paired_differences_with_their_intervals_and_verdicts
 
 def test_the_curves_of_delay_are_the_tasks_and_cross_the_deadline_at_the_miss_rate(tmp_path):
     summary = offramp.simulate(WIDE, "random", 30, out=tmp_path)
-    figure, tasks = figures_of("simulated", summary)["delays"](), pd.read_csv(tmp_path / "tasks.csv")
+    figure = figures_of("simulated", summary)["delays"]()
+    tasks = pd.read_csv(tmp_path / "tasks.csv")
     for axes, (name, rows) in zip(figure.axes, tasks.groupby("class"), strict=True):
         delays_s, shares = axes.lines[0].get_data()
         assert axes.get_title("left").startswith(f"class {name}: deadline")
@@ -112,7 +115,9 @@ def test_each_policys_bar_has_its_parts_end_to_end_for_each_class(compared, name
 
 def test_the_wires_and_the_network_are_bars_of_their_own():
     summary = offramp.simulate(WIDE | {"network": {"radio": {"delay_s": 0.01}}}, "random")
-    bars, parts_s = bars_of((figure := summary.plot("time")).axes[0]), summary["delay_parts_s"]
+    figure = summary.plot("time")
+    bars = bars_of(figure.axes[0])
+    parts_s = summary["delay_parts_s"]
     assert [*bars["wires"], *bars["network"]] == pytest.approx([parts_s["wires"], parts_s["network"]])
     assert_fits_a_column(figure)
 
@@ -142,12 +147,14 @@ def test_a_sweep_draws_the_means_of_its_rows_and_their_verdicts(tmp_path):
     varied = {"request_vehicles.count": ["2", "6"]}
     _, rows, _ = swept(Sweep(varied, ["local", "greedy"], [], (0, 1), 5, {"slots": 1}).cases(), tmp_path)
     main, delays = (draw() for draw in figures_of("sweep", {"rows": rows, "varied": varied, "caveats": []}).values())
-    (costs, verdicts, missed), cells = main.axes, pd.DataFrame(rows).groupby(["policy", *varied])
+    costs, verdicts, missed = main.axes
+    cells = pd.DataFrame(rows).groupby(["policy", *varied])
     columns = ("mean_cost", "deadline_miss_rate", "mean_delay_s", "delay_p99_s", "mean_energy_j")
     for axes, column in zip((costs, missed, *delays.axes), columns, strict=True):
         for name in ("local", "greedy"):
             assert lines_of(axes)[name] == ([2, 6], pytest.approx(cells[column].mean()[name].tolist()))
-    greedy, local = cells.mean_cost.mean()["greedy"], cells.first().loc["local"]
+    greedy = cells.mean_cost.mean()["greedy"]
+    local = cells.first().loc["local"]
     points = [line.get_xydata()[0] for line in marked(verdicts, "worse local")]
     assert np.array(points) == pytest.approx(np.column_stack([[2, 6], cells.mean_cost.mean()["local"] / greedy - 1]))
     bars = np.array([line.get_ydata() for line in marked(verdicts, "interval local")])
@@ -177,8 +184,10 @@ def test_the_suite_draws_each_scenarios_ratio_and_missed_deadlines():
 
     policies = {"mine": policy([0.6, 1.35], [0.1, 0.3]), "greedy": policy([1, 1], [0.2, 0.4])}
     result = {"policies": policies, "reference": "greedy", "suite_version": 1, "is_standard": True}
-    costs, missed = (figure := figures_of("suite", result)["suite"]()).axes
-    assert (rows_of(costs), lines_of(costs)["mine: 0.900"]) == (["town", "road"], ([0.6, 1.35], pytest.approx([0, 1])))
+    figure = figures_of("suite", result)["suite"]()
+    costs, missed = figure.axes
+    assert rows_of(costs) == ["town", "road"]
+    assert lines_of(costs)["mine: 0.900"] == ([0.6, 1.35], pytest.approx([0, 1]))
     assert np.array([line.get_xdata() for line in costs.lines[1:3]]) == pytest.approx(
         np.array([[0.5, 0.7], [1.25, 1.45]])
     )
@@ -188,7 +197,9 @@ def test_the_suite_draws_each_scenarios_ratio_and_missed_deadlines():
 
 def test_a_training_draws_its_validations_and_the_one_that_is_exported():
     summary, figures = released("coop")
-    (cost, reward, places), table = (figure := figures["training"]()).axes, pd.json_normalize(summary["validations"])
+    figure = figures["training"]()
+    cost, reward, places = figure.axes
+    table = pd.json_normalize(summary["validations"])
     for line, column in (
         (cost.lines[0], "relative_cost"),
         (reward.lines[0], "mean_reward"),
@@ -201,7 +212,9 @@ def test_a_training_draws_its_validations_and_the_one_that_is_exported():
 
 def test_a_cells_training_draws_its_rounds_between_the_two_schedules():
     table = pd.read_csv(RELEASED / "cell-training/training.csv")
-    reward, energy = (figure := (result := offramp.load(RELEASED / "cell-training")).plot()).axes
+    result = offramp.load(RELEASED / "cell-training")
+    figure = result.plot()
+    reward, energy = figure.axes
     assert reward.lines[0].get_xydata().tolist() == table[["round", "mean_reward"]].to_numpy().tolist()
     minimum_mj, optimal_mj = ([1000 * result["schedulers"][name]["energy_j"]] * 2 for name in ("minimum", "optimal"))
     expected = {"the actor": list(1000 * table.energy_j), "minimum offloading": minimum_mj, "the optimum": optimal_mj}
@@ -214,8 +227,10 @@ def test_a_ramp_draws_the_last_try_at_each_rate_in_order():
         return [{"rate": rate, "latency_ms": {"p50": p99 / 2, "p99": p99}} for rate, p99 in tries]
 
     summary = {"steps": steps((100, 2), (200, 30), (200, 20), (150, 4)), "baseline": {"steps": steps((100, 1))}}
-    lines = lines_of((figure := figures_of("loadtest", summary | {"limit_ms": 10})["ramp"]()).axes[0])
-    assert (lines["offramp p99"], lines["baseline p50"]) == (([100, 150, 200], [2, 4, 20]), ([100], [0.5]))
+    figure = figures_of("loadtest", summary | {"limit_ms": 10})["ramp"]()
+    lines = lines_of(figure.axes[0])
+    assert lines["offramp p99"] == ([100, 150, 200], [2, 4, 20])
+    assert lines["baseline p50"] == ([100], [0.5])
     assert lines["limit on p99, 10 ms"][1] == [10, 10]
     assert_fits_a_column(figure)
 
@@ -241,7 +256,9 @@ def test_figures_are_saved_by_name_or_into_a_file_object_and_show_in_a_notebook(
     assert {path.name for path in tmp_path.iterdir()} == {"places.png", "places.pdf"}
     assert "each kind of place" in RUN_KINDS["simulated"].figures(summary)["places"].caption
     assert b"/MediaBox [ 0 0 252 " in (tmp_path / "places.pdf").read_bytes()
-    (figure := figures["places"]()).savefig(picture := io.BytesIO())
+    figure = figures["places"]()
+    picture = io.BytesIO()
+    figure.savefig(picture)
     assert picture.getvalue() == (tmp_path / "places.png").read_bytes()
     figure.savefig(str(tmp_path / "a.svg"))
     assert "share of subtasks" in (tmp_path / "a.svg").read_text()
@@ -251,9 +268,11 @@ def test_figures_are_saved_by_name_or_into_a_file_object_and_show_in_a_notebook(
 
 def test_a_report_saves_a_runs_figures_and_keeps_one_that_is_newer_than_the_run(tmp_path):
     folder = RunFolder(shutil.copytree(RELEASED / "simulated", tmp_path / "run"))
-    (png := folder.path / "places.png").write_text("from before the run's end")
+    png = folder.path / "places.png"
+    png.write_text("from before the run's end")
     os.utime(png, (0, 0))
-    (pdf := folder.path / "places.pdf").write_text("mine")
+    pdf = folder.path / "places.pdf"
+    pdf.write_text("mine")
     write_run_page(folder)
     assert pdf.read_text() == "mine"
     assert base64.b64encode(png.read_bytes()).decode() in folder.page_file.read_text()
@@ -266,7 +285,8 @@ def plotted(monkeypatch, tmp_path, capsys):
     def draw(name, text):
         figures = []
         monkeypatch.setattr(Figure, "savefig", lambda figure, _: figures.append(figure))
-        (path := tmp_path / name).write_text(text)
+        path = tmp_path / name
+        path.write_text(text)
         inspect(path, plot=tmp_path / "a.png", as_json=True)
         return figures[0].axes[0], json.loads(capsys.readouterr().out)
 
@@ -275,8 +295,10 @@ def plotted(monkeypatch, tmp_path, capsys):
 
 def test_a_links_picture_has_each_round_trip_until_the_next(plotted):
     axes, facts = plotted("link.csv", "time_s,rtt_ms\n0,20\n0.5,40\n1,30\n")
-    (times_s, round_trips_ms), lines = lines_of(axes)["round trip"], lines_of(axes)
-    assert (times_s[:5], round_trips_ms) == ([0, 0.5, 0.5, 1, 1], pytest.approx([20, 20, 40, 40, 30, 30]))
+    times_s, round_trips_ms = lines_of(axes)["round trip"]
+    lines = lines_of(axes)
+    assert times_s[:5] == [0, 0.5, 0.5, 1, 1]
+    assert round_trips_ms == pytest.approx([20, 20, 40, 40, 30, 30])
     assert lines["p50, 30 ms"][1] == [facts["round_trip_ms"]["p50"]] * 2
 
 

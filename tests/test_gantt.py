@@ -67,7 +67,8 @@ def test_a_tasks_chart_has_each_phase_when_the_reference_has_it(chart):
         "f: cloud": "upload wire computing wire download",
     }
     for heading, boxes in drawn.items():
-        row, spans = expected["tasks"]["t"]["subtasks"][heading[0]], {box[2].split("-")[0]: box[:2] for box in boxes}
+        row = expected["tasks"]["t"]["subtasks"][heading[0]]
+        spans = {box[2].split("-")[0]: box[:2] for box in boxes}
         from_s, to_s = spans.get("upload", (0, 0))
         assert [boxes[0][0], to_s - from_s, *spans["computing"], boxes[-1][1]] == pytest.approx(
             [row[key] for key in ("decided_s", "upload_s", "compute_start_s", "compute_end_s", "finish_s")]
@@ -81,14 +82,16 @@ def test_a_tasks_chart_has_each_phase_when_the_reference_has_it(chart):
 )
 def test_a_server_has_a_lane_for_each_busy_core(chart, name, heading, lanes):
     path, expected = case(name)
-    boxes = boxes_by_heading(axes := chart(path, policies=["scripted"]))[heading]
+    axes = chart(path, policies=["scripted"])
+    boxes = boxes_by_heading(axes)[heading]
     rows = [task["subtasks"]["a"] for task in expected["tasks"].values()]
     assert [box[:2] for box in boxes] == [
         pytest.approx(span) for span in sorted((row["compute_start_s"], row["compute_end_s"]) for row in rows)
     ]
     assert len({box[3] for box in boxes}) == lanes
     marks = {line.get_label(): len(line.get_xdata()) for line in axes.lines}
-    assert (marks["released"], marks.get("ended late", 0)) == (5, 5 * expected["deadline_miss_rate"])
+    assert marks["released"] == 5
+    assert marks.get("ended late", 0) == 5 * expected["deadline_miss_rate"]
 
 
 def test_a_busy_cloud_fits_a_page_and_a_busy_slot_is_cut(chart, tmp_path):
@@ -99,7 +102,9 @@ def test_a_busy_cloud_fits_a_page_and_a_busy_slot_is_cut(chart, tmp_path):
     lanes = defaultdict(list)
     for box in drawn["cloud, 64 of 64 cores"]:
         lanes[box[3]].append(box)
-    assert (sum(map(len, lanes.values())), len(lanes), max(lanes) - min(lanes) < 20) == (len(tasks), 64, True)
+    assert sum(map(len, lanes.values())) == len(tasks)
+    assert len(lanes) == 64
+    assert max(lanes) - min(lanes) < 20
     assert all(one[1] <= other[0] + 1e-9 for lane in lanes.values() for one, other in itertools.pairwise(lane))
     computed = Counter(heading for heading, boxes in drawn.items() for box in boxes if box[2] == "computing-cloud")
     assert Counter(f"{task['vehicle']} {task['class']}" for task in tasks) < computed
@@ -132,10 +137,13 @@ def test_a_chart_marks_each_deadline_or_says_that_it_is_far_off(chart, tmp_path)
     for deadline_s, words, is_in_view in ((0.15, "deadline, 0.15 s", True), (9, "deadline, 9 s →", False)):
         one = {"slots": 1, "request_vehicles": {"count": 1, "cpu_hz": 1e9}}
         one["tasks"] = {"subtasks": 1, "cycles": 1e8, "deadline_s": deadline_s}
-        offramp.simulate(one, "local", out=(folder := tmp_path / str(deadline_s)))
-        [task], axes = RunFolder(folder).read_rows(0)[0], chart(folder)
+        folder = tmp_path / str(deadline_s)
+        offramp.simulate(one, "local", out=folder)
+        [task] = RunFolder(folder).read_rows(0)[0]
+        axes = chart(folder)
         [line] = axes.lines
-        assert (line.get_label(), line.get_xdata()[0]) == (words, pytest.approx(task["release_s"] + deadline_s))
+        assert line.get_label() == words
+        assert line.get_xdata()[0] == pytest.approx(task["release_s"] + deadline_s)
         assert (line.get_xdata()[0] < axes.get_xlim()[1]) == is_in_view
     assert_fits_a_column(axes.figure)
     offramp.simulate({"slots": 1, "request_vehicles": {"count": 3}}, "local", out=tmp_path / "three")

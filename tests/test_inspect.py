@@ -10,7 +10,8 @@ from offramp.model.resource import DISCIPLINES
 from offramp_testbed.cli.inspect import inspect
 from support import ROOT
 
-RELEASED, CITY = ROOT / "tests/released/0.1.0", ROOT / "examples/grid-city.fcd.xml.gz"
+RELEASED = ROOT / "tests/released/0.1.0"
+CITY = ROOT / "examples/grid-city.fcd.xml.gz"
 
 
 @pytest.fixture
@@ -48,13 +49,15 @@ def test_a_log_of_round_trips_has_its_outages_told(said, tmp_path):
 
 
 def test_a_graph_whose_edges_have_sizes_says_that_they_carry_nothing_unless_data_flows(said, tmp_path):
-    (graph := tmp_path / "a.dot").write_text("digraph { a -> b [bytes=500] }")
+    graph = tmp_path / "a.dot"
+    graph.write_text("digraph { a -> b [bytes=500] }")
     assert "`tasks.data: flows`" in said(graph)
     assert "`tasks.data: flows`" not in said(graph, "tasks.data=flows")
 
 
 def test_a_comment_above_json_is_refused_as_that(said, tmp_path):
-    (graph := tmp_path / "a.json").write_text('// Mine\n{"nodes": [{"id": "a"}], "links": []}')
+    graph = tmp_path / "a.json"
+    graph.write_text('// Mine\n{"nodes": [{"id": "a"}], "links": []}')
     with pytest.raises(InputError, match=r"\A\S*a.json: line 1: not JSON"):
         said(graph)
 
@@ -73,7 +76,8 @@ def test_every_discipline_has_words(said, discipline):
 
 
 def test_a_damaged_summary_is_named(said, tmp_path):
-    shutil.copytree(RELEASED / "simulated", folder := tmp_path / "run")
+    folder = tmp_path / "run"
+    shutil.copytree(RELEASED / "simulated", folder)
     (folder / "summary.json").write_text('{"policy": "x"}')
     with pytest.raises(InputError, match="is not as offramp writes it"):
         said(folder)

@@ -43,7 +43,8 @@ def test_the_ratio_and_the_difference_tell_the_same(costs):
     assert (difference is None) == (ratio is None)
     if difference:
         assert ratio[0] <= own[:, 1].sum() / greedy[:, 1].sum() <= ratio[1]
-        assert (difference[0] > 0, difference[1] < 0) == (ratio[0] > 1, ratio[1] < 1)
+        assert (difference[0] > 0) == (ratio[0] > 1)
+        assert (difference[1] < 0) == (ratio[1] < 1)
 
 
 def test_where_one_episode_dominates_there_is_no_verdict():
@@ -52,7 +53,8 @@ def test_where_one_episode_dominates_there_is_no_verdict():
 
     result = offramp.compare({"slots": 1}, {"mine": mostly_greedy}, 30)
     mine = result["policies"]["mine"]
-    assert (mine["verdict"], mine["relative_cost_ci95"]) == ("within noise", None)
+    assert mine["verdict"] == "within noise"
+    assert mine["relative_cost_ci95"] is None
     assert [one["policy"] for one in result["findings"] if one["kind"] == "dominated"] == ["mine"]
     assert result["policies"]["local"]["verdict"] == "worse"
 

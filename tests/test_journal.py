@@ -32,15 +32,18 @@ def task(delay_s):
     ],
 )
 def test_an_entry_comes_back_from_a_line_of_protobufs_own_json(tmp_path, kind, fields):
-    journal, expected = Journal(tmp_path / "journal", kind), kind(**fields).SerializeToString()
+    journal = Journal(tmp_path / "journal", kind)
+    expected = kind(**fields).SerializeToString()
     journal.append(**fields)
     plain = json.loads(journal.path.read_bytes(), parse_constant=pytest.fail)
-    assert (plain.keys(), json_format.ParseDict(plain, kind()).SerializeToString()) == (fields.keys(), expected)
+    assert plain.keys() == fields.keys()
+    assert json_format.ParseDict(plain, kind()).SerializeToString() == expected
     assert [entry.SerializeToString() for entry in journal.new_entries()] == [expected]
 
 
 def test_a_released_journal_goes_on_in_plain_json_after_its_torn_line(tmp_path):
-    (path := tmp_path / "journal").write_bytes(RELEASED.read_bytes() + b'{"task": {"sen')
+    path = tmp_path / "journal"
+    path.write_bytes(RELEASED.read_bytes() + b'{"task": {"sen')
     journal = Journal(path, JournalEntry)
     record = next(entry.task for entry in list(journal.take_over("taken")) if entry.HasField("task"))
     assert [one.server for one in record.subtasks[0].promises] == ["", "rsu-1", "sv-1"]
@@ -57,11 +60,13 @@ def test_a_journal_has_one_writer_and_is_abandoned_only_without_one(tmp_path):
     list(first.take_over("taken"))
     with second.abandoned() as after, pytest.raises(InputError, match="taken"):
         list(second.take_over("taken"))
-    assert (before, after) == (True, False)
+    assert before is True
+    assert after is False
 
 
 @pytest.mark.parametrize("line", [b"{", b"\xff", b"7", b'{"what": 1}', b'{"task": 1}', b'{"task": {"episode": -1}}'])
 def test_a_damaged_line_is_named(tmp_path, line):
-    (path := tmp_path / "journal").write_bytes(b'{"restarted": "bs"}\n' + line + b"\n")
+    path = tmp_path / "journal"
+    path.write_bytes(b'{"restarted": "bs"}\n' + line + b"\n")
     with pytest.raises(InputError, match="damaged at byte 20"):
         list(Journal(path, JournalEntry).new_entries())

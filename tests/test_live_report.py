@@ -34,22 +34,28 @@ def summary_at(folder, at_s, policy=GREEDY):
 
 def test_a_whole_run_has_its_gap(tmp_path):
     summary, words = summary_at(journalled(tmp_path, SCENARIO, 4, {"ended": {}}), 99)
-    assert (summary["gap"], summary["deadline_miss_rate"]) == (pytest.approx(0), 0)
+    assert summary["gap"] == pytest.approx(0)
+    assert summary["deadline_miss_rate"] == 0
     assert "0.0% from its simulated twin's" in words
 
 
 def test_a_lost_task_has_missed_its_deadline_and_leaves_no_fair_gap(tmp_path):
     rest = {"lost": {"tasks": ["t1", "t2", "t3"]}}, {"restarted": "bs"}, {"restarted": "redis"}, {"ended": {}}
     summary, words = summary_at(journalled(tmp_path, SCENARIO, 1, *rest), 99)
-    assert (summary["deadline_miss_rate"], summary["simulated"]["deadline_miss_rate"]) == (0.75, 0)
+    assert summary["deadline_miss_rate"] == 0.75
+    assert summary["simulated"]["deadline_miss_rate"] == 0
     assert [summary[key] for key in ("gap", "released", "lost", "unfinished", "restarts")] == [None, 4, 3, 0, 2]
-    assert ("no fair gap" in words, "75.0%" in words, "from its simulated twin's" in words) == (True, True, False)
+    assert "no fair gap" in words
+    assert "75.0%" in words
+    assert "from its simulated twin's" not in words
 
 
 @pytest.mark.parametrize(("stopped_s", "miss_rate"), [(2.5, 0), (3.5, 0.5)])
 def test_an_unfinished_task_leaves_no_fair_gap_and_has_missed_a_deadline_that_passed(tmp_path, stopped_s, miss_rate):
     summary, words = summary_at(journalled(tmp_path, SCENARIO, 1), stopped_s)
-    assert (summary["unfinished"], summary["deadline_miss_rate"], summary["gap"]) == (1, miss_rate, None)
+    assert summary["unfinished"] == 1
+    assert summary["deadline_miss_rate"] == miss_rate
+    assert summary["gap"] is None
     assert "no fair gap" in words
 
 
@@ -59,7 +65,8 @@ def test_a_killed_run_is_completed_once_and_a_built_in_policy_gets_its_twin(tmp_
         file.write('{"task": {"episo')
     complete_from_journal(folder)
     assert list(pd.read_csv(folder.tasks_file).task) == ["t0", "t1", "t2"]
-    assert (folder.summary()["finished"], folder.summary()["gap"]) == (3, pytest.approx(0))
+    assert folder.summary()["finished"] == 3
+    assert folder.summary()["gap"] == pytest.approx(0)
     written = folder.summary_file.stat().st_ino
     complete_from_journal(folder)
     assert folder.summary_file.stat().st_ino == written
@@ -74,14 +81,16 @@ def test_a_killed_run_keeps_its_earlier_episodes_and_its_policy_is_not_loaded(tm
         Journal(folder.journal_file, JournalEntry).append(**entry)
     complete_from_journal(folder)
     assert [len(folder.read_rows(episode)[0]) for episode in (0, 1)] == [4, 1]
-    assert (folder.summary()["simulated"], len(pd.read_csv(folder.twin_file))) == (None, 4)
+    assert folder.summary()["simulated"] is None
+    assert len(pd.read_csv(folder.twin_file)) == 4
     assert not (tmp_path / "ran").exists()
 
 
 @pytest.mark.parametrize("held", ["journal.jsonl", "."], ids=["bs", "observer"])
 def test_a_run_that_is_still_played_is_left_alone(tmp_path, held):
     folder = journalled(tmp_path, SCENARIO, 3)
-    fcntl.flock(descriptor := os.open(tmp_path / held, os.O_RDONLY), fcntl.LOCK_SH)
+    descriptor = os.open(tmp_path / held, os.O_RDONLY)
+    fcntl.flock(descriptor, fcntl.LOCK_SH)
     complete_from_journal(folder)
     os.close(descriptor)
     assert RunFolder(tmp_path).summary() is None
@@ -106,7 +115,9 @@ def test_a_policy_that_hangs_is_named_with_its_line_and_the_live_results_stand(t
     with pytest.raises(offramp.InputError, match=r"task `t0`.*no answer in .*test_live_report.py, line"):
         precompile(load_scenario(SCENARIO), 0, load_policy(hangs))
     summary, words = summary_at(journalled(tmp_path, SCENARIO, 4, {"ended": {}}), 99, load_policy(hangs))
-    assert (summary["finished"], summary["simulated"], "has no gap" in words) == (4, None, True)
+    assert summary["finished"] == 4
+    assert summary["simulated"] is None
+    assert "has no gap" in words
 
 
 def test_a_policy_that_is_only_slow_is_left_to_decide(monkeypatch):

@@ -45,7 +45,8 @@ def records():
 def test_stale_loads_are_in_the_twin_and_the_baselines_so_a_perfect_machine_has_no_gap(tmp_path):
     scenario = ROOT / "examples/pipeline.yaml"
     summary, _ = concluded(journalled(tmp_path, scenario, None, ENDED))
-    assert (summary["gap"], summary["clock"]["kept_up"]) == (pytest.approx(0), True)
+    assert summary["gap"] == pytest.approx(0)
+    assert summary["clock"]["kept_up"] is True
     assert summary["network_gap"] > 0.05
     assert summary["ideal"]["mean_cost"] == pytest.approx(offramp.simulate(scenario, "greedy")["mean_cost"])
     nearest = offramp.simulate(scenario, "nearest", engine="protocol")
@@ -59,7 +60,9 @@ def test_a_machine_has_not_kept_up_if_tasks_were_slow_although_decisions_were_qu
         subtask.finish_s += 10 * (subtask.finish_s - subtask.decided_s)
     summary, words = concluded(journalled(tmp_path, SCENARIO, 0, *({"task": one} for one in slow), ENDED))
     clock = summary["clock"]
-    assert (clock["kept_up"], clock["decision_overhead"], clock["excess_delay"]) == (False, 0, pytest.approx(10))
+    assert clock["kept_up"] is False
+    assert clock["decision_overhead"] == 0
+    assert clock["excess_delay"] == pytest.approx(10)
     assert "11.00 times as long as in the twin" in words
 
 
@@ -70,7 +73,8 @@ def test_tasks_that_are_overdue_when_a_run_is_stopped_count_against_the_machine(
 
 def test_without_a_twin_nobody_says_that_the_machine_kept_up(tmp_path):
     summary, words = concluded(journalled(tmp_path, SCENARIO, 4, ENDED), policy=None)
-    assert (summary["clock"]["kept_up"], "did not keep up" in words) == (None, False)
+    assert summary["clock"]["kept_up"] is None
+    assert "did not keep up" not in words
 
 
 def test_a_wrong_output_fails_the_run(tmp_path):
@@ -85,7 +89,9 @@ def test_a_submitted_task_that_gave_no_outputs_is_told_of_and_does_not_fail_the_
     first = records()[0]
     first.failure = "stage s1 hung"
     summary, words = concluded(journalled(tmp_path, SCENARIO, 0, {"task": first}), 1)
-    assert (summary["tasks_failed"], summary["failure"], "t0: stage s1 hung" in words) == (1, None, True)
+    assert summary["tasks_failed"] == 1
+    assert summary["failure"] is None
+    assert "t0: stage s1 hung" in words
 
 
 def test_up_exits_1_after_wrong_outputs_and_keeps_the_results(tmp_path):
@@ -95,7 +101,8 @@ def test_up_exits_1_after_wrong_outputs_and_keeps_the_results(tmp_path):
     np.savez(sample_file, **sample | {"output_0": sample["output_0"] + 1})
     scenario = saved({"slots": 1, "request_vehicles": {"count": 2}, "tasks": {"pipeline": "small"}}, tmp_path)
     result = run("up", scenario, "--policy=mec", *FEW_PROCESSES, "--out=run", "--json", cwd=tmp_path)
-    assert (result.returncode, "error: the run has failed: 2 of its 2" in result.stderr) == (1, True)
+    assert result.returncode == 1
+    assert "error: the run has failed: 2 of its 2" in result.stderr
     assert json.loads(result.stdout)["outputs_wrong"] == len(pd.read_csv(tmp_path / "run/tasks.csv")) == 2
     assert "The run has failed" in (tmp_path / "run/report.html").read_text()
 
@@ -135,7 +142,8 @@ def test_a_rollout_counts_only_if_it_began(tmp_path):
 def test_the_twin_of_a_stopped_run_is_played_only_as_far_as_the_run_came(tmp_path):
     folder = journalled(tmp_path, SCENARIO, 2)
     summary, _ = concluded(folder, 2.5)
-    assert (summary["gap"], summary["simulations"]) == (pytest.approx(0), "done")
+    assert summary["gap"] == pytest.approx(0)
+    assert summary["simulations"] == "done"
     assert list(pd.read_csv(folder.twin_file).task) == ["t0", "t1"]
     assert all(one["twin"] == one["figures"] for one in replay(folder)["episodes"][0]["finished"])
 
@@ -162,7 +170,9 @@ def test_a_stopped_run_is_simulated_with_the_tasks_that_it_had_released_and_no_o
 
 def test_a_run_that_was_stopped_before_any_task_was_released_has_its_summary(tmp_path):
     summary, _ = concluded(journalled(tmp_path, SCENARIO, 0), -0.5)
-    assert (summary["released"], summary["simulations"], summary["failure"]) == (0, "done", None)
+    assert summary["released"] == 0
+    assert summary["simulations"] == "done"
+    assert summary["failure"] is None
 
 
 def test_the_runs_own_results_are_saved_before_any_simulation_and_ctrl_c_skips_the_rest(tmp_path):
@@ -175,15 +185,21 @@ def test_the_runs_own_results_are_saved_before_any_simulation_and_ctrl_c_skips_t
 
     summary, words = concluded(folder, policy=load_policy(interrupts))
     [(before, rows)] = found
-    assert (before["simulations"], before["finished"], rows) == ("pending", 4, 4)
-    assert (summary["simulations"], summary["simulated"], summary["baselines"]) == ("skipped", None, {})
-    assert (summary["mean_cost"], "simulations were skipped" in words) == (before["mean_cost"], True)
+    assert before["simulations"] == "pending"
+    assert before["finished"] == 4
+    assert rows == 4
+    assert summary["simulations"] == "skipped"
+    assert summary["simulated"] is None
+    assert summary["baselines"] == {}
+    assert summary["mean_cost"] == before["mean_cost"]
+    assert "simulations were skipped" in words
 
 
 def test_a_signal_while_the_results_are_being_saved_loses_nothing(tmp_path):
     folder = journalled(tmp_path, SCENARIO, 3)
     Report(folder, GREEDY).conclude(5, when_saved=lambda: signal.raise_signal(signal.SIGINT))
-    assert (folder.summary()["finished"], folder.summary()["simulations"]) == (3, "skipped")
+    assert folder.summary()["finished"] == 3
+    assert folder.summary()["simulations"] == "skipped"
 
 
 def test_simulations_that_a_kill_cut_short_are_made_up_later(tmp_path):
@@ -242,9 +258,14 @@ def choose(decision):
         assert "begins in about 55 hours" in run("rollout", folder, "--policy=mec").stdout
         launcher.send_signal(signal.SIGINT)
         wait_until((tmp_path / "in the twin").exists)
-        assert (len(pd.read_csv(folder / "tasks.csv")), (folder / "report.html").exists()) == (1, True)
+        assert len(pd.read_csv(folder / "tasks.csv")) == 1
+        assert (folder / "report.html").exists()
         os.kill(launcher.pid, signal.SIGINT)
         output, notes = launcher.communicate(timeout=60)
     summary = json.loads(output)
-    assert (launcher.returncode, "Ctrl-C skips" in notes, "Traceback" in notes) == (130, True, False)
-    assert (summary["finished"], summary["rollouts"], len(summary["rollouts_not_begun"])) == (1, [], 1)
+    assert launcher.returncode == 130
+    assert "Ctrl-C skips" in notes
+    assert "Traceback" not in notes
+    assert summary["finished"] == 1
+    assert summary["rollouts"] == []
+    assert len(summary["rollouts_not_begun"]) == 1

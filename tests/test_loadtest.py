@@ -23,7 +23,10 @@ class Target:
     stages = ("waiting",)
 
     def __init__(self, stall_s=0.0, ignore_every=None):
-        self.stall_s, self.ignore_every, self.seen, self.ignored = stall_s, ignore_every, 0, []
+        self.stall_s = stall_s
+        self.ignore_every = ignore_every
+        self.seen = 0
+        self.ignored = []
 
     def start(self, trial, due_s):
         self.seen += 1
@@ -78,7 +81,8 @@ def test_a_stall_shows_as_the_latency_of_all_that_fell_due_in_it():
 
 def test_unanswered_decisions_are_errors_and_count_in_the_percentiles():
     result = asyncio.run(Trial(rate=500, seconds=0.2).run(Target(ignore_every=10)))
-    assert (result["errors"], result["latency_ms"]["p99"] >= 500) == (10, True)
+    assert result["errors"] == 10
+    assert result["latency_ms"]["p99"] >= 500
 
 
 @pytest.mark.parametrize(("capacity", "least"), [(4000, 3700), (600, 500), (10, 0)])
@@ -96,16 +100,21 @@ def test_of_several_ramps_the_median_counts_and_one_that_held_nothing_is_zero():
 
     ramps = [[step(100, 1), step(900, 9)], [step(100, 40)], [step(100, 4), step(300, 8), step(400, 11)]]
     result = ramp.median_of(ramps, 10)
-    assert (result["max_rate"], result["max_rates"], result["first_p50_ms"]) == (300, [900, 0, 300], 2)
-    assert (result["latency_ms"]["p99"], result["steps"]) == (8, ramps[2])
+    assert result["max_rate"] == 300
+    assert result["max_rates"] == [900, 0, 300]
+    assert result["first_p50_ms"] == 2
+    assert result["latency_ms"]["p99"] == 8
+    assert result["steps"] == ramps[2]
 
 
 def test_it_measures_its_own_services_beside_the_baseline_and_can_fail_a_gate():
     result = run("loadtest", "--rate=100", "--seconds=1", "--fail-over-ms=0.01", "--json")
-    assert (result.returncode, "the gate is 0.01 ms" in result.stderr) == (1, True)
+    assert result.returncode == 1
+    assert "the gate is 0.01 ms" in result.stderr
     summary = json.loads(result.stdout)
     for trial in (summary, summary["baseline"]):
-        assert (trial["decisions"], trial["errors"]) == (100, 0)
+        assert trial["decisions"] == 100
+        assert trial["errors"] == 0
         assert 0 < trial["stages_ms"]["inference"]["p50"] < trial["latency_ms"]["p50"] <= trial["latency_ms"]["p999"]
     assert summary["reply_bytes"] > 8 * 50 + 19 * 5
 
@@ -119,10 +128,13 @@ def test_a_guest_ramps_a_running_testbed_and_leaves_its_run_alone(tmp_path):
         result = run_json("loadtest", listen.replace("--listen", "--bs"), *options)
         launcher.send_signal(signal.SIGINT)
         summary = json.loads(launcher.communicate()[0])
-    assert (result["max_rate"], result["steps"][0]["decisions"]) == (0, 20)
+    assert result["max_rate"] == 0
+    assert result["steps"][0]["decisions"] == 20
     assert set(pd.read_csv(tmp_path / "load/ramp.csv").target) == {"offramp", "baseline"}
     assert_shows_its_summary(tmp_path / "load/ramp.png")
-    assert (summary["lost"], summary["restarts"], len(journal(tmp_path / "run", "joined"))) == (0, 0, 5)
+    assert summary["lost"] == 0
+    assert summary["restarts"] == 0
+    assert len(journal(tmp_path / "run", "joined")) == 5
 
 
 @pytest.mark.parametrize(

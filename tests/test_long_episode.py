@@ -37,7 +37,8 @@ def test_a_replay_has_the_tasks_that_finished_first(folder, monkeypatch):
     finish_s = {}
     for row in folder.rows(folder.subtasks_file):
         finish_s.setdefault(row["task"], []).append(row["finish_s"])
-    expected, subtasks = [], 0
+    expected = []
+    subtasks = 0
     for task in sorted(finish_s, key=lambda task: max(finish_s[task])):
         if subtasks < 500:
             expected.append(task)

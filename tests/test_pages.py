@@ -24,7 +24,8 @@ from virtual_clock import journalled
 
 MARKUP = "</script><img src=x onerror=\"document.title='run'\">"
 FOREIGN_IMAGES = "img:not([src^='data:image/png'])"
-RED, BLUE = [209, 36, 47], [0, 114, 178]
+RED = [209, 36, 47]
+BLUE = [0, 114, 178]
 PIXELS = """colour => {
   const { width, height } = road, { data } = road.getContext("2d").getImageData(0, 0, width, height);
   let count = 0;
@@ -48,12 +49,15 @@ expect.set_options(timeout=60_000)
 @pytest.fixture
 def page():
     """It must raise no error, and ask for nothing but the run's own address."""
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+    chromium = shutil.which("chromium") or shutil.which("google-chrome")
+    if not chromium:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
     with sync_playwright() as playwright:
         offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
         browser = playwright.chromium.launch(executable_path=chromium, args=offline)
-        page, errors, asked = browser.new_page(), [], []
+        page = browser.new_page()
+        errors = []
+        asked = []
         page.on("pageerror", lambda error: errors.append(error))
         page.on("request", lambda request: asked.append(request.url))
         yield page
@@ -144,7 +148,8 @@ def test_a_city_map_names_svs_by_their_own_ids_and_no_labels_collide(page, tmp_p
         seek(page, time_s)
         labels = page.evaluate("[...texts]")
         named = {text.removeprefix("SV ") for _, text in labels if text.startswith("SV ")}
-        assert (len(named & servers) > 5, named & rvs) == (True, set())
+        assert len(named & servers) > 5
+        assert named & rvs == set()
         for (one, _), (other, _) in itertools.combinations(labels, 2):
             assert any(one[axis + 2] <= other[axis] or other[axis + 2] <= one[axis] for axis in (0, 1))
 
@@ -181,7 +186,8 @@ def test_a_report_shows_the_arms_side_by_side(page, tmp_path):
 
 
 def test_the_dashboard_shows_tasks_a_killed_rsu_and_its_recovery_and_the_report_replays_them(page, tmp_path):
-    folder, rsu = tmp_path / "run", page.locator("#services tr", has_text="rsu-1")
+    folder = tmp_path / "run"
+    rsu = page.locator("#services tr", has_text="rsu-1")
     with watched(page, saved(SCENARIO, tmp_path), "--policy=nearest", "--out", folder) as launcher:
         expect(rsu).to_contain_text(re.compile(r"up.*\d\.\d s"))
         expect(page.locator("#charts path.twin")).to_have_count(4)
@@ -195,7 +201,8 @@ def test_the_dashboard_shows_tasks_a_killed_rsu_and_its_recovery_and_the_report_
         wait_until(lambda: page.evaluate(PIXELS, RED) == 0)
         process_of(launcher, "rsu --shard=1/2").kill()
         expect(rsu).to_contain_text("up again")
-        (victim := process_of(launcher, "redis[-_]server")).suspend()
+        victim = process_of(launcher, "redis[-_]server")
+        victim.suspend()
         expect(page.locator("#status")).to_have_text("redis down")
         victim.resume()
         expect(page.locator("#status")).to_have_text("live")
@@ -234,7 +241,8 @@ def test_subtasks_on_their_way_are_sent_only_once_a_page_polls(tmp_path):
 
         wait_until(lambda: len(journal(tmp_path / "run", "task")) >= 8)
         unwatched = all_news()
-        assert (bool(unwatched["finished"]), "placements" in unwatched) == (True, False)
+        assert unwatched["finished"]
+        assert "placements" not in unwatched
         wait_until(lambda: "placements" in all_news())
         launcher.terminate()
         launcher.communicate()
@@ -272,14 +280,16 @@ def test_names_from_users_files_stay_text_in_a_report_and_in_csv(page, tmp_path)
     seek(page, summary["mean_delay_s"])
     expect(page.locator("#task-title")).to_contain_text(f"={MARKUP}")
     expect(page.locator("#promises td").first).to_have_text(f"@{MARKUP}")
-    assert (page.locator(FOREIGN_IMAGES).count(), page.title() != "run") == (0, True)
+    assert page.locator(FOREIGN_IMAGES).count() == 0
+    assert page.title() != "run"
     expect(page.locator(".flow [data-kind]:visible")).to_have_count(0)
     assert pd.read_csv(tmp_path / "tasks.csv").task[0] == f"'={MARKUP}"
 
 
 def test_a_replay_shows_the_cloud_cores_wires_downloads_classes_and_percentiles(page, tmp_path):
     path, expected = case("every-place")
-    scenario, subtasks = json.loads(path.read_text()), expected["tasks"]["t"]["subtasks"]
+    scenario = json.loads(path.read_text())
+    subtasks = expected["tasks"]["t"]["subtasks"]
     scenario["tasks"][0] |= {"class": MARKUP, "priority": 2}
     delay_s = offramp.simulate(scenario, "scripted", out=tmp_path)["mean_delay_s"]
     opened(page, tmp_path)
@@ -304,7 +314,8 @@ def test_a_replay_shows_the_cloud_cores_wires_downloads_classes_and_percentiles(
 def test_a_long_run_is_replayed_in_part(tmp_path):
     offramp.simulate({"slots": 1, "request_vehicles": {"count": 2}}, "greedy", replay.MOST_EPISODES + 1, out=tmp_path)
     found = replay.replay(RunFolder(tmp_path))
-    assert (len(found["episodes"]), found["is_cut"]) == (replay.MOST_EPISODES, True)
+    assert len(found["episodes"]) == replay.MOST_EPISODES
+    assert found["is_cut"] is True
 
 
 def test_a_report_keeps_its_figures_without_its_trace_and_names_what_is_no_run(tmp_path):
@@ -314,4 +325,5 @@ def test_a_report_keeps_its_figures_without_its_trace_and_names_what_is_no_run(t
     assert "no replay" in run("report", tmp_path / "run").stderr
     assert f"{summary['mean_cost']:.4f}" in (tmp_path / "run/report.html").read_text()
     result = run("report", tmp_path)
-    assert (result.returncode, "is not a run folder" in result.stderr) == (2, True)
+    assert result.returncode == 2
+    assert "is not a run folder" in result.stderr

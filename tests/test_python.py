@@ -66,12 +66,16 @@ def test_pandas_and_matplotlib_are_not_imported_until_they_are_asked_for():
 
 
 def test_a_comparisons_frames_have_its_figures(compared):
-    frame, episodes = compared.frame().set_index("policy"), compared.frame("episodes")
+    frame = compared.frame().set_index("policy")
+    episodes = compared.frame("episodes")
     assert list(frame.index) == ["ours & 100%", "near", "greedy", "mec", "local"]
     for name, own in compared["policies"].items():
-        row, played = frame.loc[name], episodes[episodes.policy == name]
-        assert (row.mean_cost, [row.cost_low, row.cost_high]) == (own["mean_cost"], own["cost_ci95"])
-        assert (row.verdict, row.mec_share) == (own["verdict"], own["places"]["mec"])
+        row = frame.loc[name]
+        played = episodes[episodes.policy == name]
+        assert row.mean_cost == own["mean_cost"]
+        assert [row.cost_low, row.cost_high] == own["cost_ci95"]
+        assert row.verdict == own["verdict"]
+        assert row.mec_share == own["places"]["mec"]
         assert list(played.episode) == list(range(12))
         assert np.average(played.mean_cost, weights=played.finished) == pytest.approx(own["mean_cost"])
     assert compared.frame("differences")[["low", "high"]].values.tolist() == [
@@ -80,11 +84,14 @@ def test_a_comparisons_frames_have_its_figures(compared):
 
 
 def test_a_comparisons_tables_have_its_figures_and_intervals(compared):
-    own, cells = compared["policies"]["ours & 100%"], latex_cells(compared.latex())[r"ours \& 100\%"]
-    (low, high), span = own["cost_ci95"], "{:.3f} to {:.3f}".format(*own["relative_cost_ci95"])
+    own = compared["policies"]["ours & 100%"]
+    cells = latex_cells(compared.latex())[r"ours \& 100\%"]
+    low, high = own["cost_ci95"]
+    span = "{:.3f} to {:.3f}".format(*own["relative_cost_ci95"])
     assert cells["cost"] == rf"{own['mean_cost']:.4f} $\pm$ {high - own['mean_cost']:.4f}"
     assert own["mean_cost"] - low < high - own["mean_cost"]
-    assert (cells[r"95\% interval"], cells["verdict"]) == (span, own["verdict"])
+    assert cells[r"95\% interval"] == span
+    assert cells["verdict"] == own["verdict"]
     assert latex_cells(compared.latex(1))["near"]["p99 s"] == "{:.4f}".format(
         compared["policies"]["near"]["delay_percentiles_s"]["p99"]
     )
@@ -127,7 +134,8 @@ def test_a_figure_leaves_the_users_own_settings_alone():
     with matplotlib.rc_context({"font.size": 20}):
         figure = result.plot("places")
         figure.draw_without_rendering()  # As a formula, that name would fail.
-        assert (matplotlib.rcParams["text.parse_math"], matplotlib.rcParams["font.size"]) == (True, 20)
+        assert matplotlib.rcParams["text.parse_math"] is True
+        assert matplotlib.rcParams["font.size"] == 20
     sizes = {one.get_fontsize() for axes in figure.axes for one in (*axes.get_xticklabels(), *axes.get_yticklabels())}
     assert max(sizes) <= 8
 
@@ -143,7 +151,8 @@ def test_tasks_are_the_same_from_memory_and_from_the_folder_whatever_their_ids(t
     assert loaded == {key: value for key, value in result.items() if key != "tasks"}
     for name in ("tasks", "subtasks"):
         pd.testing.assert_frame_equal(result.frame(name), loaded.frame(name), check_dtype=False, check_exact=True)
-    assert (list(loaded.frame("tasks").task), set(loaded.frame("tasks").policy)) == (ids * episodes, {"ours"})
+    assert list(loaded.frame("tasks").task) == ids * episodes
+    assert set(loaded.frame("tasks").policy) == {"ours"}
     assert loaded.frame("tasks").cost.mean() == pytest.approx(result.frame().mean_cost.item())
 
     with (tmp_path / "tasks.csv").open("a") as file:  # As a run that is killed leaves it.
@@ -221,7 +230,8 @@ def test_a_comparison_writes_what_the_command_does(tmp_path):
 
 @pytest.mark.parametrize("folder", sorted(path.parent.name for path in RELEASED.glob("*/run.json")))
 def test_every_released_folder_loads_with_frames_and_a_table(tmp_path, folder):
-    result = offramp.load(copied := shutil.copytree(RELEASED / folder, tmp_path / folder))
+    copied = shutil.copytree(RELEASED / folder, tmp_path / folder)
+    result = offramp.load(copied)
     stored = (RELEASED / folder / "summary.json").read_bytes()
     assert_same(result, json.loads(stored), tolerance=0, left_out=())
     assert (copied / "summary.json").read_bytes() == stored

@@ -69,7 +69,8 @@ def test_a_cells_learner_that_learns_nothing_gets_no_claim_to_hold():
 @pytest.mark.parametrize("learns", [True, False])
 def test_the_roads_learner_gets_credit_only_for_what_its_untrained_network_lacks(learns):
     """Made-up results, in which dcom has the paper's lead over ac either way."""
-    measured, first = Measured({}, None), 1.0 if learns else 0.6
+    measured = Measured({}, None)
+    first = 1.0 if learns else 0.6
     figures = {"dcom": 0.6, "ac": 1.0, UNTRAINED["dcom"]: first}
     measured.rows["rvs"] = measured.rows["ablations"] = [
         {"value": "", "policy": policy, "seed": seed} | dict.fromkeys((DELAY, ENERGY, COST), figure + seed / 1000)
@@ -198,7 +199,8 @@ def check_claims_against_figures(folder, summary):
         assert claim["seeds"] == 1, claim
         assert claim["verdict"] == "within noise", claim
     assert [bool(one["untrained"]) for one in summary["claims"]] == [bool(one.learner) for one in claims()]
-    assert pd.read_csv(folder / "claims.csv").measured.tolist() == [claim["measured"] for claim in summary["claims"]]
+    written = offramp.load(folder).frame("claims")
+    assert written["mean"].tolist() == pytest.approx([claim["mean"] for claim in summary["claims"]])
 
 
 def check_page(folder, summary):

@@ -30,7 +30,8 @@ def test_any_columns_read_back_as_they_were(rows):
     _, *read = csv.reader(io.StringIO(b"".join(as_csv(columns)).decode(), newline=""))
     assert [(text.removeprefix("'"), float(x), int(y), z == "True") for text, x, y, z in read] == rows
 
-    keys, ends = Labels(list("abcde"), np.arange(len(rows))), list(range(1, len(rows) + 1))
+    keys = Labels(list("abcde"), np.arange(len(rows)))
+    ends = list(range(1, len(rows) + 1))
     nested = json.loads(b"{%b}" % as_nested_json(keys, columns, "own", keys, columns, ends))
     assert nested == {
         key: row | {"own": {key: row}} for key, row in zip("abcde", as_dictionaries(columns), strict=False)
@@ -42,7 +43,8 @@ def test_the_command_the_function_and_the_folder_have_the_same_tasks(tmp_path):
     printed = run("simulate", saved(AWKWARD, tmp_path), "--policy=random", "--episodes=2", "--tasks", "--json").stdout
     assert json.dumps(json.loads(printed)) == json.dumps(expected)
     tasks, subtasks = RunFolder(tmp_path / "run").read_rows(1)
-    assert ([row["task"] for row in tasks], len(subtasks)) == (IDS, 21)
+    assert [row["task"] for row in tasks] == IDS
+    assert len(subtasks) == 21
     for row in subtasks:
         own = expected["tasks"][f"{row.pop('episode')}/{row.pop('task')}"]["subtasks"][row.pop("subtask")]
         assert row == own

@@ -49,7 +49,8 @@ def test_a_stopped_simulation_has_the_episodes_that_it_played(tmp_path, number):
         wait_until((tmp_path / "summary.json").exists)
         process.send_signal(number)
         process.wait()
-    summary, folder = run_json("inspect", tmp_path)["summary"], RunFolder(tmp_path)
+    summary = run_json("inspect", tmp_path)["summary"]
+    folder = RunFolder(tmp_path)
     assert summary["episodes_asked"] == 100000
     assert summary["mean_cost"] == offramp.simulate(None, "greedy", summary["episodes"])["mean_cost"]
     assert len(list(folder.rows(folder.subtasks_file))) == summary["decisions"] - summary["lost_results"]
@@ -63,12 +64,14 @@ def test_ctrl_c_ends_one_long_episode(tmp_path):
         loaded_s = psutil.Process(process.pid).cpu_times().user
         wait_until(lambda: psutil.Process(process.pid).cpu_times().user > loaded_s + 3)
         process.send_signal(signal.SIGINT)
-        assert (process.wait(30), "Traceback" in process.stderr.read()) == (130, False)
+        assert process.wait(30) == 130
+        assert "Traceback" not in process.stderr.read()
 
 
 @pytest.mark.parametrize("write", [write_csv, append_csv])
 def test_a_failed_write_leaves_the_old_file_and_names_it(tmp_path, write):
-    write(path := tmp_path / "a.csv", [{"a": 1}])
+    path = tmp_path / "a.csv"
+    write(path, [{"a": 1}])
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
     try:
@@ -76,7 +79,8 @@ def test_a_failed_write_leaves_the_old_file_and_names_it(tmp_path, write):
             write(path, ({"a": at} for at in range(50_000)))
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert (list(tmp_path.iterdir()), pd.read_csv(path).a.tolist()) == ([path], [1])
+    assert list(tmp_path.iterdir()) == [path]
+    assert pd.read_csv(path).a.tolist() == [1]
 
 
 def peak_bytes(*arguments, **options):

@@ -26,7 +26,9 @@ def test_the_scenarios_are_many_and_none_overloads_greedy():
 
 def test_a_version_of_the_suite_never_changes():
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(suite_files()["paper"].parent.iterdir())))
-    assert (SUITE_VERSION, DEFAULT_SUITE_EPISODES, digest.hexdigest()[:12]) == (2, 100, "a30841934f52")
+    assert SUITE_VERSION == 2
+    assert DEFAULT_SUITE_EPISODES == 100
+    assert digest.hexdigest()[:12] == "a30841934f52"
 
 
 def test_the_list_says_what_each_is_and_where_its_file_lies():
@@ -49,7 +51,8 @@ def test_the_command_gives_a_table_a_figure_and_the_ratios_that_simulate_gives(t
     policy = json.loads((tmp_path / "summary.json").read_text())["policies"][mine]
     ratios = policy["scenarios"]
     assert list(ratios) == list(suite_files())
-    assert (policy["geometric_mean"], policy["worst"]) == (geometric_mean(ratios.values()), max(ratios.values()))
+    assert policy["geometric_mean"] == geometric_mean(ratios.values())
+    assert policy["worst"] == max(ratios.values())
     for name in ("city", "slow-link"):
         own, greedy = (offramp.simulate(f"suite:{name}", one)["mean_cost"] for one in (mine, "greedy"))
         assert ratios[name] == pytest.approx(own / greedy)

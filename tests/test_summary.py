@@ -46,7 +46,8 @@ def queue(load, tasks=6000, rvs=1, *, at="request_vehicles", discipline="fifo", 
 
 @pytest.mark.parametrize("count", [1, 2, 30, 300_000])
 def test_percentiles_are_within_half_a_percent_in_bounded_memory(count):
-    random, percentiles = np.random.default_rng(count), Percentiles()
+    random = np.random.default_rng(count)
+    percentiles = Percentiles()
     values = random.lognormal(-4, 2, count) * (random.random(count) > 0.01)
     for some in np.array_split(values, 300):
         percentiles.add(some)
@@ -57,12 +58,15 @@ def test_percentiles_are_within_half_a_percent_in_bounded_memory(count):
 def test_a_summary_and_each_of_its_classes_agree_with_the_rows(tmp_path):
     summary = offramp.simulate(TWO_CLASSES, "greedy", 20, out=tmp_path)
     assert summary == offramp.simulate(TWO_CLASSES, "greedy", 20, batch_size=3)
-    tasks, subtasks = pd.read_csv(tmp_path / "tasks.csv"), pd.read_csv(tmp_path / "subtasks.csv")
+    tasks = pd.read_csv(tmp_path / "tasks.csv")
+    subtasks = pd.read_csv(tmp_path / "subtasks.csv")
     classes = {name.removeprefix("'"): rows for name, rows in tasks.groupby("class")}
-    assert (summary["classes"].keys(), summary["places"]["cloud"] > 0) == (classes.keys(), True)
+    assert summary["classes"].keys() == classes.keys()
+    assert summary["places"]["cloud"] > 0
     for own, rows in ((summary, tasks), *((summary["classes"][name], rows) for name, rows in classes.items())):
         kinds = subtasks.merge(rows, on=["episode", "task"]).kind
-        assert (own["finished"], own["decisions"]) == (len(rows), len(kinds))
+        assert own["finished"] == len(rows)
+        assert own["decisions"] == len(kinds)
         assert [own["mean_cost"], own["deadline_miss_rate"]] == pytest.approx([rows.cost.mean(), rows.missed.mean()])
         assert own["places"] == pytest.approx(
             {kind: (kinds == kind).mean() for kind in ("local", "mec", "sv", "cloud")}
@@ -82,7 +86,8 @@ def test_the_terminal_shows_percentiles_classes_and_only_the_places_that_there_a
 
 def test_inspect_tells_of_a_scenarios_places_cores_and_classes(tmp_path):
     facts = run_json("inspect", saved(TWO_CLASSES | {"rsus": {"cores": [2, 8], "discipline": "shared"}}, tmp_path))
-    assert (facts["place_kinds"], facts["cloud"]["cores"]) == (["local", "mec", "cloud"], 64)
+    assert facts["place_kinds"] == ["local", "mec", "cloud"]
+    assert facts["cloud"]["cores"] == 64
     assert facts["computers"] == {
         "rsus": {"cores": "2 to 8", "discipline": "shared"},
         "request_vehicles": {"cores": "1", "discipline": "fifo"},
@@ -94,13 +99,16 @@ def test_an_episode_with_no_task_adds_nothing_and_is_no_sample(tmp_path):
     rare = {"slots": 1, "request_vehicles": {"count": 1}, "tasks": {"arrivals": "poisson", "rate_hz": 0.15}}
     result = offramp.compare(rare, [], 100, out=tmp_path)
     rows = pd.read_csv(tmp_path / "episodes.csv").query("policy == 'local'")
-    local, busy = result["policies"]["local"], rows[rows.finished > 0]
-    assert (10 < len(busy) < 50, rows.delay_p99_s.count()) == (True, len(busy))
+    local = result["policies"]["local"]
+    busy = rows[rows.finished > 0]
+    assert 10 < len(busy) < 50
+    assert rows.delay_p99_s.count() == len(busy)
     assert local["mean_cost"] == pytest.approx(np.average(busy.mean_cost, weights=busy.finished))
     tasks = busy.finished.to_numpy(float)
     assert local["cost_ci95"] == pytest.approx(interval(busy.mean_cost.to_numpy() * tasks, tasks))
     few = offramp.compare(rare, [], busy.episode.iloc[8] + 1)
-    assert (few["episodes"] >= 10, few["policies"]["local"]["cost_ci95"]) == (True, None)
+    assert few["episodes"] >= 10
+    assert few["policies"]["local"]["cost_ci95"] is None
     assert "few_episodes" in [finding["kind"] for finding in few["findings"]]
 
 
@@ -145,7 +153,8 @@ def test_simulate_and_sweep_say_where_it_is_overloaded(tmp_path):
     options = ["--vary=tasks.rate_hz=50,150", "--policy=local", "--seeds=1", "--episodes=3", "--out", tmp_path / "s"]
     lines = run("sweep", path, *options).stdout.splitlines()
     assert [line.split()[0] for line in lines if line.rstrip().endswith("overloaded")] == ["150,"]
-    rows, summary = pd.read_csv(tmp_path / "s/sweep.csv"), offramp.simulate(path, "local", 3)
+    rows = pd.read_csv(tmp_path / "s/sweep.csv")
+    summary = offramp.simulate(path, "local", 3)
     assert rows.overloaded.tolist() == [False, True]
     assert rows["classes.a.delay_p99_s"][1] == pytest.approx(summary["delay_percentiles_s"]["p99"])
 

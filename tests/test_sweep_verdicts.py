@@ -38,7 +38,8 @@ def test_a_fixed_policys_seeds_are_more_episodes_and_a_learners_are_the_samples(
     gaps = [-0.1, -0.2, -0.9]
     assert judged(gaps, is_trained=False)["overall_verdict"] == "better"
     learner = judged(gaps, is_trained=True)
-    assert (learner["verdict"], learner["overall_verdict"]) == ("better", "within noise")
+    assert learner["verdict"] == "better"
+    assert learner["overall_verdict"] == "within noise"
     expected = stats.ttest_1samp(gaps, 0).confidence_interval()
     assert (learner["overall_difference_low"], learner["overall_difference_high"]) == pytest.approx(tuple(expected))
     assert judged([0.5, 0.51, 0.52], is_trained=True)["overall_verdict"] == "worse"

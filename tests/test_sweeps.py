@@ -89,7 +89,8 @@ def test_failed_jobs_are_reported_the_rest_are_kept_and_a_rerun_uses_the_built_i
         "--out=out",
     ]
     result = run(*command, cwd=tmp_path)
-    assert (result.returncode, len(pd.read_csv(tmp_path / "out/sweep.csv"))) == (1, 12)
+    assert result.returncode == 1
+    assert len(pd.read_csv(tmp_path / "out/sweep.csv")) == 12
     assert all(cause in result.stderr for cause in ("4 of the jobs failed", "ZeroDivisionError", "its process died"))
 
     (tmp_path / "broken").unlink()
@@ -98,7 +99,8 @@ def test_failed_jobs_are_reported_the_rest_are_kept_and_a_rerun_uses_the_built_i
         ["request_vehicles.count", "delay_weight", "policy", "seed"]
     )
     expected = offramp.simulate({"slots": 1, "request_vehicles": {"count": 4}, "delay_weight": 0.8}, "mec", 3, seed=1)
-    assert (len(table), table.mean_cost[4, 0.8, "mine.py:choose", 1]) == (16, pytest.approx(expected["mean_cost"]))
+    assert len(table) == 16
+    assert table.mean_cost[4, 0.8, "mine.py:choose", 1] == pytest.approx(expected["mean_cost"])
     assert_shows_its_summary(tmp_path / "out/sweep.png")
 
     write_run_page(RunFolder(tmp_path / "out"))
@@ -158,9 +160,11 @@ def cases_of(policy, scenario=None, seeds=(0,), episodes=2):
 
 def swept(cases, folder, on_end=lambda job: None):
     """How many jobs ran, the rows, and the failures."""
-    store, jobs = Store(folder), [case.job for case in cases]
+    store = Store(folder)
+    jobs = [case.job for case in cases]
     store.drop_unrepeatable(jobs)
-    store.run(missing := store.missing(jobs), ThisProcess(), on_end)
+    missing = store.missing(jobs)
+    store.run(missing, ThisProcess(), on_end)
     store.recheck(jobs)
     return len(missing), tidy_rows(cases, store), list(store.failures.values())
 
@@ -182,12 +186,15 @@ def choose(decision):
     [(IMPORTS, "params.py", "PLACE = '{}'"), (READS, "place.txt", "{}"), (READS_UNSEEN, "../place.txt", "{}")],
 )
 def test_a_python_policy_is_played_again_however_it_reads_its_weights(tmp_path, source, name, form):
-    (folder := tmp_path / ".worktrees").mkdir()
-    (policy := folder / "mine.py").write_text(source)
+    folder = tmp_path / ".worktrees"
+    folder.mkdir()
+    policy = folder / "mine.py"
+    policy.write_text(source)
     for place in ("mec", "local"):
         (folder / name).write_text(form.format(place))
         ran, (row,), _ = swept(cases_of(policy), tmp_path)
-        assert (ran, row[f"{place}_share"]) == (1, 1)
+        assert ran == 1
+        assert row[f"{place}_share"] == 1
 
 
 def test_an_onnx_policys_result_is_kept_until_its_file_changes(tmp_path):
@@ -199,17 +206,22 @@ def test_an_onnx_policys_result_is_kept_until_its_file_changes(tmp_path):
 
 
 def test_a_table_never_mixes_results_from_before_and_after_an_edit(tmp_path):
-    (folder := tmp_path / ".worktrees").mkdir()
-    (policy := folder / "mine.py").write_text(READS)
-    (place := folder / "place.txt").write_text("mec")
+    folder = tmp_path / ".worktrees"
+    folder.mkdir()
+    policy = folder / "mine.py"
+    policy.write_text(READS)
+    place = folder / "place.txt"
+    place.write_text("mec")
     _, rows, (failure,) = swept(cases_of(policy, seeds=(0, 1)), tmp_path, lambda job: place.write_text("local"))
-    assert ([row["local_share"] for row in rows], "place.txt" in failure) == ([1], True)
+    assert [row["local_share"] for row in rows] == [1]
+    assert "place.txt" in failure
 
 
 def test_a_graph_that_is_edited_gives_new_jobs_and_fails_the_old_ones_even_while_they_run(tmp_path):
     graph = Path(shutil.copy(ROOT / "examples/perception.dot", tmp_path))
     scenario = {"slots": 1, "request_vehicles": {"count": 2}, "tasks": {"files": [str(graph)]}}
-    (policy := tmp_path / "mine.py").write_text(
+    policy = tmp_path / "mine.py"
+    policy.write_text(
         f"def choose(_):\n    with open({str(graph)!r}, 'a') as file:\n        print(file=file)\n    return 'mec'"
     )
     before = cases_of("greedy", scenario)
@@ -292,7 +304,8 @@ def test_one_case_that_is_played_again_gets_no_interval_and_no_held_out_episodes
 @pytest.fixture
 def ray_cluster(tmp_path_factory):
     """Its address and variables. It keeps to loopback, and reports no usage."""
-    home, port = tmp_path_factory.mktemp("ray"), free_port()
+    home = tmp_path_factory.mktemp("ray")
+    port = free_port()
     # Without a cluster file, Ray asks the clouds' metadata addresses where it is, even with reporting off.
     (home / "ray_bootstrap_config.yaml").write_text("max_workers: 0")
     variables = os.environ | {
@@ -332,7 +345,8 @@ def test_a_ray_cluster_gives_the_same_numbers_as_the_local_cores(tmp_path, ray_c
     command = ["sweep", *SMALL, *LEARNING, "--train-once", "--policy=coop"]
     local = run_json(*command, "--workers=1", "--out", tmp_path / "local")
     on_ray = run_json(*command, "--out", tmp_path / "ray", "--ray", address, env=variables)
-    assert (len(local["rows"]), on_ray["rows"]) == (8, local["rows"])
+    assert len(local["rows"]) == 8
+    assert on_ray["rows"] == local["rows"]
     assert len(list(tmp_path.glob("ray/actors/*.onnx"))) == 2
 
 
@@ -340,7 +354,8 @@ def test_a_ray_cluster_that_is_not_there_is_an_error_at_once(tmp_path):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         result = run("sweep", *SMALL, "--out", tmp_path, "--ray", f"127.0.0.1:{unused.getsockname()[1]}")
-    assert (result.returncode, "no Ray cluster answers" in result.stderr) == (1, True)
+    assert result.returncode == 1
+    assert "no Ray cluster answers" in result.stderr
 
 
 def test_a_users_file_that_is_named_like_a_library_does_not_reach_a_starting_worker(tmp_path, monkeypatch):

@@ -87,7 +87,8 @@ def test_metadata_that_makes_no_sense_says_nothing(key, junk, tmp_path):
 def test_places_that_a_layout_lacks_are_named_also_in_a_mix():
     wide = SHORT | {"cloud": {}, "backhaul": {"reach": 1}}
     (finding,) = found("missing_actions", ["dcom", "heft"], wide, share=0.5, others="mec")
-    assert (finding["policy"], finding["places"]) == ("dcom", ["cloud", "other_rsus"])
+    assert finding["policy"] == "dcom"
+    assert finding["places"] == ["cloud", "other_rsus"]
     assert not found("missing_actions", "dcom", SHORT | {"backhaul": {"reach": 1}, "rsus": {"count": 1}})
 
 

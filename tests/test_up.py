@@ -27,7 +27,9 @@ def test_the_shipped_actor_finishes_every_task_on_rsus_and_svs(tmp_path, scenari
     twin = offramp.simulate(scenario, episodes=2, overrides=["slots=2"], engine="protocol")
     assert summary["finished"] == summary["released"] == twin["finished"]
     assert summary["simulated"]["mean_cost"] == twin["mean_cost"]
-    assert (summary["failure"], summary["simulations"], len(summary["baselines"])) == (None, "done", 5)
+    assert summary["failure"] is None
+    assert summary["simulations"] == "done"
+    assert len(summary["baselines"]) == 5
     assert min(summary["places"]["mec"], summary["places"]["sv"]) > 0
     assert 0 < summary["decision_latency_ms"]["p50"] <= summary["decision_latency_ms"]["p99"]
     assert json.loads((tmp_path / "summary.json").read_text()) == summary
@@ -49,7 +51,8 @@ def test_a_service_that_fails_to_start_is_named_with_its_reason(tmp_path):
     broken.write_text("#!/bin/sh\necho 'out of sockets'\nexit 3\n")
     broken.chmod(0o755)
     result = run("up", cwd=tmp_path, env=os.environ | {"PATH": str(tmp_path)})
-    assert (result.returncode, list(tmp_path.glob("runs/*"))) == (1, [])
+    assert result.returncode == 1
+    assert list(tmp_path.glob("runs/*")) == []
     assert "redis failed to start (exit code 3):\n  out of sockets" in result.stderr
 
 
@@ -120,7 +123,8 @@ def choose(decision):
         wait_until((tmp_path / "hangs").exists)
         launcher.send_signal(signal.SIGINT)
         output, notes = launcher.communicate(timeout=15)
-    assert (json.loads(output)["finished"] >= 20, json.loads(output)["simulated"]) == (True, None)
+    assert json.loads(output)["finished"] >= 20
+    assert json.loads(output)["simulated"] is None
     assert "it gave no answer in 2 s (mine.py, line 6)" in notes
 
 
@@ -147,7 +151,8 @@ def test_services_started_by_hand_report_their_health_and_stop_cleanly(tmp_path,
 
 
 def test_an_observer_can_outlast_a_stopped_bs_and_report_a_run_that_ended_without_it(tmp_path, redis_url):
-    bs, folder = f"127.0.0.1:{free_port()}", tmp_path / "run"
+    bs = f"127.0.0.1:{free_port()}"
+    folder = tmp_path / "run"
     shared = {"env": os.environ | {"OFFRAMP_BS": bs, "OFFRAMP_REDIS": redis_url, "OFFRAMP_POLICY": "nearest"}}
     scenario = saved(listed(tasks=[task("early"), task("late", release_s=2)]), tmp_path)
     station = ["bs", scenario, "--listen", bs, "--out", folder, "--episodes=1"]
@@ -164,7 +169,8 @@ def test_an_observer_can_outlast_a_stopped_bs_and_report_a_run_that_ended_withou
         second = stack.enter_context(started(*station, "--stay", **shared))
         assert json.loads(watch.communicate()[0])["finished"] == 2
         assert run("rsu", **shared).returncode == 0  # Too late, so it is sent home and is not on record.
-        assert (second.poll(), len(journal(folder, "joined"))) == (None, 2)
+        assert second.poll() is None
+        assert len(journal(folder, "joined")) == 2
         second.terminate()
         assert second.wait() == 0
     assert run_json("watch", "--outlast-bs", "--keep", tmp_path / "kept", **shared)["finished"] == 2

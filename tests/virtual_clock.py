@@ -26,10 +26,10 @@ class VirtualTestbed(testbed.VirtualTestbed):
     def start(self, kind):
         for shard in range(SHARDS if kind != "bs" else 1):
             super().start(kind, shard, SHARDS)
-        self._turns |= {
-            name: 10**6 + row for name, row in self.world.resolved.request_ids.items() if name in self._turns
+        self._wake_order |= {
+            name: 10**6 + row for name, row in self.world.resolved.request_ids.items() if name in self._wake_order
         }
-        self._agenda[:] = sorted((due_s, self._turns[name], name) for due_s, _, name in self._agenda)
+        self._agenda[:] = sorted((due_s, self._wake_order[name], name) for due_s, _, name in self._agenda)
 
     def new_members(self, kind, world):
         self.bare |= (members := super().new_members(kind, world))

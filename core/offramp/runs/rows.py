@@ -84,7 +84,9 @@ class RowMaker:
         figures = {name: getattr(outcome, name) for name in _TASK_FIGURES}
         finished = np.flatnonzero(outcome.finished)
         piece_of = outcome.tasks["subtask_count"][finished].cumsum() // _SUBTASKS_A_PIECE
-        for rows in np.split(finished, np.flatnonzero(np.diff(piece_of)) + 1) if len(finished) else ():
+        if not len(finished):
+            return
+        for rows in np.split(finished, np.flatnonzero(np.diff(piece_of)) + 1):
             yield self._piece(outcome, outcome.tasks[rows], {name: own[rows] for name, own in figures.items()})
 
     def _piece(self, outcome: Outcome, tasks: Table[Task], figures: Columns) -> Piece:

@@ -122,7 +122,9 @@ def _system_facts(resolved: ResolvedScenario) -> Facts:
     facts |= {"place_kinds": place_kinds(resolved), "backhaul": keys["backhaul"], "cloud": keys.get("cloud")}
     computers = {}
     for kind in ("rsus", "request_vehicles", "service_vehicles"):
-        members = keys[kind] if isinstance(keys[kind], list) else [keys[kind]] * (keys[kind].get("count") != 0)
+        members = keys[kind]
+        if not isinstance(members, list):
+            members = [] if members.get("count") == 0 else [members]
         cores = np.ravel([one["cores"] for one in members]).tolist()
         if cores:
             span = " to ".join(map(str, dict.fromkeys((min(cores), max(cores)))))

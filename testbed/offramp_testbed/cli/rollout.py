@@ -28,7 +28,9 @@ def rollout(
 
 def _print(result: Mapping[str, Any]) -> None:
     vehicles = result["vehicles"]
-    ids = ", ".join(vehicles[:_MOST_IDS_SHOWN]) + ", …" * (len(vehicles) > _MOST_IDS_SHOWN)
+    ids = ", ".join(vehicles[:_MOST_IDS_SHOWN])
+    if len(vehicles) > _MOST_IDS_SHOWN:
+        ids += ", …"
     console = PlainConsole()
     console.print(
         f"From episode {result['episode']} on, {result['policy']} will decide for {len(vehicles):,} of the RVs: {ids}."

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from offramp_testbed.analysis.seeds import over_seeds
+from offramp_testbed.analysis.seeds import Estimate, over_seeds
 from offramp_testbed.figures.layout import (
     COLUMN_IN,
     add_legend,
@@ -90,39 +90,46 @@ def place_along_x(axes: Axes, values: Iterable[Any]) -> dict[Any, float]:
 
 
 def draw_panel(axes: Axes, panel: Panel, names: list[str]) -> None:
+    """Draw a line with its band for each of the policies that the panel has rows of."""
     positions = place_along_x(axes, (row[panel.x] for row in panel.rows))
     styles = line_styles(names)
     labels = short_names(names, _LONGEST_LABEL)
     estimates = over_seeds(panel.rows, ("policy", panel.x), panel.y)
-    least, most = (pick(one.mean for one in estimates.values()) for pick in (min, max))
     for name in names:
         points = sorted((at, estimates[name, x]) for x, at in positions.items() if (name, x) in estimates)
         if points:
-            xs = [x for x, _ in points]
-            every = math.ceil(len(points) / _MOST_MARKED_POINTS)
-            axes.plot(
-                xs,
-                [one.mean for _, one in points],
-                markevery=every,
-                label=wrapped(labels[name], _CHARACTERS_ACROSS),
-                **styles[name],
-            )
-            lows, highs = ([one.mean if one[end] is None else one[end] for _, one in points] for end in (1, 2))
-            axes.fill_between(xs, np.array(lows), np.array(highs), color=styles[name]["color"], alpha=0.12, linewidth=0)
-    cells = {(row["policy"], row[panel.x]) for row in panel.rows if panel.rings_overloaded and row["overloaded"]}
-    if cells:
-        ringed = zip(*sorted((positions[x], estimates[name, x].mean) for name, x in cells), strict=True)
-        axes.plot(*ringed, "o", color="#d1242f", fillstyle="none", markersize=8, label="overloaded")
-    # The limits follow the means, since a band over three seeds can be very wide.
-    if panel.y == "deadline_miss_rate":
+            _draw_line(axes, points, wrapped(labels[name], _CHARACTERS_ACROSS), styles[name])
+    if panel.rings_overloaded:
+        overloaded = {(row["policy"], row[panel.x]) for row in panel.rows if row["overloaded"]}
+        rings = sorted((positions[x], estimates[name, x].mean) for name, x in overloaded)
+        if rings:
+            xs, ys = zip(*rings, strict=True)
+            axes.plot(xs, ys, "o", color="#d1242f", fillstyle="none", markersize=8, label="overloaded")
+    _scale_y(axes, panel.y, [estimate.mean for estimate in estimates.values()])
+    axes.set(xlabel=panel.x_label or panel.x, ylabel=panel.y_label or AXIS_LABELS[panel.y])
+    axes.set_title(wrapped(panel.title, 48), loc="left")
+    axes.grid(alpha=0.25)
+
+
+def _draw_line(axes: Axes, points: Sequence[tuple[float, Estimate]], label: str, style: dict[str, Any]) -> None:
+    xs = [x for x, _ in points]
+    means = [one.mean for _, one in points]
+    lows = [one.mean if one.low is None else one.low for _, one in points]
+    highs = [one.mean if one.high is None else one.high for _, one in points]
+    axes.plot(xs, means, markevery=math.ceil(len(points) / _MOST_MARKED_POINTS), label=label, **style)
+    axes.fill_between(xs, np.array(lows), np.array(highs), color=style["color"], alpha=0.12, linewidth=0)
+
+
+def _scale_y(axes: Axes, column: str, means: Sequence[float]) -> None:
+    """Fit the y axis to the means, and not to the bands, which can be very wide over three seeds."""
+    least = min(means)
+    most = max(means)
+    if column == "deadline_miss_rate":
         top = min(1.2 * most, 1.04) or 0.01
         axes.set_ylim(-0.04 * top, top)
         axes.yaxis.set_major_formatter(as_percent())
-    elif least > 0 and most > _WIDEST_LINEAR_RATIO * least and panel.y != "mean_reward":
+    elif least > 0 and most > _WIDEST_LINEAR_RATIO * least and column != "mean_reward":
         use_log_scale(axes, "y")
         axes.set_ylim(least / 1.2, most * 1.2)
     elif most > least:
         axes.set_ylim(least - 0.12 * (most - least), most + 0.12 * (most - least))
-    axes.set(xlabel=panel.x_label or panel.x, ylabel=panel.y_label or AXIS_LABELS[panel.y])
-    axes.set_title(wrapped(panel.title, 48), loc="left")
-    axes.grid(alpha=0.25)

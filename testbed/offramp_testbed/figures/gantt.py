@@ -47,18 +47,26 @@ _HEIGHTS = {"upload": 0.76, "wire": 0.1, "queue": 0.34, "computing": 0.76, "down
 _WORDS = {"upload": "uploading (pale)", "wire": "in transit", "queue": "queued", "download": "downloading"}
 
 
+Point = tuple[float, float]
+"""A time, and a height in lanes from the top."""
+
+
 def draw_gantt(schedules: Mapping[str, Schedule], title: str, path: Path) -> None:
+    """Save the chart of `gantt_figure`."""
     gantt_figure(schedules, title).savefig(path)
 
 
 @styled
 def gantt_figure(schedules: Mapping[str, Schedule], title: str) -> Figure:
-    subtasks = [row for schedule in schedules.values() for row in schedule.subtasks]
+    """Draw a panel for each schedule, on one time axis."""
     panels = [groups_of(schedule) for schedule in schedules.values()]
     tasks = [task for schedule in schedules.values() for task in schedule.tasks]
+    subtasks = [row for schedule in schedules.values() for row in schedule.subtasks]
+
     # A character that no font has is spelt out, as `ascii` does.
-    longest = max(len(ascii(group.heading)) for groups in panels for group in groups)
-    width_in = COLUMN_IN if len(tasks) == len(schedules) and longest <= _LONGEST_HEADING_IN_A_COLUMN else _PAGE_IN
+    longest_heading = max(len(ascii(group.heading)) for groups in panels for group in groups)
+    fits_a_column = len(tasks) == len(schedules) and longest_heading <= _LONGEST_HEADING_IN_A_COLUMN
+    width_in = COLUMN_IN if fits_a_column else _PAGE_IN
     hide_folders = folder_hider(schedules)
     characters = round(_TITLE_CHARACTERS_AN_INCH * (width_in - 0.5))
     titles = [
@@ -69,21 +77,32 @@ def gantt_figure(schedules: Mapping[str, Schedule], title: str) -> Figure:
     height_in = 0.45 + _LANE_IN * sum(heights) + sum(0.2 + LINE_IN * len(words.splitlines()) for words in titles)
     figure = Figure(figsize=(width_in, min(height_in, _MOST_HEIGHT_IN)), layout="constrained")
     column = figure.subplots(len(panels), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
-    start_s = min(task["release_s"] for task in tasks)
-    span_s = max(max(row["finish_s"] for row in subtasks) - start_s, 1e-6)
-    dues_s = (_due_s(task) - start_s for task in tasks)
-    span_s = max([span_s, *(1.02 * due_s for due_s in dues_s if due_s <= _FURTHEST_DEADLINE * span_s)])
-    for axes, groups, words, schedule in zip(column, panels, titles, schedules.values(), strict=True):
+
+    start_s, span_s = _time_span(tasks, subtasks)
+    for axes, groups, panel_title, schedule in zip(column, panels, titles, schedules.values(), strict=True):
         _draw_panel(axes, groups, span_s)
-        axes.set_title(words, loc="left", fontsize=7.5)
+        axes.set_title(panel_title, loc="left", fontsize=7.5)
         if len(schedule.tasks) == 1:
-            due_s = _due_s(schedule.tasks[0])
-            words = f"deadline, {schedule.tasks[0]['deadline_s']:.3g} s" + " →" * (due_s > start_s + span_s)
-            axes.axvline(due_s, color=LATE, linestyle="--", label=words)
+            _draw_deadline(axes, schedule.tasks[0], start_s + span_s)
     column[-1].set(xlabel="time, s", xlim=(start_s - 0.01 * span_s, start_s + 1.01 * span_s))
     column[-1].ticklabel_format(axis="x", useOffset=False)
     add_legend(figure, _legend(figure.axes))
     return figure
+
+
+def _time_span(tasks: Sequence[Row], subtasks: Sequence[Row]) -> tuple[float, float]:
+    """Return the start and the length of the time axis: all the work, and the deadlines that are near enough."""
+    start_s = min(task["release_s"] for task in tasks)
+    work_s = max(max(row["finish_s"] for row in subtasks) - start_s, 1e-6)
+    dues_s = (_due_s(task) - start_s for task in tasks)
+    return start_s, max([work_s, *(1.02 * due_s for due_s in dues_s if due_s <= _FURTHEST_DEADLINE * work_s)])
+
+
+def _draw_deadline(axes: Axes, task: Row, end_s: float) -> None:
+    label = f"deadline, {task['deadline_s']:.3g} s"
+    if _due_s(task) > end_s:
+        label += " →"
+    axes.axvline(_due_s(task), color=LATE, linestyle="--", label=label)
 
 
 def _due_s(task: Row) -> float:
@@ -112,45 +131,67 @@ def _figures(subject: str, tasks: Sequence[Row]) -> str:
     return f"{subject}: mean cost {cost:.3g}, {delay}, {missed} of {len(tasks)} late"
 
 
+class _Shapes:
+    """What a panel draws. It is gathered first, since Matplotlib is quick only with many shapes at once."""
+
+    def __init__(self) -> None:
+        self.boxes = defaultdict[tuple[str, str], list[list[Point]]](list)  # By phase and kind of place.
+        self.releases: list[Point] = []
+        self.deadlines: list[Point] = []
+        self.late_ends: list[Point] = []
+
+
 def _draw_panel(axes: Axes, groups: list[Group], span_s: float) -> None:
-    top = 0.0
+    shapes = _Shapes()
     ticks = []
-    boxes = defaultdict(list)
-    releases, dues, misses = (list[tuple[float, float]]() for _ in range(3))
+    top = 0.0
     for at, group in enumerate(groups):
-        middle = top + group.height / 2
-        ticks.append(middle)
+        ticks.append(top + group.height / 2)
         axes.axhspan(top, top + group.height, color="#f4f4f4" if at % 2 else "white", zorder=0, linewidth=0)
-        lane_height = group.height / len(group.lanes)
-        starts = defaultdict(list)
-        ends = defaultdict(list)
-        for number, lane in enumerate(group.lanes):
-            y = top + (number + 0.5) * lane_height
-            for bar in lane:
-                starts[bar.task].append((bar.phases[0].from_s, y - lane_height * 0.4))
-                ends[bar.task].append((bar.phases[-1].to_s, y))
-                for name, from_s, to_s in bar.phases:
-                    low, high = (y + side * _HEIGHTS[name] * lane_height / 2 for side in (-1, 1))
-                    boxes[name, bar.kind].append([(from_s, low), (from_s, high), (to_s, high), (to_s, low)])
-                if bar.text and lane_height >= _THINNEST_LANE_WITH_TEXT:
-                    _write_on(axes, bar, y, span_s)
-        releases += [(task["release_s"], min(starts[task["task"]], default=(0, middle))[1]) for task in group.tasks]
-        dues += [(_due_s(task), max(ends[task["task"]], default=(0, middle))[1]) for task in group.tasks]
-        misses += [max(ends[task["task"]]) for task in group.tasks if task["missed"] and task["task"] in ends]
+        _lay_out_group(axes, group, top, span_s, shapes)
         top += group.height
-    for (name, kind), corners in boxes.items():
-        styles = _phase_style(name, kind)
-        colour = KINDS_BY_NAME[kind].colour
-        if name == "computing":  # A white edge parts neighbours, but would hide a sliver.
-            styles["edgecolor"] = ["white" if box[2][0] - box[0][0] > _SLIVER * span_s else colour for box in corners]
-        axes.add_collection(PolyCollection(corners, gid=f"{name}-{kind}", **styles))
-    marks = (releases, "v", "black", "released"), (dues, "d", "white", "deadline"), (misses, "x", "black", "ended late")
-    for points, marker, colour, words in marks:
+    for (phase, kind), boxes in shapes.boxes.items():
+        style = _phase_style(phase, kind)
+        if phase == "computing":  # A white edge parts neighbours, but would hide a sliver.
+            colour = KINDS_BY_NAME[kind].colour
+            style["edgecolor"] = ["white" if box[2][0] - box[0][0] > _SLIVER * span_s else colour for box in boxes]
+        axes.add_collection(PolyCollection(boxes, gid=f"{phase}-{kind}", **style))
+    for points, marker, size_pt, face, label in (
+        (shapes.releases, "v", 3, "black", "released"),
+        (shapes.deadlines, "d", 5, "white", "deadline"),
+        (shapes.late_ends, "x", 5, "black", "ended late"),
+    ):
         if points:
-            styles = {"markersize": 3 + 2 * (marker != "v"), "markerfacecolor": colour, "markeredgewidth": 0.7}
-            axes.plot(*zip(*points, strict=True), marker, color="black", label=words, **styles)
+            style = {"markersize": size_pt, "markerfacecolor": face, "markeredgewidth": 0.7}
+            axes.plot(*zip(*points, strict=True), marker, color="black", label=label, **style)
     axes.set_yticks(ticks, [group.heading for group in groups])
     axes.set_ylim(top, 0)
+
+
+def _lay_out_group(axes: Axes, group: Group, top: float, span_s: float, shapes: _Shapes) -> None:
+    """Add a group's boxes and marks to the shapes, and write on its bars."""
+    lane_height = group.height / len(group.lanes)
+    starts = defaultdict[str, list[Point]](list)  # Of each task's bars.
+    ends = defaultdict[str, list[Point]](list)
+    for number, lane in enumerate(group.lanes):
+        y = top + (number + 0.5) * lane_height
+        for bar in lane:
+            starts[bar.task].append((bar.phases[0].from_s, y - lane_height * 0.4))
+            ends[bar.task].append((bar.phases[-1].to_s, y))
+            for phase, from_s, to_s in bar.phases:
+                low = y - _HEIGHTS[phase] * lane_height / 2
+                high = y + _HEIGHTS[phase] * lane_height / 2
+                shapes.boxes[phase, bar.kind].append([(from_s, low), (from_s, high), (to_s, high), (to_s, low)])
+            if bar.text and lane_height >= _THINNEST_LANE_WITH_TEXT:
+                _write_on(axes, bar, y, span_s)
+    middle = (0.0, top + group.height / 2)
+    for task in group.tasks:
+        _, first_y = min(starts[task["task"]], default=middle)
+        last_end = max(ends[task["task"]], default=middle)
+        shapes.releases.append((task["release_s"], first_y))
+        shapes.deadlines.append((_due_s(task), last_end[1]))
+        if task["missed"] and ends[task["task"]]:
+            shapes.late_ends.append(last_end)
 
 
 def _phase_style(phase: str, kind: str = "") -> dict[str, Any]:

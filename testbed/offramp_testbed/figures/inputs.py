@@ -32,6 +32,7 @@ _MOST_STRETCH = 8
 
 @styled
 def draw_tracks(trace: Trace, scenario: Scenario, title: str, path: Path, vehicle: str | None) -> None:
+    """Save a picture of the vehicles' tracks and the RSUs. The track of `vehicle` stands out."""
     points = np.column_stack([trace.samples["x_m"], trace.samples["y_m"]])
     starts = np.flatnonzero(np.append(True, ~trace.driven_steps)[: len(points)])
     owners = np.searchsorted(trace.first_samples, starts, "right") - 1
@@ -69,6 +70,7 @@ def draw_tracks(trace: Trace, scenario: Scenario, title: str, path: Path, vehicl
 
 @styled
 def draw_link(link: LinkTrace, title: str, path: Path) -> None:
+    """Save a picture of a link's round trips over time, with its outages."""
     figure = Figure(figsize=(9, 3.6), layout="constrained")
     axes = figure.subplots()
     times_s = np.append(link.times_s, link.length_s)
@@ -117,6 +119,7 @@ def _layout(workload: Workload) -> dict[str, tuple[float, float]]:
 
 @styled
 def draw_graph(workload: Workload, path: Path) -> None:
+    """Save a picture of a task graph, with its subtasks coloured and numbered by rank."""
     places = _layout(workload)
     ranks_s = dict(zip(workload.cycles, _ranks_s(workload), strict=True))
     xs, ys = np.array([places[name] for name in ranks_s]).T

@@ -10,6 +10,7 @@ from offramp.model.kinds import KINDS_BY_NAME
 from offramp.runs.phases import Phase, phases
 from offramp_testbed.analysis.computers import Cores
 from offramp_testbed.analysis.schedules import Schedule
+from offramp_testbed.reporting.words import counted
 
 _FULL_LANES = 6
 _THIN_LANE = 0.2
@@ -79,12 +80,16 @@ def _name_of(owner: tuple[str, str]) -> str:
 
 def _server_group(name: str, bars: list[Bar], cores: Cores | None) -> Group:
     """Return a server's lanes. The model does not number cores, so a lane is whichever was free."""
-    if cores and cores.discipline == "shared":
-        return Group(f"{_short(name)}, sharing {cores.number:,} core{'s' * (cores.number > 1)}", _in_lanes(bars))
-    lanes = _in_lanes(bars, cores.number if cores else math.inf)
-    words = f", {len(lanes)} of {cores.number:,} cores" if cores and cores.number > 1 else " CPU"
-    words += f", by {cores.discipline}" if cores and cores.discipline != "fifo" else ""
-    return Group(_short(name) + words, lanes)
+    if not cores:
+        return Group(f"{_short(name)} CPU", _in_lanes(bars))
+    if cores.discipline == "shared":
+        return Group(f"{_short(name)}, sharing {counted(cores.number, 'core')}", _in_lanes(bars))
+    lanes = _in_lanes(bars, cores.number)
+    heading = _short(name)
+    heading += f", {len(lanes)} of {cores.number:,} cores" if cores.number > 1 else " CPU"
+    if cores.discipline != "fifo":
+        heading += f", by {cores.discipline}"
+    return Group(heading, lanes)
 
 
 def _in_lanes(bars: list[Bar], most: float = math.inf) -> list[list[Bar]]:

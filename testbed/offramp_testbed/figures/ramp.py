@@ -9,6 +9,7 @@ from offramp_testbed.figures.style import styled, use_log_scale
 
 @styled
 def ramp_figure(curves: dict[str, list[dict[str, Any]]], limit_ms: float) -> Figure:
+    """Draw p50 and p99 against the rate for both targets. A rate that was tried twice shows its last try."""
     figure, [axes] = column([2.0], 0.4)
     for (name, steps), (colour, marker) in zip(curves.items(), (("#0072b2", "o"), ("#7f7f7f", "x")), strict=True):
         last_tries = dict(sorted({step["rate"]: step["latency_ms"] for step in steps}.items()))

@@ -87,7 +87,9 @@ def _fonts_for(characters: frozenset[str]) -> tuple[list[str], set[str]]:
     default = font_manager.get_font(font_manager.findfont("sans"))
     families = [default.family_name]
     lacking = {one for one in characters if not default.get_char_index(ord(one))}
-    for file in sorted(font_manager.findSystemFonts(), key=lambda file: "Regular" not in file) if lacking else ():
+    if not lacking:
+        return families, lacking
+    for file in sorted(font_manager.findSystemFonts(), key=lambda file: "Regular" not in file):
         with contextlib.suppress(RuntimeError, OSError):  # Not every font is one that matplotlib can draw.
             font = font_manager.get_font(file)
             found = {one for one in lacking if font.get_char_index(ord(one))}

@@ -22,6 +22,7 @@ _WIDEST_EVEN_TICKS = 3
 
 @styled
 def suite_figure(result: Mapping[str, Any]) -> Figure:
+    """Draw the cost over the reference's on the left, and the missed deadlines on the right."""
     policies = dict(result["policies"])
     reference = policies.pop(result["reference"])["details"]
     labels = short_names(policies)
@@ -42,8 +43,9 @@ def suite_figure(result: Mapping[str, Any]) -> Figure:
     costs.axvline(1, color="black", linewidth=1, label=f"{result['reference']}: 1")
     for row, own in enumerate(reference.values()):
         misses.plot([own["deadline_miss_rate"]] * 2, [row - 0.45, row + 0.45], color="black", linewidth=1)
-        for axes in (costs, misses) if row % 2 else ():
-            axes.axhspan(row - 0.5, row + 0.5, color="#f0f2f4", zorder=0)
+        if row % 2:
+            for axes in (costs, misses):
+                axes.axhspan(row - 0.5, row + 0.5, color="#f0f2f4", zorder=0)
     use_log_scale(costs, "x")
     low, high = costs.get_xlim()
     is_narrow = high / low < _WIDEST_EVEN_TICKS
@@ -55,6 +57,7 @@ def suite_figure(result: Mapping[str, Any]) -> Figure:
     misses.set(xlabel="missed\ndeadlines")
     misses.xaxis.set_major_formatter(as_percent())
     title = f"geometric mean over suite version {result['suite_version']}"
-    title += "" if result["is_standard"] else f",\nwith --episodes {result['episodes']} --seed {result['seed']}"
+    if not result["is_standard"]:
+        title += f",\nwith --episodes {result['episodes']} --seed {result['seed']}"
     add_legend(figure, legend_handles([costs]), wrapped(title))
     return figure

@@ -53,7 +53,7 @@ class Vehicles(RvShard):
         self._pending: dict[int, tuple[Trial, float, float]] = {}
         self._observed: list[tuple[Opened, Trial, tuple[float, ...]]] = []
         self._settled_s = math.inf
-        self._turn = 0
+        self._requests_made = 0
 
     def new_members(self, world: ShardWorld) -> dict[str, Member]:
         self._choose()
@@ -77,8 +77,8 @@ class Vehicles(RvShard):
         if not self.driver or due_s < self._settled_s:
             trial.skip()
             return
-        self._turn += 1
-        name = self._names[self._turn % len(self._names)]
+        self._requests_made += 1
+        name = self._names[self._requests_made % len(self._names)]
         request = self.decider.request(name, self.driver.clock.now_s(), self._rvs[name][1].tobytes())
         request.dry_run = self._guest
         self._pending[request.number] = trial, due_s, now_s

@@ -71,13 +71,13 @@ async def serving(observer: Observer, address: tuple[str, int] | None) -> AsyncI
 
     async def poll(request: web.Request) -> web.Response:
         observer.was_polled = True
-        episode, news_count, frame = (int(request.match_info[key]) for key in ("episode", "news", "frame"))
-        return web.json_response(update(observer, episode, news_count, frame), headers={"Cache-Control": "no-store"})
+        episode, event_count, frame = (int(request.match_info[key]) for key in ("episode", "events", "frame"))
+        return web.json_response(update(observer, episode, event_count, frame), headers={"Cache-Control": "no-store"})
 
     app = web.Application(middlewares=[_by_address_only])
     host, port = address
     app.router.add_get("/", page)
-    app.router.add_get(r"/update/{episode:-?\d{1,12}}/{news:\d{1,12}}/{frame:\d{1,12}}", poll)
+    app.router.add_get(r"/update/{episode:-?\d{1,12}}/{events:\d{1,12}}/{frame:\d{1,12}}", poll)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2)
     await runner.setup()
     try:

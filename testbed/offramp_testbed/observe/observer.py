@@ -72,16 +72,12 @@ class Observer:
             last_status = ""
             while True:
                 event = self.event
-                playing = event.phase == RunEvent.PHASE_PLAYING
-                status = (
-                    f"playing episode {event.episode}" if playing else f"waiting for {', '.join(event.waiting_for)}"
-                )
-                if self.cut_off_by and time.monotonic() - self._last_event_s > ABSENCE_S:
-                    status = f"{status}, with no word from {self.cut_off_by}"
-                if not notes.is_terminal and status != last_status and (playing or event.waiting_for):
+                is_playing = event.phase == RunEvent.PHASE_PLAYING
+                status = self._status()
+                if not notes.is_terminal and status != last_status and (is_playing or event.waiting_for):
                     last_status = status
                     notes.print(last_status)
-                description = f"{status}, at {max(event.now_s, 0):.1f} s; tasks" if playing else status
+                description = f"{status}, at {max(event.now_s, 0):.1f} s; tasks" if is_playing else status
                 bar.update(row, description=description, completed=event.settled, total=event.tasks or None)
 
                 report.catch_up()
@@ -95,6 +91,16 @@ class Observer:
                     raise report.replays.error
                 self._print_warnings_and_means(report)
                 await self._take_events(bus, report)
+
+    def _status(self) -> str:
+        """Return what the run is doing, in words."""
+        if self.event.phase == RunEvent.PHASE_PLAYING:
+            status = f"playing episode {self.event.episode}"
+        else:
+            status = f"waiting for {', '.join(self.event.waiting_for)}"
+        if self.cut_off_by and time.monotonic() - self._last_event_s > ABSENCE_S:
+            status += f", with no word from {self.cut_off_by}"
+        return status
 
     def _print_warnings_and_means(self, report: Report) -> None:
         if self._fallbacks.add(report.fallbacks - self._fallbacks.count):

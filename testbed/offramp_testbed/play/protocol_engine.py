@@ -1,4 +1,7 @@
-"""One episode. Nothing takes time but what the scenario says, so one seed gives one result."""
+"""The protocol engine: the services' own members and messages, in one process and on a virtual clock.
+
+Nothing takes time but what the scenario says, so one seed gives one result.
+"""
 
 import dataclasses
 import heapq
@@ -37,9 +40,10 @@ _REGION_RSUS = 32
 
 
 class VirtualTestbed:
-    """`time_scale` is that of the live run whose twin this is. It sets how long an RV waits for an answer.
+    """Plays one episode.
 
-    `regions` changes no decision. With them, a long road is played in proportionate time.
+    `time_scale` is that of the live run whose twin this is, and sets how long an RV waits for an answer. `regions`
+    changes no decision. With them, a long road is played in proportionate time.
     """
 
     def __init__(self, world: World, policy: Policy, number: int, time_scale: float = 1.0, regions: int = 0) -> None:
@@ -58,7 +62,7 @@ class VirtualTestbed:
         self.members: dict[str, Member] = {}
         self._agenda = list[tuple[float, int, str]]()
         self._due_s = dict[str, float]()
-        self._turns = dict[str, int]()
+        self._wake_order = dict[str, int]()
         self._incarnations = itertools.count()
         for kind in KINDS:
             self.start(kind)
@@ -80,12 +84,12 @@ class VirtualTestbed:
         return dict((new_rsus if kind == "rsu" else new_cloud)(world))
 
     def start(self, kind: str, shard: int = 0, shards: int = 1) -> None:
-        """Its members, afresh."""
+        """Start a shard's members afresh."""
         world = self.shard_world("cloud" if kind == "bs" else kind, shard, shards)
         for name, member in in_scenario(world, self.new_members(kind, world)).items():
             self.members[name] = member
             self._due_s[name] = math.inf
-            self._turns.setdefault(name, len(self._turns))
+            self._wake_order.setdefault(name, len(self._wake_order))
             self._arm(name)
 
     def play(self, until_s: float = math.inf, *, past_the_end: bool = False) -> "VirtualTestbed":
@@ -107,11 +111,11 @@ class VirtualTestbed:
         return self._agenda[0][0] > self._gives_up_s
 
     def _arm(self, name: str) -> None:
-        """An earlier entry is left to come up and find nothing due."""
+        """Put the member's next wake-up on the agenda. An entry that this outdates is skipped when it comes up."""
         due_s = max(self.members[name].due_s, self.now_s)
         if due_s < self._due_s[name]:
             self._due_s[name] = due_s
-            heapq.heappush(self._agenda, (due_s, self._turns[name], name))
+            heapq.heappush(self._agenda, (due_s, self._wake_order[name], name))
 
     def send(self, messages: Iterable[Message]) -> None:
         waiting = deque(messages)
