@@ -149,7 +149,7 @@ def test_a_machine_that_does_not_keep_up_names_a_time_scale_that_leaves_time(rec
     last = records[-1]
     last.grant.slot += fault == "late"
     last.scheduling_latency_ms, last.timed_out = 150 * (fault == "slow grant"), fault == "timed out"
-    summary = summary_of(records) | {"scheduler": "optimal", "slots": 4}
+    summary = summary_of(records) | {"scheduler": "optimal", "slots": 4, "restarts": 0, "complete": True}
     time_scale = summary["clock"]["suggested_time_scale"]
     assert (time_scale * PLAN.file.deadline_s / 2 > 0.15, summary["gap"] is None) == (True, fault == "late")
     assert f"--time-scale {time_scale}." in as_text(lambda: LiveCellKind().print(summary))

@@ -25,7 +25,7 @@ from offramp.policies.hindsight import Hindsight as Hindsight
 from offramp.policies.kept import KEPT_FILE, load_kept_policy
 from offramp.policies.mix import check_share, mix_of
 from offramp.policies.onnx import OnnxPolicy
-from offramp.policies.policy import Layer, PlainPolicy
+from offramp.policies.policy import PlainPolicy
 from offramp.policies.policy import Policy as Policy
 
 if TYPE_CHECKING:
