@@ -12,11 +12,17 @@ import sys
 from collections import defaultdict
 from random import Random
 
-from offramp.model.data import is_wired, wire_s
 from offramp.model.episode import NOBODY
+from offramp.model.kinds import is_wired
 from offramp.model.resource import SHARED
+from offramp.model.wires import wire_s
+from offramp.runtime.server.agenda import Agenda
+from offramp.runtime.server.member import Server
+from offramp.runtime.server.orders import OrderBook
 from offramp.wire.v1.base_station_pb2 import Snapshot, TaskRecord
-from offramp_vehicle.service_vehicle import ServiceVehicle
+from offramp_rsu.gatherings import Gatherings
+from offramp_rsu.outputs import Outputs
+from offramp_vehicle.service_vehicle import Leasing
 from strategies import wider_scenario
 from virtual_clock import VirtualTestbed
 
@@ -86,26 +92,30 @@ class Troubled(VirtualTestbed):
 
     def _check_lease(self, message):
         for name in () if isinstance(message, Snapshot | TaskRecord) else (message.sender, message.receiver):
-            if isinstance(sv := self.bare[name], ServiceVehicle) and (lease := sv._lease).holder != NOBODY:
+            if (
+                name in self.world.resolved.service_ids
+                and (lease := self.bare[name].part(Leasing).lease).holder != NOBODY
+            ):
                 holder = self._holders.setdefault((name, lease.slot), lease.holder)
                 assert holder == lease.holder, f"{name} is leased twice in slot {lease.slot}"
 
     def _note_runs(self):
         """Each order that has started, by its server's life."""
         for name, server in self.bare.items():
-            for order in getattr(server, "_orders", {}).values():
-                if order.compute_start_s < float("inf"):
-                    self._runs[name, self._lives[name]][order.row] = order
+            for order in server.part(OrderBook).open if isinstance(server, Server) else ():
+                if order.run and order.run.job.start_s < float("inf"):
+                    self._runs[name, self._lives[name]][order.run.job.row] = order
 
     def check_cores(self):
-        for (name, _), runs in self._runs.items():
-            numbers = [(order.rv, order.request.number) for order in runs.values()]
+        for (name, _), orders in self._runs.items():
+            numbers = [(order.rv, order.request.number) for order in orders.values()]
             assert len(set(numbers)) == len(numbers), f"{name} computes one subtask twice"
-            if (computer := self.bare[name]._computer).discipline != SHARED:
-                for order in runs.values():
-                    at_s = order.compute_start_s + SOON_S
-                    busy = sum(one.compute_start_s < at_s < one.compute_end_s for one in runs.values())
-                    assert busy <= computer.cores, f"a core of {name} is given twice"
+            computer = self.bare[name].part(Agenda).computer.resource
+            jobs = [order.run.job for order in orders.values()]
+            for job in jobs if computer.discipline != SHARED else ():
+                at_s = job.start_s + SOON_S
+                busy = sum(one.start_s < at_s < one.end_s for one in jobs)
+                assert busy <= computer.units, f"a core of {name} is given twice"
 
     def check_data(self):
         """A subtask that used a far input waited for its wire. An output that was lost has been made again since."""
@@ -122,14 +132,15 @@ class Troubled(VirtualTestbed):
                         assert own.joined_s >= own.decided_s + least_s - SOON_S, "a subtask starts before its data"
 
     def is_busy(self, name):
-        return self.bare[name].outputs or self.bare[name]._gatherings or self.bare[name]._orders
+        server = self.bare[name]
+        return server.part(Outputs).kept or server.part(Gatherings).open or server.part(OrderBook).open
 
     def check_rest(self):
         for name in self.wired_ids:
             server = self.bare[name]
-            assert not server.outputs, f"{name} keeps an output for ever"
-            assert not server._gatherings, f"{name} waits for an input for ever"
-            assert server._computer.incoming == 0, f"{name} still counts on a subtask"
+            assert not server.part(Outputs).kept, f"{name} keeps an output for ever"
+            assert not server.part(Gatherings).open, f"{name} waits for an input for ever"
+            assert server.part(Agenda).computer.resource.incoming == 0, f"{name} still counts on a subtask"
 
 
 def try_seed(seed):

@@ -9,7 +9,7 @@ import offramp
 from offramp.env import gym_env, vector_env
 from offramp.episodes import World
 from offramp.episodes.batch import episode_at
-from offramp.model.heft.plan import MOST_PROCESSORS, Processor, room_to_plan
+from offramp.model.heft.plan import MOST_PROCESSORS, Processor, shared_plan
 from offramp.model.heft.planner import Problem, plan_task
 from offramp.model.tables import table_of
 from offramp.policies import load_policy
@@ -38,7 +38,7 @@ def planned(run_s, edges_s):
     after = {job: {source: size for (source, end), size in edges_s.items() if end == job} for job in run_s}
     jobs = task("t", "rv-0", *(subtask(job, 0, 1, after=after[job]) for job in run_s))
     world = World(load_scenario(listed(tasks=[jobs], execution="parallel", delay_weight=1)), 0)
-    plan, times_s = room_to_plan(), np.array(list(run_s.values()))
+    plan, times_s = shared_plan(), np.array(list(run_s.values()))
     count, processors = times_s.shape
     plan.processors[:processors] = table_of(Processor, [Processor()] * processors)
     plan.options[:count, :processors] = (True, 0, math.inf, math.inf)
@@ -63,7 +63,7 @@ def test_the_planner_puts_a_job_into_a_gap():
 
 
 def last_plans_end_s(subtasks):
-    return room_to_plan().steps["finish_s"][: len(subtasks)].max()
+    return shared_plan().steps["finish_s"][: len(subtasks)].max()
 
 
 @pytest.mark.parametrize("execution", ["serial", "parallel"])

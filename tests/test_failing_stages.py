@@ -15,7 +15,7 @@ from offramp.net.stage_pool import StagePool
 from offramp.pipelines.pipeline import load_pipeline
 from offramp.pipelines.splitting import split_model
 from offramp.protocol.checks import BadMessage
-from offramp.runtime.stage_runner import StageRun
+from offramp.runtime.executor import StageRun
 from offramp.wire.v1.base_station_pb2 import PipelineName, TaskRecord
 from offramp.wire.v1.offloading_pb2 import Chunk, Execute, Free
 from working import Working, scenario_of
@@ -111,6 +111,13 @@ def test_a_server_stops_the_stages_of_a_task_that_has_ended(folder):
     assert [run.task == execute.task for _, run, _ in testbed._runs] == [False]
 
 
+def test_a_server_whose_executor_is_full_refuses_the_stage(folder, monkeypatch):
+    monkeypatch.setattr("offramp.runtime.server.real_work.MAX_JOBS", 1)
+    testbed = Working(folder, scenario_of(folder, slots=1), "mec", run_s=0.2).play()
+    assert any("overloaded" in record.refusals for record in testbed.messages(TaskRecord))
+    assert testbed.outputs() == {"OUTPUT_RIGHT": 2}
+
+
 @pytest.fixture(scope="module")
 def looping(tmp_path_factory):
     """One stage, which takes the sine of `x` as many `times` as it is told."""
@@ -135,7 +142,9 @@ def run_in_pool(pipeline, runs, until_deadline_s=0.0):
     async def run_all():
         futures = [asyncio.Future() for _ in runs]
         for tensors, future in zip(runs, futures, strict=True):
-            pool.run(StageRun("rsu-0", "t7", pipeline.fingerprint, "s0", tensors, until_deadline_s), future.set_result)
+            pool.submit(
+                StageRun("rsu-0", "t7", pipeline.fingerprint, "s0", tensors, until_deadline_s), future.set_result
+            )
         return await asyncio.gather(*futures)
 
     outputs = asyncio.run(run_all())

@@ -3,10 +3,10 @@
 import pytest
 
 from fault_search import failures
-from offramp.runtime.server import Server
-from offramp_rsu.wired import WiredServer
-from offramp_vehicle.request_vehicle import RequestVehicle
-from offramp_vehicle.service_vehicle import ServiceVehicle
+from offramp.runtime.server.orders import OrderBook
+from offramp_rsu.outputs import Outputs
+from offramp_vehicle.offloads import Offloads
+from offramp_vehicle.service_vehicle import Leasing
 
 SEEDS = range(300)
 
@@ -18,10 +18,15 @@ def test_no_seed_breaks_an_invariant():
 @pytest.mark.parametrize(
     ("owner", "name", "bug", "symptom"),
     [
-        (Server, "_is_fresh", lambda server, request: server._now_s < request.expires_s, "computes one subtask twice"),
-        (ServiceVehicle, "_reason_to_refuse", lambda *_: None, "is leased twice"),
-        (WiredServer, "_ask_owners", lambda _: None, "for ever"),
-        (RequestVehicle, "_next_deadline", lambda _: (float("inf"), -1), "an RV waits for ever"),
+        (
+            OrderBook,
+            "is_fresh",
+            lambda book, request: book._server.now_s < request.expires_s,
+            "computes one subtask twice",
+        ),
+        (Leasing, "reason_to_refuse", lambda *_: None, "is leased twice"),
+        (Outputs, "ask_owners", lambda _: None, "for ever"),
+        (Offloads, "next_deadline", lambda _: (float("inf"), -1), "an RV waits for ever"),
     ],
     ids=["repeats are taken", "a lease is not checked", "a lost Free is not missed", "an answer is never overdue"],
 )

@@ -1,103 +1,139 @@
-"""The queue, the computer and the channel that every engine drives."""
+"""The queue and the resource that every engine drives."""
 
-import importlib
 import math
-import re
-from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from offramp.model import resource as computers
-from offramp.model.channel import Channel, abort_transfer, end_transfer, start_transfer, transfer_end_s
+from offramp.model import computing
+from offramp.model.action import Action
 from offramp.model.episode import NOBODY
 from offramp.model.jit import kernel
-from offramp.model.jobs import Job, with_job, without_job
-from offramp.model.kinds import LOCAL
-from offramp.model.resource import Computer, end_computing, join_computer
-from offramp.model.tables import new_table, table_of
+from offramp.model.loads import work_left_s
+from offramp.model.queues import pop, push, remove
+from offramp.model.resource import DISCIPLINES, SHARED, UNLIMITED, Job, Resource, end_job, join, withdraw
+from offramp.model.tables import table_of
+from offramp.model.view import LOCAL_PLACE
 from offramp.wire.v1.offloading_pb2 import Uploaded
 from offramp_vehicle.kernels import look_at_tasks, start
-from offramp_vehicle.states import DECIDING, OFFLOADING
+from offramp_vehicle.states import DECIDING, IGNORED, OFFLOADING
 from offramp_vehicle.warm_up import warm_up
 from support import ROOT, listed, subtask, task
 from virtual_clock import VirtualTestbed
 
-arrivals = st.lists(st.tuples(st.floats(0, 2), st.floats(0, 3)), max_size=30)
 
-
-def last_come_first_served(computer, job):
-    return -float(computer.joined)
+def last_come_first_served(resource, priority, due_s):
+    return -float(resource.joined)
 
 
 @given(st.lists(st.tuples(st.integers(0, 5), st.none() | st.integers(0, 99))))
-def test_a_queue_gives_its_jobs_by_turn_and_then_by_tie_whatever_was_taken_out(steps):
-    jobs, queue, held = [Job() for _ in steps], NOBODY, []
-    for job, (turn, leaver) in enumerate(steps):
-        queue, held = with_job(jobs, queue, job, turn, job), sorted([*held, (turn, job)])
+def test_a_queue_gives_its_items_by_key_and_then_by_tie_whatever_was_taken_out(steps):
+    items = [Job() for _ in steps]
+    queue = NOBODY
+    held = []
+    for row, (key, leaver) in enumerate(steps):
+        queue = push(items, queue, row, key, row)
+        held = sorted([*held, (key, row)])
         if leaver is not None:
-            queue = without_job(jobs, queue, held.pop(leaver % len(held))[1])
-    for _, job in held:
-        assert queue == job
-        queue = without_job(jobs, queue, job)
+            queue = remove(items, queue, held.pop(leaver % len(held))[1])
+    for _, row in held:
+        assert queue == row
+        queue = pop(items, queue)
     assert queue == NOBODY
 
 
-@pytest.mark.parametrize("turn", [computers._turn, last_come_first_served])
-@given(arrivals)
-def test_a_computer_does_one_thing_at_a_time_and_never_idles_with_work(turn, gaps_and_cycles):
-    computer, jobs, now_s, joined_s, spans = Computer(1.0), [], 0.0, [], []
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(computers, "_turn", turn)
-        for gap_s, cycles in [*gaps_and_cycles, (1000.0, 0.0)]:
-            now_s += gap_s
-            while (end_s := computer.end_s) <= now_s:
-                spans.append((end_computing(computer, jobs), end_s))
-            assert computer.running != NOBODY or computer.empty_s == pytest.approx(computer.at_s)
-            jobs.append(Job(cycles=cycles))
-            joined_s.append(now_s)
-            join_computer(computer, jobs, len(jobs) - 1, now_s)
-    order, free_s = [job for job, _ in spans], 0.0
-    assert sorted(order) == list(range(len(gaps_and_cycles)))
-    assert turn is last_come_first_served or order == sorted(order)
-    for at, (job, end_s) in enumerate(spans):
-        assert jobs[job].compute_start_s == max(free_s, min(joined_s[one] for one in order[at:])) >= joined_s[job]
-        assert (free_s := end_s) == jobs[job].compute_start_s + jobs[job].cycles
+class Stepped:
+    """A resource that is worked out step by step, from each job's seconds left."""
+
+    def __init__(self, units, is_shared):
+        self.units = units
+        self.is_shared = is_shared
+        self.now_s = 0.0
+        self.left_s = {}
+        self.keys = {}
+        self.running = []
+
+    def serve_until(self, time_s):
+        pace = min(1, self.units / len(self.running)) if self.running else 0
+        for row in self.running:
+            self.left_s[row] -= pace * (time_s - self.now_s)
+        self.now_s = time_s
+
+    def join(self, row, seconds, key):
+        self.left_s[row] = seconds
+        self.keys[row] = key
+        self._fill()
+
+    def leave(self, row):
+        """Return what it had left."""
+        self.running = [one for one in self.running if one != row]
+        left_s = self.left_s.pop(row)
+        self._fill()
+        return left_s
+
+    def _fill(self):
+        for row in sorted(self.left_s.keys() - self.running, key=lambda row: (self.keys[row], row)):
+            if self.is_shared or len(self.running) < self.units:
+                self.running.append(row)
 
 
-@given(arrivals)
-def test_each_transfer_gets_an_equal_share_of_the_air(gaps_and_sizes):
-    channel, jobs, left_s, now_s = Channel(), [], {}, 0.0
+@given(
+    st.sampled_from([1, 2, 3, UNLIMITED]),
+    st.sampled_from(range(len(DISCIPLINES))),
+    st.lists(st.tuples(st.floats(0, 2), st.floats(0, 3), st.integers(0, 2), st.none() | st.integers(0, 99))),
+)
+def test_each_job_ends_when_it_has_had_its_seconds_whatever_joins_or_is_withdrawn(units, discipline, steps):
+    resource = Resource(units=units, discipline=discipline)
+    stepped = Stepped(units, discipline == SHARED)
+    jobs = []
 
-    def share_until(time_s):
-        for job in left_s:
-            left_s[job] -= (time_s - now_s) / len(left_s)
-        return time_s
+    def play_until(time_s):
+        while resource.end_s <= time_s:
+            stepped.serve_until(resource.end_s)
+            row = end_job(resource, jobs)
+            assert row in stepped.running
+            assert stepped.leave(row) == pytest.approx(0, abs=1e-9)
+        stepped.serve_until(time_s)
+        assert all(left_s > -1e-9 for left_s in stepped.left_s.values())
 
-    for gap_s, alone_s in [*gaps_and_sizes, (1000.0, 0.0)]:
-        start_s = now_s + gap_s
-        while (end_s := transfer_end_s(channel, jobs)) <= start_s:
-            now_s = share_until(end_s)
-            assert left_s.pop(end_transfer(channel, jobs)) == pytest.approx(0, abs=1e-9)
-        now_s, left_s[len(jobs)] = share_until(start_s), alone_s
-        jobs.append(Job(number=len(jobs)))
-        start_transfer(channel, jobs, len(jobs) - 1, now_s, alone_s)
-    assert channel.transfers == len(left_s) == 1
-    abort_transfer(channel, jobs, len(jobs) - 1, now_s)
-    assert transfer_end_s(channel, jobs) == math.inf
+    for row, (gap_s, seconds, key, leaver) in enumerate(steps):
+        play_until(stepped.now_s + gap_s)
+        jobs.append(Job(seconds=seconds, precedence=row))
+        join(resource, jobs, row, stepped.now_s, key)
+        stepped.join(row, seconds, key)
+        if leaver is not None:
+            leaving = list(stepped.left_s)[leaver % len(stepped.left_s)]
+            withdraw(resource, jobs, leaving, stepped.now_s)
+            stepped.leave(leaving)
+        assert resource.jobs == len(stepped.left_s)
+        assert work_left_s(resource, stepped.now_s) == pytest.approx(sum(stepped.left_s.values()), abs=1e-9)
+    play_until(1e6)
+    assert not stepped.left_s
+    assert resource.end_s == math.inf
+
+
+def test_compiled_code_takes_a_job_back():
+    resource = table_of(Resource, [Resource()])[0]
+    jobs = table_of(Job, [Job(seconds=2.0)] * 3)
+    for row in range(3):
+        join(resource, jobs, row, 0.0, 0.0)
+    kernel(lambda resource, jobs: withdraw(resource, jobs, 0, 1.0))(resource, jobs)
+    assert [end_job(resource, jobs) for _ in range(2)] == [1, 2]
+    assert jobs["end_s"][1:].tolist() == [3, 5]
 
 
 def test_an_rv_whose_subtask_is_overtaken_is_told_so_and_keeps_waiting(monkeypatch):
     """Each takes a second, which is longer than an RV's patience."""
     warm_up()  # The servers are plain Python, and the RV's compiled code must not meet the patch.
-    monkeypatch.setattr(computers, "_turn", last_come_first_served)
+    monkeypatch.setattr(computing, "queue_key", last_come_first_served)
     tasks = [task(f"t{at}", f"rv-{at}", subtask(cycles=6e9), release_s=at / 10) for at in range(4)]
     testbed = VirtualTestbed(listed(rvs=[50] * 4, tasks=tasks), "mec").play()
     result = testbed.result()
     starts_s = [row["subtasks"]["a"]["compute_start_s"] for row in result["tasks"].values()]
     assert [start_s - starts_s[0] for start_s in starts_s] == pytest.approx([0, 3, 2, 1])
-    assert (result["fallbacks"], [one.receiver for one in testbed.messages(Uploaded)].count("rv-1")) == (0, 2)
+    assert result["fallbacks"] == 0
+    assert [one.receiver for one in testbed.messages(Uploaded)].count("rv-1") == 2
 
 
 def test_the_manual_prints_the_rvs_transitions():
@@ -111,23 +147,9 @@ def test_the_manual_prints_the_rvs_transitions():
     assert [line for line in page.splitlines() if line.startswith("| `") and line.split("`")[1].isupper()] == rows
 
 
-def test_the_manuals_new_discipline_compiles_and_reorders_a_queue(tmp_path, monkeypatch):
-    source = Path(computers.__file__).read_text()
-    for lines in re.findall(r"```diff\n(.*?)```", (ROOT / "docs/changing-the-model.md").read_text(), re.DOTALL):
-        old, new = ("".join(line[1:] for line in lines.splitlines(True) if line[0] == sign) for sign in "-+")
-        source = source.replace(old, new)
-    (tmp_path / "changed").mkdir()
-    (tmp_path / "changed/__init__.py").write_text(source)
-    monkeypatch.syspath_prepend(tmp_path)
-    changed = importlib.import_module("changed")
-    computer, jobs = (
-        table_of(Computer, [Computer(1.0, discipline=changed.DISCIPLINES.index("lcfs"))])[0],
-        new_table(Job, 4),
-    )
-    join = kernel(changed.join_computer)
-    for job in range(4):
-        join(computer, jobs, job, 0.0)
-    assert [end_computing(computer, jobs) for _ in range(4)] == [0, 3, 2, 1]
+def test_each_state_says_what_it_ignores_and_takes_none_of_that():
+    for state, events in (DECIDING | OFFLOADING).items():
+        assert IGNORED[state].isdisjoint(events)
 
 
 def test_a_local_subtask_never_starts_before_a_decision_that_took_time():
@@ -136,5 +158,5 @@ def test_a_local_subtask_never_starts_before_a_decision_that_took_time():
     model = decider.world.tables, decider.work, decider.rv_states[0]
     look_at_tasks(*model, 0.0)
     for row, now_s in enumerate((0.0, 1.002)):
-        start(*model, row, LOCAL, NOBODY, 0, now_s)
+        start(*model, decider.local_view(row, 0, now_s), Action(LOCAL_PLACE), now_s)
     assert decider.work.progress["compute_start_s"].tolist() == [0, 1.002]

@@ -12,8 +12,9 @@ from offramp.pipelines.pipeline import load_pipeline
 from offramp.pipelines.splitting import split_model
 from offramp.protocol.checks import BadMessage
 from offramp.runtime.chunks import CHUNK_BYTES, ChunkReceiver, ChunkSender, RequestKey
+from offramp.runtime.server.real_work import RealWork
 from offramp.wire.v1.base_station_pb2 import TaskRecord
-from offramp.wire.v1.offloading_pb2 import Chunk, Execute
+from offramp.wire.v1.offloading_pb2 import Chunk
 from recovery import journal, process_of, wait_until
 from support import FEW_PROCESSES, assert_matches, saved, started, subtask_rows
 from virtual_clock import VirtualTestbed
@@ -41,9 +42,9 @@ def test_real_work_is_right_runs_where_it_is_placed_and_changes_no_modelled_time
     )
     assert testbed.ran_at == placed
     assert placed.keys() == {"rv-0", "rv-1", "rsu-0", "rsu-1", "cloud", "sv-0"}
-    assert not any(
-        testbed.members[name].outputs or testbed.members[name]._receiver.buffers for name in testbed.wired_ids
-    )
+    for name in testbed.wired_ids:
+        assert not testbed.members[name].part(RealWork).outputs
+        assert not testbed.members[name].part(RealWork).receiver.buffers
 
 
 def test_a_pipeline_that_stays_on_an_rsu_carries_only_its_inputs_and_outputs(folder):
@@ -56,16 +57,30 @@ def test_a_pipeline_that_stays_on_an_rsu_carries_only_its_inputs_and_outputs(fol
 
 
 @pytest.mark.parametrize("victim", ["rsu-0", "rsu-1", "cloud", "sv-0"])
-@pytest.mark.parametrize("after_s", [0.002, 0.045, 0.12])
-def test_outputs_are_right_after_a_server_dies_in_mid_task(folder, victim, after_s):
-    scenario = scenario_of(folder)
-    sound = Working(folder, scenario, "random", run_s=0.03).play()
-    sent_s = [one.motion.at_s for one in sound.messages(Execute) if one.receiver == victim and not one.relay_to]
-    testbed = Working(folder, scenario, "random", run_s=0.03)
-    for at_s in sent_s:
-        testbed.play(at_s + after_s).restart(victim)
-    assert testbed.play().outputs() == {"OUTPUT_RIGHT": 12}
-    assert testbed.result()["fallbacks"] > 0 or after_s > 0.03
+@pytest.mark.parametrize("phase", ["upload", "computing", "kept output"])
+def test_outputs_are_right_after_a_server_dies_in_mid_task(folder, victim, phase):
+    """The first two stages of rv-0's task go to the victim. It dies during the first, or just after it."""
+    place = {"rsu-0": "mec"}.get(victim, victim)
+
+    def choose(decision):
+        is_meant = decision.vehicle.id == "rv-0" and decision.subtask.id != "s2"
+        return place if is_meant and place in [one.name for one in decision.places] else "local"
+
+    scenario = scenario_of(folder, slots=1)
+    sound = Working(folder, scenario, choose, run_s=0.03).play().result()
+    first = sound["tasks"]["t0-rv-0"]["subtasks"]["s0"]
+    assert first["server"] == victim
+    assert sound["fallbacks"] == 0
+    dies_s = {
+        "upload": first["decided_s"] + first["upload_s"] / 2,
+        "computing": first["compute_start_s"] + 1e-4,
+        "kept output": first["finish_s"] + 1e-6,
+    }[phase]
+
+    testbed = Working(folder, scenario, choose, run_s=0.03)
+    testbed.play(dies_s).restart(victim)
+    assert testbed.play().outputs() == {"OUTPUT_RIGHT": 2}
+    assert testbed.result()["fallbacks"] > 0
 
 
 def test_a_slow_host_delays_its_tasks_and_says_by_how_much(folder):

@@ -9,7 +9,16 @@ from hypothesis import strategies as st
 import offramp
 from offramp.protocol.checks import BadMessage
 from offramp.wire.v1.base_station_pb2 import RsuReport, Snapshot, TaskRecord
-from offramp.wire.v1.offloading_pb2 import Execute, Handover, OffloadingRequest, Outlook, Refused, Result, SvStatus
+from offramp.wire.v1.offloading_pb2 import (
+    Download,
+    Execute,
+    Handover,
+    OffloadingRequest,
+    Outlook,
+    Refused,
+    Result,
+    SvStatus,
+)
 from offramp_vehicle.kernels import look_at_tasks
 from strategies import drawn_scenarios
 from support import CASES, assert_matches, case, listed, subtask, sv_that_turns_away, task
@@ -110,6 +119,10 @@ def test_a_long_shared_upload_is_not_mistaken_for_silence():
         {"input_bytes": -1},
         {"input_bytes": 1e15},
         {"full_rate_bps": 0},
+        {"cpu_hz": 1e-300},
+        {"sent_by": "rv-0"},
+        {"hops": [{"sender": "nobody"}]},
+        {"onward": {"sender": "rv-0", "receiver": "sv-0", "full_rate_bps": 1}},
         {"sender": "nobody"},
         {"motion": {"at_s": 99}},
     ],
@@ -130,6 +143,18 @@ def test_the_bs_keeps_the_newer_of_two_reports_on_one_sv():
             0.2, RsuReport(sender="rsu-0", service_vehicles=[SvStatus(sender="sv-0", cpu_hz=1, motion={"at_s": at_s})])
         )
     assert [sv.motion.at_s for sv in bs.wake(0.2)[0].service_vehicles] == [0.2]
+
+
+def test_an_answer_that_its_subtask_cannot_get_is_refused_and_a_repeat_is_ignored():
+    stages = subtask("a", place="mec", output_bytes=1e6), subtask("b", place="local", after=["a"])
+    scenario = listed(tasks=[task("t", "rv-0", *stages)])
+    expected = offramp.simulate(scenario, "scripted", tasks=True)["tasks"]
+    testbed = VirtualTestbed(scenario, "scripted").play(expected["t"]["subtasks"]["b"]["decided_s"] + 1e-4)
+    [download] = testbed.messages(Download)
+    with pytest.raises(BadMessage, match="FETCHING gets no Result"):
+        testbed.send([Result(sender="rsu-0", receiver="rv-0", number=download.number)])
+    testbed.send(testbed.messages(Result)[:1])
+    assert_matches(testbed.play().result()["tasks"], expected)
 
 
 def test_a_repeated_record_counts_once():
@@ -163,7 +188,7 @@ def test_every_task_finishes_exactly_once_whatever_is_lost(scenario, random, sil
 
 @pytest.mark.parametrize(("svs", "place"), [([], "local"), ([60], "mec")])
 def test_a_full_queue_refuses_and_the_refusal_is_counted(monkeypatch, svs, place):
-    monkeypatch.setattr("offramp.runtime.server.MAX_JOBS", 2)
+    monkeypatch.setattr("offramp.runtime.server.orders.MAX_JOBS", 2)
     three = task("t", "rv-0", *(subtask(name, cycles=3e9) for name in "abc"))
     scenario = listed(svs=[{"x_m": x_m, "energy_budget_j": 999} for x_m in svs], tasks=[three], execution="parallel")
     testbed = VirtualTestbed(scenario, "nearest").play()
@@ -188,9 +213,12 @@ def test_decisions_that_go_through_the_actor_together_choose_as_they_would_alone
         look_at_tasks(decider.world.tables, decider.work, rv_state, 1.0)
         return decider.observe(rv_state, 0.0, outlook, bytes(5), {}, ())
 
-    alone = [decider.choose(observed(name)) for name in decider.world.members]
+    def place_of(opened):
+        return opened.places[decider.choose(opened).place]
+
+    alone = [place_of(observed(name)) for name in decider.world.members]
     together = [observed(name) for name in decider.world.members]
-    assert [decider.choose(opened) for opened in together] == alone
+    assert [place_of(opened) for opened in together] == alone
     assert len({place.server for place in alone}) > 3
 
 

@@ -13,7 +13,7 @@ from offramp.episodes import World
 from offramp.model.episode import Constants
 from offramp.model.jit import as_compiled
 from offramp.model.kinds import MEC, SV
-from offramp.model.radio import RADIO_MODELS, line_of_sight_chance, mean_snr_per_w
+from offramp.model.radio import RADIO_MODELS, line_of_sight_probability, mean_snr_per_w
 from offramp.model.tables import as_record
 from offramp.scenario import load_scenario
 from strategies import wider_scenarios
@@ -46,7 +46,7 @@ def losses_db(constants, distance_m, links=4000, now_s=0.0, kind=SV):
     ],
 )
 def test_the_standard_channels_match_the_vectors_of_ns3(kind, model, distance_m, loss_db, chance):
-    assert line_of_sight_chance(RADIO_MODELS.index(model), distance_m) == pytest.approx(chance, abs=1e-6)
+    assert line_of_sight_probability(RADIO_MODELS.index(model), distance_m) == pytest.approx(chance, abs=1e-6)
     losses = losses_db(constants_of(model=model, shadowing_db=0), distance_m, kind=kind)
     assert losses.min() == pytest.approx(loss_db, abs=1e-4)
     mean_db = 5 + max(0, 15 * math.log10(distance_m) - 41)

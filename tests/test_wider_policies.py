@@ -11,6 +11,7 @@ from onnx import TensorProto, helper
 
 import offramp
 from offramp.episodes import World
+from offramp.model.action import default_actions
 from offramp.model.observation import WIDE, Scales
 from offramp.model.observation.common import LOCAL_ACTION, MEC_ACTION, RELATIVE_COST
 from offramp.model.observation.wide import CLOUD_ACTION, FIRST_RSU_ACTION
@@ -93,7 +94,7 @@ def test_a_decision_is_not_changed_by_news_that_comes_before_it_is_described():
     batch = Batch(World(load_scenario(join()), 0), [0])
     batch.start(load_policy(lambda _: "mec"))
     before = batch.describe(0)
-    batch.states.computers["jobs"], batch.states.computers["empty_s"] = 9, 9.0
+    batch.states.resources["jobs"], batch.states.resources["empty_s"] = 9, 9.0
     assert batch.describe(0) == before
 
 
@@ -139,8 +140,8 @@ def test_the_rsu_with_the_data_has_an_action_however_many_others_are_cheaper():
     scenario = listed(rsus=range(100, 1700, 200), rvs=[50, 1500], tasks=tasks, backhaul={"reach": 7})
     batch = Batch(World(load_scenario(scenario), 0), [0])
     environment = Environment(batch, NetworkPolicy(WIDE, Scales()), WIDE)
-    batch.commit(np.array([[one.name for one in batch.describe(0).places].index("rsu-7")]))
-    batch.commit(np.array([1]))
+    batch.commit(default_actions(np.array([[one.name for one in batch.describe(0).places].index("rsu-7")])))
+    batch.commit(default_actions(np.array([1])))
     places, inputs = batch.describe(0).places, environment.inputs()
     assert max(places[2:], key=lambda one: one.expected_cost).name == "rsu-7"
     assert places[batch.observations.place[0, -1]].name == "rsu-7"

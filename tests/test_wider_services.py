@@ -10,6 +10,7 @@ import offramp
 from offramp.protocol.checks import BadMessage
 from offramp.wire.v1.base_station_pb2 import TaskRecord
 from offramp.wire.v1.offloading_pb2 import Download, Execute, Fetch, Free, Transfer
+from offramp_rsu.outputs import Outputs
 from strategies import wider_scenarios
 from support import assert_matches, case, listed, subtask, task
 from virtual_clock import VirtualTestbed
@@ -35,7 +36,7 @@ def test_a_policy_that_reads_no_load_runs_as_simulated_and_leaves_no_output_behi
     testbed = VirtualTestbed(scenario, policy, seed).play()
     simulated = offramp.simulate(scenario, policy, seed=seed, tasks=True)
     assert_matches(testbed.result(), {"fallbacks": 0, "tasks": simulated["tasks"]})
-    assert not any(testbed.bare[name].outputs for name in testbed.wired_ids)
+    assert not any(testbed.bare[name].part(Outputs).kept for name in testbed.wired_ids)
 
 
 @pytest.mark.parametrize("model", ["paper", "3gpp-urban"])

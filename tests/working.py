@@ -6,10 +6,11 @@ import numpy as np
 
 from offramp.errors import InputError
 from offramp.model.episode import NOBODY
+from offramp.model.resource import Load
 from offramp.pipelines.pipeline import load_pipeline
 from offramp.pipelines.running import LoadedPipeline
 from offramp.protocol.briefing import MOST_SUBMITTED_TASKS, ShardWorld, brief
-from offramp.runtime.pipeline_server import PipelineServer
+from offramp.runtime.server.real_work import RealWork
 from offramp.wire.v1.base_station_pb2 import Submission, TaskRecord
 from offramp_vehicle.intake import Intake, IntakeEpisode, UserTask
 from offramp_vehicle.pipeline_vehicle import PipelineVehicle
@@ -72,20 +73,20 @@ class Working(VirtualTestbed):
         if kind == "rv":
             shared = self, {NOBODY: pipeline}, {pipeline.fingerprint: pipeline.sample()}
             return {name: PipelineVehicle(rv._decider, rv, *shared) for name, rv in members.items()}
-        return (
-            members if kind == "bs" else {name: PipelineServer(world, name, one, self) for name, one in members.items()}
-        )
+        for server in members.values() if kind != "bs" else ():
+            server.add(RealWork(server, self))
+        return members
 
-    def run(self, run, ran):
+    def submit(self, run, on_end):
         self.ran_at[run.member] += 1
-        entry = self.now_s + self._run_s, run, ran
-        self._runs.append(entry)
+        self._runs.append((self.now_s + self._run_s, run, on_end))
         self._arm("stages")
 
-        def cancel():
-            self._runs = [one for one in self._runs if one is not entry]
+    def cancel(self, run):
+        self._runs = [one for one in self._runs if one[1] is not run]
 
-        return cancel
+    def load(self):
+        return Load(jobs=len(self._runs))
 
     def outputs_of(self, run):
         try:

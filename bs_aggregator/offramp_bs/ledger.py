@@ -6,7 +6,7 @@ from typing import NamedTuple
 from offramp.episodes import World
 from offramp.model.episode import Episode, Task, released_tasks
 from offramp.model.tables import records_of
-from offramp.protocol.checks import BadMessage, check_known, check_numbers, check_submission
+from offramp.protocol.checks import BadMessage, check_hops, check_known, check_numbers, check_submission
 from offramp.wire.v1.base_station_pb2 import Submission, TaskRecord
 
 _MAX_LATENCY_MS = 1e12
@@ -82,6 +82,7 @@ class Ledger:
             check_numbers(subtask, "fetch_s", "download_s", "joined_s", "compute_end_s", "round_trip_s")
             check_numbers(subtask, "wire_s", "decision_wait_s")
             check_known(subtask.via, self._servers, "server")
+            check_hops(self._world.directory.nodes, subtask.hops)
             for estimate in subtask.promises:
                 check_known(estimate.server, self._servers, "server")
         if not all(0 <= latency_ms < _MAX_LATENCY_MS for latency_ms in record.decision_latency_ms):

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from offramp.errors import InputError
 from offramp.model.cost import is_late, task_cost
-from offramp.model.episode import Episode, Task, released_tasks
+from offramp.model.episode import Constants, Episode, Task, released_tasks
 from offramp.model.jit import kernel
+from offramp.model.legs import Hop
 from offramp.model.tables import Table
 from offramp.model.tasks import task_figures
 from offramp.model.work import Progress
@@ -38,14 +39,19 @@ NEVER_ENDS = "never ends: a link's rate falls to zero as its vehicle drives away
 
 @kernel
 def _fill_figures(
+    constants: Constants,
     tasks: Table[Task],
     progress: Table[Progress],
     finished: NDArray[np.bool_],
-    delay_s: NDArray[np.float64],
-    energy_j: NDArray[np.float64],
+    figures: NDArray[np.float64],
 ) -> None:
+    """Fill `finished`, and a row of `figures` each with the delays, the energies and the costs."""
     for at in range(len(tasks)):
-        finished[at], delay_s[at], energy_j[at] = task_figures(progress, tasks[at])
+        finished[at], delay_s, energy_j = task_figures(progress, tasks[at])
+        figures[0, at] = delay_s
+        figures[1, at] = energy_j
+        if finished[at]:
+            figures[2, at] = task_cost(constants, tasks[at], delay_s, energy_j)
 
 
 @dataclass(frozen=True)
@@ -63,19 +69,30 @@ class Outcome:
     finished: NDArray[np.bool_]
     delay_s: NDArray[np.float64]
     energy_j: NDArray[np.float64]
+    cost: NDArray[np.float64]
+    logged_hops: Table[Hop]
     records: Sequence[Any] | None = None
 
     @classmethod
-    def of(cls, world: "World", number: int, episode: Episode, progress: Table[Progress]) -> "Outcome":
+    def of(
+        cls, world: "World", number: int, episode: Episode, progress: Table[Progress], hops: Table[Hop]
+    ) -> "Outcome":
         tasks = released_tasks(episode)
         progress = progress[: int(tasks["subtask_count"].sum())]
-        finished, delay_s, energy_j = np.zeros(len(tasks), bool), np.zeros(len(tasks)), np.zeros(len(tasks))
-        _fill_figures(tasks, progress, finished, delay_s, energy_j)
-        return cls(world, number, episode, progress, tasks, finished, delay_s, energy_j)
+        finished = np.zeros(len(tasks), bool)
+        figures = np.zeros((3, len(tasks)))
+        _fill_figures(episode.constants, tasks, progress, finished, figures)
+        delay_s, energy_j, cost = figures
+        return cls(world, number, episode, progress, tasks, finished, delay_s, energy_j, cost, hops)
 
-    @property
-    def cost(self) -> NDArray[np.float64]:
-        return np.asarray(task_cost(self.world.plain_constants, self.delay_s, self.energy_j, self.tasks["deadline_s"]))
+    def hops(self) -> Table[Hop]:
+        """Return the radio transfers of the subtasks' last attempts, by subtask and then in the order of time.
+
+        The simulator gives none unless it was asked to log them.
+        """
+        logged = self.logged_hops
+        last = np.flatnonzero(logged["attempt"] == self.progress["lost_results"][logged["subtask"]])
+        return logged[last[logged["subtask"][last].argsort(kind="stable")]]
 
     @property
     def missed(self) -> NDArray[np.bool_]:
@@ -83,12 +100,12 @@ class Outcome:
 
     @property
     def over_energy_limit(self) -> NDArray[np.bool_]:
-        """Constraint C4."""
+        """Whether each task took more energy than its RV allows (constraint C4)."""
         limits_j: NDArray[np.float64] = self.episode.vehicles["energy_limit_j"][self.tasks["vehicle"]]
         return self.energy_j > limits_j
 
     def figures(self) -> NDArray[np.float64]:
-        """A row of TASK_FIGURES for each task."""
+        """Return a row of TASK_FIGURES for each task."""
         return np.column_stack([getattr(self, name) for name in TASK_FIGURES])
 
     def check_ended(self, policy: str) -> None:

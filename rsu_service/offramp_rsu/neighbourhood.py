@@ -45,11 +45,14 @@ class Neighbourhood:
         check_fleet(world, snapshot, now_s)
         for load in snapshot.servers:
             check_load(world, load)
-        self._world, self._loads = world, {world.wired_rows[load.sender]: load for load in snapshot.servers}
-        self.snapshot, self.received_s = snapshot, now_s
+        self._world = world
+        self._loads = {world.wired_rows[load.sender]: load for load in snapshot.servers}
+        self.snapshot = snapshot
+        self.received_s = now_s
         self.expires_s = now_s + SILENT_PERIODS * world.constants.broadcast_s
         self._range_m = world.constants.v2v_range_m
-        self._svs, self._sv_crowd = list(snapshot.service_vehicles), _Crowd(snapshot.service_vehicles)
+        self._svs = list(snapshot.service_vehicles)
+        self._sv_crowd = _Crowd(snapshot.service_vehicles)
         self._rvs = [(rv.sender, rv.last_choices) for rv in snapshot.request_vehicles]
         self._rv_crowd = _Crowd(snapshot.request_vehicles)
 
@@ -71,3 +74,17 @@ class Neighbourhood:
         nearest = self._rv_crowd.nearest(position, now_s, NEAREST_RVS + 1)
         others = [self._rvs[at][1] for at in nearest if self._rvs[at][0] != asking]
         return b"".join(others[:NEAREST_RVS])
+
+
+class Neighbourhoods:
+    """Arranges each snapshot once for all the RSUs of a process."""
+
+    def __init__(self, world: ShardWorld) -> None:
+        self._world = world
+        self._latest: dict[int, Neighbourhood] = {}
+
+    def arrange(self, snapshot: Snapshot, now_s: float) -> Neighbourhood:
+        region = min(snapshot.region, len(self._world.rsus))
+        if region not in self._latest or self._latest[region].snapshot is not snapshot:
+            self._latest[region] = Neighbourhood(self._world, snapshot, now_s)
+        return self._latest[region]

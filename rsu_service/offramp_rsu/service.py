@@ -20,8 +20,7 @@ from offramp.runtime.process import in_background
 from offramp.wire.v1.base_station_pb2 import RsuReport, RsuReports, Snapshot
 from offramp.wire.v1.offloading_pb2 import Chunk, Handover, Transfer
 from offramp.wire.v1.offloading_pb2_grpc import RsuStub, add_RsuServicer_to_server
-from offramp_rsu.rsu import new_rsus
-from offramp_rsu.wired import new_cloud
+from offramp_rsu.servers import new_cloud, new_rsus
 
 _CALLS = {Handover: "HandOver", Transfer: "Carry", Chunk: "Deliver"}
 _SNAPSHOTS_MISSED = 2
@@ -41,7 +40,8 @@ class WiredShard(Shard):
 
     def __init__(self, options: ShardOptions, kind: str = "cloud") -> None:
         super().__init__(kind, options)
-        self._downlinks, self._unsent = Downlinks(self.deliver), RsuReports()
+        self._downlinks = Downlinks(self.deliver)
+        self._unsent = RsuReports()
         self.Attach = self._downlinks.Attach
 
     def register(self, server: grpc.aio.Server) -> list[str]:
@@ -49,7 +49,7 @@ class WiredShard(Shard):
         return ["Rsu"]
 
     def new_members(self, world: ShardWorld) -> dict[str, Member]:
-        return self.with_real_work(world, new_cloud(world))
+        return self.with_real_work(new_cloud(world))
 
     def send(self, message: Message) -> None:
         if isinstance(message, RsuReport):
@@ -64,7 +64,8 @@ class WiredShard(Shard):
             self._downlinks.send(message, parallel=self.driver.world.constants.parallel)
 
     def _send_reports(self) -> None:
-        reports, self._unsent = self._unsent, RsuReports()
+        reports = self._unsent
+        self._unsent = RsuReports()
         for part in in_parts(reports, "reports"):
             self.channels.post(self.bs.ReportAll(part, timeout=ANSWER_TIMEOUT_S))
 
@@ -89,7 +90,7 @@ class RsuShard(WiredShard):
             await super().run()
 
     def new_members(self, world: ShardWorld) -> dict[str, Member]:
-        members = self.with_real_work(world, new_rsus(world))
+        members = self.with_real_work(new_rsus(world))
         self._snapshot_s = ScenarioClock(self.clock, world.origin_s, world.time_scale).now_s()
         return members
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from offramp.episodes import World
 from offramp.errors import InputError
-from offramp.model.cost import local_delay_and_energy
+from offramp.model.computing import local_delay_and_energy
 from offramp.model.observation import DCOM
 from offramp.model.reward import paper_reward, saved_cost_reward
 from offramp.policies.policy import Policy

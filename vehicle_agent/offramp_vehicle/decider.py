@@ -1,43 +1,61 @@
-"""From an RSU's outlook to a place, by the same compiled rules as in the simulator."""
+"""From an RSU's outlook to an action, by the same compiled rules as in the simulator."""
 
-import functools
 import itertools
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
+from offramp.model.action import CLOSED, Action
 from offramp.model.deciding import PolicySpec
-from offramp.model.observation import CLOSED, new_observations
+from offramp.model.heft.plan import shared_plan
+from offramp.model.legs import MOST_LEGS, Leg
+from offramp.model.nodes import resource_count
+from offramp.model.observation import new_observations
 from offramp.model.ordering import Entry
 from offramp.model.plain_policies import SCRIPTED
-from offramp.model.resource import Computer
-from offramp.model.tables import Table, new_table, records_of, table_of
-from offramp.model.view import LOCAL_PLACE, Place, new_views, view_at
+from offramp.model.resource import Resource
+from offramp.model.route_store import FreeRows, LegJob, RouteStore
+from offramp.model.tables import Table, new_sparse_table, new_table, records_of, table_of
+from offramp.model.view import LOCAL_PLACE, Place, View, new_views, view_at
 from offramp.model.work import Progress, RvState, TaskState, Work
 from offramp.policies.decision import Decision
 from offramp.policies.describer import Describer
-from offramp.policies.onnx import OnnxPolicy
 from offramp.policies.policy import Indices, Policy
 from offramp.protocol.briefing import ShardWorld
 from offramp.protocol.messages import motion_message
 from offramp.wire.v1.offloading_pb2 import OffloadingRequest, Outlook, SvStatus
-from offramp_vehicle.kernels import RsuReading, SvReading, open_view, rewind
+from offramp_vehicle.kernels import RsuReading, SvReading, open_local_view, open_view, rewind
 from offramp_vehicle.sv_readings import SvReadings
 
 _MOST_AT_ONCE = 16
-_ROUND_TRIPS_AHEAD, _SMOOTHING = 1.5, 0.1
+_ROUND_TRIPS_AHEAD = 1.5
+_SMOOTHING = 0.1
 
 
 @dataclass
 class Opened:
-    """A decision that has been observed. Its `choice` is CLOSED until the policy has been asked."""
+    """An observed decision. Its `view` holds until its RV's next. It has no `action` until it is chosen."""
 
     vehicle: str
     subtask: int
+    view: View
     places: list[Place]
-    choice: int
+    action: Action | None = None
     is_fallback: bool = False
+
+
+def _new_work(world: ShardWorld) -> Work:
+    tables = world.tables
+    subtasks = len(tables.subtasks)
+    legs = MOST_LEGS * subtasks + len(tables.flows)  # After a fault, any number of subtasks may be in flight.
+    return Work(
+        progress=new_table(Progress, subtasks),
+        order=new_table(Entry, subtasks),
+        tasks=new_table(TaskState, len(tables.tasks)),
+        resources=new_table(Resource, resource_count(len(world.vehicles), len(world.rsus))),
+        routes=RouteStore(new_sparse_table(Leg, legs), new_sparse_table(LegJob, legs), new_table(FreeRows, 1)[0]),
+    )
 
 
 class Decider:
@@ -47,43 +65,49 @@ class Decider:
     """
 
     def __init__(self, world: ShardWorld, policy: Policy, first_number: int = 1) -> None:
-        self.world, self._policy = world, policy
-        self.ask_ahead_s, self.numbers = 0.0, itertools.count(first_number)
-        tables, servers = world.tables, len(world.sv_rows)
-        subtasks, nodes = len(tables.subtasks), len(world.vehicles) + len(world.rsus) + 1
-        states = new_table(Progress, subtasks), new_table(Entry, subtasks), new_table(TaskState, len(tables.tasks))
-        self.work, self.rv_states = Work(*states, new_table(Computer, nodes)), new_table(RvState, len(world.vehicles))
+        self.world = world
+        self._policy = policy
+        self.ask_ahead_s = 0.0
+        self.numbers = itertools.count(first_number)
+
+        tables = world.tables
+        self.work = _new_work(world)
+        self.rv_states = new_table(RvState, len(world.vehicles))
         self.rv_states["vehicle"] = np.arange(len(world.vehicles))
         rewind(tables, self.work, self.rv_states)
         # After a restart, these are on record already, or given up as lost.
         settled = np.flatnonzero([name in world.settled_tasks for name in world.task_ids])
         self.work.tasks["done"][settled] = tables.tasks["subtask_count"][settled]
-        views, self.observations = new_views(_MOST_AT_ONCE, len(world.rsus), servers), new_observations(_MOST_AT_ONCE)
-        self._views = [view_at(views, row) for row in range(_MOST_AT_ONCE)]
-        self._history_bytes, self._sv_readings = views.history.data.cast("B"), SvReadings(world)
-        self._policy_specs = new_table(PolicySpec, len(world.vehicles))
-        self._plain_rules = self._policy_specs["plain_rule"]
-        rvs = [world.rv_rows[name] for name in world.members if world.vehicles[world.rv_rows[name]].task_count]
-        self._policy_specs[rvs] = table_of(PolicySpec, [policy.spec(world.vehicle_ids[row]) for row in rvs])
-        self._met = {world.vehicle_ids[row] for row in rvs}
-        names = world.directory, world.task_names, world.class_names
-        self._describer = Describer(world.episode, world.tables, self.work, *names)
+
+        views = new_views(len(world.members) + 1, len(world.rsus), len(world.sv_rows))
+        self.views = {name: view_at(views, row) for row, name in enumerate(world.members)}
+        self._spare_view = view_at(views, len(world.members))
+        self._history_bytes = views.history.data.cast("B")
+        self._sv_readings = SvReadings(world)
+        self.observations = new_observations(_MOST_AT_ONCE)
+
+        self._specs = new_table(PolicySpec, len(world.vehicles))
+        self._plain_rules = self._specs["plain_rule"]
+        self._met = {name for name in world.members if world.vehicles[world.rv_rows[name]].task_count}
+        rvs = [name for name in world.members if name in self._met]
+        self._specs[[world.rv_rows[name] for name in rvs]] = table_of(PolicySpec, [policy.spec(name) for name in rvs])
+
+        self._describer = Describer(
+            world.episode, tables, self.work, world.directory, world.task_names, world.class_names
+        )
         self._unchosen: list[Opened] = []
-        self._choose_first: Callable[[], int] | None = None
-        if isinstance(policy, OnnxPolicy):  # Most decisions come alone, and their actor can read the row where it is.
-            shapes = policy.layout.shapes.items()
-            first_row = {name: getattr(self.observations, name)[:1, : shape[0]] for name, shape in shapes}
-            self._choose_first = functools.partial(policy.choose_one, first_row)
+        self._choose_first = policy.first_row_chooser(self)
 
     def meet(self, name: str, task: int) -> None:
-        """A user's task, in a row that may have been another's, on an RV that may have had none of its own."""
+        """Prepare for a user's task, in a row that may have been another's, on an RV that may have had none."""
         self._describer.forget(task)
         if name not in self._met:
             row = self.world.rv_rows[name]
-            self._policy_specs[row : row + 1] = table_of(PolicySpec, [self._policy.spec(name)])
+            self._specs[row : row + 1] = table_of(PolicySpec, [self._policy.spec(name)])
             self._met.add(name)
 
     def request(self, name: str, now_s: float, last_choices: bytes) -> OffloadingRequest:
+        """Return an RV's request to the RSU that is nearest at that time."""
         world = self.world
         here = world.where(world.rv_rows[name], now_s)
         return OffloadingRequest(
@@ -96,13 +120,20 @@ class Decider:
         )
 
     def note_round_trip(self, took_s: float) -> None:
-        """RVs ask far enough ahead of a decision for most answers to be there in time, and no further."""
+        """Adjust `ask_ahead_s`, so that most answers are there in time, and RVs ask no earlier than that needs."""
         ahead_s = min(_ROUND_TRIPS_AHEAD * took_s, self.world.result_lead_s)
         self.ask_ahead_s += _SMOOTHING * (ahead_s - self.ask_ahead_s)
 
     def due_subtask(self, rv_state: RvState, now_s: float) -> int:
-        """Open the decision with no server in view."""
-        return self._open(rv_state, now_s, RsuReading(), self._sv_readings.of([], {}, ()))[0]
+        """Return the subtask that is due, with no server in view."""
+        no_svs = self._sv_readings.of([], {}, ())
+        subtask, _, _ = self._open(rv_state, self._spare_view, now_s, RsuReading(), no_svs)
+        return subtask
+
+    def local_view(self, subtask: int, rsu: int, now_s: float) -> View:
+        """Return a view for running that subtask on its RV. It holds until the next call."""
+        open_local_view(self.world.tables, self.work, self._spare_view, subtask, rsu, float(now_s))
+        return self._spare_view
 
     def observe(
         self,
@@ -114,6 +145,10 @@ class Decider:
         refused: Container[str],
         round_trip_s: float = 0.0,
     ) -> Opened:
+        """Open an RV's decision from an outlook, with what SVs have told it themselves, and those that refused it."""
+        name = outlook.receiver
+        if name in [one.vehicle for one in self._unchosen]:  # Its view is about to be written anew.
+            self._choose_all()
         svs = self._sv_readings.of(outlook.service_vehicles[:], heard, refused)
         self._history_bytes[:] = (last_choices + outlook.neighbour_choices).ljust(len(self._history_bytes), b"\0")
         rsu = RsuReading(
@@ -130,53 +165,81 @@ class Decider:
         )
         if self.world.shares_loads:
             self._note_loads(outlook)
-        subtask, place_count, choice = self._open(rv_state, now_s, rsu, svs)
-        places = records_of(Place, self._views[len(self._unchosen)].places[:place_count])
-        opened = Opened(vehicle=outlook.receiver, subtask=subtask, places=places, choice=choice)
-        if choice == CLOSED and self._may_leave_script(outlook.receiver, rv_state):
-            opened.choice, opened.is_fallback = LOCAL_PLACE, True
-        elif choice == CLOSED:
+        view = self.views[name]
+        subtask, place_count, place = self._open(rv_state, view, now_s, rsu, svs)
+        opened = Opened(name, subtask, view, records_of(Place, view.places[:place_count]))
+        if place != CLOSED:
+            opened.action = Action(place)
+        elif self._may_leave_script(name, rv_state):
+            opened.action = Action(LOCAL_PLACE)
+            opened.is_fallback = True
+        else:
             self._unchosen.append(opened)
             if len(self._unchosen) == _MOST_AT_ONCE:
-                self.choose(opened)
+                self._choose_all()
         return opened
 
+    def choose(self, opened: Opened) -> Action:
+        """Return a decision's action. If the policy must be asked, it is asked for all that wait."""
+        if not opened.action:
+            self._choose_all()
+        assert opened.action
+        return opened.action
+
+    def vehicles(self, rows: Indices) -> list[str]:
+        return [self._unchosen[row].vehicle for row in rows]
+
+    def describe(self, row: int) -> Decision:
+        return self._describer.describe(self._unchosen[row].view)
+
+    def _choose_all(self) -> None:
+        if len(self._unchosen) == 1:
+            with self._policy.running():
+                actions = [self._choose_first()]
+        else:
+            actions = records_of(Action, self._policy.choose(self, np.arange(len(self._unchosen))))
+        for opened, action in zip(self._unchosen, actions, strict=True):
+            opened.action = action
+        self._unchosen = []
+
     def _may_leave_script(self, name: str, rv_state: RvState) -> bool:
-        """A closed place is the script's mistake, unless a fault or a link may be the cause, or it is a user's task."""
+        """Return whether a script's closed place is excused: by a fault, by a link, or as it is a user's task."""
         world = self.world
         return self._is_scripted(name) and bool(world.faults or world.network or rv_state.task >= world.briefed_tasks)
 
     def _is_scripted(self, name: str) -> bool:
         return bool(self._plain_rules.item(self.world.rv_rows[name]) == SCRIPTED)
 
-    def choose(self, opened: Opened) -> Place:
-        if opened.choice == CLOSED:
-            for one, choice in zip(self._unchosen, self._choices(), strict=True):
-                one.choice = choice
-            self._unchosen = []
-        return opened.places[opened.choice]
-
-    def _choices(self) -> list[int]:
-        if len(self._unchosen) == 1 and self._choose_first:
-            return [self.observations.place.item(0, self._choose_first())]
-        choices: list[int] = self._policy.choose(self, np.arange(len(self._unchosen))).tolist()
-        return choices
-
-    def vehicles(self, rows: Indices) -> list[str]:
-        return [self._unchosen[row].vehicle for row in rows]
-
-    def describe(self, row: int) -> Decision:
-        return self._describer.describe(self._views[row])
-
     def _note_loads(self, outlook: Outlook) -> None:
-        """A server that has gone silent is closed. A script has no other choice, so it tries, and may fall back."""
-        loads = self.work.computers[len(self.world.vehicles) :]
-        loads["is_silent"] = not self._is_scripted(outlook.receiver)
-        loads["incoming"], is_silent, jobs, empty_s = 0, loads["is_silent"], loads["jobs"], loads["empty_s"]
+        """Take in other wired servers' loads. A silent one is closed, but to a script, which may fall back."""
+        first = len(self.world.vehicles)
+        loads = self.work.resources[first : first + len(self.world.rsus) + 1]
+        is_silent = loads["is_silent"]
+        jobs = loads["jobs"]
+        empty_s = loads["empty_s"]
+        is_silent[:] = not self._is_scripted(outlook.receiver)
+        loads["incoming"] = 0
         for load in outlook.servers:
             row = self.world.wired_rows[load.sender]
-            is_silent[row], jobs[row], empty_s[row] = False, load.jobs, load.free_s
+            is_silent[row] = False
+            jobs[row] = load.jobs
+            empty_s[row] = load.free_s
 
-    def _open(self, rv_state: RvState, now_s: float, rsu: RsuReading, svs: Table[SvReading]) -> tuple[int, int, int]:
-        row, model = len(self._unchosen), (self.world.tables, self.work, rv_state)
-        return open_view(*model, self._views[row], float(now_s), rsu, svs, self._policy_specs, self.observations, row)
+    def _open(
+        self, rv_state: RvState, view: View, now_s: float, rsu: RsuReading, svs: Table[SvReading]
+    ) -> tuple[int, int, int]:
+        row = len(self._unchosen)
+        tables = self.world.tables
+        return open_view(
+            tables,
+            self.work,
+            rv_state,
+            view,
+            float(now_s),
+            rsu,
+            svs,
+            self._specs,
+            shared_plan(),
+            self.observations,
+            row,
+        )

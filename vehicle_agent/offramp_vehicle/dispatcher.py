@@ -1,100 +1,156 @@
-"""What an RV says to have a subtask run, its far inputs moved, and its task's outputs freed."""
+"""Turns a subtask's route into messages, and has its task's outputs freed at the end.
+
+| legs                                   | message                                                        |
+|----------------------------------------|----------------------------------------------------------------|
+| a radio leg of the upload              | an Execute to its receiver; a later one is the first's `onward` |
+| the upload's wire                      | that Execute's `relay_to`, and a copy to the wire's other end   |
+| the computing, and the result's legs   | fields of those Executes                                       |
+| a far input's wire                     | a Fetch to its holder                                          |
+| the far inputs' way down to the RV     | a Download to that RSU                                         |
+"""
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple
 
-from offramp.model.data import returned_bytes
-from offramp.model.episode import Subtask
-from offramp.model.kinds import LOCAL, SV
-from offramp.model.tables import record_at
-from offramp.model.work import Progress
+from offramp.model.legs import Leg
+from offramp.protocol.briefing import ShardWorld
 from offramp.protocol.messages import Message, motion_message
 from offramp.wire.v1.offloading_pb2 import Download, Execute, Fetch, Free, Holding
-from offramp_vehicle.decider import Decider
-from offramp_vehicle.kernels import Inputs
+from offramp_vehicle.route import LiveRoute
+
+
+class Request(NamedTuple):
+    """A subtask's row and its task's, with its route, and the number that all messages about it carry."""
+
+    row: int
+    task: int
+    number: int
+    route: LiveRoute
 
 
 class Dispatcher:
     """`holders` are the wired servers that may have something of one of the RV's unfinished tasks."""
 
-    def __init__(self, decider: Decider, name: str) -> None:
-        self._world, self._progress, self._name = decider.world, decider.work.progress, name
-        self.holders, self._holders_of = Counter[str](), dict[int, set[str]]()
+    def __init__(self, world: ShardWorld, name: str) -> None:
+        self._world = world
+        self._name = name
+        self._row = world.rv_rows[name]
+        self.holders = Counter[str]()
+        self._holders_by_task: dict[int, set[str]] = {}
 
-    def messages(
-        self, row: int, number: int, inputs: Inputs, rate_bps: float, span_s: tuple[float, float]
-    ) -> list[Message]:
-        """For a subtask that has just been started. Its span runs from now until the RV gives up on an answer."""
-        world, progress = self._world, record_at(Progress, self._progress, row)
-        via, server = world.rsu_ids[progress.via], world.directory.server_id(progress.kind, progress.server)
-        messages, gatherer = list[Message](), via if progress.kind in (LOCAL, SV) else server
-        if progress.kind != LOCAL:
-            messages.append(execute := self.execute(row, number, inputs, rate_bps, span_s))
-        if progress.kind == SV:
-            execute.is_claim = bool(inputs.far)
-        elif progress.kind != LOCAL and server != via:
-            relay = Execute()
-            relay.CopyFrom(execute)
-            execute.is_relayed, relay.receiver, relay.relay_to = True, via, server
-            messages.append(relay)
-        about: dict[str, Any] = {
-            "episode": world.episode,
-            "sender": self._name,
-            "number": number,
-            "task": world.task_ids[progress.task],
-        }
-        if inputs.far and progress.kind in (LOCAL, SV):
-            size: dict[str, Any] = {
-                "far_inputs": len(inputs.far),
-                "size_bytes": inputs.far_bytes,
-                "expires_s": span_s[1],
-            }
-            messages.append(Download(receiver=via, key=world.tables.subtasks["key"].item(row), **about, **size))
-        for source, size_bytes, holder in inputs.far:
-            fetch = Fetch(receiver=world.directory.wired_ids[holder], destination=gatherer, at_s=span_s[0], **about)
-            fetch.subtask, fetch.size_bytes = world.subtask_ids[source], size_bytes
-            messages.append(fetch)
-        if inputs.far or (progress.kind not in (LOCAL, SV) and (self._has_flows(progress.task) or server != via)):
-            holders = self._holders_of.setdefault(progress.task, set())
-            self.holders.update({gatherer} - holders)
-            holders.add(gatherer)
+    def messages(self, request: Request, now_s: float, expires_s: float) -> list[Message]:
+        """Return the messages for a subtask that has just been started. The RV waits for answers until `expires_s`."""
+        route = request.route
+        messages: list[Message] = []
+        if route.uploads:
+            executes = self.executes(request, now_s, expires_s)
+            executes[-1].is_claim = route.fetch is not None
+            messages += executes
+        if route.fetch:
+            messages.append(self._download(request, route.fetch, expires_s))
+        messages += [self._fetch(request, wire, now_s) for wire in route.far_wires]
+        if route.far_wires:
+            self._note_holder(request.task, route.far_wires[0].target)
+        elif route.upload_wire or (route.keeps_output and self._has_flows(request.task)):
+            self._note_holder(request.task, route.computing.target)
         return messages
 
-    def execute(self, row: int, number: int, inputs: Inputs, rate_bps: float, span_s: tuple[float, float]) -> Execute:
-        world, progress, (now_s, expires_s) = self._world, record_at(Progress, self._progress, row), span_s
-        subtask = record_at(Subtask, world.tables.subtasks, row)
-        execute = Execute(
-            episode=world.episode,
-            sender=self._name,
-            receiver=world.directory.server_id(progress.kind, progress.server),
-            number=number,
-            task=world.task_ids[progress.task],
-            subtask=world.subtask_ids[row],
-            input_bytes=inputs.uploaded_bytes(progress.kind),
-            cycles=subtask.cycles,
-            full_rate_bps=rate_bps,
-            motion=motion_message(world.where(progress.rv, now_s), now_s),
-            expires_s=expires_s,
-            priority=progress.priority,
-            due_s=progress.due_s,
-        )
-        if progress.kind != SV:
-            execute.far_inputs = len(inputs.far)
-            execute.keeps_output = self._has_flows(progress.task) and subtask.edge_count > 0
-            execute.returned_bytes, execute.key = returned_bytes(subtask), subtask.key
-        return execute
-
-    def _has_flows(self, task: int) -> bool:
-        return self._world.has_flows or task >= self._world.briefed_tasks
+    def executes(self, request: Request, now_s: float, expires_s: float) -> list[Execute]:
+        """Return the Executes for an upload that begins now. The last is for the receiver of the RV's own radio."""
+        route = request.route
+        node_ids = self._world.node_ids
+        executes = []
+        execute = self._execute(request, route.radio_uploads[-1], now_s, expires_s)
+        if route.upload_wire:
+            relayed = Execute()
+            relayed.CopyFrom(execute)
+            relayed.receiver = node_ids[route.upload_wire.target]
+            relayed.is_relayed = True
+            executes.append(relayed)
+            execute.relay_to = relayed.receiver
+        for leg in reversed(route.radio_uploads[:-1]):
+            onward = execute
+            execute = self._execute(request, leg, now_s, expires_s)
+            execute.onward.CopyFrom(onward)
+        return [*executes, execute]
 
     def answer_holder(self, holding: Holding) -> list[Message]:
-        if any(self._world.task_ids[task] == holding.task for task in self._holders_of):
+        """Return a Free for a server that holds something of a task which is over."""
+        if any(self._world.task_ids[task] == holding.task for task in self._holders_by_task):
             return []
         return [Free(episode=holding.episode, sender=self._name, receiver=holding.sender, task=holding.task)]
 
     def frees(self, task: int) -> Iterator[Free]:
-        world, holders = self._world, self._holders_of.pop(task, set())
+        """Yield a Free for each server that may hold something of a task that has ended."""
+        world = self._world
+        holders = self._holders_by_task.pop(task, set())
         self.holders -= Counter(holders)
         for holder in sorted(holders):
             yield Free(episode=world.episode, sender=self._name, receiver=holder, task=world.task_ids[task])
+
+    def _execute(self, request: Request, upload: Leg, now_s: float, expires_s: float) -> Execute:
+        world = self._world
+        route = request.route
+        tasks = world.tables.tasks
+        subtasks = world.tables.subtasks
+        execute = Execute(
+            episode=world.episode,
+            sender=self._name,
+            receiver=world.node_ids[upload.target],
+            number=request.number,
+            task=world.task_ids[request.task],
+            subtask=world.subtask_ids[request.row],
+            input_bytes=upload.amount,
+            full_rate_bps=upload.rate,
+            cycles=route.computing.amount,
+            cpu_hz=route.computing.rate,
+            motion=motion_message(world.where(self._row, now_s), now_s),
+            expires_s=expires_s,
+            priority=tasks["priority"].item(request.task),
+            due_s=world.task_due_s(request.task),
+        )
+        if route.keeps_output:
+            execute.far_inputs = len(route.far_wires)
+            execute.keeps_output = self._has_flows(request.task) and subtasks["edge_count"].item(request.row) > 0
+            execute.returned_bytes = route.results[0].amount
+            execute.key = subtasks["key"].item(request.row)
+        return execute
+
+    def _download(self, request: Request, fetch: Leg, expires_s: float) -> Download:
+        world = self._world
+        return Download(
+            episode=world.episode,
+            sender=self._name,
+            receiver=world.node_ids[fetch.source],
+            number=request.number,
+            task=world.task_ids[request.task],
+            far_inputs=len(request.route.far_wires),
+            size_bytes=fetch.amount,
+            key=world.tables.subtasks["key"].item(request.row),
+            expires_s=expires_s,
+        )
+
+    def _fetch(self, request: Request, wire: Leg, now_s: float) -> Fetch:
+        world = self._world
+        return Fetch(
+            episode=world.episode,
+            sender=self._name,
+            receiver=world.node_ids[wire.source],
+            number=request.number,
+            task=world.task_ids[request.task],
+            subtask=world.subtask_ids[wire.origin],
+            size_bytes=wire.amount,
+            destination=world.node_ids[wire.target],
+            at_s=now_s,
+        )
+
+    def _note_holder(self, task: int, node: int) -> None:
+        holder = self._world.node_ids[node]
+        holders = self._holders_by_task.setdefault(task, set())
+        if holder not in holders:
+            holders.add(holder)
+            self.holders[holder] += 1
+
+    def _has_flows(self, task: int) -> bool:
+        return self._world.has_flows or task >= self._world.briefed_tasks

@@ -1,30 +1,30 @@
 """The model's rules, compiled for a live RV. From ordinary Python, a table's fields take microseconds each."""
 
-import functools
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
-from offramp.model.data import flow_into, near_and_far_bytes
-from offramp.model.deciding import PolicySpec, offer
+from offramp.model.action import CLOSED, Action
+from offramp.model.deciding import PolicySpec, choose_or_observe
 from offramp.model.episode import NOBODY, Episode
-from offramp.model.jit import Function, compile_kernel, kernel
-from offramp.model.kinds import MEC, SV
+from offramp.model.heft.plan import Plan
+from offramp.model.inputs import locate_inputs
+from offramp.model.jit import kernel, kernel_of_fixed_types
+from offramp.model.kinds import LOCAL
 from offramp.model.mobility import Motion, coast, motion_at
-from offramp.model.observation import CLOSED, Observations
+from offramp.model.nodes import downlink_resource, uplink_resource, wired_node
+from offramp.model.observation import Observations
+from offramp.model.places import name_place
+from offramp.model.subtasks import compute_locally, end_upload, expect_result, start_subtask
 from offramp.model.tables import Table
 from offramp.model.tasks import (
-    compute_locally,
     decision_is_due,
-    end_upload,
-    expect_result,
     lose_output,
     open_decision,
     release_task,
     release_tasks,
-    start_subtask,
     withdraw_subtask,
 )
-from offramp.model.view import View, add_rsu_peer, add_sv_peer, clear_view
-from offramp.model.work import RvState, Work, is_ready, node_of, rewind_task, rewind_vehicle, rewind_wired
+from offramp.model.view import LOCAL_PLACE, View, add_rsu_peer, add_sv_peer, clear_view, measure_links, rate_links
+from offramp.model.work import RvState, Work, is_ready, rewind_network, rewind_task, rewind_vehicle
 
 
 class RsuReading(NamedTuple):
@@ -60,54 +60,91 @@ class SvReading(NamedTuple):
     on_road: bool
 
 
-class Inputs(NamedTuple):
-    """A subtask's. Each of those that are `far` is its source's row, its bytes, and the wired server that holds it."""
-
-    near_bytes: float
-    far_bytes: float
-    far: list[tuple[int, float, int]]
-
-    def uploaded_bytes(self, kind: int) -> float:
-        return self.near_bytes + self.far_bytes * (kind == SV)
-
-
-def kernel_of_fixed_types(function: Function) -> Function:
-    """Every call must have the types of the first. Numba's look at them would be half of a call with many tables."""
-    entry: Any = None
-
-    def call(*arguments: object) -> Any:
-        nonlocal entry
-        if not entry:
-            result = (compiled := compile_kernel(function))(*arguments)
-            entry = function if compiled is function else compiled.get_overload(compiled.signatures[0])
-            return result
-        return entry(*arguments)
-
-    return cast(Function, functools.wraps(function)(call))
-
-
 @kernel
 def look_at_tasks(episode: Episode, work: Work, rv_state: RvState, now_s: float) -> tuple[bool, float, int, bool]:
-    """Whether a decision is due, when to look again, how many tasks are done, and whether one may be due then."""
-    is_due, vehicle = decision_is_due(episode, work, rv_state, now_s), episode.vehicles[rv_state.vehicle]
-    may_be_due = rv_state.undecided > 0 or (
-        rv_state.next_task < vehicle.task_count
-        and episode.tasks[vehicle.first_task + rv_state.next_task].release_s == rv_state.wake_s
-    )
-    may_be_due = may_be_due and not (rv_state.uploading and episode.constants.parallel)
+    """Return whether a decision is due, when to look again, how many tasks are done, and if one may be due then."""
+    is_due = decision_is_due(episode, work, rv_state, now_s)
+    vehicle = episode.vehicles[rv_state.vehicle]
+    may_be_due = rv_state.undecided > 0
+    if not may_be_due and rv_state.next_task < vehicle.task_count:
+        may_be_due = episode.tasks[vehicle.first_task + rv_state.next_task].release_s == rv_state.wake_s
+    if rv_state.uploading and episode.constants.parallel:
+        may_be_due = False
     return is_due, rv_state.wake_s, rv_state.tasks_done, may_be_due
 
 
+@kernel_of_fixed_types
+def open_view(
+    episode: Episode,
+    work: Work,
+    rv_state: RvState,
+    view: View,
+    now_s: float,
+    rsu: RsuReading,
+    svs: Table[SvReading],
+    specs: Table[PolicySpec],
+    plan: Plan,
+    out: Observations,
+    row: int,
+) -> tuple[int, int, int]:
+    """Open the decision, and offer it to the policy. Return its subtask, its number of places, and any chosen one."""
+    rv = rv_state.vehicle
+    here = motion_at(episode.constants, episode.vehicles[rv], episode.samples, now_s)
+    clear_view(view, now_s, here)
+    view.point.round_trip_s = rsu.round_trip_s
+    view.point.other_rvs = rsu.other_rvs
+    view.point.others_subtasks = rsu.others_subtasks
+    if rsu.row != NOBODY:
+        load = work.resources[wired_node(episode, rsu.row)]
+        load.empty_s = rsu.empty_s
+        load.jobs = rsu.jobs
+        load.incoming = rsu.incoming
+        load.incoming_cycles = rsu.incoming_cycles
+        load.is_silent = False
+        work.resources[uplink_resource(episode, rsu.row)].jobs = rsu.uploads
+        work.resources[downlink_resource(episode, rsu.row)].jobs = rsu.downloads
+        add_rsu_peer(view, here, rsu.row, episode.rsus[rsu.row], rsu.uploads, rsu.downloads)
+    for at in range(len(svs)):
+        sv = svs[at]
+        work.resources[sv.row].empty_s = sv.empty_s
+        work.resources[sv.row].jobs = sv.jobs
+        there = coast(Motion(sv.x_m, sv.y_m, sv.vx_mps, sv.vy_mps, sv.on_road), now_s - sv.at_s)
+        peer = add_sv_peer(episode.constants, view, rv, here, sv.row, episode.vehicles[sv.row], there, sv)  # type: ignore[arg-type]
+        if sv.refused and peer.usable:
+            peer.usable = False
+            peer.taken = True
+    open_decision(episode, work, rv_state, view, specs[rv].listed_order)
+    place = CLOSED
+    if rsu.row != NOBODY:
+        place = choose_or_observe(specs[rv], episode, work, rv_state, view, plan, out, row)
+    return view.point.subtask, view.point.place_count, place
+
+
 @kernel
-def start(
-    episode: Episode, work: Work, rv_state: RvState, row: int, kind: int, server: int, via: int, now_s: float
-) -> tuple[bool, float, float]:
-    """Whether it is still ready, and then its near and far bytes."""
+def open_local_view(episode: Episode, work: Work, view: View, row: int, rsu: int, now_s: float) -> None:
+    """Fill a view in which that subtask has the local place alone, and that RSU is the nearest."""
+    rv = work.progress[row].rv
+    here = motion_at(episode.constants, episode.vehicles[rv], episode.samples, now_s)
+    clear_view(view, now_s, here)
+    add_rsu_peer(view, here, rsu, episode.rsus[rsu], 0, 0)
+    view.point.rv = rv
+    view.point.subtask = row
+    measure_links(episode, view)
+    rate_links(episode, view, faded=True)
+    locate_inputs(episode, work, view, all_near=False)
+    name_place(episode, work, view, LOCAL_PLACE, LOCAL, NOBODY, NOBODY)
+
+
+@kernel_of_fixed_types
+def start(episode: Episode, work: Work, rv_state: RvState, view: View, action: Action, now_s: float) -> int:
+    """Carry out an action, and return the number of its legs. That is 0 if the subtask is no longer ready."""
+    row = view.point.subtask
     if not is_ready(episode, work, row):
-        return False, 0.0, 0.0
-    start_subtask(episode, work, rv_state, row, kind, server, via, now_s)
-    near_bytes, far_bytes = near_and_far_bytes(episode, work, row)
-    return True, near_bytes, far_bytes
+        return 0
+    leg_count = start_subtask(episode, work, rv_state, view, action, now_s)
+    if leg_count == 1:
+        compute_locally(episode, work, rv_state, row, now_s)
+    return leg_count
 
 
 @kernel
@@ -122,7 +159,7 @@ def take_result(
 
 @kernel
 def submit(episode: Episode, work: Work, rv_state: RvState, task: int, now_s: float) -> None:
-    """After those of the RV's own that are older."""
+    """Release a user's task, after those of the RV's own that are older."""
     release_tasks(episode, work, rv_state, now_s)
     rewind_task(episode, work, task)
     release_task(episode, work, rv_state, task)
@@ -130,46 +167,12 @@ def submit(episode: Episode, work: Work, rv_state: RvState, task: int, now_s: fl
 
 @kernel
 def rewind(episode: Episode, work: Work, rv_states: Table[RvState]) -> None:
-    rewind_wired(episode, work)
+    rewind_network(episode, work)
     for at in range(len(rv_states)):
         rewind_vehicle(episode, work, rv_states[at])
 
 
-free_radio, take_inputs, flow = kernel(end_upload), kernel(compute_locally), kernel(flow_into)
-withdraw, redo = kernel(withdraw_subtask), kernel(lose_output)
-
-
-@kernel_of_fixed_types
-def open_view(
-    episode: Episode,
-    work: Work,
-    rv_state: RvState,
-    view: View,
-    now_s: float,
-    rsu: RsuReading,
-    svs: Table[SvReading],
-    policy_specs: Table[PolicySpec],
-    out: Observations,
-    row: int,
-) -> tuple[int, int, int]:
-    """Open the decision, and offer it to the policy. Return its subtask, its number of places, and any choice."""
-    rv = rv_state.vehicle
-    here = motion_at(episode.constants, episode.vehicles[rv], episode.samples, now_s)
-    clear_view(view, now_s, here)
-    point = view.point
-    point.round_trip_s, point.other_rvs, point.others_subtasks = rsu.round_trip_s, rsu.other_rvs, rsu.others_subtasks
-    if rsu.row != NOBODY:
-        load = work.computers[node_of(episode, MEC, rsu.row)]
-        load.empty_s, load.jobs, load.is_silent = rsu.empty_s, rsu.jobs, False
-        load.incoming, load.incoming_cycles = rsu.incoming, rsu.incoming_cycles
-        add_rsu_peer(view, here, rsu.row, episode.rsus[rsu.row], rsu.uploads, rsu.downloads)
-    for at in range(len(svs)):
-        sv, load = svs[at], work.computers[svs[at].row]
-        load.empty_s, load.jobs = sv.empty_s, sv.jobs
-        there = coast(Motion(sv.x_m, sv.y_m, sv.vx_mps, sv.vy_mps, sv.on_road), now_s - sv.at_s)
-        seen = add_sv_peer(episode.constants, view, rv, here, sv.row, episode.vehicles[sv.row], there, load, sv)  # type: ignore[arg-type]
-        if sv.refused and seen.usable:
-            seen.usable, seen.taken = False, True
-    open_decision(episode, work, rv_state, view, policy_specs[rv].listed_order)
-    choice = CLOSED if rsu.row == NOBODY else offer(policy_specs[rv], episode, work, rv_state, view, out, row)
-    return view.point.subtask, view.point.place_count, choice
+free_radio = kernel(end_upload)
+take_inputs = kernel(compute_locally)
+withdraw = kernel(withdraw_subtask)
+redo = kernel(lose_output)

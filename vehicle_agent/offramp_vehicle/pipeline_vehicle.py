@@ -15,19 +15,19 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from offramp.model.data import is_wired
-from offramp.model.jit import as_compiled
 from offramp.model.kinds import LOCAL
-from offramp.model.radio import alone_s, downlink_rate_bps
+from offramp.model.legs import Leg
+from offramp.model.radio import alone_s
 from offramp.pipelines import Tensors
 from offramp.protocol.checks import check_chunk
 from offramp.protocol.messages import Message
 from offramp.runtime.chunks import ChunkReceiver, ChunkSender, RequestKey
-from offramp.runtime.stage_runner import Cancel, StageRun, StageRunner
+from offramp.runtime.executor import StageEnd, StageExecutor, StageRun
 from offramp.wire.v1.base_station_pb2 import TaskRecord
-from offramp.wire.v1.offloading_pb2 import Chunk, Download, Downloaded, Execute, Fetch, Refused, Result
+from offramp.wire.v1.offloading_pb2 import Chunk, Downloaded, Execute, Fetch, Refused, Result
 from offramp_vehicle.decider import Decider
 from offramp_vehicle.request_vehicle import RequestVehicle
+from offramp_vehicle.route import LiveRoute
 
 if TYPE_CHECKING:
     from offramp.pipelines.pipeline import Pipeline, Stage
@@ -46,7 +46,7 @@ class PipelineJob:
     finish: Callable[[Tensors | Exception], None] = lambda _: None
     first_row: int = 0
     steps: list[_Step] = field(default_factory=list)
-    runs: list[Cancel] = field(default_factory=list)
+    runs: list[StageRun] = field(default_factory=list)
     gates: dict[int, _Gate] = field(default_factory=dict)
     failure: Exception | None = None
     record: TaskRecord | None = None
@@ -57,9 +57,9 @@ class PipelineJob:
     def rows(self) -> range:
         return range(self.first_row, self.first_row + len(self.pipeline.stages))
 
-    def stage(self, name: str) -> tuple[int, Stage]:
-        """With its row."""
-        return next((row, one) for row, one in enumerate(self.pipeline.stages, self.first_row) if one.id == name)
+    def stage_at(self, row: int) -> Stage:
+        """Return the stage that the subtask in that row is."""
+        return self.pipeline.stages[row - self.first_row]
 
 
 class _Step(NamedTuple):
@@ -88,16 +88,24 @@ class PipelineVehicle:
         self,
         decider: Decider,
         rv: RequestVehicle,
-        runner: StageRunner,
+        executor: StageExecutor,
         pipelines: Mapping[int, Pipeline],
         samples: Mapping[str, tuple[Tensors, Tensors]],
     ) -> None:
-        self._world, self._progress, self._rv, self._name = decider.world, decider.work.progress, rv, rv.name
-        self._runner, self._pipelines, self._samples = runner, pipelines, samples
-        self._sender, self._receiver = ChunkSender(self._world.episode, rv.name), ChunkReceiver()
+        self._world = decider.world
+        self._progress = decider.work.progress
+        self._rv = rv
+        self._name = rv.name
+        self._executor = executor
+        self._pipelines = pipelines
+        self._samples = samples
+        self._sender = ChunkSender(self._world.episode, rv.name)
+        self._receiver = ChunkReceiver()
         self.jobs = dict[str, PipelineJob]()
-        self._ran, self._gated = deque[tuple[str, Tensors | Exception]](), dict[int, str]()
-        self._started = rv.started = list[int]()
+        self._ran = deque[tuple[str, StageEnd]]()
+        self._gated = dict[int, str]()
+        self._started: list[int] = []
+        rv.started = self._started
 
     @property
     def due_s(self) -> float:
@@ -107,7 +115,8 @@ class PipelineVehicle:
         messages = list[Message]()
         while self._ran:
             task, outputs = self._ran.popleft()
-            if not (job := self.jobs.get(task)) or job.failure:
+            job = self.jobs.get(task)
+            if not job or job.failure:
                 continue
             if isinstance(outputs, Exception):
                 messages += self._fail(now_s, task, job, outputs)
@@ -129,29 +138,34 @@ class PipelineVehicle:
             return self._open_gate(now_s, self._receiver.receive(now_s, message))
         if isinstance(message, Downloaded | Result) and (task := self._gated.get(message.number)):
             gate = self.jobs[task].gates[message.number]
-            gate.held, gate.held_s = message, now_s
+            gate.held = message
+            gate.held_s = now_s
             return self._open_gate(now_s, RequestKey(self._name, task, message.number))
         if isinstance(message, Refused):
             self._sender.cancel(message.number)
         return self._follow_up(now_s, self._rv.receive(now_s, message))
 
     def _excuse_servers(self, now_s: float) -> None:
-        """A server is not late while it waits for a tensor that a slow stage on the RV has not given yet."""
+        """Give more time to each server that waits for a tensor which a slow stage on the RV has not given yet."""
         for number, task in self._gated.items():
             job = self.jobs[task]
             if any(step.row == job.gates[number].row for step in job.steps):
                 self._rv.expect_no_word_before(number, now_s)
 
     def _open_gate(self, now_s: float, key: RequestKey) -> list[Message]:
+        """Pass a held answer on to the RV, if all its tensors have come."""
         job = self.jobs[key.task]
         gate = job.gates[key.number]
-        is_result = isinstance(held := gate.held, Result)
+        held = gate.held
+        is_result = isinstance(held, Result)
         if held is None or not self._receiver.has(key, gate.returned if is_result else gate.fetched):
             return []
         if is_result and not self._receiver.has_run(key):
             return []
         job.tensors |= self._receiver.pop(key)
-        job.overrun_s, gate.held = job.overrun_s + (0.0 if is_result else now_s - gate.held_s), None
+        gate.held = None
+        if not is_result:
+            job.overrun_s += now_s - gate.held_s
         messages = self._go_on(now_s, key.task, job)
         return messages + self._follow_up(now_s, self._rv.receive(now_s, held))
 
@@ -159,8 +173,8 @@ class PipelineVehicle:
         """Stop the task's real work. The RV plays the rest of it by its sizes alone, so that it ends."""
         job.failure = failure
         held = [gate.held for gate in job.gates.values() if gate.held]
-        for cancel in job.runs:
-            cancel()
+        for run in job.runs:
+            self._executor.cancel(run)
         self._abandon(task, job, job.rows)
         messages = self._go_on(now_s, task, job)
         for message in held:
@@ -177,9 +191,10 @@ class PipelineVehicle:
             self._receiver.pop(RequestKey(self._name, task, number))
 
     def _job_of(self, row: int) -> tuple[str, PipelineJob | None]:
-        """A drawn task's input is its pipeline's sample."""
+        """Return the id of a subtask's task, and any job of that. A drawn task's input is its pipeline's sample."""
         task = self._progress["task"].item(row)
-        name, tasks = self._world.task_ids[task], self._world.tables.tasks
+        name = self._world.task_ids[task]
+        tasks = self._world.tables.tasks
         is_drawn = task < self._world.briefed_tasks
         if name not in self.jobs and is_drawn and (pipeline := self._pipelines.get(tasks["task_class"].item(task))):
             inputs, expected = self._samples[pipeline.fingerprint]
@@ -190,18 +205,18 @@ class PipelineVehicle:
 
     def _follow_up(self, now_s: float, messages: list[Message]) -> list[Message]:
         """See to the real side of all that the RV has just done."""
-        touched, kept = set[str](), list[Message]()
+        touched = set[str]()
+        kept = list[Message]()
         for row in self._started:
             task, job = self._job_of(row)
             if not job or job.failure:
                 continue
             self._abandon(task, job, [row])
             if self._progress["kind"][row] == LOCAL:
-                stage = job.pipeline.stages[row - job.first_row]
-                job.steps.append(_Step(row, list(stage.inputs), functools.partial(self._run, task, job, stage)))
+                inputs = list(job.stage_at(row).inputs)
+                job.steps.append(_Step(row, inputs, functools.partial(self._run, task, job, row)))
                 touched.add(task)
         self._started.clear()
-        downloads = {one.number: one for one in messages if isinstance(one, Download)}
         for message in messages:
             if isinstance(message, Execute | Fetch | TaskRecord) and (job := self.jobs.get(message.task)):
                 touched.add(message.task)
@@ -209,88 +224,67 @@ class PipelineVehicle:
                     job.record = message
                     continue
                 if not job.failure:
-                    self._fill_in(now_s, job, message, downloads.get(message.number))
+                    self._fill_in(job, message)
             kept.append(message)
         return kept + [record for task in sorted(touched) for record in self._go_on(now_s, task, self.jobs[task])]
 
-    def _fill_in(self, now_s: float, job: PipelineJob, request: Execute | Fetch, download: Download | None) -> None:
-        """Add to a request what it is to carry, and have its answer wait for that."""
-        self._gated[request.number] = request.task
-        gate = job.gates.setdefault(request.number, _Gate(self._rv.subtask_of(request.number)))
-        if isinstance(request, Execute):
-            self._fill_in_execute(now_s, job, gate, request)
+    def _fill_in(self, job: PipelineJob, message: Execute | Fetch) -> None:
+        """Add to a message the tensors that its legs are to carry, and have its answer wait for them."""
+        request = self._rv.offloads.open[message.number].request
+        self._gated[message.number] = message.task
+        gate = job.gates.setdefault(message.number, _Gate(request.row))
+        message.payload.pipeline = job.pipeline.fingerprint
+        if isinstance(message, Execute):
+            self._fill_in_execute(job, gate, message, request.route)
         else:
-            self._fill_in_fetch(now_s, job, gate, request, download)
+            self._fill_in_fetch(job, gate, message, request.route)
 
-    def _run(self, task: str, job: PipelineJob, stage: Stage, now_s: float) -> None:
+    def _run(self, task: str, job: PipelineJob, row: int, now_s: float) -> None:
+        """Submit a stage to the RV's own executor."""
+        stage = job.stage_at(row)
         tensors = {name: job.tensors[name] for name in stage.inputs}
-        due_s = self._progress["due_s"].item(job.stage(stage.id)[0])
+        due_s = self._world.task_due_s(self._progress["task"].item(row))
         until_deadline_s = (due_s - now_s) * self._world.time_scale
         run = StageRun(self._name, task, job.pipeline.fingerprint, stage.id, tensors, until_deadline_s)
-        job.runs.append(self._runner.run(run, lambda outputs: self._ran.append((task, outputs))))
+        job.runs.append(run)
+        self._executor.submit(run, lambda outputs: self._ran.append((task, outputs)))
 
-    def _is_far(self, job: PipelineJob, tensor: str) -> bool:
-        producer = job.pipeline.producer.get(tensor)
-        return producer is not None and is_wired(self._progress["kind"].item(job.stage(producer)[0]))
+    def _path_and_rate(self, legs: list[Leg]) -> tuple[list[str], float]:
+        """Return the members that tensors reach along those legs, and the rate of the slowest."""
+        path = [self._world.node_ids[leg.target] for leg in legs]
+        rate_bps = min((leg.rate for leg in legs if leg.rate), default=math.inf)
+        return path, rate_bps
 
-    def _downlink_bps(self, now_s: float, row: int) -> float:
-        world, rv = self._world, self._world.rv_rows[self._name]
-        rsu, key = world.rsus[self._progress["via"].item(row)], world.tables.subtasks["key"].item(row)
-        with as_compiled():
-            return float(
-                downlink_rate_bps(world.constants, rsu, world.vehicles[rv].key, world.where(rv, now_s), key, now_s)
-            )
-
-    def _wire_bps(self, *ends: str) -> float:
-        constants, rsus = self._world.constants, self._world.rsu_rows
-        if len(set(ends)) == 1:
-            return math.inf
-        return constants.backhaul_bps if all(end in rsus for end in ends) else constants.cloud_bps
-
-    def _fill_in_execute(self, now_s: float, job: PipelineJob, gate: _Gate, execute: Execute) -> None:
-        (row, stage), payload, to_sv = (
-            job.stage(execute.subtask),
-            execute.payload,
-            execute.receiver in self._world.sv_rows,
-        )
-        gate.returned = [name for name in stage.outputs if to_sv or name in job.pipeline.outputs]
-        payload.pipeline, payload.rate_bps = job.pipeline.fingerprint, execute.full_rate_bps
-        payload.tensors.extend(gate.returned)
-        if gate.returned and not to_sv:
-            via = self._world.rsu_ids[self._progress["via"].item(row)]
-            payload.route.append(via)
-            payload.rate_bps = min(
-                self._downlink_bps(now_s, row), self._wire_bps(via, execute.relay_to or execute.receiver)
-            )
-        payload.route.append(self._name)
+    def _fill_in_execute(self, job: PipelineJob, gate: _Gate, execute: Execute, route: LiveRoute) -> None:
+        stage = job.stage_at(gate.row)
+        gate.returned = [name for name in stage.outputs if name in job.pipeline.outputs or not route.keeps_output]
+        path, execute.payload.rate_bps = self._path_and_rate(route.results if gate.returned else [])
+        execute.payload.tensors.extend(gate.returned)
+        execute.payload.route.extend([*(member for member in path if member != self._name), self._name])
         if not execute.is_claim and not execute.is_relayed:
-            names = [name for name in stage.inputs if to_sv or not self._is_far(job, name)]
-            job.steps.append(_Step(row, names, functools.partial(self._upload, job, names, execute)))
+            sent_by_others = [] if route.fetch else [job.stage_at(wire.origin).id for wire in route.far_wires]
+            names = [name for name in stage.inputs if job.pipeline.producer.get(name) not in sent_by_others]
+            job.steps.append(_Step(gate.row, names, functools.partial(self._upload, job, names, execute, route)))
 
-    def _upload(self, job: PipelineJob, names: Iterable[str], execute: Execute, now_s: float) -> None:
+    def _upload(self, job: PipelineJob, names: Iterable[str], execute: Execute, route: LiveRoute, now_s: float) -> None:
         tensors = {name: job.tensors[name] for name in names}
-        route = [execute.receiver, *filter(None, [execute.relay_to])]
         size_bytes = sum(tensor.nbytes for tensor in tensors.values())
-        rate_bps = min(execute.full_rate_bps, self._wire_bps(*route))
+        path, rate_bps = self._path_and_rate(route.uploads)
         job.payload_bytes += size_bytes
         key = RequestKey(self._name, execute.task, execute.number)
-        self._sender.send(now_s, key, tensors, route, rate_bps)
+        self._sender.send(now_s, key, tensors, path, rate_bps)
         self._rv.expect_no_word_before(execute.number, now_s + alone_s(size_bytes, rate_bps))
 
-    def _fill_in_fetch(
-        self, now_s: float, job: PipelineJob, gate: _Gate, fetch: Fetch, download: Download | None
-    ) -> None:
-        row, payload = gate.row, fetch.payload
-        stage, producers = job.pipeline.stages[row - job.first_row], job.pipeline.producer
-        payload.pipeline, payload.rate_bps = job.pipeline.fingerprint, self._wire_bps(fetch.receiver, fetch.destination)
-        payload.tensors.extend(name for name in stage.inputs if producers.get(name) == fetch.subtask)
-        payload.route.append(fetch.destination)
-        if download:
-            gate.fetched += payload.tensors
-            payload.rate_bps = min(payload.rate_bps, self._downlink_bps(now_s, row))
-            payload.route.append(self._name)
-        elif fetch.receiver != fetch.destination:
-            job.payload_bytes += round(fetch.size_bytes)
+    def _fill_in_fetch(self, job: PipelineJob, gate: _Gate, fetch: Fetch, route: LiveRoute) -> None:
+        wire = next(wire for wire in route.far_wires if job.stage_at(wire.origin).id == fetch.subtask)
+        names = [name for name in job.stage_at(gate.row).inputs if job.pipeline.producer.get(name) == fetch.subtask]
+        path, fetch.payload.rate_bps = self._path_and_rate([wire, route.fetch] if route.fetch else [wire])
+        fetch.payload.tensors.extend(names)
+        fetch.payload.route.extend(path)
+        if route.fetch:
+            gate.fetched += names
+        elif wire.source != wire.target:
+            job.payload_bytes += round(wire.amount)
 
     def _go_on(self, now_s: float, task: str, job: PipelineJob) -> list[Message]:
         """Take the steps whose tensors are here. Return the task's record if it is over, in the model and for real."""
@@ -307,10 +301,11 @@ class PipelineVehicle:
 
 
 def _completed(now_s: float, job: PipelineJob, record: TaskRecord) -> TaskRecord:
-    """The task ends when its outputs are really there."""
+    """Return a task's record with its real side. The task ends when its outputs are really there."""
     last = max(record.subtasks, key=lambda one: one.finish_s)
     record.overrun_s += job.overrun_s + max(now_s - last.finish_s, 0.0)
-    record.payload_bytes, last.finish_s = job.payload_bytes, max(now_s, last.finish_s)
+    record.payload_bytes = job.payload_bytes
+    last.finish_s = max(now_s, last.finish_s)
     if job.failure:
         record.failure = str(job.failure)
     if job.expected is not None:

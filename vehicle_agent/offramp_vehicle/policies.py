@@ -7,7 +7,7 @@ from typing import Any
 
 from offramp.errors import InputError
 from offramp.policies import Policy
-from offramp.policies.mix import Mix, over
+from offramp.policies.mix import over
 from offramp.policies.onnx import OnnxPolicy
 from offramp.policies.policy import PlainPolicy
 from offramp.protocol.rollouts import is_plain, layer_of
@@ -21,9 +21,11 @@ class ShardPolicies:
 
     def __init__(self, policy: Policy, join_request: JoinRequest) -> None:
         self.current = self._first = policy
-        self._shard, self._loaded = join_request, dict[str, Policy]()
-        join_request.policy, join_request.policy_fingerprint = policy.name, policy.fingerprint
-        if isinstance(policy, Mix):
+        self._shard = join_request
+        self._loaded = dict[str, Policy]()
+        join_request.policy = policy.name
+        join_request.policy_fingerprint = policy.fingerprint
+        if len(policy.layers) > 1:
             for name, share in policy.layers:
                 join_request.arms.add(policy=name, fingerprint=policy.policies[name].fingerprint, share=share)
 

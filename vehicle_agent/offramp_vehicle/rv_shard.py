@@ -30,12 +30,14 @@ from offramp_vehicle.warm_up import warm_up
 
 
 class RvShard(VehicleShard):
-    SPARE_TASKS, LARGEST_MESSAGE_BYTES = MOST_SUBMITTED_TASKS, MAX_JOB_BYTES + MAX_MESSAGE_BYTES
+    SPARE_TASKS = MOST_SUBMITTED_TASKS
+    LARGEST_MESSAGE_BYTES = MAX_JOB_BYTES + MAX_MESSAGE_BYTES
 
     def __init__(self, options: ShardOptions, policy: Policy) -> None:
         super().__init__("rv", options)
         self._policies = ShardPolicies(policy, self.join_request)
-        self.vehicles, self.pipeline_vehicles = dict[str, RequestVehicle](), dict[str, PipelineVehicle]()
+        self.vehicles = dict[str, RequestVehicle]()
+        self.pipeline_vehicles = dict[str, PipelineVehicle]()
         self._samples = dict[str, tuple[Tensors, Tensors]]()
         self._records = RecordStream(lambda: self.bs)
         self._intake = Intake(options.shard, self._records.put, self.clock.unix_s, self._poke)
@@ -71,11 +73,12 @@ class RvShard(VehicleShard):
     def new_members(self, world: ShardWorld) -> dict[str, Member]:
         decider = self.new_decider(world)
         self.vehicles = {name: RequestVehicle(decider, name) for name in world.members}
-        if not (runner := self.runner):
+        executor = self.executor
+        if not executor:
             return dict(self.vehicles)
         by_class = {world.class_names.index(name) if name else NOBODY: one for name, one in self.pipelines.items()}
         self.pipeline_vehicles = {
-            name: PipelineVehicle(decider, rv, runner, by_class, self._samples) for name, rv in self.vehicles.items()
+            name: PipelineVehicle(decider, rv, executor, by_class, self._samples) for name, rv in self.vehicles.items()
         }
         return dict(self.pipeline_vehicles)
 

@@ -2,96 +2,177 @@
 
 import math
 
-from offramp.model.channel import Channel
 from offramp.model.episode import NOBODY
 from offramp.model.lease import Lease, budget_covers, budget_left_j, held_by_another, take_lease
 from offramp.model.mobility import in_range, period_at
-from offramp.model.resource import Computer
+from offramp.model.resource import UNLIMITED, Resource
 from offramp.protocol.briefing import ShardWorld
-from offramp.protocol.checks import BadMessage, check_execute
-from offramp.protocol.messages import Message, answer, motion_message, motion_of, refusal
+from offramp.protocol.checks import check_execute
+from offramp.protocol.messages import motion_message, motion_of, refusal
 from offramp.runtime.member import SV_LEAD, next_broadcast_s
-from offramp.runtime.server import Order, Server, effective_s
-from offramp.wire.v1.offloading_pb2 import Execute, Refused, Result, SvStatus, Timing, Uploaded
+from offramp.runtime.server.agenda import Agenda
+from offramp.runtime.server.computing import Computing
+from offramp.runtime.server.member import Server
+from offramp.runtime.server.orders import Order, OrderBook, effective_s
+from offramp.runtime.server.reminders import Reminders
+from offramp.runtime.server.timer_executor import TimerExecutor
+from offramp.runtime.server.uploads import Uploads
+from offramp.wire.v1.offloading_pb2 import Execute, Refused, Result, SvStatus
 
 
-class ServiceVehicle(Server):
-    """Each RV has a link of its own to it. `_claims` has the number of the Execute that each has announced."""
+def new_svs(world: ShardWorld) -> dict[str, Server]:
+    """Return a process's SVs, by their ids."""
+    return {name: _new_sv(world, name) for name in world.members}
 
-    def __init__(self, world: ShardWorld, name: str) -> None:
-        self._name, self._row = name, world.sv_rows[name]
-        self._vehicle, self._lease, self._claims = world.vehicles[self._row], Lease(), dict[int, int]()
-        super().__init__(world, Computer(self._vehicle.cpu_hz, self._vehicle.cores, self._vehicle.discipline))
-        self._report_s = -math.inf
 
-    def _mind_restart(self) -> None:
-        """One that starts within a slot may have been leased in it, and spent its budget."""
-        if self._report_s == -math.inf and self._now_s > 0:
-            self._lease.slot = period_at(self._now_s, self._world.constants.slot_s)
+def _new_sv(world: ShardWorld, name: str) -> Server:
+    row = world.sv_rows[name]
+    vehicle = world.vehicles[row]
+    server = Server(world, name)
 
-    def _report(self) -> None:
-        world = self._world
-        self._mind_restart()
-        self._report_s = next_broadcast_s(self._now_s, world.constants.broadcast_s, SV_LEAD)
-        if (here := world.where(self._row, self._now_s)).on_road:
-            self._said.append(self._status(world.rsu_ids[world.nearest_rsu(here)]))
+    def send_back(_: Order, result: Result) -> None:
+        """Send a result with where the SV is when the computing ends. The RV times the last leg from that."""
+        result.motion.CopyFrom(motion_message(world.where(row, result.back_s), result.back_s))
+        server.outbox.append(result)
 
-    def _take(self, message: Message) -> None:
-        if not isinstance(message, Execute):
-            raise BadMessage(f"an SV takes no {type(message).__name__}")
-        check_execute(self._world, message, self._now_s)
-        if not self._is_fresh(message):
+    computer = Resource(units=vehicle.cores, discipline=vehicle.discipline, cpu_hz=vehicle.cpu_hz)
+    agenda = server.add(Agenda(server, computer))
+    executor = server.add(TimerExecutor(server, agenda))
+    orders = server.add(OrderBook(server))
+    leasing = server.add(Leasing(server, executor))
+    reminders = server.add(Reminders(server, orders, executor, leasing.status))
+    uploads = server.add(Uploads(agenda.add_link(Resource(units=UNLIMITED)), orders, reminders))
+    computing = server.add(Computing(server, agenda, executor, orders, reminders, send_back))
+    server.add(SvExecutes(server, agenda, orders, leasing, uploads, computing))
+    server.keep_time(leasing)
+    return server
+
+
+class Leasing:
+    """An SV's lease, and the status in which it tells of that once a broadcast period."""
+
+    def __init__(self, server: Server, executor: TimerExecutor) -> None:
+        self._server = server
+        self._executor = executor
+        self._row = server.world.sv_rows[server.name]
+        self._vehicle = server.world.vehicles[self._row]
+        self.lease = Lease()
+        self.due_s = -math.inf
+
+    def wake(self) -> None:
+        server = self._server
+        world = server.world
+        if server.now_s < self.due_s:
             return
-        self._mind_restart()
-        self._catch_up(effective_s(message))
-        rv = self._world.rv_rows[message.sender]
-        was_claimed = self._claims.pop(rv, None) == message.number
-        if not was_claimed and (reason := self._reason_to_refuse(rv, message)):
-            self._said.append(refusal(message, reason, status=self._status()))
-            return
-        if message.is_claim:
-            self._claims[rv] = message.number
-        elif order := self._admit(message):
-            self._upload(order, message, self._channels.setdefault(rv, Channel()))
-        else:
-            return
-        if not was_claimed:
-            constants, decided_s = self._world.constants, effective_s(message)
-            take_lease(constants, self._lease, rv, decided_s, self._vehicle.cpu_hz, message.cycles)
+        self.mind_restart()
+        self.due_s = next_broadcast_s(server.now_s, world.constants.broadcast_s, SV_LEAD)
+        here = world.where(self._row, server.now_s)
+        if here.on_road:
+            server.outbox.append(self.status(world.rsu_ids[world.nearest_rsu(here)]))
 
-    def _uploaded(self, order: Order, at_s: float) -> None:
-        del self._channels[order.rv]
-        self._join(order, at_s)
+    def mind_restart(self) -> None:
+        """Count as leased for the slot in which it starts, since it may have been, and have spent its budget."""
+        if self.due_s == -math.inf and self._server.now_s > 0:
+            self.lease.slot = period_at(self._server.now_s, self._server.world.constants.slot_s)
 
-    def _queued(self, order: Order, timing: Timing) -> Uploaded:
-        return answer(order.request, Uploaded, timing=timing, status=self._status())
-
-    def _send_back(self, order: Order, result: Result) -> None:
-        result.motion.CopyFrom(motion_message(self._world.where(self._row, result.back_s), result.back_s))
-        self._said.append(result)
-
-    def _reason_to_refuse(self, rv: int, execute: Execute) -> Refused.Reason.ValueType | None:
-        constants, decided_s = self._world.constants, effective_s(execute)
-        if not in_range(constants, motion_of(execute.motion), self._world.where(self._row, execute.motion.at_s)):
+    def reason_to_refuse(self, rv: int, execute: Execute, cpu_hz: float) -> Refused.Reason.ValueType | None:
+        """Return why that RV may not have its subtask run here at that speed, or None if it may."""
+        world = self._server.world
+        constants = world.constants
+        decided_s = effective_s(execute)
+        if not in_range(constants, motion_of(execute.motion), world.where(self._row, execute.motion.at_s)):
             return Refused.REASON_OUT_OF_RANGE
-        if held_by_another(constants, self._lease, rv, decided_s):
+        if held_by_another(constants, self.lease, rv, decided_s):
             return Refused.REASON_LEASED
-        left_j = budget_left_j(constants, self._lease, self._vehicle.energy_budget_j, decided_s)
-        is_covered = budget_covers(constants, left_j, self._vehicle.cpu_hz, execute.cycles)
-        return None if is_covered else Refused.REASON_OUT_OF_ENERGY
+        left_j = budget_left_j(constants, self.lease, self._vehicle.energy_budget_j, decided_s)
+        if not budget_covers(constants, left_j, cpu_hz, execute.cycles):
+            return Refused.REASON_OUT_OF_ENERGY
+        return None
 
-    def _status(self, receiver: str = "") -> SvStatus:
-        world, lease, now_s = self._world, self._lease, self._now_s
+    def status(self, receiver: str = "") -> SvStatus:
+        server = self._server
+        world = server.world
+        load = self._executor.load()
         return SvStatus(
             episode=world.episode,
-            sender=self._name,
+            sender=server.name,
             receiver=receiver,
-            motion=motion_message(world.where(self._row, now_s), now_s),
+            motion=motion_message(world.where(self._row, server.now_s), server.now_s),
             cpu_hz=self._vehicle.cpu_hz,
             energy_budget_j=self._vehicle.energy_budget_j,
-            free_s=self._computer.empty_s,
-            jobs=self._computer.jobs,
-            holder="" if lease.holder == NOBODY else world.vehicle_ids[lease.holder],
-            lease_slot=lease.slot,
-            spent_j=lease.spent_j,
+            free_s=load.empty_s,
+            jobs=load.jobs,
+            holder="" if self.lease.holder == NOBODY else world.vehicle_ids[self.lease.holder],
+            lease_slot=self.lease.slot,
+            spent_j=self.lease.spent_j,
         )
+
+
+class SvExecutes:
+    """Takes an Execute through its legs at an SV: a V2V transfer, and then the computing or the next radio leg."""
+
+    def __init__(
+        self,
+        server: Server,
+        agenda: Agenda,
+        orders: OrderBook,
+        leasing: Leasing,
+        uploads: Uploads,
+        computing: Computing,
+    ) -> None:
+        self._server = server
+        self._agenda = agenda
+        self._orders = orders
+        self._leasing = leasing
+        self._uploads = uploads
+        self._computing = computing
+        self._claims: dict[int, int] = {}  # By RV, the number of the Execute that it has announced.
+        server.on(Execute, self._take, lambda execute: check_execute(server.world, execute, server.now_s))
+
+    def _take(self, execute: Execute) -> None:
+        if not self._orders.is_fresh(execute):
+            return
+        self._leasing.mind_restart()
+        self._agenda.catch_up(effective_s(execute))
+        if execute.HasField("onward"):
+            self._relay(execute)
+        else:
+            self._serve(execute)
+
+    def _serve(self, execute: Execute) -> None:
+        """Take the lease, unless a claim has, and compute the subtask once it has been uploaded."""
+        world = self._server.world
+        rv = world.rv_rows[execute.sender]
+        cpu_hz = self._computing.speed_hz(execute)
+        was_claimed = self._claims.pop(rv, None) == execute.number
+        reason = None if was_claimed else self._leasing.reason_to_refuse(rv, execute, cpu_hz)
+        if reason:
+            self._server.outbox.append(refusal(execute, reason, status=self._leasing.status()))
+            return
+        if execute.is_claim:
+            self._claims[rv] = execute.number
+        else:
+            order = self._orders.admit(execute)
+            if not order:
+                return
+            self._uploads.start(order, execute, lambda at_s: self._computing.start(order, execute, at_s))
+        if not was_claimed:
+            take_lease(world.constants, self._leasing.lease, rv, effective_s(execute), cpu_hz, execute.cycles)
+
+    def _relay(self, execute: Execute) -> None:
+        """Receive an upload, and then have its next receiver time the next radio leg. That takes no lease."""
+        server = self._server
+        order = self._orders.admit(execute)
+        if not order:
+            return
+
+        def send_on(at_s: float) -> None:
+            self._orders.close(order)
+            onward = execute.onward
+            onward.sent_by = server.name
+            onward.hops.extend(order.hops)
+            onward.motion.at_s = at_s
+            onward.expires_s = server.now_s + max(execute.expires_s - execute.motion.at_s, 0.0)
+            server.outbox.append(onward)
+
+        self._uploads.start(order, execute, send_on)

@@ -1,7 +1,8 @@
 """An RV's states, and what takes it from one to the next. docs/architecture.md prints both tables.
 
 An RV has one decision under way at most, and an offload for each subtask that it has sent off or fetches the
-inputs of. An event that a state's row lacks leaves it in that state.
+inputs of. `IGNORED` has the events that may come late or twice, and then change nothing. Any other event that a
+state's row lacks is an error: the RV's own if it is about a decision, and else the server's, whose message is refused.
 """
 
 from enum import Enum, auto
@@ -67,10 +68,25 @@ _ENDS = {Event.REFUSED: Offloading.WITHDRAWN, Event.OVERDUE: Offloading.WITHDRAW
 # Another server's stream may overtake this one's, so a result can come at any time.
 _UNDER_WAY = {Event.UPLOADED: Offloading.COMPUTING, Event.RESULT: Offloading.BACK, **_ENDS}
 OFFLOADING = {
-    Offloading.FETCHING: {Event.DOWNLOADED: Offloading.FETCHED, **_ENDS},
-    Offloading.CLAIMING: {Event.DOWNLOADED: Offloading.SENT, **_ENDS},
+    Offloading.FETCHING: {Event.ACCEPTED: Offloading.FETCHING, Event.DOWNLOADED: Offloading.FETCHED, **_ENDS},
+    Offloading.CLAIMING: {Event.ACCEPTED: Offloading.CLAIMING, Event.DOWNLOADED: Offloading.SENT, **_ENDS},
     Offloading.SENT: {Event.ACCEPTED: Offloading.UPLOADING, **_UNDER_WAY},
-    Offloading.UPLOADING: _UNDER_WAY,
-    Offloading.COMPUTING: _UNDER_WAY,
+    Offloading.UPLOADING: {Event.ACCEPTED: Offloading.UPLOADING, **_UNDER_WAY},
+    Offloading.COMPUTING: {Event.ACCEPTED: Offloading.COMPUTING, **_UNDER_WAY},
 }
 HOLDING_RADIO = (Offloading.CLAIMING, Offloading.SENT, Offloading.UPLOADING)
+
+# An SV's refusal that comes while another decision is under way is not decided again: the RV runs that subtask itself.
+IGNORED: dict[Deciding | Offloading, set[Event]] = {
+    Deciding.IDLE: {Event.OUTLOOK, Event.NOT_DUE},
+    Deciding.ASKED_AHEAD: set(),
+    Deciding.INFORMED: {Event.OUTLOOK},
+    Deciding.ASKING: {Event.DUE, Event.REFUSED},
+    Deciding.CHOOSING: {Event.OUTLOOK, Event.DUE, Event.NOT_DUE, Event.REFUSED},
+    Deciding.CHOSEN: {Event.OUTLOOK, Event.DUE, Event.NOT_DUE, Event.REFUSED},
+    Offloading.FETCHING: set(),
+    Offloading.CLAIMING: set(),
+    Offloading.SENT: {Event.DOWNLOADED},
+    Offloading.UPLOADING: {Event.DOWNLOADED},
+    Offloading.COMPUTING: {Event.DOWNLOADED},
+}

@@ -65,7 +65,8 @@ def stages_of(pipeline: Pipeline, tensors: Tensors) -> list[SubmittedSubtask]:
 
 def write_task(world: ShardWorld, slot: int, submission: Submission) -> int:
     """Into that one of the spare slots of the world's tables. Return its row."""
-    vehicle, tables = world.rv_rows[submission.sender], world.tables
+    vehicle = world.rv_rows[submission.sender]
+    tables = world.tables
     task, subtasks, edges, flows = rows_of(
         submission, vehicle, world.vehicles[vehicle].key, world.directory, world.class_names
     )

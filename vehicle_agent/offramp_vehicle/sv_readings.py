@@ -26,7 +26,7 @@ class SvReadings:
     def of(
         self, listed: Sequence[SvStatus], heard: Mapping[str, SvStatus], refused: Container[str]
     ) -> Table[SvReading]:
-        """It holds until the next call. What SVs have told an RV may be newer than what its RSU has listed."""
+        """Return a table that holds until the next call. What SVs have told an RV may be newer than what is listed."""
         if heard:
             listed = [
                 own if (own := heard.get(sv.sender)) and own.motion.at_s >= sv.motion.at_s else sv for sv in listed

@@ -9,9 +9,9 @@ from offramp.net.links import Downlinks
 from offramp.protocol.briefing import ShardWorld
 from offramp.protocol.messages import Answer, Message
 from offramp.runtime.member import Member
-from offramp.wire.v1.offloading_pb2 import Chunk, SvStatus
+from offramp.wire.v1.offloading_pb2 import Chunk, Execute, SvStatus
 from offramp.wire.v1.offloading_pb2_grpc import RsuStub, add_ServiceVehicleServicer_to_server
-from offramp_vehicle.service_vehicle import ServiceVehicle
+from offramp_vehicle.service_vehicle import new_svs
 from offramp_vehicle.shard import VehicleShard
 
 
@@ -25,13 +25,13 @@ class SvShard(VehicleShard):
         return ["ServiceVehicle"]
 
     def new_members(self, world: ShardWorld) -> dict[str, Member]:
-        return self.with_real_work(world, {name: ServiceVehicle(world, name) for name in world.members})
+        return self.with_real_work(new_svs(world))
 
     def stub_for(self, world: ShardWorld, server: str) -> Any:
         return RsuStub if server in world.rsu_rows else None
 
     def send(self, message: Message) -> None:
-        if isinstance(message, SvStatus):
+        if isinstance(message, SvStatus | Execute):
             super().send(message)
         elif self.driver and isinstance(message, Answer | Chunk):
             self._downlinks.send(message, parallel=self.driver.world.constants.parallel)

@@ -1,6 +1,7 @@
 """Calls each kernel on a toy world, so that compiling comes before the clock starts."""
 
-from offramp.model.kinds import MEC
+from offramp.model.action import Action
+from offramp.model.view import MEC_PLACE
 from offramp.policies.policy import PlainPolicy
 from offramp.protocol.briefing import ShardWorld
 from offramp.wire.v1.episode_pb2 import Briefing, Constants, Flow, RsuSite, Subtask, Task, Vehicle
@@ -26,12 +27,12 @@ def warm_up() -> None:
     rv_state = decider.rv_states[0]
     model = decider.world.tables, decider.work, rv_state
     kernels.look_at_tasks(*model, 0.0)
-    decider.observe(rv_state, 0.0, Outlook(sender="rsu", receiver="rv"), b"", {}, ())
-    kernels.start(*model, 0, MEC, 0, 0, 0.0)
-    kernels.free_radio(*model, 0, 0.0)
+    opened = decider.observe(rv_state, 0.0, Outlook(sender="rsu", receiver="rv"), b"", {}, ())
+    kernels.start(*model, opened.view, Action(MEC_PLACE), 0.0)
+    kernels.take_inputs(*model, 0, 0.0)
+    kernels.free_radio(decider.work, rv_state, 0, 0.0, 0.0)
+    kernels.take_result(decider.work, rv_state, 0, (0.0, 0.0, 0.0, 0.0), False, 0.0)
     kernels.withdraw(*model, 0)
     kernels.submit(*model, 1, 0.0)
     kernels.redo(*model, 0)
-    kernels.flow(*model[:2], 0, 0)
-    kernels.take_inputs(*model, 0, 0.0)
-    kernels.take_result(*model[1:], 0, (0.0, 0.0, 0.0, 0.0), False, 0.0)
+    decider.local_view(0, 0, 0.0)

@@ -8,14 +8,15 @@ from numpy.typing import NDArray
 
 from offramp.env.config import EnvConfig, Result
 from offramp.env.overview import write_overviews
+from offramp.model.action import CLOSED, Action, Actions, default_actions
 from offramp.model.deciding import PolicySpec
 from offramp.model.episode import NOBODY, Task
 from offramp.model.kinds import KINDS
-from offramp.model.observation import CLOSED, Inputs
-from offramp.model.tables import Table, record_at, records_of, table_of
+from offramp.model.observation import Inputs
+from offramp.model.tables import Table, new_table, record_at, records_of, table_of
 from offramp.policies.policy import Indices, Policy
 from offramp.simulator.batch import Batch
-from offramp.simulator.environment import Attempt, Ledger, pay
+from offramp.simulator.ledger import Attempt, Ledger, pay
 from offramp.summary import Totals
 
 
@@ -34,7 +35,9 @@ class Pool:
     """
 
     def __init__(self, config: EnvConfig, batch: Batch) -> None:
-        self.batch, self._config, self._ledger = batch, config, Ledger(batch, across_episodes=False)
+        self.batch = batch
+        self._config = config
+        self._ledger = Ledger(batch, across_episodes=False)
         self.owners, self.own_rvs = np.full((2, len(batch.numbers)), NOBODY)
         self._places = np.full_like(batch.observations.place, CLOSED)
 
@@ -45,7 +48,8 @@ class Pool:
 
     def vacate(self) -> None:
         """Drop every episode. The memory stays, since new memory is slow at its first use."""
-        self.owners[:], self._ledger = NOBODY, Ledger(self.batch, across_episodes=False)
+        self.owners[:] = NOBODY
+        self._ledger = Ledger(self.batch, across_episodes=False)
 
     def cut_short(self, envs: Indices) -> None:
         """Free the seats that those environments have here, whose episodes are under way."""
@@ -62,8 +66,10 @@ class Pool:
 
     def begin(self, seats: Indices, inputs: Inputs) -> None:
         """Play new episodes, each of which has a task, up to the agent's first decisions."""
-        batch, others, ids = self.batch, self._config.others, self.batch.world.resolved.vehicle_ids
-        policy_specs, batch.states.cursors["takes_turns"][seats] = batch.states.policy_specs, len(self.owners) > 1
+        batch = self.batch
+        others = self._config.others
+        ids = self.batch.world.resolved.vehicle_ids
+        policy_specs = batch.states.policy_specs
         policy_specs[seats] = own = table_of(PolicySpec, [self._config.agent.spec("")])
         if others:
             has_tasks = batch.episodes.vehicles["task_count"][seats] > 0
@@ -77,7 +83,8 @@ class Pool:
     def step(self, seats: Indices, actions: Indices, inputs: Inputs) -> Earnings:
         """Carry out open actions, and write the next decisions into `inputs`."""
         back = self._play(seats, self._places[seats, actions], inputs)
-        rewards, sums = np.zeros(len(back)), np.zeros(len(self.owners))
+        rewards = np.zeros(len(back))
+        sums = np.zeros(len(self.owners))
         if function := self._config.reward_function:
             self._pay_by(function, Earnings(back, rewards, sums))
         elif len(back):
@@ -88,16 +95,17 @@ class Pool:
         write_overviews(self.batch.episodes, self.batch.states, self.owners, out)
 
     def summary(self, seat: int) -> dict[str, Any]:
-        """Of an episode that has ended, over the whole fleet."""
-        totals, outcome = Totals(), self.batch.outcome(seat)
+        """Return the summary of an episode that has ended, over the whole fleet."""
+        totals = Totals()
+        outcome = self.batch.outcome(seat)
         outcome.check_ended("these actions")
         totals.add(outcome)
         return totals.summary()
 
-    def _play(self, seats: Indices, choices: Indices, inputs: Inputs) -> Table[Attempt]:
+    def _play(self, seats: Indices, places: Indices, inputs: Inputs) -> Table[Attempt]:
         batch = self.batch
         batch.playing = seats.copy()
-        batch.commit(choices)
+        batch.commit(default_actions(places))
         if self._config.others:
             return self._ledger.settle(self._play_others(self._config.others, inputs))
         self._show(slice(len(batch.playing)), inputs)
@@ -105,28 +113,31 @@ class Pool:
 
     def _play_others(self, others: Policy, inputs: Inputs) -> Indices:
         """Make their decisions until each episode is over or waits for the agent. Return the seats that wait."""
-        batch, waiting = self.batch, []
+        batch = self.batch
+        waiting = []
         while not (is_own := self.deciding[batch.playing] == self.own_rvs[batch.playing]).all():
             waiting.append(batch.playing[is_own])
             if len(waiting[-1]):
                 self._show(is_own.nonzero()[0], inputs)
             rows = (~is_own).nonzero()[0]
-            choices = self._ask_apart(rows) if self._config.are_others_apart else others.choose(batch, rows)
+            actions = self._ask_apart(rows) if self._config.are_others_apart else others.choose(batch, rows)
             batch.playing = batch.playing[rows]
-            batch.commit(choices)
+            batch.commit(actions)
         self._show(slice(len(batch.playing)), inputs)
         return np.concatenate([*waiting, batch.playing]) if waiting else batch.playing
 
-    def _ask_apart(self, rows: Indices) -> Indices:
-        """Return the choice of each row's environment's own `others`."""
-        choices = np.zeros(len(rows), np.int64)
+    def _ask_apart(self, rows: Indices) -> Actions:
+        """Return the action of each row's environment's own `others`."""
+        actions = new_table(Action, len(rows))
         for at, env in enumerate(self.owners[self.batch.playing[rows]].tolist()):
-            choices[at : at + 1] = self._config.others_of(env).choose(self.batch, rows[at : at + 1])
-        return choices
+            actions[at : at + 1] = self._config.others_of(env).choose(self.batch, rows[at : at + 1])
+        return actions
 
     def _show(self, rows: Indices | slice, inputs: Inputs) -> None:
-        seen, seats = self.batch.observations, self.batch.playing[rows]
-        self._places[seats], owners = seen.place[rows], self.owners[seats]
+        seen = self.batch.observations
+        seats = self.batch.playing[rows]
+        self._places[seats] = seen.place[rows]
+        owners = self.owners[seats]
         for name, table in inputs.items():
             table[owners] = getattr(seen, name)[rows, : table.shape[1]]
 
@@ -137,7 +148,8 @@ class Pool:
                 earnings.sums[attempt.episode] += earnings.rewards[row]
 
     def _result(self, attempt: Attempt) -> Result:
-        world, task = self.batch.world, record_at(Task, self.batch.episodes.tasks[attempt.episode], attempt.task)
+        world = self.batch.world
+        task = record_at(Task, self.batch.episodes.tasks[attempt.episode], attempt.task)
         in_words: dict[str, Any] = {
             "vehicle": world.resolved.vehicle_ids[attempt.vehicle],
             "task": world.task_id(task),

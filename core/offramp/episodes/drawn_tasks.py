@@ -12,9 +12,9 @@ from offramp.episodes.batch import TaskTables
 from offramp.episodes.distributions import distributions_of
 from offramp.episodes.templates import templates_of
 from offramp.model import randomness
-from offramp.model.data import flow_bytes
 from offramp.model.distributions import Distribution, drawn
 from offramp.model.episode import NOBODY, WHOLE_OUTPUT, Edge, Flow, Sample, Subtask, Task, Vehicle
+from offramp.model.inputs import flow_bytes
 from offramp.model.jit import kernel, rule
 from offramp.model.randomness import fold, uniform
 from offramp.model.tables import Key, Table, new_tables, table_of

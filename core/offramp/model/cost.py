@@ -2,35 +2,28 @@
 
 from typing import Any
 
-from offramp.model.episode import Constants
-from offramp.model.jit import rule
-from offramp.model.resource import run_s
+from offramp.model.episode import Constants, Task
+from offramp.model.jit import ask_rule, rule
+from offramp.model.user_rules import EndedTask
 
 
 @rule
-def compute_energy_j(constants: Constants, cpu_hz: Any, cycles: Any) -> Any:
-    """Eq. 5."""
-    return constants.capacitance * cpu_hz * cpu_hz * cycles
-
-
-@rule
-def local_delay_and_energy(constants: Constants, cpu_hz: Any, cycles: Any) -> tuple[Any, Any]:
-    """On an idle CPU of the RV's own."""
-    return run_s(cycles, cpu_hz), compute_energy_j(constants, cpu_hz, cycles)
-
-
-@rule
-def cost(constants: Constants, delay_s: Any, energy_j: Any) -> Any:
-    """Eq. 23."""
+def weighted_cost(constants: Constants, delay_s: Any, energy_j: Any) -> Any:
+    """Return the weighted sum of a delay and an energy (eq. 23). Being linear, it serves for estimates and parts."""
     return constants.delay_weight * delay_s + (1.0 - constants.delay_weight) * energy_j
 
 
 @rule
 def is_late(delay_s: Any, deadline_s: Any) -> Any:
-    """Constraint C1."""
+    """Return whether a task with that delay has missed its deadline (constraint C1)."""
     return delay_s > deadline_s
 
 
 @rule
-def task_cost(constants: Constants, delay_s: Any, energy_j: Any, deadline_s: Any) -> Any:
-    return cost(constants, delay_s, energy_j) + constants.miss_penalty * is_late(delay_s, deadline_s)
+def task_cost(constants: Constants, task: Task, delay_s: float, energy_j: float) -> float:
+    """Return what a task has cost, once it has ended. Nothing may take this to be linear."""
+    missed = is_late(delay_s, task.deadline_s)
+    default = weighted_cost(constants, delay_s, energy_j) + constants.miss_penalty * missed
+    ended = EndedTask(delay_s, energy_j, task.deadline_s, missed, task.priority, task.cycles)
+    cost: float = ask_rule(constants.task_cost_rule, ended, default)
+    return cost

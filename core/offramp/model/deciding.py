@@ -2,10 +2,16 @@
 
 from dataclasses import dataclass
 
+from offramp.model.action import CLOSED
 from offramp.model.episode import NOBODY, Episode
-from offramp.model.jit import call_back, rule
-from offramp.model.observation import CLOSED, Observations, Scales, observe
-from offramp.model.plain_policies import choose_plainly
+from offramp.model.heft.plan import Plan
+from offramp.model.heft.policy import follow_plan
+from offramp.model.jit import rule
+from offramp.model.observation import ACTIONS, DCOM_CODE, PLACES_CODE, WIDE_CODE, Observations, Scales
+from offramp.model.observation.dcom import observe_dcom
+from offramp.model.observation.per_place import observe_places
+from offramp.model.observation.wide import WIDE_ACTIONS, observe_wide
+from offramp.model.plain_policies import HEFT, choose_plainly
 from offramp.model.view import View
 from offramp.model.work import RvState, Work
 
@@ -14,7 +20,7 @@ from offramp.model.work import RvState, Work
 class PolicySpec(Scales):
     """One RV's policy, as a row of data. With neither a rule nor a layout, it reads the decision itself.
 
-    A `callback` is the `id` of a Python function that gives the place, which saves the engine a stop and a start.
+    A `callback` is the `id` of a Python function that writes the action, which saves the simulator a stop and a start.
     """
 
     plain_rule: int = NOBODY
@@ -24,14 +30,30 @@ class PolicySpec(Scales):
 
 
 @rule
-def offer(
-    spec: PolicySpec, episode: Episode, work: Work, rv_state: RvState, view: View, out: Observations, row: int
+def choose_or_observe(
+    spec: PolicySpec,
+    episode: Episode,
+    work: Work,
+    rv_state: RvState,
+    view: View,
+    plan: Plan,
+    out: Observations,
+    row: int,
 ) -> int:
-    """Return the place that is chosen, or CLOSED if the policy itself must be asked."""
+    """Return a plain policy's place. For any other, write its observation into that row, if any, and return CLOSED."""
+    if spec.plain_rule == HEFT:
+        return follow_plan(episode, work, view, plan)
     if spec.plain_rule != NOBODY:
         return choose_plainly(spec.plain_rule, episode, work, view)
-    if spec.callback:
-        return call_back(spec.callback)
-    if spec.layout != NOBODY:
-        observe(spec.layout, episode, work, rv_state, view, spec, out, row)
+    if spec.layout == NOBODY:
+        return CLOSED
+    places = out.place[row]
+    if spec.layout == DCOM_CODE:
+        observe_dcom(episode, work, view, spec, out.task[row], out.system[row], out.history[row], places)
+    elif spec.layout == PLACES_CODE:
+        observe_places(episode, work, rv_state, view, spec, out.places[row], out.context[row], places)
+    else:
+        observe_wide(episode, work, rv_state, view, out.options[row], out.situation[row], places)
+    for action in range(WIDE_ACTIONS if spec.layout == WIDE_CODE else ACTIONS):
+        out.mask[row, action] = places[action] != CLOSED
     return CLOSED

@@ -41,8 +41,11 @@ def _bring_up_to(demand: Demand, now_s: float) -> None:
     period = period_at(now_s, _PERIOD_S)
     if period > demand.period:
         is_next = period == demand.period + 1
-        demand.earlier_subtasks, demand.earlier_rvs = demand.subtasks * is_next, demand.rvs * is_next
-        demand.period, demand.subtasks, demand.rvs = period, 0, 0
+        demand.earlier_subtasks = demand.subtasks * is_next
+        demand.earlier_rvs = demand.rvs * is_next
+        demand.period = period
+        demand.subtasks = 0
+        demand.rvs = 0
 
 
 @rule
@@ -55,17 +58,21 @@ def hear_demand(demand: Demand, rsu: int, told: Told, subtasks: int, now_s: floa
     _bring_up_to(demand, now_s)
     before = _still_counted(demand, rsu, told)
     if told.period == demand.period:
-        demand.subtasks, demand.rvs = demand.subtasks - before, demand.rvs - (before > 0)
+        demand.subtasks = demand.subtasks - before
+        demand.rvs = demand.rvs - (before > 0)
     else:
         demand.earlier_subtasks -= before
         demand.earlier_rvs -= before > 0
-    demand.subtasks, demand.rvs = demand.subtasks + subtasks, demand.rvs + (subtasks > 0)
-    told.rsu, told.period, told.subtasks = rsu, demand.period, subtasks
+    demand.subtasks = demand.subtasks + subtasks
+    demand.rvs = demand.rvs + (subtasks > 0)
+    told.rsu = rsu
+    told.period = demand.period
+    told.subtasks = subtasks
 
 
 @rule
 def demand_of_others(demand: Demand, rsu: int, told: Told, now_s: float) -> tuple[int, int]:
-    """The subtasks and the RVs, without the one that asks."""
+    """Return the subtasks to come, and the RVs that have any, without the one that asks."""
     _bring_up_to(demand, now_s)
     own = _still_counted(demand, rsu, told)
     return demand.subtasks + demand.earlier_subtasks - own, demand.rvs + demand.earlier_rvs - (own > 0)

@@ -20,7 +20,10 @@ IN_LISTED_ORDER: Steps = np.zeros((0, 0), np.uint16)
 
 @dataclass(slots=True)
 class Constants:
-    """The scenario's settings, in the form that the rules use. `concurrent` execution is `parallel` too."""
+    """The scenario's settings, in the form that the rules use. `concurrent` execution is `parallel` too.
+
+    The last fields are the addresses of `user_rules`. They mean something only in this process, and are never sent.
+    """
 
     parallel: bool
     listed_order: bool
@@ -55,6 +58,11 @@ class Constants:
     cloud_discipline: int
     cloud_latency_s: float
     cloud_bps: float
+    task_cost_rule: int = 0
+    link_rate_rule: int = 0
+    run_rule: int = 0
+    compute_energy_rule: int = 0
+    queue_key_rule: int = 0
 
 
 @dataclass(slots=True)
@@ -176,5 +184,5 @@ class Episode(NamedTuple):
 
 
 def released_tasks(episode: Episode) -> Table[Task]:
-    """Without the rows that are only room."""
+    """Return the episode's tasks, without the spare rows at the table's end."""
     return episode.tasks[: int(episode.vehicles["task_count"].sum())]

@@ -19,7 +19,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # `_nrt`, `_cache` and `call_conv` are Numba's own. pyproject.toml bounds its version, and tests/test_jit.py tries each.
 _OPTIONS: Any = {"_nrt": False, "error_model": "numpy"}
-_CACHE_LINE_BYTES = 64
 _unregistered: list[tuple[Callable[..., Any], str]] = []
 
 
@@ -30,36 +29,56 @@ def rule(function: Function) -> Function:
 
 
 def rule_returning_rows(function: Function) -> Function:
-    """A rule whose result is a tuple with a table's row in it, which Numba can inline but not return."""
+    """Mark a rule whose result is a tuple with a table's row in it, which Numba can inline but not return."""
     _unregistered.append((function, "always"))
     return function
 
 
 def heed_signals() -> None:
-    """In compiled code, run Python's signal handlers, so that Ctrl-C ends a long kernel. Python needs no telling."""
+    """Run Python's signal handlers from compiled code, so that Ctrl-C ends a long kernel."""
 
 
-def call_back(at: int) -> int:
+def call_back(at: int) -> None:
     """Call the Python function of that `id`, which the caller keeps alive. What it raises leaves the kernel."""
-    return int(ctypes.cast(int(at), ctypes.py_object).value())
+    ctypes.cast(int(at), ctypes.py_object).value()
 
 
-def prefetch(rows: object) -> None:
-    """In compiled code, have the CPU begin to load those rows into its cache. It changes no result."""
+def ask_rule(address: int, facts: tuple[Any, ...], default: Any) -> Any:
+    """Return the answer of the C function at that address, to those numbers as doubles, or else the default."""
+    if not address:
+        return default
+    prototype = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_double] * (len(facts) + 1))
+    return prototype(int(address))(*map(float, facts), default)
 
 
 def as_compiled() -> contextlib.AbstractContextManager[object]:
-    """For ordinary Python that calls a rule which draws: single keys wrap around too, with no warning."""
+    """Return the context in which ordinary Python calls a rule that draws: keys wrap around with no warning."""
     return np.errstate(over="ignore")
 
 
 def kernel(function: Function) -> Function:
     """Compile the function, and the rules it calls, at its first call; keep the result on disk."""
-    compiled = functools.cache(lambda: compile_kernel(function))
+    compiled = functools.cache(lambda: _compile(function))
     return cast(Function, functools.wraps(function)(lambda *arguments: compiled()(*arguments)))
 
 
-def compile_kernel(function: Callable[..., Any]) -> Any:
+def kernel_of_fixed_types(function: Function) -> Function:
+    """Compile a kernel whose calls all have the types of the first. Numba's look at many tables' types is slow."""
+    entry: Any = None
+
+    def call(*arguments: object) -> Any:
+        nonlocal entry
+        if entry:
+            return entry(*arguments)
+        compiled = _compile(function)
+        result = compiled(*arguments)
+        entry = function if compiled is function else compiled.get_overload(compiled.signatures[0])
+        return result
+
+    return cast(Function, functools.wraps(function)(call))
+
+
+def _compile(function: Callable[..., Any]) -> Any:
     numba = _numba()
     while _unregistered:
         plain, inline = _unregistered.pop()
@@ -79,29 +98,38 @@ def compile_kernel(function: Callable[..., Any]) -> Any:
 
 @functools.cache
 def _numba() -> Any:
+    """Import Numba, and give it compiled forms of the functions above that reach outside a kernel."""
     import numba.extending  # noqa: PLC0415
 
-    check = numba.types.ExternalFunction("PyErr_CheckSignals", numba.types.int32())
-    reraise: Any = numba.extending.intrinsic(lambda _: (numba.types.void(), _return_with_exception))
-    numba.extending.overload(heed_signals, _OPTIONS, strict=False)(lambda: lambda: reraise() if check() else None)
-    call: Any = numba.extending.intrinsic(lambda _, address: (numba.types.int64(address), _call_python))
-    numba.extending.overload(call_back, _OPTIONS, strict=False)(lambda at: lambda at: call(at))
-    hint: Any = numba.extending.intrinsic(lambda _, address: (numba.types.void(address), _prefetch_line))
+    types = numba.types
+    intrinsic: Any = numba.extending.intrinsic
 
-    def prefetch_lines(rows: Any) -> None:
-        for offset in range(0, rows.size * rows.itemsize, _CACHE_LINE_BYTES):
-            hint(np.int64(rows.ctypes.data) + offset)
+    def compile_as(function: Callable[..., Any], compiled: Callable[..., Any]) -> None:
+        numba.extending.overload(function, _OPTIONS, strict=False)(lambda *_: compiled)
 
-    numba.extending.overload(prefetch, _OPTIONS, strict=False)(lambda rows: prefetch_lines)
+    check_signals = types.ExternalFunction("PyErr_CheckSignals", types.int32())
+    reraise = intrinsic(lambda _: (types.void(), _return_with_exception))
+    call_python = intrinsic(lambda _, at: (types.void(at), _call_python))
+    call_c = intrinsic(lambda _, address, facts, default: (types.float64(address, facts, default), _call_c))
+    compile_as(heed_signals, lambda: reraise() if check_signals() else None)
+    compile_as(call_back, lambda at: call_python(at))
+    compile_as(ask_rule, lambda address, facts, default: call_c(address, facts, default))
     return numba
 
 
-def _prefetch_line(_context: object, builder: Any, _signature: object, arguments: Any) -> None:
-    """LLVM's flags are for a read, into every level of the cache, of data."""
-    ir = _numba().core.cgutils.ir
-    values = [builder.inttoptr(arguments[0], ir.IntType(8).as_pointer()), *map(ir.IntType(32), (0, 3, 1))]
-    signature = ir.FunctionType(ir.VoidType(), [value.type for value in values])
-    builder.call(builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=signature), values)
+def _call_c(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    numba = _numba()
+    cgutils = numba.core.cgutils
+    ir = cgutils.ir
+    address, facts, default = arguments
+    values = [*cgutils.unpack_tuple(builder, facts), default]
+    types = [*signature.args[1], signature.args[2]]
+    doubles = [context.cast(builder, *typed, numba.types.float64) for typed in zip(values, types, strict=True)]
+    answer = cgutils.alloca_once_value(builder, doubles[-1])
+    with builder.if_then(cgutils.is_not_null(builder, address), likely=False):
+        prototype = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * len(doubles))
+        builder.store(builder.call(builder.inttoptr(address, prototype.as_pointer()), doubles), answer)
+    return builder.load(answer)
 
 
 def _call_python(context: Any, builder: Any, _signature: object, arguments: Any) -> Any:
@@ -109,9 +137,8 @@ def _call_python(context: Any, builder: Any, _signature: object, arguments: Any)
     answer = python.call_function_objargs(builder.inttoptr(arguments[0], python.pyobj), ())
     with builder.if_then(builder.icmp_unsigned("==", answer, python.get_null_object()), likely=False):
         context.call_conv.return_exc(builder)
-    number = python.long_as_longlong(answer)
     python.decref(answer)
-    return number
+    return context.get_dummy_value()
 
 
 def _return_with_exception(context: Any, builder: Any, *_: object) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from offramp.model.episode import NOBODY
+from offramp.model.jit import rule
 
 
 class Kind(NamedTuple):
@@ -31,17 +32,28 @@ PLACE_WORDS = {kind.name: code for code, kind in enumerate(KINDS) if not kind.is
 CLOUD_ID = KINDS[CLOUD].name
 
 
-def kind_of(place_name: str) -> Kind:
-    """In a run folder of release 0.1.0, whose rows have no `kind`."""
-    return KINDS[SV if place_name == CLOUD_ID else PLACE_WORDS.get(place_name, SV)]
+@rule
+def is_wired(kind: int) -> bool:
+    return kind in (MEC, CLOUD)
 
 
 class Directory:
-    """Between a place as the model has it, a kind and a row, and its names. The local place's server has no id."""
+    """Translates between a place's names, and the kind and row that the model has. The local server has no id."""
 
     def __init__(self, rsu_ids: Sequence[str], vehicle_ids: Sequence[str], has_cloud: bool) -> None:
-        self.vehicle_ids, self.wired_ids = vehicle_ids, [*rsu_ids, *[CLOUD_ID] * has_cloud]
+        self.vehicle_ids = vehicle_ids
+        self.wired_ids = [*rsu_ids, *[CLOUD_ID] * has_cloud]
         self._cloud = len(rsu_ids)
+
+    @functools.cached_property
+    def node_ids(self) -> list[str]:
+        """The id of each node: the vehicles, and then the wired servers."""
+        return [*self.vehicle_ids, *self.wired_ids]
+
+    @functools.cached_property
+    def nodes(self) -> dict[str, int]:
+        """The node of each id."""
+        return {name: node for node, name in enumerate(self.node_ids)}
 
     def server_id(self, kind: int, server: int) -> str:
         return "" if kind == LOCAL else (self.vehicle_ids if kind == SV else self.wired_ids)[server]
@@ -51,7 +63,7 @@ class Directory:
         return self.server_id(kind, server) if is_named else KINDS[kind].name
 
     def scripted_place(self, name: str) -> tuple[int, int]:
-        """The kind and row of a server's id, or of a place's word in any case. `mec` has no row: it is the nearest."""
+        """Return the kind and row of a server's id, or of a place's word in any case. `mec` has no row."""
         return self.places.get(name) or self.places.get(name.lower()) or (PLACE_WORDS[name.lower()], NOBODY)
 
     @functools.cached_property

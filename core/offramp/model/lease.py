@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from offramp.model.cost import compute_energy_j
+from offramp.model.computing import compute_energy_j
 from offramp.model.episode import NOBODY, Constants
 from offramp.model.jit import rule
 from offramp.model.mobility import period_at
@@ -29,14 +29,14 @@ def held_by_another(constants: Constants, lease: Lease, rv: int, now_s: float) -
 
 @rule
 def budget_left_j(constants: Constants, lease: Lease, energy_budget_j: float, now_s: float) -> float:
-    """The budget is full again at each slot boundary."""
+    """Return what is left of an SV's energy budget. It is full again at each slot boundary."""
     return energy_budget_j - (lease.spent_j if is_leased(constants, lease, now_s) else 0.0)
 
 
 @rule
 def budget_covers(constants: Constants, left_j: float, cpu_hz: float, cycles: float) -> bool:
-    """Eq. 21."""
-    needed_j: float = compute_energy_j(constants, cpu_hz, cycles)
+    """Return whether what is left pays for those cycles (eq. 21)."""
+    needed_j: float = compute_energy_j(constants, cycles, cpu_hz, False)
     return needed_j <= left_j
 
 
@@ -44,6 +44,7 @@ def budget_covers(constants: Constants, left_j: float, cpu_hz: float, cycles: fl
 def take_lease(constants: Constants, lease: Lease, rv: int, now_s: float, cpu_hz: float, cycles: float) -> None:
     slot = period_at(now_s, constants.slot_s)
     if slot > lease.slot:
-        lease.slot, lease.spent_j = slot, 0.0
+        lease.slot = slot
+        lease.spent_j = 0.0
     lease.holder = rv
-    lease.spent_j += compute_energy_j(constants, cpu_hz, cycles)
+    lease.spent_j += compute_energy_j(constants, cycles, cpu_hz, False)

@@ -18,7 +18,7 @@ class Motion(NamedTuple):
 
 @rule
 def period_at(time_s: float, period_s: float) -> int:
-    """The number of the slot or broadcast period, also where k × period rounds to just below k periods."""
+    """Return the number of the slot or broadcast period, also where k × period rounds to just below k periods."""
     return int(max(time_s, 0.0) / period_s + 1e-9)
 
 
@@ -37,8 +37,9 @@ def motion_at(constants: Constants, vehicle: Vehicle, samples: Rows[Sample], tim
 
 @rule
 def _latest_sample(vehicle: Vehicle, samples: Rows[Sample], time_s: float) -> int:
-    """The row of its last sample up to that time, or else of its first."""
-    low, high = vehicle.first_sample, vehicle.first_sample + vehicle.sample_count
+    """Return the row of a vehicle's last sample up to that time, or else of its first."""
+    low = vehicle.first_sample
+    high = vehicle.first_sample + vehicle.sample_count
     while high - low > 1:
         middle = (low + high) // 2
         if samples[middle].t_s <= time_s:
@@ -62,7 +63,7 @@ def _along_samples(vehicle: Vehicle, samples: Rows[Sample], time_s: float) -> Mo
 
 @rule
 def coast(motion: Motion, elapsed_s: float) -> Motion:
-    """The motion a while later, if the velocity holds."""
+    """Return the motion a while later, if the velocity holds."""
     x_m = motion.x_m + motion.vx_mps * elapsed_s
     y_m = motion.y_m + motion.vy_mps * elapsed_s
     return Motion(x_m, y_m, motion.vx_mps, motion.vy_mps, motion.on_road)
@@ -70,7 +71,7 @@ def coast(motion: Motion, elapsed_s: float) -> Motion:
 
 @rule
 def lifetime_s(vehicle: Vehicle, samples: Rows[Sample]) -> tuple[float, float]:
-    """When it first enters the road, and when it last leaves it."""
+    """Return when a vehicle first enters the road, and when it last leaves it."""
     if vehicle.sample_count == 0:
         return -math.inf, math.inf
     return samples[vehicle.first_sample].t_s, samples[vehicle.first_sample + vehicle.sample_count - 1].t_s
@@ -78,7 +79,7 @@ def lifetime_s(vehicle: Vehicle, samples: Rows[Sample]) -> tuple[float, float]:
 
 @rule
 def on_road_during(vehicle: Vehicle, samples: Rows[Sample], from_s: float, until_s: float) -> bool:
-    """Whether it exists at some time of the interval. A traced vehicle exists between its samples, but for gaps."""
+    """Return whether a vehicle exists at some time of the interval. A traced one does not in its gaps."""
     if vehicle.sample_count == 0:
         return True
     row = _latest_sample(vehicle, samples, until_s)
@@ -88,26 +89,28 @@ def on_road_during(vehicle: Vehicle, samples: Rows[Sample], from_s: float, until
 
 @rule
 def distance_m(motion: Motion, x_m: float, y_m: float) -> float:
-    """Eq. 18."""
+    """Return the distance to that point (eq. 18)."""
     return math.sqrt((x_m - motion.x_m) ** 2 + (y_m - motion.y_m) ** 2)
 
 
 @rule
 def in_range(constants: Constants, rv: Motion, sv: Motion) -> bool:
-    """An SV that has left the road is out of range. An RV that has, finishes its tasks where it left."""
+    """Return whether an RV reaches an SV that is on the road. An RV that has left finishes its tasks where it left."""
     return sv.on_road and distance_m(rv, sv.x_m, sv.y_m) <= constants.v2v_range_m
 
 
 @rule
 def contact_s(constants: Constants, rv: Motion, sv: Motion) -> float:
-    """Time until the two leave range at their present velocities (eq. 19, for any two headings)."""
+    """Return the time until the two leave range at their present velocities (eq. 19, for any two headings)."""
     if not in_range(constants, rv, sv):
         return 0.0
-    dx_m, dy_m = sv.x_m - rv.x_m, sv.y_m - rv.y_m
-    dvx_mps, dvy_mps = sv.vx_mps - rv.vx_mps, sv.vy_mps - rv.vy_mps
+    dx_m = sv.x_m - rv.x_m
+    dy_m = sv.y_m - rv.y_m
+    dvx_mps = sv.vx_mps - rv.vx_mps
+    dvy_mps = sv.vy_mps - rv.vy_mps
     speed_squared = dvx_mps**2 + dvy_mps**2
     if speed_squared == 0.0:
         return math.inf
     receding = dx_m * dvx_mps + dy_m * dvy_mps
-    room = max(constants.v2v_range_m**2 - dx_m**2 - dy_m**2, 0.0)
-    return (math.sqrt(receding**2 + speed_squared * room) - receding) / speed_squared
+    slack_m2 = max(constants.v2v_range_m**2 - dx_m**2 - dy_m**2, 0.0)
+    return (math.sqrt(receding**2 + speed_squared * slack_m2) - receding) / speed_squared

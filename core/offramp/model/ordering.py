@@ -8,6 +8,8 @@ from offramp.model.jit import rule
 from offramp.model.mobility import Motion, distance_m
 from offramp.model.tables import Rows, Table, new_table
 
+_FEW_RSUS = 8  # Up to here, a look at each is quicker than a search.
+
 
 @dataclass(slots=True)
 class Entry:
@@ -24,16 +26,18 @@ def insert_sorted(entries: Rows[Entry], count: int, value: float, index: int) ->
         if before.value < value or (before.value == value and before.index < index):
             break
         if at < len(entries):
-            entries[at].value, entries[at].index = before.value, before.index
+            entries[at].value = before.value
+            entries[at].index = before.index
         at -= 1
     if at < len(entries):
-        entries[at].value, entries[at].index = value, index
+        entries[at].value = value
+        entries[at].index = index
     return min(count + 1, len(entries))
 
 
 @rule
 def sort_entries(entries: Table[Entry]) -> None:
-    """Shell's sort, which needs no room. A short table gets plain insertion."""
+    """Sort in place by Shell's method, which needs no memory. A short table gets plain insertion."""
     gap = 1
     while 9 * gap < len(entries):
         gap = 3 * gap + 1
@@ -47,7 +51,8 @@ def sort_entries(entries: Table[Entry]) -> None:
 
 @rule
 def first_at_least(entries: Rows[Entry], value: float) -> int:
-    low, high = 0, len(entries)
+    low = 0
+    high = len(entries)
     while low < high:
         middle = (low + high) // 2
         if entries[middle].value < value:
@@ -59,7 +64,7 @@ def first_at_least(entries: Rows[Entry], value: float) -> int:
 
 @rule
 def step_outward(by_x: Rows[Entry], x_m: float, left: int, right: int) -> tuple[int, float, int, int]:
-    """Of the entries `left` and `right`, the one closer to x: its index, its gap, and the next two."""
+    """Return the index and gap of whichever of the entries `left` and `right` is closer to x, and the next two."""
     left_gap_m = x_m - by_x[left].value if left >= 0 else math.inf
     right_gap_m = by_x[right].value - x_m if right < len(by_x) else math.inf
     if left_gap_m < right_gap_m:
@@ -78,7 +83,15 @@ def sorted_by_x(rsus: Table[Rsu]) -> Table[Entry]:
 
 @rule
 def nearest_rsu(rsus: Rows[Rsu], by_x: Rows[Entry], motion: Motion) -> int:
-    nearest, nearest_m = 0, math.inf
+    """Return the row of the RSU that is nearest to that point, and of several the first."""
+    nearest = 0
+    nearest_m = math.inf
+    if len(rsus) <= _FEW_RSUS:
+        for row in range(len(rsus)):
+            away_m = distance_m(motion, rsus[row].x_m, rsus[row].y_m)
+            nearest = row if away_m < nearest_m else nearest
+            nearest_m = min(nearest_m, away_m)
+        return nearest
     right = first_at_least(by_x, motion.x_m)
     left = right - 1
     while True:
@@ -87,4 +100,5 @@ def nearest_rsu(rsus: Rows[Rsu], by_x: Rows[Entry], motion: Motion) -> int:
             return nearest
         away_m = distance_m(motion, rsus[index].x_m, rsus[index].y_m)
         if away_m < nearest_m or (away_m == nearest_m and index < nearest):
-            nearest, nearest_m = index, away_m
+            nearest = index
+            nearest_m = away_m

@@ -2,11 +2,10 @@
 
 import math
 
+from offramp.model.action import CLOSED
 from offramp.model.episode import NOBODY, Episode
-from offramp.model.heft.policy import follow_plan
 from offramp.model.jit import rule
 from offramp.model.kinds import MEC, SV
-from offramp.model.observation import CLOSED
 from offramp.model.observation.common import held_and_taken_svs
 from offramp.model.prices import priced_cost
 from offramp.model.randomness import random_choice
@@ -14,12 +13,12 @@ from offramp.model.view import LOCAL_PLACE, MEC_PLACE, View
 from offramp.model.work import Work
 
 PLAIN_POLICIES = ("local", "mec", "random", "greedy", "nearest", "scripted", "priced", "heft")
-_LOCAL, _MEC, _RANDOM, GREEDY, _NEAREST, SCRIPTED, _PRICED, _HEFT = range(len(PLAIN_POLICIES))
+_LOCAL, _MEC, _RANDOM, GREEDY, _NEAREST, SCRIPTED, _PRICED, HEFT = range(len(PLAIN_POLICIES))
 
 
 @rule
 def place_of(view: View, kind: int, server: int) -> int:
-    """Its position among the open places, or CLOSED. MEC with no server is the nearest RSU."""
+    """Return a server's position among the open places, or CLOSED. MEC with no server is the nearest RSU."""
     if kind == MEC and server == NOBODY:
         return MEC_PLACE
     for at in range(view.point.place_count):
@@ -30,7 +29,7 @@ def place_of(view: View, kind: int, server: int) -> int:
 
 @rule
 def choose_plainly(policy: int, episode: Episode, work: Work, view: View) -> int:
-    """One of the view's places, or CLOSED where the script names one that is not open."""
+    """Return one of the view's places, or CLOSED where the script names one that is not open. `heft` is not here."""
     subtask = episode.subtasks[view.point.subtask]
     if policy == _LOCAL:
         return LOCAL_PLACE
@@ -41,9 +40,9 @@ def choose_plainly(policy: int, episode: Episode, work: Work, view: View) -> int
         return int(random_choice(subtask.key, attempt) * view.point.place_count)
     if policy == SCRIPTED:
         return place_of(view, subtask.scripted_kind, subtask.scripted_server)
-    if policy == _HEFT:
-        return follow_plan(episode, work, view)
-    choice, least, held_svs = MEC_PLACE, math.inf, held_and_taken_svs(view)[0] if policy == _PRICED else 0
+    choice = MEC_PLACE
+    least = math.inf
+    held_svs = held_and_taken_svs(view)[0] if policy == _PRICED else 0
     for at in range(view.point.place_count):
         place = view.places[at]
         if policy == GREEDY:
@@ -53,5 +52,6 @@ def choose_plainly(policy: int, episode: Episode, work: Work, view: View) -> int
         else:
             score = view.peers[place.peer].distance_m if place.kind == SV else math.inf
         if score < least:
-            choice, least = at, score
+            choice = at
+            least = score
     return choice

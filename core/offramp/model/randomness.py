@@ -13,7 +13,9 @@ import numpy as np
 from offramp.model.jit import rule
 
 # Streams of episodes. Training and validation never meet what the other commands play.
-EVALUATION, TRAINING, VALIDATION = 0, 1, 2
+EVALUATION = 0
+TRAINING = 1
+VALIDATION = 2
 
 # What a thing's key is folded with, to draw one of its properties. Small numbers count its children.
 _PROPERTY = 1 << 40
@@ -33,7 +35,7 @@ def identity(name: str) -> int:
 
 @rule
 def fold(key: Any, counter: Any) -> Any:
-    """The key of a child: output number `counter` of SplitMix64 started at `key`."""
+    """Return the key of a child: output number `counter` of SplitMix64 started at `key`."""
     bits = key + _GOLDEN + np.multiply(np.uint64(counter), _GOLDEN)  # `*` would warn of the wrap-around.
     bits = (bits ^ (bits >> np.uint64(30))) * _MIX_1
     bits = (bits ^ (bits >> np.uint64(27))) * _MIX_2
@@ -42,7 +44,7 @@ def fold(key: Any, counter: Any) -> Any:
 
 @rule
 def uniform(key: Any, counter: Any) -> Any:
-    """A number in [0, 1)."""
+    """Return a number in [0, 1)."""
     return (fold(key, counter) >> np.uint64(11)) * 2.0**-53
 
 
@@ -53,5 +55,5 @@ def between(key: Any, counter: Any, span: tuple[float, float]) -> Any:
 
 @rule
 def random_choice(subtask_key: Any, attempt: int) -> Any:
-    """The number in [0, 1) that a policy which leaves things to chance gets for one decision."""
+    """Return the number in [0, 1) that a random policy gets for one decision."""
     return uniform(fold(subtask_key, RANDOM_CHOICE), attempt)

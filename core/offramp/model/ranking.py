@@ -3,9 +3,10 @@
 import math
 
 from offramp.model.episode import Edge, Episode, Subtask
+from offramp.model.inputs import locate_inputs
 from offramp.model.jit import rule
 from offramp.model.ordering import Entry, insert_sorted
-from offramp.model.places import list_places, locate_inputs
+from offramp.model.places import list_places
 from offramp.model.tables import Table
 from offramp.model.view import View, rate_links
 from offramp.model.work import Work
@@ -14,9 +15,11 @@ from offramp.model.work import Work
 @rule
 def rank_subtasks(episode: Episode, work: Work, view: View) -> None:
     """Fill the order of the view's task."""
-    first, count = episode.tasks[view.point.task].first_subtask, episode.tasks[view.point.task].subtask_count
-    subtasks, order = episode.subtasks[first : first + count], work.order[first : first + count]
-    rate_links(episode.constants, view, episode.vehicles[view.point.rv], subtasks[0], faded=False)
+    first = episode.tasks[view.point.task].first_subtask
+    count = episode.tasks[view.point.task].subtask_count
+    subtasks = episode.subtasks[first : first + count]
+    order = work.order[first : first + count]
+    rate_links(episode, view, faded=False)
     for at in range(count):
         view.point.subtask = first + at
         locate_inputs(episode, work, view, all_near=True)
@@ -31,7 +34,7 @@ def rank_subtasks(episode: Episode, work: Work, view: View) -> None:
 
 @rule
 def add_upward_ranks(subtasks: Table[Subtask], edges: Table[Edge], ranks: Table[Entry]) -> None:
-    """Eq. 26: to each subtask's own term, add the largest rank plus overhead among its successors."""
+    """Add to each subtask's own term the largest rank plus overhead among its successors (eq. 26)."""
     for step in range(len(subtasks) - 1, -1, -1):
         at = subtasks[step].topological
         largest = 0.0
@@ -42,7 +45,7 @@ def add_upward_ranks(subtasks: Table[Subtask], edges: Table[Edge], ranks: Table[
 
 @rule
 def sort_by_rank(ranks: Table[Entry]) -> None:
-    """Highest first. Rounding to 9 decimals lets ranks that are equal on paper keep their listed order."""
+    """Sort with the highest first. Rounding to 9 decimals lets ranks that are equal on paper keep their order."""
     for at in range(len(ranks)):
         scaled = ranks[at].value * 1e9
         insert_sorted(ranks, at, -(math.floor(scaled + 0.5) if scaled < 2.0**53 else scaled), at)

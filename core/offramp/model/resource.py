@@ -1,7 +1,11 @@
-"""A computer and its queue (eq. 4, 7, 8, 13). Every RSU, SV and RV has one, and the cloud, in the simulator and live.
+"""The one machine that computers, radio links and wires all are (eq. 2, 4, 7, 8, 13).
 
-Two things happen to it: a job joins, and the computing of one ends. Whoever drives it calls `end_computing` when
-`end_s` has come, and before any job joins at that time or later.
+A resource has units, such as cores, and a discipline. A job brings the seconds that it needs of one unit. Three
+things happen to it: it joins, and then it either ends or is withdrawn. Whoever drives a resource calls `end_job`
+when its `end_s` has come, and before any job joins at that time or later.
+
+Under `shared`, all n jobs run at once, each at a pace of min(1, units / n). Under any other discipline, a free unit
+takes the waiting job with the lowest key, and runs it to its end.
 """
 
 import math
@@ -9,36 +13,58 @@ from dataclasses import dataclass
 
 from offramp.model.episode import NOBODY
 from offramp.model.jit import rule
-from offramp.model.jobs import Job, with_job, without_job
+from offramp.model.queues import Queued, pop, push, remove
 from offramp.model.tables import Rows, Small
 
 DISCIPLINES = ("fifo", "priority", "deadline", "shared")
-"""What a scenario's `discipline` may be. A computer has the position of its own."""
-PRIORITY, DEADLINE, SHARED = map(DISCIPLINES.index, ("priority", "deadline", "shared"))
+"""What a scenario's `discipline` may be. A resource holds the position of its own."""
+FIFO = DISCIPLINES.index("fifo")
+PRIORITY = DISCIPLINES.index("priority")
+DEADLINE = DISCIPLINES.index("deadline")
+SHARED = DISCIPLINES.index("shared")
+
+UNLIMITED = 2**30
+"""So many units that no job waits."""
+
+
+@dataclass(slots=True)
+class Job(Queued):
+    """Work for one unit. Of those that end together, the lowest `precedence` ends first.
+
+    `start_s` and `end_s` are infinite until they are known.
+    """
+
+    seconds: float = 0.0
+    precedence: int = 0
+    joined_s: float = math.inf
+    start_s: float = math.inf
+    end_s: float = math.inf
 
 
 @dataclass(slots=True)
 class Load:
-    """What others may know of a computer. Its `jobs` have joined, and would end by `empty_s` at the present pace.
+    """What others may know of a resource. Its `jobs` have joined, and would end by `empty_s` at the present pace.
 
-    The `incoming` ones have been decided for it and are still on their way.
+    The fields from `cpu_hz` on are a computer's alone. Its `incoming` jobs have been decided for it, and are still on
+    their way. Live, it `is_silent` if it has not been heard of lately.
     """
 
-    cpu_hz: float
-    cores: Small = 1
-    discipline: Small = 0
+    units: Small = 1
+    discipline: Small = FIFO
     jobs: Small = 0
-    incoming: Small = 0
     empty_s: float = 0.0
+    cpu_hz: float = 0.0
     incoming_cycles: float = 0.0
+    incoming: Small = 0
     is_silent: bool = False
 
 
 @dataclass(slots=True)
-class Computer(Load):
-    """Those `running` are queued by their ends, of which `end_s` is the next. `started` is the one that began last.
+class Resource(Load):
+    """A load, with its jobs. Those `running` are queued by their ends, of which `end_s` is the next.
 
-    Jobs that share the cores all gain on their run times equally fast, and had gained `served_s` by `at_s`.
+    `started` is the job that began last, and `joined` counts all that ever came. Jobs that share the units are all
+    served equally fast, and a job that had always been there would have had `served_s` by the time `at_s`.
     """
 
     running: Small = NOBODY
@@ -51,127 +77,147 @@ class Computer(Load):
 
 
 @rule
-def _turn(computer: Computer, job: Job) -> float:
-    """The discipline: a free core takes the job with the lowest turn, and of those the one that joined first."""
-    if computer.discipline == PRIORITY:
-        return -job.priority
-    if computer.discipline == DEADLINE:
-        return job.due_s
+def queue_key(resource: Resource, priority: float, due_s: float) -> float:
+    """Return a job's key under the discipline. Among equal keys, the job that joined first goes first."""
+    if resource.discipline == PRIORITY:
+        return -priority
+    if resource.discipline == DEADLINE:
+        return due_s
     return 0.0
 
 
 @rule
-def run_s(cycles: float, cpu_hz: float) -> float:
-    return cycles / cpu_hz
+def reset(resource: Resource, units: int, discipline: int, cpu_hz: float) -> None:
+    """Make it an idle resource at time 0."""
+    resource.units = units
+    resource.discipline = discipline
+    resource.cpu_hz = cpu_hz
+    resource.jobs = 0
+    resource.empty_s = 0.0
+    resource.incoming = 0
+    resource.incoming_cycles = 0.0
+    resource.running = NOBODY
+    resource.waiting = NOBODY
+    resource.started = NOBODY
+    resource.joined = 0
+    resource.end_s = math.inf
+    resource.at_s = 0.0
+    resource.served_s = 0.0
 
 
 @rule
-def _slowdown(jobs: int, cores: int) -> float:
-    return max(1.0, jobs / cores)
-
-
-@rule
-def present_jobs(load: Load, now_s: float) -> int:
-    """Live, a load may be old news, or come without a count."""
-    return max(load.jobs, 1) if load.empty_s > now_s else 0
-
-
-@rule
-def load_count(load: Load, now_s: float) -> int:
-    return present_jobs(load, now_s) + load.incoming
-
-
-@rule
-def work_left_s(load: Load, now_s: float) -> float:
-    """For one core, with the incoming jobs."""
-    joined_s = max(load.empty_s - now_s, 0.0) * min(present_jobs(load, now_s), load.cores)
-    return joined_s + run_s(load.incoming_cycles, load.cpu_hz) if load.incoming else joined_s
-
-
-@rule
-def expected_wait_and_speed(load: Load, now_s: float) -> tuple[float, float]:
-    """The seconds and hertz that one more job may expect. It does not allow for overtaking."""
-    jobs = load_count(load, now_s)
-    if jobs < load.cores:
-        return 0.0, load.cpu_hz
-    if load.discipline == SHARED:
-        return 0.0, load.cpu_hz / _slowdown(jobs + 1, load.cores)
-    return work_left_s(load, now_s) / load.cores, load.cpu_hz
-
-
-@rule
-def clear_computer(computer: Computer, cpu_hz: float, cores: int, discipline: int) -> None:
-    computer.cpu_hz, computer.cores, computer.discipline = cpu_hz, cores, discipline
-    computer.jobs = computer.incoming = computer.joined = 0
-    computer.running = computer.waiting = computer.started = NOBODY
-    computer.empty_s = computer.incoming_cycles = computer.at_s = computer.served_s = 0.0
-    computer.end_s = math.inf
-
-
-@rule
-def await_job(load: Load, cycles: float) -> None:
-    load.incoming += 1
-    load.incoming_cycles += cycles
-
-
-@rule
-def stop_awaiting(load: Load, cycles: float) -> None:
-    load.incoming -= 1
-    load.incoming_cycles = max(load.incoming_cycles - cycles, 0.0) if load.incoming else 0.0
-
-
-@rule
-def join_computer(computer: Computer, jobs: Rows[Job], job: int, now_s: float) -> None:
-    now_s = max(now_s, computer.at_s)  # Live, a job may be heard of late.
-    own_s, busy = run_s(jobs[job].cycles, computer.cpu_hz), min(computer.jobs, computer.cores)
-    if busy == computer.cores:
-        computer.empty_s += own_s / busy
+def join(resource: Resource, jobs: Rows[Job], row: int, now_s: float, key: float) -> None:
+    """Start the job in that row, or else queue it by that key."""
+    job = jobs[row]
+    busy = min(resource.jobs, resource.units)
+    _serve_until(resource, now_s)
+    now_s = resource.at_s
+    if busy == resource.units:
+        resource.empty_s += job.seconds / busy
     else:
-        computer.empty_s = now_s + (max(computer.empty_s - now_s, 0.0) * busy + own_s) / (busy + 1)
-    if computer.discipline == SHARED and busy:
-        computer.served_s += (now_s - computer.at_s) / _slowdown(computer.jobs, computer.cores)
-    computer.jobs, computer.joined = computer.jobs + 1, computer.joined + 1
-    computer.at_s = jobs[job].joined_s = now_s
-    if busy < computer.cores or computer.discipline == SHARED:
-        _start(computer, jobs, job)
-        _find_next_end(computer, jobs)
+        left_s = max(resource.empty_s - now_s, 0.0) * busy
+        resource.empty_s = now_s + (left_s + job.seconds) / (busy + 1)
+    resource.jobs += 1
+    resource.joined += 1
+    job.joined_s = now_s
+    if busy < resource.units or resource.discipline == SHARED:
+        _start(resource, jobs, row)
+        _find_next_end(resource, jobs)
     else:
-        computer.waiting = with_job(jobs, computer.waiting, job, _turn(computer, jobs[job]), computer.joined)
+        job.start_s = math.inf
+        job.end_s = math.inf
+        resource.waiting = push(jobs, resource.waiting, row, key, resource.joined)
 
 
 @rule
-def end_computing(computer: Computer, jobs: Rows[Job]) -> int:
-    """Return the job that has ended, and start the next."""
-    ended, following, now_s = computer.running, computer.waiting, computer.end_s
-    computer.running, computer.jobs = without_job(jobs, ended, ended), computer.jobs - 1
-    computer.at_s = jobs[ended].compute_end_s = now_s
-    computer.served_s = jobs[ended].turn
-    if computer.jobs == 0:  # Starting afresh keeps rounding errors from adding up.
-        computer.empty_s, computer.served_s = now_s, 0.0
-    elif computer.jobs < computer.cores:
-        computer.empty_s = now_s + (computer.empty_s - now_s) * (computer.jobs + 1) / computer.jobs
+def end_job(resource: Resource, jobs: Rows[Job]) -> int:
+    """End the job that is due at `end_s`, start the next, and return the row of the one that ended."""
+    row = resource.running
+    now_s = resource.end_s
+    jobs[row].end_s = now_s
+    resource.at_s = now_s
+    resource.served_s = jobs[row].key
+    resource.running = pop(jobs, row)
+    _count_out(resource)
+    _fill_unit(resource, jobs)
+    return row
+
+
+@rule
+def withdraw(resource: Resource, jobs: Rows[Job], row: int, now_s: float) -> None:
+    """Take back a job that runs or waits. What it had left no longer counts in the load."""
+    job = jobs[row]
+    _serve_until(resource, now_s)
+    is_waiting = job.start_s == math.inf
+    left_s = job.seconds if is_waiting else job.key - _clock_s(resource)
+    if left_s < math.inf:
+        resource.empty_s -= max(left_s, 0.0) / min(resource.jobs, resource.units)
+    _count_out(resource)
+    if is_waiting:
+        resource.waiting = remove(jobs, resource.waiting, row)
+    else:
+        resource.running = remove(jobs, resource.running, row)
+        _fill_unit(resource, jobs)
+
+
+@rule
+def slowdown(jobs: int, units: int) -> float:
+    """Return how many times as long as alone each of so many jobs takes, if they share the units."""
+    return max(1.0, jobs / units)
+
+
+@rule
+def _serve_until(resource: Resource, now_s: float) -> None:
+    now_s = max(now_s, resource.at_s)  # Live, a job may be heard of late.
+    if resource.discipline == SHARED and resource.jobs:
+        resource.served_s += (now_s - resource.at_s) / slowdown(resource.jobs, resource.units)
+    resource.at_s = now_s
+
+
+@rule
+def _clock_s(resource: Resource) -> float:
+    """Return the reading that a running job's key is set by. The job ends when this reaches its key."""
+    return resource.served_s if resource.discipline == SHARED else resource.at_s
+
+
+@rule
+def _start(resource: Resource, jobs: Rows[Job], row: int) -> None:
+    job = jobs[row]
+    key = _clock_s(resource) + job.seconds
+    job.start_s = resource.at_s
+    job.end_s = math.inf if resource.discipline == SHARED else key
+    resource.running = push(jobs, resource.running, row, key, job.precedence)
+    resource.started = row
+
+
+@rule
+def _count_out(resource: Resource) -> None:
+    """Count one job fewer. Where that leaves a unit idle, the work that is left lasts longer on the others."""
+    resource.jobs -= 1
+    if resource.jobs == 0:  # Starting afresh keeps rounding errors from adding up.
+        resource.empty_s = resource.at_s
+        resource.served_s = 0.0
+    elif resource.jobs < resource.units:
+        left_s = (resource.empty_s - resource.at_s) * (resource.jobs + 1)
+        resource.empty_s = resource.at_s + left_s / resource.jobs
+
+
+@rule
+def _fill_unit(resource: Resource, jobs: Rows[Job]) -> None:
+    """Give the unit that has come free to the first waiting job, if there is one."""
+    following = resource.waiting
     if following != NOBODY:
-        computer.waiting = without_job(jobs, following, following)
-        _start(computer, jobs, following)
-    _find_next_end(computer, jobs)
-    return ended
+        resource.waiting = pop(jobs, following)
+        _start(resource, jobs, following)
+    _find_next_end(resource, jobs)
 
 
 @rule
-def _start(computer: Computer, jobs: Rows[Job], job: int) -> None:
-    """A job with a core to itself knows its end from its start."""
-    own_s, is_shared = run_s(jobs[job].cycles, computer.cpu_hz), computer.discipline == SHARED
-    turn = (computer.served_s if is_shared else computer.at_s) + own_s
-    jobs[job].compute_start_s, jobs[job].compute_end_s = computer.at_s, math.inf if is_shared else turn
-    computer.running, computer.started = with_job(jobs, computer.running, job, turn, computer.joined), job
-
-
-@rule
-def _find_next_end(computer: Computer, jobs: Rows[Job]) -> None:
-    if computer.running == NOBODY:
-        computer.end_s = math.inf
-    elif computer.discipline == SHARED:
-        left_s = max(jobs[computer.running].turn - computer.served_s, 0.0)
-        computer.end_s = computer.at_s + left_s * _slowdown(computer.jobs, computer.cores)
+def _find_next_end(resource: Resource, jobs: Rows[Job]) -> None:
+    if resource.running == NOBODY:
+        resource.end_s = math.inf
+    elif resource.discipline == SHARED:
+        left_s = max(jobs[resource.running].key - resource.served_s, 0.0)
+        resource.end_s = resource.at_s + left_s * slowdown(resource.jobs, resource.units)
     else:
-        computer.end_s = jobs[computer.running].turn
+        resource.end_s = jobs[resource.running].key

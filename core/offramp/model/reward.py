@@ -1,11 +1,12 @@
-"""What a result earns a learner. A reward takes a `simulator.environment.Attempt`, or, uncompiled, a table of them.
+"""What a result earns a learner. A reward takes a `simulator.ledger.Attempt`, or, uncompiled, a table of them.
 
-A result's `delay_s` runs from its subtask's first decision, and its `energy_j` is that of all attempts.
+A result's `delay_s` runs from its subtask's first decision, and its `energy_j` is that of all attempts. Rewards are
+linear in those. What a task costs beyond that, such as a miss penalty, is the `extra_cost` of its last result.
 """
 
 from typing import Any
 
-from offramp.model.cost import cost
+from offramp.model.cost import weighted_cost
 from offramp.model.episode import Constants
 from offramp.model.jit import rule
 
@@ -25,30 +26,27 @@ def reward_of(code: int, constants: Constants, results: Any) -> Any:
 
 @rule
 def paper_reward(constants: Constants, results: Any) -> Any:
-    """Eq. 31: the weighted shares of the local delay and energy that were saved."""
+    """Return the weighted shares of the local delay and energy that were saved (eq. 31)."""
     delay_share = _share_saved(results["local_delay_s"], results["delay_s"])
-    return cost(constants, delay_share, _share_saved(results["local_energy_j"], results["energy_j"]))
+    energy_share = _share_saved(results["local_energy_j"], results["energy_j"])
+    return weighted_cost(constants, delay_share, energy_share)
 
 
 @rule
 def task_cost_reward(constants: Constants, results: Any) -> Any:
-    """The environments' `cost`: minus the result's part of its task's cost."""
-    return -cost(constants, results["added_delay_s"], results["energy_j"]) - _penalty(constants, results)
+    """Return the environments' `cost` reward: minus the result's part of its task's cost."""
+    return -weighted_cost(constants, results["added_delay_s"], results["energy_j"]) - results["extra_cost"]
 
 
 def saved_cost_reward(constants: Constants, results: Any) -> Any:
-    """The trainer's `cost`: what local computing would have cost, less what was spent since this decision."""
-    delay_s, energy_j = results["finish_s"] - results["decided_s"], results["energy_j"] - results["spent_j"]
-    saved = cost(constants, results["local_delay_s"] - delay_s, results["local_energy_j"] - energy_j)
-    return (saved - _penalty(constants, results)) / _TYPICAL_SUBTASK_COST
+    """Return the trainer's `cost` reward: what local computing would have cost, less what this decision did."""
+    delay_s = results["finish_s"] - results["decided_s"]
+    energy_j = results["energy_j"] - results["spent_j"]
+    saved = weighted_cost(constants, results["local_delay_s"] - delay_s, results["local_energy_j"] - energy_j)
+    return (saved - results["extra_cost"]) / _TYPICAL_SUBTASK_COST
 
 
 @rule
 def _share_saved(local: Any, real: Any) -> Any:
-    """Zero where there was nothing to save."""
+    """Return the share of `local` that was saved, or zero where there was nothing to save."""
     return (local > 0) * (local - real) / (local + (local <= 0))
-
-
-@rule
-def _penalty(constants: Constants, results: Any) -> Any:
-    return constants.miss_penalty * results["missed_deadline"]

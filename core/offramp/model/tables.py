@@ -1,6 +1,7 @@
 """Tables: NumPy arrays whose rows have the fields of a dataclass or a named tuple."""
 
 import functools
+import mmap
 import operator
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, NewType, Protocol, TypeVar, cast, get_type_hints, overload
@@ -20,6 +21,8 @@ Row_co = TypeVar("Row_co", covariant=True)
 
 _FIELD_TYPES: dict[object, type] = {float: np.float64, bool: np.bool_, Key: np.uint64}
 _FIELD_TYPES |= {int: np.int64, Small: np.int32, Tiny: np.int8}
+
+_HUGE_PAGES_FROM_BYTES = 2**22  # NumPy then asks for pages of 2 MB, each of which one used row would fill.
 
 
 class Rows(Protocol[Row_co]):
@@ -52,17 +55,31 @@ def _dtype(record: Any) -> np.dtype[np.void]:
 
 
 def new_table(record: type[Row], rows: int) -> Table[Row]:
-    """A table of zeros."""
+    """Return a table of zeros."""
     return cast(Table[Row], np.zeros(rows, _dtype(cast(Any, record))))
 
 
 def new_tables(record: type[Row], tables: int, rows: int) -> Table[Table[Row]]:
-    """A stack of tables of zeros, one for each episode of a batch."""
+    """Return a stack of tables of zeros, one for each episode of a batch."""
     return cast(Table[Table[Row]], np.zeros((tables, rows), _dtype(cast(Any, record))))
 
 
+def new_sparse_tables(record: type[Row], tables: int, rows: int) -> Table[Table[Row]]:
+    """Return a stack of tables of zeros that are sized for the worst case. If large, only used rows take memory."""
+    dtype = _dtype(cast(Any, record))
+    size_bytes = tables * rows * dtype.itemsize
+    if size_bytes < _HUGE_PAGES_FROM_BYTES:
+        return new_tables(record, tables, rows)
+    memory = mmap.mmap(-1, size_bytes, mmap.MAP_PRIVATE)
+    return cast(Table[Table[Row]], np.ndarray((tables, rows), dtype, memory))
+
+
+def new_sparse_table(record: type[Row], rows: int) -> Table[Row]:
+    return new_sparse_tables(record, 1, rows)[0]
+
+
 def table_of(record: type[Row], rows: list[Any]) -> Table[Row]:
-    """A table of the rows' fields of the same names. They may be dataclasses, rows or messages."""
+    """Return a table of the items' fields of the same names. They may be dataclasses, rows or messages."""
     dtype = _dtype(cast(Any, record))
     return cast(Table[Row], np.array(list(map(operator.attrgetter(*dtype.names or ()), rows)), dtype))
 
@@ -76,44 +93,56 @@ def as_record(record: type[Row], row: Row) -> Row:
 
 
 def records_of(record: type[Row], table: Table[Row]) -> list[Row]:
-    """The rows as dataclasses, whose fields ordinary Python reads far faster."""
+    """Return the rows as dataclasses, whose fields ordinary Python reads far faster."""
     return [record(*values) for values in table.tolist()]
 
 
 def first_rows(counts: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Where runs of those lengths begin, if they are laid end to end."""
+    """Return where runs of those lengths begin, if they are laid end to end."""
     return np.cumsum(counts, axis=0) - counts
 
 
 def child_rows(firsts: NDArray[np.int64], counts: NDArray[np.int64]) -> NDArray[np.int64]:
-    """The rows of each run in turn."""
+    """Return the rows of all the runs that begin at `firsts`, one run after another."""
     return np.repeat(firsts - first_rows(counts), counts) + np.arange(counts.sum())
 
 
 def take_children(children: Table[Any], parents: Table[Any], first: str, count: str) -> Table[Any]:
-    """The rows that the parents point to, with the parents changed to point into them."""
+    """Return the rows that the parents point to, and change the parents to point into them."""
     rows = child_rows(parents[first], parents[count])
     parents[first] = first_rows(parents[count])
     return children[rows]
 
 
 def joined(tables: Sequence[Table[Row]]) -> Table[Row]:
-    """NumPy's own would drop the rows' alignment, and compiled code would take them for another type."""
+    """Concatenate tables. NumPy alone would drop their alignment, which makes them another type in compiled code."""
     arrays = list(map(np.asarray, tables))
     return cast(Table[Row], np.concatenate(arrays, dtype=arrays[0].dtype))
 
 
 def with_row(stack: Any, at: int, new: Any) -> Any:
-    """The stack, with the one table of the stack `new` at that position. It is changed in place unless that is longer.
+    """Return the stack with the one table of the stack `new` at that position.
 
-    Shorter tables are padded with zeros. All is copied as bytes, since NumPy copies records slowly, field by field.
+    It is changed in place, unless that table is longer. Shorter tables are padded with zeros. All is copied as bytes,
+    since NumPy copies records slowly, field by field.
     """
     if new.shape[1:] > stack.shape[1:]:
-        old, stack = _as_bytes(stack), np.zeros((len(stack), *new.shape[1:]), stack.dtype)
+        old = _as_bytes(stack)
+        stack = np.zeros((len(stack), *new.shape[1:]), stack.dtype)
         _as_bytes(stack)[:, : old.shape[1]] = old
     row = _as_bytes(stack)[at]
-    row[: new.nbytes], row[new.nbytes :] = _as_bytes(new)[0], 0
+    row[: new.nbytes] = _as_bytes(new)[0]
+    row[new.nbytes :] = 0
     return stack
+
+
+def with_rows(stack: Any, record: type[Any], rows: int) -> Any:
+    """Return a stack of sparse tables that has at least so many rows in each, with what this one holds."""
+    if stack.shape[1] >= rows:
+        return stack
+    larger: Any = new_sparse_tables(record, len(stack), rows)
+    larger[:, : stack.shape[1]] = stack
+    return larger
 
 
 def _as_bytes(stack: Any) -> Any:

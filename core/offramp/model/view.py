@@ -1,47 +1,44 @@
 """What an RV knows of the servers that its radio reaches, as it makes a decision.
 
-The simulator fills a view from the truth and a live vehicle from its RSU's reply. All that follows
-from the view (candidates, ranks, observations, choices) is the same code for both.
+The simulator fills a view from the truth, and a live vehicle from its RSU's reply. All that follows from the view
+(candidates, ranks, observations, choices) is the same code for both.
 """
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from offramp.model.episode import NOBODY, Constants, Rsu, Subtask, Vehicle
-from offramp.model.heft.plan import Plan, room_to_plan
+from offramp.model.action import DEFAULT
+from offramp.model.episode import MAX_SUBTASKS, NOBODY, Constants, Episode, Rsu, Vehicle
 from offramp.model.jit import rule, rule_returning_rows
 from offramp.model.kinds import MEC, SV
 from offramp.model.lease import Lease, budget_left_j, held_by_another, is_leased
+from offramp.model.legs import MOST_LEGS, Leg
 from offramp.model.mobility import Motion, contact_s, distance_m, in_range
 from offramp.model.ordering import Entry
-from offramp.model.radio import fade, full_rate_bps, mean_snr_per_w
-from offramp.model.resource import Load, expected_wait_and_speed, load_count
-from offramp.model.tables import Key, Table, new_table, new_tables
+from offramp.model.radio import fade, link_rate_bps, mean_snr_per_w
+from offramp.model.tables import Key, Table, new_sparse_tables, new_table
+from offramp.model.user_rules import RadioLink
 
 NEAREST_SVS = 8
 NEAREST_RVS = 19
 LAST_CHOICES = 5
-LOCAL_PLACE, MEC_PLACE = 0, 1
 
-
-class Lender(Protocol):
-    """What an RV needs to know of an SV's make."""
-
-    key: Key
-    tx_power_w: float
-    energy_budget_j: float
+NEAREST_RSU = 0
+"""Its position among a view's peers."""
+LOCAL_PLACE = 0
+MEC_PLACE = 1
 
 
 @dataclass(slots=True)
 class Peer:
-    """A server as one RV sees it now. It is `usable` unless it is out of range or another RV's.
+    """An RSU or SV as one RV's radio sees it now. It is `usable` unless it is out of range or another RV's.
 
-    An SV is `held` if this RV has its lease, and `taken` if it is in range and another has. `wait_s` and `speed_hz`
-    are what a subtask may expect of an SV's computer. `tx_power_w` and `downlink_hz` are the server's.
+    An SV is `held` if this RV has its lease, and `taken` if it is in range and another has. `rate_bps` is the full
+    rate up to it. `tx_power_w` and `downlink_hz` are the peer's own.
     """
 
     kind: int
@@ -55,10 +52,6 @@ class Peer:
     distance_m: float
     contact_s: float
     cpu_hz: float
-    cores: int
-    load: int
-    wait_s: float
-    speed_hz: float
     uploads: int
     downloads: int
     budget_left_j: float
@@ -75,8 +68,8 @@ class Peer:
 class Place:
     """An open place. `server` is a wired server's number or a vehicle's row, as `kind` says.
 
-    Its upload goes to the server of `peer`, at the full rate `rate_bps`. `load` counts subtasks. Its inputs are
-    there after `inputs_s`, and its result takes `return_s`.
+    Its upload goes to the view's `peer`, at the full rate `rate_bps`. `load` counts subtasks. Its inputs are expected
+    there after `inputs_s`, and its result to take `return_s`.
     """
 
     kind: int
@@ -93,6 +86,15 @@ class Place:
     expected_delay_s: float
     expected_energy_j: float
     expected_cost: float
+
+
+@dataclass(slots=True)
+class FarInput:
+    """So many bytes of the output of the subtask in the row `origin`, which that wired server holds."""
+
+    origin: int
+    holder: int
+    size_bytes: float
 
 
 @dataclass(slots=True)
@@ -116,45 +118,51 @@ class Viewpoint:
     near_bytes: float
     far_bytes: float
     peer_count: int
-    holder_count: int
+    far_count: int
     place_count: int
     first_sv_place: int
 
 
 class View(NamedTuple):
-    """Peers are the nearest RSU, then SVs as listed. Places are local, that RSU, other RSUs, the cloud, then SVs.
+    """One decision. Peers are the nearest RSU, then SVs. Places are local, that RSU, other RSUs, the cloud, then SVs.
 
-    `holders` are the wired servers that have some of the subtask's inputs, each with the largest, in listed order.
-    `history` is eq. 29: the RV's last choices, newest first, then those of the nearest RVs.
+    `history` is eq. 29: the RV's last choices, newest first, then those of the nearest RVs. It and the tables after it
+    are shared with other views, so they hold only what has just been written.
     """
 
     point: Viewpoint
     peers: Table[Peer]
     places: Table[Place]
-    holders: Table[Entry]
     history: NDArray[np.int8]
+    far_inputs: Table[FarInput]
     scratch: Table[Entry]
-    plan: Plan
+    legs: Table[Leg]
 
 
 class Views(NamedTuple):
-    """Room for several views."""
+    """The tables of several views."""
 
     points: Table[Viewpoint]
     peers: Table[Table[Peer]]
     places: Table[Table[Place]]
-    holders: Table[Table[Entry]]
     history: NDArray[np.int8]
+    far_inputs: Table[FarInput]
     scratch: Table[Entry]
-    plan: Plan
+    legs: Table[Leg]
 
 
 def new_views(count: int, rsus: int, svs: int) -> Views:
-    points, history = new_table(Viewpoint, count), np.zeros((1 + NEAREST_RVS, LAST_CHOICES), np.int8)
+    points = new_table(Viewpoint, count)
     points["rv"] = NOBODY
-    peers, places = new_tables(Peer, count, 1 + svs), new_tables(Place, count, 2 + rsus + svs)
-    scratch = new_table(Entry, max(1 + svs, NEAREST_RVS))
-    return Views(points, peers, places, new_tables(Entry, count, rsus + 1), history, scratch, room_to_plan())
+    return Views(
+        points=points,
+        peers=new_sparse_tables(Peer, count, 1 + svs),
+        places=new_sparse_tables(Place, count, 2 + rsus + svs),
+        history=np.zeros((1 + NEAREST_RVS, LAST_CHOICES), np.int8),
+        far_inputs=new_table(FarInput, MAX_SUBTASKS),
+        scratch=new_table(Entry, max(1 + svs, NEAREST_RVS)),
+        legs=new_table(Leg, MOST_LEGS + MAX_SUBTASKS),
+    )
 
 
 @rule_returning_rows
@@ -163,88 +171,129 @@ def view_at(views: Views, at: int) -> View:
         views.points[at],
         views.peers[at],
         views.places[at],
-        views.holders[at],
         views.history,
+        views.far_inputs,
         views.scratch,
-        views.plan,
+        views.legs,
     )
 
 
 @rule
 def clear_view(view: View, now_s: float, here: Motion) -> None:
-    view.point.now_s, view.point.x_m, view.point.y_m = now_s, here.x_m, here.y_m
-    view.point.speed_mps = math.sqrt(here.vx_mps**2 + here.vy_mps**2)
-    view.point.peer_count = 0
+    """Begin a view from where the RV is now, with no peers yet."""
+    point = view.point
+    point.now_s = now_s
+    point.x_m = here.x_m
+    point.y_m = here.y_m
+    point.speed_mps = math.sqrt(here.vx_mps**2 + here.vy_mps**2)
+    point.peer_count = 0
 
 
 @rule
-def _sight(view: View, here: Motion, x_m: float, y_m: float) -> Peer:
-    seen = view.peers[view.point.peer_count]
+def _add_peer(view: View, here: Motion, x_m: float, y_m: float) -> Peer:
+    peer = view.peers[view.point.peer_count]
     view.point.peer_count += 1
-    seen.dx_m, seen.dy_m, seen.distance_m = x_m - here.x_m, y_m - here.y_m, distance_m(here, x_m, y_m)
-    return seen
+    peer.dx_m = x_m - here.x_m
+    peer.dy_m = y_m - here.y_m
+    peer.distance_m = distance_m(here, x_m, y_m)
+    return peer
 
 
 @rule
-def add_rsu_peer(view: View, here: Motion, index: int, rsu: Rsu, uploads: int, downloads: int) -> None:
-    seen = _sight(view, here, rsu.x_m, rsu.y_m)
-    seen.kind, seen.server, seen.key, seen.usable, seen.held = MEC, index, rsu.key, True, False
-    seen.uploads, seen.downloads, seen.tx_power_w = uploads, downloads, rsu.tx_power_w
-    seen.bandwidth_hz, seen.downlink_hz = rsu.bandwidth_hz, rsu.downlink_hz
+def add_rsu_peer(view: View, here: Motion, row: int, rsu: Rsu, uploads: int, downloads: int) -> None:
+    """Add the nearest RSU, with the transfers that are under way on its links."""
+    peer = _add_peer(view, here, rsu.x_m, rsu.y_m)
+    peer.kind = MEC
+    peer.server = row
+    peer.key = rsu.key
+    peer.usable = True
+    peer.held = False
+    peer.uploads = uploads
+    peer.downloads = downloads
+    peer.tx_power_w = rsu.tx_power_w
+    peer.bandwidth_hz = rsu.bandwidth_hz
+    peer.downlink_hz = rsu.downlink_hz
 
 
 @rule
 def add_sv_peer(
-    constants: Constants,
-    view: View,
-    rv_index: int,
-    here: Motion,
-    index: int,
-    sv: Lender,
-    there: Motion,
-    load: Load,
-    lease: Lease,
+    constants: Constants, view: View, rv: int, here: Motion, row: int, sv: Vehicle, there: Motion, lease: Lease
 ) -> Peer:
+    """Add an SV, and return it as a peer."""
     now_s = view.point.now_s
     # All that is read comes before what is written, which lets the compiler share the distances and the slot.
-    is_taken = held_by_another(constants, lease, rv_index, now_s) and in_range(constants, here, there)
-    is_held = lease.holder == rv_index and is_leased(constants, lease, now_s)
-    left_s, left_j = contact_s(constants, here, there), budget_left_j(constants, lease, sv.energy_budget_j, now_s)
-    wait_s, speed_hz = expected_wait_and_speed(load, now_s)
-    seen = _sight(view, here, there.x_m, there.y_m)
-    seen.kind, seen.server, seen.key, seen.cpu_hz, seen.cores = SV, index, sv.key, load.cpu_hz, load.cores
-    seen.wait_s, seen.speed_hz, seen.load = wait_s, speed_hz, load_count(load, now_s)
-    seen.uploads, seen.downloads, seen.tx_power_w = 0, 0, sv.tx_power_w
-    seen.bandwidth_hz = seen.downlink_hz = constants.v2v_bandwidth_hz
-    seen.taken, seen.held, seen.budget_left_j = is_taken, is_held, left_j
-    seen.contact_s = 0.0 if is_taken else left_s
-    seen.usable = seen.contact_s > 0.0
-    return seen
+    is_taken = held_by_another(constants, lease, rv, now_s) and in_range(constants, here, there)
+    is_held = lease.holder == rv and is_leased(constants, lease, now_s)
+    left_s = contact_s(constants, here, there)
+    left_j = budget_left_j(constants, lease, sv.energy_budget_j, now_s)
+    peer = _add_peer(view, here, there.x_m, there.y_m)
+    peer.kind = SV
+    peer.server = row
+    peer.key = sv.key
+    peer.cpu_hz = sv.cpu_hz
+    peer.uploads = 0
+    peer.downloads = 0
+    peer.tx_power_w = sv.tx_power_w
+    peer.bandwidth_hz = constants.v2v_bandwidth_hz
+    peer.downlink_hz = constants.v2v_bandwidth_hz
+    peer.taken = is_taken
+    peer.held = is_held
+    peer.budget_left_j = left_j
+    peer.contact_s = 0.0 if is_taken else left_s
+    peer.usable = peer.contact_s > 0.0
+    return peer
 
 
 @rule
-def measure_links(constants: Constants, view: View, rv: Vehicle) -> None:
+def measure_links(episode: Episode, view: View) -> None:
+    """Set the signal of each usable peer's link, at a fade of 1."""
+    rv_key = episode.vehicles[view.point.rv].key
+    now_s = view.point.now_s
     for at in range(view.point.peer_count):
-        seen = view.peers[at]
-        if seen.usable:
-            seen.mean_snr_per_w = mean_snr_per_w(
-                constants, seen.kind, rv.key, seen.key, seen.distance_m, view.point.now_s
-            )
+        peer = view.peers[at]
+        if peer.usable:
+            peer.mean_snr_per_w = mean_snr_per_w(episode.constants, peer.kind, rv_key, peer.key, peer.distance_m, now_s)
 
 
 @rule
-def rate_links(constants: Constants, view: View, rv: Vehicle, subtask: Subtask, faded: bool) -> None:
-    """Set each measured link's full rate, at the subtask's fades or at a fade of 1."""
+def rate_links(episode: Episode, view: View, faded: bool) -> None:
+    """Set each measured link's full rate, at the fades of the view's subtask or at a fade of 1."""
+    tx_power_w = episode.vehicles[view.point.rv].tx_power_w
     for at in range(view.point.peer_count):
-        seen = view.peers[at]
-        if seen.usable:
-            seen.snr_per_w = seen.mean_snr_per_w * (fade(constants, subtask.key, seen.key) if faded else 1.0)
-            seen.rate_bps, seen.down_rate_bps = full_rate_bps(seen.bandwidth_hz, rv.tx_power_w * seen.snr_per_w), 0.0
+        peer = view.peers[at]
+        if peer.usable:
+            gain = fade(episode.constants, episode.subtasks[view.point.subtask].key, peer.key) if faded else 1.0
+            peer.snr_per_w = peer.mean_snr_per_w * gain
+            peer.rate_bps = rate_to_peer_bps(episode, view, peer, tx_power_w, peer.snr_per_w)
+            peer.down_rate_bps = 0.0
 
 
 @rule
-def down_rate_bps(seen: Peer) -> float:
-    """Worked out on demand, since many subtasks download nothing."""
-    if seen.down_rate_bps == 0.0:
-        seen.down_rate_bps = full_rate_bps(seen.downlink_hz, seen.tx_power_w * seen.snr_per_w)
-    return seen.down_rate_bps
+def rate_to_peer_bps(episode: Episode, view: View, peer: Peer, tx_power_w: float, snr_per_w: float) -> float:
+    """Return the full rate from the RV to a peer, at that power and signal."""
+    link = RadioLink(True, peer.kind == SV, peer.distance_m, view.point.now_s, tx_power_w, peer.bandwidth_hz, snr_per_w)
+    return link_rate_bps(episode.constants, link)
+
+
+@rule
+def rate_from_peer_bps(episode: Episode, view: View, peer: Peer, snr_per_w: float) -> float:
+    """Return the full rate from a peer to the RV, at that signal."""
+    now_s = view.point.now_s
+    link = RadioLink(False, peer.kind == SV, peer.distance_m, now_s, peer.tx_power_w, peer.downlink_hz, snr_per_w)
+    return link_rate_bps(episode.constants, link)
+
+
+@rule
+def up_rate_bps(episode: Episode, view: View, peer: Peer, tx_power_w: float) -> float:
+    """Return the subtask's full rate to a rated peer, at an action's power."""
+    if tx_power_w == DEFAULT:
+        return peer.rate_bps
+    return rate_to_peer_bps(episode, view, peer, tx_power_w, peer.snr_per_w)
+
+
+@rule
+def down_rate_bps(episode: Episode, view: View, peer: Peer) -> float:
+    """Return the subtask's full rate from a rated peer. It is worked out on demand, since many download nothing."""
+    if peer.down_rate_bps == 0.0:
+        peer.down_rate_bps = rate_from_peer_bps(episode, view, peer, peer.snr_per_w)
+    return peer.down_rate_bps

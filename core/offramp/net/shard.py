@@ -16,7 +16,8 @@ from offramp.protocol.checks import BadMessage
 from offramp.protocol.messages import Addressed, Message
 from offramp.runtime.driver import MemberDriver
 from offramp.runtime.member import Member
-from offramp.runtime.pipeline_server import PipelineServer
+from offramp.runtime.server.member import Server
+from offramp.runtime.server.real_work import RealWork
 from offramp.wire.v1.base_station_pb2 import Orders
 from offramp.wire.v1.base_station_pb2_grpc import BaseStationStub
 
@@ -40,7 +41,7 @@ class Shard(Joiner):
         super().__init__(kind, options)
         self.addresses: dict[str, str] = {}
         self.driver: MemberDriver | None = None
-        self.runner: StagePool | None = None
+        self.executor: StagePool | None = None
         self.pipelines: dict[str, Pipeline] = {}  # By their classes' names.
         self._early = deque[Addressed](maxlen=_MOST_EARLY_MESSAGES)
 
@@ -54,20 +55,22 @@ class Shard(Joiner):
 
     async def prepare(self) -> None:
         wanted = (await self.bs.GetPipelines(Empty(), timeout=_ASKING_S)).pipelines
-        if {one.fingerprint for one in wanted} != set(self.runner.pipelines if self.runner else ()):
+        if {one.fingerprint for one in wanted} != set(self.executor.pipelines if self.executor else ()):
             from offramp.net.stage_pool import StagePool  # noqa: PLC0415  Most runs need no ONNX Runtime.
 
-            self.runner = await asyncio.to_thread(StagePool, wanted, self.options.pipelines, self._poke)
-        self.pipelines = {one.task_class: self.runner.pipelines[one.fingerprint] for one in wanted if self.runner}
+            self.executor = await asyncio.to_thread(StagePool, wanted, self.options.pipelines, self._poke)
+        self.pipelines = {one.task_class: self.executor.pipelines[one.fingerprint] for one in wanted if self.executor}
 
     def _poke(self, name: str) -> None:
         if self.driver:
             self.driver.poke(name)
 
-    def with_real_work(self, world: ShardWorld, servers: Mapping[str, Member]) -> dict[str, Member]:
-        if not (runner := self.runner):
-            return dict(servers)
-        return {name: PipelineServer(world, name, server, runner) for name, server in servers.items()}
+    def with_real_work(self, servers: Mapping[str, Server]) -> dict[str, Member]:
+        """Return the servers as members, each with the part that runs stages if the run has pipelines."""
+        if self.executor:
+            for server in servers.values():
+                server.add(RealWork(server, self.executor))
+        return dict(servers)
 
     def deliver(self, message: Addressed) -> None:
         if self.driver and message.episode > self.driver.world.episode:
@@ -96,6 +99,6 @@ class Shard(Joiner):
     def stop_playing(self) -> None:
         if self.driver:
             self.driver.close()
-        if self.runner:
-            self.runner.cancel_all()
+        if self.executor:
+            self.executor.cancel_all()
         self.driver = None

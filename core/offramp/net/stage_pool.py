@@ -1,7 +1,6 @@
 """A process's own copy of the run's pipelines, and the threads that run their stages."""
 
 import asyncio
-import functools
 import logging
 import os
 from collections import OrderedDict
@@ -14,10 +13,11 @@ from typing import Any
 import onnxruntime
 
 from offramp.errors import InputError, RunError
+from offramp.model.resource import Load
 from offramp.pipelines import Tensors
 from offramp.pipelines.pipeline import Pipeline, load_pipeline
 from offramp.pipelines.running import LoadedPipeline
-from offramp.runtime.stage_runner import Cancel, OnDone, StageRun
+from offramp.runtime.executor import StageEnd, StageExecutor, StageRun
 from offramp.wire.v1.base_station_pb2 import PipelineName
 
 # A stage has hung when it has run this long, and this many times as long as `split` measured for as many bytes.
@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 
 def _own_copy(wanted: PipelineName, folders: Sequence[Path]) -> Pipeline:
-    """No model is ever sent. Without folders of its own, a process looks where the BS has it."""
+    """Return a pipeline from those folders, or else from where the BS has it. No model is ever sent."""
     problems = []
     for folder in folders or [Path(wanted.folder)]:
         try:
@@ -44,50 +44,65 @@ def _own_copy(wanted: PipelineName, folders: Sequence[Path]) -> Pipeline:
     raise InputError(f"the run's pipeline `{wanted.name}` is not here ({'; '.join(problems)}); give --pipeline DIR")
 
 
-@dataclass(eq=False)
-class _Job:
-    run: StageRun
-    on_done: OnDone
+@dataclass
+class _Started:
+    """A run on a thread. `timer` gives it up if it hangs, and `options` stop it."""
+
+    on_end: Callable[[StageEnd], None]
+    timer: asyncio.TimerHandle
     options: Any = field(default_factory=onnxruntime.RunOptions)
 
 
-class StagePool:
-    """A `StageRunner` that runs one stage a core at a time, in order. `poke` is told whose run has ended."""
+class StagePool(StageExecutor):
+    """The executor that runs stages in ONNX Runtime: one a core at a time, in order. `poke` is told whose has ended."""
 
     def __init__(self, wanted: Sequence[PipelineName], folders: Sequence[Path], poke: Callable[[str], None]) -> None:
-        self.pipelines = {one.fingerprint: _own_copy(one, folders) for one in wanted}
-        self._loaded = {key: LoadedPipeline(pipeline) for key, pipeline in self.pipelines.items()}
+        self._pipelines = {one.fingerprint: _own_copy(one, folders) for one in wanted}
+        self._loaded = {key: LoadedPipeline(pipeline) for key, pipeline in self._pipelines.items()}
         self._poke = poke
         self._cores = os.cpu_count() or 1
         self._threads = ThreadPoolExecutor(_THREADS_PER_CORE * self._cores, "stage", os.nice, (_NICENESS,))
-        self._waiting = OrderedDict[_Job, None]()
-        self._running: dict[_Job, asyncio.TimerHandle] = {}
+        self._waiting = OrderedDict[StageRun, Callable[[StageEnd], None]]()
+        self._running: dict[StageRun, _Started] = {}
 
-    def run(self, run: StageRun, on_done: OnDone) -> Cancel:
-        job = _Job(run, on_done)
-        self._waiting[job] = None
+    @property
+    def pipelines(self) -> dict[str, Pipeline]:
+        return self._pipelines
+
+    def submit(self, run: StageRun, on_end: Callable[[StageEnd], None]) -> None:
+        self._waiting[run] = on_end
         self._start_next()
-        return functools.partial(self._drop, job)
+
+    def cancel(self, run: StageRun) -> None:
+        self._waiting.pop(run, None)
+        started = self._running.pop(run, None)
+        if started:
+            started.timer.cancel()
+            started.options.terminate = True
+            self._start_next()
+
+    def load(self) -> Load:
+        return Load(units=self._cores, jobs=len(self._waiting) + len(self._running))
 
     def cancel_all(self) -> None:
         self._waiting.clear()
-        for job in list(self._running):
-            self._drop(job)
+        for run in list(self._running):
+            self.cancel(run)
 
     def _start_next(self) -> None:
         if not self._waiting or len(self._running) >= self._cores:
             return
-        job, _ = self._waiting.popitem(last=False)
-        run = job.run
+        run, on_end = self._waiting.popitem(last=False)
         loop = asyncio.get_running_loop()
         limit_s = self._limit_s(run)
-        self._running[job] = loop.call_later(limit_s, self._give_up, job, limit_s)
+        started = _Started(on_end, loop.call_later(limit_s, self._give_up, run, limit_s))
+        self._running[run] = started
 
         def hand_back(future: Future[Tensors]) -> None:
-            if not job.options.terminate:  # Otherwise the loop may have closed.
-                loop.call_soon_threadsafe(self._end, job, future.exception() or future.result())
+            if not started.options.terminate:  # Otherwise the loop may have closed.
+                loop.call_soon_threadsafe(self._end, run, future.exception() or future.result())
 
-        future = self._threads.submit(self._loaded[run.fingerprint].run, run.stage, run.tensors, job.options)
+        future = self._threads.submit(self._loaded[run.fingerprint].run, run.stage, run.tensors, started.options)
         future.add_done_callback(hand_back)
 
     def _limit_s(self, run: StageRun) -> float:
@@ -98,23 +113,17 @@ class StagePool:
         usual_s = stage.run_s * max(size_bytes / max(sample_bytes, 1), 1.0)
         return max(LEAST_HANG_S, _HANG_OVER_USUAL * usual_s, run.until_deadline_s)
 
-    def _give_up(self, job: _Job, limit_s: float) -> None:
-        stage = f"stage `{job.run.stage}` of `{self.pipelines[job.run.fingerprint].name}`"
+    def _give_up(self, run: StageRun, limit_s: float) -> None:
+        stage = f"stage `{run.stage}` of `{self.pipelines[run.fingerprint].name}`"
         cause = f"{stage} was stopped after {limit_s:.3g} s; if it needs longer, give its task a later deadline"
-        self._end(job, RunError(cause))
+        self._end(run, RunError(cause))
 
-    def _end(self, job: _Job, outputs: Any) -> None:
-        if job not in self._running:
+    def _end(self, run: StageRun, outputs: Any) -> None:
+        started = self._running.get(run)
+        if not started:
             return
-        self._drop(job)
+        self.cancel(run)
         if isinstance(outputs, Exception):
-            log.warning("%s, task %s: %s", job.run.member, job.run.task, outputs)
-        job.on_done(outputs)
-        self._poke(job.run.member)
-
-    def _drop(self, job: _Job) -> None:
-        self._waiting.pop(job, None)
-        if timer := self._running.pop(job, None):
-            timer.cancel()
-            job.options.terminate = True
-            self._start_next()
+            log.warning("%s, task %s: %s", run.member, run.task, outputs)
+        started.on_end(outputs)
+        self._poke(run.member)

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 from offramp.model import episode as tables
 from offramp.model import view as places
-from offramp.model.data import flow_bytes, is_wired
 from offramp.model.episode import NOBODY, Episode
-from offramp.model.kinds import KINDS, LOCAL, SV, Directory
+from offramp.model.inputs import flow_bytes
+from offramp.model.kinds import KINDS, LOCAL, SV, Directory, is_wired
+from offramp.model.nodes import node_of_place
 from offramp.model.resource import DISCIPLINES
 from offramp.model.tables import as_record, records_of
-from offramp.model.work import UNDECIDED, Work, node_of_place
+from offramp.model.work import UNDECIDED, Work
 from offramp.policies.decision import Decision, Input, Place, Subtask, Task, Vehicle, draft_of
 from offramp.policies.fields import bytes_of, fields_of
 
@@ -81,14 +82,22 @@ class Describer:
         task_names: TaskNames,
         class_names: Sequence[str],
     ) -> None:
-        self._number, self._episode, self._directory = number, episode, directory
-        self._task_names, self._class_names, self._known = task_names, class_names, dict[int, _Known]()
-        self._states, self._attempts = work.progress["state"].data, work.progress["lost_results"].data
-        self._kinds, self._servers = work.progress["kind"].data, work.progress["server"].data
-        self._vehicles, self._successors = records_of(tables.Vehicle, episode.vehicles), episode.edges["successor"].data
-        self._tasks, self._subtasks = bytes_of(episode.tasks), bytes_of(episode.subtasks)
+        self._number = number
+        self._episode = episode
+        self._directory = directory
+        self._task_names = task_names
+        self._class_names = class_names
+        self._known = dict[int, _Known]()
+        self._states = work.progress["state"].data
+        self._attempts = work.progress["lost_results"].data
+        self._kinds = work.progress["kind"].data
+        self._servers = work.progress["server"].data
+        self._vehicles = records_of(tables.Vehicle, episode.vehicles)
+        self._successors = episode.edges["successor"].data
+        self._tasks = bytes_of(episode.tasks)
+        self._subtasks = bytes_of(episode.subtasks)
         self._view: places.View | None = None
-        disciplines = [DISCIPLINES[code] for code in work.computers["discipline"].tolist()]
+        disciplines = [DISCIPLINES[code] for code in work.resources["discipline"].tolist()]
         self._names_of = functools.cache(functools.partial(_names_of, episode, directory, disciplines))
         self._constants = constants = as_record(tables.Constants, episode.constants)
         self._execution = "concurrent" if constants.concurrent else "parallel" if constants.parallel else "serial"
@@ -99,12 +108,14 @@ class Describer:
 
     def describe(self, view: places.View) -> Decision:
         if view is not self._view:
-            self._view, self._view_bytes = view, list(map(bytes_of, (view.point, view.peers, view.places)))
+            self._view = view
+            self._view_bytes = list(map(bytes_of, (view.point, view.peers, view.places)))
         point, peers, open_places = self._view_bytes
         rv, task_row, row, time_s, x_m, y_m, speed_mps, other_rvs, others_subtasks, count = _POINT.unpack(point)
         known = self._known.pop(task_row, None) or self._read_task(task_row)
         task, first, parts, flows = known
-        subtask, remaining = task.subtasks[row - first], []
+        subtask = task.subtasks[row - first]
+        remaining = []
         for at, one in enumerate(task.subtasks, first):
             if self._states[at] == UNDECIDED and at != row:
                 remaining.append(one)
@@ -199,7 +210,8 @@ class Describer:
         task_id, ids = self._task_names(row)
         parts = list(_SUBTASK.iter_unpack(self._subtasks[first * _SUBTASK.size : (first + count) * _SUBTASK.size]))
         before: list[list[str]] = [[] for _ in parts]
-        subtasks, has_flows = [], False
+        subtasks = []
+        has_flows = False
         for name, (_, input_bytes, cycles, first_edge, edges, _, output_bytes, flow_count) in zip(
             ids, parts, strict=True
         ):
@@ -227,7 +239,9 @@ class Describer:
 
     def _read_flows(self, first: int, subtasks: list[Any]) -> dict[int, dict[int, float]]:
         """This also gives the drafted subtasks' edges their bytes."""
-        parts, flows, sizes = records_of(tables.Subtask, self._episode.subtasks[first : first + len(subtasks)]), {}, {}
+        parts = records_of(tables.Subtask, self._episode.subtasks[first : first + len(subtasks)])
+        flows = {}
+        sizes = {}
         for at, part in enumerate(parts):
             own = records_of(tables.Flow, self._episode.flows[part.first_flow : part.first_flow + part.flow_count])
             flows[at] = {flow.source: size for flow in own if (size := flow_bytes(flow, parts[flow.source]))}

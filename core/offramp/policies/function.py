@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from offramp.errors import InputError
+from offramp.model.action import Action, Actions, default_actions
 from offramp.model.deciding import PolicySpec
 from offramp.model.view import MEC_PLACE
 from offramp.policies.decision import Decision, Place
@@ -74,13 +75,13 @@ class FunctionPolicy(Policy):
     def spec(self, vehicle: str) -> PolicySpec:
         return PolicySpec()
 
-    def choose(self, decisions: OpenDecisions, rows: Indices) -> Indices:
+    def choose(self, decisions: OpenDecisions, rows: Indices) -> Actions:
         described = [decisions.describe(row) for row in rows.tolist()]
         with self.running():
-            return np.array([self.choose_one(decision) for decision in described])
+            return default_actions(np.array([self.choose_one(decision) for decision in described]))
 
-    def first_row_chooser(self, decisions: OpenDecisions) -> Callable[[], int]:
-        return lambda: self.choose_one(decisions.describe(0))
+    def first_row_chooser(self, decisions: OpenDecisions) -> Callable[[], Action]:
+        return lambda: Action(self.choose_one(decisions.describe(0)))
 
     def fresh_copy(self) -> "FunctionPolicy":
         """Return a new run of the file's sources. A bare function cannot be run anew, so its policy returns itself."""

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from offramp.errors import InputError
 from offramp.files import replace_file
+from offramp.model.action import Action
 from offramp.model.observation import DCOM, LAYOUTS, Inputs, Layout, Scales
 from offramp.onnx_models.sessions import open_session, reason_of
 from offramp.policies.policy import Indices, NetworkPolicy, OpenDecisions
@@ -184,11 +185,11 @@ class OnnxPolicy(NetworkPolicy):
         scores: NDArray[np.float32] = self.bare_call(inputs)()[0]
         return scores
 
-    def first_row_chooser(self, decisions: OpenDecisions) -> Callable[[], int]:
+    def first_row_chooser(self, decisions: OpenDecisions) -> Callable[[], Action]:
         """Return a function whose network reads row 0 where it lies, with no copy."""
         observations = decisions.observations
         inputs = {name: getattr(observations, name)[:1, : shape[0]] for name, shape in self.layout.shapes.items()}
-        return lambda: observations.place.item(0, self.choose_one(inputs))
+        return lambda: Action(observations.place.item(0, self.choose_one(inputs)))
 
     def choose_one(self, inputs: Inputs) -> int:
         """Return the best open action for a batch of one row, for which plain Python is quicker than NumPy."""

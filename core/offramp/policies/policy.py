@@ -11,10 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offramp.errors import InputError
+from offramp.model.action import Action, Actions, default_actions
 from offramp.model.deciding import PolicySpec
 from offramp.model.kinds import MEC
 from offramp.model.observation import Inputs, Layout, Observations, Scales, actor_inputs
 from offramp.model.plain_policies import PLAIN_POLICIES, SCRIPTED
+from offramp.model.tables import new_table, record_at
 from offramp.model.view import MEC_PLACE
 from offramp.policies.decision import Decision
 
@@ -79,17 +81,17 @@ class Policy:
         """Return what compiled code does at this RV's decisions: follow a rule, write an observation, or just pause."""
         raise NotImplementedError
 
-    def choose(self, decisions: OpenDecisions, rows: Indices) -> Indices:
-        """Return, for each of these rows, the position of the chosen place among its open places."""
+    def choose(self, decisions: OpenDecisions, rows: Indices) -> Actions:
+        """Return an action for each of these rows."""
         raise NotImplementedError
 
-    def first_row_chooser(self, decisions: OpenDecisions) -> Callable[[], int]:
+    def first_row_chooser(self, decisions: OpenDecisions) -> Callable[[], Action]:
         """Return a function that does what `choose` does for row 0 alone, as quickly as this policy can.
 
         It may be kept, and called again whenever that row has a new decision. Call it only inside `running`.
         """
         first_row = np.arange(1)
-        return lambda: int(self.choose(decisions, first_row)[0])
+        return lambda: record_at(Action, self.choose(decisions, first_row), 0)
 
     def running(self) -> contextlib.AbstractContextManager[None]:
         """Return the context that a `first_row_chooser` needs. It may be held over many decisions."""
@@ -145,7 +147,7 @@ class PlainPolicy(Policy):
     def spec(self, vehicle: str) -> PolicySpec:
         return PolicySpec(plain_rule=self._rule, listed_order=self._rule == SCRIPTED)
 
-    def choose(self, decisions: OpenDecisions, rows: Indices) -> Indices:
+    def choose(self, decisions: OpenDecisions, rows: Indices) -> Actions:
         """Raise InputError. The engine follows the rule itself, and asks only if a script names a closed place."""
         decision = decisions.describe(rows[0])
         cause = "that SV is out of range, about to be, held by another vehicle, or out of energy"
@@ -176,9 +178,9 @@ class NetworkPolicy(Policy):
     def spec(self, vehicle: str) -> PolicySpec:
         return self._spec
 
-    def choose(self, decisions: OpenDecisions, rows: Indices) -> Indices:
+    def choose(self, decisions: OpenDecisions, rows: Indices) -> Actions:
         inputs = actor_inputs(decisions.observations, rows, self.layout)
-        return decisions.observations.place[rows, self.act(inputs)]
+        return default_actions(decisions.observations.place[rows, self.act(inputs)])
 
     def act(self, inputs: Inputs) -> Indices:
         """Return an open action of its layout for each row of a batch of inputs."""
@@ -198,11 +200,11 @@ class Assignment(Policy):
     def spec(self, vehicle: str) -> PolicySpec:
         return self.policy_of(vehicle).spec(vehicle)
 
-    def choose(self, decisions: OpenDecisions, rows: Indices) -> Indices:
+    def choose(self, decisions: OpenDecisions, rows: Indices) -> Actions:
         positions_by_policy: dict[Policy, list[int]] = {}
         for position, vehicle in enumerate(decisions.vehicles(rows)):
             positions_by_policy.setdefault(self.policy_of(vehicle), []).append(position)
-        places = np.zeros(len(rows), np.int64)
+        actions = new_table(Action, len(rows))
         for policy, positions in positions_by_policy.items():
-            places[positions] = policy.choose(decisions, rows[positions])
-        return places
+            actions[positions] = policy.choose(decisions, rows[positions])
+        return actions

@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from offramp.model.data import next_in_reach, wire_s
 from offramp.model.episode import NOBODY, Constants, Edge, Episode, Flow, Rsu, Sample, Subtask, Task, Vehicle
 from offramp.model.kinds import Directory
 from offramp.model.mobility import Motion, motion_at
 from offramp.model.ordering import Entry, nearest_rsu, sorted_by_x
 from offramp.model.tables import Table, new_table, record_at, records_of, table_of, take_children
+from offramp.model.wires import next_in_reach, wire_s
 from offramp.protocol.network import Network
 from offramp.protocol.regions import stretch
+from offramp.wire.v1 import episode_pb2
 from offramp.wire.v1.episode_pb2 import Briefing, Fault
 
 if TYPE_CHECKING:
@@ -31,13 +32,18 @@ RESULT_LEAD_S = 0.02
 """How much wall time ahead a result is sent. In the model it travels in no time, so its RV holds it until it is due."""
 
 
-# The room that a process of RVs keeps for users' tasks, and what each may be.
-MOST_SUBMITTED_TASKS, MOST_SUBMITTED_SUBTASKS, MOST_SUBMITTED_EDGES = 256, 64, 512
-MOST_SUBMITTED_BYTES, MOST_SUBMITTED_CYCLES = 1e10, 1e14
+# How many users' tasks a process of RVs has rows for, and what each may be.
+MOST_SUBMITTED_TASKS = 256
+MOST_SUBMITTED_SUBTASKS = 64
+MOST_SUBMITTED_EDGES = 512
+MOST_SUBMITTED_BYTES = 1e10
+MOST_SUBMITTED_CYCLES = 1e14
+
+_SENT_CONSTANTS = [field.name for field in episode_pb2.Constants.DESCRIPTOR.fields]
 
 
 def member_rows(episode: Episode, kind: str, shard: int, shards: int) -> NDArray[np.int64]:
-    """The rows of the wired servers or vehicles that a shard plays."""
+    """Return the rows of the wired servers or vehicles that a shard plays."""
     if kind == "rsu":
         return stretch(episode.rsus, shard, shards)
     if kind == "cloud":
@@ -51,8 +57,9 @@ def member_ids(world: "World", episode: Episode, kind: str, shard: int, shards: 
 
 
 def brief(world: "World", number: int, episode: Episode, kind: str, shard: int, shards: int) -> Briefing:
-    """Everything but the clock."""
-    rows, resolved = member_rows(episode, kind, shard, shards), world.resolved
+    """Return a shard's briefing, with everything but the clock."""
+    rows = member_rows(episode, kind, shard, shards)
+    resolved = world.resolved
     vehicles = episode.vehicles[np.arange(len(episode.vehicles))]
     is_own = np.isin(np.arange(len(vehicles)), rows) & (kind not in WIRED_SHARDS)
     vehicles["sample_count"] *= ~vehicles["serves"] if kind in WIRED_SHARDS else is_own
@@ -66,7 +73,7 @@ def brief(world: "World", number: int, episode: Episode, kind: str, shard: int, 
     return Briefing(
         episode=number,
         members=member_ids(world, episode, kind, shard, shards),
-        constants=_fields(Constants, table_of(Constants, [episode.constants]))[0],
+        constants=episode_pb2.Constants(**{name: getattr(world.plain_constants, name) for name in _SENT_CONSTANTS}),
         rsu_ids=resolved.rsu_ids,
         rsus=_fields(Rsu, episode.rsus),
         rsu_steps=episode.steps.astype("<u2").tobytes(),
@@ -101,7 +108,7 @@ def _fields(record: Any, table: Table[Any]) -> Sequence[Any]:
     return [dict(zip(names, values, strict=True)) for values in table.tolist()]
 
 
-def _with_room(record: type[Any], rows: Sequence[Any], spare: int) -> Table[Any]:
+def _with_spare_rows(record: type[Any], rows: Sequence[Any], spare: int) -> Table[Any]:
     table = new_table(record, len(rows) + spare)
     table[: len(rows)] = table_of(record, list(rows))
     return table
@@ -123,40 +130,46 @@ class _Samples:
 class ShardWorld:
     """`tables` is for compiled code. The lists hold the same rows for ordinary Python.
 
-    With `spare_tasks`, the tables have room for so many users' tasks after the `briefed_tasks`.
+    With `spare_tasks`, the tables have rows for so many users' tasks after the `briefed_tasks`.
     """
 
     def __init__(self, briefing: Briefing, spare_tasks: int = 0) -> None:
         self.episode = briefing.episode
         self.members = list(briefing.members)
-        self.origin_s, self.time_scale = briefing.origin_s, briefing.time_scale
-        self.faults, self.settled_tasks = list(briefing.faults), set(briefing.settled_tasks)
-        self.most_input_bytes, self.most_cycles = briefing.most_input_bytes, briefing.most_cycles
+        self.origin_s = briefing.origin_s
+        self.time_scale = briefing.time_scale
+        self.faults = list(briefing.faults)
+        self.settled_tasks = set(briefing.settled_tasks)
+        self.most_input_bytes = briefing.most_input_bytes
+        self.most_cycles = briefing.most_cycles
         self.result_lead_s = RESULT_LEAD_S / briefing.time_scale
         self.patience_s = ANSWER_TIMEOUT_S / briefing.time_scale
-        constants = table_of(Constants, [briefing.constants])
+        self.constants = Constants(**{name: getattr(briefing.constants, name) for name in _SENT_CONSTANTS})
         self.tables = Episode(
-            constants[0],
+            table_of(Constants, [self.constants])[0],
             table_of(Rsu, list(briefing.rsus)),
             table_of(Vehicle, list(briefing.vehicles)),
             table_of(Sample, list(briefing.samples)),
-            _with_room(Task, briefing.tasks, spare_tasks),
-            _with_room(Subtask, briefing.subtasks, spare_tasks * MOST_SUBMITTED_SUBTASKS),
-            _with_room(Edge, briefing.edges, spare_tasks * MOST_SUBMITTED_EDGES),
-            _with_room(Flow, briefing.flows, spare_tasks * MOST_SUBMITTED_EDGES),
+            _with_spare_rows(Task, briefing.tasks, spare_tasks),
+            _with_spare_rows(Subtask, briefing.subtasks, spare_tasks * MOST_SUBMITTED_SUBTASKS),
+            _with_spare_rows(Edge, briefing.edges, spare_tasks * MOST_SUBMITTED_EDGES),
+            _with_spare_rows(Flow, briefing.flows, spare_tasks * MOST_SUBMITTED_EDGES),
             np.frombuffer(briefing.rsu_steps, "<u2").astype(np.uint16).reshape(-1, len(briefing.rsus)),
         )
-        self.constants = records_of(Constants, constants)[0]
-        self._plain_tables = self.tables._replace(constants=self.constants)
+        self.rsus = records_of(Rsu, self.tables.rsus)
+        self.vehicles = records_of(Vehicle, self.tables.vehicles)
+        self.plain_tables = self.tables._replace(constants=self.constants)
         self._in_reach: dict[int, list[int]] = {}
-        self.rsus, self.vehicles = (records_of(Rsu, self.tables.rsus), records_of(Vehicle, self.tables.vehicles))
-        self.rsu_ids, self.vehicle_ids = list(briefing.rsu_ids), list(briefing.vehicle_ids)
+        self.rsu_ids = list(briefing.rsu_ids)
+        self.vehicle_ids = list(briefing.vehicle_ids)
         self.directory = Directory(self.rsu_ids, self.vehicle_ids, self.constants.has_cloud)
         self.wired_rows = {name: row for row, name in enumerate(self.directory.wired_ids)}
-        self.member_ids = {"bs", *self.wired_rows, *self.vehicle_ids}
+        self.node_ids = self.directory.node_ids
+        self.member_ids = {"bs", *self.node_ids}
         self.has_flows = briefing.has_flows
         self.shares_loads = self.has_flows or self.constants.has_cloud or self.constants.reach > 0
-        self.briefed_tasks, self.slots_end_s = len(briefing.tasks), briefing.slots_end_s
+        self.briefed_tasks = len(briefing.tasks)
+        self.slots_end_s = briefing.slots_end_s
         self.task_ids = [*briefing.task_ids, *[""] * spare_tasks]
         self.subtask_ids = [*briefing.subtask_ids, *[""] * spare_tasks * MOST_SUBMITTED_SUBTASKS]
         self.class_names = list(briefing.class_names)
@@ -172,18 +185,23 @@ class ShardWorld:
         task = record_at(Task, self.tables.tasks, row)
         return self.task_ids[row], self.subtask_ids[task.first_subtask : task.first_subtask + task.subtask_count]
 
+    def task_due_s(self, row: int) -> float:
+        """Return when the task in that row is due."""
+        tasks = self.tables.tasks
+        return float(tasks["release_s"].item(row) + tasks["deadline_s"].item(row))
+
     def where(self, vehicle: int, time_s: float) -> Motion:
         return motion_at(self.constants, self.vehicles[vehicle], self._samples, time_s)
 
     def wire_s(self, one: int, other: int, size_bytes: float) -> float:
         """Return the time that the bytes take between two wired servers, given by their rows."""
-        return wire_s(self._plain_tables, one, other, size_bytes)
+        return wire_s(self.plain_tables, one, other, size_bytes)
 
     def rsus_in_reach(self, rsu: int) -> list[int]:
         """Return the rows of the RSUs that an RV may choose if that one is its nearest, itself included."""
         if rsu not in self._in_reach:
             rows = [NOBODY]
-            while (row := next_in_reach(self._plain_tables, rsu, rows[-1])) < len(self.rsus):
+            while (row := next_in_reach(self.plain_tables, rsu, rows[-1])) < len(self.rsus):
                 rows.append(row)
             self._in_reach[rsu] = rows[1:]
         return self._in_reach[rsu]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from offramp.model.kinds import Directory
+from offramp.model.legs import MOST_LEGS
 from offramp.model.view import LAST_CHOICES, NEAREST_RVS
 from offramp.pipelines import DTYPES, MAX_RANK
 from offramp.protocol.briefing import (
@@ -27,6 +28,7 @@ from offramp.wire.v1.offloading_pb2 import (
     Execute,
     Fetch,
     Handover,
+    Hop,
     Motion,
     Outlook,
     Refused,
@@ -70,7 +72,7 @@ def _check_motion(world: ShardWorld, motion: Motion, now_s: float) -> None:
 
 
 def check_rv_status(world: ShardWorld, status: Any, now_s: float) -> None:
-    """Also of an offloading request, which carries the same."""
+    """Check an RV's status, or an offloading request, which carries the same."""
     check_known(status.sender, world.rv_rows, "request vehicle")
     _check_motion(world, status.motion, now_s)
     choices = status.last_choices
@@ -96,10 +98,35 @@ def check_execute(world: ShardWorld, execute: Execute, now_s: float) -> None:
     check_numbers(execute, "expires_s")
     check_numbers(execute.passage, "delay_s")
     check_numbers(execute, "priority", "due_s", least=-_LARGEST)
+    if execute.cpu_hz:
+        check_numbers(execute, "cpu_hz", least=1.0)
+    if execute.sent_by:
+        check_known(execute.sent_by, world.sv_rows, "service vehicle")
+    check_hops(world.directory.nodes, execute.hops)
+    if execute.HasField("onward"):
+        _check_onward(world, execute, now_s)
     if execute.relay_to:
         check_known(execute.relay_to, world.wired_rows, "RSU or cloud")
         if execute.is_relayed or execute.relay_to == execute.receiver:
             raise BadMessage("an upload is relayed once, and to another server")
+
+
+def _check_onward(world: ShardWorld, execute: Execute, now_s: float) -> None:
+    onward = execute.onward
+    is_same = (onward.episode, onward.sender, onward.number) == (execute.episode, execute.sender, execute.number)
+    if not is_same or onward.HasField("onward") or onward.hops or execute.is_claim:
+        raise BadMessage("an SV sends on only the same request, once, and takes no claim for it")
+    check_known(onward.receiver, world.rsu_rows, "RSU")
+    check_execute(world, onward, now_s)
+
+
+def check_hops(member_ids: Container[str], hops: Sequence[Hop]) -> None:
+    if len(hops) > MOST_LEGS:
+        raise BadMessage(f"a route has {MOST_LEGS} radio legs at most")
+    for hop in hops:
+        check_known(hop.sender, member_ids, "member")
+        check_known(hop.receiver, member_ids, "member")
+        check_numbers(hop, "start_s", "end_s", least=-_LARGEST)
 
 
 def check_fetch(world: ShardWorld, fetch: Fetch, now_s: float) -> None:
@@ -119,6 +146,7 @@ def check_download(world: ShardWorld, download: Download) -> None:
 def check_transfer(world: ShardWorld, transfer: Transfer) -> None:
     check_known(transfer.vehicle, world.rv_rows, "request vehicle")
     check_numbers(transfer, "arrives_s", "upload_s")
+    check_hops(world.directory.nodes, transfer.hops)
 
 
 def check_load(world: ShardWorld, load: ServerLoad) -> None:
@@ -136,7 +164,7 @@ def check_handover(world: ShardWorld, handover: Handover, now_s: float) -> None:
 
 
 def check_outlook(world: ShardWorld, outlook: Outlook) -> None:
-    """Its RSU has checked the statuses' numbers, and an RV has no time to do so again."""
+    """Check all but its statuses' numbers. Its RSU has checked those, and an RV has no time to do so again."""
     check_known(outlook.sender, world.rsu_rows, "RSU")
     check_numbers(outlook, "free_s", "uploading_cycles", most=_LARGEST**2)
     if len(outlook.service_vehicles) > len(world.sv_rows) or len(outlook.neighbour_choices) > _NEIGHBOUR_BYTES:
@@ -148,11 +176,12 @@ def check_outlook(world: ShardWorld, outlook: Outlook) -> None:
 
 
 def check_answer(world: ShardWorld, answer: Answer, now_s: float) -> None:
-    """A time that is not finite would keep its RV waiting for ever."""
+    """Check a server's answer. A time that is not finite would keep its RV waiting for ever."""
     if isinstance(answer, Accepted):
         check_numbers(answer, "next_word_s", least=-_LARGEST)
     elif isinstance(answer, Downloaded):
         check_numbers(answer, "download_s")
+        check_hops(world.directory.nodes, [answer.hop] if answer.HasField("hop") else [])
     elif isinstance(answer, Refused):
         if answer.reason not in Refused.Reason.values():
             raise BadMessage(f"{answer.reason} is no reason to refuse")
@@ -160,6 +189,7 @@ def check_answer(world: ShardWorld, answer: Answer, now_s: float) -> None:
         check_numbers(answer.timing, "upload_s", "joined_s", "compute_start_s", "compute_end_s", "download_s", "wire_s")
     if isinstance(answer, Result):
         check_numbers(answer, "back_s")
+        check_hops(world.directory.nodes, answer.timing.hops)
         if answer.HasField("outlook"):
             check_outlook(world, answer.outlook)
     elif isinstance(answer, Refused | Uploaded) and answer.HasField("status"):
@@ -167,7 +197,7 @@ def check_answer(world: ShardWorld, answer: Answer, now_s: float) -> None:
 
 
 def check_tensor_form(name: str, dtype: str, shape: Sequence[int]) -> int:
-    """Return its bytes."""
+    """Check a tensor's type and shape, and return its bytes."""
     if dtype not in _ITEM_BYTES:
         raise BadMessage(f"`{name[:200]}` must be an array of numbers; got {dtype[:40]}")
     if len(shape) > MAX_RANK or math.prod(filter(None, shape)) * _ITEM_BYTES[dtype] > MAX_TENSOR_BYTES:
@@ -215,7 +245,7 @@ def check_submission(directory: Directory, class_names: Container[str], submissi
 
 
 def check_fleet(world: ShardWorld, report: Any, now_s: float) -> None:
-    """Of an RSU's report or a snapshot."""
+    """Check the vehicles in an RSU's report or a snapshot."""
     for statuses, check in ((report.service_vehicles, check_sv_status), (report.request_vehicles, check_rv_status)):
         for status in statuses:
             check(world, status, now_s)

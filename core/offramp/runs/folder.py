@@ -26,7 +26,7 @@ from offramp.settings import read_settings, validate
 
 RUN_FORMAT = 2
 LOGS = "logs"
-TEXT_COLUMNS = ("task", "subtask", "vehicle", "place", "server", "kind", "class", "policy")
+TEXT_COLUMNS = ("task", "subtask", "vehicle", "place", "server", "kind", "class", "policy", "sender", "receiver")
 _MOST_TASKS_AS_YAML = 500  # JSON is YAML too, and ten times as quick to write and to read.
 
 
@@ -58,6 +58,7 @@ class RunFolder:
         self.summary_file = path / "summary.json"
         self.tasks_file = path / "tasks.csv"
         self.subtasks_file = path / "subtasks.csv"
+        self.hops_file = path / "hops.csv"
         self.twin_file = path / "twin.csv"
         self.page_file = path / "report.html"
 
@@ -137,18 +138,19 @@ class RunFolder:
         return validate(Scenario, read_settings(self.scenario_file), str(self.scenario_file)).slot_s
 
     def clear_rows(self) -> None:
-        for path in (self.tasks_file, self.subtasks_file, self.twin_file):
+        for path in (self.tasks_file, self.subtasks_file, self.hops_file, self.twin_file):
             path.unlink(missing_ok=True)
 
     def append_rows(self, outcome: Outcome, policies: Mapping[str, str]) -> None:
         """Append an episode's tasks and subtasks. `policies` has the name of each RV's policy."""
-        with appending(self.tasks_file, self.subtasks_file):
+        with appending(self.tasks_file, self.subtasks_file, self.hops_file):
             for piece in RowMaker(outcome.world, policies).pieces(outcome):
                 self.append_text(piece.as_csv())
 
     def append_text(self, text: CsvRows) -> None:
         append_lines(self.tasks_file, *text.tasks)
         append_lines(self.subtasks_file, *text.subtasks)
+        append_lines(self.hops_file, *text.hops)
 
     def append_twin(self, twin: Outcome, policies: Mapping[str, str]) -> None:
         with appending(self.twin_file):
@@ -158,6 +160,11 @@ class RunFolder:
     def read_rows(self, episode: int) -> tuple[list[Row], list[Row]]:
         """Return all of one episode's tasks and subtasks. A row takes about 2 kB, so a long episode needs `rows`."""
         return list(self.rows(self.tasks_file, episode)), list(self.rows(self.subtasks_file, episode))
+
+    def hops(self, episode: int, tasks: Container[str]) -> Iterator[Row]:
+        """Yield the radio legs of the tasks with those ids. Format 1 recorded none."""
+        if not self._old_manifest():
+            yield from self.rows(self.hops_file, episode, tasks)
 
     def rows(self, path: Path, episode: int | None = None, tasks: Container[str] | None = None) -> Iterator[Row]:
         """Yield the rows of one of its CSV files, or only those of an episode, or of the tasks with those ids.

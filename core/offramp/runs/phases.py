@@ -18,33 +18,50 @@ class Phase(NamedTuple):
 
 
 def with_all_times(row: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a subtask's times, with those that a vehicle may leave out of its record. A handover then counts as
-    computing.
-    """
+    """Return a subtask's times, with those that a vehicle may leave out. A handover then counts as computing."""
     if row.get("compute_end_s"):
         return dict(row)
     joined_s = row["decided_s"] + row["upload_s"]
     return {**row, "fetch_s": 0.0, "joined_s": joined_s, "compute_end_s": row["finish_s"], "download_s": 0.0}
 
 
+def hop_phase(is_to_rv: bool, start_s: float, end_s: float) -> Phase:
+    """Return the phase of a radio leg."""
+    return Phase("download" if is_to_rv else "upload", start_s, end_s)
+
+
 def phases(row: Mapping[str, Any]) -> list[Phase]:
-    """Those that take any time. In a live run, one whose end is not known yet never ends, and is the last."""
-    decided_s = row["decided_s"]
-    joined_s = row["joined_s"]
-    finish_s = row["finish_s"]
-    if row["kind"] not in (KINDS[LOCAL].name, KINDS[SV].name):
-        ends_s = [("upload", decided_s + row["upload_s"]), ("wire", joined_s)]
-    elif math.isinf(joined_s):
-        ends_s = [("upload" if row["kind"] == KINDS[SV].name else "download", joined_s)]
-    else:
-        fetched_s = joined_s - row["upload_s"]
-        ends_s = [("wire", fetched_s - row["fetch_s"]), ("download", fetched_s), ("upload", joined_s)]
-    ends_s += [("queue", row["compute_start_s"]), ("computing", row["compute_end_s"])]
-    ends_s += [("wire", finish_s if math.isinf(finish_s) else finish_s - row["download_s"]), ("download", finish_s)]
+    """Return a subtask's phases that take any time: its `hops`, its time at its computer, and `wire` in between.
+
+    In a live run, a phase whose end is not known yet never ends, and is the last.
+    """
+    queue = Phase("queue", row["joined_s"], row["compute_start_s"])
+    computing = Phase("computing", row["compute_start_s"], row["compute_end_s"])
+    timed = [*(row.get("hops") or _hops_from_durations(row)), queue, computing]
+    ends_s = []
+    for name, from_s, to_s in sorted(timed, key=lambda phase: phase.from_s):
+        ends_s += [("wire", from_s), (name, to_s)]
+    ends_s.append(("wire", row["finish_s"]))
+
     found = []
-    from_s = decided_s
+    from_s = row["decided_s"]
     for name, to_s in ends_s:
         if to_s > from_s + _SHORTEST_S:
             found.append(Phase(name, from_s, to_s))
             from_s = to_s
     return found
+
+
+def _hops_from_durations(row: Mapping[str, Any]) -> list[Phase]:
+    """Return the likely radio legs of a subtask that has none on record, such as one that is still under way."""
+    decided_s = row["decided_s"]
+    joined_s = row["joined_s"]
+    finish_s = row["finish_s"]
+    if row["kind"] not in (KINDS[LOCAL].name, KINDS[SV].name):
+        hops = [Phase("upload", decided_s, decided_s + row["upload_s"])]
+    elif math.isinf(joined_s):
+        hops = [Phase("upload" if row["kind"] == KINDS[SV].name else "download", decided_s, joined_s)]
+    else:
+        fetched_s = joined_s - row["upload_s"]
+        hops = [Phase("download", fetched_s - row["fetch_s"], fetched_s), Phase("upload", fetched_s, joined_s)]
+    return [*hops, Phase("download", finish_s - row["download_s"], finish_s)]

@@ -21,7 +21,7 @@ class Recording:
         self._folder = folder
         self._summary = summary
         self._due_s = 0.0
-        self._files = folder.tasks_file, folder.subtasks_file, folder.journal_file
+        self._files = folder.tasks_file, folder.subtasks_file, folder.hops_file, folder.journal_file
         # The files' sizes after the episodes that are counted, and after those that the written summary has.
         self._summarised = sizes_of(self._files)
         self._counted: dict[Path, int] | None = self._summarised

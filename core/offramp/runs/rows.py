@@ -1,5 +1,6 @@
-"""A row for each finished task and for each of its subtasks, as in the CSV files and under `--tasks`."""
+"""A row for each finished task, each of its subtasks and their radio legs, as in the CSV files and under `--tasks`."""
 
+import bisect
 import itertools
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from offramp.model.episode import Task
 from offramp.model.kinds import KINDS
+from offramp.model.legs import Hop
 from offramp.model.tables import Table, records_of
 from offramp.model.work import Progress
 from offramp.results import SUBTASK_FIGURES, Outcome, Row
@@ -24,10 +26,11 @@ _KIND_NAMES = [kind.name for kind in KINDS]
 
 
 class CsvRows(NamedTuple):
-    """The header and some lines of tasks.csv, and of subtasks.csv."""
+    """The header and some lines of tasks.csv, subtasks.csv and hops.csv."""
 
     tasks: tuple[bytes, bytes]
     subtasks: tuple[bytes, bytes]
+    hops: tuple[bytes, bytes]
 
 
 class Piece(NamedTuple):
@@ -36,10 +39,11 @@ class Piece(NamedTuple):
     number: int
     tasks: Columns
     subtasks: Columns
+    hops: Columns
     ends: list[int]
 
     def as_csv(self) -> CsvRows:
-        return CsvRows(as_csv(self.tasks), as_csv(self.subtasks))
+        return CsvRows(as_csv(self.tasks), as_csv(self.subtasks), as_csv(self.hops))
 
     def by_task_id(self, *, name_episode: bool) -> dict[str, Row]:
         """Return the tasks by id, each with its subtasks by id."""
@@ -86,10 +90,12 @@ class RowMaker:
         piece_of = outcome.tasks["subtask_count"][finished].cumsum() // _SUBTASKS_A_PIECE
         if not len(finished):
             return
+        hops = outcome.hops()
         for rows in np.split(finished, np.flatnonzero(np.diff(piece_of)) + 1):
-            yield self._piece(outcome, outcome.tasks[rows], {name: own[rows] for name, own in figures.items()})
+            own_figures = {name: own[rows] for name, own in figures.items()}
+            yield self._piece(outcome, outcome.tasks[rows], own_figures, hops)
 
-    def _piece(self, outcome: Outcome, tasks: Table[Task], figures: Columns) -> Piece:
+    def _piece(self, outcome: Outcome, tasks: Table[Task], figures: Columns, hops: Table[Hop]) -> Piece:
         world = self._world
         records = records_of(Task, tasks)
         counts = tasks["subtask_count"]
@@ -113,17 +119,42 @@ class RowMaker:
         }
         if self._policies is not None:
             of_tasks["policy"] = Labels([self._policies[name] for name in vehicles], vehicle_codes)
+        task_ids = Labels(ids, owners)
+        subtask_ids = self._subtask_ids(records, owners, positions)
         of_subtasks: dict[str, Column] = {
             "episode": np.full(len(rows), outcome.number),
-            "task": Labels(ids, owners),
-            "subtask": self._subtask_ids(records, owners, positions),
+            "task": task_ids,
+            "subtask": subtask_ids,
             **{name: subtasks[name] for name in ("input_bytes", "cycles")},
             **self._places(progress),
             **{name: progress[name] for name in SUBTASK_FIGURES},
             "output_bytes": subtasks["output_bytes"],
             "kind": Labels(_KIND_NAMES, progress["kind"]),
         }
-        return Piece(outcome.number, of_tasks, of_subtasks, ends.tolist())
+        of_hops = self._hops(outcome.number, hops, rows, task_ids, subtask_ids)
+        return Piece(outcome.number, of_tasks, of_subtasks, of_hops, ends.tolist())
+
+    def _hops(self, number: int, hops: Table[Hop], rows: NDArray[np.int64], tasks: Labels, subtasks: Labels) -> Columns:
+        """Return the columns of the hops of the subtasks in those rows, which have those ids."""
+        first = bisect.bisect_left(hops["subtask"], rows[0])
+        end = bisect.bisect_right(hops["subtask"], rows[-1])
+        hops = hops[first:end]
+        owners = rows.searchsorted(hops["subtask"])
+        is_own = rows[owners] == hops["subtask"]  # An unfinished task may lie in between.
+        owners = owners[is_own]
+        return {
+            "episode": np.full(len(owners), number),
+            "task": Labels(tasks.values, tasks.codes[owners]),
+            "subtask": Labels(subtasks.values, subtasks.codes[owners]),
+            "sender": self._node_ids(hops["source"][is_own]),
+            "receiver": self._node_ids(hops["target"][is_own]),
+            "start_s": hops["start_s"][is_own],
+            "end_s": hops["end_s"][is_own],
+        }
+
+    def _node_ids(self, nodes: NDArray[np.int32]) -> Labels:
+        used, codes = np.unique(nodes, return_inverse=True)
+        return Labels([self._world.directory.node_ids[node] for node in used.tolist()], codes)
 
     def _subtask_ids(self, tasks: list[Task], owners: NDArray[np.int64], positions: NDArray[np.int64]) -> Labels:
         """Return the column of subtask ids. Drawn tasks of one class, graph and size share theirs, which are cached."""

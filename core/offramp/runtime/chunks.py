@@ -30,8 +30,10 @@ class RequestKey(NamedTuple):
 
 class ChunkSender:
     def __init__(self, episode: int, name: str) -> None:
-        self._episode, self._name = episode, name
-        self._leaving, self._tickets = list[tuple[float, int, Chunk, Iterator[Chunk], float]](), itertools.count()
+        self._episode = episode
+        self._name = name
+        self._leaving = list[tuple[float, int, Chunk, Iterator[Chunk], float]]()
+        self._tickets = itertools.count()
 
     @property
     def due_s(self) -> float:
@@ -68,7 +70,8 @@ class ChunkSender:
         return sent
 
     def forwarded(self, chunk: Chunk) -> Chunk:
-        chunk.sender, chunk.receiver = self._name, chunk.onward.pop(0)
+        chunk.sender = self._name
+        chunk.receiver = chunk.onward.pop(0)
         return chunk
 
 
@@ -85,13 +88,17 @@ class ReceiveBuffer:
 
 class ChunkReceiver:
     def __init__(self) -> None:
-        self.buffers, self._held_bytes = dict[RequestKey, ReceiveBuffer](), 0
+        self.buffers = dict[RequestKey, ReceiveBuffer]()
+        self._held_bytes = 0
 
     def receive(self, now_s: float, chunk: Chunk) -> RequestKey:
         """Chunks may come in any order, and more than once."""
         key = RequestKey(chunk.vehicle, chunk.task, chunk.number)
-        buffer, name, data = self.buffers.setdefault(key, ReceiveBuffer()), chunk.tensor, chunk.data
-        buffer.touched_s, buffer.has_run = now_s, buffer.has_run or chunk.has_run
+        buffer = self.buffers.setdefault(key, ReceiveBuffer())
+        name = chunk.tensor
+        data = chunk.data
+        buffer.touched_s = now_s
+        buffer.has_run = buffer.has_run or chunk.has_run
         if not name or name in buffer.tensors:
             return key
         size_bytes = math.prod(chunk.shape) * np.dtype(chunk.dtype).itemsize
@@ -112,7 +119,8 @@ class ChunkReceiver:
     def add(self, now_s: float, key: RequestKey, tensors: Tensors) -> None:
         """Those that are here already."""
         buffer = self.buffers.setdefault(key, ReceiveBuffer())
-        buffer.touched_s, buffer.tensors = now_s, buffer.tensors | tensors
+        buffer.touched_s = now_s
+        buffer.tensors = buffer.tensors | tensors
 
     def pop(self, key: RequestKey) -> Tensors:
         buffer = self.buffers.pop(key, ReceiveBuffer())

@@ -14,6 +14,7 @@ from offramp.protocol.messages import Addressed, Message
 from offramp.protocol.network import Network
 from offramp.runtime.member import Member
 from offramp.wire.v1.base_station_pb2 import Snapshot, TaskRecord
+from offramp.wire.v1.offloading_pb2 import Execute
 
 MAX_HELD = 100_000
 """A member drops what would be more."""
@@ -47,7 +48,7 @@ class _Delayed:
     def receive(self, now_s: float, message: Message) -> list[Message]:
         if isinstance(message, TaskRecord) or not message.HasField("passage"):  # Such as a load test's.
             return _stamped(self._member.receive(now_s, message), now_s)
-        sender = "bs" if isinstance(message, Snapshot) else message.sender
+        sender = _last_sender(message)
         sent_s = message.passage.sent_s
         check_known(sender, self._world.member_ids, "member")
         check_numbers(message.passage, "sent_s", least=_EARLIEST_S, most=now_s + self._world.patience_s)
@@ -59,6 +60,15 @@ class _Delayed:
         if len(self._held) < MAX_HELD:
             heapq.heappush(self._held, (arrives_s, next(self._tickets), message))
         return []
+
+
+def _last_sender(message: Addressed | Snapshot) -> str:
+    """Return the member at the other end of the link that a message has come over."""
+    if isinstance(message, Snapshot):
+        return "bs"
+    if isinstance(message, Execute) and message.sent_by:
+        return message.sent_by
+    return message.sender
 
 
 def _stamped(messages: list[Message], now_s: float) -> list[Message]:

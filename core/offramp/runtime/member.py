@@ -9,7 +9,9 @@ SILENT_PERIODS = 5
 """A server that has not been heard of for this many broadcast periods is forgotten."""
 
 # Each hop leads the next, so that an SV's status is in every RSU's hands by the broadcast instant.
-SV_LEAD, RSU_LEAD, BS_LEAD = 3, 2, 1
+SV_LEAD = 3
+RSU_LEAD = 2
+BS_LEAD = 1
 _HOP_S = 0.01
 
 

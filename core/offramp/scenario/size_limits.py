@@ -26,10 +26,6 @@ class Timing(NamedTuple):
     periods: float
     until_s: float
 
-    @property
-    def turns(self) -> float:
-        return self.periods
-
 
 class TableSizes(NamedTuple):
     """The most rows of each table. `pairs` are the pairs of a task's subtasks that a random edge may join."""

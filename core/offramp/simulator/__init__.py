@@ -1,10 +1,14 @@
-"""The simulator: the model played in one process."""
+"""The simulator: the model played in one process, compiled.
+
+`events` plays one episode: it takes the next entry off the `agenda`, and either lets an RV look at its tasks or ends a
+leg, after which `walking` starts the next. `batch` plays many episodes side by side, and pauses each where its policy
+must be asked. `environment` and `ledger` build a learner's steps and rewards on that, and `hindsight` a search.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 
 from offramp.episodes import World
-from offramp.policies import Hindsight, Policy
-from offramp.policies.policy import PlainPolicy
+from offramp.policies import Policy
 from offramp.results import Outcome
 from offramp.simulator.batch import Batch
 from offramp.simulator.callbacks import play_with_callbacks
@@ -18,40 +22,46 @@ _SUBTASKS_A_MEMBER = 3
 
 
 def episodes_at_once(world: World, wanted: int = _EPISODES_AT_ONCE) -> int:
-    """As many as make a batch efficient, and keep its memory small."""
-    return max(1, min(wanted, _SUBTASKS_AT_ONCE // (1 + world.most_subtasks + world.most_edges // _EDGES_A_SUBTASK)))
+    """Return how many episodes make a batch efficient, and keep its memory small."""
+    size = 1 + world.most_subtasks + world.most_edges // _EDGES_A_SUBTASK
+    return max(1, min(wanted, _SUBTASKS_AT_ONCE // size))
 
 
 def batches(world: World, numbers: Sequence[int], wanted: int | None = None) -> Iterator[Sequence[int]]:
+    """Return the episodes' numbers in batches."""
     members = len(world.resolved.vehicle_ids) + len(world.resolved.rsu_ids)
-    size = episodes_at_once(world, min(wanted or _EPISODES_AT_ONCE, _SUBTASKS_AT_ONCE // _SUBTASKS_A_MEMBER // members))
+    most = _SUBTASKS_AT_ONCE // _SUBTASKS_A_MEMBER // members
+    size = episodes_at_once(world, min(wanted or _EPISODES_AT_ONCE, most))
     return (numbers[first : first + size] for first in range(0, len(numbers), size))
 
 
 def play(
-    world: World, policy: Policy | Hindsight, numbers: Sequence[int], batch_size: int | None = None
+    world: World, policy: Policy, numbers: Sequence[int], batch_size: int | None = None, *, logs_hops: bool = False
 ) -> Iterator[Outcome]:
-    """Play the episodes to their ends. The batch size changes the speed and the memory, never the outcomes."""
-    return ended(attempt(world, policy, numbers, batch_size), policy)
+    """Play the episodes to their ends. The batch size changes the speed and the memory, never the outcomes.
+
+    Those that are to have `hops` need `logs_hops`.
+    """
+    return ended(attempt(world, policy, numbers, batch_size, logs_hops=logs_hops), policy)
 
 
-def ended(outcomes: Iterable[Outcome], policy: Policy | Hindsight) -> Iterator[Outcome]:
+def ended(outcomes: Iterable[Outcome], policy: Policy) -> Iterator[Outcome]:
     for outcome in outcomes:
         outcome.check_ended(f"policy `{policy.name}`")
         yield outcome
 
 
 def attempt(
-    world: World, policy: Policy | Hindsight, numbers: Sequence[int], batch_size: int | None = None
+    world: World, policy: Policy, numbers: Sequence[int], batch_size: int | None = None, *, logs_hops: bool = False
 ) -> Iterator[Outcome]:
-    """As `play`, but an episode that never ends gives an outcome with unfinished tasks."""
-    batch_size = batch_size or (_PLAIN_EPISODES_AT_ONCE if isinstance(policy, PlainPolicy) else None)
+    """Play as `play` does, but give an outcome with unfinished tasks for an episode that never ends."""
+    batch_size = batch_size or (_PLAIN_EPISODES_AT_ONCE if policy.is_plain else None)
     for some in batches(world, numbers, 1 if policy.keeps_notes else batch_size):
-        if isinstance(policy, Hindsight):
-            for starts in zip(*(attempt(world, start, some) for start in policy.starts), strict=True):
+        if policy.needs_future:
+            for starts in zip(*(attempt(world, start, some, logs_hops=True) for start in policy.starts), strict=True):
                 whole = (start for start in starts if start.finished.all())
                 yield improve(min(whole, key=lambda start: start.cost.sum()), policy.replays)
         elif policy.keeps_notes:
             yield play_with_callbacks(world, policy, some[0])
         else:
-            yield from Batch(world, some).play(policy)
+            yield from Batch(world, some, logs_hops=logs_hops).play(policy)

@@ -1,49 +1,58 @@
-"""What happens next. The agenda has an entry for each node, one for all wires, and two for each RSU's radio."""
+"""What happens next. The agenda has an entry for each resource: the end of its next job.
 
-from offramp.model.episode import Episode
+An RV drives its own computer, so that entry is instead the time of the RV's next look at its tasks. At one instant
+computing ends first, then transfers, and then RVs look, each in listed order.
+
+The agenda is a tournament tree: its second half holds the entries, and row 1 the earliest.
+"""
+
+from offramp.model.episode import NOBODY, Episode
 from offramp.model.jit import rule
+from offramp.model.nodes import node_count
 from offramp.simulator.state import State
 
-COMPUTED, TRANSFERRED, _LOOK = range(3)
+_COMPUTED, _TRANSFERRED, _LOOK = range(3)
 _BITS = 24
 
 
 @rule
-def wires_entry(episode: Episode) -> int:
-    return len(episode.vehicles) + len(episode.rsus) + 1
-
-
-@rule
-def uplink_entry(episode: Episode, rsu: int) -> int:
-    return wires_entry(episode) + 1 + rsu
-
-
-@rule
-def downlink_entry(episode: Episode, rsu: int) -> int:
-    return uplink_entry(episode, rsu) + len(episode.rsus)
-
-
-@rule
-def schedule(state: State, entry: int, happening: int, rv: int, time_s: float) -> None:
-    """The agenda is a tournament tree: its second half holds the entries, and row 1 the earliest."""
+def _set_entry(state: State, entry: int, happening: int, rv: int, time_s: float) -> None:
     agenda = state.agenda
-    row, event = len(agenda) // 2 + entry, (happening << 2 * _BITS) + (int(rv) << _BITS) + int(entry)
+    row = len(agenda) // 2 + entry
+    event = (happening << 2 * _BITS) + (int(rv) << _BITS) + int(entry)
     while row > 1:
-        agenda[row].value, agenda[row].index = time_s, event
-        rival_s, rival = agenda[row ^ 1].value, agenda[row ^ 1].index
+        agenda[row].value = time_s
+        agenda[row].index = event
+        rival_s = agenda[row ^ 1].value
+        rival = agenda[row ^ 1].index
         # No `and` or `or`: a branch here would be mispredicted half the time.
         event += (rival - event) * ((rival_s < time_s) | ((rival_s == time_s) & (rival < event)))
-        time_s, row = min(time_s, rival_s), row >> 1
-    agenda[1].value, agenda[1].index = time_s, event
+        time_s = min(time_s, rival_s)
+        row >>= 1
+    agenda[1].value = time_s
+    agenda[1].index = event
 
 
 @rule
-def next_event(state: State) -> tuple[float, int, int]:
-    """Its time, what happens, and its entry."""
-    return state.agenda[1].value, state.agenda[1].index >> 2 * _BITS, state.agenda[1].index & ((1 << _BITS) - 1)
+def schedule_end(episode: Episode, state: State, row: int) -> None:
+    """Enter the next end at the resource in that row."""
+    resource = state.work.resources[row]
+    happening = _COMPUTED
+    rv = 0
+    if row >= node_count(episode) and resource.running != NOBODY:
+        happening = _TRANSFERRED
+        rv = state.work.routes.jobs[resource.running].precedence >> 32
+    _set_entry(state, row, happening, rv, resource.end_s)
 
 
 @rule
-def wake(state: State, rv: int, time_s: float) -> None:
+def schedule_look(state: State, rv: int, time_s: float) -> None:
     state.rv_states[rv].wake_s = time_s
-    schedule(state, rv, _LOOK, rv, time_s)
+    _set_entry(state, rv, _LOOK, rv, time_s)
+
+
+@rule
+def next_event(state: State) -> tuple[float, bool, int]:
+    """Return the earliest entry's time, whether it is a look, and its RV or else its resource."""
+    event = state.agenda[1].index
+    return state.agenda[1].value, event >> 2 * _BITS == _LOOK, event & ((1 << _BITS) - 1)

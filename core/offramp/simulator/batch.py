@@ -7,11 +7,15 @@ import numpy as np
 
 from offramp.episodes import Episodes, World
 from offramp.episodes.batch import episode_at
-from offramp.model.deciding import PolicySpec, offer
+from offramp.model.action import CLOSED, Actions, action_at, default_action, default_actions
+from offramp.model.deciding import PolicySpec, choose_or_observe
 from offramp.model.episode import NOBODY, Task
-from offramp.model.jit import kernel
-from offramp.model.observation import CLOSED, DCOM_CODE, Observations, new_observations
-from offramp.model.tables import record_at, table_of, with_row
+from offramp.model.heft.plan import Plan, shared_plan
+from offramp.model.jit import call_back, kernel
+from offramp.model.legs import Leg
+from offramp.model.observation import DCOM_CODE, Observations, new_observations
+from offramp.model.route_store import LegJob
+from offramp.model.tables import record_at, table_of, with_row, with_rows
 from offramp.model.view import View, view_at
 from offramp.policies.decision import Decision
 from offramp.policies.describer import Describer
@@ -21,34 +25,45 @@ from offramp.simulator.events import advance, begin, commit
 from offramp.simulator.state import States, new_states, state_at
 from offramp.simulator.surroundings import look_further
 
-_SHARED_TABLES = {"constants", "samples", "steps", "rsus_by_x", "history", "scratch", "plan"}
+_SHARED_TABLES = {"constants", "samples", "steps", "rsus_by_x", "history", "far_inputs", "scratch", "legs"}
 """Of these, a batch has one for all its episodes."""
+_SPARSE_TABLES = {"stored_legs": Leg, "jobs": LegJob}
+"""These hold nothing before an episode begins."""
 
 
 @kernel
-def _step(episodes: Episodes, states: States, playing: Indices, choices: Indices, out: Observations) -> int:
-    """Begin each episode or carry out its choice, and play on until a policy must be asked.
+def _step(episodes: Episodes, states: States, playing: Indices, actions: Actions, plan: Plan, out: Observations) -> int:
+    """Begin each episode or carry out its action, and play on until a policy must be asked.
 
     The episodes left paused move to the front of `playing`, and their number is returned.
     """
     paused = 0
     for row in range(len(playing)):
         at = playing[row]
-        episode, state, choice = episode_at(episodes, at), state_at(states, at), choices[row]
-        if state.rv_view.point.rv == NOBODY:
+        episode = episode_at(episodes, at)
+        state = state_at(states, at)
+        view = state.rv_view
+        action = action_at(actions, row)
+        if view.point.rv == NOBODY:
             begin(episode, state)
-        elif not 0 <= choice < state.rv_view.point.place_count:
-            raise ValueError("a choice stands for no open place")
+        elif not 0 <= action.place < view.point.place_count:
+            raise ValueError("an action stands for no open place")
         while True:
-            if choice != CLOSED:
-                commit(episode, state, choice)
+            if action.place != CLOSED:
+                commit(episode, state, action)
             if not advance(episode, state):
                 break
-            rv = state.rv_view.point.rv
-            if state.policy_specs[rv].layout == DCOM_CODE:
+            rv = view.point.rv
+            spec = state.policy_specs[rv]
+            if spec.layout == DCOM_CODE:
                 look_further(episode, state, rv)
-            choice = offer(state.policy_specs[rv], episode, state.work, state.rv_states[rv], state.rv_view, out, paused)
-            if choice == CLOSED:
+            place = choose_or_observe(spec, episode, state.work, state.rv_states[rv], view, plan, out, paused)
+            if place != CLOSED:
+                action = default_action(place)
+            elif spec.callback:
+                call_back(spec.callback)
+                action = action_at(actions, row)
+            else:
                 playing[paused] = at
                 paused += 1
                 break
@@ -56,11 +71,13 @@ def _step(episodes: Episodes, states: States, playing: Indices, choices: Indices
 
 
 def _with_episode(stacks: Any, at: int, others: Any, other_at: int) -> Any:
-    """Go through `Episodes` or `States`, table by table."""
+    """Return `Episodes` or `States` with a copy of another's episode in that position."""
     tables = []
     for name, own, other in zip(stacks._fields, stacks, others, strict=True):
         if name in _SHARED_TABLES:
-            tables.append(own if isinstance(own, tuple) or own.size >= other.size else other)
+            tables.append(own if own.size >= other.size else other)
+        elif name in _SPARSE_TABLES:
+            tables.append(with_rows(own, _SPARSE_TABLES[name], other.shape[1]))
         elif isinstance(own, tuple):
             tables.append(_with_episode(own, at, other, other_at))
         else:
@@ -69,12 +86,22 @@ def _with_episode(stacks: Any, at: int, others: Any, other_at: int) -> Any:
 
 
 class Batch:
-    """`playing` lists the episodes, by position, that wait for a decision. Those are its rows as `OpenDecisions`."""
+    """Episodes of one world. `playing` lists those that wait for a decision, which are its rows as `OpenDecisions`.
 
-    def __init__(self, world: World, numbers: Sequence[int], seeds: Sequence[int] = ()) -> None:
-        self.world, self.numbers, self.episodes = world, list(numbers), world.draw(numbers, seeds)
-        self.states = new_states(self.episodes, world.fleet.top_x_speed_mps(self.episodes.vehicles))
-        self.playing, self.observations = np.arange(len(numbers)), new_observations(len(numbers))
+    Its outcomes have the radio's transfers only if it `logs_hops`.
+    """
+
+    def __init__(
+        self, world: World, numbers: Sequence[int], seeds: Sequence[int] = (), *, logs_hops: bool = False
+    ) -> None:
+        self.world = world
+        self.numbers = list(numbers)
+        self.episodes = world.draw(numbers, seeds)
+        top_x_speed_mps = world.fleet.top_x_speed_mps(self.episodes.vehicles)
+        self.states = new_states(self.episodes, top_x_speed_mps, logs_hops=logs_hops)
+        self.actions: Actions
+        self.playing = np.arange(len(numbers))
+        self.observations = new_observations(len(numbers))
         self._describers: dict[int, tuple[Describer, View]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -93,7 +120,7 @@ class Batch:
         )
 
     def replace(self, at: int, other: "Batch", other_at: int) -> None:
-        """Put a copy of another batch's episode, of the same world, in that position."""
+        """Put in that position a copy of another batch's episode, of the same world, that has not begun."""
         places = self.states.views.places
         self.episodes = _with_episode(self.episodes, at, other.episodes, other_at)
         self.states = _with_episode(self.states, at, other.states, other_at)
@@ -106,10 +133,13 @@ class Batch:
     def start(self, policy: Policy) -> None:
         """Play on to the first decision of each episode that the policy must be asked for."""
         self.assign(policy)
-        self.commit(np.full(len(self.playing), CLOSED))
+        self.commit(default_actions(np.full(len(self.playing), CLOSED)))
 
-    def commit(self, choices: Indices) -> None:
-        self.playing = self.playing[: _step(self.episodes, self.states, self.playing, choices, self.observations)]
+    def commit(self, actions: Actions) -> None:
+        """Carry out an action in each episode that is `playing`, and play on to the next decisions."""
+        self.actions = actions  # A policy that is called back writes its action here.
+        paused = _step(self.episodes, self.states, self.playing, actions, shared_plan(), self.observations)
+        self.playing = self.playing[:paused]
 
     def play(self, policy: Policy) -> list[Outcome]:
         self.start(policy)
@@ -122,8 +152,11 @@ class Batch:
         return [ids[row] for row in self.states.views.points["rv"][self.playing[rows]].tolist()]
 
     def describe(self, row: int) -> Decision:
-        if (at := self.playing.item(row)) not in self._describers:
-            world, episode, state = self.world, episode_at(self.episodes, at), state_at(self.states, at)
+        at = self.playing.item(row)
+        if at not in self._describers:
+            world = self.world
+            episode = episode_at(self.episodes, at)
+            state = state_at(self.states, at)
 
             def task_names(task_row: int) -> tuple[str, list[str]]:
                 task = record_at(Task, episode.tasks, task_row)
@@ -138,4 +171,5 @@ class Batch:
         return [self.outcome(at) for at in range(len(self.numbers))]
 
     def outcome(self, at: int) -> Outcome:
-        return Outcome.of(self.world, self.numbers[at], episode_at(self.episodes, at), self.states.progress[at])
+        hops = self.states.hops[at][: self.states.cursors["hop_count"].item(at)]
+        return Outcome.of(self.world, self.numbers[at], episode_at(self.episodes, at), self.states.progress[at], hops)

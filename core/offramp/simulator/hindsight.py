@@ -13,17 +13,17 @@ from numpy.typing import NDArray
 
 from offramp.episodes import Episodes
 from offramp.episodes.batch import episode_at
+from offramp.model.action import CLOSED, default_action
 from offramp.model.cost import task_cost
 from offramp.model.episode import NOBODY, Episode, Task
 from offramp.model.jit import kernel, rule
 from offramp.model.kinds import LOCAL, MEC, SV
 from offramp.model.mobility import period_at
-from offramp.model.observation import CLOSED
 from offramp.model.plain_policies import GREEDY, SCRIPTED, choose_plainly, place_of
 from offramp.model.randomness import fold, uniform
 from offramp.model.tables import Key, Table, child_rows
 from offramp.model.tasks import task_figures
-from offramp.model.view import MEC_PLACE, View
+from offramp.model.view import MEC_PLACE, NEAREST_RSU, View
 from offramp.policies.policy import PlainPolicy
 from offramp.results import Outcome
 from offramp.simulator.batch import Batch
@@ -36,8 +36,10 @@ _HEAT = 0.5
 # The moves, each made at one subtask. SWITCH sends it elsewhere, and SWITCH_OVER its RV's later ones too.
 # HAND_ON offers its SV to every RV afresh: leases make single switches too small a step.
 _NO_MOVE, _SWITCH, _SWITCH_OVER, _HAND_ON = range(4)
-_SHARE_HANDED_ON, _SHARE_SWITCHED_OVER = 0.45, 0.15
-_SHARE_OF_TAKERS, _MOST_DELAY_OVER_MEC = 0.2, 2.5
+_SHARE_HANDED_ON = 0.45
+_SHARE_SWITCHED_OVER = 0.15
+_SHARE_OF_TAKERS = 0.2
+_MOST_DELAY_OVER_MEC = 2.5
 
 # What a trial's key is folded with. Larger numbers stand for the RVs.
 _ROW, _MOVE, _PLACE, _ACCEPTANCE, _FIRST_RV = range(5)
@@ -46,16 +48,17 @@ Rows = NDArray[np.int64]
 
 
 def improve(start: Outcome, replays: int) -> Outcome:
-    """The best schedule found from this one, with `replays` trials for each stretch."""
+    """Return the best schedule found from this one, with `replays` trials for each stretch."""
     if not len(start.tasks):
         return start
-    batch = Batch(start.world, [start.number])
+    batch = Batch(start.world, [start.number], logs_hops=True)
     batch.assign(PlainPolicy("greedy"))
     episode = episode_at(batch.episodes, 0)
     plan = episode.subtasks[: len(start.progress)]
     plan["scripted_kind"] = start.progress["kind"]
     plan["scripted_server"] = _as_scripted(start.progress["kind"], start.progress["server"], start.progress["via"])
-    kept, best = (np.zeros((len(plan), 2), np.int64) for _ in range(2))
+    kept = np.zeros((len(plan), 2), np.int64)
+    best = np.zeros_like(kept)
 
     def search(numbers: Rows, until_s: float, trials: int) -> None:
         _keep_to(episode, numbers)
@@ -66,14 +69,15 @@ def improve(start: Outcome, replays: int) -> Outcome:
     for tasks, until_s in _stretches(start):
         search(tasks, until_s, replays)
     search(np.arange(len(start.tasks)), math.inf, 0)
-    found = Outcome.of(start.world, start.number, episode, batch.states.progress[0])
+    found = batch.outcome(0)
     # A plan has one place for a subtask, so it may not replay a start in which results were lost.
     return found if found.finished.all() and found.cost.sum() < start.cost.sum() else start
 
 
 def _stretches(start: Outcome) -> Iterator[tuple[Rows, float]]:
-    """Which tasks each stretch has, and when the next one begins."""
-    slot_s, releases_s = start.episode.constants.slot_s, start.tasks["release_s"]
+    """Return which tasks each stretch has, and when the next one begins."""
+    slot_s = start.episode.constants.slot_s
+    releases_s = start.tasks["release_s"]
     by_release = np.argsort(releases_s, kind="stable")
     busy_until_s = np.maximum.accumulate((releases_s + start.delay_s)[by_release])
     slot_starts_s = np.array([period_at(release_s, slot_s) * slot_s for release_s in releases_s[by_release]])
@@ -85,12 +89,13 @@ def _keep_to(episode: Episode, tasks: Rows) -> None:
     """Leave the RVs only these tasks."""
     owners, firsts, counts = np.unique(episode.tasks["vehicle"][tasks], return_index=True, return_counts=True)
     episode.vehicles["task_count"] = 0
-    episode.vehicles["first_task"][owners], episode.vehicles["task_count"][owners] = tasks[firsts], counts
+    episode.vehicles["first_task"][owners] = tasks[firsts]
+    episode.vehicles["task_count"][owners] = counts
 
 
 @rule
 def _as_scripted(kind: Any, server: Any, nearest_rsu: Any) -> Any:
-    """A plan's server. The nearest RSU stays whichever is nearest."""
+    """Return the server as a plan has it. The nearest RSU stays whichever is nearest."""
     return server + (NOBODY - server) * ((kind == MEC) & (server == nearest_rsu))
 
 
@@ -110,10 +115,13 @@ def _offer(view: View, planned: int, sv: int, wants_it: bool) -> int:
 def _replay(episode: Episode, state: State, move: int, row: int, key: Key) -> None:
     """Play the plan with one move made. Where a planned place is closed, greedy's is taken."""
     handed_on = move == _HAND_ON and episode.subtasks[row].scripted_kind == SV
-    follower, kind, server = NOBODY, LOCAL, episode.subtasks[row].scripted_server
+    follower = NOBODY
+    kind = LOCAL
+    server = episode.subtasks[row].scripted_server
     begin(episode, state)
     while advance(episode, state):
-        view, point = state.rv_view, state.rv_view.point
+        view = state.rv_view
+        point = state.rv_view.point
         choice = choose_plainly(SCRIPTED, episode, state.work, view)
         if handed_on:
             choice = _offer(view, choice, server, uniform(key, _FIRST_RV + point.rv) < _SHARE_OF_TAKERS)
@@ -121,23 +129,24 @@ def _replay(episode: Episode, state: State, move: int, row: int, key: Key) -> No
             places = view.point.place_count
             choice = (max(choice, 0) + 1 + int(uniform(key, _PLACE) * (places - 1))) % places
             if move == _SWITCH_OVER:
-                follower, kind = point.rv, view.places[choice].kind
-                server = _as_scripted(kind, view.places[choice].server, view.peers[0].server)
+                follower = point.rv
+                kind = view.places[choice].kind
+                server = _as_scripted(kind, view.places[choice].server, view.peers[NEAREST_RSU].server)
         elif point.rv == follower:
             choice = CLOSED if kind == LOCAL else place_of(view, kind, server)
         if choice == CLOSED:
             choice = choose_plainly(GREEDY, episode, state.work, view)
-        commit(episode, state, choice)
+        commit(episode, state, default_action(choice))
 
 
 @rule
 def _total_cost(episode: Episode, state: State, tasks: Table[Task], until_s: float) -> float:
-    """Infinite if a task reaches into the next stretch."""
+    """Return the tasks' total cost, which is infinite if one reaches into the next stretch."""
     total = 0.0
     for at in range(len(tasks)):
         finished, delay_s, energy_j = task_figures(state.work.progress, tasks[at])
         fits = finished and tasks[at].release_s + delay_s < until_s
-        total += task_cost(episode.constants, delay_s, energy_j, tasks[at].deadline_s) if fits else math.inf
+        total += task_cost(episode.constants, tasks[at], delay_s, energy_j) if fits else math.inf
     return total
 
 
@@ -145,13 +154,15 @@ def _total_cost(episode: Episode, state: State, tasks: Table[Task], until_s: flo
 def _note(state: State, rows: Rows, plan: Rows) -> None:
     for row in rows:
         progress = state.work.progress[row]
-        plan[row, 0], plan[row, 1] = progress.kind, _as_scripted(progress.kind, progress.server, progress.via)
+        plan[row, 0] = progress.kind
+        plan[row, 1] = _as_scripted(progress.kind, progress.server, progress.via)
 
 
 @rule
 def _follow(episode: Episode, rows: Rows, plan: Rows) -> None:
     for row in rows:
-        episode.subtasks[row].scripted_kind, episode.subtasks[row].scripted_server = plan[row, 0], plan[row, 1]
+        episode.subtasks[row].scripted_kind = plan[row, 0]
+        episode.subtasks[row].scripted_server = plan[row, 1]
 
 
 @kernel
@@ -166,13 +177,16 @@ def _anneal(
     best: Rows,
 ) -> None:
     """Leave the best plan for these rows in their `scripted_` fields."""
-    episode, state = episode_at(episodes, 0), state_at(states, 0)
-    current = least = math.inf
+    episode = episode_at(episodes, 0)
+    state = state_at(states, 0)
+    current = math.inf
+    least = math.inf
     for trial in range(replays + 1):
         key = fold(episode.subtasks[rows[0]].key, trial)
-        chance, move = uniform(key, _MOVE), _SWITCH
-        if chance < _SHARE_HANDED_ON + _SHARE_SWITCHED_OVER:
-            move = _HAND_ON if chance < _SHARE_HANDED_ON else _SWITCH_OVER
+        draw = uniform(key, _MOVE)
+        move = _SWITCH
+        if draw < _SHARE_HANDED_ON + _SHARE_SWITCHED_OVER:
+            move = _HAND_ON if draw < _SHARE_HANDED_ON else _SWITCH_OVER
         _replay(episode, state, move if trial else _NO_MOVE, rows[int(uniform(key, _ROW) * len(rows))], key)
         total = _total_cost(episode, state, tasks, until_s)
         heat = _HEAT * least / len(rows) * (1 - trial / (replays + 1))

@@ -8,40 +8,39 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offramp.episodes.batch import Episodes
-from offramp.model.channel import Channel, clear_channel
 from offramp.model.deciding import PolicySpec
 from offramp.model.demand import Demand, Told, clear_demand
 from offramp.model.episode import NOBODY, Episode
 from offramp.model.jit import rule, rule_returning_rows
 from offramp.model.lease import Lease
+from offramp.model.legs import MOST_LEGS, Hop, Leg
+from offramp.model.nodes import resource_count
 from offramp.model.ordering import Entry, sorted_by_x
-from offramp.model.resource import Computer
-from offramp.model.tables import Table, new_table, new_tables
+from offramp.model.resource import Resource
+from offramp.model.route_store import FreeRows, LegJob, RouteStore, most_stored_legs
+from offramp.model.tables import Table, new_sparse_tables, new_table, new_tables
 from offramp.model.view import LAST_CHOICES, View, Views, new_views, view_at
-from offramp.model.work import Progress, RvState, TaskState, Work, rewind_vehicle, rewind_wired
+from offramp.model.work import Progress, RvState, TaskState, Work, rewind_network, rewind_vehicle
 
 MARKS_A_WORD = 63
 
 
 @dataclass(slots=True)
 class Cursor:
-    """`on_wires` is the queue of subtasks whose data is on a wire, by when it arrives.
-
-    An episode that `takes_turns` with many others finds its rows gone from the CPU's cache at each turn.
-    """
+    """An episode's time and counts. `new_route` is the subtask whose route has been stored and not yet started."""
 
     now_s: float
+    new_route: int
+    hop_count: int
     rv_count: int
     rvs_entered: int
     svs_entered: int
     sorted_slot: int
     slot_drift_m: float
-    on_wires: int
-    takes_turns: bool
 
 
 class State(NamedTuple):
-    """One episode. A channel has the row of its entry on the agenda.
+    """One episode.
 
     `by_x` has the RVs and then the SVs, each sorted by x as of the slot's start. `marks` has a bit for each vehicle,
     which is clear between decisions. `choice_periods` has the broadcast period in which each RV last chose.
@@ -51,7 +50,7 @@ class State(NamedTuple):
 
     cursor: Cursor
     agenda: Table[Entry]
-    channels: Table[Channel]
+    hops: Table[Hop]
     leases: Table[Lease]
     demands: Table[Demand]
     told: Table[Told]
@@ -73,7 +72,7 @@ class States(NamedTuple):
 
     cursors: Table[Cursor]
     agendas: Table[Table[Entry]]
-    channels: Table[Table[Channel]]
+    hops: Table[Table[Hop]]
     leases: Table[Table[Lease]]
     demands: Table[Table[Demand]]
     told: Table[Table[Told]]
@@ -89,19 +88,24 @@ class States(NamedTuple):
     progress: Table[Table[Progress]]
     order: Table[Table[Entry]]
     tasks: Table[Table[TaskState]]
-    computers: Table[Table[Computer]]
+    resources: Table[Table[Resource]]
+    stored_legs: Table[Table[Leg]]
+    jobs: Table[Table[LegJob]]
+    free_rows: Table[FreeRows]
     views: Views
 
 
-def new_states(episodes: Episodes, top_x_speed_mps: float) -> States:
+def new_states(episodes: Episodes, top_x_speed_mps: float, *, logs_hops: bool = False) -> States:
     serves = episodes.vehicles["serves"]
-    (count, vehicles), rsus, subtasks = serves.shape, len(episodes.rsus[0]), len(episodes.subtasks[0])
-    nodes = vehicles + rsus + 1
-    entries = nodes + 1 + 2 * rsus
+    count, vehicles = serves.shape
+    rsus = len(episodes.rsus[0])
+    subtasks = len(episodes.subtasks[0])
+    resources = resource_count(vehicles, rsus)
+    stored_legs = most_stored_legs(episodes.constants, vehicles, episodes.tasks, subtasks, len(episodes.flows[0]))
     states = States(
         cursors=new_table(Cursor, count),
-        agendas=new_tables(Entry, count, 2 * entries),
-        channels=new_tables(Channel, count, entries),
+        agendas=new_tables(Entry, count, 2 * resources),
+        hops=new_sparse_tables(Hop, count, MOST_LEGS * subtasks if logs_hops else 0),
         leases=new_tables(Lease, count, vehicles),
         demands=new_tables(Demand, count, rsus),
         told=new_tables(Told, count, vehicles),
@@ -117,10 +121,14 @@ def new_states(episodes: Episodes, top_x_speed_mps: float) -> States:
         progress=new_tables(Progress, count, subtasks),
         order=new_tables(Entry, count, subtasks),
         tasks=new_tables(TaskState, count, len(episodes.tasks[0])),
-        computers=new_tables(Computer, count, nodes),
+        resources=new_tables(Resource, count, resources),
+        stored_legs=new_sparse_tables(Leg, count, stored_legs),
+        jobs=new_sparse_tables(LegJob, count, stored_legs),
+        free_rows=new_table(FreeRows, count),
         views=new_views(count, rsus, int(serves.sum(axis=1).max())),
     )
-    states.cursors["sorted_slot"], states.cursors["rv_count"] = NOBODY, (~serves).sum(axis=1)
+    states.cursors["sorted_slot"] = NOBODY
+    states.cursors["rv_count"] = (~serves).sum(axis=1)
     states.cursors["slot_drift_m"] = top_x_speed_mps * episodes.constants.slot_s + 1e-3
     states.rv_states["vehicle"] = np.arange(vehicles)
     states.by_x["index"] = serves.argsort(axis=1, kind="stable")
@@ -129,10 +137,11 @@ def new_states(episodes: Episodes, top_x_speed_mps: float) -> States:
 
 @rule_returning_rows
 def state_at(states: States, at: int) -> State:
+    routes = RouteStore(states.stored_legs[at], states.jobs[at], states.free_rows[at])
     return State(
         cursor=states.cursors[at],
         agenda=states.agendas[at],
-        channels=states.channels[at],
+        hops=states.hops[at],
         leases=states.leases[at],
         demands=states.demands[at],
         told=states.told[at],
@@ -145,7 +154,7 @@ def state_at(states: States, at: int) -> State:
         choices=states.choices[at],
         earlier_choices=states.earlier_choices[at],
         choice_periods=states.choice_periods[at],
-        work=Work(states.progress[at], states.order[at], states.tasks[at], states.computers[at]),
+        work=Work(states.progress[at], states.order[at], states.tasks[at], states.resources[at], routes),
         rv_view=view_at(states.views, at),
     )
 
@@ -153,16 +162,18 @@ def state_at(states: States, at: int) -> State:
 @rule
 def rewind(episode: Episode, state: State) -> None:
     """Put the episode before its first event. A search does this to play it again."""
+    state.cursor.new_route = NOBODY
+    state.cursor.hop_count = 0
     for row in range(len(state.agenda)):
         state.agenda[row].value = math.inf
-    for entry in range(len(state.channels)):
-        clear_channel(state.channels[entry])
     for rsu in range(len(state.demands)):
         clear_demand(state.demands[rsu])
-    rewind_wired(episode, state.work)
-    state.cursor.on_wires = NOBODY
-    state.choices[:] = state.earlier_choices[:] = state.choice_periods[:] = 0
-    for index in range(len(episode.vehicles)):
-        state.leases[index].holder = state.leases[index].slot = NOBODY
-        state.told[index].subtasks = 0
-        rewind_vehicle(episode, state.work, state.rv_states[index])
+    rewind_network(episode, state.work)
+    state.choices[:] = 0
+    state.earlier_choices[:] = 0
+    state.choice_periods[:] = 0
+    for vehicle in range(len(episode.vehicles)):
+        state.leases[vehicle].holder = NOBODY
+        state.leases[vehicle].slot = NOBODY
+        state.told[vehicle].subtasks = 0
+        rewind_vehicle(episode, state.work, state.rv_states[vehicle])

@@ -9,14 +9,14 @@ import sys
 
 from offramp.model.demand import demand_of_others, hear_demand
 from offramp.model.episode import NOBODY, Episode
+from offramp.model.history import remember_choice
 from offramp.model.jit import rule
 from offramp.model.lease import held_by_another
 from offramp.model.mobility import Motion, distance_m, in_range, lifetime_s, motion_at, on_road_during, period_at
+from offramp.model.nodes import downlink_resource, uplink_resource
 from offramp.model.ordering import Entry, first_at_least, insert_sorted, nearest_rsu, sort_entries, step_outward
 from offramp.model.tables import Table
-from offramp.model.tasks import remember_choice
 from offramp.model.view import LAST_CHOICES, NEAREST_RVS, NEAREST_SVS, add_rsu_peer, add_sv_peer, clear_view
-from offramp.simulator.agenda import downlink_entry, uplink_entry
 from offramp.simulator.state import MARKS_A_WORD, State
 
 _LEAST_X_M = -sys.float_info.max
@@ -29,50 +29,58 @@ def where(episode: Episode, vehicle: int, time_s: float) -> Motion:
 
 @rule
 def look_around(episode: Episode, state: State, rv: int) -> None:
-    """Sight the nearest RSU and the SVs in range."""
-    constants, now_s = episode.constants, state.cursor.now_s
+    """Begin the RV's view, with the nearest RSU and the SVs in range."""
+    constants = episode.constants
+    now_s = state.cursor.now_s
     slot = period_at(now_s, constants.slot_s)
     if slot != state.cursor.sorted_slot:
         _begin_slot(episode, state, slot)
     here = where(episode, rv, now_s)
     clear_view(state.rv_view, now_s, here)
     rsu = nearest_rsu(episode.rsus, state.rsus_by_x, here)
-    uplink, downlink = state.channels[uplink_entry(episode, rsu)], state.channels[downlink_entry(episode, rsu)]
-    add_rsu_peer(state.rv_view, here, rsu, episode.rsus[rsu], uplink.transfers, downlink.transfers)
-    point, demand = state.rv_view.point, state.demands[rsu]
+    uploads = state.work.resources[uplink_resource(episode, rsu)].jobs
+    downloads = state.work.resources[downlink_resource(episode, rsu)].jobs
+    add_rsu_peer(state.rv_view, here, rsu, episode.rsus[rsu], uploads, downloads)
+    point = state.rv_view.point
+    demand = state.demands[rsu]
     hear_demand(demand, rsu, state.told[rv], state.rv_states[rv].undecided - 1, now_s)
     point.others_subtasks, point.other_rvs = demand_of_others(demand, rsu, state.told[rv], now_s)
     skips_taken = state.policy_specs[rv].layout == NOBODY  # Only an observation has a use for SVs that others hold.
 
-    # SVs are found by x and sighted as listed. Marks put them in that order with no sorting.
-    svs, marks = state.by_x[state.cursor.rv_count :], state.marks
-    reach_m, first_word, last_word = constants.v2v_range_m + state.cursor.slot_drift_m, len(marks), 0
+    # SVs are found by x and added as listed. Marks put them in that order with no sorting.
+    svs = state.by_x[state.cursor.rv_count :]
+    marks = state.marks
+    reach_m = constants.v2v_range_m + state.cursor.slot_drift_m
+    first_word = len(marks)
+    last_word = 0
     for at in range(first_at_least(svs, here.x_m - reach_m), len(svs)):
         if svs[at].value > here.x_m + reach_m:
             break
         if not (skips_taken and held_by_another(constants, state.leases[svs[at].index], rv, now_s)):
             word, bit = divmod(svs[at].index, MARKS_A_WORD)
             marks[word] |= 1 << bit
-            first_word, last_word = min(first_word, word), max(last_word, word)
+            first_word = min(first_word, word)
+            last_word = max(last_word, word)
     for word in range(first_word, last_word + 1):
         while marks[word]:
             sv = word * MARKS_A_WORD + int(math.log2(marks[word] & -marks[word]))
             marks[word] &= marks[word] - 1
             there = where(episode, sv, now_s)
             if in_range(constants, here, there):
-                _sight(episode, state, rv, here, sv, there)
+                _add_sv(episode, state, rv, here, sv, there)
 
 
 @rule
 def look_further(episode: Episode, state: State, rv: int) -> None:
     """Add what only DCOM's state holds: the nearest SVs out of range, and the nearest RVs' choices."""
-    view, now_s = state.rv_view, state.cursor.now_s
+    view = state.rv_view
+    now_s = state.cursor.now_s
     here = where(episode, rv, now_s)
     svs = state.by_x[state.cursor.rv_count :]
     count = _find_nearest(episode, state, rv, here, svs, view.scratch[:NEAREST_SVS])
     for at in range(view.point.peer_count - 1, count):
         sv = view.scratch[at].index
-        _sight(episode, state, rv, here, sv, where(episode, sv, now_s))
+        _add_sv(episode, state, rv, here, sv, where(episode, sv, now_s))
 
     rvs = state.by_x[: state.cursor.rv_count]
     count = _find_nearest(episode, state, rv, here, rvs, view.scratch[:NEAREST_RVS])
@@ -88,7 +96,7 @@ def look_further(episode: Episode, state: State, rv: int) -> None:
 
 @rule
 def note_choice(episode: Episode, state: State, rv: int, kind: int) -> None:
-    """Others learn of a choice at the next broadcast. Until then they see `earlier_choices`."""
+    """Remember an RV's choice. Others learn of it at the next broadcast, and until then see `earlier_choices`."""
     period = period_at(state.cursor.now_s, episode.constants.broadcast_s)
     if period > state.choice_periods[rv]:
         state.choice_periods[rv] = period
@@ -98,19 +106,21 @@ def note_choice(episode: Episode, state: State, rv: int, kind: int) -> None:
 
 
 @rule
-def _sight(episode: Episode, state: State, rv: int, here: Motion, sv: int, there: Motion) -> None:
-    load, lease = state.work.computers[sv], state.leases[sv]
-    add_sv_peer(episode.constants, state.rv_view, rv, here, sv, episode.vehicles[sv], there, load, lease)
+def _add_sv(episode: Episode, state: State, rv: int, here: Motion, sv: int, there: Motion) -> None:
+    add_sv_peer(episode.constants, state.rv_view, rv, here, sv, episode.vehicles[sv], there, state.leases[sv])
 
 
 @rule
 def _begin_slot(episode: Episode, state: State, slot: int) -> None:
-    cursor, start_s = state.cursor, slot * episode.constants.slot_s
-    rvs, svs = state.by_x[: cursor.rv_count], state.by_x[cursor.rv_count :]
+    cursor = state.cursor
+    start_s = slot * episode.constants.slot_s
+    rvs = state.by_x[: cursor.rv_count]
+    svs = state.by_x[cursor.rv_count :]
     if not NOBODY < cursor.sorted_slot < slot:  # It begins, or a search plays it again.
         _line_up(episode, rvs)
         _line_up(episode, svs)
-        cursor.rvs_entered = cursor.svs_entered = 0
+        cursor.rvs_entered = 0
+        cursor.svs_entered = 0
     cursor.rvs_entered = _sort_by_x(episode, rvs, cursor.rvs_entered, start_s)
     cursor.svs_entered = _sort_by_x(episode, svs, cursor.svs_entered, start_s)
     cursor.sorted_slot = slot
@@ -118,7 +128,7 @@ def _begin_slot(episode: Episode, state: State, slot: int) -> None:
 
 @rule
 def _line_up(episode: Episode, by_x: Table[Entry]) -> None:
-    """Put them beyond the road's end, in the order in which they enter it."""
+    """Put the vehicles beyond the road's end, in the order in which they enter it."""
     for at in range(len(by_x)):
         by_x[at].value = lifetime_s(episode.vehicles[by_x[at].index], episode.samples)[0]
     sort_entries(by_x)
@@ -128,11 +138,14 @@ def _line_up(episode: Episode, by_x: Table[Entry]) -> None:
 
 @rule
 def _sort_by_x(episode: Episode, by_x: Table[Entry], entered: int, start_s: float) -> int:
-    """Return how many have entered. Those that have left for good go first, and the other absent ones last.
+    """Sort the vehicles that have entered the road, and return how many have.
 
-    So a slot's work is with the vehicles of its own time, however many more the trace has.
+    Those that have left for good go first, and the other absent ones last. So a slot's work is with the vehicles of
+    its own time, however many more the trace has.
     """
-    vehicles, samples, end_s = episode.vehicles, episode.samples, start_s + episode.constants.slot_s
+    vehicles = episode.vehicles
+    samples = episode.samples
+    end_s = start_s + episode.constants.slot_s
     while entered < len(by_x) and lifetime_s(vehicles[by_x[entered].index], samples)[0] <= end_s:
         entered += 1
     current = by_x[first_at_least(by_x, _LEAST_X_M) : entered]
@@ -150,7 +163,8 @@ def _sort_by_x(episode: Episode, by_x: Table[Entry], entered: int, start_s: floa
 def _find_nearest(
     episode: Episode, state: State, rv: int, here: Motion, by_x: Table[Entry], nearest: Table[Entry]
 ) -> int:
-    count, right = 0, first_at_least(by_x, here.x_m)
+    count = 0
+    right = first_at_least(by_x, here.x_m)
     left = right - 1
     while True:
         index, gap_m, left, right = step_outward(by_x, here.x_m, left, right)

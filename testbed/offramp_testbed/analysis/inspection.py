@@ -132,7 +132,7 @@ def _system_facts(resolved: ResolvedScenario) -> Facts:
     facts |= {"computers": computers, "classes": resolved.class_names or None}
     for stream in resolved.streams:
         timing = resolved.timing(stream)
-        drawn = {"arrivals": stream.keys.arrivals, "rate_hz": 1 / timing.period_s if timing.turns else 0.0}
+        drawn = {"arrivals": stream.keys.arrivals, "rate_hz": 1 / timing.period_s if timing.periods else 0.0}
         shape: str = stream.keys.shape
         if stream.keys.pipeline:
             shape = "pipeline"

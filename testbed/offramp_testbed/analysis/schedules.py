@@ -5,6 +5,7 @@ import functools
 import heapq
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from offramp.model.mobility import period_at
 from offramp.results import Outcome, Row
 from offramp.runs.columns import as_dictionaries, as_list
 from offramp.runs.folder import RunFolder
+from offramp.runs.phases import Phase, hop_phase
 from offramp.runs.rows import RowMaker
 from offramp_testbed.analysis.computers import Cores, cores_by_id
 
@@ -30,7 +32,7 @@ Choice = tuple[str, Callable[[Row], bool]]
 
 @dataclass(frozen=True)
 class Schedule:
-    """Rows of tasks.csv and subtasks.csv, and the servers' cores where they are known."""
+    """Rows of tasks.csv and subtasks.csv, and the servers' cores where they are known. Subtasks have their `hops`."""
 
     tasks: Sequence[Mapping[str, Any]]
     subtasks: Sequence[Mapping[str, Any]]
@@ -40,12 +42,13 @@ class Schedule:
 class Source(NamedTuple):
     """An episode under one policy. It may have millions of rows, so they are made as they are read.
 
-    `subtasks` gives those of the tasks with some ids.
+    `subtasks` and `hops` give those of the tasks with some ids.
     """
 
     name: str
     tasks: Callable[[], Iterator[Row]]
     subtasks: Callable[[Set[str]], Iterator[Row]]
+    hops: Callable[[Set[str]], Iterator[Row]]
     cores: dict[str, Cores]
 
 
@@ -56,6 +59,7 @@ def source_of_run(folder: RunFolder, episode: int) -> Source:
         name=f"{manifest.get('policy')}, {manifest['mode']}",
         tasks=functools.partial(folder.rows, folder.tasks_file, episode),
         subtasks=functools.partial(folder.rows, folder.subtasks_file, episode),
+        hops=functools.partial(folder.hops, episode),
         cores=_cores_in(folder, episode),
     )
 
@@ -75,12 +79,13 @@ def source_of_outcome(name: str, outcome: Outcome) -> Source:
         for piece in maker.pieces(outcome):
             yield from as_dictionaries(piece.tasks)
 
-    def subtasks(ids: Set[str]) -> Iterator[Row]:
+    def rows(table: str, ids: Set[str]) -> Iterator[Row]:
         for piece in maker.pieces(outcome):
             if not ids.isdisjoint(as_list(piece.tasks["task"])):
-                yield from (row for row in as_dictionaries(piece.subtasks) if row["task"] in ids)
+                yield from (row for row in as_dictionaries(getattr(piece, table)) if row["task"] in ids)
 
-    return Source(name, tasks, subtasks, cores_by_id(outcome.world, outcome.episode))
+    cores = cores_by_id(outcome.world, outcome.episode)
+    return Source(name, tasks, functools.partial(rows, "subtasks"), functools.partial(rows, "hops"), cores)
 
 
 def part_of(
@@ -105,8 +110,13 @@ def _chosen(source: Source, choice: Choice, episode: int, most_subtasks: int) ->
         ids = [row["task"] for row in itertools.islice(source.tasks(), _IDS_SHOWN)]
         known = f"its tasks are {', '.join(ids)}, …" if ids else "it has no finished task at all"
         raise InputError(f"episode {episode} has nothing to draw for {what}; {known}")
-    subtasks = _at_most(most_subtasks, source.subtasks({task["task"] for task in tasks}), what)
-    return Schedule(tasks, subtasks, source.cores)
+    vehicles = {task["task"]: task["vehicle"] for task in tasks}
+    subtasks = _at_most(most_subtasks, source.subtasks(vehicles.keys()), what)
+    hops = defaultdict[tuple[str, str], list[Phase]](list)
+    for hop in source.hops(vehicles.keys()):
+        is_to_rv = hop["receiver"] == vehicles[hop["task"]]
+        hops[hop["task"], hop["subtask"]].append(hop_phase(is_to_rv, hop["start_s"], hop["end_s"]))
+    return Schedule(tasks, [row | {"hops": hops[row["task"], row["subtask"]]} for row in subtasks], source.cores)
 
 
 def _at_most(count: int, rows: Iterable[Row], what: str) -> list[Row]:

@@ -82,4 +82,6 @@ def played_sources(
         title = label(name)
         if used_engine != engine_for(resolved, engine):
             title += ", model engine"
-        yield schedules.source_of_outcome(title, next(play(World(resolved, seed), policy, [episode], engine)))
+        outcomes = play(World(resolved, seed), policy, [episode], engine, logs_hops=True)
+        yield schedules.source_of_outcome(title, next(outcomes))
+        del outcomes  # Its episode's memory is free before the next is played.

@@ -7,10 +7,13 @@ import time
 import numpy as np
 
 from offramp.errors import InputError
+from offramp.model.action import default_action
 from offramp.model.episode import NOBODY, Episode
-from offramp.model.kinds import LOCAL
-from offramp.model.tasks import decision_is_due, remember_choice, start_subtask
-from offramp.model.view import LAST_CHOICES
+from offramp.model.history import remember_choice
+from offramp.model.jit import kernel_of_fixed_types
+from offramp.model.subtasks import compute_locally, start_subtask
+from offramp.model.tasks import decision_is_due
+from offramp.model.view import LAST_CHOICES, LOCAL_PLACE, View
 from offramp.model.work import RvState, Work, rewind_vehicle
 from offramp.net.joining import ShardOptions
 from offramp.policies import Policy
@@ -20,7 +23,6 @@ from offramp.runtime.member import Member
 from offramp.wire.v1.offloading_pb2 import Outlook
 from offramp_testbed.loadtest.trial import Trial
 from offramp_vehicle.decider import Decider, Opened
-from offramp_vehicle.kernels import kernel_of_fixed_types
 from offramp_vehicle.rv_shard import RvShard
 
 # At a change of episode, RSUs and RVs are briefed a moment apart and do not answer each other.
@@ -28,14 +30,16 @@ _SETTLING_S = 0.3
 
 
 @kernel_of_fixed_types
-def _pass_subtask(episode: Episode, work: Work, rv_state: RvState, subtask: int) -> None:
-    """Go on to the RV's next subtask as if this one were done, and after its last task to its first again."""
-    if subtask != NOBODY:
-        start_subtask(episode, work, rv_state, subtask, LOCAL, NOBODY, 0, 0.0)
+def _pass_subtask(episode: Episode, work: Work, rv_state: RvState, view: View) -> None:
+    """Go on to the RV's next subtask as if the view's were done, and after its last task to its first again."""
+    if view.point.rv != NOBODY:
+        start_subtask(episode, work, rv_state, view, default_action(LOCAL_PLACE), 0.0)
+        compute_locally(episode, work, rv_state, view.point.subtask, 0.0)
     if not decision_is_due(episode, work, rv_state, math.inf):
         rewind_vehicle(episode, work, rv_state)
         decision_is_due(episode, work, rv_state, math.inf)
-    work.computers[rv_state.vehicle].at_s = work.computers[rv_state.vehicle].empty_s = 0.0
+    work.resources[rv_state.vehicle].at_s = 0.0
+    work.resources[rv_state.vehicle].empty_s = 0.0
 
 
 class Vehicles(RvShard):
@@ -66,8 +70,8 @@ class Vehicles(RvShard):
             raise InputError("no vehicle of this episode has a task, so there is nothing to decide")
         states = self.decider.rv_states
         self._rvs = {name: (states[world.rv_rows[name]], np.zeros(LAST_CHOICES, np.int8)) for name in self._names}
-        for rv_state, _ in self._rvs.values():
-            _pass_subtask(world.tables, self.decider.work, rv_state, NOBODY)
+        for name in self._names:
+            self._pass_subtask(name)
         self._settled_s = time.perf_counter() + _SETTLING_S
         self.briefed.set()
         return {}
@@ -98,11 +102,15 @@ class Vehicles(RvShard):
         observed = self._observed
         self._observed = []
         chosen = [(self.decider.choose(opened), time.perf_counter()) for opened, *_ in observed]
-        for (opened, trial, times_s), (place, chosen_s) in zip(observed, chosen, strict=True):
+        for (opened, trial, times_s), (action, chosen_s) in zip(observed, chosen, strict=True):
             trial.finish(*times_s, chosen_s)
-            remember_choice(self._rvs[opened.vehicle][1], place.kind)
-        for name, subtask in {opened.vehicle: opened.subtask for opened, *_ in observed}.items():
-            _pass_subtask(self.decider.world.tables, self.decider.work, self._rvs[name][0], subtask)
+            remember_choice(self._rvs[opened.vehicle][1], opened.places[action.place].kind)
+        for name in {opened.vehicle for opened, *_ in observed}:
+            self._pass_subtask(name)
+
+    def _pass_subtask(self, name: str) -> None:
+        rv_state, _ = self._rvs[name]
+        _pass_subtask(self.decider.world.tables, self.decider.work, rv_state, self.decider.views[name])
 
     def give_up(self) -> None:
         for trial, due_s, _ in self._pending.values():

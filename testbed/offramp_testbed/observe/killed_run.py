@@ -49,7 +49,7 @@ def _write_again(folder: RunFolder) -> None:
         new = RunFolder(Path(scratch))
         policy = _built_in_policy(folder)
         Report(folder, policy, new).conclude(None, finish_replays=finish_with_progress)
-        for path in (new.tasks_file, new.subtasks_file, new.twin_file, new.summary_file):
+        for path in (new.tasks_file, new.subtasks_file, new.hops_file, new.twin_file, new.summary_file):
             if path.exists():
                 path.replace(folder.path / path.name)
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from offramp.model.cost import cost
+from offramp.model.cost import weighted_cost
 from offramp.model.episode import NOBODY
 from offramp.model.kinds import KINDS
 from offramp.model.mobility import period_at
-from offramp.runs.phases import phases
+from offramp.runs.phases import hop_phase, phases
 from offramp.wire.v1.base_station_pb2 import Health, LostTasks, Placement, SubtaskRecord, TaskRecord
 from offramp_testbed.analysis.live.episode_log import EpisodeLog
 from offramp_testbed.play.live_episode import LiveEpisode, figures_of
@@ -98,10 +98,13 @@ def _task(log: EpisodeLog, name: str) -> dict[str, Any]:
 
 def _subtask(live: LiveEpisode, record: SubtaskRecord) -> dict[str, Any]:
     kind = KINDS[live.world.directory.places[record.server][0]].name
-    ends_s = [[name, *_numbers([to_s])] for name, _, to_s in phases(figures_of(record) | {"kind": kind})]
+    rv_ids = live.world.resolved.request_ids
+    hops = [hop_phase(hop.receiver in rv_ids, hop.start_s, hop.end_s) for hop in record.hops]
+    row = figures_of(record) | {"kind": kind, "hops": hops}
+    ends_s = [[name, *_numbers([to_s])] for name, _, to_s in phases(row)]
     constants = live.episode.constants
     estimates = [
-        [one.server, *_numbers([cost(constants, one.delay_s, one.energy_j), one.delay_s, one.energy_j])]
+        [one.server, *_numbers([weighted_cost(constants, one.delay_s, one.energy_j), one.delay_s, one.energy_j])]
         for one in record.promises
     ]
     return {

@@ -46,11 +46,12 @@ def attempt(
     *,
     batch_size: int | None = None,
     time_scale: float = 1.0,
+    logs_hops: bool = False,
 ) -> Iterator[Outcome]:
     """Play the episodes, and yield their outcomes. One that never ends has unfinished tasks."""
     policy = policy.for_fleet(world.resolved.request_ids)
     if engine_for(world.resolved, engine, policy) == MODEL:
-        return simulator.attempt(world, policy, numbers, batch_size)
+        return simulator.attempt(world, policy, numbers, batch_size, logs_hops=logs_hops)
     check_live_size(world)
     return (VirtualTestbed(world, policy, number, time_scale).play().outcome() for number in numbers)
 

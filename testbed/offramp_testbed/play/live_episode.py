@@ -1,5 +1,6 @@
 """An episode as its task records tell it."""
 
+import array
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -9,12 +10,15 @@ from offramp.episodes import World
 from offramp.episodes.batch import episode_at
 from offramp.episodes.submitted import WorldWithSubmissions
 from offramp.model.episode import Task, released_tasks
-from offramp.model.tables import new_table, records_of
+from offramp.model.legs import Hop
+from offramp.model.tables import Table, new_table, records_of
 from offramp.model.work import DONE, Progress
 from offramp.results import SUBTASK_FIGURES, Outcome
 from offramp.runs.phases import with_all_times
 from offramp.summary.delay_parts import RECORDED_TIMES, RecordedOutcome
 from offramp.wire.v1.base_station_pb2 import Submission, SubtaskRecord, TaskRecord
+
+_HOP_FIELDS = ("subtask", "source", "target", "start_s", "end_s")
 
 
 def figures_of(record: SubtaskRecord) -> dict[str, float]:
@@ -34,6 +38,7 @@ class LiveEpisode:
         self.number = number
         self._submitted = set[str]()
         self._waiting = list[Callable[[], None]]()
+        self._hops = array.array("d")  # The _HOP_FIELDS of each, one after another.
         self._lay_out()
 
     def _lay_out(self) -> None:
@@ -71,6 +76,9 @@ class LiveEpisode:
             self._times[row] = (subtask.wire_s, subtask.decision_wait_s)
             progress.kind, progress.server = self.world.directory.places[subtask.server]
             progress.via = self.world.directory.places[subtask.via or subtask.server][1]
+            nodes = self.world.directory.nodes
+            for hop in subtask.hops:
+                self._hops.extend((row, nodes[hop.sender], nodes[hop.receiver], hop.start_s, hop.end_s))
 
     def write_off(self, tasks: Sequence[str]) -> None:
         """Mark the tasks as lost with their RV's process."""
@@ -96,6 +104,8 @@ class LiveEpisode:
         self.progress[rows] = old_progress[: len(rows)]
         self._times[rows] = old_times[: len(rows)]
         self.lost[is_old] = old_lost
+        hop_rows = slice(0, None, len(_HOP_FIELDS))
+        self._hops[hop_rows] = array.array("d", rows[np.array(self._hops[hop_rows], np.int64)])
         for change in changes:
             change()
 
@@ -112,5 +122,13 @@ class LiveEpisode:
 
     def outcome(self) -> Outcome:
         self._catch_up()
-        plain = Outcome.of(self.world, self.number, self.episode, self.progress)
+        plain = Outcome.of(self.world, self.number, self.episode, self.progress, self._hop_table())
         return RecordedOutcome(**vars(plain), times=self._times[: len(plain.progress)])
+
+    def _hop_table(self) -> Table[Hop]:
+        columns = np.array(self._hops).reshape(-1, len(_HOP_FIELDS)).T
+        hops = new_table(Hop, columns.shape[1])
+        for name, column in zip(_HOP_FIELDS, columns, strict=True):
+            hops[name] = column
+        hops["attempt"] = self.progress["lost_results"][hops["subtask"]]
+        return hops

@@ -24,12 +24,11 @@ from offramp.wire.v1.offloading_pb2 import Execute
 from offramp_bs.aggregator import Aggregator
 from offramp_bs.ledger import Ledger
 from offramp_bs.run import LEAD_IN_S, scenario_lead_in_s
-from offramp_rsu.rsu import new_rsus
-from offramp_rsu.wired import new_cloud
+from offramp_rsu.servers import new_cloud, new_rsus
 from offramp_testbed.play.live_episode import LiveEpisode
 from offramp_vehicle.decider import Decider
 from offramp_vehicle.request_vehicle import RequestVehicle
-from offramp_vehicle.service_vehicle import ServiceVehicle
+from offramp_vehicle.service_vehicle import new_svs
 
 LONGEST_STALL_S = 3600.0
 """An episode never ends if one upload would take this long, or if no task ends for so long after the last release."""
@@ -78,7 +77,7 @@ class VirtualTestbed:
             decider = Decider(world, self._policy, first_number=(next(self._incarnations) << 32) + 1)
             return {name: RequestVehicle(decider, name) for name in world.members}
         if kind == "sv":
-            return {name: ServiceVehicle(world, name) for name in world.members}
+            return dict(new_svs(world))
         if kind == "bs":
             return {"bs": Aggregator(world, len(self.regions))}
         return dict((new_rsus if kind == "rsu" else new_cloud)(world))

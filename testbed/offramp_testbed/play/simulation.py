@@ -53,7 +53,8 @@ class SimulationJob(EpisodeJob):
     def __call__(self, numbers: range) -> Iterator[CsvRows | bytes | Piece | EpisodeEnd]:
         forms = self._forms
         maker = RowMaker(self.world, self._policy_names)
-        for outcome in play(self.world, self._policy, numbers, self.engine, batch_size=self._batch_size):
+        options = {"batch_size": self._batch_size, "logs_hops": forms.csv}
+        for outcome in play(self.world, self._policy, numbers, self.engine, **options):
             if forms.csv or forms.json or forms.columns:
                 for piece in maker.pieces(outcome):
                     yield from self._in_each_form(piece)

@@ -8,10 +8,11 @@ import numpy as np
 
 from offramp.episodes import Episodes
 from offramp.episodes.batch import episode_at
+from offramp.model.action import CLOSED, default_action
 from offramp.model.cost import is_late, task_cost
 from offramp.model.episode import Episode
 from offramp.model.jit import kernel, rule
-from offramp.model.observation import CLOSED, Observations
+from offramp.model.observation import Observations
 from offramp.model.observation.common import Floats
 from offramp.model.observation.wide import OPTION_FEATURES, SITUATION_FEATURES, WIDE_ACTIONS, observe_wide
 from offramp.model.plain_policies import GREEDY, choose_plainly
@@ -81,7 +82,9 @@ def new_record(choices: int) -> Record:
 @rule
 def _weigh_options(weights: Weights, seen: Observations, scratch: Floats) -> float:
     """Leave each action's odds in the scratch, and return their sum."""
-    odds, best, total = scratch[_ODDS], -math.inf, 0.0
+    odds = scratch[_ODDS]
+    best = -math.inf
+    total = 0.0
     layer(seen.situation[0], weights.situation, weights.bias, WIDTH, scratch[_SHARED])
     for action in range(WIDE_ACTIONS):
         if seen.place[0, action] != CLOSED:
@@ -122,29 +125,40 @@ def _draw_place(
     key: Key,
     kept: float,
 ) -> int:
-    point, open_count, action = state.rv_view.point, 0, 0
-    rv_state, place_of = state.rv_states[point.rv], seen.place[0]
+    point = state.rv_view.point
+    open_count = 0
+    action = 0
+    rv_state = state.rv_states[point.rv]
+    place_of = seen.place[0]
     observe_wide(episode, state.work, rv_state, state.rv_view, seen.options[0], seen.situation[0], place_of)
     for other in range(WIDE_ACTIONS):
         if place_of[other] != CLOSED and passes_guard(seen.options[0, other]):
-            open_count, action = open_count + 1, other
+            open_count = open_count + 1
+            action = other
         else:
             place_of[other] = CLOSED
     if open_count > 1:
-        total, odds = _weigh_options(weights, seen, record.scratch), record.scratch[_ODDS]
+        total = _weigh_options(weights, seen, record.scratch)
+        odds = record.scratch[_ODDS]
         left = uniform(key, 0) * total
         for other in range(WIDE_ACTIONS):
-            action, left = other if left >= 0.0 and odds[other] > 0.0 else action, left - odds[other]
+            action = other if left >= 0.0 and odds[other] > 0.0 else action
+            left = left - odds[other]
         kept *= min((1.0 - odds[action] / total) / _LEAST_DOUBT, 1.0)
-        has_room = record.used.choices < len(record.choices) and record.used.options + open_count <= len(record.options)
-        if has_room and uniform(key, 1) < kept:
+        has_space = record.used.choices < len(record.choices) and record.used.options + open_count <= len(
+            record.options
+        )
+        if has_space and uniform(key, 1) < kept:
             choice = _keep(record, seen, action)
-            choice.play, choice.task, choice.at_s, choice.weight = play, point.task, point.now_s, 1.0 / kept
+            choice.play = play
+            choice.task = point.task
+            choice.at_s = point.now_s
+            choice.weight = 1.0 / kept
     return int(place_of[action])
 
 
 @rule
-def _check_room(episodes: Episodes, seen: Observations, record: Record, figures: Table[Table[Figures]]) -> None:
+def _check_shapes(episodes: Episodes, seen: Observations, record: Record, figures: Table[Table[Figures]]) -> None:
     """Raise ValueError unless the arrays have the shapes that are written to. Compiled code checks no index."""
     if seen.options.shape[1:] != (WIDE_ACTIONS, OPTION_FEATURES) or seen.situation.shape[1] != SITUATION_FEATURES:
         raise ValueError("the observations are not as wide as the `wide` layout")
@@ -165,11 +179,15 @@ def play_and_record(
     kept: float,
     figures: Table[Table[Figures]],
 ) -> None:
-    """`figures` has a row for each play of each episode, and greedy's comes first. `kept` is a share of the choices."""
-    _check_room(episodes, seen, record, figures)
+    """Play each episode several times, and record the share `kept` of the choices.
+
+    `figures` gets a row for each play of each episode, and greedy's comes first.
+    """
+    _check_shapes(episodes, seen, record, figures)
     plays = len(figures) // len(episodes.tasks)
     for play in range(len(figures)):
-        episode, state = episode_at(episodes, play // plays), state_at(states, play // plays)
+        episode = episode_at(episodes, play // plays)
+        state = state_at(states, play // plays)
         begin(episode, state)
         while advance(episode, state):
             if play % plays == 0:
@@ -177,11 +195,12 @@ def play_and_record(
             else:
                 record.used.decisions += 1
                 place = _draw_place(episode, state, weights, seen, record, play, fold(key, record.used.decisions), kept)
-            commit(episode, state, place)
+            commit(episode, state, default_action(place))
         for row in range(len(episode.tasks)):
-            task, out = episode.tasks[row], figures[play][row]
+            task = episode.tasks[row]
+            out = figures[play][row]
             if task.subtask_count > 0:
                 _, out.delay_s, energy_j = task_figures(state.work.progress, task)
-                out.cost = task_cost(episode.constants, out.delay_s, energy_j, task.deadline_s)
+                out.cost = task_cost(episode.constants, task, out.delay_s, energy_j)
                 out.is_late = is_late(out.delay_s, task.deadline_s)
                 out.zone = state.work.progress[task.first_subtask].via

@@ -1,1 +1,4 @@
-"""The `heft` policy: its tables in `plan`, the algorithm in `planner`, and what an RV makes of them in `policy`."""
+"""The `heft` policy: its tables are in `plan`, the algorithm in `planner`, and what an RV makes of it in `policy`.
+
+It plans subtasks whose inputs do not exist yet, so it has times of its own for them, and uses no routes.
+"""

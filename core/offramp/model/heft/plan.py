@@ -11,8 +11,10 @@ from offramp.model.lease import Lease
 from offramp.model.ordering import Entry
 from offramp.model.tables import Table, new_table, new_tables
 
-MOST_PROCESSORS, MOST_CORES = 32, 64
-RADIO, FIRST_CORE = 0, 1
+MOST_PROCESSORS = 32
+MOST_CORES = 64
+RADIO = 0
+FIRST_CORE = 1
 FIRST_BOOKING = FIRST_CORE + MOST_PROCESSORS * MOST_CORES
 
 
@@ -42,7 +44,7 @@ class Option:
 
 @dataclass(slots=True)
 class Wire:
-    """Between two processors. The end of a vehicle's is at the nearest RSU."""
+    """A wire between two processors. The end of a vehicle's is at the nearest RSU."""
 
     latency_s: float
     s_per_byte: float
@@ -80,8 +82,8 @@ class Plan(NamedTuple):
 
 
 @functools.cache
-def room_to_plan() -> Plan:
-    """One serves a whole process, since nothing in it outlasts a decision."""
+def shared_plan() -> Plan:
+    """Return the process's one plan. One is enough, since nothing in it outlasts a decision."""
     return Plan(
         processors=new_table(Processor, MOST_PROCESSORS),
         options=new_tables(Option, MAX_SUBTASKS, MOST_PROCESSORS),

@@ -6,12 +6,13 @@ It also books the RV's one radio, and weighs a finish time against the RV's ener
 import math
 from typing import NamedTuple
 
-from offramp.model.cost import compute_energy_j, cost
-from offramp.model.data import flow_bytes, is_wired, returned_bytes
+from offramp.model.computing import compute_energy_j
+from offramp.model.cost import weighted_cost
 from offramp.model.episode import NOBODY, Episode, Subtask
 from offramp.model.heft.plan import FIRST_BOOKING, FIRST_CORE, MOST_CORES, RADIO, Booking, Plan
+from offramp.model.inputs import flow_bytes, returned_bytes
 from offramp.model.jit import rule
-from offramp.model.kinds import LOCAL, SV
+from offramp.model.kinds import LOCAL, SV, is_wired
 from offramp.model.lease import budget_covers, budget_left_j, take_lease
 from offramp.model.radio import alone_s, upload_energy_j
 from offramp.model.ranking import sort_by_rank
@@ -51,14 +52,14 @@ class _Slot(NamedTuple):
 
 @rule
 def plan_task(episode: Episode, problem: Problem, plan: Plan) -> None:
-    """From the plan's processors, options and wires, fill its pending steps. Ties go to the first processor."""
+    """Fill the plan's pending steps, from its processors, options and wires. Ties go to the first processor."""
     task = episode.tasks[problem.task]
     subtasks = episode.subtasks[task.first_subtask : task.first_subtask + task.subtask_count]
     _begin(episode, problem, plan, subtasks)
     _rank(episode, problem, plan, subtasks)
     last_s = 0.0
-    for turn in range(len(subtasks)):
-        at = subtasks[plan.order[turn].index].topological
+    for position in range(len(subtasks)):
+        at = subtasks[plan.order[position].index].topological
         if plan.steps[at].is_pending:
             ready_s = plan.steps[at].ready_s if episode.constants.parallel else last_s
             best = _Slot(math.inf, LOCAL_PLACE, RADIO, 0.0, 0.0, FIRST_CORE, 0.0, 0.0)
@@ -72,14 +73,17 @@ def plan_task(episode: Episode, problem: Problem, plan: Plan) -> None:
 
 @rule
 def _begin(episode: Episode, problem: Problem, plan: Plan, subtasks: Table[Subtask]) -> None:
-    plan.bookings[RADIO].end_s, plan.bookings[RADIO].following = 0.0, NOBODY
+    plan.bookings[RADIO].end_s = 0.0
+    plan.bookings[RADIO].following = NOBODY
     for at in range(problem.processors):
         processor = plan.processors[at]
         for core in range(min(processor.cores, MOST_CORES)):
             first = plan.bookings[FIRST_CORE + at * MOST_CORES + core]
-            first.end_s, first.following = 0.0 if core < processor.idle_cores else processor.busy_s, NOBODY
+            first.end_s = 0.0 if core < processor.idle_cores else processor.busy_s
+            first.following = NOBODY
     for at in range(len(subtasks)):
-        plan.steps[at].ready_s = plan.steps[at].rank_s = 0.0
+        plan.steps[at].ready_s = 0.0
+        plan.steps[at].rank_s = 0.0
     for at in range(len(subtasks)):
         if not plan.steps[at].is_pending and plan.steps[at].finish_s > 0.0:
             _hold_back_successors(episode, plan, subtasks[at], plan.steps[at].finish_s)
@@ -95,16 +99,22 @@ def _hold_back_successors(episode: Episode, plan: Plan, subtask: Subtask, finish
 @rule
 def _rank(episode: Episode, problem: Problem, plan: Plan, subtasks: Table[Subtask]) -> None:
     """Fill `order` with places in the topological order, so that equal ranks keep predecessors first."""
-    count, latency_s, wire_s_per_byte, wired = problem.processors, 0.0, 0.0, 0.0
+    count = problem.processors
+    latency_s = 0.0
+    wire_s_per_byte = 0.0
+    wired = 0.0
     for one in range(count):
         wired += is_wired(plan.processors[one].kind) / count
         for other in range(count):
             latency_s += plan.wires[one][other].latency_s / (count * (count - 1))
             wire_s_per_byte += plan.wires[one][other].s_per_byte / (count * (count - 1))
-    for turn in range(len(subtasks) - 1, -1, -1):
-        at = subtasks[turn].topological
-        subtask, step, options, s_per_byte = subtasks[at], plan.steps[at], plan.options[at], wire_s_per_byte
-        plan.order[turn].value = 0.0
+    for position in range(len(subtasks) - 1, -1, -1):
+        at = subtasks[position].topological
+        subtask = subtasks[at]
+        step = plan.steps[at]
+        options = plan.options[at]
+        s_per_byte = wire_s_per_byte
+        plan.order[position].value = 0.0
         if not step.is_pending:
             continue
         for edge in range(subtask.first_edge, subtask.first_edge + subtask.edge_count):
@@ -119,10 +129,11 @@ def _rank(episode: Episode, problem: Problem, plan: Plan, subtasks: Table[Subtas
                 s_per_byte += (alone_s(wired, options[MEC_PLACE].down_bps) + alone_s(1.0, options[one].up_bps)) / count
         for row in range(subtask.first_flow, subtask.first_flow + subtask.flow_count):
             flow = episode.flows[row]
-            source, size_bytes = plan.steps[flow.source], flow_bytes(flow, subtasks[flow.source])
+            source = plan.steps[flow.source]
+            size_bytes = flow_bytes(flow, subtasks[flow.source])
             if size_bytes:
                 source.rank_s = max(source.rank_s, step.rank_s + latency_s + size_bytes * s_per_byte)
-        plan.order[turn].value = math.inf if at == problem.due else step.rank_s
+        plan.order[position].value = math.inf if at == problem.due else step.rank_s
     sort_by_rank(plan.order[: len(subtasks)])
 
 
@@ -134,23 +145,27 @@ def _wire_s(plan: Plan, one: int, other: int, size_bytes: float) -> float:
 @rule
 def _return_s(problem: Problem, plan: Plan, subtask: Subtask, at: int, processor: int) -> float:
     kind = plan.processors[processor].kind
+    if kind == LOCAL:
+        return 0.0
     size_bytes = subtask.output_bytes if kind == SV else returned_bytes(subtask)
     download_s = alone_s(size_bytes, plan.options[at][processor].down_bps)
-    return (
-        0.0 if kind == LOCAL else _wire_s(plan, processor, LOCAL_PLACE, size_bytes) + download_s + problem.round_trip_s
-    )
+    return _wire_s(plan, processor, LOCAL_PLACE, size_bytes) + download_s + problem.round_trip_s
 
 
 @rule
 def _move_inputs(
     episode: Episode, problem: Problem, plan: Plan, subtasks: Table[Subtask], at: int, processor: int
 ) -> tuple[float, float, float]:
-    """How long the upload takes, how long the radio is held, and how long until the last input is there."""
-    subtask, kind = subtasks[at], plan.processors[processor].kind
-    near_bytes, far_bytes, gather_s = subtask.input_bytes, 0.0, 0.0
+    """Return how long the upload takes, how long the radio is held, and how long until the last input is there."""
+    subtask = subtasks[at]
+    kind = plan.processors[processor].kind
+    near_bytes = subtask.input_bytes
+    far_bytes = 0.0
+    gather_s = 0.0
     for row in range(subtask.first_flow, subtask.first_flow + subtask.flow_count):
         flow = episode.flows[row]
-        source, size_bytes = plan.steps[flow.source], flow_bytes(flow, subtasks[flow.source])
+        source = plan.steps[flow.source]
+        size_bytes = flow_bytes(flow, subtasks[flow.source])
         if size_bytes and is_wired(plan.processors[source.processor].kind):
             lead_s = plan.steps[at].ready_s - source.finish_s if problem.sends_early else 0.0
             gather_s = max(gather_s, _wire_s(plan, source.processor, processor, size_bytes) - lead_s)
@@ -167,10 +182,13 @@ def _move_inputs(
 
 @rule
 def _first_gap(bookings: Table[Booking], before: int, ready_s: float, length_s: float) -> tuple[float, int]:
-    """Its start, and the booking before it."""
-    start_s, after = max(ready_s, bookings[before].end_s), bookings[before].following
+    """Return the start of the first gap of that length from `ready_s` on, and the booking before it."""
+    start_s = max(ready_s, bookings[before].end_s)
+    after = bookings[before].following
     while after != NOBODY and start_s + length_s > bookings[after].start_s:
-        start_s, before, after = max(start_s, bookings[after].end_s), after, bookings[after].following
+        start_s = max(start_s, bookings[after].end_s)
+        before = after
+        after = bookings[after].following
     return start_s, before
 
 
@@ -178,21 +196,26 @@ def _first_gap(bookings: Table[Booking], before: int, ready_s: float, length_s: 
 def _slot(
     episode: Episode, problem: Problem, plan: Plan, subtasks: Table[Subtask], at: int, where: int, ready_s: float
 ) -> _Slot:
-    """It costs infinitely much on an SV that would be out of range or of energy."""
-    constants, processor, run_s = episode.constants, plan.processors[where], plan.options[at][where].run_s
+    """Return a subtask's earliest slot on a processor. Its cost is infinite on an SV out of range or of energy."""
+    constants = episode.constants
+    processor = plan.processors[where]
+    run_s = plan.options[at][where].run_s
     upload_s, held_s, moving_s = _move_inputs(episode, problem, plan, subtasks, at, where)
     decided_s, on_radio = _first_gap(plan.bookings, RADIO, ready_s, max(held_s, _INSTANT_S))
-    start_s, on_core = math.inf, FIRST_CORE + where * MOST_CORES
+    start_s = math.inf
+    on_core = FIRST_CORE + where * MOST_CORES
     for core in range(on_core, on_core + min(processor.cores, MOST_CORES)):
         gap_s, before = _first_gap(plan.bookings, core, decided_s + moving_s, run_s)
         if gap_s < start_s:
-            start_s, on_core = gap_s, before
+            start_s = gap_s
+            on_core = before
         if gap_s == decided_s + moving_s:
             break
-    finish_s, cycles = start_s + run_s + _return_s(problem, plan, subtasks[at], at, where), subtasks[at].cycles
+    finish_s = start_s + run_s + _return_s(problem, plan, subtasks[at], at, where)
+    cycles = subtasks[at].cycles
     energy_j = upload_energy_j(episode.vehicles[episode.tasks[problem.task].vehicle].tx_power_w, upload_s)
-    energy_j += compute_energy_j(constants, processor.cpu_hz, cycles) if processor.kind == LOCAL else 0.0
-    weighed = cost(constants, finish_s, energy_j)
+    energy_j += compute_energy_j(constants, cycles, processor.cpu_hz, True) if processor.kind == LOCAL else 0.0
+    weighed = weighted_cost(constants, finish_s, energy_j)
     if processor.kind == SV:
         left_j = budget_left_j(constants, processor, processor.energy_budget_j, problem.now_s + decided_s)
         if start_s + run_s >= processor.contact_s or not budget_covers(constants, left_j, processor.cpu_hz, cycles):
@@ -204,17 +227,22 @@ def _slot(
 def _book(bookings: Table[Booking], row: int, before: int, start_s: float, length_s: float) -> None:
     if length_s:
         booking = bookings[row]
-        booking.start_s, booking.end_s, booking.following = start_s, start_s + length_s, bookings[before].following
+        booking.start_s = start_s
+        booking.end_s = start_s + length_s
+        booking.following = bookings[before].following
         bookings[before].following = row
 
 
 @rule
 def _take(episode: Episode, problem: Problem, plan: Plan, subtask: Subtask, at: int, slot: _Slot) -> None:
-    plan.steps[at].processor, plan.steps[at].finish_s = slot.processor, slot.finish_s
-    processor, row = plan.processors[slot.processor], FIRST_BOOKING + 2 * at
+    plan.steps[at].processor = slot.processor
+    plan.steps[at].finish_s = slot.finish_s
+    processor = plan.processors[slot.processor]
+    row = FIRST_BOOKING + 2 * at
     _book(plan.bookings, row, slot.on_radio, slot.decided_s, slot.held_s)
     _book(plan.bookings, row + 1, slot.on_core, slot.start_s, plan.options[at][slot.processor].run_s)
     _hold_back_successors(episode, plan, subtask, slot.finish_s)
     if processor.kind == SV:
-        rv, decided_s = episode.tasks[problem.task].vehicle, problem.now_s + slot.decided_s
+        rv = episode.tasks[problem.task].vehicle
+        decided_s = problem.now_s + slot.decided_s
         take_lease(episode.constants, processor, rv, decided_s, processor.cpu_hz, subtask.cycles)

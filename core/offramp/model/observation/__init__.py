@@ -5,17 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from offramp.model.episode import Episode
-from offramp.model.jit import rule
+from offramp.model.action import CLOSED
 from offramp.model.observation import dcom, per_place, wide
-from offramp.model.observation.common import ACTIONS, CLOSED, Scales
-from offramp.model.observation.dcom import observe_dcom
-from offramp.model.observation.per_place import observe_places
-from offramp.model.observation.wide import WIDE_ACTIONS, observe_wide
-from offramp.model.view import View
-from offramp.model.work import RvState, Work
+from offramp.model.observation.common import ACTIONS, Scales
+from offramp.model.observation.wide import WIDE_ACTIONS
 
-__all__ = ["ACTIONS", "CLOSED", "Scales"]
+__all__ = ["ACTIONS", "Scales"]
 
 Inputs = dict[str, NDArray[np.float32]]
 
@@ -32,7 +27,7 @@ class Layout(NamedTuple):
         return self.shapes["mask"][0]
 
     def zeros(self, *count: int) -> Inputs:
-        """The inputs of one decision or, with a count, of a batch."""
+        """Return the inputs of one decision or, with a count, of a batch."""
         return {name: np.zeros((*count, *shape), np.float32) for name, shape in self.shapes.items()}
 
 
@@ -45,9 +40,9 @@ LAYOUTS = {layout.name: layout for layout in (DCOM, PLACES, WIDE)}
 
 
 class Observations(NamedTuple):
-    """Room for a batch of inputs. `place` maps each action to one of the view's places, or CLOSED.
+    """A batch of inputs. `place` maps each action to one of the view's places, or CLOSED.
 
-    `mask` and `place` have room for the most actions of any layout.
+    `mask` and `place` are as wide as the layout with the most actions.
     """
 
     task: NDArray[np.float32]
@@ -70,18 +65,3 @@ def actor_inputs(observations: Observations, rows: NDArray[np.int64], layout: La
     inputs = {name: getattr(observations, name).take(rows, axis=0) for name in layout.shapes}
     inputs["mask"] = np.ascontiguousarray(inputs["mask"][:, : layout.actions])
     return inputs
-
-
-@rule
-def observe(
-    code: int, episode: Episode, work: Work, rv_state: RvState, view: View, scales: Scales, out: Observations, row: int
-) -> None:
-    """Write the open decision into one row of `out`, in the layout of that code."""
-    if code == DCOM_CODE:
-        observe_dcom(episode, work, view, scales, out.task[row], out.system[row], out.history[row], out.place[row])
-    elif code == PLACES_CODE:
-        observe_places(episode, work, rv_state, view, scales, out.places[row], out.context[row], out.place[row])
-    else:
-        observe_wide(episode, work, rv_state, view, out.options[row], out.situation[row], out.place[row])
-    for action in range(WIDE_ACTIONS if code == WIDE_CODE else ACTIONS):
-        out.mask[row, action] = out.place[row, action] != CLOSED

@@ -12,15 +12,16 @@ from offramp.model.jit import rule
 from offramp.model.view import NEAREST_SVS, View
 from offramp.model.work import UNDECIDED, Work, is_ready
 
-MEC_ACTION, LOCAL_ACTION, FIRST_SV_ACTION = 0, 1, 2
+MEC_ACTION = 0
+LOCAL_ACTION = 1
+FIRST_SV_ACTION = 2
 ACTIONS = FIRST_SV_ACTION + NEAREST_SVS
-CLOSED = -1
 RELATIVE_COST = 0
 """In a place's row, the least expected cost of any place over this place's. It is 1 where `greedy` goes."""
 TINY_COST = 1e-30
 
 Floats = NDArray[np.float32]
-Actions = NDArray[np.int64]
+PlaceOfAction = NDArray[np.int64]
 
 
 class Measures(NamedTuple):
@@ -37,7 +38,7 @@ class Measures(NamedTuple):
 
 @rule
 def at_half(value: float, halfway: float) -> float:
-    """value / (value + halfway), where either may be zero or infinite."""
+    """Return value / (value + halfway), where either may be zero or infinite."""
     if not value > 0.0:
         return 0.0
     return value / (value + halfway) if value < math.inf and halfway > 0.0 else 1.0
@@ -64,15 +65,20 @@ class Scales:
 
 @rule
 def rest_of_task(episode: Episode, work: Work, view: View) -> tuple[int, int, float, float]:
-    """How many other subtasks are undecided and how many ready, their cycles, and this one's rank over the highest."""
+    """Return how many other subtasks are undecided, how many ready, their cycles, and this one's relative rank."""
     task = episode.tasks[view.point.task]
-    first, left, ready, cycles_left, rank = task.first_subtask, 0, 0, 0.0, 0.0
+    first = task.first_subtask
+    left = 0
+    ready = 0
+    cycles_left = 0.0
+    rank = 0.0
     for at in range(first, first + task.subtask_count):
         row = first + work.order[at].index
         if row == view.point.subtask:
             rank = work.order[at].value
         elif work.progress[row].state == UNDECIDED:
-            left, cycles_left = left + 1, cycles_left + episode.subtasks[row].cycles
+            left = left + 1
+            cycles_left = cycles_left + episode.subtasks[row].cycles
             ready += is_ready(episode, work, row)
     return left, ready, cycles_left, rank / work.order[first].value if work.order[first].value else 0.0
 
@@ -81,7 +87,7 @@ def rest_of_task(episode: Episode, work: Work, view: View) -> tuple[int, int, fl
 def held_and_taken_svs(view: View) -> tuple[int, int]:
     held = taken = 0
     for at in range(1, view.point.peer_count):
-        seen = view.peers[at]
-        held += seen.usable and seen.held
-        taken += seen.taken
+        peer = view.peers[at]
+        held += peer.usable and peer.held
+        taken += peer.taken
     return held, taken

@@ -3,18 +3,21 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from offramp.model.action import CLOSED
 from offramp.model.episode import NOBODY, Episode
 from offramp.model.jit import rule
 from offramp.model.kinds import LOCAL
-from offramp.model.observation.common import CLOSED, FIRST_SV_ACTION, LOCAL_ACTION, MEC_ACTION, Scales
+from offramp.model.observation.common import FIRST_SV_ACTION, LOCAL_ACTION, MEC_ACTION, Scales
 from offramp.model.ordering import insert_sorted
-from offramp.model.view import LAST_CHOICES, MEC_PLACE, NEAREST_RVS, NEAREST_SVS, View
+from offramp.model.view import LAST_CHOICES, MEC_PLACE, NEAREST_RSU, NEAREST_RVS, NEAREST_SVS, View
 from offramp.model.work import Work
 
 TASK_ROWS = 10
 
-_FIRST_PREDECESSOR, _FIRST_SUCCESSOR = 2, 2 + TASK_ROWS - 1
-_FIRST_SV, _PER_SV = 5, 4
+_FIRST_PREDECESSOR = 2
+_FIRST_SUCCESSOR = 2 + TASK_ROWS - 1
+_FIRST_SV = 5
+_PER_SV = 4
 
 SHAPES: dict[str, tuple[int, ...]] = {
     "task": (TASK_ROWS, 2 * TASK_ROWS),
@@ -43,9 +46,11 @@ def observe_dcom(
 
 @rule
 def _observe_task(episode: Episode, work: Work, view: View, scales: Scales, out: NDArray[np.float32]) -> None:
-    """Eq. 27. A row's marks stand for the nine other rows, in order."""
-    task, shown = episode.tasks[view.point.task], view.scratch
-    first, count = task.first_subtask, task.subtask_count
+    """Write the task's state (eq. 27). A row's marks stand for the nine other rows, in order."""
+    task = episode.tasks[view.point.task]
+    shown = view.scratch
+    first = task.first_subtask
+    count = task.subtask_count
     current = 0
     while first + work.order[first + current].index != view.point.subtask:
         current += 1
@@ -74,14 +79,18 @@ def _observe_system(
     out: NDArray[np.float32],
     place_of_action: NDArray[np.int64],
 ) -> None:
-    """Eq. 28, with positions relative to the RV."""
-    rv, rsu = episode.vehicles[view.point.rv], view.peers[0]
+    """Write the system's state (eq. 28), with positions relative to the RV."""
+    rv = episode.vehicles[view.point.rv]
+    rsu = view.peers[NEAREST_RSU]
     out[:] = 0.0
     out[0] = view.point.speed_mps / scales.speed_mps
-    out[1], out[2] = rv.cpu_hz / scales.cpu_hz, rv.tx_power_w / scales.tx_power_w
-    out[3], out[4] = rsu.dx_m / scales.distance_m, rsu.dy_m / scales.distance_m
+    out[1] = rv.cpu_hz / scales.cpu_hz
+    out[2] = rv.tx_power_w / scales.tx_power_w
+    out[3] = rsu.dx_m / scales.distance_m
+    out[4] = rsu.dy_m / scales.distance_m
     place_of_action[:] = CLOSED
-    nearest, count = view.scratch[:NEAREST_SVS], 0
+    nearest = view.scratch[:NEAREST_SVS]
+    count = 0
     for peer in range(1, view.point.peer_count):
         count = insert_sorted(nearest, count, view.peers[peer].distance_m, peer)
     for at in range(view.point.place_count):
@@ -94,7 +103,9 @@ def _observe_system(
             if nearest[near].index == place.peer:
                 place_of_action[FIRST_SV_ACTION + near] = at
     for near in range(count):
-        sv, column = view.peers[nearest[near].index], _FIRST_SV + _PER_SV * near
-        out[column], out[column + 1] = sv.dx_m / scales.distance_m, sv.dy_m / scales.distance_m
+        sv = view.peers[nearest[near].index]
+        column = _FIRST_SV + _PER_SV * near
+        out[column] = sv.dx_m / scales.distance_m
+        out[column + 1] = sv.dy_m / scales.distance_m
         out[column + 2] = sv.cpu_hz / scales.cpu_hz
         out[column + 3] = place_of_action[FIRST_SV_ACTION + near] != CLOSED

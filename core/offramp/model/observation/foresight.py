@@ -2,48 +2,53 @@
 
 import math
 
-from offramp.model.channel import expected_slowdown
-from offramp.model.cost import compute_energy_j, cost
-from offramp.model.data import is_wired, wire_s
+from offramp.model.action import CLOSED
+from offramp.model.computing import compute_energy_j, run_s
+from offramp.model.cost import weighted_cost
 from offramp.model.episode import Episode
 from offramp.model.jit import rule
-from offramp.model.kinds import CLOUD, LOCAL, SV
+from offramp.model.kinds import CLOUD, LOCAL, SV, is_wired
+from offramp.model.loads import shared_link_slowdown
 from offramp.model.observation.common import (
-    CLOSED,
     FIRST_SV_ACTION,
     LOCAL_ACTION,
     MEC_ACTION,
     RELATIVE_COST,
     TINY_COST,
-    Actions,
     Floats,
     Measures,
+    PlaceOfAction,
     at_half,
     held_and_taken_svs,
     share_of,
 )
 from offramp.model.prices import priced_cost, queue_price, radio_price
-from offramp.model.radio import alone_s, full_rate_bps, upload_energy_j
-from offramp.model.resource import run_s
-from offramp.model.view import LOCAL_PLACE, MEC_PLACE, Place, View
+from offramp.model.radio import alone_s, upload_energy_j
+from offramp.model.view import LOCAL_PLACE, MEC_PLACE, NEAREST_RSU, Place, View, rate_from_peer_bps, rate_to_peer_bps
+from offramp.model.wires import wire_s
 from offramp.model.work import RvState
 
-PRICED_COST, WITH_NEXT, WITH_REST = 30, 31, 32
+PRICED_COST = 30
+WITH_NEXT = 31
+WITH_REST = 32
 """In a place's row. Like RELATIVE_COST, each is 1 for the place that is best by its measure."""
 
-_FAST, _SLOW = 0.3, 0.05
+_FAST = 0.3
+_SLOW = 0.05
 
 
 @rule
-def observe_prices(episode: Episode, view: View, measures: Measures, rows: Floats, place_of: Actions) -> None:
-    held, least = held_and_taken_svs(view)[0], math.inf
+def observe_prices(episode: Episode, view: View, measures: Measures, rows: Floats, place_of: PlaceOfAction) -> None:
+    held = held_and_taken_svs(view)[0]
+    least = math.inf
     for action in range(len(place_of)):
         if place_of[action] != CLOSED:
             view.scratch[action].value = priced_cost(episode, view, view.places[place_of[action]], held) + TINY_COST
             least = min(least, view.scratch[action].value)
     for action in range(len(place_of)):
         if place_of[action] != CLOSED:
-            place, out = view.places[place_of[action]], rows[action]
+            place = view.places[place_of[action]]
+            out = rows[action]
             out[PRICED_COST] = share_of(least, view.scratch[action].value)
             out[33] = at_half(radio_price(episode, view, place), measures.cost)
             out[34] = at_half(queue_price(episode, view, place), measures.cost)
@@ -52,8 +57,8 @@ def observe_prices(episode: Episode, view: View, measures: Measures, rows: Float
 
 
 @rule
-def observe_onward(episode: Episode, view: View, measures: Measures, rows: Floats, place_of: Actions) -> None:
-    """Each place's cost together with that of the best place for the successors, and for all the rest of the task."""
+def observe_onward(episode: Episode, view: View, measures: Measures, rows: Floats, place_of: PlaceOfAction) -> None:
+    """Write each place's cost with that of the best place for the successors, and for all the rest of the task."""
     for feature in range(WITH_NEXT, WITH_REST + 1):
         least = math.inf
         if measures.onward_bytes > 0.0:
@@ -68,41 +73,52 @@ def observe_onward(episode: Episode, view: View, measures: Measures, rows: Float
 
 @rule
 def _computing_cost(episode: Episode, place: Place, cycles: float) -> float:
-    energy_j = compute_energy_j(episode.constants, place.cpu_hz, cycles) if place.kind == LOCAL else 0.0
-    own: float = cost(episode.constants, place.backlog_s + run_s(cycles, place.cpu_hz), energy_j)
+    energy_j = compute_energy_j(episode.constants, cycles, place.cpu_hz, True) if place.kind == LOCAL else 0.0
+    own: float = weighted_cost(episode.constants, place.backlog_s + run_s(cycles, place.cpu_hz), energy_j)
     return own
 
 
 @rule
-def _with_onward_costs(episode: Episode, view: View, size_bytes: float, cycles: float, place_of: Actions) -> float:
-    """Into the view's scratch, by action. Return the least. The fades to come are unknown, and taken as 1."""
-    constants, nearest, cloud = episode.constants, view.peers[0], len(episode.rsus)
-    power_w, last_wired = episode.vehicles[view.point.rv].tx_power_w, view.places[view.point.first_sv_place - 1]
-    up_s = alone_s(size_bytes, full_rate_bps(nearest.bandwidth_hz, power_w * nearest.mean_snr_per_w))
-    down_s = alone_s(size_bytes, full_rate_bps(nearest.downlink_hz, nearest.tx_power_w * nearest.mean_snr_per_w))
-    up_s, down_s = up_s * expected_slowdown(nearest.uploads), down_s * expected_slowdown(nearest.downloads)
+def _with_onward_costs(
+    episode: Episode, view: View, size_bytes: float, cycles: float, place_of: PlaceOfAction
+) -> float:
+    """Write those costs into the view's scratch, by action, and return the least. Fades to come are taken as 1."""
+    constants = episode.constants
+    nearest = view.peers[NEAREST_RSU]
+    cloud = len(episode.rsus)
+    power_w = episode.vehicles[view.point.rv].tx_power_w
+    last_wired = view.places[view.point.first_sv_place - 1]
+    up_bps = rate_to_peer_bps(episode, view, nearest, power_w, nearest.mean_snr_per_w)
+    down_bps = rate_from_peer_bps(episode, view, nearest, nearest.mean_snr_per_w)
+    up_s = alone_s(size_bytes, up_bps) * shared_link_slowdown(nearest.uploads)
+    down_s = alone_s(size_bytes, down_bps) * shared_link_slowdown(nearest.downloads)
     from_rv = math.inf
     for action in range(len(place_of)):
         if place_of[action] != CLOSED:
-            place, sent_s, relay_s = view.places[place_of[action]], 0.0, 0.0
+            place = view.places[place_of[action]]
+            sent_s = 0.0
+            relay_s = 0.0
             if place.kind == SV:
                 sent_s = alone_s(size_bytes, place.rate_bps)
             elif is_wired(place.kind):
-                sent_s, relay_s = up_s, wire_s(episode, nearest.server, place.server, size_bytes)
-            moving = cost(constants, sent_s + relay_s, upload_energy_j(power_w, sent_s))
+                sent_s = up_s
+                relay_s = wire_s(episode, nearest.server, place.server, size_bytes)
+            moving = weighted_cost(constants, sent_s + relay_s, upload_energy_j(power_w, sent_s))
             from_rv = min(from_rv, moving + _computing_cost(episode, place, cycles))
     least = math.inf
     for action in range(len(place_of)):
         if place_of[action] != CLOSED:
-            place, onward = view.places[place_of[action]], from_rv
+            place = view.places[place_of[action]]
+            onward = from_rv
             if is_wired(place.kind):
-                back = cost(constants, wire_s(episode, place.server, nearest.server, size_bytes), 0.0)
+                back = weighted_cost(constants, wire_s(episode, place.server, nearest.server, size_bytes), 0.0)
                 nearby = min(
-                    _computing_cost(episode, view.places[MEC_PLACE], cycles), cost(constants, down_s, 0.0) + from_rv
+                    _computing_cost(episode, view.places[MEC_PLACE], cycles),
+                    weighted_cost(constants, down_s, 0.0) + from_rv,
                 )
                 onward = min(_computing_cost(episode, place, cycles), back + nearby)
                 if last_wired.kind == CLOUD:
-                    moving = cost(constants, wire_s(episode, place.server, cloud, size_bytes), 0.0)
+                    moving = weighted_cost(constants, wire_s(episode, place.server, cloud, size_bytes), 0.0)
                     onward = min(onward, moving + _computing_cost(episode, last_wired, cycles))
             view.scratch[action].value = place.expected_cost + onward
             least = min(least, view.scratch[action].value)
@@ -111,30 +127,40 @@ def _with_onward_costs(episode: Episode, view: View, size_bytes: float, cycles: 
 
 @rule
 def observe_contest(view: View, measures: Measures, rows: Floats, out: Floats) -> None:
-    """What other RVs still have to decide, and how the usual places stand."""
-    point, rsu, time_s = view.point, view.places[MEC_PLACE], measures.delay_s
-    out[33], out[34] = at_half(point.others_subtasks, 15.0), at_half(point.other_rvs, 3.0)
+    """Write what other RVs still have to decide, and how the usual places stand."""
+    point = view.point
+    rsu = view.places[MEC_PLACE]
+    time_s = measures.delay_s
+    out[33] = at_half(point.others_subtasks, 15.0)
+    out[34] = at_half(point.other_rvs, 3.0)
     out[35] = at_half(point.others_subtasks * rsu.run_s / rsu.cores, 5 * time_s)
     out[36] = at_half(point.others_subtasks * alone_s(point.near_bytes, rsu.rate_bps), 5 * time_s)
-    out[37], out[38] = at_half(rsu.backlog_s, time_s), at_half(view.places[LOCAL_PLACE].backlog_s, time_s)
+    out[37] = at_half(rsu.backlog_s, time_s)
+    out[38] = at_half(view.places[LOCAL_PLACE].backlog_s, time_s)
     held_s = 0.0
     for at in range(point.first_sv_place, point.place_count):
         held_s = max(held_s, view.places[at].backlog_s * view.peers[view.places[at].peer].held)
-    out[39], out[40] = at_half(held_s, time_s), rows[FIRST_SV_ACTION, RELATIVE_COST]
-    out[41], out[42] = rows[LOCAL_ACTION, RELATIVE_COST], rows[MEC_ACTION, RELATIVE_COST]
+    out[39] = at_half(held_s, time_s)
+    out[40] = rows[FIRST_SV_ACTION, RELATIVE_COST]
+    out[41] = rows[LOCAL_ACTION, RELATIVE_COST]
+    out[42] = rows[MEC_ACTION, RELATIVE_COST]
 
 
 @rule
 def observe_memory(rv_state: RvState, view: View, measures: Measures, out: Floats) -> None:
-    """Moving averages over this RV's decisions, which this one joins. Each begins as a plain mean."""
+    """Update and write the moving averages over this RV's decisions. Each begins as a plain mean."""
     rv_state.looks += 1
-    fast, slow = max(_FAST, 1 / rv_state.looks), max(_SLOW, 1 / rv_state.looks)
-    uploads, queue = view.peers[0].uploads, view.places[MEC_PLACE].load / view.places[MEC_PLACE].cores
+    fast = max(_FAST, 1 / rv_state.looks)
+    slow = max(_SLOW, 1 / rv_state.looks)
+    uploads = view.peers[NEAREST_RSU].uploads
+    queue = view.places[MEC_PLACE].load / view.places[MEC_PLACE].cores
     rv_state.recent_uploads += fast * (uploads - rv_state.recent_uploads)
     rv_state.usual_uploads += slow * (uploads - rv_state.usual_uploads)
     rv_state.recent_queue += fast * (queue - rv_state.recent_queue)
     rv_state.usual_queue += slow * (queue - rv_state.usual_queue)
     rv_state.usual_cost += slow * (measures.cost - rv_state.usual_cost)
-    out[43], out[44] = at_half(rv_state.recent_uploads, 1.0), at_half(rv_state.usual_uploads, 1.0)
-    out[45], out[46] = at_half(rv_state.recent_queue, 1.0), at_half(rv_state.usual_queue, 1.0)
+    out[43] = at_half(rv_state.recent_uploads, 1.0)
+    out[44] = at_half(rv_state.usual_uploads, 1.0)
+    out[45] = at_half(rv_state.recent_queue, 1.0)
+    out[46] = at_half(rv_state.usual_queue, 1.0)
     out[47] = at_half(measures.cost, rv_state.usual_cost)

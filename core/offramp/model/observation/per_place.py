@@ -9,13 +9,13 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from offramp.model.action import CLOSED
 from offramp.model.episode import Episode
 from offramp.model.jit import rule
 from offramp.model.kinds import LOCAL, MEC, SV
 from offramp.model.mobility import period_at
 from offramp.model.observation.common import (
     ACTIONS,
-    CLOSED,
     FIRST_SV_ACTION,
     LOCAL_ACTION,
     MEC_ACTION,
@@ -27,16 +27,17 @@ from offramp.model.observation.common import (
 )
 from offramp.model.ordering import insert_sorted
 from offramp.model.radio import alone_s
-from offramp.model.view import LOCAL_PLACE, MEC_PLACE, NEAREST_SVS, Place, View
+from offramp.model.view import LOCAL_PLACE, MEC_PLACE, NEAREST_RSU, NEAREST_SVS, Place, View
 from offramp.model.work import RvState, Work
 
-PLACE_FEATURES, CONTEXT_FEATURES = 13, 21
+PLACE_FEATURES = 13
+CONTEXT_FEATURES = 21
 SHAPES: dict[str, tuple[int, ...]] = {"places": (ACTIONS, PLACE_FEATURES), "context": (CONTEXT_FEATURES,)}
 
 
 @rule
 def _squash(value: float, halfway: float) -> float:
-    """As `at_half`, but for its last digits, which stored networks of this layout were trained on."""
+    """Return what `at_half` does, but for its last digits, which stored networks of this layout were trained on."""
     return 1.0 - halfway / (value + halfway)
 
 
@@ -56,15 +57,18 @@ def observe_places(
     context: NDArray[np.float32],
     place_of_action: NDArray[np.int64],
 ) -> None:
-    """The SVs' rows are those of the eight open ones with the least expected cost, the least first."""
-    least, best_svs, count = math.inf, view.scratch[:NEAREST_SVS], 0
+    """Write the layout. The SVs' rows are those of the eight open ones with the least expected cost, in order."""
+    least = math.inf
+    best_svs = view.scratch[:NEAREST_SVS]
+    count = 0
     for at in range(view.point.place_count):
         expected = view.places[at].expected_cost + TINY_COST
         if at <= MEC_PLACE or at >= view.point.first_sv_place:
             least = min(least, expected)
         if at >= view.point.first_sv_place:
             count = insert_sorted(best_svs, count, expected, at)
-    place_of_action[MEC_ACTION], place_of_action[LOCAL_ACTION] = MEC_PLACE, LOCAL_PLACE
+    place_of_action[MEC_ACTION] = MEC_PLACE
+    place_of_action[LOCAL_ACTION] = LOCAL_PLACE
     for rank in range(NEAREST_SVS):
         place_of_action[FIRST_SV_ACTION + rank] = best_svs[rank].index if rank < count else CLOSED
     for action in range(ACTIONS):
@@ -88,7 +92,8 @@ def _observe_place(
 ) -> None:
     time_s = _time_scale_s(scales)
     out[RELATIVE_COST] = least / (place.expected_cost + TINY_COST)
-    out[1], out[2] = place.kind == MEC, place.kind == SV
+    out[1] = place.kind == MEC
+    out[2] = place.kind == SV
     out[3] = _squash(place.expected_delay_s, 2 * time_s)
     out[4] = _squash(place.expected_energy_j, time_s * scales.tx_power_w)
     out[5] = _squash(place.backlog_s, time_s)
@@ -97,25 +102,30 @@ def _observe_place(
     if place.kind == LOCAL:
         out[8] = out[9] = out[10] = out[11] = out[12] = 0.0
         return
-    seen = view.peers[place.peer]
+    peer = view.peers[place.peer]
     sent_bytes = view.point.near_bytes + view.point.far_bytes * (place.kind == SV)
     out[8] = _squash(alone_s(sent_bytes, place.rate_bps), time_s / 2)
-    out[9] = _squash(seen.uploads, 2.0)
-    out[10] = _squash(seen.distance_m, scales.distance_m / 4)
-    out[11] = seen.held
-    out[12] = _squash(seen.contact_s, episode.constants.slot_s) if place.kind == SV else 0.0
+    out[9] = _squash(peer.uploads, 2.0)
+    out[10] = _squash(peer.distance_m, scales.distance_m / 4)
+    out[11] = peer.held
+    out[12] = _squash(peer.contact_s, episode.constants.slot_s) if place.kind == SV else 0.0
 
 
 @rule
 def _observe_task(
     episode: Episode, work: Work, rv_state: RvState, view: View, scales: Scales, out: NDArray[np.float32]
 ) -> None:
-    task, subtask, time_s = episode.tasks[view.point.task], episode.subtasks[view.point.subtask], _time_scale_s(scales)
-    now_s, (left, ready, cycles_left, rank_share) = view.point.now_s, rest_of_task(episode, work, view)
+    task = episode.tasks[view.point.task]
+    subtask = episode.subtasks[view.point.subtask]
+    time_s = _time_scale_s(scales)
+    now_s = view.point.now_s
+    left, ready, cycles_left, rank_share = rest_of_task(episode, work, view)
     out[0] = _squash(view.point.near_bytes + view.point.far_bytes, scales.input_bytes / 2)
     out[1] = _squash(subtask.cycles, scales.cycles / 2)
     out[2] = rank_share
-    out[3], out[4], out[5] = _squash(left, 4.0), _squash(ready, 2.0), _squash(rv_state.in_flight, 2.0)
+    out[3] = _squash(left, 4.0)
+    out[4] = _squash(ready, 2.0)
+    out[5] = _squash(rv_state.in_flight, 2.0)
     out[6] = _squash(cycles_left, 2 * scales.cycles)
     out[7] = _squash(max(now_s - task.release_s, 0.0), 4 * time_s)
     out[8] = _squash(max(task.release_s + task.deadline_s - now_s, 0.0), 10 * time_s)
@@ -124,13 +134,18 @@ def _observe_task(
 
 @rule
 def _observe_surroundings(episode: Episode, view: View, scales: Scales, least: float, out: NDArray[np.float32]) -> None:
-    constants, rv, now_s = episode.constants, episode.vehicles[view.point.rv], view.point.now_s
+    constants = episode.constants
+    rv = episode.vehicles[view.point.rv]
+    now_s = view.point.now_s
     held, taken = held_and_taken_svs(view)
-    out[10], out[11] = constants.delay_weight, constants.parallel
-    out[12], out[13] = _squash(rv.cpu_hz, scales.cpu_hz / 4), _squash(rv.tx_power_w, scales.tx_power_w / 2)
+    out[10] = constants.delay_weight
+    out[11] = constants.parallel
+    out[12] = _squash(rv.cpu_hz, scales.cpu_hz / 4)
+    out[13] = _squash(rv.tx_power_w, scales.tx_power_w / 2)
     out[14] = min(period_at(now_s, constants.slot_s) + 1 - now_s / constants.slot_s, 1.0)
     out[15] = _squash(view.point.place_count - view.point.first_sv_place, 2.0)
-    out[16], out[17] = _squash(held, 1.0), _squash(taken, 2.0)
-    out[18] = _squash(view.peers[0].uploads, 2.0)
+    out[16] = _squash(held, 1.0)
+    out[17] = _squash(taken, 2.0)
+    out[18] = _squash(view.peers[NEAREST_RSU].uploads, 2.0)
     out[19] = _squash(view.places[MEC_PLACE].backlog_s, _time_scale_s(scales))
     out[20] = _squash(least, _time_scale_s(scales))

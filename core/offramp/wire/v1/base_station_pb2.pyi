@@ -773,6 +773,7 @@ class SubtaskRecord(_message.Message):
     ROUND_TRIP_S_FIELD_NUMBER: _builtins.int
     WIRE_S_FIELD_NUMBER: _builtins.int
     DECISION_WAIT_S_FIELD_NUMBER: _builtins.int
+    HOPS_FIELD_NUMBER: _builtins.int
     server: _builtins.str
     """A server's id, or empty for local."""
     decided_s: _builtins.float
@@ -798,6 +799,10 @@ class SubtaskRecord(_message.Message):
     def promises(self) -> _containers.RepeatedCompositeFieldContainer[Global___Promise]:
         """Every place that was open, or the chosen and the cheapest if the task's would pass 1 MB. A fallback has none."""
 
+    @_builtins.property
+    def hops(self) -> _containers.RepeatedCompositeFieldContainer[_offloading_pb2.Hop]:
+        """Its radio legs that took time, in order. Without any, they are worked out from the times above."""
+
     def __init__(
         self,
         *,
@@ -817,10 +822,11 @@ class SubtaskRecord(_message.Message):
         round_trip_s: _builtins.float = ...,
         wire_s: _builtins.float = ...,
         decision_wait_s: _builtins.float = ...,
+        hops: _abc.Iterable[_offloading_pb2.Hop] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["compute_end_s", b"compute_end_s", "compute_start_s", b"compute_start_s", "decided_s", b"decided_s", "decision_wait_s", b"decision_wait_s", "download_s", b"download_s", "energy_j", b"energy_j", "fetch_s", b"fetch_s", "finish_s", b"finish_s", "joined_s", b"joined_s", "lost_results", b"lost_results", "promises", b"promises", "round_trip_s", b"round_trip_s", "server", b"server", "upload_s", b"upload_s", "via", b"via", "wire_s", b"wire_s"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["compute_end_s", b"compute_end_s", "compute_start_s", b"compute_start_s", "decided_s", b"decided_s", "decision_wait_s", b"decision_wait_s", "download_s", b"download_s", "energy_j", b"energy_j", "fetch_s", b"fetch_s", "finish_s", b"finish_s", "hops", b"hops", "joined_s", b"joined_s", "lost_results", b"lost_results", "promises", b"promises", "round_trip_s", b"round_trip_s", "server", b"server", "upload_s", b"upload_s", "via", b"via", "wire_s", b"wire_s"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

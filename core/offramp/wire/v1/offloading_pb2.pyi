@@ -413,6 +413,10 @@ class Execute(_message.Message):
     KEY_FIELD_NUMBER: _builtins.int
     IS_CLAIM_FIELD_NUMBER: _builtins.int
     PAYLOAD_FIELD_NUMBER: _builtins.int
+    CPU_HZ_FIELD_NUMBER: _builtins.int
+    ONWARD_FIELD_NUMBER: _builtins.int
+    SENT_BY_FIELD_NUMBER: _builtins.int
+    HOPS_FIELD_NUMBER: _builtins.int
     PASSAGE_FIELD_NUMBER: _builtins.int
     episode: _builtins.int
     sender: _builtins.str
@@ -443,12 +447,22 @@ class Execute(_message.Message):
     key: _builtins.int
     is_claim: _builtins.bool
     """To an SV: only take the lease. The same Execute follows without this, when the RV has fetched the inputs."""
+    cpu_hz: _builtins.float
+    """The speed to compute it at. With 0, or more than the server has, it is the server's own."""
+    sent_by: _builtins.str
+    """In that one, as the SV sends it: the SV, and the radio legs so far. Its motion.at_s is when they ended."""
     @_builtins.property
     def motion(self) -> Global___Motion:
         """Where the RV was when it decided. The upload starts at motion.at_s."""
 
     @_builtins.property
     def payload(self) -> Global___Payload: ...
+    @_builtins.property
+    def onward(self) -> Global___Execute:
+        """To an SV that only relays the upload: what it sends on to an RSU when the upload has reached it."""
+
+    @_builtins.property
+    def hops(self) -> _containers.RepeatedCompositeFieldContainer[Global___Hop]: ...
     @_builtins.property
     def passage(self) -> Global___Passage: ...
     def __init__(
@@ -475,15 +489,49 @@ class Execute(_message.Message):
         key: _builtins.int = ...,
         is_claim: _builtins.bool = ...,
         payload: Global___Payload | None = ...,
+        cpu_hz: _builtins.float = ...,
+        onward: Global___Execute | None = ...,
+        sent_by: _builtins.str = ...,
+        hops: _abc.Iterable[Global___Hop] | None = ...,
         passage: Global___Passage | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["motion", b"motion", "passage", b"passage", "payload", b"payload"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["motion", b"motion", "onward", b"onward", "passage", b"passage", "payload", b"payload"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cycles", b"cycles", "due_s", b"due_s", "episode", b"episode", "expires_s", b"expires_s", "far_inputs", b"far_inputs", "full_rate_bps", b"full_rate_bps", "input_bytes", b"input_bytes", "is_claim", b"is_claim", "is_relayed", b"is_relayed", "keeps_output", b"keeps_output", "key", b"key", "motion", b"motion", "number", b"number", "passage", b"passage", "payload", b"payload", "priority", b"priority", "receiver", b"receiver", "relay_to", b"relay_to", "returned_bytes", b"returned_bytes", "sender", b"sender", "subtask", b"subtask", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cpu_hz", b"cpu_hz", "cycles", b"cycles", "due_s", b"due_s", "episode", b"episode", "expires_s", b"expires_s", "far_inputs", b"far_inputs", "full_rate_bps", b"full_rate_bps", "hops", b"hops", "input_bytes", b"input_bytes", "is_claim", b"is_claim", "is_relayed", b"is_relayed", "keeps_output", b"keeps_output", "key", b"key", "motion", b"motion", "number", b"number", "onward", b"onward", "passage", b"passage", "payload", b"payload", "priority", b"priority", "receiver", b"receiver", "relay_to", b"relay_to", "returned_bytes", b"returned_bytes", "sender", b"sender", "sent_by", b"sent_by", "subtask", b"subtask", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Execute: _TypeAlias = Execute  # noqa: Y015
+
+@_typing.final
+class Hop(_message.Message):
+    """A radio leg of a subtask's route, as it was timed."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SENDER_FIELD_NUMBER: _builtins.int
+    RECEIVER_FIELD_NUMBER: _builtins.int
+    START_S_FIELD_NUMBER: _builtins.int
+    END_S_FIELD_NUMBER: _builtins.int
+    sender: _builtins.str
+    receiver: _builtins.str
+    start_s: _builtins.float
+    end_s: _builtins.float
+    def __init__(
+        self,
+        *,
+        sender: _builtins.str = ...,
+        receiver: _builtins.str = ...,
+        start_s: _builtins.float = ...,
+        end_s: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["end_s", b"end_s", "receiver", b"receiver", "sender", b"sender", "start_s", b"start_s"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Hop: _TypeAlias = Hop  # noqa: Y015
 
 @_typing.final
 class Payload(_message.Message):
@@ -664,6 +712,7 @@ class Transfer(_message.Message):
     ARRIVES_S_FIELD_NUMBER: _builtins.int
     UPLOAD_S_FIELD_NUMBER: _builtins.int
     SOURCE_FIELD_NUMBER: _builtins.int
+    HOPS_FIELD_NUMBER: _builtins.int
     PASSAGE_FIELD_NUMBER: _builtins.int
     episode: _builtins.int
     sender: _builtins.str
@@ -680,6 +729,10 @@ class Transfer(_message.Message):
     source: _builtins.str
     """Of an output: the subtask that it is from. A repeat counts once."""
     @_builtins.property
+    def hops(self) -> _containers.RepeatedCompositeFieldContainer[Global___Hop]:
+        """Of a relayed upload: its radio legs."""
+
+    @_builtins.property
     def passage(self) -> Global___Passage: ...
     def __init__(
         self,
@@ -694,11 +747,12 @@ class Transfer(_message.Message):
         arrives_s: _builtins.float = ...,
         upload_s: _builtins.float = ...,
         source: _builtins.str = ...,
+        hops: _abc.Iterable[Global___Hop] | None = ...,
         passage: Global___Passage | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["passage", b"passage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arrives_s", b"arrives_s", "episode", b"episode", "number", b"number", "passage", b"passage", "receiver", b"receiver", "sender", b"sender", "size_bytes", b"size_bytes", "source", b"source", "task", b"task", "upload_s", b"upload_s", "vehicle", b"vehicle"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arrives_s", b"arrives_s", "episode", b"episode", "hops", b"hops", "number", b"number", "passage", b"passage", "receiver", b"receiver", "sender", b"sender", "size_bytes", b"size_bytes", "source", b"source", "task", b"task", "upload_s", b"upload_s", "vehicle", b"vehicle"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -764,6 +818,7 @@ class Downloaded(_message.Message):
     RECEIVER_FIELD_NUMBER: _builtins.int
     NUMBER_FIELD_NUMBER: _builtins.int
     DOWNLOAD_S_FIELD_NUMBER: _builtins.int
+    HOP_FIELD_NUMBER: _builtins.int
     PASSAGE_FIELD_NUMBER: _builtins.int
     episode: _builtins.int
     sender: _builtins.str
@@ -771,6 +826,8 @@ class Downloaded(_message.Message):
     number: _builtins.int
     download_s: _builtins.float
     """A duration."""
+    @_builtins.property
+    def hop(self) -> Global___Hop: ...
     @_builtins.property
     def passage(self) -> Global___Passage: ...
     def __init__(
@@ -781,11 +838,12 @@ class Downloaded(_message.Message):
         receiver: _builtins.str = ...,
         number: _builtins.int = ...,
         download_s: _builtins.float = ...,
+        hop: Global___Hop | None = ...,
         passage: Global___Passage | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["passage", b"passage"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["hop", b"hop", "passage", b"passage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["download_s", b"download_s", "episode", b"episode", "number", b"number", "passage", b"passage", "receiver", b"receiver", "sender", b"sender"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["download_s", b"download_s", "episode", b"episode", "hop", b"hop", "number", b"number", "passage", b"passage", "receiver", b"receiver", "sender", b"sender"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -983,6 +1041,7 @@ class Timing(_message.Message):
     JOINED_S_FIELD_NUMBER: _builtins.int
     DOWNLOAD_S_FIELD_NUMBER: _builtins.int
     WIRE_S_FIELD_NUMBER: _builtins.int
+    HOPS_FIELD_NUMBER: _builtins.int
     upload_s: _builtins.float
     """A duration."""
     compute_start_s: _builtins.float
@@ -993,6 +1052,10 @@ class Timing(_message.Message):
     """A duration, of the result from an RSU."""
     wire_s: _builtins.float
     """A duration, of the result on the wire to the RSU nearest its RV."""
+    @_builtins.property
+    def hops(self) -> _containers.RepeatedCompositeFieldContainer[Global___Hop]:
+        """In a Result: the radio legs that servers have timed, in order."""
+
     def __init__(
         self,
         *,
@@ -1002,10 +1065,11 @@ class Timing(_message.Message):
         joined_s: _builtins.float = ...,
         download_s: _builtins.float = ...,
         wire_s: _builtins.float = ...,
+        hops: _abc.Iterable[Global___Hop] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["compute_end_s", b"compute_end_s", "compute_start_s", b"compute_start_s", "download_s", b"download_s", "joined_s", b"joined_s", "upload_s", b"upload_s", "wire_s", b"wire_s"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["compute_end_s", b"compute_end_s", "compute_start_s", b"compute_start_s", "download_s", b"download_s", "hops", b"hops", "joined_s", b"joined_s", "upload_s", b"upload_s", "wire_s", b"wire_s"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -64,7 +64,8 @@ class RsuServicer:
 
     def Attach(self, request_iterator, context):
         """Held open by each vehicle process for an episode. Up: Hello first, then OffloadingRequest, Execute, Fetch, Download
-        and Free from RVs, and SvStatus from SVs. Down: Outlook, Accepted, Refused, Uploaded, Downloaded, Result
+        and Free from RVs, and SvStatus and relayed Executes from SVs.
+        Down: Outlook, Accepted, Refused, Uploaded, Downloaded, Result
         and Holding.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)

@@ -42,7 +42,8 @@ class RsuStub:
     def __new__(cls, channel: _aio.Channel) -> RsuAsyncStub: ...
     Attach: _grpc.StreamStreamMultiCallable[_offloading_pb2.Frame, _offloading_pb2.Frame]
     """Held open by each vehicle process for an episode. Up: Hello first, then OffloadingRequest, Execute, Fetch, Download
-    and Free from RVs, and SvStatus from SVs. Down: Outlook, Accepted, Refused, Uploaded, Downloaded, Result
+    and Free from RVs, and SvStatus and relayed Executes from SVs.
+    Down: Outlook, Accepted, Refused, Uploaded, Downloaded, Result
     and Holding.
     """
     HandOver: _grpc.UnaryUnaryMultiCallable[_offloading_pb2.Handover, _empty_pb2.Empty]
@@ -57,7 +58,8 @@ class RsuAsyncStub(RsuStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     Attach: _aio.StreamStreamMultiCallable[_offloading_pb2.Frame, _offloading_pb2.Frame]  # type: ignore[assignment]
     """Held open by each vehicle process for an episode. Up: Hello first, then OffloadingRequest, Execute, Fetch, Download
-    and Free from RVs, and SvStatus from SVs. Down: Outlook, Accepted, Refused, Uploaded, Downloaded, Result
+    and Free from RVs, and SvStatus and relayed Executes from SVs.
+    Down: Outlook, Accepted, Refused, Uploaded, Downloaded, Result
     and Holding.
     """
     HandOver: _aio.UnaryUnaryMultiCallable[_offloading_pb2.Handover, _empty_pb2.Empty]  # type: ignore[assignment]
@@ -75,7 +77,8 @@ class RsuServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_offloading_pb2.Frame], _abc.AsyncIterator[_offloading_pb2.Frame]]:
         """Held open by each vehicle process for an episode. Up: Hello first, then OffloadingRequest, Execute, Fetch, Download
-        and Free from RVs, and SvStatus from SVs. Down: Outlook, Accepted, Refused, Uploaded, Downloaded, Result
+        and Free from RVs, and SvStatus and relayed Executes from SVs.
+        Down: Outlook, Accepted, Refused, Uploaded, Downloaded, Result
         and Holding.
         """
 

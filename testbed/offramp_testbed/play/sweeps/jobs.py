@@ -12,7 +12,7 @@ from offramp.cell.files import load_cell
 from offramp.episodes import World
 from offramp.episodes.variety import episodes_vary
 from offramp.errors import InputError
-from offramp.model.cost import cost
+from offramp.model.cost import weighted_cost
 from offramp.policies import Policy, check_script, load_offline_policy
 from offramp.policies.fleet import write_models
 from offramp.policies.function import Chooser
@@ -146,7 +146,9 @@ def summed_paper_figures(outcome: Outcome) -> tuple[float, float]:
     finish_s = finish_s[order]
     free_s = np.where(np.diff(tasks["vehicle"], prepend=-1) == 0, np.roll(finish_s, 1), -np.inf)
     delay_s = finish_s - np.maximum(tasks["release_s"], free_s)
-    return float(delay_s.sum()), float(np.sum(cost(outcome.episode.constants, delay_s, outcome.energy_j[order])))
+    return float(delay_s.sum()), float(
+        np.sum(weighted_cost(outcome.episode.constants, delay_s, outcome.energy_j[order]))
+    )
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,68 @@
+"""What an RV expects of a route: the sum of its legs, at the resources' present loads."""
+
+from typing import NamedTuple
+
+from offramp.model.computing import compute_energy_j, run_s
+from offramp.model.cost import weighted_cost
+from offramp.model.episode import Constants
+from offramp.model.jit import rule
+from offramp.model.kinds import LOCAL
+from offramp.model.legs import COMPUTER, DECISION, FAR_INPUT, Leg
+from offramp.model.loads import expected_wait_and_slowdown, load_count
+from offramp.model.radio import alone_s, upload_energy_j
+from offramp.model.resource import Load
+from offramp.model.view import Place, Viewpoint
+
+
+class Estimate(NamedTuple):
+    """The sum of some legs. They end after `ready_s`: since the decision or, once there is one, since the computing.
+
+    The last four fields are the computing's, and mean what they do in a `Place`.
+    """
+
+    ready_s: float
+    energy_j: float
+    inputs_s: float
+    backlog_s: float
+    run_s: float
+    load: int
+
+
+@rule
+def add_to_estimate(constants: Constants, point: Viewpoint, so_far: Estimate, leg: Leg, load: Load) -> Estimate:
+    """Return the estimate with one more leg, whose resource has that load. A fetch takes a round trip more."""
+    energy_j = so_far.energy_j
+    if leg.medium == COMPUTER:
+        jobs = load_count(load, point.now_s)
+        wait_s, slowdown = expected_wait_and_slowdown(load, jobs, point.now_s)
+        if leg.target == point.rv:
+            energy_j += compute_energy_j(constants, leg.amount, leg.rate, True)
+        return Estimate(0.0, energy_j, so_far.ready_s, wait_s, run_s(leg.amount, leg.rate) * slowdown, jobs)
+
+    end_s = leg.latency_s
+    if leg.amount:
+        wait_s, slowdown = expected_wait_and_slowdown(load, load.jobs, point.now_s)
+        sending_s = alone_s(leg.amount, leg.rate) * slowdown
+        end_s += wait_s + sending_s
+        if leg.source == point.rv:
+            energy_j += upload_energy_j(leg.tx_power_w, sending_s)
+    if leg.waits_for != DECISION:
+        end_s += so_far.ready_s
+    if leg.cargo == FAR_INPUT and leg.target == point.rv:
+        end_s += point.round_trip_s
+    return Estimate(max(so_far.ready_s, end_s), energy_j, so_far.inputs_s, so_far.backlog_s, so_far.run_s, so_far.load)
+
+
+@rule
+def write_estimate(constants: Constants, point: Viewpoint, estimate: Estimate, place: Place) -> None:
+    """Write the estimate of a whole route into its place. A result from elsewhere takes a round trip more."""
+    return_s = estimate.ready_s if place.kind == LOCAL else estimate.ready_s + point.round_trip_s
+    delay_s = max(estimate.inputs_s, estimate.backlog_s) + estimate.run_s + return_s
+    place.expected_cost = weighted_cost(constants, delay_s, estimate.energy_j)
+    place.expected_delay_s = delay_s
+    place.expected_energy_j = estimate.energy_j
+    place.inputs_s = estimate.inputs_s
+    place.backlog_s = estimate.backlog_s
+    place.run_s = estimate.run_s
+    place.return_s = return_s
+    place.load = estimate.load

@@ -1,0 +1,67 @@
+"""Where a subtask's inputs are.
+
+An output stays on the wired server that computed it, its *holder*, and is then a *far* input. Any other is *near*, on
+the RV, and so is a subtask's own input.
+"""
+
+from offramp.model.episode import NOBODY, WHOLE_OUTPUT, Episode, Flow, Subtask
+from offramp.model.jit import rule
+from offramp.model.kinds import is_wired
+from offramp.model.view import View
+from offramp.model.wires import wire_s
+from offramp.model.work import Work
+
+
+@rule
+def returned_bytes(subtask: Subtask) -> float:
+    """Return what a wired server sends back with the result: only an exit's output."""
+    return 0.0 if subtask.edge_count else subtask.output_bytes
+
+
+@rule
+def flow_bytes(flow: Flow, source: Subtask) -> float:
+    return source.output_bytes if flow.bytes == WHOLE_OUTPUT else flow.bytes
+
+
+@rule
+def flow_into(episode: Episode, work: Work, row: int, number: int) -> tuple[int, float, int]:
+    """Return one of a subtask's flows: its source's row, its bytes, and their holder, or NOBODY if they are near."""
+    flow = episode.flows[episode.subtasks[row].first_flow + number]
+    source = episode.tasks[work.progress[row].task].first_subtask + flow.source
+    size_bytes = flow_bytes(flow, episode.subtasks[source])
+    is_far = size_bytes > 0.0 and is_wired(work.progress[source].kind)
+    return source, size_bytes, work.progress[source].server if is_far else NOBODY
+
+
+@rule
+def locate_inputs(episode: Episode, work: Work, view: View, all_near: bool) -> None:
+    """Note the view's near bytes and its far inputs. For a rank nothing is computed yet, so all are near."""
+    point = view.point
+    subtask = episode.subtasks[point.subtask]
+    near_bytes = subtask.input_bytes
+    far_bytes = 0.0
+    far_count = 0
+    for number in range(subtask.flow_count):
+        origin, size_bytes, holder = flow_into(episode, work, point.subtask, number)
+        if all_near or holder == NOBODY:
+            near_bytes += size_bytes
+            continue
+        far = view.far_inputs[far_count]
+        far.origin = origin
+        far.holder = holder
+        far.size_bytes = size_bytes
+        far_bytes += size_bytes
+        far_count += 1
+    point.near_bytes = near_bytes
+    point.far_bytes = far_bytes
+    point.far_count = far_count
+
+
+@rule
+def gather_s(episode: Episode, view: View, server: int) -> float:
+    """Return the time until the last of the far inputs would be at that wired server."""
+    longest_s = 0.0
+    for at in range(view.point.far_count):
+        far = view.far_inputs[at]
+        longest_s = max(longest_s, wire_s(episode, far.holder, server, far.size_bytes))
+    return longest_s

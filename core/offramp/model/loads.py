@@ -1,0 +1,43 @@
+"""What an RV reads from a resource's load: how much work is there, and what one more job may expect."""
+
+from offramp.model.computing import run_s
+from offramp.model.jit import rule
+from offramp.model.resource import SHARED, Load, slowdown
+
+
+@rule
+def present_jobs(load: Load, now_s: float) -> int:
+    """Return the jobs that run or wait now. Live, a load may be old news, or come without a count."""
+    return max(load.jobs, 1) if load.empty_s > now_s else 0
+
+
+@rule
+def load_count(load: Load, now_s: float) -> int:
+    """Return the jobs that run, wait or are on their way."""
+    return present_jobs(load, now_s) + load.incoming
+
+
+@rule
+def work_left_s(load: Load, now_s: float) -> float:
+    """Return the time that one unit would need for all those jobs."""
+    busy = min(present_jobs(load, now_s), load.units)
+    joined_s = max(load.empty_s - now_s, 0.0) * busy
+    if not load.incoming:
+        return joined_s
+    return joined_s + run_s(load.incoming_cycles, load.cpu_hz)
+
+
+@rule
+def expected_wait_and_slowdown(load: Load, jobs: int, now_s: float) -> tuple[float, float]:
+    """Return how long a job waits behind so many, and what its seconds are multiplied by. It expects no overtaking."""
+    if jobs < load.units:
+        return 0.0, 1.0
+    if load.discipline == SHARED:
+        return 0.0, slowdown(jobs + 1, load.units)
+    return work_left_s(load, now_s) / load.units, 1.0
+
+
+@rule
+def shared_link_slowdown(transfers: int) -> float:
+    """Return how many times as long as alone a transfer is expected to take beside so many, on an RSU's link."""
+    return slowdown(transfers + 1, 1)

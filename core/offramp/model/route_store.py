@@ -1,0 +1,92 @@
+"""The routes of the subtasks in flight. Each is a linked list of stored legs, whose rows are used again."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from offramp.model.episode import NOBODY
+from offramp.model.jit import rule
+from offramp.model.legs import MOST_LEGS, Leg
+from offramp.model.resource import Job
+from offramp.model.tables import Small, Table, Tiny
+
+WAITING, STARTED, ENDED = range(3)
+"""A stored leg's state."""
+
+
+@dataclass(slots=True)
+class LegJob(Job):
+    """A stored leg as its resource's job. It belongs to the row `subtask`, whose route goes on with `following`."""
+
+    subtask: Small = 0
+    following: Small = NOBODY
+    state: Tiny = WAITING
+
+
+@dataclass(slots=True)
+class FreeRows:
+    """The rows that are free: a linked list from `first`, and all from `untouched` on."""
+
+    first: int
+    untouched: int
+
+
+class RouteStore(NamedTuple):
+    """A stored leg has the same row in both tables."""
+
+    legs: Table[Leg]
+    jobs: Table[LegJob]
+    free: FreeRows
+
+
+def most_stored_legs(constants: Any, vehicles: int, tasks: Table[Any], subtasks: int, flows: int) -> int:
+    """Return how many legs may be in flight at once, in an episode with so many rows."""
+    in_flight = vehicles
+    if constants.concurrent:
+        in_flight = subtasks
+    elif constants.parallel:
+        in_flight = vehicles * int(tasks["subtask_count"].max(initial=0))
+    return MOST_LEGS * min(in_flight, subtasks) + flows
+
+
+@rule
+def clear_store(store: RouteStore) -> None:
+    store.free.first = NOBODY
+    store.free.untouched = 0
+
+
+@rule
+def store_route(store: RouteStore, route: Table[Leg], leg_count: int, subtask: int, precedence: int) -> int:
+    """Copy a subtask's route into the store, and return the row of its first leg."""
+    following = NOBODY
+    for at in range(leg_count - 1, -1, -1):
+        row = _take_row(store)
+        store.legs[row] = route[at]
+        job = store.jobs[row]
+        job.subtask = subtask
+        job.precedence = precedence
+        job.following = following
+        job.state = WAITING
+        following = row
+    return following
+
+
+@rule
+def _take_row(store: RouteStore) -> int:
+    free = store.free
+    row = free.first
+    if row != NOBODY:
+        free.first = store.jobs[row].following
+        return row
+    if free.untouched == len(store.jobs):
+        raise ValueError("a route has more legs than MOST_LEGS")
+    free.untouched += 1
+    return free.untouched - 1
+
+
+@rule
+def free_leg(store: RouteStore, row: int) -> int:
+    """Free the first stored leg of a route, and return the row of the next."""
+    following = store.jobs[row].following
+    store.jobs[row].following = store.free.first
+    store.free.first = row
+    return following

@@ -1,0 +1,148 @@
+"""A subtask's time in flight, as its RV has it. Here an action is carried out.
+
+The engine walks the route that `start_subtask` stores, and reports back through the other functions. An RV's own
+computer is driven from here, in every engine.
+"""
+
+import math
+
+from offramp.model.action import Action
+from offramp.model.computing import add_incoming, compute_energy_j, join_computer, remove_incoming
+from offramp.model.episode import NOBODY, Episode
+from offramp.model.inputs import locate_inputs
+from offramp.model.jit import rule
+from offramp.model.legs import COMPUTER, UPLOAD
+from offramp.model.queues import push
+from offramp.model.radio import upload_energy_j
+from offramp.model.resource import end_job
+from offramp.model.route_store import STARTED, WAITING, free_leg, store_route
+from offramp.model.routes import list_legs
+from offramp.model.user_rules import QueuedComputation
+from offramp.model.view import NEAREST_RSU, View
+from offramp.model.work import IN_FLIGHT, RvState, Work
+
+
+@rule
+def precedence_of(rv: int, number: int) -> int:
+    """Return the precedence of an RV's decision: jobs that end together do so by RV, and then as they were decided."""
+    return int(rv) * 2**32 + int(number) % 2**32
+
+
+@rule
+def start_subtask(episode: Episode, work: Work, rv_state: RvState, view: View, action: Action, now_s: float) -> int:
+    """Carry out an action on the view's subtask. Its route is stored, and left in the view too. Return its legs' count.
+
+    If the route has an upload, it holds the RV's radio from now on.
+    """
+    row = view.point.subtask
+    place = view.places[action.place]
+    if view.point.far_count:  # Another view may have used their table since.
+        locate_inputs(episode, work, view, all_near=False)
+    leg_count = list_legs(episode, work, view, action)
+    rv_state.undecided -= 1
+    rv_state.in_flight += 1
+    rv_state.decisions += 1
+
+    progress = work.progress[row]
+    progress.state = IN_FLIGHT
+    progress.kind = place.kind
+    progress.server = place.server
+    progress.via = view.peers[NEAREST_RSU].server
+    progress.cycles = episode.subtasks[row].cycles
+    progress.decided_s = now_s
+    if not progress.lost_results:
+        progress.first_decided_s = now_s
+    progress.upload_s = 0.0
+    progress.fetch_s = 0.0
+    progress.download_s = 0.0
+    progress.joined_s = math.inf
+    progress.compute_start_s = math.inf
+    progress.compute_end_s = math.inf
+    progress.finish_s = math.inf
+    work.tasks[progress.task].ready -= 1
+
+    precedence = precedence_of(rv_state.vehicle, rv_state.decisions)
+    progress.next_leg = store_route(work.routes, view.legs, leg_count, row, precedence)
+    for at in range(leg_count):
+        leg = view.legs[at]
+        if leg.cargo == UPLOAD:
+            rv_state.uploading = True
+        elif leg.medium == COMPUTER and leg.target == rv_state.vehicle:
+            add_incoming(work.resources[leg.resource], leg.amount)
+    return leg_count
+
+
+@rule
+def end_upload(work: Work, rv_state: RvState, row: int, tx_power_w: float, upload_s: float) -> None:
+    """Free the RV's radio, and charge the subtask for the time that it sent."""
+    rv_state.uploading = False
+    work.progress[row].upload_s = upload_s
+    work.progress[row].energy_j += upload_energy_j(tx_power_w, upload_s)
+
+
+@rule
+def start_computing(episode: Episode, work: Work, stored: int, now_s: float) -> None:
+    """Have a stored computing leg join its computer. The RV's own must have been driven up to now."""
+    leg = work.routes.legs[stored]
+    job = work.routes.jobs[stored]
+    progress = work.progress[job.subtask]
+    task = episode.tasks[progress.task]
+    is_local = leg.target == progress.rv
+    what = QueuedComputation(leg.amount, leg.rate, is_local, task.priority, task.release_s + task.deadline_s, now_s)
+    job.state = STARTED
+    join_computer(episode.constants, work.resources[leg.resource], work.routes.jobs, stored, what)
+    if is_local:
+        remove_incoming(work.resources[leg.resource], leg.amount)
+        progress.energy_j += compute_energy_j(episode.constants, leg.amount, leg.rate, True)
+        record_computing(work, stored)
+
+
+@rule
+def compute_locally(episode: Episode, work: Work, rv_state: RvState, row: int, now_s: float) -> None:
+    """Start a local subtask's last leg, for an engine that does not walk stored routes. Its inputs are on the RV."""
+    stored = work.progress[row].next_leg
+    while work.routes.jobs[stored].following != NOBODY:
+        stored = work.routes.jobs[stored].following
+    compute_until(work, rv_state, now_s)
+    start_computing(episode, work, stored, now_s)
+
+
+@rule
+def record_computing(work: Work, stored: int) -> None:
+    """Copy what is known of a computing leg's times to its subtask."""
+    job = work.routes.jobs[stored]
+    progress = work.progress[job.subtask]
+    progress.joined_s = job.joined_s
+    progress.compute_start_s = job.start_s
+    progress.compute_end_s = job.end_s
+
+
+@rule
+def compute_until(work: Work, rv_state: RvState, now_s: float) -> None:
+    """Drive the RV's own computer up to now. What ends there is back at once."""
+    own = work.resources[rv_state.vehicle]
+    while own.jobs and own.end_s <= now_s:
+        following = own.waiting
+        stored = end_job(own, work.routes.jobs)
+        record_computing(work, stored)
+        if following != NOBODY:
+            record_computing(work, following)
+        expect_result(work, rv_state, work.routes.jobs[stored].subtask, own.at_s)
+
+
+@rule
+def expect_result(work: Work, rv_state: RvState, row: int, finish_s: float) -> None:
+    """Note when a subtask's result is back. The RV takes it in when it next looks at its tasks, from then on."""
+    work.progress[row].finish_s = finish_s
+    rv_state.results = push(work.progress, rv_state.results, row, finish_s, row)
+
+
+@rule
+def drop_route(work: Work, row: int) -> None:
+    """Free what is left of a subtask's route. If it was to run on the RV, that computer stops expecting it."""
+    progress = work.progress[row]
+    while progress.next_leg != NOBODY:
+        leg = work.routes.legs[progress.next_leg]
+        if leg.resource == progress.rv and work.routes.jobs[progress.next_leg].state == WAITING:
+            remove_incoming(work.resources[leg.resource], leg.amount)
+        progress.next_leg = free_leg(work.routes, progress.next_leg)

@@ -1,0 +1,105 @@
+"""What happens next on a server: the ends at its resources, and its timers."""
+
+import heapq
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from offramp.model.episode import NOBODY
+from offramp.model.resource import SHARED, Job, Resource, end_job, join, withdraw
+from offramp.runtime.server.member import Server
+
+
+@dataclass(slots=True)
+class TimedJob(Job):
+    """A job that has that `row` at its resource. `on_end` is called with it when it has ended."""
+
+    row: int = NOBODY
+    on_end: Callable[["TimedJob"], None] = lambda _: None
+
+
+class TimedResource:
+    """One of the model's resources, with the jobs that are there."""
+
+    def __init__(self, resource: Resource) -> None:
+        self.resource = resource
+        self.jobs: dict[int, TimedJob] = {}
+        self._rows = itertools.count()
+
+    def new_job(self, precedence: int, on_end: Callable[[TimedJob], None]) -> TimedJob:
+        """Return a job that has a row here, and has yet to join."""
+        job = TimedJob(precedence=precedence, row=next(self._rows), on_end=on_end)
+        self.jobs[job.row] = job
+        return job
+
+    def transfer(self, seconds: float, at_s: float, precedence: int, on_end: Callable[[TimedJob], None]) -> TimedJob:
+        """Start a transfer then, unless the link has already been accounted for beyond that. Return its job."""
+        job = self.new_job(precedence, on_end)
+        job.seconds = seconds
+        join(self.resource, self.jobs, job.row, at_s, 0.0)
+        return job
+
+    def withdraw(self, job: TimedJob, at_s: float) -> None:
+        withdraw(self.resource, self.jobs, job.row, at_s)
+        del self.jobs[job.row]
+
+    def end_next(self) -> None:
+        job = self.jobs.pop(end_job(self.resource, self.jobs))
+        job.on_end(job)
+
+
+class Agenda:
+    """At one instant computing ends first. Timers and transfers follow, by their precedence."""
+
+    def __init__(self, server: Server, computer: Resource) -> None:
+        self._server = server
+        self.computer = TimedResource(computer)
+        self._links: list[TimedResource] = []
+        self._timers: list[tuple[float, int, int, Callable[[], None]]] = []
+        self._tickets = itertools.count()
+        server.keep_time(self)
+
+    def add_link(self, resource: Resource) -> TimedResource:
+        self._links.append(TimedResource(resource))
+        return self._links[-1]
+
+    def call_at(self, time_s: float, precedence: int, callback: Callable[[], None]) -> None:
+        heapq.heappush(self._timers, (time_s, precedence, next(self._tickets), callback))
+
+    @property
+    def due_s(self) -> float:
+        computer = self.computer.resource
+        event_s = self._next_event()[0]
+        if computer.waiting == NOBODY and computer.discipline != SHARED:
+            return event_s  # The results have left ahead, and an end matters to nobody.
+        return min(computer.end_s, event_s)
+
+    def wake(self) -> None:
+        self.catch_up(self._server.now_s)
+
+    def catch_up(self, until_s: float) -> None:
+        """Let all happen that is due by then, in order."""
+        while True:
+            event_s, _, link = self._next_event()
+            if self.computer.resource.end_s <= min(event_s, until_s):
+                self.computer.end_next()
+            elif event_s > until_s:
+                return
+            elif link:
+                link.end_next()
+            else:
+                *_, callback = heapq.heappop(self._timers)
+                callback()
+
+    def _next_event(self) -> tuple[float, int, TimedResource | None]:
+        """Return the time and precedence of the next timer or transfer's end, and the link of the latter."""
+        time_s, precedence = self._timers[0][:2] if self._timers else (math.inf, 0)
+        first = None
+        for link in self._links:
+            if link.jobs:
+                end = link.resource.end_s, link.jobs[link.resource.running].precedence
+                if end < (time_s, precedence):
+                    time_s, precedence = end
+                    first = link
+        return time_s, precedence, first

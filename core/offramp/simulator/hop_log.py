@@ -1,0 +1,34 @@
+"""The log of an episode's radio transfers, from which its Gantt charts are drawn."""
+
+from offramp.model.jit import rule
+from offramp.model.legs import Leg
+from offramp.simulator.state import State
+
+
+@rule
+def log_hop(state: State, row: int, leg: Leg, start_s: float) -> None:
+    """Log a subtask's radio leg that ends now, if the episode has a log."""
+    if not len(state.hops):
+        return
+    if state.cursor.hop_count == len(state.hops):
+        _drop_lost_attempts(state)
+    hop = state.hops[state.cursor.hop_count]
+    state.cursor.hop_count += 1
+    hop.subtask = row
+    hop.attempt = state.work.progress[row].lost_results
+    hop.source = leg.source
+    hop.target = leg.target
+    hop.start_s = start_s
+    hop.end_s = state.cursor.now_s
+
+
+@rule
+def _drop_lost_attempts(state: State) -> None:
+    """Make space. The log has more rows than the subtasks' last attempts can fill."""
+    kept = 0
+    for at in range(state.cursor.hop_count):
+        hop = state.hops[at]
+        if hop.attempt == state.work.progress[hop.subtask].lost_results:
+            state.hops[kept] = hop
+            kept += 1
+    state.cursor.hop_count = kept

@@ -1,0 +1,108 @@
+"""What an RSU tells an RV that is about to decide, and what it hears from the vehicles around it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from offramp.model.demand import Demand, Told, demand_of_others, hear_demand
+from offramp.model.resource import Load
+from offramp.protocol.checks import check_rv_status, check_sv_status
+from offramp.protocol.messages import answer, motion_message
+from offramp.runtime.server.agenda import Agenda
+from offramp.runtime.server.member import Server
+from offramp.runtime.server.timer_executor import TimerExecutor
+from offramp.wire.v1.base_station_pb2 import RsuReport, RvStatus, Snapshot
+from offramp.wire.v1.offloading_pb2 import OffloadingRequest, Outlook, SvStatus
+from offramp_rsu.neighbourhood import Neighbourhood, Neighbourhoods
+
+_MOST_SUBTASKS_TOLD = 100_000  # So that the sum over all RVs fits its field.
+
+
+class Outlooks:
+    def __init__(
+        self,
+        server: Server,
+        agenda: Agenda,
+        executor: TimerExecutor,
+        uplink: Load,
+        downlink: Load,
+        neighbourhoods: Neighbourhoods,
+    ) -> None:
+        self._server = server
+        self._row = server.world.rsu_rows[server.name]
+        self._agenda = agenda
+        self._executor = executor
+        self._uplink = uplink
+        self._downlink = downlink
+        self._neighbourhoods = neighbourhoods
+        self._neighbourhood: Neighbourhood | None = None
+        self._listings: dict[tuple[int, ...], bytes] = {}  # Of that neighbourhood's statuses.
+        self._heard_svs: dict[str, SvStatus] = {}
+        self._heard_rvs: dict[str, OffloadingRequest] = {}
+        self._holders: dict[str, Sequence[str]] = {}
+        self._demand = Demand()
+        self._told = defaultdict[str, Told](Told)
+        server.on(OffloadingRequest, self._answer, lambda request: check_rv_status(server.world, request, server.now_s))
+        server.on(SvStatus, self._hear_sv, lambda status: check_sv_status(server.world, status, server.now_s))
+        server.on(Snapshot, self._take_snapshot, None)
+
+    def unasked(self, rv: str, holder: str) -> Outlook:
+        """Return the outlook that an RV would get if it asked now, with that server among its holders."""
+        server = self._server
+        here = server.world.where(server.world.rv_rows[rv], server.now_s)
+        holders = [*self._holders.get(rv, ()), holder]
+        motion = motion_message(here, server.now_s)
+        return self._outlook(OffloadingRequest(sender=rv, receiver=server.name, motion=motion, holders=holders))
+
+    def report_heard(self, report: RsuReport) -> None:
+        """Put into a report the vehicles that have been heard since the last."""
+        for request in self._heard_rvs.values():
+            status = RvStatus(sender=request.sender, motion=request.motion, last_choices=request.last_choices)
+            report.request_vehicles.append(status)
+        report.service_vehicles.extend(self._heard_svs.values())
+        if self._neighbourhood:
+            report.snapshot_age_s = max(self._server.now_s - self._neighbourhood.received_s, 0.0)
+        self._heard_svs = {}
+        self._heard_rvs = {}
+
+    def _hear_sv(self, status: SvStatus) -> None:
+        self._heard_svs[status.sender] = status
+
+    def _take_snapshot(self, snapshot: Snapshot) -> None:
+        self._neighbourhood = self._neighbourhoods.arrange(snapshot, self._server.now_s)
+        self._listings = {}
+
+    def _answer(self, request: OffloadingRequest) -> None:
+        now_s = self._server.now_s
+        rv = request.sender
+        if not request.dry_run:
+            self._heard_rvs[rv] = request
+            self._holders[rv] = request.holders
+            subtasks = min(request.subtasks_left, _MOST_SUBTASKS_TOLD)
+            hear_demand(self._demand, self._row, self._told[rv], subtasks, now_s)
+        self._agenda.catch_up(now_s)
+        self._server.outbox.append(self._outlook(request))
+
+    def _outlook(self, request: OffloadingRequest) -> Outlook:
+        now_s = self._server.now_s
+        load = self._executor.load()
+        outlook = answer(request, Outlook, free_s=load.empty_s, jobs=load.jobs, incoming=load.incoming)
+        outlook.uploading_cycles = load.incoming_cycles
+        outlook.uploads = self._uplink.jobs
+        outlook.downloads = self._downlink.jobs
+        told = self._told[request.sender]
+        outlook.others_subtasks, outlook.other_rvs = demand_of_others(self._demand, self._row, told, now_s)
+        around = self._neighbourhood
+        if around and now_s < around.expires_s:
+            position = complex(request.motion.x_m, request.motion.y_m)
+            outlook.MergeFromString(self._listing(around.service_vehicles(position, now_s)))
+            outlook.neighbour_choices = around.neighbour_choices(request.sender, position, now_s)
+            if self._server.world.shares_loads:
+                outlook.servers.extend(around.other_servers(self._row, request.holders))
+        return outlook
+
+    def _listing(self, svs: list[SvStatus]) -> bytes:
+        """Return those SVs as an outlook's bytes. RVs near each other get the same, and bytes are quicker to copy."""
+        key = tuple(map(id, svs))
+        if key not in self._listings:
+            self._listings[key] = Outlook(service_vehicles=svs).SerializeToString()
+        return self._listings[key]

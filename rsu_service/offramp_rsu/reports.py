@@ -1,0 +1,48 @@
+"""What a wired server tells the BS once a broadcast period."""
+
+import math
+
+from offramp.model.loads import present_jobs, work_left_s
+from offramp.runtime.member import RSU_LEAD, next_broadcast_s
+from offramp.runtime.server.member import Server
+from offramp.runtime.server.timer_executor import TimerExecutor
+from offramp.wire.v1.base_station_pb2 import RsuReport
+from offramp_rsu.outlooks import Outlooks
+from offramp_rsu.outputs import Outputs
+
+
+class Reports:
+    """The cloud has no `outlooks`, and so hears no vehicles."""
+
+    def __init__(self, server: Server, executor: TimerExecutor, outputs: Outputs, outlooks: Outlooks | None) -> None:
+        self._server = server
+        self._executor = executor
+        self._outputs = outputs
+        self._outlooks = outlooks
+        self.due_s = -math.inf
+        server.keep_time(self)
+
+    def wake(self) -> None:
+        server = self._server
+        if server.now_s < self.due_s:
+            return
+        self.due_s = next_broadcast_s(server.now_s, server.world.constants.broadcast_s, RSU_LEAD)
+        server.outbox.append(self._new_report())
+        self._outputs.ask_owners()
+
+    def _new_report(self) -> RsuReport:
+        server = self._server
+        load = self._executor.load()
+        since_s = max(server.now_s, 0.0)  # A live run leads in before time 0.
+        report = RsuReport(episode=server.world.episode, sender=server.name, receiver="bs")
+        report.backlog_s = max(load.empty_s - since_s, 0.0)
+        if server.world.shares_loads:
+            # By the time that it is read, those on their way will have joined.
+            jobs = present_jobs(load, since_s) + load.incoming
+            report.load.sender = server.name
+            report.load.jobs = jobs
+            if jobs:
+                report.load.free_s = server.now_s + work_left_s(load, server.now_s) / min(jobs, load.units)
+        if self._outlooks:
+            self._outlooks.report_heard(report)
+        return report
