@@ -30,6 +30,11 @@ def test_compiled_code_counts_no_references_and_so_cannot_allocate(in_own_packag
         in_own_package(lambda: np.zeros(3).sum())()
 
 
+def test_an_index_in_a_variable_does_not_count_from_the_end(in_own_package):
+    compiled = in_own_package(lambda values, at: (values[at], values[-1]))
+    assert compiled(np.arange(5)[2:], -1) == (1, 4)
+
+
 def test_a_signal_handlers_exception_leaves_compiled_code(in_own_package):
     def spin(turns):
         for _ in range(turns):

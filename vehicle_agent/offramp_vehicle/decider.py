@@ -79,7 +79,7 @@ class Decider:
         settled = np.flatnonzero([name in world.settled_tasks for name in world.task_ids])
         self.work.tasks["done"][settled] = tables.tasks["subtask_count"][settled]
 
-        views = new_views(len(world.members) + 1, len(world.rsus), len(world.sv_rows))
+        views = new_views(len(world.members) + 1, len(world.rsus), len(world.sv_rows), len(tables.flows))
         self.views = {name: view_at(views, row) for row, name in enumerate(world.members)}
         self._spare_view = view_at(views, len(world.members))
         self._history_bytes = views.history.data.cast("B")

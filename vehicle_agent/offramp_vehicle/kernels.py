@@ -131,7 +131,6 @@ def open_local_view(episode: Episode, work: Work, view: View, row: int, rsu: int
     view.point.subtask = row
     measure_links(episode, view)
     rate_links(episode, view, faded=True)
-    locate_inputs(episode, work, view, all_near=False)
     name_place(episode, work, view, LOCAL_PLACE, LOCAL, NOBODY, NOBODY)
 
 
@@ -141,6 +140,7 @@ def start(episode: Episode, work: Work, rv_state: RvState, view: View, action: A
     row = view.point.subtask
     if not is_ready(episode, work, row):
         return 0
+    locate_inputs(episode, work, view, all_near=False)  # One may have been lost and made again since.
     leg_count = start_subtask(episode, work, rv_state, view, action, now_s)
     if leg_count == 1:
         compute_locally(episode, work, rv_state, row, now_s)

@@ -17,7 +17,8 @@ from offramp import sources
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# `_nrt`, `_cache` and `call_conv` are Numba's own. pyproject.toml bounds its version, and tests/test_jit.py tries each.
+# `_nrt`, `_cache`, `call_conv` and the passes are Numba's own. pyproject.toml bounds its version, and
+# tests/test_jit.py tries each.
 _OPTIONS: Any = {"_nrt": False, "error_model": "numpy"}
 _unregistered: list[tuple[Callable[..., Any], str]] = []
 
@@ -80,13 +81,16 @@ def kernel_of_fixed_types(function: Function) -> Function:
 
 def _compile(function: Callable[..., Any]) -> Any:
     numba = _numba()
+    from offramp.model.compiler import RuleCompiler  # noqa: PLC0415
+
+    options = _OPTIONS | {"pipeline_class": RuleCompiler}
     while _unregistered:
         plain, inline = _unregistered.pop()
-        numba.extending.register_jitable(inline=inline, forceinline=True, no_cfunc_wrapper=True, **_OPTIONS)(plain)
+        numba.extending.register_jitable(inline=inline, forceinline=True, no_cfunc_wrapper=True, **options)(plain)
     # Numba names a cache file after the function, and checks only that function's own source file.
     files, digest = _compiled_sources(function.__module__.partition(".")[0])
     function.__qualname__ += "_" + digest
-    compiled = numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(**options)(function)
     # After an edit, this process may hold other code than the digest stands for.
     if not numba.config.DISABLE_JIT and sources.edited_files().isdisjoint(files):
         from offramp.model.kernel_cache import KernelCache  # noqa: PLC0415

@@ -24,12 +24,19 @@ def period_at(time_s: float, period_s: float) -> int:
 
 @rule
 def motion_at(constants: Constants, vehicle: Vehicle, samples: Rows[Sample], time_s: float) -> Motion:
+    """Return where a vehicle is at that time, and how it moves."""
+    return motion_in_slot(constants, vehicle, samples, time_s, period_at(time_s, constants.slot_s))
+
+
+@rule
+def motion_in_slot(constants: Constants, vehicle: Vehicle, samples: Rows[Sample], time_s: float, slot: int) -> Motion:
+    """Return `motion_at` a time in that slot. A vehicle that wraps round does so at a slot's start."""
     if vehicle.sample_count > 0:
         # Before time 0, while a live run leads in, it is on its way to where it starts.
         return coast(_along_samples(vehicle, samples, max(time_s, 0.0)), min(time_s, 0.0))
     x_m = vehicle.x_m + vehicle.vx_mps * time_s
     if vehicle.wraps:
-        boundary_s = period_at(time_s, constants.slot_s) * constants.slot_s
+        boundary_s = slot * constants.slot_s
         laps = int((vehicle.x_m + vehicle.vx_mps * boundary_s) / constants.road_length_m)
         x_m -= laps * constants.road_length_m
     return Motion(x_m, vehicle.y_m + vehicle.vy_mps * time_s, vehicle.vx_mps, vehicle.vy_mps, True)

@@ -62,8 +62,7 @@ def _next_wired(episode: Episode, view: View, after: int) -> int:
     first = next_in_reach(episode, view.peers[NEAREST_RSU].server, after)
     for at in range(view.point.far_count):
         holder = view.far_inputs[at].holder
-        if after < holder < first:
-            first = holder
+        first = min(first, holder if holder > after else cloud)
     is_open = first < cloud or (episode.constants.has_cloud and after < cloud)
     return first if is_open else NOBODY
 

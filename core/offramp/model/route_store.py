@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from offramp.model.episode import NOBODY
 from offramp.model.jit import rule
-from offramp.model.legs import MOST_LEGS, Leg
+from offramp.model.legs import MOST_LEGS, Leg, write_leg
 from offramp.model.resource import Job
 from offramp.model.tables import Small, Table, Tiny
 
@@ -59,8 +59,11 @@ def store_route(store: RouteStore, route: Table[Leg], leg_count: int, subtask: i
     """Copy a subtask's route into the store, and return the row of its first leg."""
     following = NOBODY
     for at in range(leg_count - 1, -1, -1):
+        leg = route[at]
+        if leg.origin != NOBODY and leg.source == leg.target:  # That input is there already.
+            continue
         row = _take_row(store)
-        store.legs[row] = route[at]
+        write_leg(store.legs, row, leg)
         job = store.jobs[row]
         job.subtask = subtask
         job.precedence = precedence

@@ -9,9 +9,8 @@ import math
 from offramp.model.action import Action
 from offramp.model.computing import add_incoming, compute_energy_j, join_computer, remove_incoming
 from offramp.model.episode import NOBODY, Episode
-from offramp.model.inputs import locate_inputs
 from offramp.model.jit import rule
-from offramp.model.legs import COMPUTER, UPLOAD
+from offramp.model.kinds import LOCAL
 from offramp.model.queues import push
 from offramp.model.radio import upload_energy_j
 from offramp.model.resource import end_job
@@ -32,12 +31,10 @@ def precedence_of(rv: int, number: int) -> int:
 def start_subtask(episode: Episode, work: Work, rv_state: RvState, view: View, action: Action, now_s: float) -> int:
     """Carry out an action on the view's subtask. Its route is stored, and left in the view too. Return its legs' count.
 
-    If the route has an upload, it holds the RV's radio from now on.
+    A subtask that leaves the RV holds its radio from now on, until `end_upload`.
     """
     row = view.point.subtask
     place = view.places[action.place]
-    if view.point.far_count:  # Another view may have used their table since.
-        locate_inputs(episode, work, view, all_near=False)
     leg_count = list_legs(episode, work, view, action)
     rv_state.undecided -= 1
     rv_state.in_flight += 1
@@ -63,12 +60,10 @@ def start_subtask(episode: Episode, work: Work, rv_state: RvState, view: View, a
 
     precedence = precedence_of(rv_state.vehicle, rv_state.decisions)
     progress.next_leg = store_route(work.routes, view.legs, leg_count, row, precedence)
-    for at in range(leg_count):
-        leg = view.legs[at]
-        if leg.cargo == UPLOAD:
-            rv_state.uploading = True
-        elif leg.medium == COMPUTER and leg.target == rv_state.vehicle:
-            add_incoming(work.resources[leg.resource], leg.amount)
+    if place.kind == LOCAL:
+        add_incoming(work.resources[rv_state.vehicle], progress.cycles)
+    else:
+        rv_state.uploading = True
     return leg_count
 
 

@@ -133,8 +133,8 @@ class View(NamedTuple):
     point: Viewpoint
     peers: Table[Peer]
     places: Table[Place]
-    history: NDArray[np.int8]
     far_inputs: Table[FarInput]
+    history: NDArray[np.int8]
     scratch: Table[Entry]
     legs: Table[Leg]
 
@@ -145,23 +145,25 @@ class Views(NamedTuple):
     points: Table[Viewpoint]
     peers: Table[Table[Peer]]
     places: Table[Table[Place]]
+    far_inputs: Table[Table[FarInput]]
     history: NDArray[np.int8]
-    far_inputs: Table[FarInput]
     scratch: Table[Entry]
     legs: Table[Leg]
 
 
-def new_views(count: int, rsus: int, svs: int) -> Views:
+def new_views(count: int, rsus: int, svs: int, flows: int) -> Views:
+    """Return so many views, for an episode with so many RSUs, SVs and flows."""
+    most_inputs = min(flows, MAX_SUBTASKS)
     points = new_table(Viewpoint, count)
     points["rv"] = NOBODY
     return Views(
         points=points,
         peers=new_sparse_tables(Peer, count, 1 + svs),
         places=new_sparse_tables(Place, count, 2 + rsus + svs),
+        far_inputs=new_sparse_tables(FarInput, count, most_inputs),
         history=np.zeros((1 + NEAREST_RVS, LAST_CHOICES), np.int8),
-        far_inputs=new_table(FarInput, MAX_SUBTASKS),
         scratch=new_table(Entry, max(1 + svs, NEAREST_RVS)),
-        legs=new_table(Leg, MOST_LEGS + MAX_SUBTASKS),
+        legs=new_table(Leg, MOST_LEGS + most_inputs),
     )
 
 
@@ -171,8 +173,8 @@ def view_at(views: Views, at: int) -> View:
         views.points[at],
         views.peers[at],
         views.places[at],
+        views.far_inputs[at],
         views.history,
-        views.far_inputs,
         views.scratch,
         views.legs,
     )

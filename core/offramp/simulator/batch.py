@@ -25,7 +25,7 @@ from offramp.simulator.events import advance, begin, commit
 from offramp.simulator.state import States, new_states, state_at
 from offramp.simulator.surroundings import look_further
 
-_SHARED_TABLES = {"constants", "samples", "steps", "rsus_by_x", "history", "far_inputs", "scratch", "legs"}
+_SHARED_TABLES = {"constants", "samples", "steps", "rsus_by_x", "history", "scratch", "legs"}
 """Of these, a batch has one for all its episodes."""
 _SPARSE_TABLES = {"stored_legs": Leg, "jobs": LegJob}
 """These hold nothing before an episode begins."""

@@ -100,8 +100,9 @@ def new_states(episodes: Episodes, top_x_speed_mps: float, *, logs_hops: bool = 
     count, vehicles = serves.shape
     rsus = len(episodes.rsus[0])
     subtasks = len(episodes.subtasks[0])
+    flows = len(episodes.flows[0])
     resources = resource_count(vehicles, rsus)
-    stored_legs = most_stored_legs(episodes.constants, vehicles, episodes.tasks, subtasks, len(episodes.flows[0]))
+    stored_legs = most_stored_legs(episodes.constants, vehicles, episodes.tasks, subtasks, flows)
     states = States(
         cursors=new_table(Cursor, count),
         agendas=new_tables(Entry, count, 2 * resources),
@@ -125,7 +126,7 @@ def new_states(episodes: Episodes, top_x_speed_mps: float, *, logs_hops: bool = 
         stored_legs=new_sparse_tables(Leg, count, stored_legs),
         jobs=new_sparse_tables(LegJob, count, stored_legs),
         free_rows=new_table(FreeRows, count),
-        views=new_views(count, rsus, int(serves.sum(axis=1).max())),
+        views=new_views(count, rsus, int(serves.sum(axis=1).max()), flows),
     )
     states.cursors["sorted_slot"] = NOBODY
     states.cursors["rv_count"] = (~serves).sum(axis=1)

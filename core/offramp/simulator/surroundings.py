@@ -12,7 +12,16 @@ from offramp.model.episode import NOBODY, Episode
 from offramp.model.history import remember_choice
 from offramp.model.jit import rule
 from offramp.model.lease import held_by_another
-from offramp.model.mobility import Motion, distance_m, in_range, lifetime_s, motion_at, on_road_during, period_at
+from offramp.model.mobility import (
+    Motion,
+    distance_m,
+    in_range,
+    lifetime_s,
+    motion_at,
+    motion_in_slot,
+    on_road_during,
+    period_at,
+)
 from offramp.model.nodes import downlink_resource, uplink_resource
 from offramp.model.ordering import Entry, first_at_least, insert_sorted, nearest_rsu, sort_entries, step_outward
 from offramp.model.tables import Table
@@ -35,7 +44,7 @@ def look_around(episode: Episode, state: State, rv: int) -> None:
     slot = period_at(now_s, constants.slot_s)
     if slot != state.cursor.sorted_slot:
         _begin_slot(episode, state, slot)
-    here = where(episode, rv, now_s)
+    here = motion_in_slot(constants, episode.vehicles[rv], episode.samples, now_s, slot)
     clear_view(state.rv_view, now_s, here)
     rsu = nearest_rsu(episode.rsus, state.rsus_by_x, here)
     uploads = state.work.resources[uplink_resource(episode, rsu)].jobs
@@ -65,7 +74,7 @@ def look_around(episode: Episode, state: State, rv: int) -> None:
         while marks[word]:
             sv = word * MARKS_A_WORD + int(math.log2(marks[word] & -marks[word]))
             marks[word] &= marks[word] - 1
-            there = where(episode, sv, now_s)
+            there = motion_in_slot(constants, episode.vehicles[sv], episode.samples, now_s, slot)
             if in_range(constants, here, there):
                 _add_sv(episode, state, rv, here, sv, there)
 

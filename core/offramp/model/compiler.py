@@ -1,0 +1,35 @@
+"""Numba's compiler, as rules use it: an index never counts from the end.
+
+Rules mostly follow rows' numbers from table to table, and Numba's test of each for a minus sign took a tenth of the
+simulator's time. So a negative index is as wrong in a rule as one beyond the end, and as little checked.
+With NUMBA_BOUNDSCHECK=1 and a cache folder of its own, both raise.
+"""
+
+from typing import Any
+
+from numba.core import compiler, compiler_machinery, ir, typed_passes, types
+
+
+@compiler_machinery.register_pass(mutates_CFG=False, analysis_only=False)  # type: ignore[no-untyped-call]
+class _UnsignedIndices(compiler_machinery.FunctionPass):
+    _name = "offramp_unsigned_indices"
+
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+
+    def run_pass(self, state: Any) -> bool:
+        for node, signature in list(state.calltypes.items()):
+            is_indexing = isinstance(node, ir.SetItem) or getattr(node, "op", "") == "getitem"
+            if is_indexing and isinstance(signature.args[0], types.Array) and signature.args[1] in types.signed_domain:
+                array, _, *value = signature.args
+                del state.calltypes[node]
+                state.calltypes[node] = signature.replace(args=(array, types.uintp, *value))
+        return True
+
+
+class RuleCompiler(compiler.CompilerBase):
+    def define_pipelines(self) -> list[Any]:
+        passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)  # type: ignore[no-untyped-call]
+        passes.add_pass_after(_UnsignedIndices, typed_passes.NopythonRewrites)
+        passes.finalize()
+        return [passes]
