@@ -61,5 +61,5 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    """So that a notebook can complete the names that are not imported yet."""
+    """Return the public names, also those that are not imported yet, for a notebook to complete."""
     return sorted({*globals(), *__all__, "__version__"})

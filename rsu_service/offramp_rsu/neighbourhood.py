@@ -28,7 +28,7 @@ class _Crowd:
         self._few = list(zip(self._velocities.tolist(), self._origins.tolist(), strict=True)) if is_small else []
 
     def nearest(self, position: complex, now_s: float, count: int) -> list[int]:
-        """Nearest first, and then as listed."""
+        """Return the positions of so many, the nearest first, and among equals as listed."""
         if self._few:
             distances_m = [abs(velocity * now_s + origin - position) for velocity, origin in self._few]
             return sorted(range(len(distances_m)), key=distances_m.__getitem__)[:count]
@@ -57,7 +57,7 @@ class Neighbourhood:
         self._rv_crowd = _Crowd(snapshot.request_vehicles)
 
     def service_vehicles(self, position: complex, now_s: float) -> list[SvStatus]:
-        """Those in range and the nearest few, in the snapshot's order."""
+        """Return those in range and the nearest few, in the snapshot's order."""
         if len(self._svs) <= NEAREST_SVS:
             return self._svs
         distances_m = self._sv_crowd.distances_m(position, now_s)

@@ -36,7 +36,7 @@ def are_overdue(world: ShardWorld, last_s: float, now_s: float) -> bool:
 
 
 class WiredShard(Shard):
-    """The cloud's. An RSU's hears the snapshots too."""
+    """The cloud's process. That of RSUs adds the snapshots to it."""
 
     def __init__(self, options: ShardOptions, kind: str = "cloud") -> None:
         super().__init__(kind, options)

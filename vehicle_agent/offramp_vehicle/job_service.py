@@ -84,7 +84,7 @@ class JobService:
             self._turns.signal()
 
     async def _see_through(self, job: Job, inputs: Tensors, size_bytes: int) -> Done | Exception:
-        """A task that has been taken runs on if its caller leaves, and keeps its room until it ends."""
+        """Wait for a task's end. Once taken, it runs on if its caller leaves, and keeps its rows until then."""
         answered: asyncio.Future[Done | Exception] = asyncio.get_running_loop().create_future()
 
         def answer(result: Done | Exception) -> None:

@@ -24,7 +24,7 @@ class VehicleShard(Shard):
 
     @abstractmethod
     def stub_for(self, world: ShardWorld, server: str) -> Any:
-        """The stub class of that server's service, or None if these vehicles never speak to it."""
+        """Return the stub class of that server's service, or None if these vehicles never speak to it."""
 
     def take_placements(self) -> list[Placement]:
         return []

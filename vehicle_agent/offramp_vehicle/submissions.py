@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def pipeline_for(job: Job, pipelines: Mapping[str, Pipeline]) -> tuple[str, Pipeline]:
-    """With its class's name. `pipelines` are by those."""
+    """Return a job's class, by name, and its pipeline. `pipelines` are by those names."""
     found = [(name, one) for name, one in pipelines.items() if job.pipeline in ("", name, one.name)]
     known = ", ".join(name or one.name for name, one in pipelines.items())
     if not pipelines:
@@ -64,7 +64,7 @@ def stages_of(pipeline: Pipeline, tensors: Tensors) -> list[SubmittedSubtask]:
 
 
 def write_task(world: ShardWorld, slot: int, submission: Submission) -> int:
-    """Into that one of the spare slots of the world's tables. Return its row."""
+    """Write a task into that one of the spare slots of the world's tables, and return its row."""
     vehicle = world.rv_rows[submission.sender]
     tables = world.tables
     task, subtasks, edges, flows = rows_of(

@@ -43,7 +43,7 @@ class Pool:
 
     @property
     def deciding(self) -> Indices:
-        """By seat, the RV whose turn it is. Where the episode is over, NOBODY."""
+        """By seat, the RV that decides now. Where the episode is over, NOBODY."""
         return self.batch.states.views.points["rv"]
 
     def vacate(self) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 from numba.core import compiler, compiler_machinery, ir, typed_passes, types
 
 
-@compiler_machinery.register_pass(mutates_CFG=False, analysis_only=False)  # type: ignore[no-untyped-call]
+@compiler_machinery.register_pass(mutates_CFG=False, analysis_only=False)
 class _UnsignedIndices(compiler_machinery.FunctionPass):
     _name = "offramp_unsigned_indices"
 
@@ -29,7 +29,7 @@ class _UnsignedIndices(compiler_machinery.FunctionPass):
 
 class RuleCompiler(compiler.CompilerBase):
     def define_pipelines(self) -> list[Any]:
-        passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)  # type: ignore[no-untyped-call]
+        passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         passes.add_pass_after(_UnsignedIndices, typed_passes.NopythonRewrites)
         passes.finalize()
         return [passes]

@@ -54,7 +54,7 @@ class _Known(NamedTuple):
 def _names_of(
     episode: Episode, directory: Directory, disciplines: list[str], kind: int, row: int, nearest_rsu: int
 ) -> tuple[str, str, str, str]:
-    """A place's name, kind, owner and discipline. The local place's row is its RV's."""
+    """Return a place's name, kind, owner and discipline. The local place's row is its RV's."""
     owner = directory.vehicle_ids[row] if kind == LOCAL else directory.server_id(kind, row)
     node = node_of_place(episode, row, kind, row)
     return directory.place_name(kind, row, nearest_rsu), KINDS[kind].name, owner, disciplines[node]
@@ -71,7 +71,7 @@ def _input(source: str | None, size_bytes: float, holder: str) -> Input:
 
 
 class Describer:
-    """It keeps each task from its first decision to its last."""
+    """Describes one episode's decisions. It keeps each task from its first decision to its last."""
 
     def __init__(
         self,
@@ -103,7 +103,7 @@ class Describer:
         self._execution = "concurrent" if constants.concurrent else "parallel" if constants.parallel else "serial"
 
     def forget(self, task: int) -> None:
-        """Its row goes to another. It may have ended in a fallback, with no last decision."""
+        """Forget a task whose row goes to another. It may have ended in a fallback, with no last decision."""
         self._known.pop(task, None)
 
     def describe(self, view: places.View) -> Decision:
@@ -238,7 +238,7 @@ class Describer:
         return _Known(Task(task_id, release_s, deadline_s, tuple(subtasks), priority, class_name), first, parts, flows)
 
     def _read_flows(self, first: int, subtasks: list[Any]) -> dict[int, dict[int, float]]:
-        """This also gives the drafted subtasks' edges their bytes."""
+        """Return each subtask's bytes by their source, and give the drafted subtasks' edges those bytes."""
         parts = records_of(tables.Subtask, self._episode.subtasks[first : first + len(subtasks)])
         flows = {}
         sizes = {}

@@ -9,7 +9,7 @@ from offramp.model.tables import new_table
 
 
 def fields_of(record: type[Any], names: str) -> struct.Struct:
-    """It unpacks those fields from `bytes_of` a table. They must be named in the record's own order."""
+    """Return what unpacks those fields from `bytes_of` a table. They must be named in the record's own order."""
     row: Any = np.asarray(new_table(record, 0)).dtype
     layout = ""
     for name in names.split():
@@ -19,5 +19,5 @@ def fields_of(record: type[Any], names: str) -> struct.Struct:
 
 
 def bytes_of(table_or_row: Any) -> memoryview:
-    """They are not copied, so they follow its changes."""
+    """Return its bytes. They are not copied, so they follow its changes."""
     return np.frombuffer(table_or_row, np.uint8).data

@@ -22,7 +22,7 @@ Reply = TypeVar("Reply", bound=road.Outlook | Answer)
 
 
 def answer(request: Question, kind: type[Reply], **fields: Any) -> Reply:
-    """A message of the given kind that goes back to the request's sender."""
+    """Return a message of the given kind that goes back to the request's sender."""
     route = {"sender": request.receiver, "receiver": request.sender}
     return kind(episode=request.episode, number=request.number, **route, **fields)  # type: ignore[arg-type]
 
@@ -34,7 +34,7 @@ def refusal(
 
 
 def reason_of(refused: road.Refused) -> str:
-    """As records, metrics and logs spell it."""
+    """Return a refusal's reason, as records, metrics and logs spell it."""
     return road.Refused.Reason.Name(refused.reason).removeprefix("REASON_").lower()
 
 

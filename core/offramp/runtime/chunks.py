@@ -49,7 +49,7 @@ class ChunkSender:
         *,
         has_run: bool = False,
     ) -> None:
-        """Each chunk leaves when the link would begin on it."""
+        """Queue tensors as chunks, each of which leaves when the link would begin on it."""
         header = Chunk(episode=self._episode, sender=self._name, receiver=route[0], onward=route[1:], has_run=has_run)
         header.vehicle, header.task, header.number = key
         self._queue(now_s, _chunks(header, tensors), rate_bps)
@@ -92,7 +92,7 @@ class ChunkReceiver:
         self._held_bytes = 0
 
     def receive(self, now_s: float, chunk: Chunk) -> RequestKey:
-        """Chunks may come in any order, and more than once."""
+        """Take in a chunk, and return its request. Chunks may come in any order, and more than once."""
         key = RequestKey(chunk.vehicle, chunk.task, chunk.number)
         buffer = self.buffers.setdefault(key, ReceiveBuffer())
         name = chunk.tensor
@@ -117,7 +117,7 @@ class ChunkReceiver:
         return key
 
     def add(self, now_s: float, key: RequestKey, tensors: Tensors) -> None:
-        """Those that are here already."""
+        """Add tensors that are on this member already."""
         buffer = self.buffers.setdefault(key, ReceiveBuffer())
         buffer.touched_s = now_s
         buffer.tensors = buffer.tensors | tensors

@@ -1,4 +1,8 @@
-"""What a network is shown of a decision, in any of three layouts. docs/observations.md lists every number."""
+"""What a network is shown of a decision, in any of three layouts. docs/observations.md lists every number.
+
+`dcom` is the paper's state. `per_place` has a row for each open place, and `wide`, with `foresight`, one for places of
+every kind. `deciding.choose_or_observe` writes the layout that an RV's policy asks for.
+"""
 
 from typing import NamedTuple
 
