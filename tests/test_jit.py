@@ -10,6 +10,8 @@ import pytest
 from numba.core.errors import TypingError
 
 from offramp.model.jit import call_back, heed_signals, kernel
+from offramp.model.ordering import Entry
+from offramp.model.tables import table_of
 from support import ROOT
 
 TOY = "from offramp.model.jit import kernel\nfrom toy.rules import answer\n@kernel\ndef ask():\n    return answer()\n"
@@ -30,9 +32,10 @@ def test_compiled_code_counts_no_references_and_so_cannot_allocate(in_own_packag
         in_own_package(lambda: np.zeros(3).sum())()
 
 
-def test_an_index_in_a_variable_does_not_count_from_the_end(in_own_package):
-    compiled = in_own_package(lambda values, at: (values[at], values[-1]))
-    assert compiled(np.arange(5)[2:], -1) == (1, 4)
+def test_only_a_tables_rows_are_not_counted_from_the_end(in_own_package):
+    table = table_of(Entry, [Entry(0.0, index) for index in range(5)])
+    assert in_own_package(lambda rows, at: rows[at].index)(table[2:], -1) == 1
+    assert in_own_package(lambda values, at: values[at])(np.arange(5), -1) == 4
 
 
 def test_a_signal_handlers_exception_leaves_compiled_code(in_own_package):

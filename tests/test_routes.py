@@ -17,9 +17,12 @@ from offramp.episodes import World
 from offramp.policies import load_policy
 from offramp.runs.folder import RunFolder
 from offramp.scenario import load_scenario
+from offramp.wire.v1.base_station_pb2 import TaskRecord
+from offramp.wire.v1.offloading_pb2 import Result
 from offramp_testbed.play import engines
 from strategies import wider_scenarios
 from support import ROOT, listed, saved, subtask, sv_that_turns_away, task
+from virtual_clock import VirtualTestbed
 
 PLACES = ["mec", "rsu-1", "sv-0", "cloud", "local", "rsu-1", "cloud"]
 
@@ -83,6 +86,29 @@ def test_only_the_last_attempt_has_its_hops_on_record(tmp_path):
     [progress] = outcome.progress[outcome.progress["lost_results"] > 0]
     assert len(outcome.logged_hops) > len(outcome.hops())
     assert outcome.hops()["start_s"].min() >= progress.decided_s
+
+
+def test_many_rvs_gather_many_far_inputs_of_one_graph_at_once(tmp_path):
+    """Tasks that are drawn from one file share its flows' rows, but each has legs of its own."""
+    nodes = [{"id": f"a{at}", "cycles": 2e9, "input_bytes": 100} for at in range(24)]
+    links = [{"source": node["id"], "target": "join", "bytes": 1000} for node in nodes]
+    graph = {"directed": True, "nodes": [*nodes, {"id": "join", "cycles": 1e4, "input_bytes": 0}], "links": links}
+    (tmp_path / "graph.json").write_text(json.dumps(graph))
+    scenario = {"slots": 1, "cloud": {"cpu_hz": 1e11, "cores": 1000, "latency_s": 0.1}}
+    scenario["tasks"] = {"files": [str(tmp_path / "graph.json")], "data": "flows"}
+    result = offramp.simulate(scenario, lambda decision: "local" if decision.subtask.id == "join" else "cloud")
+    assert result["finished"] == 20
+
+
+def test_a_subtask_whose_server_tells_no_hops_has_none_on_record():
+    def forget_hops(_, message):
+        if isinstance(message, Result):
+            message.timing.ClearField("hops")
+
+    scenario = listed(svs=[60], tasks=[task("t", "rv-0", subtask(output_bytes=1e5))])
+    [record] = VirtualTestbed(scenario, "nearest", drop=forget_hops).play().messages(TaskRecord)
+    assert record.subtasks[0].download_s > 0
+    assert not record.subtasks[0].hops
 
 
 @pytest.fixture

@@ -118,8 +118,11 @@ class Offloads:
             has_bytes = last.amount and not is_lost
             timing.download_s = seconds_of(self._rated_anew(last, row, there, back_s)) if has_bytes else 0.0
             end_s = back_s + timing.download_s
-            offload.hops.append(Hop(sender=result.sender, receiver=result.receiver, start_s=back_s, end_s=end_s))
+            sender = world.node_ids[last.source]
+            offload.hops.append(Hop(sender=sender, receiver=world.node_ids[last.target], start_s=back_s, end_s=end_s))
             back_s = end_s
+        if not timing.hops:  # A server need not tell its hops, and a record has all or none.
+            offload.hops.clear()
         back_s += result.passage.delay_s
         times_s = timing.joined_s, timing.compute_start_s, timing.compute_end_s, timing.download_s
         kernels.take_result(self._work, self._rv_state, row, times_s, is_lost, max(now_s, back_s))

@@ -15,9 +15,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from offramp.model.jit import as_compiled
 from offramp.model.kinds import LOCAL
-from offramp.model.legs import Leg
-from offramp.model.radio import alone_s
+from offramp.model.legs import WIRE, Leg
+from offramp.model.radio import alone_s, downlink_rate_bps
 from offramp.pipelines import Tensors
 from offramp.protocol.checks import check_chunk
 from offramp.protocol.messages import Message
@@ -255,10 +256,23 @@ class PipelineVehicle:
         rate_bps = min((leg.rate for leg in legs if leg.rate), default=math.inf)
         return path, rate_bps
 
+    def _downlink_bps(self, row: int, now_s: float) -> float:
+        """Return the full rate from the RSU that was nearest at a subtask's decision."""
+        world = self._world
+        rv = world.rv_rows[self._name]
+        rsu = world.rsus[self._progress["via"].item(row)]
+        key = world.tables.subtasks["key"].item(row)
+        here = world.where(rv, now_s)
+        with as_compiled():
+            return float(downlink_rate_bps(world.constants, rsu, world.vehicles[rv].key, here, key, now_s))
+
     def _fill_in_execute(self, job: PipelineJob, gate: _Gate, execute: Execute, route: LiveRoute) -> None:
         stage = job.stage_at(gate.row)
         gate.returned = [name for name in stage.outputs if name in job.pipeline.outputs or not route.keeps_output]
         path, execute.payload.rate_bps = self._path_and_rate(route.results if gate.returned else [])
+        if gate.returned and route.results[-1].medium == WIRE:
+            # In the model only an exit's output comes down, so a stage with successors has no such leg.
+            execute.payload.rate_bps = min(execute.payload.rate_bps, self._downlink_bps(gate.row, execute.motion.at_s))
         execute.payload.tensors.extend(gate.returned)
         execute.payload.route.extend([*(member for member in path if member != self._name), self._name])
         if not execute.is_claim and not execute.is_relayed:

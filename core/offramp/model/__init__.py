@@ -5,7 +5,7 @@ An `episode` has the vehicles, servers and tasks, and `work` what changes while 
 1. `tasks` says when its RV decides on it, and the engine fills the RV's `view` of its surroundings.
 2. `places` lists the open places. For each, `routes` lists the `legs` that lead there and back, and `estimate` adds
    them up.
-3. A policy answers with an `action`, which `tasks.start_subtask` carries out: it stores that place's route.
+3. A policy answers with an `action`, which `subtasks.start_subtask` carries out: it stores that place's route.
 4. The engine walks the route. Each leg is a job at a `resource`: a computer, a radio link or a wire.
 5. `cost` weighs the task's delay and energy.
 

@@ -1,4 +1,4 @@
-"""What a policy answers to a decision."""
+"""What a policy answers to a decision. `subtasks.start_subtask` carries it out."""
 
 from typing import NamedTuple
 

@@ -1,13 +1,17 @@
-"""Numba's compiler, as rules use it: an index never counts from the end.
+"""Numba's compiler, as rules use it: a table's rows are never counted from its end.
 
 Rules mostly follow rows' numbers from table to table, and Numba's test of each for a minus sign took a tenth of the
-simulator's time. So a negative index is as wrong in a rule as one beyond the end, and as little checked.
-With NUMBA_BOUNDSCHECK=1 and a cache folder of its own, both raise.
+simulator's time. So the row NOBODY is as wrong in a rule as one beyond the end, and as little checked. With
+NUMBA_BOUNDSCHECK=1 and a cache folder of its own, both raise. Arrays of plain numbers are indexed as in Python.
 """
 
 from typing import Any
 
 from numba.core import compiler, compiler_machinery, ir, typed_passes, types
+
+
+def _is_table(kind: Any) -> bool:
+    return isinstance(kind, types.Array) and isinstance(kind.dtype, types.Record)
 
 
 @compiler_machinery.register_pass(mutates_CFG=False, analysis_only=False)
@@ -20,7 +24,7 @@ class _UnsignedIndices(compiler_machinery.FunctionPass):
     def run_pass(self, state: Any) -> bool:
         for node, signature in list(state.calltypes.items()):
             is_indexing = isinstance(node, ir.SetItem) or getattr(node, "op", "") == "getitem"
-            if is_indexing and isinstance(signature.args[0], types.Array) and signature.args[1] in types.signed_domain:
+            if is_indexing and _is_table(signature.args[0]) and signature.args[1] in types.signed_domain:
                 array, _, *value = signature.args
                 del state.calltypes[node]
                 state.calltypes[node] = signature.replace(args=(array, types.uintp, *value))

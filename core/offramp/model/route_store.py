@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from offramp.model.episode import NOBODY
+from offramp.model.episode import NOBODY, Constants
 from offramp.model.jit import rule
 from offramp.model.legs import MOST_LEGS, Leg, write_leg
 from offramp.model.resource import Job
@@ -38,14 +38,19 @@ class RouteStore(NamedTuple):
     free: FreeRows
 
 
-def most_stored_legs(constants: Any, vehicles: int, tasks: Table[Any], subtasks: int, flows: int) -> int:
-    """Return how many legs may be in flight at once, in an episode with so many rows."""
+def most_stored_legs(constants: Constants, vehicles: int, tasks: Table[Any], subtasks: Table[Any]) -> int:
+    """Return how many legs may be in flight at once, in any of the episodes with these stacks of tables."""
+    flow_counts = subtasks["flow_count"]
     in_flight = vehicles
     if constants.concurrent:
-        in_flight = subtasks
+        in_flight = flow_counts.shape[1]
     elif constants.parallel:
         in_flight = vehicles * int(tasks["subtask_count"].max(initial=0))
-    return MOST_LEGS * min(in_flight, subtasks) + flows
+    in_flight = min(in_flight, flow_counts.shape[1])
+    far_wires = in_flight * int(flow_counts.max(initial=0))
+    if far_wires:
+        far_wires = min(far_wires, int(flow_counts.sum(axis=1).max()))
+    return MOST_LEGS * in_flight + far_wires
 
 
 @rule
@@ -81,7 +86,7 @@ def _take_row(store: RouteStore) -> int:
         free.first = store.jobs[row].following
         return row
     if free.untouched == len(store.jobs):
-        raise ValueError("a route has more legs than MOST_LEGS")
+        raise ValueError("the store of routes is full; a route with more legs needs a larger MOST_LEGS")
     free.untouched += 1
     return free.untouched - 1
 

@@ -1,8 +1,8 @@
 """Where a route is made: the legs that take a subtask's data to its place, compute it, and bring its result back.
 
-Nothing else knows a subtask's way. `estimate` adds these legs up, the engines walk them, and the records are their
-times. A decision lists the route of every open place, so the legs are added up as they are listed, and only those of
-the chosen place are written down.
+`estimate` adds these legs up, the engines walk them, and the records are their times.
+A decision lists the route of every open place, so the legs are added up as they are listed, and only those of the
+chosen place are written down.
 """
 
 from typing import NamedTuple

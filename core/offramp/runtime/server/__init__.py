@@ -8,7 +8,7 @@ An RV's request becomes an `Order`, for those legs of its route that this server
 - `agenda` drives the model's resources and timers. Whenever a server is called it first catches up, so transfers and
   computing end at the model's times, however late the call came.
 - `orders` admits requests, and drops those that are repeated or have expired.
-- `uploads` times the radio legs that come in.
+- `uploads` times the radio legs that come in, unless it is the cloud.
 - `computing` hands a subtask to the `timer_executor`, and sends its result off.
 - `reminders` tells each RV how long to wait.
 
