@@ -55,6 +55,9 @@ def test_a_chart_has_the_same_rows_from_a_folder_and_from_a_scenario(folder):
     for sources in ([schedules.source_of_run(folder, 0)], played):
         [schedule] = schedules.part_of(sources, schedules.in_slot(99, 1.0), 0, 1.0)[0].values()
         assert [task["task"] for task in schedule.tasks] == ids
+        for row in schedule.subtasks:
+            [upload] = row.pop("hops")
+            assert upload.to_s - upload.from_s == row["upload_s"]
         assert schedule.subtasks == [row for row in subtasks if row["task"] in ids]
 
 

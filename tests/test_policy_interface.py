@@ -36,7 +36,7 @@ def test_the_quick_way_for_one_row_chooses_as_a_batch_does(sources):
     for _ in range(40):
         expected = policy.choose(batch, np.arange(1))
         with policy.running():
-            assert choose_first() == expected[0]
+            assert choose_first() == expected.item(0)
         batch.commit(expected)
 
 

@@ -73,6 +73,8 @@ def _json_template(columns: Columns) -> bytes:
 def _filled(template: bytes, columns: Sequence[Column | list[bytes]], spell: _Spelling, ending: bytes = b"") -> bytes:
     """Return the template, filled in for each row. A column with one value throughout is filled in only once."""
     count = len(columns[0].codes if isinstance(columns[0], Labels) else columns[0])
+    if not count:
+        return ending
     texts = [column if isinstance(column, list) else _texts(column, spell) for column in columns]
     template %= tuple([own[0].replace(b"%", b"%%") if len(own) == 1 else b"%b" for own in texts])
     varying = [own for own in texts if len(own) > 1]

@@ -163,7 +163,7 @@ class RunFolder:
 
     def hops(self, episode: int, tasks: Container[str]) -> Iterator[Row]:
         """Yield the radio legs of the tasks with those ids. Format 1 recorded none."""
-        if not self._old_manifest():
+        if self.hops_file.exists() and not self._old_manifest():
             yield from self.rows(self.hops_file, episode, tasks)
 
     def rows(self, path: Path, episode: int | None = None, tasks: Container[str] | None = None) -> Iterator[Row]:
