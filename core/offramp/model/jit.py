@@ -19,7 +19,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # `_nrt`, `_cache`, `call_conv` and the passes are Numba's own. pyproject.toml bounds its version, and
 # tests/test_jit.py tries each.
-_OPTIONS: Any = {"_nrt": False, "error_model": "numpy"}
+_OPTIONS: Any = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _unregistered: list[tuple[Callable[..., Any], str]] = []
 
 
@@ -86,7 +86,7 @@ def _compile(function: Callable[..., Any]) -> Any:
     options = _OPTIONS | {"pipeline_class": RuleCompiler}
     while _unregistered:
         plain, inline = _unregistered.pop()
-        numba.extending.register_jitable(inline=inline, forceinline=True, no_cfunc_wrapper=True, **options)(plain)
+        numba.extending.register_jitable(inline=inline, forceinline=True, **options)(plain)
     # Numba names a cache file after the function, and checks only that function's own source file.
     files, digest = _compiled_sources(function.__module__.partition(".")[0])
     function.__qualname__ += "_" + digest
