@@ -20,6 +20,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # `_nrt`, `_cache`, `call_conv` and the passes are Numba's own. pyproject.toml bounds its version, and
 # tests/test_jit.py tries each.
 _OPTIONS: Any = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_CACHE_LINE_BYTES = 64
 _unregistered: list[tuple[Callable[..., Any], str]] = []
 
 
@@ -50,6 +51,10 @@ def ask_rule(address: int, facts: tuple[Any, ...], default: Any) -> Any:
         return default
     prototype = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_double] * (len(facts) + 1))
     return prototype(int(address))(*map(float, facts), default)
+
+
+def prefetch(rows: object) -> None:
+    """Have the CPU begin to load those consecutive rows into its cache, in compiled code. It changes no result."""
 
 
 def as_compiled() -> contextlib.AbstractContextManager[object]:
@@ -115,10 +120,26 @@ def _numba() -> Any:
     reraise = intrinsic(lambda _: (types.void(), _return_with_exception))
     call_python = intrinsic(lambda _, at: (types.void(at), _call_python))
     call_c = intrinsic(lambda _, address, facts, default: (types.float64(address, facts, default), _call_c))
+    hint = intrinsic(lambda _, address: (types.void(address), _prefetch_line))
+
+    def prefetch_lines(rows: Any) -> None:
+        start = np.int64(rows.ctypes.data)
+        for address in range(start - start % _CACHE_LINE_BYTES, start + rows.nbytes, _CACHE_LINE_BYTES):
+            hint(address)
+
+    compile_as(prefetch, prefetch_lines)
     compile_as(heed_signals, lambda: reraise() if check_signals() else None)
     compile_as(call_back, lambda at: call_python(at))
     compile_as(ask_rule, lambda address, facts, default: call_c(address, facts, default))
     return numba
+
+
+def _prefetch_line(_context: object, builder: Any, _signature: object, arguments: Any) -> None:
+    ir = _numba().core.cgutils.ir
+    flags = map(ir.IntType(32), (0, 3, 1))  # A read, into every level of the cache, of data.
+    values = [builder.inttoptr(arguments[0], ir.IntType(8).as_pointer()), *flags]
+    signature = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+    builder.call(builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=signature), values)
 
 
 def _call_c(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

@@ -25,6 +25,8 @@ from offramp.simulator.events import advance, begin, commit
 from offramp.simulator.state import States, new_states, state_at
 from offramp.simulator.surroundings import look_further
 
+_EPISODES_IN_CACHE = 16
+
 _SHARED_TABLES = {"constants", "samples", "steps", "rsus_by_x", "history", "scratch", "legs"}
 """Of these, a batch has one for all its episodes."""
 _SPARSE_TABLES = {"stored_legs": Leg, "jobs": LegJob}
@@ -42,6 +44,7 @@ def _step(episodes: Episodes, states: States, playing: Indices, actions: Actions
         at = playing[row]
         episode = episode_at(episodes, at)
         state = state_at(states, at)
+        state.cursor.takes_turns = len(playing) > _EPISODES_IN_CACHE
         view = state.rv_view
         action = action_at(actions, row)
         if view.point.rv == NOBODY:

@@ -15,6 +15,7 @@ from offramp.model.nodes import wired_node
 from offramp.model.subtasks import start_subtask
 from offramp.model.tasks import decision_is_due, open_decision
 from offramp.simulator.agenda import next_event, schedule_look
+from offramp.simulator.prefetching import prefetch_event
 from offramp.simulator.state import State, rewind
 from offramp.simulator.surroundings import look_around, note_choice
 from offramp.simulator.walking import end_leg, walk
@@ -43,6 +44,8 @@ def advance(episode: Episode, state: State) -> bool:
             state.rv_view.point.rv = NOBODY
             return False
         cursor.now_s = time_s
+        if cursor.takes_turns:
+            prefetch_event(episode, state, is_look, entry)
         if is_look and _look(episode, state, entry):
             break
         row = NOBODY if is_look else end_leg(episode, state, entry)

@@ -10,7 +10,7 @@ from offramp.episodes import Episodes
 from offramp.model.computing import local_delay_and_energy
 from offramp.model.cost import is_late, task_cost, weighted_cost
 from offramp.model.episode import NOBODY, Constants
-from offramp.model.jit import kernel, rule
+from offramp.model.jit import kernel, prefetch, rule
 from offramp.model.queues import Queued, pop, push
 from offramp.model.reward import reward_of
 from offramp.model.tables import Table, new_table, with_row
@@ -124,6 +124,10 @@ def _settle(
     """Move the attempts whose results are back, and await the open decisions. Return the two tables' new lengths."""
     back = 0
     queue = NOBODY
+    for at in playing:  # Results that are back are mostly of the task that is being decided.
+        prefetch(books.newest[at, points[at].subtask : points[at].subtask + 1])
+        prefetch(books.latest_s[at, points[at].task : points[at].task + 1])
+        prefetch(books.result_counts[at, points[at].task : points[at].task + 1])
     for at in range(has_results.shape[0]):
         for rv in range(has_results.shape[1]):
             if has_results[at, rv]:

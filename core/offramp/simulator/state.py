@@ -27,7 +27,10 @@ MARKS_A_WORD = 63
 
 @dataclass(slots=True)
 class Cursor:
-    """An episode's time and counts. `new_route` is the subtask whose route has been stored and not yet started."""
+    """An episode's time and counts. `new_route` is the subtask whose route has been stored and not yet started.
+
+    It `takes_turns` if it is played beside many others.
+    """
 
     now_s: float
     new_route: int
@@ -37,6 +40,7 @@ class Cursor:
     svs_entered: int
     sorted_slot: int
     slot_drift_m: float
+    takes_turns: bool
 
 
 class State(NamedTuple):
