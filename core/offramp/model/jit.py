@@ -14,13 +14,13 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from offramp import sources
+from offramp.garbage import collector_paused
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # `_nrt`, `_cache`, `call_conv` and the passes are Numba's own. pyproject.toml bounds its version, and
 # tests/test_jit.py tries each.
 _OPTIONS: Any = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_CACHE_LINE_BYTES = 64
 _unregistered: list[tuple[Callable[..., Any], str]] = []
 
 
@@ -53,8 +53,8 @@ def ask_rule(address: int, facts: tuple[Any, ...], default: Any) -> Any:
     return prototype(int(address))(*map(float, facts), default)
 
 
-def prefetch(rows: object) -> None:
-    """Have the CPU begin to load those consecutive rows into its cache, in compiled code. It changes no result."""
+def prefetch(table: object, first: int, count: int) -> None:
+    """Have the CPU begin to load so many rows into its cache, in compiled code. They need not exist."""
 
 
 def as_compiled() -> contextlib.AbstractContextManager[object]:
@@ -96,6 +96,9 @@ def _compile(function: Callable[..., Any]) -> Any:
     files, digest = _compiled_sources(function.__module__.partition(".")[0])
     function.__qualname__ += "_" + digest
     compiled = numba.njit(**options)(function)
+    if not numba.config.DISABLE_JIT:
+        # The search for cycles would take a tenth of the time.
+        compiled.compile = collector_paused()(compiled.compile)
     # After an edit, this process may hold other code than the digest stands for.
     if not numba.config.DISABLE_JIT and sources.edited_files().isdisjoint(files):
         from offramp.model.kernel_cache import KernelCache  # noqa: PLC0415
@@ -110,65 +113,13 @@ def _numba() -> Any:
     """Import Numba, and give it compiled forms of the functions above that reach outside a kernel."""
     import numba.extending  # noqa: PLC0415
 
-    types = numba.types
-    intrinsic: Any = numba.extending.intrinsic
+    from offramp.model import lowering  # noqa: PLC0415
 
-    def compile_as(function: Callable[..., Any], compiled: Callable[..., Any]) -> None:
-        numba.extending.overload(function, _OPTIONS, strict=False)(lambda *_: compiled)
-
-    check_signals = types.ExternalFunction("PyErr_CheckSignals", types.int32())
-    reraise = intrinsic(lambda _: (types.void(), _return_with_exception))
-    call_python = intrinsic(lambda _, at: (types.void(at), _call_python))
-    call_c = intrinsic(lambda _, address, facts, default: (types.float64(address, facts, default), _call_c))
-    hint = intrinsic(lambda _, address: (types.void(address), _prefetch_line))
-
-    def prefetch_lines(rows: Any) -> None:
-        start = np.int64(rows.ctypes.data)
-        for address in range(start - start % _CACHE_LINE_BYTES, start + rows.nbytes, _CACHE_LINE_BYTES):
-            hint(address)
-
-    compile_as(prefetch, prefetch_lines)
-    compile_as(heed_signals, lambda: reraise() if check_signals() else None)
-    compile_as(call_back, lambda at: call_python(at))
-    compile_as(ask_rule, lambda address, facts, default: call_c(address, facts, default))
+    lowering.register(heed_signals, numba.types.none, lowering.heed_signals)
+    lowering.register(call_back, numba.types.none, lowering.call_back)
+    lowering.register(ask_rule, numba.types.float64, lowering.ask_rule)
+    lowering.register(prefetch, numba.types.none, lowering.prefetch)
     return numba
-
-
-def _prefetch_line(_context: object, builder: Any, _signature: object, arguments: Any) -> None:
-    ir = _numba().core.cgutils.ir
-    flags = map(ir.IntType(32), (0, 3, 1))  # A read, into every level of the cache, of data.
-    values = [builder.inttoptr(arguments[0], ir.IntType(8).as_pointer()), *flags]
-    signature = ir.FunctionType(ir.VoidType(), [value.type for value in values])
-    builder.call(builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=signature), values)
-
-
-def _call_c(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    numba = _numba()
-    cgutils = numba.core.cgutils
-    ir = cgutils.ir
-    address, facts, default = arguments
-    values = [*cgutils.unpack_tuple(builder, facts), default]
-    types = [*signature.args[1], signature.args[2]]
-    doubles = [context.cast(builder, *typed, numba.types.float64) for typed in zip(values, types, strict=True)]
-    answer = cgutils.alloca_once_value(builder, doubles[-1])
-    with builder.if_then(cgutils.is_not_null(builder, address), likely=False):
-        prototype = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * len(doubles))
-        builder.store(builder.call(builder.inttoptr(address, prototype.as_pointer()), doubles), answer)
-    return builder.load(answer)
-
-
-def _call_python(context: Any, builder: Any, _signature: object, arguments: Any) -> Any:
-    python = context.get_python_api(builder)
-    answer = python.call_function_objargs(builder.inttoptr(arguments[0], python.pyobj), ())
-    with builder.if_then(builder.icmp_unsigned("==", answer, python.get_null_object()), likely=False):
-        context.call_conv.return_exc(builder)
-    python.decref(answer)
-    return context.get_dummy_value()
-
-
-def _return_with_exception(context: Any, builder: Any, *_: object) -> None:
-    context.call_conv.return_exc(builder)
-    builder.position_at_end(builder.append_basic_block())
 
 
 @functools.cache

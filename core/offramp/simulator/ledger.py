@@ -125,9 +125,9 @@ def _settle(
     back = 0
     queue = NOBODY
     for at in playing:  # Results that are back are mostly of the task that is being decided.
-        prefetch(books.newest[at, points[at].subtask : points[at].subtask + 1])
-        prefetch(books.latest_s[at, points[at].task : points[at].task + 1])
-        prefetch(books.result_counts[at, points[at].task : points[at].task + 1])
+        prefetch(books.newest[at], points[at].subtask, 1)
+        prefetch(books.latest_s[at], points[at].task, 1)
+        prefetch(books.result_counts[at], points[at].task, 1)
     for at in range(has_results.shape[0]):
         for rv in range(has_results.shape[1]):
             if has_results[at, rv]:

@@ -4,11 +4,8 @@ Such an episode finds its rows gone from the CPU's cache at each turn, and would
 at once for those that an event will need. Without this, 256 environments are about a quarter slower.
 """
 
-from typing import Any
-
 from offramp.model.episode import NOBODY, Episode
 from offramp.model.jit import prefetch, rule
-from offramp.model.route_store import RouteStore
 from offramp.simulator.state import State
 
 _MOST_SUBTASKS = 16
@@ -20,36 +17,28 @@ def prefetch_event(episode: Episode, state: State, is_look: bool, entry: int) ->
     work = state.work
     if not is_look:
         resource = work.resources[entry]
-        _prefetch_leg(work.routes, resource.running)
-        _prefetch_leg(work.routes, resource.waiting)
+        prefetch(work.routes.jobs, resource.running, 1)
+        prefetch(work.routes.legs, resource.running, 1)
+        prefetch(work.routes.jobs, resource.waiting, 1)
+        prefetch(work.routes.legs, resource.waiting, 1)
         job = work.routes.jobs[resource.running]
-        _prefetch_leg(work.routes, job.following)
-        _prefetch_row(work.progress, job.subtask)
-        _prefetch_row(episode.vehicles, job.precedence >> 32)
-        _prefetch_row(state.rv_states, job.precedence >> 32)
+        prefetch(work.routes.jobs, job.following, 1)
+        prefetch(work.routes.legs, job.following, 1)
+        prefetch(work.progress, job.subtask, 1)
+        prefetch(episode.vehicles, job.precedence >> 32, 1)
+        prefetch(state.rv_states, job.precedence >> 32, 1)
         return
-    _prefetch_row(state.told, entry)
-    _prefetch_row(state.policy_specs, entry)
-    _prefetch_row(work.resources, entry)
+    prefetch(state.told, entry, 1)
+    prefetch(state.policy_specs, entry, 1)
+    prefetch(work.resources, entry, 1)
     vehicle = episode.vehicles[entry]
     own = state.rv_states[entry]
     if own.task == NOBODY and own.tasks_released >= vehicle.task_count:
         return
     task = own.task if own.task != NOBODY else vehicle.first_task + own.tasks_released
-    _prefetch_row(work.tasks, task)
+    prefetch(work.tasks, task, 1)
     first = episode.tasks[task].first_subtask
-    end = first + min(episode.tasks[task].subtask_count, _MOST_SUBTASKS)
-    prefetch(episode.subtasks[first:end])
-    prefetch(work.progress[first:end])
-    prefetch(work.order[first:end])
-
-
-@rule
-def _prefetch_leg(routes: RouteStore, row: int) -> None:
-    _prefetch_row(routes.jobs, row)
-    _prefetch_row(routes.legs, row)
-
-
-@rule
-def _prefetch_row(table: Any, row: int) -> None:
-    prefetch(table[row : row + 1])
+    count = min(episode.tasks[task].subtask_count, _MOST_SUBTASKS)
+    prefetch(episode.subtasks, first, count)
+    prefetch(work.progress, first, count)
+    prefetch(work.order, first, count)
