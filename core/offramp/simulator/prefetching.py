@@ -9,6 +9,7 @@ from offramp.model.jit import prefetch, rule
 from offramp.simulator.state import State
 
 _MOST_SUBTASKS = 16
+_MOST_SVS = 16
 
 
 @rule
@@ -31,6 +32,15 @@ def prefetch_event(episode: Episode, state: State, is_look: bool, entry: int) ->
     prefetch(state.told, entry, 1)
     prefetch(state.policy_specs, entry, 1)
     prefetch(work.resources, entry, 1)
+    prefetch(state.choices[entry], 0, 1)
+    prefetch(state.choice_periods, entry, 1)
+    first_sv = state.cursor.rv_count  # Where SVs are listed after the RVs, and are few.
+    svs = len(episode.vehicles) - first_sv
+    if svs <= _MOST_SVS:
+        prefetch(episode.vehicles, first_sv, svs)
+        prefetch(work.resources, first_sv, svs)
+        prefetch(state.leases, first_sv, svs)
+        prefetch(state.by_x, first_sv, svs)
     vehicle = episode.vehicles[entry]
     own = state.rv_states[entry]
     if own.task == NOBODY and own.tasks_released >= vehicle.task_count:
