@@ -25,7 +25,7 @@ from offramp.simulator.events import advance, begin, commit
 from offramp.simulator.state import States, new_states, state_at
 from offramp.simulator.surroundings import look_further
 
-_EPISODES_IN_CACHE = 16
+_VEHICLES_IN_CACHE = 500
 
 _SHARED_TABLES = {"constants", "samples", "steps", "rsus_by_x", "history", "scratch", "legs"}
 """Of these, a batch has one for all its episodes."""
@@ -44,7 +44,7 @@ def _step(episodes: Episodes, states: States, playing: Indices, actions: Actions
         at = playing[row]
         episode = episode_at(episodes, at)
         state = state_at(states, at)
-        state.cursor.takes_turns = len(playing) > _EPISODES_IN_CACHE
+        state.cursor.takes_turns = len(playing) * len(episode.vehicles) > _VEHICLES_IN_CACHE
         view = state.rv_view
         action = action_at(actions, row)
         if view.point.rv == NOBODY:

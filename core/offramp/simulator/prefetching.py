@@ -1,6 +1,6 @@
-"""Hides the wait for memory where many episodes take turns, as in a vector environment. It changes no result.
+"""Hides the wait for memory where many vehicles take turns, as in a vector environment. It changes no result.
 
-Such an episode finds its rows gone from the CPU's cache at each turn, and would wait for them one by one. So it asks
+An episode then finds its rows gone from the CPU's cache at each turn, and would wait for them one by one. So it asks
 at once for those that an event will need. Without this, 256 environments are about a quarter slower.
 """
 

@@ -29,7 +29,7 @@ MARKS_A_WORD = 63
 class Cursor:
     """An episode's time and counts. `new_route` is the subtask whose route has been stored and not yet started.
 
-    It `takes_turns` if it is played beside many others.
+    It `takes_turns` if many vehicles do, of its own or of the episodes beside it.
     """
 
     now_s: float
