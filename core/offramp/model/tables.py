@@ -22,7 +22,7 @@ Row_co = TypeVar("Row_co", covariant=True)
 _FIELD_TYPES: dict[object, type] = {float: np.float64, bool: np.bool_, Key: np.uint64}
 _FIELD_TYPES |= {int: np.int64, Small: np.int32, Tiny: np.int8}
 
-_HUGE_PAGES_FROM_BYTES = 2**22  # NumPy then asks for pages of 2 MB, each of which one used row would fill.
+_SPARSE_FROM_BYTES = 2**20  # A smaller table is quicker to zero than to map.
 
 
 class Rows(Protocol[Row_co]):
@@ -68,8 +68,9 @@ def new_sparse_tables(record: type[Row], tables: int, rows: int) -> Table[Table[
     """Return a stack of tables of zeros that are sized for the worst case. If large, only used rows take memory."""
     dtype = _dtype(cast(Any, record))
     size_bytes = tables * rows * dtype.itemsize
-    if size_bytes < _HUGE_PAGES_FROM_BYTES:
+    if size_bytes < _SPARSE_FROM_BYTES:
         return new_tables(record, tables, rows)
+    # NumPy would zero it, or ask for pages of 2 MB, each of which one used row would fill.
     memory = mmap.mmap(-1, size_bytes, mmap.MAP_PRIVATE)
     return cast(Table[Table[Row]], np.ndarray((tables, rows), dtype, memory))
 

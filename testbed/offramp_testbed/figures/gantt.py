@@ -198,7 +198,7 @@ def _phase_style(phase: str, kind: str = "") -> dict[str, Any]:
     colour = KINDS_BY_NAME[kind].colour if kind else _GREY
     pale = tuple(0.7 + 0.3 * part for part in to_rgb(colour))
     styles: dict[str, dict[str, Any]] = {
-        "upload": {"facecolor": pale},
+        "upload": {"facecolor": pale, "edgecolor": "white", "linewidth": 0.4},
         "wire": {"facecolor": "black"},
         "queue": {"facecolor": "#999999"},
         "computing": {"facecolor": colour, "edgecolor": "white", "hatch": KIND_HATCHES.get(kind), "linewidth": 0.4},
