@@ -53,8 +53,9 @@ def test_listed_rsus_may_mix_degrees_and_metres_and_a_trace_in_metres_needs_an_o
         load(tmp_path, rsus=rsus, trace=in_metres)
 
 
-def test_a_site_may_have_its_own_cpu_and_a_vehicles_number(tmp_path):
-    resolved = load(tmp_path, "id,lon,lat,cpu (GHz)\n7,10,60,2\n8,10.001,60,")
+@pytest.mark.parametrize("cpu", ["cpu (GHz)", "cpu \uff08GHz\uff09", "cpu\n,,,\uff08GHz\uff09"])
+def test_a_site_may_have_its_own_cpu_and_a_vehicles_number(tmp_path, cpu):
+    resolved = load(tmp_path, f"id,lon,lat,{cpu}\n7,10,60,2\n8,10.001,60,")
     assert [(rsu.id, rsu.cpu_hz) for rsu in resolved.scenario.rsus] == [("rsu-7", 2e9), ("rsu-8", 6e9)]
 
 

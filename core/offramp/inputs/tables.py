@@ -209,7 +209,7 @@ def find_header(
 
 def _as_units(cells: list[str]) -> list[str]:
     """Return the cells as units, or nothing if they are none. Such a row has no digits, and a unit, bracket or dash."""
-    texts = [cell.strip().lower() for cell in cells]
+    texts = [folded(cell) for cell in cells]
     if any(re.search(r"\d", text) and not _NO_UNIT.fullmatch(text.strip("[]()")) for text in texts) or "1" in texts:
         return []
     if not any(text in (*_UNITS, "-", "hz") or text.startswith(("[", "(")) for text in texts):
@@ -219,7 +219,7 @@ def _as_units(cells: list[str]) -> list[str]:
 
 def name_and_unit(cell: str) -> tuple[str, str | None]:
     """Return a header's name without case, spaces or punctuation, and its unit: as in `Time (ms)`, or `time_s`."""
-    text = cell.strip().lower()
+    text = folded(cell)
     unit = None
     if match := re.fullmatch(r"(.+?)[(\[]([^()\[\]]*)[)\]]", text):
         text = match[1]
