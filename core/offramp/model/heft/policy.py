@@ -11,7 +11,7 @@ from offramp.model.jit import rule
 from offramp.model.kinds import SV, is_wired
 from offramp.model.loads import expected_wait_and_slowdown, load_count, shared_link_slowdown, work_left_s
 from offramp.model.mobility import period_at
-from offramp.model.nodes import node_of_place
+from offramp.model.nodes import is_vehicle, node_of_place
 from offramp.model.ordering import insert_sorted
 from offramp.model.view import LOCAL_PLACE, MEC_PLACE, Peer, View, rate_from_peer_bps, rate_to_peer_bps
 from offramp.model.wires import wire_s
@@ -172,7 +172,7 @@ def _note_settled(episode: Episode, work: Work, plan: Plan, count: int, first: i
     step = plan.steps[at]
     is_decided = progress.state != UNDECIDED
     node = node_of_place(episode, progress.rv, progress.kind, progress.server) if is_decided else progress.planned_node
-    step.processor = MEC_PLACE if node >= len(episode.vehicles) else LOCAL_PLACE
+    step.processor = LOCAL_PLACE if is_vehicle(episode, node) else MEC_PLACE
     for processor in range(count):
         if plan.processors[processor].node == node:
             step.processor = processor
