@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 from offramp.model import computing
 from offramp.model.action import Action
-from offramp.model.episode import NOBODY
+from offramp.model.episode import NOBODY, UNLIMITED
 from offramp.model.jit import kernel
 from offramp.model.loads import work_left_s
 from offramp.model.queues import pop, push, remove
-from offramp.model.resource import DISCIPLINES, SHARED, UNLIMITED, Job, Resource, end_job, join, withdraw
+from offramp.model.resource import DISCIPLINES, SHARED, Job, Resource, end_job, join, withdraw
 from offramp.model.tables import table_of
 from offramp.model.view import LOCAL_PLACE
 from offramp.wire.v1.offloading_pb2 import Uploaded

@@ -2,10 +2,10 @@
 
 import math
 
-from offramp.model.episode import NOBODY
+from offramp.model.episode import NOBODY, UNLIMITED
 from offramp.model.lease import Lease, budget_covers, budget_left_j, held_by_another, take_lease
 from offramp.model.mobility import in_range, period_at
-from offramp.model.resource import UNLIMITED, Resource
+from offramp.model.resource import Resource
 from offramp.protocol.briefing import ShardWorld
 from offramp.protocol.checks import check_execute
 from offramp.protocol.messages import motion_message, motion_of, refusal

@@ -2,7 +2,10 @@
 
 from typing import NamedTuple
 
-from offramp.model.episode import Constants, Edge, Episode, Flow, Rsu, Sample, Steps, Subtask, Task, Vehicle
+import numpy as np
+from numpy.typing import NDArray
+
+from offramp.model.episode import Background, Constants, Edge, Episode, Flow, Rsu, Sample, Steps, Subtask, Task, Vehicle
 from offramp.model.jit import rule_returning_rows
 from offramp.model.tables import Table
 
@@ -24,6 +27,9 @@ class Episodes(NamedTuple):
     edges: Table[Table[Edge]]
     flows: Table[Table[Flow]]
     steps: Steps
+    background: Table[Table[Background]]
+    background_choices: NDArray[np.float64]
+    attributes: NDArray[np.float64]
 
 
 @rule_returning_rows
@@ -38,4 +44,7 @@ def episode_at(episodes: Episodes, at: int) -> Episode:
         episodes.edges[at],
         episodes.flows[at],
         episodes.steps,
+        episodes.background[at],
+        episodes.background_choices,
+        episodes.attributes[at],
     )

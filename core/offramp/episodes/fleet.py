@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from offramp.episodes.distributions import distributions_of
 from offramp.model import randomness
 from offramp.model.distributions import Distribution, drawn
-from offramp.model.episode import Constants, Rsu, Vehicle
+from offramp.model.episode import UNLIMITED, Constants, Rsu, Vehicle
 from offramp.model.radio import RADIO_MODELS, STANDARD_LOSSES_DB
-from offramp.model.resource import DISCIPLINES
+from offramp.model.resource import DISCIPLINES, SHARED
 from offramp.model.tables import Table, new_tables, records_of, table_of
 from offramp.scenario import ResolvedScenario, Scenario
 from offramp.scenario.rsus import rsu_positions_m, rsu_steps
@@ -120,12 +120,17 @@ class Fleet:
         trace = self._resolved.trace
         rsus = new_tables(Rsu, len(episode_keys), len(self._rsu_identities))
         rsus["key"] = randomness.fold(episode_keys, self._rsu_identities)
+        rsus["range_m"] = math.inf
+        rsus["capacity"] = UNLIMITED
+        rsus["uplink_channels"] = rsus["downlink_channels"] = 1
+        rsus["uplink_discipline"] = rsus["downlink_discipline"] = SHARED
         self._rsus.fill(rsus, np.ones(len(self._rsu_identities), bool))
         rsus["x_m"], rsus["y_m"] = self._sites_m.T
 
         vehicles = new_tables(Vehicle, len(episode_keys), len(self._vehicle_identities))
         vehicles["key"] = randomness.fold(episode_keys, self._vehicle_identities)
         vehicles["energy_limit_j"] = math.inf
+        vehicles["capacity"] = UNLIMITED
         vehicles["serves"] = self._serves
         if scenario.mobility and self._resolved.service_ids is None:
             vehicles["serves"] = randomness.uniform(vehicles["key"], randomness.ROLE) < scenario.mobility.service_share

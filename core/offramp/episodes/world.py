@@ -11,9 +11,9 @@ from offramp.episodes.fleet import Fleet, constants_of
 from offramp.episodes.listed_tasks import ListedTaskSource
 from offramp.episodes.network import network_fields
 from offramp.model import randomness
-from offramp.model.episode import Constants, Sample, Task
+from offramp.model.episode import Background, Constants, Sample, Task
 from offramp.model.kinds import Directory
-from offramp.model.tables import as_record, new_table
+from offramp.model.tables import as_record, new_table, new_tables
 from offramp.scenario import ResolvedScenario
 
 
@@ -58,7 +58,22 @@ class World:
         keys = self._keys(numbers, seeds)
         rsus, vehicles = self.fleet.draw(keys[:, None])
         tasks, subtasks, edges, flows = self._tasks.draw(keys, vehicles, self._samples)
-        return Episodes(self.constants, rsus, vehicles, self._samples, tasks, subtasks, edges, flows, self.fleet.steps)
+        background = new_tables(Background, len(keys), 0)
+        attributes = np.zeros((len(keys), len(vehicles[0]) + len(rsus[0]) + 1 + len(tasks[0]), 0))
+        return Episodes(
+            self.constants,
+            rsus,
+            vehicles,
+            self._samples,
+            tasks,
+            subtasks,
+            edges,
+            flows,
+            self.fleet.steps,
+            background,
+            np.zeros(0),
+            attributes,
+        )
 
     def task_id(self, task: Task) -> str:
         return self._tasks.task_id(task)

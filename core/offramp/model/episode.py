@@ -1,16 +1,24 @@
 """What an episode is made of. Nothing here changes while it is played."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from offramp.model.distributions import Distribution
 from offramp.model.tables import Key, Small, Table
 
 NOBODY = -1
 WHOLE_OUTPUT = -1.0
 MAX_SUBTASKS = 2_000
+UNLIMITED = 2**30
+"""So many cores or channels that no job waits, or a capacity that is never reached."""
+UNSTATED = 0.0
+"""In the place of a link's stated rate: it follows from the signal."""
+LOCAL_PENALTY = -1.0
+"""In the place of `failure_penalty`: what the task would cost on an idle core of its RV."""
 
 Steps = NDArray[np.uint16]
 """For each pair of RSUs, the steps from neighbour to neighbour that lead from one to the other."""
@@ -20,8 +28,9 @@ IN_LISTED_ORDER: Steps = np.zeros((0, 0), np.uint16)
 
 @dataclass(slots=True)
 class Constants:
-    """The scenario's settings, in the form that the rules use. `concurrent` execution is `parallel` too.
+    """The scenario's settings, in the form that the rules use.
 
+    `immediate` execution is `concurrent` too, and that is `parallel` too. With a `rician_k` of 0, a fade is Rayleigh's.
     The last fields are the addresses of `user_rules`. They mean something only in this process, and are never sent.
     """
 
@@ -58,15 +67,29 @@ class Constants:
     cloud_discipline: int
     cloud_latency_s: float
     cloud_bps: float
+    cloud_capacity: int = UNLIMITED
+    cloud_channels: int = UNLIMITED
+    backhaul_channels: int = UNLIMITED
+    immediate: bool = False
+    decide_every_s: float = 0.0
+    fails_on_lost: bool = False
+    failure_penalty: float = LOCAL_PENALTY
+    any_access: bool = False
+    handover: bool = True
+    v2v_rate_bps: float = UNSTATED
+    rician_k: float = 0.0
     task_cost_rule: int = 0
     link_rate_rule: int = 0
     run_rule: int = 0
     compute_energy_rule: int = 0
     queue_key_rule: int = 0
+    admits_rule: int = 0
 
 
 @dataclass(slots=True)
 class Rsu:
+    """The fields from `uplink_channels` on are those of its two radio links."""
+
     key: Key
     x_m: float
     y_m: float
@@ -76,6 +99,14 @@ class Rsu:
     cores: int = 1
     tx_power_w: float = 0.0
     downlink_hz: float = 0.0
+    range_m: float = math.inf
+    capacity: int = UNLIMITED
+    uplink_channels: int = 1
+    uplink_discipline: int = 0
+    uplink_rate_bps: float = UNSTATED
+    downlink_channels: int = 1
+    downlink_discipline: int = 0
+    downlink_rate_bps: float = UNSTATED
 
 
 @dataclass(slots=True)
@@ -99,6 +130,7 @@ class Vehicle:
     task_count: int
     discipline: int
     cores: int
+    capacity: int = UNLIMITED
 
 
 @dataclass(slots=True)
@@ -115,7 +147,8 @@ class Sample:
 class Task:
     """`label` names it: a drawn task's slot or number in its class, or a listed one's position.
 
-    `graph` is its file, if any. `task_class` is a position among the scenario's classes, or NOBODY.
+    `graph` is its file, if any. `task_class` is a position among the scenario's classes, or NOBODY. One that
+    `drops` fails at its deadline.
     """
 
     label: int
@@ -128,6 +161,7 @@ class Task:
     subtask_count: int
     priority: float = 0.0
     task_class: int = NOBODY
+    drops: bool = False
 
 
 @dataclass(slots=True)
@@ -166,10 +200,20 @@ class Flow:
     bytes: float
 
 
+@dataclass(slots=True)
+class Background(Distribution):
+    """The Poisson jobs that a computer gets besides the tasks: so many a second, with cycles of this distribution."""
+
+    key: Key
+    rate_hz: float
+
+
 class Episode(NamedTuple):
     """A vehicle's tasks are consecutive rows, oldest first; so are a task's subtasks, and their edges and flows.
 
-    The *wired* servers are numbered as the RSUs' rows, with the cloud after the last.
+    The *wired* servers are numbered as the RSUs' rows, with the cloud after the last. `background` has a row for each
+    of the `nodes`, or none at all, and `background_choices` has the values that its distributions list. `attributes`
+    has a row for each node and then each task, and a column for each name in the scenario. One not given is NaN.
     """
 
     constants: Constants
@@ -181,6 +225,9 @@ class Episode(NamedTuple):
     edges: Table[Edge]
     flows: Table[Flow]
     steps: Steps
+    background: Table[Background]
+    background_choices: NDArray[np.float64]
+    attributes: NDArray[np.float64]
 
 
 def released_tasks(episode: Episode) -> Table[Task]:

@@ -16,15 +16,13 @@ from offramp.model.jit import rule
 from offramp.model.queues import Queued, pop, push, remove
 from offramp.model.tables import Rows, Small
 
-DISCIPLINES = ("fifo", "priority", "deadline", "shared")
+DISCIPLINES = ("fifo", "priority", "deadline", "shared", "reserved", "custom")
 """What a scenario's `discipline` may be. A resource holds the position of its own."""
 FIFO = DISCIPLINES.index("fifo")
 PRIORITY = DISCIPLINES.index("priority")
 DEADLINE = DISCIPLINES.index("deadline")
 SHARED = DISCIPLINES.index("shared")
-
-UNLIMITED = 2**30
-"""So many units that no job waits."""
+CUSTOM = DISCIPLINES.index("custom")
 
 
 @dataclass(slots=True)

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from offramp.model.episode import NOBODY, Episode
+from offramp.model.episode import NOBODY, UNLIMITED, Episode
 from offramp.model.jit import rule
 from offramp.model.nodes import downlink_resource, uplink_resource, v2v_resource, wired_node, wires_resource
 from offramp.model.ordering import Entry
 from offramp.model.queues import Queued
-from offramp.model.resource import FIFO, SHARED, UNLIMITED, Resource, reset
+from offramp.model.resource import FIFO, SHARED, Resource, reset
 from offramp.model.route_store import RouteStore, clear_store
 from offramp.model.tables import Small, Table, Tiny
 

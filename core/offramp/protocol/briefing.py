@@ -7,7 +7,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from offramp.model.episode import NOBODY, Constants, Edge, Episode, Flow, Rsu, Sample, Subtask, Task, Vehicle
+from offramp.model.episode import (
+    NOBODY,
+    Background,
+    Constants,
+    Edge,
+    Episode,
+    Flow,
+    Rsu,
+    Sample,
+    Subtask,
+    Task,
+    Vehicle,
+)
 from offramp.model.kinds import Directory
 from offramp.model.mobility import Motion, motion_at
 from offramp.model.ordering import Entry, nearest_rsu, sorted_by_x
@@ -155,6 +167,9 @@ class ShardWorld:
             _with_spare_rows(Edge, briefing.edges, spare_tasks * MOST_SUBMITTED_EDGES),
             _with_spare_rows(Flow, briefing.flows, spare_tasks * MOST_SUBMITTED_EDGES),
             np.frombuffer(briefing.rsu_steps, "<u2").astype(np.uint16).reshape(-1, len(briefing.rsus)),
+            new_table(Background, 0),
+            np.zeros(0),
+            np.zeros((len(briefing.vehicles) + len(briefing.rsus) + 1 + len(briefing.tasks) + spare_tasks, 0)),
         )
         self.rsus = records_of(Rsu, self.tables.rsus)
         self.vehicles = records_of(Vehicle, self.tables.vehicles)

@@ -57,6 +57,17 @@ class Constants(_message.Message):
     CLOUD_DISCIPLINE_FIELD_NUMBER: _builtins.int
     CLOUD_LATENCY_S_FIELD_NUMBER: _builtins.int
     CLOUD_BPS_FIELD_NUMBER: _builtins.int
+    CLOUD_CAPACITY_FIELD_NUMBER: _builtins.int
+    CLOUD_CHANNELS_FIELD_NUMBER: _builtins.int
+    BACKHAUL_CHANNELS_FIELD_NUMBER: _builtins.int
+    IMMEDIATE_FIELD_NUMBER: _builtins.int
+    DECIDE_EVERY_S_FIELD_NUMBER: _builtins.int
+    FAILS_ON_LOST_FIELD_NUMBER: _builtins.int
+    FAILURE_PENALTY_FIELD_NUMBER: _builtins.int
+    ANY_ACCESS_FIELD_NUMBER: _builtins.int
+    HANDOVER_FIELD_NUMBER: _builtins.int
+    V2V_RATE_BPS_FIELD_NUMBER: _builtins.int
+    RICIAN_K_FIELD_NUMBER: _builtins.int
     parallel: _builtins.bool
     """Subtasks of one task may be in flight together."""
     listed_order: _builtins.bool
@@ -98,6 +109,27 @@ class Constants(_message.Message):
     cloud_discipline: _builtins.int
     cloud_latency_s: _builtins.float
     cloud_bps: _builtins.float
+    cloud_capacity: _builtins.int
+    """Here and below, 2^30 stands for no limit of capacity or channels."""
+    cloud_channels: _builtins.int
+    """Of each wire that has the cloud at one end, and of each other wire."""
+    backhaul_channels: _builtins.int
+    immediate: _builtins.bool
+    """An RV decides even while its radio is held. `concurrent` is set too."""
+    decide_every_s: _builtins.float
+    """Above 0, decisions are made only at its multiples."""
+    fails_on_lost: _builtins.bool
+    """A lost result fails its task. If not, its subtask is decided again."""
+    failure_penalty: _builtins.float
+    """-1 is what the task would cost on an idle core of its RV."""
+    any_access: _builtins.bool
+    """Every RSU that covers an RV takes its uploads. If not, only the nearest."""
+    handover: _builtins.bool
+    """A result may return by another RSU than the one that took its upload."""
+    v2v_rate_bps: _builtins.float
+    """Here and below, a stated rate of 0 is none: the rate follows from the signal."""
+    rician_k: _builtins.float
+    """With `rayleigh`, the power of the line of sight over the scattered power."""
     def __init__(
         self,
         *,
@@ -134,10 +166,21 @@ class Constants(_message.Message):
         cloud_discipline: _builtins.int = ...,
         cloud_latency_s: _builtins.float = ...,
         cloud_bps: _builtins.float = ...,
+        cloud_capacity: _builtins.int = ...,
+        cloud_channels: _builtins.int = ...,
+        backhaul_channels: _builtins.int = ...,
+        immediate: _builtins.bool = ...,
+        decide_every_s: _builtins.float = ...,
+        fails_on_lost: _builtins.bool = ...,
+        failure_penalty: _builtins.float = ...,
+        any_access: _builtins.bool = ...,
+        handover: _builtins.bool = ...,
+        v2v_rate_bps: _builtins.float = ...,
+        rician_k: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["backhaul_bps", b"backhaul_bps", "broadcast_s", b"broadcast_s", "candidate_margin_s", b"candidate_margin_s", "candidate_threshold", b"candidate_threshold", "capacitance", b"capacitance", "cloud_bps", b"cloud_bps", "cloud_cores", b"cloud_cores", "cloud_cpu_hz", b"cloud_cpu_hz", "cloud_discipline", b"cloud_discipline", "cloud_latency_s", b"cloud_latency_s", "coherence_s", b"coherence_s", "concurrent", b"concurrent", "delay_weight", b"delay_weight", "fade_floor", b"fade_floor", "handover_s", b"handover_s", "has_cloud", b"has_cloud", "listed_order", b"listed_order", "min_distance_m", b"min_distance_m", "miss_penalty", b"miss_penalty", "noise_w", b"noise_w", "parallel", b"parallel", "radio_model", b"radio_model", "rayleigh", b"rayleigh", "reach", b"reach", "road_length_m", b"road_length_m", "shadowing_db", b"shadowing_db", "slot_s", b"slot_s", "v2i_exponent", b"v2i_exponent", "v2i_gain_at_1m", b"v2i_gain_at_1m", "v2v_bandwidth_hz", b"v2v_bandwidth_hz", "v2v_exponent", b"v2v_exponent", "v2v_gain_at_1m", b"v2v_gain_at_1m", "v2v_range_m", b"v2v_range_m"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["any_access", b"any_access", "backhaul_bps", b"backhaul_bps", "backhaul_channels", b"backhaul_channels", "broadcast_s", b"broadcast_s", "candidate_margin_s", b"candidate_margin_s", "candidate_threshold", b"candidate_threshold", "capacitance", b"capacitance", "cloud_bps", b"cloud_bps", "cloud_capacity", b"cloud_capacity", "cloud_channels", b"cloud_channels", "cloud_cores", b"cloud_cores", "cloud_cpu_hz", b"cloud_cpu_hz", "cloud_discipline", b"cloud_discipline", "cloud_latency_s", b"cloud_latency_s", "coherence_s", b"coherence_s", "concurrent", b"concurrent", "decide_every_s", b"decide_every_s", "delay_weight", b"delay_weight", "fade_floor", b"fade_floor", "fails_on_lost", b"fails_on_lost", "failure_penalty", b"failure_penalty", "handover", b"handover", "handover_s", b"handover_s", "has_cloud", b"has_cloud", "immediate", b"immediate", "listed_order", b"listed_order", "min_distance_m", b"min_distance_m", "miss_penalty", b"miss_penalty", "noise_w", b"noise_w", "parallel", b"parallel", "radio_model", b"radio_model", "rayleigh", b"rayleigh", "reach", b"reach", "rician_k", b"rician_k", "road_length_m", b"road_length_m", "shadowing_db", b"shadowing_db", "slot_s", b"slot_s", "v2i_exponent", b"v2i_exponent", "v2i_gain_at_1m", b"v2i_gain_at_1m", "v2v_bandwidth_hz", b"v2v_bandwidth_hz", "v2v_exponent", b"v2v_exponent", "v2v_gain_at_1m", b"v2v_gain_at_1m", "v2v_range_m", b"v2v_range_m", "v2v_rate_bps", b"v2v_rate_bps"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -156,16 +199,34 @@ class RsuSite(_message.Message):
     CORES_FIELD_NUMBER: _builtins.int
     TX_POWER_W_FIELD_NUMBER: _builtins.int
     DOWNLINK_HZ_FIELD_NUMBER: _builtins.int
+    RANGE_M_FIELD_NUMBER: _builtins.int
+    CAPACITY_FIELD_NUMBER: _builtins.int
+    UPLINK_CHANNELS_FIELD_NUMBER: _builtins.int
+    UPLINK_DISCIPLINE_FIELD_NUMBER: _builtins.int
+    UPLINK_RATE_BPS_FIELD_NUMBER: _builtins.int
+    DOWNLINK_CHANNELS_FIELD_NUMBER: _builtins.int
+    DOWNLINK_DISCIPLINE_FIELD_NUMBER: _builtins.int
+    DOWNLINK_RATE_BPS_FIELD_NUMBER: _builtins.int
     key: _builtins.int
     x_m: _builtins.float
     y_m: _builtins.float
     cpu_hz: _builtins.float
     bandwidth_hz: _builtins.float
     discipline: _builtins.int
-    """Of its queue: 0 fifo, 1 priority, 2 deadline, 3 shared."""
+    """Of its queue: 0 fifo, 1 priority, 2 deadline, 3 shared, 4 reserved, 5 custom."""
     cores: _builtins.int
     tx_power_w: _builtins.float
     downlink_hz: _builtins.float
+    range_m: _builtins.float
+    """It covers the vehicles within this distance, which may be infinite."""
+    capacity: _builtins.int
+    """It rejects a job when so many run or wait."""
+    uplink_channels: _builtins.int
+    uplink_discipline: _builtins.int
+    uplink_rate_bps: _builtins.float
+    downlink_channels: _builtins.int
+    downlink_discipline: _builtins.int
+    downlink_rate_bps: _builtins.float
     def __init__(
         self,
         *,
@@ -178,10 +239,18 @@ class RsuSite(_message.Message):
         cores: _builtins.int = ...,
         tx_power_w: _builtins.float = ...,
         downlink_hz: _builtins.float = ...,
+        range_m: _builtins.float = ...,
+        capacity: _builtins.int = ...,
+        uplink_channels: _builtins.int = ...,
+        uplink_discipline: _builtins.int = ...,
+        uplink_rate_bps: _builtins.float = ...,
+        downlink_channels: _builtins.int = ...,
+        downlink_discipline: _builtins.int = ...,
+        downlink_rate_bps: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bandwidth_hz", b"bandwidth_hz", "cores", b"cores", "cpu_hz", b"cpu_hz", "discipline", b"discipline", "downlink_hz", b"downlink_hz", "key", b"key", "tx_power_w", b"tx_power_w", "x_m", b"x_m", "y_m", b"y_m"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bandwidth_hz", b"bandwidth_hz", "capacity", b"capacity", "cores", b"cores", "cpu_hz", b"cpu_hz", "discipline", b"discipline", "downlink_channels", b"downlink_channels", "downlink_discipline", b"downlink_discipline", "downlink_hz", b"downlink_hz", "downlink_rate_bps", b"downlink_rate_bps", "key", b"key", "range_m", b"range_m", "tx_power_w", b"tx_power_w", "uplink_channels", b"uplink_channels", "uplink_discipline", b"uplink_discipline", "uplink_rate_bps", b"uplink_rate_bps", "x_m", b"x_m", "y_m", b"y_m"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -208,6 +277,7 @@ class Vehicle(_message.Message):
     TASK_COUNT_FIELD_NUMBER: _builtins.int
     DISCIPLINE_FIELD_NUMBER: _builtins.int
     CORES_FIELD_NUMBER: _builtins.int
+    CAPACITY_FIELD_NUMBER: _builtins.int
     key: _builtins.int
     serves: _builtins.bool
     """A service vehicle (SV) if set, else a request vehicle (RV)."""
@@ -229,6 +299,7 @@ class Vehicle(_message.Message):
     task_count: _builtins.int
     discipline: _builtins.int
     cores: _builtins.int
+    capacity: _builtins.int
     def __init__(
         self,
         *,
@@ -249,10 +320,11 @@ class Vehicle(_message.Message):
         task_count: _builtins.int = ...,
         discipline: _builtins.int = ...,
         cores: _builtins.int = ...,
+        capacity: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cores", b"cores", "cpu_hz", b"cpu_hz", "discipline", b"discipline", "energy_budget_j", b"energy_budget_j", "energy_limit_j", b"energy_limit_j", "first_sample", b"first_sample", "first_task", b"first_task", "key", b"key", "sample_count", b"sample_count", "serves", b"serves", "task_count", b"task_count", "tx_power_w", b"tx_power_w", "vx_mps", b"vx_mps", "vy_mps", b"vy_mps", "wraps", b"wraps", "x_m", b"x_m", "y_m", b"y_m"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["capacity", b"capacity", "cores", b"cores", "cpu_hz", b"cpu_hz", "discipline", b"discipline", "energy_budget_j", b"energy_budget_j", "energy_limit_j", b"energy_limit_j", "first_sample", b"first_sample", "first_task", b"first_task", "key", b"key", "sample_count", b"sample_count", "serves", b"serves", "task_count", b"task_count", "tx_power_w", b"tx_power_w", "vx_mps", b"vx_mps", "vy_mps", b"vy_mps", "wraps", b"wraps", "x_m", b"x_m", "y_m", b"y_m"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -301,6 +373,7 @@ class Task(_message.Message):
     GRAPH_FIELD_NUMBER: _builtins.int
     PRIORITY_FIELD_NUMBER: _builtins.int
     TASK_CLASS_FIELD_NUMBER: _builtins.int
+    DROPS_FIELD_NUMBER: _builtins.int
     label: _builtins.int
     """The slot of a drawn task, or the position of a listed one."""
     vehicle: _builtins.int
@@ -315,6 +388,8 @@ class Task(_message.Message):
     priority: _builtins.float
     task_class: _builtins.int
     """The position of its class among the scenario's, or -1."""
+    drops: _builtins.bool
+    """It fails if it is unfinished at its deadline."""
     def __init__(
         self,
         *,
@@ -328,10 +403,11 @@ class Task(_message.Message):
         graph: _builtins.int = ...,
         priority: _builtins.float = ...,
         task_class: _builtins.int = ...,
+        drops: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cycles", b"cycles", "deadline_s", b"deadline_s", "first_subtask", b"first_subtask", "graph", b"graph", "label", b"label", "priority", b"priority", "release_s", b"release_s", "subtask_count", b"subtask_count", "task_class", b"task_class", "vehicle", b"vehicle"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cycles", b"cycles", "deadline_s", b"deadline_s", "drops", b"drops", "first_subtask", b"first_subtask", "graph", b"graph", "label", b"label", "priority", b"priority", "release_s", b"release_s", "subtask_count", b"subtask_count", "task_class", b"task_class", "vehicle", b"vehicle"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
