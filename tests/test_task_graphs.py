@@ -116,6 +116,22 @@ def test_metarls_size_is_bytes(tmp_path):
     assert list(cycles[0]) == [700, 2100]
 
 
+@pytest.mark.parametrize(
+    ("keys", "outputs"),
+    [
+        ({"sizes": "as-written"}, [0, 7]),
+        ({"sizes": "as-written", "bytes_per_unit": 2}, [0, 14]),
+        ({"sizes": "as-written", "output_bytes": 3}, [3, 3]),
+        ({"sizes": "as-written", "output_bytes": 0}, [0, 0]),
+        ({}, [0, 0]),
+    ],
+)
+def test_metarls_exit_sends_back_its_expect_size(tmp_path, keys, outputs):
+    path = saved(tmp_path, "digraph { 1 [size=100, expect_size=5]; 2 [size=300, expect_size=7]; 1 -> 2 [size=5] }")
+    scenario = load_scenario({"slots": 1, "request_vehicles": {"count": 1}, "tasks": {"files": [path], **keys}})
+    assert list(World(scenario, 0).draw([0]).subtasks[0]["output_bytes"]) == outputs
+
+
 def test_each_task_is_one_of_the_files_and_a_resolved_scenario_plays_the_same(tmp_path):
     (folder := tmp_path / "study [1]/graphs").mkdir(parents=True)
     saved(folder, FILES["daggen"], "a.dot")

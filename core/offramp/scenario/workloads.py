@@ -204,6 +204,9 @@ def _sized(path: Path, graph: TaskGraph, tasks: TaskKeys) -> Workload:
             assumed.append(f"The {ignored:,} subtasks that have an input and predecessors take in only their edges.")
     elif any(graph.edges.values()):
         assumed.append(UPLOADED)
+    if graph.exit_output_bytes and tasks.sizes == "as-written" and not tasks.output_bytes:
+        outputs |= _times(graph.exit_output_bytes, factor)
+        assumed.append("An exit's output is its `expect_size`.")
     return Workload(path, tasks, graph, cycles, inputs, outputs, edges, scaler.rule, assumed)
 
 

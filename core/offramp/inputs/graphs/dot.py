@@ -24,6 +24,11 @@ def read_dot(text: str) -> TaskGraph:
         graph.format = "dot (metarl-offloading)"
         graph.work_unit = "bytes"
         graph.input_bytes = {name: work for name, work in graph.work.items() if work is not None}
+        sources = {source for source, _ in graph.edges}
+        for name, (_, attributes) in zip(graph.work, nodes, strict=True):
+            if name not in sources:
+                size = graph.size_of(attributes.get("expect_size"), f"the output of node `{name}`")
+                graph.exit_output_bytes[name] = size
     elif graph.work_unit == "`size`":
         graph.format = "dot (daggen)"
         graph.work_unit = "flop"

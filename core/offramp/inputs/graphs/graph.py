@@ -37,6 +37,7 @@ class TaskGraph:
     cycles_per_unit: float = 1.0
     work: dict[str, float | None] = field(default_factory=dict)
     input_bytes: dict[str, float] = field(default_factory=dict)
+    exit_output_bytes: dict[str, float | None] = field(default_factory=dict)
     edges: dict[tuple[str, str], float | None] = field(default_factory=dict)
     has_own_cycles: bool = False
     has_own_bytes: bool = False
