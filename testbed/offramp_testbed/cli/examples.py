@@ -1,4 +1,5 @@
 import importlib.resources
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Annotated
 
@@ -10,9 +11,15 @@ from offramp.errors import InputError
 def examples(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder.")] = Path("examples")) -> None:
     if folder.exists():
         raise InputError(f"{folder} exists; name a new folder, as in `offramp examples more-examples`")
-    folder.mkdir(parents=True)
     # The build puts the checkout's examples/ there.
-    for file in importlib.resources.files("offramp_examples").iterdir():
-        if file.is_file():
-            (folder / file.name).write_bytes(file.read_bytes())
+    _copy(importlib.resources.files("offramp_examples"), folder)
     print(f"Wrote {folder}. Try: offramp compare {folder / 'city.yaml'} --policy {folder / 'polite.py'}")
+
+
+def _copy(source: Traversable, folder: Path) -> None:
+    folder.mkdir(parents=True)
+    for entry in source.iterdir():
+        if entry.is_file():
+            (folder / entry.name).write_bytes(entry.read_bytes())
+        elif entry.name != "__pycache__":
+            _copy(entry, folder / entry.name)
