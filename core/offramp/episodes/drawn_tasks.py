@@ -41,6 +41,7 @@ class _Recipe:
     per_byte: bool
     flows: bool
     has_outputs: bool
+    drops: bool
     first_graph: int
     graph_count: int
 
@@ -71,6 +72,7 @@ def _recipe_of(stream: Stream, edge_overhead_s: float, first_graph: int) -> _Rec
         per_byte=stream.keys.cycles is None,
         flows=stream.keys.data == "flows",
         has_outputs=fixed_value(stream.keys.outputs) != 0,
+        drops=stream.keys.on_deadline == "drop",
         first_graph=first_graph,
         graph_count=len(stream.workloads),
     )
@@ -254,6 +256,7 @@ def _draw_tasks(
                 key = fold(stream_key(vehicle, task.task_class, recipe.name), task.label)
                 task.deadline_s = drawn(key, randomness.DEADLINE, distributions[_DEADLINE], sources.choices)
                 task.priority = drawn(key, randomness.PRIORITY, distributions[_PRIORITY], sources.choices)
+                task.drops = recipe.drops
                 if recipe.graph_count:
                     task.graph = recipe.first_graph + int(uniform(key, randomness.SUBTASK_COUNT) * recipe.graph_count)
                     task.subtask_count = sources.graphs[task.graph].subtask_count

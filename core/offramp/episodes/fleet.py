@@ -1,7 +1,8 @@
 """The constants, RSUs and vehicles of a batch of episodes."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,9 @@ from numpy.typing import NDArray
 from offramp.episodes.distributions import distributions_of
 from offramp.model import randomness
 from offramp.model.distributions import Distribution, drawn
-from offramp.model.episode import UNLIMITED, Constants, Rsu, Vehicle
+from offramp.model.episode import LOCAL_PENALTY, UNLIMITED, UNSTATED, Constants, Rsu, Vehicle
 from offramp.model.radio import RADIO_MODELS, STANDARD_LOSSES_DB
-from offramp.model.resource import DISCIPLINES, SHARED
+from offramp.model.resource import DISCIPLINES
 from offramp.model.tables import Table, new_tables, records_of, table_of
 from offramp.scenario import ResolvedScenario, Scenario
 from offramp.scenario.rsus import rsu_positions_m, rsu_steps
@@ -30,7 +31,24 @@ _DRAWS = {
     "tx_power_w": randomness.POWER,
     "energy_budget_j": randomness.BUDGET,
     "energy_limit_j": randomness.ENERGY_LIMIT,
+    "capacity": randomness.CAPACITY,
+    "range_m": randomness.COVERAGE,
+    "uplink_channels": randomness.UPLINK_CHANNELS,
+    "uplink_rate_bps": randomness.UPLINK_RATE,
+    "downlink_channels": randomness.DOWNLINK_CHANNELS,
+    "downlink_rate_bps": randomness.DOWNLINK_RATE,
 }
+# What a row holds for a key that is none. An RSU in degrees gets its x and y later.
+_WITHOUT = {
+    "x_m": math.inf,
+    "y_m": math.inf,
+    "energy_limit_j": math.inf,
+    "range_m": math.inf,
+    "capacity": UNLIMITED,
+    "uplink_rate_bps": UNSTATED,
+    "downlink_rate_bps": UNSTATED,
+}
+_NOT_FIELDS = {"id", "lon", "lat", "count", "aside_m", "placed_by", "background", "attributes"}
 
 
 def _losses_db(radio: Radio) -> list[tuple[float, float]]:
@@ -74,7 +92,7 @@ def constants_of(scenario: Scenario) -> Constants:
         radio_model=RADIO_MODELS.index(radio.model),
         shadowing_db=radio.deviation_db,
         coherence_s=radio.coherence_s,
-        concurrent=scenario.execution == "concurrent",
+        concurrent=scenario.execution in ("concurrent", "immediate"),
         miss_penalty=scenario.miss_penalty,
         backhaul_bps=scenario.backhaul.rate_bps,
         reach=scenario.backhaul.reach,
@@ -84,6 +102,16 @@ def constants_of(scenario: Scenario) -> Constants:
         cloud_discipline=DISCIPLINES.index(cloud.discipline),
         cloud_latency_s=cloud.latency_s,
         cloud_bps=cloud.rate_bps,
+        cloud_capacity=cloud.capacity or UNLIMITED,
+        cloud_channels=UNLIMITED if cloud.channels == "unlimited" else cloud.channels,
+        backhaul_channels=UNLIMITED if scenario.backhaul.channels == "unlimited" else scenario.backhaul.channels,
+        immediate=scenario.execution == "immediate",
+        decide_every_s=scenario.decide_every_s,
+        fails_on_lost=scenario.on_lost == "fail",
+        failure_penalty=LOCAL_PENALTY if scenario.failure_penalty == "local" else scenario.failure_penalty,
+        any_access=radio.access == "any",
+        handover=radio.handover,
+        v2v_rate_bps=radio.v2v_rate_bps or UNSTATED,
     )
     return table_of(Constants, [constants])[0]
 
@@ -120,17 +148,12 @@ class Fleet:
         trace = self._resolved.trace
         rsus = new_tables(Rsu, len(episode_keys), len(self._rsu_identities))
         rsus["key"] = randomness.fold(episode_keys, self._rsu_identities)
-        rsus["range_m"] = math.inf
-        rsus["capacity"] = UNLIMITED
-        rsus["uplink_channels"] = rsus["downlink_channels"] = 1
-        rsus["uplink_discipline"] = rsus["downlink_discipline"] = SHARED
         self._rsus.fill(rsus, np.ones(len(self._rsu_identities), bool))
         rsus["x_m"], rsus["y_m"] = self._sites_m.T
 
         vehicles = new_tables(Vehicle, len(episode_keys), len(self._vehicle_identities))
         vehicles["key"] = randomness.fold(episode_keys, self._vehicle_identities)
         vehicles["energy_limit_j"] = math.inf
-        vehicles["capacity"] = UNLIMITED
         vehicles["serves"] = self._serves
         if scenario.mobility and self._resolved.service_ids is None:
             vehicles["serves"] = randomness.uniform(vehicles["key"], randomness.ROLE) < scenario.mobility.service_share
@@ -156,11 +179,22 @@ class Fleet:
         vehicles["wraps"][chosen] = True
 
 
-def _as_number(value: float | str | None) -> float:
-    """Return a key's value as a table holds it. No limit is an infinite one, and a discipline is its position."""
+def _as_number(field: str, value: float | str | None) -> float:
+    """Return a key's value as a table holds it. A discipline is its position."""
     if value is None:
-        return math.inf
+        return _WITHOUT[field]
+    if value == "unlimited":
+        return UNLIMITED
     return DISCIPLINES.index(value) if isinstance(value, str) else value
+
+
+def _fields_of(section: Section, prefix: str = "") -> Iterator[tuple[str, type[Section], str, Any]]:
+    """Yield each field of a member's row that the section gives, with the kind of section, the key and its value."""
+    for key, value in section:
+        if key in ("uplink", "downlink"):
+            yield from _fields_of(value, f"{key}_")
+        elif key not in _NOT_FIELDS:
+            yield prefix + key, type(section), key, value
 
 
 class _Members:
@@ -168,16 +202,16 @@ class _Members:
 
     def __init__(self, section: Section | Sequence[Section]) -> None:
         self.are_drawn = isinstance(section, Section)
-        self._distributions: dict[str, Distribution] = {}
-        self._fixed: dict[str, list[float]] = {}
-        if isinstance(section, Section):
-            values = {key: value for key, value in section if key in _DRAWS and value}
-            distributions, self._choices = distributions_of((type(section), *item) for item in values.items())
-            self._distributions = dict(zip(values, records_of(Distribution, distributions), strict=True))
-            self._fixed["discipline"] = [_as_number(dict(section)["discipline"])]
-        elif section:
-            for field in type(section[0]).model_fields.keys() - {"id", "lon", "lat"}:
-                self._fixed[field] = [_as_number(getattr(item, field)) for item in section]
+        self._fixed: dict[str, list[float]] = defaultdict(list)
+        drawn_values = {}
+        for one in [section] if isinstance(section, Section) else section:
+            for field, kind, key, value in _fields_of(one):
+                if isinstance(value, tuple | dict):
+                    drawn_values[field] = (kind, key, value)
+                else:
+                    self._fixed[field].append(_as_number(field, value))
+        distributions, self._choices = distributions_of(drawn_values.values())
+        self._distributions = dict(zip(drawn_values, records_of(Distribution, distributions), strict=True))
 
     def fill(self, members: Table[Table[Any]], chosen: NDArray[np.bool_]) -> None:
         """Write the fields of the chosen members, in every episode."""

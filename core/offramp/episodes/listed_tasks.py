@@ -44,6 +44,7 @@ class ListedTaskSource:
                     subtask_count=len(task.subtasks),
                     priority=task.priority,
                     task_class=classes.get(task.class_name or "", NOBODY),
+                    drops=task.on_deadline == "drop",
                 )
             )
             self._append_graph(task, resolved.scenario.edge_overhead_s, subtasks, edges)

@@ -35,7 +35,13 @@ def _link_varies(link: Link) -> bool:
 
 def _varying_keys(section: Section) -> set[str]:
     """Return the section's keys whose draws differ."""
-    return {key for key, value in section if isinstance(value, tuple | dict) and fixed_value(value) is None}
+    return {key for key, value in section if _varies(value)}
+
+
+def _varies(value: object) -> bool:
+    if isinstance(value, Section):
+        return bool(_varying_keys(value))
+    return isinstance(value, tuple | dict) and fixed_value(value) is None
 
 
 def _tasks_vary(stream: Stream) -> bool:

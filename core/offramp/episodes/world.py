@@ -28,6 +28,7 @@ class World:
         self.plain_constants = as_record(Constants, self.constants)  # Far quicker to read in ordinary Python.
         self.directory = Directory(resolved.rsu_ids, resolved.vehicle_ids, resolved.scenario.cloud is not None)
         self.class_names: list[str] = resolved.class_names
+        self.attribute_names: list[str] = resolved.attribute_names
         self.fleet = Fleet(resolved)
         self._samples = resolved.trace.samples if resolved.trace else new_table(Sample, 0)
         tasks = resolved.scenario.tasks

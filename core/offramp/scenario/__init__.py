@@ -16,8 +16,9 @@ from offramp.overrides import override
 from offramp.scenario.migration import check_version, from_version_1
 from offramp.scenario.removal import remove_if_none
 from offramp.scenario.resolved import ResolvedScenario, resolve
-from offramp.scenario.schema import SCENARIO_VERSION, Scenario, none_if_off
+from offramp.scenario.schema import SCENARIO_VERSION, Scenario
 from offramp.scenario.shipped import scenario_file
+from offramp.scenario.values import none_if_off
 from offramp.settings import Overrides, Section, expanded, plain, read_settings, validate
 
 __all__ = ["ResolvedScenario", "Scenario", "ScenarioSource", "load_scenario"]

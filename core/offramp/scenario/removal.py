@@ -5,7 +5,8 @@ from typing import Any
 
 from offramp.errors import InputError
 from offramp.overrides import Keys, locate
-from offramp.scenario.schema import Scenario, none_if_off
+from offramp.scenario.schema import Scenario
+from offramp.scenario.values import none_if_off
 from offramp.settings import Section
 
 _OPTIONAL = ("cloud", "network", "mobility", "faults")

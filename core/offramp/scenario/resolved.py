@@ -23,6 +23,7 @@ from offramp.scenario import rsus
 from offramp.scenario.idle_keys import idle_keys
 from offramp.scenario.schema import (
     MAX_CLASSES,
+    MAX_RSUS_WITH_WIRE_QUEUES,
     MAX_SLOTS,
     NO_ARRIVALS,
     DrawnRsus,
@@ -93,6 +94,11 @@ class ResolvedScenario:
         tasks = self.scenario.tasks
         names = [one.class_name for one in tasks] if isinstance(tasks, list) else [one.name for one in self.streams]
         return [name for name in dict.fromkeys(names) if name]
+
+    @functools.cached_property
+    def attribute_names(self) -> list[str]:
+        """The names of the users' own numbers, sorted. They are the columns of an episode's `attributes`."""
+        return []
 
     @functools.cached_property
     def place_words(self) -> dict[str, int]:
@@ -179,6 +185,11 @@ def resolve(scenario: Scenario, streams: Sequence[Stream] = ()) -> ResolvedScena
     is_site_list = isinstance(scenario.rsus, Path)
     scenario = rsus.with_sites_listed(scenario, trace)
     rsu_ids = rsus.rsu_ids(scenario)
+    if scenario.backhaul.channels != "unlimited" and len(rsu_ids) > MAX_RSUS_WITH_WIRE_QUEUES:
+        raise InputError(
+            f"`backhaul.channels` gives each pair of RSUs a queue, so it takes at most {MAX_RSUS_WITH_WIRE_QUEUES} "
+            f"RSUs, and there are {len(rsu_ids):,}; make it unlimited, or keep fewer RSUs"
+        )
     if isinstance(scenario.rsus, list):
         rsus.check_near_traffic(scenario, trace, rsus.rsu_positions_m(scenario, trace), is_site_list=is_site_list)
 

@@ -15,7 +15,19 @@ from offramp.inputs.links.source import MAX_DELAY_S, LinkFormat
 from offramp.inputs.traces.source import Latitude, Longitude, TraceSource
 from offramp.model.radio import RADIO_MODELS, STANDARD_LOSSES_DB
 from offramp.model.resource import DISCIPLINES
-from offramp.scenario.values import MAX_AMOUNT, Amount, Drawable, Several, Varied, VariedCount
+from offramp.scenario.values import (
+    MAX_AMOUNT,
+    Amount,
+    Drawable,
+    Limit,
+    OrLocal,
+    OrNone,
+    OrUnlimited,
+    Several,
+    Varied,
+    VariedCount,
+    none_if_off,
+)
 from offramp.settings import AnyCase, Section, UserPath, Whole
 
 SCENARIO_VERSION = 2
@@ -24,12 +36,15 @@ MAX_RSUS = 2_000
 MAX_SLOTS = 100_000
 MAX_CLASSES = 100
 MAX_CORES = 100_000
+MAX_CAPACITY = 10**9
+MAX_RSUS_WITH_WIRE_QUEUES = 200
 MAX_FAULTS = 10_000
 MAX_COORDINATE_M = 10**8
 
 ARRIVALS = ("slotted", "poisson", "periodic")
 NO_ARRIVALS = "none"
 SHAPES = ("random", "chain", "pieces")
+LINK_DISCIPLINES = tuple(name for name in DISCIPLINES if name != "custom")
 
 Value = TypeVar("Value")
 
@@ -61,11 +76,6 @@ def _form_of_edges(value: Any) -> str:
     return "<sized>" if isinstance(value, dict) else "<whole>"
 
 
-def none_if_off(value: Any) -> Any:
-    """Return None for any way of writing that something is off, and otherwise the value."""
-    return None if str(value).strip().lower() in ("none", "false", "no", "off") else value
-
-
 def _empty_if_none(value: Any) -> Any:
     return {} if value is None else value
 
@@ -93,6 +103,10 @@ Velocity = Annotated[float, Field(ge=-1000, le=1000)]
 Cores = Annotated[Whole, Field(ge=1, le=MAX_CORES)]
 BitRate = Annotated[float, Field(ge=1, le=10**18)]
 Priority = Annotated[float, Field(ge=-(10**9), le=10**9)]
+Penalty = Annotated[float, Field(ge=0, le=10**9)]
+Distance = Annotated[float, Field(ge=0, le=MAX_COORDINATE_M)]
+Capacity = Annotated[Whole, Field(ge=1, le=MAX_CAPACITY)]
+OnDeadline = Annotated[Literal["finish", "drop"], AnyCase]
 
 
 class Road(Section):
@@ -112,9 +126,12 @@ class Radio(Section):
     v2v_loss_per_decade_db: Annotated[float, Field(ge=0, le=100)] = 20.0
     v2v_carrier_hz: Hertz = 5.9e9
     v2v_bandwidth_hz: Hertz = 10e6
-    v2v_range_m: Annotated[float, Field(ge=0, le=MAX_COORDINATE_M)] = 200.0
+    v2v_range_m: Distance = 200.0
+    v2v_rate_bps: OrNone[BitRate] = None
     shadowing_db: Annotated[float, Field(ge=0, le=30)] | None = None
     coherence_s: Annotated[float, Field(ge=0.001, le=10**9)] = 1.0
+    access: Annotated[Literal["nearest", "any"], AnyCase] = "nearest"
+    handover: bool = True
 
     @model_validator(mode="after")
     def _has_one_path_loss(self) -> "Radio":
@@ -140,6 +157,7 @@ class Backhaul(Section):
     rate_bps: BitRate = 1e9
     reach: Annotated[Whole, Field(ge=0, le=MAX_RSUS)] = 0
     neighbours: Annotated[Literal["geographic", "listed"] | None, AnyCase] = None
+    channels: OrUnlimited[Cores] = "unlimited"
 
 
 class Candidates(Section):
@@ -159,10 +177,12 @@ class _WithComputer(Section):
 
 class _Drawn(_WithComputer):
     cores: VariedCount[Cores] = (1, 1)
+    capacity: Limit[VariedCount[Capacity]] = None
 
 
 class _Listed(_WithComputer):
     cores: Cores = 1
+    capacity: Limit[Capacity] = None
 
 
 class Cloud(_WithComputer):
@@ -170,6 +190,22 @@ class Cloud(_WithComputer):
     cores: Cores = 64
     latency_s: Seconds = 0.03
     rate_bps: BitRate = 100e6
+    capacity: Limit[Capacity] = None
+    channels: OrUnlimited[Cores] = "unlimited"
+
+
+class _RadioLink(Section):
+    discipline: Annotated[Literal[LINK_DISCIPLINES], AnyCase] = "shared"  # type: ignore[valid-type]
+
+
+class DrawnRadioLink(_RadioLink):
+    channels: OrUnlimited[VariedCount[Cores]] = (1, 1)
+    rate_bps: OrNone[Varied[BitRate]] = None
+
+
+class ListedRadioLink(_RadioLink):
+    channels: OrUnlimited[Cores] = 1
+    rate_bps: OrNone[BitRate] = None
 
 
 class DrawnRsus(_Drawn):
@@ -180,6 +216,9 @@ class DrawnRsus(_Drawn):
     tx_power_w: Varied[Watts] = (1.0, 1.0)
     aside_m: Coordinate = 10.0
     placed_by: Annotated[Literal["trace", "episode"], AnyCase] = "trace"
+    range_m: Limit[Varied[Distance]] = None
+    uplink: Annotated[DrawnRadioLink, BeforeValidator(_empty_if_none)] = DrawnRadioLink()
+    downlink: Annotated[DrawnRadioLink, BeforeValidator(_empty_if_none)] = DrawnRadioLink()
 
 
 class ListedRsu(_Listed):
@@ -192,6 +231,9 @@ class ListedRsu(_Listed):
     bandwidth_hz: Hertz = 30e6
     downlink_hz: Hertz = 30e6
     tx_power_w: Watts = 1.0
+    range_m: Limit[Distance] = None
+    uplink: Annotated[ListedRadioLink, BeforeValidator(_empty_if_none)] = ListedRadioLink()
+    downlink: Annotated[ListedRadioLink, BeforeValidator(_empty_if_none)] = ListedRadioLink()
 
     @model_validator(mode="before")
     @classmethod
@@ -266,6 +308,7 @@ class TaskKeys(Section):
     cycles: Varied[Amount] | None = None
     output_bytes: Varied[Amount] | None = None
     deadline_s: Varied[Seconds] = (0.5, 2.0)
+    on_deadline: OnDeadline = "finish"
     priority: Varied[Priority] = (0.0, 0.0)
     edge_probability: Share = 0.3
     release_jitter_s: Seconds = 0.05
@@ -301,6 +344,7 @@ class ListedTask(Section):
     vehicle: Id
     release_s: Seconds = 0.0
     deadline_s: Seconds = DEFAULT_DEADLINE_S
+    on_deadline: OnDeadline = "finish"
     priority: Priority = 0.0
     class_name: Id | None = Field(default=None, alias="class")
     subtasks: Annotated[list[ListedSubtask], Field(min_length=1, max_length=MAX_SUBTASKS)]
@@ -357,10 +401,13 @@ class Network(Section):
 
 class Scenario(Section):
     version: Whole = SCENARIO_VERSION
-    execution: Annotated[Literal["serial", "parallel", "concurrent"], AnyCase] = "serial"
+    execution: Annotated[Literal["serial", "parallel", "concurrent", "immediate"], AnyCase] = "serial"
+    decide_every_s: Annotated[float, Field(ge=0, le=10**6)] = 0.0
     ranking: Annotated[Literal["upward", "listed"], AnyCase] = "upward"
     delay_weight: Share = 0.5
-    miss_penalty: Annotated[float, Field(ge=0, le=10**9)] = 0.0
+    miss_penalty: Penalty = 0.0
+    failure_penalty: OrLocal[Penalty] = "local"
+    on_lost: Annotated[Literal["retry", "fail"], AnyCase] = "retry"
     slot_s: Period = 2.0
     slots: Annotated[Whole, Field(ge=1, le=MAX_SLOTS)] | None = None
     broadcast_s: Period = 0.1

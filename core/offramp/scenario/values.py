@@ -1,4 +1,4 @@
-"""The ways to write a value: one for a list, a range, or a distribution."""
+"""The ways to write a value: one for a list, a range, a distribution, or a word in the place of a number."""
 
 import functools
 import math
@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, GetJsonSchemaHandler, PlainSerializer, Tag
 from pydantic.fields import FieldInfo
 
-from offramp.settings import DISTRIBUTIONS, Section
+from offramp.decoding import folded
+from offramp.settings import DISTRIBUTIONS, AnyCase, Section
 
 MAX_AMOUNT = 10**18
 MAX_CHOICES = 10_000
@@ -59,6 +60,39 @@ def _form_of(value: Any) -> str:
     return f"<{' '.join(map(str, value))}>" if isinstance(value, dict) else "<range>"
 
 
+def _is_word(value: Any, *words: str) -> bool:
+    return isinstance(value, str) and folded(value) in words
+
+
+def none_if_off(value: Any) -> Any:
+    """Return None for any way of writing that something is off, and otherwise the value."""
+    return None if str(value).strip().lower() in ("none", "false", "no", "off") else value
+
+
+def _none_if_unlimited(value: Any) -> Any:
+    return None if _is_word(value, "none", "unlimited") else value
+
+
+def _none_if_unstated(value: Any) -> Any:
+    return None if _is_word(value, "none") else value
+
+
+def _form_of_channels(value: Any) -> str:
+    return "<or unlimited>" if _is_word(value, "unlimited") else "<number>"
+
+
+def _form_of_penalty(value: Any) -> str:
+    return "<or local>" if _is_word(value, "local") else "<number>"
+
+
+class _OrTheWordNone:
+    """Tells editors that `none` may stand for null."""
+
+    @staticmethod
+    def __get_pydantic_json_schema__(source: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        return {"anyOf": [*handler(source)["anyOf"], {"const": "none"}]}
+
+
 class _OrOneItem:
     """Tells editors that a single value may stand for the list."""
 
@@ -92,6 +126,16 @@ _Distributed = Annotated[
 ]
 Varied = _Distributed[Value, Value]
 VariedCount = _Distributed[Value, Annotated[float, Field(ge=1, le=MAX_AMOUNT)]]
+Limit = Annotated[Value | None, BeforeValidator(_none_if_unlimited), _OrTheWordNone]
+OrNone = Annotated[Value | None, BeforeValidator(_none_if_unstated), _OrTheWordNone]
+OrUnlimited = Annotated[
+    Annotated[Value, Tag("<number>")] | Annotated[Literal["unlimited"], AnyCase, Tag("<or unlimited>")],
+    Discriminator(_form_of_channels),
+]
+OrLocal = Annotated[
+    Annotated[Value, Tag("<number>")] | Annotated[Literal["local"], AnyCase, Tag("<or local>")],
+    Discriminator(_form_of_penalty),
+]
 
 
 def form_and_numbers(value: Drawable) -> tuple[str, tuple[float, ...]]:
