@@ -31,7 +31,7 @@ _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 # What a list's comma makes of 100,000 or 0,05. A number that stands alone does not begin with a zero.
 _CUT_NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,2}),0\d+(\.\d*)?")
 # The keys under these are users' own names, whose letter case counts.
-_HOLD_NAMES = ("after", "classes")
+_HOLD_NAMES = ("after", "classes", "attributes")
 
 Model = TypeVar("Model", bound=BaseModel)
 Overrides = str | Iterable[str] | Mapping[str, Any] | None

@@ -1,6 +1,7 @@
 """When drawn tasks are released."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +10,7 @@ from offramp.model.distributions import exponential
 from offramp.model.episode import NOBODY, Sample, Task, Vehicle
 from offramp.model.jit import kernel, rule
 from offramp.model.mobility import on_road_during
-from offramp.model.randomness import ARRIVAL, JITTER, PHASE, fold, identity, uniform
+from offramp.model.randomness import ARRIVAL, CHANCE, JITTER, PHASE, fold, identity, uniform
 from offramp.model.tables import Key, Table, new_tables, table_of
 from offramp.scenario import ResolvedScenario
 from offramp.scenario.schema import ARRIVALS
@@ -26,6 +27,7 @@ class _Schedule:
     jitter_s: float
     periods: float
     until_s: float
+    probability: float
     kind: int
     task_class: int
     name: Key
@@ -65,9 +67,9 @@ class Arrivals:
 
 
 @rule
-def stream_key(vehicle: Vehicle, task_class: int, name: Key) -> Key:
-    """Return the parent of the keys of a vehicle's tasks of one class."""
-    return vehicle.key if task_class == NOBODY else fold(vehicle.key, name)
+def stream_key(vehicle_key: Any, task_class: int, name: Key) -> Any:
+    """Return the parent of the keys of a vehicle's tasks of one class. An array of keys gives an array."""
+    return vehicle_key if task_class == NOBODY else fold(vehicle_key, name)
 
 
 @rule
@@ -90,7 +92,7 @@ def _release_stream(
     schedule: _Schedule, vehicle: Vehicle, enters_s: float, leaves_s: float, samples: Table[Sample], tasks: Table[Task]
 ) -> None:
     """Add all the vehicle's tasks of one stream."""
-    key = stream_key(vehicle, schedule.task_class, schedule.name)
+    key = stream_key(vehicle.key, schedule.task_class, schedule.name)
     if schedule.kind == _POISSON:
         release_s = max(enters_s, 0.0)
         label = 0
@@ -102,6 +104,8 @@ def _release_stream(
     phase = uniform(key, PHASE) if schedule.kind == _PERIODIC else 0.0
     first, end = periods_on_road(schedule, enters_s, leaves_s)
     for period in range(int(first), int(end)):
+        if uniform(fold(key, period), CHANCE) >= schedule.probability:
+            continue
         release_s = (period + phase) * schedule.period_s + schedule.jitter_s * uniform(fold(key, period), JITTER)
         _release(schedule, vehicle, period, release_s, samples, tasks)
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offramp.episodes.arrivals import Arrivals, stream_key
+from offramp.episodes.attributes import DrawnAttributes
 from offramp.episodes.batch import TaskTables
 from offramp.episodes.distributions import distributions_of
 from offramp.episodes.templates import templates_of
@@ -91,6 +92,7 @@ class DrawnTaskSource:
         self._subtask_ids = [list(workload.cycles) for workload in resolved.workloads]
         self._has_files = [bool(stream.workloads) for stream in streams]
         self._arrivals = Arrivals(resolved)
+        self._attributes = [DrawnAttributes(stream.keys, resolved.attribute_names) for stream in streams]
 
         first_graphs = np.cumsum([0, *(len(stream.workloads) for stream in streams)])
         recipes = [_recipe_of(stream, overhead_s, first_graphs[at]) for at, stream in enumerate(streams)]
@@ -122,6 +124,18 @@ class DrawnTaskSource:
         flows[:, :shared_flows] = self._templates.flows
         _draw_tasks(self._sources, vehicles, tasks, subtasks, edges, flows, shared_edges, shared_flows)
         return tasks, subtasks, edges, flows
+
+    def fill_attributes(
+        self, rows: NDArray[np.float64], vehicles: Table[Table[Vehicle]], tasks: Table[Table[Task]]
+    ) -> None:
+        """Write the attributes of the tasks that were drawn, each in its task's row."""
+        vehicle_keys = np.take_along_axis(vehicles["key"], tasks["vehicle"], axis=1)
+        is_released = tasks["subtask_count"] > 0
+        for stream, attributes in enumerate(self._attributes):
+            task_class = stream if self._class_names else NOBODY
+            chosen = is_released & (tasks["task_class"] == task_class)
+            parents = stream_key(vehicle_keys[chosen], task_class, self._sources.recipes["name"][stream])
+            rows[chosen] = attributes.draw(fold(parents, tasks["label"][chosen]))
 
     def task_id(self, task: Task) -> str:
         prefix = "" if task.task_class == NOBODY else f"{self._class_names[task.task_class]}-"
@@ -253,7 +267,7 @@ def _draw_tasks(
                 stream = max(task.task_class, 0)
                 recipe = sources.recipes[stream]
                 distributions = sources.distributions[stream * _DISTRIBUTIONS_A_STREAM :]
-                key = fold(stream_key(vehicle, task.task_class, recipe.name), task.label)
+                key = fold(stream_key(vehicle.key, task.task_class, recipe.name), task.label)
                 task.deadline_s = drawn(key, randomness.DEADLINE, distributions[_DEADLINE], sources.choices)
                 task.priority = drawn(key, randomness.PRIORITY, distributions[_PRIORITY], sources.choices)
                 task.drops = recipe.drops

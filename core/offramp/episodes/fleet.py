@@ -75,7 +75,7 @@ def constants_of(scenario: Scenario) -> Constants:
         slot_s=scenario.slot_s,
         broadcast_s=scenario.broadcast_s,
         road_length_m=scenario.road.length_m,
-        rayleigh=radio.fading == "rayleigh",
+        rayleigh=radio.fading != "none",
         fade_floor=radio.fade_floor,
         noise_w=10 ** ((radio.noise_dbm - 30) / 10),
         min_distance_m=radio.min_distance_m,
@@ -112,6 +112,7 @@ def constants_of(scenario: Scenario) -> Constants:
         any_access=radio.access == "any",
         handover=radio.handover,
         v2v_rate_bps=radio.v2v_rate_bps or UNSTATED,
+        rician_k=radio.rician_k or 0.0,
     )
     return table_of(Constants, [constants])[0]
 

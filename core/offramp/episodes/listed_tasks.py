@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from offramp.episodes.attributes import listed_attributes
 from offramp.episodes.batch import TaskTables
 from offramp.episodes.fleet import identities
 from offramp.garbage import collector_paused
@@ -58,6 +59,7 @@ class ListedTaskSource:
         task_identities = identities([listed[task.label].id for task in tasks])
         self._task_identities = np.repeat(task_identities, self._tasks["subtask_count"])
         self._subtask_identities = identities([part.id for task in tasks for part in listed[task.label].subtasks])
+        self._attributes = listed_attributes([listed[task.label] for task in tasks], resolved.attribute_names)
         self.most_subtasks = len(subtasks)
         self.most_edges = len(edges)
 
@@ -86,6 +88,11 @@ class ListedTaskSource:
             _repeated(Edge, self._edges, len(keys)),
             _repeated(Flow, self._flows, len(keys)),
         )
+
+    def fill_attributes(
+        self, rows: NDArray[np.float64], vehicles: Table[Table[Vehicle]], tasks: Table[Table[Task]]
+    ) -> None:
+        rows[:] = self._attributes
 
     def task_id(self, task: Task) -> str:
         return self._listed[task.label].id

@@ -48,14 +48,18 @@ class WorldWithSubmissions(World):
 
         own_count = int(own.vehicles["task_count"].sum())
         tasks = joined([own.tasks[0][:own_count], added])
-        tasks = tasks[np.lexsort((tasks["release_s"], tasks["vehicle"]))]
+        order = np.lexsort((tasks["release_s"], tasks["vehicle"]))
+        tasks = tasks[order]
         subtasks = take_children(subtasks, tasks, "first_subtask", "subtask_count")
 
         vehicles = copy.copy(own.vehicles)
         task_counts = np.bincount(tasks["vehicle"], minlength=len(self._vehicle_rows))
         vehicles["task_count"] = task_counts
         vehicles["first_task"] = first_rows(task_counts)
-        tables = {"tasks": tasks, "subtasks": subtasks, "edges": edges, "flows": flows}
+        of_nodes, of_tasks = np.split(own.attributes[0], [len(own.attributes[0]) - len(own.tasks[0])])
+        of_added = np.full((len(added), len(self.attribute_names)), np.nan)
+        attributes = np.vstack([of_nodes, np.vstack([of_tasks[:own_count], of_added])[order]])
+        tables = {"tasks": tasks, "subtasks": subtasks, "edges": edges, "flows": flows, "attributes": attributes}
         stacked: dict[str, Any] = {name: np.asarray(table)[None] for name, table in tables.items()}
         return own._replace(vehicles=vehicles, **stacked)
 

@@ -2,6 +2,7 @@
 
 from offramp.defaults import MODEL
 from offramp.scenario import ResolvedScenario
+from offramp.scenario.background import has_background
 from offramp.scenario.schema import Link
 from offramp.scenario.streams import Stream
 from offramp.scenario.values import fixed_value
@@ -9,12 +10,12 @@ from offramp.settings import Section
 
 
 def episodes_vary(resolved: ResolvedScenario, engine: str = MODEL) -> list[str]:
-    """Return which of `tasks`, `fleet`, `fades` and `network` differ between episodes, as that engine plays them."""
+    """Return which of `tasks`, `fleet`, `fades`, `background` and `network` differ between an engine's episodes."""
     scenario = resolved.scenario
     vehicles = (scenario.request_vehicles, scenario.service_vehicles)
     are_placed = not resolved.trace and any(isinstance(one, Section) and one.count for one in vehicles)
     has_ranges = any(
-        _varying_keys(one) - {"speed_mps"}
+        _varying_keys(one) - {"speed_mps", "background"}
         for one in (scenario.rsus, *vehicles)
         if isinstance(one, Section) and dict(one)["count"]
     )
@@ -22,6 +23,7 @@ def episodes_vary(resolved: ResolvedScenario, engine: str = MODEL) -> list[str]:
         "tasks": any(map(_tasks_vary, resolved.streams)),
         "fleet": are_placed or has_ranges or resolved.service_ids is None,
         "fades": scenario.radio.fading != "none" or scenario.radio.shadows,
+        "background": has_background(scenario),
         "network": engine != MODEL and any(map(_link_varies, scenario.links.values())),
     }
     return [what for what, does in varies.items() if does]
@@ -35,7 +37,9 @@ def _link_varies(link: Link) -> bool:
 
 def _varying_keys(section: Section) -> set[str]:
     """Return the section's keys whose draws differ."""
-    return {key for key, value in section if _varies(value)}
+    varying = {key for key, value in section if key != "attributes" and _varies(value)}
+    attributes = dict(section).get("attributes") or {}
+    return varying | ({"attributes"} if any(map(_varies, attributes.values())) else set())
 
 
 def _varies(value: object) -> bool:
@@ -47,7 +51,9 @@ def _varies(value: object) -> bool:
 def _tasks_vary(stream: Stream) -> bool:
     keys = stream.keys
     varying = _varying_keys(keys)
-    if keys.arrivals != "slotted" or keys.release_jitter_s or varying & {"deadline_s", "priority"}:
+    if keys.arrivals != "slotted" or keys.release_jitter_s or 0 < keys.probability < 1:
+        return True
+    if varying & {"deadline_s", "priority", "attributes"}:
         return True
     if keys.cycles:
         varying.discard("cycles_per_byte")

@@ -1,20 +1,24 @@
 """Draws episodes from a scenario. An episode depends on the seed, its stream and its number alone."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from offramp.episodes.batch import Episodes
 from offramp.episodes.drawn_tasks import DrawnTaskSource
 from offramp.episodes.fleet import Fleet, constants_of
 from offramp.episodes.listed_tasks import ListedTaskSource
 from offramp.episodes.network import network_fields
+from offramp.episodes.node_tables import Backgrounds, NodeAttributes, Nodes
 from offramp.model import randomness
-from offramp.model.episode import Background, Constants, Sample, Task
+from offramp.model.episode import Background, Constants, Rsu, Sample, Task, Vehicle
 from offramp.model.kinds import Directory
-from offramp.model.tables import as_record, new_table, new_tables
+from offramp.model.tables import Table, as_record, new_table, new_tables
 from offramp.scenario import ResolvedScenario
+from offramp.scenario.background import has_background
 
 
 class World:
@@ -30,6 +34,8 @@ class World:
         self.class_names: list[str] = resolved.class_names
         self.attribute_names: list[str] = resolved.attribute_names
         self.fleet = Fleet(resolved)
+        self._backgrounds = Backgrounds(resolved) if has_background(resolved.scenario) else None
+        self._node_attributes = NodeAttributes(resolved)
         self._samples = resolved.trace.samples if resolved.trace else new_table(Sample, 0)
         tasks = resolved.scenario.tasks
         self._tasks = (
@@ -59,8 +65,6 @@ class World:
         keys = self._keys(numbers, seeds)
         rsus, vehicles = self.fleet.draw(keys[:, None])
         tasks, subtasks, edges, flows = self._tasks.draw(keys, vehicles, self._samples)
-        background = new_tables(Background, len(keys), 0)
-        attributes = np.zeros((len(keys), len(vehicles[0]) + len(rsus[0]) + 1 + len(tasks[0]), 0))
         return Episodes(
             self.constants,
             rsus,
@@ -71,10 +75,31 @@ class World:
             edges,
             flows,
             self.fleet.steps,
-            background,
-            np.zeros(0),
-            attributes,
+            self._draw_background(keys, rsus, vehicles),
+            self._backgrounds.choices if self._backgrounds else np.zeros(0),
+            self._draw_attributes(keys, rsus, vehicles, tasks),
         )
+
+    def _draw_background(
+        self, keys: NDArray[np.uint64], rsus: Table[Table[Rsu]], vehicles: Table[Table[Vehicle]]
+    ) -> Table[Table[Background]]:
+        if not self._backgrounds:
+            return new_tables(Background, len(keys), 0)
+        return self._backgrounds.draw(Nodes(keys, rsus, vehicles))
+
+    def _draw_attributes(
+        self,
+        keys: NDArray[np.uint64],
+        rsus: Table[Table[Rsu]],
+        vehicles: Table[Table[Vehicle]],
+        tasks: Table[Table[Task]],
+    ) -> NDArray[np.float64]:
+        node_count = len(vehicles[0]) + len(rsus[0]) + 1
+        rows = np.full((len(keys), node_count + len(tasks[0]), len(self.attribute_names)), math.nan)
+        if self.attribute_names:
+            self._node_attributes.fill(rows[:, :node_count], Nodes(keys, rsus, vehicles))
+            self._tasks.fill_attributes(rows[:, node_count:], vehicles, tasks)
+        return rows
 
     def task_id(self, task: Task) -> str:
         return self._tasks.task_id(task)

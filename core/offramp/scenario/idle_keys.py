@@ -95,7 +95,7 @@ def _idle(scenario: Scenario, streams: Sequence[Stream]) -> Iterator[tuple[Seque
         yield ("radio.fade_floor",), "there is no fading"
     yield [f"network.{name}.retry_s" for name, link in scenario.links.items() if not link.loss], "nothing is lost"
     if not isinstance(tasks, list) and tasks.classes:
-        given = sorted(given_keys(tasks) - {"classes"})
+        given = sorted(given_keys(tasks) - {"classes", "attributes"})
         unused = (key for key in given if all(getattr(one.keys, key) != getattr(tasks, key) for one in streams))
         yield [f"tasks.{key}" for key in unused], "every class overrides it"
 

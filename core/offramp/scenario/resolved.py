@@ -20,8 +20,11 @@ from offramp.inputs.traces import read_trace
 from offramp.model.kinds import CLOUD, PLACE_WORDS
 from offramp.pipelines.pipeline import Pipeline
 from offramp.scenario import rsus
+from offramp.scenario.background import check_background
 from offramp.scenario.idle_keys import idle_keys
 from offramp.scenario.schema import (
+    COMPUTERS,
+    MAX_ATTRIBUTES,
     MAX_CLASSES,
     MAX_RSUS_WITH_WIRE_QUEUES,
     MAX_SLOTS,
@@ -42,6 +45,7 @@ from offramp.scenario.workloads import Workload, with_files_listed
 DEFAULT_SLOTS = 10
 MAX_EPISODE_SUBTASKS = 5_000_000
 MAX_EPISODE_PAIRS = 200_000_000
+MAX_EPISODE_ATTRIBUTES = 20_000_000
 
 _SET_BY_TRACE = {"count", "speed_mps"}
 _VEHICLE_KEYS = ("request_vehicles", "service_vehicles")
@@ -98,12 +102,22 @@ class ResolvedScenario:
     @functools.cached_property
     def attribute_names(self) -> list[str]:
         """The names of the users' own numbers, sorted. They are the columns of an episode's `attributes`."""
-        return []
+        scenario = self.scenario
+        tasks = scenario.tasks if isinstance(scenario.tasks, list) else [stream.keys for stream in self.streams]
+        members = [member for kind in COMPUTERS for member in scenario.members(kind)]
+        return sorted({name for one in (*tasks, *members) for name in one.attributes or ()})
 
     @functools.cached_property
     def place_words(self) -> dict[str, int]:
         """The words that name a kind of place. Without a cloud, its name is free for a member."""
         return {word: kind for word, kind in PLACE_WORDS.items() if kind != CLOUD or self.scenario.cloud}
+
+    @property
+    def duration_s(self) -> float:
+        """How long tasks are released for: all the slots, or up to a listed task that comes later."""
+        tasks = self.scenario.tasks
+        releases_s = [task.release_s for task in tasks] if isinstance(tasks, list) else []
+        return max([self.slots * self.scenario.slot_s, *releases_s])
 
     @property
     def usual_round_trip_s(self) -> float:
@@ -204,6 +218,8 @@ def resolve(scenario: Scenario, streams: Sequence[Stream] = ()) -> ResolvedScena
     else:
         resolved = dataclasses.replace(resolved, streams=streams)
         _refuse_huge_episode(resolved)
+    _refuse_many_attributes(resolved)
+    check_background(scenario, resolved.duration_s)
     return dataclasses.replace(resolved, link_traces=_read_link_traces(scenario))
 
 
@@ -291,6 +307,13 @@ def _refuse_huge_episode(resolved: ResolvedScenario) -> None:
     remedy = f"subtasks in an episode; lower `slots`, {rate}`request_vehicles.count` or `tasks.subtasks`"
     check_limit(sum(sizes.subtasks for sizes in resolved.table_sizes), MAX_EPISODE_SUBTASKS, remedy)
     check_limit(sum(sizes.pairs for sizes in resolved.table_sizes), MAX_EPISODE_PAIRS, f"pairs of {remedy}")
+
+
+def _refuse_many_attributes(resolved: ResolvedScenario) -> None:
+    names = len(resolved.attribute_names)
+    check_limit(names, MAX_ATTRIBUTES, "names of attributes")
+    values = names * sum(sizes.tasks for sizes in resolved.table_sizes)
+    check_limit(values, MAX_EPISODE_ATTRIBUTES, "values of attributes in an episode; keep fewer names or tasks")
 
 
 def _check_listed_tasks(tasks: Sequence[ListedTask], resolved: ResolvedScenario) -> None:

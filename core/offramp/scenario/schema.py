@@ -1,12 +1,14 @@
 """The keys of a scenario file, their defaults and their limits. The defaults are the paper's setting."""
 
+import keyword
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from offramp.defaults import DEFAULT_DEADLINE_S
 from offramp.errors import InputError
@@ -38,11 +40,14 @@ MAX_CLASSES = 100
 MAX_CORES = 100_000
 MAX_CAPACITY = 10**9
 MAX_RSUS_WITH_WIRE_QUEUES = 200
+MAX_ATTRIBUTES = 32
 MAX_FAULTS = 10_000
 MAX_COORDINATE_M = 10**8
 
 ARRIVALS = ("slotted", "poisson", "periodic")
 NO_ARRIVALS = "none"
+SERVERS = ("rsus", "service_vehicles", "cloud")
+COMPUTERS = ("request_vehicles", *SERVERS)
 SHAPES = ("random", "chain", "pieces")
 LINK_DISCIPLINES = tuple(name for name in DISCIPLINES if name != "custom")
 
@@ -80,6 +85,17 @@ def _empty_if_none(value: Any) -> Any:
     return {} if value is None else value
 
 
+def _with_usable_names(attributes: dict[str, Any]) -> dict[str, Any]:
+    for name in attributes:
+        if keyword.iskeyword(name):
+            raise ValueError(f"has `{name}`, which Python keeps for itself, so no policy could read it; rename it")
+        if not re.fullmatch(r"[A-Za-z]\w{0,99}", name, re.ASCII):
+            raise ValueError(
+                f"has `{name[:100]}`; a name begins with a letter, and has up to 100 of A-Z, a-z, 0-9 and _"
+            )
+    return attributes
+
+
 def _form_of_rsus(value: Any) -> str:
     return "<file>" if isinstance(value, str | Path) and Path(value).suffix[1:2].isalpha() else _form_of(value)
 
@@ -107,6 +123,9 @@ Penalty = Annotated[float, Field(ge=0, le=10**9)]
 Distance = Annotated[float, Field(ge=0, le=MAX_COORDINATE_M)]
 Capacity = Annotated[Whole, Field(ge=1, le=MAX_CAPACITY)]
 OnDeadline = Annotated[Literal["finish", "drop"], AnyCase]
+JobRate = Annotated[float, Field(ge=0, le=10**6)]
+OwnNumber = Annotated[float, Field(ge=-MAX_AMOUNT, le=MAX_AMOUNT)]
+Attributes = OrNone[Annotated[dict[str, Value], Field(max_length=MAX_ATTRIBUTES), AfterValidator(_with_usable_names)]]
 
 
 class Road(Section):
@@ -116,7 +135,8 @@ class Road(Section):
 
 class Radio(Section):
     model: Annotated[Literal[RADIO_MODELS], AnyCase] = "paper"  # type: ignore[valid-type]
-    fading: Annotated[Literal["rayleigh", "none"], AnyCase] = "rayleigh"
+    fading: Annotated[Literal["rayleigh", "rician", "none"], AnyCase] = "rayleigh"
+    rician_k: OrNone[Annotated[float, Field(ge=0, le=10**6)]] = None
     fade_floor: Annotated[float, Field(ge=1e-9, le=1)] = 0.001
     noise_dbm: Annotated[float, Field(ge=-200, le=0)] = -95.0
     min_distance_m: Length = 1.0
@@ -138,6 +158,14 @@ class Radio(Section):
         own_losses = [key for key in given_keys(self) if "_loss_" in key]
         if own_losses and self.model in STANDARD_LOSSES_DB:
             raise ValueError(f"has `{min(own_losses)}`, which has no effect with `model: {self.model}`; remove it")
+        return self
+
+    @model_validator(mode="after")
+    def _has_k_if_rician(self) -> "Radio":
+        if self.fading == "rician" and self.rician_k is None:
+            raise ValueError("has `fading: rician`, which needs `rician_k`: a ratio of powers, so 6 dB is about 4")
+        if self.fading != "rician" and self.rician_k is not None:
+            raise ValueError("has `rician_k`, which has no effect without `fading: rician`; add that, or remove it")
         return self
 
     @property
@@ -171,6 +199,16 @@ class Mobility(TraceSource):
     check_sites: bool = True
 
 
+class DrawnBackground(Section):
+    rate_hz: Varied[JobRate]
+    cycles: Varied[Amount]
+
+
+class ListedBackground(Section):
+    rate_hz: JobRate
+    cycles: Varied[Amount]
+
+
 class _WithComputer(Section):
     discipline: Annotated[Literal[DISCIPLINES], AnyCase] = "fifo"  # type: ignore[valid-type]
 
@@ -178,11 +216,13 @@ class _WithComputer(Section):
 class _Drawn(_WithComputer):
     cores: VariedCount[Cores] = (1, 1)
     capacity: Limit[VariedCount[Capacity]] = None
+    attributes: Attributes[Varied[OwnNumber]] = None
 
 
 class _Listed(_WithComputer):
     cores: Cores = 1
     capacity: Limit[Capacity] = None
+    attributes: Attributes[OwnNumber] = None
 
 
 class Cloud(_WithComputer):
@@ -192,6 +232,8 @@ class Cloud(_WithComputer):
     rate_bps: BitRate = 100e6
     capacity: Limit[Capacity] = None
     channels: OrUnlimited[Cores] = "unlimited"
+    background: OrNone[ListedBackground] = None
+    attributes: Attributes[OwnNumber] = None
 
 
 class _RadioLink(Section):
@@ -219,6 +261,7 @@ class DrawnRsus(_Drawn):
     range_m: Limit[Varied[Distance]] = None
     uplink: Annotated[DrawnRadioLink, BeforeValidator(_empty_if_none)] = DrawnRadioLink()
     downlink: Annotated[DrawnRadioLink, BeforeValidator(_empty_if_none)] = DrawnRadioLink()
+    background: OrNone[DrawnBackground] = None
 
 
 class ListedRsu(_Listed):
@@ -234,6 +277,7 @@ class ListedRsu(_Listed):
     range_m: Limit[Distance] = None
     uplink: Annotated[ListedRadioLink, BeforeValidator(_empty_if_none)] = ListedRadioLink()
     downlink: Annotated[ListedRadioLink, BeforeValidator(_empty_if_none)] = ListedRadioLink()
+    background: OrNone[ListedBackground] = None
 
     @model_validator(mode="before")
     @classmethod
@@ -267,6 +311,7 @@ class DrawnServiceVehicles(_Drawn):
     cpu_hz: Varied[Hertz] = (2e9, 4e9)
     tx_power_w: Varied[Watts] = (0.2, 0.2)
     energy_budget_j: Varied[Amount] = (5.0, 15.0)
+    background: OrNone[DrawnBackground] = None
 
 
 class ListedVehicle(_Listed):
@@ -287,6 +332,7 @@ class ListedServiceVehicle(ListedVehicle):
     cpu_hz: Hertz = 3e9
     tx_power_w: Watts = 0.2
     energy_budget_j: Amount = 10.0
+    background: OrNone[ListedBackground] = None
 
 
 class TaskKeys(Section):
@@ -294,6 +340,7 @@ class TaskKeys(Section):
 
     arrivals: Annotated[Literal[(*ARRIVALS, NO_ARRIVALS)], AnyCase] = "slotted"  # type: ignore[valid-type]
     rate_hz: Annotated[float, Field(ge=1e-9, le=10**6)] | None = None
+    probability: Share = 1.0
     shape: Annotated[Literal[SHAPES], AnyCase] = "random"  # type: ignore[valid-type]
     data: Annotated[Literal["uploaded", "flows"], AnyCase] = "uploaded"
     pipeline: UserPath | None = None
@@ -312,6 +359,7 @@ class TaskKeys(Section):
     priority: Varied[Priority] = (0.0, 0.0)
     edge_probability: Share = 0.3
     release_jitter_s: Seconds = 0.05
+    attributes: Attributes[Varied[OwnNumber]] = None
 
     @property
     def outputs(self) -> Drawable:
@@ -347,6 +395,7 @@ class ListedTask(Section):
     on_deadline: OnDeadline = "finish"
     priority: Priority = 0.0
     class_name: Id | None = Field(default=None, alias="class")
+    attributes: Attributes[OwnNumber] = None
     subtasks: Annotated[list[ListedSubtask], Field(min_length=1, max_length=MAX_SUBTASKS)]
 
     @property
@@ -436,6 +485,14 @@ class Scenario(Section):
         Drawn[DrawnServiceVehicles] | Annotated[Listed[ListedServiceVehicle], Field(max_length=MAX_VEHICLES)]
     ] = DrawnServiceVehicles()
     tasks: ByForm[Drawn[DrawnTasks] | Annotated[Listed[ListedTask], Field(min_length=1)]] = DrawnTasks()
+
+    def members(self, kind: str) -> list[Any]:
+        """Return the sections of one of the COMPUTERS: one for each listed member, or one for all drawn ones."""
+        found = getattr(self, kind)
+        if isinstance(found, list):
+            return found
+        is_absent = found is None or (getattr(found, "count", 1) == 0 and not self.mobility)
+        return [] if is_absent else [found]
 
     @property
     def links(self) -> dict[str, Link]:

@@ -16,7 +16,7 @@ _NEVER = 1e-15
 
 
 class Timing(NamedTuple):
-    """When a stream releases: once in each of its periods, and before `until_s`.
+    """When a stream releases: once in each of its periods, with that `probability`, and before `until_s`.
 
     Poisson arrivals have `period_s` only as their mean gap.
     """
@@ -25,6 +25,7 @@ class Timing(NamedTuple):
     jitter_s: float
     periods: float
     until_s: float
+    probability: float = 1.0
 
 
 class TableSizes(NamedTuple):
@@ -38,7 +39,7 @@ class TableSizes(NamedTuple):
 
 def timing_of(keys: TaskKeys, slot_s: float, slots: int) -> Timing:
     if keys.arrivals == "slotted":
-        return Timing(slot_s, keys.release_jitter_s, slots, math.inf)
+        return Timing(slot_s, keys.release_jitter_s, slots, math.inf, keys.probability)
     period_s = 1 / keys.rate_hz if keys.rate_hz else slot_s
     return Timing(period_s, 0.0, math.ceil(slots * slot_s / period_s), slots * slot_s)
 
@@ -61,7 +62,8 @@ def table_sizes_for(
         tasks = _most_events(float(on_road_s.sum()) / timing.period_s)
     else:
         first, end = periods_on_road(timing, enters_s, leaves_s)
-        tasks = int((end - first).sum())
+        periods = int((end - first).sum())
+        tasks = min(periods, _most_events(periods * timing.probability))
     if stream.workloads:  # Tasks of one graph share its edges.
         return TableSizes(tasks, tasks * max(len(workload.cycles) for workload in stream.workloads), 0, 0)
     subtasks, pairs = _most_subtasks_and_pairs(keys.subtasks, tasks)

@@ -53,6 +53,7 @@ _CLASHES = (
     _Clash("edge_probability", "shape", lambda shape: shape != "random", "with `shape: {}`", are_rivals=True),
     _Clash("cycles_per_byte", "cycles", bool, "with `cycles`", are_rivals=True),
     _Clash("rate_hz", "arrivals", _has_no_rate, "unless `arrivals` is poisson or periodic"),
+    _Clash("probability", "arrivals", lambda kind: kind != "slotted", "with `arrivals: {}`"),
     _Clash("release_jitter_s", "arrivals", lambda kind: kind != "slotted", "with `arrivals: {}`"),
 )
 _DEFAULTS = dict(TaskKeys())
@@ -77,6 +78,8 @@ def _inherit(tasks: DrawnTasks, own: TaskKeys, name: str | None) -> TaskKeys:
     """Return a class's keys with those that it inherits. Its own displace the inherited ones that they clash with."""
     chosen = set(own.model_fields_set)
     keys = {key: getattr(own if key in chosen else tasks, key) for key in _DEFAULTS}
+    if tasks.attributes and own.attributes:
+        keys["attributes"] = tasks.attributes | own.attributes
     for clash in _CLASHES:
         if not clash.rules_out(keys[clash.other]):
             continue

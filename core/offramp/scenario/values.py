@@ -151,6 +151,11 @@ def mean_of(value: Drawable) -> float:
     return numbers[0] if form == "lognormal" else statistics.fmean(numbers)
 
 
+def as_drawable(value: float | Drawable) -> Drawable:
+    """Return a drawn key's value as it is, and a listed number as the range that has only that."""
+    return value if isinstance(value, tuple | dict) else (value, value)
+
+
 def fixed_value(value: Drawable) -> float | None:
     """Return the one number that every draw gives, or None if its draws differ."""
     form, numbers = form_and_numbers(value)
