@@ -5,12 +5,16 @@ import contextlib
 import functools
 import heapq
 import itertools
+import math
 
 import grpc
 import pytest
 
 from offramp.episodes import World
+from offramp.episodes.batch import episode_at
+from offramp.episodes.submitted import WorldWithSubmissions
 from offramp.errors import RunError
+from offramp.model.nodes import node_count
 from offramp.net.transport import Channels, Endpoint, listening
 from offramp.policies import load_policy
 from offramp.protocol.briefing import MOST_SUBMITTED_TASKS, ShardWorld, brief
@@ -318,3 +322,16 @@ def test_a_record_that_the_bs_will_never_take_ends_the_process(size_bytes):
 
     with pytest.raises(RunError, match="cannot be put on record"):
         asyncio.run(send())
+
+
+def test_a_submitted_task_keeps_its_attributes_and_whether_it_drops(tmp_path):
+    serving = Serving(tmp_path, NO_TASKS | {"tasks": {"arrivals": "none", "attributes": {"size": 0, "value": 0}}})
+    serving.submit(drops=True, attributes={"value": 7})
+    serving.play_until(serving.unix_s + 0.1)
+    on_record = WorldWithSubmissions(serving.world, 0)
+    on_record.add(serving.entries("submitted")[0])
+    at_the_rv = serving.members.for_intake.world.tables
+    for episode in (at_the_rv, episode_at(on_record.draw([0]), 0)):
+        (row,) = episode.tasks["drops"].nonzero()[0]
+        size, value = episode.attributes[node_count(episode) + row]
+        assert (math.isnan(size), value) == (True, 7)

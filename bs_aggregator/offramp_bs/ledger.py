@@ -42,7 +42,8 @@ class Ledger:
     def enter(self, submission: Submission) -> bool:
         """Check and add a user's task. Return whether it is new."""
         check_known(submission.sender, self._rv_rows, "request vehicle")
-        check_submission(self._world.directory, self._world.class_names, submission)
+        world = self._world
+        check_submission(world.directory, world.class_names, world.attribute_names, submission)
         if submission.task in self._tasks:
             return False
         self._tasks[submission.task] = _Entry(

@@ -15,7 +15,7 @@ from offramp.net.finding import StrPath, open_channel, station_channel
 from offramp.protocol.checks import BadMessage
 from offramp.protocol.tensors import MAX_JOB_BYTES, pack, unpack
 from offramp.scenario.resolved import check_graph
-from offramp.scenario.schema import ListedTask
+from offramp.scenario.schema import ListedTask, TaskKeys
 from offramp.settings import validate
 from offramp.wire.v1 import base_station_pb2, vehicle_pb2
 from offramp.wire.v1.base_station_pb2_grpc import BaseStationStub
@@ -103,8 +103,8 @@ class Vehicle:
     def submit(self, inputs: Mapping[str, ArrayLike] | None = None, **options: Any) -> Future[Done]:
         """Give a pipeline's `inputs` by name, or a `task` of sizes alone, written as a listed task is.
 
-        The options are `task`, `pipeline`, `deadline_s`, `priority` and `timeout_s`. Wrong input is an
-        `offramp.InputError`, and any other failure an `offramp.RunError`.
+        The options are `task`, `pipeline`, `deadline_s`, `on_deadline`, `priority`, `attributes` and `timeout_s`.
+        Wrong input is an `offramp.InputError`, and any other failure an `offramp.RunError`.
         """
         stub, job, timeout_s = self._prepare(inputs, options)
         number = job.turn.number
@@ -147,15 +147,19 @@ class Vehicle:
         task: Mapping[str, Any] | None = None,
         pipeline: str = "",
         deadline_s: float | None = None,
+        on_deadline: str | None = None,
         priority: float | None = None,
+        attributes: Mapping[str, float] | None = None,
         timeout_s: float | None = None,
     ) -> tuple[vehicle_pb2.Job, float | None]:
         given = [one for one in (inputs, task) if one is not None]
         if len(given) != 1 or not isinstance(given[0], Mapping):
             raise InputError("give either a dictionary of the model's inputs, or task={…}")
         job = vehicle_pb2.Job(vehicle=self.name) if task is None else self._job_of_sizes(task)
+        if on_deadline is not None:
+            job.drops = validate(TaskKeys, {"on_deadline": on_deadline}, "task").on_deadline == "drop"
         try:
-            job.MergeFrom(vehicle_pb2.Job(pipeline=pipeline, deadline_s=deadline_s))
+            job.MergeFrom(vehicle_pb2.Job(pipeline=pipeline, deadline_s=deadline_s, attributes=attributes))
             job.priority = job.priority if priority is None else priority
             size_bytes = sum(getattr(value, "nbytes", 0) for value in (inputs or {}).values())
             if size_bytes > MAX_JOB_BYTES:
@@ -174,6 +178,8 @@ class Vehicle:
         job = vehicle_pb2.Job(
             vehicle=self.name, deadline_s=task.deadline_s, priority=task.priority, task_class=task.class_name or ""
         )
+        job.drops = task.on_deadline == "drop"
+        job.attributes.update(task.attributes or {})
         for subtask, after in zip(task.subtasks, task.edge_bytes().values(), strict=True):
             job.subtasks.add(**subtask.model_dump() | {"after": after})
         return job

@@ -1,6 +1,7 @@
 """A task that is written out, as the model's rows. A live RV needs this too, so it loads no scenario code."""
 
 import graphlib
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -77,5 +78,11 @@ def rows_of(
         0, SUBMITTED, vehicle, submission.release_s, submission.deadline_s, float(table["cycles"].sum()), 0, len(table)
     )
     task.priority = submission.priority
+    task.drops = submission.drops
     task.task_class = class_names.index(submission.task_class) if submission.task_class else NOBODY
     return TaskRows(task, table, table_of(Edge, edges), table_of(Flow, flows))
+
+
+def attributes_of(submission: Any, names: Sequence[str]) -> list[float]:
+    """Return a `Submission` message's row of attributes. One that it does not give is NaN."""
+    return [submission.attributes.get(name, math.nan) for name in names]

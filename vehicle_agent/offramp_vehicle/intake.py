@@ -145,7 +145,7 @@ class Intake:
         now_s = (self._unix_s() - world.origin_s) / world.time_scale
         submission.episode = world.episode
         submission.release_s = min((task.submitted_unix_s - world.origin_s) / world.time_scale, now_s)
-        check_submission(world.directory, world.class_names, submission)
+        check_submission(world.directory, world.class_names, world.attribute_names, submission)
         vehicles[name].take_task(now_s, write_task(world, self._free_slots[-1], submission))
         task.slot = self._free_slots.pop()
         self._taken[submission.task] = task

@@ -108,6 +108,8 @@ class JobService:
         name = f"job{next(self._numbers)}-{job.vehicle[:100]}-{self._suffix}"
         deadline_s = job.deadline_s if job.HasField("deadline_s") else DEFAULT_DEADLINE_S
         submission = Submission(sender=job.vehicle, task=name, deadline_s=deadline_s, priority=job.priority)
+        submission.drops = job.drops
+        submission.attributes.update(job.attributes)
         if job.subtasks:
             if inputs or job.pipeline:
                 raise BadMessage("give a pipeline's inputs, or a task's sizes, but not both")

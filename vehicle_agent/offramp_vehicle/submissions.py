@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from offramp.model.episode import Task
+from offramp.model.nodes import node_count
 from offramp.model.tables import table_of
 from offramp.pipelines import Tensors
 from offramp.protocol.briefing import MOST_SUBMITTED_EDGES, MOST_SUBMITTED_SUBTASKS, ShardWorld
 from offramp.protocol.checks import MAX_TENSOR_BYTES, BadMessage
-from offramp.task_rows import rows_of
+from offramp.task_rows import attributes_of, rows_of
 from offramp.wire.v1.base_station_pb2 import Submission, SubmittedSubtask
 from offramp.wire.v1.vehicle_pb2 import Job
 
@@ -78,6 +79,7 @@ def write_task(world: ShardWorld, slot: int, submission: Submission) -> int:
         table[start : start + len(rows)] = rows
     tables.subtasks[first : first + len(subtasks)] = subtasks
     tables.tasks[row : row + 1] = table_of(Task, [task])
+    tables.attributes[node_count(tables) + row] = attributes_of(submission, world.attribute_names)
     world.task_ids[row] = submission.task
     world.subtask_ids[first : first + len(subtasks)] = [one.id for one in submission.subtasks]
     return row

@@ -10,7 +10,7 @@ from offramp.episodes.batch import Episodes
 from offramp.episodes.world import World
 from offramp.model.episode import Task
 from offramp.model.tables import first_rows, joined, table_of, take_children
-from offramp.task_rows import SUBMITTED, TaskRows, rows_of
+from offramp.task_rows import SUBMITTED, TaskRows, attributes_of, rows_of
 
 
 class WorldWithSubmissions(World):
@@ -57,8 +57,8 @@ class WorldWithSubmissions(World):
         vehicles["task_count"] = task_counts
         vehicles["first_task"] = first_rows(task_counts)
         of_nodes, of_tasks = np.split(own.attributes[0], [len(own.attributes[0]) - len(own.tasks[0])])
-        of_added = np.full((len(added), len(self.attribute_names)), np.nan)
-        attributes = np.vstack([of_nodes, np.vstack([of_tasks[:own_count], of_added])[order]])
+        of_added = [attributes_of(submission, self.attribute_names) for submission in self._submissions]
+        attributes = np.vstack([of_nodes, np.vstack([of_tasks[:own_count], *of_added])[order]])
         tables = {"tasks": tasks, "subtasks": subtasks, "edges": edges, "flows": flows, "attributes": attributes}
         stacked: dict[str, Any] = {name: np.asarray(table)[None] for name, table in tables.items()}
         return own._replace(vehicles=vehicles, **stacked)

@@ -99,6 +99,7 @@ def brief(world: "World", number: int, episode: Episode, kind: str, shard: int, 
         edges=_fields(Edge, edges),
         flows=_fields(Flow, flows),
         class_names=world.class_names,
+        attribute_names=world.attribute_names,
         faults=[Fault(member=one.stop, from_s=one.at_s, until_s=one.until_s) for one in resolved.scenario.faults],
         network=world.network(number),
         most_input_bytes=max(_most_bytes(episode), MOST_SUBMITTED_BYTES),
@@ -157,6 +158,8 @@ class ShardWorld:
         self.result_lead_s = RESULT_LEAD_S / briefing.time_scale
         self.patience_s = ANSWER_TIMEOUT_S / briefing.time_scale
         self.constants = Constants(**{name: getattr(briefing.constants, name) for name in _SENT_CONSTANTS})
+        self.attribute_names = list(briefing.attribute_names)
+        nodes = len(briefing.vehicles) + len(briefing.rsus) + 1
         self.tables = Episode(
             table_of(Constants, [self.constants])[0],
             table_of(Rsu, list(briefing.rsus)),
@@ -169,7 +172,7 @@ class ShardWorld:
             np.frombuffer(briefing.rsu_steps, "<u2").astype(np.uint16).reshape(-1, len(briefing.rsus)),
             new_table(Background, 0),
             np.zeros(0),
-            np.zeros((len(briefing.vehicles) + len(briefing.rsus) + 1 + len(briefing.tasks) + spare_tasks, 0)),
+            np.full((nodes + len(briefing.tasks) + spare_tasks, len(self.attribute_names)), np.nan),
         )
         self.rsus = records_of(Rsu, self.tables.rsus)
         self.vehicles = records_of(Vehicle, self.tables.vehicles)

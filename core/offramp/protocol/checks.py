@@ -213,7 +213,9 @@ def check_chunk(world: ShardWorld, chunk: Chunk) -> None:
         raise BadMessage("a chunk reaches beyond its tensor")
 
 
-def check_submission(directory: Directory, class_names: Container[str], submission: Submission) -> None:
+def check_submission(
+    directory: Directory, class_names: Container[str], attribute_names: Container[str], submission: Submission
+) -> None:
     subtasks = submission.subtasks
     before = {one.id: one.after for one in subtasks}
     if not 0 < len(subtasks) <= MOST_SUBMITTED_SUBTASKS or sum(map(len, before.values())) > MOST_SUBMITTED_EDGES:
@@ -226,6 +228,13 @@ def check_submission(directory: Directory, class_names: Container[str], submissi
     check_numbers(submission, "release_s", "priority", least=-1e9, most=1e9)
     if submission.task_class:
         check_known(submission.task_class, class_names, "class")
+    for name, value in submission.attributes.items():
+        if name not in attribute_names:
+            raise BadMessage(
+                f"`{name[:200]}` is no attribute of this run; name it in the scenario's `tasks.attributes`"
+            )
+        if not abs(value) <= 1e18:
+            raise BadMessage(f"the attribute `{name}` must be between -1e18 and 1e18, not {value}")
     for one in subtasks:
         check_numbers(one, "input_bytes", "output_bytes", most=MOST_SUBMITTED_BYTES)
         check_numbers(one, "cycles", most=MOST_SUBMITTED_CYCLES)

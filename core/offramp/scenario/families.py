@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from offramp.model.radio import RADIO_MODELS
-from offramp.model.resource import DISCIPLINES
 from offramp.scenario import ScenarioSource
 
 Keys = dict[str, Any]
@@ -146,7 +145,7 @@ def _widen_members(sampler: _Sampler, keys: Keys) -> None:
     svs["energy_budget_j"] = sampler.range_around(sampler.log_uniform(3, 100))
     svs["count"] *= sampler.bernoulli(0.75)
     for members in (rsus, rvs, svs):
-        members["discipline"] = sampler.one_of("fifo", *DISCIPLINES)
+        members["discipline"] = sampler.one_of("fifo", "fifo", "priority", "deadline", "shared")
 
 
 def _stream(sampler: _Sampler, slot_s: float, rv_hz: float) -> Keys:

@@ -157,6 +157,26 @@ class Submission(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class AttributesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     EPISODE_FIELD_NUMBER: _builtins.int
     SENDER_FIELD_NUMBER: _builtins.int
     TASK_FIELD_NUMBER: _builtins.int
@@ -166,6 +186,8 @@ class Submission(_message.Message):
     TASK_CLASS_FIELD_NUMBER: _builtins.int
     SUBTASKS_FIELD_NUMBER: _builtins.int
     SHARD_FIELD_NUMBER: _builtins.int
+    DROPS_FIELD_NUMBER: _builtins.int
+    ATTRIBUTES_FIELD_NUMBER: _builtins.int
     episode: _builtins.int
     sender: _builtins.str
     task: _builtins.str
@@ -176,8 +198,12 @@ class Submission(_message.Message):
     task_class: _builtins.str
     shard: _builtins.int
     """With no task: the RV shard that is about to take users' tasks. The episode waits for its IntakeClosed."""
+    drops: _builtins.bool
+    """It fails at its deadline."""
     @_builtins.property
     def subtasks(self) -> _containers.RepeatedCompositeFieldContainer[Global___SubmittedSubtask]: ...
+    @_builtins.property
+    def attributes(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]: ...
     def __init__(
         self,
         *,
@@ -190,10 +216,12 @@ class Submission(_message.Message):
         task_class: _builtins.str = ...,
         subtasks: _abc.Iterable[Global___SubmittedSubtask] | None = ...,
         shard: _builtins.int | None = ...,
+        drops: _builtins.bool = ...,
+        attributes: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_shard", b"_shard", "shard", b"shard"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_shard", b"_shard", "deadline_s", b"deadline_s", "episode", b"episode", "priority", b"priority", "release_s", b"release_s", "sender", b"sender", "shard", b"shard", "subtasks", b"subtasks", "task", b"task", "task_class", b"task_class"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_shard", b"_shard", "attributes", b"attributes", "deadline_s", b"deadline_s", "drops", b"drops", "episode", b"episode", "priority", b"priority", "release_s", b"release_s", "sender", b"sender", "shard", b"shard", "subtasks", b"subtasks", "task", b"task", "task_class", b"task_class"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__shard: _TypeAlias = _typing.Literal["shard"]  # noqa: Y015
     _WhichOneofArgType__shard: _TypeAlias = _typing.Literal["_shard", b"_shard"]  # noqa: Y015

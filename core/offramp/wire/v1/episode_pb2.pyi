@@ -695,6 +695,7 @@ class Briefing(_message.Message):
     HAS_FLOWS_FIELD_NUMBER: _builtins.int
     SLOTS_END_S_FIELD_NUMBER: _builtins.int
     CLASS_NAMES_FIELD_NUMBER: _builtins.int
+    ATTRIBUTE_NAMES_FIELD_NUMBER: _builtins.int
     NETWORK_FIELD_NUMBER: _builtins.int
     episode: _builtins.int
     origin_s: _builtins.float
@@ -754,6 +755,10 @@ class Briefing(_message.Message):
         """What a task's `task_class` is a position in."""
 
     @_builtins.property
+    def attribute_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The names of the users' own numbers, in the order of their columns."""
+
+    @_builtins.property
     def network(self) -> Global___Network:
         """Absent if the scenario has none."""
 
@@ -784,11 +789,12 @@ class Briefing(_message.Message):
         has_flows: _builtins.bool = ...,
         slots_end_s: _builtins.float = ...,
         class_names: _abc.Iterable[_builtins.str] | None = ...,
+        attribute_names: _abc.Iterable[_builtins.str] | None = ...,
         network: Global___Network | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["constants", b"constants", "network", b"network"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["class_names", b"class_names", "constants", b"constants", "edges", b"edges", "episode", b"episode", "faults", b"faults", "flows", b"flows", "has_flows", b"has_flows", "members", b"members", "most_cycles", b"most_cycles", "most_input_bytes", b"most_input_bytes", "network", b"network", "origin_s", b"origin_s", "rsu_ids", b"rsu_ids", "rsu_steps", b"rsu_steps", "rsus", b"rsus", "samples", b"samples", "settled_tasks", b"settled_tasks", "slots_end_s", b"slots_end_s", "subtask_ids", b"subtask_ids", "subtasks", b"subtasks", "task_ids", b"task_ids", "tasks", b"tasks", "time_scale", b"time_scale", "vehicle_ids", b"vehicle_ids", "vehicles", b"vehicles"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attribute_names", b"attribute_names", "class_names", b"class_names", "constants", b"constants", "edges", b"edges", "episode", b"episode", "faults", b"faults", "flows", b"flows", "has_flows", b"has_flows", "members", b"members", "most_cycles", b"most_cycles", "most_input_bytes", b"most_input_bytes", "network", b"network", "origin_s", b"origin_s", "rsu_ids", b"rsu_ids", "rsu_steps", b"rsu_steps", "rsus", b"rsus", "samples", b"samples", "settled_tasks", b"settled_tasks", "slots_end_s", b"slots_end_s", "subtask_ids", b"subtask_ids", "subtasks", b"subtasks", "task_ids", b"task_ids", "tasks", b"tasks", "time_scale", b"time_scale", "vehicle_ids", b"vehicle_ids", "vehicles", b"vehicles"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -26,7 +26,7 @@ from google.protobuf import empty_pb2 as google_dot_protobuf_dot_empty__pb2
 from offramp.wire.v1 import base_station_pb2 as offramp_dot_wire_dot_v1_dot_base__station__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dofframp/wire/v1/vehicle.proto\x12\x0fofframp.wire.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a\"offramp/wire/v1/base_station.proto\"4\n\x06Tensor\x12\r\n\x05\x64type\x18\x01 \x01(\t\x12\r\n\x05shape\x18\x02 \x03(\r\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"\xfe\x02\n\x03Job\x12\x0f\n\x07vehicle\x18\x01 \x01(\t\x12\x30\n\x06inputs\x18\x02 \x03(\x0b\x32 .offramp.wire.v1.Job.InputsEntry\x12\x10\n\x08pipeline\x18\x03 \x01(\t\x12\x33\n\x08subtasks\x18\x04 \x03(\x0b\x32!.offramp.wire.v1.SubmittedSubtask\x12\x17\n\ndeadline_s\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x10\n\x08priority\x18\x06 \x01(\x01\x12\x12\n\ntask_class\x18\x07 \x01(\t\x12\x1d\n\x10submitted_unix_s\x18\x08 \x01(\x01H\x01\x88\x01\x01\x12#\n\x04turn\x18\t \x01(\x0b\x32\x15.offramp.wire.v1.Turn\x1a\x46\n\x0bInputsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12&\n\x05value\x18\x02 \x01(\x0b\x32\x17.offramp.wire.v1.Tensor:\x02\x38\x01\x42\r\n\x0b_deadline_sB\x13\n\x11_submitted_unix_s\"5\n\x04Turn\x12\x0e\n\x06\x63\x61ller\x18\x01 \x01(\x06\x12\x0e\n\x06number\x18\x02 \x01(\x04\x12\r\n\x05\x61\x66ter\x18\x03 \x01(\x04\"\xe6\x01\n\x04\x44one\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\x0f\n\x07\x65pisode\x18\x02 \x01(\x04\x12\x33\n\x07outputs\x18\x03 \x03(\x0b\x32\".offramp.wire.v1.Done.OutputsEntry\x12\x0e\n\x06places\x18\x04 \x03(\t\x12\x0f\n\x07\x64\x65lay_s\x18\x05 \x01(\x01\x12\x10\n\x08\x65nergy_j\x18\x06 \x01(\x01\x12\x0e\n\x06missed\x18\x07 \x01(\x08\x1aG\n\x0cOutputsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12&\n\x05value\x18\x02 \x01(\x0b\x32\x17.offramp.wire.v1.Tensor:\x02\x38\x01\x32~\n\x0eRequestVehicle\x12\x32\n\x03Run\x12\x14.offramp.wire.v1.Job\x1a\x15.offramp.wire.v1.Done\x12\x38\n\x07GetTime\x12\x16.google.protobuf.Empty\x1a\x15.offramp.wire.v1.Timeb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dofframp/wire/v1/vehicle.proto\x12\x0fofframp.wire.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a\"offramp/wire/v1/base_station.proto\"4\n\x06Tensor\x12\r\n\x05\x64type\x18\x01 \x01(\t\x12\r\n\x05shape\x18\x02 \x03(\r\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"\xfa\x03\n\x03Job\x12\x0f\n\x07vehicle\x18\x01 \x01(\t\x12\x30\n\x06inputs\x18\x02 \x03(\x0b\x32 .offramp.wire.v1.Job.InputsEntry\x12\x10\n\x08pipeline\x18\x03 \x01(\t\x12\x33\n\x08subtasks\x18\x04 \x03(\x0b\x32!.offramp.wire.v1.SubmittedSubtask\x12\x17\n\ndeadline_s\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x10\n\x08priority\x18\x06 \x01(\x01\x12\x12\n\ntask_class\x18\x07 \x01(\t\x12\x1d\n\x10submitted_unix_s\x18\x08 \x01(\x01H\x01\x88\x01\x01\x12#\n\x04turn\x18\t \x01(\x0b\x32\x15.offramp.wire.v1.Turn\x12\r\n\x05\x64rops\x18\n \x01(\x08\x12\x38\n\nattributes\x18\x0b \x03(\x0b\x32$.offramp.wire.v1.Job.AttributesEntry\x1a\x46\n\x0bInputsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12&\n\x05value\x18\x02 \x01(\x0b\x32\x17.offramp.wire.v1.Tensor:\x02\x38\x01\x1a\x31\n\x0f\x41ttributesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\r\n\x0b_deadline_sB\x13\n\x11_submitted_unix_s\"5\n\x04Turn\x12\x0e\n\x06\x63\x61ller\x18\x01 \x01(\x06\x12\x0e\n\x06number\x18\x02 \x01(\x04\x12\r\n\x05\x61\x66ter\x18\x03 \x01(\x04\"\xe6\x01\n\x04\x44one\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\x0f\n\x07\x65pisode\x18\x02 \x01(\x04\x12\x33\n\x07outputs\x18\x03 \x03(\x0b\x32\".offramp.wire.v1.Done.OutputsEntry\x12\x0e\n\x06places\x18\x04 \x03(\t\x12\x0f\n\x07\x64\x65lay_s\x18\x05 \x01(\x01\x12\x10\n\x08\x65nergy_j\x18\x06 \x01(\x01\x12\x0e\n\x06missed\x18\x07 \x01(\x08\x1aG\n\x0cOutputsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12&\n\x05value\x18\x02 \x01(\x0b\x32\x17.offramp.wire.v1.Tensor:\x02\x38\x01\x32~\n\x0eRequestVehicle\x12\x32\n\x03Run\x12\x14.offramp.wire.v1.Job\x1a\x15.offramp.wire.v1.Done\x12\x38\n\x07GetTime\x12\x16.google.protobuf.Empty\x1a\x15.offramp.wire.v1.Timeb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,20 +35,24 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_JOB_INPUTSENTRY']._loaded_options = None
   _globals['_JOB_INPUTSENTRY']._serialized_options = b'8\001'
+  _globals['_JOB_ATTRIBUTESENTRY']._loaded_options = None
+  _globals['_JOB_ATTRIBUTESENTRY']._serialized_options = b'8\001'
   _globals['_DONE_OUTPUTSENTRY']._loaded_options = None
   _globals['_DONE_OUTPUTSENTRY']._serialized_options = b'8\001'
   _globals['_TENSOR']._serialized_start=115
   _globals['_TENSOR']._serialized_end=167
   _globals['_JOB']._serialized_start=170
-  _globals['_JOB']._serialized_end=552
-  _globals['_JOB_INPUTSENTRY']._serialized_start=446
-  _globals['_JOB_INPUTSENTRY']._serialized_end=516
-  _globals['_TURN']._serialized_start=554
-  _globals['_TURN']._serialized_end=607
-  _globals['_DONE']._serialized_start=610
-  _globals['_DONE']._serialized_end=840
-  _globals['_DONE_OUTPUTSENTRY']._serialized_start=769
-  _globals['_DONE_OUTPUTSENTRY']._serialized_end=840
-  _globals['_REQUESTVEHICLE']._serialized_start=842
-  _globals['_REQUESTVEHICLE']._serialized_end=968
+  _globals['_JOB']._serialized_end=676
+  _globals['_JOB_INPUTSENTRY']._serialized_start=519
+  _globals['_JOB_INPUTSENTRY']._serialized_end=589
+  _globals['_JOB_ATTRIBUTESENTRY']._serialized_start=591
+  _globals['_JOB_ATTRIBUTESENTRY']._serialized_end=640
+  _globals['_TURN']._serialized_start=678
+  _globals['_TURN']._serialized_end=731
+  _globals['_DONE']._serialized_start=734
+  _globals['_DONE']._serialized_end=964
+  _globals['_DONE_OUTPUTSENTRY']._serialized_start=893
+  _globals['_DONE_OUTPUTSENTRY']._serialized_end=964
+  _globals['_REQUESTVEHICLE']._serialized_start=966
+  _globals['_REQUESTVEHICLE']._serialized_end=1092
 # @@protoc_insertion_point(module_scope)

@@ -74,6 +74,26 @@ class Job(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class AttributesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     VEHICLE_FIELD_NUMBER: _builtins.int
     INPUTS_FIELD_NUMBER: _builtins.int
     PIPELINE_FIELD_NUMBER: _builtins.int
@@ -83,6 +103,8 @@ class Job(_message.Message):
     TASK_CLASS_FIELD_NUMBER: _builtins.int
     SUBMITTED_UNIX_S_FIELD_NUMBER: _builtins.int
     TURN_FIELD_NUMBER: _builtins.int
+    DROPS_FIELD_NUMBER: _builtins.int
+    ATTRIBUTES_FIELD_NUMBER: _builtins.int
     vehicle: _builtins.str
     pipeline: _builtins.str
     """The name of the pipeline or of its class, where the run has several."""
@@ -93,6 +115,8 @@ class Job(_message.Message):
     """With subtasks: one of the scenario's classes, to be reported under."""
     submitted_unix_s: _builtins.float
     """When the program submitted it, by GetTime's clock. Its delay counts from then, or else from its arrival."""
+    drops: _builtins.bool
+    """It fails at its deadline, as with `on_deadline: drop`."""
     @_builtins.property
     def inputs(self) -> _containers.MessageMap[_builtins.str, Global___Tensor]:
         """By the model's input names."""
@@ -103,6 +127,10 @@ class Job(_message.Message):
 
     @_builtins.property
     def turn(self) -> Global___Turn: ...
+    @_builtins.property
+    def attributes(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """The user's own numbers, under names that the scenario has."""
+
     def __init__(
         self,
         *,
@@ -115,10 +143,12 @@ class Job(_message.Message):
         task_class: _builtins.str = ...,
         submitted_unix_s: _builtins.float | None = ...,
         turn: Global___Turn | None = ...,
+        drops: _builtins.bool = ...,
+        attributes: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_deadline_s", b"_deadline_s", "_submitted_unix_s", b"_submitted_unix_s", "deadline_s", b"deadline_s", "submitted_unix_s", b"submitted_unix_s", "turn", b"turn"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deadline_s", b"_deadline_s", "_submitted_unix_s", b"_submitted_unix_s", "deadline_s", b"deadline_s", "inputs", b"inputs", "pipeline", b"pipeline", "priority", b"priority", "submitted_unix_s", b"submitted_unix_s", "subtasks", b"subtasks", "task_class", b"task_class", "turn", b"turn", "vehicle", b"vehicle"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deadline_s", b"_deadline_s", "_submitted_unix_s", b"_submitted_unix_s", "attributes", b"attributes", "deadline_s", b"deadline_s", "drops", b"drops", "inputs", b"inputs", "pipeline", b"pipeline", "priority", b"priority", "submitted_unix_s", b"submitted_unix_s", "subtasks", b"subtasks", "task_class", b"task_class", "turn", b"turn", "vehicle", b"vehicle"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__deadline_s: _TypeAlias = _typing.Literal["deadline_s"]  # noqa: Y015
     _WhichOneofArgType__deadline_s: _TypeAlias = _typing.Literal["_deadline_s", b"_deadline_s"]  # noqa: Y015
