@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -81,3 +82,21 @@ def test_a_damaged_summary_is_named(said, tmp_path):
     (folder / "summary.json").write_text('{"policy": "x"}')
     with pytest.raises(InputError, match="is not as offramp writes it"):
         said(folder)
+
+
+@pytest.mark.parametrize(
+    ("override", "words"),
+    [
+        ("rsus={range_m: 5000}", "An RSU's range is 5,000 m, which covers an RV for about 100% of its time."),
+        ("rsus.uplink={channels: 2, discipline: fifo, rate_bps: 5e6}", "2 channels of 5 Mbit/s, and serves in order"),
+        ("rsus.downlink.channels=unlimited", "An RSU's downlink has unlimited channels."),
+        ("cloud={cores: 1, background: {rate_hz: 2, cycles: 1e9}}", "ask for 20% of the cloud's cycles"),
+        ("rsus={capacity: [3, 5], cores: {one_of: [1, 4]}}", "its most jobs: 3 to 5 at an RSU."),
+        ("tasks.on_deadline=drop", "Failures: A task is dropped at its deadline."),
+        ("tasks.probability=0.3", "in each slot, with a chance of 30%."),
+        ("radio={fading: rician, rician_k: 4}", "Rician fading with a K of 4."),
+        ("execution=immediate", "decides even while its radio is busy"),
+    ],
+)
+def test_the_keys_of_a_study_are_told_in_words(said, override, words):
+    assert words in said(Path("suite:paper"), override)

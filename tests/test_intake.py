@@ -329,7 +329,7 @@ def test_a_submitted_task_keeps_its_attributes_and_whether_it_drops(tmp_path):
     serving.submit(drops=True, attributes={"value": 7})
     serving.play_until(serving.unix_s + 0.1)
     on_record = WorldWithSubmissions(serving.world, 0)
-    on_record.add(serving.entries("submitted")[0])
+    on_record.add(serving.entries("submitted")[-1])
     at_the_rv = serving.members.for_intake.world.tables
     for episode in (at_the_rv, episode_at(on_record.draw([0]), 0)):
         (row,) = episode.tasks["drops"].nonzero()[0]

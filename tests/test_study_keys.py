@@ -7,6 +7,7 @@ import pytest
 
 from offramp.episodes import World
 from offramp.episodes.batch import episode_at
+from offramp.episodes.estimates import background_loads, covered_share
 from offramp.episodes.variety import episodes_vary
 from offramp.errors import InputError
 from offramp.model.distributions import EXPONENTIAL, ONE_OF
@@ -128,7 +129,7 @@ def test_listed_servers_have_their_own_background():
     assert rows["start"].tolist() == [0, 0, 6, 0, 5, 0]
 
 
-@pytest.mark.parametrize("off", ["rsus.background=none", "rsus.background.rate_hz=0"])
+@pytest.mark.parametrize("off", ["rsus.background=none", "rsus.background=Off", "rsus.background.rate_hz=0"])
 def test_background_that_is_off_has_no_rows(off):
     assert not len(world_of("rsus.background={rate_hz: 2, cycles: 5}", off).draw([0]).background[0])
 
@@ -164,6 +165,11 @@ def test_what_varies_between_episodes(overrides, varies):
 @pytest.mark.parametrize(
     ("override", "cause"),
     [
+        ("actions=[cpu_hz]", "`actions` is not built yet"),
+        ("rsus.uplink.discipline=Custom", "`custom` is for computers only"),
+        ("rsus.uplink.channels=inf", "`rsus.uplink.channels` must be a number, or unlimited; got inf"),
+        ("failure_penalty=none", "`failure_penalty` must be a number, or local"),
+        ("rsus.capacity=0", "`rsus.capacity` must be greater than or equal to 1"),
         ("radio.rician_k=3", "`rician_k`, which has no effect without `fading: rician`"),
         ("radio.fading=rician", "needs `rician_k`"),
         ("tasks={arrivals: poisson, probability: 0.5}", "`tasks.probability` has no effect with `arrivals: poisson`"),
@@ -181,3 +187,43 @@ def test_senseless_keys_are_refused_with_the_cause(override, cause):
     with pytest.raises(InputError) as refusal:
         load_scenario(None, [override])
     assert cause in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("key", "idle_with", "matters_with"),
+    [
+        ("radio.handover=false", "rsus.count=1", "rsus.count=2"),
+        ("radio.handover=false", "radio.access=any", "radio.access=nearest"),
+        ("radio.access=any", "rsus.count=1", "rsus.count=2"),
+        ("radio.v2v_rate_bps=1e6", "service_vehicles=none", "service_vehicles.count=1"),
+        ("on_lost=fail", "service_vehicles=none", "service_vehicles.count=1"),
+        ("failure_penalty=1", "service_vehicles=none", "tasks.on_deadline=drop"),
+        ("backhaul.channels=1", "backhaul.reach=0", "backhaul.reach=1"),
+        ("rsus.bandwidth_hz=1e6", "rsus.uplink.rate_bps=1e6", "rsus.uplink.channels=2"),
+        ("rsus.uplink.discipline=fifo", "rsus.uplink.channels=unlimited", "rsus.uplink.channels=2"),
+        ("rsus.downlink.channels=2", "tasks.data=uploaded", "tasks.data=flows"),
+        ("request_vehicles.capacity=2", "execution=serial", "execution=immediate"),
+        ("tasks.priority=1", "rsus.background=none", "rsus.background={rate_hz: 1, cycles: 1}"),
+    ],
+)
+def test_an_idle_key_is_pointed_out(key, idle_with, matters_with):
+    (sentence,) = load_scenario(None, [key, idle_with]).idle_keys()
+    assert key.startswith(sentence.split("`")[1])
+    assert not load_scenario(None, [key, matters_with]).idle_keys()
+
+
+@pytest.mark.parametrize("cause", ["rsus.range_m=100", "radio.handover=false"])
+def test_what_follows_a_loss_matters_without_svs_if_an_rsu_can_lose_a_result(cause):
+    assert not load_scenario(None, ["service_vehicles=none", "on_lost=fail", "failure_penalty=1", cause]).idle_keys()
+
+
+def test_the_covered_share_is_that_of_the_road():
+    scenario = load_scenario({"rsus": {"count": 2, "range_m": 100, "aside_m": 60}, "road": {"lanes_y_m": 0}})
+    assert covered_share(scenario) == pytest.approx(2 * 160 / 1000, abs=0.02)
+    assert covered_share(load_scenario()) is None
+
+
+def test_the_background_load_is_a_share_of_all_the_cycles():
+    load = {"rate_hz": [1, 3], "cycles": {"exponential": 3e9}}
+    scenario = load_scenario({"rsus": {"cores": 2, "background": load}})
+    assert background_loads(scenario) == {"rsus": pytest.approx(0.5, rel=0.02)}

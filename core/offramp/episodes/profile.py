@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from offramp.episodes.batch import Episodes, episode_at
+from offramp.episodes.estimates import background_loads
 from offramp.episodes.world import World
 from offramp.model.episode import WHOLE_OUTPUT, Episode, released_tasks
 from offramp.model.tables import child_rows
@@ -63,6 +64,7 @@ def profile_of(resolved: ResolvedScenario) -> Profile:
         "deadline_s": (totals.deadlines_s, totals.tasks),
     }
     profile = {name: float(above / below) for name, (above, below) in fractions.items() if below}
+    profile["rsu_load"] += background_loads(resolved).get("rsus", 0.0)
     if resolved.streams:
         profile["release_spread"] = fmean(_release_spread(stream, scenario.slot_s) for stream in resolved.streams)
     profile["delay_weight"] = scenario.delay_weight

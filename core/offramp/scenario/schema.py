@@ -85,6 +85,12 @@ def _empty_if_none(value: Any) -> Any:
     return {} if value is None else value
 
 
+def _not_custom(discipline: Any) -> Any:
+    if discipline == "custom":
+        raise ValueError(f"must be one of {', '.join(LINK_DISCIPLINES)}, since `custom` is for computers only")
+    return discipline
+
+
 def _with_usable_names(attributes: dict[str, Any]) -> dict[str, Any]:
     for name in attributes:
         if keyword.iskeyword(name):
@@ -237,7 +243,7 @@ class Cloud(_WithComputer):
 
 
 class _RadioLink(Section):
-    discipline: Annotated[Literal[LINK_DISCIPLINES], AnyCase] = "shared"  # type: ignore[valid-type]
+    discipline: Annotated[Literal[LINK_DISCIPLINES], BeforeValidator(_not_custom), AnyCase] = "shared"  # type: ignore[valid-type]
 
 
 class DrawnRadioLink(_RadioLink):

@@ -60,8 +60,8 @@ def _form_of(value: Any) -> str:
     return f"<{' '.join(map(str, value))}>" if isinstance(value, dict) else "<range>"
 
 
-def _is_word(value: Any, *words: str) -> bool:
-    return isinstance(value, str) and folded(value) in words
+def _is_word(value: Any, word: str) -> bool:
+    return isinstance(value, str) and folded(value) == word
 
 
 def none_if_off(value: Any) -> Any:
@@ -70,19 +70,18 @@ def none_if_off(value: Any) -> Any:
 
 
 def _none_if_unlimited(value: Any) -> Any:
-    return None if _is_word(value, "none", "unlimited") else value
+    return None if _is_word(value, "unlimited") else none_if_off(value)
 
 
-def _none_if_unstated(value: Any) -> Any:
-    return None if _is_word(value, "none") else value
+def _number_or(word: str) -> Discriminator:
+    """Return what tells a number from that word, and names both where it meets another word."""
 
+    def form_of(value: Any) -> str | None:
+        if _is_word(value, word):
+            return "<word>"
+        return None if isinstance(value, str) and value.strip().isalpha() else "<number>"
 
-def _form_of_channels(value: Any) -> str:
-    return "<or unlimited>" if _is_word(value, "unlimited") else "<number>"
-
-
-def _form_of_penalty(value: Any) -> str:
-    return "<or local>" if _is_word(value, "local") else "<number>"
+    return Discriminator(form_of, custom_error_type="word", custom_error_message=f"must be a number, or {word}")
 
 
 class _OrTheWordNone:
@@ -127,14 +126,14 @@ _Distributed = Annotated[
 Varied = _Distributed[Value, Value]
 VariedCount = _Distributed[Value, Annotated[float, Field(ge=1, le=MAX_AMOUNT)]]
 Limit = Annotated[Value | None, BeforeValidator(_none_if_unlimited), _OrTheWordNone]
-OrNone = Annotated[Value | None, BeforeValidator(_none_if_unstated), _OrTheWordNone]
+OrNone = Annotated[Value | None, BeforeValidator(none_if_off), _OrTheWordNone]
 OrUnlimited = Annotated[
-    Annotated[Value, Tag("<number>")] | Annotated[Literal["unlimited"], AnyCase, Tag("<or unlimited>")],
-    Discriminator(_form_of_channels),
+    Annotated[Value, Tag("<number>")] | Annotated[Literal["unlimited"], AnyCase, Tag("<word>")],
+    _number_or("unlimited"),
 ]
 OrLocal = Annotated[
-    Annotated[Value, Tag("<number>")] | Annotated[Literal["local"], AnyCase, Tag("<or local>")],
-    Discriminator(_form_of_penalty),
+    Annotated[Value, Tag("<number>")] | Annotated[Literal["local"], AnyCase, Tag("<word>")],
+    _number_or("local"),
 ]
 
 

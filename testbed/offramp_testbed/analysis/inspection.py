@@ -9,6 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from offramp.cell.schedulers import OnnxScheduler
+from offramp.episodes.estimates import background_loads, covered_share
 from offramp.errors import InputError
 from offramp.inputs.graphs import JSON_FORMATS, MAX_GRAPH_BYTES, parse_json
 from offramp.inputs.links import LinkTrace, read_link_trace
@@ -30,6 +31,7 @@ from offramp.scenario.resolved import resolve, trace_of
 from offramp.scenario.rsus import check_near_traffic, is_site_list, rsu_ids, rsu_positions_m, with_sites_listed
 from offramp.scenario.schema import Link, ListedRsu
 from offramp.scenario.shipped import scenario_file
+from offramp.scenario.values import as_drawable, form_and_numbers
 from offramp.scenario.workloads import Workload
 from offramp.summary import place_kinds
 
@@ -122,17 +124,16 @@ def _system_facts(resolved: ResolvedScenario) -> Facts:
     facts |= {"place_kinds": place_kinds(resolved), "backhaul": keys["backhaul"], "cloud": keys.get("cloud")}
     computers = {}
     for kind in ("rsus", "request_vehicles", "service_vehicles"):
-        members = keys[kind]
-        if not isinstance(members, list):
-            members = [] if members.get("count") == 0 else [members]
-        cores = np.ravel([one["cores"] for one in members]).tolist()
-        if cores:
-            span = " to ".join(map(str, dict.fromkeys((min(cores), max(cores)))))
-            computers[kind] = {"cores": span, "discipline": " or ".join(sorted({one["discipline"] for one in members}))}
+        if members := scenario.members(kind):
+            disciplines = " or ".join(sorted({one.discipline for one in members}))
+            computers[kind] = {"cores": _cores(members), "discipline": disciplines}
     facts |= {"computers": computers, "classes": resolved.class_names or None}
+    facts |= {"covered_share": covered_share(resolved), "background_load": background_loads(resolved)}
+    facts["attributes"] = resolved.attribute_names
     for stream in resolved.streams:
         timing = resolved.timing(stream)
-        drawn = {"arrivals": stream.keys.arrivals, "rate_hz": 1 / timing.period_s if timing.periods else 0.0}
+        rate_hz = timing.probability / timing.period_s if timing.periods else 0.0
+        drawn = {"arrivals": stream.keys.arrivals, "rate_hz": rate_hz, "on_deadline": stream.keys.on_deadline}
         shape: str = stream.keys.shape
         if stream.keys.pipeline:
             shape = "pipeline"
@@ -140,6 +141,15 @@ def _system_facts(resolved: ResolvedScenario) -> Facts:
             shape = "files"
         facts[stream.section] = drawn | {"shape": shape, "data": stream.keys.data}
     return facts
+
+
+def _cores(members: Sequence[Any]) -> str:
+    """Return the fewest and the most cores of these members, or the mean of a distribution that has no ends."""
+    form, numbers = form_and_numbers(as_drawable(members[0].cores))
+    if form in ("exponential", "lognormal"):
+        return f"{numbers[0]:g} on average"
+    cores = [*numbers, *(one.cores for one in members[1:])]
+    return " to ".join(map(str, dict.fromkeys((min(cores), max(cores)))))
 
 
 def _sets(overrides: Sequence[str], prefix: str) -> bool:

@@ -3,34 +3,43 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from offramp.episodes.estimates import background_loads, covered_share
 from offramp.scenario import ResolvedScenario, Scenario
-from offramp.scenario.schema import NO_ARRIVALS, Link
+from offramp.scenario.schema import NO_ARRIVALS, Link, given_keys
 from offramp.scenario.streams import Stream
-from offramp.scenario.values import Drawable, form_and_numbers
+from offramp.scenario.values import Drawable, as_drawable, form_and_numbers
 from offramp_testbed.reporting.words import counted, listed
 
 _MOST_NAMED = 5
 _RADIOS = {"paper": "a path loss that grows with distance"}
 _SHAPES = {"random": "a random graph of {}", "chain": "a chain of {}", "pieces": "cut into {}, side by side"}
-_DISCIPLINES = {"fifo": "in order of arrival", "priority": "by priority", "shared": "all at once, sharing its cores"}
+_DISCIPLINES = {
+    "fifo": "in order of arrival",
+    "reserved": "in order of arrival",
+    "shared": "all at once, sharing its {}",
+    "custom": "in the order of the rule `queue_key`",
+}
+_MEMBERS = {"request_vehicles": "an RV", "rsus": "an RSU", "service_vehicles": "an SV", "cloud": "the cloud"}
+_OWNERS = {"rsus": "the RSUs'", "service_vehicles": "the SVs'", "cloud": "the cloud's"}
 _EXECUTIONS = {
     "serial": "An RV works on one task at a time, and one subtask at a time.",
     "parallel": "An RV works on one task at a time, whose independent subtasks may run side by side.",
     "concurrent": "An RV works on all its tasks at once.",
+    "immediate": "An RV works on all its tasks at once, and decides even while its radio is busy.",
 }
 
 
 def scenario_in_words(resolved: ResolvedScenario) -> dict[str, str]:
     """Return a few sentences for each topic."""
-    scenario = resolved.scenario
     topics = {
         "Road": _road(resolved),
         "Servers": _servers(resolved),
         "Tasks": _tasks(resolved),
-        "Radio and network": _network(scenario),
-        "Cost": _cost(scenario),
+        "Radio and network": _network(resolved),
+        "Failures": _failures(resolved),
+        "Cost": _cost(resolved),
     }
-    return {topic: " ".join(sentences) for topic, sentences in topics.items()}
+    return {topic: text for topic, sentences in topics.items() if (text := " ".join(sentences))}
 
 
 def _amount(value: Drawable, unit: str = "", per_unit: float = 1.0) -> str:
@@ -48,6 +57,21 @@ def _of_all(members: Any, key: str) -> Drawable:
         return {"one_of": [getattr(one, key) for one in members]}
     value: Drawable = getattr(members, key)
     return value
+
+
+def _where_given(sections: Sequence[Any], key: str, unit: str = "", per_unit: float = 1.0) -> str:
+    """Return the amount of a key that may be none, over the sections that give a number, or else ""."""
+    values = [value for one in sections if (value := getattr(one, key)) is not None]
+    if not values:
+        return ""
+    amount = _amount(as_drawable(values[0]) if len(values) == 1 else {"one_of": values}, unit, per_unit)
+    return amount if len(values) == len(sections) else f"{amount} (for {len(values):,} of {len(sections):,})"
+
+
+def _orders(sections: Sequence[Any], units: str) -> str:
+    """Return in what order these computers or links serve."""
+    orders = (_DISCIPLINES.get(one.discipline, f"by {one.discipline}").format(units) for one in sections)
+    return " or ".join(dict.fromkeys(orders))
 
 
 def _cpu(members: Any) -> str:
@@ -84,9 +108,10 @@ def _road(resolved: ResolvedScenario) -> Iterator[str]:
 def _servers(resolved: ResolvedScenario) -> Iterator[str]:
     scenario = resolved.scenario
     rsus: Any = scenario.rsus
-    orders = dict.fromkeys(one.discipline for one in (rsus if isinstance(rsus, list) else [rsus]))
     yield f"{counted(len(resolved.rsu_ids), 'roadside unit')} (RSUs)."
-    yield f"Each has {_cpu(rsus)}, and serves {' or '.join(_DISCIPLINES.get(one, f'by {one}') for one in orders)}."
+    yield f"Each has {_cpu(rsus)}, and serves {_orders(scenario.members('rsus'), 'cores')}."
+    if scenario.radio.access == "any":
+        yield "An RV can upload to any RSU that covers it."
     reach = scenario.backhaul.reach
     if reach:
         yield f"An RV can also use the RSUs within {counted(reach, 'step')} of its nearest."
@@ -96,6 +121,8 @@ def _servers(resolved: ResolvedScenario) -> Iterator[str]:
     has_svs = bool(resolved.service_ids) if resolved.service_ids is not None else True
     svs = f", and an SV {_cpu(scenario.service_vehicles)}" if has_svs and scenario.service_vehicles else ""
     yield f"An RV has {_cpu(scenario.request_vehicles)}{svs}."
+    for kind, load in background_loads(resolved).items():
+        yield f"Background jobs ask for {load:.0%} of {_OWNERS[kind]} cycles."
 
 
 def _tasks(resolved: ResolvedScenario) -> Iterator[str]:
@@ -110,6 +137,10 @@ def _tasks(resolved: ResolvedScenario) -> Iterator[str]:
     if rest > 0:
         yield f"The scenario's file has {rest} more."
     yield _EXECUTIONS[resolved.scenario.execution]
+    if resolved.scenario.decide_every_s:
+        yield f"It decides only every {resolved.scenario.decide_every_s:g} s."
+    if resolved.attribute_names:
+        yield f"The scenario's own attributes are {listed(_some(resolved.attribute_names))}."
 
 
 def _stream(stream: Stream, resolved: ResolvedScenario) -> str:
@@ -118,7 +149,8 @@ def _stream(stream: Stream, resolved: ResolvedScenario) -> str:
     if keys.arrivals == NO_ARRIVALS:
         arrivals = f"Programs submit each {tasks}."
     elif keys.arrivals == "slotted":
-        arrivals = f"Each RV gets one {tasks} in each slot."
+        chance = f", with a chance of {100 * keys.probability:g}%" if keys.probability < 1 else ""
+        arrivals = f"Each RV gets one {tasks} in each slot{chance}."
     else:
         how = " on average (Poisson)" if keys.arrivals == "poisson" else ""
         arrivals = f"Each RV gets one {tasks} every {resolved.timing(stream).period_s:.3g} s{how}."
@@ -142,11 +174,41 @@ def _link(name: str, link: Link) -> str:
     return f"{name} links add {_amount(link.delay_s, 'ms', 1e-3)} each way{loss}"
 
 
-def _network(scenario: Scenario) -> Iterator[str]:
+def _rsu_links(scenario: Scenario) -> Iterator[str]:
+    """Describe the RSUs' uplinks and downlinks, where they differ from the default."""
+    for direction in ("uplink", "downlink"):
+        links = [getattr(rsu, direction) for rsu in scenario.members("rsus")]
+        if any(map(given_keys, links)):
+            limited = [link for link in links if link.channels != "unlimited"]
+            counts = [_where_given(limited, "channels"), "unlimited" if len(limited) < len(links) else ""]
+            count = " or ".join(filter(None, counts))
+            channels = "one channel" if count == "1" else f"{count} channels"
+            rate = _where_given(links, "rate_bps", "Mbit/s", 1e6)
+            order = f", and serves {_orders(limited, 'channels')}" if limited else ""
+            yield f"An RSU's {direction} has {channels}{rate and f' of {rate}'}{order}."
+
+
+def _wires(scenario: Scenario) -> Iterator[str]:
+    for wire, where in ((scenario.backhaul, "between two RSUs"), (scenario.cloud, "to or from the cloud")):
+        if wire and wire.channels != "unlimited":
+            yield f"A wire {where} carries {counted(wire.channels, 'transfer')} at a time."
+
+
+def _network(resolved: ResolvedScenario) -> Iterator[str]:
+    scenario = resolved.scenario
     radio = scenario.radio
     fading = "Rayleigh fading" if radio.fading == "rayleigh" else "no fading"
+    if radio.fading == "rician":
+        fading = f"Rician fading with a K of {radio.rician_k:g}"
     yield f"The radio has {_RADIOS.get(radio.model, f'the {radio.model} channel')}, and {fading}."
-    yield f"Vehicles reach each other within {radio.v2v_range_m:,g} m."
+    rate = f", at {radio.v2v_rate_bps / 1e6:,g} Mbit/s" if radio.v2v_rate_bps else ""
+    yield f"Vehicles reach each other within {radio.v2v_range_m:,g} m{rate}."
+    share = covered_share(resolved)
+    if share is not None:
+        range_m = _where_given(scenario.members("rsus"), "range_m", "m")
+        yield f"An RSU's range is {range_m}, which covers an RV for about {share:.0%} of its time."
+    yield from _rsu_links(scenario)
+    yield from _wires(scenario)
     links = [_link(name, link) for name, link in scenario.links.items() if link != Link()]
     if links:
         yield f"The {', and the '.join(links)}."
@@ -158,10 +220,40 @@ def _network(scenario: Scenario) -> Iterator[str]:
         yield f"Faults stop {listed(_some(stops))}."
 
 
-def _cost(scenario: Scenario) -> Iterator[str]:
+def _drops(resolved: ResolvedScenario) -> Iterator[str]:
+    tasks = resolved.scenario.tasks
+    kinds = tasks if isinstance(tasks, list) else [stream.keys for stream in resolved.streams]
+    dropped = sum(one.on_deadline == "drop" for one in kinds)
+    if dropped == len(kinds):
+        yield "A task is dropped at its deadline."
+    elif dropped and isinstance(tasks, list):
+        yield f"Of the {len(tasks):,} tasks, {dropped:,} would be dropped at the deadline."
+    elif dropped:
+        names = [str(stream.name) for stream in resolved.streams if stream.keys.on_deadline == "drop"]
+        yield f"Tasks of {listed(_some(names))} are dropped at their deadline."
+
+
+def _failures(resolved: ResolvedScenario) -> Iterator[str]:
+    scenario = resolved.scenario
+    yield from _drops(resolved)
+    capacities = {member: _where_given(scenario.members(kind), "capacity") for kind, member in _MEMBERS.items()}
+    if limits := [f"{capacity} at {member}" for member, capacity in capacities.items() if capacity]:
+        yield f"A task is rejected by a computer that already has its most jobs: {listed(limits)}."
+    if not scenario.radio.handover:
+        yield "A result is lost if its RV has left the RSU that took the upload."
+    if scenario.on_lost == "fail":
+        yield "A lost result fails its task."
+
+
+def _cost(resolved: ResolvedScenario) -> Iterator[str]:
+    scenario = resolved.scenario
     weight = scenario.delay_weight
     penalty = f", plus {scenario.miss_penalty:g} if it is late"
     yield (
         f"A task costs {weight:g} times its delay in seconds plus {1 - weight:g} times its RV's energy in joules"
         f"{penalty if scenario.miss_penalty else ''}. Lower is better."
     )
+    if scenario.failure_penalty != "local":
+        yield f"A task that fails costs {scenario.failure_penalty:g} more."
+    elif any(_failures(resolved)):
+        yield "A task that fails also pays what it would cost on its own RV."
