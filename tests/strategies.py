@@ -3,7 +3,8 @@ from random import Random
 from hypothesis import strategies as st
 
 from offramp.model.radio import RADIO_MODELS
-from offramp.model.resource import DISCIPLINES
+
+DISCIPLINES = ("fifo", "priority", "deadline", "shared")
 
 
 def drawn_scenarios(most_rvs=6, most_svs=4):
@@ -72,3 +73,51 @@ def wider_scenario(random, most_svs=3):
         "service_vehicles": vehicles("sv", most_svs, 0),
         "tasks": list(map(task, some(8))),
     } | random.choice([{}, {"cloud": cloud | {"latency_s": random.choice([0.03, 0.9])}}])
+
+
+def study_scenarios(most_svs=3, *, background=True):
+    return st.integers(0, 10**9).map(lambda seed: study_scenario(Random(seed), most_svs, background=background))
+
+
+def study_scenario(random, most_svs=3, *, background=True):
+    """A wider scenario in which links queue, RSUs have a range and tasks fail. Each such key is in only some."""
+    scenario = wider_scenario(random, most_svs)
+
+    def sometimes(**keys):
+        return {key: value for key, value in keys.items() if random.random() < 0.5}
+
+    def channels():
+        return random.choice([1, 1, 2, "unlimited"])
+
+    def link():
+        discipline = random.choice([*DISCIPLINES, "reserved"])
+        return sometimes(channels=channels(), rate_bps=random.uniform(2e6, 6e7)) | {"discipline": discipline}
+
+    def load():
+        cycles = random.uniform(1e7, 1e8)
+        return {"rate_hz": random.uniform(1, 7), "cycles": random.choice([cycles, {"exponential": cycles}])}
+
+    cloud = [scenario["cloud"]] if "cloud" in scenario else []
+    servers = [*scenario["rsus"], *scenario["service_vehicles"], *cloud]
+    has_ranges, has_capacities, has_background, has_drops = (random.random() < 0.6 for _ in range(4))
+    for member in (*scenario["request_vehicles"], *servers):
+        member |= sometimes(attributes={"price": random.uniform(0, 3)})
+        member |= sometimes(capacity=random.randint(1, 4)) if has_capacities else {}
+        member["discipline"] = random.choice([member["discipline"]] * 4 + ["reserved"])
+    for server in servers:
+        server |= sometimes(background=load()) if background and has_background else {}
+    for rsu in scenario["rsus"]:
+        rsu |= sometimes(uplink=link(), downlink=link())
+        rsu |= {"range_m": random.uniform(30, 160)} if has_ranges else {}
+    for wire in (scenario["backhaul"], *cloud):
+        wire |= sometimes(channels=channels(), rate_bps=random.uniform(5e6, 5e7))
+    for task in scenario["tasks"]:
+        task |= sometimes(attributes={"value": random.uniform(0, 3)})
+        task |= sometimes(on_deadline="drop") if has_drops else {}
+    for vehicle in scenario["request_vehicles"]:
+        vehicle["vx_mps"] *= random.choice([1, 5])  # So fast that it often leaves a cell in the middle of a task.
+
+    scenario["radio"] |= sometimes(access="any", handover=False, v2v_rate_bps=random.uniform(2e6, 6e7))
+    scenario["radio"] |= random.choice([{}, {}, {"fading": "rician", "rician_k": random.uniform(0, 10)}])
+    scenario |= sometimes(execution="immediate", on_lost="fail", failure_penalty=random.uniform(0, 2))
+    return scenario | random.choice([{}, {}, {"decide_every_s": random.uniform(0.01, 0.2)}])
