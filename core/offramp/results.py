@@ -8,12 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offramp.errors import InputError
-from offramp.model.cost import is_late, task_cost
-from offramp.model.episode import Constants, Episode, Task, released_tasks
+from offramp.model.cost import has_missed, task_cost, task_figures
+from offramp.model.episode import Episode, Task, released_tasks
 from offramp.model.jit import kernel
 from offramp.model.legs import Hop
 from offramp.model.tables import Table
-from offramp.model.tasks import task_figures
 from offramp.model.work import Progress
 
 if TYPE_CHECKING:
@@ -39,24 +38,28 @@ NEVER_ENDS = "never ends: a link's rate falls to zero as its vehicle drives away
 
 @kernel
 def _fill_figures(
-    constants: Constants,
-    tasks: Table[Task],
+    episode: Episode,
     progress: Table[Progress],
     finished: NDArray[np.bool_],
+    failures: NDArray[np.int8],
     figures: NDArray[np.float64],
 ) -> None:
-    """Fill `finished`, and a row of `figures` each with the delays, the energies and the costs."""
-    for at in range(len(tasks)):
-        finished[at], delay_s, energy_j = task_figures(progress, tasks[at])
-        figures[0, at] = delay_s
-        figures[1, at] = energy_j
-        if finished[at]:
-            figures[2, at] = task_cost(constants, tasks[at], delay_s, energy_j)
+    """Fill `finished`, `failures`, and a row of `figures` each with the delays, the energies and the costs."""
+    for at in range(len(finished)):
+        task = task_figures(progress, episode.tasks[at])
+        finished[at] = task.ended
+        failures[at] = task.failure
+        figures[0, at] = task.delay_s
+        figures[1, at] = task.energy_j
+        if task.ended:
+            figures[2, at] = task_cost(episode, at, task)
 
 
 @dataclass(frozen=True)
 class Outcome:
     """The arrays have an item for each of the episode's tasks, of which only the `finished` count.
+
+    Those include the ones that failed, whose `failure` is its position in `failures.FAILURES`.
 
     From the protocol engine, it has the RVs' task `records` too.
     """
@@ -67,6 +70,7 @@ class Outcome:
     progress: Table[Progress]
     tasks: Table[Task]
     finished: NDArray[np.bool_]
+    failure: NDArray[np.int8]
     delay_s: NDArray[np.float64]
     energy_j: NDArray[np.float64]
     cost: NDArray[np.float64]
@@ -81,9 +85,10 @@ class Outcome:
         progress = progress[: int(tasks["subtask_count"].sum())]
         finished = np.zeros(len(tasks), bool)
         figures = np.zeros((3, len(tasks)))
-        _fill_figures(episode.constants, tasks, progress, finished, figures)
+        failure = np.zeros(len(tasks), np.int8)
+        _fill_figures(episode, progress, finished, failure, figures)
         delay_s, energy_j, cost = figures
-        return cls(world, number, episode, progress, tasks, finished, delay_s, energy_j, cost, hops)
+        return cls(world, number, episode, progress, tasks, finished, failure, delay_s, energy_j, cost, hops)
 
     def hops(self) -> Table[Hop]:
         """Return the radio transfers of the subtasks' last attempts, by subtask and then in the order of time.
@@ -96,7 +101,7 @@ class Outcome:
 
     @property
     def missed(self) -> NDArray[np.bool_]:
-        return np.asarray(is_late(self.delay_s, self.tasks["deadline_s"]))
+        return np.asarray(has_missed(self.failure, self.delay_s, self.tasks["deadline_s"]))
 
     @property
     def over_energy_limit(self) -> NDArray[np.bool_]:

@@ -87,11 +87,11 @@ class Downlink:
             self._orders.close(order)
             deliver(Hop(sender=name, receiver=download.sender, start_s=job.start_s, end_s=job.end_s))
 
-        site = world.rsus[world.rsu_rows[name]]
+        rsu = world.rsu_rows[name]
         here = world.where(order.rv, at_s)
-        rv_key = world.vehicles[order.rv].key
+        key = Key(download.key)
         with as_compiled():
-            rate_bps = float(downlink_rate_bps(world.constants, site, rv_key, here, Key(download.key), at_s))
+            rate_bps = float(downlink_rate_bps(world.plain_tables, rsu, order.rv, here, key, download.size_bytes, at_s))
         self._link.transfer(alone_s(download.size_bytes, rate_bps), at_s, order.precedence, end)
 
     def _send_result(self, result: Result) -> None:

@@ -2,7 +2,8 @@
 
 import math
 
-from offramp.model.loads import present_jobs, work_left_s
+from offramp.model.loads import work_left_s
+from offramp.model.resource import present_jobs
 from offramp.runtime.member import RSU_LEAD, next_broadcast_s
 from offramp.runtime.server.member import Server
 from offramp.runtime.server.timer_executor import TimerExecutor

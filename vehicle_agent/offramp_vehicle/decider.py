@@ -18,7 +18,7 @@ from offramp.model.resource import Resource
 from offramp.model.route_store import FreeRows, LegJob, RouteStore
 from offramp.model.tables import Table, new_sparse_table, new_table, records_of, table_of
 from offramp.model.view import LOCAL_PLACE, Place, View, new_views, view_at
-from offramp.model.work import Progress, RvState, TaskState, Work
+from offramp.model.work import Failing, Progress, RvState, TaskState, Work
 from offramp.policies.decision import Decision
 from offramp.policies.describer import Describer
 from offramp.policies.policy import Indices, Policy
@@ -53,7 +53,8 @@ def _new_work(world: ShardWorld) -> Work:
         progress=new_table(Progress, subtasks),
         order=new_table(Entry, subtasks),
         tasks=new_table(TaskState, len(tables.tasks)),
-        resources=new_table(Resource, resource_count(len(world.vehicles), len(world.rsus))),
+        failing=new_table(Failing, len(tables.tasks)),
+        resources=new_table(Resource, resource_count(world.constants, len(world.vehicles), len(world.rsus))),
         routes=RouteStore(new_sparse_table(Leg, legs), new_sparse_table(LegJob, legs), new_table(FreeRows, 1)[0]),
     )
 

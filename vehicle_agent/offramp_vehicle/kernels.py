@@ -128,7 +128,9 @@ def open_local_view(episode: Episode, work: Work, view: View, row: int, rsu: int
     clear_view(view, now_s, here)
     add_rsu_peer(view, here, rsu, episode.rsus[rsu], 0, 0)
     view.point.rv = rv
+    view.point.task = work.progress[row].task
     view.point.subtask = row
+    locate_inputs(episode, work, view, all_near=False)
     measure_links(episode, view)
     rate_links(episode, view, faded=True)
     name_place(episode, work, view, LOCAL_PLACE, LOCAL, NOBODY, NOBODY)

@@ -257,14 +257,15 @@ class PipelineVehicle:
         return path, rate_bps
 
     def _downlink_bps(self, row: int, now_s: float) -> float:
-        """Return the full rate from the RSU that was nearest at a subtask's decision."""
+        """Return the full rate from the RSU that took a subtask's upload, at its fade."""
         world = self._world
         rv = world.rv_rows[self._name]
-        rsu = world.rsus[self._progress["via"].item(row)]
+        rsu = self._progress["way"].item(row)
         key = world.tables.subtasks["key"].item(row)
+        size_bytes = world.tables.subtasks["output_bytes"].item(row)
         here = world.where(rv, now_s)
         with as_compiled():
-            return float(downlink_rate_bps(world.constants, rsu, world.vehicles[rv].key, here, key, now_s))
+            return float(downlink_rate_bps(world.plain_tables, rsu, rv, here, key, size_bytes, now_s))
 
     def _fill_in_execute(self, job: PipelineJob, gate: _Gate, execute: Execute, route: LiveRoute) -> None:
         stage = job.stage_at(gate.row)

@@ -85,7 +85,7 @@ class Leasing:
         if held_by_another(constants, self.lease, rv, decided_s):
             return Refused.REASON_LEASED
         left_j = budget_left_j(constants, self.lease, self._vehicle.energy_budget_j, decided_s)
-        if not budget_covers(constants, left_j, cpu_hz, execute.cycles):
+        if not budget_covers(constants, left_j, world.computation(self._server.name, execute.cycles, cpu_hz)):
             return Refused.REASON_OUT_OF_ENERGY
         return None
 
@@ -157,7 +157,13 @@ class SvExecutes:
                 return
             self._uploads.start(order, execute, lambda at_s: self._computing.start(order, execute, at_s))
         if not was_claimed:
-            take_lease(world.constants, self._leasing.lease, rv, effective_s(execute), cpu_hz, execute.cycles)
+            take_lease(
+                world.constants,
+                self._leasing.lease,
+                rv,
+                effective_s(execute),
+                world.computation(self._server.name, execute.cycles, cpu_hz),
+            )
 
     def _relay(self, execute: Execute) -> None:
         """Receive an upload, and then have its next receiver time the next radio leg. That takes no lease."""

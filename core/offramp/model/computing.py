@@ -2,11 +2,23 @@
 
 from typing import Any
 
-from offramp.model.episode import Constants
+from offramp.model.episode import Constants, Episode
 from offramp.model.jit import ask_rule, rule
-from offramp.model.resource import Job, Load, Resource, join, queue_key
+from offramp.model.nodes import attributes_row
+from offramp.model.randomness import USER_RULE, uniform
+from offramp.model.resource import CUSTOM, Job, Load, Resource, join, joined_work_s, queue_key
 from offramp.model.tables import Rows
-from offramp.model.user_rules import Computation, QueuedComputation
+from offramp.model.user_rules import Computation, OfferedComputation, QueuedComputation
+
+
+@rule
+def computation(episode: Episode, task: int, row: int, node: int, cpu_hz: float) -> Computation:
+    """Return the subtask in that row of that task, as it would run on that node at that speed."""
+    subtask = episode.subtasks[row]
+    is_local = node == episode.tasks[task].vehicle
+    random = uniform(subtask.key, USER_RULE)
+    attributes = episode.attributes[attributes_row(episode, task)]
+    return Computation(subtask.cycles, cpu_hz, is_local, False, random, attributes, episode.attributes[node])
 
 
 @rule
@@ -16,25 +28,46 @@ def run_s(cycles: float, cpu_hz: float) -> float:
 
 
 @rule
-def compute_energy_j(constants: Constants, cycles: Any, cpu_hz: Any, is_local: bool) -> Any:
-    """Return the energy that the cycles take at that speed (eq. 5)."""
-    default_j = constants.capacitance * cpu_hz * cpu_hz * cycles
-    return ask_rule(constants.compute_energy_rule, Computation(cycles, cpu_hz, is_local), default_j)
+def _switching_energy_j(constants: Constants, cycles: Any, cpu_hz: Any) -> Any:
+    """Return the built-in energy of so many cycles at that speed (eq. 5)."""
+    return constants.capacitance * cpu_hz * cpu_hz * cycles
+
+
+@rule
+def compute_energy_j(constants: Constants, what: Computation) -> float:
+    default_j = _switching_energy_j(constants, what.cycles, what.cpu_hz)
+    energy_j: float = ask_rule(constants.compute_energy_rule, what, default_j)
+    return energy_j
 
 
 @rule
 def local_delay_and_energy(constants: Constants, cpu_hz: Any, cycles: Any) -> tuple[Any, Any]:
-    """Return what the cycles take on an idle core of the RV's own."""
-    return run_s(cycles, cpu_hz), compute_energy_j(constants, cycles, cpu_hz, True)
+    """Return what the cycles take on an idle core of the RV's own by the built-in rules. It is a scale for others."""
+    return run_s(cycles, cpu_hz), _switching_energy_j(constants, cycles, cpu_hz)
 
 
 @rule
-def join_computer(constants: Constants, computer: Resource, jobs: Rows[Job], row: int, what: QueuedComputation) -> None:
-    """Give the job in that row its seconds and its key, and have it join."""
-    computation = Computation(what.cycles, what.cpu_hz, what.is_local)
-    jobs[row].seconds = ask_rule(constants.run_rule, computation, run_s(what.cycles, what.cpu_hz))
-    key = ask_rule(constants.queue_key_rule, what, queue_key(computer, what.priority, what.due_s))
+def join_computer(constants: Constants, computer: Resource, jobs: Rows[Job], row: int, what: QueuedComputation) -> bool:
+    """Give the job in that row its seconds and its key, and have it join. Return False if it is rejected instead."""
+    if not _admits(constants, computer, what):
+        return False
+    expected_s = run_s(what.computation.cycles, what.computation.cpu_hz)
+    jobs[row].seconds = ask_rule(constants.run_rule, what.computation, expected_s)
+    jobs[row].excess_s = expected_s - jobs[row].seconds
+    key = queue_key(computer, what.priority, what.due_s)
+    if computer.discipline == CUSTOM:
+        key = ask_rule(constants.queue_key_rule, what, key)
     join(computer, jobs, row, what.joined_s, key)
+    return True
+
+
+@rule
+def _admits(constants: Constants, computer: Resource, what: QueuedComputation) -> bool:
+    has_room = computer.jobs < computer.capacity
+    if not constants.admits_rule:
+        return has_room
+    offered = OfferedComputation(what, computer.jobs, joined_work_s(computer, what.joined_s), computer.units)
+    return bool(ask_rule(constants.admits_rule, offered, has_room))
 
 
 @rule

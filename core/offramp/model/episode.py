@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offramp.model.distributions import Distribution
+from offramp.model.jit import rule
 from offramp.model.tables import Key, Small, Table
 
 NOBODY = -1
@@ -228,6 +229,11 @@ class Episode(NamedTuple):
     background: Table[Background]
     background_choices: NDArray[np.float64]
     attributes: NDArray[np.float64]
+
+
+@rule
+def task_due_s(task: Task) -> float:
+    return task.release_s + task.deadline_s
 
 
 def released_tasks(episode: Episode) -> Table[Task]:

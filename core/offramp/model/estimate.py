@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from offramp.model.computing import compute_energy_j, run_s
+from offramp.model.computing import computation, compute_energy_j, run_s
 from offramp.model.cost import weighted_cost
-from offramp.model.episode import Constants
+from offramp.model.episode import Constants, Episode
 from offramp.model.jit import rule
 from offramp.model.kinds import LOCAL
 from offramp.model.legs import COMPUTER, DECISION, FAR_INPUT, Leg
@@ -17,28 +17,34 @@ from offramp.model.view import Place, Viewpoint
 class Estimate(NamedTuple):
     """The sum of some legs. They end after `ready_s`: since the decision or, once there is one, since the computing.
 
-    The last four fields are the computing's, and mean what they do in a `Place`.
+    The fields from `link_wait_s` on mean what they do in a `Place`.
     """
 
     ready_s: float
     energy_j: float
+    link_wait_s: float
     inputs_s: float
     backlog_s: float
     run_s: float
     load: int
+    is_full: bool
 
 
 @rule
-def add_to_estimate(constants: Constants, point: Viewpoint, so_far: Estimate, leg: Leg, load: Load) -> Estimate:
+def add_to_estimate(episode: Episode, point: Viewpoint, so_far: Estimate, leg: Leg, load: Load) -> Estimate:
     """Return the estimate with one more leg, whose resource has that load. A fetch takes a round trip more."""
     energy_j = so_far.energy_j
+    link_wait_s = so_far.link_wait_s
     if leg.medium == COMPUTER:
         jobs = load_count(load, point.now_s)
         wait_s, slowdown = expected_wait_and_slowdown(load, jobs, point.now_s)
         if leg.target == point.rv:
-            energy_j += compute_energy_j(constants, leg.amount, leg.rate, True)
-        return Estimate(0.0, energy_j, so_far.ready_s, wait_s, run_s(leg.amount, leg.rate) * slowdown, jobs)
+            what = computation(episode, point.task, point.subtask, point.rv, leg.rate)
+            energy_j += compute_energy_j(episode.constants, what)
+        slowed_s = run_s(leg.amount, leg.rate) * slowdown
+        return Estimate(0.0, energy_j, link_wait_s, so_far.ready_s, wait_s, slowed_s, jobs, jobs >= load.capacity)
 
+    start_s = 0.0 if leg.waits_for == DECISION else so_far.ready_s
     end_s = leg.latency_s
     if leg.amount:
         wait_s, slowdown = expected_wait_and_slowdown(load, load.jobs, point.now_s)
@@ -46,11 +52,15 @@ def add_to_estimate(constants: Constants, point: Viewpoint, so_far: Estimate, le
         end_s += wait_s + sending_s
         if leg.source == point.rv:
             energy_j += upload_energy_j(leg.tx_power_w, sending_s)
-    if leg.waits_for != DECISION:
-        end_s += so_far.ready_s
+            start_s = max(start_s, point.radio_wait_s)
+            link_wait_s = wait_s
+    end_s += start_s
     if leg.cargo == FAR_INPUT and leg.target == point.rv:
         end_s += point.round_trip_s
-    return Estimate(max(so_far.ready_s, end_s), energy_j, so_far.inputs_s, so_far.backlog_s, so_far.run_s, so_far.load)
+    ready_s = max(so_far.ready_s, end_s)
+    return Estimate(
+        ready_s, energy_j, link_wait_s, so_far.inputs_s, so_far.backlog_s, so_far.run_s, so_far.load, so_far.is_full
+    )
 
 
 @rule
@@ -66,3 +76,5 @@ def write_estimate(constants: Constants, point: Viewpoint, estimate: Estimate, p
     place.run_s = estimate.run_s
     place.return_s = return_s
     place.load = estimate.load
+    place.is_full = estimate.is_full
+    place.link_wait_s = estimate.link_wait_s

@@ -46,15 +46,27 @@ def locate_inputs(episode: Episode, work: Work, view: View, all_near: bool) -> N
         if all_near or holder == NOBODY:
             near_bytes += size_bytes
             continue
-        far = view.far_inputs[far_count]
-        far.origin = origin
-        far.holder = holder
-        far.size_bytes = size_bytes
+        _insert_far_input(view, far_count, origin, holder, size_bytes)
         far_bytes += size_bytes
         far_count += 1
     point.near_bytes = near_bytes
     point.far_bytes = far_bytes
     point.far_count = far_count
+
+
+@rule
+def _insert_far_input(view: View, count: int, origin: int, holder: int, size_bytes: float) -> None:
+    """Add one to so many far inputs. They are in the order of their origins, in which they join their wires."""
+    far_inputs = view.far_inputs
+    at = count
+    while at > 0 and far_inputs[at - 1].origin > origin:
+        far_inputs[at].origin = far_inputs[at - 1].origin
+        far_inputs[at].holder = far_inputs[at - 1].holder
+        far_inputs[at].size_bytes = far_inputs[at - 1].size_bytes
+        at -= 1
+    far_inputs[at].origin = origin
+    far_inputs[at].holder = holder
+    far_inputs[at].size_bytes = size_bytes
 
 
 @rule

@@ -46,11 +46,21 @@ def call_back(at: int) -> None:
 
 
 def ask_rule(address: int, facts: tuple[Any, ...], default: Any) -> Any:
-    """Return the answer of the C function at that address, to those numbers as doubles, or else the default."""
+    """Return the answer of the C function at that address, or else the default.
+
+    It gets the facts as doubles, with an array's address in its place.
+    """
     if not address:
         return default
-    prototype = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_double] * (len(facts) + 1))
-    return prototype(int(address))(*map(float, facts), default)
+    doubles = _as_doubles(facts)
+    prototype = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_double] * (len(doubles) + 1))
+    return prototype(int(address))(*doubles, default)
+
+
+def _as_doubles(fact: Any) -> list[float]:
+    if isinstance(fact, tuple):
+        return [double for part in fact for double in _as_doubles(part)]
+    return [float(fact.ctypes.data if isinstance(fact, np.ndarray) else fact)]
 
 
 def prefetch(table: object, first: int, count: int) -> None:

@@ -6,6 +6,7 @@ from offramp.model.computing import compute_energy_j
 from offramp.model.episode import NOBODY, Constants
 from offramp.model.jit import rule
 from offramp.model.mobility import period_at
+from offramp.model.user_rules import Computation
 
 
 @dataclass(slots=True)
@@ -34,17 +35,16 @@ def budget_left_j(constants: Constants, lease: Lease, energy_budget_j: float, no
 
 
 @rule
-def budget_covers(constants: Constants, left_j: float, cpu_hz: float, cycles: float) -> bool:
-    """Return whether what is left pays for those cycles (eq. 21)."""
-    needed_j: float = compute_energy_j(constants, cycles, cpu_hz, False)
-    return needed_j <= left_j
+def budget_covers(constants: Constants, left_j: float, what: Computation) -> bool:
+    """Return whether what is left pays for that computation (eq. 21)."""
+    return compute_energy_j(constants, what) <= left_j
 
 
 @rule
-def take_lease(constants: Constants, lease: Lease, rv: int, now_s: float, cpu_hz: float, cycles: float) -> None:
+def take_lease(constants: Constants, lease: Lease, rv: int, now_s: float, what: Computation) -> None:
     slot = period_at(now_s, constants.slot_s)
     if slot > lease.slot:
         lease.slot = slot
         lease.spent_j = 0.0
     lease.holder = rv
-    lease.spent_j += compute_energy_j(constants, cycles, cpu_hz, False)
+    lease.spent_j += compute_energy_j(constants, what)

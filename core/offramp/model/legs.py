@@ -6,11 +6,17 @@ from typing import Any, NamedTuple
 from offramp.model.episode import NOBODY, Episode
 from offramp.model.jit import rule
 from offramp.model.kinds import SV
-from offramp.model.mobility import Motion, distance_m, in_range
-from offramp.model.nodes import downlink_resource, uplink_resource, v2v_resource, wired_node, wires_resource
-from offramp.model.radio import alone_s, fade, link_rate_bps, mean_snr_per_w
+from offramp.model.mobility import Motion, in_range
+from offramp.model.nodes import (
+    downlink_resource,
+    uplink_resource,
+    v2v_resource,
+    wire_resource,
+    wired_node,
+    wires_resource,
+)
+from offramp.model.radio import alone_s, faded_rate_bps, link_between
 from offramp.model.tables import Small, Table, Tiny
-from offramp.model.user_rules import RadioLink
 from offramp.model.wires import wire_latency_and_rate
 
 MOST_LEGS = 6
@@ -93,13 +99,13 @@ def v2v(
 def wire(episode: Episode, cargo: int, sender: int, receiver: int, size_bytes: float, origin: int) -> Leg:
     """Return a transfer between the wired servers in those rows. From one to itself, it takes no time.
 
-    One that carries the output of an `origin` sets off at the decision.
+    One that carries the output of an `origin` sets off at the decision. One of no bytes waits in no queue.
     """
     latency_s, rate_bps = wire_latency_and_rate(episode, sender, receiver)
     waits_for = EARLIER_LEGS if origin == NOBODY else DECISION
     source = wired_node(episode, sender)
     target = wired_node(episode, receiver)
-    resource = wires_resource(episode)
+    resource = wire_resource(episode, sender, receiver) if size_bytes else wires_resource(episode)
     return Leg(WIRE, cargo, waits_for, origin, resource, source, target, size_bytes, rate_bps, latency_s, 0.0)
 
 
@@ -131,6 +137,12 @@ def seconds_of(leg: Leg) -> float:
 
 
 @rule
+def is_on_queued_wire(episode: Episode, leg: Leg) -> bool:
+    """Return whether a leg takes its turn on a wire. Its latency then follows, and holds no channel."""
+    return leg.medium == WIRE and leg.resource != wires_resource(episode)
+
+
+@rule
 def loses_result(episode: Episode, leg: Leg, here: Motion, there: Motion) -> bool:
     """Return whether a V2V leg that starts with the RV here and the SV there loses the subtask's result."""
     return leg.cargo == RESULT and not in_range(episode.constants, here, there)
@@ -139,11 +151,6 @@ def loses_result(episode: Episode, leg: Leg, here: Motion, there: Motion) -> boo
 @rule
 def v2v_rate_bps(episode: Episode, leg: Leg, row: int, rv: int, here: Motion, there: Motion, now_s: float) -> float:
     """Return the rate that a V2V leg of that subtask has now, with the RV here and the SV there."""
-    constants = episode.constants
     is_upload = leg.source == rv
-    sv_key = episode.vehicles[leg.target if is_upload else leg.source].key
-    away_m = distance_m(here, there.x_m, there.y_m)
-    snr_per_w = mean_snr_per_w(constants, SV, episode.vehicles[rv].key, sv_key, away_m, now_s)
-    snr_per_w *= fade(constants, episode.subtasks[row].key, sv_key)
-    link = RadioLink(is_upload, True, away_m, now_s, leg.tx_power_w, constants.v2v_bandwidth_hz, snr_per_w)
-    return link_rate_bps(constants, link)
+    link = link_between(episode, rv, here, SV, leg.target if is_upload else leg.source, there.x_m, there.y_m, now_s)
+    return faded_rate_bps(episode, link, is_upload, episode.subtasks[row].key, leg.amount, leg.tx_power_w)

@@ -2,13 +2,7 @@
 
 from offramp.model.computing import run_s
 from offramp.model.jit import rule
-from offramp.model.resource import SHARED, Load, slowdown
-
-
-@rule
-def present_jobs(load: Load, now_s: float) -> int:
-    """Return the jobs that run or wait now. Live, a load may be old news, or come without a count."""
-    return max(load.jobs, 1) if load.empty_s > now_s else 0
+from offramp.model.resource import SHARED, Load, joined_work_s, present_jobs, slowdown
 
 
 @rule
@@ -20,8 +14,7 @@ def load_count(load: Load, now_s: float) -> int:
 @rule
 def work_left_s(load: Load, now_s: float) -> float:
     """Return the time that one unit would need for all those jobs."""
-    busy = min(present_jobs(load, now_s), load.units)
-    joined_s = max(load.empty_s - now_s, 0.0) * busy
+    joined_s = joined_work_s(load, now_s)
     if not load.incoming:
         return joined_s
     return joined_s + run_s(load.incoming_cycles, load.cpu_hz)

@@ -39,11 +39,20 @@ def call_back(context: Any, builder: Any, _signature: object, arguments: Any) ->
     return context.get_dummy_value()
 
 
+def _as_doubles(context: Any, builder: Any, value: Any, kind: Any) -> list[Any]:
+    if isinstance(kind, types.BaseTuple):
+        parts = zip(cgutils.unpack_tuple(builder, value), kind.types, strict=True)  # type: ignore[attr-defined]
+        return [double for part in parts for double in _as_doubles(context, builder, *part)]
+    if isinstance(kind, types.Array):
+        value = builder.ptrtoint(context.make_array(kind)(context, builder, value).data, ir.IntType(64))
+        kind = types.int64
+    return [context.cast(builder, value, kind, types.float64)]
+
+
 def ask_rule(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     address, facts, default = arguments
-    values = [*cgutils.unpack_tuple(builder, facts), default]
-    kinds = [*signature.args[1], signature.args[2]]
-    doubles = [context.cast(builder, value, kind, types.float64) for value, kind in zip(values, kinds, strict=True)]
+    doubles = _as_doubles(context, builder, facts, signature.args[1])
+    doubles += _as_doubles(context, builder, default, signature.args[2])
     answer = cgutils.alloca_once_value(builder, doubles[-1])
     with builder.if_then(cgutils.is_not_null(builder, address), likely=False):
         prototype = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * len(doubles))

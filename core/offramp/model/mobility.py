@@ -113,11 +113,15 @@ def contact_s(constants: Constants, rv: Motion, sv: Motion) -> float:
         return 0.0
     dx_m = sv.x_m - rv.x_m
     dy_m = sv.y_m - rv.y_m
-    dvx_mps = sv.vx_mps - rv.vx_mps
-    dvy_mps = sv.vy_mps - rv.vy_mps
+    return time_within_s(constants.v2v_range_m, dx_m, dy_m, sv.vx_mps - rv.vx_mps, sv.vy_mps - rv.vy_mps)
+
+
+@rule
+def time_within_s(range_m: float, dx_m: float, dy_m: float, dvx_mps: float, dvy_mps: float) -> float:
+    """Return the time until a point that is within that range of the origin leaves it, at that velocity."""
     speed_squared = dvx_mps**2 + dvy_mps**2
     if speed_squared == 0.0:
         return math.inf
     receding = dx_m * dvx_mps + dy_m * dvy_mps
-    slack_m2 = max(constants.v2v_range_m**2 - dx_m**2 - dy_m**2, 0.0)
+    slack_m2 = max(range_m**2 - dx_m**2 - dy_m**2, 0.0)
     return (math.sqrt(receding**2 + speed_squared * slack_m2) - receding) / speed_squared

@@ -1,16 +1,29 @@
 """The numbers of an episode's nodes and resources.
 
 The *nodes* are the vehicles, then the RSUs, then the cloud. The resources begin with a computer for each node, in
-the same order. One resource for all V2V links follows, one for all wires, each RSU's uplink, and each RSU's downlink.
+the same order. One resource for all V2V links follows, one for all wires' time without a queue, each RSU's uplink,
+and each RSU's downlink.
+Last come the wires that have a limited number of channels: those to the cloud, those from it, and those between RSUs.
 """
 
-from offramp.model.episode import Episode
+from offramp.model.episode import UNLIMITED, Constants, Episode
 from offramp.model.jit import rule
 from offramp.model.kinds import LOCAL, SV
 
 
-def resource_count(vehicles: int, rsus: int) -> int:
-    return vehicles + rsus + 1 + 2 + 2 * rsus
+def resource_count(constants: Constants, vehicles: int, rsus: int) -> int:
+    return vehicles + rsus + 1 + 2 + 2 * rsus + queued_wire_count(constants, rsus)
+
+
+@rule
+def queued_wire_count(constants: Constants, rsus: int) -> int:
+    between_rsus = 0 if constants.backhaul_channels == UNLIMITED else rsus * rsus
+    return cloud_wire_count(constants, rsus) + between_rsus
+
+
+@rule
+def cloud_wire_count(constants: Constants, rsus: int) -> int:
+    return 0 if constants.cloud_channels == UNLIMITED else 2 * rsus
 
 
 @rule
@@ -63,3 +76,28 @@ def uplink_resource(episode: Episode, rsu: int) -> int:
 @rule
 def downlink_resource(episode: Episode, rsu: int) -> int:
     return uplink_resource(episode, rsu) + len(episode.rsus)
+
+
+@rule
+def first_queued_wire(episode: Episode) -> int:
+    return downlink_resource(episode, len(episode.rsus))
+
+
+@rule
+def wire_resource(episode: Episode, sender: int, receiver: int) -> int:
+    """Return the resource at which bytes from one wired server to another take their turn."""
+    constants = episode.constants
+    rsus = len(episode.rsus)
+    is_to_or_from_cloud = max(sender, receiver) == rsus
+    channels = constants.cloud_channels if is_to_or_from_cloud else constants.backhaul_channels
+    if channels == UNLIMITED or sender == receiver:
+        return wires_resource(episode)
+    if is_to_or_from_cloud:
+        return first_queued_wire(episode) + (sender if receiver == rsus else rsus + receiver)
+    return first_queued_wire(episode) + cloud_wire_count(constants, rsus) + sender * rsus + receiver
+
+
+@rule
+def attributes_row(episode: Episode, task: int) -> int:
+    """Return the row of an episode's `attributes` that has those of the task in that row."""
+    return node_count(episode) + task

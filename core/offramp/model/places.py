@@ -1,6 +1,7 @@
 """The places that are open to a subtask."""
 
 from offramp.model.action import default_action
+from offramp.model.computing import computation
 from offramp.model.episode import NOBODY, Episode
 from offramp.model.estimate import write_estimate
 from offramp.model.jit import rule
@@ -8,7 +9,7 @@ from offramp.model.kinds import CLOUD, LOCAL, MEC, SV
 from offramp.model.lease import budget_covers
 from offramp.model.nodes import node_of_place, wired_node
 from offramp.model.routes import empty_route, local_route, sv_route, wired_route
-from offramp.model.view import LOCAL_PLACE, MEC_PLACE, NEAREST_RSU, Place, View
+from offramp.model.view import LOCAL_PLACE, MEC_PLACE, NEAREST_RSU, Place, View, is_covered
 from offramp.model.wires import next_in_reach
 from offramp.model.work import Work
 
@@ -19,7 +20,7 @@ def list_places(episode: Episode, work: Work, view: View) -> None:
     local = name_place(episode, work, view, LOCAL_PLACE, LOCAL, NOBODY, NOBODY)
     route = local_route(episode, work, view, local, default_action(LOCAL_PLACE), empty_route(False))
     write_estimate(episode.constants, view.point, route.estimate, local)
-    view.point.first_sv_place = _list_wired(episode, work, view) if view.point.peer_count else 1
+    view.point.first_sv_place = _list_wired(episode, work, view) if is_covered(view) else 1
     view.point.place_count = _list_svs(episode, work, view)
 
 
@@ -43,23 +44,33 @@ def _list_wired(episode: Episode, work: Work, view: View) -> int:
     nearest = view.peers[NEAREST_RSU].server
     count = MEC_PLACE
     server = nearest
+    other_peer = NEAREST_RSU + 1
     while server != NOBODY:
         kind = CLOUD if server == len(episode.rsus) else MEC
-        place = name_place(episode, work, view, count, kind, server, NEAREST_RSU)
+        way = NEAREST_RSU
+        if other_peer < view.point.first_sv_peer and view.peers[other_peer].server == server:
+            way = other_peer
+            other_peer += 1
+        place = name_place(episode, work, view, count, kind, server, way)
         route = wired_route(episode, work, view, place, default_action(count), empty_route(False))
         write_estimate(episode.constants, view.point, route.estimate, place)
         count += not work.resources[wired_node(episode, server)].is_silent
-        server = _next_wired(episode, view, NOBODY if server == nearest else server)
+        server = _next_wired(episode, view, NOBODY if server == nearest else server, other_peer)
         if server == nearest:
-            server = _next_wired(episode, view, nearest)
+            server = _next_wired(episode, view, nearest, other_peer)
     return count
 
 
 @rule
-def _next_wired(episode: Episode, view: View, after: int) -> int:
-    """Return the first wired server after that one which is within reach, holds an input or is the cloud, or NOBODY."""
+def _next_wired(episode: Episode, view: View, after: int, other_peer: int) -> int:
+    """Return the first open wired server after that one, or NOBODY.
+
+    It is within reach, holds an input, is the cloud, or is the first of the view's peers that is not yet listed.
+    """
     cloud = len(episode.rsus)
     first = next_in_reach(episode, view.peers[NEAREST_RSU].server, after)
+    if other_peer < view.point.first_sv_peer:
+        first = min(first, view.peers[other_peer].server)
     for at in range(view.point.far_count):
         holder = view.far_inputs[at].holder
         first = min(first, holder if holder > after else cloud)
@@ -71,12 +82,12 @@ def _next_wired(episode: Episode, view: View, after: int) -> int:
 def _list_svs(episode: Episode, work: Work, view: View) -> int:
     """Add the SVs that are candidates (eq. 22). Return the number of places so far."""
     constants = episode.constants
-    cycles = episode.subtasks[view.point.subtask].cycles
     allowed_s = _allowed_s(episode, view)
     count = view.point.first_sv_place
-    for at in range(NEAREST_RSU + 1, view.point.peer_count):
+    for at in range(view.point.first_sv_peer, view.point.peer_count):
         peer = view.peers[at]
-        if peer.usable and budget_covers(constants, peer.budget_left_j, peer.cpu_hz, cycles):
+        what = computation(episode, view.point.task, view.point.subtask, peer.server, peer.cpu_hz)
+        if peer.usable and budget_covers(constants, peer.budget_left_j, what):
             place = name_place(episode, work, view, count, SV, peer.server, at)
             route = sv_route(episode, work, view, place, default_action(count), empty_route(False))
             write_estimate(episode.constants, view.point, route.estimate, place)

@@ -5,11 +5,11 @@ import math
 from offramp.model.action import CLOSED
 from offramp.model.episode import NOBODY, Episode
 from offramp.model.jit import rule
-from offramp.model.kinds import MEC, SV
+from offramp.model.kinds import MEC, SV, is_wired
 from offramp.model.observation.common import held_and_taken_svs
 from offramp.model.prices import priced_cost
 from offramp.model.randomness import random_choice
-from offramp.model.view import LOCAL_PLACE, MEC_PLACE, View
+from offramp.model.view import LOCAL_PLACE, MEC_PLACE, View, is_covered
 from offramp.model.work import Work
 
 PLAIN_POLICIES = ("local", "mec", "random", "greedy", "nearest", "scripted", "priced", "heft")
@@ -20,7 +20,7 @@ _LOCAL, _MEC, _RANDOM, GREEDY, _NEAREST, SCRIPTED, _PRICED, HEFT = range(len(PLA
 def place_of(view: View, kind: int, server: int) -> int:
     """Return a server's position among the open places, or CLOSED. MEC with no server is the nearest RSU."""
     if kind == MEC and server == NOBODY:
-        return MEC_PLACE
+        return MEC_PLACE if is_covered(view) else CLOSED
     for at in range(view.point.place_count):
         if view.places[at].kind == kind and view.places[at].server == server:
             return at
@@ -28,23 +28,38 @@ def place_of(view: View, kind: int, server: int) -> int:
 
 
 @rule
+def has_room(view: View) -> bool:
+    """Return whether any open place is not full."""
+    for at in range(view.point.place_count):  # noqa: SIM110
+        if not view.places[at].is_full:
+            return True
+    return False
+
+
+@rule
 def choose_plainly(policy: int, episode: Episode, work: Work, view: View) -> int:
     """Return one of the view's places, or CLOSED where the script names one that is not open. `heft` is not here."""
     subtask = episode.subtasks[view.point.subtask]
+    mec_or_local = MEC_PLACE if is_covered(view) else LOCAL_PLACE
     if policy == _LOCAL:
         return LOCAL_PLACE
     if policy == _MEC:
-        return MEC_PLACE
+        return mec_or_local
     if policy == _RANDOM:
         attempt = work.progress[view.point.subtask].lost_results
         return int(random_choice(subtask.key, attempt) * view.point.place_count)
     if policy == SCRIPTED:
+        if is_wired(subtask.scripted_kind) and not is_covered(view):
+            return LOCAL_PLACE
         return place_of(view, subtask.scripted_kind, subtask.scripted_server)
-    choice = MEC_PLACE
+    choice = mec_or_local
     least = math.inf
+    passes_over_full = policy != _NEAREST and has_room(view)
     held_svs = held_and_taken_svs(view)[0] if policy == _PRICED else 0
     for at in range(view.point.place_count):
         place = view.places[at]
+        if place.is_full and passes_over_full:
+            continue
         if policy == GREEDY:
             score = place.expected_cost
         elif policy == _PRICED:

@@ -24,7 +24,7 @@ def radio_price(episode: Episode, view: View, place: Place) -> float:
     delay_s = 0.0
     energy_j = 0.0
     if down_bytes and nearest.downloads:
-        delay_s += nearest.downloads * alone_s(down_bytes, down_rate_bps(episode, view, nearest))
+        delay_s += nearest.downloads * alone_s(down_bytes, down_rate_bps(episode, view, nearest, down_bytes))
     if wired and nearest.uploads:
         uploads_s = nearest.uploads * alone_s(point.near_bytes, nearest.rate_bps)
         delay_s += uploads_s

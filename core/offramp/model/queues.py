@@ -19,6 +19,7 @@ class Queued:
     tie: int = 0
     left: Small = NOBODY
     right: Small = NOBODY
+    parent: Small = NOBODY
 
 
 @rule
@@ -40,13 +41,18 @@ def pop(items: Rows[Queued], queue: int) -> int:
 
 @rule
 def remove(items: Rows[Queued], queue: int, row: int) -> int:
-    """Return the queue without that row. The items ahead of it are taken out and put back."""
-    ahead = NOBODY
-    while queue != row:
-        passed = queue
-        queue = pop(items, queue)
-        ahead = push(items, ahead, passed, items[passed].key, items[passed].tie)
-    return _merge(items, ahead, pop(items, row))
+    """Return the queue without that row."""
+    rest = pop(items, row)
+    if row == queue:
+        return rest
+    parent = items[row].parent
+    if items[parent].left == row:
+        items[parent].left = rest
+    else:
+        items[parent].right = rest
+    if rest != NOBODY:
+        items[rest].parent = parent
+    return queue
 
 
 @rule
@@ -65,6 +71,7 @@ def _merge(items: Rows[Queued], one: int, other: int) -> int:
             first = one
         else:
             items[last].left = one
+            items[one].parent = last
         if other == NOBODY:
             break
         last = one

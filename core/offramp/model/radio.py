@@ -1,12 +1,14 @@
 """Radio links: their rates, and the time and energy that they take."""
 
 import math
+from typing import NamedTuple
 
-from offramp.model.episode import Constants, Rsu
+from offramp.model.episode import UNSTATED, Constants, Episode
 from offramp.model.jit import ask_rule, rule
 from offramp.model.kinds import MEC
 from offramp.model.mobility import Motion, distance_m, period_at
-from offramp.model.randomness import fold, uniform
+from offramp.model.nodes import wired_node
+from offramp.model.randomness import FADE_PHASE, USER_RULE, fold, uniform
 from offramp.model.tables import Key
 from offramp.model.user_rules import RadioLink
 
@@ -21,6 +23,31 @@ _WEAK_SNR = 0.1
 _BITS_A_NAT = 1 / math.log(2.0)
 _LOG_A_DB = math.log(10.0) / 10
 _LOS = 0
+
+
+class Link(NamedTuple):
+    """An RV at `x_m` and `y_m`, and the RSU or SV in the row `server`, which is `dx_m` and `dy_m` from there."""
+
+    rv: int
+    kind: int
+    server: int
+    time_s: float
+    x_m: float
+    y_m: float
+    dx_m: float
+    dy_m: float
+    distance_m: float
+    mean_snr_per_w: float
+
+
+class Transfer(NamedTuple):
+    """Bytes of the subtask with that key. `snr_per_w` is the link's signal at their fade."""
+
+    is_upload: bool
+    subtask: Key
+    size_bytes: float
+    tx_power_w: float
+    snr_per_w: float
 
 
 @rule
@@ -67,19 +94,89 @@ def mean_snr_per_w(constants: Constants, kind: int, rv: Key, server: Key, distan
 
 @rule
 def fade(constants: Constants, subtask: Key, server: Key) -> float:
+    """Return the power of the scattered signal, with any line of sight added to it. Its mean is 1."""
     if not constants.rayleigh:
         return 1.0
-    return max(-math.log(1.0 - uniform(subtask, server)), constants.fade_floor)
+    power = -math.log(1.0 - uniform(subtask, server))
+    direct = constants.rician_k
+    if direct:
+        phase = math.tau * uniform(fold(subtask, server), FADE_PHASE)
+        power = (direct + power + 2.0 * math.sqrt(direct * power) * math.cos(phase)) / (direct + 1.0)
+    return max(power, constants.fade_floor)
 
 
 @rule
-def link_rate_bps(constants: Constants, link: RadioLink) -> float:
-    """Return a link's full rate, with one sender on it (eq. 2 and 3)."""
-    snr = link.tx_power_w * link.snr_per_w
-    # log1p takes four times as long, and matters only for a weak signal.
-    nats = math.log(1.0 + snr) if snr > _WEAK_SNR else math.log1p(snr)
-    rate_bps: float = ask_rule(constants.link_rate_rule, link, link.bandwidth_hz * nats * _BITS_A_NAT)
+def _bandwidth_and_stated_rate(episode: Episode, link: Link, is_upload: bool) -> tuple[float, float]:
+    if link.kind != MEC:
+        return episode.constants.v2v_bandwidth_hz, episode.constants.v2v_rate_bps
+    rsu = episode.rsus[link.server]
+    if is_upload:
+        return rsu.bandwidth_hz, rsu.uplink_rate_bps
+    return rsu.downlink_hz, rsu.downlink_rate_bps
+
+
+@rule
+def _server_key(episode: Episode, kind: int, server: int) -> Key:
+    return episode.rsus[server].key if kind == MEC else episode.vehicles[server].key
+
+
+@rule
+def link_rate_bps(episode: Episode, link: Link, transfer: Transfer) -> float:
+    """Return a transfer's full rate, with its link to itself (eq. 2 and 3). No rule is asked about no bytes."""
+    bandwidth_hz, rate_bps = _bandwidth_and_stated_rate(episode, link, transfer.is_upload)
+    if rate_bps == UNSTATED:
+        snr = transfer.tx_power_w * transfer.snr_per_w
+        # log1p takes four times as long, and matters only for a weak signal.
+        nats = math.log(1.0 + snr) if snr > _WEAK_SNR else math.log1p(snr)
+        rate_bps = bandwidth_hz * nats * _BITS_A_NAT
+    if episode.constants.link_rate_rule and transfer.size_bytes:
+        rate_bps = ask_rule(episode.constants.link_rate_rule, _facts(episode, link, transfer, bandwidth_hz), rate_bps)
     return rate_bps
+
+
+@rule
+def _facts(episode: Episode, link: Link, transfer: Transfer, bandwidth_hz: float) -> RadioLink:
+    node = wired_node(episode, link.server) if link.kind == MEC else link.server
+    return RadioLink(
+        transfer.is_upload,
+        link.kind != MEC,
+        link.distance_m,
+        link.x_m,
+        link.y_m,
+        link.x_m + link.dx_m,
+        link.y_m + link.dy_m,
+        link.time_s,
+        transfer.size_bytes,
+        transfer.tx_power_w,
+        bandwidth_hz,
+        transfer.snr_per_w,
+        transfer.snr_per_w / link.mean_snr_per_w if link.mean_snr_per_w else 1.0,
+        uniform(fold(transfer.subtask, _server_key(episode, link.kind, link.server)), USER_RULE),
+        episode.attributes[link.rv],
+        episode.attributes[node],
+    )
+
+
+@rule
+def link_between(
+    episode: Episode, rv: int, here: Motion, kind: int, server: int, x_m: float, y_m: float, now_s: float
+) -> Link:
+    """Return the link between an RV that is here now, and the RSU or SV that is at that point."""
+    away_m = distance_m(here, x_m, y_m)
+    server_key = _server_key(episode, kind, server)
+    snr_per_w = mean_snr_per_w(episode.constants, kind, episode.vehicles[rv].key, server_key, away_m, now_s)
+    return Link(rv, kind, server, now_s, here.x_m, here.y_m, x_m - here.x_m, y_m - here.y_m, away_m, snr_per_w)
+
+
+@rule
+def faded_rate_bps(
+    episode: Episode, link: Link, is_upload: bool, subtask: Key, size_bytes: float, tx_power_w: float
+) -> float:
+    """Return the full rate of a subtask's transfer on that link, at its fade."""
+    gain = fade(episode.constants, subtask, _server_key(episode, link.kind, link.server))
+    return link_rate_bps(
+        episode, link, Transfer(is_upload, subtask, size_bytes, tx_power_w, link.mean_snr_per_w * gain)
+    )
 
 
 @rule
@@ -95,8 +192,10 @@ def upload_energy_j(tx_power_w: float, upload_s: float) -> float:
 
 
 @rule
-def downlink_rate_bps(constants: Constants, rsu: Rsu, rv: Key, here: Motion, subtask: Key, now_s: float) -> float:
-    """Return the full rate from an RSU to an RV that is here now, at that subtask's fade."""
-    away_m = distance_m(here, rsu.x_m, rsu.y_m)
-    snr_per_w = mean_snr_per_w(constants, MEC, rv, rsu.key, away_m, now_s) * fade(constants, subtask, rsu.key)
-    return link_rate_bps(constants, RadioLink(False, False, away_m, now_s, rsu.tx_power_w, rsu.downlink_hz, snr_per_w))
+def downlink_rate_bps(
+    episode: Episode, rsu: int, rv: int, here: Motion, subtask: Key, size_bytes: float, now_s: float
+) -> float:
+    """Return the full rate of a subtask's bytes, from the RSU in that row to an RV that is here now."""
+    site = episode.rsus[rsu]
+    link = link_between(episode, rv, here, MEC, rsu, site.x_m, site.y_m, now_s)
+    return faded_rate_bps(episode, link, False, subtask, size_bytes, site.tx_power_w)

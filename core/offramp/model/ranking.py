@@ -19,10 +19,11 @@ def rank_subtasks(episode: Episode, work: Work, view: View) -> None:
     count = episode.tasks[view.point.task].subtask_count
     subtasks = episode.subtasks[first : first + count]
     order = work.order[first : first + count]
-    rate_links(episode, view, faded=False)
     for at in range(count):
         view.point.subtask = first + at
         locate_inputs(episode, work, view, all_near=True)
+        if at == 0 or episode.constants.link_rate_rule:  # Only a user's rule tells one subtask from another.
+            rate_links(episode, view, faded=False)
         list_places(episode, work, view)
         total_s = 0.0
         for place in range(view.point.place_count):

@@ -5,13 +5,13 @@ things happen to it: it joins, and then it either ends or is withdrawn. Whoever 
 when its `end_s` has come, and before any job joins at that time or later.
 
 Under `shared`, all n jobs run at once, each at a pace of min(1, units / n). Under any other discipline, a free unit
-takes the waiting job with the lowest key, and runs it to its end.
+takes the waiting job with the lowest key, and runs it to its end. Each job holds a whole unit, so `reserved` is `fifo`.
 """
 
 import math
 from dataclasses import dataclass
 
-from offramp.model.episode import NOBODY
+from offramp.model.episode import NOBODY, UNLIMITED
 from offramp.model.jit import rule
 from offramp.model.queues import Queued, pop, push, remove
 from offramp.model.tables import Rows, Small
@@ -29,10 +29,11 @@ CUSTOM = DISCIPLINES.index("custom")
 class Job(Queued):
     """Work for one unit. Of those that end together, the lowest `precedence` ends first.
 
-    `start_s` and `end_s` are infinite until they are known.
+    `start_s` and `end_s` are infinite until they are known. It is expected to take `excess_s` beyond its `seconds`.
     """
 
     seconds: float = 0.0
+    excess_s: float = 0.0
     precedence: int = 0
     joined_s: float = math.inf
     start_s: float = math.inf
@@ -43,6 +44,9 @@ class Job(Queued):
 class Load:
     """What others may know of a resource. Its `jobs` have joined, and would end by `empty_s` at the present pace.
 
+    Jobs that share the units are all served equally fast, and a job that had always been there would have had
+    `served_s` by the time `at_s`. What is left of the jobs' excess is `excess_s` less `excess_rate` times the clock.
+
     The fields from `cpu_hz` on are a computer's alone. Its `incoming` jobs have been decided for it, and are still on
     their way. Live, it `is_silent` if it has not been heard of lately.
     """
@@ -50,7 +54,12 @@ class Load:
     units: Small = 1
     discipline: Small = FIFO
     jobs: Small = 0
+    capacity: Small = UNLIMITED
     empty_s: float = 0.0
+    at_s: float = 0.0
+    served_s: float = 0.0
+    excess_s: float = 0.0
+    excess_rate: float = 0.0
     cpu_hz: float = 0.0
     incoming_cycles: float = 0.0
     incoming: Small = 0
@@ -61,8 +70,7 @@ class Load:
 class Resource(Load):
     """A load, with its jobs. Those `running` are queued by their ends, of which `end_s` is the next.
 
-    `started` is the job that began last, and `joined` counts all that ever came. Jobs that share the units are all
-    served equally fast, and a job that had always been there would have had `served_s` by the time `at_s`.
+    `started` is the job that began last, and `joined` counts all that ever came.
     """
 
     running: Small = NOBODY
@@ -70,8 +78,6 @@ class Resource(Load):
     started: Small = NOBODY
     joined: int = 0
     end_s: float = math.inf
-    at_s: float = 0.0
-    served_s: float = 0.0
 
 
 @rule
@@ -85,13 +91,16 @@ def queue_key(resource: Resource, priority: float, due_s: float) -> float:
 
 
 @rule
-def reset(resource: Resource, units: int, discipline: int, cpu_hz: float) -> None:
+def reset(resource: Resource, units: int, discipline: int, cpu_hz: float, capacity: int) -> None:
     """Make it an idle resource at time 0."""
     resource.units = units
     resource.discipline = discipline
     resource.cpu_hz = cpu_hz
+    resource.capacity = capacity
     resource.jobs = 0
     resource.empty_s = 0.0
+    resource.excess_s = 0.0
+    resource.excess_rate = 0.0
     resource.incoming = 0
     resource.incoming_cycles = 0.0
     resource.running = NOBODY
@@ -117,6 +126,7 @@ def join(resource: Resource, jobs: Rows[Job], row: int, now_s: float, key: float
         resource.empty_s = now_s + (left_s + job.seconds) / (busy + 1)
     resource.jobs += 1
     resource.joined += 1
+    resource.excess_s += job.excess_s
     job.joined_s = now_s
     if busy < resource.units or resource.discipline == SHARED:
         _start(resource, jobs, row)
@@ -136,26 +146,53 @@ def end_job(resource: Resource, jobs: Rows[Job]) -> int:
     resource.at_s = now_s
     resource.served_s = jobs[row].key
     resource.running = pop(jobs, row)
+    _forget_excess(resource, jobs[row])
     _count_out(resource)
     _fill_unit(resource, jobs)
     return row
 
 
 @rule
-def withdraw(resource: Resource, jobs: Rows[Job], row: int, now_s: float) -> None:
-    """Take back a job that runs or waits. What it had left no longer counts in the load."""
+def withdraw(resource: Resource, jobs: Rows[Job], row: int, now_s: float) -> float:
+    """Take back a job that runs or waits, and return the seconds that it had left."""
     job = jobs[row]
     _serve_until(resource, now_s)
     is_waiting = job.start_s == math.inf
-    left_s = job.seconds if is_waiting else job.key - _clock_s(resource)
+    left_s = seconds_left(resource, job, now_s)
     if left_s < math.inf:
-        resource.empty_s -= max(left_s, 0.0) / min(resource.jobs, resource.units)
+        resource.empty_s -= left_s / min(resource.jobs, resource.units)
+    _forget_excess(resource, job)
     _count_out(resource)
     if is_waiting:
         resource.waiting = remove(jobs, resource.waiting, row)
     else:
         resource.running = remove(jobs, resource.running, row)
         _fill_unit(resource, jobs)
+    return left_s
+
+
+@rule
+def seconds_left(resource: Resource, job: Job, now_s: float) -> float:
+    """Return what a job that runs or waits still needs of one unit."""
+    if job.start_s == math.inf:
+        return job.seconds
+    return max(job.key - _clock_s(resource, now_s), 0.0)
+
+
+@rule
+def present_jobs(load: Load, now_s: float) -> int:
+    """Return the jobs that run or wait now. Live, a load may be old news, or come without a count."""
+    return max(load.jobs, 1) if load.empty_s > now_s else 0
+
+
+@rule
+def joined_work_s(load: Load, now_s: float) -> float:
+    """Return the time that one unit is expected to need for the jobs that run or wait."""
+    busy = min(present_jobs(load, now_s), load.units)
+    work_s = max(load.empty_s - now_s, 0.0) * busy
+    if load.excess_s or load.excess_rate:
+        work_s = max(work_s + load.excess_s - load.excess_rate * _clock_s(load, now_s), 0.0)
+    return work_s
 
 
 @rule
@@ -168,24 +205,41 @@ def slowdown(jobs: int, units: int) -> float:
 def _serve_until(resource: Resource, now_s: float) -> None:
     now_s = max(now_s, resource.at_s)  # Live, a job may be heard of late.
     if resource.discipline == SHARED and resource.jobs:
-        resource.served_s += (now_s - resource.at_s) / slowdown(resource.jobs, resource.units)
+        resource.served_s = _clock_s(resource, now_s)
     resource.at_s = now_s
 
 
 @rule
-def _clock_s(resource: Resource) -> float:
+def _clock_s(load: Load, now_s: float) -> float:
     """Return the reading that a running job's key is set by. The job ends when this reaches its key."""
-    return resource.served_s if resource.discipline == SHARED else resource.at_s
+    now_s = max(now_s, load.at_s)
+    if load.discipline == SHARED:
+        return load.served_s + (now_s - load.at_s) / slowdown(load.jobs, load.units)
+    return now_s
 
 
 @rule
 def _start(resource: Resource, jobs: Rows[Job], row: int) -> None:
     job = jobs[row]
-    key = _clock_s(resource) + job.seconds
+    key = job.seconds + (resource.served_s if resource.discipline == SHARED else resource.at_s)
     job.start_s = resource.at_s
     job.end_s = math.inf if resource.discipline == SHARED else key
     resource.running = push(jobs, resource.running, row, key, job.precedence)
     resource.started = row
+    if job.excess_s and job.seconds:  # From now on its excess falls evenly, to nothing at its end.
+        resource.excess_rate += job.excess_s / job.seconds
+        resource.excess_s += job.excess_s / job.seconds * key - job.excess_s
+
+
+@rule
+def _forget_excess(resource: Resource, job: Job) -> None:
+    if not job.excess_s:
+        return
+    if job.start_s < math.inf and job.seconds:
+        resource.excess_rate -= job.excess_s / job.seconds
+        resource.excess_s -= job.excess_s / job.seconds * job.key
+    else:
+        resource.excess_s -= job.excess_s
 
 
 @rule
@@ -195,6 +249,8 @@ def _count_out(resource: Resource) -> None:
     if resource.jobs == 0:  # Starting afresh keeps rounding errors from adding up.
         resource.empty_s = resource.at_s
         resource.served_s = 0.0
+        resource.excess_s = 0.0
+        resource.excess_rate = 0.0
     elif resource.jobs < resource.units:
         left_s = (resource.empty_s - resource.at_s) * (resource.jobs + 1)
         resource.empty_s = resource.at_s + left_s / resource.jobs

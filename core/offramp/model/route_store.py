@@ -9,13 +9,16 @@ from offramp.model.legs import MOST_LEGS, Leg, write_leg
 from offramp.model.resource import Job
 from offramp.model.tables import Small, Table, Tiny
 
-WAITING, STARTED, ENDED = range(3)
-"""A stored leg's state."""
+WAITING, AWAITING_RADIO, STARTED, ENDED, REFUSED = range(5)
+"""A stored leg's state. One that has STARTED is a job at its resource."""
 
 
 @dataclass(slots=True)
 class LegJob(Job):
-    """A stored leg as its resource's job. It belongs to the row `subtask`, whose route goes on with `following`."""
+    """A stored leg as its resource's job. It belongs to the row `subtask`, whose route goes on with `following`.
+
+    A background job is stored here too, and belongs to NOBODY.
+    """
 
     subtask: Small = 0
     following: Small = NOBODY
@@ -67,19 +70,20 @@ def store_route(store: RouteStore, route: Table[Leg], leg_count: int, subtask: i
         leg = route[at]
         if leg.origin != NOBODY and leg.source == leg.target:  # That input is there already.
             continue
-        row = _take_row(store)
+        row = take_row(store)
         write_leg(store.legs, row, leg)
         job = store.jobs[row]
         job.subtask = subtask
         job.precedence = precedence
         job.following = following
         job.state = WAITING
+        job.excess_s = 0.0
         following = row
     return following
 
 
 @rule
-def _take_row(store: RouteStore) -> int:
+def take_row(store: RouteStore) -> int:
     free = store.free
     row = free.first
     if row != NOBODY:

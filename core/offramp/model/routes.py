@@ -29,7 +29,7 @@ from offramp.model.legs import (
 )
 from offramp.model.nodes import wired_node, wired_server
 from offramp.model.tables import Table
-from offramp.model.view import NEAREST_RSU, Place, View, down_rate_bps, up_rate_bps
+from offramp.model.view import NEAREST_RSU, Place, View, down_rate_bps, up_rate_bps, upload_bytes
 from offramp.model.work import Work
 
 
@@ -43,7 +43,7 @@ class Route(NamedTuple):
 
 @rule
 def empty_route(is_chosen: bool) -> Route:
-    return Route(is_chosen, 0, Estimate(0.0, 0.0, 0.0, 0.0, 0.0, 0))
+    return Route(is_chosen, 0, Estimate(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0, False))
 
 
 @rule
@@ -52,7 +52,7 @@ def _add(episode: Episode, work: Work, view: View, route: Route, leg: Leg) -> Ro
     if route.is_chosen:
         write_leg(view.legs, route.leg_count, leg)
         return Route(True, route.leg_count + 1, route.estimate)
-    estimate = add_to_estimate(episode.constants, view.point, route.estimate, leg, work.resources[leg.resource])
+    estimate = add_to_estimate(episode, view.point, route.estimate, leg, work.resources[leg.resource])
     return Route(False, route.leg_count + 1, estimate)
 
 
@@ -85,12 +85,12 @@ def sv_route(episode: Episode, work: Work, view: View, place: Place, action: Act
     peer = view.peers[place.peer]
     rv = view.point.rv
     sv = place.server
-    input_bytes = view.point.near_bytes + view.point.far_bytes
+    input_bytes = upload_bytes(view, peer)
     output_bytes = subtask.output_bytes
     cpu_hz = or_default(action.cpu_hz, place.cpu_hz)
     tx_power_w = or_default(action.tx_power_w, episode.vehicles[rv].tx_power_w)
     up_bps = up_rate_bps(episode, view, peer, action.tx_power_w)
-    down_bps = down_rate_bps(episode, view, peer) if output_bytes else 0.0
+    down_bps = down_rate_bps(episode, view, peer, output_bytes) if output_bytes else 0.0
 
     route = _fetch_to_rv(episode, work, view, route)
     route = _add(episode, work, view, route, v2v(episode, UPLOAD, rv, sv, input_bytes, up_bps, tx_power_w))
@@ -100,9 +100,9 @@ def sv_route(episode: Episode, work: Work, view: View, place: Place, action: Act
 
 @rule
 def wired_route(episode: Episode, work: Work, view: View, place: Place, action: Action, route: Route) -> Route:
-    """List the legs of a subtask that an RSU or the cloud computes. The way there leads through the nearest RSU."""
+    """List the legs of a subtask that an RSU or the cloud computes. Its way leads through the place's peer."""
     subtask = episode.subtasks[view.point.subtask]
-    peer = view.peers[NEAREST_RSU]
+    peer = view.peers[place.peer]
     rv = view.point.rv
     rsu = peer.server
     server = place.server
@@ -119,7 +119,7 @@ def wired_route(episode: Episode, work: Work, view: View, place: Place, action: 
     route = _add(episode, work, view, route, computing(wired_node(episode, server), subtask.cycles, cpu_hz))
     route = _add(episode, work, view, route, wire(episode, RESULT, server, rsu, output_bytes, NOBODY))
     if output_bytes:
-        down_bps = down_rate_bps(episode, view, peer)
+        down_bps = down_rate_bps(episode, view, peer, output_bytes)
         route = _add(episode, work, view, route, downlink(episode, RESULT, rsu, rv, output_bytes, down_bps))
     return route
 
@@ -142,7 +142,7 @@ def _fetch_to_rv(episode: Episode, work: Work, view: View, route: Route) -> Rout
     if not far_bytes:
         return route
     peer = view.peers[NEAREST_RSU]
-    down_bps = down_rate_bps(episode, view, peer)
+    down_bps = down_rate_bps(episode, view, peer, far_bytes)
     route = _gather_far_inputs(episode, work, view, route, peer.server)
     return _add(
         episode, work, view, route, downlink(episode, FAR_INPUT, peer.server, view.point.rv, far_bytes, down_bps)
@@ -151,7 +151,7 @@ def _fetch_to_rv(episode: Episode, work: Work, view: View, route: Route) -> Rout
 
 @rule
 def hand_over(episode: Episode, legs: Table[Leg], at: int, rsu: int) -> None:
-    """Lead a leg of a result through that RSU: the one that is nearest to the RV when the computing ends."""
+    """Lead a leg of a result through that RSU, instead of the one that took the upload."""
     leg = legs[at]
     if leg.medium == WIRE:
         write_leg(legs, at, wire(episode, RESULT, wired_server(episode, leg.source), rsu, leg.amount, NOBODY))

@@ -7,14 +7,15 @@ computer is driven from here, in every engine.
 import math
 
 from offramp.model.action import Action
-from offramp.model.computing import add_incoming, compute_energy_j, join_computer, remove_incoming
-from offramp.model.episode import NOBODY, Episode
+from offramp.model.computing import add_incoming, computation, compute_energy_j, join_computer, remove_incoming
+from offramp.model.episode import NOBODY, Episode, task_due_s
+from offramp.model.failures import REJECTED, condemn
 from offramp.model.jit import rule
 from offramp.model.kinds import LOCAL
 from offramp.model.queues import push
 from offramp.model.radio import upload_energy_j
-from offramp.model.resource import end_job
-from offramp.model.route_store import STARTED, WAITING, free_leg, store_route
+from offramp.model.resource import end_job, withdraw
+from offramp.model.route_store import ENDED, REFUSED, STARTED, WAITING, free_leg, store_route
 from offramp.model.routes import list_legs
 from offramp.model.user_rules import QueuedComputation
 from offramp.model.view import NEAREST_RSU, View
@@ -31,7 +32,7 @@ def precedence_of(rv: int, number: int) -> int:
 def start_subtask(episode: Episode, work: Work, rv_state: RvState, view: View, action: Action, now_s: float) -> int:
     """Carry out an action on the view's subtask. Its route is stored, and left in the view too. Return its legs' count.
 
-    A subtask that leaves the RV holds its radio from now on, until `end_upload`.
+    A subtask that leaves the RV holds its radio from now on, until `end_upload`, except in `immediate` execution.
     """
     row = view.point.subtask
     place = view.places[action.place]
@@ -45,6 +46,7 @@ def start_subtask(episode: Episode, work: Work, rv_state: RvState, view: View, a
     progress.kind = place.kind
     progress.server = place.server
     progress.via = view.peers[NEAREST_RSU].server
+    progress.way = view.peers[max(place.peer, NEAREST_RSU)].server
     progress.cycles = episode.subtasks[row].cycles
     progress.decided_s = now_s
     if not progress.lost_results:
@@ -62,34 +64,70 @@ def start_subtask(episode: Episode, work: Work, rv_state: RvState, view: View, a
     progress.next_leg = store_route(work.routes, view.legs, leg_count, row, precedence)
     if place.kind == LOCAL:
         add_incoming(work.resources[rv_state.vehicle], progress.cycles)
-    else:
+    elif not episode.constants.immediate:
         rv_state.uploading = True
+        rv_state.radio_holder = row
+        rv_state.grid_s = math.inf
     return leg_count
 
 
 @rule
 def end_upload(work: Work, rv_state: RvState, row: int, tx_power_w: float, upload_s: float) -> None:
-    """Free the RV's radio, and charge the subtask for the time that it sent."""
-    rv_state.uploading = False
+    """Free the RV's radio if the subtask holds it, and charge the subtask for the time that it sent."""
+    if rv_state.radio_holder == row:
+        rv_state.uploading = False
+        rv_state.radio_holder = NOBODY
     work.progress[row].upload_s = upload_s
     work.progress[row].energy_j += upload_energy_j(tx_power_w, upload_s)
 
 
 @rule
-def start_computing(episode: Episode, work: Work, stored: int, now_s: float) -> None:
-    """Have a stored computing leg join its computer. The RV's own must have been driven up to now."""
+def start_computing(episode: Episode, work: Work, rv_state: RvState, stored: int, now_s: float) -> None:
+    """Have a stored computing leg join its computer, or else condemn its task.
+
+    The RV's own computer must have been driven up to now.
+    """
     leg = work.routes.legs[stored]
     job = work.routes.jobs[stored]
     progress = work.progress[job.subtask]
     task = episode.tasks[progress.task]
-    is_local = leg.target == progress.rv
-    what = QueuedComputation(leg.amount, leg.rate, is_local, task.priority, task.release_s + task.deadline_s, now_s)
-    job.state = STARTED
-    join_computer(episode.constants, work.resources[leg.resource], work.routes.jobs, stored, what)
-    if is_local:
-        remove_incoming(work.resources[leg.resource], leg.amount)
-        progress.energy_j += compute_energy_j(episode.constants, leg.amount, leg.rate, True)
+    computer = work.resources[leg.resource]
+    what = computation(episode, progress.task, job.subtask, leg.target, leg.rate)
+    if what.is_local:
+        remove_incoming(computer, leg.amount)
+    joining = QueuedComputation(what, task.priority, task_due_s(task), now_s)
+    if join_computer(episode.constants, computer, work.routes.jobs, stored, joining):
+        job.state = STARTED
+        charge_computing(episode, work, job.subtask, leg.target, leg.rate, 1.0)
         record_computing(work, stored)
+    else:
+        job.state = REFUSED
+        condemn(work, rv_state, progress.task, REJECTED, now_s)
+
+
+@rule
+def charge_computing(episode: Episode, work: Work, row: int, node: int, cpu_hz: float, part: float) -> None:
+    """Add that part of a subtask's computing energy on that node to its RV's energy, or to its servers'."""
+    progress = work.progress[row]
+    what = computation(episode, progress.task, row, node, cpu_hz)
+    energy_j = part * compute_energy_j(episode.constants, what)
+    if what.is_local:
+        progress.energy_j += energy_j
+    else:
+        progress.server_energy_j += energy_j
+
+
+@rule
+def stop_computing(episode: Episode, work: Work, stored: int, now_s: float) -> None:
+    """Take a stored computing leg off its computer. It pays only for the cycles that were done."""
+    leg = work.routes.legs[stored]
+    job = work.routes.jobs[stored]
+    left_s = withdraw(work.resources[leg.resource], work.routes.jobs, stored, now_s)
+    job.state = ENDED
+    job.end_s = math.inf if job.start_s == math.inf else now_s
+    part_left = left_s / job.seconds if job.seconds else 1.0
+    charge_computing(episode, work, job.subtask, leg.target, leg.rate, -part_left)
+    record_computing(work, stored)
 
 
 @rule
@@ -99,7 +137,7 @@ def compute_locally(episode: Episode, work: Work, rv_state: RvState, row: int, n
     while work.routes.jobs[stored].following != NOBODY:
         stored = work.routes.jobs[stored].following
     compute_until(work, rv_state, now_s)
-    start_computing(episode, work, stored, now_s)
+    start_computing(episode, work, rv_state, stored, now_s)
 
 
 @rule
@@ -119,6 +157,7 @@ def compute_until(work: Work, rv_state: RvState, now_s: float) -> None:
     while own.jobs and own.end_s <= now_s:
         following = own.waiting
         stored = end_job(own, work.routes.jobs)
+        work.routes.jobs[stored].state = ENDED
         record_computing(work, stored)
         if following != NOBODY:
             record_computing(work, following)

@@ -2,46 +2,75 @@
 
 Tasks go by the highest priority, and then the oldest. In serial and parallel execution an RV finishes one before it
 starts the next, and in concurrent it works on all that are released. It decides on the first ready, undecided subtask
-in rank order: in serial execution when nothing is in flight, and else whenever its radio is free.
+in rank order: in serial execution when nothing is in flight, in immediate at once, and else whenever its radio is free.
 """
 
 import math
 
-from offramp.model.episode import NOBODY, Episode, Task
+from offramp.model.episode import NOBODY, Constants, Episode
+from offramp.model.failures import MOST_LOST_RESULTS, OUT_OF_RANGE, RESULT_LOST, condemn, reprieve, watch_deadline
 from offramp.model.inputs import locate_inputs
 from offramp.model.jit import rule
 from offramp.model.places import list_places
 from offramp.model.queues import pop, push, remove
 from offramp.model.ranking import rank_subtasks
-from offramp.model.subtasks import compute_until, drop_route
-from offramp.model.tables import Table
-from offramp.model.view import View, measure_links, rate_links
-from offramp.model.work import DONE, UNDECIDED, Progress, RvState, Work, is_ready
+from offramp.model.route_store import STARTED
+from offramp.model.subtasks import compute_until, drop_route, stop_computing
+from offramp.model.view import View, is_covered, measure_links, rate_links
+from offramp.model.work import DONE, IN_FLIGHT, SKIPPED, UNDECIDED, WITHDRAWN, RvState, Work, is_ready
+
+_ON_THE_GRID_S = 1e-9
 
 
 @rule
 def decision_is_due(episode: Episode, work: Work, rv_state: RvState, now_s: float) -> bool:
     """Take in the results that are back and the tasks that are released, and return whether a decision is due.
 
-    `wake_s` becomes the next time to call this.
+    `wake_s` becomes the next time to call this. None is due while `fail_s` has come: that task must fail first.
     """
     constants = episode.constants
-    compute_until(work, rv_state, now_s)
-    while rv_state.results != NOBODY and work.progress[rv_state.results].finish_s <= now_s:
+    until_s = now_s
+    if rv_state.failing != NOBODY:  # Live, a look comes late, and what ends after a deadline must not save its task.
+        until_s = min(now_s, work.failing[rv_state.failing].failed_s)
+    compute_until(work, rv_state, until_s)
+    while rv_state.results != NOBODY and work.progress[rv_state.results].finish_s <= until_s:
         row = rv_state.results
         rv_state.results = pop(work.progress, row)
         _take_result(episode, work, rv_state, row)
     release_s = release_tasks(episode, work, rv_state, now_s)
-    _pick_task(episode, work, rv_state)
+    if rv_state.fail_s <= now_s:
+        rv_state.wake_s = now_s
+        return False
 
-    rv_state.wake_s = work.resources[rv_state.vehicle].end_s
+    _find_first_waiting(episode, work, rv_state)
+    is_free = not rv_state.uploading and (constants.parallel or rv_state.in_flight == 0)
+    has_ready = rv_state.waiting != NOBODY if rv_state.task == NOBODY else work.tasks[rv_state.task].ready > 0
+    is_due = is_free and has_ready
+    rv_state.wake_s = min(work.resources[rv_state.vehicle].end_s, rv_state.fail_s)
+    if constants.decide_every_s:
+        is_due = _waits_no_longer(constants, rv_state, is_due, now_s)
+    if is_due and rv_state.task == NOBODY:
+        _take_up_task(work, rv_state)
+
     if rv_state.results != NOBODY:
         rv_state.wake_s = min(rv_state.wake_s, work.progress[rv_state.results].finish_s)
     if rv_state.task == NOBODY or constants.concurrent:
         rv_state.wake_s = min(rv_state.wake_s, release_s)
+    return is_due
 
-    is_free = not rv_state.uploading and (constants.parallel or rv_state.in_flight == 0)
-    return is_free and rv_state.task != NOBODY and work.tasks[rv_state.task].ready > 0
+
+@rule
+def _waits_no_longer(constants: Constants, rv_state: RvState, is_due: bool, now_s: float) -> bool:
+    """Return whether a due decision's multiple of `decide_every_s` has come. If not, the RV wakes then."""
+    if not is_due:
+        rv_state.grid_s = math.inf
+        return False
+    if rv_state.grid_s == math.inf:
+        multiple = math.ceil((now_s - _ON_THE_GRID_S) / constants.decide_every_s)
+        rv_state.grid_s = multiple * constants.decide_every_s
+    if now_s < rv_state.grid_s:
+        rv_state.wake_s = min(rv_state.wake_s, rv_state.grid_s)
+    return now_s >= rv_state.grid_s
 
 
 @rule
@@ -51,6 +80,8 @@ def _take_result(episode: Episode, work: Work, rv_state: RvState, row: int) -> N
         progress.lost = False
         progress.lost_results += 1
         withdraw_subtask(episode, work, rv_state, row)
+        if episode.constants.fails_on_lost or progress.lost_results >= MOST_LOST_RESULTS:
+            condemn(work, rv_state, progress.task, RESULT_LOST, progress.finish_s)
         return
     drop_route(work, row)
     subtask = episode.subtasks[row]
@@ -67,11 +98,62 @@ def _take_result(episode: Episode, work: Work, rv_state: RvState, row: int) -> N
         task_state.ready += is_ready(episode, work, successor)
     _queue_task(episode, work, rv_state, progress.task)
     if task_state.done == task.subtask_count:
-        if episode.constants.concurrent and task_state.is_queued:  # Live, its row may be used again.
-            rv_state.waiting = remove(work.tasks, rv_state.waiting, progress.task)
-            task_state.is_queued = False
+        _end_task(work, rv_state, progress.task)
+
+
+@rule
+def _end_task(work: Work, rv_state: RvState, at: int) -> None:
+    """Take a task that has finished or failed out of its RV's queues. Live, its row may be used again."""
+    state = work.tasks[at]
+    reprieve(work, rv_state, at)
+    if state.is_queued:
+        rv_state.waiting = remove(work.tasks, rv_state.waiting, at)
+        state.is_queued = False
+    if rv_state.task == at:
         rv_state.task = NOBODY
-        rv_state.tasks_done += 1
+    rv_state.tasks_done += 1
+
+
+@rule
+def fail_task(episode: Episode, work: Work, rv_state: RvState) -> None:
+    """End the first task of the queue `failing`, after a look that found its time come.
+
+    The engine has taken its legs off all resources but the RV's own computer, and has ended its upload.
+    """
+    at = rv_state.failing
+    task = episode.tasks[at]
+    failed_s = work.failing[at].failed_s
+    for row in range(task.first_subtask, task.first_subtask + task.subtask_count):
+        progress = work.progress[row]
+        if progress.state == DONE:
+            continue
+        if progress.state == IN_FLIGHT:
+            _abandon_subtask(episode, work, rv_state, row, failed_s)
+            progress.state = WITHDRAWN
+        else:
+            rv_state.undecided -= 1
+            progress.state = WITHDRAWN if progress.lost_results else SKIPPED
+        progress.failure = work.tasks[at].failure
+        progress.finish_s = failed_s
+        progress.left = rv_state.last_done
+        rv_state.last_done = row
+    work.tasks[at].ready = 0
+    work.tasks[at].done = task.subtask_count
+    _end_task(work, rv_state, at)
+
+
+@rule
+def _abandon_subtask(episode: Episode, work: Work, rv_state: RvState, row: int, now_s: float) -> None:
+    progress = work.progress[row]
+    if progress.finish_s < math.inf:  # Live, a result is heard of a little before it is back.
+        rv_state.results = remove(work.progress, rv_state.results, row)
+    stored = progress.next_leg
+    while stored != NOBODY:
+        if work.routes.legs[stored].resource == progress.rv and work.routes.jobs[stored].state == STARTED:
+            stop_computing(episode, work, stored, now_s)
+        stored = work.routes.jobs[stored].following
+    drop_route(work, row)
+    rv_state.in_flight -= 1
 
 
 @rule
@@ -95,6 +177,8 @@ def release_task(episode: Episode, work: Work, rv_state: RvState, at: int) -> No
     rv_state.undecided += task.subtask_count
     for row in range(task.first_subtask, task.first_subtask + task.subtask_count):
         work.tasks[at].ready += episode.subtasks[row].predecessor_count == 0
+    if task.drops:
+        watch_deadline(episode, work, rv_state, at)
     _queue_task(episode, work, rv_state, at)
 
 
@@ -102,27 +186,36 @@ def release_task(episode: Episode, work: Work, rv_state: RvState, at: int) -> No
 def _queue_task(episode: Episode, work: Work, rv_state: RvState, at: int) -> None:
     """Have a task wait for the RV's attention, if it has a ready subtask."""
     state = work.tasks[at]
-    if state.ready and not state.is_queued:
+    is_taken_up = at == rv_state.task and not episode.constants.concurrent
+    if state.ready and not state.is_queued and not is_taken_up:
         state.is_queued = True
         rv_state.waiting = push(work.tasks, rv_state.waiting, at, -episode.tasks[at].priority, state.age)
 
 
 @rule
-def _pick_task(episode: Episode, work: Work, rv_state: RvState) -> None:
-    """Set the task that the RV's next decision is on."""
+def _find_first_waiting(episode: Episode, work: Work, rv_state: RvState) -> None:
+    """Set the task that the next decision is on, if the RV works on all its tasks at once."""
     if episode.constants.concurrent:
         while rv_state.waiting != NOBODY and work.tasks[rv_state.waiting].ready == 0:
             work.tasks[rv_state.waiting].is_queued = False
             rv_state.waiting = pop(work.tasks, rv_state.waiting)
         rv_state.task = rv_state.waiting
-    elif rv_state.task == NOBODY and rv_state.waiting != NOBODY:
-        rv_state.task = rv_state.waiting
-        rv_state.waiting = pop(work.tasks, rv_state.waiting)
 
 
 @rule
-def open_decision(episode: Episode, work: Work, rv_state: RvState, view: View, listed_order: bool) -> None:
-    """Pick the subtask that is due, and list the places that the view leaves open to it."""
+def _take_up_task(work: Work, rv_state: RvState) -> None:
+    """Have the RV work on its first waiting task, until that ends."""
+    rv_state.task = rv_state.waiting
+    rv_state.waiting = pop(work.tasks, rv_state.waiting)
+    work.tasks[rv_state.task].is_queued = False
+
+
+@rule
+def open_decision(episode: Episode, work: Work, rv_state: RvState, view: View, listed_order: bool) -> bool:
+    """Pick the subtask that is due, and list the places that the view leaves open to it.
+
+    If it has far inputs and no RSU covers the RV, condemn its task and return False.
+    """
     point = view.point
     point.rv = rv_state.vehicle
     point.task = rv_state.task
@@ -140,9 +233,13 @@ def open_decision(episode: Episode, work: Work, rv_state: RvState, view: View, l
         point.subtask = first + work.order[at].index
         if is_ready(episode, work, point.subtask):
             break
-    rate_links(episode, view, faded=True)
     locate_inputs(episode, work, view, all_near=False)
+    if point.far_count and point.first_sv_peer and not is_covered(view):
+        condemn(work, rv_state, point.task, OUT_OF_RANGE, point.now_s)
+        return False
+    rate_links(episode, view, faded=True)
     list_places(episode, work, view)
+    return True
 
 
 @rule
@@ -173,16 +270,3 @@ def _undecide(episode: Episode, work: Work, rv_state: RvState, row: int) -> None
     rv_state.undecided += 1
     work.tasks[progress.task].ready += is_ready(episode, work, row)
     _queue_task(episode, work, rv_state, progress.task)
-
-
-@rule
-def task_figures(progress: Table[Progress], task: Task) -> tuple[bool, float, float]:
-    """Return whether the task has finished, and then its delay and its energy."""
-    finished = True
-    finish_s = -math.inf
-    energy_j = 0.0
-    for row in range(task.first_subtask, task.first_subtask + task.subtask_count):
-        finished = finished and progress[row].state == DONE
-        finish_s = max(finish_s, progress[row].finish_s)
-        energy_j += progress[row].energy_j
-    return finished, finish_s - task.release_s, energy_j

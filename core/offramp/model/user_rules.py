@@ -1,18 +1,26 @@
 """The named points at which a user's rule may take the place of a built-in one.
 
 A rule is a C function of doubles: the fields of one of the records below, in order, and then the built-in answer.
-`Constants` has the address of each, or 0. So a kernel that is already cached can call it, by `jit.ask_rule`.
+A record within another is passed as its fields, and a row of attributes as its address. `Constants` has the address
+of each rule, or 0. So a kernel that is already cached can call it, by `jit.ask_rule`.
 
-| address in `Constants` | gets                | returns                     | asked in                     |
-|------------------------|---------------------|-----------------------------|------------------------------|
-| `task_cost_rule`       | `EndedTask`         | the task's cost             | `cost.task_cost`             |
-| `link_rate_rule`       | `RadioLink`         | a transfer's full rate      | `radio.link_rate_bps`        |
-| `run_rule`             | `Computation`       | the job's real seconds      | `computing.join_computer`    |
-| `compute_energy_rule`  | `Computation`       | its energy                  | `computing.compute_energy_j` |
-| `queue_key_rule`       | `QueuedComputation` | its key in the queue        | `computing.join_computer`    |
+| address in `Constants` | gets                 | returns                       | asked in                     |
+|------------------------|----------------------|-------------------------------|------------------------------|
+| `task_cost_rule`       | `EndedTask`          | the task's cost               | `cost.task_cost`             |
+| `link_rate_rule`       | `RadioLink`          | a transfer's full rate        | `radio.link_rate_bps`        |
+| `run_rule`             | `Computation`        | the job's real seconds        | `computing.join_computer`    |
+| `compute_energy_rule`  | `Computation`        | its energy                    | `computing.compute_energy_j` |
+| `queue_key_rule`       | `QueuedComputation`  | its key in the queue          | `computing.join_computer`    |
+| `admits_rule`          | `OfferedComputation` | whether the computer takes it | `computing.join_computer`    |
 """
 
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Attributes = NDArray[np.float64]
+"""A row of an episode's `attributes`."""
 
 
 class EndedTask(NamedTuple):
@@ -20,34 +28,60 @@ class EndedTask(NamedTuple):
     energy_j: float
     deadline_s: float
     missed: bool
+    failed: bool
     priority: float
     cycles: float
+    server_energy_j: float
+    attributes: Attributes
+    vehicle_attributes: Attributes
 
 
 class RadioLink(NamedTuple):
-    """One direction between an RV and an RSU or SV. `snr_per_w` includes the subtask's fade."""
+    """A transfer between an RV and a server, which is an RSU or SV. `snr_per_w` includes the `fade`."""
 
     is_upload: bool
     is_v2v: bool
     distance_m: float
+    vehicle_x_m: float
+    vehicle_y_m: float
+    server_x_m: float
+    server_y_m: float
     time_s: float
+    size_bytes: float
     tx_power_w: float
     bandwidth_hz: float
     snr_per_w: float
+    fade: float
+    random: float
+    vehicle_attributes: Attributes
+    server_attributes: Attributes
 
 
 class Computation(NamedTuple):
+    """A subtask on a computer, with its task's `attributes`. A background job has those of its computer."""
+
     cycles: float
     cpu_hz: float
     is_local: bool
+    is_background: bool
+    random: float
+    attributes: Attributes
+    server_attributes: Attributes
 
 
 class QueuedComputation(NamedTuple):
     """A computation as it joins a computer, with its task's priority, and the time at which that is due."""
 
-    cycles: float
-    cpu_hz: float
-    is_local: bool
+    computation: Computation
     priority: float
     due_s: float
     joined_s: float
+
+
+class OfferedComputation(NamedTuple):
+    """A computation that would join, with the `jobs` that run or wait there, and what they need of one core."""
+
+    queued: QueuedComputation
+    jobs: int
+    work_left_s: float
+    cores: int

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offramp.model.action import DEFAULT
+from offramp.model.coverage import covered_s, covers
 from offramp.model.episode import MAX_SUBTASKS, NOBODY, Constants, Episode, Rsu, Vehicle
 from offramp.model.jit import rule, rule_returning_rows
 from offramp.model.kinds import MEC, SV
@@ -19,9 +20,8 @@ from offramp.model.lease import Lease, budget_left_j, held_by_another, is_leased
 from offramp.model.legs import MOST_LEGS, Leg
 from offramp.model.mobility import Motion, contact_s, distance_m, in_range
 from offramp.model.ordering import Entry
-from offramp.model.radio import fade, link_rate_bps, mean_snr_per_w
+from offramp.model.radio import Link, Transfer, fade, link_rate_bps, mean_snr_per_w
 from offramp.model.tables import Key, Table, new_sparse_tables, new_table
-from offramp.model.user_rules import RadioLink
 
 NEAREST_SVS = 8
 NEAREST_RVS = 19
@@ -38,7 +38,7 @@ class Peer:
     """An RSU or SV as one RV's radio sees it now. It is `usable` unless it is out of range or another RV's.
 
     An SV is `held` if this RV has its lease, and `taken` if it is in range and another has. `rate_bps` is the full
-    rate up to it. `tx_power_w` and `downlink_hz` are the peer's own.
+    rate up to it. `tx_power_w` is the peer's own. It stays in range for `contact_s`.
     """
 
     kind: int
@@ -55,8 +55,6 @@ class Peer:
     uploads: int
     downloads: int
     budget_left_j: float
-    bandwidth_hz: float
-    downlink_hz: float
     tx_power_w: float
     mean_snr_per_w: float
     snr_per_w: float
@@ -69,7 +67,7 @@ class Place:
     """An open place. `server` is a wired server's number or a vehicle's row, as `kind` says.
 
     Its upload goes to the view's `peer`, at the full rate `rate_bps`. `load` counts subtasks. Its inputs are expected
-    there after `inputs_s`, and its result to take `return_s`.
+    there after `inputs_s`, and its result to take `return_s`. Its upload would wait `link_wait_s` for a channel.
     """
 
     kind: int
@@ -79,6 +77,8 @@ class Place:
     cpu_hz: float
     cores: int
     load: int
+    is_full: bool
+    link_wait_s: float
     backlog_s: float
     run_s: float
     inputs_s: float
@@ -102,7 +102,8 @@ class Viewpoint:
     """The open decision: its RV, its task's and subtask's rows, and its inputs' bytes on the RV and elsewhere.
 
     Over a network, each request to a server adds the `round_trip_s` that the RV has measured. The nearest RSU has
-    lately heard of `other_rvs` that have `others_subtasks` still to decide.
+    lately heard of `other_rvs` that have `others_subtasks` still to decide. In `immediate` execution, the uploads
+    that hold or await the RV's radio have `radio_wait_s` left.
     """
 
     rv: int
@@ -113,18 +114,23 @@ class Viewpoint:
     y_m: float
     speed_mps: float
     round_trip_s: float
+    radio_wait_s: float
     other_rvs: int
     others_subtasks: int
     near_bytes: float
     far_bytes: float
     peer_count: int
+    first_sv_peer: int
     far_count: int
     place_count: int
     first_sv_place: int
 
 
 class View(NamedTuple):
-    """One decision. Peers are the nearest RSU, then SVs. Places are local, that RSU, other RSUs, the cloud, then SVs.
+    """One decision. Places are local, the nearest RSU, other RSUs, the cloud, then SVs.
+
+    Peers are the nearest RSU, any others that the radio may use in their listed order, then SVs. Where no RSU covers
+    the RV, the first peer is the nearest of all and is not `usable`, and no wired place is open.
 
     `history` is eq. 29: the RV's last choices, newest first, then those of the nearest RVs. It and the tables after it
     are shared with other views, so they hold only what has just been written.
@@ -158,11 +164,11 @@ def new_views(count: int, rsus: int, svs: int, flows: int) -> Views:
     points["rv"] = NOBODY
     return Views(
         points=points,
-        peers=new_sparse_tables(Peer, count, 1 + svs),
+        peers=new_sparse_tables(Peer, count, rsus + svs),
         places=new_sparse_tables(Place, count, 2 + rsus + svs),
         far_inputs=new_sparse_tables(FarInput, count, most_inputs),
         history=np.zeros((1 + NEAREST_RVS, LAST_CHOICES), np.int8),
-        scratch=new_table(Entry, max(1 + svs, NEAREST_RVS)),
+        scratch=new_table(Entry, max(rsus + svs, NEAREST_RVS)),
         legs=new_table(Leg, MOST_LEGS + most_inputs),
     )
 
@@ -188,7 +194,9 @@ def clear_view(view: View, now_s: float, here: Motion) -> None:
     point.x_m = here.x_m
     point.y_m = here.y_m
     point.speed_mps = math.sqrt(here.vx_mps**2 + here.vy_mps**2)
+    point.radio_wait_s = 0.0
     point.peer_count = 0
+    point.first_sv_peer = 0
 
 
 @rule
@@ -203,18 +211,29 @@ def _add_peer(view: View, here: Motion, x_m: float, y_m: float) -> Peer:
 
 @rule
 def add_rsu_peer(view: View, here: Motion, row: int, rsu: Rsu, uploads: int, downloads: int) -> None:
-    """Add the nearest RSU, with the transfers that are under way on its links."""
+    """Add an RSU, with the transfers that are under way on its links."""
     peer = _add_peer(view, here, rsu.x_m, rsu.y_m)
     peer.kind = MEC
     peer.server = row
     peer.key = rsu.key
-    peer.usable = True
+    peer.usable = covers(rsu, here)
+    peer.contact_s = covered_s(rsu, here)
     peer.held = False
+    peer.taken = False
     peer.uploads = uploads
     peer.downloads = downloads
     peer.tx_power_w = rsu.tx_power_w
-    peer.bandwidth_hz = rsu.bandwidth_hz
-    peer.downlink_hz = rsu.downlink_hz
+    view.point.first_sv_peer = view.point.peer_count
+    if not peer.usable:
+        peer.mean_snr_per_w = 0.0
+        peer.snr_per_w = 0.0
+        peer.rate_bps = 0.0
+
+
+@rule
+def is_covered(view: View) -> bool:
+    """Return whether the RV reaches an RSU, so that `mec` is open."""
+    return view.point.first_sv_peer > 0 and view.peers[NEAREST_RSU].usable
 
 
 @rule
@@ -236,8 +255,6 @@ def add_sv_peer(
     peer.uploads = 0
     peer.downloads = 0
     peer.tx_power_w = sv.tx_power_w
-    peer.bandwidth_hz = constants.v2v_bandwidth_hz
-    peer.downlink_hz = constants.v2v_bandwidth_hz
     peer.taken = is_taken
     peer.held = is_held
     peer.budget_left_j = left_j
@@ -259,30 +276,54 @@ def measure_links(episode: Episode, view: View) -> None:
 
 @rule
 def rate_links(episode: Episode, view: View, faded: bool) -> None:
-    """Set each measured link's full rate, at the fades of the view's subtask or at a fade of 1."""
+    """Set each measured link's full rate for the view's located inputs, at its subtask's fades or at a fade of 1."""
     tx_power_w = episode.vehicles[view.point.rv].tx_power_w
     for at in range(view.point.peer_count):
         peer = view.peers[at]
         if peer.usable:
             gain = fade(episode.constants, episode.subtasks[view.point.subtask].key, peer.key) if faded else 1.0
             peer.snr_per_w = peer.mean_snr_per_w * gain
-            peer.rate_bps = rate_to_peer_bps(episode, view, peer, tx_power_w, peer.snr_per_w)
+            peer.rate_bps = rate_to_peer_bps(episode, view, peer, upload_bytes(view, peer), tx_power_w, peer.snr_per_w)
             peer.down_rate_bps = 0.0
 
 
 @rule
-def rate_to_peer_bps(episode: Episode, view: View, peer: Peer, tx_power_w: float, snr_per_w: float) -> float:
-    """Return the full rate from the RV to a peer, at that power and signal."""
-    link = RadioLink(True, peer.kind == SV, peer.distance_m, view.point.now_s, tx_power_w, peer.bandwidth_hz, snr_per_w)
-    return link_rate_bps(episode.constants, link)
+def upload_bytes(view: View, peer: Peer) -> float:
+    """Return what the view's subtask sends to a peer. An SV gets the far inputs from the RV too."""
+    return view.point.near_bytes + view.point.far_bytes if peer.kind == SV else view.point.near_bytes
 
 
 @rule
-def rate_from_peer_bps(episode: Episode, view: View, peer: Peer, snr_per_w: float) -> float:
-    """Return the full rate from a peer to the RV, at that signal."""
-    now_s = view.point.now_s
-    link = RadioLink(False, peer.kind == SV, peer.distance_m, now_s, peer.tx_power_w, peer.downlink_hz, snr_per_w)
-    return link_rate_bps(episode.constants, link)
+def _link_to(view: View, peer: Peer) -> Link:
+    point = view.point
+    return Link(
+        point.rv,
+        peer.kind,
+        peer.server,
+        point.now_s,
+        point.x_m,
+        point.y_m,
+        peer.dx_m,
+        peer.dy_m,
+        peer.distance_m,
+        peer.mean_snr_per_w,
+    )
+
+
+@rule
+def rate_to_peer_bps(
+    episode: Episode, view: View, peer: Peer, size_bytes: float, tx_power_w: float, snr_per_w: float
+) -> float:
+    """Return the full rate of so many bytes from the RV to a peer, at that power and signal."""
+    transfer = Transfer(True, episode.subtasks[view.point.subtask].key, size_bytes, tx_power_w, snr_per_w)
+    return link_rate_bps(episode, _link_to(view, peer), transfer)
+
+
+@rule
+def rate_from_peer_bps(episode: Episode, view: View, peer: Peer, size_bytes: float, snr_per_w: float) -> float:
+    """Return the full rate of so many bytes from a peer to the RV, at that signal."""
+    transfer = Transfer(False, episode.subtasks[view.point.subtask].key, size_bytes, peer.tx_power_w, snr_per_w)
+    return link_rate_bps(episode, _link_to(view, peer), transfer)
 
 
 @rule
@@ -290,12 +331,12 @@ def up_rate_bps(episode: Episode, view: View, peer: Peer, tx_power_w: float) -> 
     """Return the subtask's full rate to a rated peer, at an action's power."""
     if tx_power_w == DEFAULT:
         return peer.rate_bps
-    return rate_to_peer_bps(episode, view, peer, tx_power_w, peer.snr_per_w)
+    return rate_to_peer_bps(episode, view, peer, upload_bytes(view, peer), tx_power_w, peer.snr_per_w)
 
 
 @rule
-def down_rate_bps(episode: Episode, view: View, peer: Peer) -> float:
+def down_rate_bps(episode: Episode, view: View, peer: Peer, size_bytes: float) -> float:
     """Return the subtask's full rate from a rated peer. It is worked out on demand, since many download nothing."""
-    if peer.down_rate_bps == 0.0:
-        peer.down_rate_bps = rate_from_peer_bps(episode, view, peer, peer.snr_per_w)
+    if peer.down_rate_bps == 0.0 or episode.constants.link_rate_rule:  # A user's rule may go by the size.
+        peer.down_rate_bps = rate_from_peer_bps(episode, view, peer, size_bytes, peer.snr_per_w)
     return peer.down_rate_bps

@@ -1,28 +1,40 @@
 """What changes while an episode is played: a row for each subtask, task, RV and resource, and the routes in flight."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from offramp.model.episode import NOBODY, UNLIMITED, Episode
 from offramp.model.jit import rule
-from offramp.model.nodes import downlink_resource, uplink_resource, v2v_resource, wired_node, wires_resource
+from offramp.model.nodes import (
+    cloud_wire_count,
+    downlink_resource,
+    first_queued_wire,
+    queued_wire_count,
+    uplink_resource,
+    v2v_resource,
+    wired_node,
+    wires_resource,
+)
 from offramp.model.ordering import Entry
 from offramp.model.queues import Queued
-from offramp.model.resource import FIFO, SHARED, Resource, reset
+from offramp.model.resource import FIFO, Resource, reset
 from offramp.model.route_store import RouteStore, clear_store
 from offramp.model.tables import Small, Table, Tiny
 
-UNDECIDED, IN_FLIGHT, DONE = range(3)
-"""A subtask's state."""
+UNDECIDED, IN_FLIGHT, DONE, WITHDRAWN, SKIPPED = range(5)
+"""A subtask's state. When its task fails, one that is not done is WITHDRAWN, or SKIPPED if it was never decided."""
 
 
 @dataclass(slots=True)
 class Progress(Queued):
     """One subtask. Its place and times are those of the last attempt, and its energy is that of all.
 
-    It was decided nearest to the RSU `via`. In flight, its route goes on at the stored leg `next_leg`. `upload_s`,
-    `fetch_s` and `download_s` are how long the RV's radio took over its upload, its far inputs and its result. `heft`
-    sets its `planned_node`.
+    It was decided nearest to the RSU `via`, and if its place is wired, the RSU `way` took its upload. In flight, its
+    route goes on at the stored leg `next_leg`. `upload_s`, `fetch_s` and `download_s` are how long their links served
+    its upload, its far inputs and its result. `heft` sets its `planned_node`.
+
+    If it was withdrawn or skipped, it has its task's `failure`, and the time of that as its `finish_s`.
     """
 
     rv: Small = 0
@@ -30,11 +42,13 @@ class Progress(Queued):
     results_in: Small = 0
     server: Small = 0
     via: Small = 0
+    way: Small = 0
     next_leg: Small = NOBODY
     lost_results: Small = 0
     planned_node: Small = NOBODY
     state: Tiny = 0
     kind: Tiny = 0
+    failure: Tiny = 0
     lost: bool = False
     cycles: float = 0.0
     first_decided_s: float = 0.0
@@ -47,24 +61,41 @@ class Progress(Queued):
     download_s: float = 0.0
     finish_s: float = 0.0
     energy_j: float = 0.0
+    server_energy_j: float = 0.0
 
 
 @dataclass(slots=True)
 class TaskState(Queued):
-    """How many of a task's subtasks are ready for a decision, and how many done. Its `age` counts earlier releases."""
+    """How many of a task's subtasks are ready for a decision, and how many done. Its `age` counts earlier releases.
+
+    While it is in its RV's queue `failing`, it has the `failure` that awaits it.
+    """
 
     age: Small = 0
     ready: Small = 0
     done: Small = 0
     ranked: bool = False
     is_queued: bool = False
+    failure: Tiny = 0
+
+
+@dataclass(slots=True)
+class Failing(Queued):
+    """A task in its RV's queue `failing`, with the time that its failure will have."""
+
+    failed_s: float = 0.0
 
 
 @dataclass(slots=True)
 class RvState:
     """One RV. Its next decision is on `task`, and others are `waiting`. `results` is a queue of those on their way.
 
-    `last_done` is the subtask that was done last, whose `left` is the one before. An environment takes them from there.
+    `last_done` is the subtask that ended last, whose `left` is the one before. An environment takes them from there.
+    The first task of the queue `failing` fails at `fail_s`. With `decide_every_s`, a due decision waits for `grid_s`.
+
+    The subtask `radio_holder` holds its radio. While it is `uploading`, it decides nothing. In `immediate` execution it
+    never is, and stored legs of `radio_queue_s` in all wait in `radio_queue`.
+
     The fields from `looks` on are the wide layout's memory.
     """
 
@@ -81,6 +112,13 @@ class RvState:
     decisions: int
     uploading: bool
     wake_s: float
+    failing: int
+    fail_s: float
+    grid_s: float
+    radio_holder: int
+    radio_queue: int
+    radio_queue_s: float
+    radio_joined: int
     looks: int
     recent_uploads: float
     usual_uploads: float
@@ -95,6 +133,7 @@ class Work(NamedTuple):
     progress: Table[Progress]
     order: Table[Entry]
     tasks: Table[TaskState]
+    failing: Table[Failing]
     resources: Table[Resource]
     routes: RouteStore
 
@@ -113,21 +152,30 @@ def rewind_network(episode: Episode, work: Work) -> None:
     resources = work.resources
     for row in range(len(episode.rsus)):
         rsu = episode.rsus[row]
-        reset(resources[wired_node(episode, row)], rsu.cores, rsu.discipline, rsu.cpu_hz)
-        reset(resources[uplink_resource(episode, row)], 1, SHARED, 0.0)
-        reset(resources[downlink_resource(episode, row)], 1, SHARED, 0.0)
+        reset(resources[wired_node(episode, row)], rsu.cores, rsu.discipline, rsu.cpu_hz, rsu.capacity)
+        _reset_link(resources[uplink_resource(episode, row)], rsu.uplink_channels, rsu.uplink_discipline)
+        _reset_link(resources[downlink_resource(episode, row)], rsu.downlink_channels, rsu.downlink_discipline)
     cloud = resources[wired_node(episode, len(episode.rsus))]
-    reset(cloud, constants.cloud_cores, constants.cloud_discipline, constants.cloud_cpu_hz)
-    reset(resources[v2v_resource(episode)], UNLIMITED, FIFO, 0.0)
-    reset(resources[wires_resource(episode)], UNLIMITED, FIFO, 0.0)
+    reset(cloud, constants.cloud_cores, constants.cloud_discipline, constants.cloud_cpu_hz, constants.cloud_capacity)
+    _reset_link(resources[v2v_resource(episode)], UNLIMITED, FIFO)
+    _reset_link(resources[wires_resource(episode)], UNLIMITED, FIFO)
+    for wire in range(queued_wire_count(constants, len(episode.rsus))):
+        is_to_or_from_cloud = wire < cloud_wire_count(constants, len(episode.rsus))
+        channels = constants.cloud_channels if is_to_or_from_cloud else constants.backhaul_channels
+        _reset_link(resources[first_queued_wire(episode) + wire], channels, FIFO)
     clear_store(work.routes)
+
+
+@rule
+def _reset_link(link: Resource, channels: int, discipline: int) -> None:
+    reset(link, channels, discipline, 0.0, UNLIMITED)
 
 
 @rule
 def rewind_vehicle(episode: Episode, work: Work, rv_state: RvState) -> None:
     """Put a vehicle before its first task."""
     vehicle = episode.vehicles[rv_state.vehicle]
-    reset(work.resources[rv_state.vehicle], vehicle.cores, vehicle.discipline, vehicle.cpu_hz)
+    reset(work.resources[rv_state.vehicle], vehicle.cores, vehicle.discipline, vehicle.cpu_hz, vehicle.capacity)
     rv_state.next_task = 0
     rv_state.tasks_released = 0
     rv_state.tasks_done = 0
@@ -139,6 +187,13 @@ def rewind_vehicle(episode: Episode, work: Work, rv_state: RvState) -> None:
     rv_state.in_flight = 0
     rv_state.decisions = 0
     rv_state.uploading = False
+    rv_state.failing = NOBODY
+    rv_state.fail_s = math.inf
+    rv_state.grid_s = math.inf
+    rv_state.radio_holder = NOBODY
+    rv_state.radio_queue = NOBODY
+    rv_state.radio_queue_s = 0.0
+    rv_state.radio_joined = 0
     rv_state.looks = 0
     rv_state.recent_uploads = 0.0
     rv_state.usual_uploads = 0.0
@@ -158,6 +213,7 @@ def rewind_task(episode: Episode, work: Work, at: int) -> None:
     state.done = 0
     state.ranked = False
     state.is_queued = False
+    state.failure = 0
     for row in range(task.first_subtask, task.first_subtask + task.subtask_count):
         progress = work.progress[row]
         progress.rv = task.vehicle
@@ -166,5 +222,7 @@ def rewind_task(episode: Episode, work: Work, at: int) -> None:
         progress.results_in = 0
         progress.lost = False
         progress.lost_results = 0
+        progress.failure = 0
         progress.energy_j = 0.0
+        progress.server_energy_j = 0.0
         progress.planned_node = NOBODY

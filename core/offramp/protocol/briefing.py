@@ -19,11 +19,13 @@ from offramp.model.episode import (
     Subtask,
     Task,
     Vehicle,
+    task_due_s,
 )
 from offramp.model.kinds import Directory
 from offramp.model.mobility import Motion, motion_at
 from offramp.model.ordering import Entry, nearest_rsu, sorted_by_x
 from offramp.model.tables import Table, new_table, record_at, records_of, table_of, take_children
+from offramp.model.user_rules import Computation
 from offramp.model.wires import next_in_reach, wire_s
 from offramp.protocol.network import Network
 from offramp.protocol.regions import stretch
@@ -176,7 +178,7 @@ class ShardWorld:
         )
         self.rsus = records_of(Rsu, self.tables.rsus)
         self.vehicles = records_of(Vehicle, self.tables.vehicles)
-        self.plain_tables = self.tables._replace(constants=self.constants)
+        self.plain_tables = self.tables._replace(constants=self.constants, rsus=self.rsus, vehicles=self.vehicles)  # type: ignore[arg-type]
         self._in_reach: dict[int, list[int]] = {}
         self.rsu_ids = list(briefing.rsu_ids)
         self.vehicle_ids = list(briefing.vehicle_ids)
@@ -205,8 +207,12 @@ class ShardWorld:
 
     def task_due_s(self, row: int) -> float:
         """Return when the task in that row is due."""
-        tasks = self.tables.tasks
-        return float(tasks["release_s"].item(row) + tasks["deadline_s"].item(row))
+        return task_due_s(record_at(Task, self.tables.tasks, row))
+
+    def computation(self, server: str, cycles: float, cpu_hz: float) -> Computation:
+        """Return another's subtask, as it would run on that server."""
+        attributes = self.tables.attributes[self.directory.nodes[server]]
+        return Computation(cycles, cpu_hz, False, False, 0.0, attributes, attributes)
 
     def where(self, vehicle: int, time_s: float) -> Motion:
         return motion_at(self.constants, self.vehicles[vehicle], self._samples, time_s)

@@ -1,13 +1,15 @@
 """The simulator: the model played in one process, compiled.
 
 `events` plays one episode: it takes the next entry off the `agenda`, and either lets an RV look at its tasks or ends a
-leg, after which `walking` starts the next. `batch` plays many episodes side by side, and pauses each where its policy
+leg, after which `walking` starts the next. `failing` takes a task back, and `background` brings jobs of no task.
+`batch` plays many episodes side by side, and pauses each where its policy
 must be asked. `environment` and `ledger` build a learner's steps and rewards on that, and `hindsight` a search.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
 
 from offramp.episodes import World
+from offramp.model.nodes import queued_wire_count
 from offramp.policies import Policy
 from offramp.results import Outcome
 from offramp.simulator.batch import Batch
@@ -30,6 +32,7 @@ def episodes_at_once(world: World, wanted: int = _EPISODES_AT_ONCE) -> int:
 def batches(world: World, numbers: Sequence[int], wanted: int | None = None) -> Iterator[Sequence[int]]:
     """Return the episodes' numbers in batches."""
     members = len(world.resolved.vehicle_ids) + len(world.resolved.rsu_ids)
+    members += queued_wire_count(world.plain_constants, len(world.resolved.rsu_ids))
     most = _SUBTASKS_AT_ONCE // _SUBTASKS_A_MEMBER // members
     size = episodes_at_once(world, min(wanted or _EPISODES_AT_ONCE, most))
     return (numbers[first : first + size] for first in range(0, len(numbers), size))

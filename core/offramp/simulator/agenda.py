@@ -1,17 +1,20 @@
 """What happens next. The agenda has an entry for each resource: the end of its next job.
 
 An RV drives its own computer, so that entry is instead the time of the RV's next look at its tasks. At one instant
-computing ends first, then transfers, and then RVs look, each in listed order.
+computing ends first, then transfers, then tasks are dropped, and then RVs look, each in listed order. Where computers
+have a background, each has one more entry: the arrival of its next job.
 
 The agenda is a tournament tree: its second half holds the entries, and row 1 the earliest.
 """
 
 from offramp.model.episode import NOBODY, Episode
+from offramp.model.failures import AT_ONCE
 from offramp.model.jit import rule
 from offramp.model.nodes import node_count
 from offramp.simulator.state import State
 
-_COMPUTED, _TRANSFERRED, _LOOK = range(3)
+COMPUTED, TRANSFERRED, ARRIVED, DROP, LOOK = range(5)
+"""What happens. At a DROP, an RV looks at its tasks but decides nothing."""
 _BITS = 24
 
 
@@ -37,22 +40,32 @@ def _set_entry(state: State, entry: int, happening: int, rv: int, time_s: float)
 def schedule_end(episode: Episode, state: State, row: int) -> None:
     """Enter the next end at the resource in that row."""
     resource = state.work.resources[row]
-    happening = _COMPUTED
+    happening = COMPUTED
     rv = 0
     if row >= node_count(episode) and resource.running != NOBODY:
-        happening = _TRANSFERRED
+        happening = TRANSFERRED
         rv = state.work.routes.jobs[resource.running].precedence >> 32
     _set_entry(state, row, happening, rv, resource.end_s)
 
 
 @rule
-def schedule_look(state: State, rv: int, time_s: float) -> None:
-    state.rv_states[rv].wake_s = time_s
-    _set_entry(state, rv, _LOOK, rv, time_s)
+def schedule_arrival(state: State, node: int, time_s: float) -> None:
+    _set_entry(state, len(state.work.resources) + node, ARRIVED, node, time_s)
 
 
 @rule
-def next_event(state: State) -> tuple[float, bool, int]:
-    """Return the earliest entry's time, whether it is a look, and its RV or else its resource."""
+def schedule_look(state: State, rv: int, time_s: float) -> None:
+    """Enter an RV's next look: at that time, or when a task of its fails before."""
+    rv_state = state.rv_states[rv]
+    rv_state.wake_s = min(time_s, rv_state.fail_s)
+    is_drop = rv_state.fail_s <= time_s or time_s == AT_ONCE
+    _set_entry(state, rv, DROP if is_drop else LOOK, rv, rv_state.wake_s)
+
+
+@rule
+def next_event(state: State) -> tuple[float, int, int]:
+    """Return the earliest entry's time, what happens, and to which RV, resource or computer with a background."""
     event = state.agenda[1].index
-    return state.agenda[1].value, event >> 2 * _BITS == _LOOK, event & ((1 << _BITS) - 1)
+    happening = event >> 2 * _BITS
+    number = event >> _BITS if happening == ARRIVED else event
+    return state.agenda[1].value, happening, number & ((1 << _BITS) - 1)

@@ -6,7 +6,7 @@ A caller calls `begin`, and then `advance` and `commit` in turn until `advance` 
 import math
 
 from offramp.model.action import Action, or_default
-from offramp.model.computing import add_incoming
+from offramp.model.computing import add_incoming, computation
 from offramp.model.episode import NOBODY, Episode
 from offramp.model.jit import heed_signals, rule
 from offramp.model.kinds import SV, is_wired
@@ -14,7 +14,9 @@ from offramp.model.lease import take_lease
 from offramp.model.nodes import wired_node
 from offramp.model.subtasks import start_subtask
 from offramp.model.tasks import decision_is_due, open_decision
-from offramp.simulator.agenda import next_event, schedule_look
+from offramp.simulator.agenda import ARRIVED, DROP, LOOK, next_event, schedule_look
+from offramp.simulator.background import admit_background_job, expect_background_job
+from offramp.simulator.failing import fail_first_task
 from offramp.simulator.prefetching import prefetch_event
 from offramp.simulator.state import State, rewind
 from offramp.simulator.surroundings import look_around, note_choice
@@ -27,6 +29,8 @@ def begin(episode: Episode, state: State) -> None:
     for rv in range(len(episode.vehicles)):
         if episode.vehicles[rv].task_count > 0:
             schedule_look(state, rv, 0.0)
+    for node in range(len(episode.background)):
+        expect_background_job(episode, state, node)
 
 
 @rule
@@ -39,32 +43,53 @@ def advance(episode: Episode, state: State) -> bool:
     while True:
         if row != NOBODY:
             walk(episode, state, row, is_new)
-        time_s, is_look, entry = next_event(state)
-        if time_s == math.inf:
+        row = NOBODY
+        is_new = False
+        time_s, happening, number = next_event(state)
+        if time_s == math.inf or not cursor.tasks_left:
             state.rv_view.point.rv = NOBODY
             return False
-        cursor.now_s = time_s
+        cursor.now_s = max(cursor.now_s, time_s)
+        if happening == ARRIVED:
+            admit_background_job(episode, state, number)
+            continue
         if cursor.takes_turns:
-            prefetch_event(episode, state, is_look, entry)
-        if is_look and _look(episode, state, entry):
-            break
-        row = NOBODY if is_look else end_leg(episode, state, entry)
-        is_new = False
-    heed_signals()
-    look_around(episode, state, entry)
-    open_decision(episode, state.work, state.rv_states[entry], state.rv_view, state.policy_specs[entry].listed_order)
-    return True
+            prefetch_event(episode, state, happening >= DROP, number)
+        if happening < DROP:
+            row = end_leg(episode, state, number)
+        elif _look(episode, state, number, time_s, happening == LOOK) and _open(episode, state, number):
+            return True
 
 
 @rule
-def _look(episode: Episode, state: State, rv: int) -> bool:
-    """Have an RV look at its tasks, and return whether a decision is due. If none is, schedule its next look."""
+def _look(episode: Episode, state: State, rv: int, time_s: float, may_decide: bool) -> bool:
+    """Have an RV look at its tasks, and return whether it decides now. If not, schedule its next look.
+
+    A look whose `time_s` is AT_ONCE comes before the instant's other events, so no task is dropped at it yet.
+    """
     rv_state = state.rv_states[rv]
+    done_before = rv_state.tasks_done
     is_due = decision_is_due(episode, state.work, rv_state, state.cursor.now_s)
+    if rv_state.fail_s <= time_s:
+        fail_first_task(episode, state, rv)
+    state.cursor.tasks_left -= rv_state.tasks_done - done_before
     state.has_results[rv] = rv_state.last_done != NOBODY
-    if not is_due:
-        schedule_look(state, rv, rv_state.wake_s)
-    return is_due
+    if not (is_due and may_decide):
+        schedule_look(state, rv, state.cursor.now_s if is_due else rv_state.wake_s)
+    return is_due and may_decide
+
+
+@rule
+def _open(episode: Episode, state: State, rv: int) -> bool:
+    """Open an RV's due decision, and return False if its task is to fail instead."""
+    heed_signals()
+    look_around(episode, state, rv)
+    is_open = open_decision(
+        episode, state.work, state.rv_states[rv], state.rv_view, state.policy_specs[rv].listed_order
+    )
+    if not is_open:
+        schedule_look(state, rv, state.cursor.now_s)
+    return is_open
 
 
 @rule
@@ -82,9 +107,9 @@ def commit(episode: Episode, state: State, action: Action) -> None:
     start_subtask(episode, state.work, rv_state, view, action, now_s)
     note_choice(episode, state, rv, place.kind)
     if place.kind == SV:
-        take_lease(
-            episode.constants, state.leases[place.server], rv, now_s, or_default(action.cpu_hz, place.cpu_hz), cycles
-        )
+        cpu_hz = or_default(action.cpu_hz, place.cpu_hz)
+        what = computation(episode, view.point.task, view.point.subtask, place.server, cpu_hz)
+        take_lease(episode.constants, state.leases[place.server], rv, now_s, what)
     elif is_wired(place.kind):
         add_incoming(state.work.resources[wired_node(episode, place.server)], cycles)
     if rv_state.uploading:

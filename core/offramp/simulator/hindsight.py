@@ -14,15 +14,14 @@ from numpy.typing import NDArray
 from offramp.episodes import Episodes
 from offramp.episodes.batch import episode_at
 from offramp.model.action import CLOSED, default_action
-from offramp.model.cost import task_cost
-from offramp.model.episode import NOBODY, Episode, Task
+from offramp.model.cost import task_cost, task_figures
+from offramp.model.episode import NOBODY, Episode
 from offramp.model.jit import kernel, rule
 from offramp.model.kinds import LOCAL, MEC, SV
 from offramp.model.mobility import period_at
 from offramp.model.plain_policies import GREEDY, SCRIPTED, choose_plainly, place_of
 from offramp.model.randomness import fold, uniform
-from offramp.model.tables import Key, Table, child_rows
-from offramp.model.tasks import task_figures
+from offramp.model.tables import Key, child_rows
 from offramp.model.view import MEC_PLACE, NEAREST_RSU, View
 from offramp.policies.policy import PlainPolicy
 from offramp.results import Outcome
@@ -64,7 +63,7 @@ def improve(start: Outcome, replays: int) -> Outcome:
         _keep_to(episode, numbers)
         tasks = start.tasks[numbers]
         rows = child_rows(tasks["first_subtask"], tasks["subtask_count"])
-        _anneal(batch.episodes, batch.states, tasks, rows, until_s, trials, kept, best)
+        _anneal(batch.episodes, batch.states, numbers, rows, until_s, trials, kept, best)
 
     for tasks, until_s in _stretches(start):
         search(tasks, until_s, replays)
@@ -140,13 +139,13 @@ def _replay(episode: Episode, state: State, move: int, row: int, key: Key) -> No
 
 
 @rule
-def _total_cost(episode: Episode, state: State, tasks: Table[Task], until_s: float) -> float:
+def _total_cost(episode: Episode, state: State, tasks: Rows, until_s: float) -> float:
     """Return the tasks' total cost, which is infinite if one reaches into the next stretch."""
     total = 0.0
-    for at in range(len(tasks)):
-        finished, delay_s, energy_j = task_figures(state.work.progress, tasks[at])
-        fits = finished and tasks[at].release_s + delay_s < until_s
-        total += task_cost(episode.constants, tasks[at], delay_s, energy_j) if fits else math.inf
+    for at in tasks:
+        figures = task_figures(state.work.progress, episode.tasks[at])
+        fits = figures.ended and episode.tasks[at].release_s + figures.delay_s < until_s
+        total += task_cost(episode, at, figures) if fits else math.inf
     return total
 
 
@@ -169,7 +168,7 @@ def _follow(episode: Episode, rows: Rows, plan: Rows) -> None:
 def _anneal(
     episodes: Episodes,
     states: States,
-    tasks: Table[Task],
+    tasks: Rows,
     rows: Rows,
     until_s: float,
     replays: int,

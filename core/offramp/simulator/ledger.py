@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offramp.episodes import Episodes
+from offramp.episodes.batch import episode_at
 from offramp.model.computing import local_delay_and_energy
-from offramp.model.cost import is_late, task_cost, weighted_cost
+from offramp.model.cost import has_missed, task_cost, task_figures, weighted_cost
 from offramp.model.episode import NOBODY, Constants
 from offramp.model.jit import kernel, prefetch, rule
 from offramp.model.queues import Queued, pop, push
 from offramp.model.reward import reward_of
 from offramp.model.tables import Table, new_table, with_row
-from offramp.model.tasks import task_figures
 from offramp.model.view import Viewpoint
 from offramp.model.work import Progress, RvState
 from offramp.policies.policy import Indices
@@ -87,12 +87,13 @@ def _fill_result(episodes: Episodes, subtasks: Table[Progress], books: _Books, a
         books.latest_s[at, attempt.task] = progress.finish_s
         books.result_counts[at, attempt.task] += 1
         attempt.ends_task = books.result_counts[at, attempt.task] == task.subtask_count
-    attempt.missed_deadline = attempt.ends_task and is_late(progress.finish_s - task.release_s, task.deadline_s)
+    attempt.missed_deadline = False
     attempt.extra_cost = 0.0
     if attempt.ends_task:
-        _, delay_s, energy_j = task_figures(subtasks, task)
-        whole_cost = task_cost(episodes.constants, task, delay_s, energy_j)
-        attempt.extra_cost = whole_cost - weighted_cost(episodes.constants, delay_s, energy_j)
+        figures = task_figures(subtasks, task)
+        whole_cost = task_cost(episode_at(episodes, at), attempt.task, figures)
+        attempt.missed_deadline = has_missed(figures.failure, figures.delay_s, task.deadline_s)
+        attempt.extra_cost = whole_cost - weighted_cost(episodes.constants, figures.delay_s, figures.energy_j)
 
 
 @rule

@@ -20,26 +20,31 @@ from offramp.model.resource import Resource
 from offramp.model.route_store import FreeRows, LegJob, RouteStore, most_stored_legs
 from offramp.model.tables import Table, new_sparse_tables, new_table, new_tables
 from offramp.model.view import LAST_CHOICES, View, Views, new_views, view_at
-from offramp.model.work import Progress, RvState, TaskState, Work, rewind_network, rewind_vehicle
+from offramp.model.work import Failing, Progress, RvState, TaskState, Work, rewind_network, rewind_vehicle
 
 MARKS_A_WORD = 63
+MOST_BACKGROUND_AT_ONCE = 100_000
 
 
 @dataclass(slots=True)
 class Cursor:
     """An episode's time and counts. `new_route` is the subtask whose route has been stored and not yet started.
 
-    It `takes_turns` if many vehicles do, of its own or of the episodes beside it.
+    It `takes_turns` if many vehicles do, of its own or of the episodes beside it. It is over when it has no
+    `tasks_left`, whatever `background_jobs` still run or wait.
     """
 
     now_s: float
     new_route: int
     hop_count: int
+    tasks_left: int
+    background_jobs: int
     rv_count: int
     rvs_entered: int
     svs_entered: int
     sorted_slot: int
     slot_drift_m: float
+    longest_range_m: float
     takes_turns: bool
 
 
@@ -49,7 +54,7 @@ class State(NamedTuple):
     `by_x` has the RVs and then the SVs, each sorted by x as of the slot's start. `marks` has a bit for each vehicle,
     which is clear between decisions. `choice_periods` has the broadcast period in which each RV last chose.
     `has_results` marks the RVs with a `last_done`, which spares an environment the reading of every RV's row at every
-    step.
+    step. `background_counts` has the number of background jobs that have come to each computer.
     """
 
     cursor: Cursor
@@ -67,6 +72,7 @@ class State(NamedTuple):
     choices: NDArray[np.int8]
     earlier_choices: NDArray[np.int8]
     choice_periods: NDArray[np.int64]
+    background_counts: NDArray[np.int64]
     work: Work
     rv_view: View  # Numba reserves the name `view`.
 
@@ -89,9 +95,11 @@ class States(NamedTuple):
     choices: NDArray[np.int8]
     earlier_choices: NDArray[np.int8]
     choice_periods: NDArray[np.int64]
+    background_counts: NDArray[np.int64]
     progress: Table[Table[Progress]]
     order: Table[Table[Entry]]
     tasks: Table[Table[TaskState]]
+    failing: Table[Table[Failing]]
     resources: Table[Table[Resource]]
     stored_legs: Table[Table[Leg]]
     jobs: Table[Table[LegJob]]
@@ -105,11 +113,14 @@ def new_states(episodes: Episodes, top_x_speed_mps: float, *, logs_hops: bool = 
     rsus = len(episodes.rsus[0])
     subtasks = len(episodes.subtasks[0])
     flows = len(episodes.flows[0])
-    resources = resource_count(vehicles, rsus)
+    resources = resource_count(episodes.constants, vehicles, rsus)
+    backgrounds = len(episodes.background[0])
     stored_legs = most_stored_legs(episodes.constants, vehicles, episodes.tasks, episodes.subtasks)
+    if backgrounds:
+        stored_legs += MOST_BACKGROUND_AT_ONCE
     states = States(
         cursors=new_table(Cursor, count),
-        agendas=new_tables(Entry, count, 2 * resources),
+        agendas=new_tables(Entry, count, 2 * (resources + backgrounds)),
         hops=new_sparse_tables(Hop, count, MOST_LEGS * subtasks if logs_hops else 0),
         leases=new_tables(Lease, count, vehicles),
         demands=new_tables(Demand, count, rsus),
@@ -123,9 +134,11 @@ def new_states(episodes: Episodes, top_x_speed_mps: float, *, logs_hops: bool = 
         choices=np.zeros((count, vehicles, LAST_CHOICES), np.int8),
         earlier_choices=np.zeros((count, vehicles, LAST_CHOICES), np.int8),
         choice_periods=np.zeros((count, vehicles), np.int64),
+        background_counts=np.zeros((count, backgrounds), np.int64),
         progress=new_tables(Progress, count, subtasks),
         order=new_tables(Entry, count, subtasks),
         tasks=new_tables(TaskState, count, len(episodes.tasks[0])),
+        failing=new_sparse_tables(Failing, count, len(episodes.tasks[0])),
         resources=new_tables(Resource, count, resources),
         stored_legs=new_sparse_tables(Leg, count, stored_legs),
         jobs=new_sparse_tables(LegJob, count, stored_legs),
@@ -135,6 +148,7 @@ def new_states(episodes: Episodes, top_x_speed_mps: float, *, logs_hops: bool = 
     states.cursors["sorted_slot"] = NOBODY
     states.cursors["rv_count"] = (~serves).sum(axis=1)
     states.cursors["slot_drift_m"] = top_x_speed_mps * episodes.constants.slot_s + 1e-3
+    states.cursors["longest_range_m"] = episodes.rsus["range_m"].max(axis=1)
     states.rv_states["vehicle"] = np.arange(vehicles)
     states.by_x["index"] = serves.argsort(axis=1, kind="stable")
     return states
@@ -159,7 +173,10 @@ def state_at(states: States, at: int) -> State:
         choices=states.choices[at],
         earlier_choices=states.earlier_choices[at],
         choice_periods=states.choice_periods[at],
-        work=Work(states.progress[at], states.order[at], states.tasks[at], states.resources[at], routes),
+        background_counts=states.background_counts[at],
+        work=Work(
+            states.progress[at], states.order[at], states.tasks[at], states.failing[at], states.resources[at], routes
+        ),
         rv_view=view_at(states.views, at),
     )
 
@@ -168,7 +185,11 @@ def state_at(states: States, at: int) -> State:
 def rewind(episode: Episode, state: State) -> None:
     """Put the episode before its first event. A search does this to play it again."""
     state.cursor.new_route = NOBODY
+    state.cursor.now_s = 0.0
     state.cursor.hop_count = 0
+    state.cursor.tasks_left = 0
+    state.cursor.background_jobs = 0
+    state.background_counts[:] = 0
     for row in range(len(state.agenda)):
         state.agenda[row].value = math.inf
     for rsu in range(len(state.demands)):
@@ -181,4 +202,5 @@ def rewind(episode: Episode, state: State) -> None:
         state.leases[vehicle].holder = NOBODY
         state.leases[vehicle].slot = NOBODY
         state.told[vehicle].subtasks = 0
+        state.cursor.tasks_left += episode.vehicles[vehicle].task_count
         rewind_vehicle(episode, state.work, state.rv_states[vehicle])

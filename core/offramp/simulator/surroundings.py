@@ -7,6 +7,7 @@ search looks at an RV's neighbourhood only, and its cost does not grow with the 
 import math
 import sys
 
+from offramp.model.coverage import covers, nearest_covering, rsus_around
 from offramp.model.demand import demand_of_others, hear_demand
 from offramp.model.episode import NOBODY, Episode
 from offramp.model.history import remember_choice
@@ -24,6 +25,7 @@ from offramp.model.mobility import (
 )
 from offramp.model.nodes import downlink_resource, uplink_resource
 from offramp.model.ordering import Entry, first_at_least, insert_sorted, nearest_rsu, sort_entries, step_outward
+from offramp.model.resource import seconds_left
 from offramp.model.tables import Table
 from offramp.model.view import LAST_CHOICES, NEAREST_RVS, NEAREST_SVS, add_rsu_peer, add_sv_peer, clear_view
 from offramp.simulator.state import MARKS_A_WORD, State
@@ -37,8 +39,15 @@ def where(episode: Episode, vehicle: int, time_s: float) -> Motion:
 
 
 @rule
+def nearest_and_covering(episode: Episode, state: State, here: Motion) -> tuple[int, int]:
+    """Return the nearest of all RSUs, and the nearest that covers that point or else NOBODY."""
+    nearest = nearest_rsu(episode.rsus, state.rsus_by_x, here)
+    return nearest, nearest_covering(episode.rsus, state.rsus_by_x, state.cursor.longest_range_m, nearest, here)
+
+
+@rule
 def look_around(episode: Episode, state: State, rv: int) -> None:
-    """Begin the RV's view, with the nearest RSU and the SVs in range."""
+    """Begin the RV's view, with the RSUs that its radio may use and the SVs in range."""
     constants = episode.constants
     now_s = state.cursor.now_s
     slot = period_at(now_s, constants.slot_s)
@@ -46,11 +55,14 @@ def look_around(episode: Episode, state: State, rv: int) -> None:
         _begin_slot(episode, state, slot)
     here = motion_in_slot(constants, episode.vehicles[rv], episode.samples, now_s, slot)
     clear_view(state.rv_view, now_s, here)
-    rsu = nearest_rsu(episode.rsus, state.rsus_by_x, here)
-    uploads = state.work.resources[uplink_resource(episode, rsu)].jobs
-    downloads = state.work.resources[downlink_resource(episode, rsu)].jobs
-    add_rsu_peer(state.rv_view, here, rsu, episode.rsus[rsu], uploads, downloads)
+    nearest, covering = nearest_and_covering(episode, state, here)
+    rsu = nearest if covering == NOBODY else covering
+    _add_rsu(episode, state, here, rsu)
+    if constants.any_access:
+        _add_other_rsus(episode, state, here, rsu)
     point = state.rv_view.point
+    if constants.immediate:
+        point.radio_wait_s = _radio_wait_s(state, rv)
     demand = state.demands[rsu]
     hear_demand(demand, rsu, state.told[rv], state.rv_states[rv].undecided - 1, now_s)
     point.others_subtasks, point.other_rvs = demand_of_others(demand, rsu, state.told[rv], now_s)
@@ -87,7 +99,7 @@ def look_further(episode: Episode, state: State, rv: int) -> None:
     here = where(episode, rv, now_s)
     svs = state.by_x[state.cursor.rv_count :]
     count = _find_nearest(episode, state, rv, here, svs, view.scratch[:NEAREST_SVS])
-    for at in range(view.point.peer_count - 1, count):
+    for at in range(view.point.peer_count - view.point.first_sv_peer, count):
         sv = view.scratch[at].index
         _add_sv(episode, state, rv, here, sv, where(episode, sv, now_s))
 
@@ -112,6 +124,42 @@ def note_choice(episode: Episode, state: State, rv: int, kind: int) -> None:
         for choice in range(LAST_CHOICES):
             state.earlier_choices[rv, choice] = state.choices[rv, choice]
     remember_choice(state.choices[rv], kind)
+
+
+@rule
+def _add_rsu(episode: Episode, state: State, here: Motion, rsu: int) -> None:
+    uploads = state.work.resources[uplink_resource(episode, rsu)].jobs
+    downloads = state.work.resources[downlink_resource(episode, rsu)].jobs
+    add_rsu_peer(state.rv_view, here, rsu, episode.rsus[rsu], uploads, downloads)
+
+
+@rule
+def _add_other_rsus(episode: Episode, state: State, here: Motion, nearest: int) -> None:
+    """Add the RSUs that cover the RV besides the nearest, in their listed order."""
+    found = state.rv_view.scratch
+    count = 0
+    first, end = rsus_around(state.rsus_by_x, state.cursor.longest_range_m, here)
+    for at in range(first, end):
+        rsu = state.rsus_by_x[at].index
+        if rsu != nearest and covers(episode.rsus[rsu], here):
+            found[count].value = 0.0
+            found[count].index = rsu
+            count += 1
+    sort_entries(found[:count])
+    for at in range(count):
+        _add_rsu(episode, state, here, found[at].index)
+
+
+@rule
+def _radio_wait_s(state: State, rv: int) -> float:
+    """Return the seconds that are left of the uploads that hold or await an RV's radio."""
+    work = state.work
+    rv_state = state.rv_states[rv]
+    if rv_state.radio_holder == NOBODY:
+        return 0.0
+    stored = work.progress[rv_state.radio_holder].next_leg
+    link = work.resources[work.routes.legs[stored].resource]
+    return rv_state.radio_queue_s + seconds_left(link, work.routes.jobs[stored], state.cursor.now_s)
 
 
 @rule

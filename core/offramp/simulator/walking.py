@@ -1,7 +1,11 @@
 """Walks the subtasks' routes: starts each leg when its wait is over, and records it when it ends."""
 
+from typing import Any
+
 from offramp.model.computing import remove_incoming
-from offramp.model.episode import NOBODY, Episode
+from offramp.model.coverage import way_back
+from offramp.model.episode import NOBODY, Episode, task_due_s
+from offramp.model.failures import AT_ONCE
 from offramp.model.jit import rule
 from offramp.model.kinds import is_wired
 from offramp.model.legs import (
@@ -11,22 +15,23 @@ from offramp.model.legs import (
     FAR_INPUT,
     V2V,
     Leg,
+    is_on_queued_wire,
     is_radio,
     loses_result,
     seconds_of,
     v2v_rate_bps,
 )
-from offramp.model.nodes import wired_server
-from offramp.model.ordering import nearest_rsu
+from offramp.model.nodes import wired_server, wires_resource
 from offramp.model.radio import alone_s, downlink_rate_bps
-from offramp.model.resource import end_job, join
-from offramp.model.route_store import ENDED, STARTED, WAITING, free_leg
+from offramp.model.radio_queue import hand_on_radio, queue_for_radio
+from offramp.model.resource import end_job, join, queue_key
+from offramp.model.route_store import ENDED, REFUSED, STARTED, WAITING, free_leg
 from offramp.model.routes import hand_over
 from offramp.model.subtasks import compute_until, end_upload, expect_result, record_computing, start_computing
 from offramp.simulator.agenda import schedule_end, schedule_look
 from offramp.simulator.hop_log import log_hop
 from offramp.simulator.state import State
-from offramp.simulator.surroundings import where
+from offramp.simulator.surroundings import nearest_and_covering, where
 
 
 @rule
@@ -52,51 +57,111 @@ def walk(episode: Episode, state: State, row: int, is_new: bool) -> None:
             return
     if progress.next_leg == NOBODY:
         expect_result(state.work, state.rv_states[progress.rv], row, state.cursor.now_s)
-        _look_by(state, progress.rv, state.cursor.now_s)
+        _look_by(state, progress.rv, AT_ONCE if progress.lost else state.cursor.now_s)
 
 
 @rule
 def end_leg(episode: Episode, state: State, resource: int) -> int:
-    """End the job that is due at a resource, and return its subtask's row."""
+    """End the job that is due at a resource. Return its subtask's row, or NOBODY if no route goes on from there."""
     routes = state.work.routes
     stored = end_job(state.work.resources[resource], routes.jobs)
     schedule_end(episode, state, resource)
-    if routes.legs[stored].medium == COMPUTER:
+    row = routes.jobs[stored].subtask
+    leg = routes.legs[stored]
+    if row == NOBODY:
+        state.cursor.background_jobs -= 1
+        free_leg(routes, stored)
+    elif leg.medium == COMPUTER:
         _end_computing(episode, state, stored)
+    elif is_on_queued_wire(episode, leg) and leg.latency_s:
+        _begin_latency(episode, state, stored)
+        return NOBODY
     else:
         _end_transfer(episode, state, stored)
-    return routes.jobs[stored].subtask
+        if episode.constants.immediate:
+            pass_radio_on(episode, state, state.work.progress[row].rv)
+    return row
 
 
 @rule
 def _start_leg(episode: Episode, state: State, stored: int, is_new: bool) -> None:
+    if state.work.routes.legs[stored].medium == COMPUTER:
+        _start_computing(episode, state, stored)
+    else:
+        _start_transfer(episode, state, stored, is_new)
+
+
+@rule
+def _start_computing(episode: Episode, state: State, stored: int) -> None:
     work = state.work
     leg = work.routes.legs[stored]
     job = work.routes.jobs[stored]
     progress = work.progress[job.subtask]
-    resource = work.resources[leg.resource]
-    now_s = state.cursor.now_s
-    earlier_end_s = resource.end_s
-    earlier_first = resource.running
+    rv_state = state.rv_states[progress.rv]
+    computer = work.resources[leg.resource]
     is_on_rv = leg.resource == progress.rv
-    if leg.medium == COMPUTER:
-        if is_on_rv:
-            compute_until(work, state.rv_states[progress.rv], now_s)
-        elif is_wired(progress.kind):
-            remove_incoming(resource, leg.amount)
-        start_computing(episode, work, stored, now_s)
+    if is_on_rv:
+        compute_until(work, rv_state, state.cursor.now_s)
+    elif is_wired(progress.kind):
+        remove_incoming(computer, leg.amount)
+    start_computing(episode, work, rv_state, stored, state.cursor.now_s)
+    if job.state == REFUSED or is_on_rv:
+        _look_by(state, progress.rv, AT_ONCE if job.state == REFUSED else computer.end_s)
+    elif computer.started == stored:
+        schedule_end(episode, state, leg.resource)
+
+
+@rule
+def _start_transfer(episode: Episode, state: State, stored: int, is_new: bool) -> None:
+    """Fix a transfer's seconds, and have it join its link, or first the queue for its RV's radio."""
+    leg = state.work.routes.legs[stored]
+    job = state.work.routes.jobs[stored]
+    rv = state.work.progress[job.subtask].rv
+    if is_on_queued_wire(episode, leg):
+        job.seconds = alone_s(leg.amount, leg.rate)
     else:
         job.seconds = seconds_of(leg) if is_new else _later_transfer_s(episode, state, leg, job.subtask)
-        job.state = STARTED
-        if job.seconds:
-            join(resource, work.routes.jobs, stored, now_s, 0.0)
-        else:
-            job.start_s = now_s
-            _end_transfer(episode, state, stored)
-    if is_on_rv:
-        _look_by(state, progress.rv, resource.end_s)
-    elif resource.end_s != earlier_end_s or resource.running != earlier_first:
-        schedule_end(episode, state, leg.resource)
+    if not job.seconds:
+        job.start_s = state.cursor.now_s
+        _end_transfer(episode, state, stored)
+        return
+    if episode.constants.immediate and leg.source == rv:
+        queue_for_radio(state.work, state.rv_states[rv], stored)
+        stored = hand_on_radio(state.work, state.rv_states[rv])
+    if stored != NOBODY:
+        _join_link(episode, state, stored)
+
+
+@rule
+def pass_radio_on(episode: Episode, state: State, rv: int) -> None:
+    """Have the next upload that waits for an RV's radio join its link, if the radio is free."""
+    stored = hand_on_radio(state.work, state.rv_states[rv])
+    if stored != NOBODY:
+        _join_link(episode, state, stored)
+
+
+@rule
+def _begin_latency(episode: Episode, state: State, stored: int) -> None:
+    """Have a transfer that has had its turn on a wire take that wire's latency."""
+    leg: Any = state.work.routes.legs[stored]
+    leg.resource = wires_resource(episode)
+    state.work.routes.jobs[stored].seconds = leg.latency_s
+    _join_link(episode, state, stored)
+
+
+@rule
+def _join_link(episode: Episode, state: State, stored: int) -> None:
+    work = state.work
+    row = work.routes.legs[stored].resource
+    link = work.resources[row]
+    job = work.routes.jobs[stored]
+    task = episode.tasks[work.progress[job.subtask].task]
+    earlier_end_s = link.end_s
+    earlier_first = link.running
+    job.state = STARTED
+    join(link, work.routes.jobs, stored, state.cursor.now_s, queue_key(link, task.priority, task_due_s(task)))
+    if link.end_s != earlier_end_s or link.running != earlier_first:
+        schedule_end(episode, state, row)
 
 
 @rule
@@ -112,9 +177,8 @@ def _later_transfer_s(episode: Episode, state: State, leg: Leg, row: int) -> flo
     now_s = state.cursor.now_s
     here = where(episode, rv, now_s)
     if leg.medium == DOWNLINK:
-        rsu = episode.rsus[wired_server(episode, leg.source)]
-        rv_key = episode.vehicles[rv].key
-        rate_bps = downlink_rate_bps(episode.constants, rsu, rv_key, here, episode.subtasks[row].key, now_s)
+        rsu = wired_server(episode, leg.source)
+        rate_bps = downlink_rate_bps(episode, rsu, rv, here, episode.subtasks[row].key, leg.amount, now_s)
         return alone_s(leg.amount, rate_bps)
     there = where(episode, leg.target if leg.source == rv else leg.source, now_s)
     progress.lost = loses_result(episode, leg, here, there)
@@ -125,7 +189,7 @@ def _later_transfer_s(episode: Episode, state: State, leg: Leg, row: int) -> flo
 
 @rule
 def _end_computing(episode: Episode, state: State, stored: int) -> None:
-    """Record a server's computing. A wired server's result then goes to the RSU that its RV has got to."""
+    """Record a server's computing. A wired server's result then goes to the RSU that its RV has got to, or is lost."""
     routes = state.work.routes
     job = routes.jobs[stored]
     progress = state.work.progress[job.subtask]
@@ -133,28 +197,41 @@ def _end_computing(episode: Episode, state: State, stored: int) -> None:
     record_computing(state.work, stored)
     if not is_wired(progress.kind):
         return
-    rsu = nearest_rsu(episode.rsus, state.rsus_by_x, where(episode, progress.rv, state.cursor.now_s))
-    later = job.following if rsu != progress.via else NOBODY
+    here = where(episode, progress.rv, state.cursor.now_s)
+    _, covering = nearest_and_covering(episode, state, here)
+    rsu = way_back(episode.constants, episode.rsus, progress.way, covering, here)
+    progress.lost = rsu == NOBODY
+    later = job.following if rsu != progress.way else NOBODY
     while later != NOBODY:
-        hand_over(episode, routes.legs, later, rsu)
+        if progress.lost:
+            routes.jobs[later].state = ENDED
+        else:
+            hand_over(episode, routes.legs, later, rsu)
         later = routes.jobs[later].following
 
 
 @rule
 def _end_transfer(episode: Episode, state: State, stored: int) -> None:
-    """Record a transfer. The end of its own upload frees the RV's radio."""
+    """End a transfer. An RV that was waiting for its radio looks at its tasks."""
+    rv = state.work.progress[state.work.routes.jobs[stored].subtask].rv
+    was_uploading = state.rv_states[rv].uploading
+    record_transfer(state, stored)
+    if was_uploading and not state.rv_states[rv].uploading and episode.constants.parallel:
+        schedule_look(state, rv, state.cursor.now_s)
+
+
+@rule
+def record_transfer(state: State, stored: int) -> None:
+    """Record a transfer that its link has served until now. The end of its own upload frees the RV's radio."""
     leg = state.work.routes.legs[stored]
     job = state.work.routes.jobs[stored]
     progress = state.work.progress[job.subtask]
-    now_s = state.cursor.now_s
-    took_s = now_s - job.start_s
+    took_s = state.cursor.now_s - job.start_s
     job.state = ENDED
     if took_s and is_radio(leg):
         log_hop(state, job.subtask, leg, job.start_s)
     if leg.source == progress.rv:
         end_upload(state.work, state.rv_states[progress.rv], job.subtask, leg.tx_power_w, took_s)
-        if episode.constants.parallel:
-            schedule_look(state, progress.rv, now_s)
     elif leg.target == progress.rv and leg.cargo == FAR_INPUT:
         progress.fetch_s = took_s
     elif leg.target == progress.rv:
@@ -163,6 +240,7 @@ def _end_transfer(episode: Episode, state: State, stored: int) -> None:
 
 @rule
 def _look_by(state: State, rv: int, time_s: float) -> None:
-    """Have an RV look at its tasks by then. One whose radio is held has nothing to decide, and catches up later."""
-    if not state.rv_states[rv].uploading and time_s < state.rv_states[rv].wake_s:
+    """Have an RV look at its tasks by then. One whose radio is held catches up later, unless a task may fail."""
+    rv_state = state.rv_states[rv]
+    if time_s < rv_state.wake_s and (time_s == AT_ONCE or not rv_state.uploading):
         schedule_look(state, rv, time_s)

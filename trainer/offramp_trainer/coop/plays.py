@@ -9,7 +9,7 @@ import numpy as np
 from offramp.episodes import Episodes
 from offramp.episodes.batch import episode_at
 from offramp.model.action import CLOSED, default_action
-from offramp.model.cost import is_late, task_cost
+from offramp.model.cost import has_missed, task_cost, task_figures
 from offramp.model.episode import Episode
 from offramp.model.jit import kernel, rule
 from offramp.model.observation import Observations
@@ -18,7 +18,6 @@ from offramp.model.observation.wide import OPTION_FEATURES, SITUATION_FEATURES, 
 from offramp.model.plain_policies import GREEDY, choose_plainly
 from offramp.model.randomness import fold, uniform
 from offramp.model.tables import Key, Table, new_table
-from offramp.model.tasks import task_figures
 from offramp.simulator.events import advance, begin, commit
 from offramp.simulator.state import State, States, state_at
 from offramp_trainer.coop.scorer import WIDTH, Weights, layer, passes_guard, score_of
@@ -200,7 +199,8 @@ def play_and_record(
             task = episode.tasks[row]
             out = figures[play][row]
             if task.subtask_count > 0:
-                _, out.delay_s, energy_j = task_figures(state.work.progress, task)
-                out.cost = task_cost(episode.constants, task, out.delay_s, energy_j)
-                out.is_late = is_late(out.delay_s, task.deadline_s)
+                taken = task_figures(state.work.progress, task)
+                out.delay_s = taken.delay_s
+                out.cost = task_cost(episode, row, taken)
+                out.is_late = has_missed(taken.failure, taken.delay_s, task.deadline_s)
                 out.zone = state.work.progress[task.first_subtask].via

@@ -6,7 +6,7 @@ It also books the RV's one radio, and weighs a finish time against the RV's ener
 import math
 from typing import NamedTuple
 
-from offramp.model.computing import compute_energy_j
+from offramp.model.computing import computation, compute_energy_j
 from offramp.model.cost import weighted_cost
 from offramp.model.episode import NOBODY, Episode, Subtask
 from offramp.model.heft.plan import FIRST_BOOKING, FIRST_CORE, MOST_CORES, RADIO, Booking, Plan
@@ -17,6 +17,7 @@ from offramp.model.lease import budget_covers, budget_left_j, take_lease
 from offramp.model.radio import alone_s, upload_energy_j
 from offramp.model.ranking import sort_by_rank
 from offramp.model.tables import Table
+from offramp.model.user_rules import Computation
 from offramp.model.view import LOCAL_PLACE, MEC_PLACE
 
 # Even a choice that sends nothing waits for the radio, so it fits nowhere between two uploads that touch.
@@ -212,15 +213,21 @@ def _slot(
         if gap_s == decided_s + moving_s:
             break
     finish_s = start_s + run_s + _return_s(problem, plan, subtasks[at], at, where)
-    cycles = subtasks[at].cycles
+    what = _computation(episode, problem, plan, at, where)
     energy_j = upload_energy_j(episode.vehicles[episode.tasks[problem.task].vehicle].tx_power_w, upload_s)
-    energy_j += compute_energy_j(constants, cycles, processor.cpu_hz, True) if processor.kind == LOCAL else 0.0
+    energy_j += compute_energy_j(constants, what) if processor.kind == LOCAL else 0.0
     weighed = weighted_cost(constants, finish_s, energy_j)
     if processor.kind == SV:
         left_j = budget_left_j(constants, processor, processor.energy_budget_j, problem.now_s + decided_s)
-        if start_s + run_s >= processor.contact_s or not budget_covers(constants, left_j, processor.cpu_hz, cycles):
+        if start_s + run_s >= processor.contact_s or not budget_covers(constants, left_j, what):
             weighed = math.inf
     return _Slot(weighed, where, on_radio, decided_s, held_s, on_core, start_s, finish_s)
+
+
+@rule
+def _computation(episode: Episode, problem: Problem, plan: Plan, at: int, where: int) -> Computation:
+    row = episode.tasks[problem.task].first_subtask + at
+    return computation(episode, problem.task, row, plan.processors[where].node, plan.processors[where].cpu_hz)
 
 
 @rule
@@ -245,4 +252,6 @@ def _take(episode: Episode, problem: Problem, plan: Plan, subtask: Subtask, at: 
     if processor.kind == SV:
         rv = episode.tasks[problem.task].vehicle
         decided_s = problem.now_s + slot.decided_s
-        take_lease(episode.constants, processor, rv, decided_s, processor.cpu_hz, subtask.cycles)
+        take_lease(
+            episode.constants, processor, rv, decided_s, _computation(episode, problem, plan, at, slot.processor)
+        )

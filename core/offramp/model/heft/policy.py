@@ -13,7 +13,7 @@ from offramp.model.loads import expected_wait_and_slowdown, load_count, shared_l
 from offramp.model.mobility import period_at
 from offramp.model.nodes import is_vehicle, node_of_place
 from offramp.model.ordering import insert_sorted
-from offramp.model.view import LOCAL_PLACE, MEC_PLACE, Peer, View, rate_from_peer_bps, rate_to_peer_bps
+from offramp.model.view import LOCAL_PLACE, MEC_PLACE, Peer, View, rate_from_peer_bps, rate_to_peer_bps, upload_bytes
 from offramp.model.wires import wire_s
 from offramp.model.work import IN_FLIGHT, UNDECIDED, Work
 
@@ -72,7 +72,7 @@ def _list_processors(episode: Episode, work: Work, view: View, plan: Plan) -> in
     count = 0
     for at in range(point.place_count):
         count = insert_sorted(best, count, view.places[at].expected_cost if at > MEC_PLACE else -1.0, at)
-    for at in range(1, point.peer_count):
+    for at in range(point.first_sv_peer, point.peer_count):
         peer = view.peers[at]
         if count < len(best) and peer.usable and _place_of(episode, view, peer.server) == CLOSED:
             count = insert_sorted(best, count, math.inf, point.place_count + at)
@@ -141,8 +141,9 @@ def _rates_bps(episode: Episode, view: View, processor: int, peer: Peer, snr_per
     """Return the rates up and down, beside the transfers that are in progress."""
     if processor == LOCAL_PLACE:
         return math.inf, math.inf
-    up_bps = rate_to_peer_bps(episode, view, peer, episode.vehicles[view.point.rv].tx_power_w, snr_per_w)
-    down_bps = rate_from_peer_bps(episode, view, peer, snr_per_w)
+    size_bytes = upload_bytes(view, peer)
+    up_bps = rate_to_peer_bps(episode, view, peer, size_bytes, episode.vehicles[view.point.rv].tx_power_w, snr_per_w)
+    down_bps = rate_from_peer_bps(episode, view, peer, size_bytes, snr_per_w)
     return up_bps / shared_link_slowdown(peer.uploads), down_bps / shared_link_slowdown(peer.downloads)
 
 

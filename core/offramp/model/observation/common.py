@@ -86,7 +86,7 @@ def rest_of_task(episode: Episode, work: Work, view: View) -> tuple[int, int, fl
 @rule
 def held_and_taken_svs(view: View) -> tuple[int, int]:
     held = taken = 0
-    for at in range(1, view.point.peer_count):
+    for at in range(view.point.first_sv_peer, view.point.peer_count):
         peer = view.peers[at]
         held += peer.usable and peer.held
         taken += peer.taken

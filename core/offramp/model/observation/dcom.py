@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from offramp.model.action import CLOSED
 from offramp.model.episode import NOBODY, Episode
 from offramp.model.jit import rule
-from offramp.model.kinds import LOCAL
+from offramp.model.kinds import LOCAL, MEC
 from offramp.model.observation.common import FIRST_SV_ACTION, LOCAL_ACTION, MEC_ACTION, Scales
 from offramp.model.ordering import insert_sorted
 from offramp.model.view import LAST_CHOICES, MEC_PLACE, NEAREST_RSU, NEAREST_RVS, NEAREST_SVS, View
@@ -91,13 +91,13 @@ def _observe_system(
     place_of_action[:] = CLOSED
     nearest = view.scratch[:NEAREST_SVS]
     count = 0
-    for peer in range(1, view.point.peer_count):
+    for peer in range(view.point.first_sv_peer, view.point.peer_count):
         count = insert_sorted(nearest, count, view.peers[peer].distance_m, peer)
     for at in range(view.point.place_count):
         place = view.places[at]
         if place.kind == LOCAL:
             place_of_action[LOCAL_ACTION] = at
-        elif at == MEC_PLACE:
+        elif at == MEC_PLACE and place.kind == MEC:
             place_of_action[MEC_ACTION] = at
         for near in range(count):
             if nearest[near].index == place.peer:

@@ -3,7 +3,7 @@
 import math
 
 from offramp.model.action import CLOSED
-from offramp.model.computing import compute_energy_j, run_s
+from offramp.model.computing import local_delay_and_energy, run_s
 from offramp.model.cost import weighted_cost
 from offramp.model.episode import Episode
 from offramp.model.jit import rule
@@ -73,7 +73,7 @@ def observe_onward(episode: Episode, view: View, measures: Measures, rows: Float
 
 @rule
 def _computing_cost(episode: Episode, place: Place, cycles: float) -> float:
-    energy_j = compute_energy_j(episode.constants, cycles, place.cpu_hz, True) if place.kind == LOCAL else 0.0
+    energy_j = local_delay_and_energy(episode.constants, place.cpu_hz, cycles)[1] if place.kind == LOCAL else 0.0
     own: float = weighted_cost(episode.constants, place.backlog_s + run_s(cycles, place.cpu_hz), energy_j)
     return own
 
@@ -88,8 +88,8 @@ def _with_onward_costs(
     cloud = len(episode.rsus)
     power_w = episode.vehicles[view.point.rv].tx_power_w
     last_wired = view.places[view.point.first_sv_place - 1]
-    up_bps = rate_to_peer_bps(episode, view, nearest, power_w, nearest.mean_snr_per_w)
-    down_bps = rate_from_peer_bps(episode, view, nearest, nearest.mean_snr_per_w)
+    up_bps = rate_to_peer_bps(episode, view, nearest, size_bytes, power_w, nearest.mean_snr_per_w)
+    down_bps = rate_from_peer_bps(episode, view, nearest, size_bytes, nearest.mean_snr_per_w)
     up_s = alone_s(size_bytes, up_bps) * shared_link_slowdown(nearest.uploads)
     down_s = alone_s(size_bytes, down_bps) * shared_link_slowdown(nearest.downloads)
     from_rv = math.inf

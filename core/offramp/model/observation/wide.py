@@ -5,7 +5,7 @@ against those of the place with the least expected cost, so one network can serv
 """
 
 from offramp.model.action import CLOSED
-from offramp.model.computing import compute_energy_j, local_delay_and_energy, run_s
+from offramp.model.computing import computation, compute_energy_j, local_delay_and_energy, run_s
 from offramp.model.cost import weighted_cost
 from offramp.model.episode import Episode
 from offramp.model.inputs import flow_into, gather_s
@@ -212,11 +212,11 @@ def _observe_option(episode: Episode, work: Work, view: View, at: int, measures:
         out[23] = share_of(point.near_bytes, input_bytes)
         return
     peer = view.peers[place.peer]
-    cycles = episode.subtasks[point.subtask].cycles
+    what = computation(episode, point.task, point.subtask, place.server, place.cpu_hz)
     out[12] = at_half(alone_s(input_bytes, place.rate_bps), time_s)
     out[27] = peer.held
     out[28] = at_half(peer.contact_s, 10 * place.expected_delay_s)
-    out[29] = share_of(compute_energy_j(constants, cycles, place.cpu_hz, False), peer.budget_left_j)
+    out[29] = share_of(compute_energy_j(constants, what), peer.budget_left_j)
 
 
 @rule
@@ -235,9 +235,8 @@ def _observe_work(episode: Episode, view: View, measures: Measures, out: Floats)
     out[6] = at_half(measures.fellow_bytes, measures.onward_bytes)
     out[7] = at_half(measures.onward_bytes, input_bytes)
     up_s = alone_s(measures.onward_bytes, nearest.rate_bps) * shared_link_slowdown(nearest.uploads)
-    down_s = alone_s(measures.onward_bytes, down_rate_bps(episode, view, nearest)) * shared_link_slowdown(
-        nearest.downloads
-    )
+    down_bps = down_rate_bps(episode, view, nearest, measures.onward_bytes)
+    down_s = alone_s(measures.onward_bytes, down_bps) * shared_link_slowdown(nearest.downloads)
     out[8] = at_half(up_s, time_s)
     out[9] = at_half(down_s, time_s)
     out[14] = at_half(measures.cycles_left, 4 * subtask.cycles)

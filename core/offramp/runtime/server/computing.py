@@ -62,8 +62,8 @@ class Computing:
             if not is_sent_ahead:
                 self._finish(order)
 
-        what = QueuedComputation(execute.cycles, self.speed_hz(execute), False, execute.priority, execute.due_s, at_s)
-        run = TimedRun(what, order.precedence, on_start)
+        what = self._server.world.computation(self._server.name, execute.cycles, self.speed_hz(execute))
+        run = TimedRun(QueuedComputation(what, execute.priority, execute.due_s, at_s), order.precedence, on_start)
         order.run = run
         self._executor.submit(run, on_end)
         if run.job and run.job.start_s == math.inf:
