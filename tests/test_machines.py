@@ -107,6 +107,7 @@ def test_each_job_ends_when_it_has_had_its_seconds_whatever_joins_or_is_withdraw
             withdraw(resource, jobs, leaving, stepped.now_s)
             stepped.leave(leaving)
         assert resource.jobs == len(stepped.left_s)
+        assert resource.work_s == pytest.approx(sum(jobs[one].seconds for one in stepped.left_s), abs=1e-9)
         assert work_left_s(resource, stepped.now_s) == pytest.approx(sum(stepped.left_s.values()), abs=1e-9)
     play_until(1e6)
     assert not stepped.left_s

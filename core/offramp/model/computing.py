@@ -66,7 +66,8 @@ def _admits(constants: Constants, computer: Resource, what: QueuedComputation) -
     has_room = computer.jobs < computer.capacity
     if not constants.admits_rule:
         return has_room
-    offered = OfferedComputation(what, computer.jobs, joined_work_s(computer, what.joined_s), computer.units)
+    left_s = joined_work_s(computer, what.joined_s)
+    offered = OfferedComputation(what, computer.jobs, left_s, computer.units, computer.work_s)
     return bool(ask_rule(constants.admits_rule, offered, has_room))
 
 

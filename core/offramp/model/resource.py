@@ -70,13 +70,15 @@ class Load:
 class Resource(Load):
     """A load, with its jobs. Those `running` are queued by their ends, of which `end_s` is the next.
 
-    `started` is the job that began last, and `joined` counts all that ever came.
+    `started` is the job that began last, and `joined` counts all that ever came. `work_s` is the expected seconds
+    of the jobs that run or wait, counted whole until they leave.
     """
 
     running: Small = NOBODY
     waiting: Small = NOBODY
     started: Small = NOBODY
     joined: int = 0
+    work_s: float = 0.0
     end_s: float = math.inf
 
 
@@ -107,6 +109,7 @@ def reset(resource: Resource, units: int, discipline: int, cpu_hz: float, capaci
     resource.waiting = NOBODY
     resource.started = NOBODY
     resource.joined = 0
+    resource.work_s = 0.0
     resource.end_s = math.inf
     resource.at_s = 0.0
     resource.served_s = 0.0
@@ -126,6 +129,7 @@ def join(resource: Resource, jobs: Rows[Job], row: int, now_s: float, key: float
         resource.empty_s = now_s + (left_s + job.seconds) / (busy + 1)
     resource.jobs += 1
     resource.joined += 1
+    resource.work_s += job.seconds + job.excess_s
     resource.excess_s += job.excess_s
     job.joined_s = now_s
     if busy < resource.units or resource.discipline == SHARED:
@@ -147,7 +151,7 @@ def end_job(resource: Resource, jobs: Rows[Job]) -> int:
     resource.served_s = jobs[row].key
     resource.running = pop(jobs, row)
     _forget_excess(resource, jobs[row])
-    _count_out(resource)
+    _count_out(resource, jobs[row])
     _fill_unit(resource, jobs)
     return row
 
@@ -162,7 +166,7 @@ def withdraw(resource: Resource, jobs: Rows[Job], row: int, now_s: float) -> flo
     if left_s < math.inf:
         resource.empty_s -= left_s / min(resource.jobs, resource.units)
     _forget_excess(resource, job)
-    _count_out(resource)
+    _count_out(resource, job)
     if is_waiting:
         resource.waiting = remove(jobs, resource.waiting, row)
     else:
@@ -243,12 +247,14 @@ def _forget_excess(resource: Resource, job: Job) -> None:
 
 
 @rule
-def _count_out(resource: Resource) -> None:
+def _count_out(resource: Resource, job: Job) -> None:
     """Count one job fewer. Where that leaves a unit idle, the work that is left lasts longer on the others."""
     resource.jobs -= 1
+    resource.work_s -= job.seconds + job.excess_s
     if resource.jobs == 0:  # Starting afresh keeps rounding errors from adding up.
         resource.empty_s = resource.at_s
         resource.served_s = 0.0
+        resource.work_s = 0.0
         resource.excess_s = 0.0
         resource.excess_rate = 0.0
     elif resource.jobs < resource.units:

@@ -79,9 +79,13 @@ class QueuedComputation(NamedTuple):
 
 
 class OfferedComputation(NamedTuple):
-    """A computation that would join, with the `jobs` that run or wait there, and what they need of one core."""
+    """A computation that would join, with the `jobs` that run or wait there, and what they need of one core.
+
+    That is `work_left_s` from now on, and `work_s` from their starts to their ends.
+    """
 
     queued: QueuedComputation
     jobs: int
     work_left_s: float
     cores: int
+    work_s: float
