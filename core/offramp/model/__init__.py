@@ -7,7 +7,7 @@ An `episode` has the vehicles, servers and tasks, and `work` what changes while 
    them up.
 3. A policy answers with an `action`, which `subtasks.start_subtask` carries out: it stores that place's route.
 4. The engine walks the route. Each leg is a job at a `resource`: a computer, a radio link or a wire.
-5. `cost` weighs the task's delay and energy.
+5. `cost` weighs the task's delay and energy. `failures` says when it ends before its last result.
 
 A rule is a plain function of records. A record is a dataclass in ordinary Python and a row of a table (`tables`) in
 compiled code (`jit`). Equation numbers are those of Geng et al. 2023, doi:10.1109/JIOT.2023.3247013.
