@@ -30,7 +30,7 @@ HARD = {
     },
 }
 RIVALS = ("coop", "dcom", "priced", "heft", "mec", "local")
-FINISHED, COST, MISSED = map(SUMS.index, ("finished", "cost", "missed"))
+ENDED, COST, MISSED = map(SUMS.index, ("ended", "cost", "missed"))
 
 
 def pool_of(scenario, policy, episodes, seed):
@@ -57,10 +57,10 @@ def coverage(own, greedy, episodes, trials):
         costs = paired.cost_intervals("own")
         figures = {
             "ratio": (costs.ratio, ratio),
-            "difference": (costs.difference, extra[COST] / total[FINISHED]),
-            "cost": (mean_interval(paired.sums["own"], "cost"), total[COST] / total[FINISHED]),
-            "missed": (mean_interval(paired.sums["own"], "missed"), total[MISSED] / total[FINISHED]),
-            "more missed": (paired.extra_missed_interval("own"), extra[MISSED] / total[FINISHED]),
+            "difference": (costs.difference, extra[COST] / total[ENDED]),
+            "cost": (mean_interval(paired.sums["own"], "cost"), total[COST] / total[ENDED]),
+            "missed": (mean_interval(paired.sums["own"], "missed"), total[MISSED] / total[ENDED]),
+            "more missed": (paired.extra_missed_interval("own"), extra[MISSED] / total[ENDED]),
             "bootstrap": (bootstrap_of_ratio(own[drawn, COST], greedy[drawn, COST], random), ratio),
         }
         for name, (ci95, truth) in figures.items():

@@ -121,7 +121,7 @@ class Troubled(VirtualTestbed):
         """A subtask that used a far input waited for its wire. An output that was lost has been made again since."""
         outcome = self.outcome()
         episode, progress = outcome.episode, outcome.progress
-        for task in outcome.tasks[outcome.finished]:
+        for task in outcome.tasks[outcome.ended]:
             for row in range(task.first_subtask, task.first_subtask + task.subtask_count):
                 own, subtask = progress[row], episode.subtasks[row]
                 assert task.release_s <= own.decided_s <= own.joined_s <= own.compute_start_s, "it starts too soon"

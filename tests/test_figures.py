@@ -140,7 +140,7 @@ def test_a_live_run_stands_beside_its_twin_and_baselines(compared):
     axes = figures_of("live", summary)["time"]().axes[0]
     assert rows_of(axes) == ["greedy, live", "greedy, simulated", "local, simulated"]
     assert bars_of(axes)["queue"] == pytest.approx([own["delay_parts_s"]["queue"] for own in (live, twin, local)])
-    assert figures_of("live", {"policy": "greedy", "finished": 0, "simulated": None, "baselines": {}}) == {}
+    assert figures_of("live", {"policy": "greedy", "ended": 0, "simulated": None, "baselines": {}}) == {}
 
 
 def test_a_sweep_draws_the_means_of_its_rows_and_their_verdicts(tmp_path):

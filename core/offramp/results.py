@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from offramp.errors import InputError
 from offramp.model.cost import has_missed, task_cost, task_figures
 from offramp.model.episode import Episode, Task, released_tasks
+from offramp.model.failures import NO_FAILURE
 from offramp.model.jit import kernel
 from offramp.model.legs import Hop
 from offramp.model.tables import Table
-from offramp.model.work import Progress
+from offramp.model.work import WITHDRAWN, Progress
 
 if TYPE_CHECKING:
     from offramp.episodes import World
@@ -33,6 +34,8 @@ SUBTASK_FIGURES = (
     "compute_end_s",
     "download_s",
 )
+SUBTASK_STATES = ("done", "withdrawn", "skipped")
+"""The words for the states from `work.DONE` on."""
 NEVER_ENDS = "never ends: a link's rate falls to zero as its vehicle drives away"
 
 
@@ -40,14 +43,14 @@ NEVER_ENDS = "never ends: a link's rate falls to zero as its vehicle drives away
 def _fill_figures(
     episode: Episode,
     progress: Table[Progress],
-    finished: NDArray[np.bool_],
+    ended: NDArray[np.bool_],
     failures: NDArray[np.int8],
     figures: NDArray[np.float64],
 ) -> None:
-    """Fill `finished`, `failures`, and a row of `figures` each with the delays, the energies and the costs."""
-    for at in range(len(finished)):
+    """Fill `ended`, `failures`, and a row of `figures` each with the delays, the energies and the costs."""
+    for at in range(len(ended)):
         task = task_figures(progress, episode.tasks[at])
-        finished[at] = task.ended
+        ended[at] = task.ended
         failures[at] = task.failure
         figures[0, at] = task.delay_s
         figures[1, at] = task.energy_j
@@ -55,11 +58,16 @@ def _fill_figures(
             figures[2, at] = task_cost(episode, at, task)
 
 
+def last_attempts(progress: Table[Progress]) -> NDArray[np.int32]:
+    """Return how many attempts at each subtask came before the one that its row describes."""
+    return np.asarray(progress["lost_results"] - (progress["lost"] & (progress["state"] == WITHDRAWN)))
+
+
 @dataclass(frozen=True)
 class Outcome:
-    """The arrays have an item for each of the episode's tasks, of which only the `finished` count.
+    """The arrays have an item for each of the episode's tasks, of which only those that have `ended` count.
 
-    Those include the ones that failed, whose `failure` is its position in `failures.FAILURES`.
+    Such a task has `completed`, or has a `failure`, which is a position in `failures.FAILURES`.
 
     From the protocol engine, it has the RVs' task `records` too.
     """
@@ -69,7 +77,7 @@ class Outcome:
     episode: Episode
     progress: Table[Progress]
     tasks: Table[Task]
-    finished: NDArray[np.bool_]
+    ended: NDArray[np.bool_]
     failure: NDArray[np.int8]
     delay_s: NDArray[np.float64]
     energy_j: NDArray[np.float64]
@@ -83,12 +91,12 @@ class Outcome:
     ) -> "Outcome":
         tasks = released_tasks(episode)
         progress = progress[: int(tasks["subtask_count"].sum())]
-        finished = np.zeros(len(tasks), bool)
+        ended = np.zeros(len(tasks), bool)
         figures = np.zeros((3, len(tasks)))
         failure = np.zeros(len(tasks), np.int8)
-        _fill_figures(episode, progress, finished, failure, figures)
+        _fill_figures(episode, progress, ended, failure, figures)
         delay_s, energy_j, cost = figures
-        return cls(world, number, episode, progress, tasks, finished, failure, delay_s, energy_j, cost, hops)
+        return cls(world, number, episode, progress, tasks, ended, failure, delay_s, energy_j, cost, hops)
 
     def hops(self) -> Table[Hop]:
         """Return the radio transfers of the subtasks' last attempts, by subtask and then in the order of time.
@@ -96,8 +104,20 @@ class Outcome:
         The simulator gives none unless it was asked to log them.
         """
         logged = self.logged_hops
-        last = np.flatnonzero(logged["attempt"] == self.progress["lost_results"][logged["subtask"]])
+        last = np.flatnonzero(logged["attempt"] == last_attempts(self.progress)[logged["subtask"]])
         return logged[last[logged["subtask"][last].argsort(kind="stable")]]
+
+    @property
+    def completed(self) -> NDArray[np.bool_]:
+        return np.asarray(self.ended & (self.failure == NO_FAILURE))
+
+    @property
+    def stay_s(self) -> NDArray[np.float64]:
+        """The time from each task's release to its end. A failed task's `delay_s` may be longer."""
+        if not self.failure.any():
+            return self.delay_s
+        end_s = np.maximum.reduceat(self.progress["finish_s"], self.tasks["first_subtask"])
+        return np.where(self.failure == NO_FAILURE, self.delay_s, end_s - self.tasks["release_s"])
 
     @property
     def missed(self) -> NDArray[np.bool_]:
@@ -114,5 +134,5 @@ class Outcome:
         return np.column_stack([getattr(self, name) for name in TASK_FIGURES])
 
     def check_ended(self, policy: str) -> None:
-        if not self.finished.all():
+        if not self.ended.all():
             raise InputError(f"under {policy}, episode {self.number} {NEVER_ENDS}")

@@ -130,7 +130,7 @@ class Training:
         for outcome in play(world, policy, range(self.settings.validation_episodes)):
             totals.add(outcome)
             reward += summed_paper_reward(outcome)
-        if not totals.finished:
+        if not totals.ended:
             raise InputError("no task is released in the validation episodes; raise `training.validation_episodes`")
         summary = totals.summary()
         mean_reward = reward / (summary["decisions"] - summary["lost_results"])

@@ -86,7 +86,7 @@ def _greedy_keeps_up(world: World, number: int) -> bool:
     totals = Totals()
     outcome = next(attempt(world, PlainPolicy("greedy"), [number]))
     totals.add(outcome)
-    return bool(totals.finished and outcome.finished.all() and not totals.backlog.grows())
+    return bool(totals.ended and outcome.ended.all() and not totals.backlog.grows())
 
 
 class EnvConfig:

@@ -50,6 +50,7 @@ def choose_plainly(policy: int, episode: Episode, work: Work, view: View) -> int
         return int(random_choice(subtask.key, attempt) * view.point.place_count)
     if policy == SCRIPTED:
         if is_wired(subtask.scripted_kind) and not is_covered(view):
+            work.progress[view.point.subtask].fell_back = True
             return LOCAL_PLACE
         return place_of(view, subtask.scripted_kind, subtask.scripted_server)
     choice = mec_or_local

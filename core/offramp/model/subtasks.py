@@ -53,6 +53,7 @@ def start_subtask(episode: Episode, work: Work, rv_state: RvState, view: View, a
         progress.first_decided_s = now_s
     progress.upload_s = 0.0
     progress.fetch_s = 0.0
+    progress.link_wait_s = 0.0
     progress.download_s = 0.0
     progress.joined_s = math.inf
     progress.compute_start_s = math.inf

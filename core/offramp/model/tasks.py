@@ -11,6 +11,7 @@ from offramp.model.episode import NOBODY, Constants, Episode
 from offramp.model.failures import MOST_LOST_RESULTS, OUT_OF_RANGE, RESULT_LOST, condemn, reprieve, watch_deadline
 from offramp.model.inputs import locate_inputs
 from offramp.model.jit import rule
+from offramp.model.kinds import CLOUD, MEC
 from offramp.model.places import list_places
 from offramp.model.queues import pop, push, remove
 from offramp.model.ranking import rank_subtasks
@@ -79,6 +80,8 @@ def _take_result(episode: Episode, work: Work, rv_state: RvState, row: int) -> N
     if progress.lost:
         progress.lost = False
         progress.lost_results += 1
+        progress.lost_at_rsus += progress.kind == MEC
+        progress.lost_at_cloud += progress.kind == CLOUD
         withdraw_subtask(episode, work, rv_state, row)
         if episode.constants.fails_on_lost or progress.lost_results >= MOST_LOST_RESULTS:
             condemn(work, rv_state, progress.task, RESULT_LOST, progress.finish_s)
@@ -127,6 +130,7 @@ def fail_task(episode: Episode, work: Work, rv_state: RvState) -> None:
         progress = work.progress[row]
         if progress.state == DONE:
             continue
+        progress.lost = progress.state == UNDECIDED and progress.lost_results > 0
         if progress.state == IN_FLIGHT:
             _abandon_subtask(episode, work, rv_state, row, failed_s)
             progress.state = WITHDRAWN

@@ -32,9 +32,13 @@ class Progress(Queued):
 
     It was decided nearest to the RSU `via`, and if its place is wired, the RSU `way` took its upload. In flight, its
     route goes on at the stored leg `next_leg`. `upload_s`, `fetch_s` and `download_s` are how long their links served
-    its upload, its far inputs and its result. `heft` sets its `planned_node`.
+    its upload, its far inputs and its result, and `link_wait_s` how long those waited for the radio or their links.
+    `heft` sets its `planned_node`. It `fell_back` if it ran locally since no RSU was there for its script.
 
-    If it was withdrawn or skipped, it has its task's `failure`, and the time of that as its `finish_s`.
+    Of its `lost_results`, those that were not `lost_at_rsus` or `lost_at_cloud` were SVs'.
+
+    If it was withdrawn or skipped, it has its task's `failure`, and the time of that as its `finish_s`. It is then
+    `lost` if its last attempt is among its `lost_results`.
     """
 
     rv: Small = 0
@@ -49,12 +53,16 @@ class Progress(Queued):
     state: Tiny = 0
     kind: Tiny = 0
     failure: Tiny = 0
+    lost_at_rsus: Tiny = 0
+    lost_at_cloud: Tiny = 0
     lost: bool = False
+    fell_back: bool = False
     cycles: float = 0.0
     first_decided_s: float = 0.0
     decided_s: float = 0.0
     upload_s: float = 0.0
     fetch_s: float = 0.0
+    link_wait_s: float = 0.0
     joined_s: float = 0.0
     compute_start_s: float = 0.0
     compute_end_s: float = 0.0
@@ -222,6 +230,9 @@ def rewind_task(episode: Episode, work: Work, at: int) -> None:
         progress.results_in = 0
         progress.lost = False
         progress.lost_results = 0
+        progress.lost_at_rsus = 0
+        progress.lost_at_cloud = 0
+        progress.fell_back = False
         progress.failure = 0
         progress.energy_j = 0.0
         progress.server_energy_j = 0.0

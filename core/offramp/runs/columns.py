@@ -29,6 +29,7 @@ class Labels(NamedTuple):
 
 
 Column = Labels | NDArray[Any]
+"""NaN stands for no value: None, null, or an empty cell."""
 Columns = Mapping[str, Column]
 _Spelling = Callable[[Any], bytes]
 
@@ -40,6 +41,8 @@ def as_dictionaries(columns: Columns) -> list[dict[str, Any]]:
 def as_list(column: Column) -> list[Any]:
     if isinstance(column, Labels):
         column = np.array(column.values, object)[column.codes]
+    elif column.dtype == float and np.isnan(column).any():
+        column = np.where(np.isnan(column), np.array(None), column)
     values: list[Any] = column.tolist()
     return values
 
@@ -96,7 +99,7 @@ def _texts(column: Column, spell: _Spelling) -> list[bytes]:
     numbers = np.ascontiguousarray(column[:1] if is_constant else column)
     text = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)
     if b"n" in text:  # It has null for infinity.
-        return list(map(spell, numbers.tolist()))
+        return list(map(spell, as_list(numbers)))
     return text[1:-1].split(b",")
 
 

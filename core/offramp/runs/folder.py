@@ -26,7 +26,21 @@ from offramp.settings import read_settings, validate
 
 RUN_FORMAT = 2
 LOGS = "logs"
-TEXT_COLUMNS = ("task", "subtask", "vehicle", "place", "server", "kind", "class", "policy", "sender", "receiver")
+TEXT_COLUMNS = (
+    "task",
+    "subtask",
+    "vehicle",
+    "place",
+    "server",
+    "kind",
+    "class",
+    "policy",
+    "sender",
+    "receiver",
+    "failure",
+    "state",
+)
+_MAY_BE_EMPTY = ("decided_s", "joined_s", "compute_start_s", "compute_end_s", "finish_s")
 _MOST_TASKS_AS_YAML = 500  # JSON is YAML too, and ten times as quick to write and to read.
 
 
@@ -196,6 +210,8 @@ class RunFolder:
 def _parse(key: str, text: str) -> Any:
     if key in TEXT_COLUMNS:
         return text.removeprefix("'")
+    if not text and key in _MAY_BE_EMPTY:
+        return None
     if text in ("True", "False"):
         return text == "True"
     return int(text) if key in ("episode", "lost_results") else float(text)

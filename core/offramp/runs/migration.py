@@ -7,6 +7,7 @@ in only what is missing. What a release did not measure becomes None, or an empt
 from typing import TYPE_CHECKING, Any
 
 from offramp.defaults import MODEL
+from offramp.model.failures import FAILURES
 from offramp.runs.phases import with_all_times
 
 if TYPE_CHECKING:
@@ -42,13 +43,15 @@ def upgrade_summary(summary: Keys, manifest: Keys) -> None:
             _fill(summary, engine=MODEL, network_ignored=False, episodes_differ_in=None)
             for figures in summary["policies"].values():
                 _upgrade_figures(figures)
-                _fill(figures, engine=MODEL, extra_miss_rate_ci95=None)
+                _fill(figures, engine=MODEL, extra_miss_rate_ci95=None, completion_rate_ci95=None)
         case "live":
             _upgrade_live(summary)
         case "sweep":
             _fill(summary, varied=manifest["varied"], caveats=[], keys_without_effect=[])
             for row in summary["rows"]:
                 _fill(row, cloud_share=0.0, engine=MODEL, **dict.fromkeys(_UNMEASURED_IN_SWEEP_ROWS))
+                _fill(row, **{f"failures.{reason}": 0 for reason in FAILURES[1:]})
+                _fill_completion(row)
         case "training":
             _fill(summary, episodes_differ_in=None)
             for validation in filter(None, (*summary["validations"], summary["best"])):
@@ -58,11 +61,11 @@ def upgrade_summary(summary: Keys, manifest: Keys) -> None:
 
 
 def upgrade_row(row: Keys) -> Keys:
-    """Return a row of tasks.csv, twin.csv or subtasks.csv with the columns that release 0.1.0 did not write."""
+    """Return a row of tasks.csv, twin.csv or subtasks.csv with the columns that the releases did not write."""
     if "subtask" not in row:
-        return {"class": "", "priority": 0.0} | row
+        return {"class": "", "priority": 0.0, "failure": ""} | row
     kind = row["place"] if row["place"] in ("local", "mec") else "sv"  # It had no cloud, and no other RSUs.
-    return {"kind": kind, "output_bytes": 0.0} | with_all_times(row)
+    return {"kind": kind, "output_bytes": 0.0, "link_wait_s": 0.0, "state": "done"} | with_all_times(row)
 
 
 def upgrade_journal_entry(entry: "JournalEntry") -> None:
@@ -81,12 +84,28 @@ def _upgrade_figures(figures: Keys) -> None:
     _fill(figures, delay_percentiles_s={}, delay_quantiles_s={}, deadline_range_s=[None, None], delay_parts_s={})
     _fill(figures, classes={}, place_kinds=list(figures["places"]), overloaded=None)
     _fill(figures["places"], cloud=0.0)
+    _fill(figures, fallbacks=0)
+    for own in (figures, *figures["classes"].values()):
+        _fill(own, ended=own["finished"], failures={})
+        _fill_completion(own)
+        if own["delay_parts_s"]:
+            _fill(own["delay_parts_s"], **dict.fromkeys(("link_wait", "padding"), 0.0 if own["ended"] else None))
+    for arm in figures.get("policies", {}).values():
+        _upgrade_figures(arm)
+
+
+def _fill_completion(figures: Keys) -> None:
+    """Say that no task failed, as none could."""
+    _fill(figures, failed=0, completion_rate=1.0 if figures["finished"] else None)
 
 
 def _upgrade_live(summary: Keys) -> None:
     twin = summary["simulated"]
-    for figures in filter(None, (summary, twin, *summary["baselines"].values())):
+    for figures in filter(None, (summary, twin, summary.get("ideal"), *summary["baselines"].values())):
         _upgrade_figures(figures)
+    for arm in summary.get("policies", {}).values():
+        for figures in filter(None, (arm["simulated"], arm["ideal"])):
+            _upgrade_figures(figures)
     gap = None
     if twin:
         _fill(twin, engine=MODEL)

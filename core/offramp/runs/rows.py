@@ -1,4 +1,4 @@
-"""A row for each finished task, each of its subtasks and their radio legs, as in the CSV files and under `--tasks`."""
+"""A row for each ended task, each of its subtasks and their radio legs, as in the CSV files and under `--tasks`."""
 
 import bisect
 import itertools
@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offramp.model.episode import Task
+from offramp.model.failures import FAILURES
 from offramp.model.kinds import KINDS
 from offramp.model.legs import Hop
 from offramp.model.tables import Table, records_of
-from offramp.model.work import Progress
-from offramp.results import SUBTASK_FIGURES, Outcome, Row
+from offramp.model.work import DONE, SKIPPED, Progress
+from offramp.results import SUBTASK_FIGURES, SUBTASK_STATES, Outcome, Row
 from offramp.runs.columns import Column, Columns, Labels, as_csv, as_dictionaries, as_list, as_nested_json
 from offramp.task_rows import SUBMITTED
 
@@ -22,7 +23,8 @@ if TYPE_CHECKING:
 
 _SUBTASKS_A_PIECE = 1600  # Its text takes about 2 MB while it is made.
 _TASK_FIGURES = ("delay_s", "energy_j", "cost", "missed", "over_energy_limit")
-_KIND_NAMES = [kind.name for kind in KINDS]
+_KIND_NAMES = [*(kind.name for kind in KINDS), ""]
+_NO_KIND = len(KINDS)
 
 
 class CsvRows(NamedTuple):
@@ -84,18 +86,20 @@ class RowMaker:
         self._subtask_id_lists: dict[object, list[str]] = {}
 
     def pieces(self, outcome: Outcome) -> Iterator[Piece]:
-        """Yield the finished tasks, some at a time, since an episode may have millions of rows."""
+        """Yield the ended tasks, some at a time, since an episode may have millions of rows."""
         figures = {name: getattr(outcome, name) for name in _TASK_FIGURES}
-        finished = np.flatnonzero(outcome.finished)
-        piece_of = outcome.tasks["subtask_count"][finished].cumsum() // _SUBTASKS_A_PIECE
-        if not len(finished):
+        ended = np.flatnonzero(outcome.ended)
+        piece_of = outcome.tasks["subtask_count"][ended].cumsum() // _SUBTASKS_A_PIECE
+        if not len(ended):
             return
         hops = outcome.hops()
-        for rows in np.split(finished, np.flatnonzero(np.diff(piece_of)) + 1):
+        for rows in np.split(ended, np.flatnonzero(np.diff(piece_of)) + 1):
             own_figures = {name: own[rows] for name, own in figures.items()}
-            yield self._piece(outcome, outcome.tasks[rows], own_figures, hops)
+            yield self._piece(outcome, outcome.tasks[rows], own_figures, outcome.failure[rows], hops)
 
-    def _piece(self, outcome: Outcome, tasks: Table[Task], figures: Columns, hops: Table[Hop]) -> Piece:
+    def _piece(
+        self, outcome: Outcome, tasks: Table[Task], figures: Columns, failure: NDArray[np.int8], hops: Table[Hop]
+    ) -> Piece:
         world = self._world
         records = records_of(Task, tasks)
         counts = tasks["subtask_count"]
@@ -106,6 +110,8 @@ class RowMaker:
         rows = tasks["first_subtask"][owners] + positions
         subtasks = _taken(outcome.episode.subtasks, rows)
         progress = _taken(outcome.progress, rows)
+        if failure.any():
+            progress = _without_unreached(progress)
         used, vehicle_codes = np.unique(tasks["vehicle"], return_inverse=True)
         vehicles = [world.resolved.vehicle_ids[row] for row in used.tolist()]
         of_tasks: dict[str, Column] = {
@@ -119,6 +125,7 @@ class RowMaker:
         }
         if self._policies is not None:
             of_tasks["policy"] = Labels([self._policies[name] for name in vehicles], vehicle_codes)
+        of_tasks["failure"] = Labels(FAILURES, failure)
         task_ids = Labels(ids, owners)
         subtask_ids = self._subtask_ids(records, owners, positions)
         of_subtasks: dict[str, Column] = {
@@ -130,6 +137,8 @@ class RowMaker:
             **{name: progress[name] for name in SUBTASK_FIGURES},
             "output_bytes": subtasks["output_bytes"],
             "kind": Labels(_KIND_NAMES, progress["kind"]),
+            "link_wait_s": progress["link_wait_s"],
+            "state": Labels(SUBTASK_STATES, progress["state"] - DONE),
         }
         of_hops = self._hops(outcome.number, hops, rows, task_ids, subtask_ids)
         return Piece(outcome.number, of_tasks, of_subtasks, of_hops, ends.tolist())
@@ -180,14 +189,29 @@ class RowMaker:
         directory = self._world.directory
         server = progress["server"].astype(np.int64)
         via = progress["via"]
-        used, codes = np.unique((2 * server + (server == via)) * len(KINDS) + progress["kind"], return_inverse=True)
+        combined = (2 * server + (server == via)) * len(_KIND_NAMES) + progress["kind"]
+        used, codes = np.unique(combined, return_inverse=True)
         samples = np.zeros(len(used), np.int64)
         samples[codes] = np.arange(len(codes))
         places = list(zip(*(progress[name][samples].tolist() for name in ("kind", "server", "via")), strict=True))
         return {
-            "place": Labels([directory.place_name(*place) for place in places], codes),
-            "server": Labels([directory.server_id(*place[:2]) for place in places], codes),
+            "place": Labels(["" if place[0] == _NO_KIND else directory.place_name(*place) for place in places], codes),
+            "server": Labels(
+                ["" if place[0] == _NO_KIND else directory.server_id(*place[:2]) for place in places], codes
+            ),
         }
+
+
+def _without_unreached(progress: Table[Progress]) -> Table[Progress]:
+    """Return a copy with NaN for the times that a failed task's subtasks never reached, and no kind for the skipped."""
+    progress = progress.copy()
+    is_skipped = progress["state"] == SKIPPED
+    progress["kind"][is_skipped] = _NO_KIND
+    for name in ("decided_s", "joined_s", "compute_start_s", "compute_end_s", "finish_s"):
+        progress[name][is_skipped | np.isinf(progress[name])] = np.nan
+    for name in ("link_wait_s", "upload_s", "fetch_s", "download_s"):
+        progress[name][is_skipped] = 0.0
+    return progress
 
 
 def _taken(table: Table[Any], rows: NDArray[np.int64]) -> Table[Any]:

@@ -62,7 +62,7 @@ def attempt(
     for some in batches(world, numbers, 1 if policy.keeps_notes else batch_size):
         if policy.needs_future:
             for starts in zip(*(attempt(world, start, some, logs_hops=True) for start in policy.starts), strict=True):
-                whole = (start for start in starts if start.finished.all())
+                whole = (start for start in starts if start.ended.all())
                 yield improve(min(whole, key=lambda start: start.cost.sum()), policy.replays)
         elif policy.keeps_notes:
             yield play_with_callbacks(world, policy, some[0])

@@ -15,7 +15,7 @@ from offramp.model.tasks import fail_task
 from offramp.model.work import IN_FLIGHT
 from offramp.simulator.agenda import schedule_end
 from offramp.simulator.state import State
-from offramp.simulator.walking import pass_radio_on, record_transfer
+from offramp.simulator.walking import pass_radio_on, record_transfer, record_wait
 
 
 @rule
@@ -42,6 +42,7 @@ def _withdraw_leg(episode: Episode, state: State, stored: int) -> None:
     job = work.routes.jobs[stored]
     progress = work.progress[job.subtask]
     if job.state == AWAITING_RADIO:
+        record_wait(state, stored, state.cursor.now_s)
         leave_radio_queue(work, state.rv_states[progress.rv], stored)
     elif job.state == WAITING and leg.medium == COMPUTER and is_wired(progress.kind):
         remove_incoming(work.resources[leg.resource], leg.amount)
@@ -52,4 +53,6 @@ def _withdraw_leg(episode: Episode, state: State, stored: int) -> None:
             withdraw(work.resources[leg.resource], work.routes.jobs, stored, state.cursor.now_s)
             if job.start_s < math.inf:
                 record_transfer(state, stored)
+            else:
+                record_wait(state, stored, state.cursor.now_s)
         schedule_end(episode, state, leg.resource)

@@ -70,7 +70,7 @@ def improve(start: Outcome, replays: int) -> Outcome:
     search(np.arange(len(start.tasks)), math.inf, 0)
     found = batch.outcome(0)
     # A plan has one place for a subtask, so it may not replay a start in which results were lost.
-    return found if found.finished.all() and found.cost.sum() < start.cost.sum() else start
+    return found if found.ended.all() and found.cost.sum() < start.cost.sum() else start
 
 
 def _stretches(start: Outcome) -> Iterator[tuple[Rows, float]]:

@@ -2,6 +2,7 @@
 
 from offramp.model.jit import rule
 from offramp.model.legs import Leg
+from offramp.model.work import UNDECIDED, WITHDRAWN
 from offramp.simulator.state import State
 
 
@@ -28,7 +29,9 @@ def _drop_lost_attempts(state: State) -> None:
     kept = 0
     for at in range(state.cursor.hop_count):
         hop = state.hops[at]
-        if hop.attempt == state.work.progress[hop.subtask].lost_results:
+        progress = state.work.progress[hop.subtask]
+        last_was_lost = progress.state == UNDECIDED or (progress.state == WITHDRAWN and progress.lost)
+        if hop.attempt == progress.lost_results - last_was_lost:
             state.hops[kept] = hop
             kept += 1
     state.cursor.hop_count = kept

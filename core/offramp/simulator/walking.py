@@ -25,7 +25,7 @@ from offramp.model.nodes import wired_server, wires_resource
 from offramp.model.radio import alone_s, downlink_rate_bps
 from offramp.model.radio_queue import hand_on_radio, queue_for_radio
 from offramp.model.resource import end_job, join, queue_key
-from offramp.model.route_store import ENDED, REFUSED, STARTED, WAITING, free_leg
+from offramp.model.route_store import AWAITING_RADIO, ENDED, REFUSED, STARTED, WAITING, free_leg
 from offramp.model.routes import hand_over
 from offramp.model.subtasks import compute_until, end_upload, expect_result, record_computing, start_computing
 from offramp.simulator.agenda import schedule_end, schedule_look
@@ -126,6 +126,7 @@ def _start_transfer(episode: Episode, state: State, stored: int, is_new: bool) -
         _end_transfer(episode, state, stored)
         return
     if episode.constants.immediate and leg.source == rv:
+        job.joined_s = state.cursor.now_s
         queue_for_radio(state.work, state.rv_states[rv], stored)
         stored = hand_on_radio(state.work, state.rv_states[rv])
     if stored != NOBODY:
@@ -158,6 +159,8 @@ def _join_link(episode: Episode, state: State, stored: int) -> None:
     task = episode.tasks[work.progress[job.subtask].task]
     earlier_end_s = link.end_s
     earlier_first = link.running
+    if job.state == AWAITING_RADIO:
+        record_wait(state, stored, state.cursor.now_s)
     job.state = STARTED
     join(link, work.routes.jobs, stored, state.cursor.now_s, queue_key(link, task.priority, task_due_s(task)))
     if link.end_s != earlier_end_s or link.running != earlier_first:
@@ -221,6 +224,14 @@ def _end_transfer(episode: Episode, state: State, stored: int) -> None:
 
 
 @rule
+def record_wait(state: State, stored: int, until_s: float) -> None:
+    """Record that a radio leg has waited until then in the queue that it last joined."""
+    job = state.work.routes.jobs[stored]
+    if is_radio(state.work.routes.legs[stored]):
+        state.work.progress[job.subtask].link_wait_s += until_s - job.joined_s
+
+
+@rule
 def record_transfer(state: State, stored: int) -> None:
     """Record a transfer that its link has served until now. The end of its own upload frees the RV's radio."""
     leg = state.work.routes.legs[stored]
@@ -228,6 +239,8 @@ def record_transfer(state: State, stored: int) -> None:
     progress = state.work.progress[job.subtask]
     took_s = state.cursor.now_s - job.start_s
     job.state = ENDED
+    if job.seconds:
+        record_wait(state, stored, job.start_s)
     if took_s and is_radio(leg):
         log_hop(state, job.subtask, leg, job.start_s)
     if leg.source == progress.rv:

@@ -20,9 +20,17 @@ from offramp.scenario import ResolvedScenario
 from offramp.summary.backlog import Backlog, stays_of
 from offramp.summary.delay_parts import SPANS, delay_parts_s, spans_by_class
 from offramp.summary.percentiles import Percentiles
-from offramp.summary.sums import MEANS, SUMS, sums_by_class
+from offramp.summary.sums import MEANS, REASONS, SUMS, sums_by_class
 
-_TABULATED_FOR_A_CLASS = ("finished", "mean_cost", "mean_delay_s", "mean_energy_j", "deadline_miss_rate")
+_TABULATED_FOR_A_CLASS = (
+    "finished",
+    "mean_cost",
+    "mean_delay_s",
+    "mean_energy_j",
+    "deadline_miss_rate",
+    "failed",
+    "completion_rate",
+)
 
 
 class RefusalCounts:
@@ -59,8 +67,8 @@ class EpisodeFigures(NamedTuple):
 
     @classmethod
     def of(cls, outcome: Outcome, only: NDArray[np.bool_] | None = None) -> "EpisodeFigures":
-        """Return the figures of the finished tasks, or of `only` those marked. The backlog is always that of all."""
-        chosen = outcome.finished if only is None else only
+        """Return the figures of the ended tasks, or of `only` those marked. The backlog is always that of all."""
+        chosen = outcome.ended if only is None else only
         records = outcome.records or ()
         refusal_counts = RefusalCounts()
         classes = outcome.tasks["task_class"][chosen] if outcome.world.class_names else None
@@ -115,11 +123,11 @@ class Totals:
         return float(self._sums[:, SUMS.index(name)].sum())
 
     @property
-    def finished(self) -> int:
-        return int(self["finished"])
+    def ended(self) -> int:
+        return int(self["ended"])
 
     def add(self, outcome: Outcome, only: NDArray[np.bool_] | None = None) -> NDArray[np.float64]:
-        """Count the finished tasks, or `only` those marked, and return their SUMS."""
+        """Count the ended tasks, or `only` those marked, and return their SUMS."""
         self._resolved = outcome.world.resolved
         figures = EpisodeFigures.of(outcome, only)
         self.merge(figures)
@@ -149,6 +157,7 @@ class Totals:
         }
         summary["place_kinds"] = place_kinds(self._resolved) if self._resolved else []
         summary["overloaded"] = self.backlog.grows()
+        summary["fallbacks"] = int(self["fallbacks"])
         if self._released:
             summary |= self._live_counts()
         return summary
@@ -161,15 +170,19 @@ class Totals:
     def _figures(sums: NDArray[np.float64], spans_s: NDArray[np.float64], delays: _Delays) -> dict[str, Any]:
         """Return the figures of some tasks. Means and percentiles over no task at all are None."""
         total = dict(zip(SUMS, sums.tolist(), strict=True))
-        finished = int(total["finished"])
+        ended = int(total["ended"])
+        failures = {reason: int(total[reason]) for reason in REASONS if total[reason]}
         decisions = int(sum(total[kind] for kind in KINDS_BY_NAME))
-        return {key: total[column] / finished if finished else None for key, column in MEANS.items()} | {
-            "finished": finished,
+        return {key: total[column] / ended if ended else None for key, column in MEANS.items()} | {
+            "ended": ended,
+            "finished": int(total["completed"]),
+            "failed": sum(failures.values()),
+            "failures": failures,
             "decisions": decisions,
             "lost_results": int(total["lost_results"]),
             "places": {kind: total[kind] / max(decisions, 1) for kind in KINDS_BY_NAME},
             **delays.summary(),
-            "delay_parts_s": delay_parts_s(spans_s, total["delay_s"], finished),
+            "delay_parts_s": delay_parts_s(spans_s, total["delay_s"], ended),
         }
 
 
@@ -191,9 +204,11 @@ def no_task_error() -> InputError:
 
 
 def flat(summary: Mapping[str, Any]) -> Row:
-    """Return a summary as a row of a table, with columns for the places' shares, the percentiles and each class."""
+    """Return a summary as a row of a table, with columns for places, percentiles, failures and each class."""
     row = {key: value for key, value in summary.items() if not isinstance(value, dict | list)}
     row |= {f"{kind}_share": share for kind, share in summary["places"].items()} | _percentile_columns(summary)
+    if "failures" in summary:
+        row |= {f"failures.{reason}": summary["failures"].get(reason, 0) for reason in REASONS}
     for name, own in summary.get("classes", {}).items():
         columns = {key: own[key] for key in _TABULATED_FOR_A_CLASS} | _percentile_columns(own)
         row |= {f"classes.{name}.{key}": value for key, value in columns.items()}

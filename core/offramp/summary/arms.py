@@ -21,10 +21,10 @@ def tasks_of(outcome: Outcome, vehicles: Sequence[str]) -> NDArray[np.bool_]:
 
 
 def part_of(outcome: Outcome, vehicles: Sequence[str]) -> Outcome:
-    """Return the outcome as if only those RVs' tasks had finished."""
+    """Return the outcome as if only those RVs' tasks had ended."""
     senders = set(vehicles)
     records = outcome.records and [record for record in outcome.records if record.sender in senders]
-    return dataclasses.replace(outcome, finished=outcome.finished & tasks_of(outcome, vehicles), records=records)
+    return dataclasses.replace(outcome, ended=outcome.ended & tasks_of(outcome, vehicles), records=records)
 
 
 def arms_of(layers: Sequence[Layer], resolved: ResolvedScenario) -> dict[str, list[str]]:

@@ -1,6 +1,6 @@
 """Tells an overloaded system from a busy one, by how its backlog grows within an episode.
 
-The backlog is the cycles of the tasks that are released and not finished, which no queue's order changes much. Random
+The backlog is the cycles of the tasks that are released and have not ended, which no queue's order changes much. Random
 arrivals and sizes pile up work by chance, and as a random walk does: with the square root of time. An overload piles it
 up in step with time.
 """
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from offramp.model.episode import Task
 from offramp.model.jit import kernel, rule
 from offramp.model.tables import Table, new_table, record_at
-from offramp.model.work import Progress
+from offramp.model.work import SKIPPED, Progress
 from offramp.results import Outcome
 
 _GROWTH = 1.5
@@ -47,9 +47,9 @@ class _Sums:
 
 
 def stays_of(outcome: Outcome) -> NDArray[np.float64]:
-    """Return all that the backlog needs of an episode: a row for each finished task."""
+    """Return all that the backlog needs of an episode: a row for each task that has ended."""
     stays = np.empty((len(outcome.tasks), _STAY_COLUMNS))
-    return stays[: _fill_stays(outcome.tasks, outcome.progress, outcome.finished, outcome.delay_s, stays)]
+    return stays[: _fill_stays(outcome.tasks, outcome.progress, outcome.ended, outcome.stay_s, stays)]
 
 
 class Backlog:
@@ -91,20 +91,22 @@ def _relative_variance(count: float, total: float, total_of_squares: float) -> f
 def _fill_stays(
     tasks: Table[Task],
     progress: Table[Progress],
-    finished: NDArray[np.bool_],
+    ended: NDArray[np.bool_],
     delay_s: NDArray[np.float64],
     stays: NDArray[np.float64],
 ) -> int:
     count = 0
     for at in range(len(tasks)):
-        if not finished[at]:
+        if not ended[at]:
             continue
         task = tasks[at]
         stay = stays[count]
         busy_s = 0.0
         for row in range(task.first_subtask, task.first_subtask + task.subtask_count):
             one = progress[row]
-            busy_s += one.finish_s - one.decided_s - (one.compute_start_s - one.joined_s)
+            if one.state != SKIPPED:
+                queued_s = min(one.compute_start_s, one.finish_s) - min(one.joined_s, one.finish_s)
+                busy_s += one.finish_s - one.decided_s - queued_s - one.link_wait_s
         stay[_RELEASE_S] = task.release_s
         stay[_DELAY_S] = delay_s[at]
         stay[_BUSY_S] = busy_s

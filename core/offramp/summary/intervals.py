@@ -30,6 +30,7 @@ _MEANS_BY_INTERVAL = {
     "delay_s_ci95": "mean_delay_s",
     "energy_j_ci95": "mean_energy_j",
     "deadline_miss_rate_ci95": "deadline_miss_rate",
+    "completion_rate_ci95": "completion_rate",
 }
 
 _ROUNDING = 1e-12
@@ -106,8 +107,11 @@ def share_interval(events: Numbers, trials: Numbers, least: float = 0.0) -> Inte
 def mean_interval(sums: dict[str, Numbers], column: str) -> Interval:
     """Return the interval of a task's mean, from each episode's sums by their names."""
     if column == "missed":
-        return share_interval(sums[column], sums["finished"])
-    return None if is_dominated(sums[column]) else interval(sums[column], sums["finished"])
+        return share_interval(sums[column], sums["ended"])
+    if column == "completed":  # It is the failures that may be rare.
+        failed = share_interval(sums["ended"] - sums[column], sums["ended"])
+        return failed and [1 - failed[1], 1 - failed[0]]
+    return None if is_dominated(sums[column]) else interval(sums[column], sums["ended"])
 
 
 def t_quantile(samples: int) -> float:

@@ -70,7 +70,7 @@ def _on_model(results: ComparisonResults) -> Iterator[Finding]:
 
 
 def _few_episodes(paired: PairedComparison, varies: list[str]) -> Iterator[Finding]:
-    episodes = np.count_nonzero(paired.sums[REFERENCE]["finished"])
+    episodes = np.count_nonzero(paired.sums[REFERENCE]["ended"])
     if episodes < FEWEST_EPISODES and (episodes == 1 or varies):
         message = (
             f"with fewer than {FEWEST_EPISODES} episodes that have tasks, no difference can be told from noise; "

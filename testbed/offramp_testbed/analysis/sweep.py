@@ -69,7 +69,7 @@ def _row(case: Case[PlayJob], result: Keys, store: Store) -> Keys:
     best = (trained or {}).get("best") or {}
 
     row = {**case.point, "policy": case.policy, "seed": case.job.seed}
-    row |= flat({key: result[key] for key in (*MEANS, "places", "finished")})
+    row |= flat({key: result[key] for key in (*MEANS, "places", "finished", "failed", "failures")})
     row["cost_low"], row["cost_high"] = ci95 or (None, None)
     row["validation_cost"] = best.get("mean_cost")
     row["validation_updates"] = best.get("updates")

@@ -52,7 +52,7 @@ def _pooled(seeds: Sequence[SeedResult]) -> dict[str, float | None]:
     sums = dict(zip(KEPT_SUMS, episodes.T, strict=True))
     columns: dict[str, float | None] = {}
     for key, name in POOLED.items():
-        mean = float(sums[MEANS[key]].sum() / sums["finished"].sum())
+        mean = float(sums[MEANS[key]].sum() / sums["ended"].sum())
         ci95 = None if is_exact(episodes, seeds[0].varies) else mean_interval(sums, MEANS[key])
         columns[name] = mean
         columns[f"{name}_low"], columns[f"{name}_high"] = ci95 or (None, None)

@@ -61,7 +61,7 @@ class PairedComparison:
         differ_seldom = 0 < np.count_nonzero(own_costs != other_costs) < FEWEST_THAT_COUNT
         if differ_seldom or (name != other and (is_dominated(own_costs) or is_dominated(other_costs))):
             return CostIntervals(None, None)
-        difference = interval(own_costs - other_costs, self.sums[name]["finished"], least=-np.inf)
+        difference = interval(own_costs - other_costs, self.sums[name]["ended"], least=-np.inf)
         if np.count_nonzero(other_costs) < FEWEST_EPISODES:  # There is nothing to divide by.
             return CostIntervals(difference, None)
         ratio = interval(own_costs, other_costs, zero=1.0)
@@ -76,12 +76,12 @@ class PairedComparison:
         if {name, REFERENCE} <= self.exact:
             return None
         own = self.sums[name]
-        extra = share_interval(own["missed"] - self.sums[REFERENCE]["missed"], own["finished"], least=-1.0)
+        extra = share_interval(own["missed"] - self.sums[REFERENCE]["missed"], own["ended"], least=-1.0)
         return [0.0, 0.0] if extra and name == REFERENCE else extra
 
     def is_dominated(self, name: str) -> bool:
         """Return whether it has no interval against the reference although it has played enough episodes."""
-        has_enough = np.count_nonzero(self.sums[name]["finished"]) >= FEWEST_EPISODES
+        has_enough = np.count_nonzero(self.sums[name]["ended"]) >= FEWEST_EPISODES
         is_rival = name != REFERENCE and not {name, REFERENCE} <= self.exact
         return bool(has_enough and is_rival and not self.cost_intervals(name).difference)
 

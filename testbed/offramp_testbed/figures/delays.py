@@ -29,7 +29,7 @@ def delays_figure(policies: ByName) -> Figure:
         for at, (name, own) in enumerate(group.items()):
             # The curve ends at the last task: a smaller share than that says nothing.
             beyond = {1 - float(share): delay_s for share, delay_s in own["delay_quantiles_s"].items()}
-            beyond = {share: delay_s for share, delay_s in beyond.items() if share * own["finished"] > 1 - 1e-9}
+            beyond = {share: delay_s for share, delay_s in beyond.items() if share * own["ended"] > 1 - 1e-9}
             marked = (at % min(_MARKED_EVERY, len(beyond)), _MARKED_EVERY)
             [keys[name]] = axes.plot(
                 list(beyond.values()), list(beyond), label=labels[name], markevery=marked, **styles[name]

@@ -16,13 +16,13 @@ def by_class(policies: ByName) -> dict[str, ByName]:
     """Return the policies' figures by a panel's title: for all tasks, and for the largest of several classes."""
     classes = next(iter(policies.values()))["classes"]
     largest = sorted(
-        (name for name in classes if classes[name]["finished"]), key=lambda name: -classes[name]["finished"]
+        (name for name in classes if classes[name]["ended"]), key=lambda name: -classes[name]["ended"]
     )
     if len(largest) < 2:
         return {"": policies}
     return {"all tasks": policies} | {
         f"class {name}": {
-            policy: own["classes"][name] for policy, own in policies.items() if own["classes"][name]["finished"]
+            policy: own["classes"][name] for policy, own in policies.items() if own["classes"][name]["ended"]
         }
         for name in largest[:_MOST_CLASSES_DRAWN]
     }

@@ -27,12 +27,14 @@ class _Part(NamedTuple):
 
 _TIMES = {
     "waiting": _Part("waiting on the RV", "white", ""),
+    "link_wait": _Part("waiting for a link", "#d9d9d9", "\\\\\\\\"),
     "upload": _Part("upload", "#9fd3f2", "////"),
     "wires": _Part("wires", "black", ""),
     "queue": _Part("queue", "#f0b84a", "...."),
     "computing": _Part("computing", "#2b8cc4", ""),
     "download": _Part("download", "#8fdcc0", "xxxx"),
     "network": _Part("network", "#e58fb0", "||||"),
+    "padding": _Part("failed, up to the deadline", "#d55e00", "----"),
 }
 _PLACES = {kind.name: _Part(kind.label, kind.colour, KIND_HATCHES[kind.name]) for kind in KINDS}
 

@@ -36,11 +36,11 @@ def complete_from_journal(folder: RunFolder) -> None:
 
 def _is_behind(folder: RunFolder, journal: Journal[JournalEntry]) -> bool:
     """Return whether the summary lacks anything that the journal has."""
-    summary = folder.summary() or {"episodes": 0, "finished": 0, "simulations": None}
+    summary = folder.summary() or {"episodes": 0, "ended": 0, "simulations": None}
     if summary["simulations"] == PENDING:
         return True
     entries = Counter(entry.WhichOneof("entry") for entry in journal.new_entries())
-    return bool(entries["started"] > summary["episodes"] or entries["task"] > summary["finished"])
+    return bool(entries["started"] > summary["episodes"] or entries["task"] > summary["ended"])
 
 
 def _write_again(folder: RunFolder) -> None:

@@ -131,7 +131,7 @@ class _ComparisonJob(EpisodeJob):
         reference_costs: dict[int, Numbers] = {}
         for name, policy in list(self.policies.items()):
             for outcome in attempt(self.world, policy, numbers, self.engine):
-                if name == _DISPENSABLE and not outcome.finished.all():
+                if name == _DISPENSABLE and not outcome.ended.all():
                     del self.policies[name]
                     yield _PolicyEpisode(name, outcome.number)
                     break

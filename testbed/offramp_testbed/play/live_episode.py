@@ -13,7 +13,7 @@ from offramp.model.episode import Task, released_tasks
 from offramp.model.legs import Hop
 from offramp.model.tables import Table, new_table, records_of
 from offramp.model.work import DONE, Progress
-from offramp.results import SUBTASK_FIGURES, Outcome
+from offramp.results import SUBTASK_FIGURES, Outcome, last_attempts
 from offramp.runs.phases import with_all_times
 from offramp.summary.delay_parts import RECORDED_TIMES, RecordedOutcome
 from offramp.wire.v1.base_station_pb2 import Submission, SubtaskRecord, TaskRecord
@@ -117,7 +117,7 @@ class LiveEpisode:
     def unfinished(self, outcome: Outcome, at_s: float) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """Return masks of the tasks that were under way at that time, and of those that were overdue by then."""
         release_s = outcome.tasks["release_s"]
-        under_way = ~outcome.finished & ~self.lost & (release_s <= at_s)
+        under_way = ~outcome.ended & ~self.lost & (release_s <= at_s)
         return under_way, under_way & (release_s + outcome.tasks["deadline_s"] < at_s)
 
     def outcome(self) -> Outcome:
@@ -130,5 +130,5 @@ class LiveEpisode:
         hops = new_table(Hop, columns.shape[1])
         for name, column in zip(_HOP_FIELDS, columns, strict=True):
             hops[name] = column
-        hops["attempt"] = self.progress["lost_results"][hops["subtask"]]
+        hops["attempt"] = last_attempts(self.progress)[hops["subtask"]]
         return hops

@@ -35,7 +35,7 @@ def warnings_of(summary: Summary) -> list[str]:
     if left_out:
         warnings.append(f"This ran on the model engine, which leaves out the scenario's {left_out}.")
     failures = summary.get("failures")
-    if failures:
+    if failures and isinstance(failures, list):  # A sweep's are its jobs', where others count their tasks'.
         warnings.append(f"{counted(len(failures), 'job')} failed, and the table lacks them. `failures` says why.")
     return warnings
 

@@ -110,7 +110,7 @@ def delay_tables(rows: ByName) -> list[Table]:
         for name in first["delay_percentiles_s"]
     ]
     if first["classes"]:
-        columns.append(number_column("tasks", (own["finished"] for own in parts), ","))
+        columns.append(number_column("tasks", (own["ended"] for own in parts), ","))
         for key in ("mean_cost", "deadline_miss_rate"):
             heading, form = MEAN_COLUMNS[key]
             columns.append(number_column(heading, (own[key] for own in parts), form))
@@ -124,7 +124,7 @@ def arm_tables(summary: Summary, title: str = "Each policy's part of the fleet")
     if len(arms) < 2:
         return []
     vehicles = number_column("RVs", (len(own["vehicles"]) for own in arms.values()), ",")
-    tasks = number_column("tasks", (own["finished"] for own in arms.values()), ",")
+    tasks = number_column("tasks", (own["ended"] for own in arms.values()), ",")
     cost, *other_means = mean_columns(arms)
     twin = number_column("twin", ((own.get("simulated") or {}).get("mean_cost") for own in arms.values()), ".4f")
     return [make_table(title, text_column("arm", arms), vehicles, tasks, cost, twin, *other_means, note=_ARMS_NOTE)]

@@ -29,11 +29,11 @@ class LiveKind(RoadKind):
         return rows | {f"{name}, simulated": own for name, own in summary["baselines"].items() if name != policy}
 
     def narrative(self, summary: Summary) -> Narrative:
-        finding = means_in_words(summary) if summary["finished"] else "No task finished."
+        finding = means_in_words(summary) if summary["ended"] else "No task finished."
         warnings = []
         if summary["lost"] or summary["unfinished"]:
             warnings.append(gap_in_words(summary))
-        elif summary["finished"]:
+        elif summary["ended"]:
             finding += f" {gap_in_words(summary)}"
         if summary["failure"]:
             warnings.append(f"The run has failed: {summary['failure']}.")
@@ -44,7 +44,7 @@ class LiveKind(RoadKind):
         return Narrative(finding, warnings, [*rollouts_in_words(summary), *_remarks(summary)])
 
     def print(self, summary: Summary) -> None:
-        if summary["finished"]:
+        if summary["ended"]:
             print_means(self.rows(summary))
             print_arms(summary)
             print_sentences(["", gap_in_words(summary)])
@@ -56,7 +56,7 @@ class LiveKind(RoadKind):
         print_overload({fleet_label(summary): summary})
         print_sentences(_lateness(summary))
         print_folder(summary["out"])
-        if summary["finished"]:
+        if summary["ended"]:
             print_sentences(["`offramp report` on that folder draws its figures, as PNG and PDF."])
 
 
@@ -94,13 +94,13 @@ def _shares_in_words(summary: Summary) -> str:
 
 
 def _remarks(summary: Summary) -> Iterator[str]:
-    if summary["finished"]:
+    if summary["ended"]:
         if _has_protocol_twin(summary):
             yield _shares_in_words(summary)
         latency = summary["decision_latency_ms"]
         yield f"Decision latency: p50 {latency['p50']:.2f} ms, p99 {latency['p99']:.2f} ms."
     counts = ", ".join(counted(summary[f"{noun}s"], noun.replace("_", " ")) for noun in _COUNTED)
-    rest = "".join(f", {summary[fate]:,} {fate}" for fate in ("lost", "unfinished") if summary[fate])
+    rest = "".join(f", {summary[fate]:,} {fate}" for fate in ("failed", "lost", "unfinished") if summary[fate])
     yield f"{summary['finished']:,} of {counted(summary['released'], 'released task')} finished{rest}; {counts}."
     yield from refusals_in_words(summary)
     outage_s = summary["snapshot_outage_s"]

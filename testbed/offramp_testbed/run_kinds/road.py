@@ -22,7 +22,7 @@ class RoadKind(RunKind):
         """Return the figures of its tables by their labels: the run's own, and then any that stand beside them."""
 
     def tables(self, summary: Summary) -> list[Table]:
-        if not summary["finished"]:
+        if not summary["ended"]:
             return []
         rows = self.rows(summary)
         return [means_table(rows), *delay_tables(rows), *arm_tables(summary)]
@@ -31,10 +31,10 @@ class RoadKind(RunKind):
         own, *beside = self.rows(summary).items()
         arms = summary.get("policies", {})
         shown = [own, *(arms.items() if len(arms) > 1 else ()), *beside]
-        return policy_figures({name: figures for name, figures in shown if figures["finished"]})
+        return policy_figures({name: figures for name, figures in shown if figures["ended"]})
 
     def summary_frame(self, summary: Summary) -> "pd.DataFrame":
-        if not summary["finished"]:
+        if not summary["ended"]:
             return super().summary_frame(summary)
         return frame_by_policy(self.rows(summary))
 

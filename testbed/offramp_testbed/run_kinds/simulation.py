@@ -16,7 +16,7 @@ from offramp_testbed.run_kinds.base import FrameMakers
 from offramp_testbed.run_kinds.road import RoadKind
 
 _MANY_MISSED = 0.5
-_COUNTED = {"episodes": "episode", "finished": "task", "decisions": "decision"}
+_COUNTED = {"episodes": "episode", "ended": "task", "decisions": "decision"}
 
 
 class SimulationKind(RoadKind):

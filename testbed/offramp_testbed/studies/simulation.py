@@ -90,7 +90,7 @@ def simulate(
     played = 0
 
     def summary_so_far() -> dict[str, Any] | None:
-        if not totals.whole.finished:
+        if not totals.whole.ended:
             return None
         if_stopped = {"episodes": played, "episodes_asked": episodes} if played < episodes else {}
         return facts | if_stopped | totals.summary() | closing_facts
@@ -106,7 +106,7 @@ def simulate(
                 case Piece():
                     by_task_id |= item.by_task_id(name_episode=forms.name_episode)
                 case EpisodeEnd(number, figures, records):
-                    if folder and records is not None and (records or totals.whole.finished):
+                    if folder and records is not None and (records or totals.whole.ended):
                         append_episode(folder, job.world, number, records)
                     with recording.counting() if recording else contextlib.nullcontext():
                         totals.merge(figures)

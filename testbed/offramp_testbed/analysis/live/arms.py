@@ -114,15 +114,15 @@ class LiveArms:
             own = tasks_of(live, vehicles)
             figures.vehicles |= dict.fromkeys(vehicles)
             figures.counts.update({"episodes": 1} | {key: int(np.sum(own & mask)) for key, mask in counted.items()})
-            figures.live.count(part_of(live, vehicles), live.finished & own, judged & own)
+            figures.live.count(part_of(live, vehicles), live.ended & own, judged & own)
 
-    def count_simulated(self, arms: EpisodeArms, twin: Outcome, ideal: Outcome, finished: Mask, judged: Mask) -> None:
-        """Add an episode's simulations, over the tasks that `finished` live."""
+    def count_simulated(self, arms: EpisodeArms, twin: Outcome, ideal: Outcome, ended: Mask, judged: Mask) -> None:
+        """Add an episode's simulations, over the tasks that `ended` live."""
         for name, vehicles in arms.vehicles.items():
             figures = self._figures[name]
             own = tasks_of(twin, vehicles)
-            figures.twin.count(part_of(twin, vehicles), finished & own, judged & own)
-            figures.ideal.count(part_of(ideal, vehicles), finished & own, judged & own)
+            figures.twin.count(part_of(twin, vehicles), ended & own, judged & own)
+            figures.ideal.count(part_of(ideal, vehicles), ended & own, judged & own)
 
     def summary(self, *, has_twin: bool, is_fair: bool) -> dict[str, Any]:
         played = {name: own for name, own in self._figures.items() if own.vehicles}

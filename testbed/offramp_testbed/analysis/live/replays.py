@@ -63,13 +63,13 @@ class Replay:
 class PlayedEpisode:
     """What the replays need of an episode that was played live. It is small, since many may be waiting.
 
-    The `judged` tasks are the `finished`, the lost and the `overdue` ones. The last have been under way for `ages_s`.
+    The `judged` tasks are the `ended`, the lost and the `overdue` ones. The last have been under way for `ages_s`.
     """
 
     world: World
     number: int
     arms: EpisodeArms
-    finished: Mask
+    ended: Mask
     judged: Mask
     overdue: Mask
     ages_s: NDArray[np.float64]
@@ -183,19 +183,19 @@ class Replays:
     def _count_twin(self, episode: PlayedEpisode, replay: Replay) -> Steps:
         yield from _replay_steps(replay, episode, "the twin")
         twin = replay.outcome()
-        if not twin.finished[episode.judged].all():
+        if not twin.ended[episode.judged].all():
             raise InputError(f"in the twin, episode {episode.number} {NEVER_ENDS}")
         yield f"the model, episode {episode.number}"
         ideal = next(play(episode.world, self._fleet_policy(episode.arms), [episode.number], MODEL))
 
         self._folder.append_twin(twin, episode.arms.names)
-        self.twin.count(twin, episode.finished, episode.judged)
-        self.ideal.count(ideal, episode.finished, episode.judged)
-        self._arms.count_simulated(episode.arms, twin, ideal, episode.finished, episode.judged)
+        self.twin.count(twin, episode.ended, episode.judged)
+        self.ideal.count(ideal, episode.ended, episode.judged)
+        self._arms.count_simulated(episode.arms, twin, ideal, episode.ended, episode.judged)
         self.overdue_delay_s += float(np.minimum(twin.delay_s[episode.overdue], episode.ages_s).sum())
         name = episode.arms.only_policy
         if name in self._baselines:
-            self._baselines[name].count(twin, episode.finished, episode.judged)
+            self._baselines[name].count(twin, episode.ended, episode.judged)
             episode.twin_is_baseline = name
 
     def _count_baseline(self, episode: PlayedEpisode, name: str) -> Steps:
@@ -204,8 +204,8 @@ class Replays:
         replay = Replay(episode.world, episode.number, lambda: PlainPolicy(name), self._time_scale)
         yield from _replay_steps(replay, episode, name)
         outcome = replay.outcome()
-        if outcome.finished[episode.judged].all():
-            self._baselines[name].count(outcome, episode.finished, episode.judged)
+        if outcome.ended[episode.judged].all():
+            self._baselines[name].count(outcome, episode.ended, episode.judged)
         else:
             del self._baselines[name]
 

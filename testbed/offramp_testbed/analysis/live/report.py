@@ -165,7 +165,7 @@ class Report:
         live = self.episode_log.live
         if self._playing and live.has_submissions:
             return None
-        twin = self.replays.peek(self._twin, live.outcome().finished, _PAGE_WAITS_S)
+        twin = self.replays.peek(self._twin, live.outcome().ended, _PAGE_WAITS_S)
         return twin.figures() if twin else None
 
     def _enter(self, record: TaskRecord) -> None:
@@ -187,8 +187,8 @@ class Report:
         self._playing = None
         outcome = live.outcome()
         unfinished, overdue = live.unfinished(outcome, at_s)
-        released = outcome.finished | live.lost | unfinished
-        judged = outcome.finished | live.lost | overdue
+        released = outcome.ended | live.lost | unfinished
+        judged = outcome.ended | live.lost | overdue
         ages_s = at_s - outcome.tasks["release_s"][overdue]
 
         if not self.episodes:  # An observer that starts again reads the journal from its first line.
@@ -198,14 +198,14 @@ class Report:
         self._counts["lost"] += int(live.lost.sum())
         self._counts["unfinished"] += int(unfinished.sum())
         self._overdue_delay_s += float(ages_s.sum())
-        self._live.count(outcome, outcome.finished, judged)
+        self._live.count(outcome, outcome.ended, judged)
         self.arms.count_live(arms, outcome, judged, released=released, lost=live.lost, unfinished=unfinished)
         self._target.append_rows(outcome, arms.names)
 
         world = live.world if released.all() else StoppedWorld(live.world, live.number, released)
         if world is not self._world:  # Its tasks are not those that it began with.
             self._twin = self.replays.new_twin(world, live.number, arms)
-        marks = outcome.finished[released], judged[released], overdue[released]
+        marks = outcome.ended[released], judged[released], overdue[released]
         played = PlayedEpisode(world, live.number, arms, *marks, ages_s)
         self.replays.add(played, self._twin)
         self._save()

@@ -11,7 +11,7 @@ from offramp.summary import Totals
 
 
 class Tally(Totals):
-    """Totals over the tasks that finished live. Its miss rates also count the unfinished tasks that are known to be
+    """Totals over the tasks that ended live. Its miss rates also count the unfinished tasks that are known to be
     late.
     """
 
@@ -20,12 +20,12 @@ class Tally(Totals):
         self._judged = Counter[int]()
         self._missed = Counter[int]()
 
-    def count(self, outcome: Outcome, finished: NDArray[np.bool_], judged: NDArray[np.bool_]) -> None:
+    def count(self, outcome: Outcome, ended: NDArray[np.bool_], judged: NDArray[np.bool_]) -> None:
         """Add an episode. The `judged` tasks are those whose deadlines count."""
-        self.add(outcome, finished)
+        self.add(outcome, ended)
         classes = outcome.tasks["task_class"]
         self._judged.update(classes[judged].tolist())
-        self._missed.update(classes[judged & (outcome.missed | ~outcome.finished)].tolist())
+        self._missed.update(classes[judged & (outcome.missed | ~outcome.ended)].tolist())
 
     def gap_to(self, other: "Tally") -> float | None:
         """Return the share by which this costs more than the other, or None if the other costs nothing."""

@@ -28,7 +28,7 @@ from offramp_testbed.play.sweeps.provenance import code_digest, digest, input_di
 from offramp_trainer.cell.settings import CellSettings
 from offramp_trainer.settings import saved_settings
 
-KEPT_SUMS = ("finished", "cost", "missed", "delay_s", "energy_j")
+KEPT_SUMS = ("ended", "cost", "missed", "delay_s", "energy_j")
 """The sums that a job's result keeps for each episode."""
 
 Keys = dict[str, Any]
@@ -116,7 +116,7 @@ class PlayJob:
             for outcome in play(World(resolved, self.seed), policy, range(self.episodes), self.engine):
                 episode_sums.append(totals.add(outcome))
                 paper_sums += summed_paper_figures(outcome)
-        if not totals.finished:
+        if not totals.ended:
             raise no_task_error()
 
         sums = np.array(episode_sums)
@@ -126,7 +126,7 @@ class PlayJob:
         summary["episodes_differ_in"] = episodes_vary(resolved, engine)
         summary["by_episode"] = sums[:, [SUMS.index(name) for name in KEPT_SUMS]].tolist()
         summary["engine"] = engine
-        summary["paper_delay_s"], summary["paper_cost"] = (paper_sums / totals.finished).tolist()
+        summary["paper_delay_s"], summary["paper_cost"] = (paper_sums / totals.ended).tolist()
         # A file that is gone already was the policy's own scratch.
         summary["files_read"] = {path: digest for path, digest in policy.files_read.items() if Path(path).exists()}
         return summary, {}
