@@ -95,6 +95,7 @@ def test_tasks_and_real_work_cross_a_delayed_network_of_containers_and_the_run_l
         "OFFRAMP_SCENARIO": "examples/highway.yaml",
         "OFFRAMP_SET": f"slots=3 {tasks} cloud.cores=8 network.radio.delay_s=0.005",
         "OFFRAMP_POLICY": "random",
+        "OFFRAMP_TIME_SCALE": "3",  # SVs and the cloud are open only while news of them is fresh, also on a busy host.
         "OFFRAMP_EPISODES": "1",
     }
     compose("up")

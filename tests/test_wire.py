@@ -10,6 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 import redis
+from google.protobuf.empty_pb2 import Empty
 from hypothesis import given
 from hypothesis import strategies as st
 from redis.exceptions import RedisError
@@ -36,6 +37,7 @@ from offramp.wire.v1.base_station_pb2_grpc import add_BaseStationServicer_to_ser
 from offramp.wire.v1.offloading_pb2 import Execute, Frame, OffloadingRequest, SvStatus
 from offramp.wire.v1.offloading_pb2_grpc import RsuStub, add_RsuServicer_to_server
 from offramp_bs.health import HealthMonitor
+from offramp_rsu.service import WiredShard
 from offramp_testbed.launch import redis_server
 from offramp_testbed.launch.children import free_port
 from offramp_vehicle.sv_shard import SvShard
@@ -171,6 +173,35 @@ def test_a_shard_follows_a_bs_whose_clock_drifts_and_is_not_misled_by_a_slow_ans
                 return drifted_s, shard.clock.offset_s
 
     assert soon(offsets_s()) == pytest.approx((3.0, 3.0), abs=0.03)
+
+
+def test_a_slow_bs_gets_only_the_latest_report_once_it_has_taken_the_one_before():
+    taken, may_answer = asyncio.Queue(), asyncio.Event()
+
+    async def report_all(reports, _):
+        taken.put_nowait([report.backlog_s for report in reports.reports])
+        await may_answer.wait()
+        return Empty()
+
+    async def join(*_):
+        await asyncio.Event().wait()
+
+    async def backlogs_s():
+        station = SimpleNamespace(**dict.fromkeys(DESCRIPTOR.services_by_name["BaseStation"].methods_by_name, print))
+        station.GetTime, station.GetPipelines = lambda *_: Time(), lambda *_: PipelineNames()
+        station.Join, station.ReportAll = join, report_all
+        async with listening(Endpoint(), lambda server: add_BaseStationServicer_to_server(station, server) or []) as bs:
+            shard = WiredShard(ShardOptions(0, 1, bs.address, Endpoint()))
+            async with in_background(shard.run()):
+                shard.send(RsuReport(sender="cloud", backlog_s=1))
+                first = await taken.get()
+                for backlog_s in (2, 3, 4):
+                    shard.send(RsuReport(sender="cloud", backlog_s=backlog_s))
+                    await shard.bs.GetTime(Empty())  # A report could have gone meanwhile.
+                may_answer.set()
+                return first, await taken.get()
+
+    assert soon(backlogs_s()) == ([1], [4])
 
 
 def test_a_service_that_is_stopped_while_its_server_starts_logs_no_error(caplog):

@@ -11,7 +11,7 @@ from offramp.net.bus import Bus
 from offramp.net.joining import ShardOptions
 from offramp.net.links import Downlinks
 from offramp.net.shard import Shard
-from offramp.net.transport import Context, in_parts, refusing_bad_messages
+from offramp.net.transport import NEWS_TIMEOUT_S, Context, ignoring_failure, in_parts, refusing_bad_messages
 from offramp.protocol.briefing import ANSWER_TIMEOUT_S, ShardWorld
 from offramp.protocol.messages import Addressed, Message
 from offramp.runtime.clock import ScenarioClock
@@ -41,8 +41,13 @@ class WiredShard(Shard):
     def __init__(self, options: ShardOptions, kind: str = "cloud") -> None:
         super().__init__(kind, options)
         self._downlinks = Downlinks(self.deliver)
-        self._unsent = RsuReports()
+        self._unsent: dict[str, RsuReport] = {}  # The latest of each server.
+        self._has_reports = asyncio.Event()
         self.Attach = self._downlinks.Attach
+
+    async def run(self) -> None:
+        async with in_background(self._send_reports()):
+            await super().run()
 
     def register(self, server: grpc.aio.Server) -> list[str]:
         add_RsuServicer_to_server(self, server)  # type: ignore[arg-type]
@@ -53,9 +58,8 @@ class WiredShard(Shard):
 
     def send(self, message: Message) -> None:
         if isinstance(message, RsuReport):
-            if not self._unsent.reports:  # Its other RSUs report at the same instant.
-                asyncio.get_running_loop().call_soon(self._send_reports)
-            self._unsent.reports.extend(in_parts(message, "service_vehicles", "request_vehicles"))
+            self._unsent[message.sender] = message
+            self._has_reports.set()
         elif isinstance(message, Handover | Transfer | Chunk) and message.receiver in self.addresses:
             other = self.channels.stub(RsuStub, self.addresses[message.receiver])
             call = getattr(other, _CALLS[type(message)])
@@ -63,11 +67,17 @@ class WiredShard(Shard):
         elif self.driver and isinstance(message, Addressed):
             self._downlinks.send(message, parallel=self.driver.world.constants.parallel)
 
-    def _send_reports(self) -> None:
-        reports = self._unsent
-        self._unsent = RsuReports()
-        for part in in_parts(reports, "reports"):
-            self.channels.post(self.bs.ReportAll(part, timeout=ANSWER_TIMEOUT_S))
+    async def _send_reports(self) -> None:
+        """Send the servers' reports together, and no more of them until the BS has taken those."""
+        while True:
+            await self._has_reports.wait()
+            self._has_reports.clear()
+            reports = RsuReports()
+            for report in self._unsent.values():
+                reports.reports.extend(in_parts(report, "service_vehicles", "request_vehicles"))
+            self._unsent = {}
+            for part in in_parts(reports, "reports"):
+                await ignoring_failure(self.bs.ReportAll(part, timeout=NEWS_TIMEOUT_S))
 
     async def HandOver(self, message: Handover | Transfer | Chunk, context: Context) -> Empty:
         async with refusing_bad_messages(context):

@@ -7,8 +7,8 @@ from typing import Any
 from offramp.net.joining import ShardOptions
 from offramp.net.links import Uplinks
 from offramp.net.shard import Shard
-from offramp.net.transport import in_parts
-from offramp.protocol.briefing import ANSWER_TIMEOUT_S, ShardWorld
+from offramp.net.transport import NEWS_TIMEOUT_S, ignoring_failure, in_parts
+from offramp.protocol.briefing import ShardWorld
 from offramp.protocol.messages import Addressed, Heartbeat, Message
 from offramp.runtime.process import in_background
 from offramp.wire.v1.base_station_pb2 import Orders, Placement
@@ -42,7 +42,7 @@ class VehicleShard(Shard):
                 )
                 heartbeat.placements.extend(self.take_placements() if self._is_watched else ())
                 # The dashboard misses what does not fit, until the task's record comes.
-                self.channels.post(self.bs.Beat(next(in_parts(heartbeat, "placements")), timeout=ANSWER_TIMEOUT_S))
+                await ignoring_failure(self.bs.Beat(next(in_parts(heartbeat, "placements")), timeout=NEWS_TIMEOUT_S))
 
     def obey(self, orders: Orders) -> None:
         super().obey(orders)

@@ -25,6 +25,8 @@ PART_BYTES = 1_000_000
 MAX_BRIEFING_BYTES = 1_000_000_000
 MAX_OPEN_CALLS = 20_000
 RETRY_S = 0.2
+NEWS_TIMEOUT_S = 5.0
+"""For reports and heartbeats, which go one at a time. A busy BS would never catch up with calls that expired sooner."""
 
 _PING_TIMEOUT = (("grpc.keepalive_timeout_ms", 2000), ("grpc.http2.ping_timeout_ms", 2000))
 CHANNEL_OPTIONS = (
@@ -200,7 +202,7 @@ class Channels:
 
     def post(self, call: Awaitable[Any]) -> None:
         """Let a call run on. If it fails, the next report or the RV's own deadline makes up for it."""
-        task = asyncio.create_task(_ignoring_failure(call))
+        task = asyncio.create_task(ignoring_failure(call))
         self._calls.add(task)
         task.add_done_callback(self._calls.discard)
 
@@ -210,7 +212,7 @@ class Channels:
         await asyncio.gather(*(channel.close() for channel in self._channels.values()))
 
 
-async def _ignoring_failure(call: Awaitable[Any]) -> None:
+async def ignoring_failure(call: Awaitable[Any]) -> None:
     try:
         await call
     except grpc.aio.AioRpcError as error:

@@ -15,9 +15,7 @@ def labels_of(policies: ByName) -> dict[str, str]:
 def by_class(policies: ByName) -> dict[str, ByName]:
     """Return the policies' figures by a panel's title: for all tasks, and for the largest of several classes."""
     classes = next(iter(policies.values()))["classes"]
-    largest = sorted(
-        (name for name in classes if classes[name]["ended"]), key=lambda name: -classes[name]["ended"]
-    )
+    largest = sorted((name for name in classes if classes[name]["ended"]), key=lambda name: -classes[name]["ended"])
     if len(largest) < 2:
         return {"": policies}
     return {"all tasks": policies} | {
