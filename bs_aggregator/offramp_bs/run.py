@@ -18,6 +18,7 @@ from offramp.protocol.briefing import SHARD_KINDS, member_ids, member_rows
 from offramp.protocol.checks import BadMessage, check_numbers
 from offramp.protocol.receipts import add_receipt_wait
 from offramp.protocol.rollouts import arms_at_start, layer_of
+from offramp.rules import fingerprint_of
 from offramp.runs.folder import LOGS, RunFolder
 from offramp.runs.journal import Journal
 from offramp.runtime.registry import ShardRegistry
@@ -143,6 +144,7 @@ class Run:
 
     def admit(self, request: JoinRequest, unix_s: float) -> None:
         """Let a shard join, or raise InputError. If it replaces an earlier process, that one's open tasks are lost."""
+        self.check_rules(request)
         before = self.registry.holder(request)
         arms = arms_at_start(request)
         for arm in arms:
@@ -155,6 +157,13 @@ class Run:
             self.folder.describe(self.plan.resolved, **self.plan.facts(), **policy)
         if request != before:
             self.journal.append(joined=request)
+
+    def check_rules(self, request: JoinRequest) -> None:
+        """Raise InputError unless the shard has the run's rules."""
+        rules = self.plan.resolved.rules
+        if request.rules_fingerprint != fingerprint_of(rules):
+            has = f"the rules {rules.name}" if rules else "no rules of its own"
+            raise InputError(f"the run has {has}; give every process the same --rules, with the same content")
 
     def write_off(self, shard: JoinRequest, unix_s: float) -> None:
         """Give up as lost whatever that shard's RVs have released and not finished."""

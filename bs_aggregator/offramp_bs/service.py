@@ -216,7 +216,9 @@ class BaseStation(RolloutService):
         return event
 
     def _admit(self, request: JoinRequest) -> None:
-        if request.kind != GUEST and not self._run.is_over:
+        if request.kind == GUEST:
+            self._run.check_rules(request)
+        elif not self._run.is_over:
             self._run.admit(request, self._clock.unix_s())
 
     def _standing_orders(self, episode: CurrentEpisode, *, is_rv: bool) -> Orders:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from offramp import env as env
     from offramp.client import connect
     from offramp.policies.decision import Decision, Place
+    from offramp.rules import compiled
     from offramp_testbed.studies.comparison import compare
     from offramp_testbed.studies.result import Result, load
     from offramp_testbed.studies.simulation import simulate
@@ -26,6 +27,7 @@ __all__ = [
     "Result",
     "RunError",
     "compare",
+    "compiled",
     "connect",
     "load",
     "simulate",
@@ -43,6 +45,7 @@ _HOMES = {
     "sweep": "offramp_testbed.studies.sweep",
     "load": "offramp_testbed.studies.result",
     "Result": "offramp_testbed.studies.result",
+    "compiled": "offramp.rules",
     "connect": "offramp.client",
     "Decision": "offramp.policies.decision",
     "Place": "offramp.policies.decision",

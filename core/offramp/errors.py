@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A file or an option is wrong. The command line exits 2."""
 
 
+class RuleError(InputError):
+    """One of the user's own rules has failed. Unlike a policy's failure, that spoils every result of a study."""
+
+
 class RunError(RuntimeError):
     """The input was sound, but the run could not go on. The command line exits 1."""
 

@@ -8,6 +8,7 @@ overrides: {} # The scenario's keys, such as {rsus: {count: 5}}.
 policy: dcom # A built-in one, or FILE.onnx or FILE.py:FUNCTION among `files`.
 share: "" # A mixed fleet: this share of the RVs has `policy`, and the rest have `others`.
 others: ""
+rules: "" # Rules of your own: a FILE.py among `files`.
 seed: 0
 episodes: 1 # With 0, until it is stopped.
 timeScale: 1

@@ -42,3 +42,10 @@ class Learner(Protocol):
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         """Go on from what `state_dict` returned. The learner must be new."""
+
+
+def relative_cost(cost: float, greedy_cost: float) -> float:
+    """Return a cost over greedy's. Where a user's rule makes that negative, less is still better, and 1 as good."""
+    if greedy_cost < 0:
+        return 2.0 - cost / greedy_cost
+    return cost / greedy_cost if greedy_cost else 1.0

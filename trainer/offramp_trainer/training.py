@@ -18,6 +18,7 @@ from offramp.input_files import stored_keys, with_paths
 from offramp.model import randomness
 from offramp.policies import Policy
 from offramp.policies.policy import PlainPolicy
+from offramp.rules import Rules, fingerprint_of
 from offramp.scenario import ResolvedScenario, load_scenario
 from offramp.simulator import episodes_at_once, play
 from offramp.simulator.batch import Batch
@@ -26,7 +27,7 @@ from offramp.summary import Totals
 from offramp_trainer.checkpoint import load_checkpoint, save_checkpoint
 from offramp_trainer.coop.learner import PolicyGradient
 from offramp_trainer.experience import summed_paper_reward
-from offramp_trainer.learner import Learner
+from offramp_trainer.learner import Learner, relative_cost
 from offramp_trainer.networks import denormals_flushed
 from offramp_trainer.off_policy import OffPolicy
 from offramp_trainer.ppo.learner import Ppo
@@ -39,7 +40,10 @@ _SAMPLED_STEPS = 128
 def origin_of(algorithm: str, resolved: ResolvedScenario, seed: int, settings: TrainingSettings) -> dict[str, Any]:
     """Return all that a training depends on. The scenario names its files as the run's folder has them."""
     keys = stored_keys(resolved.keys())
-    return {"algorithm": algorithm, "scenario": keys, "seed": seed, "settings": settings.model_dump()}
+    origin = {"algorithm": algorithm, "scenario": keys, "seed": seed, "settings": settings.model_dump()}
+    if resolved.rules:
+        origin["rules_fingerprint"] = resolved.rules.fingerprint
+    return origin
 
 
 def _learner_for(
@@ -120,7 +124,7 @@ class Training:
         results = [self._play(world, self._learner.policy) for world in self._worlds]
         ratios = []
         for result, greedy_cost in zip(results, self._greedy_costs, strict=True):
-            ratios.append(result["mean_cost"] / greedy_cost if greedy_cost else 1.0)
+            ratios.append(relative_cost(result["mean_cost"], greedy_cost))
         return results[0] | {"relative_cost": statistics.mean(ratios)}
 
     def _play(self, world: World, policy: Policy) -> dict[str, Any]:
@@ -172,10 +176,12 @@ class Training:
         save_checkpoint(folder, content)
 
     @classmethod
-    def resume(cls, folder: Path, expected_origin: dict[str, Any] | None = None) -> "Training":
+    def resume(
+        cls, folder: Path, expected_origin: dict[str, Any] | None = None, rules: Rules | None = None
+    ) -> "Training":
         """Return the training in a folder.
 
-        Raise InputError if it was begun with other values than the expected ones.
+        Raise InputError if it was begun with other values than the expected ones, or with other rules.
         """
         checkpoint = load_checkpoint(folder)
         origin = checkpoint["origin"]
@@ -183,7 +189,10 @@ class Training:
             raise InputError(f"{folder} holds a cell's training, which cannot be resumed")
         if reason := checkpoint.get("cannot_resume"):
             raise InputError(f"{folder} {reason}; `offramp export` still takes it, but it cannot be resumed")
-        resolved = load_scenario(with_paths(origin["scenario"], folder.joinpath))
+        if origin.get("rules_fingerprint", "") != fingerprint_of(rules):
+            remedy = "other rules; give the same --rules" if "rules_fingerprint" in origin else "no --rules"
+            raise InputError(f"{folder} was begun with {remedy}")
+        resolved = load_scenario(with_paths(origin["scenario"], folder.joinpath)).with_rules(rules)
         training = cls(origin["algorithm"], resolved, origin["seed"], saved_settings(origin))
         for key, value in (expected_origin or {}).items():
             if value != training.origin[key]:

@@ -6,9 +6,11 @@ through a `runner`. `vector` plays many, and `sb3` adapts that to Stable-Baselin
 """
 
 import dataclasses
+from types import ModuleType
 from typing import Any
 
 from offramp.errors import install_command
+from offramp.rules import load_rules
 
 try:
     import gymnasium
@@ -30,7 +32,7 @@ gymnasium.register(GYMNASIUM_ID, "offramp.env.gym:GymEnv", vector_entry_point="o
 def aec_env(scenario: Scenarios = None, **options: Any) -> AecEnv:
     """Return a PettingZoo environment with an agent for each RV.
 
-    The options are `observation`, `reward`, `overrides` and `stream`.
+    The options are `observation`, `reward`, `overrides`, `rules` and `stream`.
     """
     return AecEnv(scenario, **options)
 
@@ -43,6 +45,8 @@ def gym_env(
     The other options are `aec_env`'s.
     """
     most_steps = step_limit(max_episode_steps)
+    if isinstance(options.get("rules"), ModuleType):  # Gymnasium copies the options, and no module can be copied.
+        options["rules"] = load_rules(options["rules"])
     env = gymnasium.make(GYMNASIUM_ID, scenario=scenario, **options).unwrapped
     assert isinstance(env, GymEnv) and env.spec
     env.most_steps = most_steps

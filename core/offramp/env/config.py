@@ -17,7 +17,9 @@ from offramp.model.observation import DCOM, LAYOUTS, Scales
 from offramp.model.reward import REWARDS
 from offramp.policies import HINDSIGHT, PolicySource, check_scripts, load_policy
 from offramp.policies.policy import NetworkPolicy, PlainPolicy, Policy
-from offramp.scenario import ScenarioSource, load_scenario
+from offramp.rules import RulesSource, load_rules
+from offramp.runs.study import load_with_rules, refuse_idle_rules
+from offramp.scenario import ScenarioSource
 from offramp.scenario.families import FAMILIES, Family
 from offramp.settings import Overrides
 from offramp.simulator import attempt
@@ -102,6 +104,7 @@ class EnvConfig:
         observation: str = "places",
         reward: str | Callable[[Result], float] = "cost",
         overrides: Overrides = (),
+        rules: RulesSource = None,
         stream: str = "training",
         others: PolicySource | None = None,
         **unknown: Any,
@@ -109,7 +112,7 @@ class EnvConfig:
         if unknown:
             raise InputError(
                 f"this environment has no option `{next(iter(unknown))}`; "
-                "every environment takes `scenario`, `overrides`, `observation`, `reward` and `stream`"
+                "every environment takes `scenario`, `overrides`, `rules`, `observation`, `reward` and `stream`"
             )
         self.reward_function = reward if callable(reward) else None
         self.reward_code = NOBODY if callable(reward) else choose_option("reward", reward, _REWARD_CODES)
@@ -122,6 +125,7 @@ class EnvConfig:
         self.others = None if others is None else load_policy(others)
         self._own_others: dict[int, Policy] = {0: self.others} if self.others else {}
         self._overrides = overrides
+        self._rules = load_rules(rules)
         self._family = _family_of(scenario)
         listed: Any = scenario if isinstance(scenario, list | tuple) else [scenario]
         if not listed:
@@ -129,6 +133,8 @@ class EnvConfig:
         if not self._family and any(map(_family_of, listed)):
             raise InputError("a list takes only scenarios; give a family by itself")
         self.worlds = [] if self._family else list(map(self._load, listed))
+        if self.worlds:
+            refuse_idle_rules(world.resolved for world in self.worlds)
 
     @property
     def are_others_apart(self) -> bool:
@@ -142,7 +148,7 @@ class EnvConfig:
         return self._own_others[env]
 
     def _load(self, scenario: ScenarioSource, seed: int = 0) -> World:
-        resolved = load_scenario(scenario, self._overrides)
+        resolved = load_with_rules(scenario, self._overrides, self._rules)
         if left_out := resolved.beyond_model:
             warnings.warn(f"environments run on the model engine, which leaves out {left_out}", stacklevel=5)
         if self.others:

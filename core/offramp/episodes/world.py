@@ -1,5 +1,6 @@
 """Draws episodes from a scenario. An episode depends on the seed, its stream and its number alone."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +17,7 @@ from offramp.episodes.node_tables import Backgrounds, NodeAttributes, Nodes
 from offramp.model import randomness
 from offramp.model.episode import Background, Constants, Rsu, Sample, Task, Vehicle
 from offramp.model.kinds import Directory
-from offramp.model.tables import Table, as_record, new_table, new_tables
+from offramp.model.tables import Table, as_record, new_table, new_tables, table_of
 from offramp.scenario import ResolvedScenario
 from offramp.scenario.background import has_background
 
@@ -29,7 +30,7 @@ class World:
         self.seed = seed
         self.stream = stream
         self.constants = constants_of(resolved.scenario)
-        self.plain_constants = as_record(Constants, self.constants)  # Far quicker to read in ordinary Python.
+        self._attach_rules()
         self.directory = Directory(resolved.rsu_ids, resolved.vehicle_ids, resolved.scenario.cloud is not None)
         self.class_names: list[str] = resolved.class_names
         self.attribute_names: list[str] = resolved.attribute_names
@@ -41,6 +42,18 @@ class World:
         self._tasks = (
             ListedTaskSource(resolved, tasks, self.directory) if isinstance(tasks, list) else DrawnTaskSource(resolved)
         )
+
+    def _attach_rules(self) -> None:
+        rules = self.resolved.rules
+        addresses = rules.addresses(self.resolved.attribute_names, compiles=True) if rules else {}
+        plain = dataclasses.replace(as_record(Constants, self.constants), **addresses)
+        self.plain_constants = plain  # Far quicker to read in ordinary Python.
+        self.constants = table_of(Constants, [plain])[0]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Point a copy to this process's rules."""
+        vars(self).update(state)
+        self._attach_rules()
 
     @property
     def most_subtasks(self) -> int:

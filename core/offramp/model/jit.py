@@ -15,6 +15,7 @@ import numpy as np
 
 from offramp import sources
 from offramp.garbage import collector_paused
+from offramp.model.hooks import ask_hook
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -46,21 +47,8 @@ def call_back(at: int) -> None:
 
 
 def ask_rule(address: int, facts: tuple[Any, ...], default: Any) -> Any:
-    """Return the answer of the C function at that address, or else the default.
-
-    It gets the facts as doubles, with an array's address in its place.
-    """
-    if not address:
-        return default
-    doubles = _as_doubles(facts)
-    prototype = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_double] * (len(doubles) + 1))
-    return prototype(int(address))(*doubles, default)
-
-
-def _as_doubles(fact: Any) -> list[float]:
-    if isinstance(fact, tuple):
-        return [double for part in fact for double in _as_doubles(part)]
-    return [float(fact.ctypes.data if isinstance(fact, np.ndarray) else fact)]
+    """Return the answer of the `Hook` at that address, or with none the default. What it raises leaves the kernel."""
+    return ask_hook(address, facts, default) if address else default
 
 
 def prefetch(table: object, first: int, count: int) -> None:

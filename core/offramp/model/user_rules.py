@@ -1,8 +1,8 @@
 """The named points at which a user's rule may take the place of a built-in one.
 
-A rule is a C function of doubles: the fields of one of the records below, in order, and then the built-in answer.
-A record within another is passed as its fields, and a row of attributes as its address. `Constants` has the address
-of each rule, or 0. So a kernel that is already cached can call it, by `jit.ask_rule`.
+`Constants` has the address of each rule's `hooks.Hook`, or 0. So a kernel that is already cached can call it, by
+`jit.ask_rule`. A rule gets the fields of one of the records below, and then the built-in answer. A record may begin
+with another, whose fields then count as its own. The package `offramp.rules` makes the hooks from a user's functions.
 
 | address in `Constants` | gets                 | returns                       | asked in                     |
 |------------------------|----------------------|-------------------------------|------------------------------|

@@ -15,6 +15,7 @@ import grpc
 
 from offramp.errors import InputError
 from offramp.net.transport import MAX_MESSAGE_BYTES, RETRY_S, Channels, Endpoint, Listener, listening
+from offramp.rules import Rules, fingerprint_of
 from offramp.runtime.clock import SharedClock
 from offramp.runtime.process import in_background
 from offramp.wire.v1.base_station_pb2 import JoinRequest
@@ -38,6 +39,7 @@ class ShardOptions:
     bs: str
     endpoint: Endpoint
     pipelines: Sequence[Path] = ()
+    rules: Rules | None = None
 
 
 class Joiner(ABC):
@@ -54,6 +56,7 @@ class Joiner(ABC):
         self.clock = SharedClock()
         self.join_request = JoinRequest(kind=kind, shard=options.shard, shards=options.shards)
         self.join_request.incarnation = secrets.randbits(32)
+        self.join_request.rules_fingerprint = fingerprint_of(options.rules)
         self.channels = Channels(options.endpoint.tls)
         self._complain_s = time.monotonic() + _COMPLAIN_EVERY_S
 

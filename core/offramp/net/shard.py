@@ -91,7 +91,7 @@ class Shard(Joiner):
         briefing = orders.briefing
         if orders.HasField("briefing") and not (self.driver and self.driver.world.origin_s == briefing.origin_s):
             self.stop_playing()
-            world = ShardWorld(briefing, self.SPARE_TASKS)
+            world = ShardWorld(briefing, self.SPARE_TASKS, self.options.rules)
             self.driver = MemberDriver(world, self.clock, self.new_members(world), self.send)
             log.info("episode %d, playing %d members", world.episode, len(world.members))
             asyncio.get_running_loop().call_soon(self._deliver_early_messages)

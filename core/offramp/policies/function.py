@@ -1,9 +1,7 @@
 """A user's own policy: a Python function of one decision."""
 
-import base64
 import contextlib
 import sys
-import traceback
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -17,7 +15,7 @@ from offramp.model.view import MEC_PLACE
 from offramp.policies.decision import Decision, Place
 from offramp.policies.notes import restore_notes, saved_notes
 from offramp.policies.policy import Indices, OpenDecisions, Policy
-from offramp.policies.user_code import UserCode
+from offramp.user_code import UserCode, explained, run_file
 
 DEFAULT_FUNCTION = "choose"
 
@@ -43,19 +41,8 @@ class FunctionPolicy(Policy):
     def from_file(
         cls, path: Path, function_name: str, name: str, sources: Mapping[Path, bytes] | None = None
     ) -> "FunctionPolicy":
-        """Run a file, and return the policy for one of its functions.
-
-        The file may import its neighbours, as it could under `python FILE`. `sources` stand in for the files on disk.
-        """
-        try:
-            user_code = UserCode(path.resolve(), sources or {path.resolve(): path.read_bytes()})
-        except OSError as error:
-            raise InputError(f"policy {path}: {error.strerror}") from None
-        try:
-            with contextlib.redirect_stdout(sys.stderr):
-                module = user_code.load()
-        except (Exception, SystemExit) as error:
-            raise InputError(f"policy {path} cannot be loaded: {_explain(error, str(user_code.file))}") from error
+        """Run a file, and return the policy for one of its functions. `sources` stand in for the files on disk."""
+        user_code, module = run_file(path, "policy", sources)
         function = getattr(module, function_name, None)
         if not callable(function) or isinstance(function, type):
             raise InputError(f"policy {path} has no function `{function_name}`; write it as FILE.py:FUNCTION")
@@ -93,8 +80,7 @@ class FunctionPolicy(Policy):
     def save(self, folder: Path) -> dict[str, object]:
         code = self.user_code
         assert code, "a live run's function comes from a file"
-        sources = {str(path): base64.b64encode(text).decode() for path, text in code.sources.items()}
-        return {"file": str(code.file), "function": self.function_name, "sources": sources}
+        return {"file": str(code.file), "function": self.function_name, "sources": code.sources_as_text}
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -107,8 +93,7 @@ class FunctionPolicy(Policy):
         try:
             chosen = self._function(decision)
         except (Exception, SystemExit) as error:
-            code = getattr(self._function, "__code__", None)
-            reason = _explain(error, getattr(code, "co_filename", ""))
+            reason = explained(error, self._function)
             raise InputError(f"policy `{self.name}` failed on {_which(decision)}: {reason}") from error
 
         name = chosen.name if isinstance(chosen, Place) else chosen
@@ -145,9 +130,3 @@ def _which(decision: Decision) -> str:
         f"subtask `{decision.subtask.id}` of task `{decision.task.id}` "
         f"(vehicle `{decision.vehicle.id}`, episode {decision._episode}, at {decision.time_s:.4f} s)"
     )
-
-
-def _explain(error: BaseException, file: str) -> str:
-    """Return the exception in words, with the last line of the user's file that it passed through."""
-    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
-    return f"{type(error).__name__}: {error}" + (f" ({Path(file).name}, line {lines[-1]})" if lines else "")

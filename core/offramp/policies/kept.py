@@ -1,6 +1,5 @@
 """A copy of a policy as it was when a live run began. Its processes load that, so an edit cannot reach the run."""
 
-import base64
 import json
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from offramp.policies.function import FunctionPolicy
 from offramp.policies.mix import Mix
 from offramp.policies.onnx import OnnxPolicy
 from offramp.policies.policy import Layer, PlainPolicy, Policy
+from offramp.user_code import sources_from_text
 
 KEPT_FILE = "kept-policy.json"
 
@@ -36,7 +36,7 @@ def load_kept_policy(path: Path) -> Policy:
             policies[layer.name] = load_kept_policy(path.parent / str(position) / KEPT_FILE)
         return Mix(layers, policies)
     if "sources" in kept:
-        sources = {Path(name): base64.b64decode(text) for name, text in kept["sources"].items()}
+        sources = sources_from_text(kept["sources"])
         return FunctionPolicy.from_file(Path(kept["file"]), kept["function"], kept["name"], sources)
     if "models" in kept:
         models = path.with_name(kept["models"])

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-from offramp.policies.user_code import UserCode
+from offramp.user_code import UserCode
 
 
 def saved_notes(code: UserCode) -> bytes:

@@ -29,6 +29,7 @@ from offramp.model.user_rules import Computation
 from offramp.model.wires import next_in_reach, wire_s
 from offramp.protocol.network import Network
 from offramp.protocol.regions import stretch
+from offramp.rules import Rules
 from offramp.wire.v1 import episode_pb2
 from offramp.wire.v1.episode_pb2 import Briefing, Fault
 
@@ -145,10 +146,11 @@ class _Samples:
 class ShardWorld:
     """`tables` is for compiled code. The lists hold the same rows for ordinary Python.
 
-    With `spare_tasks`, the tables have rows for so many users' tasks after the `briefed_tasks`.
+    With `spare_tasks`, the tables have rows for so many users' tasks after the `briefed_tasks`. The user's
+    `rules` come from this host's own files, and all run as Python, so that no compiler holds an episode's start up.
     """
 
-    def __init__(self, briefing: Briefing, spare_tasks: int = 0) -> None:
+    def __init__(self, briefing: Briefing, spare_tasks: int = 0, rules: Rules | None = None) -> None:
         self.episode = briefing.episode
         self.members = list(briefing.members)
         self.origin_s = briefing.origin_s
@@ -159,7 +161,9 @@ class ShardWorld:
         self.most_cycles = briefing.most_cycles
         self.result_lead_s = RESULT_LEAD_S / briefing.time_scale
         self.patience_s = ANSWER_TIMEOUT_S / briefing.time_scale
-        self.constants = Constants(**{name: getattr(briefing.constants, name) for name in _SENT_CONSTANTS})
+        self._rules = rules  # It keeps their addresses good.
+        addresses = rules.addresses(briefing.attribute_names, compiles=False) if rules else {}
+        self.constants = Constants(**{name: getattr(briefing.constants, name) for name in _SENT_CONSTANTS}, **addresses)
         self.attribute_names = list(briefing.attribute_names)
         nodes = len(briefing.vehicles) + len(briefing.rsus) + 1
         self.tables = Episode(

@@ -17,6 +17,7 @@ from offramp.errors import InputError
 from offramp.files import append_lines, appending, file_digest, replace_file, write_json
 from offramp.input_files import digests_of_uncopied, stored_keys
 from offramp.results import Outcome, Row
+from offramp.rules import Rules, facts_of_rules, fingerprint_of
 from offramp.runs.bisection import lines_around
 from offramp.runs.columns import as_csv
 from offramp.runs.migration import upgrade_manifest, upgrade_row, upgrade_summary
@@ -86,6 +87,8 @@ class RunFolder:
         """Write what it takes to repeat the run."""
         if resolved and not self.scenario_file.exists():
             write_scenario(resolved, self.scenario_file)
+        if resolved:
+            facts |= facts_of_rules(resolved.rules)
         digests = digests_of_uncopied(resolved.keys()) if resolved else None
         if digests:
             facts["input_digests"] = digests
@@ -97,13 +100,29 @@ class RunFolder:
             if file_digest(Path(name)) != digest:
                 raise InputError(f"{name} has changed since the run in {self.path}")
 
+    def check_rules(self, rules: Rules | None) -> None:
+        """Raise InputError unless these are the run's own rules. A folder may be anyone's, so it never loads them."""
+        manifest = self.manifest()
+        if manifest.get("rules_fingerprint", "") == fingerprint_of(rules):
+            return
+        if "rules" not in manifest:
+            raise InputError(f"the run in {self.path} has no rules of its own; leave out --rules")
+        remedy = (
+            "and these are not the same"
+            if rules
+            else "so give those with --rules, to `offramp watch` or `offramp report`"
+        )
+        raise InputError(f"the run in {self.path} has the rules {manifest['rules']}, {remedy}")
+
     def resolved(self) -> ResolvedScenario:
+        """Return the run's scenario, without any rules."""
         self.check_inputs()
         return load_scenario(self.scenario_file)
 
     def holds(self, resolved: ResolvedScenario) -> bool:
-        """Return whether it is a run of that scenario, with files of the same content."""
+        """Return whether it is a run of that scenario and its rules, with files of the same content."""
         try:
+            self.check_rules(resolved.rules)
             return stored_keys(self.resolved().keys()) == stored_keys(resolved.keys())
         except InputError:
             return False

@@ -19,6 +19,7 @@ from offramp.inputs.trace import Trace
 from offramp.inputs.traces import read_trace
 from offramp.model.kinds import CLOUD, PLACE_WORDS
 from offramp.pipelines.pipeline import Pipeline
+from offramp.rules import Rules
 from offramp.scenario import rsus
 from offramp.scenario.background import check_background
 from offramp.scenario.idle_keys import idle_keys
@@ -57,7 +58,8 @@ class ResolvedScenario:
 
     `vehicle_ids` are the RVs and then the SVs, or a trace's vehicles in order of appearance. `service_ids` is None
     where each episode draws the roles. Listed tasks have no `streams`. `link_traces` are by kind of link.
-    In `scenario`, a site list has become listed RSUs, and patterns the files that they match.
+    In `scenario`, a site list has become listed RSUs, and patterns the files that they match. `rules` are the
+    user's own, which no key names.
     """
 
     scenario: Scenario
@@ -68,6 +70,7 @@ class ResolvedScenario:
     service_ids: frozenset[str] | None
     streams: Sequence[Stream] = ()
     link_traces: Mapping[str, LinkTrace] = dataclasses.field(default_factory=dict)
+    rules: Rules | None = None
 
     @property
     def workloads(self) -> list[Workload]:
@@ -129,6 +132,19 @@ class ResolvedScenario:
     def beyond_model(self) -> str:
         """The keys that it has and the model engine leaves out, in words. It is empty if there are none."""
         return " and ".join(f"`{key}`" for key in ("network", "faults") if getattr(self.scenario, key))
+
+    @property
+    def custom_queues(self) -> list[str]:
+        """The keys of the kinds of computer of which any has `discipline: custom`."""
+        return [kind for kind in COMPUTERS if any(one.discipline == "custom" for one in self.scenario.members(kind))]
+
+    def with_rules(self, rules: Rules | None) -> "ResolvedScenario":
+        """Return the scenario as it is played under those rules. Raise InputError if it needs one that they lack."""
+        if self.custom_queues and not (rules and "queue_key" in rules.functions):
+            remedy = f"add one to {rules.name}" if rules else "give its file with --rules, or in Python `rules=`"
+            kind = self.custom_queues[0]
+            raise InputError(f"`{kind}` has `discipline: custom`, which needs a rule `queue_key(job)`; {remedy}")
+        return dataclasses.replace(self, rules=rules)
 
     def keys(self) -> dict[str, Any]:
         """Return every key with its value, as a file that loads to this setting from any folder."""

@@ -111,6 +111,11 @@ class Batch:
         """Leave out the describers, which point into this batch's memory. A copy makes its own."""
         return vars(self) | {"_describers": {}}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Take the world's constants, which have the addresses of this process's rules."""
+        vars(self).update(state)
+        self.episodes = self.episodes._replace(constants=self.world.constants)
+
     @property
     def rvs(self) -> Indices:
         """The vehicles that have a task in any of the episodes."""

@@ -109,6 +109,9 @@ livenessProbe:
 - name: OFFRAMP_REDIS
   valueFrom: {secretKeyRef: {name: {{ .Values.redis.secret | default (print .Release.Name "-redis") | quote }}, key: url}}
 {{- end }}
+{{- with .Values.rules }}
+- {name: OFFRAMP_RULES, value: {{ include "offramp.literal" . }}}
+{{- end }}
 {{- if has $component (list "rv" "watch") }}
 - {name: OFFRAMP_POLICY, value: {{ include "offramp.literal" .Values.policy }}}
 - {name: OFFRAMP_SHARE, value: {{ include "offramp.literal" .Values.share }}}

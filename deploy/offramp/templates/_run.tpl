@@ -8,7 +8,7 @@ from the cluster if it is there already, so that an upgrade keeps it.
   {{- $release := .Release.Name -}}
   {{- $namespace := .Release.Namespace -}}
 
-  {{- $plan := pick .Values "image" "scenario" "overrides" "policy" "share" "others" "seed" "episodes" "timeScale" "run" "shards" "files" "results" "tls" "redis" -}}
+  {{- $plan := pick .Values "image" "scenario" "overrides" "policy" "share" "others" "rules" "seed" "episodes" "timeScale" "run" "shards" "files" "results" "tls" "redis" -}}
   {{- with .Values.files.configMap -}}
     {{- $_ := set $plan "content" (pick (lookup "v1" "ConfigMap" $namespace .) "data" "binaryData") -}}
   {{- end -}}

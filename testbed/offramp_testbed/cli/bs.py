@@ -9,8 +9,9 @@ import typer
 from offramp.files import new_folder_in
 from offramp.net.bus import Bus
 from offramp.runs.journal import JournalError
+from offramp.runs.study import load_study
 from offramp.runtime.process import run_until_stopped
-from offramp.scenario import ResolvedScenario, load_scenario
+from offramp.scenario import ResolvedScenario
 from offramp.scenario.schema import Network
 from offramp_bs.run import Plan, Run
 from offramp_bs.service import BaseStation, crashed_run
@@ -27,6 +28,7 @@ def _with_real_links(resolved: ResolvedScenario) -> ResolvedScenario:
 def bs(
     scenario: Annotated[Path | None, typer.Argument(envvar="OFFRAMP_SCENARIO", help=options.SCENARIO_HELP)] = None,
     overrides: Annotated[list[str] | None, services.option("set", options.SET_HELP, metavar="KEY=VALUE")] = None,
+    rules: services.Rules = None,
     seed: services.Seed = 0,
     episodes: Annotated[
         int | None, services.option("episodes", "How many to play. Without it, until stopped.", min=1, metavar="N")
@@ -48,7 +50,7 @@ def bs(
     service: services.Service,
 ) -> None:
     at = service.start("bs", listen, advertise)
-    resolved = load_scenario(scenario, overrides or ())
+    resolved = load_study(scenario, overrides or (), rules)
     if not one_host:
         resolved = _with_real_links(resolved)
     bus = Bus(redis, testbed)

@@ -20,6 +20,7 @@ def compare(
     episodes: options.Episodes = DEFAULT_COMPARED_EPISODES,
     seed: options.Seed = 0,
     overrides: options.Overrides = None,
+    rules: options.Rules = None,
     engine: options.Engine = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write a run folder, with tables and figures.")
@@ -35,6 +36,7 @@ def compare(
             episodes,
             seed,
             overrides=overrides or (),
+            rules=rules,
             engine=engine,
             share=share,
             others=others,
@@ -56,6 +58,8 @@ def compare(
             words.append(str(scenario))
         words += ["--policy", name, "--policy", "greedy"]
         words += [f"--set={item}" for item in overrides or ()]
+        if rules:
+            words.append(f"--rules={rules}")
         if seed:
             words.append(f"--seed={seed}")
         if engine:

@@ -9,8 +9,10 @@ from offramp.defaults import DEFAULT_POLICY, DEFAULT_REPLAYS
 from offramp.episodes import World
 from offramp.errors import InputError
 from offramp.policies import check_script
+from offramp.rules import load_rules
 from offramp.runs.folder import RunFolder
-from offramp.scenario import ResolvedScenario, load_scenario
+from offramp.runs.study import load_study
+from offramp.scenario import ResolvedScenario
 from offramp_testbed.analysis import schedules
 from offramp_testbed.cli import options
 from offramp_testbed.figures.gantt import draw_gantt
@@ -38,6 +40,7 @@ def gantt(
     episode: Annotated[int, typer.Option(min=0, max=10**9, metavar="N", help="Draw from this episode.")] = 0,
     seed: options.Seed = 0,
     overrides: options.Overrides = None,
+    rules: options.Rules = None,
     engine: options.Engine = None,
     out: Annotated[Path, typer.Option(metavar="FILE", help="A .png, .svg or .pdf file.")] = Path("gantt.png"),
     force: options.Force = False,
@@ -51,13 +54,13 @@ def gantt(
         if policies or overrides or seed or engine:
             raise InputError("a run folder has its own policy, scenario, engine and seed; leave them out")
         folder = RunFolder(source)
-        complete_from_journal(folder)
+        complete_from_journal(folder, load_rules(rules))
         if not kind_of_run(folder).has_road:
             raise InputError(f"{folder.path} has no subtasks; give a folder of `simulate` or `up`")
         sources = iter([schedules.source_of_run(folder, episode)])
         slot_s = folder.slot_s()
     else:
-        resolved = load_scenario(source, overrides or ())
+        resolved = load_study(source, overrides or (), rules)
         sources = played_sources(resolved, policies or [DEFAULT_POLICY], seed, episode, replays, engine)
         slot_s = resolved.scenario.slot_s
     choice = None

@@ -6,6 +6,7 @@ import typer
 
 from offramp.errors import InputError
 from offramp.progress import notes
+from offramp.rules import load_rules
 from offramp.runs.folder import RunFolder
 from offramp.scenario import Scenario
 from offramp_testbed.analysis.inspection import Inspection
@@ -56,9 +57,14 @@ def inspect(
     options.print_result(found.facts, lambda _: print_inspection(found), as_json)
 
 
-def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder of any command.")]) -> None:
+def report(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder of any command.")],
+    rules: Annotated[
+        Path | None, typer.Option(metavar="FILE.py", help="The run's own rules. Only one that was killed needs them.")
+    ] = None,
+) -> None:
     run = RunFolder(folder)
-    complete_from_journal(run)
+    complete_from_journal(run, load_rules(rules))
     write_run_page(run)
     print(f"Wrote {run.page_file}.")
 

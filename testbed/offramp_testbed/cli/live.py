@@ -9,13 +9,14 @@ from offramp.files import claim_folder, folder_for_run
 from offramp.net.bus import Bus
 from offramp.policies import check_scripts, load_others, load_policy, mixed
 from offramp.progress import notes
+from offramp.runs.study import load_study
 from offramp.runtime.watchdog import watching_decisions
-from offramp.scenario import load_scenario
 from offramp_bs.run import Plan
 from offramp_testbed.cli import options, services
 from offramp_testbed.launch.cluster import Cluster
 from offramp_testbed.launch.precompile import precompile
 from offramp_testbed.launch.run_policy import policy_of_run
+from offramp_testbed.launch.run_rules import rules_of_run
 from offramp_testbed.launch.supervisor import Monitoring
 from offramp_testbed.observe.dashboard import serving
 from offramp_testbed.observe.observer import Observer, is_of_end, is_unreported
@@ -40,6 +41,7 @@ def up(
     forever: Annotated[bool, typer.Option("--forever", help="Play episodes until stopped.")] = False,
     seed: options.Seed = 0,
     overrides: options.Overrides = None,
+    rules: options.Rules = None,
     time_scale: options.TimeScale = 1.0,
     out: options.RunFolder = None,
     dashboard: Annotated[str, typer.Option(metavar="HOST:PORT", help=_DASHBOARD_HELP)] = services.ANY_PORT,
@@ -53,7 +55,7 @@ def up(
 ) -> None:
     options.refuse_both(episodes=episodes, forever=forever)
     with watching_decisions():
-        resolved = load_scenario(scenario, overrides or ())
+        resolved = load_study(scenario, overrides or (), rules)
         loaded = mixed(load_policy(policy), share, load_others(share, others))
     check_scripts(loaded, resolved)
     address = _dashboard_address(dashboard, "use 127.0.0.1, and an SSH tunnel from elsewhere")
@@ -64,7 +66,7 @@ def up(
     plan = Plan(resolved, seed, None if forever else episodes or 1, time_scale)
     cluster = Cluster(plan, loaded, {"rsu": rsu_processes, "rv": rv_processes, "sv": sv_processes}, redis)
     precompile(resolved, seed, loaded, time_scale)
-    observer = Observer(loaded, outlasts_bs=True)
+    observer = Observer(loaded, resolved.rules, outlasts_bs=True)
 
     async def run() -> bool:
         async with (
@@ -85,6 +87,7 @@ def watch(
     policy: services.Policy = DEFAULT_POLICY,
     share: services.Share = None,
     others: services.Others = None,
+    rules: services.Rules = None,
     keep: services.Keep = None,
     redis: services.Redis = services.REDIS_URL,
     testbed: services.Testbed = options.DEFAULT_TESTBED,
@@ -103,7 +106,7 @@ def watch(
     loaded = policy_of_run(policy, share, others, keep, redis, testbed, is_wanted)
     bus = Bus(redis, testbed)
     address = _dashboard_address(dashboard, None if insecure else services.IF_PRIVATE)
-    observer = Observer(loaded, outlasts_bs=outlast_bs)
+    observer = Observer(loaded, rules_of_run(rules, keep, redis, testbed, is_wanted), outlasts_bs=outlast_bs)
 
     async def run() -> bool:
         async with serving(observer, address):

@@ -9,7 +9,9 @@ from offramp.files import claim_folder, new_folder_in, write_json
 from offramp.net.tls import Tls
 from offramp.net.transport import Endpoint
 from offramp.policies import load_policy
+from offramp.rules import facts_of_rules, load_rules
 from offramp.runs.folder import RunFolder
+from offramp.runs.study import load_study
 from offramp.runtime.process import run_until_stopped
 from offramp.scenario import load_scenario
 from offramp_bs.run import Plan
@@ -40,6 +42,7 @@ def loadtest(
     policy: options.Policy = DEFAULT_POLICY,
     seed: options.Seed = 0,
     overrides: options.Overrides = None,
+    rules: options.Rules = None,
     bs: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Load the running testbed of this BS.")] = None,
     tls: services.Tls = None,
     rsu_processes: options.Processes = 1,
@@ -58,7 +61,8 @@ def loadtest(
         raise InputError("--repeats counts ramps; give --ramp too")
     if bs and (scenario or overrides or seed):
         raise InputError("a running testbed has its own scenario and seed; leave them out, or leave out --bs")
-    resolved = load_scenario(scenario, overrides or ())
+    own_rules = load_rules(rules)
+    resolved = load_scenario() if bs else load_study(scenario, overrides or (), own_rules)
     loaded = load_policy(policy)
     if loaded.name == "scripted":
         raise InputError("a script holds for one pass through its tasks; load-test another policy")
@@ -67,7 +71,7 @@ def loadtest(
 
     cluster = None if bs else Cluster(Plan(resolved, seed, 1, 1.0), loaded, {"rsu": rsu_processes, "sv": 2}, None)
     endpoint = Endpoint(services.ANY_PORT, None, False, Tls(tls) if tls and bs else None)
-    where = services.shard_options("0/1", cluster.bs_address if cluster else str(bs), endpoint)
+    where = services.shard_options("0/1", cluster.bs_address if cluster else str(bs), endpoint, rules=own_rules)
     precompile(resolved, seed, loaded)
     load = Load(rate, seconds, limit_ms if ramp else None, repeats)
     result = run_until_stopped(lambda: run_load_test(load, loaded, where, cluster))
@@ -80,6 +84,7 @@ def loadtest(
     if folder:
         result["out"] = str(folder)
         facts = {"mode": "loadtest", "policy": loaded.name, "policy_fingerprint": loaded.fingerprint}
+        facts |= facts_of_rules(own_rules)
         RunFolder(folder).describe(None if bs else resolved, **facts, seed=None if bs else seed)
         write_json(RunFolder(folder).summary_file, result)
         if ramp:

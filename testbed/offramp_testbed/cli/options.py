@@ -18,6 +18,7 @@ PICTURES = (".png", ".svg", ".pdf")
 SCENARIO_HELP = "A YAML or JSON scenario, or suite:NAME. Without one, the DCOM paper's setting."
 SET_HELP = "Override a key of the scenario, such as rsus.count=5. Repeatable."
 POLICY_HELP = f"dcom, coop, {', '.join(PLAIN_POLICIES)}, FILE.py:FUNCTION or FILE.onnx."
+RULES_HELP = "A Python file whose functions replace built-in rules, such as task_cost or link_rate_bps."
 SHARE_HELP = "Give --policy to only this share, from 0 to 1, of the vehicles with tasks (RVs). Their ids choose them."
 OTHERS_HELP = "The policy of the RVs outside --share."
 LOG_FORMAT_HELP = "How services log. With json, also a line for each message about a task."
@@ -55,6 +56,7 @@ Scenario = Annotated[Path | None, typer.Argument(help=SCENARIO_HELP, show_defaul
 Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help=SET_HELP)]
 Seed = Annotated[int, typer.Option(min=0, max=MAX_SEED, metavar="N", help=SEED_HELP)]
 Policy = Annotated[str, typer.Option(metavar="NAME|FILE", help=POLICY_HELP)]
+Rules = Annotated[Path | None, typer.Option(metavar="FILE.py", help=RULES_HELP)]
 Share = Annotated[float | None, typer.Option(metavar="X", help=SHARE_HELP)]
 Others = Annotated[str | None, typer.Option(metavar="NAME|FILE", help=OTHERS_HELP)]
 Episodes = Annotated[int, typer.Option(min=1, max=10**9, metavar="N", help="Play episodes 0 to N - 1.")]

@@ -12,6 +12,7 @@ from offramp.errors import InputError
 from offramp.net.joining import ShardOptions
 from offramp.net.tls import Tls as TlsFiles
 from offramp.net.transport import Endpoint, check_loopback, split_address
+from offramp.rules import Rules as OwnRules
 from offramp.runtime import telemetry
 from offramp_testbed.cli import options
 
@@ -38,8 +39,10 @@ Shard = Annotated[str, option("shard", "Be the i-th of n processes of this kind,
 Policy = Annotated[str, option("policy", options.POLICY_HELP, metavar="NAME|FILE")]
 Share = Annotated[float | None, option("share", options.SHARE_HELP, metavar="X")]
 Others = Annotated[str | None, option("others", options.OTHERS_HELP, metavar="NAME|FILE")]
+Rules = Annotated[Path | None, option("rules", options.RULES_HELP, metavar="FILE.py")]
 Keep = Annotated[
-    Path | None, option("keep", "Keep a copy of the policy here, for a restart in the same run.", metavar="DIR")
+    Path | None,
+    option("keep", "Keep a copy of the policy and rules here, for a restart in the same run.", metavar="DIR"),
 ]
 Pipelines = Annotated[
     list[Path] | None,
@@ -84,9 +87,11 @@ class Service:
         return Endpoint(listen, advertise, self.insecure, TlsFiles(self.tls) if self.tls else None, self.status_port)
 
 
-def shard_options(shard: str, bs: str, at: Endpoint, pipelines: list[Path] | None = None) -> ShardOptions:
+def shard_options(
+    shard: str, bs: str, at: Endpoint, pipelines: list[Path] | None = None, rules: OwnRules | None = None
+) -> ShardOptions:
     match = re.fullmatch(r"(\d{1,5})/(\d{1,5})", shard)
     if not match or int(match[1]) >= int(match[2]):
         raise InputError(f"--shard {shard}: write it as i/n with i counted from 0, such as 0/3")
     split_address(bs, "--bs")
-    return ShardOptions(int(match[1]), int(match[2]), bs, at, pipelines or ())
+    return ShardOptions(int(match[1]), int(match[2]), bs, at, pipelines or (), rules)

@@ -16,6 +16,7 @@ def suite(
     policies: options.Policies = None,
     episodes: options.Episodes = DEFAULT_SUITE_EPISODES,
     seed: options.Seed = 0,
+    rules: options.Rules = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write a run folder, with tables and figures.")
     ] = None,
@@ -34,6 +35,7 @@ def suite(
             policies or study.SHIPPED,
             episodes,
             seed,
+            rules=rules,
             out=out,
             workers=workers,
             on_progress=lambda share: bar.advance(row, 100 * share),

@@ -62,6 +62,7 @@ def sweep(
         int, typer.Option(min=1, max=100_000, metavar="N", help="How many to play at each point, for each seed.")
     ] = DEFAULT_COMPARED_EPISODES,
     overrides: options.Overrides = None,
+    rules: options.Rules = None,
     engine: options.Engine = None,
     replays: options.Replays = DEFAULT_REPLAYS,
     *,
@@ -75,6 +76,7 @@ def sweep(
         seed,
         seeds=seeds,
         overrides=overrides or (),
+        rules=rules,
         engine=engine,
         train=train or (),
         train_once=train_once,

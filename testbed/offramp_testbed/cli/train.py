@@ -24,12 +24,21 @@ def train(
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help=f"{options.SET_HELP} training.KEY sets the training."),
     ] = None,
+    rules: options.Rules = None,
     preset: options.Preset = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from the folder's checkpoint.")] = False,
     as_json: options.Json = False,
 ) -> None:
     summary = train_in_folder(
-        algorithm, scenario, out, caught_signals, seed=seed, overrides=overrides or (), preset=preset, resume=resume
+        algorithm,
+        scenario,
+        out,
+        caught_signals,
+        seed=seed,
+        overrides=overrides or (),
+        rules=rules,
+        preset=preset,
+        resume=resume,
     )
     options.print_result(summary, TrainingKind().print, as_json)
     if not summary["finished"]:

@@ -4,6 +4,7 @@ from offramp.defaults import DEFAULT_POLICY
 from offramp.runtime.process import run_until_stopped
 from offramp_testbed.cli import options, services
 from offramp_testbed.launch.run_policy import policy_of_run
+from offramp_testbed.launch.run_rules import rules_of_run
 from offramp_vehicle.rv_shard import RvShard
 from offramp_vehicle.sv_shard import SvShard
 
@@ -17,6 +18,7 @@ def vehicle(
     policy: services.Policy = DEFAULT_POLICY,
     share: services.Share = None,
     others: services.Others = None,
+    rules: services.Rules = None,
     keep: services.Keep = None,
     redis: services.Redis = services.REDIS_URL,
     testbed: services.Testbed = options.DEFAULT_TESTBED,
@@ -27,7 +29,8 @@ def vehicle(
     *,
     service: services.Service,
 ) -> None:
-    where = services.shard_options(shard, bs, service.start(f"{role[0]}v {shard}", listen, advertise), pipelines)
+    at = service.start(f"{role[0]}v {shard}", listen, advertise)
+    where = services.shard_options(shard, bs, at, pipelines, rules_of_run(rules, keep, redis, testbed))
     if role == "service":
         run_until_stopped(SvShard(where).run)
     else:

@@ -14,6 +14,7 @@ from offramp.net.bus import Bus
 from offramp.policies import Policy
 from offramp.policies.kept import keep_policy
 from offramp.progress import notes
+from offramp.rules import keep_rules
 from offramp.runs.folder import RunFolder, write_scenario
 from offramp.runs.journal import Journal
 from offramp.runtime.process import in_background
@@ -87,13 +88,15 @@ class Cluster:
         plan = self._plan
         # Processes that are started again load these copies, whatever has been edited since.
         write_scenario(plan.resolved, scenario_file)
-        kept = keep_policy(self._policy, scenario_file.parent)
+        kept = {"POLICY": str(keep_policy(self._policy, scenario_file.parent))}
+        if plan.resolved.rules:
+            kept["RULES"] = str(keep_rules(plan.resolved.rules, scenario_file.parent))
         commands = {"bs": ["bs", str(scenario_file), f"--out={folder}", f"--listen={self.bs_address}"]}
         commands["bs"] += [f"--seed={plan.seed}", f"--time-scale={plan.time_scale}", "--one-host"]
         commands["bs"] += [f"--episodes={plan.episodes}"] if plan.episodes else []
         for kind, count in self._processes.items():
             commands |= {f"{kind}-{shard}": [*_COMMANDS[kind], f"--shard={shard}/{count}"] for shard in range(count)}
-        supervisor.start_services(commands, self._variables | {"POLICY": str(kept)})
+        supervisor.start_services(commands, self._variables | kept)
         counts = ", ".join(
             f"{count} {kind if kind == 'cloud' else kind.upper()}" for kind, count in self._processes.items()
         )

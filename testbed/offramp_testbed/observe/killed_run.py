@@ -9,6 +9,7 @@ from offramp.model.plain_policies import PLAIN_POLICIES
 from offramp.policies import Policy, load_others, load_policy, mixed, shipped_policies
 from offramp.policies.mix import layers_in
 from offramp.progress import notes
+from offramp.rules import Rules
 from offramp.runs.folder import RunFolder
 from offramp.runs.journal import Journal
 from offramp.wire.v1.base_station_pb2 import JournalEntry
@@ -17,8 +18,13 @@ from offramp_testbed.analysis.live.report import PENDING, Report
 from offramp_testbed.observe.replay_progress import finish_with_progress
 
 
-def complete_from_journal(folder: RunFolder) -> None:
-    """Write a killed run's results, unless they are whole, or a BS or an observer is still at work there."""
+def complete_from_journal(folder: RunFolder, rules: Rules | None = None) -> None:
+    """Write a killed run's results, unless they are whole, or a BS or an observer is still at work there.
+
+    That takes the run's own `rules`, if it had any.
+    """
+    if rules:
+        folder.check_rules(rules)
     complete_cell_from_journal(folder.path)
     if not folder.journal_file.exists() or folder.manifest().get("mode") != "live":
         return
@@ -26,7 +32,7 @@ def complete_from_journal(folder: RunFolder) -> None:
     try:
         with journal.abandoned() as is_abandoned:
             if is_abandoned and _is_behind(folder, journal):
-                _write_again(folder)
+                _write_again(folder, rules)
                 notes.print(f"The run in {folder.path} was cut short, so its results were made from its journal.")
     except (InputError, RunError, OSError) as error:
         notes.print(f"The run's results cannot be made from its journal: {error}")
@@ -43,12 +49,12 @@ def _is_behind(folder: RunFolder, journal: Journal[JournalEntry]) -> bool:
     return bool(entries["started"] > summary["episodes"] or entries["task"] > summary["ended"])
 
 
-def _write_again(folder: RunFolder) -> None:
+def _write_again(folder: RunFolder, rules: Rules | None) -> None:
     """Write the results beside the old files, and replace those only when the new ones are whole."""
     with tempfile.TemporaryDirectory(prefix=".", dir=folder.path) as scratch:
         new = RunFolder(Path(scratch))
         policy = _built_in_policy(folder)
-        Report(folder, policy, new).conclude(None, finish_replays=finish_with_progress)
+        Report(folder, policy, new, rules).conclude(None, finish_replays=finish_with_progress)
         for path in (new.tasks_file, new.subtasks_file, new.hops_file, new.twin_file, new.summary_file):
             if path.exists():
                 path.replace(folder.path / path.name)

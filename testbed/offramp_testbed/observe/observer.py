@@ -15,6 +15,7 @@ from offramp.net.joining import ABSENCE_S
 from offramp.policies import Policy
 from offramp.progress import notes
 from offramp.progress import progress_bar as progress_bar
+from offramp.rules import Rules
 from offramp.runs.folder import RunFolder
 from offramp.runtime.process import run_until_stopped, stopping
 from offramp.runtime.telemetry import Recurring
@@ -37,8 +38,9 @@ _MEAN_COSTS = "mean cost {mean_cost:.4f} live, {simulated[mean_cost]:.4f} simula
 class Observer:
     """Follows one run. With `outlasts_bs`, a BS that was last_status to stop is expected back, as under a launcher."""
 
-    def __init__(self, policy: Policy, *, outlasts_bs: bool = False) -> None:
+    def __init__(self, policy: Policy, rules: Rules | None = None, *, outlasts_bs: bool = False) -> None:
         self._policy = policy
+        self._rules = rules
         self._last_phases = {RunEvent.PHASE_OVER} | (set() if outlasts_bs else {RunEvent.PHASE_STOPPED})
         # An observer that was stopped with its BS has left a summary, but only of the run until then.
         self._is_wanted = is_of_end if outlasts_bs else is_unreported
@@ -57,7 +59,8 @@ class Observer:
         """Follow the run until it is over, or has failed."""
         async with contextlib.aclosing(bus):
             self.event = await bus.current_event(self._is_wanted)
-            report = self.report = Report(RunFolder(folder or Path(self.event.run_folder)), self._policy)
+            run_folder = RunFolder(folder or Path(self.event.run_folder))
+            report = self.report = Report(run_folder, self._policy, rules=self._rules)
             report.journal.attend()  # So that `offramp report` leaves the rows to this one.
             try:
                 await self._follow(bus, report)

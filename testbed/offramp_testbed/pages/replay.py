@@ -1,4 +1,4 @@
-"""A run's first episodes, as the page replays them. It needs no policy, so no code of the run's is ever loaded."""
+"""A run's first episodes, as the page replays them. No code of the run's, a policy or rules, is ever loaded."""
 
 import functools
 import heapq
@@ -61,7 +61,20 @@ def replay(folder: RunFolder, resolved: ResolvedScenario | None = None) -> dict[
     hide_folders = folder_hider({name for log in logs for name in log.policies.values()})
     for log in logs:
         log.policies = {vehicle: hide_folders(name) for vehicle, name in log.policies.items()}
-    return {"episodes": list(map(_episode, logs)), "is_cut": is_cut}
+    episodes = list(map(_episode, logs))
+    if "rules" in manifest:
+        for episode in episodes:
+            _take_recorded_costs(folder, episode)
+    return {"episodes": episodes, "is_cut": is_cut}
+
+
+def _take_recorded_costs(folder: RunFolder, episode: dict[str, Any]) -> None:
+    """Give the tasks the costs in their rows, since only the run's own rules could work those out again."""
+    finished = {one["task"]: one["figures"] for one in episode.get("finished", ())}
+    rows = folder.rows(folder.tasks_file, episode["episode"], finished) if folder.tasks_file.exists() else ()
+    costs = {row["task"]: row["cost"] for row in rows}
+    for task, figures in finished.items():
+        figures[TASK_FIGURES.index("cost")] = costs.get(task)
 
 
 def _episode(log: EpisodeLog) -> dict[str, Any]:

@@ -23,7 +23,8 @@ class EpisodeJob:
         self.engine = engine
         policies = list(policies)
         starts = [start for policy in policies for start in policy.starts]
-        self.is_stateful = any(policy.keeps_notes for policy in (*policies, *starts))
+        rules = world.resolved.rules
+        self.is_stateful = any(policy.keeps_notes for policy in (*policies, *starts)) or bool(rules and rules.is_bare)
         self.episode_s = world.most_subtasks * sum(map(self._subtask_s, policies))
         self.block_size = max(len(next(batches(world, range(10**6), size))) for size in (None, batch_size))
         if any(policy.needs_future for policy in policies) or engine == PROTOCOL:  # They gain nothing from a batch.

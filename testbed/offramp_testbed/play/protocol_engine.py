@@ -70,7 +70,7 @@ class VirtualTestbed:
         briefing = brief(self.world, self.live.number, self.live.episode, kind, shard, shards)
         briefing.time_scale = self._time_scale
         briefing.settled_tasks.extend(self.ledger.settled)
-        return ShardWorld(briefing)
+        return ShardWorld(briefing, rules=self.world.resolved.rules)
 
     def new_members(self, kind: str, world: ShardWorld) -> dict[str, Member]:
         if kind == "rv":

@@ -8,7 +8,9 @@ from offramp.defaults import DEFAULT_COMPARED_EPISODES, DEFAULT_REPLAYS
 from offramp.files import write_csv, write_json
 from offramp.policies import PolicySource, check_scripts, load_others
 from offramp.policies.mix import check_share
-from offramp.scenario import ScenarioSource, load_scenario
+from offramp.rules import RulesSource, facts_of_rules
+from offramp.runs.study import load_study
+from offramp.scenario import ScenarioSource
 from offramp.settings import Overrides
 from offramp_testbed.analysis.comparison import summarise_comparison
 from offramp_testbed.play.comparison import play_comparison
@@ -28,6 +30,7 @@ def compare(
     seed: int = 0,
     *,
     overrides: Overrides = (),
+    rules: RulesSource = None,
     engine: str | None = None,
     share: float | None = None,
     others: PolicySource | None = None,
@@ -46,13 +49,13 @@ def compare(
     episodes, seed = check_episodes_and_seed(episodes, seed)
     sources = checked_sources(policies, episodes)
     scheduler = EpisodeScheduler(workers)
-    resolved = load_scenario(scenario, overrides)
+    resolved = load_study(scenario, overrides, rules)
     rest = load_others(share, others)
     loaded = load_mixed_fleets(sources, share, rest) if rest else load_side_by_side(sources, replays, BASELINES)
     for policy in loaded.values():
         check_scripts(policy, resolved)
     engine = engine_for(resolved, engine)
-    facts: dict[str, Any] = {"seed": seed, "episodes": episodes, "engine": engine}
+    facts: dict[str, Any] = {"seed": seed, "episodes": episodes, "engine": engine} | facts_of_rules(resolved.rules)
     if rest:
         facts |= {"share": check_share(share), "others": rest.name}
     folder = claim_run_folder(out)

@@ -18,9 +18,11 @@ from offramp.policies import (
 from offramp.policies.mix import facts_of
 from offramp.policies.policy import Layer
 from offramp.results import Row
+from offramp.rules import RulesSource, facts_of_rules
 from offramp.runs.recording import Recording
 from offramp.runs.rows import CsvRows, Piece
-from offramp.scenario import ScenarioSource, load_scenario
+from offramp.runs.study import load_study
+from offramp.scenario import ScenarioSource
 from offramp.settings import Overrides
 from offramp.summary import no_task_error, refuse_no_arrivals
 from offramp.summary.arms import FleetTotals
@@ -48,6 +50,7 @@ def simulate(
     seed: int = 0,
     *,
     overrides: Overrides = (),
+    rules: RulesSource = None,
     engine: str | None = None,
     share: float | None = None,
     others: PolicySource | None = None,
@@ -62,7 +65,8 @@ def simulate(
     """Play episodes 0 to `episodes` − 1, and return what `offramp simulate --json` prints.
 
     `scenario` is a file, a dictionary of the same keys, or None for the paper's setting. `policy` is what
-    `--policy` takes, or a function of one decision, or `{LABEL: either}`. `engine` is `model` or `protocol`; by default
+    `--policy` takes, or a function of one decision, or `{LABEL: either}`. `rules` is a file, a module or a dictionary
+    of the user's own rules. `engine` is `model` or `protocol`; by default
     the second where the scenario has `network` or `faults`. With `share` and `others`, that share of the RVs has
     `policy`, and the rest `others`. A long run uses up to `workers` cores, which changes no result. `on_tasks` is
     given the members of `tasks` as JSON, some at a time, so that they need not be kept. Wrong input raises
@@ -71,13 +75,13 @@ def simulate(
     episodes, seed = check_episodes_and_seed(episodes, seed)
     label, source = _label_and_source(policy)
     scheduler = EpisodeScheduler(workers)
-    resolved = load_scenario(scenario, overrides)
+    resolved = load_study(scenario, overrides, rules)
     refuse_no_arrivals(resolved)
     loaded = mixed(load_offline_policy(source, replays), share, load_others(share, others), label)
     layers = [Layer(label)] if label and others is None else loaded.layers
     check_scripts(loaded, resolved)
     engine = engine_for(resolved, engine, loaded)
-    facts = facts_of(layers) | {"seed": seed, "episodes": episodes, "engine": engine}
+    facts = facts_of(layers) | {"seed": seed, "episodes": episodes, "engine": engine} | facts_of_rules(resolved.rules)
     folder = claim_run_folder(out)
     if folder:
         folder.describe(resolved, mode="simulated", **facts, policy_fingerprint=loaded.fingerprint)

@@ -9,7 +9,8 @@ from offramp.defaults import DEFAULT_REPLAYS, DEFAULT_SUITE_EPISODES, MODEL
 from offramp.errors import InputError
 from offramp.files import write_csv, write_json
 from offramp.policies import check_scripts
-from offramp.scenario import load_scenario
+from offramp.rules import RulesSource, facts_of_rules, load_rules
+from offramp.runs.study import load_with_rules, refuse_idle_rules
 from offramp.scenario.shipped import SUITE_VERSION, suite_files
 from offramp_testbed.analysis.comparison import summarise_comparison
 from offramp_testbed.analysis.suite import suite_rows, summarise_suite
@@ -30,6 +31,7 @@ def suite(
     episodes: int = DEFAULT_SUITE_EPISODES,
     seed: int = 0,
     *,
+    rules: RulesSource = None,
     out: str | os.PathLike[str] | None = None,
     workers: int | None = None,
     on_progress: Callable[[float], object] = lambda share: None,
@@ -38,7 +40,9 @@ def suite(
     episodes, seed = check_episodes_and_seed(episodes, seed)
     scheduler = EpisodeScheduler(workers)
     loaded = load_side_by_side(checked_sources(policies, episodes), DEFAULT_REPLAYS, [REFERENCE])
-    scenarios = {name: load_scenario(path) for name, path in suite_files().items()}
+    own_rules = load_rules(rules)
+    scenarios = {name: load_with_rules(path, (), own_rules) for name, path in suite_files().items()}
+    refuse_idle_rules(scenarios.values())
     for policy in loaded.values():
         for resolved in scenarios.values():
             check_scripts(policy, resolved)
@@ -65,8 +69,9 @@ def suite(
                 raise InputError(f"in suite:{scenario}, {error}") from error
             comparisons[scenario] = summarise_comparison(played) | {"episodes": count}
 
-    is_standard = episodes == DEFAULT_SUITE_EPISODES and seed == 0
+    is_standard = episodes == DEFAULT_SUITE_EPISODES and seed == 0 and not own_rules
     facts = {"suite_version": SUITE_VERSION, "is_standard": is_standard, "seed": seed, "episodes": episodes}
+    facts |= facts_of_rules(own_rules)
     result = Result("suite", facts | summarise_suite(comparisons), folder.path if folder else None)
     if folder:
         fingerprints = {name: policy.fingerprint for name, policy in loaded.items()}

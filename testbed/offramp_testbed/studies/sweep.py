@@ -10,6 +10,7 @@ from offramp.defaults import DEFAULT_COMPARED_EPISODES, DEFAULT_REPLAYS, DEFAULT
 from offramp.errors import InputError
 from offramp.files import write_csv, write_json
 from offramp.progress import notes
+from offramp.rules import RulesSource, facts_of_rules, load_rules
 from offramp.runs.folder import RunFolder
 from offramp.scenario import ScenarioSource
 from offramp.settings import Overrides
@@ -41,6 +42,7 @@ def sweep(
     *,
     seeds: int = DEFAULT_SWEEP_SEEDS,
     overrides: Overrides = (),
+    rules: RulesSource = None,
     engine: str | None = None,
     train: str | Iterable[str] = (),
     train_once: bool = False,
@@ -71,7 +73,10 @@ def sweep(
     learners = [Learner(name, name, preset) for name in algorithms]
     default_policies = () if learners else SHIPPED
     named = label_sources(checked_sources(policies or default_policies, episodes))
-    grid = Sweep(varied, named, learners, repetitions, episodes, scenario, assignments, train_once, replays, engine)
+    own_rules = load_rules(rules)
+    grid = Sweep(
+        varied, named, learners, repetitions, episodes, scenario, assignments, train_once, replays, engine, own_rules
+    )
     cases = grid.cases()
     if learners:
         require_train_extra()
@@ -99,14 +104,15 @@ def sweep(
     if out is None:
         with tempfile.TemporaryDirectory(prefix="offramp-sweep-") as scratch:
             store, failures = run_cases(cases, Path(scratch), ray, workers, watch)
-            result = Result("sweep", summarise_sweep(varied, cases, store, failures))
+            result = Result("sweep", summarise_sweep(varied, cases, store, failures) | facts_of_rules(own_rules))
         for row in result["rows"]:
             row["actor"] = None  # It went with the folder.
     else:
         folder = Path(out)
         with claimed(folder, resolved, facts, cases, outputs=_OUTPUTS, force=force):
             store, failures = run_cases(cases, folder, ray, workers, watch)
-            result = Result("sweep", summarise_sweep(varied, cases, store, failures) | {"out": str(out)}, folder)
+            summary = summarise_sweep(varied, cases, store, failures) | facts_of_rules(own_rules)
+            result = Result("sweep", summary | {"out": str(out)}, folder)
             write_json(RunFolder(folder).summary_file, result)
             write_csv(folder / "sweep.csv", result["rows"])
             result.write_figures(folder)

@@ -12,7 +12,9 @@ from offramp.files import claim_folder, write_csv, write_json
 from offramp.garbage import collector_paused
 from offramp.progress import notes
 from offramp.progress import progress_bar as progress_bar
+from offramp.rules import load_rules
 from offramp.runs.folder import RunFolder
+from offramp.runs.study import load_study
 from offramp.scenario import load_scenario
 from offramp.summary import flat
 from offramp_testbed.play.engines import engine_facts
@@ -36,6 +38,7 @@ def train_in_folder(
     *,
     seed: int | None,
     overrides: Sequence[str],
+    rules: Path | None = None,
     preset: str | None,
     resume: bool,
 ) -> dict[str, Any]:
@@ -43,7 +46,9 @@ def train_in_folder(
     algorithm = algorithm.lower()
     of_scenario, of_training = split_overrides(overrides)
     settings = training_settings(algorithm, preset or "default", of_training)
-    resolved = load_scenario(scenario, of_scenario)
+    own_rules = load_rules(rules)
+    has_options = any(option is not None for option in (scenario, seed, overrides or None, preset))
+    resolved = load_scenario() if resume and not has_options else load_study(scenario, of_scenario, own_rules)
     folder = RunFolder(out)
     if not resume and (out / "checkpoint.pt").exists():
         raise InputError(f"{out} already holds a training run; add --resume to go on with it, or choose another folder")
@@ -54,11 +59,10 @@ def train_in_folder(
     terminal.note_inputs(resolved.inputs())
     terminal.note_ignored(engine_facts(resolved, MODEL), "Training")
     if resume:
-        has_options = any(option is not None for option in (scenario, seed, overrides or None, preset))
         origin = origin_of(algorithm, resolved, seed or 0, settings) if has_options else {"algorithm": algorithm}
         if folder.manifest_file.exists():
             folder.check_inputs()
-        training = Training.resume(out, origin)
+        training = Training.resume(out, origin, own_rules)
     else:
         training = Training(algorithm, resolved, seed or 0, settings)
         claim_folder(out)

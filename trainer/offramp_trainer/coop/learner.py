@@ -22,6 +22,7 @@ from offramp.simulator.batch import Batch
 from offramp_trainer.coop.credit import Values, excess_costs
 from offramp_trainer.coop.plays import Figures, new_record, play_and_record
 from offramp_trainer.coop.scorer import Scorer, Weights
+from offramp_trainer.learner import relative_cost
 from offramp_trainer.networks import TorchPolicy
 from offramp_trainer.settings import CoopSettings
 
@@ -181,7 +182,7 @@ class PolicyGradient:
             return _LossWeights()
 
         misses_more = is_late[:, 1:].mean() > is_late[:, 0].mean()
-        costs = costs / costs[:, 0].sum() + misses_more * self._settings.miss_penalty * is_late / released
+        costs = costs / np.abs(costs[:, 0]).sum() + misses_more * self._settings.miss_penalty * is_late / released
         baselines = costs[:, 1:].mean(axis=1, keepdims=True)
         excess = (costs - baselines).reshape(len(figures), -1)
         releases_s = tasks["release_s"].repeat(plays, axis=0)
@@ -192,8 +193,8 @@ class PolicyGradient:
         of_logprobs = choices["weight"] * nearby_excess
         of_entropies = choices["weight"] / tasks["subtask_count"].sum()
         damping = math.hypot(float(np.linalg.norm(of_logprobs)), _NOISE)
-        relative_cost = costs[:, 1:].mean() / costs[:, 0].mean()
-        return _LossWeights(of_logprobs / damping, of_entropies / damping, relative_cost)
+        relative = relative_cost(costs[:, 1:].mean(), costs[:, 0].mean())
+        return _LossWeights(of_logprobs / damping, of_entropies / damping, relative)
 
     def _loss(self, of_logprobs: Values, of_entropies: Values) -> torch.Tensor:
         """Return the weighted logprobs of the recorded choices, less their weighted entropies."""

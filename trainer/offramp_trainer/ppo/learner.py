@@ -64,7 +64,9 @@ class Ppo:
         num_envs = episodes_at_once(World(resolved, 0), wanted_envs)
         self._num_steps = max(settings.decisions_per_update // num_envs, _FEWEST_STEPS_AN_RV * rvs)
         with warnings.catch_warnings(action="ignore"):  # `offramp train` has said what the model engine leaves out.
-            self._envs = vector_env(num_envs, resolved.keys(), observation=self.layout.name, autoreset_mode="SameStep")
+            self._envs = vector_env(
+                num_envs, resolved.keys(), rules=resolved.rules, observation=self.layout.name, autoreset_mode="SameStep"
+            )
         self._reset(int(rng.integers(MAX_SEED)))
 
     def sampled_scenarios(self) -> list[ResolvedScenario]:

@@ -368,6 +368,7 @@ class JoinRequest(_message.Message):
     POLICY_FINGERPRINT_FIELD_NUMBER: _builtins.int
     INCARNATION_FIELD_NUMBER: _builtins.int
     ARMS_FIELD_NUMBER: _builtins.int
+    RULES_FINGERPRINT_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
     """"rsu", "cloud", "rv" or "sv"; or "guest", which is briefed like the only RV shard and is no part of the run."""
     shard: _builtins.int
@@ -380,6 +381,8 @@ class JoinRequest(_message.Message):
     policy_fingerprint: _builtins.str
     incarnation: _builtins.int
     """Random, and new when the process restarts. The tasks that an earlier RV process had begun are lost."""
+    rules_fingerprint: _builtins.str
+    """Of the user's own rules, or empty. It must be the BS's. They are read from local files, and are never sent."""
     @_builtins.property
     def arms(self) -> _containers.RepeatedCompositeFieldContainer[Global___Arm]:
         """Where that policy is a mix: that of the others, and then that of the share."""
@@ -395,10 +398,11 @@ class JoinRequest(_message.Message):
         policy_fingerprint: _builtins.str = ...,
         incarnation: _builtins.int = ...,
         arms: _abc.Iterable[Global___Arm] | None = ...,
+        rules_fingerprint: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "arms", b"arms", "incarnation", b"incarnation", "kind", b"kind", "policy", b"policy", "policy_fingerprint", b"policy_fingerprint", "shard", b"shard", "shards", b"shards"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "arms", b"arms", "incarnation", b"incarnation", "kind", b"kind", "policy", b"policy", "policy_fingerprint", b"policy_fingerprint", "rules_fingerprint", b"rules_fingerprint", "shard", b"shard", "shards", b"shards"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

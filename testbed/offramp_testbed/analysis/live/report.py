@@ -14,6 +14,7 @@ from offramp.files import write_json
 from offramp.policies import Policy
 from offramp.policies.mix import facts_of, layers_in
 from offramp.protocol.briefing import SHARD_KINDS
+from offramp.rules import Rules, facts_of_rules
 from offramp.runs.folder import RunFolder
 from offramp.runs.journal import Journal
 from offramp.runtime.registry import ShardRegistry
@@ -44,13 +45,16 @@ class Report:
     a policy, or once that has failed there, the run has no twin.
     """
 
-    def __init__(self, folder: RunFolder, policy: Policy | None, target: RunFolder | None = None) -> None:
+    def __init__(
+        self, folder: RunFolder, policy: Policy | None, target: RunFolder | None = None, rules: Rules | None = None
+    ) -> None:
         self.folder = folder
         self._target = target or folder
         self._policy = policy
         self.manifest = folder.manifest()
         self._time_scale: float = self.manifest["time_scale"]
-        resolved = folder.resolved()
+        folder.check_rules(rules)
+        resolved = folder.resolved().with_rules(rules)
         self._world = World(resolved, self.manifest["seed"])
         self.arms = LiveArms(folder, resolved, policy.layers if policy else layers_in(self.manifest))
         self.replays = Replays(policy, self.arms, self._time_scale, self._target)
@@ -253,6 +257,7 @@ class Report:
         tallies = (self._live, replays.twin, replays.ideal) if replays.has_twin else (self._live,)
         return {
             **facts_of(self.arms.layers),
+            **facts_of_rules(self._world.resolved.rules),
             "seed": self.manifest["seed"],
             "time_scale": self._time_scale,
             "failure": self._failure(),

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from offramp.errors import InputError, RunError, install_command
 from offramp_testbed.play.pool import WorkerPool, available_cores
-from offramp_testbed.play.sweeps.jobs import Job, Models, NamedPolicy, PlayJob, run_job
+from offramp_testbed.play.sweeps.jobs import Job, Models, NamedPolicy, PlayJob, rules_of, run_job
 from offramp_testbed.play.sweeps.provenance import source_digest
 
 _MOST_ON_RAY = 500
@@ -96,7 +96,9 @@ class _FunctionsInProcess:
         self.max_jobs = others.max_jobs
 
     def submit(self, job: Job, models: Models) -> Future[Any]:
-        if isinstance(job, PlayJob) and isinstance(job.policy, NamedPolicy) and job.policy.function is not None:
+        policy = job.policy if isinstance(job, PlayJob) else None
+        rules = rules_of(job)
+        if (isinstance(policy, NamedPolicy) and policy.function is not None) or (rules and rules.is_bare):
             future = Future[Any]()
             future.set_result(run_job(job, models, source_digest()))
             return future

@@ -13,7 +13,10 @@ from offramp.defaults import DEFAULT_REPLAYS
 from offramp.errors import InputError
 from offramp.files import file_digest
 from offramp.policies import PolicySource, check_script, load_offline_policy
-from offramp.scenario import ResolvedScenario, ScenarioSource, load_scenario
+from offramp.rules import Rules
+from offramp.runs.study import load_with_rules, refuse_idle_rules
+from offramp.scenario import ResolvedScenario, ScenarioSource
+from offramp.settings import Overrides
 from offramp_testbed.play.sweeps.jobs import CellJob, NamedPolicy, PlayJob, TrainJob
 from offramp_testbed.play.sweeps.provenance import input_digests
 from offramp_trainer.settings import ALGORITHMS, split_overrides, training_settings
@@ -60,6 +63,7 @@ class Sweep:
     train_once: bool = False
     replays: int = DEFAULT_REPLAYS
     engine: str | None = None
+    rules: Rules | None = None
 
     def cases(self) -> list[Case[PlayJob]]:
         """Return every case. Whatever is wrong with any point is refused here, before any job runs."""
@@ -68,27 +72,35 @@ class Sweep:
             raise InputError(f"this sweep has {count:,} results, over the limit of {MAX_CASES:,}")
         sources = self.policies if isinstance(self.policies, Mapping) else {name: name for name in self.policies}
         named = {name: _named(source, self.replays) for name, source in sources.items()}
-        points = (dict(zip(self.varied, values, strict=True)) for values in itertools.product(*self.varied.values()))
+        points = [dict(zip(self.varied, values, strict=True)) for values in itertools.product(*self.varied.values())]
+        if self.rules:
+            refuse_idle_rules(self._load(split_overrides(self._overrides_at(point))[0]) for point in points)
         digest_of = functools.cache(file_digest)
         return [case for point in points for case in self._cases_at(point, named, digest_of)]
+
+    def _overrides_at(self, point: Point) -> list[str]:
+        return [*self.overrides, *map("=".join, point.items())]
+
+    def _load(self, overrides: Overrides) -> ResolvedScenario:
+        return load_with_rules(self.scenario, overrides, self.rules)
 
     def base(self) -> ResolvedScenario:
         """Return the scenario without the varied keys, or with their first values if it needs them to be valid."""
         try:
-            return load_scenario(self.scenario, split_overrides(self.overrides)[0])
+            return self._load(split_overrides(self.overrides)[0])
         except InputError:
             if self.train_once:
                 raise
         firsts = (f"{key}={values[0]}" for key, values in self.varied.items())
-        return load_scenario(self.scenario, split_overrides([*self.overrides, *firsts])[0])
+        return self._load(split_overrides([*self.overrides, *firsts])[0])
 
     def _cases_at(
         self, point: Point, named: dict[str, NamedPolicy], digest_of: Callable[[Path], str]
     ) -> Iterator[Case[PlayJob]]:
-        of_scenario, of_training = split_overrides([*self.overrides, *map("=".join, point.items())])
+        of_scenario, of_training = split_overrides(self._overrides_at(point))
         if of_training and not self.learners:
             raise InputError(f"`training.{of_training[0]}` has no effect without --train ALGORITHM")
-        resolved = load_scenario(self.scenario, of_scenario)
+        resolved = self._load(of_scenario)
         keys = resolved.keys()
         trained_on = self.base().keys() if self.train_once else keys
         inputs = input_digests(keys, digest_of)
@@ -97,12 +109,14 @@ class Sweep:
             settings = training_settings(learner.algorithm, learner.preset, [*of_training, *learner.overrides])
             name = f"{learner.name}, trained" if learner.name in named else learner.name
             for seed in self.seeds:
-                training = TrainJob(learner.algorithm, trained_on, trained_inputs, seed, settings.model_dump())
-                yield Case(point, name, PlayJob(training, keys, inputs, seed, self.episodes, self.engine))
+                training = TrainJob(
+                    learner.algorithm, trained_on, trained_inputs, seed, settings.model_dump(), self.rules
+                )
+                yield Case(point, name, PlayJob(training, keys, inputs, seed, self.episodes, self.engine, self.rules))
         for name, policy in named.items():
             check_script(policy.source.lower(), resolved)
             for seed in self.seeds:
-                yield Case(point, name, PlayJob(policy, keys, inputs, seed, self.episodes, self.engine))
+                yield Case(point, name, PlayJob(policy, keys, inputs, seed, self.episodes, self.engine, self.rules))
 
 
 def _named(source: PolicySource, replays: int) -> NamedPolicy:

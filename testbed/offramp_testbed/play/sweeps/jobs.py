@@ -11,12 +11,13 @@ import numpy as np
 from offramp.cell.files import load_cell
 from offramp.episodes import World
 from offramp.episodes.variety import episodes_vary
-from offramp.errors import InputError
+from offramp.errors import InputError, RuleError
 from offramp.model.cost import weighted_cost
 from offramp.policies import Policy, check_script, load_offline_policy
 from offramp.policies.fleet import write_models
 from offramp.policies.function import Chooser
 from offramp.results import Outcome
+from offramp.rules import Rules, fingerprint_of
 from offramp.scenario import load_scenario
 from offramp.sources import edited_files
 from offramp.summary import Totals, no_task_error
@@ -44,18 +45,21 @@ class TrainJob:
     inputs: dict[str, str]
     seed: int
     settings: Keys
+    rules: Rules | None = None
 
     @functools.cached_property
     def id(self) -> str:
         """A digest of all that the result depends on."""
-        return f"train-{digest(code_digest(), self.algorithm, self.scenario, self.inputs, self.seed, self.settings)}"
+        parts = code_digest(), self.algorithm, self.scenario, self.inputs, self.seed, self.settings
+        return f"train-{digest(*parts, fingerprint_of(self.rules))}"
 
     def run(self, _: Models) -> tuple[Keys, Models]:
         """Return the training's summary, and its best actors as ONNX models."""
         from offramp_trainer.export import checked_models  # noqa: PLC0415
         from offramp_trainer.training import Training  # noqa: PLC0415
 
-        training = Training(self.algorithm, load_scenario(self.scenario), self.seed, saved_settings(vars(self)))
+        resolved = load_scenario(self.scenario).with_rules(self.rules)
+        training = Training(self.algorithm, resolved, self.seed, saved_settings(vars(self)))
         while not training.finished:
             training.step()
         return training.summary(), checked_models(training.exportable())[0]
@@ -94,6 +98,7 @@ class PlayJob:
     seed: int
     episodes: int
     engine: str | None = None
+    rules: Rules | None = None
 
     @functools.cached_property
     def id(self) -> str:
@@ -102,7 +107,7 @@ class PlayJob:
         named = self.policy
         policy = named.id if isinstance(named, TrainJob) else [named.source, named.fingerprint]
         parts = code_digest(), policy, self.scenario, self.inputs, self.seed, self.episodes, self.engine
-        return f"play-{digest(*parts)}"
+        return f"play-{digest(*parts, fingerprint_of(self.rules))}"
 
     def run(self, models: Models) -> tuple[Keys, Models]:
         """Return the summary, with each episode's sums. `models` are the actors of its training, if it has one."""
@@ -111,7 +116,7 @@ class PlayJob:
         paper_sums = np.zeros(2)
         with tempfile.TemporaryDirectory() as scratch:
             policy = self._load_policy(models, Path(scratch))
-            resolved = load_scenario(self.scenario)
+            resolved = load_scenario(self.scenario).with_rules(self.rules)
             check_script(policy.name, resolved)
             for outcome in play(World(resolved, self.seed), policy, range(self.episodes), self.engine):
                 episode_sums.append(totals.add(outcome))
@@ -170,6 +175,10 @@ class CellJob:
 Job = TrainJob | PlayJob | CellJob
 
 
+def rules_of(job: Job) -> Rules | None:
+    return None if isinstance(job, CellJob) else job.rules
+
+
 def _check_unchanged(job: Job, source: str) -> None:
     if source_digest() != source or edited_files():
         raise InputError("offramp's own code is not the one that the sweep began with; start Python again")
@@ -180,12 +189,14 @@ def _check_unchanged(job: Job, source: str) -> None:
             raise InputError(f"{path} is not the file that the sweep began with")
 
 
-def run_job(job: Job, models: Models, source: str) -> tuple[Keys, Models] | str:
+def run_job(job: Job, models: Models, source: str) -> tuple[Keys, Models] | str | RuleError:
     """Run the job, and return its result or why it has none. `source` is the digest of the code that it needs."""
     try:
         _check_unchanged(job, source)
         outcome = job.run(models)
         _check_unchanged(job, source)
+    except RuleError as error:
+        return error
     except Exception as error:
         return str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
     return outcome

@@ -9,10 +9,11 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from pathlib import Path
 from typing import Any
 
+from offramp.errors import RuleError
 from offramp.files import file_digest, write_json
 from offramp.policies.fleet import read_models, write_models
 from offramp_testbed.play.sweeps.executors import Executor
-from offramp_testbed.play.sweeps.jobs import Job, Keys, Models, NamedPolicy, PlayJob, TrainJob
+from offramp_testbed.play.sweeps.jobs import Job, Keys, Models, NamedPolicy, PlayJob, TrainJob, rules_of
 
 
 class Store:
@@ -53,10 +54,13 @@ class Store:
         return self._results / f"{job.id}.json"
 
     def drop_unrepeatable(self, wanted: Iterable[Job]) -> None:
-        """Remove the earlier results of users' Python policies, since nothing can tell whether they still hold."""
+        """Remove the earlier results of users' Python policies and rules, since nothing tells whether they hold."""
         for job in wanted:
             if isinstance(job, PlayJob) and isinstance(job.policy, NamedPolicy) and job.policy.runs_user_code:
                 self._result_file(job).unlink(missing_ok=True)
+            elif rules_of(job):
+                for one in filter(None, (job, _training_of(job))):
+                    self._result_file(one).unlink(missing_ok=True)
 
     def missing(self, wanted: Iterable[Job]) -> list[Job]:
         """Return the jobs that have yet to run, each once. Trainings come first, since they take longest."""
@@ -97,7 +101,9 @@ class Store:
                 ready += waiting.pop(job.id, [])
                 on_end(job)
 
-    def _save(self, job: Job, outcome: tuple[Keys, Models] | str) -> None:
+    def _save(self, job: Job, outcome: tuple[Keys, Models] | str | RuleError) -> None:
+        if isinstance(outcome, RuleError):
+            raise outcome
         if isinstance(outcome, str):
             self.failures[job.id] = outcome
             return

@@ -1,11 +1,12 @@
-"""Runs a policy's file with the modules beside it, and keeps them from every other policy.
+"""Runs a user's file, such as a policy or rules, with the modules beside it, and keeps them from every other such file.
 
 Python has one table of modules, so two policies that each import their own `params.py` would share the first. Here a
-policy's modules are in that table only while its code runs.
+file's modules are in that table only while its code runs.
 """
 
 import ast
 import atexit
+import base64
 import contextlib
 import functools
 import gc
@@ -13,9 +14,11 @@ import hashlib
 import importlib.abc
 import importlib.machinery
 import importlib.util
+import inspect
 import os
 import sys
 import sysconfig
+import traceback
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -28,7 +31,7 @@ _running: list["UserCode"] = []
 
 
 class UserCode:
-    """A policy's file and the modules beside it. It is a context manager, inside which that code may run.
+    """A user's file and the modules beside it. It is a context manager, inside which that code may run.
 
     Each source is read once, or else taken from `sources`.
     """
@@ -61,7 +64,7 @@ class UserCode:
         self._modules = _swap_modules(dict.fromkeys(self._modules) | self._outside_modules)
 
     def load(self) -> ModuleType:
-        """Run the policy's file, and return its module."""
+        """Run the file, and return its module."""
         name = f"offramp_policy_{hashlib.sha256(self._source(self.file)).hexdigest()[:12]}"
         spec = self._spec(name, self.file)
         with self:
@@ -69,6 +72,22 @@ class UserCode:
             _SourceLoader(self.file, self._source(self.file)).exec_module(module)
         self._read_later_imports()
         return module
+
+    @functools.cached_property
+    def imports_later(self) -> bool:
+        """Whether a function may import one of the modules beside it, and so can run only inside this context."""
+        trees = []
+        for source in self.sources.values():
+            with contextlib.suppress(SyntaxError, ValueError):
+                trees.append(ast.parse(source))
+        functions = (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))
+        nodes = (node for function in functions for node in ast.walk(function))
+        return len(self.sources) > 1 and any(isinstance(node, ast.Import | ast.ImportFrom) for node in nodes)
+
+    @property
+    def sources_as_text(self) -> dict[str, str]:
+        """Its sources, in a form that JSON can hold, for `sources_from_text`."""
+        return {str(path): base64.b64encode(text).decode() for path, text in self.sources.items()}
 
     @property
     def files_read(self) -> dict[str, str]:
@@ -92,7 +111,7 @@ class UserCode:
         return hashlib.sha256(repr([own, *sorted(files.items())]).encode()).hexdigest()
 
     def find_module(self, name: str, path: Sequence[str] | None) -> importlib.machinery.ModuleSpec | None:
-        """Return the spec for one of the policy's own modules, or None to leave the import to Python.
+        """Return the spec for one of the user's own modules, or None to leave the import to Python.
 
         What is installed comes first, so that a file called random.py hides nothing from a library.
         """
@@ -110,8 +129,8 @@ class UserCode:
         return None
 
     def note_reading(self, path: Path) -> None:
-        """Record the digest of a file that the policy opens, if it is one of the user's own."""
-        own_steps = Path(os.path.relpath(path, self.file.parent)).parts  # The policy may lie in a hidden folder itself.
+        """Record the digest of a file that the code opens, if it is one of the user's own."""
+        own_steps = Path(os.path.relpath(path, self.file.parent)).parts  # The file may lie in a hidden folder itself.
         is_hidden = any(step == "__pycache__" or (step.startswith(".") and step != "..") for step in own_steps)
         is_systems = path.parts[1:2] in (("proc",), ("sys",), ("dev",))
         if path not in self._data_files and _is_users("", str(path)) and not (is_hidden or is_systems):
@@ -146,7 +165,7 @@ class UserCode:
     def _read_later_imports(self) -> None:
         """Read the sources that functions will import when they are called.
 
-        They are part of the policy from the start.
+        They are part of the code from the start.
         """
         folders = self._folders()
         files = list(self.sources)
@@ -159,6 +178,43 @@ class UserCode:
                     if found not in self.sources:
                         self._source(found)
                         files.append(found)
+
+
+def run_file(path: Path, what: str, sources: Mapping[Path, bytes] | None = None) -> tuple[UserCode, ModuleType]:
+    """Run a file, and return its code and its module. Raise InputError, which calls it `what`, if that fails.
+
+    The file may import its neighbours, as it could under `python FILE`. `sources` stand in for the files on disk.
+    """
+    try:
+        code = UserCode(path.resolve(), sources or {path.resolve(): path.read_bytes()})
+    except OSError as error:
+        raise InputError(f"{what} {path}: {error.strerror}") from None
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            return code, code.load()
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{what} {path} cannot be loaded: {_explained_in(error, str(code.file))}") from error
+
+
+def names_used(code: CodeType) -> Iterator[str]:
+    """Yield the names of the global variables and the attributes that a function's code uses."""
+    yield from code.co_names
+    for inner in filter(inspect.iscode, code.co_consts):
+        yield from names_used(inner)
+
+
+def sources_from_text(texts: Mapping[str, str]) -> dict[Path, bytes]:
+    return {Path(name): base64.b64decode(text) for name, text in texts.items()}
+
+
+def explained(error: BaseException, function: object) -> str:
+    """Return what a user's function has raised in words, with the last line of its file that this passed through."""
+    return _explained_in(error, getattr(getattr(function, "__code__", None), "co_filename", ""))
+
+
+def _explained_in(error: BaseException, file: str) -> str:
+    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
+    return f"{type(error).__name__}: {error}" + (f" ({Path(file).name}, line {lines[-1]})" if lines else "")
 
 
 def _imports_in(source: bytes) -> Iterator[tuple[int, str]]:
@@ -215,7 +271,7 @@ class _Finder(importlib.abc.MetaPathFinder):
 
 @contextlib.contextmanager
 def _unwatched() -> Iterator[None]:
-    """Let offramp read files without their counting as read by the policy."""
+    """Let offramp read files without their counting as read by the user's code."""
     running = _running[:]
     _running[:] = []
     try:
@@ -226,7 +282,7 @@ def _unwatched() -> Iterator[None]:
 
 @functools.cache
 def _watch_imports_and_files() -> None:
-    """Install, once, the hooks that tell the running policy of each import and each file opened for reading."""
+    """Install, once, the hooks that tell the running code of each import and each file opened for reading."""
 
     def note_event(event: str, arguments: tuple[Any, ...]) -> None:
         if event != "open" or not _running:
@@ -238,4 +294,4 @@ def _watch_imports_and_files() -> None:
 
     sys.meta_path.insert(sys.meta_path.index(importlib.machinery.PathFinder), _Finder())
     sys.addaudithook(note_event)
-    atexit.register(gc.unfreeze)  # Only a last collection flushes a file that a policy has left open.
+    atexit.register(gc.unfreeze)  # Only a last collection flushes a file that the code has left open.
