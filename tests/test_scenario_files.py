@@ -66,7 +66,10 @@ def test_set_reaches_into_sections_and_lists_without_touching_an_alias(tmp_path)
     ("content", "cause"),
     [
         ("rsus: {cuont: 3}", "unknown key `rsus.cuont`; did you mean `count`?"),
-        ("rsus: [{id: a, x_m: 0, zzz: 1}]", "unknown key `rsus[0].zzz`; the keys here are discipline, cores, id, x_m"),
+        (
+            "rsus: [{id: a, x_m: 0, zzz: 1}]",
+            "unknown key `rsus[0].zzz`; the keys here are discipline, cores, capacity, attributes, id, x_m",
+        ),
         ("rsus: [{id: a}]", "`rsus[0]` needs either `x_m`, or `lon` and `lat`"),
         ("rsus: 3", "`rsus` must hold `key: value` pairs"),
         ("rsus: {cpu_hz: [8e9, 4e9]}", "`rsus.cpu_hz` is a reversed range; write [4e+09, 8e+09]"),
@@ -76,7 +79,7 @@ def test_set_reaches_into_sections_and_lists_without_touching_an_alias(tmp_path)
         ("slot_s: NaN", "`slot_s` must be a finite number"),
         ("delay_weight: 0,5", "write a decimal point"),
         ("delay_weight: 2", "`delay_weight` must be less than or equal to 1"),
-        ("execution: sideways", "'serial', 'parallel' or 'concurrent'"),
+        ("execution: sideways", "'serial', 'parallel', 'concurrent' or 'immediate'"),
         ("request_vehicles: {count: 1e9}", "`request_vehicles.count` must be less than or equal to 10000"),
         ("request_vehicles: {count: 10000}\nslots: 100000", "over the limit of 5,000,000"),
         ("slots: 2\nSlots: 3", "line 2: `slots` is given twice"),

@@ -199,7 +199,8 @@ def refuse_no_arrivals(resolved: ResolvedScenario) -> None:
 
 def no_task_error() -> InputError:
     return InputError(
-        "no task is released in these episodes; raise `slots` or `tasks.rate_hz`, or lower `mobility.service_share`"
+        "no task is released in these episodes; raise `slots`, `tasks.rate_hz` or `tasks.probability`, "
+        "or lower `mobility.service_share`"
     )
 
 
