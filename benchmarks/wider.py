@@ -28,6 +28,25 @@ EVERYTHING = {
     },
 }
 
+STUDY_KEYS = {
+    "execution": "immediate",
+    "decide_every_s": 0.005,
+    "on_lost": "fail",
+    "failure_penalty": 2,
+    "radio": {"access": "any", "handover": False, "fading": "rician", "rician_k": 4, "v2v_rate_bps": 50e6},
+    "backhaul": {"channels": 2},
+    "cloud": {"channels": 2, "capacity": 80},
+    "rsus": {
+        "range_m": 220,
+        "capacity": 6,
+        "uplink": {"channels": 4, "discipline": "priority"},
+        "downlink": {"channels": 2, "discipline": "fifo", "rate_bps": 100e6},
+        "background": {"rate_hz": 5, "cycles": {"exponential": 100e6}},
+        "attributes": {"price": [1, 3]},
+    },
+    "tasks": {"on_deadline": "drop", "attributes": {"value": [1, 10]}},
+}
+
 
 def fleet(times):
     counts = {"road.length_m": 1000, "rsus.count": 3, "request_vehicles.count": 20, "service_vehicles.count": 8}
@@ -56,6 +75,7 @@ def queue(length):
 RUNS = {
     "the paper's setting": (None, {}, 200),
     "every feature on": fleet(1),
+    "the same with a study's keys": (EVERYTHING, STUDY_KEYS, 200),
     "2,000 RVs": fleet(100),
     "1 core": cores(1),
     "64 cores": cores(64),
