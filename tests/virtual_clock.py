@@ -29,7 +29,7 @@ class VirtualTestbed(testbed.VirtualTestbed):
         self._wake_order |= {
             name: 10**6 + row for name, row in self.world.resolved.request_ids.items() if name in self._wake_order
         }
-        self._agenda[:] = sorted((due_s, self._wake_order[name], name) for due_s, _, name in self._agenda)
+        self._agenda[:] = sorted((*due, self._wake_order[name], name) for *due, _, name in self._agenda)
 
     def new_members(self, kind, world):
         self.bare |= (members := super().new_members(kind, world))

@@ -33,7 +33,7 @@ class Working(VirtualTestbed):
         self._pipeline, self._run_s, self._runs, self.ran_at = load_pipeline(folder), run_s, [], Counter()
         self.pipelines, self.loaded = {self._pipeline.fingerprint: self._pipeline}, LoadedPipeline(self._pipeline)
         super().__init__(scenario, *arguments, **options)
-        self.members["stages"], self._wake_order["stages"], self._due_s["stages"] = self, -1, np.inf
+        self.members["stages"], self._wake_order["stages"], self._due["stages"] = self, -1, (np.inf, 0)
 
     def shard_world(self, kind, shard=0, shards=1):
         briefing = brief(self.world, 0, self.live.episode, kind, shard, shards)

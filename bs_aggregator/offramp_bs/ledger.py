@@ -1,13 +1,15 @@
-"""Accounts for each of an episode's tasks exactly once: as finished, or as lost."""
+"""Accounts for each of an episode's tasks exactly once: as finished or failed, or as lost."""
 
+import math
 from collections.abc import Collection, Container
 from typing import NamedTuple
 
 from offramp.episodes import World
 from offramp.model.episode import Episode, Task, released_tasks
+from offramp.model.failures import MOST_LOST_RESULTS
 from offramp.model.tables import records_of
 from offramp.protocol.checks import BadMessage, check_hops, check_known, check_numbers, check_submission
-from offramp.wire.v1.base_station_pb2 import Submission, TaskRecord
+from offramp.wire.v1.base_station_pb2 import Submission, SubtaskRecord, TaskRecord
 
 _MAX_LATENCY_MS = 1e12
 
@@ -27,6 +29,7 @@ class Ledger:
         self._vehicle_ids = world.resolved.vehicle_ids
         svs = [name for name, serves in zip(self._vehicle_ids, episode.vehicles["serves"], strict=True) if serves]
         self._servers = {"", *world.directory.wired_ids, *svs}
+        self._rsus = set(world.resolved.rsu_ids)
         self._world = world
         self._rv_rows = world.resolved.request_ids
         self.settled: set[str] = set()
@@ -77,15 +80,31 @@ class Ledger:
         task = self._tasks[record.task]
         if record.sender != self._vehicle_ids[task.vehicle] or len(record.subtasks) != task.subtask_count:
             raise BadMessage(f"task `{record.task}` has another vehicle, or another number of subtasks")
+        if record.failed_by not in TaskRecord.Failure.values():
+            raise BadMessage(f"{record.failed_by} is no reason to fail")
+        if bool(record.failed_by) != any(subtask.state for subtask in record.subtasks):
+            raise BadMessage("a task has failed if, and only if, one of its subtasks is not done")
         for subtask in record.subtasks:
-            check_known(subtask.server, self._servers, "server")
-            check_numbers(subtask, "decided_s", "upload_s", "compute_start_s", "finish_s", "energy_j")
-            check_numbers(subtask, "fetch_s", "download_s", "joined_s", "compute_end_s", "round_trip_s")
-            check_numbers(subtask, "wire_s", "decision_wait_s")
-            check_known(subtask.via, self._servers, "server")
-            check_hops(self._world.directory.nodes, subtask.hops)
-            for estimate in subtask.promises:
-                check_known(estimate.server, self._servers, "server")
+            self._check_subtask(subtask)
         if not all(0 <= latency_ms < _MAX_LATENCY_MS for latency_ms in record.decision_latency_ms):
             raise BadMessage("decision_latency_ms must be finite and not negative")
         return record.task not in self.settled
+
+    def _check_subtask(self, subtask: SubtaskRecord) -> None:
+        if subtask.state not in SubtaskRecord.State.values():
+            raise BadMessage(f"{subtask.state} is no state of a subtask")
+        check_known(subtask.server, self._servers, "server")
+        check_known(subtask.via, self._servers, "server")
+        if subtask.way:
+            check_known(subtask.way, self._rsus, "RSU")
+        check_numbers(subtask, "decided_s", "upload_s", "fetch_s", "download_s", "finish_s", "energy_j")
+        check_numbers(subtask, "round_trip_s", "wire_s", "link_wait_s", "decision_wait_s", "server_energy_j")
+        if subtask.state == SubtaskRecord.STATE_WITHDRAWN:
+            check_numbers(subtask, "joined_s", "compute_start_s", "compute_end_s", most=math.inf)
+        else:
+            check_numbers(subtask, "joined_s", "compute_start_s", "compute_end_s")
+        if subtask.lost_at_rsus + subtask.lost_at_cloud > min(subtask.lost_results, MOST_LOST_RESULTS):
+            raise BadMessage("lost_at_rsus and lost_at_cloud are among a subtask's lost_results")
+        check_hops(self._world.directory.nodes, subtask.hops)
+        for estimate in subtask.promises:
+            check_known(estimate.server, self._servers, "server")

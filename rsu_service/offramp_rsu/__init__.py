@@ -3,7 +3,7 @@
 Beyond every server's parts (`offramp.runtime.server`), a wired one has these:
 
 - `executes` takes an RV's Execute through its legs here.
-- `gatherings` holds an order until all its data has come, and `wires` sends data to other wired servers.
+- `gatherings` holds an order until all its data has come, and `wires` carries data and results to other wired servers.
 - `outputs` keeps what was computed here, until its task ends.
 - `reports` tells the BS how the server is.
 

@@ -9,9 +9,9 @@ from offramp.protocol.checks import check_download, check_handover
 from offramp.protocol.messages import answer
 from offramp.runtime.server.agenda import Agenda, TimedJob, TimedResource
 from offramp.runtime.server.member import Server
-from offramp.runtime.server.orders import Order, OrderBook
+from offramp.runtime.server.orders import Order, OrderBook, hop_of
 from offramp.runtime.server.reminders import Reminders
-from offramp.wire.v1.offloading_pb2 import Download, Downloaded, Handover, Hop, Result
+from offramp.wire.v1.offloading_pb2 import Download, Downloaded, Execute, Handover, Hop, Result
 from offramp_rsu.gatherings import Gatherings
 from offramp_rsu.outlooks import Outlooks
 
@@ -37,15 +37,18 @@ class Downlink:
         server.on(Download, self._take_download, lambda download: check_download(server.world, download))
         server.on(Handover, self._take_handover, lambda handover: check_handover(server.world, handover, server.now_s))
 
-    def bring_down(self, result: Result, size_bytes: float, key: int) -> None:
-        """Send down a result that is here at its `back_s`. Its bytes meet the fade of that subtask's key."""
+    def bring_down(self, result: Result, size_bytes: float, origin: Execute | Handover) -> None:
+        """Send down a result that is here at its `back_s`. Its `origin` has its key, priority and due time."""
         if not size_bytes:
             self._send_result(result)
             return
         download = Download(episode=result.episode, sender=result.receiver, receiver=self._server.name)
         download.number = result.number
+        download.task = result.task
         download.size_bytes = size_bytes
-        download.key = key
+        download.key = origin.key
+        download.priority = origin.priority
+        download.due_s = origin.due_s
         order = self._orders.admit(download)
         if not order:
             return
@@ -57,12 +60,14 @@ class Downlink:
             self._send_result(result)
 
         here_s = result.back_s
-        self._agenda.call_at(here_s, order.precedence, lambda: self._start(order, download, here_s, deliver))
+        order.timing = result.timing
+        start = order.unless_dropped(lambda: self._start(order, download, here_s, deliver))
+        self._agenda.call_at(here_s, order.precedence, start)
         self._reminders.reassure(order)
 
     def _take_handover(self, handover: Handover) -> None:
         handover.result.back_s += handover.passage.delay_s
-        self.bring_down(handover.result, handover.size_bytes, handover.key)
+        self.bring_down(handover.result, handover.size_bytes, handover)
 
     def _take_download(self, download: Download) -> None:
         """Gather an RV's far inputs, and send them down."""
@@ -85,14 +90,17 @@ class Downlink:
 
         def end(job: TimedJob) -> None:
             self._orders.close(order)
-            deliver(Hop(sender=name, receiver=download.sender, start_s=job.start_s, end_s=job.end_s))
+            deliver(hop_of(job, name, download.sender))
 
         rsu = world.rsu_rows[name]
         here = world.where(order.rv, at_s)
         key = Key(download.key)
         with as_compiled():
             rate_bps = float(downlink_rate_bps(world.plain_tables, rsu, order.rv, here, key, download.size_bytes, at_s))
-        self._link.transfer(alone_s(download.size_bytes, rate_bps), at_s, order.precedence, end)
+        job = self._link.new_job(order.precedence, end)
+        order.transfer = job
+        order.undo = [lambda: self._link.withdraw(job, self._server.now_s)]
+        self._link.transfer(job, alone_s(download.size_bytes, rate_bps), at_s, download.priority, download.due_s)
 
     def _send_result(self, result: Result) -> None:
         network = self._server.world.network

@@ -1,10 +1,12 @@
 """Takes an Execute through its legs at a wired server.
 
 Unless it `is_relayed`, it begins with a radio leg here. With a `relay_to`, a wire then takes it on. Without one, it is
-computed here once all its data has come, and its result goes to the RSU that its RV has got to.
+computed here once all its data has come, and its result goes to the RSU that can hand it to its RV.
 """
 
 from offramp.model.computing import add_incoming, remove_incoming
+from offramp.model.coverage import way_back
+from offramp.model.episode import NOBODY
 from offramp.protocol.checks import BadMessage, check_execute
 from offramp.runtime.server.agenda import Agenda
 from offramp.runtime.server.computing import Computing
@@ -75,33 +77,54 @@ class Executes:
         if execute.relay_to:
             self._orders.close(order)
         piece = Piece(execute.sender, execute.task, execute.number, UPLOAD, at_s, order.upload_s, order.hops)
-        self._wires.send(piece, execute.relay_to or self._server.name, execute.input_bytes)
+        self._wires.send(execute, piece, execute.relay_to or self._server.name, execute.input_bytes)
 
 
 class Returns:
     """Sends results back. The cloud has no `downlink`."""
 
-    def __init__(self, server: Server, outputs: Outputs, downlink: Downlink | None) -> None:
+    def __init__(self, server: Server, wires: Wires, outputs: Outputs, downlink: Downlink | None) -> None:
         self._server = server
+        self._wires = wires
         self._outputs = outputs
         self._downlink = downlink
 
     def send_back(self, order: Order, result: Result) -> None:
-        """Keep a subtask's output, and hand its result to the RSU that is nearest to its RV when the computing ends."""
+        """Keep a subtask's output and hand its result to an RSU, or else tell its RV that it is lost."""
         server = self._server
         world = server.world
         execute = order.request
         assert isinstance(execute, Execute)
+        rsu = self._way_back(order, execute, result.back_s)
+        if rsu == NOBODY:
+            result.is_lost = True
+            server.outbox.append(result)
+            return
         if execute.keeps_output:
             self._outputs.keep(execute)
-        nearest = world.nearest_rsu(world.where(order.rv, result.back_s))
-        result.timing.wire_s = world.wire_s(world.wired_rows[server.name], nearest, execute.returned_bytes)
-        result.back_s += result.timing.wire_s
-        rsu = world.rsu_ids[nearest]
-        if self._downlink and rsu == server.name:
-            self._downlink.bring_down(result, execute.returned_bytes, execute.key)
+        destination = world.rsu_ids[rsu]
+        if self._downlink and destination == server.name:
+            self._downlink.bring_down(result, execute.returned_bytes, execute)
             return
-        handover = Handover(episode=world.episode, sender=server.name, receiver=rsu, destination=rsu, result=result)
-        handover.size_bytes = execute.returned_bytes
-        handover.key = execute.key
-        server.outbox.append(handover)
+
+        def hand_over(arrives_s: float) -> None:
+            result.timing.wire_s = arrives_s - result.back_s
+            result.back_s = arrives_s
+            handover = Handover(episode=world.episode, sender=server.name, receiver=destination, result=result)
+            handover.destination = destination
+            handover.size_bytes = execute.returned_bytes
+            handover.key = execute.key
+            handover.priority = execute.priority
+            handover.due_s = execute.due_s
+            server.outbox.append(handover)
+
+        if waiting := self._wires.carry(execute, destination, execute.returned_bytes, result.back_s, hand_over):
+            waiting.timing = result.timing
+
+    def _way_back(self, order: Order, execute: Execute, at_s: float) -> int:
+        """Return the RSU that hands a result to its RV, or NOBODY. An Execute may leave out its way."""
+        world = self._server.world
+        here = world.where(order.rv, at_s)
+        _, covering = world.nearest_and_covering(here)
+        way = world.rsu_rows.get(execute.way or execute.receiver, covering)
+        return way_back(world.constants, world.rsus, way, covering, here)

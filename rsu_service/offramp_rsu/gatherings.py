@@ -87,7 +87,7 @@ class Gatherings:
 
     def _stalled(self) -> list[tuple[Key, _Gathering]]:
         """Return the gatherings that wait for others. An upload that is on the air here ends by itself."""
-        return [(key, one) for key, one in self.open.items() if not (one.order and one.order.upload)]
+        return [(key, one) for key, one in self.open.items() if not (one.order and one.order.transfer)]
 
     def _forget(self, key: Key) -> None:
         self.open.pop(key, None)
@@ -103,5 +103,6 @@ class Gatherings:
         if gathering.arrives_s <= caught_up_s:
             gathering.on_whole(caught_up_s)
         else:
-            self._agenda.call_at(gathering.arrives_s, order.precedence, lambda: gathering.on_whole(gathering.arrives_s))
+            go_on = order.unless_dropped(lambda: gathering.on_whole(gathering.arrives_s))
+            self._agenda.call_at(gathering.arrives_s, order.precedence, go_on)
             self._reminders.reassure(order)

@@ -1,6 +1,6 @@
 """A snapshot, arranged so that an RSU can quickly pick out what is near an RV."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from offramp.model.view import NEAREST_RVS, NEAREST_SVS
 from offramp.protocol.briefing import ShardWorld
 from offramp.protocol.checks import check_fleet, check_load
+from offramp.protocol.messages import motion_of
 from offramp.runtime.member import SILENT_PERIODS
 from offramp.wire.v1.base_station_pb2 import Snapshot
-from offramp.wire.v1.offloading_pb2 import ServerLoad, SvStatus
+from offramp.wire.v1.offloading_pb2 import OffloadingRequest, ServerLoad, SvStatus
 
 _SMALL_CROWD = 40  # Up to here, plain Python is quicker than NumPy's calls.
 
@@ -64,10 +65,13 @@ class Neighbourhood:
         radius_m = max(self._range_m, np.sort(distances_m)[NEAREST_SVS - 1])
         return [self._svs[at] for at in (distances_m <= radius_m).nonzero()[0].tolist()]
 
-    def other_servers(self, rsu: int, holders: Iterable[str]) -> list[ServerLoad]:
+    def other_servers(self, rsu: int, request: OffloadingRequest) -> list[ServerLoad]:
+        """Return the loads of the wired servers that are open to an RV which has asked that RSU."""
         world = self._world
         rows = {*world.rsus_in_reach(rsu), len(world.rsus)}
-        rows.update(world.wired_rows.get(holder, rsu) for holder in holders)
+        rows.update(world.wired_rows.get(holder, rsu) for holder in request.holders)
+        if world.constants.any_access:
+            rows.update(world.covering_rsus(motion_of(request.motion)))
         return [self._loads[row] for row in sorted(rows - {rsu}) if row in self._loads]
 
     def neighbour_choices(self, asking: str, position: complex, now_s: float) -> bytes:

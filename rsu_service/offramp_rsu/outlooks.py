@@ -4,15 +4,17 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from offramp.model.demand import Demand, Told, demand_of_others, hear_demand
-from offramp.model.resource import Load
+from offramp.model.resource import Load, seconds_left
 from offramp.protocol.checks import check_rv_status, check_sv_status
 from offramp.protocol.messages import answer, motion_message
 from offramp.runtime.server.agenda import Agenda
 from offramp.runtime.server.member import Server
 from offramp.runtime.server.timer_executor import TimerExecutor
+from offramp.runtime.server.uploads import Uploads
 from offramp.wire.v1.base_station_pb2 import RsuReport, RvStatus, Snapshot
-from offramp.wire.v1.offloading_pb2 import OffloadingRequest, Outlook, SvStatus
+from offramp.wire.v1.offloading_pb2 import OffloadingRequest, Outlook, ServerLoad, SvStatus
 from offramp_rsu.neighbourhood import Neighbourhood, Neighbourhoods
+from offramp_rsu.wires import Wires
 
 _MOST_SUBTASKS_TOLD = 100_000  # So that the sum over all RVs fits its field.
 
@@ -23,15 +25,18 @@ class Outlooks:
         server: Server,
         agenda: Agenda,
         executor: TimerExecutor,
-        uplink: Load,
+        uploads: Uploads,
         downlink: Load,
+        wires: Wires,
         neighbourhoods: Neighbourhoods,
     ) -> None:
         self._server = server
         self._row = server.world.rsu_rows[server.name]
         self._agenda = agenda
         self._executor = executor
-        self._uplink = uplink
+        self._uploads = uploads
+        self._uplink = uploads.link.resource
+        self._wires = wires
         self._downlink = downlink
         self._neighbourhoods = neighbourhoods
         self._neighbourhood: Neighbourhood | None = None
@@ -64,6 +69,13 @@ class Outlooks:
         self._heard_svs = {}
         self._heard_rvs = {}
 
+    def tell_links(self, load: Outlook | ServerLoad) -> None:
+        """Put the loads of its radio links into a message."""
+        load.uploads = self._uplink.jobs
+        load.downloads = self._downlink.jobs
+        load.uplink_free_s = self._uplink.empty_s
+        load.downlink_free_s = self._downlink.empty_s
+
     def _hear_sv(self, status: SvStatus) -> None:
         self._heard_svs[status.sender] = status
 
@@ -84,11 +96,21 @@ class Outlooks:
 
     def _outlook(self, request: OffloadingRequest) -> Outlook:
         now_s = self._server.now_s
+        world = self._server.world
         load = self._executor.load()
-        outlook = answer(request, Outlook, free_s=load.empty_s, jobs=load.jobs, incoming=load.incoming)
+        outlook = answer(
+            request, Outlook, free_s=self._executor.expected_free_s(), jobs=load.jobs, incoming=load.incoming
+        )
         outlook.uploading_cycles = load.incoming_cycles
-        outlook.uploads = self._uplink.jobs
-        outlook.downloads = self._downlink.jobs
+        if world.links_queue:
+            self.tell_links(outlook)
+        else:
+            outlook.uploads = self._uplink.jobs
+            outlook.downloads = self._downlink.jobs
+        if world.wires_queue:
+            outlook.wires.extend(self._wires.loads())
+        if world.constants.immediate:
+            self._tell_own_upload(outlook)
         told = self._told[request.sender]
         outlook.others_subtasks, outlook.other_rvs = demand_of_others(self._demand, self._row, told, now_s)
         around = self._neighbourhood
@@ -96,9 +118,17 @@ class Outlooks:
             position = complex(request.motion.x_m, request.motion.y_m)
             outlook.MergeFromString(self._listing(around.service_vehicles(position, now_s)))
             outlook.neighbour_choices = around.neighbour_choices(request.sender, position, now_s)
-            if self._server.world.shares_loads:
-                outlook.servers.extend(around.other_servers(self._row, request.holders))
+            if world.shares_loads:
+                outlook.servers.extend(around.other_servers(self._row, request))
         return outlook
+
+    def _tell_own_upload(self, outlook: Outlook) -> None:
+        """Tell an RV how much is left of its upload here, which its later ones wait for."""
+        now_s = self._server.now_s
+        order = self._uploads.of_rv(self._server.world.rv_rows[outlook.receiver])
+        if order and order.transfer:
+            outlook.upload_number = order.request.number
+            outlook.upload_end_s = now_s + seconds_left(self._uplink, order.transfer, now_s)
 
     def _listing(self, svs: list[SvStatus]) -> bytes:
         """Return those SVs as an outlook's bytes. RVs near each other get the same, and bytes are quicker to copy."""

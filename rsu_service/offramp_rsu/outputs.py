@@ -3,7 +3,7 @@
 from offramp.protocol.checks import check_fetch
 from offramp.protocol.messages import refusal
 from offramp.runtime.server.member import Server
-from offramp.wire.v1.offloading_pb2 import Execute, Fetch, Free, Holding, Refused
+from offramp.wire.v1.offloading_pb2 import Cancel, Execute, Fetch, Free, Holding, Refused
 from offramp_rsu.gatherings import Gatherings, Piece
 from offramp_rsu.wires import Wires
 
@@ -21,7 +21,7 @@ class Outputs:
         self._held_before = set[tuple[str, str]]()
         self._ask_s = 0.0
         server.on(Fetch, self._fetch, lambda fetch: check_fetch(server.world, fetch, server.now_s))
-        server.on(Free, self._free, None)
+        server.on(Free, self.free, None)
 
     def keep(self, execute: Execute) -> None:
         self.kept.setdefault((execute.sender, execute.task), set()).add(execute.subtask)
@@ -42,9 +42,9 @@ class Outputs:
             self._server.outbox.append(refusal(fetch, Refused.REASON_OUTPUT_LOST))
             return
         piece = Piece(fetch.sender, fetch.task, fetch.number, fetch.subtask, fetch.at_s + fetch.passage.delay_s)
-        self._wires.send(piece, fetch.destination, fetch.size_bytes)
+        self._wires.send(fetch, piece, fetch.destination, fetch.size_bytes)
 
-    def _free(self, free: Free) -> None:
+    def free(self, free: Free | Cancel) -> None:
         """Drop a task's outputs, and whatever of it the RV gave up on."""
         self.kept.pop((free.sender, free.task), None)
         self._gatherings.drop_stalled(free.sender, free.task)

@@ -10,12 +10,16 @@ from offramp.runtime.server.timer_executor import TimerExecutor
 from offramp.wire.v1.base_station_pb2 import RsuReport
 from offramp_rsu.outlooks import Outlooks
 from offramp_rsu.outputs import Outputs
+from offramp_rsu.wires import Wires
 
 
 class Reports:
     """The cloud has no `outlooks`, and so hears no vehicles."""
 
-    def __init__(self, server: Server, executor: TimerExecutor, outputs: Outputs, outlooks: Outlooks | None) -> None:
+    def __init__(
+        self, server: Server, executor: TimerExecutor, wires: Wires, outputs: Outputs, outlooks: Outlooks | None
+    ) -> None:
+        self._wires = wires
         self._server = server
         self._executor = executor
         self._outputs = outputs
@@ -44,6 +48,9 @@ class Reports:
             report.load.jobs = jobs
             if jobs:
                 report.load.free_s = server.now_s + work_left_s(load, server.now_s) / min(jobs, load.units)
+            report.load.wires.extend(self._wires.loads())
+            if self._outlooks and server.world.constants.any_access:
+                self._outlooks.tell_links(report.load)
         if self._outlooks:
             self._outlooks.report_heard(report)
         return report

@@ -1,8 +1,10 @@
 """The RSUs and the cloud, put together from their parts. They do no I/O."""
 
-from offramp.model.resource import SHARED, Resource
+from offramp.model.resource import Resource
 from offramp.protocol.briefing import ShardWorld
 from offramp.runtime.server.agenda import Agenda
+from offramp.runtime.server.background import add_background
+from offramp.runtime.server.cancels import Cancels
 from offramp.runtime.server.computing import Computing
 from offramp.runtime.server.member import Server
 from offramp.runtime.server.orders import OrderBook
@@ -25,7 +27,7 @@ def new_rsus(world: ShardWorld) -> dict[str, Server]:
     servers = {}
     for name in world.members:
         site = world.rsus[world.rsu_rows[name]]
-        computer = Resource(units=site.cores, discipline=site.discipline, cpu_hz=site.cpu_hz)
+        computer = Resource(units=site.cores, discipline=site.discipline, cpu_hz=site.cpu_hz, capacity=site.capacity)
         servers[name] = _new_wired_server(world, name, computer, neighbourhoods)
     return servers
 
@@ -34,7 +36,10 @@ def new_cloud(world: ShardWorld) -> dict[str, Server]:
     """Return the cloud by its id, if it is among the process's members."""
     constants = world.constants
     computer = Resource(
-        units=constants.cloud_cores, discipline=constants.cloud_discipline, cpu_hz=constants.cloud_cpu_hz
+        units=constants.cloud_cores,
+        discipline=constants.cloud_discipline,
+        cpu_hz=constants.cloud_cpu_hz,
+        capacity=constants.cloud_capacity,
     )
     return {name: _new_wired_server(world, name, computer, None) for name in world.members}
 
@@ -49,21 +54,24 @@ def _new_wired_server(
     orders = server.add(OrderBook(server))
     reminders = server.add(Reminders(server, orders, executor, lambda: None))
     gatherings = server.add(Gatherings(agenda, orders, reminders))
-    wires = server.add(Wires(server, gatherings))
+    wires = server.add(Wires(server, agenda, orders, reminders, gatherings))
     outputs = server.add(Outputs(server, gatherings, wires))
 
     uploads = None
     outlooks = None
     downlink = None
     if neighbourhoods:
-        up = agenda.add_link(Resource(discipline=SHARED))
-        down = agenda.add_link(Resource(discipline=SHARED))
-        uploads = server.add(Uploads(up, orders, reminders))
-        outlooks = server.add(Outlooks(server, agenda, executor, up.resource, down.resource, neighbourhoods))
+        site = world.rsus[world.rsu_rows[name]]
+        up = agenda.add_link(Resource(units=site.uplink_channels, discipline=site.uplink_discipline))
+        down = agenda.add_link(Resource(units=site.downlink_channels, discipline=site.downlink_discipline))
+        uploads = server.add(Uploads(server, agenda, up, orders, reminders))
+        outlooks = server.add(Outlooks(server, agenda, executor, uploads, down.resource, wires, neighbourhoods))
         downlink = server.add(Downlink(server, agenda, down, orders, reminders, gatherings, outlooks))
 
-    returns = server.add(Returns(server, outputs, downlink))
+    returns = server.add(Returns(server, wires, outputs, downlink))
     computing = server.add(Computing(server, agenda, executor, orders, reminders, returns.send_back))
     server.add(Executes(server, agenda, orders, uploads, gatherings, wires, computing))
-    server.add(Reports(server, executor, outputs, outlooks))
+    server.add(Cancels(server, agenda, orders, outputs.free))
+    server.add(Reports(server, executor, wires, outputs, outlooks))
+    add_background(server, agenda, executor)
     return server

@@ -26,6 +26,7 @@ from offramp.protocol.briefing import ShardWorld
 from offramp.protocol.messages import motion_message
 from offramp.wire.v1.offloading_pb2 import OffloadingRequest, Outlook, SvStatus
 from offramp_vehicle.kernels import RsuReading, SvReading, open_local_view, open_view, rewind
+from offramp_vehicle.outlooks import Loads
 from offramp_vehicle.sv_readings import SvReadings
 
 _MOST_AT_ONCE = 16
@@ -35,7 +36,10 @@ _SMOOTHING = 0.1
 
 @dataclass
 class Opened:
-    """An observed decision. Its `view` holds until its RV's next. It has no `action` until it is chosen."""
+    """An observed decision. Its `view` holds until its RV's next. It has no `action` until it is chosen.
+
+    It has no `places` if its task is to fail as out of range.
+    """
 
     vehicle: str
     subtask: int
@@ -85,6 +89,7 @@ class Decider:
         self._spare_view = view_at(views, len(world.members))
         self._history_bytes = views.history.data.cast("B")
         self._sv_readings = SvReadings(world)
+        self._loads = Loads(world, self.work)
         self.observations = new_observations(_MOST_AT_ONCE)
 
         self._specs = new_table(PolicySpec, len(world.vehicles))
@@ -114,7 +119,7 @@ class Decider:
         return OffloadingRequest(
             episode=world.episode,
             sender=name,
-            receiver=world.rsu_ids[world.nearest_rsu(here)],
+            receiver=world.rsu_ids[world.rsu_to_ask(here)],
             number=next(self.numbers),
             motion=motion_message(here, now_s),
             last_choices=last_choices,
@@ -145,6 +150,7 @@ class Decider:
         heard: Mapping[str, SvStatus],
         refused: Container[str],
         round_trip_s: float = 0.0,
+        radio_wait_s: float = 0.0,
     ) -> Opened:
         """Open an RV's decision from an outlook, with what SVs have told it themselves, and those that refused it."""
         name = outlook.receiver
@@ -163,12 +169,17 @@ class Decider:
             round_trip_s=float(round_trip_s),
             other_rvs=outlook.other_rvs,
             others_subtasks=outlook.others_subtasks,
+            radio_wait_s=float(radio_wait_s),
         )
-        if self.world.shares_loads:
-            self._note_loads(outlook)
+        if self.world.links_queue:
+            self._loads.note_links(outlook)
+        if self.world.shares_loads:  # A silent server is closed, but to a script, which may fall back.
+            self._loads.note_others(outlook, now_s, closes_silent=not self._is_scripted(name))
         view = self.views[name]
         subtask, place_count, place = self._open(rv_state, view, now_s, rsu, svs)
         opened = Opened(name, subtask, view, records_of(Place, view.places[:place_count]))
+        if not place_count:
+            return opened
         if place != CLOSED:
             opened.action = Action(place)
         elif self._may_leave_script(name, rv_state):
@@ -211,21 +222,6 @@ class Decider:
     def _is_scripted(self, name: str) -> bool:
         return bool(self._plain_rules.item(self.world.rv_rows[name]) == SCRIPTED)
 
-    def _note_loads(self, outlook: Outlook) -> None:
-        """Take in other wired servers' loads. A silent one is closed, but to a script, which may fall back."""
-        first = len(self.world.vehicles)
-        loads = self.work.resources[first : first + len(self.world.rsus) + 1]
-        is_silent = loads["is_silent"]
-        jobs = loads["jobs"]
-        empty_s = loads["empty_s"]
-        is_silent[:] = not self._is_scripted(outlook.receiver)
-        loads["incoming"] = 0
-        for load in outlook.servers:
-            row = self.world.wired_rows[load.sender]
-            is_silent[row] = False
-            jobs[row] = load.jobs
-            empty_s[row] = load.free_s
-
     def _open(
         self, rv_state: RvState, view: View, now_s: float, rsu: RsuReading, svs: Table[SvReading]
     ) -> tuple[int, int, int]:
@@ -238,6 +234,8 @@ class Decider:
             view,
             float(now_s),
             rsu,
+            self.world.rsus_by_x,
+            self.world.longest_range_m,
             svs,
             self._specs,
             shared_plan(),

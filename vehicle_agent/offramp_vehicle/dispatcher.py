@@ -7,6 +7,8 @@
 | the computing, and the result's legs   | fields of those Executes                                       |
 | a far input's wire                     | a Fetch to its holder                                          |
 | the far inputs' way down to the RV     | a Download to that RSU                                         |
+
+An upload that cannot begin at the decision is announced to the server that will compute it, and follows later.
 """
 
 from collections import Counter
@@ -14,6 +16,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from offramp.model.legs import Leg
+from offramp.model.nodes import attributes_row
 from offramp.protocol.briefing import ShardWorld
 from offramp.protocol.messages import Message, motion_message
 from offramp.wire.v1.offloading_pb2 import Download, Execute, Fetch, Free, Holding
@@ -39,41 +42,34 @@ class Dispatcher:
         self.holders = Counter[str]()
         self._holders_by_task: dict[int, set[str]] = {}
 
-    def messages(self, request: Request, now_s: float, expires_s: float) -> list[Message]:
+    def messages(self, request: Request, now_s: float, expires_s: float, *, uploads_later: bool) -> list[Message]:
         """Return the messages for a subtask that has just been started. The RV waits for answers until `expires_s`."""
         route = request.route
         messages: list[Message] = []
-        if route.uploads:
-            executes = self.executes(request, now_s, expires_s)
-            executes[-1].is_claim = route.fetch is not None
-            messages += executes
+        if uploads_later or route.upload_wire:
+            messages.append(self._announcement(request, now_s, expires_s))
+        if route.uploads and not uploads_later:
+            messages.append(self.upload(request, now_s, expires_s, is_announced=route.upload_wire is not None))
         if route.fetch:
             messages.append(self._download(request, route.fetch, expires_s))
         messages += [self._fetch(request, wire, now_s) for wire in route.far_wires]
         if route.far_wires:
             self._note_holder(request.task, route.far_wires[0].target)
-        elif route.upload_wire or (route.keeps_output and self._has_flows(request.task)):
+        elif route.upload_wire or (route.keeps_output and (uploads_later or self._has_flows(request.task))):
             self._note_holder(request.task, route.computing.target)
         return messages
 
-    def executes(self, request: Request, now_s: float, expires_s: float) -> list[Execute]:
-        """Return the Executes for an upload that begins now. The last is for the receiver of the RV's own radio."""
+    def upload(self, request: Request, now_s: float, expires_s: float, *, is_announced: bool) -> Execute:
+        """Return the Execute for an upload that begins now. It goes to the receiver of the RV's own radio."""
         route = request.route
-        node_ids = self._world.node_ids
-        executes = []
         execute = self._execute(request, route.radio_uploads[-1], now_s, expires_s)
-        if route.upload_wire:
-            relayed = Execute()
-            relayed.CopyFrom(execute)
-            relayed.receiver = node_ids[route.upload_wire.target]
-            relayed.is_relayed = True
-            executes.append(relayed)
-            execute.relay_to = relayed.receiver
+        if is_announced and route.keeps_output:
+            execute.relay_to = self._world.node_ids[route.computing.target]
         for leg in reversed(route.radio_uploads[:-1]):
             onward = execute
             execute = self._execute(request, leg, now_s, expires_s)
             execute.onward.CopyFrom(onward)
-        return [*executes, execute]
+        return execute
 
     def answer_holder(self, holding: Holding) -> list[Message]:
         """Return a Free for a server that holds something of a task which is over."""
@@ -88,6 +84,18 @@ class Dispatcher:
         self.holders -= Counter(holders)
         for holder in sorted(holders):
             yield Free(episode=world.episode, sender=self._name, receiver=holder, task=world.task_ids[task])
+
+    def _announcement(self, request: Request, now_s: float, expires_s: float) -> Execute:
+        """Return the Execute that has a wired server expect an upload, or that takes an SV's lease."""
+        route = request.route
+        execute = self._execute(request, route.radio_uploads[-1], now_s, expires_s)
+        if route.keeps_output:
+            execute.is_relayed = True
+            execute.way = execute.receiver
+            execute.receiver = self._world.node_ids[route.computing.target]
+        else:
+            execute.is_claim = True
+        return execute
 
     def _execute(self, request: Request, upload: Leg, now_s: float, expires_s: float) -> Execute:
         world = self._world
@@ -109,12 +117,16 @@ class Dispatcher:
             expires_s=expires_s,
             priority=tasks["priority"].item(request.task),
             due_s=world.task_due_s(request.task),
+            key=subtasks["key"].item(request.row),
         )
+        if world.attribute_names:
+            execute.attributes.extend(
+                world.tables.attributes[attributes_row(world.plain_tables, request.task)].tolist()
+            )
         if route.keeps_output:
             execute.far_inputs = len(route.far_wires)
             execute.keeps_output = self._has_flows(request.task) and subtasks["edge_count"].item(request.row) > 0
             execute.returned_bytes = route.results[0].amount
-            execute.key = subtasks["key"].item(request.row)
         return execute
 
     def _download(self, request: Request, fetch: Leg, expires_s: float) -> Download:
@@ -129,6 +141,8 @@ class Dispatcher:
             size_bytes=fetch.amount,
             key=world.tables.subtasks["key"].item(request.row),
             expires_s=expires_s,
+            priority=world.tables.tasks["priority"].item(request.task),
+            due_s=world.task_due_s(request.task),
         )
 
     def _fetch(self, request: Request, wire: Leg, now_s: float) -> Fetch:

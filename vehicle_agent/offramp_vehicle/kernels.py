@@ -12,8 +12,10 @@ from offramp.model.kinds import LOCAL
 from offramp.model.mobility import Motion, coast, motion_at
 from offramp.model.nodes import downlink_resource, uplink_resource, wired_node
 from offramp.model.observation import Observations
+from offramp.model.ordering import Entry
 from offramp.model.places import name_place
-from offramp.model.subtasks import compute_locally, end_upload, expect_result, start_subtask
+from offramp.model.rsu_peers import add_other_rsus, add_rsu
+from offramp.model.subtasks import charge_computing, compute_locally, end_upload, expect_result, start_subtask
 from offramp.model.tables import Table
 from offramp.model.tasks import (
     decision_is_due,
@@ -23,12 +25,12 @@ from offramp.model.tasks import (
     release_tasks,
     withdraw_subtask,
 )
-from offramp.model.view import LOCAL_PLACE, View, add_rsu_peer, add_sv_peer, clear_view, measure_links, rate_links
+from offramp.model.view import LOCAL_PLACE, View, add_sv_peer, clear_view, measure_links, rate_links
 from offramp.model.work import RvState, Work, is_ready, rewind_network, rewind_task, rewind_vehicle
 
 
 class RsuReading(NamedTuple):
-    """An outlook's figures, under the model's names."""
+    """An outlook's figures, under the model's names, with the RV's own round trip and wait for its radio."""
 
     row: int = NOBODY
     empty_s: float = 0.0
@@ -40,6 +42,7 @@ class RsuReading(NamedTuple):
     round_trip_s: float = 0.0
     other_rvs: int = 0
     others_subtasks: int = 0
+    radio_wait_s: float = 0.0
 
 
 class SvReading(NamedTuple):
@@ -61,8 +64,13 @@ class SvReading(NamedTuple):
 
 
 @kernel
-def look_at_tasks(episode: Episode, work: Work, rv_state: RvState, now_s: float) -> tuple[bool, float, int, bool]:
-    """Return whether a decision is due, when to look again, how many tasks are done, and if one may be due then."""
+def look_at_tasks(
+    episode: Episode, work: Work, rv_state: RvState, now_s: float
+) -> tuple[bool, float, bool, float, int]:
+    """Look at an RV's tasks, and return whether a decision is due.
+
+    Also return when to look again, whether one may be due then, when a task will fail, and how many have ended.
+    """
     is_due = decision_is_due(episode, work, rv_state, now_s)
     vehicle = episode.vehicles[rv_state.vehicle]
     may_be_due = rv_state.undecided > 0
@@ -70,7 +78,7 @@ def look_at_tasks(episode: Episode, work: Work, rv_state: RvState, now_s: float)
         may_be_due = episode.tasks[vehicle.first_task + rv_state.next_task].release_s == rv_state.wake_s
     if rv_state.uploading and episode.constants.parallel:
         may_be_due = False
-    return is_due, rv_state.wake_s, rv_state.tasks_done, may_be_due
+    return is_due, rv_state.wake_s, may_be_due, rv_state.fail_s, rv_state.tasks_done
 
 
 @kernel_of_fixed_types
@@ -81,17 +89,23 @@ def open_view(
     view: View,
     now_s: float,
     rsu: RsuReading,
+    rsus_by_x: Table[Entry],
+    longest_range_m: float,
     svs: Table[SvReading],
     specs: Table[PolicySpec],
     plan: Plan,
     out: Observations,
     row: int,
 ) -> tuple[int, int, int]:
-    """Open the decision, and offer it to the policy. Return its subtask, its number of places, and any chosen one."""
+    """Open the decision, and offer it to the policy. Return its subtask, its number of places, and any chosen one.
+
+    It has no places if its task is to fail as out of range.
+    """
     rv = rv_state.vehicle
     here = motion_at(episode.constants, episode.vehicles[rv], episode.samples, now_s)
     clear_view(view, now_s, here)
     view.point.round_trip_s = rsu.round_trip_s
+    view.point.radio_wait_s = rsu.radio_wait_s
     view.point.other_rvs = rsu.other_rvs
     view.point.others_subtasks = rsu.others_subtasks
     if rsu.row != NOBODY:
@@ -103,7 +117,9 @@ def open_view(
         load.is_silent = False
         work.resources[uplink_resource(episode, rsu.row)].jobs = rsu.uploads
         work.resources[downlink_resource(episode, rsu.row)].jobs = rsu.downloads
-        add_rsu_peer(view, here, rsu.row, episode.rsus[rsu.row], rsu.uploads, rsu.downloads)
+        add_rsu(episode, work, view, here, rsu.row)
+        if episode.constants.any_access:
+            add_other_rsus(episode, work, view, here, rsu.row, rsus_by_x, longest_range_m)
     for at in range(len(svs)):
         sv = svs[at]
         work.resources[sv.row].empty_s = sv.empty_s
@@ -113,7 +129,8 @@ def open_view(
         if sv.refused and peer.usable:
             peer.usable = False
             peer.taken = True
-    open_decision(episode, work, rv_state, view, specs[rv].listed_order)
+    if not open_decision(episode, work, rv_state, view, specs[rv].listed_order):
+        return view.point.subtask, 0, CLOSED
     place = CLOSED
     if rsu.row != NOBODY:
         place = choose_or_observe(specs[rv], episode, work, rv_state, view, plan, out, row)
@@ -126,7 +143,7 @@ def open_local_view(episode: Episode, work: Work, view: View, row: int, rsu: int
     rv = work.progress[row].rv
     here = motion_at(episode.constants, episode.vehicles[rv], episode.samples, now_s)
     clear_view(view, now_s, here)
-    add_rsu_peer(view, here, rsu, episode.rsus[rsu], 0, 0)
+    add_rsu(episode, work, view, here, rsu)
     view.point.rv = rv
     view.point.task = work.progress[row].task
     view.point.subtask = row
@@ -149,14 +166,30 @@ def start(episode: Episode, work: Work, rv_state: RvState, view: View, action: A
     return leg_count
 
 
-@kernel
-def take_result(
-    work: Work, rv_state: RvState, row: int, times_s: tuple[float, float, float, float], lost: bool, finish_s: float
-) -> None:
-    progress = work.progress[row]
-    progress.joined_s, progress.compute_start_s, progress.compute_end_s, progress.download_s = times_s
-    progress.lost = lost
-    expect_result(work, rv_state, row, finish_s)
+class Returned(NamedTuple):
+    """A result of the subtask in that row, which the node `server` computed at `cpu_hz`."""
+
+    row: int
+    server: int
+    cpu_hz: float
+    joined_s: float
+    compute_start_s: float
+    compute_end_s: float
+    download_s: float
+    is_lost: bool
+    finish_s: float
+
+
+@kernel_of_fixed_types
+def take_result(episode: Episode, work: Work, rv_state: RvState, result: Returned) -> None:
+    progress = work.progress[result.row]
+    progress.joined_s = result.joined_s
+    progress.compute_start_s = result.compute_start_s
+    progress.compute_end_s = result.compute_end_s
+    progress.download_s = result.download_s
+    progress.lost = result.is_lost
+    charge_computing(episode, work, result.row, result.server, result.cpu_hz, 1.0)
+    expect_result(work, rv_state, result.row, result.finish_s)
 
 
 @kernel

@@ -10,6 +10,7 @@ from collections import deque
 from offramp.protocol.briefing import ANSWER_TIMEOUT_S
 from offramp.protocol.network import slack_s
 from offramp.wire.v1.offloading_pb2 import Outlook
+from offramp_vehicle.outlooks import as_of_rsu
 
 _IDLE_POLL_S = 0.2
 _BUSY_POLL_S = 0.1
@@ -48,12 +49,8 @@ class Link:
                 self._usual_s = statistics.median(list(self._round_trips_s)[-_USUAL_OF:])
 
     def outlook_at(self, rsu: str) -> Outlook:
-        """Return the latest outlook, as of that RSU. One that it has not heard from yet is taken to be idle."""
-        old = self._outlook
-        if old.sender != rsu:
-            self._outlook = Outlook(sender=rsu, receiver=old.receiver, neighbour_choices=old.neighbour_choices)
-            self._outlook.service_vehicles.extend(old.service_vehicles)
-            self._outlook.servers.extend(old.servers)
+        """Return the latest outlook, as of that RSU."""
+        self._outlook = as_of_rsu(self._outlook, rsu)
         return self._outlook
 
     def is_worth_asking(self, now_s: float) -> bool:

@@ -1,4 +1,4 @@
-"""What an RV tells the BS: a record of each finished task and, for the dashboard, its subtasks as they go."""
+"""What an RV tells the BS: a record of each task that has ended and, for the dashboard, its subtasks as they go."""
 
 import itertools
 import math
@@ -10,12 +10,12 @@ from offramp.model.episode import Task
 from offramp.model.kinds import LOCAL, is_wired
 from offramp.model.tables import record_at
 from offramp.model.view import Place
-from offramp.model.work import Progress, Work
+from offramp.model.work import DONE, IN_FLIGHT, SKIPPED, WITHDRAWN, Progress, Work
 from offramp.protocol.briefing import ShardWorld
 from offramp.protocol.messages import Estimate
 from offramp.wire.v1.base_station_pb2 import Placement, SubtaskRecord, TaskRecord
 from offramp.wire.v1.offloading_pb2 import Hop, Timing
-from offramp_vehicle.route import LiveRoute
+from offramp_vehicle.offloads import Offload
 
 _BYTES_FOR_ESTIMATES = 1_000_000  # Of a task, whose record must fit one message.
 _ESTIMATE_BYTES = 24  # Without its server's id.
@@ -29,6 +29,7 @@ class _Attempt:
     round_trip_s: float
     decision_wait_s: float
     wire_s: float = 0.0
+    link_wait_s: float = 0.0
     hops: Sequence[Hop] = ()
 
 
@@ -42,6 +43,8 @@ class TaskRecorder:
         self._task_rows = work.progress["task"]
         self._subtasks_done = work.tasks["done"]
         self._records = defaultdict[int, TaskRecord](TaskRecord)
+        self._failures = work.tasks["failure"]
+        self._failed: dict[int, TaskRecord] = {}
         self._attempts: dict[int, _Attempt] = {}
         self._changed: set[int] = set()
 
@@ -59,12 +62,21 @@ class TaskRecorder:
             self._progress["compute_start_s"][subtask] = timing.compute_start_s
         self._changed.add(subtask)
 
-    def note_arrival(self, subtask: int, route: LiveRoute, hops: list[Hop], wire_back_s: float = 0.0) -> None:
-        """Note the legs that its route took, once its result is back or, for a local one, its inputs have come."""
-        attempt = self._attempts[subtask]
-        attempt.wire_s = route.wires_there_s(self._progress["upload_s"].item(subtask)) + wire_back_s
-        attempt.hops = [hop for hop in hops if hop.end_s > hop.start_s]
-        self._changed.add(subtask)
+    def note_arrival(self, offload: Offload, now_s: float) -> None:
+        """Note a route's legs: once its result is back, a local one's inputs have come, or it is cut short."""
+        row = offload.request.row
+        attempt = self._attempts[row]
+        wire_back_s = offload.timing.wire_s if offload.timing else 0.0
+        attempt.wire_s = offload.request.route.wires_there_s(self._progress["upload_s"].item(row)) + wire_back_s
+        attempt.hops = [hop for hop in offload.hops if hop.end_s > hop.start_s]
+        attempt.link_wait_s = offload.link_wait_s(now_s)
+        self._changed.add(row)
+
+    def note_failure(self, task: int) -> None:
+        """Set aside the record of a task that is about to fail, until `failed_task` is called."""
+        record = self._records.pop(task, TaskRecord())
+        record.failed_by = self._failures.item(task)
+        self._failed[task] = record
 
     def take_placements(self) -> list[Placement]:
         """Return the subtasks that have changed since the last call."""
@@ -81,16 +93,21 @@ class TaskRecorder:
         counts = self._world.tables.tasks["subtask_count"]
         finished = (row for row in self._records if self._subtasks_done[row] == counts[row])
         for row in list(itertools.islice(finished, most)):
-            record = self._records.pop(row)
-            task = record_at(Task, self._world.tables.tasks, row)
-            record.episode = self._world.episode
-            record.sender = self._name
-            record.task = self._world.task_ids[row]
-            for subtask in range(task.first_subtask, task.first_subtask + task.subtask_count):
-                record.subtasks.append(self._subtask_record(subtask))
-                del self._attempts[subtask]
-                self._changed.discard(subtask)
-            yield row, record
+            yield row, self._completed(row, self._records.pop(row))
+
+    def failed_task(self, task: int) -> TaskRecord:
+        return self._completed(task, self._failed.pop(task))
+
+    def _completed(self, row: int, record: TaskRecord) -> TaskRecord:
+        task = record_at(Task, self._world.tables.tasks, row)
+        record.episode = self._world.episode
+        record.sender = self._name
+        record.task = self._world.task_ids[row]
+        for subtask in range(task.first_subtask, task.first_subtask + task.subtask_count):
+            record.subtasks.append(self._subtask_record(subtask))
+            self._attempts.pop(subtask, None)
+            self._changed.discard(subtask)
+        return record
 
     def _placement(self, row: int) -> Placement:
         task = self._task_rows.item(row)
@@ -99,8 +116,21 @@ class TaskRecorder:
 
     def _subtask_record(self, row: int) -> SubtaskRecord:
         progress = record_at(Progress, self._progress, row)
+        if progress.state == SKIPPED:
+            energies_j = {"energy_j": progress.energy_j, "server_energy_j": progress.server_energy_j}
+            return SubtaskRecord(state=SubtaskRecord.STATE_SKIPPED, finish_s=progress.finish_s, **energies_j)  # type: ignore[arg-type]
+        record = self._attempt_record(row, progress)
+        if progress.state == WITHDRAWN:
+            record.was_lost = progress.lost
+            withdraw_record(record, progress.finish_s)
+        if self._world.wires_queue and progress.state >= DONE:
+            record.wire_s = max(record.wire_s, _unexplained_s(record))
+        return record
+
+    def _attempt_record(self, row: int, progress: Progress) -> SubtaskRecord:
         server_id = self._world.directory.server_id
-        is_uploading = progress.kind != LOCAL and not progress.upload_s and progress.compute_start_s == math.inf
+        has_not_arrived = progress.state <= IN_FLIGHT and progress.compute_start_s == math.inf
+        is_uploading = progress.kind != LOCAL and not progress.upload_s and has_not_arrived
         is_relayed = is_wired(progress.kind) and progress.server != progress.via
         attempt = self._attempts[row]
         return SubtaskRecord(
@@ -113,13 +143,19 @@ class TaskRecorder:
             fetch_s=progress.fetch_s,
             download_s=progress.download_s,
             via=self._world.rsu_ids[progress.via] if is_relayed else "",
+            way=self._world.rsu_ids[progress.way] if is_wired(progress.kind) and progress.way != progress.via else "",
+            link_wait_s=attempt.link_wait_s,
             round_trip_s=attempt.round_trip_s,
             wire_s=attempt.wire_s,
             hops=attempt.hops,
             decision_wait_s=attempt.decision_wait_s,
             finish_s=progress.finish_s,
-            energy_j=progress.energy_j,
+            energy_j=max(progress.energy_j, 0.0),  # Taking back what was not done may round below that.
+            server_energy_j=max(progress.server_energy_j, 0.0),
             lost_results=progress.lost_results,
+            lost_at_rsus=progress.lost_at_rsus,
+            lost_at_cloud=progress.lost_at_cloud,
+            fell_back=progress.fell_back,
             promises=(
                 Estimate(
                     server=server_id(one.kind, one.server), delay_s=one.expected_delay_s, energy_j=one.expected_energy_j
@@ -137,3 +173,23 @@ class TaskRecorder:
         return sorted(
             places, key=lambda one: ((one.kind, one.server) != (chosen.kind, chosen.server), one.expected_cost)
         )[:most]
+
+
+def withdraw_record(record: SubtaskRecord, failed_s: float) -> None:
+    """Make a record that of a subtask whose task failed at that time. A server may have worked on after it."""
+    record.state = SubtaskRecord.STATE_WITHDRAWN
+    record.finish_s = failed_s
+    record.decided_s = min(record.decided_s, failed_s)
+    if record.joined_s > failed_s:
+        record.joined_s = math.inf
+    if record.compute_start_s > failed_s:
+        record.compute_start_s = math.inf
+    record.compute_end_s = math.inf if record.compute_start_s == math.inf else min(record.compute_end_s, failed_s)
+
+
+def _unexplained_s(record: SubtaskRecord) -> float:
+    """Return the time that was spent on no radio link, computer or round trip. No server tells the waits for wires."""
+    at_computer_s = min(record.compute_end_s, record.finish_s) - min(record.joined_s, record.finish_s)
+    on_radio_s = record.link_wait_s + record.upload_s + record.fetch_s + record.download_s
+    round_trips = bool(record.server) + bool(record.fetch_s)
+    return record.finish_s - record.decided_s - at_computer_s - on_radio_s - round_trips * record.round_trip_s

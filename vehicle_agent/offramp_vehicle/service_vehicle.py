@@ -11,13 +11,15 @@ from offramp.protocol.checks import check_execute
 from offramp.protocol.messages import motion_message, motion_of, refusal
 from offramp.runtime.member import SV_LEAD, next_broadcast_s
 from offramp.runtime.server.agenda import Agenda
+from offramp.runtime.server.background import add_background
+from offramp.runtime.server.cancels import Cancels
 from offramp.runtime.server.computing import Computing
 from offramp.runtime.server.member import Server
-from offramp.runtime.server.orders import Order, OrderBook, effective_s
+from offramp.runtime.server.orders import MAX_JOBS, Order, OrderBook, effective_s
 from offramp.runtime.server.reminders import Reminders
 from offramp.runtime.server.timer_executor import TimerExecutor
 from offramp.runtime.server.uploads import Uploads
-from offramp.wire.v1.offloading_pb2 import Execute, Refused, Result, SvStatus
+from offramp.wire.v1.offloading_pb2 import Cancel, Execute, Refused, Result, SvStatus
 
 
 def new_svs(world: ShardWorld) -> dict[str, Server]:
@@ -35,15 +37,19 @@ def _new_sv(world: ShardWorld, name: str) -> Server:
         result.motion.CopyFrom(motion_message(world.where(row, result.back_s), result.back_s))
         server.outbox.append(result)
 
-    computer = Resource(units=vehicle.cores, discipline=vehicle.discipline, cpu_hz=vehicle.cpu_hz)
+    computer = Resource(
+        units=vehicle.cores, discipline=vehicle.discipline, cpu_hz=vehicle.cpu_hz, capacity=vehicle.capacity
+    )
     agenda = server.add(Agenda(server, computer))
     executor = server.add(TimerExecutor(server, agenda))
     orders = server.add(OrderBook(server))
     leasing = server.add(Leasing(server, executor))
     reminders = server.add(Reminders(server, orders, executor, leasing.status))
-    uploads = server.add(Uploads(agenda.add_link(Resource(units=UNLIMITED)), orders, reminders))
+    uploads = server.add(Uploads(server, agenda, agenda.add_link(Resource(units=UNLIMITED)), orders, reminders))
     computing = server.add(Computing(server, agenda, executor, orders, reminders, send_back))
-    server.add(SvExecutes(server, agenda, orders, leasing, uploads, computing))
+    executes = server.add(SvExecutes(server, agenda, orders, leasing, uploads, computing))
+    server.add(Cancels(server, agenda, orders, executes.drop_claims))
+    add_background(server, agenda, executor)
     server.keep_time(leasing)
     return server
 
@@ -85,7 +91,7 @@ class Leasing:
         if held_by_another(constants, self.lease, rv, decided_s):
             return Refused.REASON_LEASED
         left_j = budget_left_j(constants, self.lease, self._vehicle.energy_budget_j, decided_s)
-        if not budget_covers(constants, left_j, world.computation(self._server.name, execute.cycles, cpu_hz)):
+        if not budget_covers(constants, left_j, world.computation(execute, cpu_hz)):
             return Refused.REASON_OUT_OF_ENERGY
         return None
 
@@ -100,7 +106,7 @@ class Leasing:
             motion=motion_message(world.where(self._row, server.now_s), server.now_s),
             cpu_hz=self._vehicle.cpu_hz,
             energy_budget_j=self._vehicle.energy_budget_j,
-            free_s=load.empty_s,
+            free_s=self._executor.expected_free_s(),
             jobs=load.jobs,
             holder="" if self.lease.holder == NOBODY else world.vehicle_ids[self.lease.holder],
             lease_slot=self.lease.slot,
@@ -126,8 +132,13 @@ class SvExecutes:
         self._leasing = leasing
         self._uploads = uploads
         self._computing = computing
-        self._claims: dict[int, int] = {}  # By RV, the number of the Execute that it has announced.
+        self.claims: dict[tuple[str, int], str] = {}  # The task of each announced Execute, by its RV and number.
         server.on(Execute, self._take, lambda execute: check_execute(server.world, execute, server.now_s))
+
+    def drop_claims(self, cancel: Cancel) -> None:
+        """Expect no more uploads of a task that has failed. Its lease and budget stay taken."""
+        failed = cancel.sender, cancel.task
+        self.claims = {key: task for key, task in self.claims.items() if (key[0], task) != failed}
 
     def _take(self, execute: Execute) -> None:
         if not self._orders.is_fresh(execute):
@@ -144,26 +155,23 @@ class SvExecutes:
         world = self._server.world
         rv = world.rv_rows[execute.sender]
         cpu_hz = self._computing.speed_hz(execute)
-        was_claimed = self._claims.pop(rv, None) == execute.number
+        was_claimed = self.claims.pop((execute.sender, execute.number), None) is not None
         reason = None if was_claimed else self._leasing.reason_to_refuse(rv, execute, cpu_hz)
         if reason:
             self._server.outbox.append(refusal(execute, reason, status=self._leasing.status()))
             return
         if execute.is_claim:
-            self._claims[rv] = execute.number
+            self.claims[execute.sender, execute.number] = execute.task
+            if len(self.claims) > MAX_JOBS:  # An RV that gives an upload up does not say so.
+                del self.claims[next(iter(self.claims))]
         else:
             order = self._orders.admit(execute)
             if not order:
                 return
             self._uploads.start(order, execute, lambda at_s: self._computing.start(order, execute, at_s))
         if not was_claimed:
-            take_lease(
-                world.constants,
-                self._leasing.lease,
-                rv,
-                effective_s(execute),
-                world.computation(self._server.name, execute.cycles, cpu_hz),
-            )
+            what = world.computation(execute, cpu_hz)
+            take_lease(world.constants, self._leasing.lease, rv, effective_s(execute), what)
 
     def _relay(self, execute: Execute) -> None:
         """Receive an upload, and then have its next receiver time the next radio leg. That takes no lease."""

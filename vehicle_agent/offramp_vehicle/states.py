@@ -14,11 +14,15 @@ class Event(Enum):
     NOT_DUE = "no subtask is ready after all"
     OUTLOOK = "the `Outlook` comes"
     KNOWN = "a decision is due, and it goes by the latest outlook"
+    OUT_OF_RANGE = "the subtask has far inputs and no RSU covers the RV, so its task fails"
     CHOICE = "the policy chooses"
     DISPATCH = "the subtask is started or sent off"
     OVERDUE = "the answer is overdue, so the RV computes the subtask itself"
     ACCEPTED = "`Accepted` comes"
     REFUSED = "`Refused` comes"
+    REJECTED = "`Refused` says that the computer has rejected it, so its task fails"
+    RADIO = "it gets the radio"
+    FAILED = "its task fails"
     UPLOADED = "`Uploaded` comes"
     DOWNLOADED = "`Downloaded` comes"
     RESULT = "`Result` comes"
@@ -37,10 +41,13 @@ class Offloading(Enum):
     FETCHING = auto()
     FETCHED = auto()
     CLAIMING = auto()
+    QUEUED = auto()
     SENT = auto()
     UPLOADING = auto()
     COMPUTING = auto()
     BACK = auto()
+    REJECTED = auto()
+    CANCELLED = auto()
     WITHDRAWN = auto()
 
 
@@ -60,23 +67,30 @@ DECIDING = {
     },
     Deciding.INFORMED: {Event.DUE: Deciding.CHOOSING, Event.NOT_DUE: Deciding.IDLE, Event.REFUSED: Deciding.INFORMED},
     Deciding.ASKING: {Event.OUTLOOK: Deciding.CHOOSING, Event.OVERDUE: Deciding.IDLE, Event.NOT_DUE: Deciding.IDLE},
-    Deciding.CHOOSING: {Event.CHOICE: Deciding.CHOSEN},
+    Deciding.CHOOSING: {Event.CHOICE: Deciding.CHOSEN, Event.OUT_OF_RANGE: Deciding.IDLE},
     Deciding.CHOSEN: {Event.DISPATCH: Deciding.IDLE},
 }
 
-_ENDS = {Event.REFUSED: Offloading.WITHDRAWN, Event.OVERDUE: Offloading.WITHDRAWN}
+_ENDS = {Event.REFUSED: Offloading.WITHDRAWN, Event.OVERDUE: Offloading.WITHDRAWN, Event.FAILED: Offloading.CANCELLED}
 # Another server's stream may overtake this one's, so a result can come at any time.
-_UNDER_WAY = {Event.UPLOADED: Offloading.COMPUTING, Event.RESULT: Offloading.BACK, **_ENDS}
+_UNDER_WAY = {
+    Event.UPLOADED: Offloading.COMPUTING,
+    Event.RESULT: Offloading.BACK,
+    Event.REJECTED: Offloading.REJECTED,
+    **_ENDS,
+}
 OFFLOADING = {
     Offloading.FETCHING: {Event.ACCEPTED: Offloading.FETCHING, Event.DOWNLOADED: Offloading.FETCHED, **_ENDS},
-    Offloading.CLAIMING: {Event.ACCEPTED: Offloading.CLAIMING, Event.DOWNLOADED: Offloading.SENT, **_ENDS},
+    Offloading.CLAIMING: {Event.ACCEPTED: Offloading.CLAIMING, Event.DOWNLOADED: Offloading.QUEUED, **_ENDS},
+    Offloading.QUEUED: {Event.ACCEPTED: Offloading.QUEUED, Event.RADIO: Offloading.SENT, **_ENDS},
     Offloading.SENT: {Event.ACCEPTED: Offloading.UPLOADING, **_UNDER_WAY},
     Offloading.UPLOADING: {Event.ACCEPTED: Offloading.UPLOADING, **_UNDER_WAY},
     Offloading.COMPUTING: {Event.ACCEPTED: Offloading.COMPUTING, **_UNDER_WAY},
 }
-HOLDING_RADIO = (Offloading.CLAIMING, Offloading.SENT, Offloading.UPLOADING)
+NOT_UPLOADED = (Offloading.CLAIMING, Offloading.QUEUED, Offloading.SENT, Offloading.UPLOADING)
 
 # An SV's refusal that comes while another decision is under way is not decided again: the RV runs that subtask itself.
+# In `immediate` execution, where that is the rule and not the exception, the subtask waits for its turn instead.
 IGNORED: dict[Deciding | Offloading, set[Event]] = {
     Deciding.IDLE: {Event.OUTLOOK, Event.NOT_DUE},
     Deciding.ASKED_AHEAD: set(),
@@ -86,6 +100,7 @@ IGNORED: dict[Deciding | Offloading, set[Event]] = {
     Deciding.CHOSEN: {Event.OUTLOOK, Event.DUE, Event.NOT_DUE, Event.REFUSED},
     Offloading.FETCHING: set(),
     Offloading.CLAIMING: set(),
+    Offloading.QUEUED: {Event.DOWNLOADED},
     Offloading.SENT: {Event.DOWNLOADED},
     Offloading.UPLOADING: {Event.DOWNLOADED},
     Offloading.COMPUTING: {Event.DOWNLOADED},

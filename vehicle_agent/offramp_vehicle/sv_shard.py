@@ -9,7 +9,7 @@ from offramp.net.links import Downlinks
 from offramp.protocol.briefing import ShardWorld
 from offramp.protocol.messages import Answer, Message
 from offramp.runtime.member import Member
-from offramp.wire.v1.offloading_pb2 import Chunk, Execute, SvStatus
+from offramp.wire.v1.offloading_pb2 import Cancelled, Chunk, Execute, SvStatus
 from offramp.wire.v1.offloading_pb2_grpc import RsuStub, add_ServiceVehicleServicer_to_server
 from offramp_vehicle.service_vehicle import new_svs
 from offramp_vehicle.shard import VehicleShard
@@ -33,5 +33,5 @@ class SvShard(VehicleShard):
     def send(self, message: Message) -> None:
         if isinstance(message, SvStatus | Execute):
             super().send(message)
-        elif self.driver and isinstance(message, Answer | Chunk):
+        elif self.driver and isinstance(message, Answer | Cancelled | Chunk):
             self._downlinks.send(message, parallel=self.driver.world.constants.parallel)

@@ -31,7 +31,7 @@ def warm_up() -> None:
     kernels.start(*model, opened.view, Action(MEC_PLACE), 0.0)
     kernels.take_inputs(*model, 0, 0.0)
     kernels.free_radio(decider.work, rv_state, 0, 0.0, 0.0)
-    kernels.take_result(decider.work, rv_state, 0, (0.0, 0.0, 0.0, 0.0), False, 0.0)
+    kernels.take_result(*model, kernels.Returned(0, 1, 1.0, 0.0, 0.0, 0.0, 0.0, False, 0.0))
     kernels.withdraw(*model, 0)
     kernels.submit(*model, 1, 0.0)
     kernels.redo(*model, 0)

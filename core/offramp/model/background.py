@@ -10,6 +10,11 @@ from offramp.model.user_rules import Computation, QueuedComputation
 
 MOST_BACKGROUND_JOBS = 10**7
 """Of one computer in one episode. Without a last one, an episode whose task never ends would be played for ever."""
+MOST_BACKGROUND_AT_ONCE = 100_000
+PILE_UP = (
+    f"over {MOST_BACKGROUND_AT_ONCE:,} `background` jobs wait at once, since they come faster than they are done; "
+    "lower their `rate_hz`, or give their computers a `capacity`"
+)
 
 
 @rule

@@ -84,15 +84,22 @@ def first_queued_wire(episode: Episode) -> int:
 
 
 @rule
+def wire_channels(episode: Episode, sender: int, receiver: int) -> int:
+    """Return the channels of the wire from one wired server to another."""
+    constants = episode.constants
+    if sender == receiver:
+        return UNLIMITED
+    return constants.cloud_channels if max(sender, receiver) == len(episode.rsus) else constants.backhaul_channels
+
+
+@rule
 def wire_resource(episode: Episode, sender: int, receiver: int) -> int:
     """Return the resource at which bytes from one wired server to another take their turn."""
     constants = episode.constants
     rsus = len(episode.rsus)
-    is_to_or_from_cloud = max(sender, receiver) == rsus
-    channels = constants.cloud_channels if is_to_or_from_cloud else constants.backhaul_channels
-    if channels == UNLIMITED or sender == receiver:
+    if wire_channels(episode, sender, receiver) == UNLIMITED:
         return wires_resource(episode)
-    if is_to_or_from_cloud:
+    if max(sender, receiver) == rsus:
         return first_queued_wire(episode) + (sender if receiver == rsus else rsus + receiver)
     return first_queued_wire(episode) + cloud_wire_count(constants, rsus) + sender * rsus + receiver
 

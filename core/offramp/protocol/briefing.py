@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from offramp.model.coverage import covers, nearest_covering, rsus_around
 from offramp.model.episode import (
     NOBODY,
+    UNLIMITED,
     Background,
     Constants,
     Edge,
@@ -21,10 +23,14 @@ from offramp.model.episode import (
     Vehicle,
     task_due_s,
 )
+from offramp.model.jit import as_compiled
 from offramp.model.kinds import Directory
 from offramp.model.mobility import Motion, motion_at
+from offramp.model.nodes import node_count, wire_channels
 from offramp.model.ordering import Entry, nearest_rsu, sorted_by_x
-from offramp.model.tables import Table, new_table, record_at, records_of, table_of, take_children
+from offramp.model.randomness import USER_RULE, uniform
+from offramp.model.resource import SHARED
+from offramp.model.tables import Key, Table, child_rows, new_table, record_at, records_of, table_of, take_children
 from offramp.model.user_rules import Computation
 from offramp.model.wires import next_in_reach, wire_s
 from offramp.protocol.network import Network
@@ -32,6 +38,7 @@ from offramp.protocol.regions import stretch
 from offramp.rules import Rules
 from offramp.wire.v1 import episode_pb2
 from offramp.wire.v1.episode_pb2 import Briefing, Fault
+from offramp.wire.v1.offloading_pb2 import Execute
 
 if TYPE_CHECKING:
     from offramp.episodes import World
@@ -80,6 +87,8 @@ def brief(world: "World", number: int, episode: Episode, kind: str, shard: int, 
     vehicles["sample_count"] *= ~vehicles["serves"] if kind in WIRED_SHARDS else is_own
     vehicles["task_count"] *= is_own
     samples = take_children(episode.samples, vehicles, "first_sample", "sample_count")
+    nodes = node_count(episode)
+    attribute_rows = np.append(np.arange(nodes), nodes + child_rows(vehicles["first_task"], vehicles["task_count"]))
     tasks = take_children(episode.tasks, vehicles, "first_task", "task_count")
     subtasks = take_children(episode.subtasks, tasks, "first_subtask", "subtask_count")
     edges = take_children(episode.edges, subtasks, "first_edge", "edge_count")
@@ -103,6 +112,9 @@ def brief(world: "World", number: int, episode: Episode, kind: str, shard: int, 
         flows=_fields(Flow, flows),
         class_names=world.class_names,
         attribute_names=world.attribute_names,
+        attributes=episode.attributes[attribute_rows].ravel().tolist(),
+        backgrounds=[] if kind == "rv" else map(_background_message, _fields(Background, episode.background)),
+        background_choices=episode.background_choices.tolist(),
         faults=[Fault(member=one.stop, from_s=one.at_s, until_s=one.until_s) for one in resolved.scenario.faults],
         network=world.network(number),
         most_input_bytes=max(_most_bytes(episode), MOST_SUBMITTED_BYTES),
@@ -122,6 +134,24 @@ def _most_bytes(episode: Episode) -> float:
 def _fields(record: Any, table: Table[Any]) -> Sequence[Any]:
     names = [field.name for field in dataclasses.fields(record)]
     return [dict(zip(names, values, strict=True)) for values in table.tolist()]
+
+
+def _background_message(fields: dict[str, Any]) -> episode_pb2.Background:
+    key = fields.pop("key")
+    rate_hz = fields.pop("rate_hz")
+    return episode_pb2.Background(cycles=episode_pb2.Law(**fields), key=key, rate_hz=rate_hz)
+
+
+def _background_of(message: episode_pb2.Background) -> Background:
+    law = {field.name: getattr(message.cycles, field.name) for field in episode_pb2.Law.DESCRIPTOR.fields}
+    return Background(**law, key=Key(message.key), rate_hz=message.rate_hz)
+
+
+def _attributes_of(briefing: Briefing, spare_tasks: int) -> NDArray[np.float64]:
+    rows = len(briefing.vehicles) + len(briefing.rsus) + 1 + len(briefing.tasks) + spare_tasks
+    attributes = np.full((rows, len(briefing.attribute_names)), np.nan)
+    attributes.flat[: len(briefing.attributes)] = briefing.attributes[:]
+    return attributes
 
 
 def _with_spare_rows(record: type[Any], rows: Sequence[Any], spare: int) -> Table[Any]:
@@ -165,7 +195,6 @@ class ShardWorld:
         addresses = rules.addresses(briefing.attribute_names, compiles=False) if rules else {}
         self.constants = Constants(**{name: getattr(briefing.constants, name) for name in _SENT_CONSTANTS}, **addresses)
         self.attribute_names = list(briefing.attribute_names)
-        nodes = len(briefing.vehicles) + len(briefing.rsus) + 1
         self.tables = Episode(
             table_of(Constants, [self.constants])[0],
             table_of(Rsu, list(briefing.rsus)),
@@ -176,9 +205,9 @@ class ShardWorld:
             _with_spare_rows(Edge, briefing.edges, spare_tasks * MOST_SUBMITTED_EDGES),
             _with_spare_rows(Flow, briefing.flows, spare_tasks * MOST_SUBMITTED_EDGES),
             np.frombuffer(briefing.rsu_steps, "<u2").astype(np.uint16).reshape(-1, len(briefing.rsus)),
-            new_table(Background, 0),
-            np.zeros(0),
-            np.full((nodes + len(briefing.tasks) + spare_tasks, len(self.attribute_names)), np.nan),
+            table_of(Background, list(map(_background_of, briefing.backgrounds))),
+            np.array(briefing.background_choices, np.float64),
+            _attributes_of(briefing, spare_tasks),
         )
         self.rsus = records_of(Rsu, self.tables.rsus)
         self.vehicles = records_of(Vehicle, self.tables.vehicles)
@@ -191,7 +220,12 @@ class ShardWorld:
         self.node_ids = self.directory.node_ids
         self.member_ids = {"bs", *self.node_ids}
         self.has_flows = briefing.has_flows
-        self.shares_loads = self.has_flows or self.constants.has_cloud or self.constants.reach > 0
+        constants = self.constants
+        self.shares_loads = self.has_flows or constants.has_cloud or constants.reach > 0 or constants.any_access
+        self.links_queue = any(
+            rsu.uplink_discipline != SHARED or rsu.downlink_discipline != SHARED for rsu in self.rsus
+        )
+        self.wires_queue = min(constants.backhaul_channels, constants.cloud_channels) < UNLIMITED
         self.briefed_tasks = len(briefing.tasks)
         self.slots_end_s = briefing.slots_end_s
         self.task_ids = [*briefing.task_ids, *[""] * spare_tasks]
@@ -203,7 +237,9 @@ class ShardWorld:
         self.sv_rows = {name: row for row, name in enumerate(self.vehicle_ids) if self.vehicles[row].serves}
         self.network = Network(briefing.network, self.rv_rows, self.sv_rows) if briefing.HasField("network") else None
         self._samples = _Samples(self.tables.samples)
-        self._rsus_by_x = records_of(Entry, sorted_by_x(self.tables.rsus))
+        self.rsus_by_x = sorted_by_x(self.tables.rsus)
+        self.longest_range_m = max((rsu.range_m for rsu in self.rsus), default=0.0)
+        self._rsus_by_x = records_of(Entry, self.rsus_by_x)
 
     def task_names(self, row: int) -> tuple[str, list[str]]:
         task = record_at(Task, self.tables.tasks, row)
@@ -213,10 +249,18 @@ class ShardWorld:
         """Return when the task in that row is due."""
         return task_due_s(record_at(Task, self.tables.tasks, row))
 
-    def computation(self, server: str, cycles: float, cpu_hz: float) -> Computation:
-        """Return another's subtask, as it would run on that server."""
-        attributes = self.tables.attributes[self.directory.nodes[server]]
-        return Computation(cycles, cpu_hz, False, False, 0.0, attributes, attributes)
+    def computation(self, execute: Execute, cpu_hz: float) -> Computation:
+        """Return an Execute's subtask, as it would run on its receiver at that speed."""
+        own = self.tables.attributes[self.directory.nodes[execute.receiver]]
+        constants = self.constants
+        if not (
+            constants.run_rule or constants.compute_energy_rule or constants.queue_key_rule or constants.admits_rule
+        ):
+            return Computation(execute.cycles, cpu_hz, False, False, 0.0, own, own)  # Only rules read the rest.
+        with as_compiled():
+            random = float(uniform(np.uint64(execute.key), USER_RULE))
+        attributes = np.array(execute.attributes) if execute.attributes else np.full(len(own), np.nan)
+        return Computation(execute.cycles, cpu_hz, False, False, random, attributes, own)
 
     def where(self, vehicle: int, time_s: float) -> Motion:
         return motion_at(self.constants, self.vehicles[vehicle], self._samples, time_s)
@@ -224,6 +268,10 @@ class ShardWorld:
     def wire_s(self, one: int, other: int, size_bytes: float) -> float:
         """Return the time that the bytes take between two wired servers, given by their rows."""
         return wire_s(self.plain_tables, one, other, size_bytes)
+
+    def wire_channels(self, sender: str, receiver: str) -> int:
+        """Return the channels of the wire between two wired servers, given by their ids."""
+        return wire_channels(self.plain_tables, self.wired_rows[sender], self.wired_rows[receiver])
 
     def rsus_in_reach(self, rsu: int) -> list[int]:
         """Return the rows of the RSUs that an RV may choose if that one is its nearest, itself included."""
@@ -235,4 +283,19 @@ class ShardWorld:
         return self._in_reach[rsu]
 
     def nearest_rsu(self, motion: Motion) -> int:
+        """Return the nearest of all RSUs, whether or not it covers that point."""
         return nearest_rsu(self.rsus, self._rsus_by_x, motion)
+
+    def nearest_and_covering(self, motion: Motion) -> tuple[int, int]:
+        """Return the nearest of all RSUs, and the nearest that covers that point or else NOBODY."""
+        nearest = nearest_rsu(self.rsus, self._rsus_by_x, motion)
+        return nearest, nearest_covering(self.rsus, self._rsus_by_x, self.longest_range_m, nearest, motion)
+
+    def rsu_to_ask(self, motion: Motion) -> int:
+        """Return the nearest RSU that covers an RV, or else the nearest of all."""
+        nearest, covering = self.nearest_and_covering(motion)
+        return nearest if covering == NOBODY else covering
+
+    def covering_rsus(self, motion: Motion) -> list[int]:
+        first, end = rsus_around(self._rsus_by_x, self.longest_range_m, motion)
+        return [entry.index for entry in self._rsus_by_x[first:end] if covers(self.rsus[entry.index], motion)]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from offramp.model.episode import UNLIMITED
 from offramp.model.kinds import Directory
 from offramp.model.legs import MOST_LEGS
 from offramp.model.view import LAST_CHOICES, NEAREST_RVS
@@ -22,6 +23,7 @@ from offramp.protocol.messages import Answer
 from offramp.wire.v1.base_station_pb2 import Submission
 from offramp.wire.v1.offloading_pb2 import (
     Accepted,
+    Cancelled,
     Chunk,
     Download,
     Downloaded,
@@ -107,8 +109,17 @@ def check_execute(world: ShardWorld, execute: Execute, now_s: float) -> None:
         _check_onward(world, execute, now_s)
     if execute.relay_to:
         check_known(execute.relay_to, world.wired_rows, "RSU or cloud")
-        if execute.is_relayed or execute.relay_to == execute.receiver:
-            raise BadMessage("an upload is relayed once, and to another server")
+        if execute.is_relayed:
+            raise BadMessage("an upload is relayed once")
+    if execute.way:
+        check_known(execute.way, world.rsu_rows, "RSU")
+    if execute.attributes:
+        _check_attributes(world, execute.attributes)
+
+
+def _check_attributes(world: ShardWorld, attributes: Sequence[float]) -> None:
+    if len(attributes) != len(world.attribute_names) or any(map(math.isinf, attributes)):
+        raise BadMessage(f"attributes must be {len(world.attribute_names)} finite numbers, with NaN for none")
 
 
 def _check_onward(world: ShardWorld, execute: Execute, now_s: float) -> None:
@@ -126,7 +137,7 @@ def check_hops(member_ids: Container[str], hops: Sequence[Hop]) -> None:
     for hop in hops:
         check_known(hop.sender, member_ids, "member")
         check_known(hop.receiver, member_ids, "member")
-        check_numbers(hop, "start_s", "end_s", least=-_LARGEST)
+        check_numbers(hop, "start_s", "end_s", "waited_s", least=-_LARGEST)
 
 
 def check_fetch(world: ShardWorld, fetch: Fetch, now_s: float) -> None:
@@ -141,6 +152,7 @@ def check_download(world: ShardWorld, download: Download) -> None:
     check_numbers(download, "size_bytes", most=world.most_input_bytes)
     check_numbers(download, "far_inputs", least=1)
     check_numbers(download, "expires_s")
+    check_numbers(download, "priority", "due_s", least=-_LARGEST)
 
 
 def check_transfer(world: ShardWorld, transfer: Transfer) -> None:
@@ -152,12 +164,29 @@ def check_transfer(world: ShardWorld, transfer: Transfer) -> None:
 def check_load(world: ShardWorld, load: ServerLoad) -> None:
     check_known(load.sender, world.wired_rows, "RSU or cloud")
     check_numbers(load, "free_s")
+    if world.constants.any_access or load.wires:
+        _check_links(world, load)
+
+
+def _check_links(world: ShardWorld, load: ServerLoad | Outlook) -> None:
+    """Check what a wired server says of its radio links and its wires."""
+    check_numbers(load, "uplink_free_s", "downlink_free_s", most=math.inf)  # A link may have faded away.
+    check_numbers(load, "uploads", "downloads", most=UNLIMITED)
+    if len(load.wires) >= len(world.wired_rows):
+        raise BadMessage("a server has one wire to each other at most")
+    for wire in load.wires:
+        check_known(wire.destination, world.wired_rows, "RSU or cloud")
+        check_numbers(wire, "free_s")
+        check_numbers(wire, "jobs", most=UNLIMITED)
+        if world.wire_channels(load.sender, wire.destination) == UNLIMITED:
+            raise BadMessage(f"no transfer waits for the wire from `{load.sender}` to `{wire.destination}`")
 
 
 def check_handover(world: ShardWorld, handover: Handover, now_s: float) -> None:
     check_known(handover.result.sender, world.wired_rows, "RSU or cloud")
     check_known(handover.destination, world.rsu_rows, "RSU")
     check_numbers(handover, "size_bytes", most=world.most_input_bytes)
+    check_numbers(handover, "priority", "due_s", least=-_LARGEST)
     check_numbers(handover.result, "back_s")
     check_known(handover.result.receiver, world.rv_rows, "request vehicle")
     check_numbers(handover.result.timing, "upload_s", "compute_start_s", "compute_end_s", most=now_s + world.patience_s)
@@ -173,6 +202,10 @@ def check_outlook(world: ShardWorld, outlook: Outlook) -> None:
         check_known(status.sender, world.sv_rows, "service vehicle")
     for load in outlook.servers:
         check_load(world, load)
+    if world.links_queue or outlook.wires:
+        _check_links(world, outlook)
+    if outlook.upload_number:
+        check_numbers(outlook, "upload_end_s", most=math.inf)
 
 
 def check_answer(world: ShardWorld, answer: Answer, now_s: float) -> None:
@@ -185,6 +218,7 @@ def check_answer(world: ShardWorld, answer: Answer, now_s: float) -> None:
     elif isinstance(answer, Refused):
         if answer.reason not in Refused.Reason.values():
             raise BadMessage(f"{answer.reason} is no reason to refuse")
+        check_numbers(answer, "upload_s")
     else:
         check_numbers(answer.timing, "upload_s", "joined_s", "compute_start_s", "compute_end_s", "download_s", "wire_s")
     if isinstance(answer, Result):
@@ -194,6 +228,15 @@ def check_answer(world: ShardWorld, answer: Answer, now_s: float) -> None:
             check_outlook(world, answer.outlook)
     elif isinstance(answer, Refused | Uploaded) and answer.HasField("status"):
         check_sv_status(world, answer.status, now_s)
+
+
+def check_cancelled(world: ShardWorld, cancelled: Cancelled) -> None:
+    check_known(cancelled.sender, world.directory.nodes, "server")
+    for withdrawal in cancelled.withdrawals:
+        check_numbers(withdrawal, "part_left", most=1.0)
+        check_numbers(withdrawal.timing, "upload_s", "joined_s")
+        check_numbers(withdrawal.timing, "compute_start_s", "compute_end_s", most=math.inf)
+        check_hops(world.directory.nodes, [withdrawal.hop] if withdrawal.HasField("hop") else [])
 
 
 def check_tensor_form(name: str, dtype: str, shape: Sequence[int]) -> int:

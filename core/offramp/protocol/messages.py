@@ -9,15 +9,18 @@ from offramp.wire.v1 import offloading_pb2 as road
 Answer = road.Accepted | road.Refused | road.Uploaded | road.Downloaded | road.Result
 """What a server may say to an Execute, a Fetch or a Download."""
 
-ToServer = road.OffloadingRequest | road.Execute | road.Fetch | road.Download | road.Free | road.Chunk | road.SvStatus
-Addressed = ToServer | Answer | road.Outlook | road.Holding | road.Handover | road.Transfer | station.RsuReport
+Request = road.Execute | road.Fetch | road.Download
+Question = road.OffloadingRequest | Request
+
+ToServer = Question | road.Free | road.Cancel | road.Chunk | road.SvStatus
+ToVehicle = Answer | road.Outlook | road.Holding | road.Cancelled
+Addressed = ToServer | ToVehicle | road.Handover | road.Transfer | station.RsuReport
 Message = Addressed | station.Snapshot | station.TaskRecord
 
 # The wire keeps the names that it was released with.
 Heartbeat = station.Pulse
 Estimate = station.Promise
 
-Question = road.OffloadingRequest | road.Execute | road.Fetch | road.Download
 Reply = TypeVar("Reply", bound=road.Outlook | Answer)
 
 
@@ -27,9 +30,7 @@ def answer(request: Question, kind: type[Reply], **fields: Any) -> Reply:
     return kind(episode=request.episode, number=request.number, **route, **fields)  # type: ignore[arg-type]
 
 
-def refusal(
-    request: road.Execute | road.Fetch | road.Download, reason: road.Refused.Reason.ValueType, **fields: Any
-) -> road.Refused:
+def refusal(request: Request, reason: road.Refused.Reason.ValueType, **fields: Any) -> road.Refused:
     return answer(request, road.Refused, reason=reason, task=request.task, **fields)
 
 

@@ -61,6 +61,9 @@ class ChunkSender:
     def cancel(self, number: int) -> None:
         self._leaving = sorted(one for one in self._leaving if one[2].number != number)
 
+    def cancel_task(self, vehicle: str, task: str) -> None:
+        self._leaving = sorted(one for one in self._leaving if (one[2].vehicle, one[2].task) != (vehicle, task))
+
     def take_due(self, now_s: float) -> list[Message]:
         sent = list[Message]()
         while self.due_s <= now_s:

@@ -1,18 +1,13 @@
 """Brings the computers their background jobs."""
 
 from offramp.errors import InputError
-from offramp.model.background import background_gap_s, background_job
+from offramp.model.background import MOST_BACKGROUND_AT_ONCE, PILE_UP, background_gap_s, background_job
 from offramp.model.computing import join_computer
 from offramp.model.episode import NOBODY, Episode
 from offramp.model.jit import rule
 from offramp.model.route_store import free_leg, take_row
 from offramp.simulator.agenda import schedule_arrival, schedule_end
-from offramp.simulator.state import MOST_BACKGROUND_AT_ONCE, State
-
-_PILE_UP = (
-    f"over {MOST_BACKGROUND_AT_ONCE:,} `background` jobs wait at once, since they come faster than they are done; "
-    "lower their `rate_hz`, or give their computers a `capacity`"
-)
+from offramp.simulator.state import State
 
 
 @rule
@@ -26,7 +21,7 @@ def expect_background_job(episode: Episode, state: State, node: int) -> None:
 def admit_background_job(episode: Episode, state: State, node: int) -> None:
     """Offer a computer the background job that arrives now. If it is rejected, it vanishes."""
     if state.cursor.background_jobs == MOST_BACKGROUND_AT_ONCE:
-        raise InputError(_PILE_UP)
+        raise InputError(PILE_UP)
     routes = state.work.routes
     computer = state.work.resources[node]
     stored = take_row(routes)

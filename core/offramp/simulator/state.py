@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offramp.episodes.batch import Episodes
+from offramp.model.background import MOST_BACKGROUND_AT_ONCE
 from offramp.model.deciding import PolicySpec
 from offramp.model.demand import Demand, Told, clear_demand
 from offramp.model.episode import NOBODY, Episode
@@ -23,7 +24,6 @@ from offramp.model.view import LAST_CHOICES, View, Views, new_views, view_at
 from offramp.model.work import Failing, Progress, RvState, TaskState, Work, rewind_network, rewind_vehicle
 
 MARKS_A_WORD = 63
-MOST_BACKGROUND_AT_ONCE = 100_000
 
 
 @dataclass(slots=True)

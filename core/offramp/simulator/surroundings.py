@@ -7,7 +7,7 @@ search looks at an RV's neighbourhood only, and its cost does not grow with the 
 import math
 import sys
 
-from offramp.model.coverage import covers, nearest_covering, rsus_around
+from offramp.model.coverage import nearest_covering
 from offramp.model.demand import demand_of_others, hear_demand
 from offramp.model.episode import NOBODY, Episode
 from offramp.model.history import remember_choice
@@ -23,11 +23,11 @@ from offramp.model.mobility import (
     on_road_during,
     period_at,
 )
-from offramp.model.nodes import downlink_resource, uplink_resource
 from offramp.model.ordering import Entry, first_at_least, insert_sorted, nearest_rsu, sort_entries, step_outward
 from offramp.model.resource import seconds_left
+from offramp.model.rsu_peers import add_other_rsus, add_rsu
 from offramp.model.tables import Table
-from offramp.model.view import LAST_CHOICES, NEAREST_RVS, NEAREST_SVS, add_rsu_peer, add_sv_peer, clear_view
+from offramp.model.view import LAST_CHOICES, NEAREST_RVS, NEAREST_SVS, add_sv_peer, clear_view
 from offramp.simulator.state import MARKS_A_WORD, State
 
 _LEAST_X_M = -sys.float_info.max
@@ -57,9 +57,9 @@ def look_around(episode: Episode, state: State, rv: int) -> None:
     clear_view(state.rv_view, now_s, here)
     nearest, covering = nearest_and_covering(episode, state, here)
     rsu = nearest if covering == NOBODY else covering
-    _add_rsu(episode, state, here, rsu)
+    add_rsu(episode, state.work, state.rv_view, here, rsu)
     if constants.any_access:
-        _add_other_rsus(episode, state, here, rsu)
+        add_other_rsus(episode, state.work, state.rv_view, here, rsu, state.rsus_by_x, state.cursor.longest_range_m)
     point = state.rv_view.point
     if constants.immediate:
         point.radio_wait_s = _radio_wait_s(state, rv)
@@ -124,30 +124,6 @@ def note_choice(episode: Episode, state: State, rv: int, kind: int) -> None:
         for choice in range(LAST_CHOICES):
             state.earlier_choices[rv, choice] = state.choices[rv, choice]
     remember_choice(state.choices[rv], kind)
-
-
-@rule
-def _add_rsu(episode: Episode, state: State, here: Motion, rsu: int) -> None:
-    uploads = state.work.resources[uplink_resource(episode, rsu)].jobs
-    downloads = state.work.resources[downlink_resource(episode, rsu)].jobs
-    add_rsu_peer(state.rv_view, here, rsu, episode.rsus[rsu], uploads, downloads)
-
-
-@rule
-def _add_other_rsus(episode: Episode, state: State, here: Motion, nearest: int) -> None:
-    """Add the RSUs that cover the RV besides the nearest, in their listed order."""
-    found = state.rv_view.scratch
-    count = 0
-    first, end = rsus_around(state.rsus_by_x, state.cursor.longest_range_m, here)
-    for at in range(first, end):
-        rsu = state.rsus_by_x[at].index
-        if rsu != nearest and covers(episode.rsus[rsu], here):
-            found[count].value = 0.0
-            found[count].index = rsu
-            count += 1
-    sort_entries(found[:count])
-    for at in range(count):
-        _add_rsu(episode, state, here, found[at].index)
 
 
 @rule

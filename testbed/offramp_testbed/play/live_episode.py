@@ -10,6 +10,7 @@ from offramp.episodes import World
 from offramp.episodes.batch import episode_at
 from offramp.episodes.submitted import WorldWithSubmissions
 from offramp.model.episode import Task, released_tasks
+from offramp.model.failures import NO_FAILURE
 from offramp.model.legs import Hop
 from offramp.model.tables import Table, new_table, records_of
 from offramp.model.work import DONE, Progress
@@ -19,11 +20,13 @@ from offramp.summary.delay_parts import RECORDED_TIMES, RecordedOutcome
 from offramp.wire.v1.base_station_pb2 import Submission, SubtaskRecord, TaskRecord
 
 _HOP_FIELDS = ("subtask", "source", "target", "start_s", "end_s")
+_COPIED_FIELDS = ("server_energy_j", "link_wait_s", "lost_at_rsus", "lost_at_cloud", "fell_back")
 
 
 def figures_of(record: SubtaskRecord) -> dict[str, float]:
     """Return a subtask's SUBTASK_FIGURES by name."""
-    return with_all_times({name: getattr(record, name) for name in SUBTASK_FIGURES})
+    figures = {name: getattr(record, name) for name in SUBTASK_FIGURES}
+    return with_all_times(figures) if record.state == SubtaskRecord.STATE_DONE else figures
 
 
 class LiveEpisode:
@@ -63,7 +66,7 @@ class LiveEpisode:
             self._waiting.append(lambda: None)
 
     def enter(self, record: TaskRecord) -> None:
-        """Fill in a finished task's subtasks."""
+        """Fill in the subtasks of a task that has finished or failed."""
         self.submit(record.submission)
         if self._waiting:
             self._waiting.append(lambda: self.enter(record))
@@ -72,10 +75,15 @@ class LiveEpisode:
             progress = self.progress[row]
             for name, value in figures_of(subtask).items():
                 setattr(progress, name, value)
-            progress.state = DONE
+            for name in _COPIED_FIELDS:
+                setattr(progress, name, getattr(subtask, name))
+            progress.state = DONE + subtask.state
+            progress.failure = record.failed_by if subtask.state else NO_FAILURE
+            progress.lost = subtask.was_lost
             self._times[row] = (subtask.wire_s, subtask.decision_wait_s)
             progress.kind, progress.server = self.world.directory.places[subtask.server]
             progress.via = self.world.directory.places[subtask.via or subtask.server][1]
+            progress.way = self.world.directory.places[subtask.way][1] if subtask.way else progress.via
             nodes = self.world.directory.nodes
             for hop in subtask.hops:
                 self._hops.extend((row, nodes[hop.sender], nodes[hop.receiver], hop.start_s, hop.end_s))

@@ -34,7 +34,10 @@ LONGEST_STALL_S = 3600.0
 """An episode never ends if one upload would take this long, or if no task ends for so long after the last release."""
 
 # Members wake in this order, so that at one instant computing and transfers end first, and RVs then decide as listed.
+# In between, RVs that have a task to drop do that.
 KINDS = ("sv", "rsu", "cloud", "bs", "rv")
+_SERVING, _DROPPING, _DECIDING = range(3)
+_NEVER = math.inf, _SERVING
 _REGION_RSUS = 32
 
 
@@ -59,9 +62,10 @@ class VirtualTestbed:
         self.now_s = -LEAD_IN_S / time_scale - scenario_lead_in_s(world.resolved)
         self._gives_up_s = float(self.live.episode.tasks["release_s"].max(initial=0.0)) + LONGEST_STALL_S
         self.members: dict[str, Member] = {}
-        self._agenda = list[tuple[float, int, str]]()
-        self._due_s = dict[str, float]()
+        self._agenda = list[tuple[float, int, int, str]]()
+        self._due = dict[str, tuple[float, int]]()
         self._wake_order = dict[str, int]()
+        self._rvs = dict[str, RequestVehicle]()
         self._incarnations = itertools.count()
         for kind in KINDS:
             self.start(kind)
@@ -75,7 +79,9 @@ class VirtualTestbed:
     def new_members(self, kind: str, world: ShardWorld) -> dict[str, Member]:
         if kind == "rv":
             decider = Decider(world, self._policy, first_number=(next(self._incarnations) << 32) + 1)
-            return {name: RequestVehicle(decider, name) for name in world.members}
+            rvs = {name: RequestVehicle(decider, name) for name in world.members}
+            self._rvs |= rvs
+            return dict(rvs)
         if kind == "sv":
             return dict(new_svs(world))
         if kind == "bs":
@@ -87,16 +93,16 @@ class VirtualTestbed:
         world = self.shard_world("cloud" if kind == "bs" else kind, shard, shards)
         for name, member in in_scenario(world, self.new_members(kind, world)).items():
             self.members[name] = member
-            self._due_s[name] = math.inf
+            self._due[name] = _NEVER
             self._wake_order.setdefault(name, len(self._wake_order))
             self._arm(name)
 
     def play(self, until_s: float = math.inf, *, past_the_end: bool = False) -> "VirtualTestbed":
         agenda = self._agenda
         while (past_the_end or not self.ledger.complete) and agenda[0][0] <= min(until_s, self._gives_up_s):
-            due_s, _, name = heapq.heappop(agenda)
-            if due_s == self._due_s[name]:
-                self._due_s[name] = math.inf
+            due_s, phase, _, name = heapq.heappop(agenda)
+            if (due_s, phase) == self._due[name]:
+                self._due[name] = _NEVER
                 self.now_s = max(self.now_s, due_s)
                 member = self.members[name]
                 messages = member.wake(self.now_s) if member.due_s <= self.now_s else []
@@ -112,9 +118,11 @@ class VirtualTestbed:
     def _arm(self, name: str) -> None:
         """Put the member's next wake-up on the agenda. An entry that this outdates is skipped when it comes up."""
         due_s = max(self.members[name].due_s, self.now_s)
-        if due_s < self._due_s[name]:
-            self._due_s[name] = due_s
-            heapq.heappush(self._agenda, (due_s, self._wake_order[name], name))
+        rv = self._rvs.get(name)
+        phase = _SERVING if not rv else _DROPPING if rv.fail_s <= due_s else _DECIDING
+        if (due_s, phase) < self._due[name]:
+            self._due[name] = due_s, phase
+            heapq.heappush(self._agenda, (due_s, phase, self._wake_order[name], name))
 
     def send(self, messages: Iterable[Message]) -> None:
         waiting = deque(messages)
@@ -130,9 +138,15 @@ class VirtualTestbed:
         for name in self.regions[message.region] if isinstance(message, Snapshot) else (message.receiver,):
             answers += self.members[name].receive(self.now_s, message)
             self._arm(name)
-        if isinstance(message, Execute) and alone_s(message.input_bytes, message.full_rate_bps) > LONGEST_STALL_S:
+        if isinstance(message, Execute) and self._never_ends(message):
             self._gives_up_s = -math.inf
         return answers
+
+    def _never_ends(self, execute: Execute) -> bool:
+        """Return whether an upload takes too long, and its task will not be dropped."""
+        is_too_long = alone_s(execute.input_bytes, execute.full_rate_bps) > LONGEST_STALL_S
+        row = self.live.task_rows.get(execute.task)
+        return is_too_long and (row is None or not self.live.tasks[row].drops)
 
     def _record(self, record: TaskRecord) -> None:
         if self.ledger.is_news(record):

@@ -11,6 +11,8 @@ An RV's request becomes an `Order`, for those legs of its route that this server
 - `uploads` times the radio legs that come in, unless it is the cloud.
 - `computing` hands a subtask to the `timer_executor`, and sends its result off.
 - `reminders` tells each RV how long to wait.
+- `cancels` takes a failed task's orders away, and tells its RV how far they had got.
+- `background` brings the computer its jobs that belong to no task, if it has any.
 
 `real_work` is added in a run with a pipeline. The other parts are in `offramp_rsu` and `offramp_vehicle`.
 """

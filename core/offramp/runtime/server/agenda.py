@@ -7,22 +7,24 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from offramp.model.episode import NOBODY
-from offramp.model.resource import SHARED, Job, Resource, end_job, join, withdraw
+from offramp.model.resource import SHARED, Job, Resource, end_job, join, joined_work_s, queue_key, withdraw
 from offramp.runtime.server.member import Server
 
 
 @dataclass(slots=True)
 class TimedJob(Job):
-    """A job that has that `row` at its resource. `on_end` is called with it when it has ended."""
+    """A job that has that `row` at its resource. `on_start` is called when it gets a unit, and `on_end` at its end."""
 
     row: int = NOBODY
+    on_start: Callable[["TimedJob"], None] | None = None
     on_end: Callable[["TimedJob"], None] = lambda _: None
 
 
 class TimedResource:
     """One of the model's resources, with the jobs that are there."""
 
-    def __init__(self, resource: Resource) -> None:
+    def __init__(self, agenda: "Agenda", resource: Resource) -> None:
+        self._agenda = agenda
         self.resource = resource
         self.jobs: dict[int, TimedJob] = {}
         self._rows = itertools.count()
@@ -33,20 +35,39 @@ class TimedResource:
         self.jobs[job.row] = job
         return job
 
-    def transfer(self, seconds: float, at_s: float, precedence: int, on_end: Callable[[TimedJob], None]) -> TimedJob:
-        """Start a transfer then, unless the link has already been accounted for beyond that. Return its job."""
-        job = self.new_job(precedence, on_end)
+    def transfer(self, job: TimedJob, seconds: float, at_s: float, priority: float, due_s: float) -> None:
+        """Have a new job join then, unless the link has already been accounted for beyond that."""
         job.seconds = seconds
-        join(self.resource, self.jobs, job.row, at_s, 0.0)
-        return job
+        join(self.resource, self.jobs, job.row, at_s, queue_key(self.resource, priority, due_s))
+        self.announce_start(self.resource.started)
 
     def withdraw(self, job: TimedJob, at_s: float) -> None:
-        withdraw(self.resource, self.jobs, job.row, at_s)
-        del self.jobs[job.row]
+        """Take back a job, unless it has ended. The one that gets its unit hears of that once the caller is done."""
+        if job.row in self.jobs:
+            withdraw(self.resource, self.jobs, job.row, at_s)
+            del self.jobs[job.row]
+            started = self.resource.started  # It may be withdrawn next, with the rest of its task.
+            self._agenda.call_at(at_s, job.precedence, lambda: self.announce_start(started))
 
     def end_next(self) -> None:
         job = self.jobs.pop(end_job(self.resource, self.jobs))
+        started = self.resource.started
         job.on_end(job)
+        self.announce_start(started)
+
+    def announce_start(self, row: int) -> None:
+        """Tell the job in that row that it has started, unless it knows or has left."""
+        job = self.jobs.get(row)
+        if job and (on_start := job.on_start):
+            job.on_start = None
+            on_start(job)
+
+    def expected_free_s(self, now_s: float) -> float:
+        """Return when others may expect its jobs to have ended. They do not know the real seconds of a user's rule."""
+        resource = self.resource
+        if not (resource.excess_s or resource.excess_rate):
+            return resource.empty_s
+        return now_s + joined_work_s(resource, now_s) / min(resource.jobs, resource.units)
 
 
 class Agenda:
@@ -54,14 +75,14 @@ class Agenda:
 
     def __init__(self, server: Server, computer: Resource) -> None:
         self._server = server
-        self.computer = TimedResource(computer)
+        self.computer = TimedResource(self, computer)
         self._links: list[TimedResource] = []
         self._timers: list[tuple[float, int, int, Callable[[], None]]] = []
         self._tickets = itertools.count()
         server.keep_time(self)
 
     def add_link(self, resource: Resource) -> TimedResource:
-        self._links.append(TimedResource(resource))
+        self._links.append(TimedResource(self, resource))
         return self._links[-1]
 
     def call_at(self, time_s: float, precedence: int, callback: Callable[[], None]) -> None:

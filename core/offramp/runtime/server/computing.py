@@ -6,13 +6,13 @@ from collections.abc import Callable
 from offramp.model.action import or_default
 from offramp.model.resource import Job
 from offramp.model.user_rules import QueuedComputation
-from offramp.protocol.messages import answer
+from offramp.protocol.messages import answer, refusal
 from offramp.runtime.server.agenda import Agenda
 from offramp.runtime.server.member import Server
 from offramp.runtime.server.orders import Order, OrderBook
 from offramp.runtime.server.reminders import Reminders
 from offramp.runtime.server.timer_executor import TimedRun, TimerExecutor
-from offramp.wire.v1.offloading_pb2 import Execute, Result
+from offramp.wire.v1.offloading_pb2 import Execute, Refused, Result
 
 SendBack = Callable[[Order, Result], None]
 
@@ -42,31 +42,34 @@ class Computing:
         return min(or_default(execute.cpu_hz, most_hz), most_hz)
 
     def start(self, order: Order, execute: Execute, at_s: float) -> None:
-        """Have an order join the computer at that time."""
+        """Have an order join the computer at that time, or else tell its RV that it is rejected."""
         is_sent_ahead = False
 
-        def on_start() -> None:
+        def on_start(job: Job) -> None:
             nonlocal is_sent_ahead
-            assert run.job
-            is_as_told = math.isclose(order.word_s, run.job.end_s, rel_tol=1e-12)
-            if not is_as_told or run.job.joined_s == run.job.start_s:
+            is_as_told = math.isclose(order.word_s, job.end_s, rel_tol=1e-12)
+            if not is_as_told or job.joined_s == job.start_s:
                 self._reminders.reassure(order)
-            is_sent_ahead = run.job.end_s < math.inf
+            is_sent_ahead = job.end_s < math.inf
             if is_sent_ahead:  # In the model a result travels in no time, so it leaves a little before the end.
                 order.word_s = math.inf
-                leaves_s = run.job.end_s - self._server.world.result_lead_s
-                self._agenda.call_at(leaves_s, order.precedence, lambda: self._finish(order))
+                leaves_s = job.end_s - self._server.world.result_lead_s
+                self._agenda.call_at(leaves_s, order.precedence, order.unless_dropped(lambda: self._finish(order)))
 
         def on_end(_: Job) -> None:
             self._orders.close(order)
             if not is_sent_ahead:
                 self._finish(order)
 
-        what = self._server.world.computation(self._server.name, execute.cycles, self.speed_hz(execute))
+        what = self._server.world.computation(execute, self.speed_hz(execute))
         run = TimedRun(QueuedComputation(what, execute.priority, execute.due_s, at_s), order.precedence, on_start)
         order.run = run
+        order.undo = [lambda: self._executor.cancel(run)]
         self._executor.submit(run, on_end)
-        if run.job and run.job.start_s == math.inf:
+        if not run.job:
+            self._orders.close(order)
+            self._server.outbox.append(refusal(execute, Refused.REASON_REJECTED, upload_s=order.upload_s))
+        elif run.job.start_s == math.inf:
             self._reminders.reassure(order)
 
     def _finish(self, order: Order) -> None:

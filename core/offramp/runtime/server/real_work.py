@@ -16,7 +16,7 @@ from offramp.runtime.chunks import ChunkReceiver, ChunkSender, RequestKey
 from offramp.runtime.executor import StageEnd, StageExecutor, StageRun
 from offramp.runtime.server.member import Server
 from offramp.runtime.server.orders import MAX_JOBS
-from offramp.wire.v1.offloading_pb2 import Accepted, Chunk, Execute, Fetch, Free, Refused
+from offramp.wire.v1.offloading_pb2 import Accepted, Cancel, Chunk, Execute, Fetch, Free, Refused
 
 _PATIENCES_KEPT = 120
 """What nobody has asked for in so long is dropped. If it is needed after all, its RV does the work again."""
@@ -46,10 +46,12 @@ class RealWork:
         self._awaited: dict[RequestKey, Execute] = {}
         self._running: dict[RequestKey, _Running] = {}
         self._ended = deque[tuple[RequestKey, StageEnd]]()
+        self._cancelled_s: dict[tuple[str, str], float] = {}  # Their chunks may still be on their way.
         self._tidy_s = 0.0
         server.keep_time(self)
         server.on(Chunk, self._take_chunk, lambda chunk: check_chunk(server.world, chunk))
         server.on(Execute, self._take_execute, self._check)
+        server.on(Cancel, self._cancel, None)
         if self._is_wired:
             server.on(Fetch, self._take_fetch, self._check)
             server.on(Free, self._forget, None)
@@ -80,6 +82,8 @@ class RealWork:
         return {stage.id: list(stage.inputs) for stage in self._executor.pipelines[fingerprint].stages}
 
     def _take_chunk(self, chunk: Chunk) -> None:
+        if (chunk.vehicle, chunk.task) in self._cancelled_s:
+            return
         if not chunk.onward:
             self._submit_if_whole(self.receiver.receive(self._server.now_s, chunk))
         elif self._is_wired:
@@ -116,7 +120,12 @@ class RealWork:
     def _was_refused(self, request: Execute | Fetch) -> bool:
         return any(isinstance(one, Refused) and one.number == request.number for one in self._server.outbox)
 
-    def _forget(self, free: Free) -> None:
+    def _cancel(self, cancel: Cancel) -> None:
+        self._cancelled_s[cancel.sender, cancel.task] = self._server.now_s
+        self._sender.cancel_task(cancel.sender, cancel.task)
+        self._forget(cancel)
+
+    def _forget(self, free: Free | Cancel) -> None:
         """Drop all of a task that has ended. Its RV may have run a stage itself that is still awaited here."""
         self.outputs.pop((free.sender, free.task), None)
         for key in {*self._awaited, *self._running, *self.receiver.buffers}:
@@ -177,4 +186,5 @@ class RealWork:
             self.receiver.pop(key)
         self._awaited = {key: one for key, one in self._awaited.items() if one.motion.at_s >= since_s or key in buffers}
         self.outputs = {key: kept for key, kept in self.outputs.items() if kept.touched_s >= since_s}
+        self._cancelled_s = {key: at_s for key, at_s in self._cancelled_s.items() if at_s >= since_s}
         server.outbox += [answer(one.execute, Accepted, next_word_s=self._tidy_s) for one in self._running.values()]

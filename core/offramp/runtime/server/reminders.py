@@ -36,7 +36,7 @@ class Reminders:
             server.outbox.append(answer(order.request, Accepted, next_word_s=self.due_s))
 
     def free_radio(self, order: Order) -> None:
-        """Tell an order's RV that its upload has ended, unless joining the computer has told it."""
+        """Tell an order's RV that its upload has ended, unless its offer to the computer has told it."""
         if not order.run:
             self._server.outbox.append(answer(order.request, Uploaded, timing=Timing(upload_s=order.upload_s)))
 

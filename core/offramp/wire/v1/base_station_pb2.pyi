@@ -789,6 +789,25 @@ class SubtaskRecord(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    class _State:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _StateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[SubtaskRecord._State.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        STATE_DONE: SubtaskRecord._State.ValueType  # 0
+        STATE_WITHDRAWN: SubtaskRecord._State.ValueType  # 1
+        """Its task failed after it had been decided. That is its finish_s, and the times that had not come are infinite."""
+        STATE_SKIPPED: SubtaskRecord._State.ValueType  # 2
+        """Its task failed before. It has only that time, as its finish_s, and any energy of attempts that were given up."""
+
+    class State(_State, metaclass=_StateEnumTypeWrapper): ...
+    STATE_DONE: SubtaskRecord.State.ValueType  # 0
+    STATE_WITHDRAWN: SubtaskRecord.State.ValueType  # 1
+    """Its task failed after it had been decided. That is its finish_s, and the times that had not come are infinite."""
+    STATE_SKIPPED: SubtaskRecord.State.ValueType  # 2
+    """Its task failed before. It has only that time, as its finish_s, and any energy of attempts that were given up."""
+
     SERVER_FIELD_NUMBER: _builtins.int
     DECIDED_S_FIELD_NUMBER: _builtins.int
     UPLOAD_S_FIELD_NUMBER: _builtins.int
@@ -806,6 +825,14 @@ class SubtaskRecord(_message.Message):
     WIRE_S_FIELD_NUMBER: _builtins.int
     DECISION_WAIT_S_FIELD_NUMBER: _builtins.int
     HOPS_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    WAY_FIELD_NUMBER: _builtins.int
+    SERVER_ENERGY_J_FIELD_NUMBER: _builtins.int
+    LINK_WAIT_S_FIELD_NUMBER: _builtins.int
+    LOST_AT_RSUS_FIELD_NUMBER: _builtins.int
+    LOST_AT_CLOUD_FIELD_NUMBER: _builtins.int
+    WAS_LOST_FIELD_NUMBER: _builtins.int
+    FELL_BACK_FIELD_NUMBER: _builtins.int
     server: _builtins.str
     """A server's id, or empty for local."""
     decided_s: _builtins.float
@@ -827,6 +854,20 @@ class SubtaskRecord(_message.Message):
     """What the model's wires added to its time, with no network."""
     decision_wait_s: _builtins.float
     """How long its decision had been due when it was made, with any attempts that SVs refused."""
+    state: Global___SubtaskRecord.State.ValueType
+    way: _builtins.str
+    """The RSU that took its upload to a wired server, if that was not the nearest."""
+    server_energy_j: _builtins.float
+    """Of its computing anywhere but on its RV."""
+    link_wait_s: _builtins.float
+    """How long its radio legs waited for the RV's radio and for channels."""
+    lost_at_rsus: _builtins.int
+    """Of its lost_results. The others were SVs'."""
+    lost_at_cloud: _builtins.int
+    was_lost: _builtins.bool
+    """It is withdrawn, and its last attempt is among its lost_results."""
+    fell_back: _builtins.bool
+    """It ran locally because no RSU was there for its script."""
     @_builtins.property
     def promises(self) -> _containers.RepeatedCompositeFieldContainer[Global___Promise]:
         """Every place that was open, or the chosen and the cheapest if the task's would pass 1 MB. A fallback has none."""
@@ -855,10 +896,18 @@ class SubtaskRecord(_message.Message):
         wire_s: _builtins.float = ...,
         decision_wait_s: _builtins.float = ...,
         hops: _abc.Iterable[_offloading_pb2.Hop] | None = ...,
+        state: Global___SubtaskRecord.State.ValueType = ...,
+        way: _builtins.str = ...,
+        server_energy_j: _builtins.float = ...,
+        link_wait_s: _builtins.float = ...,
+        lost_at_rsus: _builtins.int = ...,
+        lost_at_cloud: _builtins.int = ...,
+        was_lost: _builtins.bool = ...,
+        fell_back: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["compute_end_s", b"compute_end_s", "compute_start_s", b"compute_start_s", "decided_s", b"decided_s", "decision_wait_s", b"decision_wait_s", "download_s", b"download_s", "energy_j", b"energy_j", "fetch_s", b"fetch_s", "finish_s", b"finish_s", "hops", b"hops", "joined_s", b"joined_s", "lost_results", b"lost_results", "promises", b"promises", "round_trip_s", b"round_trip_s", "server", b"server", "upload_s", b"upload_s", "via", b"via", "wire_s", b"wire_s"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["compute_end_s", b"compute_end_s", "compute_start_s", b"compute_start_s", "decided_s", b"decided_s", "decision_wait_s", b"decision_wait_s", "download_s", b"download_s", "energy_j", b"energy_j", "fell_back", b"fell_back", "fetch_s", b"fetch_s", "finish_s", b"finish_s", "hops", b"hops", "joined_s", b"joined_s", "link_wait_s", b"link_wait_s", "lost_at_cloud", b"lost_at_cloud", "lost_at_rsus", b"lost_at_rsus", "lost_results", b"lost_results", "promises", b"promises", "round_trip_s", b"round_trip_s", "server", b"server", "server_energy_j", b"server_energy_j", "state", b"state", "upload_s", b"upload_s", "via", b"via", "was_lost", b"was_lost", "way", b"way", "wire_s", b"wire_s"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1008,6 +1057,25 @@ class TaskRecord(_message.Message):
     OUTPUT_RIGHT: TaskRecord.Output.ValueType  # 1
     OUTPUT_WRONG: TaskRecord.Output.ValueType  # 2
 
+    class _Failure:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _FailureEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[TaskRecord._Failure.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        FAILURE_NONE: TaskRecord._Failure.ValueType  # 0
+        FAILURE_DEADLINE: TaskRecord._Failure.ValueType  # 1
+        FAILURE_REJECTED: TaskRecord._Failure.ValueType  # 2
+        FAILURE_RESULT_LOST: TaskRecord._Failure.ValueType  # 3
+        FAILURE_OUT_OF_RANGE: TaskRecord._Failure.ValueType  # 4
+
+    class Failure(_Failure, metaclass=_FailureEnumTypeWrapper): ...
+    FAILURE_NONE: TaskRecord.Failure.ValueType  # 0
+    FAILURE_DEADLINE: TaskRecord.Failure.ValueType  # 1
+    FAILURE_REJECTED: TaskRecord.Failure.ValueType  # 2
+    FAILURE_RESULT_LOST: TaskRecord.Failure.ValueType  # 3
+    FAILURE_OUT_OF_RANGE: TaskRecord.Failure.ValueType  # 4
+
     @_typing.final
     class RefusalsEntry(_message.Message):
         DESCRIPTOR: _descriptor.Descriptor
@@ -1041,6 +1109,7 @@ class TaskRecord(_message.Message):
     OUTPUT_FIELD_NUMBER: _builtins.int
     RECEIPT_WAIT_S_FIELD_NUMBER: _builtins.int
     FAILURE_FIELD_NUMBER: _builtins.int
+    FAILED_BY_FIELD_NUMBER: _builtins.int
     episode: _builtins.int
     sender: _builtins.str
     task: _builtins.str
@@ -1057,6 +1126,8 @@ class TaskRecord(_message.Message):
     """Of a user's task: how long its answer waited for this record to be written. The last finish_s includes it."""
     failure: _builtins.str
     """Of a pipeline's task that gave no outputs: why."""
+    failed_by: Global___TaskRecord.Failure.ValueType
+    """Why the task failed. It then has a subtask that is not done, whose finish_s says when."""
     @_builtins.property
     def subtasks(self) -> _containers.RepeatedCompositeFieldContainer[Global___SubtaskRecord]:
         """In listed order."""
@@ -1089,10 +1160,11 @@ class TaskRecord(_message.Message):
         output: Global___TaskRecord.Output.ValueType = ...,
         receipt_wait_s: _builtins.float | None = ...,
         failure: _builtins.str | None = ...,
+        failed_by: Global___TaskRecord.Failure.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_failure", b"_failure", "_receipt_wait_s", b"_receipt_wait_s", "failure", b"failure", "receipt_wait_s", b"receipt_wait_s", "submission", b"submission"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_failure", b"_failure", "_receipt_wait_s", b"_receipt_wait_s", "decision_latency_ms", b"decision_latency_ms", "episode", b"episode", "failure", b"failure", "fallbacks", b"fallbacks", "output", b"output", "overrun_s", b"overrun_s", "payload_bytes", b"payload_bytes", "receipt_wait_s", b"receipt_wait_s", "refusals", b"refusals", "sender", b"sender", "submission", b"submission", "subtasks", b"subtasks", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_failure", b"_failure", "_receipt_wait_s", b"_receipt_wait_s", "decision_latency_ms", b"decision_latency_ms", "episode", b"episode", "failed_by", b"failed_by", "failure", b"failure", "fallbacks", b"fallbacks", "output", b"output", "overrun_s", b"overrun_s", "payload_bytes", b"payload_bytes", "receipt_wait_s", b"receipt_wait_s", "refusals", b"refusals", "sender", b"sender", "submission", b"submission", "subtasks", b"subtasks", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__failure: _TypeAlias = _typing.Literal["failure"]  # noqa: Y015
     _WhichOneofArgType__failure: _TypeAlias = _typing.Literal["_failure", b"_failure"]  # noqa: Y015

@@ -134,7 +134,7 @@ class BaseStationServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Record(self, request, context):
-        """From an RV, for each finished task, until it is acknowledged. Repeats count once.
+        """From an RV, for each task that has finished or failed, until it is acknowledged. Repeats count once.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

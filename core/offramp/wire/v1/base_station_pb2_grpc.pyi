@@ -41,7 +41,7 @@ class BaseStationStub:
     ReportAll: _grpc.UnaryUnaryMultiCallable[_base_station_pb2.RsuReports, _empty_pb2.Empty]
     """The same, for all the RSUs of a process in one call."""
     Record: _grpc.UnaryUnaryMultiCallable[_base_station_pb2.TaskRecord, _empty_pb2.Empty]
-    """From an RV, for each finished task, until it is acknowledged. Repeats count once."""
+    """From an RV, for each task that has finished or failed, until it is acknowledged. Repeats count once."""
     Beat: _grpc.UnaryUnaryMultiCallable[_base_station_pb2.Pulse, _empty_pb2.Empty]
     """From each vehicle shard, a few times a second. Only the dashboard depends on it."""
     GetPipelines: _grpc.UnaryUnaryMultiCallable[_empty_pb2.Empty, _base_station_pb2.PipelineNames]
@@ -77,7 +77,7 @@ class BaseStationAsyncStub(BaseStationStub):
     ReportAll: _aio.UnaryUnaryMultiCallable[_base_station_pb2.RsuReports, _empty_pb2.Empty]  # type: ignore[assignment]
     """The same, for all the RSUs of a process in one call."""
     Record: _aio.UnaryUnaryMultiCallable[_base_station_pb2.TaskRecord, _empty_pb2.Empty]  # type: ignore[assignment]
-    """From an RV, for each finished task, until it is acknowledged. Repeats count once."""
+    """From an RV, for each task that has finished or failed, until it is acknowledged. Repeats count once."""
     Beat: _aio.UnaryUnaryMultiCallable[_base_station_pb2.Pulse, _empty_pb2.Empty]  # type: ignore[assignment]
     """From each vehicle shard, a few times a second. Only the dashboard depends on it."""
     GetPipelines: _aio.UnaryUnaryMultiCallable[_empty_pb2.Empty, _base_station_pb2.PipelineNames]  # type: ignore[assignment]
@@ -140,7 +140,7 @@ class BaseStationServicer(metaclass=_abc_1.ABCMeta):
         request: _base_station_pb2.TaskRecord,
         context: _ServicerContext,
     ) -> _typing.Union[_empty_pb2.Empty, _abc.Awaitable[_empty_pb2.Empty]]:
-        """From an RV, for each finished task, until it is acknowledged. Repeats count once."""
+        """From an RV, for each task that has finished or failed, until it is acknowledged. Repeats count once."""
 
     @_abc_1.abstractmethod
     def Beat(

@@ -584,6 +584,34 @@ class Law(_message.Message):
 Global___Law: _TypeAlias = Law  # noqa: Y015
 
 @_typing.final
+class Background(_message.Message):
+    """The Poisson jobs that a computer gets besides the tasks."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CYCLES_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    RATE_HZ_FIELD_NUMBER: _builtins.int
+    key: _builtins.int
+    rate_hz: _builtins.float
+    @_builtins.property
+    def cycles(self) -> Global___Law: ...
+    def __init__(
+        self,
+        *,
+        cycles: Global___Law | None = ...,
+        key: _builtins.int = ...,
+        rate_hz: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cycles", b"cycles"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cycles", b"cycles", "key", b"key", "rate_hz", b"rate_hz"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Background: _TypeAlias = Background  # noqa: Y015
+
+@_typing.final
 class LinkDelay(_message.Message):
     """How long messages take on one kind of link, one way."""
 
@@ -696,6 +724,9 @@ class Briefing(_message.Message):
     SLOTS_END_S_FIELD_NUMBER: _builtins.int
     CLASS_NAMES_FIELD_NUMBER: _builtins.int
     ATTRIBUTE_NAMES_FIELD_NUMBER: _builtins.int
+    ATTRIBUTES_FIELD_NUMBER: _builtins.int
+    BACKGROUNDS_FIELD_NUMBER: _builtins.int
+    BACKGROUND_CHOICES_FIELD_NUMBER: _builtins.int
     NETWORK_FIELD_NUMBER: _builtins.int
     episode: _builtins.int
     origin_s: _builtins.float
@@ -759,6 +790,18 @@ class Briefing(_message.Message):
         """The names of the users' own numbers, in the order of their columns."""
 
     @_builtins.property
+    def attributes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """A row of those for each vehicle, each RSU, the cloud even if there is none, and each of `tasks`. NaN is none."""
+
+    @_builtins.property
+    def backgrounds(self) -> _containers.RepeatedCompositeFieldContainer[Global___Background]:
+        """For a shard of servers, if any has a background: one for each vehicle, each RSU and the cloud."""
+
+    @_builtins.property
+    def background_choices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """What their laws choose from."""
+
+    @_builtins.property
     def network(self) -> Global___Network:
         """Absent if the scenario has none."""
 
@@ -790,11 +833,14 @@ class Briefing(_message.Message):
         slots_end_s: _builtins.float = ...,
         class_names: _abc.Iterable[_builtins.str] | None = ...,
         attribute_names: _abc.Iterable[_builtins.str] | None = ...,
+        attributes: _abc.Iterable[_builtins.float] | None = ...,
+        backgrounds: _abc.Iterable[Global___Background] | None = ...,
+        background_choices: _abc.Iterable[_builtins.float] | None = ...,
         network: Global___Network | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["constants", b"constants", "network", b"network"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attribute_names", b"attribute_names", "class_names", b"class_names", "constants", b"constants", "edges", b"edges", "episode", b"episode", "faults", b"faults", "flows", b"flows", "has_flows", b"has_flows", "members", b"members", "most_cycles", b"most_cycles", "most_input_bytes", b"most_input_bytes", "network", b"network", "origin_s", b"origin_s", "rsu_ids", b"rsu_ids", "rsu_steps", b"rsu_steps", "rsus", b"rsus", "samples", b"samples", "settled_tasks", b"settled_tasks", "slots_end_s", b"slots_end_s", "subtask_ids", b"subtask_ids", "subtasks", b"subtasks", "task_ids", b"task_ids", "tasks", b"tasks", "time_scale", b"time_scale", "vehicle_ids", b"vehicle_ids", "vehicles", b"vehicles"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attribute_names", b"attribute_names", "attributes", b"attributes", "background_choices", b"background_choices", "backgrounds", b"backgrounds", "class_names", b"class_names", "constants", b"constants", "edges", b"edges", "episode", b"episode", "faults", b"faults", "flows", b"flows", "has_flows", b"has_flows", "members", b"members", "most_cycles", b"most_cycles", "most_input_bytes", b"most_input_bytes", "network", b"network", "origin_s", b"origin_s", "rsu_ids", b"rsu_ids", "rsu_steps", b"rsu_steps", "rsus", b"rsus", "samples", b"samples", "settled_tasks", b"settled_tasks", "slots_end_s", b"slots_end_s", "subtask_ids", b"subtask_ids", "subtasks", b"subtasks", "task_ids", b"task_ids", "tasks", b"tasks", "time_scale", b"time_scale", "vehicle_ids", b"vehicle_ids", "vehicles", b"vehicles"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

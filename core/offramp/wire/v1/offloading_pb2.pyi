@@ -68,6 +68,8 @@ class Envelope(_message.Message):
     FREE_FIELD_NUMBER: _builtins.int
     HOLDING_FIELD_NUMBER: _builtins.int
     CHUNK_FIELD_NUMBER: _builtins.int
+    CANCEL_FIELD_NUMBER: _builtins.int
+    CANCELLED_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def hello(self) -> Global___Hello: ...
     @_builtins.property
@@ -98,6 +100,10 @@ class Envelope(_message.Message):
     def holding(self) -> Global___Holding: ...
     @_builtins.property
     def chunk(self) -> Global___Chunk: ...
+    @_builtins.property
+    def cancel(self) -> Global___Cancel: ...
+    @_builtins.property
+    def cancelled(self) -> Global___Cancelled: ...
     def __init__(
         self,
         *,
@@ -116,12 +122,14 @@ class Envelope(_message.Message):
         free: Global___Free | None = ...,
         holding: Global___Holding | None = ...,
         chunk: Global___Chunk | None = ...,
+        cancel: Global___Cancel | None = ...,
+        cancelled: Global___Cancelled | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["accepted", b"accepted", "body", b"body", "chunk", b"chunk", "download", b"download", "downloaded", b"downloaded", "execute", b"execute", "fetch", b"fetch", "free", b"free", "hello", b"hello", "holding", b"holding", "outlook", b"outlook", "refused", b"refused", "request", b"request", "result", b"result", "status", b"status", "uploaded", b"uploaded"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["accepted", b"accepted", "body", b"body", "cancel", b"cancel", "cancelled", b"cancelled", "chunk", b"chunk", "download", b"download", "downloaded", b"downloaded", "execute", b"execute", "fetch", b"fetch", "free", b"free", "hello", b"hello", "holding", b"holding", "outlook", b"outlook", "refused", b"refused", "request", b"request", "result", b"result", "status", b"status", "uploaded", b"uploaded"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted", b"accepted", "body", b"body", "chunk", b"chunk", "download", b"download", "downloaded", b"downloaded", "execute", b"execute", "fetch", b"fetch", "free", b"free", "hello", b"hello", "holding", b"holding", "outlook", b"outlook", "refused", b"refused", "request", b"request", "result", b"result", "status", b"status", "uploaded", b"uploaded"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted", b"accepted", "body", b"body", "cancel", b"cancel", "cancelled", b"cancelled", "chunk", b"chunk", "download", b"download", "downloaded", b"downloaded", "execute", b"execute", "fetch", b"fetch", "free", b"free", "hello", b"hello", "holding", b"holding", "outlook", b"outlook", "refused", b"refused", "request", b"request", "result", b"result", "status", b"status", "uploaded", b"uploaded"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["hello", "request", "outlook", "execute", "accepted", "refused", "uploaded", "result", "status", "fetch", "download", "downloaded", "free", "holding", "chunk"]  # noqa: Y015
+    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["hello", "request", "outlook", "execute", "accepted", "refused", "uploaded", "result", "status", "fetch", "download", "downloaded", "free", "holding", "chunk", "cancel", "cancelled"]  # noqa: Y015
     _WhichOneofArgType_body: _TypeAlias = _typing.Literal["body", b"body"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_body) -> _WhichOneofReturnType_body | None: ...
 
@@ -215,7 +223,8 @@ Global___Motion: _TypeAlias = Motion  # noqa: Y015
 @_typing.final
 class OffloadingRequest(_message.Message):
     """Sent to the nearest RSU before every decision; about a round trip ahead, if the RV knows when that is. Over a network,
-    an RV sends it several times a second, and may decide by the latest answer.
+    an RV sends it several times a second, and may decide by the latest answer. Here and below, the nearest RSU is the
+    nearest that covers the RV. Where none does, this goes to the nearest of all.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -298,15 +307,20 @@ class Outlook(_message.Message):
     SERVERS_FIELD_NUMBER: _builtins.int
     OTHERS_SUBTASKS_FIELD_NUMBER: _builtins.int
     OTHER_RVS_FIELD_NUMBER: _builtins.int
+    UPLINK_FREE_S_FIELD_NUMBER: _builtins.int
+    DOWNLINK_FREE_S_FIELD_NUMBER: _builtins.int
+    WIRES_FIELD_NUMBER: _builtins.int
+    UPLOAD_NUMBER_FIELD_NUMBER: _builtins.int
+    UPLOAD_END_S_FIELD_NUMBER: _builtins.int
     PASSAGE_FIELD_NUMBER: _builtins.int
     episode: _builtins.int
     sender: _builtins.str
     receiver: _builtins.str
     number: _builtins.int
     free_s: _builtins.float
-    """When its `jobs` would all have ended, at the present pace."""
+    """When its `jobs` are expected to have ended, at the present pace."""
     uploads: _builtins.int
-    """Uploads in progress."""
+    """Uploads that its link serves or that wait for it."""
     uploading_cycles: _builtins.float
     """Those of the `incoming` subtasks."""
     neighbour_choices: _builtins.bytes
@@ -318,13 +332,27 @@ class Outlook(_message.Message):
     others_subtasks: _builtins.int
     """The sum of the subtasks_left that other RVs have told in the last second or two, and how many of them have any."""
     other_rvs: _builtins.int
+    uplink_free_s: _builtins.float
+    """If any RSU's link queues: when the `uploads` and the `downloads` would all have ended, at the present pace."""
+    downlink_free_s: _builtins.float
+    upload_number: _builtins.int
+    """In `immediate` execution, if the RV has an upload here: its Execute's number, and when it would end if it had a
+    channel to itself from now on.
+    """
+    upload_end_s: _builtins.float
     @_builtins.property
     def service_vehicles(self) -> _containers.RepeatedCompositeFieldContainer[Global___SvStatus]:
         """Those in range of the RV and the 8 nearest, in listed order."""
 
     @_builtins.property
     def servers(self) -> _containers.RepeatedCompositeFieldContainer[Global___ServerLoad]:
-        """The other RSUs within reach, the request's holders and the cloud. One that has gone silent is left out."""
+        """The other RSUs within reach, the request's holders, the cloud and, with `any_access`, the RSUs that cover the RV.
+        One that has gone silent is left out.
+        """
+
+    @_builtins.property
+    def wires(self) -> _containers.RepeatedCompositeFieldContainer[Global___WireLoad]:
+        """Those from here that have limited channels, and are busy."""
 
     @_builtins.property
     def passage(self) -> Global___Passage: ...
@@ -346,11 +374,16 @@ class Outlook(_message.Message):
         servers: _abc.Iterable[Global___ServerLoad] | None = ...,
         others_subtasks: _builtins.int = ...,
         other_rvs: _builtins.int = ...,
+        uplink_free_s: _builtins.float = ...,
+        downlink_free_s: _builtins.float = ...,
+        wires: _abc.Iterable[Global___WireLoad] | None = ...,
+        upload_number: _builtins.int = ...,
+        upload_end_s: _builtins.float = ...,
         passage: Global___Passage | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["passage", b"passage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["downloads", b"downloads", "episode", b"episode", "free_s", b"free_s", "incoming", b"incoming", "jobs", b"jobs", "neighbour_choices", b"neighbour_choices", "number", b"number", "other_rvs", b"other_rvs", "others_subtasks", b"others_subtasks", "passage", b"passage", "receiver", b"receiver", "sender", b"sender", "servers", b"servers", "service_vehicles", b"service_vehicles", "uploading_cycles", b"uploading_cycles", "uploads", b"uploads"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["downlink_free_s", b"downlink_free_s", "downloads", b"downloads", "episode", b"episode", "free_s", b"free_s", "incoming", b"incoming", "jobs", b"jobs", "neighbour_choices", b"neighbour_choices", "number", b"number", "other_rvs", b"other_rvs", "others_subtasks", b"others_subtasks", "passage", b"passage", "receiver", b"receiver", "sender", b"sender", "servers", b"servers", "service_vehicles", b"service_vehicles", "uplink_free_s", b"uplink_free_s", "upload_end_s", b"upload_end_s", "upload_number", b"upload_number", "uploading_cycles", b"uploading_cycles", "uploads", b"uploads", "wires", b"wires"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -365,29 +398,75 @@ class ServerLoad(_message.Message):
     SENDER_FIELD_NUMBER: _builtins.int
     JOBS_FIELD_NUMBER: _builtins.int
     FREE_S_FIELD_NUMBER: _builtins.int
+    UPLOADS_FIELD_NUMBER: _builtins.int
+    DOWNLOADS_FIELD_NUMBER: _builtins.int
+    UPLINK_FREE_S_FIELD_NUMBER: _builtins.int
+    DOWNLINK_FREE_S_FIELD_NUMBER: _builtins.int
+    WIRES_FIELD_NUMBER: _builtins.int
     sender: _builtins.str
     jobs: _builtins.int
     free_s: _builtins.float
+    uploads: _builtins.int
+    """These four only with `any_access`."""
+    downloads: _builtins.int
+    uplink_free_s: _builtins.float
+    downlink_free_s: _builtins.float
+    @_builtins.property
+    def wires(self) -> _containers.RepeatedCompositeFieldContainer[Global___WireLoad]: ...
     def __init__(
         self,
         *,
         sender: _builtins.str = ...,
         jobs: _builtins.int = ...,
         free_s: _builtins.float = ...,
+        uploads: _builtins.int = ...,
+        downloads: _builtins.int = ...,
+        uplink_free_s: _builtins.float = ...,
+        downlink_free_s: _builtins.float = ...,
+        wires: _abc.Iterable[Global___WireLoad] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["free_s", b"free_s", "jobs", b"jobs", "sender", b"sender"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["downlink_free_s", b"downlink_free_s", "downloads", b"downloads", "free_s", b"free_s", "jobs", b"jobs", "sender", b"sender", "uplink_free_s", b"uplink_free_s", "uploads", b"uploads", "wires", b"wires"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ServerLoad: _TypeAlias = ServerLoad  # noqa: Y015
 
 @_typing.final
+class WireLoad(_message.Message):
+    """The transfers that have their turn on a wire or wait for it, and when they would all have had it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DESTINATION_FIELD_NUMBER: _builtins.int
+    JOBS_FIELD_NUMBER: _builtins.int
+    FREE_S_FIELD_NUMBER: _builtins.int
+    destination: _builtins.str
+    jobs: _builtins.int
+    free_s: _builtins.float
+    def __init__(
+        self,
+        *,
+        destination: _builtins.str = ...,
+        jobs: _builtins.int = ...,
+        free_s: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["destination", b"destination", "free_s", b"free_s", "jobs", b"jobs"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WireLoad: _TypeAlias = WireLoad  # noqa: Y015
+
+@_typing.final
 class Execute(_message.Message):
     """Starts an upload, which the server times. Bytes travel only for a pipeline, as Chunks. An RV has one radio,
     so an RSU drops any upload that the same RV still has in progress there.
-    For any wired server but the nearest RSU, one copy goes to each of the two, with the same number.
+    For any wired server but the RSU that takes the upload, one copy goes to each of the two, with the same number.
+    An upload that must wait for the RV's radio is announced at the decision: to an SV as `is_claim`, and to a wired
+    server as `is_relayed`. In the latter case the RSU's copy follows with `relay_to`, even if that names the RSU itself.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -417,6 +496,8 @@ class Execute(_message.Message):
     ONWARD_FIELD_NUMBER: _builtins.int
     SENT_BY_FIELD_NUMBER: _builtins.int
     HOPS_FIELD_NUMBER: _builtins.int
+    WAY_FIELD_NUMBER: _builtins.int
+    ATTRIBUTES_FIELD_NUMBER: _builtins.int
     PASSAGE_FIELD_NUMBER: _builtins.int
     episode: _builtins.int
     sender: _builtins.str
@@ -435,7 +516,7 @@ class Execute(_message.Message):
     """The task's, for the server's discipline. It is due at its release plus its deadline."""
     due_s: _builtins.float
     relay_to: _builtins.str
-    """In the nearest RSU's copy: the server that computes it."""
+    """In the copy of the RSU that takes the upload: the server that computes it."""
     is_relayed: _builtins.bool
     """In that server's copy: the upload will come as a Transfer."""
     far_inputs: _builtins.int
@@ -443,14 +524,17 @@ class Execute(_message.Message):
     keeps_output: _builtins.bool
     """The server keeps the output until the task's Free."""
     returned_bytes: _builtins.float
-    """The output of an exit subtask, which is downloaded with the result, at the fade that the subtask's key gives."""
+    """The output of an exit subtask, which is downloaded with the result."""
     key: _builtins.int
+    """The subtask's. It gives that download's fade, and the `random` of a user's rule."""
     is_claim: _builtins.bool
     """To an SV: only take the lease. The same Execute follows without this, when the RV has fetched the inputs."""
     cpu_hz: _builtins.float
     """The speed to compute it at. With 0, or more than the server has, it is the server's own."""
     sent_by: _builtins.str
     """In that one, as the SV sends it: the SV, and the radio legs so far. Its motion.at_s is when they ended."""
+    way: _builtins.str
+    """With `is_relayed`: the RSU that takes the upload."""
     @_builtins.property
     def motion(self) -> Global___Motion:
         """Where the RV was when it decided. The upload starts at motion.at_s."""
@@ -463,6 +547,10 @@ class Execute(_message.Message):
 
     @_builtins.property
     def hops(self) -> _containers.RepeatedCompositeFieldContainer[Global___Hop]: ...
+    @_builtins.property
+    def attributes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The task's, one for each of the briefing's `attribute_names`, or none. One that it lacks is NaN."""
+
     @_builtins.property
     def passage(self) -> Global___Passage: ...
     def __init__(
@@ -493,11 +581,13 @@ class Execute(_message.Message):
         onward: Global___Execute | None = ...,
         sent_by: _builtins.str = ...,
         hops: _abc.Iterable[Global___Hop] | None = ...,
+        way: _builtins.str = ...,
+        attributes: _abc.Iterable[_builtins.float] | None = ...,
         passage: Global___Passage | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["motion", b"motion", "onward", b"onward", "passage", b"passage", "payload", b"payload"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cpu_hz", b"cpu_hz", "cycles", b"cycles", "due_s", b"due_s", "episode", b"episode", "expires_s", b"expires_s", "far_inputs", b"far_inputs", "full_rate_bps", b"full_rate_bps", "hops", b"hops", "input_bytes", b"input_bytes", "is_claim", b"is_claim", "is_relayed", b"is_relayed", "keeps_output", b"keeps_output", "key", b"key", "motion", b"motion", "number", b"number", "onward", b"onward", "passage", b"passage", "payload", b"payload", "priority", b"priority", "receiver", b"receiver", "relay_to", b"relay_to", "returned_bytes", b"returned_bytes", "sender", b"sender", "sent_by", b"sent_by", "subtask", b"subtask", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attributes", b"attributes", "cpu_hz", b"cpu_hz", "cycles", b"cycles", "due_s", b"due_s", "episode", b"episode", "expires_s", b"expires_s", "far_inputs", b"far_inputs", "full_rate_bps", b"full_rate_bps", "hops", b"hops", "input_bytes", b"input_bytes", "is_claim", b"is_claim", "is_relayed", b"is_relayed", "keeps_output", b"keeps_output", "key", b"key", "motion", b"motion", "number", b"number", "onward", b"onward", "passage", b"passage", "payload", b"payload", "priority", b"priority", "receiver", b"receiver", "relay_to", b"relay_to", "returned_bytes", b"returned_bytes", "sender", b"sender", "sent_by", b"sent_by", "subtask", b"subtask", "task", b"task", "way", b"way"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -513,10 +603,13 @@ class Hop(_message.Message):
     RECEIVER_FIELD_NUMBER: _builtins.int
     START_S_FIELD_NUMBER: _builtins.int
     END_S_FIELD_NUMBER: _builtins.int
+    WAITED_S_FIELD_NUMBER: _builtins.int
     sender: _builtins.str
     receiver: _builtins.str
     start_s: _builtins.float
     end_s: _builtins.float
+    waited_s: _builtins.float
+    """A duration: how long it had waited for a channel."""
     def __init__(
         self,
         *,
@@ -524,10 +617,11 @@ class Hop(_message.Message):
         receiver: _builtins.str = ...,
         start_s: _builtins.float = ...,
         end_s: _builtins.float = ...,
+        waited_s: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["end_s", b"end_s", "receiver", b"receiver", "sender", b"sender", "start_s", b"start_s"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["end_s", b"end_s", "receiver", b"receiver", "sender", b"sender", "start_s", b"start_s", "waited_s", b"waited_s"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -698,7 +792,7 @@ Global___Fetch: _TypeAlias = Fetch  # noqa: Y015
 
 @_typing.final
 class Transfer(_message.Message):
-    """Data that sets off on a wire: an upload that is relayed, or an output that was fetched."""
+    """Data that gets its turn on a wire: an upload that is relayed, or an output that was fetched."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -773,6 +867,8 @@ class Download(_message.Message):
     SIZE_BYTES_FIELD_NUMBER: _builtins.int
     KEY_FIELD_NUMBER: _builtins.int
     EXPIRES_S_FIELD_NUMBER: _builtins.int
+    PRIORITY_FIELD_NUMBER: _builtins.int
+    DUE_S_FIELD_NUMBER: _builtins.int
     PASSAGE_FIELD_NUMBER: _builtins.int
     episode: _builtins.int
     sender: _builtins.str
@@ -785,6 +881,8 @@ class Download(_message.Message):
     """The subtask's, for its fade."""
     expires_s: _builtins.float
     """As in an Execute."""
+    priority: _builtins.float
+    due_s: _builtins.float
     @_builtins.property
     def passage(self) -> Global___Passage: ...
     def __init__(
@@ -799,11 +897,13 @@ class Download(_message.Message):
         size_bytes: _builtins.float = ...,
         key: _builtins.int = ...,
         expires_s: _builtins.float = ...,
+        priority: _builtins.float = ...,
+        due_s: _builtins.float = ...,
         passage: Global___Passage | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["passage", b"passage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["episode", b"episode", "expires_s", b"expires_s", "far_inputs", b"far_inputs", "key", b"key", "number", b"number", "passage", b"passage", "receiver", b"receiver", "sender", b"sender", "size_bytes", b"size_bytes", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["due_s", b"due_s", "episode", b"episode", "expires_s", b"expires_s", "far_inputs", b"far_inputs", "key", b"key", "number", b"number", "passage", b"passage", "priority", b"priority", "receiver", b"receiver", "sender", b"sender", "size_bytes", b"size_bytes", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -918,6 +1018,115 @@ class Free(_message.Message):
 Global___Free: _TypeAlias = Free  # noqa: Y015
 
 @_typing.final
+class Cancel(_message.Message):
+    """The task has failed. The server takes all of it off its links, wires and cores, and does what a Free asks."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EPISODE_FIELD_NUMBER: _builtins.int
+    SENDER_FIELD_NUMBER: _builtins.int
+    RECEIVER_FIELD_NUMBER: _builtins.int
+    TASK_FIELD_NUMBER: _builtins.int
+    PASSAGE_FIELD_NUMBER: _builtins.int
+    episode: _builtins.int
+    sender: _builtins.str
+    receiver: _builtins.str
+    task: _builtins.str
+    @_builtins.property
+    def passage(self) -> Global___Passage: ...
+    def __init__(
+        self,
+        *,
+        episode: _builtins.int = ...,
+        sender: _builtins.str = ...,
+        receiver: _builtins.str = ...,
+        task: _builtins.str = ...,
+        passage: Global___Passage | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["passage", b"passage"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["episode", b"episode", "passage", b"passage", "receiver", b"receiver", "sender", b"sender", "task", b"task"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Cancel: _TypeAlias = Cancel  # noqa: Y015
+
+@_typing.final
+class Cancelled(_message.Message):
+    """The answer, from which the RV puts on record what the task has used."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EPISODE_FIELD_NUMBER: _builtins.int
+    SENDER_FIELD_NUMBER: _builtins.int
+    RECEIVER_FIELD_NUMBER: _builtins.int
+    TASK_FIELD_NUMBER: _builtins.int
+    WITHDRAWALS_FIELD_NUMBER: _builtins.int
+    PASSAGE_FIELD_NUMBER: _builtins.int
+    episode: _builtins.int
+    sender: _builtins.str
+    receiver: _builtins.str
+    task: _builtins.str
+    @_builtins.property
+    def withdrawals(self) -> _containers.RepeatedCompositeFieldContainer[Global___Withdrawal]: ...
+    @_builtins.property
+    def passage(self) -> Global___Passage: ...
+    def __init__(
+        self,
+        *,
+        episode: _builtins.int = ...,
+        sender: _builtins.str = ...,
+        receiver: _builtins.str = ...,
+        task: _builtins.str = ...,
+        withdrawals: _abc.Iterable[Global___Withdrawal] | None = ...,
+        passage: Global___Passage | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["passage", b"passage"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["episode", b"episode", "passage", b"passage", "receiver", b"receiver", "sender", b"sender", "task", b"task", "withdrawals", b"withdrawals"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Cancelled: _TypeAlias = Cancelled  # noqa: Y015
+
+@_typing.final
+class Withdrawal(_message.Message):
+    """How far the request with that number had got at a server."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NUMBER_FIELD_NUMBER: _builtins.int
+    HOP_FIELD_NUMBER: _builtins.int
+    TIMING_FIELD_NUMBER: _builtins.int
+    PART_LEFT_FIELD_NUMBER: _builtins.int
+    number: _builtins.int
+    part_left: _builtins.float
+    """The part of its computing that was not done, from 0 to 1."""
+    @_builtins.property
+    def hop(self) -> Global___Hop:
+        """A radio leg that was cut short. One that was still waiting starts and ends at that instant."""
+
+    @_builtins.property
+    def timing(self) -> Global___Timing:
+        """If it had joined a computer. A time that had not come is infinite."""
+
+    def __init__(
+        self,
+        *,
+        number: _builtins.int = ...,
+        hop: Global___Hop | None = ...,
+        timing: Global___Timing | None = ...,
+        part_left: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["hop", b"hop", "timing", b"timing"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["hop", b"hop", "number", b"number", "part_left", b"part_left", "timing", b"timing"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Withdrawal: _TypeAlias = Withdrawal  # noqa: Y015
+
+@_typing.final
 class Accepted(_message.Message):
     """Repeated while a transfer drags on, by whichever server has the subtask's data."""
 
@@ -976,6 +1185,8 @@ class Refused(_message.Message):
         """To a Fetch: the server has been started again since it computed that output."""
         REASON_STAGE_FAILED: Refused._Reason.ValueType  # 6
         """To an Execute with a payload: its stage raised an error there, or hung. The RV runs it itself."""
+        REASON_REJECTED: Refused._Reason.ValueType  # 7
+        """Its data had all come, and the computer was at its `capacity`, or a user's rule turned it away. Its task fails."""
 
     class Reason(_Reason, metaclass=_ReasonEnumTypeWrapper): ...
     REASON_UNSPECIFIED: Refused.Reason.ValueType  # 0
@@ -989,6 +1200,8 @@ class Refused(_message.Message):
     """To a Fetch: the server has been started again since it computed that output."""
     REASON_STAGE_FAILED: Refused.Reason.ValueType  # 6
     """To an Execute with a payload: its stage raised an error there, or hung. The RV runs it itself."""
+    REASON_REJECTED: Refused.Reason.ValueType  # 7
+    """Its data had all come, and the computer was at its `capacity`, or a user's rule turned it away. Its task fails."""
 
     EPISODE_FIELD_NUMBER: _builtins.int
     SENDER_FIELD_NUMBER: _builtins.int
@@ -997,6 +1210,7 @@ class Refused(_message.Message):
     REASON_FIELD_NUMBER: _builtins.int
     STATUS_FIELD_NUMBER: _builtins.int
     TASK_FIELD_NUMBER: _builtins.int
+    UPLOAD_S_FIELD_NUMBER: _builtins.int
     PASSAGE_FIELD_NUMBER: _builtins.int
     episode: _builtins.int
     sender: _builtins.str
@@ -1005,6 +1219,8 @@ class Refused(_message.Message):
     reason: Global___Refused.Reason.ValueType
     task: _builtins.str
     """For the logs alone."""
+    upload_s: _builtins.float
+    """With REASON_REJECTED: how long its upload took."""
     @_builtins.property
     def status(self) -> Global___SvStatus:
         """From an SV: newer than any snapshot."""
@@ -1021,11 +1237,12 @@ class Refused(_message.Message):
         reason: Global___Refused.Reason.ValueType = ...,
         status: Global___SvStatus | None = ...,
         task: _builtins.str = ...,
+        upload_s: _builtins.float = ...,
         passage: Global___Passage | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["passage", b"passage", "status", b"status"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["episode", b"episode", "number", b"number", "passage", b"passage", "reason", b"reason", "receiver", b"receiver", "sender", b"sender", "status", b"status", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["episode", b"episode", "number", b"number", "passage", b"passage", "reason", b"reason", "receiver", b"receiver", "sender", b"sender", "status", b"status", "task", b"task", "upload_s", b"upload_s"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1051,7 +1268,7 @@ class Timing(_message.Message):
     download_s: _builtins.float
     """A duration, of the result from an RSU."""
     wire_s: _builtins.float
-    """A duration, of the result on the wire to the RSU nearest its RV."""
+    """A duration, of the result on the wire to the RSU that sends it down."""
     @_builtins.property
     def hops(self) -> _containers.RepeatedCompositeFieldContainer[Global___Hop]:
         """In a Result: the radio legs that servers have timed, in order."""
@@ -1123,7 +1340,7 @@ Global___Uploaded: _TypeAlias = Uploaded  # noqa: Y015
 
 @_typing.final
 class Result(_message.Message):
-    """After a handover, its sender is the RSU that the RV is now nearest to."""
+    """After a handover, its sender is the RSU that sent it down."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1136,6 +1353,7 @@ class Result(_message.Message):
     MOTION_FIELD_NUMBER: _builtins.int
     TASK_FIELD_NUMBER: _builtins.int
     OUTLOOK_FIELD_NUMBER: _builtins.int
+    IS_LOST_FIELD_NUMBER: _builtins.int
     PASSAGE_FIELD_NUMBER: _builtins.int
     episode: _builtins.int
     sender: _builtins.str
@@ -1146,6 +1364,8 @@ class Result(_message.Message):
     the end of the computing, and the RV adds the time of any download.
     """
     task: _builtins.str
+    is_lost: _builtins.bool
+    """From a wired server: no RSU could hand it to the RV when the computing ended, at `back_s`. No output is kept."""
     @_builtins.property
     def timing(self) -> Global___Timing:
         """Repeated here, because another RSU's stream can overtake Uploaded."""
@@ -1172,11 +1392,12 @@ class Result(_message.Message):
         motion: Global___Motion | None = ...,
         task: _builtins.str = ...,
         outlook: Global___Outlook | None = ...,
+        is_lost: _builtins.bool = ...,
         passage: Global___Passage | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["motion", b"motion", "outlook", b"outlook", "passage", b"passage", "timing", b"timing"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["back_s", b"back_s", "episode", b"episode", "motion", b"motion", "number", b"number", "outlook", b"outlook", "passage", b"passage", "receiver", b"receiver", "sender", b"sender", "task", b"task", "timing", b"timing"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["back_s", b"back_s", "episode", b"episode", "is_lost", b"is_lost", "motion", b"motion", "number", b"number", "outlook", b"outlook", "passage", b"passage", "receiver", b"receiver", "sender", b"sender", "task", b"task", "timing", b"timing"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1184,7 +1405,7 @@ Global___Result: _TypeAlias = Result  # noqa: Y015
 
 @_typing.final
 class Handover(_message.Message):
-    """A result on its way to the RSU nearest its RV."""
+    """A result on its way to the RSU that sends it down."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1195,14 +1416,18 @@ class Handover(_message.Message):
     DESTINATION_FIELD_NUMBER: _builtins.int
     SIZE_BYTES_FIELD_NUMBER: _builtins.int
     KEY_FIELD_NUMBER: _builtins.int
+    PRIORITY_FIELD_NUMBER: _builtins.int
+    DUE_S_FIELD_NUMBER: _builtins.int
     PASSAGE_FIELD_NUMBER: _builtins.int
     episode: _builtins.int
     sender: _builtins.str
     receiver: _builtins.str
     destination: _builtins.str
     size_bytes: _builtins.float
-    """As the Execute's returned_bytes and key."""
+    """As the Execute's returned_bytes, key, priority and due_s."""
     key: _builtins.int
+    priority: _builtins.float
+    due_s: _builtins.float
     @_builtins.property
     def result(self) -> Global___Result:
         """Its sender is the server that computed it, and its back_s is when the wire has it there."""
@@ -1219,11 +1444,13 @@ class Handover(_message.Message):
         destination: _builtins.str = ...,
         size_bytes: _builtins.float = ...,
         key: _builtins.int = ...,
+        priority: _builtins.float = ...,
+        due_s: _builtins.float = ...,
         passage: Global___Passage | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["passage", b"passage", "result", b"result"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["destination", b"destination", "episode", b"episode", "key", b"key", "passage", b"passage", "receiver", b"receiver", "result", b"result", "sender", b"sender", "size_bytes", b"size_bytes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["destination", b"destination", "due_s", b"due_s", "episode", b"episode", "key", b"key", "passage", b"passage", "priority", b"priority", "receiver", b"receiver", "result", b"result", "sender", b"sender", "size_bytes", b"size_bytes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -27,7 +27,7 @@ if _version_not_supported:
 
 
 class RsuStub:
-    """The cloud has this service too, and takes what needs no radio: a relayed Execute, Fetch, Free and Transfer.
+    """The cloud has this service too, and takes what needs no radio: a relayed Execute, Fetch, Free, Cancel and Transfer.
     """
 
     def __init__(self, channel):
@@ -59,14 +59,13 @@ class RsuStub:
 
 
 class RsuServicer:
-    """The cloud has this service too, and takes what needs no radio: a relayed Execute, Fetch, Free and Transfer.
+    """The cloud has this service too, and takes what needs no radio: a relayed Execute, Fetch, Free, Cancel and Transfer.
     """
 
     def Attach(self, request_iterator, context):
-        """Held open by each vehicle process for an episode. Up: Hello first, then OffloadingRequest, Execute, Fetch, Download
-        and Free from RVs, and SvStatus and relayed Executes from SVs.
-        Down: Outlook, Accepted, Refused, Uploaded, Downloaded, Result
-        and Holding.
+        """Held open by each vehicle process for an episode. Up: Hello first, then OffloadingRequest, Execute, Fetch, Download,
+        Free and Cancel from RVs, and SvStatus and relayed Executes from SVs.
+        Down: Outlook, Accepted, Refused, Uploaded, Downloaded, Result, Holding and Cancelled.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -123,7 +122,7 @@ def add_RsuServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class Rsu:
-    """The cloud has this service too, and takes what needs no radio: a relayed Execute, Fetch, Free and Transfer.
+    """The cloud has this service too, and takes what needs no radio: a relayed Execute, Fetch, Free, Cancel and Transfer.
     """
 
     @staticmethod
@@ -255,7 +254,7 @@ class ServiceVehicleServicer:
     """Missing associated documentation comment in .proto file."""
 
     def Attach(self, request_iterator, context):
-        """As Rsu.Attach, for RV processes, with only Execute, its answers and Chunks.
+        """As Rsu.Attach, for RV processes, with only Execute, Cancel, their answers and Chunks.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -34,17 +34,16 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class RsuStub:
-    """The cloud has this service too, and takes what needs no radio: a relayed Execute, Fetch, Free and Transfer."""
+    """The cloud has this service too, and takes what needs no radio: a relayed Execute, Fetch, Free, Cancel and Transfer."""
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> RsuAsyncStub: ...
     Attach: _grpc.StreamStreamMultiCallable[_offloading_pb2.Frame, _offloading_pb2.Frame]
-    """Held open by each vehicle process for an episode. Up: Hello first, then OffloadingRequest, Execute, Fetch, Download
-    and Free from RVs, and SvStatus and relayed Executes from SVs.
-    Down: Outlook, Accepted, Refused, Uploaded, Downloaded, Result
-    and Holding.
+    """Held open by each vehicle process for an episode. Up: Hello first, then OffloadingRequest, Execute, Fetch, Download,
+    Free and Cancel from RVs, and SvStatus and relayed Executes from SVs.
+    Down: Outlook, Accepted, Refused, Uploaded, Downloaded, Result, Holding and Cancelled.
     """
     HandOver: _grpc.UnaryUnaryMultiCallable[_offloading_pb2.Handover, _empty_pb2.Empty]
     """These come from another RSU, or the cloud."""
@@ -53,14 +52,13 @@ class RsuStub:
 
 @_typing.type_check_only
 class RsuAsyncStub(RsuStub):
-    """The cloud has this service too, and takes what needs no radio: a relayed Execute, Fetch, Free and Transfer."""
+    """The cloud has this service too, and takes what needs no radio: a relayed Execute, Fetch, Free, Cancel and Transfer."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Attach: _aio.StreamStreamMultiCallable[_offloading_pb2.Frame, _offloading_pb2.Frame]  # type: ignore[assignment]
-    """Held open by each vehicle process for an episode. Up: Hello first, then OffloadingRequest, Execute, Fetch, Download
-    and Free from RVs, and SvStatus and relayed Executes from SVs.
-    Down: Outlook, Accepted, Refused, Uploaded, Downloaded, Result
-    and Holding.
+    """Held open by each vehicle process for an episode. Up: Hello first, then OffloadingRequest, Execute, Fetch, Download,
+    Free and Cancel from RVs, and SvStatus and relayed Executes from SVs.
+    Down: Outlook, Accepted, Refused, Uploaded, Downloaded, Result, Holding and Cancelled.
     """
     HandOver: _aio.UnaryUnaryMultiCallable[_offloading_pb2.Handover, _empty_pb2.Empty]  # type: ignore[assignment]
     """These come from another RSU, or the cloud."""
@@ -68,7 +66,7 @@ class RsuAsyncStub(RsuStub):
     Deliver: _aio.UnaryUnaryMultiCallable[_offloading_pb2.Chunk, _empty_pb2.Empty]  # type: ignore[assignment]
 
 class RsuServicer(metaclass=_abc_1.ABCMeta):
-    """The cloud has this service too, and takes what needs no radio: a relayed Execute, Fetch, Free and Transfer."""
+    """The cloud has this service too, and takes what needs no radio: a relayed Execute, Fetch, Free, Cancel and Transfer."""
 
     @_abc_1.abstractmethod
     def Attach(
@@ -76,10 +74,9 @@ class RsuServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _MaybeAsyncIterator[_offloading_pb2.Frame],
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_offloading_pb2.Frame], _abc.AsyncIterator[_offloading_pb2.Frame]]:
-        """Held open by each vehicle process for an episode. Up: Hello first, then OffloadingRequest, Execute, Fetch, Download
-        and Free from RVs, and SvStatus and relayed Executes from SVs.
-        Down: Outlook, Accepted, Refused, Uploaded, Downloaded, Result
-        and Holding.
+        """Held open by each vehicle process for an episode. Up: Hello first, then OffloadingRequest, Execute, Fetch, Download,
+        Free and Cancel from RVs, and SvStatus and relayed Executes from SVs.
+        Down: Outlook, Accepted, Refused, Uploaded, Downloaded, Result, Holding and Cancelled.
         """
 
     @_abc_1.abstractmethod
@@ -112,13 +109,13 @@ class ServiceVehicleStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> ServiceVehicleAsyncStub: ...
     Attach: _grpc.StreamStreamMultiCallable[_offloading_pb2.Frame, _offloading_pb2.Frame]
-    """As Rsu.Attach, for RV processes, with only Execute, its answers and Chunks."""
+    """As Rsu.Attach, for RV processes, with only Execute, Cancel, their answers and Chunks."""
 
 @_typing.type_check_only
 class ServiceVehicleAsyncStub(ServiceVehicleStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     Attach: _aio.StreamStreamMultiCallable[_offloading_pb2.Frame, _offloading_pb2.Frame]  # type: ignore[assignment]
-    """As Rsu.Attach, for RV processes, with only Execute, its answers and Chunks."""
+    """As Rsu.Attach, for RV processes, with only Execute, Cancel, their answers and Chunks."""
 
 class ServiceVehicleServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
@@ -127,6 +124,6 @@ class ServiceVehicleServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _MaybeAsyncIterator[_offloading_pb2.Frame],
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_offloading_pb2.Frame], _abc.AsyncIterator[_offloading_pb2.Frame]]:
-        """As Rsu.Attach, for RV processes, with only Execute, its answers and Chunks."""
+        """As Rsu.Attach, for RV processes, with only Execute, Cancel, their answers and Chunks."""
 
 def add_ServiceVehicleServicer_to_server(servicer: ServiceVehicleServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -54,7 +54,8 @@ class RequestVehicleServicer:
     def Run(self, request, context):
         """Returns when the task has finished and is on record. Wrong input is INVALID_ARGUMENT, too much RESOURCE_EXHAUSTED,
         a vehicle that is not here NOT_FOUND, a stage that hangs or a lost task ABORTED, and a run that ends first
-        UNAVAILABLE.
+        UNAVAILABLE. A task that fails is ABORTED too, once it is on record, and the trailing metadata `offramp-failure`
+        says why: deadline, rejected, result_lost or out_of_range.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

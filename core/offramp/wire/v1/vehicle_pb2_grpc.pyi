@@ -36,7 +36,8 @@ class RequestVehicleStub:
     Run: _grpc.UnaryUnaryMultiCallable[_vehicle_pb2.Job, _vehicle_pb2.Done]
     """Returns when the task has finished and is on record. Wrong input is INVALID_ARGUMENT, too much RESOURCE_EXHAUSTED,
     a vehicle that is not here NOT_FOUND, a stage that hangs or a lost task ABORTED, and a run that ends first
-    UNAVAILABLE.
+    UNAVAILABLE. A task that fails is ABORTED too, once it is on record, and the trailing metadata `offramp-failure`
+    says why: deadline, rejected, result_lost or out_of_range.
     """
     GetTime: _grpc.UnaryUnaryMultiCallable[_empty_pb2.Empty, _base_station_pb2.Time]
     """The BS's clock, as this process keeps it."""
@@ -47,7 +48,8 @@ class RequestVehicleAsyncStub(RequestVehicleStub):
     Run: _aio.UnaryUnaryMultiCallable[_vehicle_pb2.Job, _vehicle_pb2.Done]  # type: ignore[assignment]
     """Returns when the task has finished and is on record. Wrong input is INVALID_ARGUMENT, too much RESOURCE_EXHAUSTED,
     a vehicle that is not here NOT_FOUND, a stage that hangs or a lost task ABORTED, and a run that ends first
-    UNAVAILABLE.
+    UNAVAILABLE. A task that fails is ABORTED too, once it is on record, and the trailing metadata `offramp-failure`
+    says why: deadline, rejected, result_lost or out_of_range.
     """
     GetTime: _aio.UnaryUnaryMultiCallable[_empty_pb2.Empty, _base_station_pb2.Time]  # type: ignore[assignment]
     """The BS's clock, as this process keeps it."""
@@ -61,7 +63,8 @@ class RequestVehicleServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_vehicle_pb2.Done, _abc.Awaitable[_vehicle_pb2.Done]]:
         """Returns when the task has finished and is on record. Wrong input is INVALID_ARGUMENT, too much RESOURCE_EXHAUSTED,
         a vehicle that is not here NOT_FOUND, a stage that hangs or a lost task ABORTED, and a run that ends first
-        UNAVAILABLE.
+        UNAVAILABLE. A task that fails is ABORTED too, once it is on record, and the trailing metadata `offramp-failure`
+        says why: deadline, rejected, result_lost or out_of_range.
         """
 
     @_abc_1.abstractmethod
