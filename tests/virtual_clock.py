@@ -7,10 +7,17 @@ from offramp.policies import load_policy
 from offramp.runs.folder import RunFolder
 from offramp.runs.journal import Journal
 from offramp.runs.rows import RowMaker
+from offramp.runtime.server.agenda import Agenda
+from offramp.runtime.server.background import Background
+from offramp.runtime.server.member import Server
+from offramp.runtime.server.orders import OrderBook
 from offramp.scenario import load_scenario
 from offramp.summary import Totals
 from offramp.wire.v1.base_station_pb2 import JournalEntry, TaskRecord
+from offramp_rsu.gatherings import Gatherings
+from offramp_rsu.outputs import Outputs
 from offramp_testbed.play import protocol_engine as testbed
+from offramp_vehicle.request_vehicle import RequestVehicle
 
 SHARDS = 2
 
@@ -65,6 +72,23 @@ class VirtualTestbed(testbed.VirtualTestbed):
 
     def messages(self, kind):
         return [message for message in self.sent if isinstance(message, kind)]
+
+    def leftovers(self):
+        """Yield what each member still has of any task."""
+        for name, member in self.bare.items():
+            held = {}
+            if isinstance(member, RequestVehicle):
+                held = {"an offload": member.offloads.open or member.offloads.latest, "a failure": member.failures.open}
+                held |= {"an upload": not member._radio.is_idle, "a fallback": member._fallbacks.rows}
+            elif isinstance(member, Server):
+                agenda = member.part(Agenda)
+                agenda.catch_up(self.now_s)
+                held = {"an order": member.part(OrderBook).open, "a subtask": agenda.computer.resource.incoming}
+                held["a transfer"] = any(link.jobs for link in agenda._links)
+                held["a job"] = agenda.computer.jobs and Background not in member._parts
+                if name in self.wired_ids:
+                    held |= {"an output": member.part(Outputs).kept, "an input": member.part(Gatherings).open}
+            yield from (f"{name} has {what}" for what, is_held in held.items() if is_held)
 
     def result(self):
         totals, outcome = Totals(), self.outcome()

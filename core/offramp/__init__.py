@@ -5,7 +5,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from offramp import sources as _sources  # noqa: F401 (It notes the files' state, before any other is imported.)
-from offramp.errors import InputError, RunError
+from offramp.errors import InputError, RunError, TaskFailed
 
 if TYPE_CHECKING:
     from offramp import env as env
@@ -26,6 +26,7 @@ __all__ = [
     "Place",
     "Result",
     "RunError",
+    "TaskFailed",
     "compare",
     "compiled",
     "connect",

@@ -9,7 +9,7 @@ from typing import Any, Self
 import grpc
 from numpy.typing import ArrayLike, NDArray
 
-from offramp.errors import InputError, RunError
+from offramp.errors import InputError, RunError, TaskFailed
 from offramp.net.caller import JobSequence, RunClock
 from offramp.net.finding import StrPath, open_channel, station_channel
 from offramp.protocol.checks import BadMessage
@@ -104,7 +104,8 @@ class Vehicle:
         """Give a pipeline's `inputs` by name, or a `task` of sizes alone, written as a listed task is.
 
         The options are `task`, `pipeline`, `deadline_s`, `on_deadline`, `priority`, `attributes` and `timeout_s`.
-        Wrong input is an `offramp.InputError`, and any other failure an `offramp.RunError`.
+        Wrong input is an `offramp.InputError`, and any other failure an `offramp.RunError`. That is an
+        `offramp.TaskFailed`, with a `reason`, if the task was dropped, rejected or lost by the scenario's rules.
         """
         stub, job, timeout_s = self._prepare(inputs, options)
         number = job.turn.number
@@ -195,7 +196,8 @@ class Vehicle:
         if code == grpc.StatusCode.RESOURCE_EXHAUSTED:
             return RunError(f"the task was refused: {details}")
         if code == grpc.StatusCode.ABORTED:
-            return RunError(details)
+            reason = dict(error.trailing_metadata() or ()).get(TaskFailed.METADATA_KEY)
+            return TaskFailed(reason) if reason else RunError(details)
         if code == grpc.StatusCode.DEADLINE_EXCEEDED:
             return RunError("the task has not finished within `timeout_s`; if the vehicle has taken it, it runs on")
         self._stub = None

@@ -14,8 +14,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
-from offramp.errors import InputError, RunError
+from offramp.errors import InputError, RunError, TaskFailed
 from offramp.model.cost import is_late
+from offramp.model.failures import FAILURES
 from offramp.pipelines import Tensors
 from offramp.protocol.briefing import MOST_SUBMITTED_TASKS, ShardWorld
 from offramp.protocol.checks import BadMessage, check_submission
@@ -161,6 +162,8 @@ class Intake:
             return
         if answer_s is None:
             self._answer(task, RunError(_LOST))
+        elif record.failed_by:
+            self._answer(task, TaskFailed(FAILURES[record.failed_by]))
         elif isinstance(task.outputs, RunError):
             self._answer(task, task.outputs)
         elif isinstance(task.outputs, Exception):

@@ -12,6 +12,7 @@ import grpc
 from google.protobuf.empty_pb2 import Empty
 
 from offramp.defaults import DEFAULT_DEADLINE_S
+from offramp.errors import TaskFailed
 from offramp.net.transport import Context, refusing_bad_messages
 from offramp.pipelines import Tensors
 from offramp.protocol.briefing import MOST_SUBMITTED_TASKS
@@ -64,6 +65,8 @@ class JobService:
                 cause = f"this process has {limit} in hand; wait for some"
                 await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, cause)
             answer = await self._see_through(job, inputs, size_bytes)
+        if isinstance(answer, TaskFailed):
+            await context.abort(grpc.StatusCode.ABORTED, str(answer), ((TaskFailed.METADATA_KEY, answer.reason),))
         if isinstance(answer, Exception):
             await context.abort(_CODES.get(type(answer), grpc.StatusCode.ABORTED), str(answer)[:_MOST_CAUSE])
         return answer

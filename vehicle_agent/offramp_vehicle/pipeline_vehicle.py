@@ -2,6 +2,7 @@
 
 The RV within plays the model, as ever. This adds to its requests what they are to carry, and holds each result back
 until the real work behind it is here. So a server that dies in mid-work looks to it like one that never answered.
+A task that fails loses its real work at once, and one that is dropped when late must have its real outputs in time.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from offramp.errors import RunError
 from offramp.model.jit import as_compiled
 from offramp.model.kinds import LOCAL
 from offramp.model.legs import WIRE, Leg
@@ -25,8 +27,9 @@ from offramp.protocol.messages import Message
 from offramp.runtime.chunks import ChunkReceiver, ChunkSender, RequestKey
 from offramp.runtime.executor import StageEnd, StageExecutor, StageRun
 from offramp.wire.v1.base_station_pb2 import TaskRecord
-from offramp.wire.v1.offloading_pb2 import Chunk, Downloaded, Execute, Fetch, Refused, Result
+from offramp.wire.v1.offloading_pb2 import Cancel, Chunk, Downloaded, Execute, Fetch, Refused, Result
 from offramp_vehicle.decider import Decider
+from offramp_vehicle.recorder import withdraw_record
 from offramp_vehicle.request_vehicle import RequestVehicle
 from offramp_vehicle.route import LiveRoute
 
@@ -35,6 +38,7 @@ if TYPE_CHECKING:
 
 TOLERANCE = 1e-4
 """Of an output, against the sample's: this much, and this share of it."""
+_TASK_FAILED = RunError("the task has failed")  # Its record says why.
 
 
 @dataclass
@@ -105,15 +109,16 @@ class PipelineVehicle:
         self.jobs = dict[str, PipelineJob]()
         self._ran = deque[tuple[str, StageEnd]]()
         self._gated = dict[int, str]()
+        self._drop_s = dict[str, float]()  # Of the tasks that are over in the model, but not for real.
         self._started: list[int] = []
         rv.started = self._started
 
     @property
     def due_s(self) -> float:
-        return -math.inf if self._ran else min(self._rv.due_s, self._sender.due_s)
+        return -math.inf if self._ran else min(self._rv.due_s, self._sender.due_s, *self._drop_s.values())
 
     def wake(self, now_s: float) -> list[Message]:
-        messages = list[Message]()
+        messages = self._drop_overrun(now_s)
         while self._ran:
             task, outputs = self._ran.popleft()
             job = self.jobs.get(task)
@@ -137,7 +142,8 @@ class PipelineVehicle:
                 return []
             self.jobs[message.task].payload_bytes += len(message.data)
             return self._open_gate(now_s, self._receiver.receive(now_s, message))
-        if isinstance(message, Downloaded | Result) and (task := self._gated.get(message.number)):
+        is_lost = isinstance(message, Result) and message.is_lost
+        if isinstance(message, Downloaded | Result) and not is_lost and (task := self._gated.get(message.number)):
             gate = self.jobs[task].gates[message.number]
             gate.held = message
             gate.held_s = now_s
@@ -172,14 +178,35 @@ class PipelineVehicle:
 
     def _fail(self, now_s: float, task: str, job: PipelineJob, failure: Exception) -> list[Message]:
         """Stop the task's real work. The RV plays the rest of it by its sizes alone, so that it ends."""
-        job.failure = failure
         held = [gate.held for gate in job.gates.values() if gate.held]
-        for run in job.runs:
-            self._executor.cancel(run)
-        self._abandon(task, job, job.rows)
+        self._stop(task, job, failure)
         messages = self._go_on(now_s, task, job)
         for message in held:
             messages += self._follow_up(now_s, self._rv.receive(now_s, message))
+        return messages
+
+    def _stop(self, task: str, job: PipelineJob, failure: Exception) -> None:
+        job.failure = job.failure or failure
+        for run in job.runs:
+            self._executor.cancel(run)
+        self._abandon(task, job, job.rows)
+
+    def _watch_deadline(self, task: str, job: PipelineJob) -> None:
+        """Have a task that is over in the model dropped after all, if it may be and its real outputs are late."""
+        row = self._progress["task"].item(job.first_row)
+        if self._world.tables.tasks["drops"][row]:
+            self._drop_s[task] = self._world.task_due_s(row)
+
+    def _drop_overrun(self, now_s: float) -> list[Message]:
+        """Return the records of the tasks whose real outputs have not come by their deadlines."""
+        messages = list[Message]()
+        for task in [task for task, drop_s in self._drop_s.items() if drop_s <= now_s]:
+            job = self.jobs[task]
+            assert job.record
+            job.record.failed_by = TaskRecord.FAILURE_DEADLINE
+            withdraw_record(max(job.record.subtasks, key=lambda one: one.finish_s), self._drop_s[task])
+            self._stop(task, job, _TASK_FAILED)
+            messages += self._go_on(now_s, task, job)
         return messages
 
     def _abandon(self, task: str, job: PipelineJob, rows: Container[int]) -> None:
@@ -218,6 +245,8 @@ class PipelineVehicle:
                 job.steps.append(_Step(row, inputs, functools.partial(self._run, task, job, row)))
                 touched.add(task)
         self._started.clear()
+        for task in _failed_tasks(messages) & self.jobs.keys():
+            self._stop(task, self.jobs[task], _TASK_FAILED)
         for message in messages:
             if isinstance(message, Execute | Fetch | TaskRecord) and (job := self.jobs.get(message.task)):
                 touched.add(message.task)
@@ -307,19 +336,30 @@ class PipelineVehicle:
         job.steps = [step for step in job.steps if step not in ready]
         for step in ready:
             step.take(now_s)
-        if not job.record or not (job.failure or job.tensors.keys() >= set(job.pipeline.outputs)):
+        if not job.record:
+            return []
+        if not job.failure and not job.tensors.keys() >= set(job.pipeline.outputs):
+            self._watch_deadline(task, job)
             return []
         del self.jobs[task]
+        self._drop_s.pop(task, None)
         self._abandon(task, job, job.rows)
         job.finish(job.failure or {name: job.tensors[name] for name in job.pipeline.outputs})
         return [_completed(now_s, job, job.record)]
 
 
+def _failed_tasks(messages: list[Message]) -> set[str]:
+    cancelled = {message.task for message in messages if isinstance(message, Cancel)}
+    return cancelled | {message.task for message in messages if isinstance(message, TaskRecord) and message.failed_by}
+
+
 def _completed(now_s: float, job: PipelineJob, record: TaskRecord) -> TaskRecord:
     """Return a task's record with its real side. The task ends when its outputs are really there."""
+    record.payload_bytes = job.payload_bytes
+    if record.failed_by:
+        return record
     last = max(record.subtasks, key=lambda one: one.finish_s)
     record.overrun_s += job.overrun_s + max(now_s - last.finish_s, 0.0)
-    record.payload_bytes = job.payload_bytes
     last.finish_s = max(now_s, last.finish_s)
     if job.failure:
         record.failure = str(job.failure)
