@@ -3,15 +3,13 @@
 from random import Random
 
 import numpy as np
-import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from offramp.episodes import World
 from offramp.model.kinds import is_wired
 from offramp.model.work import SKIPPED
 from offramp.policies import load_policy
-from offramp.scenario import load_scenario
 from offramp.simulator.batch import Batch
 from strategies import study_scenario
 from virtual_clock import VirtualTestbed
