@@ -107,9 +107,10 @@ def test_the_services_read_the_values_as_they_were_given(monkeypatch):
         "--set=scenario=suite:cloud,seed=9007199254740991,episodes=2000000,timeScale=0.5,run=7,metrics=true",
         "--set=overrides.slots=3,overrides.cloud.cpu_hz=2e9,shards.rsu=5,shards.cloud=0",
         '--set-json=overrides.network={},overrides.rsus={"cpu_hz": [2e9, 4e9]},share=0',
-        '--set-string=policy=it\'s $(HOME) "a".py:f,others=greedy',
+        '--set-string=policy=it\'s $(HOME) "a".py:f,others=greedy,rules=$(HOME).py',
     )
     options = {name: parsed(one, monkeypatch) for name, one in containers(objects).items() if name != "redis"}
+    assert {str(one["rules"]) for one in options.values()} == {"$(HOME).py"}
     bs = options["bs"]
     assert (bs["seed"], bs["episodes"], bs["time_scale"], str(bs["out"])) == (2**53 - 1, 2_000_000, 0.5, "/runs/7")
     same = ["slots=3", "cloud.cpu_hz=2e9", "network={}", "rsus.cpu_hz=[2e9,4e9]"]

@@ -99,8 +99,8 @@ def test_a_cost_may_be_negative_and_go_by_attributes(marked, engine):
     scenario = listed(rvs=[{"x_m": 50, "attributes": {"rank": 2}}], tasks=tasks)
 
     def task_cost(task):
-        assert math.isnan(task.attributes.rank)
-        return task.delay_s - task.attributes.worth * task.vehicle_attributes.rank
+        rank = task.vehicle_attributes.rank if math.isnan(task.attributes.rank) else 0.0
+        return task.delay_s - task.attributes.worth * rank
 
     row = tasks_of(scenario, "mec", engine, task_cost=marked(task_cost))["t"]
     assert row["cost"] == pytest.approx(row["delay_s"] - 14)
@@ -181,6 +181,17 @@ def test_a_compiled_rule_calls_its_files_functions_with_their_present_values():
     offramp.compiled(module.run_s)
     for module.SECONDS in (2.0, 3.0):
         assert offramp.simulate(ONE, "local", rules=module)["mean_delay_s"] == module.SECONDS
+
+
+def test_a_compiled_rule_is_compiled_again_only_if_what_it_reads_has_changed(monkeypatch):
+    figures = types.ModuleType("figures")
+    figures.SECONDS = np.ones(2)
+    rules = {"run_s": offramp.compiled(lambda job: figures.SECONDS[0])}
+    assert offramp.simulate(ONE, "local", rules=rules)["mean_delay_s"] == 1
+    figures.SECONDS[0] = 2
+    assert offramp.simulate(ONE, "local", rules=rules)["mean_delay_s"] == 2
+    monkeypatch.delattr("numba.cfunc")
+    assert offramp.simulate(ONE, "local", rules=rules)["mean_delay_s"] == 2
 
 
 def test_ctrl_c_leaves_a_rule_and_the_kernel():

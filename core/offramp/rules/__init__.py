@@ -54,7 +54,6 @@ class Rules:
         self._identity = uuid.uuid4().hex
         self.fingerprint = code.digest() if code else f"{name}@{self._identity}"
         self._hooks: dict[tuple[tuple[str, ...], bool], dict[str, Hook]] = {}
-        self._machine_code: list[object] = []
         _in_this_process[self._identity] = self
 
     def addresses(self, attribute_names: Sequence[str], *, compiles: bool) -> dict[str, Any]:
@@ -75,9 +74,7 @@ class Rules:
         if compiles and hasattr(function, "offramp_compiled"):
             from offramp.rules.compiling import compile_rule  # noqa: PLC0415
 
-            machine_code = compile_rule(point, function, attributes)
-            self._machine_code.append(machine_code)
-            address = machine_code.address
+            address = compile_rule(point, function, attributes)
         call = function
         if self.code and self.code.imports_later:
             call = functools.partial(_call_inside, self.code, function)

@@ -1,8 +1,10 @@
 """Compiles a rule that is marked `@offramp.compiled` into a hook's machine code."""
 
+import hashlib
 import inspect
 import math
 import re
+from collections.abc import Hashable
 from pathlib import Path
 from types import CellType, FunctionType
 from typing import Any
@@ -22,10 +24,42 @@ _OPTIONS: Any = {"boundscheck": True, "forceinline": True, "no_cpython_wrapper":
 _SLOTS = types.CPointer(types.float64)
 _NUMBERS = {float: types.float64, int: types.int64, bool: types.boolean}
 
+_compiled: dict[Hashable, Any] = {}
+"""Keeps the machine code alive, and spares the compiler where a program calls `simulate` in a loop."""
+
+
+def compile_rule(point: Point, function: Rule, attributes: Any) -> int:
+    """Return the address of the rule as a C function. Raise RuleError if Numba cannot compile it."""
+    if numba.config.DISABLE_JIT:
+        return 0
+    key = point.name, attributes, _content_of(function, function)
+    if key not in _compiled:
+        _compiled[key] = _compile(point, function, attributes)
+    return int(_compiled[key].address)
+
+
+def _content_of(value: Any, user: Any, within: tuple[int, ...] = ()) -> Hashable:
+    """Return all that Numba would fix of a value, as it compiles the function that is its `user`."""
+    if id(value) in within:
+        return within.index(id(value))
+    within = (*within, id(value))
+    if _is_helper(value, user):
+        variables = [value.__globals__.get(name) for name in names_used(value.__code__)]
+        cells = [cell.cell_contents for cell in value.__closure__ or ()]
+        return value.__code__, _content_of((*variables, *cells, value.__defaults__), value, within)
+    if inspect.ismodule(value):
+        return _content_of(tuple(vars(value).get(name) for name in names_used(user.__code__)), user, within)
+    if isinstance(value, tuple):
+        return type(value), *(_content_of(item, user, within) for item in value)
+    if isinstance(value, np.ndarray | np.generic):
+        return value.dtype, value.shape, hashlib.sha256(value.tobytes()).digest()
+    if isinstance(value, float):
+        return type(value), value.hex()
+    return (type(value), value) if type(value).__hash__ else None  # Numba takes no list or dictionary.
+
 
 @collector_paused()
-def compile_rule(point: Point, function: Rule, attributes: Any) -> Any:
-    """Return the rule as a C function, which must be kept alive. Raise RuleError if Numba cannot compile it."""
+def _compile(point: Point, function: Rule, attributes: Any) -> Any:
     row_type = types.BaseTuple.from_types([types.float64] * len(attributes._fields), attributes)
     kinds = [*flat_fields(point.record).values(), bool if point.name == "admits" else float]
     field_types = [row_type if kind is np.ndarray else _NUMBERS[kind] for kind in kinds]
@@ -54,8 +88,13 @@ def compile_rule(point: Point, function: Rule, attributes: Any) -> Any:
     return numba.cfunc(types.float64(_SLOTS))(machine_code)
 
 
+def _is_helper(value: Any, user: Any) -> bool:
+    """Return whether it is a function that is compiled along with its user: one of the same file, or a marked one."""
+    return inspect.isfunction(value) and (value.__globals__ is user.__globals__ or hasattr(value, "offramp_compiled"))
+
+
 def _with_helpers(function: Any, done: dict[Any, Any]) -> Any:
-    """Return a copy of the function for Numba, which calls such copies of the other functions of its file.
+    """Return a copy of the function for Numba, which calls such copies of its helpers.
 
     Numba fixes the values of global variables as it compiles. Being new, the copies have the present ones.
     """
@@ -63,10 +102,7 @@ def _with_helpers(function: Any, done: dict[Any, Any]) -> Any:
         return done[function]
 
     def for_numba(value: Any) -> Any:
-        is_helper = inspect.isfunction(value) and (
-            value.__globals__ is function.__globals__ or hasattr(value, "offramp_compiled")
-        )
-        return _with_helpers(value, done) if is_helper else value
+        return _with_helpers(value, done) if _is_helper(value, function) else value
 
     variables = dict(function.__globals__)
     cells = tuple(CellType() for _ in function.__closure__ or ())

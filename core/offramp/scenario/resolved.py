@@ -144,6 +144,8 @@ class ResolvedScenario:
             remedy = f"add one to {rules.name}" if rules else "give its file with --rules, or in Python `rules=`"
             kind = self.custom_queues[0]
             raise InputError(f"`{kind}` has `discipline: custom`, which needs a rule `queue_key(job)`; {remedy}")
+        if rules:  # One that cannot be compiled is refused before anything is written.
+            rules.addresses(self.attribute_names, compiles=True)
         return dataclasses.replace(self, rules=rules)
 
     def keys(self) -> dict[str, Any]:

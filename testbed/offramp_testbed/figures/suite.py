@@ -59,5 +59,7 @@ def suite_figure(result: Mapping[str, Any]) -> Figure:
     title = f"geometric mean over suite version {result['suite_version']}"
     if not result["is_standard"]:
         title += f",\nwith --episodes {result['episodes']} --seed {result['seed']}"
+    if "rules" in result:
+        title += ", under rules of your own"
     add_legend(figure, legend_handles([costs]), wrapped(title))
     return figure

@@ -94,7 +94,7 @@ def _from_scenario(kind: RunKind, folder: RunFolder, manifest: dict[str, Any], p
         return content
     try:
         resolved = folder.resolved()
-        content["scenario"] = _varied(manifest) | scenario_in_words(resolved)
+        content["scenario"] = _varied(manifest) | _own_rules(manifest) | scenario_in_words(resolved)
         if kind.has_road:
             replayed = replay(folder, resolved)
             if replayed["episodes"]:
@@ -111,6 +111,13 @@ def _varied(manifest: dict[str, Any]) -> dict[str, str]:
         f"`{key}` is {listed(list(map(str, values)))} in turn" for key, values in manifest.get("varied", {}).items()
     ]
     return {"Varied": f"{'; '.join(keys)}. That replaces what is said of it below."} if keys else {}
+
+
+def _own_rules(manifest: dict[str, Any]) -> dict[str, str]:
+    if "rules" not in manifest:
+        return {}
+    names = listed([f"`{name}`" for name in manifest["own_rules"]])
+    return {"Own rules": f"This run has its own {names}, in place of the built-in ones that are described below."}
 
 
 def _without_folders(content: Any) -> Any:

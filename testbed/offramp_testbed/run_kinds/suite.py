@@ -68,6 +68,8 @@ class SuiteKind(RunKind):
         title = f"Cost over {reference}'s in suite version {summary['suite_version']}"
         if not summary["is_standard"]:
             title += f", with {counted(summary['episodes'], 'episode')}, seed {summary['seed']}"
+        if "rules" in summary:
+            title += ", under rules of your own"
         note = f"{MARGIN}, ~ is within noise of {reference}, and ! is overloaded."
         return [
             make_table(title, text_column("scenario", [*scenarios, *_OVERALL]), *costs, note=note),
@@ -113,7 +115,9 @@ def _shown_policies(summary: Summary) -> list[str]:
 
 
 def _if_unusual(summary: Summary) -> Iterator[str]:
-    if not summary["is_standard"]:
+    if "rules" in summary:
+        yield "The suite was played under rules of your own, so these figures do not compare with published ones."
+    elif not summary["is_standard"]:
         yield "The episodes or the seed are not the defaults, so these figures do not compare with published ones."
 
 
