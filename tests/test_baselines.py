@@ -43,6 +43,7 @@ def planned(run_s, edges_s):
     plan.processors[:processors] = table_of(Processor, [Processor()] * processors)
     plan.options[:count, :processors] = (True, 0, math.inf, math.inf)
     plan.options["run_s"][:count, :processors], plan.steps["is_pending"] = times_s, True
+    plan.wires["wait_s"] = 0
     plan.wires["latency_s"], plan.wires["s_per_byte"] = 0, 1 - np.eye(len(plan.wires))
     plan_task(episode_at(world.draw([0]), 0), Problem(0, 0, processors, 0.0, 0.0, sends_early=True), plan)
     return plan.steps[:count]

@@ -36,7 +36,13 @@ def test_a_transition_has_its_rvs_payments_and_a_share_of_those_near_it_until_it
     count = 3
     rvs, rsus, ended = *rng.integers(3, size=(2, steps, count)), rng.random((steps, count)) < 0.1
     payments = [
-        Payments(*rng.integers(3, size=(3, size)), rng.random(size), rng.random(size) < 0.3)
+        Payments(
+            *rng.integers(3, size=(3, size)),
+            rng.random(size),
+            rng.random(size) < 0.3,
+            np.full(size, ""),
+            np.ones(size, int),
+        )
         for size in np.arange(steps) % 5
     ]
     found = transitions_of(Timeline(rvs, rsus, ended, payments), neighbours_share=0.25)

@@ -18,7 +18,7 @@ from offramp.scenario import load_scenario
 from offramp.simulator import play
 from offramp_trainer.agents import Agent, NetworkPair, n_step_returns
 from offramp_trainer.checkpoint import load_checkpoint
-from offramp_trainer.experience import Experience, summed_paper_reward
+from offramp_trainer.experience import Experience, paper_rewards
 from offramp_trainer.export import export
 from offramp_trainer.networks import Actor, Iacn, TorchPolicy, as_state
 from offramp_trainer.replay import Replay
@@ -174,7 +174,7 @@ def test_after_a_lost_result_eq_31_counts_all_attempts_wherever_it_is_paid(tmp_p
     for _ in range(2):
         experience.step(0.0, np.random.default_rng(0))
     assert [env.step(action)[1] for action in (2, 0)] == [0, expected]
-    assert [summed_paper_reward(outcome), *replay.rewards[:2]] == [expected] * 3
+    assert [paper_rewards(outcome).sum(), *replay.rewards[:2]] == [expected] * 3
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights_and_exports(tmp_path):

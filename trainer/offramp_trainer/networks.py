@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -74,6 +75,12 @@ def allowed_actions(settings: ReplaySettings) -> NDArray[np.float32]:
     return allowed
 
 
+def open_to_learner(mask: Any, allowed: Any) -> Any:
+    """Return the open actions that are allowed, or else all that are open: out of coverage, that may be only local."""
+    is_open = mask * allowed
+    return is_open + mask * (is_open.sum(-1)[:, None] == 0)
+
+
 class Actor(nn.Module):
     """Scores each action with its probability, or under Q-learning with its value."""
 
@@ -84,11 +91,13 @@ class Actor(nn.Module):
         self.features = Iacn() if settings.network == "iacn" else Flattened()
         self.head = _head(self.features.width, ACTIONS)
         self._gives_values = settings.method == "q-learning"
+        self._allows_local = settings.places != "no-local"
         self.register_buffer("allowed", torch.from_numpy(allowed_actions(settings)), persistent=False)
 
     def logits(self, state: State) -> Tensor:
         logits: Tensor = self.head(self.features(state))
-        return logits.masked_fill(state["mask"] * self.allowed == 0, CLOSED_SCORE)
+        is_open = state["mask"] * self.allowed if self._allows_local else open_to_learner(state["mask"], self.allowed)
+        return logits.masked_fill(is_open == 0, CLOSED_SCORE)
 
     def forward(self, task: Tensor, system: Tensor, history: Tensor, mask: Tensor) -> Tensor:
         logits = self.logits({"task": task, "system": system, "history": history, "mask": mask})

@@ -65,7 +65,7 @@ class CoopSettings(Section):
 
 class PpoSettings(Section):
     critic: Annotated[Literal["local", "central"], AnyCase] = "local"
-    observation: Annotated[Literal["places", "wide"], AnyCase] = "places"
+    observation: Annotated[Literal["places", "wide", "study"], AnyCase] = "places"
     updates: Updates = 150
     decisions_per_update: Annotated[Whole, Field(ge=2, le=1_000_000)] = 32_768
     epochs: Annotated[Whole, Field(ge=1, le=100)] = 2

@@ -26,7 +26,7 @@ from offramp.simulator.environment import Environment
 from offramp.summary import Totals
 from offramp_trainer.checkpoint import load_checkpoint, save_checkpoint
 from offramp_trainer.coop.learner import PolicyGradient
-from offramp_trainer.experience import summed_paper_reward
+from offramp_trainer.experience import paper_rewards
 from offramp_trainer.learner import Learner, relative_cost
 from offramp_trainer.networks import denormals_flushed
 from offramp_trainer.off_policy import OffPolicy
@@ -131,13 +131,16 @@ class Training:
         """Return a policy's mean cost, mean reward and places over the validation episodes."""
         totals = Totals()
         reward = 0.0
+        decided = 0
         for outcome in play(world, policy, range(self.settings.validation_episodes)):
             totals.add(outcome)
-            reward += summed_paper_reward(outcome)
+            rewards = paper_rewards(outcome)
+            reward += float(rewards.sum())
+            decided += len(rewards)
         if not totals.ended:
             raise InputError("no task is released in the validation episodes; raise `training.validation_episodes`")
         summary = totals.summary()
-        mean_reward = reward / (summary["decisions"] - summary["lost_results"])
+        mean_reward = reward / max(decided, 1)
         return {"mean_cost": summary["mean_cost"], "mean_reward": mean_reward, "places": summary["places"]}
 
     def _sample_observations(self) -> dict[str, torch.Tensor]:
@@ -151,7 +154,9 @@ class Training:
             seen.append({name: torch.tensor(rows) for name, rows in environment.inputs().items()})
             environment.step(environment.actions_of(policy))
         if not seen:
-            raise InputError("no task is released in the first validation episodes, so there is nothing to learn from")
+            raise InputError(
+                "no task comes to a decision in the first validation episodes, so there is nothing to learn from"
+            )
         return {name: torch.cat([step[name] for step in seen]) for name in seen[0]}
 
     def exportable(self) -> dict[str, Any]:

@@ -99,7 +99,13 @@ class Decider:
         self._specs[[world.rv_rows[name] for name in rvs]] = table_of(PolicySpec, [policy.spec(name) for name in rvs])
 
         self._describer = Describer(
-            world.episode, tables, self.work, world.directory, world.task_names, world.class_names
+            world.episode,
+            tables,
+            self.work,
+            world.directory,
+            world.task_names,
+            world.class_names,
+            world.attribute_names,
         )
         self._unchosen: list[Opened] = []
         self._choose_first = policy.first_row_chooser(self)

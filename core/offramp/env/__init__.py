@@ -17,13 +17,25 @@ try:
 
     from offramp.env.aec import AecEnv
     from offramp.env.gym import GymEnv
+    from offramp.env.pool import OpenDecision
     from offramp.env.vector import Payments, Turns, VectorEnv
 except ModuleNotFoundError as error:
     raise ImportError(f"the environments need {error.name}; run `{install_command('env')}`") from None
 
 from offramp.env.config import Result, Scenarios, step_limit
 
-__all__ = ["AecEnv", "GymEnv", "Payments", "Result", "Turns", "VectorEnv", "aec_env", "gym_env", "vector_env"]
+__all__ = [
+    "AecEnv",
+    "GymEnv",
+    "OpenDecision",
+    "Payments",
+    "Result",
+    "Turns",
+    "VectorEnv",
+    "aec_env",
+    "gym_env",
+    "vector_env",
+]
 
 GYMNASIUM_ID = "offramp-v0"
 gymnasium.register(GYMNASIUM_ID, "offramp.env.gym:GymEnv", vector_entry_point="offramp.env.vector:VectorEnv")

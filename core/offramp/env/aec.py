@@ -10,6 +10,7 @@ from pettingzoo import AECEnv
 
 from offramp.env.config import LARGEST_INPUT, EnvConfig, Scenarios
 from offramp.env.overview import COLUMNS, overview_rows
+from offramp.env.pool import OpenDecision
 from offramp.env.runner import EpisodeRunner
 from offramp.errors import InputError
 
@@ -53,13 +54,17 @@ class AecEnv(AECEnv):  # type: ignore[misc]
         self._cumulative_rewards = dict.fromkeys(self.agents, 0.0)
         self.terminations = dict.fromkeys(self.agents, False)
         self.truncations = dict.fromkeys(self.agents, False)
-        self.infos: dict[str, dict[str, Any]] = {agent: {} for agent in self.agents}
+        self.infos: dict[str, dict[str, Any]] = {agent: {"failed": 0} for agent in self.agents}
         self._skip_agent_selection = None
         self._rewarded: list[str] = []
 
     def observe(self, agent: str) -> dict[str, Any]:
         inputs = self._runner.inputs(agent)
         return {"observation": inputs, "action_mask": inputs["mask"].astype(np.int8)}
+
+    def decision(self) -> OpenDecision:
+        """Return the open decision as a policy's function would see it, and the place of each action."""
+        return self._runner.decision()
 
     def state(self) -> NDArray[np.float32]:
         """Return the whole system as one vector, for a central critic. It is zeros when no episode is under way."""
@@ -74,15 +79,18 @@ class AecEnv(AECEnv):  # type: ignore[misc]
             return
         rewards = self._runner.step(-1 if action is None else int(action))
         self._cumulative_rewards[self.agent_selection] = 0.0
+        self.infos[self.agent_selection] = {"failed": 0}
         # Only those that changed, so that a step takes no longer in a larger fleet.
         self.rewards.update(dict.fromkeys(self._rewarded, 0.0))
-        self._rewarded = [agent for agent, _ in rewards]
-        for agent, reward in rewards:
+        self._rewarded = [agent for agent, _, _ in rewards]
+        for agent, reward, failed in rewards:
             self.rewards[agent] += reward
+            if failed:
+                self.infos[agent] = {"failed": self.infos[agent]["failed"] + 1}
         for agent in set(self._rewarded):
             self._cumulative_rewards[agent] += self.rewards[agent]
         self.agent_selection = self._runner.deciding or self.agents[0]
         if not self._runner.deciding:
             summary = self._runner.summary()
             self.terminations = dict.fromkeys(self.agents, True)
-            self.infos = {agent: {"summary": summary} for agent in self.agents}
+            self.infos = {agent: self.infos[agent] | {"summary": summary} for agent in self.agents}

@@ -40,7 +40,8 @@ class Result:
     """A subtask whose result has come back, as a reward function sees it.
 
     `delay_s` runs from its first decision. `added_delay_s` runs from its task's previous result, or from the release,
-    so over a task it sums to the task's delay.
+    so over a task it sums to the task's delay. One that its task's `failure` cut short counts as back then, or at the
+    deadline if that is later. Its `kind` is empty if it was never decided.
     """
 
     vehicle: str
@@ -55,6 +56,7 @@ class Result:
     delay_weight: float
     ends_task: bool
     missed_deadline: bool
+    failure: str = ""
 
 
 def choose_option(what: str, name: Any, options: dict[str, Option]) -> Option:

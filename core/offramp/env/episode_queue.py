@@ -12,7 +12,14 @@ from offramp.errors import InputError
 from offramp.simulator.batch import Batch
 from offramp.summary import no_task_error
 
-_MOST_EMPTY_EPISODES = 1000
+MOST_EMPTY_EPISODES = 1000
+
+
+def no_decision_error() -> InputError:
+    return InputError(
+        f"in {MOST_EMPTY_EPISODES:,} episodes in a row, all the agent's tasks failed before it had a decision to make; "
+        "raise their `deadline_s`, or lower `decide_every_s`"
+    )
 
 
 class EpisodeQueue:
@@ -44,7 +51,7 @@ class EpisodeQueue:
 
     def take(self, env: int) -> tuple[Batch, int]:
         """Return the batch that holds an environment's next episode with a task, and its position there."""
-        for _ in range(_MOST_EMPTY_EPISODES):
+        for _ in range(MOST_EMPTY_EPISODES):
             if env not in self._drawn:
                 self._draw_missing()
             batch, position = self._drawn.pop(env)

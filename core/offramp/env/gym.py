@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offramp.env.config import EnvConfig, Scenarios
+from offramp.env.pool import OpenDecision
 from offramp.env.runner import EpisodeRunner
 from offramp.model.observation import Inputs
 from offramp.model.observation.common import LOCAL_ACTION
@@ -33,6 +34,10 @@ class GymEnv(gymnasium.Env[Any, np.int64]):
         """Return which actions are open now."""
         return self._runner.open_actions()
 
+    def decision(self) -> OpenDecision:
+        """Return the open decision as a policy's function would see it, and the place of each action."""
+        return self._runner.decision()
+
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Inputs, dict[str, Any]]:
         super().reset(seed=seed)
         self._runner.reset(seed, options)
@@ -46,10 +51,10 @@ class GymEnv(gymnasium.Env[Any, np.int64]):
         results = runner.step(LOCAL_ACTION if was_closed else wanted)
         self._steps += 1
 
-        reward = sum((reward for _, reward in results), 0.0)
+        reward = sum((reward for _, reward, _ in results), 0.0)
         terminated = not runner.deciding
         truncated = self._steps >= self.most_steps
-        info = self._info() | {"was_closed": was_closed}
+        info = self._info() | {"was_closed": was_closed, "failed": sum(failed for _, _, failed in results)}
         if terminated:
             info["summary"] = runner.summary()
         return runner.inputs(runner.deciding), reward, terminated, truncated, info

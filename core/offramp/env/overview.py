@@ -58,4 +58,4 @@ def _write_overview(episode: Episode, state: State, out: NDArray[np.float32]) ->
         row[SPEED] = math.hypot(here.vx_mps, here.vy_mps) / 30
         row[TASKS] = own.tasks_released - own.tasks_done
         row[IN_FLIGHT] = own.in_flight
-        row[UPLOADING] = own.uploading
+        row[UPLOADING] = own.radio_holder != NOBODY

@@ -11,9 +11,11 @@ from offramp.env.overview import write_overviews
 from offramp.model.action import CLOSED, Action, Actions, default_actions
 from offramp.model.deciding import PolicySpec
 from offramp.model.episode import NOBODY, Task
+from offramp.model.failures import FAILURES, NO_FAILURE
 from offramp.model.kinds import KINDS
 from offramp.model.observation import Inputs
 from offramp.model.tables import Table, new_table, record_at, records_of, table_of
+from offramp.policies.decision import Decision, Place
 from offramp.policies.policy import Indices, Policy
 from offramp.simulator.batch import Batch
 from offramp.simulator.ledger import Attempt, Ledger, pay
@@ -21,25 +23,38 @@ from offramp.summary import Totals
 
 
 class Earnings(NamedTuple):
-    """The attempts that came back in a step, the reward of each, and each seat's sum."""
+    """The attempts that came back in a step, the reward of each, and each seat's sum and failed tasks."""
 
     back: Table[Attempt]
     rewards: NDArray[np.float64]
     sums: NDArray[np.float64]
+    failed: Indices
+
+
+class OpenDecision(NamedTuple):
+    """A decision, and the place that each action stands for. A closed action has None."""
+
+    decision: Decision
+    places: tuple[Place | None, ...]
 
 
 class Pool:
     """A seat is a position in the batch. `owners` has its environment, which is its row in the agent's inputs.
 
-    With `others`, `own_rvs` has the one RV that the agent decides for.
+    An episode is over as it begins if all the agent's tasks fail before it has a decision to make.
     """
 
     def __init__(self, config: EnvConfig, batch: Batch) -> None:
         self.batch = batch
         self._config = config
         self._ledger = Ledger(batch, across_episodes=False)
-        self.owners, self.own_rvs = np.full((2, len(batch.numbers)), NOBODY)
+        self.owners = np.full(len(batch.numbers), NOBODY)
         self._places = np.full_like(batch.observations.place, CLOSED)
+
+    @property
+    def own_rvs(self) -> Indices:
+        """By seat, the one RV that the agent decides for, if there are `others`."""
+        return self._ledger.own_rvs
 
     @property
     def deciding(self) -> Indices:
@@ -78,21 +93,30 @@ class Pool:
             for seat, rvs in zip(seats.tolist(), map(np.flatnonzero, has_tasks), strict=True):
                 self.own_rvs[seat] = rvs[batch.numbers[seat] % len(rvs)]
             policy_specs[seats, self.own_rvs[seats]] = own
-        self._play(seats, np.full(len(seats), CLOSED), inputs)
+        self._ledger.begin(self._play(seats, np.full(len(seats), CLOSED), inputs))
+        batch.states.has_results[seats[self.deciding[seats] == NOBODY]] = False
 
     def step(self, seats: Indices, actions: Indices, inputs: Inputs) -> Earnings:
         """Carry out open actions, and write the next decisions into `inputs`."""
-        back = self._play(seats, self._places[seats, actions], inputs)
+        back = self._ledger.settle(self._play(seats, self._places[seats, actions], inputs))
         rewards = np.zeros(len(back))
         sums = np.zeros(len(self.owners))
+        failed = np.zeros(len(self.owners), np.int64)
+        earnings = Earnings(back, rewards, sums, failed)
         if function := self._config.reward_function:
-            self._pay_by(function, Earnings(back, rewards, sums))
+            self._pay_by(function, earnings)
         elif len(back):
-            pay(self.batch.episodes.constants, self._config.reward_code, back, rewards, sums)
-        return Earnings(back, rewards, sums)
+            pay(self.batch.episodes.constants, self._config.reward_code, back, rewards, sums, failed)
+        return earnings
 
     def write_overviews(self, out: NDArray[np.float32]) -> None:
         write_overviews(self.batch.episodes, self.batch.states, self.owners, out)
+
+    def decision(self, seat: int) -> OpenDecision:
+        """Return the decision that a seat waits for, as a user's function would see it."""
+        decision = self.batch.describe_episode(seat)
+        places = self._places[seat, : self._config.actions].tolist()
+        return OpenDecision(decision, tuple(None if at == CLOSED else decision.places[at] for at in places))
 
     def summary(self, seat: int) -> dict[str, Any]:
         """Return the summary of an episode that has ended, over the whole fleet."""
@@ -102,14 +126,15 @@ class Pool:
         totals.add(outcome)
         return totals.summary()
 
-    def _play(self, seats: Indices, places: Indices, inputs: Inputs) -> Table[Attempt]:
+    def _play(self, seats: Indices, places: Indices, inputs: Inputs) -> Indices:
+        """Play on to the agent's next decisions, and return the seats that have one."""
         batch = self.batch
         batch.playing = seats.copy()
         batch.commit(default_actions(places))
         if self._config.others:
-            return self._ledger.settle(self._play_others(self._config.others, inputs))
+            return self._play_others(self._config.others, inputs)
         self._show(slice(len(batch.playing)), inputs)
-        return self._ledger.settle(batch.playing)
+        return batch.playing
 
     def _play_others(self, others: Policy, inputs: Inputs) -> Indices:
         """Make their decisions until each episode is over or waits for the agent. Return the seats that wait."""
@@ -146,6 +171,7 @@ class Pool:
             if attempt.is_first:
                 earnings.rewards[row] = float(function(self._result(attempt)))
                 earnings.sums[attempt.episode] += earnings.rewards[row]
+                earnings.failed[attempt.episode] += attempt.ends_task and attempt.failure != NO_FAILURE
 
     def _result(self, attempt: Attempt) -> Result:
         world = self.batch.world
@@ -154,7 +180,8 @@ class Pool:
             "vehicle": world.resolved.vehicle_ids[attempt.vehicle],
             "task": world.task_id(task),
             "subtask": world.subtask_id(task, attempt.subtask - task.first_subtask),
-            "kind": KINDS[attempt.kind].name,
+            "kind": "" if attempt.kind == NOBODY else KINDS[attempt.kind].name,
+            "failure": FAILURES[attempt.failure],
             "delay_weight": world.plain_constants.delay_weight,
         }
         return Result(**in_words, **{name: getattr(attempt, name) for name in Result.__slots__ if name not in in_words})

@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offramp.env.config import EnvConfig
-from offramp.env.episode_queue import EpisodeQueue
-from offramp.env.pool import Pool
+from offramp.env.episode_queue import MOST_EMPTY_EPISODES, EpisodeQueue, no_decision_error
+from offramp.env.pool import OpenDecision, Pool
 from offramp.errors import InputError
 from offramp.model.episode import NOBODY
 from offramp.model.observation import Inputs
+from offramp.simulator.batch import Batch
 
 _SEAT = np.arange(1)
 
@@ -25,17 +26,30 @@ class EpisodeRunner:
         self._inputs = config.layout.zeros(1)
 
     def reset(self, seed: int | None, options: dict[str, Any] | None) -> None:
-        """Begin episode 0 of the seed, or the one in the options, or the next. Those with no task are passed over."""
+        """Begin episode 0 of the seed, or the one in the options, or the next that has a decision for the agent."""
         number = options.get("episode") if options else None
         self._queue.go_to([seed], [number])
-        batch, _ = self._queue.take(0)
+        self.deciding = None
+        batch = self._begin_next()
         self._vehicle_ids = batch.world.resolved.vehicle_ids
-        self.pool = Pool(self.config, batch)
-        self.pool.owners[0] = 0
-        self.pool.begin(_SEAT, self._inputs)
         rows = self.pool.own_rvs if self.config.others else batch.rvs
         self.vehicles = [self._vehicle_ids[row] for row in rows]
         self._note_who_decides()
+
+    def _begin_next(self) -> Batch:
+        for _ in range(MOST_EMPTY_EPISODES):
+            batch, _ = self._queue.take(0)
+            self.pool = Pool(self.config, batch)
+            self.pool.owners[0] = 0
+            self.pool.begin(_SEAT, self._inputs)
+            if self.pool.deciding.item() != NOBODY:
+                return batch
+        raise no_decision_error()
+
+    def decision(self) -> OpenDecision:
+        if not self.deciding:
+            raise InputError("no episode is under way; call reset()")
+        return self.pool.decision(0)
 
     def inputs(self, vehicle: str | None) -> Inputs:
         """Return an RV's observation, which is all zeros unless it is `deciding`."""
@@ -50,8 +64,11 @@ class EpisodeRunner:
         is_open: NDArray[np.bool_] = self._inputs["mask"][0] > 0
         return is_open
 
-    def step(self, action: int) -> list[tuple[str, float]]:
-        """Take the action, and play on to the next decision. Return the RV and reward of each result that came back."""
+    def step(self, action: int) -> list[tuple[str, float, bool]]:
+        """Take the action, and play on to the next decision.
+
+        For each result that came back, return its RV, its reward, and whether it ends a task that failed.
+        """
         if not self.deciding:
             raise InputError("no episode is under way; call reset()")
         if not (0 <= action < self.config.actions and self._inputs["mask"][0, action]):
@@ -59,12 +76,17 @@ class EpisodeRunner:
             raise InputError(
                 f"action {action} is not open to `{self.deciding}` at {now_s:.4f} s; choose by the action mask"
             )
-        attempts, rewards, _ = self.pool.step(_SEAT, np.array([action], np.int64), self._inputs)
+        attempts, rewards, _, failed = self.pool.step(_SEAT, np.array([action], np.int64), self._inputs)
         self._note_who_decides()
         if not len(attempts):
             return []
-        results = zip(attempts["vehicle"].tolist(), rewards.tolist(), attempts["is_first"].tolist(), strict=True)
-        return [(self._vehicle_ids[row], reward) for row, reward, is_first in results if is_first]
+        failures = (attempts["ends_task"] * attempts["failure"]).tolist() if failed.item() else [0] * len(attempts)
+        results = zip(
+            attempts["vehicle"].tolist(), rewards.tolist(), failures, attempts["is_first"].tolist(), strict=True
+        )
+        return [
+            (self._vehicle_ids[row], reward, bool(failure)) for row, reward, failure, is_first in results if is_first
+        ]
 
     def summary(self) -> dict[str, Any]:
         """Return the summary of the episode that has just ended."""

@@ -34,7 +34,8 @@ class Sb3VecEnv(VecEnv):
 
     def step_wait(self) -> Any:
         inputs, rewards, terminated, truncated, stacked = self._envs.step(self._actions)
-        infos = [{"was_closed": one, "TimeLimit.truncated": False} for one in stacked["was_closed"].tolist()]
+        by_env = zip(stacked["was_closed"].tolist(), stacked["failed"].tolist(), strict=True)
+        infos = [{"was_closed": closed, "failed": failed, "TimeLimit.truncated": False} for closed, failed in by_env]
         is_done = terminated | truncated
         for env in is_done.nonzero()[0].tolist():
             infos[env] |= {

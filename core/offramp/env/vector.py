@@ -11,12 +11,13 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from offramp.env.config import LARGEST_INPUT, EnvConfig, Scenarios, choose_option, step_limit
-from offramp.env.episode_queue import EpisodeQueue
+from offramp.env.episode_queue import MOST_EMPTY_EPISODES, EpisodeQueue, no_decision_error
 from offramp.env.overview import COLUMNS, overview_rows
-from offramp.env.pool import Earnings, Pool
+from offramp.env.pool import Earnings, OpenDecision, Pool
 from offramp.episodes import World
 from offramp.errors import InputError
 from offramp.model.episode import NOBODY
+from offramp.model.failures import FAILURES
 from offramp.model.observation import Inputs
 from offramp.model.observation.common import LOCAL_ACTION
 from offramp.policies.policy import Indices
@@ -39,16 +40,25 @@ class Turns(NamedTuple):
 
 
 class Payments(NamedTuple):
-    """A step's rewards, result by result. `rsu` was the RV's nearest when it placed the subtask."""
+    """A step's rewards, result by result. `rsu` was the RV's nearest when it placed the subtask.
+
+    `failure` is empty unless its task's failure cut it short. Then the last one's `subtasks` also counts those that
+    were never decided, so that each subtask is paid for once.
+    """
 
     env: Indices
     rv: Indices
     rsu: Indices
     reward: NDArray[np.float64]
     ends_task: Flags
+    failure: NDArray[np.str_]
+    subtasks: Indices
 
 
-_NO_PAYMENTS = Payments(np.arange(0), np.arange(0), np.arange(0), np.zeros(0), np.zeros(0, bool))
+_FAILURES = np.array(FAILURES)
+_NO_PAYMENTS = Payments(
+    np.arange(0), np.arange(0), np.arange(0), np.zeros(0), np.zeros(0, bool), _FAILURES[:0], np.arange(0)
+)
 
 
 class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
@@ -128,7 +138,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
     def payments(self) -> Payments:
         """Return the last step's rewards, result by result. An environment's payments sum to its reward."""
         parts = [_NO_PAYMENTS]
-        for owners, (attempts, rewards, _) in self._earned:
+        for owners, (attempts, rewards, _, _) in self._earned:
             paid = attempts["is_first"].nonzero()[0]
             parts.append(
                 Payments(
@@ -137,9 +147,19 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
                     rsu=attempts["rsu"][paid],
                     reward=rewards[paid],
                     ends_task=attempts["ends_task"][paid],
+                    failure=_FAILURES[attempts["failure"][paid]],
+                    subtasks=attempts["subtask_count"][paid],
                 )
             )
         return Payments(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def decisions(self) -> list[OpenDecision | None]:
+        """Return each environment's `decision()`, or None for one that waits to reset."""
+        decisions: list[OpenDecision | None] = [None] * self.num_envs
+        for pool in self._pools:
+            for seat in _taken_seats(pool).tolist():
+                decisions[pool.owners[seat]] = pool.decision(seat)
+        return decisions
 
     def state(self) -> NDArray[np.float32]:
         """Return each environment's whole system, as [environments, rows, 13].
@@ -186,12 +206,12 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
         inputs = self._config.layout.zeros(self.num_envs)
 
         self._free_truncated_seats()
-        rewards, terminated = self._step_pools(actions, inputs)
+        rewards, failed, terminated = self._step_pools(actions, inputs)
         self._steps += 1
         truncated = (self._steps >= self._most_steps) & ~self._awaits_reset
         self._cut_short = (truncated & ~terminated).nonzero()[0]
         is_done = terminated | truncated
-        final_infos = self._final_infos(is_done, inputs, was_closed)
+        final_infos = self._final_infos(is_done, inputs, was_closed, failed)
 
         if self._resets_at_once:
             self._free_truncated_seats()
@@ -205,10 +225,16 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
         infos = self._note_masks(inputs)
         infos["was_closed"] = was_closed
         infos["_was_closed"] = np.ones(self.num_envs, bool)
+        infos["failed"] = failed
+        infos["_failed"] = np.ones(self.num_envs, bool)
         return inputs, rewards, terminated, truncated, infos | final_infos
 
-    def _step_pools(self, actions: Indices, inputs: Inputs) -> tuple[NDArray[np.float64], Flags]:
-        """Carry out open actions, and write the next decisions into `inputs`. Return the rewards, and who has ended."""
+    def _step_pools(self, actions: Indices, inputs: Inputs) -> tuple[NDArray[np.float64], Indices, Flags]:
+        """Carry out open actions, and write the next decisions into `inputs`.
+
+        Return the rewards, the numbers of tasks that failed, and who has ended.
+        """
+        failed = np.zeros(self.num_envs, np.int64)
         rewards = np.zeros(self.num_envs)
         terminated = np.zeros(self.num_envs, bool)
         self.summaries = {}
@@ -220,13 +246,14 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
             envs = pool.owners[seats]
             earnings = pool.step(seats, actions[envs], inputs)
             rewards[envs] = earnings.sums[seats]
+            failed[envs] = earnings.failed[seats]
             self._earned.append((pool.owners.copy(), earnings))
             for seat in seats[pool.deciding[seats] == NOBODY].tolist():
                 env = pool.owners.item(seat)
                 pool.owners[seat] = NOBODY
                 terminated[env] = True
                 self.summaries[env] = pool.summary(seat)
-        return rewards, terminated
+        return rewards, failed, terminated
 
     def _free_truncated_seats(self) -> None:
         """Drop the truncated episodes. They stay until their reset, so that `state()` goes with the last inputs."""
@@ -257,6 +284,15 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
     def _begin(self, envs: list[int], inputs: Inputs) -> None:
         """Begin these environments' next episodes, and write their first decisions into `inputs`."""
         self._steps[envs] = 0
+        for _ in range(MOST_EMPTY_EPISODES):
+            envs = self._begin_once(envs, inputs)
+            if not envs:
+                return
+        raise no_decision_error()
+
+    def _begin_once(self, envs: list[int], inputs: Inputs) -> list[int]:
+        """Begin them, and return the environments whose episodes ended with no decision for the agent."""
+        undecided = []
         taken: dict[Pool, list[int]] = {}
         for env in envs:
             batch, position = self._queue.take(env)
@@ -265,8 +301,12 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
             taken.setdefault(pool, []).append(seat)
         for pool, seats in taken.items():
             pool.begin(np.array(seats), inputs)
+            over = np.array(seats)[pool.deciding[seats] == NOBODY]
+            undecided += pool.owners[over].tolist()
+            pool.owners[over] = NOBODY
         if not self._config.worlds:  # A family's scenario never comes again.
             self._pools = [pool for pool in self._pools if pool.owners[0] != NOBODY]
+        return undecided
 
     def _free_seat(self, world: World) -> tuple[Pool, int]:
         """Return a pool of that world and a free seat in it. A new pool is added if all are full."""
@@ -285,7 +325,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
         self._masks[:, LOCAL_ACTION] |= self._awaits_reset
         return {"action_mask": self._masks.astype(np.int8), "_action_mask": np.ones(self.num_envs, bool)}
 
-    def _final_infos(self, is_done: Flags, inputs: Inputs, was_closed: Flags) -> Infos:
+    def _final_infos(self, is_done: Flags, inputs: Inputs, was_closed: Flags, failed: Indices) -> Infos:
         """Return the infos of the episodes that have just ended or been truncated, before any is reset."""
         infos: Infos = {}
         for env, summary in self.summaries.items():
@@ -295,6 +335,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
         last_masks = inputs["mask"].astype(np.int8) * is_done[:, None]
         final_info = infos | {"action_mask": last_masks, "_action_mask": is_done.copy()}
         final_info |= {"was_closed": was_closed & is_done, "_was_closed": is_done.copy()}
+        final_info |= {"failed": failed * is_done, "_failed": is_done.copy()}
         infos |= {"final_info": final_info, "_final_info": is_done.copy()}
         for env in is_done.nonzero()[0].tolist():
             self._add_info(infos, {"final_obs": {name: rows[env].copy() for name, rows in inputs.items()}}, env)

@@ -70,7 +70,7 @@ def task_cost(episode: Episode, at: int, figures: TaskFigures) -> float:
     missed = has_missed(figures.failure, figures.delay_s, task.deadline_s)
     default = weighted_cost(constants, figures.delay_s, figures.energy_j) + constants.miss_penalty * missed
     if failed:
-        default += _failure_penalty(episode, at)
+        default += failure_penalty(episode, at)
     ended = EndedTask(
         figures.delay_s,
         figures.energy_j,
@@ -88,7 +88,7 @@ def task_cost(episode: Episode, at: int, figures: TaskFigures) -> float:
 
 
 @rule
-def _failure_penalty(episode: Episode, at: int) -> float:
+def failure_penalty(episode: Episode, at: int) -> float:
     """Return the scenario's number, or else the cost of all the task's cycles on an idle core of its RV."""
     constants = episode.constants
     if constants.failure_penalty != LOCAL_PENALTY:

@@ -6,12 +6,14 @@ from offramp.model.action import CLOSED
 from offramp.model.episode import NOBODY, Episode
 from offramp.model.heft.plan import Plan
 from offramp.model.heft.policy import follow_plan
+from offramp.model.in_time import choose_in_time
 from offramp.model.jit import rule
-from offramp.model.observation import ACTIONS, DCOM_CODE, PLACES_CODE, WIDE_CODE, Observations, Scales
+from offramp.model.observation import ACTIONS, DCOM_CODE, PLACES_CODE, STUDY_CODE, WIDE_CODE, Observations, Scales
 from offramp.model.observation.dcom import observe_dcom
 from offramp.model.observation.per_place import observe_places
+from offramp.model.observation.study import observe_study
 from offramp.model.observation.wide import WIDE_ACTIONS, observe_wide
-from offramp.model.plain_policies import HEFT, choose_plainly
+from offramp.model.plain_policies import HEFT, IN_TIME, choose_plainly
 from offramp.model.view import View
 from offramp.model.work import RvState, Work
 
@@ -43,6 +45,8 @@ def choose_or_observe(
     """Return a plain policy's place. For any other, write its observation into that row, if any, and return CLOSED."""
     if spec.plain_rule == HEFT:
         return follow_plan(episode, work, view, plan)
+    if spec.plain_rule == IN_TIME:
+        return choose_in_time(episode, work, view)
     if spec.plain_rule != NOBODY:
         return choose_plainly(spec.plain_rule, episode, work, view)
     if spec.layout == NOBODY:
@@ -53,7 +57,12 @@ def choose_or_observe(
     elif spec.layout == PLACES_CODE:
         observe_places(episode, work, rv_state, view, spec, out.places[row], out.context[row], places)
     else:
-        observe_wide(episode, work, rv_state, view, out.options[row], out.situation[row], places)
-    for action in range(WIDE_ACTIONS if spec.layout == WIDE_CODE else ACTIONS):
+        is_study = spec.layout == STUDY_CODE
+        options = out.study_options[row] if is_study else out.options[row]
+        situation = out.study_situation[row] if is_study else out.situation[row]
+        measures = observe_wide(episode, work, rv_state, view, options, situation, places)
+        if is_study:
+            observe_study(episode, work, view, measures, options, situation, places)
+    for action in range(WIDE_ACTIONS if spec.layout >= WIDE_CODE else ACTIONS):
         out.mask[row, action] = places[action] != CLOSED
     return CLOSED

@@ -31,6 +31,7 @@ def expected_wait_and_slowdown(load: Load, jobs: int, now_s: float) -> tuple[flo
 
 
 @rule
-def shared_link_slowdown(transfers: int) -> float:
-    """Return how many times as long as alone a transfer is expected to take beside so many, on an RSU's link."""
-    return slowdown(transfers + 1, 1)
+def expected_transfer_s(link: Load, alone_s: float, now_s: float) -> float:
+    """Return the wait and the seconds of one more transfer on a link, which would take so long by itself."""
+    wait_s, slower = expected_wait_and_slowdown(link, link.jobs, now_s)
+    return wait_s + alone_s * slower if alone_s else 0.0

@@ -4,6 +4,7 @@ import math
 
 from offramp.model.action import CLOSED
 from offramp.model.episode import NOBODY, Episode
+from offramp.model.hazards import is_passed_over
 from offramp.model.jit import rule
 from offramp.model.kinds import MEC, SV, is_wired
 from offramp.model.observation.common import held_and_taken_svs
@@ -12,8 +13,8 @@ from offramp.model.randomness import random_choice
 from offramp.model.view import LOCAL_PLACE, MEC_PLACE, View, is_covered
 from offramp.model.work import Work
 
-PLAIN_POLICIES = ("local", "mec", "random", "greedy", "nearest", "scripted", "priced", "heft")
-_LOCAL, _MEC, _RANDOM, GREEDY, _NEAREST, SCRIPTED, _PRICED, HEFT = range(len(PLAIN_POLICIES))
+PLAIN_POLICIES = ("local", "mec", "random", "greedy", "nearest", "scripted", "priced", "heft", "in-time")
+_LOCAL, _MEC, _RANDOM, GREEDY, _NEAREST, SCRIPTED, _PRICED, HEFT, IN_TIME = range(len(PLAIN_POLICIES))
 
 
 @rule
@@ -28,17 +29,11 @@ def place_of(view: View, kind: int, server: int) -> int:
 
 
 @rule
-def has_room(view: View) -> bool:
-    """Return whether any open place is not full."""
-    for at in range(view.point.place_count):  # noqa: SIM110
-        if not view.places[at].is_full:
-            return True
-    return False
-
-
-@rule
 def choose_plainly(policy: int, episode: Episode, work: Work, view: View) -> int:
-    """Return one of the view's places, or CLOSED where the script names one that is not open. `heft` is not here."""
+    """Return one of the view's places, or CLOSED where the script names one that is not open.
+
+    `heft` and `in-time` look at the whole task, and have modules of their own.
+    """
     subtask = episode.subtasks[view.point.subtask]
     mec_or_local = MEC_PLACE if is_covered(view) else LOCAL_PLACE
     if policy == _LOCAL:
@@ -55,16 +50,15 @@ def choose_plainly(policy: int, episode: Episode, work: Work, view: View) -> int
         return place_of(view, subtask.scripted_kind, subtask.scripted_server)
     choice = mec_or_local
     least = math.inf
-    passes_over_full = policy != _NEAREST and has_room(view)
     held_svs = held_and_taken_svs(view)[0] if policy == _PRICED else 0
     for at in range(view.point.place_count):
         place = view.places[at]
-        if place.is_full and passes_over_full:
+        if policy != _NEAREST and is_passed_over(view, place):
             continue
         if policy == GREEDY:
             score = place.expected_cost
         elif policy == _PRICED:
-            score = priced_cost(episode, view, place, held_svs)
+            score = priced_cost(episode, work, view, place, held_svs)
         else:
             score = view.peers[place.peer].distance_m if place.kind == SV else math.inf
         if score < least:

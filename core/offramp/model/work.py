@@ -24,6 +24,7 @@ from offramp.model.tables import Small, Table, Tiny
 
 UNDECIDED, IN_FLIGHT, DONE, WITHDRAWN, SKIPPED = range(5)
 """A subtask's state. When its task fails, one that is not done is WITHDRAWN, or SKIPPED if it was never decided."""
+UNPLANNED = -1.0
 
 
 @dataclass(slots=True)
@@ -33,7 +34,8 @@ class Progress(Queued):
     It was decided nearest to the RSU `via`, and if its place is wired, the RSU `way` took its upload. In flight, its
     route goes on at the stored leg `next_leg`. `upload_s`, `fetch_s` and `download_s` are how long their links served
     its upload, its far inputs and its result, and `link_wait_s` how long those waited for the radio or their links.
-    `heft` sets its `planned_node`. It `fell_back` if it ran locally since no RSU was there for its script.
+    `heft` sets its `planned_node`, and `in-time` its `reserve_s`.
+    It `fell_back` if it ran locally since no RSU was there for its script.
 
     Of its `lost_results`, those that were not `lost_at_rsus` or `lost_at_cloud` were SVs'.
 
@@ -70,6 +72,7 @@ class Progress(Queued):
     finish_s: float = 0.0
     energy_j: float = 0.0
     server_energy_j: float = 0.0
+    reserve_s: float = UNPLANNED
 
 
 @dataclass(slots=True)
@@ -237,3 +240,4 @@ def rewind_task(episode: Episode, work: Work, at: int) -> None:
         progress.energy_j = 0.0
         progress.server_energy_j = 0.0
         progress.planned_node = NOBODY
+        progress.reserve_s = UNPLANNED

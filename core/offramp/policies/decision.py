@@ -4,12 +4,14 @@ Everything here is frozen: assigning to a field would change nothing in the run.
 times slower than plain assignments, so the describer fills a draft, and then gives that the frozen class.
 """
 
+import math
 from dataclasses import FrozenInstanceError, dataclass, field
 from typing import Any, NoReturn
 
 import numpy as np
 
 from offramp.model.randomness import random_choice
+from offramp.policies.attributes import NO_ATTRIBUTES, Attributes
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +19,7 @@ class Place:
     """A place where the subtask may run, with what the RV expects of it.
 
     `name` is `local`, `mec`, `cloud`, or the id of an SV or of another RSU. The radio link is that of its upload.
+    For an RSU or the cloud, the RV stays `coverage_s` in range of the RSU at that link's end.
     """
 
     name: str
@@ -41,6 +44,10 @@ class Place:
     run_s: float = 0.0
     return_s: float = 0.0
     stored_bytes: float = 0.0
+    is_full: bool = False
+    link_wait_s: float = 0.0
+    coverage_s: float = math.inf
+    attributes: Attributes = NO_ATTRIBUTES
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +83,8 @@ class Task:
     subtasks: tuple[Subtask, ...]
     priority: float = 0.0
     class_name: str | None = None
+    on_deadline: str = "finish"
+    attributes: Attributes = NO_ATTRIBUTES
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,13 +97,15 @@ class Vehicle:
     speed_mps: float
     cpu_hz: float
     tx_power_w: float
+    attributes: Attributes = NO_ATTRIBUTES
 
 
 @dataclass(frozen=True, slots=True)
 class Decision:
     """Where should `subtask` run?
 
-    `places` are local, MEC, other RSUs, the cloud, then SVs. `remaining` are the task's other undecided subtasks.
+    `places` are local, MEC, other RSUs, the cloud, then SVs. Where no RSU covers the RV, there are only local and SVs.
+    `remaining` are the task's other undecided subtasks.
     """
 
     places: tuple[Place, ...]
@@ -109,6 +120,7 @@ class Decision:
     inputs: tuple[Input, ...]
     other_rvs: int
     others_subtasks: int
+    radio_wait_s: float
     _scripted_kind: int = field(repr=False)
     _episode: int = field(repr=False)
     _draw: tuple[int, int] = field(repr=False)

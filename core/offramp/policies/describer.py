@@ -5,6 +5,7 @@ This is most of what a user's function costs, so each object is filled as a draf
 """
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -13,24 +14,27 @@ from offramp.model import view as places
 from offramp.model.episode import NOBODY, Episode
 from offramp.model.inputs import flow_bytes
 from offramp.model.kinds import KINDS, LOCAL, SV, Directory, is_wired
-from offramp.model.nodes import node_of_place
+from offramp.model.nodes import attributes_row, node_of_place
 from offramp.model.resource import DISCIPLINES
 from offramp.model.tables import as_record, records_of
 from offramp.model.work import UNDECIDED, Work
+from offramp.policies.attributes import NO_ATTRIBUTES, Attributes, attributes_of
 from offramp.policies.decision import Decision, Input, Place, Subtask, Task, Vehicle, draft_of
 from offramp.policies.fields import bytes_of, fields_of
 
 TaskNames = Callable[[int], tuple[str, Sequence[str]]]
 """From a task's row to its id and its subtasks' ids."""
 
-_POINT = fields_of(places.Viewpoint, "rv task subtask now_s x_m y_m speed_mps other_rvs others_subtasks place_count")
+_POINT = fields_of(
+    places.Viewpoint, "rv task subtask now_s x_m y_m speed_mps radio_wait_s other_rvs others_subtasks place_count"
+)
 _PEER = fields_of(places.Peer, "server held distance_m contact_s uploads downloads budget_left_j")
 _PLACE = fields_of(
     places.Place,
-    "kind server peer rate_bps cpu_hz cores load backlog_s run_s inputs_s return_s "
+    "kind server peer rate_bps cpu_hz cores load is_full link_wait_s backlog_s run_s inputs_s return_s "
     "expected_delay_s expected_energy_j expected_cost",
 )
-_TASK = fields_of(tables.Task, "release_s deadline_s first_subtask subtask_count priority task_class")
+_TASK = fields_of(tables.Task, "release_s deadline_s first_subtask subtask_count priority task_class drops")
 _SUBTASK = fields_of(
     tables.Subtask, "key input_bytes cycles first_edge edge_count scripted_kind output_bytes flow_count"
 )
@@ -39,6 +43,7 @@ _DecisionDraft = draft_of(Decision)
 _InputDraft = draft_of(Input)
 _PlaceDraft = draft_of(Place)
 _SubtaskDraft = draft_of(Subtask)
+_TaskDraft = draft_of(Task)
 _VehicleDraft = draft_of(Vehicle)
 
 
@@ -51,13 +56,23 @@ class _Known(NamedTuple):
     flows: dict[int, dict[int, float]]
 
 
+def _attributes_in(episode: Episode, names: tuple[str, ...], row: int) -> Attributes:
+    return attributes_of(names, episode.attributes[row].tolist()) if names else NO_ATTRIBUTES
+
+
 def _names_of(
-    episode: Episode, directory: Directory, disciplines: list[str], kind: int, row: int, nearest_rsu: int
-) -> tuple[str, str, str, str]:
-    """Return a place's name, kind, owner and discipline. The local place's row is its RV's."""
+    episode: Episode,
+    directory: Directory,
+    disciplines: list[str],
+    attributes_at: Callable[[int], Attributes],
+    kind: int,
+    row: int,
+    nearest_rsu: int,
+) -> tuple[str, str, str, str, Attributes]:
+    """Return a place's name, kind, owner, discipline and attributes. The local place's row is its RV's."""
     owner = directory.vehicle_ids[row] if kind == LOCAL else directory.server_id(kind, row)
     node = node_of_place(episode, row, kind, row)
-    return directory.place_name(kind, row, nearest_rsu), KINDS[kind].name, owner, disciplines[node]
+    return directory.place_name(kind, row, nearest_rsu), KINDS[kind].name, owner, disciplines[node], attributes_at(node)
 
 
 def _input(source: str | None, size_bytes: float, holder: str) -> Input:
@@ -81,6 +96,7 @@ class Describer:
         directory: Directory,
         task_names: TaskNames,
         class_names: Sequence[str],
+        attribute_names: Sequence[str],
     ) -> None:
         self._number = number
         self._episode = episode
@@ -96,11 +112,17 @@ class Describer:
         self._successors = episode.edges["successor"].data
         self._tasks = bytes_of(episode.tasks)
         self._subtasks = bytes_of(episode.subtasks)
+        self._first_task_attributes = attributes_row(episode, 0)
         self._view: places.View | None = None
         disciplines = [DISCIPLINES[code] for code in work.resources["discipline"].tolist()]
-        self._names_of = functools.cache(functools.partial(_names_of, episode, directory, disciplines))
+        self._attributes_at = functools.partial(_attributes_in, episode, tuple(attribute_names))
+        self._names_of = functools.cache(
+            functools.partial(_names_of, episode, directory, disciplines, self._attributes_at)
+        )
         self._constants = constants = as_record(tables.Constants, episode.constants)
         self._execution = "concurrent" if constants.concurrent else "parallel" if constants.parallel else "serial"
+        if constants.immediate:
+            self._execution = "immediate"
 
     def forget(self, task: int) -> None:
         """Forget a task whose row goes to another. It may have ended in a fallback, with no last decision."""
@@ -111,7 +133,7 @@ class Describer:
             self._view = view
             self._view_bytes = list(map(bytes_of, (view.point, view.peers, view.places)))
         point, peers, open_places = self._view_bytes
-        rv, task_row, row, time_s, x_m, y_m, speed_mps, other_rvs, others_subtasks, count = _POINT.unpack(point)
+        rv, task_row, row, time_s, x_m, y_m, speed_mps, radio_wait_s, other_rvs, others, count = _POINT.unpack(point)
         known = self._known.pop(task_row, None) or self._read_task(task_row)
         task, first, parts, flows = known
         subtask = task.subtasks[row - first]
@@ -131,7 +153,9 @@ class Describer:
             stored[holder] = stored.get(holder, 0.0) + size_bytes
         key, _, _, _, _, scripted_kind, _, _ = parts[row - first]
 
+        described = self._places(open_places[: count * _PLACE.size], peers, rv, stored)
         vehicle = _VehicleDraft()
+        vehicle.attributes = described[0].attributes
         vehicle.id = rv_id
         vehicle.x_m = x_m
         vehicle.y_m = y_m
@@ -141,7 +165,7 @@ class Describer:
         vehicle.__class__ = Vehicle
 
         decision = _DecisionDraft()
-        decision.places = self._places(open_places[: count * _PLACE.size], peers, rv, stored)
+        decision.places = described
         decision.subtask = subtask
         decision.task = task
         decision.remaining = tuple(remaining)
@@ -152,7 +176,8 @@ class Describer:
         decision.execution = self._execution
         decision.inputs = tuple(inputs)
         decision.other_rvs = other_rvs
-        decision.others_subtasks = others_subtasks
+        decision.others_subtasks = others
+        decision.radio_wait_s = radio_wait_s
         decision._scripted_kind = scripted_kind
         decision._episode = self._number
         decision._draw = key, self._attempts[row]
@@ -161,7 +186,8 @@ class Describer:
         return sealed
 
     def _places(self, rows: memoryview, peers: memoryview, rv: int, stored: dict[str, float]) -> tuple[Place, ...]:
-        nearest, _, rsu_distance_m, _, rsu_uploads, rsu_downloads, _ = _PEER.unpack_from(peers)
+        nearest_rsu = _PEER.unpack_from(peers)
+        nearest = nearest_rsu[0]
         described = []
         for fields in _PLACE.iter_unpack(rows):
             place = _PlaceDraft()
@@ -173,6 +199,8 @@ class Describer:
                 place.cpu_hz,
                 place.cores,
                 place.load,
+                place.is_full,
+                place.link_wait_s,
                 place.backlog_s,
                 place.run_s,
                 place.inputs_s,
@@ -181,7 +209,7 @@ class Describer:
                 place.expected_energy_j,
                 place.expected_cost,
             ) = fields
-            place.name, place.kind, owner, place.discipline = self._names_of(
+            place.name, place.kind, owner, place.discipline, place.attributes = self._names_of(
                 kind, rv if kind == LOCAL else server, nearest
             )
             place.server = owner
@@ -190,23 +218,26 @@ class Describer:
                 seen = _PEER.unpack_from(peers, peer * _PEER.size)
                 _, place.held, place.distance_m, place.contact_s, place.uploads, place.downloads, budget_left_j = seen
                 place.budget_left_j = budget_left_j
+                place.coverage_s = math.inf
             elif kind == LOCAL:
                 place.held = False
                 place.server = place.rate_bps = place.contact_s = place.budget_left_j = None
                 place.distance_m = 0.0
                 place.uploads = place.downloads = 0
+                place.coverage_s = math.inf
             else:
                 place.held = False
                 place.contact_s = place.budget_left_j = None
-                place.distance_m = rsu_distance_m
-                place.uploads = rsu_uploads
-                place.downloads = rsu_downloads
+                way = _PEER.unpack_from(peers, peer * _PEER.size) if peer else nearest_rsu
+                _, _, place.distance_m, place.coverage_s, place.uploads, place.downloads, _ = way
             place.__class__ = Place
             described.append(place)
         return tuple(described)
 
     def _read_task(self, row: int) -> _Known:
-        release_s, deadline_s, first, count, priority, task_class = _TASK.unpack_from(self._tasks, row * _TASK.size)
+        release_s, deadline_s, first, count, priority, task_class, drops = _TASK.unpack_from(
+            self._tasks, row * _TASK.size
+        )
         task_id, ids = self._task_names(row)
         parts = list(_SUBTASK.iter_unpack(self._subtasks[first * _SUBTASK.size : (first + count) * _SUBTASK.size]))
         before: list[list[str]] = [[] for _ in parts]
@@ -235,7 +266,17 @@ class Describer:
         for subtask in subtasks:
             subtask.__class__ = Subtask
         class_name = None if task_class == NOBODY else self._class_names[task_class]
-        return _Known(Task(task_id, release_s, deadline_s, tuple(subtasks), priority, class_name), first, parts, flows)
+        task = _TaskDraft()
+        task.id = task_id
+        task.release_s = release_s
+        task.deadline_s = deadline_s
+        task.subtasks = tuple(subtasks)
+        task.priority = priority
+        task.class_name = class_name
+        task.on_deadline = "drop" if drops else "finish"
+        task.attributes = self._attributes_at(self._first_task_attributes + row)
+        task.__class__ = Task
+        return _Known(task, first, parts, flows)
 
     def _read_flows(self, first: int, subtasks: list[Any]) -> dict[int, dict[int, float]]:
         """Return each subtask's bytes by their source, and give the drafted subtasks' edges those bytes."""

@@ -11,13 +11,15 @@ import numpy as np
 from offramp.errors import InputError
 from offramp.model.action import Action, Actions, default_actions
 from offramp.model.deciding import PolicySpec
-from offramp.model.view import MEC_PLACE
+from offramp.model.kinds import KINDS, MEC
+from offramp.model.view import LOCAL_PLACE, MEC_PLACE
 from offramp.policies.decision import Decision, Place
 from offramp.policies.notes import restore_notes, saved_notes
 from offramp.policies.policy import Indices, OpenDecisions, Policy
 from offramp.user_code import UserCode, explained, run_file
 
 DEFAULT_FUNCTION = "choose"
+_MEC = KINDS[MEC].name
 
 Chooser = Callable[[Decision], object]
 
@@ -101,8 +103,11 @@ class FunctionPolicy(Policy):
             for position, place in enumerate(decision.places):
                 if place.name == name:
                     return position
-            if name == decision.places[MEC_PLACE].server:
+            is_covered = len(decision.places) > MEC_PLACE and decision.places[MEC_PLACE].name == _MEC
+            if is_covered and name == decision.places[MEC_PLACE].server:
                 return MEC_PLACE
+            if name == _MEC:  # No RSU covers the RV, and the plain `mec` does the same.
+                return LOCAL_PLACE
             mistake = f"`{name[:200]}`, which is not open"
         else:
             mistake = f"{chosen!r:.80}, which is no place"

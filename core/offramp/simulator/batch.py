@@ -160,7 +160,10 @@ class Batch:
         return [ids[row] for row in self.states.views.points["rv"][self.playing[rows]].tolist()]
 
     def describe(self, row: int) -> Decision:
-        at = self.playing.item(row)
+        return self.describe_episode(self.playing.item(row))
+
+    def describe_episode(self, at: int) -> Decision:
+        """Return the open decision of the episode in that position."""
         if at not in self._describers:
             world = self.world
             episode = episode_at(self.episodes, at)
@@ -170,7 +173,15 @@ class Batch:
                 task = record_at(Task, episode.tasks, task_row)
                 return world.task_id(task), [world.subtask_id(task, one) for one in range(task.subtask_count)]
 
-            describer = Describer(self.numbers[at], episode, state.work, world.directory, task_names, world.class_names)
+            describer = Describer(
+                self.numbers[at],
+                episode,
+                state.work,
+                world.directory,
+                task_names,
+                world.class_names,
+                world.attribute_names,
+            )
             self._describers[at] = describer, state.rv_view
         describer, view = self._describers[at]
         return describer.describe(view)

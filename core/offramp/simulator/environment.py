@@ -18,7 +18,8 @@ class Environment:
         self._layout = layout
         self._ledger = Ledger(batch, across_episodes=True)
         batch.start(policy)
-        self._settle()
+        self._rows = np.arange(len(batch.playing))
+        self._ledger.begin(batch.playing)
 
     def inputs(self) -> Inputs:
         return actor_inputs(self.batch.observations, self._rows, self._layout)
@@ -32,8 +33,5 @@ class Environment:
     def step(self, actions: Indices) -> Table[Attempt]:
         """Play on to the next decisions. Return the attempts that came back, which the next step overwrites."""
         self.batch.commit(default_actions(self.batch.observations.place[self._rows, actions]))
-        return self._settle()
-
-    def _settle(self) -> Table[Attempt]:
         self._rows = np.arange(len(self.batch.playing))
         return self._ledger.settle(self.batch.playing)

@@ -1,12 +1,13 @@
 """Simulated annealing over all of an episode's places, with full knowledge. It finds a good schedule, not a bound.
 
 The schedule is cut wherever a slot begins with nothing under way. No choice reaches across such a cut, so each
-stretch is searched alone, and a trial replays only that stretch.
+stretch is searched alone, and a trial replays only that stretch. Background jobs do reach across, so a trial has
+those of the last few slots too, and only the whole schedule's last replay is exact.
 """
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from offramp.episodes import Episodes
 from offramp.episodes.batch import episode_at
 from offramp.model.action import CLOSED, default_action
+from offramp.model.background import background_gap_s
 from offramp.model.cost import task_cost, task_figures
 from offramp.model.episode import NOBODY, Episode
 from offramp.model.jit import kernel, rule
@@ -22,15 +24,22 @@ from offramp.model.mobility import period_at
 from offramp.model.plain_policies import GREEDY, SCRIPTED, choose_plainly, place_of
 from offramp.model.randomness import fold, uniform
 from offramp.model.tables import Key, child_rows
-from offramp.model.view import MEC_PLACE, NEAREST_RSU, View
+from offramp.model.view import LOCAL_PLACE, MEC_PLACE, NEAREST_RSU, View, is_covered
 from offramp.policies.policy import PlainPolicy
 from offramp.results import Outcome
+from offramp.simulator.agenda import schedule_arrival
 from offramp.simulator.batch import Batch
 from offramp.simulator.events import advance, begin, commit
 from offramp.simulator.state import State, States, state_at
 
 # The first temperature, as a share of a subtask's mean cost. It falls to zero.
 _HEAT = 0.5
+# A rule's cost may have any sign and offset, and a failure's any size. Then a small move's effect stands for a
+# subtask's cost. It is tracked by these factors, which come to rest where a quarter of the moves do less.
+_SMALL_MOVE_RISES = 1.03
+_SMALL_MOVE_FALLS = _SMALL_MOVE_RISES**3
+_NO_CHANGE = 1e-12
+_BACKGROUND_SLOTS = 5
 
 # The moves, each made at one subtask. SWITCH sends it elsewhere, and SWITCH_OVER its RV's later ones too.
 # HAND_ON offers its SV to every RV afresh: leases make single switches too small a step.
@@ -44,6 +53,22 @@ _MOST_DELAY_OVER_MEC = 2.5
 _ROW, _MOVE, _PLACE, _ACCEPTANCE, _FIRST_RV = range(5)
 
 Rows = NDArray[np.int64]
+Times = NDArray[np.float64]
+
+
+class _Stretch(NamedTuple):
+    """Its tasks and their subtasks' rows. The next one begins at `until_s`.
+
+    Its background jobs are those from `from_s` on. The last fields have each computer's first, and when that arrives.
+    """
+
+    tasks: Rows
+    rows: Rows
+    from_s: float
+    until_s: float
+    has_failures: bool
+    background_numbers: Rows
+    background_s: Times
 
 
 def improve(start: Outcome, replays: int) -> Outcome:
@@ -59,18 +84,26 @@ def improve(start: Outcome, replays: int) -> Outcome:
     kept = np.zeros((len(plan), 2), np.int64)
     best = np.zeros_like(kept)
 
-    def search(numbers: Rows, until_s: float, trials: int) -> None:
+    def search(numbers: Rows, from_s: float, until_s: float, trials: int, background: tuple[Rows, Times]) -> None:
         _keep_to(episode, numbers)
         tasks = start.tasks[numbers]
         rows = child_rows(tasks["first_subtask"], tasks["subtask_count"])
-        _anneal(batch.episodes, batch.states, numbers, rows, until_s, trials, kept, best)
+        has_failures = bool(start.failure[numbers].any())
+        stretch = _Stretch(numbers, rows, from_s, until_s, has_failures, *background)
+        _anneal(batch.episodes, batch.states, stretch, trials, kept, best)
 
+    background = _before_any_job(episode)
     for tasks, until_s in _stretches(start):
-        search(tasks, until_s, replays)
-    search(np.arange(len(start.tasks)), math.inf, 0)
+        from_s = start.tasks["release_s"][tasks].min() - _BACKGROUND_SLOTS * episode.constants.slot_s
+        search(tasks, from_s, until_s, replays, background)
+    search(np.arange(len(start.tasks)), 0.0, math.inf, 0, _before_any_job(episode))
     found = batch.outcome(0)
     # A plan has one place for a subtask, so it may not replay a start in which results were lost.
     return found if found.ended.all() and found.cost.sum() < start.cost.sum() else start
+
+
+def _before_any_job(episode: Episode) -> tuple[Rows, Times]:
+    return np.full(len(episode.background), NOBODY), np.zeros(len(episode.background))
 
 
 def _stretches(start: Outcome) -> Iterator[tuple[Rows, float]]:
@@ -78,7 +111,8 @@ def _stretches(start: Outcome) -> Iterator[tuple[Rows, float]]:
     slot_s = start.episode.constants.slot_s
     releases_s = start.tasks["release_s"]
     by_release = np.argsort(releases_s, kind="stable")
-    busy_until_s = np.maximum.accumulate((releases_s + start.delay_s)[by_release])
+    ends_s = np.maximum.reduceat(start.progress["finish_s"], start.tasks["first_subtask"])
+    busy_until_s = np.maximum.accumulate(ends_s[by_release])
     slot_starts_s = np.array([period_at(release_s, slot_s) * slot_s for release_s in releases_s[by_release]])
     cuts = np.flatnonzero(busy_until_s[:-1] < slot_starts_s[1:]) + 1
     return zip(map(np.sort, np.split(by_release, cuts)), [*slot_starts_s[cuts], math.inf], strict=True)
@@ -104,20 +138,33 @@ def _offer(view: View, planned: int, sv: int, wants_it: bool) -> int:
     if offered == CLOSED:
         return planned
     place = view.places[offered]
+    usual = MEC_PLACE if is_covered(view) else LOCAL_PLACE
     if not wants_it and not view.peers[place.peer].held:
-        return MEC_PLACE if planned == offered else planned
-    is_worth_it = place.expected_delay_s < _MOST_DELAY_OVER_MEC * view.places[MEC_PLACE].expected_delay_s
+        return usual if planned == offered else planned
+    is_worth_it = place.expected_delay_s < _MOST_DELAY_OVER_MEC * view.places[usual].expected_delay_s
     return offered if is_worth_it else planned
 
 
 @rule
-def _replay(episode: Episode, state: State, move: int, row: int, key: Key) -> None:
+def _skip_old_background(episode: Episode, stretch: _Stretch) -> None:
+    """Move each computer's first background job on to the stretch's `from_s`, so that its trials stay short."""
+    for node in range(len(episode.background)):
+        while stretch.background_numbers[node] == NOBODY or stretch.background_s[node] < stretch.from_s:
+            stretch.background_numbers[node] += 1
+            stretch.background_s[node] += background_gap_s(episode, node, stretch.background_numbers[node])
+
+
+@rule
+def _replay(episode: Episode, state: State, stretch: _Stretch, move: int, row: int, key: Key) -> None:
     """Play the plan with one move made. Where a planned place is closed, greedy's is taken."""
     handed_on = move == _HAND_ON and episode.subtasks[row].scripted_kind == SV
     follower = NOBODY
     kind = LOCAL
     server = episode.subtasks[row].scripted_server
     begin(episode, state)
+    for node in range(len(episode.background)):
+        state.background_counts[node] = stretch.background_numbers[node]
+        schedule_arrival(state, node, stretch.background_s[node])
     while advance(episode, state):
         view = state.rv_view
         point = state.rv_view.point
@@ -143,8 +190,11 @@ def _total_cost(episode: Episode, state: State, tasks: Rows, until_s: float) -> 
     """Return the tasks' total cost, which is infinite if one reaches into the next stretch."""
     total = 0.0
     for at in tasks:
-        figures = task_figures(state.work.progress, episode.tasks[at])
-        fits = figures.ended and episode.tasks[at].release_s + figures.delay_s < until_s
+        task = episode.tasks[at]
+        figures = task_figures(state.work.progress, task)
+        fits = figures.ended
+        for row in range(task.first_subtask, task.first_subtask + task.subtask_count):
+            fits = fits and state.work.progress[row].finish_s < until_s
         total += task_cost(episode, at, figures) if fits else math.inf
     return total
 
@@ -164,20 +214,24 @@ def _follow(episode: Episode, rows: Rows, plan: Rows) -> None:
         episode.subtasks[row].scripted_server = plan[row, 1]
 
 
+@rule
+def _track_small_move(small_move: float, change: float) -> float:
+    if not _NO_CHANGE < change < math.inf:
+        return small_move
+    if not small_move:
+        return change
+    return small_move * _SMALL_MOVE_RISES if change > small_move else small_move / _SMALL_MOVE_FALLS
+
+
 @kernel
-def _anneal(
-    episodes: Episodes,
-    states: States,
-    tasks: Rows,
-    rows: Rows,
-    until_s: float,
-    replays: int,
-    kept: Rows,
-    best: Rows,
-) -> None:
-    """Leave the best plan for these rows in their `scripted_` fields."""
+def _anneal(episodes: Episodes, states: States, stretch: _Stretch, replays: int, kept: Rows, best: Rows) -> None:
+    """Leave the best plan for the stretch's rows in their `scripted_` fields."""
     episode = episode_at(episodes, 0)
     state = state_at(states, 0)
+    rows = stretch.rows
+    is_uneven = stretch.has_failures or episode.constants.task_cost_rule != 0
+    small_move = 0.0
+    _skip_old_background(episode, stretch)
     current = math.inf
     least = math.inf
     for trial in range(replays + 1):
@@ -186,9 +240,10 @@ def _anneal(
         move = _SWITCH
         if draw < _SHARE_HANDED_ON + _SHARE_SWITCHED_OVER:
             move = _HAND_ON if draw < _SHARE_HANDED_ON else _SWITCH_OVER
-        _replay(episode, state, move if trial else _NO_MOVE, rows[int(uniform(key, _ROW) * len(rows))], key)
-        total = _total_cost(episode, state, tasks, until_s)
-        heat = _HEAT * least / len(rows) * (1 - trial / (replays + 1))
+        _replay(episode, state, stretch, move if trial else _NO_MOVE, rows[int(uniform(key, _ROW) * len(rows))], key)
+        total = _total_cost(episode, state, stretch.tasks, stretch.until_s)
+        small_move = _track_small_move(small_move, abs(total - current))
+        heat = (_HEAT * small_move if is_uneven else _HEAT * least / len(rows)) * (1 - trial / (replays + 1))
         if trial == 0 or total <= current - heat * math.log(1.0 - uniform(key, _ACCEPTANCE)):
             current = total
             _note(state, rows, kept)

@@ -71,7 +71,7 @@ def _missing_actions(resolved: ResolvedScenario, name: str, policy: Policy) -> I
     places = {"cloud": "the cloud"} if resolved.scenario.cloud else {}
     if resolved.scenario.backhaul.reach and len(resolved.rsu_ids) > 1:
         places["other_rsus"] = "any RSU but the nearest"
-    if places and network and network.layout is not WIDE:
+    if places and network and network.layout.actions < WIDE.actions:
         message = (
             f"{name} cannot choose {' or '.join(places.values())}, as `greedy` can: "
             f"its `{network.layout.name}` layout has no such action, and `wide` has."

@@ -41,7 +41,7 @@ _REPLAY_PROBABILITY = 0.8
 _NOISE = 0.5
 _WEIGHT_DECAY = 0.05
 # Tasks that are meant to overlap could swamp an RV that takes them one by one.
-_OTHER_EXECUTION = {"serial": "parallel", "parallel": "serial", "concurrent": "concurrent"}
+_OTHER_EXECUTION = {"serial": "parallel", "parallel": "serial", "concurrent": "concurrent", "immediate": "immediate"}
 
 
 class _LossWeights(NamedTuple):

@@ -55,8 +55,8 @@ def transitions_of(timeline: Timeline, neighbours_share: float) -> Transitions:
     paid_steps = np.arange(num_steps).repeat([len(payments.env) for payments in timeline.payments])
     rewards = paid.reward
     if len(rewards):
-        # Every subtask is paid for once whatever is chosen, so the mean payment is only noise, and large.
-        rewards = (rewards - rewards.mean()) / (rewards.std() or 1.0)
+        # Every subtask is paid for once whatever is chosen, so a subtask's mean is only noise, and large.
+        rewards = (rewards - paid.subtasks * (rewards.sum() / paid.subtasks.sum())) / (rewards.std() or 1.0)
 
     def track_start(episode: Indices, member: Indices) -> Indices:
         """Return where a member's steps in an episode begin, if those of all members and episodes lie end to end."""

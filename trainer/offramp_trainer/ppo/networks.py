@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from offramp.env.overview import CPU, IS_DECIDING, IS_RV, IS_WIRED, UPLOADING, X, Y
-from offramp.model.observation import WIDE, Layout
+from offramp.model.observation import STUDY, WIDE, Layout
 from offramp_trainer.networks import CLOSED_SCORE
 
 _ACTOR_WIDTH = 32
@@ -45,8 +45,13 @@ class _WideActor(PlaceActor):
         return super().forward(options, situation, mask)
 
 
+class _StudyActor(PlaceActor):
+    def forward(self, study_options: Tensor, study_situation: Tensor, mask: Tensor) -> Tensor:
+        return super().forward(study_options, study_situation, mask)
+
+
 def new_actor(layout: Layout) -> PlaceActor:
-    return _WideActor(layout) if layout is WIDE else PlaceActor(layout)
+    return {WIDE.name: _WideActor, STUDY.name: _StudyActor}.get(layout.name, PlaceActor)(layout)
 
 
 class Critic(nn.Module):

@@ -20,7 +20,11 @@ FIRST_BOOKING = FIRST_CORE + MOST_PROCESSORS * MOST_CORES
 
 @dataclass(slots=True)
 class Processor(Lease):
-    """The computer of a place. Its cores that are not idle are free after `busy_s`."""
+    """The computer of a place. Its cores that are not idle are free after `busy_s`.
+
+    Its uploads and results go by the RSU at the end of the processor `way`, and wait for that one's links. A result
+    is lost if its computing ends after `contact_s`.
+    """
 
     kind: int = MEC
     node: int = NOBODY
@@ -30,6 +34,9 @@ class Processor(Lease):
     busy_s: float = 0.0
     contact_s: float = math.inf
     energy_budget_j: float = math.inf
+    way: int = 0
+    up_wait_s: float = 0.0
+    down_wait_s: float = 0.0
 
 
 @dataclass(slots=True)
@@ -44,10 +51,11 @@ class Option:
 
 @dataclass(slots=True)
 class Wire:
-    """A wire between two processors. The end of a vehicle's is at the nearest RSU."""
+    """A wire between two processors. The end of a vehicle's is at the nearest RSU. Any bytes wait `wait_s` for it."""
 
     latency_s: float
     s_per_byte: float
+    wait_s: float
 
 
 @dataclass(slots=True)

@@ -28,6 +28,7 @@ class Problem(NamedTuple):
     """A task's row, and the position of its subtask that goes first. The first two processors are local and MEC.
 
     In HEFT's paper a processor `sends_early`: each output as it is made. An RV asks for them when all are made.
+    Its radio is free after `radio_wait_s`.
     """
 
     task: int
@@ -36,6 +37,17 @@ class Problem(NamedTuple):
     now_s: float
     round_trip_s: float
     sends_early: bool
+    radio_wait_s: float = 0.0
+
+
+class _Inputs(NamedTuple):
+    """A subtask's way in. What it gets from the RV takes these steps in turn, and the rest takes `gather_s`."""
+
+    fetch_s: float
+    link_wait_s: float
+    upload_s: float
+    wire_s: float
+    gather_s: float
 
 
 class _Slot(NamedTuple):
@@ -45,6 +57,7 @@ class _Slot(NamedTuple):
     processor: int
     on_radio: int
     decided_s: float
+    held_from_s: float
     held_s: float
     on_core: int
     start_s: float
@@ -63,7 +76,7 @@ def plan_task(episode: Episode, problem: Problem, plan: Plan) -> None:
         at = subtasks[plan.order[position].index].topological
         if plan.steps[at].is_pending:
             ready_s = plan.steps[at].ready_s if episode.constants.parallel else last_s
-            best = _Slot(math.inf, LOCAL_PLACE, RADIO, 0.0, 0.0, FIRST_CORE, 0.0, 0.0)
+            best = _Slot(math.inf, LOCAL_PLACE, RADIO, 0.0, 0.0, 0.0, FIRST_CORE, 0.0, 0.0)
             for processor in range(problem.processors):
                 if plan.options[at][processor].is_open:
                     slot = _slot(episode, problem, plan, subtasks, at, processor, ready_s)
@@ -74,7 +87,7 @@ def plan_task(episode: Episode, problem: Problem, plan: Plan) -> None:
 
 @rule
 def _begin(episode: Episode, problem: Problem, plan: Plan, subtasks: Table[Subtask]) -> None:
-    plan.bookings[RADIO].end_s = 0.0
+    plan.bookings[RADIO].end_s = problem.radio_wait_s
     plan.bookings[RADIO].following = NOBODY
     for at in range(problem.processors):
         processor = plan.processors[at]
@@ -122,6 +135,7 @@ def _rank(episode: Episode, problem: Problem, plan: Plan, subtasks: Table[Subtas
             step.rank_s = max(step.rank_s, plan.steps[episode.edges[edge].successor].rank_s)
         for one in range(count):
             own_s = alone_s(subtask.input_bytes, options[one].up_bps) + _return_s(problem, plan, subtask, at, one)
+            own_s += plan.processors[one].up_wait_s if subtask.input_bytes else 0.0
             step.rank_s += (options[one].run_s + own_s) / count
             # Of an edge's bytes, the share `wired` starts on a server, and the rest on the RV.
             if is_wired(plan.processors[one].kind):
@@ -140,7 +154,14 @@ def _rank(episode: Episode, problem: Problem, plan: Plan, subtasks: Table[Subtas
 
 @rule
 def _wire_s(plan: Plan, one: int, other: int, size_bytes: float) -> float:
-    return plan.wires[one][other].latency_s + size_bytes * plan.wires[one][other].s_per_byte
+    wire = plan.wires[one][other]
+    return wire.latency_s + size_bytes * wire.s_per_byte + (wire.wait_s if size_bytes else 0.0)
+
+
+@rule
+def _download_s(plan: Plan, at: int, processor: int, size_bytes: float) -> float:
+    wait_s = plan.processors[processor].down_wait_s if size_bytes else 0.0
+    return wait_s + alone_s(size_bytes, plan.options[at][processor].down_bps)
 
 
 @rule
@@ -149,15 +170,14 @@ def _return_s(problem: Problem, plan: Plan, subtask: Subtask, at: int, processor
     if kind == LOCAL:
         return 0.0
     size_bytes = subtask.output_bytes if kind == SV else returned_bytes(subtask)
-    download_s = alone_s(size_bytes, plan.options[at][processor].down_bps)
-    return _wire_s(plan, processor, LOCAL_PLACE, size_bytes) + download_s + problem.round_trip_s
+    wire_s = _wire_s(plan, processor, plan.processors[processor].way, size_bytes)
+    return wire_s + _download_s(plan, at, processor, size_bytes) + problem.round_trip_s
 
 
 @rule
 def _move_inputs(
     episode: Episode, problem: Problem, plan: Plan, subtasks: Table[Subtask], at: int, processor: int
-) -> tuple[float, float, float]:
-    """Return how long the upload takes, how long the radio is held, and how long until the last input is there."""
+) -> _Inputs:
     subtask = subtasks[at]
     kind = plan.processors[processor].kind
     near_bytes = subtask.input_bytes
@@ -175,10 +195,12 @@ def _move_inputs(
             near_bytes += size_bytes
     upload_s = alone_s(near_bytes + far_bytes * (kind == SV), plan.options[at][processor].up_bps)
     if is_wired(kind):
-        return upload_s, upload_s, max(upload_s + _wire_s(plan, LOCAL_PLACE, processor, near_bytes), gather_s)
-    fetch_s = gather_s + alone_s(far_bytes, plan.options[at][MEC_PLACE].down_bps)
+        wait_s = plan.processors[processor].up_wait_s if near_bytes else 0.0
+        wire_s = _wire_s(plan, plan.processors[processor].way, processor, near_bytes)
+        return _Inputs(0.0, wait_s, upload_s, wire_s, gather_s)
+    fetch_s = gather_s + _download_s(plan, at, MEC_PLACE, far_bytes)
     fetch_s += problem.round_trip_s if far_bytes else 0.0
-    return upload_s, fetch_s + upload_s if kind == SV else 0.0, fetch_s + upload_s
+    return _Inputs(fetch_s, 0.0, upload_s, 0.0, 0.0)
 
 
 @rule
@@ -197,12 +219,23 @@ def _first_gap(bookings: Table[Booking], before: int, ready_s: float, length_s: 
 def _slot(
     episode: Episode, problem: Problem, plan: Plan, subtasks: Table[Subtask], at: int, where: int, ready_s: float
 ) -> _Slot:
-    """Return a subtask's earliest slot on a processor. Its cost is infinite on an SV out of range or of energy."""
+    """Return a subtask's earliest slot on a processor. Its cost is infinite out of range, or on an SV out of energy."""
     constants = episode.constants
     processor = plan.processors[where]
     run_s = plan.options[at][where].run_s
-    upload_s, held_s, moving_s = _move_inputs(episode, problem, plan, subtasks, at, where)
-    decided_s, on_radio = _first_gap(plan.bookings, RADIO, ready_s, max(held_s, _INSTANT_S))
+    inputs = _move_inputs(episode, problem, plan, subtasks, at, where)
+    sending_s = inputs.link_wait_s + inputs.upload_s
+    if constants.immediate:  # Only an upload holds the radio, or waits for it.
+        held_s = sending_s
+        held_from_s, on_radio = _first_gap(plan.bookings, RADIO, ready_s + inputs.fetch_s, held_s)
+        decided_s = ready_s
+        sent_s = held_from_s + held_s - ready_s if held_s else inputs.fetch_s
+    else:
+        sent_s = inputs.fetch_s + sending_s
+        held_s = 0.0 if processor.kind == LOCAL else sent_s
+        held_from_s, on_radio = _first_gap(plan.bookings, RADIO, ready_s, max(held_s, _INSTANT_S))
+        decided_s = held_from_s
+    moving_s = max(sent_s + inputs.wire_s, inputs.gather_s)
     start_s = math.inf
     on_core = FIRST_CORE + where * MOST_CORES
     for core in range(on_core, on_core + min(processor.cores, MOST_CORES)):
@@ -214,14 +247,16 @@ def _slot(
             break
     finish_s = start_s + run_s + _return_s(problem, plan, subtasks[at], at, where)
     what = _computation(episode, problem, plan, at, where)
-    energy_j = upload_energy_j(episode.vehicles[episode.tasks[problem.task].vehicle].tx_power_w, upload_s)
+    energy_j = upload_energy_j(episode.vehicles[episode.tasks[problem.task].vehicle].tx_power_w, inputs.upload_s)
     energy_j += compute_energy_j(constants, what) if processor.kind == LOCAL else 0.0
     weighed = weighted_cost(constants, finish_s, energy_j)
     if processor.kind == SV:
         left_j = budget_left_j(constants, processor, processor.energy_budget_j, problem.now_s + decided_s)
-        if start_s + run_s >= processor.contact_s or not budget_covers(constants, left_j, what):
+        if not budget_covers(constants, left_j, what):
             weighed = math.inf
-    return _Slot(weighed, where, on_radio, decided_s, held_s, on_core, start_s, finish_s)
+    if start_s + run_s >= processor.contact_s:
+        weighed = math.inf
+    return _Slot(weighed, where, on_radio, decided_s, held_from_s, held_s, on_core, start_s, finish_s)
 
 
 @rule
@@ -246,7 +281,7 @@ def _take(episode: Episode, problem: Problem, plan: Plan, subtask: Subtask, at: 
     plan.steps[at].finish_s = slot.finish_s
     processor = plan.processors[slot.processor]
     row = FIRST_BOOKING + 2 * at
-    _book(plan.bookings, row, slot.on_radio, slot.decided_s, slot.held_s)
+    _book(plan.bookings, row, slot.on_radio, slot.held_from_s, slot.held_s)
     _book(plan.bookings, row + 1, slot.on_core, slot.start_s, plan.options[at][slot.processor].run_s)
     _hold_back_successors(episode, plan, subtask, slot.finish_s)
     if processor.kind == SV:

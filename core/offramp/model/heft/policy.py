@@ -1,19 +1,32 @@
-"""An RV plans a task from its view, keeps to the plan, and plans again when the planned place is closed."""
+"""An RV plans a task from its view, keeps to the plan, and plans again when the planned place is closed or full."""
 
 import math
 
 from offramp.model.action import CLOSED
 from offramp.model.computing import run_s
 from offramp.model.episode import NOBODY, Episode
-from offramp.model.heft.plan import MOST_PROCESSORS, Plan
+from offramp.model.hazards import is_passed_over
+from offramp.model.heft.plan import MOST_PROCESSORS, Plan, Processor
 from offramp.model.heft.planner import Problem, plan_task
 from offramp.model.jit import rule
-from offramp.model.kinds import SV, is_wired
-from offramp.model.loads import expected_wait_and_slowdown, load_count, shared_link_slowdown, work_left_s
+from offramp.model.kinds import LOCAL, SV, is_wired
+from offramp.model.loads import expected_wait_and_slowdown, load_count, work_left_s
 from offramp.model.mobility import period_at
-from offramp.model.nodes import is_vehicle, node_of_place
+from offramp.model.nodes import downlink_resource, is_vehicle, node_of_place, uplink_resource, wire_resource
+from offramp.model.observation.common import sorting_cost
 from offramp.model.ordering import insert_sorted
-from offramp.model.view import LOCAL_PLACE, MEC_PLACE, Peer, View, rate_from_peer_bps, rate_to_peer_bps, upload_bytes
+from offramp.model.plain_policies import GREEDY, choose_plainly
+from offramp.model.view import (
+    LOCAL_PLACE,
+    MEC_PLACE,
+    NEAREST_RSU,
+    Peer,
+    View,
+    is_covered,
+    rate_from_peer_bps,
+    rate_to_peer_bps,
+    upload_bytes,
+)
 from offramp.model.wires import wire_s
 from offramp.model.work import IN_FLIGHT, UNDECIDED, Work
 
@@ -24,11 +37,21 @@ _GIGABYTE = 1e9
 
 @rule
 def follow_plan(episode: Episode, work: Work, view: View, plan: Plan) -> int:
-    """Return the planned place of the subtask that is due, after planning if it has none that is open."""
+    """Return the planned place of the subtask that is due, after planning if it has none that it may take."""
     progress = work.progress[view.point.subtask]
-    if _place_of(episode, view, progress.planned_node) == CLOSED:
+    place = _usable_place(episode, view, progress.planned_node)
+    if place == CLOSED:
         _plan(episode, work, view, plan)
-    return _place_of(episode, view, progress.planned_node)
+        place = _usable_place(episode, view, progress.planned_node)
+    if place == CLOSED:  # The RV is full, and the plan trusts no other place to return the result.
+        place = choose_plainly(GREEDY, episode, work, view)
+    return place
+
+
+@rule
+def _usable_place(episode: Episode, view: View, node: int) -> int:
+    at = _place_of(episode, view, node)
+    return CLOSED if at == CLOSED or is_passed_over(view, view.places[at]) else at
 
 
 @rule
@@ -53,11 +76,14 @@ def _plan(episode: Episode, work: Work, view: View, plan: Plan) -> None:
         plan.steps[at].is_pending = is_pending
         left_to_plan -= is_pending
     count = _list_processors(episode, work, view, plan)
-    _lay_wires(episode, plan, count)
+    _lay_wires(episode, work, plan, count, point.now_s)
     for at in range(subtasks):
         if not plan.steps[at].is_pending:
             _note_settled(episode, work, plan, count, first, at)
-    problem = Problem(point.task, point.subtask - first, count, point.now_s, point.round_trip_s, sends_early=False)
+    due = point.subtask - first
+    problem = Problem(
+        point.task, due, count, point.now_s, point.round_trip_s, sends_early=False, radio_wait_s=point.radio_wait_s
+    )
     plan_task(episode, problem, plan)
     for at in range(subtasks):
         if plan.steps[at].is_pending:
@@ -66,12 +92,18 @@ def _plan(episode: Episode, work: Work, view: View, plan: Plan) -> None:
 
 @rule
 def _list_processors(episode: Episode, work: Work, view: View, plan: Plan) -> int:
-    """List and count them: local, MEC, other open places by expected cost, then SVs for later subtasks only."""
+    """List and count them: local, MEC, other open places by expected cost, then SVs for later subtasks only.
+
+    Out of coverage, the nearest RSU keeps its position for the outputs that it may hold, and is open to no subtask.
+    """
     point = view.point
     best = plan.order[:MOST_PROCESSORS]
     count = 0
     for at in range(point.place_count):
-        count = insert_sorted(best, count, view.places[at].expected_cost if at > MEC_PLACE else -1.0, at)
+        is_first = at == LOCAL_PLACE or (at == MEC_PLACE and is_covered(view))
+        count = insert_sorted(best, count, -1.0 if is_first else sorting_cost(view.places[at]), at)
+    if not is_covered(view):
+        count = insert_sorted(best, count, -1.0, point.place_count + NEAREST_RSU)
     for at in range(point.first_sv_peer, point.peer_count):
         peer = view.peers[at]
         if count < len(best) and peer.usable and _place_of(episode, view, peer.server) == CLOSED:
@@ -83,13 +115,16 @@ def _list_processors(episode: Episode, work: Work, view: View, plan: Plan) -> in
             place = view.places[best[at].index]
             processor.kind = place.kind
             processor.node = node_of_place(episode, point.rv, place.kind, place.server)
-            peer = view.peers[max(place.peer, 0)]
+            peer = view.peers[max(place.peer, NEAREST_RSU)]
+            processor.way = at if is_wired(place.kind) and place.peer != NEAREST_RSU else LOCAL_PLACE
+            is_open = not is_passed_over(view, place)
         else:
             peer = view.peers[best[at].index - point.place_count]
-            processor.kind = SV
-            processor.node = peer.server
+            processor.kind = peer.kind
+            processor.node = node_of_place(episode, point.rv, peer.kind, peer.server)
+            processor.way = LOCAL_PLACE
         speed_hz = _note_computer(episode, work, view, plan, at, peer)
-        _list_options(episode, view, plan, at, peer, speed_hz, is_open)
+        _list_options(episode, work, view, plan, at, peer, speed_hz, is_open)
     return count
 
 
@@ -107,9 +142,10 @@ def _note_computer(episode: Episode, work: Work, view: View, plan: Plan, at: int
     processor.busy_s = work_left_s(load, now_s) / max(busy, 1)
     # Where the cores are shared, nothing waits and all is slower.
     processor.idle_cores = load.units if busy == load.units and wait_s == 0.0 else load.units - busy
+    may_lose_result = processor.kind == SV or (is_wired(processor.kind) and not episode.constants.handover)
+    processor.contact_s = peer.contact_s if may_lose_result else math.inf
     if processor.kind == SV:
         budget_j = episode.vehicles[peer.server].energy_budget_j
-        processor.contact_s = peer.contact_s
         processor.energy_budget_j = budget_j
         processor.slot = period_at(now_s, episode.constants.slot_s)
         processor.spent_j = budget_j - peer.budget_left_j
@@ -118,33 +154,51 @@ def _note_computer(episode: Episode, work: Work, view: View, plan: Plan, at: int
 
 @rule
 def _list_options(
-    episode: Episode, view: View, plan: Plan, processor: int, peer: Peer, speed_hz: float, is_open: bool
+    episode: Episode, work: Work, view: View, plan: Plan, processor: int, peer: Peer, speed_hz: float, is_open: bool
 ) -> None:
     """Fill in each pending subtask's times on a processor. Fades are known only for the one that is due."""
     point = view.point
     task = episode.tasks[view.point.task]
-    up_bps, down_bps = _rates_bps(episode, view, processor, peer, peer.mean_snr_per_w)
+    kind = plan.processors[processor].kind
+    up_slowdown, down_slowdown = _note_links(episode, work, plan.processors[processor], peer, point.now_s)
+    up_bps, down_bps = _full_rates_bps(episode, view, kind, peer, peer.mean_snr_per_w)
     for at in range(task.subtask_count):
         if plan.steps[at].is_pending:
             option = plan.options[at][processor]
             option.run_s = run_s(episode.subtasks[task.first_subtask + at].cycles, speed_hz)
-            option.is_open = True
-            option.up_bps = up_bps
-            option.down_bps = down_bps
+            option.is_open = kind == LOCAL or peer.usable
+            option.up_bps = up_bps / up_slowdown
+            option.down_bps = down_bps / down_slowdown
     due = plan.options[point.subtask - task.first_subtask][processor]
     due.is_open = is_open
-    due.up_bps, due.down_bps = _rates_bps(episode, view, processor, peer, peer.snr_per_w)
+    up_bps, down_bps = _full_rates_bps(episode, view, kind, peer, peer.snr_per_w)
+    due.up_bps = up_bps / up_slowdown
+    due.down_bps = down_bps / down_slowdown
 
 
 @rule
-def _rates_bps(episode: Episode, view: View, processor: int, peer: Peer, snr_per_w: float) -> tuple[float, float]:
-    """Return the rates up and down, beside the transfers that are in progress."""
-    if processor == LOCAL_PLACE:
+def _note_links(episode: Episode, work: Work, processor: Processor, peer: Peer, now_s: float) -> tuple[float, float]:
+    """Fill in the waits for a processor's uplink and downlink, and return how much slower each is than alone."""
+    processor.up_wait_s = 0.0
+    processor.down_wait_s = 0.0
+    if not (is_wired(processor.kind) and peer.usable):
+        return 1.0, 1.0
+    uplink = work.resources[uplink_resource(episode, peer.server)]
+    downlink = work.resources[downlink_resource(episode, peer.server)]
+    processor.up_wait_s, up_slowdown = expected_wait_and_slowdown(uplink, uplink.jobs, now_s)
+    processor.down_wait_s, down_slowdown = expected_wait_and_slowdown(downlink, downlink.jobs, now_s)
+    return up_slowdown, down_slowdown
+
+
+@rule
+def _full_rates_bps(episode: Episode, view: View, kind: int, peer: Peer, snr_per_w: float) -> tuple[float, float]:
+    """Return the rates up and down. They are infinite where nothing is sent."""
+    if kind == LOCAL or not peer.usable:
         return math.inf, math.inf
     size_bytes = upload_bytes(view, peer)
     up_bps = rate_to_peer_bps(episode, view, peer, size_bytes, episode.vehicles[view.point.rv].tx_power_w, snr_per_w)
     down_bps = rate_from_peer_bps(episode, view, peer, size_bytes, snr_per_w)
-    return up_bps / shared_link_slowdown(peer.uploads), down_bps / shared_link_slowdown(peer.downloads)
+    return up_bps, down_bps
 
 
 @rule
@@ -153,7 +207,7 @@ def _wired_end(episode: Episode, plan: Plan, at: int) -> int:
 
 
 @rule
-def _lay_wires(episode: Episode, plan: Plan, count: int) -> None:
+def _lay_wires(episode: Episode, work: Work, plan: Plan, count: int, now_s: float) -> None:
     for one in range(count):
         for other in range(count):
             wire = plan.wires[one][other]
@@ -161,6 +215,8 @@ def _lay_wires(episode: Episode, plan: Plan, count: int) -> None:
             end = _wired_end(episode, plan, other)
             wire.latency_s = wire_s(episode, start, end, 0.0)
             wire.s_per_byte = (wire_s(episode, start, end, _GIGABYTE) - wire.latency_s) / _GIGABYTE
+            load = work.resources[wire_resource(episode, start, end)]
+            wire.wait_s, _ = expected_wait_and_slowdown(load, load.jobs, now_s)
 
 
 @rule

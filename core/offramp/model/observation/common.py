@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from offramp.model.episode import Episode
 from offramp.model.jit import rule
-from offramp.model.view import NEAREST_SVS, View
+from offramp.model.view import NEAREST_SVS, Place, View
 from offramp.model.work import UNDECIDED, Work, is_ready
 
 MEC_ACTION = 0
@@ -17,7 +17,7 @@ LOCAL_ACTION = 1
 FIRST_SV_ACTION = 2
 ACTIONS = FIRST_SV_ACTION + NEAREST_SVS
 RELATIVE_COST = 0
-"""In a place's row, the least expected cost of any place over this place's. It is 1 where `greedy` goes."""
+"""In a place's row, the expected cost of `greedy`'s place over this one's, or 0 if that passes over it as full."""
 TINY_COST = 1e-30
 
 Floats = NDArray[np.float32]
@@ -25,7 +25,7 @@ PlaceOfAction = NDArray[np.int64]
 
 
 class Measures(NamedTuple):
-    """The least expected cost, and that place's delay. What the successors take from this subtask, and from others."""
+    """The cost and delay of `greedy`'s place. What the successors take from this subtask, and from others."""
 
     cost: float
     delay_s: float
@@ -49,6 +49,12 @@ def share_of(part: float, whole: float) -> float:
     if not part > 0.0:
         return 0.0
     return part / whole if part < whole else 1.0
+
+
+@rule
+def sorting_cost(place: Place) -> float:
+    """Return what places are sorted by, where a layout cannot show them all. Full ones come last."""
+    return math.inf if place.is_full else place.expected_cost
 
 
 @dataclass(slots=True)

@@ -24,10 +24,11 @@ from offramp.model.observation.common import (
     Scales,
     held_and_taken_svs,
     rest_of_task,
+    sorting_cost,
 )
 from offramp.model.ordering import insert_sorted
 from offramp.model.radio import alone_s
-from offramp.model.view import LOCAL_PLACE, MEC_PLACE, NEAREST_RSU, NEAREST_SVS, Place, View
+from offramp.model.view import LOCAL_PLACE, MEC_PLACE, NEAREST_RSU, NEAREST_SVS, Place, View, is_covered
 from offramp.model.work import RvState, Work
 
 PLACE_FEATURES = 13
@@ -58,27 +59,38 @@ def observe_places(
     place_of_action: NDArray[np.int64],
 ) -> None:
     """Write the layout. The SVs' rows are those of the eight open ones with the least expected cost, in order."""
-    least = math.inf
     best_svs = view.scratch[:NEAREST_SVS]
     count = 0
-    for at in range(view.point.place_count):
-        expected = view.places[at].expected_cost + TINY_COST
-        if at <= MEC_PLACE or at >= view.point.first_sv_place:
-            least = min(least, expected)
-        if at >= view.point.first_sv_place:
-            count = insert_sorted(best_svs, count, expected, at)
-    place_of_action[MEC_ACTION] = MEC_PLACE
+    for at in range(view.point.first_sv_place, view.point.place_count):
+        count = insert_sorted(best_svs, count, sorting_cost(view.places[at]) + TINY_COST, at)
+    place_of_action[MEC_ACTION] = MEC_PLACE if is_covered(view) else CLOSED
     place_of_action[LOCAL_ACTION] = LOCAL_PLACE
     for rank in range(NEAREST_SVS):
         place_of_action[FIRST_SV_ACTION + rank] = best_svs[rank].index if rank < count else CLOSED
+    least, has_room = _least_cost(view, place_of_action)
     for action in range(ACTIONS):
         if place_of_action[action] == CLOSED:
             for feature in range(PLACE_FEATURES):
                 rows[action, feature] = 0.0
         else:
-            _observe_place(episode, view, scales, view.places[place_of_action[action]], least, rows[action])
+            place = view.places[place_of_action[action]]
+            _observe_place(episode, view, scales, place, 0.0 if place.is_full and has_room else least, rows[action])
     _observe_task(episode, work, rv_state, view, scales, context)
     _observe_surroundings(episode, view, scales, least, context)
+
+
+@rule
+def _least_cost(view: View, place_of_action: NDArray[np.int64]) -> tuple[float, bool]:
+    """Return the least expected cost of an action, and whether any has room. Full ones count only if none has."""
+    of_all = math.inf
+    with_room = math.inf
+    for action in range(ACTIONS):
+        if place_of_action[action] != CLOSED:
+            place = view.places[place_of_action[action]]
+            of_all = min(of_all, place.expected_cost + TINY_COST)
+            with_room = min(with_room, sorting_cost(place) + TINY_COST)
+    has_room = with_room < math.inf
+    return with_room if has_room else of_all, has_room
 
 
 @rule
@@ -146,6 +158,6 @@ def _observe_surroundings(episode: Episode, view: View, scales: Scales, least: f
     out[15] = _squash(view.point.place_count - view.point.first_sv_place, 2.0)
     out[16] = _squash(held, 1.0)
     out[17] = _squash(taken, 2.0)
-    out[18] = _squash(view.peers[NEAREST_RSU].uploads, 2.0)
-    out[19] = _squash(view.places[MEC_PLACE].backlog_s, _time_scale_s(scales))
+    out[18] = _squash(view.peers[NEAREST_RSU].uploads, 2.0) if is_covered(view) else 0.0
+    out[19] = _squash(view.places[MEC_PLACE].backlog_s, _time_scale_s(scales)) if is_covered(view) else 0.0
     out[20] = _squash(least, _time_scale_s(scales))

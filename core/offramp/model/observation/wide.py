@@ -8,11 +8,12 @@ from offramp.model.action import CLOSED
 from offramp.model.computing import computation, compute_energy_j, local_delay_and_energy, run_s
 from offramp.model.cost import weighted_cost
 from offramp.model.episode import Episode
+from offramp.model.hazards import has_room, is_passed_over
 from offramp.model.inputs import flow_into, gather_s
 from offramp.model.jit import rule
 from offramp.model.kinds import CLOUD, LOCAL, MEC, SV, is_wired
-from offramp.model.loads import shared_link_slowdown
-from offramp.model.nodes import node_of_place
+from offramp.model.loads import expected_transfer_s
+from offramp.model.nodes import downlink_resource, node_of_place, uplink_resource
 from offramp.model.observation.common import (
     ACTIONS,
     FIRST_SV_ACTION,
@@ -27,12 +28,13 @@ from offramp.model.observation.common import (
     held_and_taken_svs,
     rest_of_task,
     share_of,
+    sorting_cost,
 )
 from offramp.model.observation.foresight import observe_contest, observe_memory, observe_onward, observe_prices
 from offramp.model.ordering import insert_sorted
 from offramp.model.radio import alone_s
 from offramp.model.resource import DEADLINE, PRIORITY, SHARED
-from offramp.model.view import LOCAL_PLACE, MEC_PLACE, NEAREST_RSU, NEAREST_SVS, View, down_rate_bps
+from offramp.model.view import LOCAL_PLACE, MEC_PLACE, NEAREST_RSU, NEAREST_SVS, View, down_rate_bps, is_covered
 from offramp.model.wires import wire_s
 from offramp.model.work import UNDECIDED, RvState, Work
 
@@ -57,7 +59,8 @@ def observe_wide(
     rows: Floats,
     situation: Floats,
     place_of: PlaceOfAction,
-) -> None:
+) -> Measures:
+    """Write the layout, and return what it was measured against."""
     best = _assign_actions(episode, work, view, place_of)
     for action in range(WIDE_ACTIONS):
         for feature in range(OPTION_FEATURES):
@@ -79,10 +82,12 @@ def observe_wide(
     situation[23] = at_half(rv_state.undecided - 1 - left, 8.0)
     _observe_work(episode, view, measures, situation)
     _observe_surroundings(episode, rv_state, view, measures, situation)
-    observe_prices(episode, view, measures, rows, place_of)
-    observe_onward(episode, view, measures, rows, place_of)
+    _observe_nearest_rsu(episode, work, view, measures, situation)
+    observe_prices(episode, work, view, measures, rows, place_of)
+    observe_onward(episode, work, view, measures, rows, place_of)
     observe_contest(view, measures, rows, situation)
     observe_memory(rv_state, view, measures, situation)
+    return measures
 
 
 @rule
@@ -103,23 +108,27 @@ def _assign_actions(episode: Episode, work: Work, view: View, place_of: PlaceOfA
     """
     svs = view.scratch[:NEAREST_SVS]
     rsus = view.scratch[NEAREST_SVS : NEAREST_SVS + OTHER_RSUS]
+    passes_over_full = has_room(view)
     best = LOCAL_PLACE
     sv_count = 0
     rsu_count = 0
     keeper = CLOSED
     most_bytes = 0.0
-    place_of[MEC_ACTION] = MEC_PLACE
+    place_of[MEC_ACTION] = MEC_PLACE if is_covered(view) else CLOSED
     place_of[LOCAL_ACTION] = LOCAL_PLACE
     place_of[CLOUD_ACTION] = CLOSED
     for at in range(MEC_PLACE, view.point.place_count):
         place = view.places[at]
-        best = at if place.expected_cost < view.places[best].expected_cost else best
+        if passes_over_full and place.is_full != view.places[best].is_full:
+            best = best if place.is_full else at
+        elif place.expected_cost < view.places[best].expected_cost:
+            best = at
         if place.kind == SV:
-            sv_count = insert_sorted(svs, sv_count, place.expected_cost, at)
+            sv_count = insert_sorted(svs, sv_count, sorting_cost(place), at)
         elif place.kind == CLOUD:
             place_of[CLOUD_ACTION] = at
         elif at != MEC_PLACE:
-            rsu_count = insert_sorted(rsus, rsu_count, place.expected_cost, at)
+            rsu_count = insert_sorted(rsus, rsu_count, sorting_cost(place), at)
             stored = _stored_bytes(episode, work, view, place.server)
             if stored > most_bytes:
                 keeper = at
@@ -176,9 +185,10 @@ def _observe_option(episode: Episode, work: Work, view: View, at: int, measures:
     time_s = measures.delay_s
     input_bytes = point.near_bytes + point.far_bytes
     nearest = view.peers[NEAREST_RSU]
-    out[RELATIVE_COST] = share_of(measures.cost + TINY_COST, place.expected_cost + TINY_COST)
+    if not is_passed_over(view, place):
+        out[RELATIVE_COST] = share_of(measures.cost + TINY_COST, place.expected_cost + TINY_COST)
     out[1] = place.kind == LOCAL
-    out[2] = at == MEC_PLACE
+    out[2] = place.kind == MEC and at == MEC_PLACE
     out[3] = place.kind == MEC and at != MEC_PLACE
     out[4] = place.kind == CLOUD
     out[5] = place.kind == SV
@@ -201,7 +211,7 @@ def _observe_option(episode: Episode, work: Work, view: View, at: int, measures:
     out[25] = at_half(place.expected_delay_s, measures.time_left_s)
     out[26] = at_half(place.expected_delay_s + run_s(measures.cycles_left, place.cpu_hz), measures.time_left_s)
     if is_wired(place.kind):
-        there_s = wire_s(episode, nearest.server, place.server, point.near_bytes)
+        there_s = wire_s(episode, view.peers[place.peer].server, place.server, point.near_bytes)
         out[12] = at_half(alone_s(point.near_bytes, place.rate_bps), time_s)
         out[13] = at_half(max(there_s, gather_s(episode, view, place.server)), time_s)
         out[14] = at_half(wire_s(episode, place.server, nearest.server, measures.onward_bytes), time_s)
@@ -223,7 +233,6 @@ def _observe_option(episode: Episode, work: Work, view: View, at: int, measures:
 def _observe_work(episode: Episode, view: View, measures: Measures, out: Floats) -> None:
     task = episode.tasks[view.point.task]
     subtask = episode.subtasks[view.point.subtask]
-    nearest = view.peers[NEAREST_RSU]
     input_bytes = view.point.near_bytes + view.point.far_bytes
     time_s = measures.delay_s
     out[0] = share_of(view.point.far_bytes, input_bytes)
@@ -234,16 +243,31 @@ def _observe_work(episode: Episode, view: View, measures: Measures, out: Floats)
     out[5] = at_half(measures.onward_cycles, subtask.cycles)
     out[6] = at_half(measures.fellow_bytes, measures.onward_bytes)
     out[7] = at_half(measures.onward_bytes, input_bytes)
-    up_s = alone_s(measures.onward_bytes, nearest.rate_bps) * shared_link_slowdown(nearest.uploads)
-    down_bps = down_rate_bps(episode, view, nearest, measures.onward_bytes)
-    down_s = alone_s(measures.onward_bytes, down_bps) * shared_link_slowdown(nearest.downloads)
-    out[8] = at_half(up_s, time_s)
-    out[9] = at_half(down_s, time_s)
     out[14] = at_half(measures.cycles_left, 4 * subtask.cycles)
     out[15] = at_half(view.point.now_s - task.release_s, task.deadline_s)
     out[16] = at_half(measures.time_left_s, 10 * time_s)
     out[17] = 0.5 + 0.5 * (at_half(task.priority, 1.0) - at_half(-task.priority, 1.0))
     out[18] = at_half(episode.constants.miss_penalty, task.subtask_count * measures.cost)
+
+
+@rule
+def _observe_nearest_rsu(episode: Episode, work: Work, view: View, measures: Measures, out: Floats) -> None:
+    """Write how its links stand. Out of coverage, onward bytes take for ever, and the RV knows of no transfers."""
+    if not is_covered(view):
+        out[8] = out[9] = measures.onward_bytes > 0.0
+        out[25] = out[26] = 0.0
+        return
+    nearest = view.peers[NEAREST_RSU]
+    size_bytes = measures.onward_bytes
+    uplink = work.resources[uplink_resource(episode, nearest.server)]
+    downlink = work.resources[downlink_resource(episode, nearest.server)]
+    down_bps = down_rate_bps(episode, view, nearest, size_bytes)
+    up_s = expected_transfer_s(uplink, alone_s(size_bytes, nearest.rate_bps), view.point.now_s)
+    down_s = expected_transfer_s(downlink, alone_s(size_bytes, down_bps), view.point.now_s)
+    out[8] = at_half(up_s, measures.delay_s)
+    out[9] = at_half(down_s, measures.delay_s)
+    out[25] = at_half(nearest.uploads, 2.0)
+    out[26] = at_half(nearest.downloads, 2.0)
 
 
 @rule
@@ -256,8 +280,6 @@ def _observe_surroundings(episode: Episode, rv_state: RvState, view: View, measu
     out[21] = constants.concurrent
     out[22] = at_half(rv_state.tasks_released - rv_state.tasks_done - 1, 2.0)
     out[24] = at_half(rv_state.in_flight, 2.0)
-    out[25] = at_half(view.peers[NEAREST_RSU].uploads, 2.0)
-    out[26] = at_half(view.peers[NEAREST_RSU].downloads, 2.0)
     out[27] = at_half(point.first_sv_place - MEC_PLACE - 1, 2.0)
     out[28] = at_half(point.place_count - point.first_sv_place, 2.0)
     out[29] = at_half(held, 1.0)
