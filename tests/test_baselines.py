@@ -11,6 +11,7 @@ from offramp.episodes import World
 from offramp.episodes.batch import episode_at
 from offramp.model.heft.plan import MOST_PROCESSORS, Processor, shared_plan
 from offramp.model.heft.planner import Problem, plan_task
+from offramp.model.jit import as_compiled
 from offramp.model.tables import table_of
 from offramp.policies import load_policy
 from offramp.policies.kept import keep_policy
@@ -45,7 +46,8 @@ def planned(run_s, edges_s):
     plan.options["run_s"][:count, :processors], plan.steps["is_pending"] = times_s, True
     plan.wires["wait_s"] = 0
     plan.wires["latency_s"], plan.wires["s_per_byte"] = 0, 1 - np.eye(len(plan.wires))
-    plan_task(episode_at(world.draw([0]), 0), Problem(0, 0, processors, 0.0, 0.0, sends_early=True), plan)
+    with as_compiled():
+        plan_task(episode_at(world.draw([0]), 0), Problem(0, 0, processors, 0.0, 0.0, sends_early=True), plan)
     return plan.steps[:count]
 
 
