@@ -85,6 +85,7 @@ def test_the_wires_take_their_own_time_whatever_the_network_adds(network, networ
     # a's 0.8 Mbit go to the cloud, word of its end comes back, and then its 1.6 Mbit come.
     expected = {"wires": (0.05 + 0.008) + 0.05 + (0.05 + 0.016), "network": network_s, "computing": 0.01 + 0.02}
     expected |= {"upload": a["upload_s"], "download": b["fetch_s"], "queue": 0, "waiting": 0}
+    expected |= {"link_wait": 0, "padding": 0}
     assert summary["delay_parts_s"] == pytest.approx(expected, abs=1e-6)
     assert sum(expected.values()) == pytest.approx(summary["mean_delay_s"], abs=1e-6)
 

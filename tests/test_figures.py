@@ -106,7 +106,7 @@ def test_each_policys_bar_has_its_parts_end_to_end_for_each_class(compared, name
         assert {label.lower(): widths for label, widths in bars_of(axes).items()} == {
             part: pytest.approx([own[key][part] for own in group])
             for part in group[0][key]
-            if part not in ("waiting", "network")  # No policy has any.
+            if part not in ("waiting", "link_wait", "network", "padding")  # No policy has any.
         }
         ends = [bar.get_x() + bar.get_width() for bar in axes.containers[-1]]
         assert ends == pytest.approx([own["mean_delay_s"] if name == "time" else 1 for own in group])
@@ -177,7 +177,7 @@ def test_a_curves_band_is_students_interval_over_the_seeds():
 def test_the_suite_draws_each_scenarios_ratio_and_missed_deadlines():
     def policy(ratios, missed):
         details = {
-            name: {"deadline_miss_rate": rate, "relative_cost_ci95": [ratio - 0.1, ratio + 0.1]}
+            name: {"deadline_miss_rate": rate, "relative_cost": ratio, "relative_cost_ci95": [ratio - 0.1, ratio + 0.1]}
             for name, ratio, rate in zip(("town", "road"), ratios, missed, strict=True)
         }
         return {"details": details, "scenarios": dict(zip(details, ratios, strict=True)), "geometric_mean": 0.9}
@@ -323,7 +323,7 @@ def test_a_graphs_picture_has_its_edges_and_the_order_of_its_ranks(plotted):
 def test_a_sweeps_lines_keep_their_whole_names_however_long():
     keys = {"slots": "1", "request_vehicles.count": "10", "service_vehicles.count": "2"}
     figures = {"seed": 0, "mean_cost": 1, "deadline_miss_rate": 0, "overloaded": False, "overall_verdict": None}
-    rows = [keys | {"policy": name} | figures for name in ("_a.py", "_b.py")]
+    rows = [keys | {"policy": name, "failed": 0} | figures for name in ("_a.py", "_b.py")]
     figure = figures_of("sweep", {"rows": rows, "varied": keys, "caveats": []})["sweep"]()
     assert [text.get_text().split() for text in figure.legends[0].texts] == [
         [f"{row['policy']},", "request_vehicles.count=10,", "service_vehicles.count=2"] for row in rows

@@ -118,8 +118,10 @@ def test_a_comparisons_page_leads_with_its_finding_and_warning_and_holds_its_num
 )
 def test_a_comparisons_finding_claims_no_more_than_its_verdict(ratio, ci95, verdict, finding):
     mine = {"mean_cost": ratio, "relative_cost": ratio, "relative_cost_ci95": ci95, "verdict": verdict}
-    rows = {"greedy": {"mean_cost": 1, "deadline_miss_rate": 0}, "mine": mine | {"deadline_miss_rate": 0.25}}
-    rows |= {"hindsight": {"mean_cost": 0.5}, "local": {"mean_cost": 3}}
+    common = {"relative_cost": 1, "relative_cost_ci95": None, "cost_difference_ci95": None, "failed": 0}
+    rows = {"greedy": {"mean_cost": 1, "deadline_miss_rate": 0}, "hindsight": {"mean_cost": 0.5}}
+    rows |= {"mine": mine | {"cost_difference": ratio - 1, "deadline_miss_rate": 0.25}, "local": {"mean_cost": 3}}
+    rows = {name: common | own for name, own in rows.items()}
     result = {"reference": "greedy", "episodes": 20, "policies": rows, "differences": [], "findings": []}
     assert finding in RUN_KINDS["comparison"].narrative(result).finding
 

@@ -29,7 +29,7 @@ def judged(gaps, *, is_trained, reference="greedy"):
     for seed, gap in enumerate(gaps):
         costs = np.random.default_rng(seed).uniform(10, 100, 20)
         for name, own in (("mine", costs + gap), (reference, costs)):
-            sums = np.column_stack([np.ones(20), own, np.zeros((20, 3))])
+            sums = np.column_stack([np.ones(20), own, np.zeros((20, 3)), np.ones(20)])
             results.append(SeedResult(("1",), name, seed, is_trained and name == "mine", sums, ["tasks"]))
     return verdict_columns(results)[0]
 

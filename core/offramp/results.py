@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 Row = dict[str, Any]
 
-TASK_FIGURES = ("cost", "delay_s", "energy_j", "missed")
+TASK_FIGURES = ("cost", "delay_s", "energy_j", "missed", "failed")
 SUBTASK_FIGURES = (
     "decided_s",
     "upload_s",
@@ -109,7 +109,11 @@ class Outcome:
 
     @property
     def completed(self) -> NDArray[np.bool_]:
-        return np.asarray(self.ended & (self.failure == NO_FAILURE))
+        return np.asarray(self.ended & ~self.failed)
+
+    @property
+    def failed(self) -> NDArray[np.bool_]:
+        return np.asarray(self.failure != NO_FAILURE)
 
     @property
     def stay_s(self) -> NDArray[np.float64]:
@@ -117,7 +121,7 @@ class Outcome:
         if not self.failure.any():
             return self.delay_s
         end_s = np.maximum.reduceat(self.progress["finish_s"], self.tasks["first_subtask"])
-        return np.where(self.failure == NO_FAILURE, self.delay_s, end_s - self.tasks["release_s"])
+        return np.where(self.failed, end_s - self.tasks["release_s"], self.delay_s)
 
     @property
     def missed(self) -> NDArray[np.bool_]:

@@ -41,7 +41,7 @@ TEXT_COLUMNS = (
     "failure",
     "state",
 )
-_MAY_BE_EMPTY = ("decided_s", "joined_s", "compute_start_s", "compute_end_s", "finish_s")
+_MAY_BE_EMPTY = ("decided_s", "joined_s", "compute_start_s", "compute_end_s")
 _MOST_TASKS_AS_YAML = 500  # JSON is YAML too, and ten times as quick to write and to read.
 
 

@@ -21,7 +21,7 @@ _UNMEASURED_IN_SWEEP_ROWS = (
     *("overall_cost_difference", "overall_difference_low", "overall_difference_high", "overall_verdict"),
     *(
         f"overall_{mean}{end}"
-        for mean in ("cost", "delay_s", "energy_j", "deadline_miss_rate")
+        for mean in ("cost", "delay_s", "energy_j", "deadline_miss_rate", "completion_rate")
         for end in ("", "_low", "_high")
     ),
 )
@@ -43,7 +43,14 @@ def upgrade_summary(summary: Keys, manifest: Keys) -> None:
             _fill(summary, engine=MODEL, network_ignored=False, episodes_differ_in=None)
             for figures in summary["policies"].values():
                 _upgrade_figures(figures)
-                _fill(figures, engine=MODEL, extra_miss_rate_ci95=None, completion_rate_ci95=None)
+                _fill(figures, engine=MODEL, extra_miss_rate_ci95=None)
+                _fill(figures, completion_rate_ci95=None, extra_failure_rate_ci95=None)
+                _fill_difference(figures, summary["policies"][summary["reference"]])
+        case "suite":
+            for own in summary["policies"].values():
+                for scenario, details in own["details"].items():
+                    _fill(details, completion_rate=1.0)
+                    _fill_difference(details, summary["policies"][summary["reference"]]["details"][scenario])
         case "live":
             _upgrade_live(summary)
         case "sweep":
@@ -52,6 +59,9 @@ def upgrade_summary(summary: Keys, manifest: Keys) -> None:
                 _fill(row, cloud_share=0.0, engine=MODEL, **dict.fromkeys(_UNMEASURED_IN_SWEEP_ROWS))
                 _fill(row, **{f"failures.{reason}": 0 for reason in FAILURES[1:]})
                 _fill_completion(row)
+                for key in [key for key in row if key.startswith("classes.") and key.endswith(".finished")]:
+                    of_class = key.removesuffix("finished")
+                    _fill(row, **{f"{of_class}failed": 0, f"{of_class}completion_rate": 1.0 if row[key] else None})
         case "training":
             _fill(summary, episodes_differ_in=None)
             for validation in filter(None, (*summary["validations"], summary["best"])):
@@ -86,7 +96,7 @@ def _upgrade_figures(figures: Keys) -> None:
     _fill(figures["places"], cloud=0.0)
     _fill(figures, fallbacks=0)
     for own in (figures, *figures["classes"].values()):
-        _fill(own, ended=own["finished"], failures={})
+        _fill(own, failures={})
         _fill_completion(own)
         if own["delay_parts_s"]:
             _fill(own["delay_parts_s"], **dict.fromkeys(("link_wait", "padding"), 0.0 if own["ended"] else None))
@@ -96,7 +106,11 @@ def _upgrade_figures(figures: Keys) -> None:
 
 def _fill_completion(figures: Keys) -> None:
     """Say that no task failed, as none could."""
-    _fill(figures, failed=0, completion_rate=1.0 if figures["finished"] else None)
+    _fill(figures, ended=figures["finished"], failed=0, completion_rate=1.0 if figures["finished"] else None)
+
+
+def _fill_difference(figures: Keys, reference: Keys) -> None:
+    _fill(figures, cost_difference=figures["mean_cost"] - reference["mean_cost"], cost_difference_ci95=None)
 
 
 def _upgrade_live(summary: Keys) -> None:
@@ -112,6 +126,9 @@ def _upgrade_live(summary: Keys) -> None:
         if twin["mean_cost"] and not summary["lost"] and not summary["unfinished"]:
             gap = summary["mean_cost"] / twin["mean_cost"] - 1
     _fill(summary, gap=gap, ideal=None, network_gap=None, simulations="done", snapshot_outage_s=None)
+    for own in (summary, *summary.get("policies", {}).values()):
+        is_fair = own["gap"] is not None
+        _fill(own, cost_difference=own["mean_cost"] - own["simulated"]["mean_cost"] if is_fair else None)
     _fill(summary, rollouts=[], rollouts_not_begun=[], tasks_failed=0, first_task_failure=None)
     _fill(summary, payload_bytes=0, outputs_checked=0, outputs_wrong=0)
     _fill(summary["clock"], work_overrun=0.0, excess_delay=None)

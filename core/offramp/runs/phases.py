@@ -10,7 +10,7 @@ _SHORTEST_S = 1e-9
 
 
 class Phase(NamedTuple):
-    """`name` is upload, wire, queue, computing or download."""
+    """`name` is link (a wait for one), upload, wire, queue, computing or download."""
 
     name: str
     from_s: float
@@ -33,8 +33,12 @@ def hop_phase(is_to_rv: bool, start_s: float, end_s: float) -> Phase:
 def phases(row: Mapping[str, Any]) -> list[Phase]:
     """Return a subtask's phases that take any time: its `hops`, its time at its computer, and `wire` in between.
 
-    In a live run, a phase whose end is not known yet never ends, and is the last.
+    In a live run, a phase whose end is not known yet never ends, and is the last. If its task failed, they end there.
     """
+    if row.get("state") == "skipped":
+        return []
+    if row.get("state") == "withdrawn":
+        row = _cut_short(row)
     queue = Phase("queue", row["joined_s"], row["compute_start_s"])
     computing = Phase("computing", row["compute_start_s"], row["compute_end_s"])
     timed = [*(row.get("hops") or _hops_from_durations(row)), queue, computing]
@@ -49,7 +53,30 @@ def phases(row: Mapping[str, Any]) -> list[Phase]:
         if to_s > from_s + _SHORTEST_S:
             found.append(Phase(name, from_s, to_s))
             from_s = to_s
-    return found
+    return _with_link_waits(found, row["link_wait_s"]) if row.get("link_wait_s") else found
+
+
+def _cut_short(row: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a withdrawn subtask's times, with its task's failure for those that it never reached."""
+    failed_s = row["finish_s"]
+    names = ("joined_s", "compute_start_s", "compute_end_s")
+    return {**row, **{name: failed_s if row[name] is None else min(row[name], failed_s) for name in names}}
+
+
+def _with_link_waits(found: list[Phase], wait_s: float) -> list[Phase]:
+    """Turn so many seconds of `wire` into `link`, where a radio leg or a failure comes next.
+
+    No wire comes before an upload, so that wait is known. The rest belongs to the one leg that takes a downlink.
+    """
+    following = [phase.name for phase in found[1:]] + ["failure"]
+    parts = [[phase] for phase in found]
+    for awaited in ("upload", "download", "failure"):
+        for at, (name, from_s, to_s) in enumerate(found):
+            if name == "wire" and following[at] == awaited:
+                began_s = max(to_s - wait_s, from_s)
+                wait_s -= to_s - began_s
+                parts[at] = [Phase("wire", from_s, began_s), Phase("link", began_s, to_s)]
+    return [phase for some in parts for phase in some if phase.to_s > phase.from_s + _SHORTEST_S]
 
 
 def _hops_from_durations(row: Mapping[str, Any]) -> list[Phase]:

@@ -1,6 +1,7 @@
 """A row for each ended task, each of its subtasks and their radio legs, as in the CSV files and under `--tasks`."""
 
 import bisect
+import copy
 import itertools
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -204,10 +205,10 @@ class RowMaker:
 
 def _without_unreached(progress: Table[Progress]) -> Table[Progress]:
     """Return a copy with NaN for the times that a failed task's subtasks never reached, and no kind for the skipped."""
-    progress = progress.copy()
+    progress = copy.copy(progress)
     is_skipped = progress["state"] == SKIPPED
     progress["kind"][is_skipped] = _NO_KIND
-    for name in ("decided_s", "joined_s", "compute_start_s", "compute_end_s", "finish_s"):
+    for name in ("decided_s", "joined_s", "compute_start_s", "compute_end_s"):
         progress[name][is_skipped | np.isinf(progress[name])] = np.nan
     for name in ("link_wait_s", "upload_s", "fetch_s", "download_s"):
         progress[name][is_skipped] = 0.0

@@ -5,6 +5,7 @@ Where those overlap, they are all scaled down alike, to fit between the first on
 task's delay is at least its deadline, and what that adds to the time that it stayed is its `padding`.
 """
 
+import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,7 +53,7 @@ def _is_one_at_a_time(outcome: Outcome) -> bool:
 
 def _cut_short(progress: Table[Progress]) -> Table[Progress]:
     """Return a copy in which a withdrawn subtask's times end with its last attempt, and a skipped one took none."""
-    times = progress.copy()
+    times = copy.copy(progress)
     was_lost = times["lost"] & (times["state"] == WITHDRAWN)
     times["finish_s"][was_lost] = np.minimum(times["finish_s"], times["compute_end_s"])[was_lost]
     is_skipped = times["state"] == SKIPPED

@@ -111,7 +111,14 @@ def mean_interval(sums: dict[str, Numbers], column: str) -> Interval:
     if column == "completed":  # It is the failures that may be rare.
         failed = share_interval(sums["ended"] - sums[column], sums["ended"])
         return failed and [1 - failed[1], 1 - failed[0]]
-    return None if is_dominated(sums[column]) else interval(sums[column], sums["ended"])
+    if is_dominated(sums[column]):
+        return None
+    if (sums[column] >= 0).all():
+        return interval(sums[column], sums["ended"])
+    # A user's cost may be negative, and its rare large values may then lie on either side.
+    below = interval(sums[column], sums["ended"], zero=math.inf, least=-math.inf)
+    above = interval(sums[column], sums["ended"], zero=-math.inf, least=-math.inf)
+    return below and above and [below[0], above[1]]
 
 
 def t_quantile(samples: int) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 from offramp.summary.intervals import summary_intervals
 from offramp.summary.sums import SUMS
 from offramp_testbed.analysis.findings import findings_of
-from offramp_testbed.analysis.verdicts import PairedComparison
+from offramp_testbed.analysis.verdicts import PairedComparison, cost_ratio
 from offramp_testbed.play.comparison import REFERENCE, ComparisonResults
 
 
@@ -20,10 +20,14 @@ def summarise_comparison(results: ComparisonResults) -> dict[str, Any]:
         summary = summaries[name]
         samples = own.sums[:0] if name in paired.exact else own.sums  # One episode that is repeated is no sample.
         summary |= summary_intervals(samples, summary["place_kinds"])
+        intervals = paired.cost_intervals(name)
         summary |= {
-            "relative_cost": summary["mean_cost"] / reference_cost if reference_cost else None,
-            "relative_cost_ci95": paired.cost_intervals(name).ratio,
+            "relative_cost": cost_ratio(summary["mean_cost"], reference_cost),
+            "relative_cost_ci95": intervals.ratio,
+            "cost_difference": summary["mean_cost"] - reference_cost,
+            "cost_difference_ci95": intervals.difference,
             "extra_miss_rate_ci95": paired.extra_missed_interval(name),
+            "extra_failure_rate_ci95": paired.extra_failed_interval(name),
             "verdict": paired.verdict(name),
             "engine": own.engine,
             "worst_task": own.worst_task,

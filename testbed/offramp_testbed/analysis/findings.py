@@ -20,7 +20,7 @@ from offramp_testbed.analysis.verdicts import NEARLY_ALL_MISSED, PairedCompariso
 from offramp_testbed.play.comparison import REFERENCE, ComparisonResults
 
 _COLLAPSED_SHARE = 0.95
-_AS_GOOD = 1.02
+_AS_GOOD = 0.02
 _NOT_COLLAPSED = ("local", "mec", "greedy")
 
 
@@ -140,9 +140,9 @@ def _collapsed(summaries: Summaries, exempt: set[str]) -> Iterator[Finding]:
 def _one_place_wins(summaries: Summaries, least: float) -> Iterator[Finding]:
     for name, summary in summaries.items():
         place, share = _favourite(summary)
-        if share >= _COLLAPSED_SHARE and summary["mean_cost"] <= _AS_GOOD * least:
+        if share >= _COLLAPSED_SHARE and summary["mean_cost"] - least <= _AS_GOOD * abs(least):
             message = (
-                f"one place always wins here: nothing beats {name} by over {_AS_GOOD - 1:.0%}, and "
+                f"one place always wins here: nothing beats {name} by over {_AS_GOOD:.0%}, and "
                 f"{_gives(place, share)}. This scenario leaves little to decide."
             )
             yield {"kind": "one_place_wins", "place": place, "message": message}

@@ -1,6 +1,7 @@
 """An episode's schedules, played or from a run folder, and the part of them that a Gantt chart shows."""
 
 import contextlib
+import copy
 import functools
 import heapq
 import itertools
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple
 from offramp.episodes import World
 from offramp.episodes.batch import episode_at
 from offramp.errors import InputError
+from offramp.model.episode import Episode
 from offramp.model.mobility import period_at
 from offramp.results import Outcome, Row
 from offramp.runs.columns import as_dictionaries, as_list
@@ -20,6 +22,7 @@ from offramp.runs.folder import RunFolder
 from offramp.runs.phases import Phase, hop_phase
 from offramp.runs.rows import RowMaker
 from offramp_testbed.analysis.computers import Cores, cores_by_id
+from offramp_testbed.analysis.coverage import Span, uncovered_spans
 
 MAX_SUBTASKS_DRAWN = 5_000
 
@@ -30,13 +33,24 @@ Choice = tuple[str, Callable[[Row], bool]]
 """Some tasks in words, and the test for them."""
 
 
+Uncovered = Callable[[str, float, float], list[Span]]
+
+
+def _always_covered(vehicle: str, from_s: float, to_s: float) -> list[Span]:
+    return []
+
+
 @dataclass(frozen=True)
 class Schedule:
-    """Rows of tasks.csv and subtasks.csv, and the servers' cores where they are known. Subtasks have their `hops`."""
+    """Rows of tasks.csv and subtasks.csv, and the servers' cores where they are known. Subtasks have their `hops`.
+
+    `uncovered` gives the parts of a time in which no RSU covers the RV with that id.
+    """
 
     tasks: Sequence[Mapping[str, Any]]
     subtasks: Sequence[Mapping[str, Any]]
     cores: Mapping[str, Cores] = field(default_factory=dict)
+    uncovered: Uncovered = _always_covered
 
 
 class Source(NamedTuple):
@@ -50,25 +64,38 @@ class Source(NamedTuple):
     subtasks: Callable[[Set[str]], Iterator[Row]]
     hops: Callable[[Set[str]], Iterator[Row]]
     cores: dict[str, Cores]
+    uncovered: Uncovered
 
 
 def source_of_run(folder: RunFolder, episode: int) -> Source:
     """Return an episode from the folder of a run on the road."""
     manifest = folder.manifest()
+    cores, uncovered = _setting_in(folder, episode)
     return Source(
         name=f"{manifest.get('policy')}, {manifest['mode']}",
         tasks=functools.partial(folder.rows, folder.tasks_file, episode),
         subtasks=functools.partial(folder.rows, folder.subtasks_file, episode),
         hops=functools.partial(folder.hops, episode),
-        cores=_cores_in(folder, episode),
+        cores=cores,
+        uncovered=uncovered,
     )
 
 
-def _cores_in(folder: RunFolder, episode: int) -> dict[str, Cores]:
+def _setting_in(folder: RunFolder, episode: int) -> tuple[dict[str, Cores], Uncovered]:
     with contextlib.suppress(InputError):  # Such as a trace that has moved. The rows still stand.
         world = World(folder.resolved(), folder.manifest().get("seed", 0))
-        return cores_by_id(world, episode_at(world.draw([episode]), 0))
-    return {}
+        return _setting_of(world, episode_at(world.draw([episode]), 0))
+    return {}, _always_covered
+
+
+def _setting_of(world: World, episode: Episode) -> tuple[dict[str, Cores], Uncovered]:
+    """Return the servers' cores and the RVs' coverage. They keep none of the episode's tasks in memory."""
+    rows = world.resolved.request_ids
+    of_tasks = {
+        name: getattr(episode, name)[:0].copy() for name in ("tasks", "subtasks", "edges", "flows", "attributes")
+    }
+    road = episode._replace(rsus=copy.copy(episode.rsus), vehicles=copy.copy(episode.vehicles), **of_tasks)
+    return cores_by_id(world, episode), lambda vehicle, from_s, to_s: uncovered_spans(road, rows[vehicle], from_s, to_s)
 
 
 def source_of_outcome(name: str, outcome: Outcome) -> Source:
@@ -84,8 +111,8 @@ def source_of_outcome(name: str, outcome: Outcome) -> Source:
             if not ids.isdisjoint(as_list(piece.tasks["task"])):
                 yield from (row for row in as_dictionaries(getattr(piece, table)) if row["task"] in ids)
 
-    cores = cores_by_id(outcome.world, outcome.episode)
-    return Source(name, tasks, functools.partial(rows, "subtasks"), functools.partial(rows, "hops"), cores)
+    cores, uncovered = _setting_of(outcome.world, outcome.episode)
+    return Source(name, tasks, functools.partial(rows, "subtasks"), functools.partial(rows, "hops"), cores, uncovered)
 
 
 def part_of(
@@ -108,7 +135,7 @@ def _chosen(source: Source, choice: Choice, episode: int, most_subtasks: int) ->
     tasks = _at_most(most_subtasks, filter(keeps, source.tasks()), what)
     if not tasks:
         ids = [row["task"] for row in itertools.islice(source.tasks(), _IDS_SHOWN)]
-        known = f"its tasks are {', '.join(ids)}, …" if ids else "it has no finished task at all"
+        known = f"its tasks are {', '.join(ids)}, …" if ids else "it has no task on record at all"
         raise InputError(f"episode {episode} has nothing to draw for {what}; {known}")
     vehicles = {task["task"]: task["vehicle"] for task in tasks}
     subtasks = _at_most(most_subtasks, source.subtasks(vehicles.keys()), what)
@@ -116,7 +143,8 @@ def _chosen(source: Source, choice: Choice, episode: int, most_subtasks: int) ->
     for hop in source.hops(vehicles.keys()):
         is_to_rv = hop["receiver"] == vehicles[hop["task"]]
         hops[hop["task"], hop["subtask"]].append(hop_phase(is_to_rv, hop["start_s"], hop["end_s"]))
-    return Schedule(tasks, [row | {"hops": hops[row["task"], row["subtask"]]} for row in subtasks], source.cores)
+    subtasks = [row | {"hops": hops[row["task"], row["subtask"]]} for row in subtasks]
+    return Schedule(tasks, subtasks, source.cores, source.uncovered)
 
 
 def _at_most(count: int, rows: Iterable[Row], what: str) -> list[Row]:

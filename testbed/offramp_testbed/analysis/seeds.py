@@ -13,6 +13,7 @@ POOLED = {
     "mean_delay_s": "overall_delay_s",
     "mean_energy_j": "overall_energy_j",
     "deadline_miss_rate": "overall_deadline_miss_rate",
+    "completion_rate": "overall_completion_rate",
 }
 """The columns that have a fixed policy's figures over the episodes of all seeds, each with `_low` and `_high`."""
 

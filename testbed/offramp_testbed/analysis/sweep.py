@@ -18,7 +18,7 @@ from offramp_testbed.play.sweeps.grid import Case
 from offramp_testbed.play.sweeps.jobs import Keys, PlayJob, TrainJob
 from offramp_testbed.play.sweeps.store import Store
 
-_COMPARED_KEYS = {*MEANS, "places", "finished", "decisions", "classes"}
+_COMPARED_KEYS = {*MEANS, "places", "ended", "failures", "decisions", "classes"}
 
 
 def summarise_sweep(
@@ -69,7 +69,7 @@ def _row(case: Case[PlayJob], result: Keys, store: Store) -> Keys:
     best = (trained or {}).get("best") or {}
 
     row = {**case.point, "policy": case.policy, "seed": case.job.seed}
-    row |= flat({key: result[key] for key in (*MEANS, "places", "finished", "failed", "failures")})
+    row |= flat({key: result[key] for key in (*MEANS, "places", "ended", "finished", "failed", "failures")})
     row["cost_low"], row["cost_high"] = ci95 or (None, None)
     row["validation_cost"] = best.get("mean_cost")
     row["validation_updates"] = best.get("updates")

@@ -10,7 +10,7 @@ import numpy as np
 from offramp.summary.intervals import Numbers, mean_interval
 from offramp.summary.sums import MEANS
 from offramp_testbed.analysis.seeds import POOLED, estimate
-from offramp_testbed.analysis.verdicts import PairedComparison, clear_verdict, contains, is_exact
+from offramp_testbed.analysis.verdicts import PairedComparison, Shortfall, clear_verdict, contains, is_exact
 from offramp_testbed.play.comparison import REFERENCE
 from offramp_testbed.play.sweeps.jobs import KEPT_SUMS
 
@@ -84,8 +84,8 @@ def verdict_columns(results: Sequence[SeedResult]) -> list[dict[str, Any]]:
 
 
 def _means(sums: Numbers) -> Mapping[str, float]:
-    finished, cost, missed, *_ = sums.sum(axis=0).tolist()
-    return {"mean_cost": cost / finished, "deadline_miss_rate": missed / finished}
+    total = dict(zip(KEPT_SUMS, sums.sum(axis=0).tolist(), strict=True))
+    return {key: total[MEANS[key]] / total["ended"] for key in POOLED}
 
 
 def _over_episodes(pairs: Sequence[tuple[SeedResult, SeedResult]]) -> _Judgement:
@@ -106,8 +106,9 @@ def _over_trainings(pairs: Sequence[tuple[SeedResult, SeedResult]]) -> _Judgemen
     means = [(_means(own.sums), _means(greedy.sums)) for own, greedy in pairs]
     cost = estimate([own["mean_cost"] - greedy["mean_cost"] for own, greedy in means])
     missed = estimate([own["deadline_miss_rate"] - greedy["deadline_miss_rate"] for own, greedy in means])
-    assert cost.low is not None and cost.high is not None and missed.low is not None
+    failed = estimate([greedy["completion_rate"] - own["completion_rate"] for own, greedy in means])
+    assert cost.low is not None and cost.high is not None and missed.low is not None and failed.low is not None
     if contains([cost.low, cost.high], 0.0):
         return _Judgement(*cost, "identical" if cost.low == cost.high else "within noise")
     miss_rate = statistics.fmean(own["deadline_miss_rate"] for own, _ in means)
-    return _Judgement(*cost, clear_verdict(cost.mean, miss_rate, missed.low, pairs[0][0].varies))
+    return _Judgement(*cost, clear_verdict(cost.mean, Shortfall(miss_rate, missed.low, failed.low), pairs[0][0].varies))

@@ -1,7 +1,7 @@
 """Reaches a comparison's verdict: whether a policy is better than the reference on the episodes that both played.
 
 `PairedComparison.verdict` first asks whether the difference in cost is beyond noise. If it is, `clear_verdict` weighs
-it against the missed deadlines.
+it against the tasks that failed and the missed deadlines.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -24,13 +24,25 @@ NEARLY_ALL_MISSED = 0.9
 """A policy that misses this share of the deadlines does not do the job, however cheap it is."""
 # A cheaper policy is not called better if it surely misses the deadlines of this share of tasks more.
 _MORE_MISSED = 0.01
+FAILS_MORE = "cheaper, but fails more often"
 
 
 class CostIntervals(NamedTuple):
-    """The intervals of one policy's cost less another's, and over it. Both allow for equal costs, or neither does."""
+    """The intervals of one policy's cost less another's, and over it. Both allow for equal costs, or neither does.
+
+    The ratio has none if an episode's cost is negative.
+    """
 
     difference: Interval
     ratio: Interval
+
+
+class Shortfall(NamedTuple):
+    """A policy's share of missed deadlines, and the shares of tasks that it surely misses and fails more."""
+
+    missed: float
+    least_more_missed: float
+    least_more_failed: float
 
 
 class PairedComparison:
@@ -59,10 +71,12 @@ class PairedComparison:
         own_costs = self.sums[name]["cost"]
         other_costs = self.sums[other]["cost"]
         differ_seldom = 0 < np.count_nonzero(own_costs != other_costs) < FEWEST_THAT_COUNT
-        if differ_seldom or (name != other and (is_dominated(own_costs) or is_dominated(other_costs))):
+        ended = self.sums[name]["ended"]
+        if differ_seldom or (name != other and _few_episodes_count(own_costs, other_costs, ended)):
             return CostIntervals(None, None)
-        difference = interval(own_costs - other_costs, self.sums[name]["ended"], least=-np.inf)
-        if np.count_nonzero(other_costs) < FEWEST_EPISODES:  # There is nothing to divide by.
+        difference = interval(own_costs - other_costs, ended, least=-np.inf)
+        are_positive = all((costs >= 0).all() and costs.any() for costs in (own_costs, other_costs))
+        if not are_positive or np.count_nonzero(other_costs) < FEWEST_EPISODES:
             return CostIntervals(difference, None)
         ratio = interval(own_costs, other_costs, zero=1.0)
         if difference is None or ratio is None:
@@ -73,10 +87,16 @@ class PairedComparison:
 
     def extra_missed_interval(self, name: str) -> Interval:
         """Return the interval of its share of missed deadlines less the reference's."""
+        return self._extra_share_interval(name, self.sums[name]["missed"] - self.sums[REFERENCE]["missed"])
+
+    def extra_failed_interval(self, name: str) -> Interval:
+        """Return the interval of its share of failed tasks less the reference's."""
+        return self._extra_share_interval(name, self.sums[REFERENCE]["completed"] - self.sums[name]["completed"])
+
+    def _extra_share_interval(self, name: str, extra_tasks: Numbers) -> Interval:
         if {name, REFERENCE} <= self.exact:
             return None
-        own = self.sums[name]
-        extra = share_interval(own["missed"] - self.sums[REFERENCE]["missed"], own["ended"], least=-1.0)
+        extra = share_interval(extra_tasks, self.sums[name]["ended"], least=-1.0)
         return [0.0, 0.0] if extra and name == REFERENCE else extra
 
     def is_dominated(self, name: str) -> bool:
@@ -98,12 +118,31 @@ class PairedComparison:
         if pair["within_noise"]:
             is_identical = pair["ci95"] == [0.0, 0.0] or {name, REFERENCE} <= self.exact
             return "identical" if is_identical else "within noise"
-        miss_rate = self._means[name]["deadline_miss_rate"]
+        own = self._means[name]
+        reference = self._means[REFERENCE]
         extra_missed = self.extra_missed_interval(name)
-        least_more_missed = (
-            extra_missed[0] if extra_missed else miss_rate - self._means[REFERENCE]["deadline_miss_rate"]
+        extra_failed = self.extra_failed_interval(name)
+        shortfall = Shortfall(
+            own["deadline_miss_rate"],
+            extra_missed[0] if extra_missed else own["deadline_miss_rate"] - reference["deadline_miss_rate"],
+            extra_failed[0] if extra_failed else reference["completion_rate"] - own["completion_rate"],
         )
-        return clear_verdict(pair["difference"], miss_rate, least_more_missed, self._varies)
+        return clear_verdict(pair["difference"], shortfall, self._varies)
+
+
+def cost_ratio(cost: float, other_cost: float) -> float | None:
+    """Return one cost over another, or None unless both are positive. A user's cost need not be."""
+    return cost / other_cost if cost > 0 and other_cost > 0 else None
+
+
+def _few_episodes_count(own_costs: Numbers, other_costs: Numbers, ended: Numbers) -> bool:
+    """Return whether a few episodes dominate either cost.
+
+    A cost that is zero in most episodes counts rare events, such as failures. It is then their difference that matters.
+    """
+    if any(2 * np.count_nonzero(costs) < np.count_nonzero(ended) for costs in (own_costs, other_costs)):
+        return is_dominated(own_costs - other_costs)
+    return is_dominated(own_costs) or is_dominated(other_costs)
 
 
 def is_exact(sums: Numbers, varies: Collection[str]) -> bool:
@@ -120,11 +159,13 @@ def _stretched(ci95: list[float], value: float) -> list[float]:
     return [min(ci95[0], value), max(ci95[1], value)]
 
 
-def clear_verdict(more_cost: float, missed: float, least_more_missed: float, varies: Collection[str]) -> str:
+def clear_verdict(more_cost: float, shortfall: Shortfall, varies: Collection[str]) -> str:
     """Return the verdict on a difference in cost that is beyond noise."""
-    if more_cost < 0 and missed >= NEARLY_ALL_MISSED:
+    if more_cost < 0 and shortfall.least_more_failed > 0:
+        return FAILS_MORE
+    if more_cost < 0 and shortfall.missed >= NEARLY_ALL_MISSED:
         return "cheaper, but nearly always late"
-    if more_cost < 0 and least_more_missed > _MORE_MISSED:
+    if more_cost < 0 and shortfall.least_more_missed > _MORE_MISSED:
         return "cheaper, but late more often"
     verdict = "better" if more_cost < 0 else "worse"
     return verdict if "tasks" in varies else f"{verdict} on these tasks"

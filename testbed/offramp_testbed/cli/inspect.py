@@ -29,7 +29,8 @@ def inspect(
     plot: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE", help="Draw the tracks and RSUs, the graph or the round trips, as .png, .svg or .pdf."
+            metavar="FILE",
+            help="Draw the tracks, RSUs and ranges, the graph or the round trips, as .png, .svg or .pdf.",
         ),
     ] = None,
     overrides: options.Overrides = None,
@@ -42,7 +43,13 @@ def inspect(
         complete_from_journal(RunFolder(file))
     found = Inspection(file, overrides or (), vehicle, is_plotted=plot is not None)
     if plot:
-        from offramp_testbed.figures.inputs import draw_graph, draw_link, draw_tracks  # noqa: PLC0415
+        from offramp_testbed.figures.inputs import (  # noqa: PLC0415
+            draw_graph,
+            draw_link,
+            draw_road,
+            draw_tracks,
+            ranges_m,
+        )
 
         if found.trace:
             draw_tracks(found.trace, found.scenario, file.name, plot, vehicle)
@@ -50,8 +57,12 @@ def inspect(
             draw_graph(found.workload, plot)
         elif found.link:
             draw_link(found.link, file.name, plot)
+        elif any(ranges_m(found.scenario)):
+            draw_road(found.scenario, file.name, plot)
         else:
-            raise InputError(f"--plot draws a trace, sites, a task graph or round trips, and {file} has none of them")
+            raise InputError(
+                f"--plot draws a trace, sites, RSUs' ranges, a task graph or round trips, and {file} has none of them"
+            )
         notes.print(f"Wrote {plot}.")
     terminal.note_inputs({"idle_keys": found.facts.get("idle_keys", ())})
     options.print_result(found.facts, lambda _: print_inspection(found), as_json)

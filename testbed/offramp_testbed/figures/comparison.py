@@ -1,6 +1,7 @@
 """A comparison's main figure: how each policy differs from greedy on the same episodes, and the verdict."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from matplotlib.axes import Axes
@@ -17,7 +18,8 @@ from offramp_testbed.figures.layout import (
 )
 from offramp_testbed.figures.saving import Figure
 from offramp_testbed.figures.style import styled
-from offramp_testbed.reporting.tables import Summary, cheapest_first
+from offramp_testbed.reporting.failures import any_failed, failure_rate
+from offramp_testbed.reporting.tables import ByName, Summary, cheapest_first, has_cost_ratios
 from offramp_testbed.reporting.words import counted
 
 _NAME_CHARACTERS = 14
@@ -31,29 +33,44 @@ class _Difference(NamedTuple):
     words: str
 
 
+class _Share(NamedTuple):
+    """A share of the tasks. `interval` is the key of its paired difference's."""
+
+    title: str
+    word: str
+    of: Callable[[Summary], float]
+    interval: str
+
+
+_MISSED = _Share("missed deadlines", "missed", operator.itemgetter("deadline_miss_rate"), "extra_miss_rate_ci95")
+_FAILED = _Share("failed tasks", "failed", failure_rate, "extra_failure_rate_ci95")
+
+
 @styled
 def comparison_figure(result: Summary) -> Figure:
-    """Draw an upper panel for cost, and a lower one for missed deadlines if any were missed."""
+    """Draw a panel for cost, and below it one each for missed deadlines and failed tasks, if there were any."""
     name = result["reference"]
     policies = cheapest_first(result)
     labels = [wrapped(words, _NAME_CHARACTERS) for own, words in labels_of(policies).items() if own != name]
+    is_ratio = has_cost_ratios(policies)
+    shares = _shares_to_draw(policies)
     reference = policies.pop(name)
-    costs = [_cost(result, own) for own in policies]
+    costs = [_cost_ratio(own) if is_ratio else _cost_difference(own) for own in policies.values()]
     costs = [one._replace(words=wrapped(one.words, _VERDICT_CHARACTERS)) for one in costs]
     lines = max(len(words.splitlines()) for words in (*labels, *(one.words for one in costs)))
     heights_in = [0.3 + len(labels) * (0.1 + LINE_IN * lines)]
-    if any(own["deadline_miss_rate"] for own in (reference, *policies.values())):
+    for _ in shares:
         heights_in.append(0.3 + len(labels) * (0.07 + LINE_IN * max(len(words.splitlines()) for words in labels)))
     figure, panels = column(heights_in, 0.45 + 0.3 * len(heights_in))
     _draw(panels[0], labels, costs)
-    is_log = bool(reference["mean_cost"]) and scale_differences(panels[0], "x")
+    is_log = is_ratio and scale_differences(panels[0], "x")
     panels[0].set_title(f"mean task cost ({name}: {reference['mean_cost']:.3g})", loc="left")
     scale = "\n(logarithmic beyond ±10%)" if is_log else ""
     panels[0].set_xlabel(f"difference from {name}'s{scale}")
-    for axes in panels[1:]:
-        _draw(axes, labels, [_missed(own, reference) for own in policies.values()])
+    for axes, share in zip(panels[1:], shares, strict=True):
+        _draw(axes, labels, [_extra_share(share, own, reference) for own in policies.values()])
         axes.xaxis.set_major_formatter(as_percent("+"))
-        axes.set_title(f"missed deadlines ({name}: {reference['deadline_miss_rate']:.1%})", loc="left")
+        axes.set_title(f"{share.title} ({name}: {share.of(reference):.1%})", loc="left")
         axes.set_xlabel(f"difference from {name}'s,\nin share of all tasks")
     how = "Bars are paired 95% intervals" if any(one.ci95 for one in costs) else "There are no intervals"
     note = f"{how} over {counted(result['episodes'], 'episode')}.\nA hollow mark is within noise."
@@ -61,24 +78,32 @@ def comparison_figure(result: Summary) -> Figure:
     return figure
 
 
-def _cost(result: Summary, name: str) -> _Difference:
-    own = result["policies"][name]
-    is_clear = own["verdict"] not in NOT_CLEAR
+def _shares_to_draw(policies: ByName) -> list[_Share]:
+    """Return those that some task has. Where only failed tasks are late, one panel says it all."""
+    has_late = any(round(_MISSED.of(own) * own["ended"]) > own["failed"] for own in policies.values())
+    return [_MISSED] * has_late + [_FAILED] * any_failed(policies.values())
+
+
+def _cost_difference(own: Summary) -> _Difference:
+    more = own["cost_difference"]
     verdict = own["verdict"]
-    if own["relative_cost"] is None:  # Greedy cost nothing, so the policy's own cost is the difference.
-        return _Difference(own["mean_cost"], own["cost_ci95"], is_clear, f"{own['mean_cost']:+.3g} {verdict}")
+    return _Difference(more, own["cost_difference_ci95"], verdict not in NOT_CLEAR, f"{more:+.3g} {verdict}")
+
+
+def _cost_ratio(own: Summary) -> _Difference:
+    verdict = own["verdict"]
     share = own["relative_cost"] - 1
     ci95 = own["relative_cost_ci95"] and [end - 1 for end in own["relative_cost_ci95"]]
     decimals = 1 if abs(share) < 1 else 0
-    return _Difference(share, ci95, is_clear, f"{share:+,.{decimals}%} {verdict}")
+    return _Difference(share, ci95, verdict not in NOT_CLEAR, f"{share:+,.{decimals}%} {verdict}")
 
 
-def _missed(own: Summary, reference: Summary) -> _Difference:
-    more = own["deadline_miss_rate"] - reference["deadline_miss_rate"]
-    ci95 = own["extra_miss_rate_ci95"]
+def _extra_share(share: _Share, own: Summary, reference: Summary) -> _Difference:
+    more = share.of(own) - share.of(reference)
+    ci95 = own[share.interval]
     # With no interval there were too few episodes to tell, or the figure is exact, as the verdict then shows.
     is_clear = not ci95[0] <= 0 <= ci95[1] if ci95 else bool(more) and own["verdict"] != "within noise"
-    return _Difference(more, ci95, is_clear, f"{own['deadline_miss_rate']:.1%} missed")
+    return _Difference(more, ci95, is_clear, f"{share.of(own):.1%} {share.word}")
 
 
 def _draw(axes: Axes, labels: list[str], differences: list[_Difference]) -> None:

@@ -32,6 +32,7 @@ AXIS_LABELS = {
     "mean_delay_s": "mean task delay, s",
     "mean_energy_j": "mean task energy, J",
     "deadline_miss_rate": "missed deadlines",
+    "completion_rate": "completed tasks",
     "delay_p99_s": "p99 of task delay, s",
     "paper_delay_s": "mean task delay from its start, s",
     "paper_cost": "mean task cost (eq. 23)",
@@ -127,6 +128,10 @@ def _scale_y(axes: Axes, column: str, means: Sequence[float]) -> None:
     if column == "deadline_miss_rate":
         top = min(1.2 * most, 1.04) or 0.01
         axes.set_ylim(-0.04 * top, top)
+        axes.yaxis.set_major_formatter(as_percent())
+    elif column == "completion_rate":
+        span = min(1.2 * (1 - least), 1.04) or 0.01
+        axes.set_ylim(1 - span, 1 + 0.04 * span)
         axes.yaxis.set_major_formatter(as_percent())
     elif least > 0 and most > _WIDEST_LINEAR_RATIO * least and column != "mean_reward":
         use_log_scale(axes, "y")

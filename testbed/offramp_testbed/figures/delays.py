@@ -8,6 +8,7 @@ from offramp_testbed.figures.groups import by_class, labels_of
 from offramp_testbed.figures.layout import add_legend, as_percent, column, line_styles, wrapped
 from offramp_testbed.figures.saving import Figure
 from offramp_testbed.figures.style import styled, use_log_scale
+from offramp_testbed.reporting.failures import failure_rate
 from offramp_testbed.reporting.tables import ByName
 
 _WIDEST_LINEAR_RATIO = 10
@@ -22,6 +23,9 @@ def delays_figure(policies: ByName) -> Figure:
     groups = list(by_class(policies).items())
     groups = groups[1:] or groups
     labels = labels_of(policies)
+    for name, own in policies.items():
+        if own["failed"]:  # A curve drops at the deadline by those tasks, which must not pass for being in time.
+            labels[name] += f", {failure_rate(own):.1%} failed"
     styles = line_styles(policies)
     figure, panels = column([1.9 if len(groups) == 1 else 1.6] * len(groups), 0.4)
     keys: dict[str, Artist] = {}

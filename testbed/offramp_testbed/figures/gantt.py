@@ -16,6 +16,7 @@ from matplotlib.patches import Patch
 from offramp.model.kinds import KINDS, KINDS_BY_NAME
 from offramp.summary.percentiles import Percentiles
 from offramp.text import folder_hider
+from offramp_testbed.analysis.coverage import Span
 from offramp_testbed.analysis.schedules import Schedule
 from offramp_testbed.figures.lanes import Bar, Group, Row, groups_of
 from offramp_testbed.figures.layout import (
@@ -30,6 +31,7 @@ from offramp_testbed.figures.layout import (
 )
 from offramp_testbed.figures.saving import Figure
 from offramp_testbed.figures.style import styled
+from offramp_testbed.reporting.failures import CAUSES
 
 _PAGE_IN = 7.16
 _LANE_IN = 0.17
@@ -42,9 +44,18 @@ _LONGEST_HEADING_IN_A_COLUMN = 26
 _THINNEST_LANE_WITH_TEXT = 0.7
 _SLIVER = 0.003  # Of the time axis.
 _DARK = 1.3  # Of red, green and blue together.
+_FAILED = "#d1242f"
 _GREY = "#777777"
-_HEIGHTS = {"upload": 0.76, "wire": 0.1, "queue": 0.34, "computing": 0.76, "download": 0.76}
-_WORDS = {"upload": "uploading (pale)", "wire": "in transit", "queue": "queued", "download": "downloading"}
+_HEIGHTS = {"link": 0.34, "upload": 0.76, "wire": 0.1, "queue": 0.34, "computing": 0.76, "download": 0.76}
+_FAILURE_MARKERS = {"deadline": "X", "rejected": "s", "result_lost": "o", "out_of_range": "^"}
+_UNCOVERED: dict[str, Any] = {"facecolor": "#fbe3e0", "linewidth": 0}
+_WORDS = {
+    "link": "waiting for a link",
+    "upload": "uploading (pale)",
+    "wire": "in transit",
+    "queue": "queued",
+    "download": "downloading",
+}
 
 
 Point = tuple[float, float]
@@ -80,10 +91,15 @@ def gantt_figure(schedules: Mapping[str, Schedule], title: str) -> Figure:
 
     start_s, span_s = _time_span(tasks, subtasks)
     for axes, groups, panel_title, schedule in zip(column, panels, titles, schedules.values(), strict=True):
-        _draw_panel(axes, groups, span_s)
+        failures_s = _failure_times(schedule)
+        _draw_panel(axes, groups, failures_s, span_s)
+        _shade_uncovered(axes, groups, schedule, (start_s - 0.01 * span_s, start_s + 1.01 * span_s))
         axes.set_title(panel_title, loc="left", fontsize=7.5)
         if len(schedule.tasks) == 1:
             _draw_deadline(axes, schedule.tasks[0], start_s + span_s)
+            for failed_s in failures_s.values():
+                label = f"failed: {CAUSES[schedule.tasks[0]['failure']].label}"
+                axes.axvline(failed_s, color=_FAILED, linewidth=1.6, zorder=1.9, label=label)
     column[-1].set(xlabel="time, s", xlim=(start_s - 0.01 * span_s, start_s + 1.01 * span_s))
     column[-1].ticklabel_format(axis="x", useOffset=False)
     add_legend(figure, _legend(figure.axes))
@@ -96,6 +112,25 @@ def _time_span(tasks: Sequence[Row], subtasks: Sequence[Row]) -> tuple[float, fl
     work_s = max(max(row["finish_s"] for row in subtasks) - start_s, 1e-6)
     dues_s = (_due_s(task) - start_s for task in tasks)
     return start_s, max([work_s, *(1.02 * due_s for due_s in dues_s if due_s <= _FURTHEST_DEADLINE * work_s)])
+
+
+def _failure_times(schedule: Schedule) -> dict[str, float]:
+    """Return when each task that failed did so, by its id."""
+    return {row["task"]: row["finish_s"] for row in schedule.subtasks if row["state"] != "done"}
+
+
+def _shade_uncovered(axes: Axes, groups: list[Group], schedule: Schedule, shown_s: Span) -> None:
+    """Shade each RV's rows while no RSU covers it."""
+    spans_s = {name: schedule.uncovered(name, *shown_s) for name in {group.vehicle for group in groups} - {""}}
+    boxes = []
+    top = 0.0
+    for group in groups:
+        bottom = top + group.height
+        for from_s, to_s in spans_s.get(group.vehicle, ()):
+            boxes.append([(from_s, top), (from_s, bottom), (to_s, bottom), (to_s, top)])
+        top = bottom
+    if boxes:
+        axes.add_collection(PolyCollection(boxes, gid="uncovered", zorder=0.5, **_UNCOVERED))
 
 
 def _draw_deadline(axes: Axes, task: Row, end_s: float) -> None:
@@ -114,7 +149,8 @@ def _title(subject: str, tasks: Sequence[Row]) -> list[str]:
         task = tasks[0]
         rank = f", class {task['class']:.30}" if task["class"] else ""
         rank += f", priority {task['priority']:g}" if task["priority"] else ""
-        return [f"{subject}{rank}, cost {task['cost']:.3g}, delay {task['delay_s']:.3g} s"]
+        failed = f"; failed: {CAUSES[task['failure']].in_words}" if task["failure"] else ""
+        return [f"{subject}{rank}, cost {task['cost']:.3g}, delay {task['delay_s']:.3g} s{failed}"]
     names = sorted({task["class"] for task in tasks} - {""})[:_MOST_CLASSES_SHOWN]
     classes = (_figures(f"    {name[:30]}", [task for task in tasks if task["class"] == name]) for name in names)
     return [subject, _figures("    all tasks", tasks), *classes]
@@ -127,8 +163,10 @@ def _figures(subject: str, tasks: Sequence[Row]) -> str:
     percentiles = ", ".join(f"{name} {value:.3g}" for name, value in delays.summary().items())
     delay = f"mean delay {delays_s.mean():.3g} s ({percentiles})"
     cost = np.mean([task["cost"] for task in tasks])
-    missed = sum(task["missed"] for task in tasks)
-    return f"{subject}: mean cost {cost:.3g}, {delay}, {missed} of {len(tasks)} late"
+    failed = sum(bool(task["failure"]) for task in tasks)
+    late = sum(task["missed"] for task in tasks) - failed
+    also = f" and {failed} failed" if failed else ""
+    return f"{subject}: mean cost {cost:.3g}, {delay}, {late} of {len(tasks)} late{also}"
 
 
 class _Shapes:
@@ -139,16 +177,17 @@ class _Shapes:
         self.releases: list[Point] = []
         self.deadlines: list[Point] = []
         self.late_ends: list[Point] = []
+        self.failures = defaultdict[str, list[Point]](list)  # By cause.
 
 
-def _draw_panel(axes: Axes, groups: list[Group], span_s: float) -> None:
+def _draw_panel(axes: Axes, groups: list[Group], failures_s: Mapping[str, float], span_s: float) -> None:
     shapes = _Shapes()
     ticks = []
     top = 0.0
     for at, group in enumerate(groups):
         ticks.append(top + group.height / 2)
         axes.axhspan(top, top + group.height, color="#f4f4f4" if at % 2 else "white", zorder=0, linewidth=0)
-        _lay_out_group(axes, group, top, span_s, shapes)
+        _lay_out_group(axes, group, top, failures_s, span_s, shapes)
         top += group.height
     for (phase, kind), boxes in shapes.boxes.items():
         style = _phase_style(phase, kind)
@@ -164,11 +203,17 @@ def _draw_panel(axes: Axes, groups: list[Group], span_s: float) -> None:
         if points:
             style = {"markersize": size_pt, "markerfacecolor": face, "markeredgewidth": 0.7}
             axes.plot(*zip(*points, strict=True), marker, color="black", label=label, **style)
+    for reason, points in sorted(shapes.failures.items()):
+        style = {"color": _FAILED, "markersize": 4.5, "markeredgecolor": "white", "markeredgewidth": 0.4}
+        label = f"failed: {CAUSES[reason].label}"
+        axes.plot(*zip(*points, strict=True), _FAILURE_MARKERS[reason], label=label, **style)
     axes.set_yticks(ticks, [group.heading for group in groups])
     axes.set_ylim(top, 0)
 
 
-def _lay_out_group(axes: Axes, group: Group, top: float, span_s: float, shapes: _Shapes) -> None:
+def _lay_out_group(
+    axes: Axes, group: Group, top: float, failures_s: Mapping[str, float], span_s: float, shapes: _Shapes
+) -> None:
     """Add a group's boxes and marks to the shapes, and write on its bars."""
     lane_height = group.height / len(group.lanes)
     starts = defaultdict[str, list[Point]](list)  # Of each task's bars.
@@ -189,8 +234,11 @@ def _lay_out_group(axes: Axes, group: Group, top: float, span_s: float, shapes: 
         _, first_y = min(starts[task["task"]], default=middle)
         last_end = max(ends[task["task"]], default=middle)
         shapes.releases.append((task["release_s"], first_y))
-        shapes.deadlines.append((_due_s(task), last_end[1]))
-        if task["missed"] and ends[task["task"]]:
+        if task["failure"] != "deadline":  # Its mark would stand on the same spot.
+            shapes.deadlines.append((_due_s(task), last_end[1]))
+        if task["failure"]:
+            shapes.failures[task["failure"]].append((failures_s[task["task"]], last_end[1]))
+        elif task["missed"] and ends[task["task"]]:
             shapes.late_ends.append(last_end)
 
 
@@ -198,6 +246,7 @@ def _phase_style(phase: str, kind: str = "") -> dict[str, Any]:
     colour = KINDS_BY_NAME[kind].colour if kind else _GREY
     pale = tuple(0.7 + 0.3 * part for part in to_rgb(colour))
     styles: dict[str, dict[str, Any]] = {
+        "link": {"facecolor": "white", "edgecolor": colour, "linewidth": 0.5},
         "upload": {"facecolor": pale, "edgecolor": "white", "linewidth": 0.4},
         "wire": {"facecolor": "black"},
         "queue": {"facecolor": "#999999"},
@@ -228,6 +277,7 @@ def _legend(column: Sequence[Axes]) -> list[Artist]:
             if kind.name in drawn
         ),
         *(_key(name, words) for name, words in _WORDS.items() if name in drawn),
+        *([Patch(label="no RSU covers the RV", **_UNCOVERED)] if "uncovered" in drawn else []),
         *legend_handles(column),
     ] or [Patch(color="white", label="nothing took any time")]
 

@@ -27,11 +27,15 @@ class Bar(NamedTuple):
 
 
 class Group(NamedTuple):
-    """Some lanes under one heading. It marks the releases and the missed deadlines of its `tasks`."""
+    """Some lanes under one heading. It marks the releases, the missed deadlines and the failures of its `tasks`.
+
+    It shows when no RSU covers its `vehicle`, if it has one.
+    """
 
     heading: str
     lanes: list[list[Bar]]
     tasks: Sequence[Row] = ()
+    vehicle: str = ""
 
     @property
     def height(self) -> float:
@@ -41,13 +45,10 @@ class Group(NamedTuple):
 
 def groups_of(schedule: Schedule) -> list[Group]:
     """Return the chart's groups: one for each subtask of a single task, or else for each RV's class and each server."""
-    rows = sorted(schedule.subtasks, key=lambda row: row["decided_s"])
+    rows = sorted(schedule.subtasks, key=lambda row: math.inf if row["state"] == "skipped" else row["decided_s"])
     if len(schedule.tasks) == 1:
         bars = ((row, Bar(row["task"], row["kind"], "", phases(row))) for row in rows)
-        return [
-            Group(f"{_short(row['subtask'])}: {_short(row['server']) or 'local'}", _in_lanes([bar]))
-            for row, bar in bars
-        ]
+        return [Group(_heading_of(row), _in_lanes([bar]), vehicle=schedule.tasks[0]["vehicle"]) for row, bar in bars]
     owners = {task["task"]: (task["vehicle"], task["class"]) for task in schedule.tasks}
     tasks = defaultdict(list)
     by_owner = defaultdict(list)
@@ -65,9 +66,14 @@ def groups_of(schedule: Schedule) -> list[Group]:
     vehicles = {name: at for at, name in enumerate(dict.fromkeys(vehicle for vehicle, _ in tasks))}
     in_order = sorted(tasks, key=lambda owner: (vehicles[owner[0]], owner[1]))
     return [
-        *(Group(_name_of(owner), _in_lanes(by_owner[owner]), tasks[owner]) for owner in in_order),
+        *(Group(_name_of(owner), _in_lanes(by_owner[owner]), tasks[owner], owner[0]) for owner in in_order),
         *(_server_group(name, bars, schedule.cores.get(name)) for (_, name), bars in sorted(by_server.items())),
     ]
+
+
+def _heading_of(subtask: Row) -> str:
+    place = "skipped" if subtask["state"] == "skipped" else _short(subtask["server"]) or "local"
+    return f"{_short(subtask['subtask'])}: {place}"
 
 
 def _short(name: str) -> str:

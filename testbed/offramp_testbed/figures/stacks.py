@@ -1,6 +1,6 @@
-"""A bar of parts for each policy: where its tasks' time went, and where its subtasks went."""
+"""A bar of parts for each policy: where its tasks' time went, where its subtasks went, and why its tasks failed."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,8 @@ from offramp_testbed.figures.groups import by_class, labels_of
 from offramp_testbed.figures.layout import KIND_HATCHES, LINE_IN, SMALLEST_PT, add_legend, as_percent, column, wrapped
 from offramp_testbed.figures.saving import Figure
 from offramp_testbed.figures.style import styled
-from offramp_testbed.reporting.tables import ByName
+from offramp_testbed.reporting.failures import CAUSES, failure_rate
+from offramp_testbed.reporting.tables import ByName, Summary
 
 _NAME_CHARACTERS = 18
 _FURTHEST_FROM_MEDIAN = 3
@@ -36,13 +37,19 @@ _TIMES = {
     "network": _Part("network", "#e58fb0", "||||"),
     "padding": _Part("failed, up to the deadline", "#d55e00", "----"),
 }
+_CAUSES = {
+    "deadline": _Part(CAUSES["deadline"].label, "#e8843c", ""),
+    "rejected": _Part(CAUSES["rejected"].label, "#f0b84a", "...."),
+    "result_lost": _Part(CAUSES["result_lost"].label, "#9fd3f2", "////"),
+    "out_of_range": _Part(CAUSES["out_of_range"].label, "#e58fb0", "xxxx"),
+}
 _PLACES = {kind.name: _Part(kind.label, kind.colour, KIND_HATCHES[kind.name]) for kind in KINDS}
 
 
 @styled
 def time_figure(policies: ByName) -> Figure:
     """Draw where each policy's tasks spent their time."""
-    figure, panels = _stacks(policies, "delay_parts_s", _TIMES)
+    figure, panels = _stacks(policies, lambda own: own["delay_parts_s"], _TIMES)
     for axes, group in zip(panels, by_class(policies).values(), strict=True):
         delays_s = [own["mean_delay_s"] for own in group.values()]
         # One hopeless policy must not flatten the others. Its bar runs off the edge, and its number says how far.
@@ -50,9 +57,8 @@ def time_figure(policies: ByName) -> Figure:
         end_s = max(one for one in delays_s if one <= most_s) * (1.3 if max(delays_s) > most_s else 1.02) or 1
         axes.set_xlim(0, end_s)
         for row, delay_s in enumerate(delays_s):
-            where = (1, row), (3, 0), axes.get_yaxis_transform(), "offset points"
             arrow = "→ " if delay_s > end_s else ""
-            axes.annotate(f"{arrow}{delay_s:.3g}", *where, va="center", fontsize=SMALLEST_PT)
+            _write_beside(axes, row, f"{arrow}{delay_s:.3g}")
         axes.locator_params("x", nbins=5)
     panels[-1].set_xlabel("mean task delay, s")
     return figure
@@ -61,7 +67,7 @@ def time_figure(policies: ByName) -> Figure:
 @styled
 def places_figure(policies: ByName) -> Figure:
     """Draw each policy's share of subtasks in each kind of place."""
-    figure, panels = _stacks(policies, "places", _PLACES)
+    figure, panels = _stacks(policies, lambda own: own["places"], _PLACES)
     for axes in panels:
         axes.set_xlim(0, 1)
         axes.xaxis.set_major_formatter(as_percent())
@@ -69,8 +75,35 @@ def places_figure(policies: ByName) -> Figure:
     return figure
 
 
-def _stacks(policies: ByName, key: str, parts: Mapping[str, _Part]) -> tuple[Figure, list[Axes]]:
-    """Draw a bar of the parts under `key` for each policy, without the parts that no policy has."""
+@styled
+def failures_figure(policies: ByName) -> Figure:
+    """Draw each policy's share of tasks that failed, by cause."""
+    figure, panels = _stacks(policies, _failed_shares, _CAUSES)
+    groups = by_class(policies).values()
+    most = max(failure_rate(own) for group in groups for own in group.values())
+    for axes, group in zip(panels, groups, strict=True):
+        axes.set_xlim(0, min(1.02 * most, 1))
+        axes.xaxis.set_major_formatter(as_percent())
+        axes.locator_params("x", nbins=5)
+        for row, own in enumerate(group.values()):
+            _write_beside(axes, row, f"{failure_rate(own):.1%}")
+    panels[-1].set_xlabel("tasks that failed")
+    return figure
+
+
+def _failed_shares(own: Summary) -> dict[str, float]:
+    return {reason: own["failures"].get(reason, 0) / own["ended"] for reason in CAUSES}
+
+
+def _write_beside(axes: Axes, row: int, text: str) -> None:
+    where = (1, row), (3, 0), axes.get_yaxis_transform(), "offset points"
+    axes.annotate(text, *where, va="center", fontsize=SMALLEST_PT)
+
+
+def _stacks(
+    policies: ByName, sizes_of: Callable[[Summary], Mapping[str, float]], parts: Mapping[str, _Part]
+) -> tuple[Figure, list[Axes]]:
+    """Draw a bar of parts for each policy, without the parts that no policy has."""
     groups = by_class(policies)
     labels = {name: wrapped(words, _NAME_CHARACTERS) for name, words in labels_of(policies).items()}
     row_in = 0.09 + LINE_IN * max(len(words.splitlines()) for words in labels.values())
@@ -84,18 +117,18 @@ def _stacks(policies: ByName, key: str, parts: Mapping[str, _Part]) -> tuple[Fig
             "linewidth": 0.4,
         }
         for name, part in parts.items()
-        if any(own[key][name] for own in policies.values())
+        if any(sizes_of(own)[name] for own in policies.values())
     }
     for axes, (title, group) in zip(panels, groups.items(), strict=True):
         lefts = np.zeros(len(group))
         for name, own_style in styles.items():
-            widths = [own[key][name] for own in group.values()]
+            widths = [sizes_of(own)[name] for own in group.values()]
             axes.barh(range(len(group)), widths, 0.7, lefts, **own_style)
             lefts = lefts + widths
         axes.set_yticks(range(len(group)), [labels[name] for name in group])
         axes.set_ylim(len(group) - 0.5, -0.6)
         axes.set_title(title[:40], loc="left")
-    bars = [own[key] for group in groups.values() for own in group.values()]
+    bars = [sizes_of(own) for group in groups.values() for own in group.values()]
     seen = [name for name in styles if any(bar[name] > _SLIVER * sum(bar.values()) for bar in bars)]
     if seen:
         add_legend(figure, [Patch(**styles[name]) for name in seen])

@@ -1,10 +1,11 @@
-"""The suite's figure: each policy's cost over greedy's, and its missed deadlines, in a row for each scenario."""
+"""The suite's figure: each policy's cost against greedy's, and its missed deadlines, in a row for each scenario."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from matplotlib.ticker import FormatStrFormatter, LogLocator, MaxNLocator
 
+from offramp_testbed.analysis.suite import has_ratios
 from offramp_testbed.figures.layout import (
     COLUMN_IN,
     add_legend,
@@ -22,41 +23,45 @@ _WIDEST_EVEN_TICKS = 3
 
 @styled
 def suite_figure(result: Mapping[str, Any]) -> Figure:
-    """Draw the cost over the reference's on the left, and the missed deadlines on the right."""
+    """Draw the cost against the reference's on the left, and the missed deadlines on the right."""
     policies = dict(result["policies"])
     reference = policies.pop(result["reference"])["details"]
     labels = short_names(policies)
     styles = line_styles(policies)
     rows = range(len(reference))
+    is_ratio = has_ratios(result)
+    key = "relative_cost" if is_ratio else "cost_difference"
     figure = Figure(figsize=(COLUMN_IN, 0.6 + len(rows) * (0.12 + 0.05 * len(policies))), layout="constrained")
     costs, misses = figure.subplots(1, 2, sharey=True, width_ratios=(2, 1))
     for at, (name, policy) in enumerate(policies.items()):
         details = policy["details"].values()
         heights = [row - 0.4 + 0.8 * (at + 0.5) / len(policies) for row in rows]
         style = styles[name] | {"markersize": 3, "linestyle": ""}
-        words = f"{labels[name]}: {policy['geometric_mean']:.3f}"
-        costs.plot(list(policy["scenarios"].values()), heights, label=words, **style)
+        words = f"{labels[name]}: {policy['geometric_mean']:.3f}" if is_ratio else labels[name]
+        costs.plot([own[key] for own in details], heights, label=words, **style)
         misses.plot([own["deadline_miss_rate"] for own in details], heights, **style)
         for own, height in zip(details, heights, strict=True):
-            if own["relative_cost_ci95"]:
-                costs.plot(own["relative_cost_ci95"], [height, height], color=style["color"], linewidth=1)
-    costs.axvline(1, color="black", linewidth=1, label=f"{result['reference']}: 1")
+            if own[f"{key}_ci95"]:
+                costs.plot(own[f"{key}_ci95"], [height, height], color=style["color"], linewidth=1)
+    costs.axvline(int(is_ratio), color="black", linewidth=1, label=f"{result['reference']}: {int(is_ratio)}")
     for row, own in enumerate(reference.values()):
         misses.plot([own["deadline_miss_rate"]] * 2, [row - 0.45, row + 0.45], color="black", linewidth=1)
         if row % 2:
             for axes in (costs, misses):
                 axes.axhspan(row - 0.5, row + 0.5, color="#f0f2f4", zorder=0)
-    use_log_scale(costs, "x")
+    if is_ratio:
+        use_log_scale(costs, "x")
     low, high = costs.get_xlim()
-    is_narrow = high / low < _WIDEST_EVEN_TICKS
-    costs.xaxis.set_major_locator(MaxNLocator(4) if is_narrow else LogLocator(subs=(1, 2, 5)))
+    is_even = not is_ratio or high / low < _WIDEST_EVEN_TICKS
+    costs.xaxis.set_major_locator(MaxNLocator(4) if is_even else LogLocator(subs=(1, 2, 5)))
     costs.xaxis.set_major_formatter(FormatStrFormatter("%.3g"))
     costs.set_yticks(rows, list(reference))
-    intervals = ",\nwith 95% intervals" if next(iter(reference.values()))["relative_cost_ci95"] else ""
-    costs.set(ylim=(len(rows) - 0.5, -0.5), xlabel=f"mean cost over {result['reference']}'s{intervals}")
+    intervals = ",\nwith 95% intervals" if next(iter(reference.values()))[f"{key}_ci95"] else ""
+    how = "over" if is_ratio else "minus"
+    costs.set(ylim=(len(rows) - 0.5, -0.5), xlabel=f"mean cost {how} {result['reference']}'s{intervals}")
     misses.set(xlabel="missed\ndeadlines")
     misses.xaxis.set_major_formatter(as_percent())
-    title = f"geometric mean over suite version {result['suite_version']}"
+    title = f"{'geometric mean over ' if is_ratio else ''}suite version {result['suite_version']}"
     if not result["is_standard"]:
         title += f",\nwith --episodes {result['episodes']} --seed {result['seed']}"
     if "rules" in result:

@@ -8,6 +8,7 @@ from matplotlib.lines import Line2D
 from matplotlib.transforms import offset_copy
 
 from offramp_testbed.analysis.seeds import over_seeds
+from offramp_testbed.analysis.verdicts import FAILS_MORE
 from offramp_testbed.figures.curves import Panel, Row, draw_panel, place_along_x
 from offramp_testbed.figures.layout import (
     NOT_CLEAR,
@@ -20,7 +21,9 @@ from offramp_testbed.figures.layout import (
 )
 from offramp_testbed.figures.saving import Figure
 from offramp_testbed.figures.style import styled
+from offramp_testbed.reporting.failures import any_failed
 
+_BOXES = {"s": "cheaper, but late", "D": "cheaper, but fails more"}
 _PANEL_IN = 1.4
 _DODGE_PT = 3
 _WIDEST_DODGE_PT = 18  # Between two lines' bars at one value, and across them all.
@@ -28,10 +31,12 @@ _WIDEST_DODGE_PT = 18  # Between two lines' bars at one value, and across them a
 
 @styled
 def sweep_figure(rows: Sequence[Row], keys: Sequence[str], caveats: Sequence[str]) -> Figure:
-    """Draw cost and missed deadlines, with the verdicts between them if there are any."""
+    """Draw cost and missed deadlines, with any verdicts between them, and the completed tasks if some failed."""
     columns = ["mean_cost", "verdict", "deadline_miss_rate"]
     if not any(row["overall_verdict"] for row in rows):
         columns.remove("verdict")
+    if any_failed(rows):
+        columns.append("completion_rate")
     return _figure(rows, keys, caveats, columns)
 
 
@@ -61,18 +66,20 @@ def _figure(rows: Sequence[Row], keys: Sequence[str], caveats: Sequence[str], co
 
 
 def _draw_verdicts(axes: Axes, rows: Sequence[Row], x: str, names: list[str]) -> list[Line2D]:
-    """Draw each difference as a share of greedy's cost at that point, and return the legend's handles."""
+    """Draw each difference from greedy's cost at that point, and return the legend's handles.
+
+    It is drawn as a share of that cost if all costs are positive.
+    """
     positions = place_along_x(axes, [row[x] for row in rows])
     styles = line_styles(names)
     judged = [row for row in rows if row["overall_verdict"]]
     costs = over_seeds(judged, ("policy", x), "mean_cost")
     cells = {(row["policy"], row[x]): row for row in judged}
-    late = []
+    is_ratio = all(row["mean_cost"] > 0 for row in rows)
+    boxes = set()
     shifts = {name: at for at, name in enumerate(dict.fromkeys(name for name, _ in cells))}
     for (name, value), row in cells.items():
-        greedy = costs[name, value].mean - row["overall_cost_difference"]
-        if greedy <= 0:
-            continue
+        greedy = costs[name, value].mean - row["overall_cost_difference"] if is_ratio else 1.0
         aside = offset_copy(
             axes.transData,
             axes.get_figure(root=True),
@@ -98,16 +105,16 @@ def _draw_verdicts(axes: Axes, rows: Sequence[Row], x: str, names: list[str]) ->
         )
         axes.update_datalim([(at, share)])
         if verdict.startswith("cheaper"):
-            late += axes.plot([at], [share], "s", color="black", fillstyle="none", markersize=8, transform=aside)
+            box = "D" if verdict == FAILS_MORE else "s"
+            axes.plot([at], [share], box, color="black", fillstyle="none", markersize=8, transform=aside)
+            boxes.add(box)
     axes.axhline(0, color="black", linewidth=0.8)
     axes.margins(0.08)
-    scale = ", log beyond 10%" if scale_differences(axes, "y") else ""
-    axes.set_ylabel(f"cost against greedy's,\npaired{scale}")
+    scale = ", log beyond 10%" if is_ratio and scale_differences(axes, "y") else ""
+    axes.set_ylabel(f"cost {'against' if is_ratio else 'minus'} greedy's,\npaired{scale}")
     axes.grid(alpha=0.25)
     keys = [_key("better or worse"), _key("within noise", fillstyle="none")]
-    if late:
-        keys.append(_key("cheaper, but late", marker="s", fillstyle="none", markersize=8))
-    return keys
+    return keys + [_key(words, box, fillstyle="none", markersize=8) for box, words in _BOXES.items() if box in boxes]
 
 
 def _key(words: str, marker: str = "o", **styles: Any) -> Line2D:

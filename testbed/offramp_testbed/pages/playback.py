@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 
 from offramp.model.cost import weighted_cost
 from offramp.model.episode import NOBODY
+from offramp.model.failures import FAILURES
 from offramp.model.kinds import KINDS
 from offramp.model.mobility import period_at
+from offramp.results import SUBTASK_STATES
 from offramp.runs.phases import hop_phase, phases
 from offramp.wire.v1.base_station_pb2 import Health, LostTasks, Placement, SubtaskRecord, TaskRecord
 from offramp_testbed.analysis.live.episode_log import EpisodeLog
@@ -52,12 +54,17 @@ def _finished(
     has_network = bool(live.world.resolved.scenario.network)
     finished: dict[str, Any] = {
         "task": record.task,
-        "subtasks": [_subtask(live, subtask) for subtask in record.subtasks],
+        "subtasks": [
+            None if one.state == SubtaskRecord.STATE_SKIPPED else _subtask(live, one) for one in record.subtasks
+        ],
         "figures": _numbers(figures[row].tolist()),
         "twin": None if twin_figures is None else _numbers(twin_figures[row].tolist()),
         "latencies_ms": _numbers(record.decision_latency_ms),
         "round_trips_ms": _numbers(1000 * one.round_trip_s for one in record.subtasks) if has_network else [],
     }
+    if record.failed_by:
+        finished["failure"] = FAILURES[record.failed_by]
+        finished["failed_s"] = round(max(one.finish_s for one in record.subtasks), _DIGITS)
     if record.refusals:
         finished["refusals"] = dict(record.refusals)
     if record.fallbacks:
@@ -100,20 +107,27 @@ def _subtask(live: LiveEpisode, record: SubtaskRecord) -> dict[str, Any]:
     kind = KINDS[live.world.directory.places[record.server][0]].name
     rv_ids = live.world.resolved.request_ids
     hops = [hop_phase(hop.receiver in rv_ids, hop.start_s, hop.end_s) for hop in record.hops]
-    row = figures_of(record) | {"kind": kind, "hops": hops}
+    row = figures_of(record) | {"kind": kind, "hops": hops, "link_wait_s": record.link_wait_s}
+    row["state"] = SUBTASK_STATES[record.state]
     ends_s = [[name, *_numbers([to_s])] for name, _, to_s in phases(row)]
     constants = live.episode.constants
     estimates = [
         [one.server, *_numbers([weighted_cost(constants, one.delay_s, one.energy_j), one.delay_s, one.energy_j])]
         for one in record.promises
     ]
-    return {
+    subtask = {
         "server": record.server,
         "decided_s": round(record.decided_s, _DIGITS),
         "phases": ends_s,
         "promises": estimates,
         "round_trip_s": _numbers([record.round_trip_s])[0],
     }
+    if record.state == SubtaskRecord.STATE_WITHDRAWN:
+        subtask["withdrawn"] = True
+    if live.episode.constants.any_access:  # Otherwise the page knows which RSU the RV's radio uses.
+        subtask["way"] = next((hop.receiver for hop in record.hops if hop.sender in rv_ids), record.way)
+        subtask["way_back"] = next((hop.sender for hop in reversed(record.hops) if hop.receiver in rv_ids), "")
+    return subtask
 
 
 def _numbers(values: Iterable[float]) -> list[float | None]:

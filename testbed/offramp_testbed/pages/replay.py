@@ -5,20 +5,21 @@ import heapq
 import itertools
 import math
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from offramp.defaults import PROTOCOL
 from offramp.episodes import World
+from offramp.model.failures import FAILURES
 from offramp.policies.mix import layers_in
-from offramp.results import SUBTASK_FIGURES, TASK_FIGURES, Row
+from offramp.results import SUBTASK_FIGURES, SUBTASK_STATES, TASK_FIGURES, Row
 from offramp.runs.folder import RunFolder
 from offramp.runs.journal import Journal
 from offramp.scenario import ResolvedScenario
 from offramp.text import folder_hider
-from offramp.wire.v1.base_station_pb2 import EpisodeStart, JournalEntry, TaskRecord
+from offramp.wire.v1.base_station_pb2 import EpisodeStart, JournalEntry, SubtaskRecord, TaskRecord
 from offramp_testbed.analysis.live.arms import LiveArms
 from offramp_testbed.analysis.live.episode_log import MOST_EVENTS, EpisodeLog
 from offramp_testbed.pages.playback import playback_since
@@ -31,6 +32,14 @@ MOST_EPISODES = 10
 
 _SHORTEST_FRAME_S = 0.25
 _MOST_POSITIONS = 100_000
+_HOP_COLUMNS = ("sender", "receiver", "start_s", "end_s")
+
+
+class _Recorded(NamedTuple):
+    """A task's record, with the position of each of its subtasks by id."""
+
+    record: TaskRecord
+    positions: dict[str, int]
 
 
 def replay(folder: RunFolder, resolved: ResolvedScenario | None = None) -> dict[str, Any]:
@@ -91,29 +100,42 @@ def _episode(log: EpisodeLog) -> dict[str, Any]:
 
 
 def _as_journal(folder: RunFolder) -> Iterator[JournalEntry]:
-    """Yield a simulated run's tasks in the order in which they finished: of each episode, more than a page holds."""
+    """Yield a simulated run's tasks in the order in which they ended: of each episode, more than a page holds."""
     for episode, tasks in itertools.groupby(folder.rows(folder.tasks_file), lambda row: row["episode"]):
         yield JournalEntry(started=EpisodeStart(episode=episode))
-        ends = ((task["release_s"] + task["delay_s"], task["task"]) for task in tasks)
-        earliest = {name for _, name in heapq.nsmallest(MOST_SUBTASKS + 1, ends)}
-        for record in _first_finished(folder.rows(folder.subtasks_file, episode, earliest)):
+        ends = ((task["release_s"] + task["delay_s"], task["task"], task["failure"]) for task in tasks)
+        failures = {name: failure for _, name, failure in heapq.nsmallest(MOST_SUBTASKS + 1, ends)}
+        records = _first_ended(folder.rows(folder.subtasks_file, episode, failures))
+        for hop in folder.hops(episode, records):
+            record, positions = records[hop["task"]]
+            record.subtasks[positions[hop["subtask"]]].hops.add(**{key: hop[key] for key in _HOP_COLUMNS})
+        for record, _ in records.values():
+            record.failed_by = TaskRecord.Failure.values()[FAILURES.index(failures[record.task])]
             yield JournalEntry(task=record)
 
 
-def _first_finished(subtasks: Iterable[Row]) -> list[TaskRecord]:
-    """Return the records of the tasks that finished first, enough for two pages. No more are held at any time."""
-    latest_first: list[tuple[float, int, TaskRecord]] = []
+def _subtask_record(row: Row) -> SubtaskRecord:
+    times = {key: math.inf if row[key] is None else row[key] for key in (*SUBTASK_FIGURES, "link_wait_s")}
+    state = SubtaskRecord.State.values()[SUBTASK_STATES.index(row["state"])]
+    return SubtaskRecord(server=row["server"], state=state, **times)
+
+
+def _first_ended(subtasks: Iterable[Row]) -> dict[str, _Recorded]:
+    """Return the tasks that ended first by id, enough for two pages. No more are held at any time."""
+    latest_first: list[tuple[float, int, _Recorded]] = []
     held_subtasks = 0
     for at, (task, rows) in enumerate(itertools.groupby(subtasks, lambda row: row["task"])):
         record = TaskRecord(task=task)
+        positions = dict[str, int]()
         for row in rows:
-            record.subtasks.add(**{key: row[key] for key in ("server", *SUBTASK_FIGURES)})
+            positions[row["subtask"]] = len(record.subtasks)
+            record.subtasks.append(_subtask_record(row))
         finish_s = max(one.finish_s for one in record.subtasks)
-        heapq.heappush(latest_first, (-finish_s, -at, record))
+        heapq.heappush(latest_first, (-finish_s, -at, _Recorded(record, positions)))
         held_subtasks += len(record.subtasks)
-        while held_subtasks - len(latest_first[0][2].subtasks) >= 2 * MOST_SUBTASKS:
-            held_subtasks -= len(heapq.heappop(latest_first)[2].subtasks)
-    return [record for _, _, record in sorted(latest_first, reverse=True)]
+        while held_subtasks - len(latest_first[0][2].positions) >= 2 * MOST_SUBTASKS:
+            held_subtasks -= len(heapq.heappop(latest_first)[2].positions)
+    return {one.record.task: one for _, _, one in sorted(latest_first, reverse=True)}
 
 
 def _twin(folder: RunFolder, live: LiveEpisode) -> NDArray[np.float64] | None:
@@ -122,5 +144,6 @@ def _twin(folder: RunFolder, live: LiveEpisode) -> NDArray[np.float64] | None:
         return None
     figures = np.full((len(live.task_rows), len(TASK_FIGURES)), np.nan)
     for row in folder.rows(folder.twin_file, live.number, live.task_rows):
+        row["failed"] = bool(row["failure"])
         figures[live.task_rows[row["task"]]] = [row[key] for key in TASK_FIGURES]
     return None if np.isnan(figures).all() else figures

@@ -65,7 +65,12 @@ def scenery(live: LiveEpisode, frame_s: float) -> dict[str, Any]:
         "cores": {name: cores for name, cores in cores_by_id(live.world, episode).items() if cores != Cores(1, "fifo")},
         "bounds": [*low_m.tolist(), *high_m.tolist()],
         "roads": roads.round(1).tolist(),
-        "rsus": [{"id": name, "at": at} for name, at in zip(resolved.rsu_ids, rsus_m.tolist(), strict=True)],
+        "rsus": [
+            {"id": name, "at": at, "range_m": range_m if math.isfinite(range_m) else None}
+            for name, at, range_m in zip(
+                resolved.rsu_ids, rsus_m.tolist(), episode.rsus["range_m"].tolist(), strict=True
+            )
+        ],
         "vehicles": [
             {"id": name, "serves": serves}
             for name, serves in zip(resolved.vehicle_ids, episode.vehicles["serves"].tolist(), strict=True)

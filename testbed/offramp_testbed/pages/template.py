@@ -8,11 +8,18 @@ from jinja2.runtime import Markup  # type: ignore[attr-defined]
 
 from offramp.model.kinds import KINDS
 from offramp_testbed.reporting import refusals
+from offramp_testbed.reporting.failures import CAUSES
 from offramp_testbed.reporting.tables import PLUS_MINUS
 
 _PARTS = jinja2.Environment(loader=jinja2.PackageLoader("offramp_testbed.pages", "parts"), autoescape=True)
 _PARTS.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-_REASONS = {"refusals": refusals.REFUSALS, "fallback": refusals.FALLBACK, "lost": refusals.LOST}
+_REASONS = {
+    "refusals": refusals.REFUSALS,
+    "fallback": refusals.FALLBACK,
+    "lost": refusals.LOST,
+    "failures": {reason: cause.in_words for reason, cause in CAUSES.items()},
+    "causes": {reason: cause.label for reason, cause in CAUSES.items()},
+}
 
 
 def _prose(text: str) -> Markup:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from offramp_testbed.reporting.failures import failure_rate
 from offramp_testbed.reporting.tables import ByName, Summary
 from offramp_testbed.reporting.words import counted, fleet_label, label
 
@@ -48,10 +49,11 @@ def ignored_keys(facts: Summary) -> str:
 def means_in_words(summary: Summary) -> str:
     name = fleet_label(summary)
     whose = f"Under {label(name)}" if name == summary["policy"] else "Over the whole fleet"
+    failed = f", among them the {failure_rate(summary):.1%} that fail" if summary["failed"] else ""
     return (
         f"{whose}, a task takes {1000 * summary['mean_delay_s']:,.1f} ms and {summary['mean_energy_j']:.3g} J on "
         f"average, for a cost of {summary['mean_cost']:.4f}, and {summary['deadline_miss_rate']:.1%} of the tasks "
-        "miss their deadline."
+        f"miss their deadline{failed}."
     )
 
 

@@ -13,7 +13,7 @@ REFUSALS = {
     "output_lost": "came from a server that had lost a result in a restart, so the RV computed it again.",
     "stage_failed": "came from a server on which a stage failed or hung, so the RV ran it itself. Its log says why.",
 }
-FALLBACK = "had an RV compute a subtask itself, because its server was silent or could not take it."
+FALLBACK = "had an RV compute a subtask itself, because its server was silent, out of range or could not take it."
 LOST = "went down with an RV's process. Each counts as a missed deadline."
 
 

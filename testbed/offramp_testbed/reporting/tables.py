@@ -1,9 +1,10 @@
 """Tables as text, and the columns that several kinds of run share. The terminal, LaTeX and HTML all show these."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from offramp.model.kinds import KINDS_BY_NAME
+from offramp_testbed.reporting.failures import CAUSES, any_failed, failure_rate
 from offramp_testbed.reporting.words import label
 
 Summary = Mapping[str, Any]
@@ -16,9 +17,11 @@ MEAN_COLUMNS = {
     "mean_delay_s": ("delay s", ".4f"),
     "mean_energy_j": ("energy J", ".4f"),
     "deadline_miss_rate": ("missed", ".1%"),
+    "completion_rate": ("completed", ".1%"),
 }
 """The heading and the format of each of a summary's means."""
 
+_COUNTS = {"ended": "tasks", "failed": "failed"}
 _ARMS_NOTE = "The arms share servers, so they affect each other, and their RVs differ."
 
 
@@ -75,6 +78,8 @@ def mean_columns(rows: ByName) -> list[TableColumn]:
     """Return a column for each of the means. Only a comparison's have intervals."""
     columns = []
     for key, (heading, form) in MEAN_COLUMNS.items():
+        if key == "completion_rate" and not any_failed(rows.values()):
+            continue
         interval_key = f"{key.removeprefix('mean_')}_ci95"
         cells = [number_cell(own[key], form, own.get(interval_key)) for own in rows.values()]
         columns.append(TableColumn(heading, cells))
@@ -95,16 +100,36 @@ def means_table(rows: ByName) -> Table:
     return make_table(title, policy_column(rows), *mean_columns(rows), *place_columns(rows))
 
 
-def delay_tables(rows: ByName) -> list[Table]:
-    """Return the table of the delay's percentiles for each policy and class, if the run has any."""
-    first = next(iter(rows.values()))
-    if not first["delay_percentiles_s"]:
-        return []
+def _with_classes(rows: ByName) -> tuple[list[str], list[Summary]]:
+    """Return the labels and the figures of each policy, followed by its classes'."""
     names = []
     parts = []
     for policy, summary in rows.items():
         names += [label(policy), *(f"  {name}" for name in summary["classes"])]
         parts += [summary, *summary["classes"].values()]
+    return names, parts
+
+
+def failure_tables(rows: ByName) -> list[Table]:
+    """Return the table of the failed tasks of each policy and class, with the causes that occurred, if any did."""
+    if not any_failed(rows.values()):
+        return []
+    names, parts = _with_classes(rows)
+    counts = (number_column(heading, (own[key] for own in parts), ",") for key, heading in _COUNTS.items())
+    causes = (
+        number_column(cause.label, (own["failures"].get(reason, 0) for own in parts), ",")
+        for reason, cause in CAUSES.items()
+        if any(reason in own["failures"] for own in parts)
+    )
+    return [make_table("Tasks that failed, by cause", text_column("failures", names), *counts, *causes)]
+
+
+def delay_tables(rows: ByName) -> list[Table]:
+    """Return the table of the delay's percentiles for each policy and class, if the run has any."""
+    first = next(iter(rows.values()))
+    if not first["delay_percentiles_s"]:
+        return []
+    names, parts = _with_classes(rows)
     columns = [
         number_column(f"{name} s", (own["delay_percentiles_s"][name] for own in parts), ".4f")
         for name in first["delay_percentiles_s"]
@@ -127,9 +152,32 @@ def arm_tables(summary: Summary, title: str = "Each policy's part of the fleet")
     tasks = number_column("tasks", (own["ended"] for own in arms.values()), ",")
     cost, *other_means = mean_columns(arms)
     twin = number_column("twin", ((own.get("simulated") or {}).get("mean_cost") for own in arms.values()), ".4f")
-    return [make_table(title, text_column("arm", arms), vehicles, tasks, cost, twin, *other_means, note=_ARMS_NOTE)]
+    note = " ".join([_ARMS_NOTE, *_cheaper_but_failing(arms)])
+    return [make_table(title, text_column("arm", arms), vehicles, tasks, cost, twin, *other_means, note=note)]
+
+
+def _cheaper_but_failing(arms: ByName) -> Iterator[str]:
+    """Yield a warning if the cheapest arm is not the one that completes most. Arms have no paired test."""
+    played = [name for name, own in arms.items() if own["ended"]]
+    if not played:
+        return
+    cheapest = min(played, key=lambda name: arms[name]["mean_cost"])
+    safest = max(played, key=lambda name: arms[name]["completion_rate"])
+    if arms[cheapest]["completion_rate"] < arms[safest]["completion_rate"]:
+        yield (
+            f"{cheapest} cost least, but its tasks failed more often: {failure_rate(arms[cheapest]):.1%} of them, "
+            f"against {failure_rate(arms[safest]):.1%} under {safest}."
+        )
 
 
 def cheapest_first(comparison: Summary) -> dict[str, Summary]:
     """Return a comparison's policies in the order of their mean costs."""
     return dict(sorted(comparison["policies"].items(), key=lambda item: item[1]["mean_cost"]))
+
+
+def has_cost_ratios(rows: ByName) -> bool:
+    """Return whether a comparison can be told in ratios of cost. If any cost is not positive, it takes differences."""
+    return all(
+        own["relative_cost"] is not None and (own["relative_cost_ci95"] or not own["cost_difference_ci95"])
+        for own in rows.values()
+    )

@@ -76,9 +76,9 @@ def print_table(table: tables.Table) -> None:
 
 
 def print_means(rows: tables.ByName) -> None:
-    """Print the means of each policy, and then its delays and its classes."""
+    """Print the means of each policy, and then its delays, its classes and its failures."""
     print_table(tables.means_table(rows))
-    for table in tables.delay_tables(rows):
+    for table in (*tables.delay_tables(rows), *tables.failure_tables(rows)):
         out.print()
         print_table(table)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
 
+from offramp_testbed.reporting.failures import any_failed
 from offramp_testbed.reporting.frames import frame_of_nested, read_frame
 from offramp_testbed.reporting.narrative import Narrative
 from offramp_testbed.reporting.tables import ByName, Summary, Table
@@ -21,7 +22,7 @@ FrameMakers = dict[str, Callable[[], "pd.DataFrame"]]
 
 
 class Drawing(NamedTuple):
-    """A figure that is drawn when `draw` is called. Its caption is one sentence."""
+    """A figure that is drawn when `draw` is called. Its caption is a sentence or two."""
 
     caption: str
     draw: Callable[[], "Figure"]
@@ -84,9 +85,11 @@ class RunKind(ABC):
 def policy_figures(policies: ByName) -> dict[str, Drawing]:
     """Return the figures that set policies side by side. Each has those that it has data for."""
     from offramp_testbed.figures.delays import delays_figure  # noqa: PLC0415
-    from offramp_testbed.figures.stacks import places_figure, time_figure  # noqa: PLC0415
+    from offramp_testbed.figures.stacks import failures_figure, places_figure, time_figure  # noqa: PLC0415
 
-    delays = "The share of finished tasks that take longer than each delay; those beyond the deadline are late."
+    delays = "The share of tasks that take longer than each delay; those beyond the deadline are late."
+    if any_failed(policies.values()):
+        delays += " One that failed counts with at least its deadline."
     drawings = {}
     for name, key, draw, caption in (
         ("delays", "delay_quantiles_s", delays_figure, delays),
@@ -96,4 +99,7 @@ def policy_figures(policies: ByName) -> dict[str, Drawing]:
         measured = {policy: own for policy, own in policies.items() if own[key]}
         if measured:
             drawings[name] = Drawing(caption, functools.partial(draw, measured))
+    if any_failed(policies.values()):
+        caption = "The share of tasks that failed, by cause."
+        drawings["failures"] = Drawing(caption, functools.partial(failures_figure, policies))
     return drawings

@@ -6,6 +6,8 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from offramp.policies import HINDSIGHT
+from offramp_testbed.analysis.verdicts import FAILS_MORE
+from offramp_testbed.reporting.failures import any_failed, failure_rate
 from offramp_testbed.reporting.frames import frame_by_policy, frame_of, with_bounds
 from offramp_testbed.reporting.narrative import Narrative, means_in_words, overload_notes, warnings_of
 from offramp_testbed.reporting.tables import (
@@ -17,6 +19,8 @@ from offramp_testbed.reporting.tables import (
     arm_tables,
     cheapest_first,
     delay_tables,
+    failure_tables,
+    has_cost_ratios,
     make_table,
     mean_columns,
     number_column,
@@ -30,6 +34,10 @@ from offramp_testbed.run_kinds.base import Drawing, FrameMakers, RunKind, policy
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+_RATIOS = "ratios"
+_DIFFERENCES = "differences"
 
 
 class ComparisonKind(RunKind):
@@ -49,12 +57,13 @@ class ComparisonKind(RunKind):
         margins = main_note = ""
         if any(own["cost_ci95"] for own in rows.values()):
             margins = f"{MARGIN} over {episodes}."
-            main_note = f"{margins} All policies played the same ones, so ratios and verdicts are paired."
+            main_note = f"{margins} All policies played the same ones, so {_measure(rows)} and verdicts are paired."
         names = policy_column(rows)
-        ratios = _ratio_columns(summary["reference"], rows)
+        ratios = _paired_columns(summary["reference"], rows, _measure(rows))
         tables = [
             make_table(f"Means for a task, over {episodes}", names, *mean_columns(rows), *ratios, note=main_note),
             *delay_tables(rows),
+            *failure_tables(rows),
             make_table("Share of subtasks in each kind of place", names, *place_columns(rows), note=margins),
         ]
         for name, own in rows.items():
@@ -81,42 +90,49 @@ class ComparisonKind(RunKind):
             if "policies" in own:
                 out.print(f"\nThe row {name} is a whole fleet, in which the rest have {summary['others']}:")
                 print_arms(own)
-        _print_ratios(summary)
+        _print_verdicts(summary)
         out.print()
         print_sentences(_near_ties(summary))
         messages = (finding["message"] for finding in summary["findings"])
         print_sentences(f"Note: {note}" for note in (*messages, *_overload_of_some(summary)))
 
 
-def _ratio_columns(reference: str, rows: ByName) -> list[TableColumn]:
+def _measure(rows: ByName) -> str:
+    return _RATIOS if has_cost_ratios(rows) else _DIFFERENCES
+
+
+def _paired_columns(reference: str, rows: ByName, measure: str) -> list[TableColumn]:
+    """Return the columns of each cost against the reference's, with its interval and the verdict."""
+    key, how, form = ("relative_cost", "over", ".3f") if measure == _RATIOS else ("cost_difference", "minus", "+.4f")
     intervals = []
     verdicts = []
     for name, own in rows.items():
         is_rival = name != reference
-        ci95 = own["relative_cost_ci95"]
-        intervals.append(f"{ci95[0]:.3f} to {ci95[1]:.3f}" if is_rival and ci95 else "")
+        ci95 = own[f"{key}_ci95"]
+        intervals.append(f"{ci95[0]:{form}} to {ci95[1]:{form}}" if is_rival and ci95 else "")
         verdicts.append(own["verdict"] if is_rival else "")
     return [
-        number_column(f"cost over {reference}'s", (own["relative_cost"] for own in rows.values()), ".3f"),
+        number_column(f"cost {how} {reference}'s", (own[key] for own in rows.values()), form),
         TableColumn("95% interval", intervals),
         text_column("verdict", verdicts),
     ]
 
 
-def _print_ratios(summary: Summary) -> None:
-    """Print each rival's cost over the reference's, if the episodes allow a verdict."""
+def _print_verdicts(summary: Summary) -> None:
+    """Print each rival's cost against the reference's, if the episodes allow a verdict."""
     reference = summary["reference"]
     policies = cheapest_first(summary)
+    measure = _measure(policies)
     is_one_case = summary["episodes_differ_in"] == []
-    has_intervals = any(own["relative_cost_ci95"] for own in policies.values())
-    rivals = {name: own for name, own in policies.items() if name != reference and own["relative_cost"] is not None}
+    has_intervals = any(own["relative_cost_ci95"] or own["cost_difference_ci95"] for own in policies.values())
+    rivals = {name: own for name, own in policies.items() if name != reference}
     if not rivals or not (has_intervals or is_one_case):
         return
     out.print()
     if not is_one_case:
         out.print(f"{MARGIN} over {summary['episodes']:,} episodes. All policies")
-        out.print("played the same ones, so their ratios are known far better than that:\n")
-    print_table(make_table(f"Cost over {reference}'s", policy_column(rivals), *_ratio_columns(reference, rivals)))
+        out.print(f"played the same ones, so their {measure} are known far better than that:\n")
+    print_table(make_table("Verdicts", policy_column(rivals), *_paired_columns(reference, rivals, measure)))
 
 
 def _near_ties(summary: Summary) -> Iterator[str]:
@@ -137,25 +153,38 @@ def _finding(summary: Summary) -> str:
     reference = summary["reference"]
     rows = cheapest_first(summary)
     name = next((one for one in rows if one not in (reference, HINDSIGHT)), None)
-    if name is None or rows[name]["relative_cost"] is None:
+    if name is None:
         return means_in_words({**rows[reference], "policy": reference})
     own = rows[name]
     verdict = rows[name]["verdict"]
     if verdict == "identical":
         return f"No policy costs less than {reference}, and {name} costs exactly the same."
-    ci95 = own["relative_cost_ci95"]
-    span = f" (95% interval: {_percent_changes(*ci95)})" if ci95 else ""
-    change = percent_change(own["relative_cost"])
+    change, span = _change_in_words(own, _measure(rows))
     missed = (
         f"It misses {own['deadline_miss_rate']:.1%} of the deadlines, and {reference} "
         f"{rows[reference]['deadline_miss_rate']:.1%}."
     )
+    if any_failed((own, rows[reference])):
+        missed += f" Of their tasks, {failure_rate(own):.1%} and {failure_rate(rows[reference]):.1%} fail."
     if verdict == "within noise":
         return f"No policy is clearly cheaper than {reference}: {name} costs {change}{span}, within noise. {missed}"
-    if own["relative_cost"] > 1:
+    if own["cost_difference"] > 0:
         return f"No policy costs less than {reference}. The nearest, {name}, costs {change}{span}. {missed}"
-    proviso = verdict.removeprefix("cheaper").removeprefix("better").replace("but", "but is")
+    proviso = verdict.removeprefix("cheaper").removeprefix("better")
+    if verdict != FAILS_MORE:
+        proviso = proviso.replace("but", "but is")
     return f"{name} has the lowest cost, {change} than {reference}{span}{proviso}. {missed}"
+
+
+def _change_in_words(own: Summary, measure: str) -> tuple[str, str]:
+    """Return how much more or less it costs than the reference, and the interval of that in brackets."""
+    if measure == _RATIOS:
+        ci95 = own["relative_cost_ci95"]
+        return percent_change(own["relative_cost"]), f" (95% interval: {_percent_changes(*ci95)})" if ci95 else ""
+    difference = own["cost_difference"]
+    ci95 = own["cost_difference_ci95"]
+    span = f" (95% interval of the difference: {ci95[0]:+.4f} to {ci95[1]:+.4f})" if ci95 else ""
+    return f"{abs(difference):.4f} {'less' if difference < 0 else 'more'}", span
 
 
 def _percent_changes(low: float, high: float) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from offramp.defaults import PROTOCOL
+from offramp_testbed.reporting.failures import any_failed, failure_rate, failures_in_words
 from offramp_testbed.reporting.narrative import Narrative, means_in_words, overload_notes, rollouts_in_words
 from offramp_testbed.reporting.refusals import refusals_in_words
 from offramp_testbed.reporting.tables import ByName, Summary
@@ -75,9 +76,14 @@ def gap_in_words(summary: Summary) -> str:
         )
     if not twin:
         return "This run's twin was not simulated to the end, so it has no gap."
-    if not twin["mean_cost"]:
-        return "The twin costs nothing, so there is no gap."
-    return f"The live cost is {summary['mean_cost'] / twin['mean_cost'] - 1:+.1%} from its simulated twin's."
+    if summary["gap"] is None:  # A ratio means nothing unless both costs are positive.
+        gap = f"{summary['mean_cost'] - twin['mean_cost']:+.4f} a task"
+    else:
+        gap = f"{summary['gap']:+.1%}"
+    failed = ""
+    if any_failed((summary, twin)):
+        failed = f" {failure_rate(summary):.1%} of the tasks failed live, and {failure_rate(twin):.1%} in the twin."
+    return f"The live cost is {gap} from its simulated twin's.{failed}"
 
 
 def _has_protocol_twin(summary: Summary) -> bool:
@@ -89,7 +95,7 @@ def _shares_in_words(summary: Summary) -> str:
     """Return how much of the cost comes from the model, from the protocol, and from this machine."""
     ideal = summary["ideal"]["mean_cost"]
     twin = summary["simulated"]["mean_cost"]
-    machine = "" if summary["gap"] is None else f", and this machine {summary['mean_cost'] - twin:+.4f}"
+    machine = "" if summary["cost_difference"] is None else f", and this machine {summary['mean_cost'] - twin:+.4f}"
     return f"The model alone costs {ideal:.4f}. Stale state, the network and faults add {twin - ideal:+.4f}{machine}."
 
 
@@ -102,6 +108,7 @@ def _remarks(summary: Summary) -> Iterator[str]:
     counts = ", ".join(counted(summary[f"{noun}s"], noun.replace("_", " ")) for noun in _COUNTED)
     rest = "".join(f", {summary[fate]:,} {fate}" for fate in ("failed", "lost", "unfinished") if summary[fate])
     yield f"{summary['finished']:,} of {counted(summary['released'], 'released task')} finished{rest}; {counts}."
+    yield from failures_in_words(summary)
     yield from refusals_in_words(summary)
     outage_s = summary["snapshot_outage_s"]
     if outage_s:

@@ -5,7 +5,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from offramp_testbed.reporting.frames import frame_by_policy
-from offramp_testbed.reporting.tables import ByName, Summary, Table, arm_tables, delay_tables, means_table
+from offramp_testbed.reporting.tables import (
+    ByName,
+    Summary,
+    Table,
+    arm_tables,
+    delay_tables,
+    failure_tables,
+    means_table,
+)
 from offramp_testbed.run_kinds.base import Drawing, FrameMakers, RunKind, policy_figures
 
 if TYPE_CHECKING:
@@ -25,7 +33,7 @@ class RoadKind(RunKind):
         if not summary["ended"]:
             return []
         rows = self.rows(summary)
-        return [means_table(rows), *delay_tables(rows), *arm_tables(summary)]
+        return [means_table(rows), *delay_tables(rows), *failure_tables(rows), *arm_tables(summary)]
 
     def figures(self, summary: Summary, folder: Path | None = None) -> dict[str, Drawing]:
         own, *beside = self.rows(summary).items()

@@ -6,6 +6,7 @@ from typing import Any
 
 from offramp.defaults import PROTOCOL
 from offramp.results import Row
+from offramp_testbed.reporting.failures import CAUSES, failures_in_words
 from offramp_testbed.reporting.frames import frame_of
 from offramp_testbed.reporting.narrative import Narrative, means_in_words, warnings_of
 from offramp_testbed.reporting.refusals import refusals_in_words
@@ -52,8 +53,10 @@ def print_tasks(tasks: Mapping[str, Mapping[str, Any]]) -> None:
     """Print a line for each task, for `--tasks`."""
     lines = []
     for name, task in tasks.items():
-        places = " ".join(f"{subtask}:{row['place']}" for subtask, row in task["subtasks"].items())
+        places = " ".join(f"{subtask}:{row['place'] or 'skipped'}" for subtask, row in task["subtasks"].items())
         missed = ", missed" if task["missed"] else ""
+        if task["failure"]:
+            missed = f", failed ({CAUSES[task['failure']].label})"
         lines.append(
             f"{name}: cost {task['cost']:.4f}, {task['delay_s']:.4f} s, {task['energy_j']:.4f} J{missed}; {places}"
         )
@@ -62,10 +65,13 @@ def print_tasks(tasks: Mapping[str, Mapping[str, Any]]) -> None:
 
 def _remarks(summary: Summary) -> Iterator[str]:
     yield f"{', '.join(counted(summary[key], noun) for key, noun in _COUNTED.items())}."
+    yield from failures_in_words(summary)
     if summary["engine"] == PROTOCOL:
         counts = f"{counted(summary['refusals'], 'refusal')} and {counted(summary['fallbacks'], 'fallback')}"
         yield f"The protocol engine played the services' own messages, with {counts}."
         yield from refusals_in_words(summary)
+    elif summary["fallbacks"]:
+        yield f"{counted(summary['fallbacks'], 'subtask')} ran locally as a fallback, since no RSU covered the RV."
 
 
 def _if_stopped(summary: Summary) -> Iterator[str]:

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from offramp_testbed.analysis.suite import suite_rows
+from offramp_testbed.analysis.suite import has_ratios, suite_rows
+from offramp_testbed.analysis.verdicts import FAILS_MORE
 from offramp_testbed.reporting.frames import frame_of
 from offramp_testbed.reporting.narrative import OVERLOADED, Narrative
 from offramp_testbed.reporting.tables import (
@@ -18,7 +19,7 @@ from offramp_testbed.reporting.tables import (
     number_column,
     text_column,
 )
-from offramp_testbed.reporting.terminal import new_table, out, print_sentences
+from offramp_testbed.reporting.terminal import new_table, out, print_sentences, print_table
 from offramp_testbed.reporting.words import count_verdicts, counted, label, listed, percent_change
 from offramp_testbed.run_kinds.base import Drawing, RunKind
 
@@ -40,7 +41,9 @@ class SuiteKind(RunKind):
     def narrative(self, summary: Summary) -> Narrative:
         reference = summary["reference"]
         policies = summary["policies"]
-        rivals = sorted(policies.keys() - {reference}, key=lambda name: (policies[name]["geometric_mean"], name))
+        rivals = sorted(policies.keys() - {reference})
+        if has_ratios(summary):
+            rivals.sort(key=lambda name: policies[name]["geometric_mean"])
         sentences = [_rival_in_words(name, policies[name], reference) for name in rivals]
         finding, *remarks = sentences or [f"Only {reference}, the reference, was played."]
         warnings = list(_if_unusual(summary))
@@ -59,21 +62,19 @@ class SuiteKind(RunKind):
         scenarios = list(policies[reference]["details"])
         costs = []
         for name in _shown_policies(summary):
-            overall = (f"{policies[name][key]:.3f}" for key in _OVERALL.values())
-            costs.append(TableColumn(label(name), [*map(_ratio_cell, policies[name]["details"].values()), *overall]))
-        misses = [
-            number_column(label(name), (one["deadline_miss_rate"] for one in own["details"].values()), ".1%")
-            for name, own in policies.items()
-        ]
-        title = f"Cost over {reference}'s in suite version {summary['suite_version']}"
+            cells = [_cost_cell(summary, details) for details in policies[name]["details"].values()]
+            cells += (f"{policies[name][key]:.3f}" for key in _overall(summary).values())
+            costs.append(TableColumn(label(name), cells))
+        title = f"{_measure(summary)} in suite version {summary['suite_version']}"
         if not summary["is_standard"]:
             title += f", with {counted(summary['episodes'], 'episode')}, seed {summary['seed']}"
         if "rules" in summary:
             title += ", under rules of your own"
-        note = f"{MARGIN}, ~ is within noise of {reference}, and ! is overloaded."
+        note = f"{MARGIN}, {_marks_in_words(summary)}"
         return [
-            make_table(title, text_column("scenario", [*scenarios, *_OVERALL]), *costs, note=note),
-            make_table("Missed deadlines", text_column("scenario", scenarios), *misses),
+            make_table(title, text_column("scenario", [*scenarios, *_overall(summary)]), *costs, note=note),
+            _shares_table(summary, "Missed deadlines", "deadline_miss_rate"),
+            *_completion_tables(summary),
         ]
 
     def summary_frame(self, summary: Summary) -> "pd.DataFrame":
@@ -82,19 +83,23 @@ class SuiteKind(RunKind):
     def figures(self, summary: Summary, folder: Path | None = None) -> dict[str, Drawing]:
         from offramp_testbed.figures.suite import suite_figure  # noqa: PLC0415
 
-        caption = "Each policy's mean task cost over greedy's in each scenario of the suite, and its missed deadlines."
+        caption = (
+            "Each policy's mean task cost against greedy's in each scenario of the suite, and its missed deadlines."
+        )
         return {"suite": Drawing(caption, lambda: suite_figure(summary))}
 
     def print(self, summary: Summary) -> None:
-        reference = summary["reference"]
         episodes = counted(summary["episodes"], "episode")
         out.print(f"Suite version {summary['suite_version']}: {episodes}, seed {summary['seed']}.")
         print_sentences(_if_unusual(summary))
-        out.print(f"Cost over {reference}'s, and missed deadlines. {MARGIN}.")
+        out.print(f"{_measure(summary)}, and missed deadlines. {MARGIN}.")
         names = _shown_policies(summary)
         for first in range(0, len(names), _POLICIES_A_TABLE):
             _print_policies(summary, names[first : first + _POLICIES_A_TABLE])
-        out.print(f"\n~ is within noise of {reference}, and ! is overloaded. --list says what each is.")
+        for table in _completion_tables(summary):
+            out.print(f"\n{table.title}:")
+            print_table(table)
+        out.print(f"\n{_marks_in_words(summary)} --list says what each is.")
 
 
 def print_listing(listing: Mapping[str, Any]) -> None:
@@ -114,6 +119,40 @@ def _shown_policies(summary: Summary) -> list[str]:
     return [name for name in summary["policies"] if name != summary["reference"]] or [summary["reference"]]
 
 
+def _measure(summary: Summary) -> str:
+    return f"Cost {'over' if has_ratios(summary) else 'minus'} {summary['reference']}'s"
+
+
+def _overall(summary: Summary) -> Mapping[str, str]:
+    """Return the rows that sum the scenarios up. Differences in cost have none, as each scenario has its own scale."""
+    return _OVERALL if has_ratios(summary) else {}
+
+
+def _all_details(summary: Summary) -> list[Summary]:
+    return [details for own in summary["policies"].values() for details in own["details"].values()]
+
+
+def _marks_in_words(summary: Summary) -> str:
+    fails_more = any(details["verdict"] == FAILS_MORE for details in _all_details(summary))
+    failing = f" * is {FAILS_MORE}." if fails_more else ""
+    return f"~ is within noise of {summary['reference']}, and ! is overloaded.{failing}"
+
+
+def _shares_table(summary: Summary, title: str, key: str) -> Table:
+    policies = summary["policies"]
+    columns = (
+        number_column(label(name), (one[key] for one in own["details"].values()), ".1%")
+        for name, own in policies.items()
+    )
+    return make_table(title, text_column("scenario", policies[summary["reference"]]["details"]), *columns)
+
+
+def _completion_tables(summary: Summary) -> list[Table]:
+    if all(details["completion_rate"] == 1 for details in _all_details(summary)):
+        return []
+    return [_shares_table(summary, "Tasks that did not fail", "completion_rate")]
+
+
 def _if_unusual(summary: Summary) -> Iterator[str]:
     if "rules" in summary:
         yield "The suite was played under rules of your own, so these figures do not compare with published ones."
@@ -123,6 +162,8 @@ def _if_unusual(summary: Summary) -> Iterator[str]:
 
 def _rival_in_words(name: str, own: Summary, reference: str) -> str:
     verdicts = count_verdicts((one["verdict"] for one in own["details"].values()), "in", "scenario")
+    if own["geometric_mean"] is None:
+        return f"Against {reference}, {label(name)} is {verdicts}. Not all costs are positive, so they have no ratios."
     worst = max(own["scenarios"], key=own["scenarios"].get)
     return (
         f"{label(name)} costs {percent_change(own['geometric_mean'])} than {reference}, as a geometric mean over the "
@@ -130,14 +171,17 @@ def _rival_in_words(name: str, own: Summary, reference: str) -> str:
     )
 
 
-def _ratio_cell(details: Summary) -> str:
-    """Return the cost over the reference's, marked with ! or ~ before its margin."""
+def _cost_cell(summary: Summary, details: Summary) -> str:
+    """Return the cost against the reference's, marked with *, ! or ~ before its margin."""
     mark = ""
-    if details["overloaded"]:
+    if details["verdict"] == FAILS_MORE:
+        mark = "*"
+    elif details["overloaded"]:
         mark = "!"
     elif details["verdict"] == "within noise":
         mark = "~"
-    cell = number_cell(details["relative_cost"], ".3f", details["relative_cost_ci95"])
+    key = "relative_cost" if has_ratios(summary) else "cost_difference"
+    cell = number_cell(details[key], ".3f", details[f"{key}_ci95"])
     ratio, plus_minus, margin = cell.partition(PLUS_MINUS)
     return f"{ratio}{mark}{plus_minus}{margin}"
 
@@ -149,18 +193,18 @@ def _print_policies(summary: Summary, names: list[str]) -> None:
     headings = (heading for name in names for heading in (label(name)[-_LONGEST_HEADING:], "±", "missed"))
     table = new_table("scenario", *headings, f"{reference}\nmissed")
     for scenario, own in summary["policies"][reference]["details"].items():
-        cells = (cell for policy in policies for cell in _terminal_cells(policy["details"][scenario]))
+        cells = (cell for policy in policies for cell in _terminal_cells(summary, policy["details"][scenario]))
         table.add_row(scenario, *cells, f"{own['deadline_miss_rate']:.1%}")
     table.add_section()
-    for title, key in _OVERALL.items():
+    for title, key in _overall(summary).items():
         table.add_row(title, *(cell for policy in policies for cell in (f"{policy[key]:.3f} ", "", "")))
     if any(len(name) > _LONGEST_HEADING for name in names):
         out.print(f"\n{' and '.join(names)}:")
     out.print("", table, soft_wrap=False)
 
 
-def _terminal_cells(details: Summary) -> tuple[str, str, str]:
-    ratio, _, margin = _ratio_cell(details).partition(PLUS_MINUS)
+def _terminal_cells(summary: Summary, details: Summary) -> tuple[str, str, str]:
+    ratio, _, margin = _cost_cell(summary, details).partition(PLUS_MINUS)
     if ratio[-1].isdigit():  # The digits line up, with or without a mark.
         ratio += " "
     return ratio, margin, f"{details['deadline_miss_rate']:.1%}"

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from offramp.policies import HINDSIGHT
 from offramp_testbed.analysis.seeds import POOLED, Estimate, over_seeds
+from offramp_testbed.reporting.failures import CAUSES, any_failed
 from offramp_testbed.reporting.frames import frame_of
 from offramp_testbed.reporting.narrative import OVERLOADED, Narrative, warnings_of
 from offramp_testbed.reporting.tables import (
@@ -18,6 +19,7 @@ from offramp_testbed.reporting.tables import (
     TableColumn,
     make_table,
     number_cell,
+    number_column,
     text_column,
 )
 from offramp_testbed.reporting.terminal import out, print_sentences, print_table
@@ -49,7 +51,7 @@ class SweepKind(RunKind):
         return Narrative(_finding(rows, keys), warnings, list(_verdicts(rows, keys)))
 
     def tables(self, summary: Summary) -> list[Table]:
-        """Return a table of costs and one of delays. Each has a row for each point and policy."""
+        """Return a table of costs, one of delays and one of any failures, with a row for each point and policy."""
         rows = summary["rows"]
         if not rows:
             return []
@@ -75,11 +77,15 @@ class SweepKind(RunKind):
         note = margins
         if any(paired.cells):
             note += " The cost minus greedy's is paired on the same episodes, and has its own 95% interval."
-        main = cost, paired, verdicts, missed, load
-        return [
+        completed = [_mean_column(rows, by, "completion_rate")] if any_failed(rows) else []
+        main = cost, paired, verdicts, missed, *completed, load
+        tables = [
             make_table(f"Means for a task, over {seeds}", *names, *main, note=note.strip()),
             make_table(f"A task's delay and energy, over {seeds}", *names, *delays, note=margins),
         ]
+        if completed:
+            tables.append(make_table(f"Tasks that failed, by cause, in {seeds}", *names, *_failure_columns(rows, by)))
+        return tables
 
     def summary_frame(self, summary: Summary) -> "pd.DataFrame":
         return frame_of(summary["rows"], numeric=summary["varied"])
@@ -90,9 +96,12 @@ class SweepKind(RunKind):
         if not summary["rows"]:
             return {}
         arguments = summary["rows"], list(summary["varied"]), summary["caveats"]
+        shown = (
+            "Cost, missed deadlines and completed tasks" if any_failed(summary["rows"]) else "Cost and missed deadlines"
+        )
         return {
             "sweep": Drawing(
-                "Cost and missed deadlines at each value of the key, and the paired verdicts if greedy was played.",
+                f"{shown} at each value of the key, and the paired verdicts if greedy was played.",
                 lambda: sweep_figure(*arguments),
             ),
             "sweep-delays": Drawing(
@@ -124,6 +133,17 @@ def lacks_reference(policies: Iterable[str]) -> bool:
 def _mean_column(rows: Sequence[Summary], by: Sequence[str], key: str) -> TableColumn:
     heading, form = _COLUMNS[key]
     return TableColumn(heading, [_estimate_cell(mean, form) for mean in over_seeds(rows, by, key).values()])
+
+
+def _failure_columns(rows: Sequence[Summary], by: Sequence[str]) -> Iterator[TableColumn]:
+    """Yield the counts of tasks, of those that failed and of each cause that occurred, summed over the seeds."""
+    causes = {f"failures.{reason}": cause.label for reason, cause in CAUSES.items()}
+    for column, heading in ({"ended": "tasks", "failed": "failed"} | causes).items():
+        counts = Counter[tuple[Hashable, ...]]()
+        for row in rows:
+            counts[tuple(row[key] for key in by)] += row[column]
+        if counts.total():
+            yield number_column(heading, counts.values(), ",")
 
 
 def _difference_cell(row: Summary) -> str:

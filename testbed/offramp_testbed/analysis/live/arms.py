@@ -42,7 +42,7 @@ class _Figures:
             **self.live.refusal_counts.summary(),
             "vehicles": list(self.vehicles),
             "decision_latency_ms": self.latencies.percentiles_ms(),
-            "gap": self.live.gap_to(self.twin) if is_fair else None,
+            **self.live.gaps_to(self.twin, is_fair=is_fair),
             "simulated": self.twin.summary() if has_twin else None,
             "ideal": self.ideal.summary() if has_twin else None,
         }

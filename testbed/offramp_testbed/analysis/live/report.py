@@ -217,13 +217,12 @@ class Report:
     def _save(self) -> None:
         write_json(self._target.summary_file, self.summary())
 
-    def _gap(self) -> float | None:
-        """Return the share by which the live cost is above the twin's, or None if tasks are missing.
+    def _is_fair(self) -> bool:
+        """Return whether the live cost can be set beside the twin's, which it cannot if tasks are missing.
 
         Those with no record are the slow ones, and those that were never run left the servers to the others.
         """
-        is_fair = self.replays.has_twin and not self._counts["lost"] and not self._counts["unfinished"]
-        return self._live.gap_to(self.replays.twin) if is_fair else None
+        return self.replays.has_twin and not self._counts["lost"] and not self._counts["unfinished"]
 
     def _clock(self) -> dict[str, Any]:
         replays = self.replays
@@ -252,7 +251,7 @@ class Report:
 
     def summary(self) -> dict[str, Any]:
         replays = self.replays
-        gap = self._gap()
+        is_fair = self._is_fair()
         # A run that was stopped has no record of the tasks that piled up, but its simulations have.
         tallies = (self._live, replays.twin, replays.ideal) if replays.has_twin else (self._live,)
         return {
@@ -264,7 +263,7 @@ class Report:
             **self._counts,
             **self._live.summary(),
             "overloaded": any(tally.backlog.grows() for tally in tallies),
-            "gap": gap,
+            **self._live.gaps_to(replays.twin, is_fair=is_fair),
             **self._live.refusal_counts.summary(),
             "snapshot_outage_s": self.outages.total_s / self._time_scale,
             **self._work,
@@ -274,7 +273,7 @@ class Report:
             "clock": self._clock(),
             "simulations": self._simulations(),
             **replays.twin_summary(),
-            **self.arms.summary(has_twin=replays.has_twin, is_fair=gap is not None),
+            **self.arms.summary(has_twin=replays.has_twin, is_fair=is_fair),
             "baselines": replays.baselines(),
             "inputs": self._world.resolved.inputs(),
             "out": str(self.folder.path),

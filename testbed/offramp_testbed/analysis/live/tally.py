@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from offramp.results import Outcome
 from offramp.summary import Totals
+from offramp_testbed.analysis.verdicts import cost_ratio
 
 
 class Tally(Totals):
@@ -28,8 +29,15 @@ class Tally(Totals):
         self._missed.update(classes[judged & (outcome.missed | ~outcome.ended)].tolist())
 
     def gap_to(self, other: "Tally") -> float | None:
-        """Return the share by which this costs more than the other, or None if the other costs nothing."""
-        return self["cost"] / other["cost"] - 1 if other["cost"] else None
+        """Return the share by which this costs more than the other, or None unless both costs are positive."""
+        ratio = cost_ratio(self["cost"], other["cost"])
+        return None if ratio is None else ratio - 1
+
+    def gaps_to(self, twin: "Tally", *, is_fair: bool) -> dict[str, float | None]:
+        """Return a summary's `gap` and `cost_difference`. The twin has counted the same tasks."""
+        if not is_fair or not self.ended:
+            return dict.fromkeys(("gap", "cost_difference"))
+        return {"gap": self.gap_to(twin), "cost_difference": (self["cost"] - twin["cost"]) / self.ended}
 
     def summary(self) -> dict[str, Any]:
         summary = super().summary()

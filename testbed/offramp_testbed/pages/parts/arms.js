@@ -12,10 +12,11 @@ function showArms(points, all, cursorAt, hasTwin) {
   const costOf = (name) => (tasks) => mean(figureOf(tasks.filter((task) => task.policy === name), 0));
   const looks = arms.map(([name]) => ({ class: "live", style: `stroke: ${armColours.get(name)}; color: ${armColours.get(name)}` }));
   byId("arm-chart").replaceChildren(chartOf("cost", arms.map(([name]) => costOf(name)), looks, points, all, cursorAt));
+  const isFailing = hasFailures(all), failed = (cell) => (isFailing ? [cell] : []);
   byId("arms").replaceChildren(
-    tableRow("th", ["", "RVs now", "tasks", "cost", hasTwin ? "twin" : "", "p95", "missed"]),
+    tableRow("th", ["", "RVs now", "tasks", "cost", hasTwin ? "twin" : "", "p95", "missed", ...failed("failed")]),
     ...arms.map(([name, own], at) => tableRow("td", [
       html("b", { ...looks[at], title: name }, name), String(latest.filter((one) => one === name).length), String(own.length),
       rounded(mean(figureOf(own, 0))), hasTwin ? rounded(mean(figureOf(own, 0, "twin"))) : "",
-      rounded(1000 * percentile(figureOf(own, 1), 0.95)), `${rounded(100 * mean(figureOf(own, 3)))}%`])));
+      rounded(1000 * percentile(figureOf(own, 1), 0.95)), percentOf(own, 3), ...failed(percentOf(own, FAILED))])));
 }

@@ -14,10 +14,11 @@ class Episode {
     this.healthChanges = [];
     this.rsuRows = new Map(this.rsus.map((rsu, row) => [rsu.id, row]));
     this.vehicleRows = new Map(this.vehicles.map((vehicle, row) => [vehicle.id, row]));
+    this.hasRanges = this.rsus.some((rsu) => rsu.range_m !== null);
     this.nextFrame = this.newsCount = 0;
   }
 
-  /** Returns the tasks that have finished with this update. */
+  /** Returns the tasks that have finished or failed with this update. */
   take(update) {
     for (const [number, frame] of Object.entries(update.frames)) {
       this.frames.set(Number(number), frame);
@@ -32,18 +33,19 @@ class Episode {
     this.healthChanges.push(...(update.health ?? []));
     this.newsCount = update.news_count;
     return (update.finished ?? []).filter((record) => this.tasks.has(record.task)).map((record) => {
-      const subtasks = record.subtasks.map((subtask) => this.subtask(subtask));
-      const endS = Math.max(...subtasks.map((subtask) => subtask.finishS));
+      const subtasks = [];
+      record.subtasks.forEach((subtask, at) => subtask && (subtasks[at] = this.subtask(subtask))); // A skipped one has none.
+      const endS = record.failed_s ?? Math.max(...subtasks.map((subtask) => subtask.finishS));
       return Object.assign(this.tasks.get(record.task), record, { subtasks, endS });
     });
   }
 
-  /** A phase is upload, wire, queue, computing or download. One that is `back` comes after the computing. */
-  subtask({ server, decided_s: decidedS, phases: ends, promises, round_trip_s: roundTripS }) {
+  /** A phase is link (a wait for one), upload, wire, queue, computing or download. One that is `back` comes after the computing. */
+  subtask({ server, decided_s: decidedS, phases: ends, promises, round_trip_s: roundTripS, withdrawn: isWithdrawn, way, way_back: wayBack }) {
     const computing = ends.findIndex(([name]) => name === "computing");
     const phases = ends.map(([name, endS], at) =>
       ({ name, fromS: at ? ends[at - 1][1] : decidedS, toS: endS ?? Infinity, isBack: computing >= 0 && at > computing }));
-    return { server, kind: this.kindOf(server), decidedS, finishS: phases.at(-1)?.toS ?? decidedS, phases, promises, roundTripS };
+    return { server, kind: this.kindOf(server), decidedS, finishS: phases.at(-1)?.toS ?? decidedS, phases, promises, roundTripS, isWithdrawn, way, wayBack };
   }
 
   coresOf(server) {
@@ -81,6 +83,19 @@ class Episode {
     return found;
   }
 
+  /** The tasks that have failed in the last so many seconds. */
+  justFailed(nowS, withinS) {
+    return [...this.tasks.values()].filter((task) => task.failure && task.endS <= nowS && nowS - withinS < task.endS);
+  }
+
+  /** The row of the nearest RSU that covers a point, or -1. */
+  coveringRsu([x, y]) {
+    const distances = this.rsus.map(({ at }) => Math.hypot(at[0] - x, at[1] - y));
+    const covering = distances.map((away, row) => (away <= (this.rsus[row].range_m ?? Infinity) ? away : Infinity));
+    const least = Math.min(...covering);
+    return least < Infinity ? covering.indexOf(least) : -1;
+  }
+
   /** From an SV's id to the row of the RV that has used it in this slot. */
   leases(nowS) {
     const slotS = Math.floor(nowS / this.slot_s) * this.slot_s;
@@ -91,7 +106,8 @@ class Episode {
 
   /** The RV's tasks that have begun and not ended, oldest first. Failing those, the one that ended last. */
   currentTasks(vehicle, nowS) {
-    const begun = [...this.tasks.values()].filter((task) => task.vehicle === vehicle && task.subtasks.some((one) => one.decidedS <= nowS));
+    const hasBegun = (task) => task.endS <= nowS || task.subtasks.some((one) => one.decidedS <= nowS);
+    const begun = [...this.tasks.values()].filter((task) => task.vehicle === vehicle && hasBegun(task));
     const underWay = begun.filter((task) => task.endS > nowS).sort((a, b) => a.release_s - b.release_s);
     return underWay.length ? underWay : begun.sort((a, b) => a.endS - b.endS).slice(-1);
   }

@@ -8,6 +8,15 @@ const HUB_COLUMN = 130, QUEUE_ROOM = 80, FEW_RSUS = 12;
 const spansOf = ([x0, y0, x1, y1]) => [Math.max(x1 - x0, 1), Math.max(y1 - y0, 1)];
 const isLarge = (episode) => Math.max(...spansOf(episode.bounds)) > 2.5 * CLOSE_UP_M;
 
+/** Shades what an RSU covers. `trace` gives its outline. */
+function cover(pen, trace) {
+  const path = new Path2D();
+  trace(path);
+  Object.assign(pen, { fillStyle: "rgba(0, 114, 178, 0.09)", strokeStyle: "rgba(0, 114, 178, 0.4)", lineWidth: 1 });
+  pen.fill(path);
+  pen.stroke(path);
+}
+
 class Layout {
   /** With a `centre`, it is a close-up of what is around that. */
   constructor(canvas, episode, centre) {
@@ -53,6 +62,10 @@ class Layout {
       const y = (lanes[at - 1] + lanes[at]) / 2;
       sketch.line([0, y], [width, y], { colour: "white", width: 2, dash: [14, 12] });
     }
+    episode.rsus.forEach(({ at, range_m: rangeM }, row) => { // As far along the road as it covers the nearest lane.
+      const asideM = Math.max(low - at[1 - along], at[1 - along] - low - span, 0), reach = Math.sqrt(rangeM ** 2 - asideM ** 2) * this.scale;
+      if (rangeM > asideM) cover(sketch.pen, (path) => path.rect(this.rsus[row][0] - reach, ROAD_TOP - 16, 2 * reach, (span ? ROAD_BOTTOM - ROAD_TOP : 2 * LANE_INSET) + 20));
+    });
     for (const [x] of this.rsus) {
       sketch.line([x, RSU_Y], [x, ROAD_TOP - 8], { colour: COLOURS.line, width: 3 });
       sketch.mast([x, ROAD_TOP - 7], COLOURS.mec);
@@ -74,6 +87,7 @@ class Layout {
       pen.lineTo(...to);
     }
     pen.stroke();
+    episode.rsus.forEach(({ range_m: rangeM }, row) => rangeM && cover(pen, (path) => path.arc(...this.rsus[row], rangeM * this.scale, 0, 2 * Math.PI)));
     pen.clearRect(right, 0, HUB_COLUMN, height);
     sketch.line([right, 0], [right, height], { colour: COLOURS.line });
     sketch.text("from each RSU", [x, this.bs[1] - 24], COLOURS.faint);

@@ -41,6 +41,8 @@ function draw({ episode, nowS, pace, snapshotAges = [], cutOffBy, calm, isOver }
   if (isOver) showStatus("the run is over; report.html in its folder replays it");
   else showStatus(down.length ? `${down.slice(0, 3).join(", ")}${down.length > 3 ? ", …" : ""} down` : calm, down.length > 0);
   for (const node of document.querySelectorAll("[data-kind]")) node.hidden = !episode.place_kinds.includes(node.dataset.kind);
+  for (const node of document.querySelectorAll("[data-coverage]")) node.hidden = !episode.hasRanges;
+  for (const node of document.querySelectorAll("[data-failures]")) node.hidden = !tally.failures.size;
   byId("slot").textContent = episode.slot_s;
   byId("zoom").hidden = !isLarge(episode);
   road.draw(episode, nowS, pace, new Set(down), new Set(back), picked, isLarge(episode) && byId("close-up").checked);

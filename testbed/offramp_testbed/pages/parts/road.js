@@ -3,7 +3,7 @@
 const RANGE_COLOUR = "rgba(230, 159, 0, 0.1)", QUEUED_COLOUR = "#aab3bf", SV_NAME_COLOUR = "#8a5a00";
 const MOST_BOXES = 8, FEW_VEHICLES = 60;
 // A subtask is over in a few hundredths of a second, so its line stays on for this much wall time.
-const AFTERGLOW_S = 0.45;
+const AFTERGLOW_S = 0.45, FAILURE_SHOWN_S = 1;
 
 /** A trace's ids are often bare numbers, so the role is put before them. */
 function nameOf({ id, serves }) {
@@ -38,13 +38,15 @@ class Road extends Sketch {
     this.pen.drawImage(layout.backdrop, 0, 0, layout.width, layout.height);
     this.points = positions.map((at) => at && layout.project(at)).map((point) => (point && layout.shows(point) ? point : null));
     const nearestRsus = positions.map((at) => at && nearest(episode.rsus, at)), phase = (nowS / pace / 1.2) % 1;
-    Object.assign(this, { episode, down, back, numbered: new Map(), taken: [] });
+    const coveringRsus = episode.hasRanges ? positions.map((at) => at && episode.coveringRsu(at)) : nearestRsus;
+    Object.assign(this, { episode, down, back, coveringRsus, numbered: new Map(), taken: [] });
     if (episode.place_kinds.includes("sv")) this.drawRange(episode, picked);
     this.drawReports(episode, nearestRsus, phase);
-    for (const [vehicle, subtask] of recent) this.drawSubtask(episode, vehicle, subtask, nearestRsus[vehicle], nowS, pace);
+    for (const [vehicle, subtask] of recent) this.drawSubtask(episode, vehicle, subtask, coveringRsus[vehicle], nowS, pace);
     this.drawVehicles(episode, recent, nowS, picked);
     this.drawStations(episode, recent, nowS);
     this.drawScale();
+    this.drawFailures(episode.justFailed(nowS, FAILURE_SHOWN_S * pace));
     this.nameVehicles(episode, picked);
     this.drawSteps();
   }
@@ -97,15 +99,17 @@ class Road extends Sketch {
     });
   }
 
-  /** Steps 1 and 2. What goes to another wired server than the nearest RSU goes through that RSU, and on by wire. */
+  /** Steps 1 and 2. What goes to another wired server than the RSU that takes the upload goes on by wire. Where no RSU covers the vehicle, `rsu` is -1. */
   drawSubtask(episode, vehicle, subtask, rsu, nowS, pace) {
     const { layout } = this, from = this.points[vehicle], fading = (sinceS) => Math.min(1 - (nowS - sinceS) / (AFTERGLOW_S * pace), 1);
     if (!from) return;
-    const { kind, server, finishS } = subtask, phase = phaseAt(subtask, nowS), colour = COLOURS[kind], nearby = layout.rsus[rsu];
-    if (fading(subtask.decidedS) > 0.5) {
-      this.line(from, nearby, { colour: COLOURS.ink, alpha: 0.45, dash: [2, 4] });
-      if (kind === "local" || kind === "sv") this.number("1", between(from, nearby, 0.45));
+    const { kind, server, finishS } = subtask, phase = phaseAt(subtask, nowS), colour = COLOURS[kind], asked = layout.rsus[rsu];
+    if (asked && fading(subtask.decidedS) > 0.5) {
+      this.line(from, asked, { colour: COLOURS.ink, alpha: 0.45, dash: [2, 4] });
+      if (kind === "local" || kind === "sv") this.number("1", between(from, asked, 0.45));
     }
+    const way = (phase?.isBack ?? true) ? subtask.wayBack || subtask.way : subtask.way;
+    const nearby = layout.rsus[episode.rsuRows.get(way)] ?? asked;
     const wired = kind === "cloud" ? layout.cloud : layout.rsus[episode.rsuRows.get(server)];
     const isFetching = !wired && phase?.name === "download" && !phase.isBack;
     const alpha = fading(finishS) * (phase ? 1 : 0.4);
@@ -120,8 +124,8 @@ class Road extends Sketch {
       return at(0.55);
     };
     if (alpha <= 0) return;
-    if (isFetching) hop(from, nearby, true, 0);
-    if (wired && wired !== nearby) hop(nearby, wired, phase?.name === "wire", kind === "mec" && layout.isStrip ? 24 : 0, [7, 4]);
+    if (isFetching && nearby) hop(from, nearby, true, 0);
+    if (wired && nearby && wired !== nearby) hop(nearby, wired, phase?.name === "wire", kind === "mec" && layout.isStrip ? 24 : 0, [7, 4]);
     const to = wired ? nearby : this.points[episode.vehicleRows.get(server)];
     if (!to) return;
     const isOnAir = !isFetching && ["upload", "download"].includes(phase?.name);
@@ -189,7 +193,18 @@ class Road extends Sketch {
       if (row === picked) this.dot(point, size + 6, "rgba(28, 36, 48, 0.22)");
       if (serves) this.square(point, size, leases.has(id));
       else this.dot(point, size + 3 * local.has(row), local.has(row) ? COLOURS.local : COLOURS.rv);
+      if (!serves && this.coveringRsus[row] < 0) this.dot(point, size - 2, "white");
     });
+  }
+
+  /** A cross on each RV whose task has just failed, with the cause where there is room. */
+  drawFailures(tasks) {
+    for (const [vehicle, failure] of new Map(tasks.map((task) => [task.vehicle, task.failure]))) {
+      const point = this.points[vehicle];
+      if (!point) continue;
+      for (const down of [-8, 8]) this.line([point[0] - 8, point[1] - down], [point[0] + 8, point[1] + down], { colour: COLOURS.down, width: 2.5 });
+      this.label(REASONS.causes[failure], point, 10, COLOURS.down);
+    }
   }
 
   isCrowded() {

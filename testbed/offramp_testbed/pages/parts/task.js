@@ -2,7 +2,7 @@
 
 const GRAPH_WIDTH = 240, GRAPH_HEIGHT = 240, MOST_ROWS = 14;
 
-const PHASE_WORDS = { upload: "uploading", wire: "in transit", queue: "queued", computing: "computing", download: "downloading" };
+const PHASE_WORDS = { link: "waiting for a link", upload: "uploading", wire: "in transit", queue: "queued", computing: "computing", download: "downloading" };
 
 const milliseconds = (seconds) => `${(seconds * 1000).toFixed(seconds < 0.01 ? 1 : 0)} ms`;
 
@@ -25,7 +25,7 @@ function showTask(episode, vehicle, nowS) {
 const placeName = (episode, id) => (episode.kindOf(id) === "sv" ? nameOf({ id, serves: true }) : id || "local");
 
 function stateOf(subtask, nowS) {
-  return !(subtask?.decidedS <= nowS) ? "" : subtask.finishS <= nowS ? "done" : "running";
+  return !(subtask?.decidedS <= nowS) ? "" : subtask.finishS > nowS ? "running" : subtask.isWithdrawn ? "withdrawn" : "done";
 }
 
 function titleOf(task, holder, nowS) {
@@ -33,6 +33,7 @@ function titleOf(task, holder, nowS) {
   const start = `${holder ? `is leased by ${holder} for` : task.endS > nowS ? "is working on" : "last had"} task ${task.id}${rank}, with a deadline of ${milliseconds(task.deadline_s)}`;
   if (task.endS > nowS) return start;
   const [cost, delayS, energyJ, missed] = task.figures;
+  if (task.failure) return `${start}: failed after ${milliseconds(task.endS - task.release_s)} (${REASONS.failures[task.failure]}), cost ${rounded(cost)}`;
   return `${start}: ${missed ? "missed" : "done"} in ${milliseconds(delayS)} and ${rounded(energyJ)} J, cost ${rounded(cost)}`;
 }
 
@@ -76,7 +77,8 @@ function rowsOf(episode, task, states, nowS) {
     const chips = promises.map(([place, cost, delayS, energyJ]) => html(
       "span", { class: `promise ${episode.kindOf(place)} ${place === server ? "chosen" : ""}`, title: `${milliseconds(delayS)}, ${energyJ?.toFixed(4)} J` },
       `${short(placeName(episode, place))} ${cost?.toFixed(3)}`));
-    const took = states[at] === "done" ? milliseconds(finishS - decidedS) : `${PHASE_WORDS[phaseAt(task.subtasks[at], nowS)?.name] ?? ""}…`;
+    const ended = { done: milliseconds(finishS - decidedS), withdrawn: html("span", { class: "failed" }, "withdrawn") };
+    const took = ended[states[at]] ?? `${PHASE_WORDS[phaseAt(task.subtasks[at], nowS)?.name] ?? ""}…`;
     return tableRow("td", [task.names[at], html("i", { class: kind }, placeName(episode, server)), took, timelineOf(task, task.subtasks[at], nowS, endS),
       chips.length || !hasPromises ? chips : "a fallback: no server answered"]);
   });

@@ -29,7 +29,7 @@ from offramp_testbed.play.sweeps.provenance import code_digest, digest, input_di
 from offramp_trainer.cell.settings import CellSettings
 from offramp_trainer.settings import saved_settings
 
-KEPT_SUMS = ("ended", "cost", "missed", "delay_s", "energy_j")
+KEPT_SUMS = ("ended", "cost", "missed", "delay_s", "energy_j", "completed")
 """The sums that a job's result keeps for each episode."""
 
 Keys = dict[str, Any]
