@@ -60,7 +60,7 @@ def test_a_failed_tasks_rows_have_no_time_that_was_never_reached(tmp_path):
 def leaving_rv(**more):
     """It is out of range when its second of computing in the cloud ends."""
     step = subtask(input_bytes=1e3, cycles=1e9, place="cloud")
-    rv = {"x_m": 90, "speed_mps": 30}
+    rv = {"x_m": 90, "vx_mps": 30}
     tasks = [task("t", "rv-0", step, deadline_s=5)]
     return listed([{"x_m": 0, "range_m": 100}], [rv], tasks=tasks, cloud={"cpu_hz": 1e9}, **more)
 
@@ -161,10 +161,30 @@ def test_a_gantt_chart_shows_where_a_task_failed_and_when_its_rv_was_out_of_cove
 
     axes = chart(saved(leaving_rv(on_lost="fail"), tmp_path), policies=["scripted"])
     boxes = {box[2]: box[:2] for box in boxes_by_heading(axes)["a: cloud"]}
-    assert boxes["uncovered"][0] == pytest.approx(1 / 3, abs=0.01)
+    assert boxes["uncovered"][0] == pytest.approx((99.5 - 90) / 30, abs=0.005)
     assert lines_of(axes)["failed: result lost"][0][0] == pytest.approx(boxes["computing-cloud"][1])
 
 
 def test_inspect_draws_the_ranges(tmp_path):
     inspect(saved({"rsus": {"count": 2, "range_m": [100, 200]}}, tmp_path), plot=tmp_path / "road.svg")
     assert "an RSU's mean range" in words_in(tmp_path / "road.svg")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "coverage",
+        "data-left-behind",
+        "decides-at-once",
+        "decides-on-a-grid",
+        "dropped",
+        "link-priority",
+        "no-handover",
+        "rejected",
+        "wire-queues",
+    ],
+)
+def test_the_services_records_give_the_models_summary(name):
+    model, protocol = (offramp.simulate(case(name)[0], "scripted", engine=one) for one in ("model", "protocol"))
+    for key in ("failures", "decisions", "places", "lost_results", "fallbacks", "delay_parts_s"):
+        assert protocol[key] == pytest.approx(model[key], abs=1e-8), key

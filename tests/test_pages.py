@@ -107,6 +107,28 @@ def test_a_comparisons_page_leads_with_its_finding_and_warning_and_holds_its_num
     assert page.locator(FOREIGN_IMAGES).count() == 0
 
 
+@pytest.mark.parametrize("engine", ["model", "protocol"])
+def test_a_replay_shows_coverage_a_wait_for_a_link_and_why_a_task_failed(page, tmp_path, engine):
+    rsu = {"x_m": 0, "range_m": 100, "uplink": {"rate_bps": 8e6, "discipline": "fifo"}}
+    steps = subtask("a", 1e6, place="mec"), subtask("b", after=["a"])
+    tasks = [task("first", "rv-1", subtask("a", 1e6, place="mec"), deadline_s=5)]
+    tasks.append(task("second", "rv-0", *steps, release_s=0.5, deadline_s=0.8, on_deadline="drop"))
+    tasks.append(task("third", "rv-2", subtask(place="local"), release_s=2))
+    offramp.simulate(listed([rsu], (10, 60, 400), tasks=tasks), "scripted", engine=engine, out=tmp_path)
+    opened(page, tmp_path)
+    expect(page.locator("#tally")).to_contain_text("1 taskfailed: dropped at the deadline.")
+    expect(page.locator("#charts figure", has_text="failed tasks")).to_contain_text("33.3")
+    expect(page.locator(".key li", has_text="what an RSU covers")).to_be_visible()
+    page.select_option("#vehicle", "0")
+    seek(page, 0.7)
+    expect(page.locator("#promises")).to_contain_text("waiting for a link…")
+    assert page.evaluate(PIXELS, RED) == 0
+    seek(page, 1.4)
+    expect(page.locator("#task-title")).to_contain_text("failed after 800 ms (dropped at the deadline)")
+    expect(page.locator("#promises")).to_contain_text("withdrawn")
+    assert page.evaluate(PIXELS, RED) > 0
+
+
 @pytest.mark.parametrize(
     ("ratio", "ci95", "verdict", "finding"),
     [

@@ -76,7 +76,7 @@ def test_a_comparison_and_a_sweep_say_so(tmp_path):
     rows = [row for row in swept["rows"] if row["policy"] == "mec"]
     assert rows[0]["overall_verdict"] == FAILS_MORE
     assert [row["overall_completion_rate"] for row in rows] == [result["policies"]["mec"]["completion_rate"], 1]
-    assert "completed" in RUN_KINDS["sweep"].tables(swept)[0].headings
+    assert "completed" in RUN_KINDS["sweep"].tables(swept)[-1].headings
     figure = figures_of("sweep", swept)["sweep"]()
     assert lines_of(figure.axes[-1])["mec"][1] == [row["completion_rate"] for row in rows]
     assert_fits_a_column(figure)

@@ -140,7 +140,7 @@ def _collapsed(summaries: Summaries, exempt: set[str]) -> Iterator[Finding]:
 def _one_place_wins(summaries: Summaries, least: float) -> Iterator[Finding]:
     for name, summary in summaries.items():
         place, share = _favourite(summary)
-        if share >= _COLLAPSED_SHARE and summary["mean_cost"] - least <= _AS_GOOD * abs(least):
+        if share >= _COLLAPSED_SHARE and summary["mean_cost"] - least <= _AS_GOOD * max(least, 0.0):
             message = (
                 f"one place always wins here: nothing beats {name} by over {_AS_GOOD:.0%}, and "
                 f"{_gives(place, share)}. This scenario leaves little to decide."

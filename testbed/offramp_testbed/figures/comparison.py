@@ -18,8 +18,8 @@ from offramp_testbed.figures.layout import (
 )
 from offramp_testbed.figures.saving import Figure
 from offramp_testbed.figures.style import styled
-from offramp_testbed.reporting.failures import any_failed, failure_rate
-from offramp_testbed.reporting.tables import ByName, Summary, cheapest_first, has_cost_ratios
+from offramp_testbed.reporting.failures import any_failed, any_late, failure_rate
+from offramp_testbed.reporting.tables import Summary, cheapest_first, has_cost_ratios
 from offramp_testbed.reporting.words import counted
 
 _NAME_CHARACTERS = 14
@@ -53,7 +53,7 @@ def comparison_figure(result: Summary) -> Figure:
     policies = cheapest_first(result)
     labels = [wrapped(words, _NAME_CHARACTERS) for own, words in labels_of(policies).items() if own != name]
     is_ratio = has_cost_ratios(policies)
-    shares = _shares_to_draw(policies)
+    shares = [_MISSED] * any_late(policies.values()) + [_FAILED] * any_failed(policies.values())
     reference = policies.pop(name)
     costs = [_cost_ratio(own) if is_ratio else _cost_difference(own) for own in policies.values()]
     costs = [one._replace(words=wrapped(one.words, _VERDICT_CHARACTERS)) for one in costs]
@@ -76,12 +76,6 @@ def comparison_figure(result: Summary) -> Figure:
     note = f"{how} over {counted(result['episodes'], 'episode')}.\nA hollow mark is within noise."
     figure.supxlabel(note, fontsize=SMALLEST_PT)
     return figure
-
-
-def _shares_to_draw(policies: ByName) -> list[_Share]:
-    """Return those that some task has. Where only failed tasks are late, one panel says it all."""
-    has_late = any(round(_MISSED.of(own) * own["ended"]) > own["failed"] for own in policies.values())
-    return [_MISSED] * has_late + [_FAILED] * any_failed(policies.values())
 
 
 def _cost_difference(own: Summary) -> _Difference:

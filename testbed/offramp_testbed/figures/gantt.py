@@ -48,7 +48,7 @@ _FAILED = "#d1242f"
 _GREY = "#777777"
 _HEIGHTS = {"link": 0.34, "upload": 0.76, "wire": 0.1, "queue": 0.34, "computing": 0.76, "download": 0.76}
 _FAILURE_MARKERS = {"deadline": "X", "rejected": "s", "result_lost": "o", "out_of_range": "^"}
-_UNCOVERED: dict[str, Any] = {"facecolor": "#fbe3e0", "linewidth": 0}
+_UNCOVERED: dict[str, Any] = {"facecolor": (_FAILED, 0.1), "linewidth": 0}
 _WORDS = {
     "link": "waiting for a link",
     "upload": "uploading (pale)",
@@ -165,8 +165,10 @@ def _figures(subject: str, tasks: Sequence[Row]) -> str:
     cost = np.mean([task["cost"] for task in tasks])
     failed = sum(bool(task["failure"]) for task in tasks)
     late = sum(task["missed"] for task in tasks) - failed
-    also = f" and {failed} failed" if failed else ""
-    return f"{subject}: mean cost {cost:.3g}, {delay}, {late} of {len(tasks)} late{also}"
+    missed = f"{failed} of {len(tasks)} failed" if failed else f"{late} of {len(tasks)} late"
+    if failed and late:
+        missed += f", {late} late"
+    return f"{subject}: mean cost {cost:.3g}, {delay}, {missed}"
 
 
 class _Shapes:

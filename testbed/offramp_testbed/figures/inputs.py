@@ -68,7 +68,11 @@ def draw_road(scenario: Scenario, title: str, path: Path) -> None:
     sites = dict(zip(rsu_ids(scenario), map(tuple, rsu_positions_m(scenario, None)), strict=True))
     figure = Figure(figsize=(9, 3.6), layout="constrained")
     axes = figure.subplots()
-    axes.hlines(scenario.road.lanes_y_m, 0, scenario.road.length_m, color="#555555", linewidth=1, label="lane")
+    rvs = scenario.request_vehicles
+    if isinstance(rvs, list):
+        axes.scatter([rv.x_m for rv in rvs], [rv.y_m for rv in rvs], s=8, color="#555555", label="where an RV starts")
+    else:
+        axes.hlines(scenario.road.lanes_y_m, 0, scenario.road.length_m, color="#555555", linewidth=1, label="lane")
     _draw_rsus(axes, scenario, sites)
     axes.set(xlabel="x, m", ylabel="y, m")
     axes.set_aspect("equal", adjustable="datalim")

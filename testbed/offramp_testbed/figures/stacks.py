@@ -35,7 +35,7 @@ _TIMES = {
     "computing": _Part("computing", "#2b8cc4", ""),
     "download": _Part("download", "#8fdcc0", "xxxx"),
     "network": _Part("network", "#e58fb0", "||||"),
-    "padding": _Part("failed, up to the deadline", "#d55e00", "----"),
+    "padding": _Part("after a failure", "#d55e00", "----"),
 }
 _CAUSES = {
     "deadline": _Part(CAUSES["deadline"].label, "#e8843c", ""),

@@ -21,7 +21,7 @@ from offramp_testbed.figures.layout import (
 )
 from offramp_testbed.figures.saving import Figure
 from offramp_testbed.figures.style import styled
-from offramp_testbed.reporting.failures import any_failed
+from offramp_testbed.reporting.failures import any_failed, any_late
 
 _BOXES = {"s": "cheaper, but late", "D": "cheaper, but fails more"}
 _PANEL_IN = 1.4
@@ -37,6 +37,8 @@ def sweep_figure(rows: Sequence[Row], keys: Sequence[str], caveats: Sequence[str
         columns.remove("verdict")
     if any_failed(rows):
         columns.append("completion_rate")
+        if not any_late(rows):
+            columns.remove("deadline_miss_rate")
     return _figure(rows, keys, caveats, columns)
 
 

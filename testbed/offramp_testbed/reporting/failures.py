@@ -26,6 +26,11 @@ def any_failed(summaries: Iterable[Mapping[str, Any]]) -> bool:
     return any(own["failed"] for own in summaries)
 
 
+def any_late(summaries: Iterable[Mapping[str, Any]]) -> bool:
+    """Return whether a task missed its deadline without failing. If none did, the failures tell of all misses."""
+    return any(round(own["deadline_miss_rate"] * own["ended"]) > own["failed"] for own in summaries)
+
+
 def failure_rate(summary: Mapping[str, Any]) -> float:
     """Return the share of the tasks that failed."""
     return float(1 - summary["completion_rate"])

@@ -49,11 +49,13 @@ def ignored_keys(facts: Summary) -> str:
 def means_in_words(summary: Summary) -> str:
     name = fleet_label(summary)
     whose = f"Under {label(name)}" if name == summary["policy"] else "Over the whole fleet"
-    failed = f", among them the {failure_rate(summary):.1%} that fail" if summary["failed"] else ""
+    failed = (
+        f" That includes those that fail, which are {failure_rate(summary):.1%} of all." if summary["failed"] else ""
+    )
     return (
         f"{whose}, a task takes {1000 * summary['mean_delay_s']:,.1f} ms and {summary['mean_energy_j']:.3g} J on "
         f"average, for a cost of {summary['mean_cost']:.4f}, and {summary['deadline_miss_rate']:.1%} of the tasks "
-        f"miss their deadline{failed}."
+        f"miss their deadline.{failed}"
     )
 
 

@@ -12,12 +12,13 @@ ByName = Mapping[str, Summary]
 
 PLUS_MINUS = " ± "
 MARGIN = "± reaches the farther end of the 95% interval"
+_COMPLETED = "completed"
 MEAN_COLUMNS = {
     "mean_cost": ("cost", ".4f"),
     "mean_delay_s": ("delay s", ".4f"),
     "mean_energy_j": ("energy J", ".4f"),
     "deadline_miss_rate": ("missed", ".1%"),
-    "completion_rate": ("completed", ".1%"),
+    "completion_rate": (_COMPLETED, ".1%"),
 }
 """The heading and the format of each of a summary's means."""
 
@@ -95,9 +96,11 @@ def place_columns(rows: ByName) -> list[TableColumn]:
     return columns
 
 
-def means_table(rows: ByName) -> Table:
+def means_table(rows: ByName, *, is_narrow: bool = False) -> Table:
+    """Return the main table of a run. A narrow one leaves the completed tasks to the table of failures."""
+    means = [column for column in mean_columns(rows) if not (is_narrow and column.heading == _COMPLETED)]
     title = "Means for a task, and the share of subtasks in each kind of place"
-    return make_table(title, policy_column(rows), *mean_columns(rows), *place_columns(rows))
+    return make_table(title, policy_column(rows), *means, *place_columns(rows))
 
 
 def _with_classes(rows: ByName) -> tuple[list[str], list[Summary]]:
@@ -121,7 +124,9 @@ def failure_tables(rows: ByName) -> list[Table]:
         for reason, cause in CAUSES.items()
         if any(reason in own["failures"] for own in parts)
     )
-    return [make_table("Tasks that failed, by cause", text_column("failures", names), *counts, *causes)]
+    rates = [number_cell(own["completion_rate"], ".1%", own.get("completion_rate_ci95")) for own in parts]
+    columns = text_column("failures", names), *counts, *causes, TableColumn(_COMPLETED, rates)
+    return [make_table("Tasks that failed, by cause", *columns)]
 
 
 def delay_tables(rows: ByName) -> list[Table]:

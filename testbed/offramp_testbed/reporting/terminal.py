@@ -66,6 +66,7 @@ def print_table(table: tables.Table) -> None:
     shown = new_table(*table.headings)
     for column, is_numeric in zip(shown.columns, table.numeric, strict=True):
         column.justify = "right" if is_numeric else "left"
+        column.no_wrap = is_numeric
     for row in table.rows:
         cells = zip(row, table.numeric, strict=True)
         parts = [cell.partition(tables.PLUS_MINUS) if is_numeric else (cell, "", "") for cell, is_numeric in cells]
@@ -77,7 +78,7 @@ def print_table(table: tables.Table) -> None:
 
 def print_means(rows: tables.ByName) -> None:
     """Print the means of each policy, and then its delays, its classes and its failures."""
-    print_table(tables.means_table(rows))
+    print_table(tables.means_table(rows, is_narrow=True))
     for table in (*tables.delay_tables(rows), *tables.failure_tables(rows)):
         out.print()
         print_table(table)

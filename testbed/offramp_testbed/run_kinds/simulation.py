@@ -31,7 +31,8 @@ class SimulationKind(RoadKind):
     def narrative(self, summary: Summary) -> Narrative:
         warnings = [*warnings_of(summary), *_if_stopped(summary)]
         if summary["deadline_miss_rate"] >= _MANY_MISSED:
-            warnings.append("Most tasks are late, so a low cost here does not mean that the system does its job.")
+            missed = "fail or are late" if summary["failed"] else "are late"
+            warnings.append(f"Most tasks {missed}, so a low cost here does not mean that the system does its job.")
         return Narrative(means_in_words(summary), warnings, list(_remarks(summary)))
 
     def more_frames(self, summary: Summary) -> FrameMakers:

@@ -77,14 +77,14 @@ class SweepKind(RunKind):
         note = margins
         if any(paired.cells):
             note += " The cost minus greedy's is paired on the same episodes, and has its own 95% interval."
-        completed = [_mean_column(rows, by, "completion_rate")] if any_failed(rows) else []
-        main = cost, paired, verdicts, missed, *completed, load
+        main = cost, paired, verdicts, missed, load
         tables = [
             make_table(f"Means for a task, over {seeds}", *names, *main, note=note.strip()),
             make_table(f"A task's delay and energy, over {seeds}", *names, *delays, note=margins),
         ]
-        if completed:
-            tables.append(make_table(f"Tasks that failed, by cause, in {seeds}", *names, *_failure_columns(rows, by)))
+        if any_failed(rows):
+            failures = *_failure_columns(rows, by), _mean_column(rows, by, "completion_rate")
+            tables.append(make_table(f"Tasks that failed, by cause, in {seeds}", *names, *failures, note=margins))
         return tables
 
     def summary_frame(self, summary: Summary) -> "pd.DataFrame":
@@ -96,9 +96,7 @@ class SweepKind(RunKind):
         if not summary["rows"]:
             return {}
         arguments = summary["rows"], list(summary["varied"]), summary["caveats"]
-        shown = (
-            "Cost, missed deadlines and completed tasks" if any_failed(summary["rows"]) else "Cost and missed deadlines"
-        )
+        shown = "Cost and completed tasks" if any_failed(summary["rows"]) else "Cost and missed deadlines"
         return {
             "sweep": Drawing(
                 f"{shown} at each value of the key, and the paired verdicts if greedy was played.",
