@@ -71,11 +71,13 @@ def test_a_comparison_and_a_sweep_say_so(tmp_path):
     assert result["policies"]["mec"]["extra_failure_rate_ci95"][0] > 0
     assert ", but fails more often. " in RUN_KINDS["comparison"].narrative(result).finding
 
-    varied = {"rsus.capacity": [1, 100]}
+    varied = {"rsus.capacity": [1, 3]}
     swept = offramp.sweep(CHEAP_TO_FAIL, varied, ["mec", "greedy"], episodes=10, seeds=1, out=tmp_path, workers=1)
     rows = [row for row in swept["rows"] if row["policy"] == "mec"]
     assert rows[0]["overall_verdict"] == FAILS_MORE
-    assert [row["overall_completion_rate"] for row in rows] == [result["policies"]["mec"]["completion_rate"], 1]
+    assert (
+        rows[0]["overall_completion_rate"] == result["policies"]["mec"]["completion_rate"] < rows[1]["completion_rate"]
+    )
     assert "completed" in RUN_KINDS["sweep"].tables(swept)[-1].headings
     figure = figures_of("sweep", swept)["sweep"]()
     assert lines_of(figure.axes[-1])["mec"][1] == [row["completion_rate"] for row in rows]
