@@ -110,7 +110,7 @@ def test_a_comparisons_page_leads_with_its_finding_and_warning_and_holds_its_num
 @pytest.mark.parametrize("engine", ["model", "protocol"])
 def test_a_replay_shows_coverage_a_wait_for_a_link_and_why_a_task_failed(page, tmp_path, engine):
     rsu = {"x_m": 0, "range_m": 100, "uplink": {"rate_bps": 8e6, "discipline": "fifo"}}
-    steps = subtask("a", 1e6, place="mec"), subtask("b", after=["a"])
+    steps = subtask("a", 1e6, place="mec"), subtask("b", after=["a"], place="mec")
     tasks = [task("first", "rv-1", subtask("a", 1e6, place="mec"), deadline_s=5)]
     tasks.append(task("second", "rv-0", *steps, release_s=0.5, deadline_s=0.8, on_deadline="drop"))
     tasks.append(task("third", "rv-2", subtask(place="local"), release_s=2))

@@ -115,7 +115,7 @@ def _as_journal(folder: RunFolder) -> Iterator[JournalEntry]:
 
 
 def _subtask_record(row: Row) -> SubtaskRecord:
-    times = {key: math.inf if row[key] is None else row[key] for key in (*SUBTASK_FIGURES, "link_wait_s")}
+    times: Row = {key: math.inf if row[key] is None else row[key] for key in (*SUBTASK_FIGURES, "link_wait_s")}
     state = SubtaskRecord.State.values()[SUBTASK_STATES.index(row["state"])]
     return SubtaskRecord(server=row["server"], state=state, **times)
 
