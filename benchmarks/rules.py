@@ -3,6 +3,7 @@
 python benchmarks/rules.py
 """
 
+import math
 import statistics
 import time
 
@@ -14,12 +15,12 @@ EPISODES = 40
 
 
 def same_rules():
-    """Each gives the built-in answer, so that every run makes the same decisions."""
+    """Each works the built-in answer out, so that every run makes the same decisions."""
     return {
         "task_cost": lambda task: 0.5 * task.delay_s + 0.5 * task.energy_j,
-        "link_rate_bps": lambda link: link.default if link.distance_m < 1e6 else 1.0,
+        "link_rate_bps": lambda link: link.bandwidth_hz * math.log2(1 + link.tx_power_w * link.snr_per_w),
         "run_s": lambda job: job.cycles / job.cpu_hz,
-        "compute_energy_j": lambda job: job.default if job.cycles < 1e15 else 0.0,
+        "compute_energy_j": lambda job: 1e-28 * job.cpu_hz**2 * job.cycles,
         "queue_key": lambda job: job.joined_s,
         "admits": lambda job: job.jobs < 1000,
     }
@@ -61,7 +62,10 @@ if __name__ == "__main__":
         plain_ratio, plain_rate = beside_no_rule({name: plain[name] for name in names})
         print(
             f"{names[0] if len(names) == 1 else 'all six'}: {calls_a_decision(names):.1f} calls a decision; "
-            f"compiled in {compiling_s:.2f} s, {compiled_ratio:.2f} × no rule; "
+            f"compiled in {max(compiling_s, 0):.2f} s, {compiled_ratio:.2f} × no rule; "
             f"plain {plain_ratio:.1f} ×, {plain_rate:,.0f} decisions a CPU-second"
         )
+    by_size = {"link_rate_bps": offramp.compiled(lambda link: link.default if link.size_bytes < 1e15 else 1.0)}
+    played(by_size, 1)
+    print(f"a compiled link_rate_bps that reads size_bytes: {beside_no_rule(by_size)[0]:.2f} × no rule")
     print(f"kernels that were compiled or loaded again: {len(kernels_loaded)}")

@@ -64,6 +64,28 @@ def test_a_links_rate_sets_both_the_estimate_and_the_upload(marked, engine):
     assert seen == pytest.approx([0, 0.8, 0.4])
 
 
+def by_size(link):
+    return 1e12 / link.size_bytes
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        lambda link: 1e8 / link.distance_m,
+        lambda link: 1e12 / link.size_bytes,
+        lambda link: 1e7 * (0.01 + link.random),
+        lambda link: 1e12 / link[8],
+        lambda link: by_size(link),  # noqa: PLW0108
+    ],
+)
+def test_a_compiled_rule_for_a_link_ranks_subtasks_as_a_plain_one_does(rule):
+    """A compiled one is asked once for a whole task, if it cannot tell the subtasks apart."""
+    subtasks = [subtask(f"s{at}", 1e5 * (at * 3 % 7), 1e7 * (at * 5 % 7 + 1)) for at in range(7)]
+    scenario = listed(svs=[60], tasks=[task("t", "rv-0", *subtasks)])
+    plain = tasks_of(scenario, "greedy", link_rate_bps=rule)
+    assert tasks_of(scenario, "greedy", link_rate_bps=offramp.compiled(rule)) == plain
+
+
 @EACH_WAY
 @EACH_ENGINE
 @pytest.mark.parametrize(("policy", "more_s"), [("local", 1), ("mec", 2)])

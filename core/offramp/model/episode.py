@@ -32,7 +32,8 @@ class Constants:
     """The scenario's settings, in the form that the rules use.
 
     `immediate` execution is `concurrent` too, and that is `parallel` too. With a `rician_k` of 0, a fade is Rayleigh's.
-    The last fields are the addresses of `user_rules`. They mean something only in this process, and are never sent.
+    The last fields are the addresses of `user_rules`, and what is known of those. They hold only in this process, and
+    are never sent.
     """
 
     parallel: bool
@@ -85,6 +86,7 @@ class Constants:
     compute_energy_rule: int = 0
     queue_key_rule: int = 0
     admits_rule: int = 0
+    link_rate_ignores_subtask: bool = False
 
 
 @dataclass(slots=True)

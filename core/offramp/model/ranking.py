@@ -19,11 +19,13 @@ def rank_subtasks(episode: Episode, work: Work, view: View) -> None:
     count = episode.tasks[view.point.task].subtask_count
     subtasks = episode.subtasks[first : first + count]
     order = work.order[first : first + count]
+    are_rated = False
     for at in range(count):
         view.point.subtask = first + at
         locate_inputs(episode, work, view, all_near=True)
-        if at == 0 or episode.constants.link_rate_rule:  # Only a user's rule tells one subtask from another.
+        if not are_rated:
             rate_links(episode, view, faded=False)
+            are_rated = _rates_suit_all_subtasks(episode, view)
         list_places(episode, work, view)
         total_s = 0.0
         for place in range(view.point.place_count):
@@ -31,6 +33,14 @@ def rank_subtasks(episode: Episode, work: Work, view: View) -> None:
         order[at].value = total_s / view.point.place_count  # Eq. 25.
     add_upward_ranks(subtasks, episode.edges, order)
     sort_by_rank(order)
+
+
+@rule
+def _rates_suit_all_subtasks(episode: Episode, view: View) -> bool:
+    """Return whether the links' rates hold for the task's other subtasks too. Only a user's rule tells them apart."""
+    if not episode.constants.link_rate_rule:
+        return True
+    return episode.constants.link_rate_ignores_subtask and view.point.near_bytes > 0.0  # Else it was not asked.
 
 
 @rule

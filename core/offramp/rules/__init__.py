@@ -21,7 +21,7 @@ from offramp.errors import InputError
 from offramp.files import write_json
 from offramp.model.hooks import Hook
 from offramp.rules.asking import Rule, checked
-from offramp.rules.points import POINTS, tuple_class
+from offramp.rules.points import LINKS_OWN_FIELDS, POINTS, reads_only, tuple_class
 from offramp.user_code import UserCode, names_used, run_file, sources_from_text
 
 Function = TypeVar("Function", bound=Rule)
@@ -65,7 +65,11 @@ class Rules:
         if key not in self._hooks:
             attributes = tuple_class("Attributes", tuple(attribute_names))
             self._hooks[key] = {name: self._hook(name, attributes, compiles) for name in self.functions}
-        return {POINTS[name].constant: hook.address for name, hook in self._hooks[key].items()}
+        fields: dict[str, Any] = {POINTS[name].constant: hook.address for name, hook in self._hooks[key].items()}
+        link_rule = self.functions.get("link_rate_bps")
+        if hasattr(link_rule, "offramp_compiled"):  # A plain one could reach its argument by `eval` too.
+            fields["link_rate_ignores_subtask"] = reads_only(link_rule, LINKS_OWN_FIELDS)
+        return fields
 
     def _hook(self, name: str, attributes: Any, compiles: bool) -> Hook:
         point = POINTS[name]

@@ -1,9 +1,12 @@
 """The rules that a user may replace: what each gets, and what it may return."""
 
 import collections
+import dis
 import functools
+import itertools
 import math
 import sys
+from collections.abc import Container
 from typing import Any, NamedTuple
 
 from offramp.model.hooks import flat_fields
@@ -39,6 +42,24 @@ POINTS = {
         Point("admits", "admits_rule", OfferedComputation, "job", -HIGHEST, "True or False"),
     )
 }
+
+LINKS_OWN_FIELDS = {*RadioLink._fields, "default"} - {"size_bytes", "random"}
+"""While an RV ranks a task's subtasks, these are the same for them all."""
+
+
+def reads_only(function: Any, fields: Container[str]) -> bool:
+    """Return whether a function surely does nothing with its argument but read some of those fields by name."""
+    code = function.__code__
+    if not code.co_argcount or code.co_varnames[0] in code.co_cellvars:
+        return False
+    argument = code.co_varnames[0]
+    for step, following in itertools.pairwise(dis.get_instructions(code)):
+        if "FAST" in step.opname:
+            *earlier, last = step.argval if isinstance(step.argval, tuple) else [step.argval]
+            reads_field = following.opname == "LOAD_ATTR" and following.argval in fields
+            if argument in earlier or (argument == last and not reads_field):
+                return False
+    return True
 
 
 @functools.cache
