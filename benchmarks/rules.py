@@ -20,7 +20,7 @@ def same_rules():
         "task_cost": lambda task: 0.5 * task.delay_s + 0.5 * task.energy_j,
         "link_rate_bps": lambda link: link.bandwidth_hz * math.log2(1 + link.tx_power_w * link.snr_per_w),
         "run_s": lambda job: job.cycles / job.cpu_hz,
-        "compute_energy_j": lambda job: 1e-28 * job.cpu_hz**2 * job.cycles,
+        "compute_energy_j": lambda job: 1e-27 * job.cpu_hz**2 * job.cycles,
         "queue_key": lambda job: job.joined_s,
         "admits": lambda job: job.jobs < 1000,
     }

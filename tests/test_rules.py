@@ -75,7 +75,7 @@ def by_size(link):
         lambda link: 1e12 / link.size_bytes,
         lambda link: 1e7 * (0.01 + link.random),
         lambda link: 1e12 / link[8],
-        lambda link: by_size(link),  # noqa: PLW0108
+        lambda link: by_size(link),
     ],
 )
 def test_a_compiled_rule_for_a_link_ranks_subtasks_as_a_plain_one_does(rule):
