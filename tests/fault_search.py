@@ -13,17 +13,18 @@ from collections import defaultdict
 from random import Random
 
 from offramp.model.episode import NOBODY
+from offramp.model.failures import DEADLINE
 from offramp.model.kinds import is_wired
 from offramp.model.resource import SHARED
 from offramp.model.wires import wire_s
+from offramp.model.work import DONE
 from offramp.runtime.server.agenda import Agenda
 from offramp.runtime.server.member import Server
 from offramp.runtime.server.orders import OrderBook
 from offramp.wire.v1.base_station_pb2 import Snapshot, TaskRecord
-from offramp_rsu.gatherings import Gatherings
-from offramp_rsu.outputs import Outputs
+from offramp.wire.v1.offloading_pb2 import Cancelled
 from offramp_vehicle.service_vehicle import Leasing
-from strategies import wider_scenario
+from strategies import study_scenario, wider_scenario
 from virtual_clock import VirtualTestbed
 
 TROUBLE_S = 4.0
@@ -32,7 +33,8 @@ SOON_S = 1e-9
 
 
 def draw_scenario(random):
-    scenario = wider_scenario(random) | {
+    is_study = random.random() < 0.6
+    scenario = (study_scenario if is_study else wider_scenario)(random) | {
         "slot_s": random.choice([0.3, 2]),
         "broadcast_s": random.choice([0.1, 0.3, 0.3]),
     }
@@ -42,6 +44,7 @@ def draw_scenario(random):
     if random.random() < 0.25:
         stream = {"subtasks": [1, 4], "data": random.choice(["flows", "uploaded"]), "input_bytes": [0, 2e5]}
         stream["shape"] = random.choice(["random", "chain", "pieces"])
+        stream["on_deadline"] = random.choice(["finish", "drop"]) if is_study else "finish"
         classes = {"a": stream | {"arrivals": "poisson", "rate_hz": 1}, "b": {"priority": 1, "subtasks": 1}}
         scenario |= {"slots": 1, "tasks": {"classes": classes}}
 
@@ -84,10 +87,13 @@ class Troubled(VirtualTestbed):
         deliver = super().deliver
         answers = [answer for one in (message, *due) for answer in deliver(one)]
         self._check_lease(message)
+        self._check_cancels(answers)
         return answers
 
     def send(self, messages):
         self._note_runs()
+        messages = list(messages)
+        self._check_cancels(messages)
         super().send(messages)
 
     def _check_lease(self, message):
@@ -99,10 +105,20 @@ class Troubled(VirtualTestbed):
                 holder = self._holders.setdefault((name, lease.slot), lease.holder)
                 assert holder == lease.holder, f"{name} is leased twice in slot {lease.slot}"
 
+    def _check_cancels(self, answers):
+        for one in answers:
+            if isinstance(one, Cancelled):
+                orders = self.bare[one.sender].part(OrderBook).of_task(one.receiver, one.task)
+                assert not orders, f"{one.sender} works on for a task that has failed"
+
     def _note_runs(self):
         """Each order that has started, by its server's life."""
         for name, server in self.bare.items():
-            for order in server.part(OrderBook).open if isinstance(server, Server) else ():
+            if not isinstance(server, Server):
+                continue
+            computer = server.part(Agenda).computer.resource
+            assert computer.jobs <= computer.capacity, f"{name} is over its capacity"
+            for order in server.part(OrderBook).open:
                 if order.run and order.run.job.start_s < float("inf"):
                     self._runs[name, self._lives[name]][order.run.job.row] = order
 
@@ -124,6 +140,8 @@ class Troubled(VirtualTestbed):
         for task in outcome.tasks[outcome.ended]:
             for row in range(task.first_subtask, task.first_subtask + task.subtask_count):
                 own, subtask = progress[row], episode.subtasks[row]
+                if own.state != DONE:
+                    continue
                 assert task.release_s <= own.decided_s <= own.joined_s <= own.compute_start_s, "it starts too soon"
                 for flow in episode.flows[subtask.first_flow :][: subtask.flow_count]:
                     source = progress[task.first_subtask + flow.source]
@@ -131,16 +149,15 @@ class Troubled(VirtualTestbed):
                         least_s = wire_s(episode, source.server, own.server, flow.bytes)
                         assert own.joined_s >= own.decided_s + least_s - SOON_S, "a subtask starts before its data"
 
-    def is_busy(self, name):
-        server = self.bare[name]
-        return server.part(Outputs).kept or server.part(Gatherings).open or server.part(OrderBook).open
-
-    def check_rest(self):
-        for name in self.wired_ids:
-            server = self.bare[name]
-            assert not server.part(Outputs).kept, f"{name} keeps an output for ever"
-            assert not server.part(Gatherings).open, f"{name} waits for an input for ever"
-            assert server.part(Agenda).computer.resource.incoming == 0, f"{name} still counts on a subtask"
+    def check_failures(self):
+        """A task that may be dropped is over by its deadline, and no other is dropped."""
+        outcome = self.outcome()
+        tasks = outcome.tasks
+        may_drop = outcome.ended & tasks["drops"]
+        assert (outcome.stay_s <= tasks["deadline_s"] + SOON_S)[may_drop].all(), "a task outlasts its drop"
+        assert may_drop[outcome.failure == DEADLINE].all(), "a task is dropped that was to finish"
+        recorded = [record.task for record in outcome.records]
+        assert len(set(recorded)) == len(recorded) == outcome.ended.sum(), "a task is not counted once"
 
 
 def try_seed(seed):
@@ -152,11 +169,13 @@ def try_seed(seed):
     testbed.play(300)
     assert testbed.ledger.complete, "an RV waits for ever"
     until_s = max(testbed.now_s, TROUBLE_S) + REST_S
-    while testbed.now_s < until_s and any(testbed.is_busy(name) for name in testbed.wired_ids):
+    while testbed.now_s < until_s and any(testbed.leftovers()):
         testbed.play(testbed.now_s + 1, past_the_end=True)
     testbed.check_cores()
     testbed.check_data()
-    testbed.check_rest()
+    testbed.check_failures()
+    for leftover in testbed.leftovers():
+        raise AssertionError(f"{leftover} for ever")
 
 
 def failures(seeds):

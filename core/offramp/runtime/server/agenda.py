@@ -46,6 +46,7 @@ class TimedResource:
         if job.row in self.jobs:
             withdraw(self.resource, self.jobs, job.row, at_s)
             del self.jobs[job.row]
+            job.end_s = min(job.end_s, self.resource.at_s)
             started = self.resource.started  # It may be withdrawn next, with the rest of its task.
             self._agenda.call_at(at_s, job.precedence, lambda: self.announce_start(started))
 
