@@ -169,12 +169,12 @@ def try_seed(seed):
     testbed.play(300)
     assert testbed.ledger.complete, "an RV waits for ever"
     until_s = max(testbed.now_s, TROUBLE_S) + REST_S
-    while testbed.now_s < until_s and any(testbed.leftovers()):
+    while testbed.now_s < until_s and any(testbed.leftovers(with_claims=False)):
         testbed.play(testbed.now_s + 1, past_the_end=True)
     testbed.check_cores()
     testbed.check_data()
     testbed.check_failures()
-    for leftover in testbed.leftovers():
+    for leftover in testbed.leftovers(with_claims=False):
         raise AssertionError(f"{leftover} for ever")
 
 

@@ -8,13 +8,16 @@ import onnx
 import pytest
 
 from models import floats, model_of, node, small_pipeline
+from offramp.errors import TaskFailed
 from offramp.pipelines.pipeline import load_pipeline
 from offramp.pipelines.splitting import split_model
 from offramp.protocol.checks import BadMessage
 from offramp.runtime.chunks import CHUNK_BYTES, ChunkReceiver, ChunkSender, RequestKey
+from offramp.runtime.server.member import Server
 from offramp.runtime.server.real_work import RealWork
 from offramp.wire.v1.base_station_pb2 import TaskRecord
 from offramp.wire.v1.offloading_pb2 import Chunk
+from offramp_vehicle.pipeline_vehicle import PipelineVehicle
 from recovery import journal, process_of, wait_until
 from support import FEW_PROCESSES, assert_matches, saved, started, subtask_rows
 from virtual_clock import VirtualTestbed
@@ -101,6 +104,45 @@ def test_a_slow_stage_on_the_rv_does_not_take_the_next_from_its_server(folder, p
     assert testbed.result()["fallbacks"] == 0
     assert testbed.outputs() == {"OUTPUT_RIGHT": 2}
     assert testbed.ran_at[{"mec": "rsu-0"}.get(place, place)] == 1
+
+
+def assert_no_tensors_are_left(testbed):
+    assert not testbed._runs
+    for member in testbed.members.values():
+        if isinstance(member, Server):
+            work = member.part(RealWork)
+            assert not (work.outputs or work.receiver.buffers or work._awaited or work._sender.due_s < np.inf)
+        elif isinstance(member, PipelineVehicle):
+            assert not (member.jobs or member._receiver.buffers or member._sender.due_s < np.inf)
+
+
+@pytest.mark.parametrize("execution", ["serial", "immediate"])
+def test_pipelines_fail_as_their_sizes_do_and_leave_no_tensors_behind(folder, execution):
+    tasks = {"pipeline": str(folder), "deadline_s": [0.05, 0.9], "on_deadline": "drop", "arrivals": "poisson"}
+    scenario = scenario_of(folder, execution=execution, slots=2, tasks=tasks | {"rate_hz": 5})
+    scenario["rsus"][0] |= {"capacity": 1, "range_m": 60}
+    scenario["rsus"][1] |= {"range_m": 60}
+    scenario["request_vehicles"][1]["vx_mps"] = 40
+    testbed = Working(folder, scenario, "random").play()
+    result = testbed.result()
+    assert_matches(result, {"fallbacks": 0, "tasks": VirtualTestbed(scenario, "random").play().result()["tasks"]})
+    assert testbed.outputs() == {
+        "OUTPUT_RIGHT": len(result["tasks"]) - result["failed"],
+        "OUTPUT_UNSPECIFIED": result["failed"],
+    }
+    assert 0 < result["failed"] < len(result["tasks"])
+    assert_no_tensors_are_left(testbed)
+
+
+@pytest.mark.parametrize("policy", ["local", "mec"])
+def test_a_users_task_is_dropped_if_its_real_work_is_late(folder, policy):
+    scenario = scenario_of(folder, tasks={"pipeline": str(folder), "arrivals": "none"})
+    testbed = Working(folder, scenario, policy, run_s=5.0)
+    answer, record = testbed.run_task(load_pipeline(folder).sample()[0], deadline_s=1.2, drops=True)
+    assert (type(answer), answer.reason) == (TaskFailed, "deadline")
+    assert max(one.finish_s for one in record.subtasks) == pytest.approx(1.2)
+    assert testbed.ledger.is_news(record)
+    assert_no_tensors_are_left(testbed)
 
 
 def test_a_tensor_that_is_empty_in_the_sample_still_travels(tmp_path):

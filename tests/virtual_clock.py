@@ -4,6 +4,7 @@ import math
 
 from offramp.episodes import World
 from offramp.policies import load_policy
+from offramp.rules import load_rules
 from offramp.runs.folder import RunFolder
 from offramp.runs.journal import Journal
 from offramp.runs.rows import RowMaker
@@ -18,6 +19,7 @@ from offramp_rsu.gatherings import Gatherings
 from offramp_rsu.outputs import Outputs
 from offramp_testbed.play import protocol_engine as testbed
 from offramp_vehicle.request_vehicle import RequestVehicle
+from offramp_vehicle.service_vehicle import SvExecutes
 
 SHARDS = 2
 
@@ -25,9 +27,9 @@ SHARDS = 2
 class VirtualTestbed(testbed.VirtualTestbed):
     """`drop(now_s, message)` may say that a message is lost. `bare` has the members without faults or delays."""
 
-    def __init__(self, scenario, policy, seed=0, drop=lambda now_s, message: False, ask_ahead_s=None):
+    def __init__(self, scenario, policy, seed=0, drop=lambda now_s, message: False, ask_ahead_s=None, rules=None):
         self.drop, self._ask_ahead_s, self.sent, self.deciders, self.bare = drop, ask_ahead_s, [], [], {}
-        super().__init__(World(load_scenario(scenario), seed), load_policy(policy), 0)
+        super().__init__(World(load_scenario(scenario).with_rules(load_rules(rules)), seed), load_policy(policy), 0)
         self.wired_ids = self.world.directory.wired_ids
 
     def start(self, kind):
@@ -73,8 +75,8 @@ class VirtualTestbed(testbed.VirtualTestbed):
     def messages(self, kind):
         return [message for message in self.sent if isinstance(message, kind)]
 
-    def leftovers(self):
-        """Yield what each member still has of any task."""
+    def leftovers(self, *, with_claims=True):
+        """Yield what each member still has of any task. An SV keeps the claim of an upload that was given up."""
         for name, member in self.bare.items():
             held = {}
             if isinstance(member, RequestVehicle):
@@ -88,6 +90,8 @@ class VirtualTestbed(testbed.VirtualTestbed):
                 held["a job"] = agenda.computer.jobs and Background not in member._parts
                 if name in self.wired_ids:
                     held |= {"an output": member.part(Outputs).kept, "an input": member.part(Gatherings).open}
+                elif with_claims:
+                    held["a claim"] = member.part(SvExecutes).claims
             yield from (f"{name} has {what}" for what, is_held in held.items() if is_held)
 
     def result(self):

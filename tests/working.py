@@ -41,7 +41,7 @@ class Working(VirtualTestbed):
         briefing.settled_tasks.extend(self.ledger.settled)
         return ShardWorld(briefing, MOST_SUBMITTED_TASKS if kind == "rv" else 0)
 
-    def run_task(self, inputs):
+    def run_task(self, inputs, **keys):
         """Return the answer to a user's task on rv-0, and what has been filed of it."""
         self.play(max(self.now_s, 0), past_the_end=True)
         self.now_s = max(self.now_s, 0)
@@ -58,6 +58,7 @@ class Working(VirtualTestbed):
         check_inputs(self._pipeline, inputs)
         stages = stages_of(self._pipeline, inputs)
         submission = Submission(sender="rv-0", task=f"job{len(self.sent)}", deadline_s=9, subtasks=stages)
+        submission.MergeFrom(Submission(**keys))
         self._intake.add(UserTask(submission, self.now_s, answers.append, self._pipeline, inputs))
         self.play(self.now_s + 1.5, past_the_end=True)
         return answers[0], filed[-1].task

@@ -12,6 +12,7 @@ from offramp.protocol.checks import BadMessage, check_hops, check_known, check_n
 from offramp.wire.v1.base_station_pb2 import Submission, SubtaskRecord, TaskRecord
 
 _MAX_LATENCY_MS = 1e12
+_EARLIEST_RELEASE_S = -1e9
 
 
 class _Entry(NamedTuple):
@@ -97,7 +98,9 @@ class Ledger:
         check_known(subtask.via, self._servers, "server")
         if subtask.way:
             check_known(subtask.way, self._rsus, "RSU")
-        check_numbers(subtask, "decided_s", "upload_s", "fetch_s", "download_s", "finish_s", "energy_j")
+        check_numbers(subtask, "decided_s", "upload_s", "fetch_s", "download_s", "energy_j")
+        # A user's task that had to wait for the episode may be dropped before time 0.
+        check_numbers(subtask, "finish_s", least=_EARLIEST_RELEASE_S if subtask.state else 0.0)
         check_numbers(subtask, "round_trip_s", "wire_s", "link_wait_s", "decision_wait_s", "server_energy_j")
         if subtask.state == SubtaskRecord.STATE_WITHDRAWN:
             check_numbers(subtask, "joined_s", "compute_start_s", "compute_end_s", most=math.inf)

@@ -137,7 +137,8 @@ def check_hops(member_ids: Container[str], hops: Sequence[Hop]) -> None:
     for hop in hops:
         check_known(hop.sender, member_ids, "member")
         check_known(hop.receiver, member_ids, "member")
-        check_numbers(hop, "start_s", "end_s", "waited_s", least=-_LARGEST)
+        check_numbers(hop, "start_s", "end_s", least=-_LARGEST)
+        check_numbers(hop, "waited_s")
 
 
 def check_fetch(world: ShardWorld, fetch: Fetch, now_s: float) -> None:
@@ -234,7 +235,8 @@ def check_cancelled(world: ShardWorld, cancelled: Cancelled) -> None:
     check_known(cancelled.sender, world.directory.nodes, "server")
     for withdrawal in cancelled.withdrawals:
         check_numbers(withdrawal, "part_left", most=1.0)
-        check_numbers(withdrawal.timing, "upload_s", "joined_s")
+        check_numbers(withdrawal.timing, "upload_s", "joined_s", "wire_s")
+        check_numbers(withdrawal.hop, "end_s", least=withdrawal.hop.start_s)
         check_numbers(withdrawal.timing, "compute_start_s", "compute_end_s", most=math.inf)
         check_hops(world.directory.nodes, [withdrawal.hop] if withdrawal.HasField("hop") else [])
 
