@@ -271,7 +271,7 @@ def test_live_tasks_fail_and_a_program_is_told_why(tmp_path):
     (tmp_path / "rules.py").write_text("def admits(job):\n    return job.cycles != 7e6\n")
     options = ["--policy=scripted", "--rules", tmp_path / "rules.py", *FEW_PROCESSES, "--out", tmp_path / "run"]
     with started("up", saved(scenario, tmp_path), *options, "--json") as launcher:
-        with offramp.connect(tmp_path / "run", "rv-1") as vehicle:
+        with offramp.connect(tmp_path / "run", "rv-1", timeout_s=280) as vehicle:
             slow = vehicle.submit(task={"subtasks": [subtask(cycles=1e12)]}, deadline_s=0.2, on_deadline="drop")
             with pytest.raises(offramp.TaskFailed, match="failed as `rejected`: a computer"):
                 vehicle.run(task={"subtasks": [subtask(input_bytes=0, cycles=7e6, place="mec")]})
