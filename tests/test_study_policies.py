@@ -8,6 +8,7 @@ import pickle
 import numpy as np
 import pytest
 from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import offramp
 from offramp.episodes import World
@@ -36,17 +37,18 @@ def outcome(scenario, policy, **options):
     return next(play(World(load_scenario(scenario), 0), load_offline_policy(policy, **options), [0]))
 
 
-def decisions(scenario, answer="mec"):
+def decisions(scenario, engine="model"):
     seen = []
-    offramp.simulate(scenario, lambda decision: seen.append(decision) or answer)
+    offramp.simulate(scenario, lambda decision: seen.append(decision) or "mec", engine=engine)
     return seen
 
 
-def test_a_function_sees_full_places_waits_coverage_and_attributes():
+@pytest.mark.parametrize("engine", ["model", "protocol"])
+def test_a_function_sees_full_places_waits_coverage_and_attributes(engine):
     rsu = {"x_m": 100, "range_m": 80, "capacity": 1, "uplink": FIFO_LINK, "attributes": {"price": 3}}
     rvs = [{"x_m": 100, "y_m": 10, "vx_mps": 20, "attributes": {"battery": 0.4}}]
     tasks = [task(name, "rv-0", subtask(input_bytes=1e6), on_deadline="drop", attributes={"value": 7}) for name in "tu"]
-    first, second = decisions(listed([rsu | {"y_m": 10}], rvs, tasks=tasks, execution="immediate"))
+    first, second = decisions(listed([rsu | {"y_m": 10}], rvs, tasks=tasks, execution="immediate"), engine)
     local, mec = second.places
     assert (first.places[1].is_full, mec.is_full, local.is_full) == (False, True, False)
     assert (first.radio_wait_s, second.radio_wait_s, mec.link_wait_s) == pytest.approx((0, 1, 1))
@@ -206,3 +208,23 @@ def test_hindsight_finds_as_much_whatever_the_sign_and_offset_of_a_rules_cost():
 
     best_start = min(offramp.simulate(scenario, start)["mean_cost"] for start in ("coop", "greedy"))
     assert max(found(-100), found(100)) < 0.98 * best_start
+
+
+@settings(max_examples=30)
+@given(study_scenarios(), st.sampled_from(["in-time", "priced", "heft", "coop", "dcom", lambda _: "mec"]))
+def test_the_services_play_every_policy_to_the_end(scenario, policy):
+    summary = offramp.simulate(scenario, policy, engine="protocol")
+    assert summary["finished"] + summary["failed"] == len(scenario["tasks"])
+
+
+@pytest.mark.parametrize("policy", ["greedy", "priced", "heft", "coop", "in-time"])
+def test_the_services_pass_over_a_full_place_too(policy):
+    summary = offramp.simulate(beside_a_full_rsu(), policy, engine="protocol")
+    assert (summary["failed"], summary["places"]["local"]) == (0, 0.5)
+
+
+def test_in_time_chooses_alike_in_both_engines():
+    scenario = frugal_at_home(piece("a"), piece("b", "a"), piece("c", "b"), deadline_s=1.45)
+    model, services = (offramp.simulate(scenario, "in-time", engine=engine) for engine in ("model", "protocol"))
+    assert services["places"] == model["places"]
+    assert 0 < model["places"]["local"] < 1
