@@ -3,7 +3,6 @@
 #   --policy examples/studies/policies.py:rsus_in_turn
 execution: immediate
 delay_weight: 1
-failure_penalty: 0
 slot_s: 1
 slots: 60
 road: {length_m: 16000, lanes_y_m: [0]}
