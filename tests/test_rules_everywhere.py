@@ -201,6 +201,7 @@ def test_a_training_has_the_rules_and_resumes_only_with_them(rules, tmp_path, al
 
 def test_a_lower_cost_is_the_better_one_even_if_greedys_is_negative():
     assert relative_cost(-3, -2) < relative_cost(-2, -2) == 1 < relative_cost(-1, -2) < relative_cost(1, -2)
+    assert relative_cost(0, 0) == 1 < relative_cost(0.1, 0) < relative_cost(0.2, 0)
 
 
 def test_the_bs_refuses_a_shard_with_other_rules(rules, tmp_path):

@@ -45,7 +45,7 @@ class Learner(Protocol):
 
 
 def relative_cost(cost: float, greedy_cost: float) -> float:
-    """Return a cost over greedy's. Where a user's rule makes that negative, less is still better, and 1 as good."""
+    """Return a cost over greedy's. Where a user's rule makes that 0 or less, less is still better, and 1 as good."""
     if greedy_cost < 0:
         return 2.0 - cost / greedy_cost
-    return cost / greedy_cost if greedy_cost else 1.0
+    return cost / greedy_cost if greedy_cost else 1.0 + cost

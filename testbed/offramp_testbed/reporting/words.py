@@ -37,3 +37,10 @@ def count_verdicts(verdicts: Iterable[str], preposition: str, noun: str) -> str:
     """Return, for example, `better at 2 points and worse at 1 point`."""
     counts = Counter(verdicts).most_common()
     return listed([f"{verdict} {preposition} {counted(count, noun)}" for verdict, count in counts])
+
+
+def validation_cost(validation: Mapping[str, Any]) -> str:
+    """Return a validation's cost as a multiple of greedy's, or as it is if it is not positive."""
+    if validation["mean_cost"] > 0:
+        return f"{validation['relative_cost']:.3f} × greedy's"
+    return f"{validation['mean_cost']:.4f}"

@@ -8,7 +8,7 @@ from offramp_testbed.reporting.frames import frame_of
 from offramp_testbed.reporting.narrative import Narrative
 from offramp_testbed.reporting.tables import Summary, Table, make_table, number_column, text_column
 from offramp_testbed.reporting.terminal import out
-from offramp_testbed.reporting.words import counted, percent_change
+from offramp_testbed.reporting.words import counted, percent_change, validation_cost
 from offramp_testbed.run_kinds.base import Drawing, RunKind
 
 if TYPE_CHECKING:
@@ -27,9 +27,11 @@ class TrainingKind(RunKind):
         best = summary["best"]
         if not best:
             return Narrative("The training has not been validated yet.", warnings)
+        cost = (
+            f"{percent_change(best['relative_cost'])} than greedy" if best["mean_cost"] > 0 else validation_cost(best)
+        )
         return Narrative(
-            f"The best actor, from update {best['updates']:,}, costs {percent_change(best['relative_cost'])} than "
-            "greedy on the validation episodes.",
+            f"The best actor, from update {best['updates']:,}, costs {cost} on the validation episodes.",
             warnings,
             ["It was chosen on those episodes, so test it on others, with `offramp compare`."],
         )

@@ -19,6 +19,7 @@ from offramp.scenario import load_scenario
 from offramp.summary import flat
 from offramp_testbed.play.engines import engine_facts
 from offramp_testbed.reporting import terminal
+from offramp_testbed.reporting.words import validation_cost
 from offramp_testbed.studies.result import Result
 from offramp_trainer.settings import require_train_extra, split_overrides, training_settings
 
@@ -91,7 +92,7 @@ def _train(training: "Training", out: Path, caught_signals: CaughtSignals) -> No
             if validation:
                 training.save(out)
                 _write_validations(training, out)
-                notes.print(f"update {training.updates}: validation cost {validation['relative_cost']:.3f} × greedy's")
+                notes.print(f"update {training.updates}: validation cost {validation_cost(validation)}")
             bar.advance(row)
         if signals:
             training.save(out)
