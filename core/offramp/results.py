@@ -11,7 +11,7 @@ from offramp.errors import InputError
 from offramp.model.cost import has_missed, task_cost, task_figures
 from offramp.model.episode import Episode, Task, released_tasks
 from offramp.model.failures import NO_FAILURE
-from offramp.model.jit import kernel
+from offramp.model.jit import kernel_of_fixed_types
 from offramp.model.legs import Hop
 from offramp.model.tables import Table
 from offramp.model.work import WITHDRAWN, Progress
@@ -39,7 +39,7 @@ SUBTASK_STATES = ("done", "withdrawn", "skipped")
 NEVER_ENDS = "never ends: a link's rate falls to zero as its vehicle drives away"
 
 
-@kernel
+@kernel_of_fixed_types
 def _fill_figures(
     episode: Episode,
     progress: Table[Progress],

@@ -86,8 +86,10 @@ def _list_svs(episode: Episode, work: Work, view: View) -> int:
     count = view.point.first_sv_place
     for at in range(view.point.first_sv_peer, view.point.peer_count):
         peer = view.peers[at]
+        if not peer.usable:
+            continue
         what = computation(episode, view.point.task, view.point.subtask, peer.server, peer.cpu_hz)
-        if peer.usable and budget_covers(constants, peer.budget_left_j, what):
+        if budget_covers(constants, peer.budget_left_j, what):
             place = name_place(episode, work, view, count, SV, peer.server, at)
             route = sv_route(episode, work, view, place, default_action(count), empty_route(False))
             write_estimate(episode.constants, view.point, route.estimate, place)

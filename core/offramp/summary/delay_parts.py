@@ -5,12 +5,15 @@ Where those overlap, they are all scaled down alike, to fit between the first on
 task's delay is at least its deadline, and what that adds to the time that it stayed is its `padding`.
 """
 
-import copy
+import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from offramp.model.episode import Task
+from offramp.model.jit import kernel, rule
 from offramp.model.tables import Table
 from offramp.model.work import SKIPPED, WITHDRAWN, Progress
 from offramp.results import Outcome
@@ -19,6 +22,8 @@ Numbers = NDArray[np.float64]
 
 SPANS = ("link_wait", "upload", "wires", "queue", "computing", "download", "network", "padding")
 RECORDED_TIMES = np.dtype([("wire_s", np.float64), ("decision_wait_s", np.float64)])
+_LINK_WAIT, _UPLOAD, _WIRES, _QUEUE, _COMPUTING, _DOWNLOAD, _NETWORK, _PADDING = range(len(SPANS))
+_NOT_RECORDED = np.zeros(0, RECORDED_TIMES)
 _DIGITS = 12  # What is left of a subtraction beyond them is rounding.
 
 
@@ -31,73 +36,69 @@ class RecordedOutcome(Outcome):
 
 def spans_by_class(outcome: Outcome, chosen: NDArray[np.bool_]) -> Numbers:
     """Return the summed seconds of SPANS: a row for each class, and a last one for the tasks that have no class."""
-    rows = len(outcome.world.class_names) + 1
-    is_all = chosen.all()
-    if not is_all or not len(chosen):
-        with np.errstate(invalid="ignore"):  # An unfinished task has times that are infinite.
-            spans_s = _of_tasks(outcome)[:, chosen] if len(chosen) else np.zeros((len(SPANS), 0))
-    elif rows == 1 and _is_one_at_a_time(outcome):
-        spans_s = _of_subtasks(outcome)[0]  # None overlap, and it does not matter whose they are.
-    else:
-        spans_s = _of_tasks(outcome)
-    if rows == 1:
-        return np.asarray(spans_s.sum(axis=1)[np.newaxis])
-    classes = outcome.tasks["task_class"][chosen] % rows
-    return np.array([np.bincount(classes, span_s, rows) for span_s in spans_s], np.float64).T
-
-
-def _is_one_at_a_time(outcome: Outcome) -> bool:
-    """Return whether the tasks' parts are simply their subtasks'."""
-    return not (outcome.world.plain_constants.parallel or isinstance(outcome, RecordedOutcome) or outcome.failure.any())
-
-
-def _cut_short(progress: Table[Progress]) -> Table[Progress]:
-    """Return a copy in which a withdrawn subtask's times end with its last attempt, and a skipped one took none."""
-    times = copy.copy(progress)
-    was_lost = times["lost"] & (times["state"] == WITHDRAWN)
-    times["finish_s"][was_lost] = np.minimum(times["finish_s"], times["compute_end_s"])[was_lost]
-    is_skipped = times["state"] == SKIPPED
-    for name in ("decided_s", "joined_s", "compute_start_s", "compute_end_s"):
-        times[name] = np.where(is_skipped, times["finish_s"], np.minimum(times[name], times["finish_s"]))
-    for name in ("link_wait_s", "upload_s", "fetch_s", "download_s"):
-        times[name][is_skipped] = 0.0
-    return times
-
-
-def _of_subtasks(outcome: Outcome) -> tuple[Numbers, Numbers]:
-    """Return each subtask's SPANS, and when it began."""
-    times = _cut_short(outcome.progress) if outcome.failure.any() else outcome.progress
-    spans_s = np.zeros((len(SPANS), len(times)))
-    link_wait_s, upload_s, wires_s, queue_s, computing_s, download_s, network_s, _ = spans_s
-    link_wait_s[:] = times["link_wait_s"]
-    upload_s[:] = times["upload_s"]
-    np.subtract(times["compute_start_s"], times["joined_s"], out=queue_s)
-    np.subtract(times["compute_end_s"], times["compute_start_s"], out=computing_s)
-    np.add(times["fetch_s"], times["download_s"], out=download_s)
-    rest_s = times["finish_s"] - times["decided_s"] - spans_s.sum(axis=0)
-    if not isinstance(outcome, RecordedOutcome):  # In the model, nothing else takes time.
-        wires_s[:] = rest_s
-        return spans_s, times["decided_s"]
-    # The RV may have chosen a task that was released while the decision was due.
-    release_s = outcome.tasks["release_s"].repeat(outcome.tasks["subtask_count"])
-    due_s = np.maximum(times["decided_s"] - outcome.times["decision_wait_s"], release_s)
-    wires_s[:] = np.minimum(outcome.times["wire_s"], rest_s)
-    network_s[:] = rest_s - wires_s + times["decided_s"] - due_s
-    return spans_s, due_s
-
-
-def _of_tasks(outcome: Outcome) -> Numbers:
-    """Return each task's SPANS, scaled down where its subtasks overlap."""
-    spans_s, began_s = _of_subtasks(outcome)
-    tasks = outcome.tasks
-    stay_s = outcome.stay_s
-    if len(tasks) < len(outcome.progress):
-        spans_s = np.add.reduceat(spans_s, tasks["first_subtask"], axis=1)
-        elapsed_s = tasks["release_s"] + stay_s - np.minimum.reduceat(began_s, tasks["first_subtask"])
-        whole_s = spans_s.sum(axis=0)
-        spans_s *= np.divide(elapsed_s, whole_s, out=np.ones(len(tasks)), where=whole_s > elapsed_s.clip(0))
-    spans_s[SPANS.index("padding")] = outcome.delay_s - stay_s
+    spans_s = np.zeros((len(outcome.world.class_names) + 1, len(SPANS)))
+    recorded = outcome.times if isinstance(outcome, RecordedOutcome) else _NOT_RECORDED
+    scratch = np.zeros(len(SPANS))
+    _add_tasks(outcome.tasks, outcome.progress, recorded, chosen, outcome.stay_s, outcome.delay_s, scratch, spans_s)
     return spans_s
+
+
+@kernel
+def _add_tasks(
+    tasks: Table[Task],
+    progress: Table[Progress],
+    recorded: Any,
+    chosen: NDArray[np.bool_],
+    stay_s: Numbers,
+    delay_s: Numbers,
+    own_s: Numbers,
+    spans_s: Numbers,
+) -> None:
+    """Add each chosen task's SPANS to its class's, scaled down where its subtasks overlap."""
+    for at in range(len(tasks)):
+        if not chosen[at]:
+            continue
+        task = tasks[at]
+        own_s[:] = 0.0
+        began_s = math.inf
+        for row in range(task.first_subtask, task.first_subtask + task.subtask_count):
+            began_s = min(began_s, _add_subtask(task, progress[row], recorded, row, own_s))
+        whole_s = own_s.sum()
+        elapsed_s = task.release_s + stay_s[at] - began_s
+        scale = elapsed_s / whole_s if whole_s > max(elapsed_s, 0.0) else 1.0
+        for span in range(_PADDING):
+            spans_s[task.task_class, span] += scale * own_s[span]
+        spans_s[task.task_class, _PADDING] += delay_s[at] - stay_s[at]
+
+
+@rule
+def _add_subtask(task: Task, one: Progress, recorded: Any, row: int, spans_s: Numbers) -> float:
+    """Add a subtask's SPANS, and return when it began. A withdrawn one's times end with its last attempt."""
+    finish_s = one.finish_s
+    if one.state == SKIPPED:
+        return finish_s
+    if one.state == WITHDRAWN and one.lost:
+        finish_s = min(finish_s, one.compute_end_s)
+    decided_s = min(one.decided_s, finish_s)
+    start_s = min(one.compute_start_s, finish_s)
+    queue_s = start_s - min(one.joined_s, finish_s)
+    computing_s = min(one.compute_end_s, finish_s) - start_s
+    download_s = one.fetch_s + one.download_s
+    rest_s = finish_s - decided_s - (one.link_wait_s + one.upload_s + queue_s + computing_s + download_s)
+    spans_s[_LINK_WAIT] += one.link_wait_s
+    spans_s[_UPLOAD] += one.upload_s
+    spans_s[_QUEUE] += queue_s
+    spans_s[_COMPUTING] += computing_s
+    spans_s[_DOWNLOAD] += download_s
+    if not len(recorded):  # In the model, nothing else takes time.
+        spans_s[_WIRES] += rest_s
+        return decided_s
+    # The RV may have chosen a task that was released while the decision was due.
+    due_s: float = max(decided_s - recorded[row]["decision_wait_s"], task.release_s)
+    wires_s = min(recorded[row]["wire_s"], rest_s)
+    spans_s[_WIRES] += wires_s
+    spans_s[_NETWORK] += rest_s - wires_s + decided_s - due_s
+    return due_s
 
 
 def delay_parts_s(spans_s: Numbers, delay_s: float, tasks: int) -> dict[str, float | None]:
