@@ -10,10 +10,11 @@ from offramp_vehicle.radio import Radio
 from offramp_vehicle.service_vehicle import Leasing
 
 SEEDS = range(300)
+OVERTAKEN_BY_ITS_CANCEL = 21371
 
 
 def test_no_seed_breaks_an_invariant():
-    assert not list(failures(SEEDS))
+    assert not list(failures([*SEEDS, OVERTAKEN_BY_ITS_CANCEL]))
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,7 @@ class Cancels:
         cancelled.withdrawals.extend(map(self._withdrawal, orders))
         for order in orders:
             self._orders.drop(order)
+        self._orders.note_failure(cancel.sender, cancel.task)
         self._forget(cancel)
         self._agenda.catch_up(server.now_s)
         server.outbox.append(cancelled)

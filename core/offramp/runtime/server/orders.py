@@ -60,19 +60,26 @@ class OrderBook:
         self._server = server
         self.open: dict[Order, None] = {}
         self._expiries_s = OrderedDict[tuple[str, int, bool | None], float]()
+        self._failed_tasks = OrderedDict[tuple[str, str], None]()
 
     def is_fresh(self, request: Execute | Download) -> bool:
-        """Return whether a request is neither expired nor a repeat. It is remembered until it has expired."""
+        """Return whether a request is not expired, a repeat or a failed task's. It is remembered until it expires."""
         now_s = self._server.now_s
         seen = self._expiries_s
         while seen and (len(seen) > 2 * MAX_JOBS or next(iter(seen.values())) <= now_s):
             seen.popitem(last=False)
         is_announcement = request.is_claim or request.is_relayed if isinstance(request, Execute) else None
         key = request.sender, request.number, is_announcement
-        if now_s >= request.expires_s or key in seen:
+        if now_s >= request.expires_s or key in seen or (request.sender, request.task) in self._failed_tasks:
             return False
         seen[key] = request.expires_s
         return True
+
+    def note_failure(self, vehicle: str, task: str) -> None:
+        """Take no more requests of a task. Its Cancel may have overtaken one."""
+        self._failed_tasks[vehicle, task] = None
+        if len(self._failed_tasks) > MAX_JOBS:
+            self._failed_tasks.popitem(last=False)
 
     def admit(self, request: Request) -> Order | None:
         """Return a new order. If there are too many, refuse the request and return None."""
