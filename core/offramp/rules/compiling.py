@@ -30,7 +30,7 @@ _compiled: dict[Hashable, Any] = {}
 
 def compile_rule(point: Point, function: Rule, attributes: Any) -> int:
     """Return the address of the rule as a C function. Raise RuleError if Numba cannot compile it."""
-    if numba.config.DISABLE_JIT:
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         return 0
     key = point.name, attributes, _content_of(function, function)
     if key not in _compiled:
@@ -38,7 +38,7 @@ def compile_rule(point: Point, function: Rule, attributes: Any) -> int:
     return int(_compiled[key].address)
 
 
-def _content_of(value: Any, user: Any, within: tuple[int, ...] = ()) -> Hashable:
+def _content_of(value: Any, user: Any, within: tuple[int, ...] = ()) -> Any:
     """Return all that Numba would fix of a value, as it compiles the function that is its `user`."""
     if id(value) in within:
         return within.index(id(value))
@@ -55,7 +55,7 @@ def _content_of(value: Any, user: Any, within: tuple[int, ...] = ()) -> Hashable
         return value.dtype, value.shape, hashlib.sha256(value.tobytes()).digest()
     if isinstance(value, float):
         return type(value), value.hex()
-    return (type(value), value) if type(value).__hash__ else None  # Numba takes no list or dictionary.
+    return (type(value), value) if isinstance(value, Hashable) else None  # Numba takes no list or dictionary.
 
 
 @collector_paused()
