@@ -10,6 +10,7 @@ import torch
 import offramp
 from drawn import assert_shows_its_summary
 from offramp.episodes import World
+from offramp.model.failures import DEADLINE, NO_FAILURE
 from offramp.model.observation import ACTIONS, DCOM, Scales, actor_inputs, new_observations
 from offramp.model.reward import paper_reward, saved_cost_reward
 from offramp.policies import load_policy
@@ -137,9 +138,12 @@ def test_eq_39_discounts_the_target_networks_value_by_the_steps_that_were_follow
 def test_eq_31_pays_for_the_shares_of_delay_and_energy_saved():
     constants = World(load_scenario({"delay_weight": 0.25}), 0).constants
     real = {"delay_s": 0.5, "energy_j": 0.1, "decided_s": 2, "finish_s": 2.5, "spent_j": 0, "extra_cost": 0}
-    real = {name: np.array([value]) for name, value in (real | {"local_delay_s": 1.0, "local_energy_j": 1.0}).items()}
+    real |= {"local_delay_s": 1.0, "local_energy_j": 1.0, "failure": NO_FAILURE}
+    real = {name: np.array([value]) for name, value in real.items()}
     assert paper_reward(constants, real) == pytest.approx(0.25 * 0.5 + 0.75 * 0.9)
     assert saved_cost_reward(constants, real) == pytest.approx((1 - 0.2) / 0.1)
+    failed = real | {"failure": np.array([DEADLINE])}
+    assert paper_reward(constants, failed) == pytest.approx(-0.25 * 0.5 - 0.75 * 0.1)
 
 
 def test_the_next_state_is_the_same_rvs_next_decision_and_every_decision_is_rewarded():
