@@ -91,6 +91,7 @@ def _task_rows(summary: Summary) -> Iterator[Row]:
     for ids, task in _tasks_with_ids(summary):
         row = ids | task | {"policy": task.get("policy", summary["policy"])}
         del row["subtasks"]
+        row["failure"] = row.pop("failure")  # It comes after `policy`, as in tasks.csv.
         yield row
 
 
