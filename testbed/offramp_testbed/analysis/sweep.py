@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from offramp.defaults import MODEL
 from offramp.episodes.variety import sameness
 from offramp.policies import HINDSIGHT
 from offramp.summary import flat
@@ -78,7 +79,8 @@ def _row(case: Case[PlayJob], result: Keys, store: Store) -> Keys:
     row["held_out"] = "tasks" in varies if trained else None
     row |= flat({key: result[key] for key in ("overloaded", "places", "delay_percentiles_s", "classes")})
     row["engine"] = result["engine"]
-    row["fallbacks"] = result.get("fallbacks")
+    # Released sweeps leave it empty under the model, so it stays so unless a script has fallen back.
+    row["fallbacks"] = result.get("fallbacks") or (None if result["engine"] == MODEL else 0)
     return row
 
 
