@@ -11,6 +11,7 @@ from offramp.pipelines.checking import difference_of, tolerance_of
 from offramp.pipelines.pipeline import load_pipeline
 from offramp.pipelines.running import LoadedPipeline
 from offramp.pipelines.splitting import split_model
+from offramp.pipelines.timing import survey
 
 SECRET = "/home/author/net.py"
 
@@ -166,7 +167,14 @@ def test_no_cut_lies_where_float16_would_overflow(tmp_path):
     assert "b" not in pipeline.producer
 
 
-def test_a_quantized_model_is_cut_between_its_fused_operators(tmp_path):
+@pytest.mark.parametrize("stalled", [slice(0), slice(2, 4), slice(7, 9), slice(10, 12)], ids=str)
+def test_a_quantized_model_is_cut_between_its_fused_operators(tmp_path, monkeypatch, stalled):
+    def on_a_busy_host(*arguments):
+        found = survey(*arguments)
+        found.node_s[stalled] *= 30
+        return found
+
+    monkeypatch.setattr("offramp.pipelines.splitting.survey", on_a_busy_host)
     layer = """
         d{0} = DequantizeLinear (q{0}, scale, zero)
         w{0} = DequantizeLinear (w, weight_scale)

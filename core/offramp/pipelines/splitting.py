@@ -38,6 +38,7 @@ _MOST_ATTEMPTS = 4
 _MOST_CHOICES_CHECKED = 4
 _AVOIDED = 1e6  # A cut that is to be avoided counts as if so many times its bytes crossed it.
 _UNEVEN = 1.5
+_NOISE_S = 1e-3  # A busy host can make up smaller differences between stages.
 
 
 class _Whole(NamedTuple):
@@ -185,6 +186,8 @@ def _first_that_runs(session: Any, names: list[str], samples: Iterable[Tensors])
 def _checked_chain(row: NodeRow, stages: int, whole: _Whole) -> _Chain:
     """Return stages that give the whole model's outputs. Where the best cuts do not, others are tried."""
     found = survey(row, whole.sample)
+    if smooth := _without_rough_cuts(row, found, stages, whole):
+        return smooth
     avoided = found.is_rough.astype(np.int64)
     for _ in range(_MOST_CHOICES_CHECKED):
         cut_bytes = (found.crossing_bytes + 1) * _AVOIDED**avoided
@@ -197,6 +200,16 @@ def _checked_chain(row: NodeRow, stages: int, whole: _Whole) -> _Chain:
         f"in stages, its output `{wrong_output}` differs from the whole model's by {size:.3g}; "
         "try another number of --stages"
     )
+
+
+def _without_rough_cuts(row: NodeRow, found: Survey, stages: int, whole: _Whole) -> _Chain | None:
+    """Return even and right stages that shun a model's rough cuts, if it has both. No timing can outweigh that."""
+    cut_bytes = np.where(found.is_rough, np.inf, found.crossing_bytes)
+    if not found.is_rough.any() or np.isfinite(cut_bytes[1:-1]).sum() < stages - 1:
+        return None
+    chain = _balanced(row, found._replace(crossing_bytes=cut_bytes), stages, whole)
+    is_even = chain.run_s.max() <= _UNEVEN * chain.run_s.mean() + _NOISE_S
+    return chain if is_even and not whole.difference_from(chain.tensors).wrong_output else None
 
 
 def _most_harmful(row: NodeRow, cuts: list[int], found: Survey, whole: _Whole) -> list[int]:
