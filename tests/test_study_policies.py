@@ -201,13 +201,16 @@ def test_hindsight_improves_on_its_starts_beside_a_background():
 
 def test_hindsight_finds_as_much_whatever_the_sign_and_offset_of_a_rules_cost():
     scenario = {"slots": 2, "request_vehicles": {"count": 5}}
+    episodes = 8  # In a single one, the search's luck decides whether it gains 2%.
 
     def found(offset):
         rules = {"task_cost": lambda task: task.default + offset}
-        return offramp.simulate(scenario, "hindsight", rules=rules, replays=200)["mean_cost"] - offset
+        return offramp.simulate(scenario, "hindsight", episodes, rules=rules, replays=200)["mean_cost"] - offset
 
-    best_start = min(offramp.simulate(scenario, start)["mean_cost"] for start in ("coop", "greedy"))
-    assert max(found(-100), found(100)) < 0.98 * best_start
+    best_start = min(offramp.simulate(scenario, start, episodes)["mean_cost"] for start in ("coop", "greedy"))
+    costs = [found(offset) for offset in (-100, 0, 100)]
+    assert max(costs) < 0.98 * best_start
+    assert costs == pytest.approx([costs[1]] * 3, rel=1e-3)
 
 
 @settings(max_examples=30)
