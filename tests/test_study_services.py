@@ -28,6 +28,7 @@ from offramp.wire.v1.offloading_pb2 import (
 )
 from offramp_rsu.reports import Reports
 from offramp_vehicle.service_vehicle import Leasing
+from recovery import wait_until
 from strategies import study_scenario
 from support import FEW_PROCESSES, assert_matches, case, listed, saved, started, subtask, task
 from virtual_clock import VirtualTestbed
@@ -264,13 +265,15 @@ def test_live_tasks_fail_and_a_program_is_told_why(tmp_path):
         task("queued", "rv-0", subtask(input_bytes=1e4, cycles=1e6, place="cloud"), release_s=0.1, deadline_s=9),
         task("on-an-sv", "rv-1", subtask(input_bytes=1e4, cycles=9e9, place="sv-0"), **late),
         task("turned-away", "rv-1", subtask(input_bytes=0, cycles=7e6, place="mec"), deadline_s=9),
-        task("last", "rv-0", release_s=4, deadline_s=9),  # So that the program finds the episode open.
+        task("last", "rv-0", subtask(place="local"), release_s=4, deadline_s=9),  # It keeps the episode open.
     ]
     keys = {"execution": "immediate", "cloud": {"channels": 1}, "slots": 1, "slot_s": 5}
     scenario = listed(rsus, [50, 60], [{"x_m": 70, "energy_budget_j": 1e3}], tasks, **keys)
     (tmp_path / "rules.py").write_text("def admits(job):\n    return job.cycles != 7e6\n")
     options = ["--policy=scripted", "--rules", tmp_path / "rules.py", *FEW_PROCESSES, "--out", tmp_path / "run"]
     with started("up", saved(scenario, tmp_path), *options, "--json") as launcher:
+        wait_until(lambda: (tmp_path / "run").exists() or launcher.poll() is not None, timeout_s=280)
+        assert launcher.poll() is None, launcher.stderr.read()
         with offramp.connect(tmp_path / "run", "rv-1", timeout_s=280) as vehicle:
             slow = vehicle.submit(task={"subtasks": [subtask(cycles=1e12)]}, deadline_s=0.2, on_deadline="drop")
             with pytest.raises(offramp.TaskFailed, match="failed as `rejected`: a computer"):
