@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 import signal
 import time
 import tracemalloc
@@ -117,6 +118,27 @@ def test_it_measures_its_own_services_beside_the_baseline_and_can_fail_a_gate():
         assert trial["errors"] == 0
         assert 0 < trial["stages_ms"]["inference"]["p50"] < trial["latency_ms"]["p50"] <= trial["latency_ms"]["p999"]
     assert summary["reply_bytes"] > 8 * 50 + 19 * 5
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        ["tasks.on_deadline=drop", "decide_every_s=0.3"],
+        ["execution=immediate", "rsus.range_m=20", "request_vehicles.capacity=1"],
+        ["execution=concurrent", "tasks.on_deadline=drop"],
+    ],
+    ids=["drops", "coverage", "concurrent"],
+)
+def test_its_vehicles_go_round_their_tasks_whatever_would_fail_or_delay_them(tmp_path, keys):
+    lines = ["def choose(decision):", "print(decision.task.id + '/' + decision.subtask.id)", "return 'local'"]
+    (tmp_path / "mine.py").write_text("\n    ".join(lines))
+    small = ["slots=3", "request_vehicles.count=2", "tasks.subtasks=3"]
+    options = [f"--set={key}" for key in (*small, *keys)]
+    result = run("loadtest", "--policy=mine.py:choose", "--rate=60", "--seconds=1", "--json", *options, cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    summary = json.loads(result.stdout)
+    assert (summary["decisions"], summary["errors"]) == (60, 0)
+    assert len(set(re.findall(r"t\d-rv-\d/s\d", result.stderr))) == 3 * 2 * 3
 
 
 def test_a_guest_ramps_a_running_testbed_and_leaves_its_run_alone(tmp_path):

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import sys
 import time
 
 import numpy as np
@@ -9,10 +10,11 @@ import numpy as np
 from offramp.errors import InputError
 from offramp.model.action import default_action
 from offramp.model.episode import NOBODY, Episode
+from offramp.model.failures import reprieve
 from offramp.model.history import remember_choice
-from offramp.model.jit import kernel_of_fixed_types
-from offramp.model.subtasks import compute_locally, start_subtask
-from offramp.model.tasks import decision_is_due
+from offramp.model.jit import kernel_of_fixed_types, rule
+from offramp.model.subtasks import expect_result, start_subtask
+from offramp.model.tasks import decision_is_due, release_tasks
 from offramp.model.view import LAST_CHOICES, LOCAL_PLACE, View
 from offramp.model.work import RvState, Work, rewind_vehicle
 from offramp.net.joining import ShardOptions
@@ -27,6 +29,18 @@ from offramp_vehicle.rv_shard import RvShard
 
 # At a change of episode, RSUs and RVs are briefed a moment apart and do not answer each other.
 _SETTLING_S = 0.3
+# Not infinity, which the model takes for the time of what never happens, such as a failure.
+_AFTER_ALL_S = sys.float_info.max
+
+
+@rule
+def _find_next_subtask(episode: Episode, work: Work, rv_state: RvState) -> bool:
+    """Return whether the RV has a subtask left. No task fails here, and no decision waits for `decide_every_s`."""
+    release_tasks(episode, work, rv_state, _AFTER_ALL_S)
+    while rv_state.failing != NOBODY:
+        reprieve(work, rv_state, rv_state.failing)
+    rv_state.grid_s = 0.0
+    return decision_is_due(episode, work, rv_state, _AFTER_ALL_S)
 
 
 @kernel_of_fixed_types
@@ -34,12 +48,10 @@ def _pass_subtask(episode: Episode, work: Work, rv_state: RvState, view: View) -
     """Go on to the RV's next subtask as if the view's were done, and after its last task to its first again."""
     if view.point.rv != NOBODY:
         start_subtask(episode, work, rv_state, view, default_action(LOCAL_PLACE), 0.0)
-        compute_locally(episode, work, rv_state, view.point.subtask, 0.0)
-    if not decision_is_due(episode, work, rv_state, math.inf):
+        expect_result(work, rv_state, view.point.subtask, 0.0)  # Not by way of the computer, which may reject it.
+    if not _find_next_subtask(episode, work, rv_state):
         rewind_vehicle(episode, work, rv_state)
-        decision_is_due(episode, work, rv_state, math.inf)
-    work.resources[rv_state.vehicle].at_s = 0.0
-    work.resources[rv_state.vehicle].empty_s = 0.0
+        _find_next_subtask(episode, work, rv_state)
 
 
 class Vehicles(RvShard):
