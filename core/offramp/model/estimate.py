@@ -6,7 +6,6 @@ from offramp.model.computing import computation, compute_energy_j, run_s
 from offramp.model.cost import weighted_cost
 from offramp.model.episode import Constants, Episode
 from offramp.model.jit import rule
-from offramp.model.kinds import LOCAL
 from offramp.model.legs import COMPUTER, DECISION, FAR_INPUT, Leg
 from offramp.model.loads import expected_wait_and_slowdown, load_count
 from offramp.model.radio import alone_s, upload_energy_j
@@ -64,9 +63,9 @@ def add_to_estimate(episode: Episode, point: Viewpoint, so_far: Estimate, leg: L
 
 
 @rule
-def write_estimate(constants: Constants, point: Viewpoint, estimate: Estimate, place: Place) -> None:
-    """Write the estimate of a whole route into its place. A result from elsewhere takes a round trip more."""
-    return_s = estimate.ready_s if place.kind == LOCAL else estimate.ready_s + point.round_trip_s
+def write_estimate(constants: Constants, estimate: Estimate, round_trip_s: float, place: Place) -> None:
+    """Write the estimate of a whole route into its place. Its result takes that round trip more."""
+    return_s = estimate.ready_s + round_trip_s
     delay_s = max(estimate.inputs_s, estimate.backlog_s) + estimate.run_s + return_s
     place.expected_cost = weighted_cost(constants, delay_s, estimate.energy_j)
     place.expected_delay_s = delay_s

@@ -19,7 +19,7 @@ def list_places(episode: Episode, work: Work, view: View) -> None:
     """Fill the view's places, with what is expected of each. Its inputs must be located, and its links rated."""
     local = name_place(episode, work, view, LOCAL_PLACE, LOCAL, NOBODY, NOBODY)
     route = local_route(episode, work, view, local, default_action(LOCAL_PLACE), empty_route(False))
-    write_estimate(episode.constants, view.point, route.estimate, local)
+    write_estimate(episode.constants, route.estimate, 0.0, local)
     view.point.first_sv_place = _list_wired(episode, work, view) if is_covered(view) else 1
     view.point.place_count = _list_svs(episode, work, view)
 
@@ -53,7 +53,8 @@ def _list_wired(episode: Episode, work: Work, view: View) -> int:
             other_peer += 1
         place = name_place(episode, work, view, count, kind, server, way)
         route = wired_route(episode, work, view, place, default_action(count), empty_route(False))
-        write_estimate(episode.constants, view.point, route.estimate, place)
+        round_trip_s = view.point.round_trip_s + view.peers[way].detour_s
+        write_estimate(episode.constants, route.estimate, round_trip_s, place)
         count += not work.resources[wired_node(episode, server)].is_silent
         server = _next_wired(episode, view, NOBODY if server == nearest else server, other_peer)
         if server == nearest:
@@ -92,7 +93,7 @@ def _list_svs(episode: Episode, work: Work, view: View) -> int:
         if budget_covers(constants, peer.budget_left_j, what):
             place = name_place(episode, work, view, count, SV, peer.server, at)
             route = sv_route(episode, work, view, place, default_action(count), empty_route(False))
-            write_estimate(episode.constants, view.point, route.estimate, place)
+            write_estimate(episode.constants, route.estimate, view.point.round_trip_s, place)
             probability = contact_probability(peer.contact_s, place.expected_delay_s, allowed_s)
             count += probability > constants.candidate_threshold
     return count

@@ -38,7 +38,8 @@ class Peer:
     """An RSU or SV as one RV's radio sees it now. It is `usable` unless it is out of range or another RV's.
 
     An SV is `held` if this RV has its lease, and `taken` if it is in range and another has. `rate_bps` is the full
-    rate up to it. `tx_power_w` is the peer's own. It stays in range for `contact_s`.
+    rate up to it. `tx_power_w` is the peer's own. It stays in range for `contact_s`. In serving, where each RSU's round
+    trip is measured, this one's is `detour_s` longer than that of the viewpoint.
     """
 
     kind: int
@@ -60,6 +61,7 @@ class Peer:
     snr_per_w: float
     rate_bps: float
     down_rate_bps: float
+    detour_s: float
 
 
 @dataclass(slots=True)

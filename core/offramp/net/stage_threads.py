@@ -1,0 +1,45 @@
+"""The threads on which ONNX Runtime runs stages."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import onnxruntime
+
+from offramp.pipelines import Tensors
+from offramp.runtime.stage_queue import OnEnd, Run, StageEnd, Workers
+from offramp.runtime.stage_times import StageKey
+
+# ONNX Runtime stops a run only between two nodes, so one that was given up may keep its thread for a while.
+_THREADS_PER_CORE = 4
+
+RunStage = Callable[[StageKey, Tensors, Any], Tensors]
+"""Runs a stage on its inputs, with ONNX Runtime's RunOptions."""
+
+
+class StageThreads(Workers):
+    """On Linux, the `niceness` is each thread's own."""
+
+    def __init__(self, run_stage: RunStage, cores: int, niceness: int = 0) -> None:
+        self._run_stage = run_stage
+        self._threads = ThreadPoolExecutor(_THREADS_PER_CORE * cores, "stage", os.nice, (niceness,))
+
+    def start(self, run: Run, on_end: OnEnd) -> Callable[[], None]:
+        options = onnxruntime.RunOptions()
+        self._threads.submit(self._work, run, options, asyncio.get_running_loop(), on_end)
+        return lambda: setattr(options, "terminate", True)
+
+    def shutdown(self) -> None:
+        """Wait until every thread has stopped."""
+        self._threads.shutdown()
+
+    def _work(self, run: Run, options: Any, loop: asyncio.AbstractEventLoop, on_end: OnEnd) -> None:
+        end: StageEnd
+        try:
+            end = self._run_stage(run.key, run.tensors, options)
+        except Exception as error:
+            end = error
+        if not options.terminate:  # Otherwise the loop may have closed.
+            loop.call_soon_threadsafe(on_end, end)
