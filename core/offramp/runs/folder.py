@@ -20,12 +20,12 @@ from offramp.results import Outcome, Row
 from offramp.rules import Rules, facts_of_rules, fingerprint_of
 from offramp.runs.bisection import lines_around
 from offramp.runs.columns import as_csv
+from offramp.runs.manifest import MANIFEST, RUN_FORMAT, read_manifest
 from offramp.runs.migration import upgrade_manifest, upgrade_row, upgrade_summary
 from offramp.runs.rows import CsvRows, RowMaker
 from offramp.scenario import ResolvedScenario, Scenario, load_scenario
 from offramp.settings import read_settings, validate
 
-RUN_FORMAT = 2
 LOGS = "logs"
 TEXT_COLUMNS = (
     "task",
@@ -67,7 +67,7 @@ class RunFolder:
         self.path = path
         self.scenario_file = path / "scenario.yaml"
         self.cell_file = path / "cell.json"
-        self.manifest_file = path / "run.json"
+        self.manifest_file = path / MANIFEST
         self.journal_file = path / "journal.jsonl"
         self.station_file = path / "station.json"
         self.summary_file = path / "summary.json"
@@ -129,14 +129,8 @@ class RunFolder:
 
     def manifest(self) -> dict[str, Any]:
         """Return run.json."""
-        try:
-            manifest: dict[str, Any] = json.loads(self.manifest_file.read_bytes())
-            found = manifest["format"]
-        except (OSError, ValueError, KeyError, TypeError):
-            raise InputError(f"{self.path} is not a run folder: it has no readable run.json") from None
-        if found not in range(1, RUN_FORMAT + 1):
-            raise InputError(f"{self.path} has run format {found}, and this offramp reads 1 to {RUN_FORMAT}")
-        if found < RUN_FORMAT:
+        manifest = read_manifest(self.path)
+        if manifest["format"] < RUN_FORMAT:
             upgrade_manifest(manifest)
         return manifest
 
