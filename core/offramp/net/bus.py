@@ -1,11 +1,11 @@
-"""A testbed's part of Redis: the snapshots' channel, and the stream of events."""
+"""A testbed's part of Redis: the snapshots' channel, the stream of events, and a serving fleet's list of servers."""
 
 import asyncio
 import contextlib
 import logging
 import math
 import re
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -22,6 +22,7 @@ from offramp.net.transport import RETRY_S
 from offramp.protocol.checks import BadMessage
 from offramp.runtime.telemetry import Recurring
 from offramp.wire.v1.base_station_pb2 import RunEvent, Snapshot
+from offramp.wire.v1.serving_station_pb2 import ServerListing
 
 ACL_RULES = "~offramp:* &offramp:* +ping +select +publish +subscribe +xadd +xlen +xread +xrevrange +set +exists +del"
 """Enough for the Redis user of every service."""
@@ -52,6 +53,7 @@ class Bus:
     def __init__(self, url: str, testbed: str) -> None:
         self._redis = _client(url)
         self._snapshots = f"offramp:{testbed}:snapshots"
+        self._servers = f"offramp:{testbed}:servers"
         self._events = f"offramp:{testbed}:events"
         self._last_id = b"0"
         self._watched = f"offramp:{testbed}:watched"
@@ -94,15 +96,27 @@ class Bus:
 
     async def subscribe(self, take: Callable[[Snapshot], None], region: int = 0) -> None:
         """Pass on each snapshot for there until cancelled, and subscribe again whenever Redis has been away."""
+        channels = self._snapshots, f"{self._snapshots}:{region}"
+        await self._listen(channels, "snapshot", lambda data: take(Snapshot.FromString(data)))
+
+    async def publish_listing(self, listing: ServerListing) -> None:
+        data = listing.SerializeToString()
+        await self._in_time(self._redis.publish(self._servers, data), _TIMEOUT_S + len(data) / _SLOWEST_BYTES_PER_S)
+
+    async def subscribe_to_listings(self, take: Callable[[ServerListing], None]) -> None:
+        """Do as `subscribe` does, with a serving BS's lists of servers."""
+        await self._listen([self._servers], "servers'", lambda data: take(ServerListing.FromString(data)))
+
+    async def _listen(self, channels: Sequence[str], name: str, take: Callable[[bytes], None]) -> None:
         while True:
             try:
                 async with self._redis.pubsub() as subscription:
-                    await self._in_time(subscription.subscribe(self._snapshots, f"{self._snapshots}:{region}"))
+                    await self._in_time(subscription.subscribe(*channels))
                     while message := await self._next_message(subscription):
                         if message["type"] == "subscribe":
                             self._trouble = ""
                         elif message["type"] == "message":
-                            self._pass_on(message["data"], take)
+                            self._pass_on(message["data"], name, take)
             except RedisError as error:
                 self._trouble = f"Redis cannot be reached ({error})"
                 await asyncio.sleep(RETRY_S)
@@ -154,17 +168,17 @@ class Bus:
                 events.append(RunEvent.FromString(fields[b"event"]))
         return [event for event in events if event.run_folder]
 
-    def _pass_on(self, data: bytes, take: Callable[[Snapshot], None]) -> None:
+    def _pass_on(self, data: bytes, name: str, take: Callable[[bytes], None]) -> None:
         try:
             if len(data) > _MAX_SNAPSHOT_BYTES:
                 raise BadMessage(f"it has over {_MAX_SNAPSHOT_BYTES:,} bytes")
-            take(Snapshot.FromString(data))
+            take(data)
             self._trouble = ""
         except (DecodeError, BadMessage) as error:
-            self._trouble = f"the last message on the snapshot channel was refused, because {error}"
+            self._trouble = f"the last message on the {name} channel was refused, because {error}"
             if self._garbage.add():
                 log.warning(
-                    "ignored %d bad messages on the snapshot channel, the last because %s", self._garbage.count, error
+                    "ignored %d bad messages on the %s channel, the last because %s", self._garbage.count, name, error
                 )
 
     async def _next_message(self, subscription: PubSub) -> Any:
