@@ -27,10 +27,19 @@ class Tls:
         except OSError as error:
             cause = f"{error.filename}: {error.strerror}" if error.filename else "they are damaged or do not match"
             raise InputError(f"--tls {folder} needs ca.pem, cert.pem and its unencrypted key.pem; {cause}") from None
+        self._files = authority, certificate, key
         self._name_options = _name_options(folder / "server-name")
 
     def server_credentials(self) -> grpc.ServerCredentials:
         return grpc.ssl_server_credentials([(self._key, self._certificate)], self._authority, require_client_auth=True)
+
+    def server_context(self) -> ssl.SSLContext:
+        """Return the same credentials for a server that is not gRPC's."""
+        authority, certificate, key = self._files
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=authority)
+        context.load_cert_chain(certificate, key, password="")
+        context.verify_mode = ssl.CERT_REQUIRED
+        return context
 
     def channel(self, opener: Callable[..., Channel], address: str, options: Sequence[tuple[str, Any]]) -> Channel:
         """Return a channel with these credentials. `opener` is gRPC's `secure_channel`, blocking or not."""

@@ -6,6 +6,7 @@ import copy
 import gc
 import ipaddress
 import logging
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -29,17 +30,21 @@ NEWS_TIMEOUT_S = 5.0
 """For reports and heartbeats, which go one at a time. A busy BS would never catch up with calls that expired sooner."""
 
 _PING_TIMEOUT = (("grpc.keepalive_timeout_ms", 2000), ("grpc.http2.ping_timeout_ms", 2000))
-CHANNEL_OPTIONS = (
+DIALLING_OPTIONS = (
     # By default the wait between attempts grows to two minutes.
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 500),
     ("grpc.min_reconnect_backoff_ms", 1000),  # Despite its name, how long an attempt may take.
+    ("grpc.enable_retries", 0),
+    ("grpc.enable_http_proxy", 0),
+)
+"""Fit for others' servers too, which hang up on a client that pings often."""
+CHANNEL_OPTIONS = (
+    *DIALLING_OPTIONS,
     # A cut cable or a frozen peer sends no reset. Only pings find them out.
     ("grpc.keepalive_time_ms", 1000),
     ("grpc.http2.max_pings_without_data", 0),
     *_PING_TIMEOUT,
-    ("grpc.enable_retries", 0),
-    ("grpc.enable_http_proxy", 0),
     ("grpc.max_receive_message_length", MAX_BRIEFING_BYTES),
 )
 _SERVER_OPTIONS = (
@@ -81,6 +86,15 @@ def ip_of(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
         return ipaddress.ip_address("127.0.0.1" if host == "localhost" else host.strip("[]"))
     except ValueError:
         return None
+
+
+def is_by_address(host_header: str) -> bool:
+    """Return whether an HTTP request names an IP address or localhost. Any web site could point another name here."""
+    return ip_of(re.sub(r":\d+$", "", host_header)) is not None
+
+
+def cannot_listen(address: str) -> RunError:
+    return RunError(f"cannot listen on {address}: the port is taken, or the host is not this one")
 
 
 def check_loopback(address: str, option: str, remedy: str) -> None:
@@ -150,7 +164,7 @@ async def listening(
         else:
             port = server.add_insecure_port(endpoint.listen)
     except RuntimeError:
-        raise RunError(f"cannot listen on {endpoint.listen}: the port is taken, or the host is not this one") from None
+        raise cannot_listen(endpoint.listen) from None
     listener = Listener(endpoint.address(port), health_service)
     await listener.set_serving(False)
     starting = asyncio.create_task(server.start())
