@@ -26,6 +26,17 @@ _CALL_S = 2.0
 _FILLING_S = 2.0  # A BS copies the scenario's files before it writes run.json.
 
 
+class NotARoad(RunError):
+    """Something answers at `address`, but it is not the BS of a live run on a road."""
+
+    def __init__(self, address: str) -> None:
+        super().__init__(address)
+        self.address = address
+
+    def __str__(self) -> str:
+        return f"what listens at {self.address} is not the BS of a road"
+
+
 class _NotYet(Exception):
     """Says what is still being waited for."""
 
@@ -88,7 +99,7 @@ def _station_at(channel: grpc.Channel, address: str, timeout_s: float) -> str:
         return BaseStationStub(channel).GetTime(Empty(), timeout=timeout_s).station
     except grpc.RpcError as error:
         if error.code() == grpc.StatusCode.UNIMPLEMENTED:
-            raise RunError(f"what listens at {address} is not the BS of a road") from None
+            raise NotARoad(address) from None
         raise _NotYet(f"no BS answers at {address}; if one is there, check that both or neither use TLS") from None
 
 

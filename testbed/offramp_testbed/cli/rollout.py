@@ -1,9 +1,11 @@
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 import typer
 
+from offramp.errors import RunError
 from offramp.progress import PlainConsole
+from offramp.text import printable
 from offramp_testbed.cli import options, services
 from offramp_testbed.launch.rollout import roll_out
 
@@ -13,7 +15,7 @@ _UNITS_S = {"hours": 3600, "minutes": 60, "seconds": 1}
 
 
 def rollout(
-    run: Annotated[str, typer.Argument(help="A live run's folder, or its BS's HOST:PORT.", show_default=False)],
+    run: Annotated[str, typer.Argument(help="A live run's folder, or any BS's HOST:PORT.", show_default=False)],
     policy: Annotated[str, typer.Option(metavar="NAME|FILE", help="A built-in policy, or FILE.onnx.")],
     share: Annotated[
         float, typer.Option(metavar="X", help="The share of the RVs that get it. The rest keep what they have.")
@@ -23,14 +25,32 @@ def rollout(
     insecure: Annotated[bool, services.option("insecure", "Allow a BS beyond loopback, unencrypted.")] = False,
     as_json: options.Json = False,
 ) -> None:
-    options.print_result(roll_out(run, policy, share, timeout, tls, insecure=insecure), _print, as_json)
+    result = roll_out(run, policy, share, timeout, tls, insecure=insecure)
+    options.print_result(result, _print if "episode" in result else _print_serving, as_json)
+    if failures := result.get("failures"):
+        vehicle = min(failures)
+        raise RunError(f"{len(failures):,} of the vehicles cannot use it; {vehicle} says: {failures[vehicle]}")
+
+
+def _ids(vehicles: Sequence[str]) -> str:
+    ids = printable(", ".join(vehicles[:_MOST_IDS_SHOWN]))
+    return f"{ids}, …" if len(vehicles) > _MOST_IDS_SHOWN else ids
+
+
+def _print_serving(result: Mapping[str, Any]) -> None:
+    console = PlainConsole()
+    using = sorted(set(result["vehicles"]) - set(result["unconfirmed"]))
+    line = f"{result['policy']} now decides for {len(using):,} of the {result['present']:,} vehicles that are present"
+    console.print(f"{line}: {_ids(using)}." if using else f"{line}.")
+    if silent := sorted(set(result["unconfirmed"]) - set(result["failures"])):
+        console.print(f"{len(silent):,} more will get it when they next reach the BS: {_ids(silent)}.")
+    who = "Vehicles" if result["share"] == 1 else "Some of the vehicles"
+    console.print(f"{who} that join later get it too.")
 
 
 def _print(result: Mapping[str, Any]) -> None:
     vehicles = result["vehicles"]
-    ids = ", ".join(vehicles[:_MOST_IDS_SHOWN])
-    if len(vehicles) > _MOST_IDS_SHOWN:
-        ids += ", …"
+    ids = _ids(vehicles)
     console = PlainConsole()
     console.print(
         f"From episode {result['episode']} on, {result['policy']} will decide for {len(vehicles):,} of the RVs: {ids}."

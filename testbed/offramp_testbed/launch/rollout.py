@@ -1,4 +1,4 @@
-"""Hands a policy to a live run's BS."""
+"""Hands a policy to the BS of a live run, or of a serving fleet."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,7 +8,7 @@ import grpc
 
 from offramp.errors import InputError, RunError
 from offramp.model.plain_policies import PLAIN_POLICIES
-from offramp.net.finding import station_channel
+from offramp.net.finding import NotARoad, open_channel, station_channel
 from offramp.net.transport import PART_BYTES
 from offramp.policies import shipped_policies
 from offramp.policies.mix import check_share
@@ -18,6 +18,7 @@ from offramp.protocol.rollouts import check_rollout_size
 from offramp.text import printable
 from offramp.wire.v1.base_station_pb2 import PolicyPart
 from offramp.wire.v1.base_station_pb2_grpc import BaseStationStub
+from offramp.wire.v1.serving_station_pb2_grpc import ServingStationStub
 
 _ANSWER_S = 600.0
 
@@ -28,19 +29,43 @@ def roll_out(
     """Send the policy to the run, given by its folder or its BS's address. Return what `rollout --json` prints."""
     check_share(share)
     name, model = _name_and_model(policy)
-    with station_channel(run, timeout_s, tls, insecure=insecure) as channel:
-        if model:
-            notes.print(f"The run is trying {name} before it hands it out. That takes some seconds.")
-        try:
-            done = BaseStationStub(channel).RollOut(_parts(share, name, model), timeout=_ANSWER_S)
-        except grpc.RpcError as error:
-            if error.code() == grpc.StatusCode.INVALID_ARGUMENT:
-                raise InputError(error.details()) from None
-            if error.code() == grpc.StatusCode.FAILED_PRECONDITION:
-                raise RunError(error.details()) from None
-            raise RunError(f"the BS did not answer ({error.details()}); a second try does no harm") from None
+    try:
+        channel = station_channel(run, timeout_s, tls, insecure=insecure)
+    except NotARoad as other:
+        with open_channel(other.address, tls, insecure=insecure) as channel:
+            return _to_serving_fleet(channel, share, name, model)
+    with channel:
+        done = _send(BaseStationStub(channel), share, name, model)
     result = {"policy": done.arm.policy, "episode": done.arm.episode, "fingerprint": done.arm.fingerprint}
     return result | {"vehicles": list(done.vehicles), "begins_in_s": done.begins_in_s}
+
+
+def _to_serving_fleet(channel: grpc.Channel, share: float, name: str, model: bytes) -> dict[str, Any]:
+    done = _send(ServingStationStub(channel), share, name, model)
+    return {
+        "policy": done.arm.policy,
+        "fingerprint": done.arm.fingerprint,
+        "share": done.arm.share,
+        "present": done.present,
+        "vehicles": list(done.vehicles),
+        "unconfirmed": list(done.unconfirmed),
+        "failures": dict(done.failures),
+    }
+
+
+def _send(bs: Any, share: float, name: str, model: bytes) -> Any:
+    if model:
+        notes.print(f"The BS is trying {name} before it hands it out. That takes some seconds.")
+    try:
+        return bs.RollOut(_parts(share, name, model), timeout=_ANSWER_S)
+    except grpc.RpcError as error:
+        if error.code() == grpc.StatusCode.INVALID_ARGUMENT:
+            raise InputError(error.details()) from None
+        if error.code() == grpc.StatusCode.FAILED_PRECONDITION:
+            raise RunError(error.details()) from None
+        if error.code() == grpc.StatusCode.UNIMPLEMENTED:
+            raise RunError("what listens there is not the BS of a road, nor that of a serving fleet") from None
+        raise RunError(f"the BS did not answer ({error.details()}); a second try does no harm") from None
 
 
 def _name_and_model(policy: str) -> tuple[str, bytes]:
