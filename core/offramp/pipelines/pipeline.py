@@ -8,11 +8,11 @@ import zipfile
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from offramp.errors import InputError
 from offramp.inputs.graphs import parse_json
@@ -20,7 +20,7 @@ from offramp.inputs.opening import check_limit, errors_in
 from offramp.pipelines import DTYPES, MAX_RANK, Tensors
 from offramp.settings import Section, validate
 
-PIPELINE_FORMAT = 1
+PIPELINE_FORMAT = 2
 MANIFEST_FILE = "pipeline.json"
 SAMPLE_FILE = "sample.npz"
 MAX_STAGES = 64
@@ -29,6 +29,8 @@ MAX_CYCLES = 10**15
 MAX_MANIFEST_BYTES = 4_000_000
 MAX_MODEL_BYTES = 2_000_000_000
 MAX_SAMPLE_BYTES = 1_000_000_000
+MAX_PIXELS = 40_000_000
+MAX_PICTURE_SIDE = 16_384
 
 # How an ONNX tensor names another file, which the fingerprint would not cover: field 13, with the key `location`.
 _OUTSIDE_KEY = b"\n\x08location\x12"
@@ -39,15 +41,54 @@ _OVERLAP_BYTES = 16
 _Name = Annotated[str, Field(min_length=1, max_length=1000)]
 _Names = Annotated[list[_Name], Field(max_length=MAX_TENSORS)]
 _Size = Annotated[int, Field(ge=0, le=MAX_SAMPLE_BYTES)]
+_Side = Annotated[int, Field(ge=1, le=MAX_PICTURE_SIDE)]
+
+Wire = Literal["float16", "uint8"]
+
+
+class Picture(Section):
+    """How a picture's file becomes a tensor. A float is (pixel / 255 - `mean`) / `std`, with one of each a channel."""
+
+    width: _Side
+    height: _Side
+    crop: bool
+    layout: Literal["NCHW", "NHWC", "CHW", "HWC"]
+    dtype: Literal["float16", "float32", "float64", "uint8"]
+    mean: tuple[Annotated[float, Field(ge=-1e6, le=1e6)], ...]
+    std: tuple[Annotated[float, Field(ge=1e-6, le=1e6)], ...]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len(self.mean) not in (1, 3) or len(self.std) != len(self.mean):
+            raise ValueError("`mean` and `std` must both have one number, or three")
+        check_limit(self.width * self.height, MAX_PIXELS, "pixels")
+        return self
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        sizes = {"N": 1, "C": len(self.mean), "H": self.height, "W": self.width}
+        return tuple(sizes[axis] for axis in self.layout)
 
 
 class TensorSpec(Section):
-    """A tensor's type and shape, in which None is a free dimension."""
+    """A tensor's type and shape, in which None is a free dimension. With a `picture`, it holds a file's bytes."""
 
     dtype: Literal[DTYPES]  # type: ignore[valid-type]
     shape: Annotated[tuple[_Size | None, ...], Field(max_length=MAX_RANK)]
+    picture: Picture | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.picture and (self.dtype, self.shape) != ("uint8", (None,)):
+            raise ValueError("an input with a `picture` must be uint8, with the shape [null]")
+        return self
+
+    def as_json(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_none=True)
 
     def __str__(self) -> str:
+        if self.picture:
+            return f"the bytes of a JPEG or PNG file, which is scaled to {self.picture.width}x{self.picture.height}"
         return f"{self.dtype} [{', '.join('any' if size is None else str(size) for size in self.shape)}]"
 
     def fits(self, array: NDArray[Any]) -> bool:
@@ -71,6 +112,7 @@ class Manifest(Section):
     name: Annotated[str, Field(min_length=1, max_length=200)]
     host_hz: Annotated[float, Field(gt=0)]
     max_abs_difference: Annotated[float, Field(ge=0)]
+    wire: Wire | None = None
     inputs: Annotated[dict[_Name, TensorSpec], Field(min_length=1, max_length=MAX_TENSORS)]
     outputs: Annotated[_Names, Field(min_length=1)]
     tensor_bytes: Annotated[dict[_Name, _Size], Field(max_length=MAX_TENSORS)]
@@ -88,6 +130,7 @@ class Pipeline:
     name: str
     host_hz: float
     max_abs_difference: float
+    wire: Wire | None
     inputs: dict[str, TensorSpec]
     outputs: list[str]
     tensor_bytes: dict[str, int]
@@ -96,6 +139,11 @@ class Pipeline:
 
     def stage_file(self, stage_id: str) -> Path:
         return self.folder / f"{stage_id}.onnx"
+
+    @property
+    def pictures(self) -> dict[str, Picture]:
+        """The inputs that are pictures' files. A stage that takes one decodes it first."""
+        return {name: spec.picture for name, spec in self.inputs.items() if spec.picture}
 
     @property
     def files(self) -> list[Path]:
@@ -148,12 +196,13 @@ class Pipeline:
             "folder": str(self.folder),
             "name": self.name,
             "fingerprint": self.fingerprint,
-            "inputs": {name: spec.model_dump(mode="json") for name, spec in self.inputs.items()},
+            "inputs": {name: spec.as_json() for name, spec in self.inputs.items()},
             "outputs": self.outputs,
             "input_bytes": sum(self.tensor_bytes[name] for name in self.inputs),
             "stages": [{"id": stage.id, "run_s": stage.run_s} | subtask for subtask, stage in listed],
             "host_hz": self.host_hz,
             "max_abs_difference": self.max_abs_difference,
+            "wire": self.wire,
         }
 
 
@@ -169,8 +218,8 @@ def load_pipeline(folder: Path) -> Pipeline:
         except (OSError, ValueError) as error:
             raise InputError(str(getattr(error, "strerror", error))) from None
         found = keys.get("format") if isinstance(keys, dict) else None
-        if found != PIPELINE_FORMAT:
-            raise InputError(f"its format is {str(found)[:40]}, and this offramp reads format {PIPELINE_FORMAT}")
+        if found not in range(1, PIPELINE_FORMAT + 1):
+            raise InputError(f"its format is {str(found)[:40]}, and this offramp reads 1 to {PIPELINE_FORMAT}")
     manifest = validate(Manifest, keys, str(path))
     with errors_in(path):
         given = {key: value for key, value in manifest if key != "format"}
