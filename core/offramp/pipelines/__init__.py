@@ -2,7 +2,9 @@
 
 `splitting` makes a pipeline's folder. It reads the model (`reading`), lays its nodes in a row (`graph`), times them on
 a sample (`samples`, `timing`), chooses the `cuts`, and compares the stages' outputs with the whole's (`checking`).
-`pipeline` reads such a folder without ONNX, which is all that a simulation needs. `running` runs its stages.
+`picture_inputs` and `shrinking` are its options `--image` and `--wire`.
+`pipeline` reads such a folder without ONNX, which is all that a simulation needs. `running` runs its stages, and
+`pictures` decodes for them.
 """
 
 from typing import Any

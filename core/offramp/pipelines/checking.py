@@ -46,6 +46,11 @@ def tolerance_of(model: onnx.ModelProto) -> float:
     return _HALF_TOLERANCE if onnx.TensorProto.FLOAT16 in types else _FULL_TOLERANCE
 
 
+def largest_difference(expected: Tensors, found: Tensors) -> float:
+    """Return the largest absolute difference in any output, whether rounding explains it or not."""
+    return max(difference_of({name: array}, found, 0.0).size for name, array in expected.items())
+
+
 def difference_of(expected: Tensors, found: Tensors, tolerance: float) -> Difference:
     """Compare each expected output with the one of its name."""
     largest = 0.0

@@ -1,5 +1,6 @@
 """An ONNX model as a row of nodes, from which any stretch can be made a model of its own."""
 
+import difflib
 import graphlib
 import heapq
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -14,7 +15,7 @@ from offramp.inputs.opening import check_limit
 MAX_NODES = 100_000
 
 _RANDOM_OPERATORS = ("Random", "Bernoulli", "Multinomial")
-_STANDARD_DOMAINS = ("", "ai.onnx")
+STANDARD_DOMAINS = ("", "ai.onnx")
 _OPSET_FOR_IDENTITY = 13
 _LONGEST_NAME = 200  # Converters join the names of all that they fused, and pipeline.json has a limit.
 
@@ -97,7 +98,7 @@ def _opsets_with_identity(model: onnx.ModelProto, nodes: Sequence[onnx.NodeProto
     """Return its opsets, with the standard one if it has no use for it. Standard nodes without one get the newest."""
     opsets = list(model.opset_import)
     domains = {opset.domain for opset in opsets} | {node.domain for node in nodes}
-    if domains.isdisjoint(_STANDARD_DOMAINS) and not model.functions:
+    if domains.isdisjoint(STANDARD_DOMAINS) and not model.functions:
         opsets.append(helper.make_opsetid("", _OPSET_FOR_IDENTITY))
     return opsets
 
@@ -132,6 +133,8 @@ class NodeRow:
         self._opsets = _opsets_with_identity(model, graph.node)
 
         inner = _inner_names(graph, self.outputs)
+        self._inner = inner
+        self.computed_outputs = {inner[name] for name in self.outputs}
         self._hand_out = [helper.make_node("Identity", [inner[name]], [name]) for name in self.outputs]
         for weight in (*graph.initializer, *(one.values for one in graph.sparse_initializer)):
             weight.name = inner.get(weight.name, weight.name)
@@ -154,6 +157,18 @@ class NodeRow:
         self.last_read |= {inner[name]: len(self.nodes) - 1 for name in self.outputs if inner[name] in varying}
         made = ((name, at) for at, node in enumerate(self.nodes) for name in node.output)
         self.made_at = {name: at for name, at in made if name in self.last_read}
+
+    def cut_after(self, tensor: str) -> int:
+        """Return the cut that follows the node that makes a tensor, or raise InputError."""
+        made_at = self.made_at.get(self._inner.get(tensor, tensor))
+        if made_at is None:
+            similar = difflib.get_close_matches(tensor, self.made_at) or list(self.made_at)[:3]
+            raise InputError(
+                f"--at names `{tensor}`, which no node computes from its inputs; it has such as {', '.join(similar)}"
+            )
+        if made_at == len(self.nodes) - 1:
+            raise InputError(f"--at names `{tensor}`, after which nothing is left to compute")
+        return made_at + 1
 
     def of_unsure_shape(self, misjudged: Collection[str]) -> set[str]:
         """Return the tensors whose inferred shapes may be wrong.

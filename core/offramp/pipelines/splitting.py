@@ -4,7 +4,7 @@ import contextlib
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,46 +18,82 @@ from offramp.files import claim_folder, write_json
 from offramp.inputs.opening import check_limit, errors_in
 from offramp.onnx_models.sessions import reason_of
 from offramp.pipelines import Tensors
-from offramp.pipelines.checking import Difference, difference_of, tolerance_of
+from offramp.pipelines.checking import Difference, difference_of, largest_difference, tolerance_of
 from offramp.pipelines.cuts import choose_cuts
 from offramp.pipelines.graph import NodeRow, inputs_of, outputs_of
+from offramp.pipelines.picture_inputs import PictureOptions, made_up_picture, picture_for, picture_in
+from offramp.pipelines.pictures import decoded
 from offramp.pipelines.pipeline import (
     MANIFEST_FILE,
     MAX_SAMPLE_BYTES,
     MAX_STAGES,
     PIPELINE_FORMAT,
     SAMPLE_FILE,
+    Picture,
+    TensorSpec,
+    Wire,
     load_pipeline,
 )
 from offramp.pipelines.reading import read_onnx, with_functions_inlined
 from offramp.pipelines.running import stage_session
 from offramp.pipelines.samples import fitted, made_samples, read_sample, specs_of
+from offramp.pipelines.shrinking import loss_in, shrink, worth_shrinking
 from offramp.pipelines.timing import Survey, interleaved_s, is_plain, survey
 
+_DEFAULT_STAGES = 4
 _MOST_ATTEMPTS = 4
 _MOST_CHOICES_CHECKED = 4
 _AVOIDED = 1e6  # A cut that is to be avoided counts as if so many times its bytes crossed it.
 _UNEVEN = 1.5
 _NOISE_S = 1e-3  # A busy host can make up smaller differences between stages.
 
+_Shrinking = Callable[[onnx.ModelProto], None]
+
+
+class _Options(NamedTuple):
+    stages: int
+    at: Sequence[str]
+    sample_file: Path | None
+    image: PictureOptions | None
+    wire: Wire | None
+    host_hz: float
+    name: str
+
 
 class _Whole(NamedTuple):
-    """The model as it was given: its session, a sample, its outputs on that, and how far rounding may move them."""
+    """The model as it was given: its session, a sample, its outputs on that, and how far rounding may move them.
+
+    The sample has files' bytes for the inputs that are `pictures`.
+    """
 
     session: Any
     sample: Tensors
     expected: Tensors
     tolerance: float
+    pictures: dict[str, Picture]
+
+    def decoded(self, inputs: Tensors) -> Tensors:
+        return _decoded(inputs, self.pictures)
+
+    def run(self, session: Any, outputs: list[str] | None, inputs: Tensors) -> Any:
+        return session.run(outputs, self.decoded(inputs))
 
     def difference_from(self, found: Tensors) -> Difference:
         return difference_of(self.expected, found, self.tolerance)
+
+
+class _Stage(NamedTuple):
+    model: bytes
+    inputs: list[str]
+    outputs: list[str]
+    run_again: Callable[[], Any]
 
 
 class _Chain(NamedTuple):
     """A choice of cuts, with its stages and their times. `tensors` are the sample's, and all that the stages made."""
 
     cuts: list[int]
-    models: list[bytes]
+    stages: list[_Stage]
     tensors: Tensors
     run_s: NDArray[np.float64]
     whole_s: float
@@ -65,21 +101,32 @@ class _Chain(NamedTuple):
 
 def split_model(
     model_file: Path,
-    stages: int,
+    stages: int | None,
     out: Path,
     *,
+    at: Sequence[str] = (),
+    image: PictureOptions | None = None,
+    wire: Wire | None = None,
     sample_file: Path | None = None,
     host_hz: float = DEFAULT_HOST_HZ,
     name: str | None = None,
 ) -> dict[str, Any]:
     """Write the folder, and return what `offramp split --json` prints. If it fails, nothing is left behind."""
+    at = list(dict.fromkeys(at))
+    if at and stages not in (None, len(at) + 1):
+        raise InputError(f"--at gives {len(at) + 1} stages, so leave out --stages")
+    if stages is None:
+        stages = len(at) + 1 if at else _DEFAULT_STAGES
+    if wire and stages == 1:
+        raise InputError("--wire shrinks what crosses a cut, and one stage has none")
     if not 1 <= stages <= MAX_STAGES or not 1e3 <= host_hz <= 1e13:
         raise InputError(f"--stages must be between 1 and {MAX_STAGES}, and --host-hz between 1e3 and 1e13")
+    options = _Options(stages, at, sample_file, image, wire, host_hz, name or out.resolve().name[:200])
     was_there = out.exists()
     claim_folder(out)
     try:
         with errors_in(model_file):
-            return _split(model_file, stages, out, sample_file, host_hz, name or out.resolve().name[:200])
+            return _split(model_file, out, options)
     except BaseException:
         for path in out.iterdir():
             path.unlink()
@@ -88,49 +135,87 @@ def split_model(
         raise
 
 
-def _split(path: Path, stages: int, out: Path, sample_file: Path | None, host_hz: float, name: str) -> dict[str, Any]:
+def _split(path: Path, out: Path, options: _Options) -> dict[str, Any]:
     model = read_onnx(path)
-    inputs = inputs_of(model)
-    given = read_sample(sample_file, [one.name for one in inputs]) if sample_file else {}
-    specs = specs_of(inputs, given)
-    whole = _run_whole(model, [fitted(given, specs)] if given else made_samples(specs))
-    sample = whole.sample
+    pictures = {options.image.input: picture_for(model, options.image)} if options.image else {}
+    specs, samples, is_made_up = _samples_for(model, options.sample_file, pictures)
+    whole = _run_whole(model, samples, pictures)
     if model.functions:
         model = _inlined_if_the_same(model, whole)
     row = NodeRow(model)
+    costs: list[str] = []
     try:
-        chain = _checked_chain(row, stages, whole)
+        found = survey(row, whole.decoded(whole.sample))
+        if options.at:
+            chain = _named_chain(row, options.at, found, whole)
+        else:
+            chain = _checked_chain(row, options.stages, found, whole)
+        if options.wire:
+            chain, costs = _shrunk_chain(row, chain, options.wire, found, whole)
     except InputError:
         raise
     except Exception as error:
         raise RunError(f"{path} runs whole, but not in stages ({reason_of(error)})") from None
+    _write(out, options, specs, whole, chain)
 
+    assumed = [_describe(name, picture) for name, picture in pictures.items()]
+    if is_made_up:
+        assumed.append(_made_up(whole.sample, any(None in spec.shape for spec in specs.values())))
+    ratio = chain.run_s.max() / chain.run_s.mean()
+    if ratio > _UNEVEN and not options.at:
+        assumed.append(f"The longest stage takes {ratio:.1f} times the mean. Fewer stages may be more even.")
+    return load_pipeline(out).facts() | {"whole_run_s": chain.whole_s, "assumed": assumed + costs}
+
+
+def _samples_for(
+    model: onnx.ModelProto, sample_file: Path | None, pictures: dict[str, Picture]
+) -> tuple[dict[str, TensorSpec], Iterable[Tensors], bool]:
+    """Return what the pipeline takes, the samples to try, and whether any of their tensors is made up."""
+    inputs = inputs_of(model)
+    photograph = picture_in(sample_file) if sample_file else None
+    if photograph is not None and not pictures:
+        raise InputError(f"{sample_file} is a picture; say with --image which input takes it")
+    given = read_sample(sample_file, [one.name for one in inputs]) if sample_file and photograph is None else {}
+    specs = specs_of(inputs, given)
+    others = {name: spec for name, spec in specs.items() if name not in pictures}
+    specs |= {name: TensorSpec(dtype="uint8", shape=(None,), picture=one) for name, one in pictures.items()}
+    if given:
+        return specs, [fitted(given, specs)], False
+    files = {name: made_up_picture() if photograph is None else photograph for name in pictures}
+    return specs, (files | sample for sample in made_samples(others)), bool(others) or photograph is None
+
+
+def _write(out: Path, options: _Options, specs: dict[str, TensorSpec], whole: _Whole, chain: _Chain) -> None:
     listed = []
-    for at, (first, end) in enumerate(itertools.pairwise(chain.cuts)):
-        (taken, made) = row.ends_of(first, end)
+    for at, stage in enumerate(chain.stages):
         run_s = float(chain.run_s[at])
-        sizes = {"cycles": round(run_s * host_hz), "output_bytes": sum(chain.tensors[one].nbytes for one in made)}
-        listed.append({"id": f"s{at}", "inputs": taken, "outputs": made, "run_s": run_s, **sizes})
-        (out / f"s{at}.onnx").write_bytes(chain.models[at])
-    arrays: dict[str, Any] = {f"input_{at}": sample[one] for at, one in enumerate(specs)}
-    arrays |= {f"output_{at}": whole.expected[one] for at, one in enumerate(row.outputs)}
+        output_bytes = sum(chain.tensors[one].nbytes for one in stage.outputs)
+        sizes = {"cycles": round(run_s * options.host_hz), "output_bytes": output_bytes}
+        listed.append({"id": f"s{at}", "inputs": stage.inputs, "outputs": stage.outputs, "run_s": run_s, **sizes})
+        (out / f"s{at}.onnx").write_bytes(stage.model)
+    arrays: dict[str, Any] = {f"input_{at}": whole.sample[one] for at, one in enumerate(specs)}
+    arrays |= {f"output_{at}": array for at, array in enumerate(whole.expected.values())}
     np.savez(out / SAMPLE_FILE, **arrays)
     manifest = {
         "format": PIPELINE_FORMAT,
-        "name": name,
-        "host_hz": host_hz,
-        "max_abs_difference": whole.difference_from(chain.tensors).size,
-        "inputs": {one: spec.model_dump(mode="json") for one, spec in specs.items()},
-        "outputs": row.outputs,
+        "name": options.name,
+        "host_hz": options.host_hz,
+        "max_abs_difference": largest_difference(whole.expected, chain.tensors),
+        "wire": options.wire,
+        "inputs": {one: spec.as_json() for one, spec in specs.items()},
+        "outputs": list(whole.expected),
         "tensor_bytes": {one: array.nbytes for one, array in chain.tensors.items()},
         "stages": listed,
     }
     write_json(out / MANIFEST_FILE, manifest)
-    assumed = [] if given else [_made_up(sample, any(None in spec.shape for spec in specs.values()))]
-    ratio = chain.run_s.max() / chain.run_s.mean()
-    if ratio > _UNEVEN:
-        assumed.append(f"The longest stage takes {ratio:.1f} times the mean. Fewer stages may be more even.")
-    return load_pipeline(out).facts() | {"whole_run_s": chain.whole_s, "assumed": assumed}
+
+
+def _describe(name: str, picture: Picture) -> str:
+    fit = "cropped to its middle" if picture.crop else "stretched to fit"
+    colours = "RGB" if len(picture.mean) > 1 else "grey"
+    scaled = f"(pixel / 255 - {list(picture.mean)}) / {list(picture.std)}"
+    values = "pixels as they are" if picture.dtype == "uint8" else scaled
+    return f"{name} is {fit}, as {colours} in {picture.layout}, with {values}."
 
 
 def _made_up(sample: Tensors, has_free_sizes: bool) -> str:
@@ -139,17 +224,22 @@ def _made_up(sample: Tensors, has_free_sizes: bool) -> str:
     return f"The sample is made up: {shapes}.{remedy}"
 
 
-def _run_whole(model: onnx.ModelProto, samples: Iterable[Tensors]) -> _Whole:
+def _decoded(inputs: Tensors, pictures: dict[str, Picture]) -> Tensors:
+    with errors_in("the sample"):
+        return inputs | {name: decoded(inputs[name].tobytes(), one) for name, one in pictures.items() if name in inputs}
+
+
+def _run_whole(model: onnx.ModelProto, samples: Iterable[Tensors], pictures: dict[str, Picture]) -> _Whole:
     """Run the model on the first sample that fits it. Raise InputError if stages could not be checked against it."""
     try:
         session = stage_session(model.SerializeToString())
     except Exception as error:  # ONNX Runtime's errors share no narrower base.
         raise InputError(f"not an ONNX model that this ONNX Runtime can run ({reason_of(error)})") from None
     outputs = outputs_of(model)
-    sample, expected = _first_that_runs(session, outputs, samples)
+    sample, expected = _first_that_runs(session, outputs, samples, pictures)
     check_limit(sum(one.nbytes for one in (sample | expected).values()), MAX_SAMPLE_BYTES, "bytes in a sample")
-    whole = _Whole(session, sample, expected, tolerance_of(model))
-    _, again = _first_that_runs(session, outputs, [sample])
+    whole = _Whole(session, sample, expected, tolerance_of(model), pictures)
+    _, again = _first_that_runs(session, outputs, [sample], pictures)
     if name := whole.difference_from(again).wrong_output:
         raise InputError(
             f"its output `{name}` differs from run to run, so it cannot be checked; export it without random draws"
@@ -161,18 +251,22 @@ def _inlined_if_the_same(model: onnx.ModelProto, whole: _Whole) -> onnx.ModelPro
     """Return the model with its functions inlined, unless that changes it. Then each call stays one node."""
     with contextlib.suppress(Exception):  # Those of onnx and ONNX Runtime share no narrower base.
         inlined = with_functions_inlined(model)
-        _, found = _first_that_runs(stage_session(inlined.SerializeToString()), outputs_of(model), [whole.sample])
+        session = stage_session(inlined.SerializeToString())
+        _, found = _first_that_runs(session, outputs_of(model), [whole.sample], whole.pictures)
         if not whole.difference_from(found).wrong_output:
             return inlined
     return model
 
 
-def _first_that_runs(session: Any, names: list[str], samples: Iterable[Tensors]) -> tuple[Tensors, Tensors]:
+def _first_that_runs(
+    session: Any, names: list[str], samples: Iterable[Tensors], pictures: dict[str, Picture]
+) -> tuple[Tensors, Tensors]:
     """Return the first of the samples that the model runs on, and its outputs."""
     reasons = []
     for sample in samples:
+        inputs = _decoded(sample, pictures)
         try:
-            outputs = dict(zip(names, session.run(names, sample), strict=True))
+            outputs = dict(zip(names, session.run(names, inputs), strict=True))
         except Exception as error:
             reasons.append(reason_of(error))
             continue
@@ -180,12 +274,43 @@ def _first_that_runs(session: Any, names: list[str], samples: Iterable[Tensors])
             if not is_plain(value):
                 raise InputError(f"its output `{name}` is not a tensor of plain numbers, or is too large")
         return sample, outputs
-    raise InputError(f"it does not run on the sample; give one that fits with --input ({''.join(reasons[:1])})")
+    remedy = "give a --size that fits" if pictures else "give one that fits with --input"
+    raise InputError(f"it does not run on the sample; {remedy} ({''.join(reasons[:1])})")
 
 
-def _checked_chain(row: NodeRow, stages: int, whole: _Whole) -> _Chain:
+def _named_chain(row: NodeRow, tensors: Sequence[str], found: Survey, whole: _Whole) -> _Chain:
+    """Return the stages that end where those tensors are made."""
+    cuts = {row.cut_after(tensor): tensor for tensor in tensors}
+    for cut, tensor in cuts.items():
+        if np.isinf(found.crossing_bytes[cut]):
+            raise InputError(f"it cannot be cut at `{tensor}`, where more than tensors of numbers would cross")
+    chain = _timed_chain(row, [0, *sorted(cuts), len(row.nodes)], found, whole)
+    size, wrong_output = whole.difference_from(chain.tensors)
+    if wrong_output:
+        raise InputError(
+            f"in stages, its output `{wrong_output}` differs from the whole model's by {size:.3g}; try another --at"
+        )
+    return chain
+
+
+def _shrunk_chain(row: NodeRow, exact: _Chain, wire: Wire, found: Survey, whole: _Whole) -> tuple[_Chain, list[str]]:
+    """Return the same stages with less between them, and sentences on what that saves and costs."""
+    kept = {*whole.sample, *whole.expected, *row.computed_outputs}
+    names = worth_shrinking({name: one for name, one in exact.tensors.items() if name not in kept})
+    if not names:
+        raise InputError("no large tensor of float32 crosses a cut, so leave out --wire")
+    chain = _timed_chain(row, exact.cuts, found, whole, functools.partial(shrink, names=names, wire=wire))
+    before, after = (
+        sum(one.tensors[name].nbytes for stage in one.stages[:-1] for name in stage.outputs) for one in (exact, chain)
+    )
+    saving = (
+        f"With --wire {wire}, {after / 1e3:,.1f} kB cross the cuts in place of {before / 1e3:,.1f}. It costs precision:"
+    )
+    return chain, [saving, *(loss_in(name, whole.expected, chain.tensors) for name in whole.expected)]
+
+
+def _checked_chain(row: NodeRow, stages: int, found: Survey, whole: _Whole) -> _Chain:
     """Return stages that give the whole model's outputs. Where the best cuts do not, others are tried."""
-    found = survey(row, whole.sample)
     if smooth := _without_rough_cuts(row, found, stages, whole):
         return smooth
     avoided = found.is_rough.astype(np.int64)
@@ -216,7 +341,7 @@ def _most_harmful(row: NodeRow, cuts: list[int], found: Survey, whole: _Whole) -
     """Return those of the cuts that, each by itself, change the outputs by as much as their mean or more."""
     harms = []
     for cut in cuts:
-        _, tensors, _ = _run_stages(row, [0, cut, len(row.nodes)], found, whole.sample)
+        _, tensors = _run_stages(row, [0, cut, len(row.nodes)], found, whole)
         size = whole.difference_from(tensors).size
         harms.append(math.inf if math.isnan(size) else size)
     return [cut for cut, harm in zip(cuts, harms, strict=True) if harm >= np.mean(harms)]
@@ -235,22 +360,29 @@ def _balanced(row: NodeRow, found: Survey, stages: int, whole: _Whole) -> _Chain
     return chain if chain.cuts == cuts else _timed_chain(row, cuts, found, whole)
 
 
-def _timed_chain(row: NodeRow, cuts: list[int], found: Survey, whole: _Whole) -> _Chain:
-    models, tensors, calls = _run_stages(row, cuts, found, whole.sample)
-    times_s = interleaved_s([*calls, functools.partial(whole.session.run, None, whole.sample)])
-    return _Chain(cuts, models, tensors, times_s[:-1], float(times_s[-1]))
+def _timed_chain(
+    row: NodeRow, cuts: list[int], found: Survey, whole: _Whole, shrinking: _Shrinking | None = None
+) -> _Chain:
+    stages, tensors = _run_stages(row, cuts, found, whole, shrinking)
+    calls = [stage.run_again for stage in stages]
+    times_s = interleaved_s([*calls, functools.partial(whole.run, whole.session, None, whole.sample)])
+    return _Chain(cuts, stages, tensors, times_s[:-1], float(times_s[-1]))
 
 
 def _run_stages(
-    row: NodeRow, cuts: list[int], found: Survey, sample: Tensors
-) -> tuple[list[bytes], Tensors, list[Callable[[], Any]]]:
-    """Make the stages and run them once. Return their models, all their tensors, and calls that run each again."""
-    models = []
-    tensors = dict(sample)
-    calls: list[Callable[[], Any]] = []
+    row: NodeRow, cuts: list[int], found: Survey, whole: _Whole, shrinking: _Shrinking | None = None
+) -> tuple[list[_Stage], Tensors]:
+    """Make the stages and run them once. Return them, and all their tensors."""
+    stages = []
+    tensors = dict(whole.sample)
     for first, end in itertools.pairwise(cuts):
-        taken, given = row.ends_of(first, end)
-        models.append(row.stretch(first, end, found.types).SerializeToString())
-        calls.append(functools.partial(stage_session(models[-1]).run, given, {name: tensors[name] for name in taken}))
-        tensors.update(zip(given, calls[-1](), strict=True))
-    return models, tensors, calls
+        model = row.stretch(first, end, found.types)
+        if shrinking:
+            shrinking(model)
+        taken = [one.name for one in model.graph.input]
+        given = [one.name for one in model.graph.output]
+        content = model.SerializeToString()
+        run = functools.partial(whole.run, stage_session(content), given, {name: tensors[name] for name in taken})
+        stages.append(_Stage(content, taken, given, run))
+        tensors.update(zip(given, run(), strict=True))
+    return stages, tensors
