@@ -9,6 +9,7 @@ import grpc
 from offramp.errors import InputError, RunError
 from offramp.net.transport import DIALLING_OPTIONS, split_address
 from offramp.pipelines import Tensors
+from offramp.runtime.process import spawn
 from offramp.runtime.stage_queue import OnEnd, Run, StageEnd
 from offramp.serving.inference import SERVICE, grpc_messages
 from offramp.serving.inference import messages_pb2 as pb
@@ -56,7 +57,7 @@ class Backend:
         return None
 
     def start(self, run: Run, on_end: OnEnd) -> Callable[[], None]:
-        task = asyncio.create_task(self._run(run.key.model, run.tensors, on_end))
+        task = spawn(self._run(run.key.model, run.tensors, on_end))
         self._runs.add(task)
         task.add_done_callback(self._runs.discard)
 

@@ -3,12 +3,14 @@
 import asyncio
 import contextlib
 import functools
+import logging
 import time
 import zlib
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
 from aiohttp import hdrs, web
+from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler, Middleware
 
 from offramp.errors import InputError
@@ -23,6 +25,10 @@ _QUICK_VALUES = 10_000
 _EXTENSIONS = "repository|systemsharedmemory|cudasharedmemory|trace|logging"
 _MODEL_EXTENSIONS = "stats|trace/setting|generate|generate_stream"
 
+log = logging.getLogger(__name__)
+# A client that sends no valid HTTP is told so. aiohttp would also log a traceback for each such request.
+log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
+
 
 @contextlib.asynccontextmanager
 async def http_front(
@@ -33,7 +39,9 @@ async def http_front(
     ip = transport.ip_of(host)
     app = web.Application(middlewares=[_guard(by_address_only=bool(ip and ip.is_loopback and not at.tls))])
     app.add_routes([*_Front(endpoint).routes(), *more_routes])
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2, handler_cancellation=True, auto_decompress=False)
+    runner = web.AppRunner(
+        app, logger=log, access_log=None, shutdown_timeout=0.2, handler_cancellation=True, auto_decompress=False
+    )
     await runner.setup()
     try:
         site = web.TCPSite(runner, str(ip or host), port, ssl_context=at.tls.server_context() if at.tls else None)
