@@ -34,6 +34,7 @@ from offramp.scenario.shipped import scenario_file
 from offramp.scenario.values import as_drawable, form_and_numbers
 from offramp.scenario.workloads import Workload
 from offramp.summary import place_kinds
+from offramp_testbed.analysis.serving.summary import summary_of_run
 
 Facts = dict[str, Any]
 
@@ -230,7 +231,7 @@ def _policy_facts(path: Path) -> Facts:
 
 def _run_facts(folder: RunFolder) -> Facts:
     facts = {key: value for key, value in folder.manifest().items() if key != "jobs"}
-    summary = folder.summary()
+    summary = summary_of_run(folder)
     if summary:
         return facts | {"summary": summary}
     return facts | {"assumed": ["It has no summary: the run is still going, or ended too early for one."]}

@@ -11,6 +11,7 @@ from offramp.progress import notes
 from offramp.runs.folder import RunFolder
 from offramp.scenario.shipped import SUITE_VERSION, suite_listing
 from offramp.text import folder_hider
+from offramp_testbed.analysis.serving.summary import summary_of_run
 from offramp_testbed.pages import template
 from offramp_testbed.pages.replay import replay
 from offramp_testbed.reporting.narrative import Narrative
@@ -34,7 +35,7 @@ class _Picture(NamedTuple):
 def write_run_page(folder: RunFolder, *, draws_figures: bool = True) -> None:
     """Write report.html. Drawing takes seconds, which a live run that has been told to stop may not have."""
     kind = kind_of_run(folder)
-    manifest, summary = _without_folders([folder.manifest(), folder.summary()])
+    manifest, summary = _without_folders([folder.manifest(), summary_of_run(folder)])
     content: dict[str, Any] = {
         "title": f"{kind.mode} run {folder.path.resolve().name}",
         "facts": {key: manifest[key] for key in manifest if key not in ("format", "jobs")},

@@ -7,6 +7,7 @@ from offramp_testbed.run_kinds.comparison import ComparisonKind
 from offramp_testbed.run_kinds.live import LiveKind
 from offramp_testbed.run_kinds.load_test import LoadTestKind
 from offramp_testbed.run_kinds.reproduction import ReproductionKind
+from offramp_testbed.run_kinds.serving import ServingKind
 from offramp_testbed.run_kinds.simulation import SimulationKind
 from offramp_testbed.run_kinds.suite import SuiteKind
 from offramp_testbed.run_kinds.sweep import SweepKind
@@ -25,6 +26,7 @@ RUN_KINDS: dict[str, RunKind] = {
         LoadTestKind(),
         LiveCellKind(),
         CellTrainingKind(),
+        ServingKind(),
     )
 }
 

@@ -11,6 +11,7 @@ import yaml
 from offramp.errors import InputError
 from offramp.results import Row
 from offramp.runs.folder import RunFolder
+from offramp_testbed.analysis.serving.summary import summary_of_run
 from offramp_testbed.reporting.frames import frame_of
 from offramp_testbed.reporting.markup import as_html, as_latex
 from offramp_testbed.reporting.narrative import warnings_of
@@ -116,7 +117,7 @@ def load(folder: str | os.PathLike[str]) -> Result:
         from offramp_testbed.observe.killed_run import complete_from_journal  # noqa: PLC0415
 
         complete_from_journal(run)
-    summary = run.summary()
+    summary = summary_of_run(run)
     if summary is None:
         raise InputError(f"{run.path} has no results: its run has not ended, or was stopped before it had any")
     try:
