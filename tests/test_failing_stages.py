@@ -10,11 +10,11 @@ from onnx import TensorProto, helper
 
 from models import floats, model_of, node, small_pipeline
 from offramp.errors import InputError, RunError
-from offramp.net import stage_pool
 from offramp.net.stage_pool import StagePool
 from offramp.pipelines.pipeline import load_pipeline
 from offramp.pipelines.splitting import split_model
 from offramp.protocol.checks import BadMessage
+from offramp.runtime import pipeline_executor
 from offramp.runtime.executor import StageRun
 from offramp.wire.v1.base_station_pb2 import PipelineName, TaskRecord
 from offramp.wire.v1.offloading_pb2 import Chunk, Execute, Free
@@ -164,7 +164,7 @@ def test_a_stages_error_is_logged(looping, caplog):
 
 
 def test_hung_stages_are_stopped_and_logged_and_the_next_one_runs(looping, caplog, monkeypatch):
-    monkeypatch.setattr(stage_pool, "LEAST_HANG_S", 1.0)
+    monkeypatch.setattr(pipeline_executor, "LEAST_HANG_S", 1.0)
     monkeypatch.setattr(os, "cpu_count", lambda: 1)
     hung, sound = run_in_pool(looping, [sines(FOR_EVER), sines(1)])
     assert isinstance(hung, RunError)
@@ -173,6 +173,6 @@ def test_hung_stages_are_stopped_and_logged_and_the_next_one_runs(looping, caplo
 
 
 def test_a_stage_may_run_until_its_tasks_deadline(looping, monkeypatch):
-    monkeypatch.setattr(stage_pool, "LEAST_HANG_S", 0.0)
+    monkeypatch.setattr(pipeline_executor, "LEAST_HANG_S", 0.0)
     (hung,) = run_in_pool(looping, [sines(FOR_EVER)], until_deadline_s=0.5)
     assert "after 0.5 s" in str(hung)

@@ -85,7 +85,7 @@ def test_with_no_arrivals_nothing_is_drawn(made):
 
 
 EDITS = {
-    "reads format 1": lambda keys: keys.update(format=2),
+    "reads 1 to 2": lambda keys: keys.update(format=3),
     "stages.*id": lambda keys: keys["stages"][0].update(id="../s0"),
     "twice": lambda keys: keys["stages"][1].update(id="s0"),
     "no earlier stage gives it": lambda keys: keys["stages"].reverse(),

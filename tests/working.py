@@ -71,12 +71,19 @@ class Working(VirtualTestbed):
 
     def new_members(self, kind, world):
         members, pipeline = super().new_members(kind, world), self._pipeline
+        executor = self.new_executor(kind)
         if kind == "rv":
-            shared = self, {NOBODY: pipeline}, {pipeline.fingerprint: pipeline.sample()}
+            for rv in members.values():
+                rv._decider.real = executor
+            shared = executor, {NOBODY: pipeline}, {pipeline.fingerprint: pipeline.sample()}
             return {name: PipelineVehicle(rv._decider, rv, *shared) for name, rv in members.items()}
         for server in members.values() if kind != "bs" else ():
-            server.add(RealWork(server, self))
+            server.add(RealWork(server, executor))
         return members
+
+    def new_executor(self, kind):
+        """Return a process's executor. This one has a core for every run."""
+        return self
 
     def submit(self, run, on_end):
         self.ran_at[run.member] += 1
@@ -88,6 +95,9 @@ class Working(VirtualTestbed):
 
     def load(self):
         return Load(jobs=len(self._runs))
+
+    def wait_s(self):
+        return 0.0
 
     def outputs_of(self, run):
         try:

@@ -98,9 +98,8 @@ class Outlooks:
         now_s = self._server.now_s
         world = self._server.world
         load = self._executor.load()
-        outlook = answer(
-            request, Outlook, free_s=self._executor.expected_free_s(), jobs=load.jobs, incoming=load.incoming
-        )
+        backlog = self._executor.backlog()
+        outlook = answer(request, Outlook, free_s=backlog.free_s, jobs=backlog.jobs, incoming=load.incoming)
         outlook.uploading_cycles = load.incoming_cycles
         if world.links_queue:
             self.tell_links(outlook)

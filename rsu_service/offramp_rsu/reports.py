@@ -40,7 +40,8 @@ class Reports:
         load = self._executor.load()
         since_s = max(server.now_s, 0.0)  # A live run leads in before time 0.
         report = RsuReport(episode=server.world.episode, sender=server.name, receiver="bs")
-        report.backlog_s = max(load.empty_s - since_s, 0.0)
+        real = self._executor.real_backlog()
+        report.backlog_s = max((real.free_s if real else load.empty_s) - since_s, 0.0)
         if server.world.shares_loads:
             # By the time that it is read, those on their way will have joined.
             jobs = present_jobs(load, since_s) + load.incoming
@@ -48,6 +49,9 @@ class Reports:
             report.load.jobs = jobs
             if jobs:
                 report.load.free_s = server.now_s + work_left_s(load, server.now_s) / min(jobs, load.units)
+            if real:
+                report.load.jobs = max(jobs, real.jobs)
+                report.load.free_s = max(report.load.free_s, real.free_s)
             report.load.wires.extend(self._wires.loads())
             if self._outlooks and server.world.constants.any_access:
                 self._outlooks.tell_links(report.load)

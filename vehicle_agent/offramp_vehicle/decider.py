@@ -24,6 +24,7 @@ from offramp.policies.describer import Describer
 from offramp.policies.policy import Indices, Policy
 from offramp.protocol.briefing import ShardWorld
 from offramp.protocol.messages import motion_message
+from offramp.runtime.executor import StageExecutor, real_backlog
 from offramp.wire.v1.offloading_pb2 import OffloadingRequest, Outlook, SvStatus
 from offramp_vehicle.kernels import RsuReading, SvReading, open_local_view, open_view, rewind
 from offramp_vehicle.outlooks import Loads
@@ -67,11 +68,13 @@ class Decider:
     """Serves all the RVs of a process: `request`, then `observe`, then `choose`.
 
     Those that were observed together are its `OpenDecisions`. An actor takes them at well under half the cost each.
+    In a run with a pipeline, `real` is the executor of the stages that stay on these RVs.
     """
 
     def __init__(self, world: ShardWorld, policy: Policy, first_number: int = 1) -> None:
         self.world = world
         self._policy = policy
+        self.real: StageExecutor | None = None
         self.ask_ahead_s = 0.0
         self.numbers = itertools.count(first_number)
 
@@ -182,7 +185,7 @@ class Decider:
         if self.world.shares_loads:  # A silent server is closed, but to a script, which may fall back.
             self._loads.note_others(outlook, now_s, closes_silent=not self._is_scripted(name))
         view = self.views[name]
-        subtask, place_count, place = self._open(rv_state, view, now_s, rsu, svs)
+        subtask, place_count, place = self._open_with_real_backlog(rv_state, view, now_s, rsu, svs)
         opened = Opened(name, subtask, view, records_of(Place, view.places[:place_count]))
         if not place_count:
             return opened
@@ -227,6 +230,20 @@ class Decider:
 
     def _is_scripted(self, name: str) -> bool:
         return bool(self._plain_rules.item(self.world.rv_rows[name]) == SCRIPTED)
+
+    def _open_with_real_backlog(
+        self, rv_state: RvState, view: View, now_s: float, rsu: RsuReading, svs: Table[SvReading]
+    ) -> tuple[int, int, int]:
+        """Open a decision, in which the RV's own computer shows its real queue if that is the longer one."""
+        if not self.real:
+            return self._open(rv_state, view, now_s, rsu, svs)
+        own = self.work.resources[rv_state.vehicle]
+        timers = own.jobs, own.empty_s
+        own.jobs, own.empty_s = real_backlog(self.real, own, now_s, self.world.time_scale) or timers
+        try:
+            return self._open(rv_state, view, now_s, rsu, svs)
+        finally:
+            own.jobs, own.empty_s = timers  # The timers go on by these.
 
     def _open(
         self, rv_state: RvState, view: View, now_s: float, rsu: RsuReading, svs: Table[SvReading]

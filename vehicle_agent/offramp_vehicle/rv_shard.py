@@ -76,6 +76,7 @@ class RvShard(VehicleShard):
         executor = self.executor
         if not executor:
             return dict(self.vehicles)
+        decider.real = executor
         by_class = {world.class_names.index(name) if name else NOBODY: one for name, one in self.pipelines.items()}
         self.pipeline_vehicles = {
             name: PipelineVehicle(decider, rv, executor, by_class, self._samples) for name, rv in self.vehicles.items()

@@ -98,7 +98,7 @@ class Leasing:
     def status(self, receiver: str = "") -> SvStatus:
         server = self._server
         world = server.world
-        load = self._executor.load()
+        backlog = self._executor.backlog()
         return SvStatus(
             episode=world.episode,
             sender=server.name,
@@ -106,8 +106,8 @@ class Leasing:
             motion=motion_message(world.where(self._row, server.now_s), server.now_s),
             cpu_hz=self._vehicle.cpu_hz,
             energy_budget_j=self._vehicle.energy_budget_j,
-            free_s=self._executor.expected_free_s(),
-            jobs=load.jobs,
+            free_s=backlog.free_s,
+            jobs=backlog.jobs,
             holder="" if self.lease.holder == NOBODY else world.vehicle_ids[self.lease.holder],
             lease_slot=self.lease.slot,
             spent_j=self.lease.spent_j,

@@ -38,13 +38,15 @@ def check_inputs(pipeline: Pipeline, tensors: Tensors) -> None:
         raise BadMessage(f"the model's inputs are {', '.join(f'`{name}`' for name in pipeline.inputs)}; got {given}")
     for name, spec in pipeline.inputs.items():
         if not spec.fits(tensor := tensors[name]):
-            raise BadMessage(f"`{name}` must be {spec}; got {tensor.dtype.name} {list(tensor.shape)}")
+            form = ", as a row of uint8" if spec.picture else ""
+            raise BadMessage(f"`{name}` must be {spec}{form}; got {tensor.dtype.name} {list(tensor.shape)}")
 
 
 def stages_of(pipeline: Pipeline, tensors: Tensors) -> list[SubmittedSubtask]:
     """Return the stages as subtasks. The inputs have their real bytes, and the rest is the sample's, in proportion."""
     # An input that is empty in the sample, as a first step's cache is, says nothing of how the work grows with it.
-    measured = [name for name in tensors if pipeline.tensor_bytes[name]]
+    # Nor does a picture's file, which is scaled to one size.
+    measured = [name for name in tensors if pipeline.tensor_bytes[name] and name not in pipeline.pictures]
     sample_bytes = sum(pipeline.tensor_bytes[name] for name in measured)
     factor = sum(tensors[name].nbytes for name in measured) / sample_bytes if measured else 1.0
     if factor * max(pipeline.tensor_bytes[name] for name in pipeline.producer) > MAX_TENSOR_BYTES:

@@ -1,14 +1,14 @@
 """What does a member's computing. The end of a run is an event, so whoever submits one never waits for it.
 
-`server.timer_executor` takes the model's time and computes nothing. `net.stage_pool` runs a pipeline's stages in
-ONNX Runtime, and takes the time that they take.
+`server.timer_executor` takes the model's time and computes nothing. `stage_queue` has stages really run, and takes the
+time that they take. Serving uses it as it is, and a live run through `pipeline_executor`.
 """
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
-from offramp.model.resource import Load
+from offramp.model.resource import Load, joined_work_s, present_jobs
 from offramp.pipelines import Tensors
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class StageRun:
 
 
 StageEnd = Tensors | Exception
-"""A stage's outputs, an InputError if it failed, or a RunError if it hung."""
+"""A stage's outputs, an InputError if it failed on its inputs, or another error if it hung or its computer failed."""
 
 
 class StageExecutor(Executor[StageRun, StageEnd], Protocol):
@@ -51,3 +51,24 @@ class StageExecutor(Executor[StageRun, StageEnd], Protocol):
     @property
     def pipelines(self) -> Mapping[str, "Pipeline"]:
         """The pipelines that it can run, by their fingerprints."""
+
+    def wait_s(self) -> float:
+        """Return the wall time for which one more run would wait for a core, going by the stages' measured times."""
+
+
+class Backlog(NamedTuple):
+    """A computer's `jobs`, which are expected to have ended at `free_s`."""
+
+    jobs: int
+    free_s: float
+
+
+def real_backlog(executor: StageExecutor, timers: Load, now_s: float, time_scale: float) -> Backlog | None:
+    """Return what a policy is to see of a computer whose real work waits longer than its `timers` say, or else None."""
+    wait_s = executor.wait_s() / time_scale
+    if not wait_s:
+        return None
+    if present_jobs(timers, now_s) >= timers.units and wait_s <= joined_work_s(timers, now_s) / timers.units:
+        return None
+    # A policy expects no wait at a computer with an idle core, and the scenario's may have more than the host.
+    return Backlog(max(executor.load().jobs, timers.jobs, timers.units), now_s + wait_s)

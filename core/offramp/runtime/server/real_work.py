@@ -16,6 +16,7 @@ from offramp.runtime.chunks import ChunkReceiver, ChunkSender, RequestKey
 from offramp.runtime.executor import StageEnd, StageExecutor, StageRun
 from offramp.runtime.server.member import Server
 from offramp.runtime.server.orders import MAX_JOBS
+from offramp.runtime.server.timer_executor import TimerExecutor
 from offramp.wire.v1.offloading_pb2 import Accepted, Cancel, Chunk, Execute, Fetch, Free, Refused
 
 _PATIENCES_KEPT = 120
@@ -48,6 +49,7 @@ class RealWork:
         self._ended = deque[tuple[RequestKey, StageEnd]]()
         self._cancelled_s: dict[tuple[str, str], float] = {}  # Their chunks may still be on their way.
         self._tidy_s = 0.0
+        server.part(TimerExecutor).real = executor
         server.keep_time(self)
         server.on(Chunk, self._take_chunk, lambda chunk: check_chunk(server.world, chunk))
         server.on(Execute, self._take_execute, self._check)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from offramp.model.computing import join_computer
 from offramp.model.resource import Job, Resource
 from offramp.model.user_rules import QueuedComputation
-from offramp.runtime.executor import Executor
+from offramp.runtime.executor import Backlog, Executor, StageExecutor, real_backlog
 from offramp.runtime.server.agenda import Agenda, TimedJob
 from offramp.runtime.server.member import Server
 
@@ -25,9 +25,12 @@ class TimedRun:
 
 
 class TimerExecutor(Executor[TimedRun, Job]):
+    """In a run with a pipeline, `real` is the executor that really does the same work."""
+
     def __init__(self, server: Server, agenda: Agenda) -> None:
         self._server = server
         self._computer = agenda.computer
+        self.real: StageExecutor | None = None
 
     def submit(self, run: TimedRun, on_end: Callable[[Job], None]) -> None:
         computer = self._computer
@@ -46,6 +49,12 @@ class TimerExecutor(Executor[TimedRun, Job]):
     def load(self) -> Resource:
         return self._computer.resource
 
-    def expected_free_s(self) -> float:
-        """Return when others may expect its jobs to have ended."""
-        return self._computer.expected_free_s(self._server.now_s)
+    def backlog(self) -> Backlog:
+        """Return what others are told of its jobs: the timers', or the real ones if those wait longer."""
+        return self.real_backlog() or Backlog(self.load().jobs, self._computer.expected_free_s(self._server.now_s))
+
+    def real_backlog(self) -> Backlog | None:
+        """Return the real work's backlog, if it is the longer one."""
+        if not self.real:
+            return None
+        return real_backlog(self.real, self.load(), self._server.now_s, self._server.world.time_scale)
