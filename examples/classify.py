@@ -1,7 +1,7 @@
 """Classify a picture through a live testbed, which this script starts and stops.
 
 python examples/fetch_resnet.py
-offramp split resnet18.onnx --stages 4 --out resnet
+offramp split resnet18.onnx --stages 4 --image image --crop --out resnet
 python examples/classify.py photo.jpg
 """
 
@@ -32,6 +32,12 @@ def tensor_of(path):
     edge = (RESIZED_SIDE - SIDE) // 2
     pixels = np.asarray(square, np.float32)[edge : edge + SIDE, edge : edge + SIDE] / 255
     return np.ascontiguousarray(((pixels - MEAN) / DEVIATION).transpose(2, 0, 1)[None])
+
+
+def takes_files(pipeline):
+    """Return whether it was split with `--image image`, and so decodes pictures itself."""
+    manifest = json.loads(Path(pipeline, "pipeline.json").read_bytes())
+    return "picture" in manifest["inputs"].get("image", {})
 
 
 @contextlib.contextmanager
@@ -65,7 +71,10 @@ def main():
     if not options.labels.is_file():
         sys.exit(f"error: there is no {options.labels}; `python examples/fetch_resnet.py` writes it")
     labels = options.labels.read_text(encoding="utf-8").splitlines()
-    tensors = [tensor_of(path) for path in options.pictures]
+    if not Path(options.pipeline, "pipeline.json").is_file():
+        sys.exit(f"error: {options.pipeline} is not a pipeline's folder; `offramp split` makes one")
+    as_files = takes_files(options.pipeline)
+    tensors = [np.fromfile(path, np.uint8) if as_files else tensor_of(path) for path in options.pictures]
 
     print("Starting the testbed. The first time, it compiles for about a minute.", file=sys.stderr)
     with (
