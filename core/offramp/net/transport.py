@@ -146,13 +146,16 @@ class Listener:
 
 @contextlib.asynccontextmanager
 async def listening(
-    endpoint: Endpoint, register: Callable[[grpc.aio.Server], Sequence[str]], largest_bytes: int = MAX_MESSAGE_BYTES
+    endpoint: Endpoint,
+    register: Callable[[grpc.aio.Server], Sequence[str]],
+    largest_bytes: int = MAX_MESSAGE_BYTES,
+    more_options: Sequence[tuple[str, int]] = (),
 ) -> AsyncIterator[Listener]:
     """Serve with reflection, and with health that starts as NOT_SERVING.
 
     `register` adds the services, and names them.
     """
-    options = (*_SERVER_OPTIONS, ("grpc.max_receive_message_length", largest_bytes))
+    options = (*_SERVER_OPTIONS, ("grpc.max_receive_message_length", largest_bytes), *more_options)
     server = grpc.aio.server(options=options, maximum_concurrent_rpcs=MAX_OPEN_CALLS)
     health_service = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(health_service, server)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
@@ -11,6 +12,7 @@ from google.protobuf.message import Message
 
 from offramp.errors import InputError
 from offramp.net import transport
+from offramp.serving.allocator import reuse_freed_memory
 from offramp.serving.inference import SERVICE, grpc_messages
 from offramp.serving.inference import messages_pb2 as pb
 from offramp.serving.tensors import MAX_REQUEST_BYTES
@@ -18,8 +20,12 @@ from offramp_vehicle.serving import front_calls as calls
 from offramp_vehicle.serving import front_intake, front_parameters
 from offramp_vehicle.serving.requests import MAX_OPEN_REQUESTS, Answer, Endpoint, Request
 
-_MAX_READING = 8
-_MAX_ARRIVING = 2 * MAX_OPEN_REQUESTS
+_MAX_READING = 12
+_MAX_READING_A_PEER = 4
+_MAX_ARRIVING_A_PEER = 2 * MAX_OPEN_REQUESTS
+_MAX_ARRIVING = 4 * MAX_OPEN_REQUESTS
+# A connection's further calls wait in its client. With a backlog of a thousand, gRPC would cancel some with no cause.
+_OPTIONS = [("grpc.max_concurrent_streams", 4 * MAX_OPEN_REQUESTS)]
 _MAX_QUERY_BYTES = 10_000
 
 
@@ -31,7 +37,8 @@ async def grpc_front(endpoint: Endpoint, at: transport.Endpoint) -> AsyncIterato
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(SERVICE, _Front(endpoint).handlers())])
         return []  # Reflection cannot describe a service that has no descriptor.
 
-    async with transport.listening(at, register, MAX_REQUEST_BYTES) as listener:
+    reuse_freed_memory()
+    async with transport.listening(at, register, MAX_REQUEST_BYTES, _OPTIONS) as listener:
         await listener.set_serving(True)
         yield listener.address
 
@@ -40,8 +47,7 @@ class _Front:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._intake = front_intake.Intake()
-        self._reading = asyncio.Semaphore(_MAX_READING)
-        self._arriving = 0
+        self._receiver = _Receiver()
 
     def handlers(self) -> dict[str, Any]:
         endpoint = self._endpoint
@@ -69,28 +75,50 @@ class _Front:
     async def _take(self, context: transport.Context) -> tuple[Request, str, list[str]]:
         arrival_s = time.monotonic()
         call_deadline_s = context.time_remaining()
-        message = await self._receive(context)
+        message = await self._receiver.receive(context)
         head, raws = grpc_messages.split(message, grpc_messages.RAW_INPUTS)
         if not front_intake.is_slow_to_read(head, len(message)):
             return _read(head, raws, arrival_s, call_deadline_s)
         async with self._intake.turn(len(message)):
             return _read(head, raws, arrival_s, call_deadline_s)
 
-    async def _receive(self, context: transport.Context) -> bytes:
-        """Return a call's message. Only a few are read at once, since gRPC tells no size beforehand."""
+
+class _Receiver:
+    """Reads only a few calls' messages at once, since gRPC tells no size beforehand. No connection gets all turns."""
+
+    def __init__(self) -> None:
+        self._reading = asyncio.Semaphore(_MAX_READING)
+        self._arriving = 0
+        self._peers = defaultdict[str, _Peer](_Peer)
+
+    async def receive(self, context: transport.Context) -> bytes:
         if self._arriving >= _MAX_ARRIVING:
             raise front_intake.too_busy()
+        address = context.peer()
+        peer = self._peers[address]
+        if peer.arriving >= _MAX_ARRIVING_A_PEER:
+            raise front_intake.too_busy()
         self._arriving += 1
+        peer.arriving += 1
         try:
-            async with self._reading, asyncio.timeout(front_intake.ARRIVAL_S):
+            async with peer.reading, self._reading, asyncio.timeout(front_intake.ARRIVAL_S):
                 message = await context.read()
         except TimeoutError:
             raise front_intake.too_slow() from None
         finally:
             self._arriving -= 1
+            peer.arriving -= 1
+            if not peer.arriving:
+                del self._peers[address]
         if not isinstance(message, bytes):
             raise InputError("the call has no request")
         return message
+
+
+class _Peer:
+    def __init__(self) -> None:
+        self.reading = asyncio.Semaphore(_MAX_READING_A_PEER)
+        self.arriving = 0
 
 
 def _read(
