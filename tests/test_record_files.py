@@ -13,7 +13,6 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from recordings import ABOUT, START_UNIX_S, offloaded, request, write
 
 import offramp
 from offramp.errors import InputError
@@ -23,6 +22,7 @@ from offramp.serving.record_files import RecordWriter
 from offramp.serving.recorded import Recording
 from offramp.serving.records import DEADLINE, FALLBACK, REPLACED
 from offramp_testbed.cli import inspect
+from recordings import ABOUT, START_UNIX_S, offloaded, request, write
 
 
 def wait_until(condition):

@@ -10,11 +10,11 @@ from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 from playwright.async_api import async_playwright, expect
 from prometheus_client import CollectorRegistry
-from recordings import START_UNIX_S, request
 
 from offramp.serving.records import DEADLINE, FALLBACK
 from offramp_vehicle.serving.metrics import VehicleMetrics
 from offramp_vehicle.serving.page import MAX_FRAMES, LivePage
+from recordings import START_UNIX_S, request
 
 MARKUP = "<img src=x onerror=\"document.title='run'\">"
 

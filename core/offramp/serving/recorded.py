@@ -61,7 +61,7 @@ _FORMAT = TypeAdapter(_Format)
 _HEADER = TypeAdapter(_Header)
 _LINE = TypeAdapter[RequestRecord | _Loss](
     Annotated[RequestRecord | _Loss, Field(union_mode="left_to_right")],
-    config=ConfigDict(strict=True, allow_inf_nan=False),
+    config=ConfigDict(allow_inf_nan=False),
 )
 
 

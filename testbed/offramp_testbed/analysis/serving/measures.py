@@ -20,7 +20,7 @@ MAX_RECORDS = 50_000
 
 _FASTEST_BPS = 100e9
 _SHORTEST_S = 1e-6
-_LONGEST_S = 1e6
+_MOST_OF_ANYTHING = 1e12  # A record with more is damaged.
 _LEAST_PAUSE_S = 5.0
 _PAUSE_IN_GAPS = 20
 _MOST_PERIODIC_SPREAD = 0.5  # The gaps' interquartile range over their mean, which is 1.1 for Poisson arrivals.
@@ -59,9 +59,13 @@ def read_drive(folder: Path) -> Drive:
 
 
 def _is_plain_answer(record: RequestRecord) -> bool:
-    times_s = (time_s for stage in record.stages for time_s in (stage.took_s, stage.waited_s, stage.run_s))
-    is_sound = bool(record.stages) and all(0 <= time_s < _LONGEST_S for time_s in (record.delay_s, *times_s))
-    return is_sound and record.outcome == ANSWERED and record.answered_by == FULL and not record.rescued
+    if record.outcome != ANSWERED or record.answered_by != FULL or record.rescued or not record.stages:
+        return False
+    amounts = [record.delay_s, record.input_bytes, record.output_bytes]
+    for stage in record.stages:
+        amounts += [stage.took_s, stage.waited_s, stage.run_s, stage.local_run_s or 0.0, stage.cores]
+        amounts += [stage.input_bytes, stage.output_bytes, stage.sent_bytes, stage.received_bytes]
+    return max(map(abs, amounts)) < _MOST_OF_ANYTHING
 
 
 class Arrivals(NamedTuple):
