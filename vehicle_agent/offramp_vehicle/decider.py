@@ -9,16 +9,11 @@ import numpy as np
 from offramp.model.action import CLOSED, Action
 from offramp.model.deciding import PolicySpec
 from offramp.model.heft.plan import shared_plan
-from offramp.model.legs import MOST_LEGS, Leg
-from offramp.model.nodes import resource_count
 from offramp.model.observation import new_observations
-from offramp.model.ordering import Entry
 from offramp.model.plain_policies import SCRIPTED
-from offramp.model.resource import Resource
-from offramp.model.route_store import FreeRows, LegJob, RouteStore
-from offramp.model.tables import Table, new_sparse_table, new_table, records_of, table_of
+from offramp.model.tables import Table, new_table, records_of, table_of
 from offramp.model.view import LOCAL_PLACE, Place, View, new_views, view_at
-from offramp.model.work import Failing, Progress, RvState, TaskState, Work
+from offramp.model.work import RvState
 from offramp.policies.decision import Decision
 from offramp.policies.describer import Describer
 from offramp.policies.policy import Indices, Policy
@@ -29,6 +24,7 @@ from offramp.wire.v1.offloading_pb2 import OffloadingRequest, Outlook, SvStatus
 from offramp_vehicle.kernels import RsuReading, SvReading, open_local_view, open_view, rewind
 from offramp_vehicle.outlooks import Loads
 from offramp_vehicle.sv_readings import SvReadings
+from offramp_vehicle.work_tables import new_work
 
 _MOST_AT_ONCE = 16
 _ROUND_TRIPS_AHEAD = 1.5
@@ -50,20 +46,6 @@ class Opened:
     is_fallback: bool = False
 
 
-def _new_work(world: ShardWorld) -> Work:
-    tables = world.tables
-    subtasks = len(tables.subtasks)
-    legs = MOST_LEGS * subtasks + len(tables.flows)  # After a fault, any number of subtasks may be in flight.
-    return Work(
-        progress=new_table(Progress, subtasks),
-        order=new_table(Entry, subtasks),
-        tasks=new_table(TaskState, len(tables.tasks)),
-        failing=new_table(Failing, len(tables.tasks)),
-        resources=new_table(Resource, resource_count(world.constants, len(world.vehicles), len(world.rsus))),
-        routes=RouteStore(new_sparse_table(Leg, legs), new_sparse_table(LegJob, legs), new_table(FreeRows, 1)[0]),
-    )
-
-
 class Decider:
     """Serves all the RVs of a process: `request`, then `observe`, then `choose`.
 
@@ -79,7 +61,7 @@ class Decider:
         self.numbers = itertools.count(first_number)
 
         tables = world.tables
-        self.work = _new_work(world)
+        self.work = new_work(tables)
         self.rv_states = new_table(RvState, len(world.vehicles))
         self.rv_states["vehicle"] = np.arange(len(world.vehicles))
         rewind(tables, self.work, self.rv_states)

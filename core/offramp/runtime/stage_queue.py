@@ -1,8 +1,8 @@
 """A real computer's queue: stages wait here for a core, and are timed as they run.
 
 The highest priority goes first, and then the earliest deadline. A run that `drops` is not started once it can no longer
-be in time. So that an unused computer's times stay true, it runs a stage again now and then, as a *trial*. A trial gives
-way to any real run.
+be in time. So that an unused computer's times stay true, it runs a stage again now and then, as a *trial*. A trial
+gives way to any real run.
 """
 
 import heapq

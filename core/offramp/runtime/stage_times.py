@@ -59,9 +59,9 @@ class Runs:
 
 
 class StageTimes:
-    """A stage that was never measured on inputs of that size is expected to take as long as on smaller ones, or no time.
+    """The runs of each stage and size.
 
-    So every place is tried.
+    On inputs of a new size, a stage is expected to take as long as on smaller ones, or no time. So each place is tried.
     """
 
     def __init__(self) -> None:

@@ -23,6 +23,16 @@ class TensorSpec:
     datatype: str
     shape: tuple[int, ...] | None
 
+    def __str__(self) -> str:
+        return f"`{self.name}` {self.datatype} {'of any shape' if self.shape is None else list(self.shape)}"
+
+    def fits(self, other: "TensorSpec") -> bool:
+        """Return whether the two have one type, and shapes that differ only where either is free."""
+        if self.shape is None or other.shape is None:
+            return self.datatype == other.datatype
+        sizes_fit = all(FREE in sizes or sizes[0] == sizes[1] for sizes in zip(self.shape, other.shape, strict=False))
+        return self.datatype == other.datatype and len(self.shape) == len(other.shape) and sizes_fit
+
     def check(self, tensor: NDArray[Any]) -> None:
         """Raise InputError unless the tensor has this type and shape."""
         datatype = DATATYPES[tensor.dtype]
@@ -30,8 +40,7 @@ class TensorSpec:
             raise InputError(f"input `{self.name}` has the datatype {datatype}, and the model takes {self.datatype}")
         if self.shape is None or self.shape == tensor.shape:
             return
-        sizes_fit = all(size in (FREE, given) for size, given in zip(self.shape, tensor.shape, strict=False))
-        if tensor.ndim != len(self.shape) or not sizes_fit:
+        if not self.fits(TensorSpec(self.name, datatype, tensor.shape)):
             raise InputError(
                 f"input `{self.name}` has the shape {list(tensor.shape)}, and the model takes {list(self.shape)}"
             )
@@ -69,6 +78,18 @@ class ModelSpec:
         if len(tensors) > len(self.inputs):
             unknown = min(tensors.keys() - {spec.name for spec in self.inputs})
             raise InputError(f"model `{self.name}` has no input `{unknown[:200]}`")
+
+    def check_stand_in(self, other: "ModelSpec") -> None:
+        """Raise InputError unless the other model has the same inputs and outputs."""
+        for kind, own, others in (("inputs", self.inputs, other.inputs), ("outputs", self.outputs, other.outputs)):
+            by_name = {spec.name: spec for spec in others}
+            if len(own) != len(others) or not all(
+                spec.name in by_name and spec.fits(by_name[spec.name]) for spec in own
+            ):
+                raise InputError(
+                    f"the fallback of `{self.name}` must have its {kind}, {', '.join(map(str, own))}; "
+                    f"it has {', '.join(map(str, others))}"
+                )
 
 
 def uncut_spec(

@@ -46,9 +46,10 @@ def tensor_of(name: str, datatype: str, shape: Sequence[int], raw: Raw) -> NDArr
     if datatype == BYTES:
         return _strings_of(name, count, raw).reshape(shape)
     dtype = DTYPES[datatype]
-    if len(raw) != count * dtype.itemsize:
+    needed_bytes = count * dtype.itemsize
+    if len(raw) != needed_bytes:
         raise InputError(
-            f"tensor `{name[:200]}` has {len(raw):,} bytes, and {datatype} {list(shape)} takes {count * dtype.itemsize:,}"
+            f"tensor `{name[:200]}` has {len(raw):,} bytes, and {datatype} {list(shape)} takes {needed_bytes:,}"
         )
     return np.frombuffer(raw, dtype).reshape(shape)
 

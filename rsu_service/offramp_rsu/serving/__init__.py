@@ -1,4 +1,4 @@
 """`offramp serve rsu`: runs the stages that vehicles send.
 
-A `server` has the models and the queue, and a `session` for each vehicle's link. Neither does I/O, which is in `service`.
+A `server` has the models and the queue, and a `session` for each vehicle's link. Only `service` does I/O for them.
 """

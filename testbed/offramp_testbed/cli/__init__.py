@@ -50,6 +50,13 @@ COMMANDS = {
         "Measure how long live decisions take under load. Requests leave on schedule, however late the answers are. "
         "The baseline is a bare gRPC and ONNX Runtime call.",
     ),
+    "serve vehicle": (
+        "serve_vehicle",
+        "Take inference requests as Triton does, and place each one. The policy sees measured times, links and queues.",
+    ),
+    "serve rsu": ("serve_rsu", "Run the models' stages for vehicles, earliest deadline first."),
+    "serve bs": ("serve_bs", "Tell vehicles which servers there are, and hand out rollouts."),
+    "calibrate": ("calibrate", "Write a scenario from serving vehicles' records."),
     "split": (
         "split",
         "Cut an ONNX model into stages of about equal time. With `tasks.pipeline`, they become each task's subtasks.",
@@ -96,6 +103,10 @@ COMMANDS = {
     "cell manager": ("cell_services", "Run the Small Cell Manager, one part of `cell up`."),
     "cell devices": ("cell_services", "Run devices, one part of `cell up`."),
 }
+_GROUPS = {
+    "serve": "Serve real inference requests, with nothing emulated.",
+    "cell": "Solve, train and run the single cell (SPBDDPG).",
+}
 _PLAIN: dict[str, Any] = {"add_completion": False, "pretty_exceptions_enable": False, "rich_markup_mode": None}
 
 
@@ -120,10 +131,13 @@ class _OnDemand(TyperGroup):
 
 
 app = typer.Typer(cls=_OnDemand, no_args_is_help=True, **_PLAIN)
-cell = typer.Typer(cls=_OnDemand, no_args_is_help=True, **_PLAIN)
-app.add_typer(cell, name="cell", help="Solve, train and run the single cell (SPBDDPG).")
+_groups = {"": app}
+for group, description in _GROUPS.items():
+    _groups[group] = typer.Typer(cls=_OnDemand, no_args_is_help=True, **_PLAIN)
+    app.add_typer(_groups[group], name=group, help=description)
 for words, (_, description) in COMMANDS.items():
-    (cell if words.startswith("cell ") else app).command(words.split()[-1], help=description)(lambda: None)
+    group, _, last_word = words.rpartition(" ")
+    _groups[group].command(last_word, help=description)(lambda: None)
 
 
 def _show_version(asked: bool) -> None:

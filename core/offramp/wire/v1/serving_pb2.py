@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dofframp/wire/v1/serving.proto\x12\x0fofframp.wire.v1\"\xc3\x02\n\tLinkFrame\x12\x0c\n\x04seen\x18\x01 \x01(\x04\x12\x11\n\twants_ack\x18\x02 \x01(\x08\x12&\n\x06pieces\x18\x03 \x03(\x0b\x32\x16.offramp.wire.v1.Piece\x12\x0f\n\x07\x63\x61ncels\x18\x04 \x03(\x04\x12,\n\x05hello\x18\n \x01(\x0b\x32\x1d.offramp.wire.v1.VehicleHello\x12\x10\n\x08replaced\x18\x0b \x03(\x04\x12\r\n\x05\x66rees\x18\x0c \x03(\x04\x12\x11\n\tis_active\x18\r \x01(\x08\x12%\n\x05offer\x18\x14 \x01(\x0b\x32\x16.offramp.wire.v1.Offer\x12(\n\x04load\x18\x15 \x01(\x0b\x32\x1a.offramp.wire.v1.QueueLoad\x12)\n\x05times\x18\x16 \x03(\x0b\x32\x1a.offramp.wire.v1.StageTime\"j\n\x05Piece\x12\x0e\n\x06number\x18\x01 \x01(\x04\x12#\n\x04head\x18\x02 \x01(\x0b\x32\x15.offramp.wire.v1.Head\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12\x13\n\x06left_s\x18\x04 \x01(\x01H\x00\x88\x01\x01\x42\t\n\x07_left_s\"\xf4\x01\n\x04Head\x12,\n\x07tensors\x18\x01 \x03(\x0b\x32\x1b.offramp.wire.v1.TensorHead\x12(\n\x03run\x18\x02 \x01(\x0b\x32\x19.offramp.wire.v1.RunStageH\x00\x12+\n\x05\x66\x65tch\x18\x03 \x01(\x0b\x32\x1a.offramp.wire.v1.FetchKeptH\x00\x12*\n\x04\x64one\x18\x04 \x01(\x0b\x32\x1a.offramp.wire.v1.StageDoneH\x00\x12\x30\n\x07refused\x18\x05 \x01(\x0b\x32\x1d.offramp.wire.v1.StageRefusedH\x00\x42\t\n\x07purpose\"b\n\nTensorHead\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08\x64\x61tatype\x18\x02 \x01(\t\x12\r\n\x05shape\x18\x03 \x03(\x03\x12\x12\n\nsize_bytes\x18\x04 \x01(\x04\x12\x11\n\tany_shape\x18\x05 \x01(\x08\"t\n\x08RunStage\x12\r\n\x05model\x18\x01 \x01(\t\x12\x13\n\x0b\x66ingerprint\x18\x02 \x01(\t\x12\r\n\x05stage\x18\x03 \x01(\t\x12\x12\n\nsize_class\x18\x04 \x01(\r\x12\x0f\n\x07request\x18\x05 \x01(\x04\x12\x10\n\x08priority\x18\x06 \x01(\x04\"-\n\tFetchKept\x12\x0f\n\x07request\x18\x01 \x01(\x04\x12\x0f\n\x07tensors\x18\x02 \x03(\t\"\x9d\x01\n\tStageDone\x12\x10\n\x08waited_s\x18\x01 \x01(\x01\x12\r\n\x05run_s\x18\x02 \x01(\x01\x12=\n\nkept_bytes\x18\x03 \x03(\x0b\x32).offramp.wire.v1.StageDone.KeptBytesEntry\x1a\x30\n\x0eKeptBytesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"\xc4\x01\n\x0cStageRefused\x12\x34\n\x06reason\x18\x01 \x01(\x0e\x32$.offramp.wire.v1.StageRefused.Reason\x12\r\n\x05\x63\x61use\x18\x02 \x01(\t\"o\n\x06Reason\x12\x16\n\x12REASON_UNAVAILABLE\x10\x00\x12\x0f\n\x0bREASON_FULL\x10\x01\x12\x13\n\x0fREASON_TOO_LATE\x10\x02\x12\x13\n\x0fREASON_REPLACED\x10\x03\x12\x12\n\x0eREASON_INVALID\x10\x04\"\x1e\n\x0cVehicleHello\x12\x0e\n\x06models\x18\x01 \x03(\t\"v\n\x05Offer\x12\n\n\x02id\x18\x01 \x01(\t\x12-\n\x06models\x18\x02 \x03(\x0b\x32\x1d.offramp.wire.v1.OfferedModel\x12\x10\n\x03lon\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x10\n\x03lat\x18\x04 \x01(\x01H\x01\x88\x01\x01\x42\x06\n\x04_lonB\x06\n\x04_lat\"\xb5\x02\n\x0cOfferedModel\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x66ingerprint\x18\x02 \x01(\t\x12+\n\x06inputs\x18\x03 \x03(\x0b\x32\x1b.offramp.wire.v1.TensorHead\x12,\n\x07outputs\x18\x04 \x03(\x0b\x32\x1b.offramp.wire.v1.TensorHead\x12-\n\x06stages\x18\x05 \x03(\x0b\x32\x1d.offramp.wire.v1.OfferedStage\x12\x44\n\x0csample_bytes\x18\x06 \x03(\x0b\x32..offramp.wire.v1.OfferedModel.SampleBytesEntry\x1a\x32\n\x10SampleBytesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\";\n\x0cOfferedStage\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06inputs\x18\x02 \x03(\t\x12\x0f\n\x07outputs\x18\x03 \x03(\t\"b\n\tQueueLoad\x12\r\n\x05\x63ores\x18\x01 \x01(\r\x12\x0c\n\x04jobs\x18\x02 \x01(\r\x12\x11\n\tbacklog_s\x18\x03 \x01(\x01\x12\x0f\n\x07is_full\x18\x04 \x01(\x08\x12\x14\n\x0c\x64ownlink_bps\x18\x05 \x01(\x01\"_\n\tStageTime\x12\r\n\x05model\x18\x01 \x01(\t\x12\r\n\x05stage\x18\x02 \x01(\t\x12\x12\n\nsize_class\x18\x03 \x01(\r\x12\x14\n\x07usual_s\x18\x04 \x01(\x01H\x00\x88\x01\x01\x42\n\n\x08_usual_s2M\n\x07Serving\x12\x42\n\x04Link\x12\x1a.offramp.wire.v1.LinkFrame\x1a\x1a.offramp.wire.v1.LinkFrame(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dofframp/wire/v1/serving.proto\x12\x0fofframp.wire.v1\"\xd8\x02\n\tLinkFrame\x12\x0c\n\x04seen\x18\x01 \x01(\x04\x12\x11\n\twants_ack\x18\x02 \x01(\x08\x12&\n\x06pieces\x18\x03 \x03(\x0b\x32\x16.offramp.wire.v1.Piece\x12\x0f\n\x07\x63\x61ncels\x18\x04 \x03(\x04\x12,\n\x05hello\x18\n \x01(\x0b\x32\x1d.offramp.wire.v1.VehicleHello\x12\x10\n\x08replaced\x18\x0b \x03(\x04\x12\r\n\x05\x66rees\x18\x0c \x03(\x04\x12\x11\n\tis_active\x18\r \x01(\x08\x12\x13\n\x0bwants_times\x18\x0e \x01(\x08\x12%\n\x05offer\x18\x14 \x01(\x0b\x32\x16.offramp.wire.v1.Offer\x12(\n\x04load\x18\x15 \x01(\x0b\x32\x1a.offramp.wire.v1.QueueLoad\x12)\n\x05times\x18\x16 \x03(\x0b\x32\x1a.offramp.wire.v1.StageTime\"j\n\x05Piece\x12\x0e\n\x06number\x18\x01 \x01(\x04\x12#\n\x04head\x18\x02 \x01(\x0b\x32\x15.offramp.wire.v1.Head\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12\x13\n\x06left_s\x18\x04 \x01(\x01H\x00\x88\x01\x01\x42\t\n\x07_left_s\"\xf4\x01\n\x04Head\x12,\n\x07tensors\x18\x01 \x03(\x0b\x32\x1b.offramp.wire.v1.TensorHead\x12(\n\x03run\x18\x02 \x01(\x0b\x32\x19.offramp.wire.v1.RunStageH\x00\x12+\n\x05\x66\x65tch\x18\x03 \x01(\x0b\x32\x1a.offramp.wire.v1.FetchKeptH\x00\x12*\n\x04\x64one\x18\x04 \x01(\x0b\x32\x1a.offramp.wire.v1.StageDoneH\x00\x12\x30\n\x07refused\x18\x05 \x01(\x0b\x32\x1d.offramp.wire.v1.StageRefusedH\x00\x42\t\n\x07purpose\"b\n\nTensorHead\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08\x64\x61tatype\x18\x02 \x01(\t\x12\r\n\x05shape\x18\x03 \x03(\x03\x12\x12\n\nsize_bytes\x18\x04 \x01(\x04\x12\x11\n\tany_shape\x18\x05 \x01(\x08\"t\n\x08RunStage\x12\r\n\x05model\x18\x01 \x01(\t\x12\x13\n\x0b\x66ingerprint\x18\x02 \x01(\t\x12\r\n\x05stage\x18\x03 \x01(\t\x12\x12\n\nsize_class\x18\x04 \x01(\r\x12\x0f\n\x07request\x18\x05 \x01(\x04\x12\x10\n\x08priority\x18\x06 \x01(\x04\"-\n\tFetchKept\x12\x0f\n\x07request\x18\x01 \x01(\x04\x12\x0f\n\x07tensors\x18\x02 \x03(\t\"\x9d\x01\n\tStageDone\x12\x10\n\x08waited_s\x18\x01 \x01(\x01\x12\r\n\x05run_s\x18\x02 \x01(\x01\x12=\n\nkept_bytes\x18\x03 \x03(\x0b\x32).offramp.wire.v1.StageDone.KeptBytesEntry\x1a\x30\n\x0eKeptBytesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"\xc4\x01\n\x0cStageRefused\x12\x34\n\x06reason\x18\x01 \x01(\x0e\x32$.offramp.wire.v1.StageRefused.Reason\x12\r\n\x05\x63\x61use\x18\x02 \x01(\t\"o\n\x06Reason\x12\x16\n\x12REASON_UNAVAILABLE\x10\x00\x12\x0f\n\x0bREASON_FULL\x10\x01\x12\x13\n\x0fREASON_TOO_LATE\x10\x02\x12\x13\n\x0fREASON_REPLACED\x10\x03\x12\x12\n\x0eREASON_INVALID\x10\x04\"\x1e\n\x0cVehicleHello\x12\x0e\n\x06models\x18\x01 \x03(\t\"v\n\x05Offer\x12\n\n\x02id\x18\x01 \x01(\t\x12-\n\x06models\x18\x02 \x03(\x0b\x32\x1d.offramp.wire.v1.OfferedModel\x12\x10\n\x03lon\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x10\n\x03lat\x18\x04 \x01(\x01H\x01\x88\x01\x01\x42\x06\n\x04_lonB\x06\n\x04_lat\"\xb5\x02\n\x0cOfferedModel\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x66ingerprint\x18\x02 \x01(\t\x12+\n\x06inputs\x18\x03 \x03(\x0b\x32\x1b.offramp.wire.v1.TensorHead\x12,\n\x07outputs\x18\x04 \x03(\x0b\x32\x1b.offramp.wire.v1.TensorHead\x12-\n\x06stages\x18\x05 \x03(\x0b\x32\x1d.offramp.wire.v1.OfferedStage\x12\x44\n\x0csample_bytes\x18\x06 \x03(\x0b\x32..offramp.wire.v1.OfferedModel.SampleBytesEntry\x1a\x32\n\x10SampleBytesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\";\n\x0cOfferedStage\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06inputs\x18\x02 \x03(\t\x12\x0f\n\x07outputs\x18\x03 \x03(\t\"b\n\tQueueLoad\x12\r\n\x05\x63ores\x18\x01 \x01(\r\x12\x0c\n\x04jobs\x18\x02 \x01(\r\x12\x11\n\tbacklog_s\x18\x03 \x01(\x01\x12\x0f\n\x07is_full\x18\x04 \x01(\x08\x12\x14\n\x0c\x64ownlink_bps\x18\x05 \x01(\x01\"_\n\tStageTime\x12\r\n\x05model\x18\x01 \x01(\t\x12\r\n\x05stage\x18\x02 \x01(\t\x12\x12\n\nsize_class\x18\x03 \x01(\r\x12\x14\n\x07usual_s\x18\x04 \x01(\x01H\x00\x88\x01\x01\x42\n\n\x08_usual_s2M\n\x07Serving\x12\x42\n\x04Link\x12\x1a.offramp.wire.v1.LinkFrame\x1a\x1a.offramp.wire.v1.LinkFrame(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,39 +36,39 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_OFFEREDMODEL_SAMPLEBYTESENTRY']._loaded_options = None
   _globals['_OFFEREDMODEL_SAMPLEBYTESENTRY']._serialized_options = b'8\001'
   _globals['_LINKFRAME']._serialized_start=51
-  _globals['_LINKFRAME']._serialized_end=374
-  _globals['_PIECE']._serialized_start=376
-  _globals['_PIECE']._serialized_end=482
-  _globals['_HEAD']._serialized_start=485
-  _globals['_HEAD']._serialized_end=729
-  _globals['_TENSORHEAD']._serialized_start=731
-  _globals['_TENSORHEAD']._serialized_end=829
-  _globals['_RUNSTAGE']._serialized_start=831
-  _globals['_RUNSTAGE']._serialized_end=947
-  _globals['_FETCHKEPT']._serialized_start=949
-  _globals['_FETCHKEPT']._serialized_end=994
-  _globals['_STAGEDONE']._serialized_start=997
-  _globals['_STAGEDONE']._serialized_end=1154
-  _globals['_STAGEDONE_KEPTBYTESENTRY']._serialized_start=1106
-  _globals['_STAGEDONE_KEPTBYTESENTRY']._serialized_end=1154
-  _globals['_STAGEREFUSED']._serialized_start=1157
-  _globals['_STAGEREFUSED']._serialized_end=1353
-  _globals['_STAGEREFUSED_REASON']._serialized_start=1242
-  _globals['_STAGEREFUSED_REASON']._serialized_end=1353
-  _globals['_VEHICLEHELLO']._serialized_start=1355
-  _globals['_VEHICLEHELLO']._serialized_end=1385
-  _globals['_OFFER']._serialized_start=1387
-  _globals['_OFFER']._serialized_end=1505
-  _globals['_OFFEREDMODEL']._serialized_start=1508
-  _globals['_OFFEREDMODEL']._serialized_end=1817
-  _globals['_OFFEREDMODEL_SAMPLEBYTESENTRY']._serialized_start=1767
-  _globals['_OFFEREDMODEL_SAMPLEBYTESENTRY']._serialized_end=1817
-  _globals['_OFFEREDSTAGE']._serialized_start=1819
-  _globals['_OFFEREDSTAGE']._serialized_end=1878
-  _globals['_QUEUELOAD']._serialized_start=1880
-  _globals['_QUEUELOAD']._serialized_end=1978
-  _globals['_STAGETIME']._serialized_start=1980
-  _globals['_STAGETIME']._serialized_end=2075
-  _globals['_SERVING']._serialized_start=2077
-  _globals['_SERVING']._serialized_end=2154
+  _globals['_LINKFRAME']._serialized_end=395
+  _globals['_PIECE']._serialized_start=397
+  _globals['_PIECE']._serialized_end=503
+  _globals['_HEAD']._serialized_start=506
+  _globals['_HEAD']._serialized_end=750
+  _globals['_TENSORHEAD']._serialized_start=752
+  _globals['_TENSORHEAD']._serialized_end=850
+  _globals['_RUNSTAGE']._serialized_start=852
+  _globals['_RUNSTAGE']._serialized_end=968
+  _globals['_FETCHKEPT']._serialized_start=970
+  _globals['_FETCHKEPT']._serialized_end=1015
+  _globals['_STAGEDONE']._serialized_start=1018
+  _globals['_STAGEDONE']._serialized_end=1175
+  _globals['_STAGEDONE_KEPTBYTESENTRY']._serialized_start=1127
+  _globals['_STAGEDONE_KEPTBYTESENTRY']._serialized_end=1175
+  _globals['_STAGEREFUSED']._serialized_start=1178
+  _globals['_STAGEREFUSED']._serialized_end=1374
+  _globals['_STAGEREFUSED_REASON']._serialized_start=1263
+  _globals['_STAGEREFUSED_REASON']._serialized_end=1374
+  _globals['_VEHICLEHELLO']._serialized_start=1376
+  _globals['_VEHICLEHELLO']._serialized_end=1406
+  _globals['_OFFER']._serialized_start=1408
+  _globals['_OFFER']._serialized_end=1526
+  _globals['_OFFEREDMODEL']._serialized_start=1529
+  _globals['_OFFEREDMODEL']._serialized_end=1838
+  _globals['_OFFEREDMODEL_SAMPLEBYTESENTRY']._serialized_start=1788
+  _globals['_OFFEREDMODEL_SAMPLEBYTESENTRY']._serialized_end=1838
+  _globals['_OFFEREDSTAGE']._serialized_start=1840
+  _globals['_OFFEREDSTAGE']._serialized_end=1899
+  _globals['_QUEUELOAD']._serialized_start=1901
+  _globals['_QUEUELOAD']._serialized_end=1999
+  _globals['_STAGETIME']._serialized_start=2001
+  _globals['_STAGETIME']._serialized_end=2096
+  _globals['_SERVING']._serialized_start=2098
+  _globals['_SERVING']._serialized_end=2175
 # @@protoc_insertion_point(module_scope)

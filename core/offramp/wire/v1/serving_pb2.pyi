@@ -33,6 +33,7 @@ class LinkFrame(_message.Message):
     REPLACED_FIELD_NUMBER: _builtins.int
     FREES_FIELD_NUMBER: _builtins.int
     IS_ACTIVE_FIELD_NUMBER: _builtins.int
+    WANTS_TIMES_FIELD_NUMBER: _builtins.int
     OFFER_FIELD_NUMBER: _builtins.int
     LOAD_FIELD_NUMBER: _builtins.int
     TIMES_FIELD_NUMBER: _builtins.int
@@ -42,6 +43,7 @@ class LinkFrame(_message.Message):
     """The receiver answers at once, if only with an empty frame."""
     is_active: _builtins.bool
     """The vehicle has lately had requests, so the server should keep its times fresh."""
+    wants_times: _builtins.bool
     @_builtins.property
     def pieces(self) -> _containers.RepeatedCompositeFieldContainer[Global___Piece]: ...
     @_builtins.property
@@ -68,7 +70,7 @@ class LinkFrame(_message.Message):
     def load(self) -> Global___QueueLoad: ...
     @_builtins.property
     def times(self) -> _containers.RepeatedCompositeFieldContainer[Global___StageTime]:
-        """Those that have changed."""
+        """Those that have changed, if the vehicle `wants_times` or has said hello."""
 
     def __init__(
         self,
@@ -81,13 +83,14 @@ class LinkFrame(_message.Message):
         replaced: _abc.Iterable[_builtins.int] | None = ...,
         frees: _abc.Iterable[_builtins.int] | None = ...,
         is_active: _builtins.bool = ...,
+        wants_times: _builtins.bool = ...,
         offer: Global___Offer | None = ...,
         load: Global___QueueLoad | None = ...,
         times: _abc.Iterable[Global___StageTime] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["hello", b"hello", "load", b"load", "offer", b"offer"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancels", b"cancels", "frees", b"frees", "hello", b"hello", "is_active", b"is_active", "load", b"load", "offer", b"offer", "pieces", b"pieces", "replaced", b"replaced", "seen", b"seen", "times", b"times", "wants_ack", b"wants_ack"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancels", b"cancels", "frees", b"frees", "hello", b"hello", "is_active", b"is_active", "load", b"load", "offer", b"offer", "pieces", b"pieces", "replaced", b"replaced", "seen", b"seen", "times", b"times", "wants_ack", b"wants_ack", "wants_times", b"wants_times"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
