@@ -41,9 +41,7 @@ def make_host(stack, host):
     return tun
 
 
-async def relay(devices, delay_s, observer):
-    loop = asyncio.get_running_loop()
-
+def hold_packets(loop, devices, delay_s):
     def hold(tun):
         packet = os.read(tun, 65536)
         if target := devices.get(socket.inet_ntoa(packet[16:20])):
@@ -51,6 +49,10 @@ async def relay(devices, delay_s, observer):
 
     for tun in devices.values():
         loop.add_reader(tun, hold, tun)
+
+
+async def relay(devices, delay_s, observer):
+    hold_packets(asyncio.get_running_loop(), devices, delay_s)
     return await asyncio.to_thread(observer.wait, 300)
 
 
