@@ -170,3 +170,11 @@ def test_it_replaces_no_file_unasked_and_takes_only_records(tmp_path):
         calibrate([drive, drive], scenario, force=True)
     with pytest.raises(InputError, match="not a run folder"):
         calibrate([tmp_path], scenario, force=True)
+
+
+@pytest.mark.parametrize("wrong", [{"uplink_bps": 2e6}, {"downlink_bps": 1e6}, {"uplink_bps": None}])
+def test_a_rate_that_was_measured_too_low_is_put_right(tmp_path, wrong):
+    records = offloaded()
+    for record in records:
+        record.stages[0] = dataclasses.replace(record.stages[0], **wrong)
+    assert predicted(calibrated(tmp_path, records)) == true(records)

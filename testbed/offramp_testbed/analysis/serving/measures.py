@@ -8,6 +8,7 @@ from statistics import median
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from offramp.errors import InputError
 from offramp.serving.recorded import RecordedVehicle, Recording
@@ -194,19 +195,21 @@ def _measured(values: Iterator[float | None]) -> list[float]:
 
 def _link_of(stages: Sequence[StageRecord]) -> Link:
     round_trip_s = median(_measured(stage.round_trip_s for stage in stages) or [0.0])
-    rates_bps = _measured(stage.uplink_bps for stage in stages)
-    downlink_bps = median(_measured(stage.downlink_bps for stage in stages) or [math.inf])
-    uploads = [stage for stage in stages if stage.sent_bytes > 0]
+    moving_s = np.array([stage.took_s - stage.waited_s - stage.run_s - round_trip_s for stage in stages])
+    sent_bits = 8.0 * np.array([stage.sent_bytes for stage in stages])
+    received_bits = 8.0 * np.array([stage.received_bytes for stage in stages])
+    uplinks_bps = _measured(stage.uplink_bps for stage in stages)
+    downlinks_bps = _measured(stage.downlink_bps for stage in stages)
+    uplink_bps = _rate_bps(uplinks_bps, sent_bits, moving_s)
+    downlink_bps = _rate_bps(downlinks_bps or [uplink_bps], received_bits, moving_s - sent_bits / uplink_bps)
+    is_unsteady = _is_unsteady(uplinks_bps, [stage for stage in stages if stage.sent_bytes > 0])
+    return Link(uplink_bps, downlink_bps, round_trip_s, uplinks_bps if is_unsteady else [])
 
-    def least_rate_bps(stage: StageRecord) -> float:
-        moving_s = stage.took_s - stage.waited_s - stage.run_s - round_trip_s - 8 * stage.received_bytes / downlink_bps
-        return 8 * stage.sent_bytes / max(moving_s, _SHORTEST_S)
 
-    # The link is at least as quick as whole uploads were, whatever the vehicle's estimate says.
-    least_bps = median(map(least_rate_bps, uploads)) if uploads else 1.0
-    uplink_bps = min(max(median(rates_bps or [0.0]), least_bps), _FASTEST_BPS)
-    downlink_bps = uplink_bps if math.isinf(downlink_bps) else min(downlink_bps, _FASTEST_BPS)
-    return Link(uplink_bps, downlink_bps, round_trip_s, rates_bps if _is_unsteady(rates_bps, uploads) else [])
+def _rate_bps(measured_bps: Sequence[float], bits: NDArray[np.float64], within_s: NDArray[np.float64]) -> float:
+    """Return the median of the measured rates, or the rate that it took to move those bits in those times."""
+    needed_bps = (bits / np.maximum(within_s, _SHORTEST_S))[bits > 0].tolist()
+    return min(max(median(measured_bps or [1.0]), median(needed_bps or [1.0]), 1.0), _FASTEST_BPS)
 
 
 def _is_unsteady(rates_bps: Sequence[float], uploads: Sequence[StageRecord]) -> bool:
