@@ -3,8 +3,7 @@
 from collections import OrderedDict
 from typing import Generic, TypeVar
 
-from offramp.protocol.checks import BadMessage
-from offramp.serving.listings import CHECK_IN_S, LONGEST_NAME, MAX_SERVERS, PERIOD_S, check_id, check_report
+from offramp.serving.listings import CHECK_IN_S, MAX_SERVERS, PERIOD_S, check_report, check_vehicle_report
 from offramp.wire.v1.serving_station_pb2 import ServerReport, VehicleReport
 
 MAX_VEHICLES = 10_000
@@ -63,9 +62,7 @@ class Directory:
 
     def take_vehicle(self, report: VehicleReport, now_s: float) -> None:
         """Note that the vehicle is present. One beyond the limit is served all the same, and only goes uncounted."""
-        check_id(report.id)
-        if max(len(report.fingerprint), len(report.failure)) > LONGEST_NAME:
-            raise BadMessage(f"a fingerprint or a failure may have {LONGEST_NAME} characters at most")
+        check_vehicle_report(report)
         known_fields = VehicleReport(fingerprint=report.fingerprint, failure=report.failure)
         self._vehicles.put(report.id, known_fields, now_s)
 

@@ -62,7 +62,7 @@ def _decide(name: str, path: Path) -> None:
         for values in inputs.values():
             values[:] = random.random(values.shape)
         inputs["mask"][:] = inputs["mask"].round()
-        inputs["mask"][0, 0] = 1.0  # The vehicle's own computer is always open.
+        inputs["mask"][0, random.integers(policy.layout.actions)] = 1.0  # Some place is always open.
         policy.choose_one(inputs)
         if time.process_time() - start_s > _DECISIONS * _SLOWEST_DECISION_S:
             raise InputError(

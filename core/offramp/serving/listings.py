@@ -3,9 +3,12 @@
 import re
 from collections.abc import Iterable
 
+from offramp.errors import InputError
 from offramp.protocol.checks import BadMessage
+from offramp.serving.geography import check_position
+from offramp.serving.offers import check_id
 from offramp.serving.specs import ModelSpec
-from offramp.wire.v1.serving_station_pb2 import ListedModel, ServerListing, ServerReport
+from offramp.wire.v1.serving_station_pb2 import ListedModel, ServerListing, ServerReport, VehicleReport
 
 PERIOD_S = 1.0
 """Between a server's reports, and between broadcasts."""
@@ -14,7 +17,7 @@ CHECK_IN_S = 5.0
 CALL_S = 2.0
 MAX_SERVERS = 500
 MAX_MODELS = 32
-LONGEST_NAME = 200
+LONGEST_TEXT = 200
 
 _FINGERPRINT_LENGTH = 16
 _MAX_REPORT_BYTES = 4000
@@ -39,21 +42,27 @@ def list_models(report: ServerReport, specs: Iterable[ModelSpec]) -> None:
             report.may_have_others = True
 
 
-def check_id(name: str) -> None:
-    if not 0 < len(name) <= LONGEST_NAME:
-        raise BadMessage(f"an id must have 1 to {LONGEST_NAME} characters")
+def check_vehicle_report(report: VehicleReport) -> None:
+    if max(len(report.fingerprint), len(report.failure)) > LONGEST_TEXT:
+        raise BadMessage(f"a fingerprint or a failure may have {LONGEST_TEXT} characters at most")
+    try:
+        check_id(report.id)
+    except InputError as error:
+        raise BadMessage(str(error)) from None
 
 
 def check_report(report: ServerReport) -> None:
     """Raise BadMessage unless a vehicle can safely act on the report."""
     if report.ByteSize() > _MAX_REPORT_BYTES or len(report.models) > MAX_MODELS:
         raise BadMessage(f"a report may have {_MAX_REPORT_BYTES:,} bytes and {MAX_MODELS} models at most")
-    check_id(report.id)
     parts = _ADDRESS.fullmatch(report.address)
     if not parts or not 0 < int(parts["port"]) <= 65535 or parts["host"].lower() in _GRPC_SCHEMES:
-        raise BadMessage(f"`{report.address[:LONGEST_NAME]}` is not a server's HOST:PORT")
-    if report.HasField("lon") != report.HasField("lat") or not (abs(report.lon) <= 180 and abs(report.lat) <= 90):
-        raise BadMessage("a position needs a `lon` from -180 to 180 and a `lat` from -90 to 90")
+        raise BadMessage(f"`{report.address[:LONGEST_TEXT]}` is not a server's HOST:PORT")
+    try:
+        check_id(report.id)
+        check_position(report.lon if report.HasField("lon") else None, report.lat if report.HasField("lat") else None)
+    except InputError as error:
+        raise BadMessage(str(error)) from None
 
 
 def check_listing(listing: ServerListing) -> None:

@@ -14,7 +14,7 @@ from offramp.net.tls import Tls
 from offramp.net.transport import RETRY_S, Channels, split_address
 from offramp.protocol.checks import BadMessage
 from offramp.runtime.process import Changes, in_background
-from offramp.serving.listings import CALL_S, CHECK_IN_S, LONGEST_NAME, PERIOD_S
+from offramp.serving.listings import CALL_S, CHECK_IN_S, LONGEST_TEXT, PERIOD_S
 from offramp.wire.v1.base_station_pb2 import Arm
 from offramp.wire.v1.serving_station_pb2 import ServerListing, VehicleReport
 from offramp.wire.v1.serving_station_pb2_grpc import ServingStationStub
@@ -71,7 +71,7 @@ class _Follower:
         models = {name: vehicle.specs.get(name) for name in vehicle.model_names}
         open_addresses = {address for address, link in vehicle.links.items() if link.is_open}
         chosen = self._known.choose(models, vehicle.position, open_addresses, time.monotonic())
-        if chosen != self._dialled:
+        if set(chosen) != set(self._dialled):
             log.info("of %d known servers, dialling %s", len(self._known), ", ".join(chosen) or "none")
             self._dialled = chosen
             self._dialler.use(chosen)
@@ -160,7 +160,7 @@ class _Follower:
                 continue
             except InputError as error:
                 log.warning("keeping the present policy, since %s", error)
-                failure = str(error)[:LONGEST_NAME]
+                failure = str(error)[:LONGEST_TEXT]
             self._report.fingerprint = arm.fingerprint
             self._report.failure = failure
             self._check_in_soon()

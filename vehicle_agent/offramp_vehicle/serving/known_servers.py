@@ -105,7 +105,7 @@ class KnownServers:
         open_addresses: Collection[str],
         now_s: float,
     ) -> list[str]:
-        """Return the addresses to dial from now on. A model that the vehicle does not hold has no spec."""
+        """Return the addresses to dial from now on, best first. A model that the vehicle does not hold has no spec."""
         for address, server in self._servers.items():
             server.note_link(now_s, is_open=address in open_addresses)
         ranked = sorted(self._servers.values(), key=lambda server: server.rank(position))
@@ -116,7 +116,7 @@ class KnownServers:
         chosen = list(dict.fromkeys([*_in_turns(working), *_in_turns(passed_over)]))[:MOST_DIALLED]
         for server in ranked:
             server.is_dialled = server in chosen
-        return sorted(server.report.address for server in chosen)
+        return [server.report.address for server in chosen]
 
 
 def _having(servers: Iterable[_Known], name: str, spec: ModelSpec | None) -> Iterable[_Known]:
