@@ -26,6 +26,7 @@ from pathlib import Path
 import grpc
 import numpy as np
 import onnx
+import psutil
 import tritonclient.grpc as triton
 import uvloop
 from tritonclient.grpc.service_pb2 import ModelInferRequest, ModelInferResponse
@@ -144,6 +145,11 @@ def wait_until_answering(name, client):
     sys.exit(f"{name} does not answer for the models {' and '.join(MODELS)}")
 
 
+def wait_until_compiled():
+    """Wait for the process in which a vehicle compiles its rules, which takes a minute on a fresh install."""
+    psutil.wait_procs([compiler for server in psutil.Process().children() for compiler in server.children()])
+
+
 async def small_calls_per_s(name, address, misplaced):
     inputs = [{"name": "x", "datatype": "FP32", "shape": [HEAD]}]
     raw = PICTURE[:HEAD].tobytes()
@@ -172,6 +178,7 @@ def measure(addresses, turns):
     clients = {name: triton.InferenceServerClient(address) for name, address in addresses.items()}
     for name, client in clients.items():
         wait_until_answering(name, client)
+    wait_until_compiled()
     for turn in range(turns + 1):
         for model in MODELS:
             for name, client in clients.items():
