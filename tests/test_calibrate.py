@@ -53,6 +53,7 @@ def test_the_keys_are_the_vehicles_and_the_servers(tmp_path):
     assert keys["rsus"]["cpu_hz"] == pytest.approx(30e9, rel=0.03)
     assert keys["rsus"]["uplink"]["rate_bps"] == pytest.approx(8e6, rel=0.01)
     assert np.median(keys["tasks"]["cycles"]["one_of"]) == pytest.approx(0.06 * 10e9, rel=0.01)
+    assert np.median(keys["tasks"]["output_bytes"]["one_of"]) == pytest.approx(4000, rel=0.02)
     timing = {"arrivals": "periodic", "rate_hz": 10, "deadline_s": 0.3, "on_deadline": "drop"}
     assert keys["tasks"].items() >= timing.items()
 

@@ -101,12 +101,14 @@ class Calibration:
             )
         self._round_trip_s = median(link.round_trip_s for link in self._links)
         self._has_network = self._round_trip_s >= LEAST_NETWORK_S
-        self._downlink_bps = _rounded(median(link.downlink_bps for link in self._links))
+        self._measured_down_bps = median(link.downlink_bps for link in self._links)
         self._overheads_s = defaultdict[str, list[float]](list)
         for drive, own in zip(self._drives, links, strict=True):
             for answer, overhead_s in overheads_of(drive, own):
                 trips = 0 if self._has_network else sum(stage.place != LOCAL for stage in answer.stages)
                 self._overheads_s[answer.model].append(max(overhead_s + trips * self._round_trip_s, 0.0))
+        self._all_overheads_s = [one for own in self._overheads_s.values() for one in own] or [0.0]
+        self._downlink_bps = self._downlink_rate_bps()
         self.requests = sum(len(drive.requests) for drive in self._drives)
         self.graphs: dict[str, Keys] = {}
         self.notes = [LEFT_OUT, *self._caveats()]
@@ -171,13 +173,14 @@ class Calibration:
         each = 10 if any(link.varying_bps for link in self._links) else 1
         rates_bps = [rate for link in self._links for rate in _quantiles(link.varying_bps or [link.uplink_bps], each)]
         own_link = Commented("unlimited", "Each vehicle has a link of its own. If they share one, make this 1.")
+        measured = f"It was measured at {self._measured_down_bps / 1e6:,.1f} Mbit/s. See `output_bytes`."
         return {
             "count": len(speeds),
             "cores": _either([self._computers.cores[server] for server in speeds]),
             "cpu_hz": _either([max(DEFAULT_HOST_HZ * speed, _SLOWEST_HZ) for speed in speeds.values()]),
             "discipline": "deadline",
             "uplink": {"channels": own_link, "rate_bps": _either(rates_bps)},
-            "downlink": {"channels": "unlimited", "rate_bps": self._downlink_bps},
+            "downlink": {"channels": "unlimited", "rate_bps": Commented(self._downlink_bps, measured)},
         }
 
     def _classes(self) -> dict[str, Keys]:
@@ -230,19 +233,32 @@ class Calibration:
     def _cycles(self, number: int, answer: RequestRecord) -> dict[str, float]:
         return {one.stage: DEFAULT_HOST_HZ * self._computers.work_of(answer, one, number) for one in answer.stages}
 
+    def _downloads_s(self, answers: Sequence[RequestRecord], overheads_s: Sequence[float]) -> list[float]:
+        """Return a sample of a download's time with the overhead. That stands for it, as neither holds any queue."""
+        alone_s = 8 * np.array(_quantiles([answer.output_bytes for answer in answers])) / self._measured_down_bps
+        return list(np.add.outer(alone_s, _quantiles(overheads_s)).ravel().tolist())
+
+    def _downlink_rate_bps(self) -> float:
+        """Return the rate at which the usual answer takes its download's time and the overhead.
+
+        If stages' outputs may come down too, they need the measured rate, and the answers grow instead.
+        """
+        answers = [answer for drive in self._drives for answer in drive.answers]
+        usual_bytes = median(answer.output_bytes for answer in answers)
+        if usual_bytes <= 0 or any(len(answer.stages) > 1 for answer in answers):
+            return _rounded(self._measured_down_bps)
+        return _rounded(8 * usual_bytes / median(self._downloads_s(answers, self._all_overheads_s)))
+
     def _output_keys(self, model: str, answers: Sequence[RequestRecord]) -> Keys:
-        """Return the size of the output. The download also stands for the overhead, since neither holds any queue."""
-        overheads_s = self._overheads_s.get(model, [])
-        if len(overheads_s) < MIN_RUNS:
-            overheads_s = [one for own in self._overheads_s.values() for one in own] or [0.0]
-        real_bytes = _quantiles([answer.output_bytes for answer in answers])
-        overhead_bytes = [one * self._downlink_bps / 8 for one in _quantiles(overheads_s)]
+        own_s = self._overheads_s.get(model, [])
+        overheads_s = own_s if len(own_s) >= MIN_RUNS else self._all_overheads_s
+        sizes_bytes = [time_s * self._downlink_bps / 8 for time_s in self._downloads_s(answers, overheads_s)]
         trip = "" if self._has_network else f", with the round trip of {1000 * self._round_trip_s:.2g} ms"
         why = (
-            f"The answer's {median(real_bytes):,.0f} bytes, and as many more as the downlink carries in the fixed "
-            f"overhead of offloading. That is {1000 * median(overheads_s):.3g} ms at the median{trip}."
+            f"The answer has {median(answer.output_bytes for answer in answers):,.0f} bytes. Its download also stands "
+            f"for the overhead of offloading, which is {1000 * median(overheads_s):.3g} ms at the median{trip}."
         )
-        return {"output_bytes": Commented(_spread(np.add.outer(real_bytes, overhead_bytes).ravel().tolist()), why)}
+        return {"output_bytes": Commented(_spread(sizes_bytes), why)}
 
     def _graph_keys(self, model: str, answers: Sequence[tuple[int, RequestRecord]]) -> Keys:
         folder = f"{self._graphs_folder}/{len(self.graphs) // _GRAPHS + 1}"
