@@ -1,7 +1,7 @@
 """Classify a picture through a live testbed, which this script starts and stops.
 
 python examples/fetch_resnet.py
-offramp split resnet18.onnx --stages 4 --image image --crop --out resnet
+offramp split resnet18.onnx --stages 4 --out resnet
 python examples/classify.py photo.jpg
 """
 

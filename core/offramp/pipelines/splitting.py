@@ -138,7 +138,7 @@ def split_model(
 def _split(path: Path, out: Path, options: _Options) -> dict[str, Any]:
     model = read_onnx(path)
     pictures = {options.image.input: picture_for(model, options.image)} if options.image else {}
-    specs, samples, is_made_up = _samples_for(model, options.sample_file, pictures)
+    specs, samples, made_up = _samples_for(model, options.sample_file, pictures)
     whole = _run_whole(model, samples, pictures)
     if model.functions:
         model = _inlined_if_the_same(model, whole)
@@ -159,8 +159,8 @@ def _split(path: Path, out: Path, options: _Options) -> dict[str, Any]:
     _write(out, options, specs, whole, chain)
 
     assumed = [_describe(name, picture) for name, picture in pictures.items()]
-    if is_made_up:
-        assumed.append(_made_up(whole.sample, any(None in spec.shape for spec in specs.values())))
+    if made_up:
+        assumed.append(_made_up({name: whole.sample[name] for name in made_up}, specs))
     ratio = chain.run_s.max() / chain.run_s.mean()
     if ratio > _UNEVEN and not options.at:
         assumed.append(f"The longest stage takes {ratio:.1f} times the mean. Fewer stages may be more even.")
@@ -169,8 +169,8 @@ def _split(path: Path, out: Path, options: _Options) -> dict[str, Any]:
 
 def _samples_for(
     model: onnx.ModelProto, sample_file: Path | None, pictures: dict[str, Picture]
-) -> tuple[dict[str, TensorSpec], Iterable[Tensors], bool]:
-    """Return what the pipeline takes, the samples to try, and whether any of their tensors is made up."""
+) -> tuple[dict[str, TensorSpec], Iterable[Tensors], list[str]]:
+    """Return what the pipeline takes, the samples to try, and the inputs that are made up in them."""
     inputs = inputs_of(model)
     photograph = picture_in(sample_file) if sample_file else None
     if photograph is not None and not pictures:
@@ -180,9 +180,9 @@ def _samples_for(
     others = {name: spec for name, spec in specs.items() if name not in pictures}
     specs |= {name: TensorSpec(dtype="uint8", shape=(None,), picture=one) for name, one in pictures.items()}
     if given:
-        return specs, [fitted(given, specs)], False
+        return specs, [fitted(given, specs)], []
     files = {name: made_up_picture() if photograph is None else photograph for name in pictures}
-    return specs, (files | sample for sample in made_samples(others)), bool(others) or photograph is None
+    return specs, (files | sample for sample in made_samples(others)), list(specs if photograph is None else others)
 
 
 def _write(out: Path, options: _Options, specs: dict[str, TensorSpec], whole: _Whole, chain: _Chain) -> None:
@@ -218,8 +218,13 @@ def _describe(name: str, picture: Picture) -> str:
     return f"{name} is {fit}, as {colours} in {picture.layout}, with {values}."
 
 
-def _made_up(sample: Tensors, has_free_sizes: bool) -> str:
-    shapes = ", ".join(f"{name} {list(array.shape)}" for name, array in sample.items())
+def _made_up(sample: Tensors, specs: dict[str, TensorSpec]) -> str:
+    sizes = {
+        name: f"of {one.nbytes / 1e3:,.1f} kB" if specs[name].picture else list(one.shape)
+        for name, one in sample.items()
+    }
+    shapes = ", ".join(f"{name} {size}" for name, size in sizes.items())
+    has_free_sizes = any(None in spec.shape for name, spec in specs.items() if name in sample)
     remedy = " Times and bytes hold for these sizes; give your own with --input." if has_free_sizes else ""
     return f"The sample is made up: {shapes}.{remedy}"
 
