@@ -6,6 +6,7 @@ import pytest
 
 from models import floats, model_of, node, small_model
 from offramp import InputError
+from offramp.pipelines.cuts import choose_cuts
 from offramp.pipelines.pipeline import load_pipeline
 from offramp.pipelines.running import LoadedPipeline
 from offramp.pipelines.splitting import split_model
@@ -44,6 +45,13 @@ def test_a_cut_that_cannot_be_is_refused(tmp_path, options, cause):
     with pytest.raises(InputError, match=cause):
         split(tmp_path, **options)
     assert not (tmp_path / "out").exists()
+
+
+def test_cuts_are_avoided_even_where_most_are_to_be():
+    node_s = np.array([1.0, 5, 1, 1, 1, 1, 1, 1])
+    sizes = np.full(9, 1000.0)
+    assert choose_cuts(node_s, sizes, 2) == [0, 2, 8]
+    assert choose_cuts(node_s, sizes, 2, avoided=np.array([0, 1, 1, 1, 1, 1, 1, 0, 0])) == [0, 7, 8]
 
 
 def test_no_sequence_crosses_a_named_cut(tmp_path):

@@ -9,13 +9,20 @@ from offramp.errors import InputError
 _WORTH_OF_BYTES = 0.12
 # Below this share of a usual cut's bytes, fewer hardly help.
 _FEW_BYTES = 0.1
+# Avoiding a cut is worth one stage of four times the mean time.
+_WORTH_OF_AVOIDING = 9.0
 _STRETCHES_OF_TIME = 1000
 
 
-def choose_cuts(node_s: NDArray[np.float64], crossing_bytes: NDArray[np.float64], stages: int) -> list[int]:
+def choose_cuts(
+    node_s: NDArray[np.float64],
+    crossing_bytes: NDArray[np.float64],
+    stages: int,
+    avoided: NDArray[np.int64] | None = None,
+) -> list[int]:
     """Return the first node of each stage, and then the number of nodes. Infinitely many bytes forbid a cut.
 
-    The best cuts give stages of equal time, with few bytes between them.
+    The best cuts give stages of equal time, with few bytes between them. `avoided` counts the reasons against each.
     """
     nodes = len(node_s)
     allowed = np.flatnonzero(np.isfinite(crossing_bytes[1:nodes])) + 1
@@ -28,16 +35,19 @@ def choose_cuts(node_s: NDArray[np.float64], crossing_bytes: NDArray[np.float64]
         return [0, nodes]
     share_done = np.concatenate(([0.0], np.cumsum(node_s))) / node_s.sum()
     few_bytes = _FEW_BYTES * np.median(crossing_bytes[allowed]) + 1
+    cut_cost = _WORTH_OF_BYTES * np.log(crossing_bytes + few_bytes)
+    if avoided is not None:
+        cut_cost += _WORTH_OF_AVOIDING * avoided
     if len(allowed) > _STRETCHES_OF_TIME:  # The search is quadratic, so only the lightest cut of each takes part.
-        by_bytes = allowed[np.argsort(crossing_bytes[allowed], kind="stable")]
-        stretches = (share_done[by_bytes] + by_bytes / nodes) * _STRETCHES_OF_TIME // 2
+        by_cost = allowed[np.argsort(cut_cost[allowed], kind="stable")]
+        stretches = (share_done[by_cost] + by_cost / nodes) * _STRETCHES_OF_TIME // 2
         _, lightest = np.unique(stretches, return_index=True)
-        allowed = np.sort(by_bytes[lightest])
+        allowed = np.sort(by_cost[lightest])
 
     cuts = np.array([0, *allowed, nodes])
-    bytes_cost = np.array([0.0, *(_WORTH_OF_BYTES * np.log(crossing_bytes[allowed] + few_bytes)), 0.0])
+    end_cost = np.array([0.0, *cut_cost[allowed], 0.0])
     time_over_mean = stages * (share_done[cuts] - share_done[cuts, None])
-    stage_cost = (time_over_mean - 1) ** 2 + bytes_cost
+    stage_cost = (time_over_mean - 1) ** 2 + end_cost
     stage_cost[np.tril_indices(len(cuts))] = np.inf
     return [0, *cuts[_cheapest_path(stage_cost, stages)].tolist()]
 

@@ -43,7 +43,6 @@ from offramp.pipelines.timing import Survey, interleaved_s, is_plain, survey
 _DEFAULT_STAGES = 4
 _MOST_ATTEMPTS = 4
 _MOST_CHOICES_CHECKED = 4
-_AVOIDED = 1e6  # A cut that is to be avoided counts as if so many times its bytes crossed it.
 _UNEVEN = 1.5
 _NOISE_S = 1e-3  # A busy host can make up smaller differences between stages.
 
@@ -320,8 +319,7 @@ def _checked_chain(row: NodeRow, stages: int, found: Survey, whole: _Whole) -> _
         return smooth
     avoided = found.is_rough.astype(np.int64)
     for _ in range(_MOST_CHOICES_CHECKED):
-        cut_bytes = (found.crossing_bytes + 1) * _AVOIDED**avoided
-        chain = _balanced(row, found._replace(crossing_bytes=cut_bytes), stages, whole)
+        chain = _balanced(row, found, avoided, stages, whole)
         size, wrong_output = whole.difference_from(chain.tensors)
         if not wrong_output:
             return chain
@@ -352,11 +350,11 @@ def _most_harmful(row: NodeRow, cuts: list[int], found: Survey, whole: _Whole) -
     return [cut for cut, harm in zip(cuts, harms, strict=True) if harm >= np.mean(harms)]
 
 
-def _balanced(row: NodeRow, found: Survey, stages: int, whole: _Whole) -> _Chain:
+def _balanced(row: NodeRow, found: Survey, avoided: NDArray[np.int64], stages: int, whole: _Whole) -> _Chain:
     """Choose cuts and time them. Each attempt's timings correct those of the nodes, until a choice comes up again."""
     node_s = found.node_s.copy()
     tried = []
-    while (cuts := choose_cuts(node_s, found.crossing_bytes, stages)) not in tried:
+    while (cuts := choose_cuts(node_s, found.crossing_bytes, stages, avoided)) not in tried:
         chain = _timed_chain(row, cuts, found, whole)
         tried.append(cuts)
         if len(tried) == _MOST_ATTEMPTS:
