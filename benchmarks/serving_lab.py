@@ -72,7 +72,7 @@ class Lab(contextlib.ExitStack):
         return process
 
     def _serve(self, host, address, ready, *options):
-        log = self.enter_context(tempfile.NamedTemporaryFile())
+        log = self.enter_context(tempfile.NamedTemporaryFile())  # noqa: SIM115
         process = self.start(host, *OFFRAMP, "serve", *options, "--insecure", stderr=log)
         process.address = address
         process.log = Path(log.name).read_text
@@ -147,6 +147,10 @@ async def follow_rates(device, rates, origin_s):
     await tc.wait()
 
 
+def read_pictures(folder):
+    return [path.read_bytes() for path in sorted(Path(folder).iterdir())]
+
+
 async def film(address, model, pictures, seconds, rate_hz, deadline_s, rates, device, warm_up_s=3, stream=None):
     import numpy as np
     import tritonclient.grpc.aio as triton
@@ -154,9 +158,9 @@ async def film(address, model, pictures, seconds, rate_hz, deadline_s, rates, de
     client = triton.InferenceServerClient(address)
     name = (await client.get_model_metadata(model)).inputs[0].name
     inputs = []
-    for path in sorted(Path(pictures).iterdir()):
+    for picture in read_pictures(pictures):
         inputs.append(triton.InferInput(name, [1], "BYTES"))
-        inputs[-1].set_data_from_numpy(np.array([path.read_bytes()], object))
+        inputs[-1].set_data_from_numpy(np.array([picture], object))
     parameters = {key: value for key, value in {"deadline_s": deadline_s, "stream": stream}.items() if value}
     origin_s = time.monotonic() + warm_up_s
 

@@ -15,6 +15,7 @@ from typing import Protocol
 from offramp.model.resource import DEADLINE, Load
 from offramp.pipelines import Tensors
 from offramp.runtime.executor import Executor
+from offramp.runtime.executor import StageEnd as StageEnd
 from offramp.runtime.stage_times import StageKey, StageTimes
 from offramp.runtime.timers import Clock, Timer
 
@@ -24,8 +25,6 @@ _LEAST_TRIAL_GAP_S = 1.0
 _FORGET_AFTER_GAPS = 10
 _LONGEST_TRIAL_S = 30.0
 
-StageEnd = Tensors | Exception
-"""A stage's outputs, an InputError if it failed on its inputs, or another error if its computer failed."""
 OnEnd = Callable[[StageEnd], None]
 
 
@@ -130,9 +129,9 @@ class StageQueue(Executor[Run, StageEnd]):
         samples = dict(self._samples.values())
         for key in [key for key in self.times.runs if key not in samples and self._is_old(key, _FORGET_AFTER_GAPS)]:
             del self.times.runs[key]
-        key = next((key for key in samples if self._is_old(key, 1)), None)
-        if key and not self._on_end:
-            run = Run(key, samples[key])
+        stalest = next((key for key in samples if self._is_old(key, 1)), None)
+        if stalest and not self._on_end:
+            run = Run(stalest, samples[stalest])
             self.submit(run, lambda end: self._end_trial(run, end))
             self._trial = run, self._clock.call_at(now_s + _LONGEST_TRIAL_S, self._stop_trial)
 

@@ -152,11 +152,14 @@ class Link:
     def backlog_s(self, now_s: float) -> float:
         """Return the time that the link needs for what waits here, and what it has not yet carried."""
         rate_bps = self.rate_bps(now_s)
-        waiting_s = 8 * self._waiting_bytes / rate_bps
+        return self._window_s(now_s, rate_bps) + 8 * self._waiting_bytes / rate_bps
+
+    def _window_s(self, now_s: float, rate_bps: float) -> float:
+        """Return the time that the link still needs for the unacknowledged bytes."""
         if not self._unacknowledged:
-            return waiting_s
+            return 0.0
         began_s = max(self._unacknowledged[0].sent_s, self.acknowledged_s - self.meter.least_round_trip_s)
-        return waiting_s + max(began_s + 8 * self._window_bytes / rate_bps - now_s, 0.0)
+        return max(began_s + 8 * self._window_bytes / rate_bps - now_s, 0.0)
 
     def send(self, transfer: Transfer) -> None:
         self._transfers[transfer.number] = transfer
@@ -202,12 +205,21 @@ class Link:
             self._unasked_bytes = 0
         return frame
 
+    def _in_order(self) -> list[Transfer]:
+        return sorted(self._transfers.values(), key=lambda transfer: (-transfer.priority, transfer.due_s))
+
     def _drop_hopeless(self, now_s: float) -> None:
-        for transfer in list(self._transfers.values()):
-            end_s = now_s + 8 * transfer.left_bytes / self.meter.rate_bps + transfer.needed_s
-            if end_s > transfer.due_s and transfer.on_too_late and len(self._transfers) > 1:
+        """Give up the transfers that cannot be in time. One that has the link to itself may as well try."""
+        rate_bps = self.meter.rate_bps
+        free_s = now_s + self._window_s(now_s, rate_bps)
+        for transfer in self._in_order():
+            end_s = free_s + 8 * transfer.left_bytes / rate_bps
+            is_alone = len(self._transfers) == 1 and (transfer.is_begun or free_s == now_s)
+            if transfer.on_too_late and end_s + transfer.needed_s > transfer.due_s and not is_alone:
                 self.cancel(transfer.number)
                 self._clock.call_at(now_s, transfer.on_too_late)
+            else:
+                free_s = end_s
 
     def _add_pieces(self, frame: LinkFrame, now_s: float) -> int:
         """Add as much as the window allows, and return its bytes. A transfer with no bytes never waits."""
@@ -216,7 +228,7 @@ class Link:
         is_window_open = self._window_bytes < 2 * piece_bytes + bytes_a_s * self.meter.round_trip_s
         room_bytes = piece_bytes if is_window_open else 0
         size_bytes = 0
-        for transfer in sorted(self._transfers.values(), key=lambda one: (-one.priority, one.due_s)):
+        for transfer in self._in_order():
             if transfer.left_bytes and size_bytes >= room_bytes:
                 continue
             data = transfer.take(room_bytes - size_bytes)
@@ -254,10 +266,11 @@ class Link:
             acknowledged = self._unacknowledged.popleft()
             self._window_bytes -= acknowledged.window_bytes
             size_bytes += acknowledged.size_bytes
+        took_s = now_s - first.sent_s
+        if (first.was_alone and size_bytes < MEASURED_BYTES) or took_s < self.meter.round_trip_s:
+            self.meter.note_round_trip(took_s)
         if size_bytes >= MEASURED_BYTES:
             self.meter.note_transfer(size_bytes, first.sent_s, self.acknowledged_s, now_s)
-        elif first.was_alone:
-            self.meter.note_round_trip(now_s - first.sent_s)
         self.acknowledged_s = now_s
         if self._transfers:
             self._poke()

@@ -26,7 +26,9 @@ class LinkMeter:
         self._busy_s = 0.0
 
     def note_round_trip(self, took_s: float) -> None:
-        """Take in the time until a small frame was acknowledged, with nothing before it."""
+        """Take in the time until a frame was acknowledged. It was small and alone, or quicker than was usual."""
+        if took_s < self.least_round_trip_s / 2:  # The others were of an outage.
+            self._round_trips_s.clear()
         self._round_trips_s.append(took_s)
         self.round_trip_s = statistics.median_low(list(self._round_trips_s)[-_USUAL_OF:])
         self.least_round_trip_s = min(self._round_trips_s)

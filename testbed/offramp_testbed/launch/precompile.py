@@ -12,6 +12,7 @@ from offramp.scenario import ResolvedScenario, load_scenario
 from offramp.simulator import play
 from offramp_bs.run import check_live_size
 from offramp_testbed.pages.scenery import frames
+from offramp_vehicle.serving.placer import fill_cache
 from offramp_vehicle.warm_up import warm_up
 
 
@@ -28,3 +29,4 @@ if __name__ == "__main__":
     precompile(load_scenario(), 0, PlainPolicy("greedy"))
     offramp.simulate({"slots": 1}, "greedy")  # The observer sums a run up as this does.
     solver.optimal(CellFile().slot(0))
+    fill_cache()

@@ -59,6 +59,7 @@ class PlacedWalk(LocalWalk):
         self.safe_position = 0
         self.tried: str | None = None
         self._far: dict[str, ServerLink] = {}
+        self._holders: dict[ServerLink, None] = {}  # Also one whose answer is on its way may keep outputs.
         self._chosen: ServerLink | None = None
         self._call: tuple[ServerLink, Call] | None = None
         self._refusals: dict[ServerLink, Unanswered] = {}
@@ -79,12 +80,13 @@ class PlacedWalk(LocalWalk):
 
     def stop(self) -> None:
         super().stop()
+        for holder in self._holders:
+            holder.free(self._admitted.number)
         if self._call:
             link, call = self._call
             self._call = None
             link.cancel(call)
-        for holder in dict.fromkeys(self._far.values()):
-            holder.free(self._admitted.number)
+        self._holders = {}
         self._far = {}
 
     def replace_if_waiting(self) -> None:
@@ -166,6 +168,8 @@ class PlacedWalk(LocalWalk):
         )
         tensors = {name: self.near[name] for name in self.stage.inputs if self._far.get(name) is not link}
         self._call = link, link.run(order, tensors, admitted.due_s, self._take_reply)
+        if len(self.spec.stages) > 1:
+            self._holders[link] = None
         self._watcher.on_leaving()
 
     def _take_reply(self, reply: Reply) -> None:
@@ -210,7 +214,7 @@ class PlacedWalk(LocalWalk):
         record.downlink_bps = link.downlink_bps
         record.round_trip_s = link.round_trip_s
         if len(self.done) == len(self.spec.stages):  # The server of the last stage frees all by itself.
-            self._far = {name: holder for name, holder in self._far.items() if holder is not link}
+            self._holders.pop(link, None)
         self.go_on()
 
     def _take_refusal(self, link: ServerLink, refusal: StageRefused) -> None:

@@ -152,5 +152,6 @@ def _open_stage_uncompiled(*arguments: Any) -> int:
         return int(open_stage.__wrapped__(*arguments))  # type: ignore[attr-defined]
 
 
-if __name__ == "__main__":  # This fills Numba's cache.
+def fill_cache() -> None:
+    """Compile the rules into Numba's cache."""
     Placer("vehicle", PlainPolicy("greedy"), Costs()).use_compiled_rules()

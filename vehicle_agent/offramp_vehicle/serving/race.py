@@ -7,7 +7,7 @@ have given up. Its answer is held back for as long as the full model's may still
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from offramp.runtime.stage_queue import StageQueue
 from offramp.runtime.timers import Clock, Timer
@@ -60,9 +60,12 @@ class Race:
         margin_s = min(MARGIN_SHARE * (admitted.due_s - admitted.request.arrival_s), _MOST_MARGIN_S)
         self._answer_by_s = admitted.due_s - margin_s
         self._full_by_s = self._answer_by_s
+        self._due_s = admitted.due_s
+        if fallback_spec:  # The full model's answer is of no use once the fallback's has been given.
+            admitted.due_s = self._answer_by_s
 
     def start(self) -> None:
-        due_s = self.admitted.due_s
+        due_s = self._due_s
         if due_s <= self._clock.now_s():
             self._miss_deadline()
             return
@@ -78,7 +81,7 @@ class Race:
         """End with a walk's answer, or without one. All other work for the request is cancelled."""
         if self.has_ended:
             return
-        if isinstance(result, LocalWalk) and self._clock.now_s() > self.admitted.due_s:
+        if isinstance(result, LocalWalk) and self._clock.now_s() > self._due_s:
             self._miss_deadline()
             return
         self.has_ended = True
@@ -186,7 +189,8 @@ class Race:
     def _start_fallback(self) -> None:
         if self._fallback_spec and not self.fallback:
             queue = self._track.fallback_queue
-            self.fallback = LocalWalk(self._clock, queue, self._fallback_spec, self.admitted, self.on_walk_end)
+            admitted = replace(self.admitted, due_s=self._due_s, sizes=dict(self.admitted.sizes))
+            self.fallback = LocalWalk(self._clock, queue, self._fallback_spec, admitted, self.on_walk_end)
             self._running.append(self.fallback)
             self.fallback.go_on()
 
@@ -227,7 +231,7 @@ class Race:
         self.on_walk_end(self.placed, Unanswered(UNAVAILABLE, cause))
 
     def _miss_deadline(self) -> None:
-        deadline_s = self.admitted.due_s - self.admitted.request.arrival_s
+        deadline_s = self._due_s - self.admitted.request.arrival_s
         self.end(Unanswered(DEADLINE, f"it had no answer by its deadline of {deadline_s:.4g} s"))
 
     def _time_s(self, time_of: Callable[..., float], spec: ModelSpec, position: int) -> float:

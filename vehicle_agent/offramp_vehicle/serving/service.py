@@ -3,10 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import os
-import subprocess
-import sys
-import threading
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -20,15 +16,15 @@ from offramp.serving.computers import computer_for
 from offramp.serving.loading import LoadedModel
 from offramp.serving.records import CANCELLED
 from offramp.serving.specs import ModelSpec
-from offramp_vehicle.serving import placer
+from offramp_vehicle.serving.compiling import compile_rules
 from offramp_vehicle.serving.dialling import Dialler
 from offramp_vehicle.serving.grpc_front import grpc_front
+from offramp_vehicle.serving.placer import Placer
 from offramp_vehicle.serving.placing_tables import Costs
 from offramp_vehicle.serving.requests import Answer, Request, Unanswered
 from offramp_vehicle.serving.vehicle import TICK_S, Habits, Models, Vehicle
 
 _FIRST_LINKS_S = 1.0
-_LEAST_FAVOURED = 19
 
 log = logging.getLogger(__name__)
 
@@ -89,8 +85,8 @@ async def serve_vehicle(options: VehicleOptions) -> None:
         queue = await stack.enter_async_context(computer_for(options.models, options.cores))
         fallback_queue = await stack.enter_async_context(computer_for(options.fallbacks, 1))
         models = Models(_specs_of(options.models), _specs_of(options.fallbacks), options.remote_only)
-        own_placer = placer.Placer(options.id, options.policy, options.costs)
-        vehicle = Vehicle(options.id, LoopClock(), models, options.habits, queue, fallback_queue, own_placer)
+        placer = Placer(options.id, options.policy, options.costs)
+        vehicle = Vehicle(options.id, LoopClock(), models, options.habits, queue, fallback_queue, placer)
         _keep_records(vehicle, options, stack)
         dialler = Dialler(vehicle, options.rsus, options.grpc_at.tls)
         stack.push_async_callback(dialler.aclose)
@@ -103,7 +99,7 @@ async def serve_vehicle(options: VehicleOptions) -> None:
         await _open_fronts(vehicle, options, stack)
         stack.callback(vehicle.close)
         if options.rsus or options.bs:
-            await _compile_rules(own_placer)
+            await compile_rules(placer)
         await asyncio.Future()
 
 
@@ -159,24 +155,3 @@ async def _open_fronts(vehicle: Vehicle, options: VehicleOptions, stack: context
         )
     address = await stack.enter_async_context(grpc_front(endpoint, options.grpc_at))
     log.info("gRPC at %s, serving %s", address, ", ".join(vehicle.model_names))
-
-
-async def _compile_rules(own_placer: placer.Placer) -> None:
-    """Have the placer go over to compiled rules. Another process compiles them, since that would hold this one up."""
-    command = [sys.executable, "-P", "-m", placer.__name__]
-    quiet = subprocess.DEVNULL
-    compiler = await asyncio.create_subprocess_exec(*command, stdin=quiet, stdout=quiet, stderr=quiet)
-    try:
-        with contextlib.suppress(ProcessLookupError):
-            os.setpriority(os.PRIO_PROCESS, compiler.pid, _LEAST_FAVOURED)
-        await compiler.wait()
-    finally:
-        if compiler.returncode is None:
-            compiler.kill()
-            await compiler.wait()
-
-    def load() -> None:
-        own_placer.use_compiled_rules()
-        log.info("decisions are compiled from now on")
-
-    threading.Thread(target=load, daemon=True).start()
