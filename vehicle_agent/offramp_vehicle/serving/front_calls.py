@@ -36,7 +36,8 @@ class Status(NamedTuple):
 
 
 def status_of(refusal: Exception) -> Status:
-    """Return how a client is told of one of the `REFUSALS`."""
+    """Return how a client is told of one of the `REFUSALS`, and drop its traceback."""
+    refusal.__traceback__ = None  # A frame that names the error would keep the request in a cycle of references.
     cause = printable(str(refusal)[:_LONGEST_CAUSE])
     if isinstance(refusal, UnknownModel):
         return Status(StatusCode.NOT_FOUND, 404, cause)

@@ -24,8 +24,12 @@ _MAX_READING = 12
 _MAX_READING_A_PEER = 4
 _MAX_ARRIVING_A_PEER = 2 * MAX_OPEN_REQUESTS
 _MAX_ARRIVING = 4 * MAX_OPEN_REQUESTS
-# A connection's further calls wait in its client. With a backlog of a thousand, gRPC would cancel some with no cause.
-_OPTIONS = [("grpc.max_concurrent_streams", 4 * MAX_OPEN_REQUESTS)]
+_OPTIONS = (
+    # A connection's further calls wait in its client. With a backlog of a thousand, gRPC cancels some with no cause.
+    ("grpc.max_concurrent_streams", 4 * MAX_OPEN_REQUESTS),
+    # Otherwise calls that have ended count too until they are freed, and a client within the limit gets UNAVAILABLE.
+    ("grpc.http.overload_protection", 0),
+)
 _MAX_QUERY_BYTES = 10_000
 
 

@@ -133,10 +133,10 @@ def _read_varint(message: bytes, start: int) -> tuple[int, int]:
     raise InputError(_MALFORMED)
 
 
-def _varint(number: int) -> bytearray:
+def _varint(number: int) -> bytes:
     encoded = bytearray()
     while number >= 0x80:
         encoded.append(number & 0x7F | 0x80)
         number >>= 7
     encoded.append(number)
-    return encoded
+    return bytes(encoded)
