@@ -1,6 +1,7 @@
 # `docker compose up` plays the paper's scenario with the shipped DCOM actor, until Ctrl-C, and shows it at
 # http://127.0.0.1:8050. `docker compose --profile cell up` plays the single cell instead.
 # docs/operations.md lists the OFFRAMP_* variables. Run folders appear under runs/compose/.
+# `docker compose --profile serve up` serves a camera's frames over a link that fades: see docs/serving-fleet.md.
 
 x-files: &files ${OFFRAMP_FILES:-.}:/files:ro
 x-runs: &runs ${OFFRAMP_RUNS:-./runs/compose}:/runs
@@ -67,6 +68,22 @@ x-cell: &cell
   depends_on:
     cell-station: {condition: service_healthy}
 
+x-serve: &serve
+  <<: *offramp
+  profiles: [serve]
+  environment:
+    OFFRAMP_STATUS_PORT: "50052"
+    OFFRAMP_INSECURE: "true" # The network is private. Only the vehicle's HTTP port is published, on loopback.
+    OFFRAMP_LOG_FORMAT: ${OFFRAMP_LOG_FORMAT:-text}
+  healthcheck: {<<: *probe, interval: 2s}
+  depends_on: {}
+
+# Each writes the same model for itself, so nothing is downloaded or mounted.
+x-has-model: &has-model
+  <<: *serve
+  tmpfs: ["/tmp:mode=1777"]
+  entrypoint: [sh, -c, 'python /src/examples/tiny_model.py /tmp/tiny.onnx && exec offramp "$$@"', sh]
+
 services:
   redis:
     profiles: *road-profiles
@@ -127,6 +144,56 @@ services:
 
   cell-manager: {<<: [*reads-files, *cell], command: cell manager}
   cell-devices: {<<: *cell, command: cell devices}
+
+  serve-bs:
+    <<: *serve
+    command: serve bs --listen 0.0.0.0:50050
+    volumes: [*files] # For `offramp rollout`.
+
+  server-a:
+    <<: *has-model
+    command: serve rsu --id server-a --model tiny=/tmp/tiny.onnx --cores 1 --listen 0.0.0.0:8101 --bs serve-bs:50050
+
+  server-b:
+    <<: *has-model
+    command: serve rsu --id server-b --model tiny=/tmp/tiny.onnx --cores 1 --listen 0.0.0.0:8101 --bs serve-bs:50050
+
+  vehicle:
+    <<: *has-model
+    command: >-
+      serve vehicle --model tiny=/tmp/tiny.onnx --cores 1 --bs serve-bs:50050
+      --http 0.0.0.0:${OFFRAMP_PAGE_PORT:-8000}
+    # What makes it slower than the servers. In a short period, it is slowed evenly and not stopped for long.
+    cpu_period: 10000
+    cpu_quota: ${OFFRAMP_VEHICLE_QUOTA_US:-4000}
+    ports: ["127.0.0.1:${OFFRAMP_PAGE_PORT:-8000}:${OFFRAMP_PAGE_PORT:-8000}"]
+    networks: [default, dashboard]
+    restart: "no" # The camera and the fade would stay in the old one's network namespace.
+
+  camera:
+    <<: *serve
+    entrypoint: [sh, -c, 'echo "Page: http://$$0/" && exec python /src/examples/camera.py --vehicle "$$0" "$$@"']
+    command: 127.0.0.1:${OFFRAMP_PAGE_PORT:-8000} --rate-hz 10 --deadline-s 0.2 --print-every 10
+    network_mode: service:vehicle
+    stop_signal: SIGINT
+    healthcheck: {disable: true}
+    depends_on:
+      vehicle: {condition: service_healthy}
+
+  # The one privileged container. It can change only the vehicle's own network namespace.
+  fade:
+    profiles: [serve]
+    build:
+      context: deploy/fade
+      args:
+        PYTHON_IMAGE: ${OFFRAMP_PYTHON_IMAGE:-python:3.12-slim}
+    command: server-a ${OFFRAMP_FADE:-50mbit:15 5mbit:3 2mbit:3 200kbit:10 2mbit:3}
+    network_mode: service:vehicle
+    cap_drop: [ALL]
+    cap_add: [NET_ADMIN]
+    depends_on:
+      vehicle: {condition: service_healthy}
+      server-a: {condition: service_started}
 
 networks:
   default:

@@ -16,7 +16,7 @@ echo "Building the stand-in image, which takes a minute or two." >&2
 root=$(mktemp -d)
 trap 'rm -rf --one-file-system "$root"' EXIT
 chmod 755 "$root"
-debootstrap --variant=minbase --include=python3,python3-venv,redis-server bookworm "$root" >/dev/null
+debootstrap --variant=minbase --include=iproute2,python3,python3-venv,redis-server bookworm "$root" >/dev/null
 rm -f "$root"/var/cache/apt/archives/*.deb
 # redis needs async-timeout on Debian's Python 3.11.2, which pip cannot tell from here.
 .venv/bin/pip download --quiet --only-binary :all: --python-version 3.11 --dest "$root/wheels" \

@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import re
 import shutil
 import signal
 import statistics
@@ -18,6 +19,7 @@ from support import ROOT, saved, subtask_rows
 
 STAND_IN = "offramp-stand-in"
 CELL = {"cell-station", "cell-manager", "cell-devices"}
+SERVE = {"serve-bs", "server-a", "server-b", "vehicle", "camera", "fade"}
 PROJECT = f"offramp-test-{os.getpid()}"
 USER = (os.getuid(), os.getgid()) if os.getuid() else (1234, 2345)
 
@@ -189,3 +191,32 @@ def test_the_cell_profile_plays_its_slots_alone_and_exits(compose, tmp_path):
     assert {owner(path) for path in tmp_path.glob("runs/**/*")} == {USER}
     [summary] = (json.loads(path.read_text()) for path in tmp_path.glob("runs/*/summary.json"))
     assert (summary["finished"], summary["fallbacks"], summary["gap"]) == (20, 0, pytest.approx(0, abs=1e-9))
+
+
+def test_the_serve_profile_moves_a_cameras_frames_to_the_vehicle_in_a_fade_and_back(compose):
+    address = f"127.0.0.1:{free_port()}"
+    compose.variables |= {"OFFRAMP_PAGE_PORT": address.split(":")[1], "OFFRAMP_FADE": "50mbit:5 100kbit:4"}
+    assert not SERVE & set(compose("config", "--services").split())
+    compose.command += ["--profile", "serve"]
+    compose("up", "--detach", "--build")
+    containers = compose.containers()
+    assert set(containers) == SERVE
+    for name, container in containers.items():
+        hosts = [one["HostIp"] for ones in (container["HostConfig"]["PortBindings"] or {}).values() for one in ones]
+        assert hosts == (["127.0.0.1"] if name == "vehicle" else [])
+        assert bool(container["HostConfig"]["CapAdd"]) == (name == "fade")
+
+    def has_faded_and_returned():
+        places = "".join(place[0] for place in re.findall(r"ran on (\S+)", compose("logs", "camera")))
+        return re.search("sl{2,}s", places)
+
+    wait_until(has_faded_and_returned, every_s=1)
+    assert f"Page: http://{address}/" in compose("logs", "camera")
+    connection = http.client.HTTPConnection(address)
+    connection.request("GET", "/")
+    assert connection.getresponse().getheader("Content-Type").startswith("text/html")
+    rolled = compose("exec", "-T", "serve-bs", "offramp", "rollout", "127.0.0.1:50050", "--policy", "local")
+    assert "local now decides for 1 of the 1 vehicles" in rolled
+    compose("stop")
+    assert {container["State"]["ExitCode"] for container in compose.containers().values()} == {0}
+    assert "is compiling" not in compose("logs"), "add that kernel to launch/precompile.py"
