@@ -46,10 +46,11 @@ class Lab(contextlib.ExitStack):
     def __enter__(self):
         with contextlib.ExitStack() as on_failure:
             on_failure.push(self)
-            devices = {HOSTS[host]: make_host(self, host) for host in (VEHICLES, SERVERS)}
+            self._devices = {HOSTS[host]: make_host(self, host) for host in (VEHICLES, SERVERS)}
             self._tc("add", self._rate_bps)
             loop = asyncio.new_event_loop()
-            hold_packets(loop, devices, self._round_trip_s / 2)
+            self._reachable = dict(self._devices)
+            hold_packets(loop, self._reachable, self._round_trip_s / 2)
             thread = threading.Thread(target=loop.run_forever)
             thread.start()
             self.callback(thread.join)
@@ -64,6 +65,11 @@ class Lab(contextlib.ExitStack):
 
     def set_rate(self, rate_bps):
         self._tc("change", rate_bps)
+
+    def cut(self, is_cut):
+        """Lose every packet from now on, or none."""
+        for address, device in self._devices.items():
+            self._reachable[address] = None if is_cut else device
 
     def start(self, host, *command, **options):
         process = subprocess.Popen(["ip", "netns", "exec", namespace_of(host), *map(str, command)], **options)
@@ -82,9 +88,9 @@ class Lab(contextlib.ExitStack):
             time.sleep(0.05)
         return process
 
-    def rsu(self, *options):
+    def rsu(self, *options, address=None):
         """Start a server, and return its process, which has an `address` and a `log()`."""
-        address = f"{HOSTS[SERVERS]}:{next(self._ports)}"
+        address = address or f"{HOSTS[SERVERS]}:{next(self._ports)}"
         return self._serve(SERVERS, address, "listening on", "rsu", f"--listen={address}", *options)
 
     def vehicle(self, *options, host=VEHICLES):

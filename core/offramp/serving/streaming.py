@@ -35,7 +35,7 @@ async def carry(stream: Any, session: Session, has_news: asyncio.Event) -> None:
 
 
 async def _read(stream: Any, receive: Callable[[LinkFrame], None]) -> None:
-    while (frame := await stream.read()) is not grpc.aio.EOF:  # type: ignore[attr-defined]
+    while (frame := await stream.read()) is not grpc.aio.EOF:
         receive(frame)
 
 

@@ -91,7 +91,7 @@ class Places:
             position=position,
             now_s=now_s - self._origin_s,
             release_s=request.arrival_s - self._origin_s,
-            deadline_s=admitted.due_s - request.arrival_s,
+            deadline_s=math.inf if request.deadline_s is None else request.deadline_s,
             priority=urgency(request.priority),
             open_requests=self.open_requests,
             local_s=local_s,

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 
 from offramp.runtime.stage_queue import StageQueue
 from offramp.runtime.timers import Clock, Timer
-from offramp.serving.records import DEADLINE, INVALID, REJECTED, REPLACED, UNAVAILABLE
+from offramp.serving.records import DEADLINE, FALLBACK, FULL, INVALID, REJECTED, REPLACED, UNAVAILABLE
 from offramp.serving.specs import ModelSpec
 from offramp_vehicle.serving.placed_walk import PlacedWalk
 from offramp_vehicle.serving.places import Places, expected_wait_s
@@ -19,9 +19,6 @@ from offramp_vehicle.serving.requests import Unanswered
 from offramp_vehicle.serving.server_link import ServerLink
 from offramp_vehicle.serving.walks import Admitted, LocalWalk
 
-MARGIN_SHARE = 0.05
-"""Of a deadline, which is left for the answer's way to the client."""
-_MOST_MARGIN_S = 0.05
 _FALLBACK_RUNS_RESERVED = 1.5  # It shares the processor with what still runs of the full model.
 NO_SERVER_S = 2.0
 """How long a request with no deadline waits for a server of a model that the vehicle does not hold."""
@@ -57,15 +54,12 @@ class Race:
         self._timers: dict[str, Timer] = {}
         self._rescue_s = math.inf
         self.has_ended = False
-        margin_s = min(MARGIN_SHARE * (admitted.due_s - admitted.request.arrival_s), _MOST_MARGIN_S)
-        self._answer_by_s = admitted.due_s - margin_s
-        self._full_by_s = self._answer_by_s
-        self._due_s = admitted.due_s
-        if fallback_spec:  # The full model's answer is of no use once the fallback's has been given.
-            admitted.due_s = self._answer_by_s
+        request = admitted.request
+        self._deadline_at_s = math.inf if request.deadline_s is None else request.arrival_s + request.deadline_s
+        self._full_by_s = admitted.due_s
 
     def start(self) -> None:
-        due_s = self._due_s
+        due_s = self._deadline_at_s
         if due_s <= self._clock.now_s():
             self._miss_deadline()
             return
@@ -81,7 +75,7 @@ class Race:
         """End with a walk's answer, or without one. All other work for the request is cancelled."""
         if self.has_ended:
             return
-        if isinstance(result, LocalWalk) and self._clock.now_s() > self._due_s:
+        if isinstance(result, LocalWalk) and self._clock.now_s() > self._deadline_at_s:
             self._miss_deadline()
             return
         self.has_ended = True
@@ -95,9 +89,12 @@ class Race:
                 walk.stop()
         self._track.on_end(self, result)
 
+    def model_of(self, walk: LocalWalk) -> str:
+        return FALLBACK if walk is self.fallback else FULL
+
     def give_up(self, cause: Unanswered) -> None:
         """End because the caller has gone. One that goes at about the deadline has met its own timeout."""
-        if self._clock.now_s() >= self._answer_by_s:
+        if self._clock.now_s() >= self.admitted.due_s:
             self._miss_deadline()
         else:
             self.end(cause)
@@ -189,7 +186,7 @@ class Race:
     def _start_fallback(self) -> None:
         if self._fallback_spec and not self.fallback:
             queue = self._track.fallback_queue
-            admitted = replace(self.admitted, due_s=self._due_s, sizes=dict(self.admitted.sizes))
+            admitted = replace(self.admitted, due_s=self._deadline_at_s, sizes=dict(self.admitted.sizes))
             self.fallback = LocalWalk(self._clock, queue, self._fallback_spec, admitted, self.on_walk_end)
             self._running.append(self.fallback)
             self.fallback.go_on()
@@ -202,7 +199,7 @@ class Race:
             self._running.remove(walk)
             self._has_fallback_answer = cause is None
             if not cause:
-                self._set_timer("fallback", self._answer_by_s, lambda: self.end(walk))
+                self._set_timer("fallback", self.admitted.due_s, lambda: self.end(walk))
         elif not cause or cause.outcome == INVALID:
             self.end(cause or walk)
         else:
@@ -231,7 +228,7 @@ class Race:
         self.on_walk_end(self.placed, Unanswered(UNAVAILABLE, cause))
 
     def _miss_deadline(self) -> None:
-        deadline_s = self._due_s - self.admitted.request.arrival_s
+        deadline_s = self.admitted.request.deadline_s
         self.end(Unanswered(DEADLINE, f"it had no answer by its deadline of {deadline_s:.4g} s"))
 
     def _time_s(self, time_of: Callable[..., float], spec: ModelSpec, position: int) -> float:

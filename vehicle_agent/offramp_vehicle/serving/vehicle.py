@@ -1,6 +1,7 @@
 """A serving vehicle: it admits requests, ends each once, and keeps its links and its own times measured."""
 
 import itertools
+import logging
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -11,9 +12,10 @@ from offramp.pipelines import Tensors
 from offramp.policies.policy import Policy
 from offramp.runtime.stage_queue import StageQueue
 from offramp.runtime.stage_times import size_class
+from offramp.runtime.telemetry import Recurring
 from offramp.runtime.timers import Clock
 from offramp.serving.geography import check_position
-from offramp.serving.records import ANSWERED, FALLBACK, FULL, REJECTED, UNAVAILABLE, RequestRecord
+from offramp.serving.records import ANSWERED, FULL, REJECTED, UNAVAILABLE, RequestRecord
 from offramp.serving.specs import ModelSpec, TensorSpec, uncut_spec
 from offramp.serving.tensors import DATATYPES, MAX_REQUEST_BYTES, sizes_of
 from offramp_vehicle.serving.placer import Placer
@@ -32,6 +34,11 @@ from offramp_vehicle.serving.walks import Admitted, LocalWalk
 
 TICK_S = 0.05
 _ACTIVE_FOR_S = 5.0
+# Of a deadline, this is left for the ways from the client and back.
+_MARGIN_SHARE = 0.05
+_MOST_MARGIN_S = 0.05
+
+log = logging.getLogger(__name__)
 
 OnEnd = Callable[[Answer | Unanswered], None]
 
@@ -84,6 +91,7 @@ class Vehicle:
         self._streams: dict[tuple[str, str], dict[Race, None]] = {}
         self._new_bytes = 0
         self._last_request_s = -math.inf
+        self._mismatches = Recurring()
         self._was_held_up = False
         self._tick_s = clock.now_s() + TICK_S
         self._ticker = clock.call_at(self._tick_s, self._tick)
@@ -134,9 +142,8 @@ class Vehicle:
             raise InputError(f"a request's inputs may have {MAX_REQUEST_BYTES:,} bytes, and these have {size_bytes:,}")
         self._fill_in(request)
         number = next(self._numbers)
-        due_s = math.inf if request.deadline_s is None else request.arrival_s + request.deadline_s
         order = self._replace_waiting(request) or number
-        admitted = Admitted(request, number, order, due_s, size_class(request.inputs), sizes)
+        admitted = Admitted(request, number, order, _wanted_s(request), size_class(request.inputs), sizes)
         race = Race(self._track, admitted, spec, self._models.fallbacks.get(request.model))
         if len(self._open) >= MAX_OPEN_REQUESTS or self._open_bytes + size_bytes > MAX_OPEN_BYTES:
             cause = f"the vehicle's queue is full, with {len(self._open)} requests of {self._open_bytes:,} bytes"
@@ -186,7 +193,7 @@ class Vehicle:
         if isinstance(result, Unanswered):
             on_end(result)
         else:
-            answered_by = FALLBACK if result is race.fallback else FULL
+            answered_by = race.model_of(result)
             on_end(Answer(result.outputs, [stage.place for stage in result.done], delay_s, answered_by))
             if answered_by == FULL:
                 self.places.last_sizes[request.model] = race.admitted.sizes
@@ -206,7 +213,7 @@ class Vehicle:
             deadline_s=request.deadline_s,
             input_bytes=input_bytes,
             output_bytes=sum(sizes_of(winner.outputs).values()) if winner else 0,
-            answered_by=winner and (FALLBACK if winner is race.fallback else FULL),
+            answered_by=race.model_of(winner) if winner else None,
             rescued=race.rescue is not None,
             policy=self.places.placer.policy.name,
             tried=race.placed.tried,
@@ -228,8 +235,15 @@ class Vehicle:
             known = self._remote_specs.get(spec.name)
             if spec.name in self._models.remote_only and not (known and self.places.open_to(known)):
                 self._remote_specs[spec.name] = spec
+        self._warn_of_other_models(link)
         for race in list(self._track.parked):
             race.unpark()
+
+    def _warn_of_other_models(self, link: ServerLink) -> None:
+        for offered in link.specs:
+            own = self.specs.get(offered.name) or self._remote_specs.get(offered.name)
+            if own and not link.offered(own) and self._mismatches.add():
+                log.warning("server `%s` has another model `%s`, so it is not used for that", link.id, own.name)
 
     def _tick(self) -> None:
         now_s = self._clock.now_s()
@@ -248,6 +262,13 @@ class Vehicle:
             self._track.queue.refresh_times()
         if is_active:
             self._track.fallback_queue.refresh_times()
+
+
+def _wanted_s(request: Request) -> float:
+    """Return when a request's work should end."""
+    if request.deadline_s is None:
+        return math.inf
+    return request.arrival_s + request.deadline_s - min(_MARGIN_SHARE * request.deadline_s, _MOST_MARGIN_S)
 
 
 def _taking(spec: ModelSpec, inputs: Tensors) -> ModelSpec:

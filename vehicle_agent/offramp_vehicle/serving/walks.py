@@ -21,7 +21,8 @@ OnWalkEnd = Callable[["LocalWalk", Unanswered | None], None]
 class Admitted:
     """A request that the vehicle has taken. `sizes` has its tensors' bytes, as far as they are known.
 
-    It has the `order` of any request that it replaced, so that a stream keeps its place in a queue.
+    Its work is due a little before its deadline. It has the `order` of any request that it replaced, so that a stream
+    keeps its place in a queue.
     """
 
     request: Request

@@ -1,0 +1,125 @@
+"""`offramp serve vehicle` and `rsu` as processes: the wiring, faults, TLS and wrong options."""
+
+import signal
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onnx
+import pytest
+import tritonclient.grpc as triton
+import trustme
+from onnx import TensorProto, helper
+
+from serving_processes import eventually, free_address, serve
+from support import OFFRAMP
+
+
+def save_model(path, operator="Neg", output="y"):
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, ["n"]) for name in ("x", output))
+    graph = helper.make_graph([helper.make_node(operator, ["x"], [output])], "m", [x], [y])
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9), path)
+    return path
+
+
+@pytest.fixture
+def negate(tmp_path):
+    return f"--model=m={save_model(tmp_path / 'negate.onnx')}"
+
+
+def place_of(client, size=50_000):
+    """Send a request of its own, check the answer, and return where it ran."""
+    x = np.random.default_rng().random(size, np.float32)
+    given = triton.InferInput("x", [size], "FP32")
+    given.set_data_from_numpy(x)
+    answer = client.infer("m", [given], client_timeout=60)
+    np.testing.assert_array_equal(answer.as_numpy("y"), -x)
+    return answer.get_response().parameters["places"].string_param
+
+
+def test_requests_outlast_a_frozen_and_a_killed_server_and_return_to_it(negate):
+    address = free_address()
+    rsu_options = "rsu", negate, f"--listen={address}", "--id=edge"
+    with (
+        serve(*rsu_options) as rsu,
+        serve("vehicle", negate, f"--rsu={address}", "--policy=mec") as vehicle,
+        triton.InferenceServerClient(vehicle.address) as client,
+        ThreadPoolExecutor(8) as callers,
+    ):
+
+        def places_around(fault):
+            calls = [callers.submit(place_of, client) for _ in range(60)]
+            calls[5].result()
+            rsu.process.send_signal(fault)
+            return {call.result() for call in calls} | {place_of(client)}
+
+        eventually(lambda: place_of(client, 3_000_000) == "edge")
+        assert "local" in places_around(signal.SIGSTOP)
+        rsu.process.send_signal(signal.SIGCONT)
+        eventually(lambda: place_of(client) == "edge")
+        assert "local" in places_around(signal.SIGKILL)
+        rsu.process.wait()
+        with serve(*rsu_options):
+            eventually(lambda: place_of(client) == "edge")
+        vehicle.process.terminate()
+        assert vehicle.process.wait(20) == 0
+
+
+def test_only_a_server_with_the_same_model_is_used_and_decisions_get_compiled(negate, tmp_path):
+    other = f"--model=m={save_model(tmp_path / 'other.onnx', 'Abs')}"
+    with (
+        serve("rsu", other, "--id=other") as first,
+        serve("rsu", negate, "--id=same") as second,
+        serve("vehicle", negate, f"--rsu={first.address}", f"--rsu={second.address}", "--policy=mec") as vehicle,
+        triton.InferenceServerClient(vehicle.address) as client,
+    ):
+        vehicle.logged("`other` has another model `m`")
+        eventually(lambda: place_of(client) == "same")
+        vehicle.logged("decisions are compiled")
+        eventually(lambda: place_of(client) == "same")
+
+
+def test_a_link_under_tls_serves_only_those_with_a_certificate(negate, tmp_path):
+    authority = trustme.CA()
+    certificate = authority.issue_cert("127.0.0.1")
+    files = {"ca": authority.cert_pem, "key": certificate.private_key_pem, "cert": certificate.cert_chain_pems[0]}
+    for name, pem in files.items():
+        pem.write_to_path(tmp_path / f"{name}.pem")
+    with (
+        serve("rsu", negate, "--id=edge", f"--tls={tmp_path}") as rsu,
+        serve("vehicle", "--remote-only=m", f"--rsu={rsu.address}", f"--tls={tmp_path}") as vehicle,
+        serve("vehicle", "--remote-only=m", f"--rsu={rsu.address}") as stranger,
+        triton.InferenceServerClient(
+            vehicle.address, False, True, *(tmp_path / f"{name}.pem" for name in files)
+        ) as own,
+        triton.InferenceServerClient(stranger.address) as strangers,
+    ):
+        eventually(lambda: own.is_model_ready("m"))
+        assert place_of(own) == "edge"
+        stranger.logged("both or neither use TLS")
+        with pytest.raises(triton.InferenceServerException, match="no server with the model `m`"):
+            place_of(strangers)
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("vehicle", "give a model"),
+        ("vehicle --model m.onnx", "NAME=PATH"),
+        ("vehicle --model m=none.onnx", "none.onnx"),
+        ("vehicle --model m=m.onnx --remote-only m --rsu 127.0.0.1:1", "given twice"),
+        ("vehicle --remote-only m", "needs servers"),
+        ("vehicle --model m=m.onnx --fallback m=z.onnx", "must have its outputs"),
+        ("vehicle --model m=m.onnx --delay-weight 0.5", "--compute-w"),
+        ("vehicle --model m=m.onnx --grpc 0.0.0.0:0", "beyond loopback"),
+        ("rsu --model m=m.onnx --id local", "kind of place"),
+        ("rsu --model m=m.onnx --lon 8", "both `lon` and `lat`"),
+    ],
+)
+def test_a_wrong_option_exits_with_its_cause(words, cause, tmp_path):
+    save_model(tmp_path / "m.onnx")
+    save_model(tmp_path / "z.onnx", output="z")
+    done = subprocess.run([*OFFRAMP, "serve", *words.split()], cwd=tmp_path, capture_output=True, text=True, timeout=60)
+    assert done.returncode == 2
+    assert cause in done.stderr
+    assert "Traceback" not in done.stderr
