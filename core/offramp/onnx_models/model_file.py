@@ -9,6 +9,7 @@ import onnx
 from offramp.errors import InputError
 from offramp.onnx_models.outside_weights import outside_tensors
 from offramp.onnx_models.sessions import reason_of
+from offramp.onnx_models.steadiness import is_steady
 
 _MOST_PROTOBUF_BYTES = 2**31
 _OUTSIDE_KEY = b"\n\x08location"
@@ -19,6 +20,7 @@ class ModelFile(NamedTuple):
 
     fingerprint: str
     scalars: set[str]
+    is_steady: bool
 
 
 def read_model_file(path: Path) -> ModelFile:
@@ -39,4 +41,4 @@ def read_model_file(path: Path) -> ModelFile:
         raise InputError(f"{path}: it or its outside weights cannot be read as ONNX ({reason_of(error)})") from None
     types = {one.name: one.type.tensor_type for one in (*model.graph.output, *model.graph.input)}
     scalars = {name for name, kind in types.items() if kind.HasField("shape") and not kind.shape.dim}
-    return ModelFile(hashlib.sha256(b"".join(digests)).hexdigest(), scalars)
+    return ModelFile(hashlib.sha256(b"".join(digests)).hexdigest(), scalars, is_steady(model))

@@ -5,12 +5,12 @@ import contextlib
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
-from offramp.net.stage_threads import StageThreads
 from offramp.pipelines import Tensors
 from offramp.runtime.loop_clock import LoopClock
 from offramp.runtime.stage_queue import Run, StageEnd, StageQueue
 from offramp.runtime.stage_times import StageKey, size_class
 from offramp.serving.loading import LoadedModel
+from offramp.serving.quick_stages import QuickOrThreads
 
 
 @contextlib.asynccontextmanager
@@ -20,7 +20,8 @@ async def computer_for(models: Mapping[str, LoadedModel], cores: int) -> AsyncIt
     def run_stage(key: StageKey, tensors: Tensors, options: Any) -> Tensors:
         return models[key.model].run(key.stage, tensors, options)
 
-    queue = StageQueue(LoopClock(), StageThreads(run_stage, cores), cores)
+    steady = {name for name, model in models.items() if model.is_steady}
+    queue = StageQueue(LoopClock(), QuickOrThreads(run_stage, cores, steady), cores)
     try:
         for name, model in models.items():
             await _time_sample(queue, name, model)

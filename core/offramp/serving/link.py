@@ -102,7 +102,7 @@ class Link:
     Fields that are set on the `draft` go with the next frame.
     """
 
-    def __init__(self, clock: Clock, poke: Callable[[], None], admits: Callable[[int, Head, int], bool]) -> None:
+    def __init__(self, clock: Clock, poke: Callable[[], object], admits: Callable[[int, Head, int], bool]) -> None:
         self._clock = clock
         self._poke = poke
         self._admits = admits

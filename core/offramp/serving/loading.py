@@ -29,11 +29,13 @@ class LoadedModel:
     """A model whose stages any number of threads may run at a time.
 
     All stages have run once on the inputs in `sample`. It is None if they failed on those, or took too long.
+    If it `is_steady`, its time follows from its inputs' shapes alone.
     """
 
     def __init__(self, spec: ModelSpec, stages: Mapping[str, OpenStage], pictures: Collection[str] = ()) -> None:
         self.spec = spec
         self.sample: Tensors | None = None
+        self.is_steady = False
         self._stages = stages
         self._pictures = pictures
         self._inputs = {stage.id: stage.inputs for stage in spec.stages}
@@ -79,7 +81,7 @@ def load_model(name: str, path: Path, provider: str | None = None) -> LoadedMode
 def _load_file(name: str, path: Path, provider: str | None) -> LoadedModel:
     from offramp.onnx_models.model_file import read_model_file  # noqa: PLC0415  A pipeline needs no `onnx`.
 
-    fingerprint, scalars = read_model_file(path)
+    fingerprint, scalars, is_steady = read_model_file(path)
     session = file_session(path, provider)
     with errors_in(path):
         inputs = tuple(_spec_of(one, scalars) for one in session.get_inputs())
@@ -87,6 +89,8 @@ def _load_file(name: str, path: Path, provider: str | None) -> LoadedModel:
     spec = uncut_spec(name, fingerprint, inputs, outputs, {one.name: 0 for one in outputs})
     stage = OpenStage(f"model `{name}`", session, spec.stages[0].inputs, spec.stages[0].outputs, {})
     model = LoadedModel(spec, {WHOLE: stage})
+    # Strings differ in length, and another provider's time is not the thread's own.
+    model.is_steady = is_steady and not provider and all(one.datatype != BYTES for one in inputs)
     if sum(math.prod(_least_shape(one)) * DTYPES[one.datatype].itemsize for one in inputs) <= MAX_REQUEST_BYTES:
         model.warm_up({one.name: _zeros(one) for one in inputs})
     return model

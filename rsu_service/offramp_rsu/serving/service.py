@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ from offramp.net.transport import Context, Endpoint, listening, refusing_bad_mes
 from offramp.runtime.loop_clock import LoopClock
 from offramp.runtime.process import in_background
 from offramp.runtime.stage_queue import StageQueue
+from offramp.serving.allocator import reuse_freed_memory
 from offramp.serving.computers import computer_for
 from offramp.serving.loading import LoadedModel
 from offramp.serving.offers import MAX_MODELS
@@ -55,7 +57,9 @@ class _Links(ServingServicer):
         if len(self.sessions) >= MAX_SESSIONS:
             await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, f"it has {MAX_SESSIONS:,} vehicles already")
         has_news = asyncio.Event()
-        session = Session(self._server, has_news.set, self.has_greeted.set)
+        # A moment later, a quick stage's answer can carry the acknowledgement.
+        poke = functools.partial(asyncio.get_running_loop().call_soon, has_news.set)
+        session = Session(self._server, poke, self.has_greeted.set)
         self.sessions.add(session)
         try:
             async with refusing_bad_messages(context):
@@ -67,6 +71,7 @@ class _Links(ServingServicer):
 
 async def serve_rsu(options: RsuOptions) -> None:
     """Serve until cancelled."""
+    reuse_freed_memory()
     async with contextlib.AsyncExitStack() as stack:
         clock = LoopClock()
         backend = None

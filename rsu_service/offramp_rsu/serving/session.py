@@ -32,7 +32,7 @@ class _Job:
 class Session:
     """`wanted` has the names of the models that the vehicle serves."""
 
-    def __init__(self, server: Server, poke: Callable[[], None], on_hello: Callable[[], None]) -> None:
+    def __init__(self, server: Server, poke: Callable[[], object], on_hello: Callable[[], None]) -> None:
         self._server = server
         self._clock = server.clock
         self._on_hello = on_hello

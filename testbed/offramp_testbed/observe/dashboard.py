@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 from aiohttp import web
 
 from offramp.errors import RunError
-from offramp.net.transport import ip_of
+from offramp.net.transport import is_by_address
 from offramp.progress import notes
 from offramp_testbed.observe.observer import Observer
 from offramp_testbed.pages import template
@@ -54,7 +53,7 @@ async def _by_address_only(
     request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
 ) -> web.StreamResponse:
     """Refuse a request by host name. Any web site could point a name of its own here, and read the run."""
-    if not ip_of(re.sub(r":\d+$", "", request.host)):
+    if not is_by_address(request.host):
         raise web.HTTPForbidden(text="Open the dashboard by its IP address, or as localhost.")
     return await handler(request)
 
