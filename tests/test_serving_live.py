@@ -1,7 +1,9 @@
 """`offramp serve vehicle` and `rsu` as processes: the wiring, faults, TLS and wrong options."""
 
+import asyncio
 import signal
 import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,6 +13,10 @@ import tritonclient.grpc as triton
 import trustme
 from onnx import TensorProto, helper
 
+from offramp.runtime.stage_queue import Run
+from offramp.serving import quick_stages
+from offramp.serving.computers import computer_for
+from offramp.serving.loading import load_model
 from serving_processes import eventually, free_address, serve
 from support import OFFRAMP
 
@@ -83,15 +89,14 @@ def test_a_link_under_tls_serves_only_those_with_a_certificate(negate, tmp_path)
     authority = trustme.CA()
     certificate = authority.issue_cert("127.0.0.1")
     files = {"ca": authority.cert_pem, "key": certificate.private_key_pem, "cert": certificate.cert_chain_pems[0]}
-    for name, pem in files.items():
-        pem.write_to_path(tmp_path / f"{name}.pem")
+    pem_files = [tmp_path / f"{name}.pem" for name in files]
+    for pem, path in zip(files.values(), pem_files, strict=True):
+        pem.write_to_path(path)
     with (
         serve("rsu", negate, "--id=edge", f"--tls={tmp_path}") as rsu,
         serve("vehicle", "--remote-only=m", f"--rsu={rsu.address}", f"--tls={tmp_path}") as vehicle,
         serve("vehicle", "--remote-only=m", f"--rsu={rsu.address}") as stranger,
-        triton.InferenceServerClient(
-            vehicle.address, False, True, *(tmp_path / f"{name}.pem" for name in files)
-        ) as own,
+        triton.InferenceServerClient(vehicle.address, False, True, *pem_files) as own,
         triton.InferenceServerClient(stranger.address) as strangers,
     ):
         eventually(lambda: own.is_model_ready("m"))
@@ -123,3 +128,26 @@ def test_a_wrong_option_exits_with_its_cause(words, cause, tmp_path):
     assert done.returncode == 2
     assert cause in done.stderr
     assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("body", "is_steady"),
+    [
+        ("{ y = Neg(x) }", True),
+        ("<int64[1] fixed = {4}> { y = Expand(x, fixed) }", True),
+        ("{ y = Expand(x, size) }", False),
+        ("{ y = ConstantOfShape(size) }", False),
+    ],
+)
+async def test_only_a_model_whose_inputs_cannot_make_it_slow_runs_on_the_loop(body, is_steady, tmp_path, monkeypatch):
+    text = f'<ir_version: 9, opset_import: ["" : 19]> m (float[1] x, int64[1] size) => (float[N] y) {body}'
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "m.onnx")
+    model = load_model("m", tmp_path / "m.onnx")
+    threads = []
+    monkeypatch.setattr(quick_stages, "QUICK_S", 1.0)
+    monkeypatch.setattr(model, "run", lambda *_: threads.append(threading.current_thread()) or {"y": np.zeros(1)})
+    async with computer_for({"m": model}, 1) as queue:
+        ended = asyncio.Future()
+        queue.submit(Run(next(iter(queue.times.runs)), model.sample), ended.set_result)
+        await ended
+    assert [thread is threading.current_thread() for thread in threads] == [False, is_steady]

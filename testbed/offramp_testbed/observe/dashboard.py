@@ -9,7 +9,7 @@ from typing import Any
 from aiohttp import web
 
 from offramp.errors import RunError
-from offramp.net.transport import is_by_address
+from offramp.net.transport import ip_of, is_by_address
 from offramp.progress import notes
 from offramp_testbed.observe.observer import Observer
 from offramp_testbed.pages import template
