@@ -173,7 +173,7 @@ services:
   camera:
     <<: *serve
     entrypoint: [sh, -c, 'echo "Page: http://$$0/" && exec python /src/examples/camera.py --vehicle "$$0" "$$@"']
-    command: 127.0.0.1:${OFFRAMP_PAGE_PORT:-8000} --rate-hz 10 --deadline-s 0.2 --print-every 10
+    command: 127.0.0.1:${OFFRAMP_PAGE_PORT:-8000} --rate-hz 10 --deadline-s 0.3 --print-every 10
     network_mode: service:vehicle
     stop_signal: SIGINT
     healthcheck: {disable: true}

@@ -198,7 +198,7 @@ def test_the_serve_profile_moves_a_cameras_frames_to_the_vehicle_in_a_fade_and_b
     compose.variables |= {"OFFRAMP_PAGE_PORT": address.split(":")[1], "OFFRAMP_FADE": "50mbit:5 100kbit:4"}
     assert not SERVE & set(compose("config", "--services").split())
     compose.command += ["--profile", "serve"]
-    compose("up", "--detach", "--build")
+    compose("up", "--detach")
     containers = compose.containers()
     assert set(containers) == SERVE
     for name, container in containers.items():
@@ -217,6 +217,7 @@ def test_the_serve_profile_moves_a_cameras_frames_to_the_vehicle_in_a_fade_and_b
     assert connection.getresponse().getheader("Content-Type").startswith("text/html")
     rolled = compose("exec", "-T", "serve-bs", "offramp", "rollout", "127.0.0.1:50050", "--policy", "local")
     assert "local now decides for 1 of the 1 vehicles" in rolled
+    wait_until(lambda: "decisions are compiled" in compose("logs", "vehicle"), every_s=1)
     compose("stop")
     assert {container["State"]["ExitCode"] for container in compose.containers().values()} == {0}
-    assert "is compiling" not in compose("logs"), "add that kernel to launch/precompile.py"
+    assert ".nbc" not in docker("diff", containers["vehicle"]["Id"]), "compile that kernel in the Dockerfile"
