@@ -118,6 +118,10 @@ class Lab(contextlib.ExitStack):
             (group / "cpu.cfs_quota_us").write_text(str(quota_us))
         else:
             (group / "cpu.max").write_text(f"{quota_us} {QUOTA_PERIOD_US}")
+        # The kernel enforces a quota only at its ticks. On two cores a process would overdraw twice as much at once.
+        core = sorted(os.sched_getaffinity(0))[process.pid % len(os.sched_getaffinity(0))]
+        for thread in Path(f"/proc/{process.pid}/task").iterdir():
+            os.sched_setaffinity(int(thread.name), {core})
         (group / "cgroup.procs").write_text(str(process.pid))
 
     def camera(self, vehicle, model, pictures, seconds, rate_hz=10, deadline_s=0.3, rates=(), **more):

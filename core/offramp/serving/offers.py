@@ -1,6 +1,7 @@
 """How a server tells a vehicle who it is and what it has, and which of its models a vehicle may use."""
 
 import re
+import socket
 from collections.abc import Iterable
 
 from offramp.errors import InputError
@@ -19,6 +20,11 @@ def check_id(name: str) -> None:
         raise InputError(f"the id `{name[:100]}` must be up to 100 letters, digits and `_.:-`, and begin with no mark")
     if name.lower() in PLACE_WORDS:
         raise InputError(f"the id `{name}` is the name of a kind of place; choose another")
+
+
+def host_id() -> str:
+    """Return this host's name, as a part of an id."""
+    return re.sub(r"^\W|[^\w.-]", "_", socket.gethostname(), flags=re.ASCII)[:90]
 
 
 def is_same_model(wanted: ModelSpec, offered: ModelSpec) -> bool:

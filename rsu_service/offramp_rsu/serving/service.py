@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import grpc
 
-from offramp.net.transport import Context, Endpoint, listening, refusing_bad_messages
+from offramp.net.transport import Context, Endpoint, ip_of, listening, refusing_bad_messages, split_address
 from offramp.runtime.loop_clock import LoopClock
 from offramp.runtime.process import in_background
 from offramp.runtime.stage_queue import StageQueue
 from offramp.serving.allocator import reuse_freed_memory
 from offramp.serving.computers import computer_for
 from offramp.serving.loading import LoadedModel
-from offramp.serving.offers import MAX_MODELS
+from offramp.serving.offers import MAX_MODELS, host_id
 from offramp.serving.streaming import carry
 from offramp.wire.v1.serving_pb2_grpc import ServingServicer, add_ServingServicer_to_server
 from offramp_rsu.serving.server import Server
@@ -93,7 +93,7 @@ async def serve_rsu(options: RsuOptions) -> None:
             return ["Serving"]
 
         listener = await stack.enter_async_context(listening(options.at, register))
-        server.id = options.id or listener.address
+        server.id = options.id or _default_id(listener.address)
         if backend:
             await stack.enter_async_context(in_background(_follow_backend(server, links, backend, options)))
         if options.bs:
@@ -103,6 +103,13 @@ async def serve_rsu(options: RsuOptions) -> None:
             await stack.enter_async_context(in_background(reporting))
         await listener.set_serving(True)
         await asyncio.Future()
+
+
+def _default_id(address: str) -> str:
+    """Return the address, with the host's name in place of one that every host has."""
+    host, port = split_address(address, "--listen")
+    ip = ip_of(host)
+    return f"{host_id()}:{port}" if ip and ip.is_unspecified else address
 
 
 async def _follow_backend(server: Server, links: _Links, backend: "Backend", options: RsuOptions) -> None:

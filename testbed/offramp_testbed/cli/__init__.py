@@ -44,7 +44,10 @@ COMMANDS = {
         "Run a scenario live, as processes, with a dashboard. The result stands beside its twin: the simulation of the "
         "same episodes.",
     ),
-    "rollout": ("rollout", "Hand a new policy to a live run. It decides from the run's next episode on."),
+    "rollout": (
+        "rollout",
+        "Hand a new policy to a live run or a serving fleet. A run takes it from its next episode on.",
+    ),
     "loadtest": (
         "loadtest",
         "Measure how long live decisions take under load. Requests leave on schedule, however late the answers are. "

@@ -1,7 +1,5 @@
 import functools
 import math
-import re
-import socket
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +10,7 @@ from offramp.net.transport import check_loopback, split_address
 from offramp.policies import load_policy
 from offramp.runtime.process import run_until_stopped
 from offramp.serving.loading import LoadedModel
-from offramp.serving.offers import check_id
+from offramp.serving.offers import check_id, host_id
 from offramp_testbed.cli import options, serve_options, services
 from offramp_testbed.cli.services import option
 from offramp_vehicle.serving.placing_tables import Costs
@@ -79,7 +77,7 @@ def vehicle(
     has_http = http.lower() != "off"
     _check_addresses({"--grpc": grpc} | ({"--http": http} if has_http else {}), rsus or [], bs, service)
     costs = _costs(delay_weight, compute_w, radio_w)
-    name = _host_name() if name is None else name
+    name = f"vehicle-{host_id()}" if name is None else name
     check_id(name)
     grpc_at = service.start(name, grpc)
     chosen_policy = load_policy(policy)
@@ -108,10 +106,6 @@ def vehicle(
         has_metrics=bool(service.metrics),
     )
     run_until_stopped(functools.partial(serve_vehicle, given))
-
-
-def _host_name() -> str:
-    return "vehicle-" + re.sub(r"[^\w.-]", "-", socket.gethostname(), flags=re.ASCII)[:90]
 
 
 def _check_addresses(fronts: Mapping[str, str], rsus: list[str], bs: str | None, service: services.Service) -> None:

@@ -18,6 +18,7 @@ from offramp.serving.geography import check_position
 from offramp.serving.records import ANSWERED, FULL, REJECTED, UNAVAILABLE, RequestRecord
 from offramp.serving.specs import ModelSpec, TensorSpec, uncut_spec
 from offramp.serving.tensors import DATATYPES, MAX_REQUEST_BYTES, sizes_of
+from offramp_vehicle.serving.margin import Margin
 from offramp_vehicle.serving.placer import Placer
 from offramp_vehicle.serving.places import Places
 from offramp_vehicle.serving.race import Race, Track
@@ -34,9 +35,6 @@ from offramp_vehicle.serving.walks import Admitted, LocalWalk
 
 TICK_S = 0.05
 _ACTIVE_FOR_S = 5.0
-# Of a deadline, this is left for the ways from the client and back.
-_MARGIN_SHARE = 0.05
-_MOST_MARGIN_S = 0.05
 
 log = logging.getLogger(__name__)
 
@@ -91,6 +89,7 @@ class Vehicle:
         self._streams: dict[tuple[str, str], dict[Race, None]] = {}
         self._new_bytes = 0
         self._last_request_s = -math.inf
+        self._margin = Margin()
         self._mismatches = Recurring()
         self._was_held_up = False
         self._tick_s = clock.now_s() + TICK_S
@@ -143,7 +142,7 @@ class Vehicle:
         self._fill_in(request)
         number = next(self._numbers)
         order = self._replace_waiting(request) or number
-        admitted = Admitted(request, number, order, _wanted_s(request), size_class(request.inputs), sizes)
+        admitted = Admitted(request, number, order, self._due_s(request), size_class(request.inputs), sizes)
         race = Race(self._track, admitted, spec, self._models.fallbacks.get(request.model))
         if len(self._open) >= MAX_OPEN_REQUESTS or self._open_bytes + size_bytes > MAX_OPEN_BYTES:
             cause = f"the vehicle's queue is full, with {len(self._open)} requests of {self._open_bytes:,} bytes"
@@ -169,6 +168,13 @@ class Vehicle:
             request.stream = request.model
         if request.lon is not None and request.lat is not None:
             self.places.position = request.lon, request.lat
+
+    def _due_s(self, request: Request) -> float:
+        """Return when a request's work should end."""
+        if request.deadline_s is None:
+            return math.inf
+        margin_s = self._margin.of(request.deadline_s, request.model in self._models.fallbacks)
+        return request.arrival_s + request.deadline_s - margin_s
 
     def _replace_waiting(self, request: Request) -> int | None:
         """End the requests of its stream that still wait, and return the first one's order."""
@@ -247,6 +253,7 @@ class Vehicle:
 
     def _tick(self) -> None:
         now_s = self._clock.now_s()
+        self._margin.note_lag(now_s - self._tick_s)
         was_held_up = now_s - self._tick_s > TICK_S  # Then acknowledgements may be waiting to be read.
         self._tick_s = now_s + TICK_S
         self._ticker = self._clock.call_at(self._tick_s, self._tick)
@@ -262,13 +269,6 @@ class Vehicle:
             self._track.queue.refresh_times()
         if is_active:
             self._track.fallback_queue.refresh_times()
-
-
-def _wanted_s(request: Request) -> float:
-    """Return when a request's work should end."""
-    if request.deadline_s is None:
-        return math.inf
-    return request.arrival_s + request.deadline_s - min(_MARGIN_SHARE * request.deadline_s, _MOST_MARGIN_S)
 
 
 def _taking(spec: ModelSpec, inputs: Tensors) -> ModelSpec:
