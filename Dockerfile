@@ -26,7 +26,6 @@ RUN pip install --no-deps .
 
 # Compile all that the services use now. Any user may add what other commands compile.
 RUN python -m offramp_testbed.launch.precompile \
-    && python -m offramp_vehicle.serving.placer \
     && chmod -R a+rwX "$NUMBA_CACHE_DIR"
 
 USER 1000:1000

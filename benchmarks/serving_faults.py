@@ -2,7 +2,7 @@
 
     python benchmarks/serving_faults.py resnet-jpeg pictures/ faults
     python benchmarks/serving_faults.py resnet-jpeg pictures/ overload
-    python benchmarks/serving_faults.py resnet-small-jpeg pictures/ drive --minutes 30
+    python benchmarks/serving_faults.py mobilenet-jpeg pictures/ drive --minutes 30
 
 The model is a pipeline that takes a picture.
 """

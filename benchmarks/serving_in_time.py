@@ -1,12 +1,15 @@
 """How many of a camera's frames are late on a measured link, beside always-local and always-remote. It needs root.
 
-    python benchmarks/serving_in_time.py resnet-jpeg resnet-small-jpeg pictures/ TRACE [TRACE ...]
-    python benchmarks/serving_in_time.py resnet-jpeg resnet-small-jpeg pictures/ --overload
+    python benchmarks/serving_in_time.py resnet-jpeg mobilenet-jpeg pictures/ TRACE [TRACE ...]
+    python benchmarks/serving_in_time.py resnet-jpeg mobilenet-jpeg pictures/ --overload
 
 The models are pipelines that take a picture. A trace is Mahimahi's, a drive of Dortmund's DDS (.txt) or a table with
-`upload` in Mbit/s (.csv). The rows of the last two are spread evenly over --seconds. The vehicle has one core, and a
-CPU quota at which a frame takes --local-s. All set-ups drop what is stale. A frame is late unless the camera has its
-answer by the deadline.
+`upload` in Mbit/s (.csv). The rows of the last two are spread evenly over --seconds. All set-ups drop what is
+stale. A frame is late unless the camera has its answer by the deadline.
+
+The vehicle has one core, and a CPU quota at which a frame takes --local-s. The kernel enforces that by freezing the
+whole process for tens of milliseconds at a time. With --heavier there is no quota: the vehicle runs that model, such as
+the same network on a larger picture, and the server has the lighter one behind `--backend`.
 """
 
 import argparse
@@ -50,19 +53,29 @@ def frame_cpu_s(path):
     return (time.process_time() - began_s) / 20
 
 
-def play(options, set_up, trace):
+def start_server(lab, options, name):
     model = f"--model=camera={options.model}"
+    if options.heavier:
+        model = f"--backend={lab.vehicle(model, '--cores=1', host=SERVERS).address}"
+    return lab.rsu(model, f"--id={name}", "--cores=1")
+
+
+def start_vehicle(lab, options, *more):
+    vehicle = lab.vehicle(f"--model=camera={options.heavier or options.model}", "--cores=1", *more)
+    if not options.heavier:
+        lab.slow_down(vehicle, options.share)
+    return vehicle
+
+
+def play(options, set_up, trace):
     with Lab(round_trip_s=options.round_trip_s) as lab:
-        own = [model]
-        if set_up == "always remote":
-            own = ["--remote-only=camera"]
-        elif set_up == "with a fallback":
-            own.append(f"--fallback=camera={options.fallback}")
+        more = [f"--policy={options.policy}"]
         if set_up != "always local":
-            own.append(f"--rsu={lab.rsu(model, '--id=rsu', '--cores=1').address}")
-        vehicle = lab.vehicle(*own, "--cores=1", f"--policy={options.policy}")
-        if set_up != "always remote":
-            lab.slow_down(vehicle, options.share)
+            more.append(f"--rsu={start_server(lab, options, 'rsu').address}")
+        if set_up == "with a fallback":
+            more.append(f"--fallback=camera={options.fallback}")
+        is_remote = set_up == "always remote"
+        vehicle = lab.vehicle("--remote-only=camera", *more) if is_remote else start_vehicle(lab, options, *more)
         rates = rates_of(trace, options.seconds) if trace else ()
         return lab.camera(vehicle, "camera", options.pictures, options.seconds, 10, DEADLINE_S, rates, warm_up_s=6)()
 
@@ -81,11 +94,9 @@ def in_words(rows):
 
 def overload(options):
     """Print how soon the work leaves a server that another vehicle floods, in several turns."""
-    model = f"--model=camera={options.model}"
     with Lab(round_trip_s=options.round_trip_s) as lab:
-        servers = {name: lab.rsu(model, f"--id={name}", "--cores=1") for name in "ab"}
-        vehicle = lab.vehicle(model, "--cores=1", *(f"--rsu={server.address}" for server in servers.values()))
-        lab.slow_down(vehicle, options.share)
+        servers = {name: start_server(lab, options, name) for name in "ab"}
+        vehicle = start_vehicle(lab, options, *(f"--rsu={server.address}" for server in servers.values()))
         for name, server in servers.items():
             other = lab.vehicle("--remote-only=camera", f"--rsu={server.address}", host=SERVERS)
             for _ in range(2):
@@ -110,6 +121,7 @@ def main():
     parser.add_argument("traces", type=Path, nargs="*")
     parser.add_argument("--seconds", type=float, default=120)
     parser.add_argument("--local-s", type=float, default=0.15)
+    parser.add_argument("--heavier", type=Path)
     parser.add_argument("--round-trip-s", type=float, default=0.04)
     parser.add_argument("--policy", default="greedy")
     parser.add_argument("--only", choices=SET_UPS, action="append")
@@ -119,9 +131,8 @@ def main():
     options = parser.parse_args()
     options.cpu_s = frame_cpu_s(options.model)
     options.share = options.cpu_s / options.local_s
-    print(
-        f"A frame takes {options.cpu_s * 1000:.0f} ms, so the vehicle gets {options.share:.0%} of a core.", flush=True
-    )
+    slow = f"takes {frame_cpu_s(options.heavier) * 1000:.0f} ms" if options.heavier else f"gets {options.share:.0%}"
+    print(f"A frame takes {options.cpu_s * 1000:.0f} ms of a core, and the vehicle {slow}.", flush=True)
     if options.overload:
         overload(options)
         return

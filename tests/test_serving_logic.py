@@ -232,6 +232,15 @@ def test_with_no_deadline_a_lost_server_costs_a_moment_and_is_used_again_once_ba
     assert results(serving.run(1).film(0.1)) == ["rsu"]
 
 
+def test_a_server_that_loses_a_model_gives_its_requests_back():
+    serving = with_server("mec")
+    serving.hosts["rsu"].computer.stage_s = 100
+    sent = serving.send()
+    serving.run(1).hosts["rsu"].server.set_model("m", None)
+    serving.run(0.2)
+    assert sent.result == "local"
+
+
 def test_a_remote_only_request_waits_for_its_server_but_not_for_ever():
     serving = with_server(stage_s=None)
     serving.hosts["rsu"].kill()

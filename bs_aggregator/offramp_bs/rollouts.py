@@ -23,7 +23,7 @@ from offramp_bs.trial import LIMIT_S, try_out
 
 _LOADING_S = 30.0
 _LONGEST_NAME = 500
-_MOST_CAUSE = 1500  # gRPC drops a call whose status is too long.
+MOST_CAUSE = 1500  # gRPC drops a call whose status is too long.
 
 log = logging.getLogger(__name__)
 
@@ -79,12 +79,12 @@ class RolloutService(Admitter):
     async def RollOut(self, parts: AsyncIterator[PolicyPart], context: Context) -> RolledOut:
         async with self._one_at_a_time:
             try:
-                arm, model = await _received(parts)
+                arm, model = await received_policy(parts)
                 vehicles = await self._check_and_keep(arm, model)
             except InputError as error:
-                await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error)[:_MOST_CAUSE])
+                await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error)[:MOST_CAUSE])
             except (RunError, OSError) as error:
-                await context.abort(grpc.StatusCode.FAILED_PRECONDITION, str(error)[:_MOST_CAUSE])
+                await context.abort(grpc.StatusCode.FAILED_PRECONDITION, str(error)[:MOST_CAUSE])
             arm.episode = self._run.next_episode
             async with self._writing(context):
                 self._run.rollouts.append(self._run.journal.append(rollout=arm).rollout)
@@ -140,7 +140,7 @@ class RolloutService(Admitter):
             )
 
 
-async def _received(parts: AsyncIterator[PolicyPart]) -> tuple[Arm, bytes]:
+async def received_policy(parts: AsyncIterator[PolicyPart]) -> tuple[Arm, bytes]:
     """Return the arm and the model that a rollout's parts make up. A built-in policy's model is empty."""
     arm = None
     pieces: list[bytes] = []

@@ -31,7 +31,7 @@ class ShardPolicies:
 
     async def follow(self, fleet: Fleet, bs: Any) -> None:
         self._loaded = loaded = {
-            arm.fingerprint: self._loaded.get(arm.fingerprint) or await _fetch(arm, bs) for arm in fleet.rollouts
+            arm.fingerprint: self._loaded.get(arm.fingerprint) or await fetch_policy(arm, bs) for arm in fleet.rollouts
         }
         more = [(layer_of(arm), loaded[arm.fingerprint]) for arm in fleet.rollouts]
         self.current = over(self._first, list(fleet.rv_ids), more)
@@ -40,7 +40,7 @@ class ShardPolicies:
             await bs.HaveLoaded(done, timeout=_CALL_S)
 
 
-async def _fetch(arm: Arm, bs: Any) -> Policy:
+async def fetch_policy(arm: Arm, bs: Any) -> Policy:
     if is_plain(arm):
         return PlainPolicy(arm.fingerprint)
     model = b"".join([part.model async for part in bs.GetPolicy(arm, timeout=_CALL_S)])

@@ -28,7 +28,7 @@ from offramp.wire.v1.serving_station_pb2 import (
     VehicleReport,
 )
 from offramp.wire.v1.serving_station_pb2_grpc import add_ServingStationServicer_to_server
-from offramp_bs.rollouts import _MOST_CAUSE, _received
+from offramp_bs.rollouts import MOST_CAUSE, received_policy
 from offramp_bs.serving.directory import Directory, Full
 from offramp_bs.serving.kept import load_rollouts, save_rollouts
 from offramp_bs.serving.rollouts import Rollout, arm_for, check_arm, progress_of, with_rollout
@@ -136,13 +136,13 @@ class ServingStation:
     async def RollOut(self, parts: AsyncIterator[PolicyPart], context: Context) -> FleetRolledOut:
         async with self._one_at_a_time:
             try:
-                arm, model = await _checked(*await _received(parts))
+                arm, model = await _checked(*await received_policy(parts))
                 await asyncio.sleep(max(self._started_s + _GATHERING_S - time.monotonic(), 0))
                 rollout = self._put_in_force(arm, model)
             except InputError as error:
-                await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error)[:_MOST_CAUSE])
+                await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error)[:MOST_CAUSE])
             except (RunError, OSError) as error:
-                await context.abort(grpc.StatusCode.FAILED_PRECONDITION, str(error)[:_MOST_CAUSE])
+                await context.abort(grpc.StatusCode.FAILED_PRECONDITION, str(error)[:MOST_CAUSE])
         return await self._confirmed(rollout)
 
     def _put_in_force(self, arm: Arm, model: bytes) -> Rollout:

@@ -90,6 +90,9 @@ class Session:
 
     def _send_offer(self) -> None:
         self._link.draft.offer.CopyFrom(self._server.offer())
+        for number, job in list(self._jobs.items()):  # A frozen backend would keep them.
+            if job.queued and job.queued[1].key.model not in self._server.specs:
+                self._refuse(number, StageRefused.REASON_UNAVAILABLE, "its backend no longer answers for that model")
 
     def _tell_times(self) -> None:
         """Send the stages' times that have changed, or been forgotten."""

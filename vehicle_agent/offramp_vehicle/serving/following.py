@@ -18,7 +18,7 @@ from offramp.serving.listings import CALL_S, CHECK_IN_S, LONGEST_TEXT, PERIOD_S
 from offramp.wire.v1.base_station_pb2 import Arm
 from offramp.wire.v1.serving_station_pb2 import ServerListing, VehicleReport
 from offramp.wire.v1.serving_station_pb2_grpc import ServingStationStub
-from offramp_vehicle.policies import _fetch as fetch_policy
+from offramp_vehicle.policies import fetch_policy
 from offramp_vehicle.serving.dialling import Dialler
 from offramp_vehicle.serving.known_servers import KnownServers
 from offramp_vehicle.serving.vehicle import Vehicle

@@ -19,7 +19,7 @@ from offramp_vehicle.serving.requests import Unanswered
 from offramp_vehicle.serving.server_link import ServerLink
 from offramp_vehicle.serving.walks import Admitted, LocalWalk
 
-_FALLBACK_RUNS_RESERVED = 1.5  # It shares the processor with what still runs of the full model.
+_FALLBACK_SLOWDOWN = 2.0  # It may share the processor with what still runs of the full model.
 NO_SERVER_S = 2.0
 """How long a request with no deadline waits for a server of a model that the vehicle does not hold."""
 
@@ -66,7 +66,8 @@ class Race:
         self._set_timer("deadline", due_s, self._miss_deadline)
         if self._fallback_spec and due_s < math.inf:
             queue = self._track.fallback_queue
-            reserved_s = _FALLBACK_RUNS_RESERVED * self._time_s(queue.times.p99_s, self._fallback_spec, 0)
+            shared_s = _FALLBACK_SLOWDOWN * self._time_s(queue.times.usual_s, self._fallback_spec, 0)
+            reserved_s = max(shared_s, self._time_s(queue.times.p99_s, self._fallback_spec, 0))
             self._full_by_s -= reserved_s + expected_wait_s(queue, self._clock.now_s())
             self._set_timer("fallback", self._full_by_s, self._start_fallback)
         self.placed.go_on()
