@@ -44,7 +44,6 @@ _DEFAULT_STAGES = 4
 _MOST_ATTEMPTS = 4
 _MOST_CHOICES_CHECKED = 4
 _UNEVEN = 1.5
-_NOISE_S = 1e-3  # A busy host can make up smaller differences between stages.
 
 _Shrinking = Callable[[onnx.ModelProto], None]
 
@@ -315,8 +314,6 @@ def _shrunk_chain(row: NodeRow, exact: _Chain, wire: Wire, found: Survey, whole:
 
 def _checked_chain(row: NodeRow, stages: int, found: Survey, whole: _Whole) -> _Chain:
     """Return stages that give the whole model's outputs. Where the best cuts do not, others are tried."""
-    if smooth := _without_rough_cuts(row, found, stages, whole):
-        return smooth
     avoided = found.is_rough.astype(np.int64)
     for _ in range(_MOST_CHOICES_CHECKED):
         chain = _balanced(row, found, avoided, stages, whole)
@@ -328,16 +325,6 @@ def _checked_chain(row: NodeRow, stages: int, found: Survey, whole: _Whole) -> _
         f"in stages, its output `{wrong_output}` differs from the whole model's by {size:.3g}; "
         "try another number of --stages"
     )
-
-
-def _without_rough_cuts(row: NodeRow, found: Survey, stages: int, whole: _Whole) -> _Chain | None:
-    """Return even and right stages that shun a model's rough cuts, if it has both. No timing can outweigh that."""
-    cut_bytes = np.where(found.is_rough, np.inf, found.crossing_bytes)
-    if not found.is_rough.any() or np.isfinite(cut_bytes[1:-1]).sum() < stages - 1:
-        return None
-    chain = _balanced(row, found._replace(crossing_bytes=cut_bytes), stages, whole)
-    is_even = chain.run_s.max() <= _UNEVEN * chain.run_s.mean() + _NOISE_S
-    return chain if is_even and not whole.difference_from(chain.tensors).wrong_output else None
 
 
 def _most_harmful(row: NodeRow, cuts: list[int], found: Survey, whole: _Whole) -> list[int]:
