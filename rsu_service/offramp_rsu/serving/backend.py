@@ -75,8 +75,6 @@ class Backend:
         if not grpc_messages.parsed(pb.Verdict, await self._ask("ModelReady", name)).yes:
             raise RunError("it has no such model ready")
         metadata = grpc_messages.parsed(pb.ModelMetadata, await self._ask("ModelMetadata", name))
-        if not metadata.inputs or not metadata.outputs:
-            raise RunError("the model's metadata must list its inputs and outputs")
         return uncut_spec(name, "", _tensor_specs(metadata.inputs), _tensor_specs(metadata.outputs), {})
 
     async def _ask(self, method: str, name: str) -> bytes:
@@ -102,7 +100,7 @@ class Backend:
         """Return a response's tensors. If the model has been described, they are those that it was said to give."""
         head, raws = grpc_messages.split(response, grpc_messages.RAW_OUTPUTS)
         outputs = grpc_messages.read_tensors(grpc_messages.parsed(pb.InferResponse, head).outputs, raws)
-        if model not in self._specs:
+        if model not in self._specs or not self._specs[model].outputs:
             return outputs
         try:
             return {spec.name: outputs[spec.name] for spec in self._specs[model].outputs}

@@ -3,9 +3,8 @@
 import asyncio
 import contextlib
 import functools
-import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import grpc
@@ -28,8 +27,6 @@ if TYPE_CHECKING:
 
 MAX_SESSIONS = 1_000
 _BACKEND_POLL_S = 0.5
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -115,7 +112,6 @@ def _default_id(address: str) -> str:
 async def _follow_backend(server: Server, links: _Links, backend: "Backend", options: RsuOptions) -> None:
     """Offer each uncut model for as long as the backend has it ready."""
     files = {name: model.spec for name, model in options.models.items() if len(model.spec.stages) == 1}
-    missing = set[str]()
     while True:
         links.has_greeted.clear()
         names = {*files, *options.backend_names}
@@ -126,9 +122,6 @@ async def _follow_backend(server: Server, links: _Links, backend: "Backend", opt
             server.set_model(name, None)
         described = dict(zip(names, await asyncio.gather(*map(backend.describe, names)), strict=True))
         for name, spec in described.items():
-            server.set_model(name, spec and files.get(name, replace(spec, name=name)))
-            if not spec and name not in missing:
-                log.warning("the backend at %s does not answer, or has no model `%s` ready", options.backend, name)
-        missing = {name for name, spec in described.items() if not spec}
+            server.set_model(name, spec and files.get(name, spec))
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(links.has_greeted.wait(), _BACKEND_POLL_S)

@@ -1,6 +1,6 @@
 """What the protocol's calls answer, over gRPC and HTTP alike. Documents have the field names that both use."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from grpc import StatusCode
@@ -90,12 +90,17 @@ async def infer(endpoint: Endpoint, request: Request, wanted: Sequence[str]) -> 
     """Return the answer, with only the wanted outputs, in their order, if any are named."""
     if not wanted:
         return await endpoint.infer(request)
-    known = [output.name for output in endpoint.spec(request.model).outputs]
+    if declared := [output.name for output in endpoint.spec(request.model).outputs]:
+        _check_outputs(request.model, wanted, declared)
+    answer = await endpoint.infer(request)
+    _check_outputs(request.model, wanted, answer.outputs)  # A backend need not declare them.
+    return Answer({name: answer.outputs[name] for name in wanted}, answer.places, answer.delay_s, answer.answered_by)
+
+
+def _check_outputs(model: str, wanted: Sequence[str], known: Collection[str]) -> None:
     for name in wanted:
         if name not in known:
-            raise InputError(f"model `{request.model}` has no output `{name[:200]}`; it has {', '.join(known)}")
-    answer = await endpoint.infer(request)
-    return Answer({name: answer.outputs[name] for name in wanted}, answer.places, answer.delay_s, answer.answered_by)
+            raise InputError(f"model `{model}` has no output `{name[:200]}`; it has {', '.join(known)}")
 
 
 def response_parameters(answer: Answer) -> dict[str, str | float]:
