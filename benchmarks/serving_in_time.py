@@ -16,6 +16,7 @@ import argparse
 import csv
 import json
 import statistics
+import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
@@ -68,8 +69,9 @@ def start_vehicle(lab, options, *more):
 
 
 def play(options, set_up, trace):
-    with Lab(round_trip_s=options.round_trip_s) as lab:
-        more = [f"--policy={options.policy}"]
+    """Return the camera's rows, and the seconds of the full model's runs on the vehicle."""
+    with tempfile.TemporaryDirectory() as folder, Lab(round_trip_s=options.round_trip_s) as lab:
+        more = [f"--policy={options.policy}", f"--out={folder}"]
         if set_up != "always local":
             more.append(f"--rsu={start_server(lab, options, 'rsu').address}")
         if set_up == "with a fallback":
@@ -77,7 +79,10 @@ def play(options, set_up, trace):
         is_remote = set_up == "always remote"
         vehicle = lab.vehicle("--remote-only=camera", *more) if is_remote else start_vehicle(lab, options, *more)
         rates = rates_of(trace, options.seconds) if trace else ()
-        return lab.camera(vehicle, "camera", options.pictures, options.seconds, 10, DEADLINE_S, rates, warm_up_s=6)()
+        rows = lab.camera(vehicle, "camera", options.pictures, options.seconds, 10, DEADLINE_S, rates, warm_up_s=6)()
+        lines = [line for path in Path(folder).glob("*.jsonl") for line in path.read_text().splitlines()[1:-1]]
+    stages = [stage for one in map(json.loads, lines) if one["answered_by"] == "full" for stage in one["stages"]]
+    return rows, [stage["run_s"] for stage in stages if stage["place"] == "local"]
 
 
 def in_words(rows):
@@ -143,8 +148,9 @@ def main():
         futures = [pool.submit(play, options, *run) for run in runs]
         for (set_up, trace), future in zip(runs, futures, strict=True):
             name = f"{trace.name if trace else 'any link'}, {set_up}"
-            results[name] = future.result()
-            print(f"{name}: {in_words(results[name])}", flush=True)
+            results[name], local_s = future.result()
+            on_vehicle = f"; a frame took {1000 * statistics.median(local_s):.0f} ms on the vehicle" if local_s else ""
+            print(f"{name}: {in_words(results[name])}{on_vehicle}", flush=True)
     if options.out:
         options.out.write_text(json.dumps(results))
 
