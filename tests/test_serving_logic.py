@@ -1,5 +1,6 @@
 """What a serving vehicle and its servers do, on the virtual clock."""
 
+import dataclasses
 import math
 from collections import Counter
 
@@ -13,9 +14,11 @@ from offramp.errors import InputError
 from offramp.model.plain_policies import PLAIN_POLICIES
 from offramp.policies import load_policy
 from offramp.protocol.checks import BadMessage
-from offramp.runtime.stage_queue import StageQueue
+from offramp.runtime.stage_queue import TRIAL_SHARE, Run, StageQueue
+from offramp.runtime.stage_times import StageKey
 from offramp.serving.link import Link, Transfer
 from offramp.serving.records import CANCELLED
+from offramp.serving.specs import TensorSpec
 from offramp.serving.tensors import DTYPES, tensor_of
 from offramp.wire.v1.serving_pb2 import Head, LinkFrame
 from offramp_rsu.serving.session import Session
@@ -296,8 +299,9 @@ def test_a_round_trip_that_was_measured_in_an_outage_is_forgotten():
     assert results(serving.run(0.95).film(1)[2:]) == ["rsu"] * 8
 
 
-def test_an_unused_link_is_probed_within_its_share_and_used_once_it_has_recovered():
-    serving = with_server(server={"rate_bps": 400e3}, stage_s=0.08)
+@pytest.mark.parametrize("round_trip_s", [0.02, 0.06])
+def test_an_unused_link_is_probed_within_its_share_and_used_once_it_has_recovered(round_trip_s):
+    serving = with_server(server={"rate_bps": 400e3, "round_trip_s": round_trip_s, "stage_s": 0.005}, stage_s=0.09)
     link = serving.vehicle.links["rsu"]
     first_bytes = link.probe_bytes
     assert set(results(serving.run(2).film(20, deadline_s=1))) == {"local"}
@@ -313,6 +317,74 @@ def test_a_place_that_was_slow_is_used_again_once_it_has_recovered():
     assert results(serving.film(3, deadline_s=1))[10:] == ["local"] * 20
     computer.stage_s = 0.02
     assert results(serving.film(9, deadline_s=1))[-10:] == ["rsu"] * 10
+
+
+def test_a_server_that_was_frozen_in_a_run_is_used_again_at_once():
+    serving = with_server(server={"stage_s": 0.05}, stage_s=0.3)
+    serving.film(2, 1, None)
+    serving.send()
+    serving.run(0.04).hosts["rsu"].freeze(0.9)
+    assert results(serving.run(1.5).film(3, 1, None)) == ["rsu"] * 3
+
+
+def test_a_downlink_that_has_recovered_is_used_again():
+    spec = model()
+    spec.sample_bytes["y"] = 48_000
+    serving = with_server(spec=spec, stage_s=0.15)
+    serving.downlinks["rsu"].rate_bps = 1e6
+    assert "local" in results(serving.film(3, 2, 2))
+    serving.downlinks["rsu"].rate_bps = 50e6
+    assert results(serving.film(6, 2, 2))[-4:] == ["rsu"] * 4
+
+
+def test_a_round_trip_that_has_risen_is_learnt():
+    serving = with_server(stage_s=0.09)
+    serving.uplinks["rsu"].delay_s = serving.downlinks["rsu"].delay_s = 0.1
+    assert results(serving.film(3, 4, 1))[-4:] == ["local"] * 4
+    assert serving.vehicle.links["rsu"].round_trip_s == pytest.approx(0.2, rel=0.05)
+
+
+def test_trials_that_real_work_stops_keep_within_their_share():
+    serving = VirtualServing(spec=model(*CHAIN))
+    queue = serving.computer.queue
+    slow, quick = (StageKey("m", stage, 1) for stage in ("s0", "s1"))
+    queue.keep_sample(slow, {"x": np.ones(1)})
+    for _ in range(200):
+        queue.refresh_times()
+        serving.run(0.05)
+        queue.submit(run := Run(quick, {}), lambda _: None)
+        queue.cancel(run)
+    assert 0 < sum(end_s - start_s for start_s, _, end_s in serving.computer.runs) <= 10 * TRIAL_SHARE + 0.05
+
+
+def test_an_urgent_request_is_rescued_past_a_long_queue():
+    serving = with_server(lambda decision: "mec" if decision.task.priority else "local")
+    serving.hosts["rsu"].computer.stage_s = 10
+    for _ in range(12):
+        serving.send()
+    urgent = serving.send(0.3, priority=1)
+    serving.run(1)
+    assert urgent.result == "local"
+
+
+@pytest.mark.parametrize("rate_bps", [80e3, lambda time_s: 0 if time_s % 2 > 1.6 else 500e3], ids=["slow", "stalling"])
+def test_a_long_remote_only_upload_gets_through(rate_bps):
+    serving = with_server(server={"rate_bps": rate_bps}, stage_s=None)
+    sent = serving.send(size_bytes=160_000)
+    serving.run(30)
+    assert sent.result == "rsu"
+
+
+def test_a_fallback_that_does_not_fit_a_remote_model_is_given_up(caplog):
+    other = dataclasses.replace(model(), outputs=(TensorSpec("y", "INT8", (1,)),))
+    serving = VirtualServing(stage_s=None, fallback_s=0.01)
+    before = serving.send(10)
+    serving.add_server(spec=other)
+    serving.run(1).hosts["rsu"].kill()
+    after = serving.send(0.3)
+    serving.run(1)
+    assert results([before, after]) == ["fallback", "deadline"]
+    assert "must have its outputs" in caplog.text
 
 
 def test_work_leaves_a_server_that_others_overload():

@@ -22,7 +22,9 @@ from offramp.runtime.timers import Clock, Timer
 TRIAL_SHARE = 0.03
 """The most of one core's time that a stage's trials take."""
 _LEAST_TRIAL_GAP_S = 1.0
+_DOUBTFUL_GAP_S = 0.1
 _FORGET_AFTER_GAPS = 10
+_LONGEST_KEPT_S = 60.0
 _LONGEST_TRIAL_S = 30.0
 
 OnEnd = Callable[[StageEnd], None]
@@ -72,6 +74,7 @@ class StageQueue(Executor[Run, StageEnd]):
         self._stops: dict[Run, Callable[[], None]] = {}
         self._skipped: dict[Run, Timer] = {}
         self._samples: dict[tuple[str, str], tuple[StageKey, Tensors]] = {}
+        self._next_trial_s: dict[tuple[str, str], float] = {}
         self._trial: tuple[Run, Timer] | None = None
 
     @property
@@ -112,11 +115,19 @@ class StageQueue(Executor[Run, StageEnd]):
 
     def load(self) -> Load:
         """Return its load, in which a cycle is a second. A run that is overdue is expected to take as long again."""
+        return self._load_with(self._waiting, self._waiting_s)
+
+    def load_ahead_of(self, priority: float, due_s: float) -> Load:
+        """Return its load without the waiting runs that one of this priority and deadline would overtake."""
+        ahead = [entry[-1] for entry in self._heap if entry[:2] <= (-priority, due_s) and entry[-1] in self._on_end]
+        return self._load_with(len(ahead), sum(run.expected_s for run in ahead))
+
+    def _load_with(self, waiting: int, waiting_s: float) -> Load:
         now_s = self._clock.now_s()
-        jobs = self.jobs
+        jobs = waiting + len(self._stops) - bool(self._trial)
         if not jobs:
             return Load(units=self.cores, discipline=DEADLINE, cpu_hz=1.0)
-        work_s = self._waiting_s + sum(abs(run.start_s + run.expected_s - now_s) for run in self._stops)
+        work_s = waiting_s + sum(abs(run.start_s + run.expected_s - now_s) for run in self._stops)
         return Load(self.cores, DEADLINE, jobs, empty_s=now_s + work_s / min(jobs, self.cores), cpu_hz=1.0)
 
     def keep_sample(self, key: StageKey, tensors: Tensors) -> None:
@@ -129,7 +140,8 @@ class StageQueue(Executor[Run, StageEnd]):
         samples = dict(self._samples.values())
         for key in [key for key in self.times.runs if key not in samples and self._is_old(key, _FORGET_AFTER_GAPS)]:
             del self.times.runs[key]
-        stalest = next((key for key in samples if self._is_old(key, 1)), None)
+        untried = (key for key in samples if now_s >= self._next_trial_s.get(key[:2], -math.inf))
+        stalest = next((key for key in untried if self._is_old(key, 1)), None)
         if stalest and not self._on_end:
             run = Run(stalest, samples[stalest])
             self.submit(run, lambda end: self._end_trial(run, end))
@@ -139,14 +151,16 @@ class StageQueue(Executor[Run, StageEnd]):
         runs = self.times.runs.get(key)
         if not runs:
             return True
-        gap_s = max(_LEAST_TRIAL_GAP_S, runs.usual_s / TRIAL_SHARE)
-        return self._clock.now_s() - runs.measured_s >= gaps * gap_s
+        gap_s = _DOUBTFUL_GAP_S if runs.is_doubtful else max(_LEAST_TRIAL_GAP_S, runs.usual_s / TRIAL_SHARE)
+        return self._clock.now_s() - runs.measured_s >= min(gaps * gap_s, max(gap_s, _LONGEST_KEPT_S))
 
     def _stop_trial(self) -> None:
         if self._trial:
             run, timer = self._trial
             self._trial = None
             timer.cancel()
+            if run in self._on_end:  # What it has taken counts against the share.
+                self._next_trial_s[run.key[:2]] = run.start_s + (self._clock.now_s() - run.start_s) / TRIAL_SHARE
             self.cancel(run)
 
     def _end_trial(self, run: Run, end: StageEnd) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from offramp.pipelines import Tensors
 
 _USUAL_OF = 5
+_DOUBTFUL_OVER_USUAL = 4
 _P99_OF = 100
 _P99_FOR_S = 30.0
 _LEAST_P99_OVER_USUAL = 1.1  # A few runs do not show the tail.
@@ -26,15 +27,20 @@ def size_class(inputs: Tensors) -> int:
 
 
 class Runs:
-    """The last runs of one stage. `usual_s` is the mean of the last few, of which the last ended at `measured_s`."""
+    """The last runs of one stage. `usual_s` is the mean of the last few, of which the last ended at `measured_s`.
+
+    It `is_doubtful` if that one took far longer than usual, as when its process was frozen.
+    """
 
     def __init__(self) -> None:
         self._all = deque[tuple[float, float]](maxlen=_P99_OF)
         self._last_few_s = deque[float](maxlen=_USUAL_OF)
         self.usual_s = 0.0
+        self.is_doubtful = False
         self.measured_s = -math.inf
 
     def add(self, now_s: float, took_s: float) -> None:
+        self.is_doubtful = 0 < _DOUBTFUL_OVER_USUAL * self.usual_s < took_s
         self._all.append((took_s, now_s))
         self._last_few_s.append(took_s)
         self.usual_s = sum(self._last_few_s) / len(self._last_few_s)

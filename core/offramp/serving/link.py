@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from offramp.errors import InputError
 from offramp.pipelines import Tensors
 from offramp.protocol.checks import BadMessage
@@ -23,6 +25,8 @@ _PIECE_S = 0.01
 _LEAST_PIECE_BYTES = 4_000
 _MOST_PIECE_BYTES = 1_000_000
 _HEAD_BYTES = 100
+_PROBE_NUMBER = 0
+FIRST_PROBE_BYTES = 32_000
 MEASURED_BYTES = 2_000
 """A frame of this size is acknowledged at once, and tells the link's rate."""
 
@@ -132,7 +136,8 @@ class Link:
 
     @property
     def is_idle(self) -> bool:
-        return not self._transfers and not self._unacknowledged
+        """Whether it carries no more than pings and other small frames."""
+        return not self._transfers and self._window_bytes < MEASURED_BYTES
 
     @property
     def awaited_since_s(self) -> float:
@@ -166,6 +171,13 @@ class Link:
         self._waiting_bytes += transfer.left_bytes
         self._poke()
 
+    def probe(self, size_bytes: int) -> None:
+        """Send so many bytes after all else, only to measure the rate."""
+        probe = Transfer(_PROBE_NUMBER, Head(), priority=-math.inf)
+        probe.add({"probe": np.zeros(size_bytes, np.uint8)})
+        self.withdraw(_PROBE_NUMBER)
+        self.send(probe)
+
     def withdraw(self, number: int) -> bool:
         """Send no more of a transfer. Return whether none of it had left."""
         transfer = self._transfers.pop(number, None)
@@ -197,7 +209,7 @@ class Link:
         self._unasked_bytes += size_bytes
         if frame.wants_ack or self._unasked_bytes >= MEASURED_BYTES:
             frame.wants_ack = True
-            was_alone = not self._unacknowledged and self._unasked_bytes == size_bytes
+            was_alone = self._window_bytes + self._unasked_bytes < MEASURED_BYTES
             self._unacknowledged.append(
                 _Unacknowledged(self._frames_sent, now_s, size_bytes, self._unasked_bytes, was_alone)
             )
@@ -223,7 +235,7 @@ class Link:
 
     def _add_pieces(self, frame: LinkFrame, now_s: float) -> int:
         """Add as much as the window allows, and return its bytes. A transfer with no bytes never waits."""
-        bytes_a_s = self.meter.rate_bps / 8
+        bytes_a_s = self.meter.rate_bps / 8 if self.meter.is_measured else 0.0
         piece_bytes = int(min(max(bytes_a_s * _PIECE_S, _LEAST_PIECE_BYTES), _MOST_PIECE_BYTES))
         is_window_open = self._window_bytes < 2 * piece_bytes + bytes_a_s * self.meter.round_trip_s
         room_bytes = piece_bytes if is_window_open else 0

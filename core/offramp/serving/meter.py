@@ -25,6 +25,10 @@ class LinkMeter:
         self._bits = 0.0
         self._busy_s = 0.0
 
+    @property
+    def is_measured(self) -> bool:
+        return self.measured_s > -math.inf
+
     def note_round_trip(self, took_s: float) -> None:
         """Take in the time until a frame was acknowledged. It was small and alone, or quicker than was usual."""
         if took_s < self.least_round_trip_s / 2:  # The others were of an outage.

@@ -9,7 +9,7 @@ from offramp.pipelines import Tensors
 from offramp.protocol.checks import BadMessage
 from offramp.runtime.stage_queue import Run, StageEnd, StageQueue, TooLate
 from offramp.runtime.stage_times import StageKey
-from offramp.serving.link import Arrival, Link, Transfer, urgency
+from offramp.serving.link import FIRST_PROBE_BYTES, Arrival, Link, Transfer, urgency
 from offramp.serving.offers import MAX_MODELS
 from offramp.serving.specs import ModelSpec, StageSpec
 from offramp.serving.tensors import MAX_TRANSFER_BYTES, sizes_of
@@ -57,8 +57,10 @@ class Session:
         for number in [number for number, answer in self._answering.items() if not answer.left_bytes]:
             self._forget(number)
         frame.load.CopyFrom(self._server.queue_load())
-        if self._link.meter.measured_s > -math.inf:
-            frame.load.downlink_bps = self._link.meter.rate_bps
+        meter = self._link.meter
+        if meter.is_measured:
+            frame.load.downlink_bps = meter.rate_bps
+            frame.load.downlink_age_s = self._clock.now_s() - meter.measured_s
         return frame
 
     def receive(self, frame: LinkFrame) -> None:
@@ -86,6 +88,7 @@ class Session:
         self._server.on_new_offer[self] = self._send_offer
         self._send_offer()
         self._link.draft.wants_ack = True  # For this end's first round trip.
+        self._link.probe(FIRST_PROBE_BYTES)
         self._on_hello()
 
     def _send_offer(self) -> None:

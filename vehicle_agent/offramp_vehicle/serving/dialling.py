@@ -17,16 +17,24 @@ from offramp.wire.v1.serving_pb2_grpc import ServingStub
 from offramp_vehicle.serving.server_link import ServerLink
 from offramp_vehicle.serving.vehicle import Vehicle
 
-_OPTIONS = tuple(
-    (
-        dict(CHANNEL_OPTIONS)
-        # Otherwise a new channel would take over the old one's connection, with all that is stuck in it.
-        | {"grpc.use_local_subchannel_pool": 1, "grpc.max_receive_message_length": MAX_MESSAGE_BYTES}
-    ).items()
-)
-_LOOK_UP_AGAIN_S = 1.5  # gRPC's own wait before it looks a name up again grows.
+_OPTIONS = dict(CHANNEL_OPTIONS) | {
+    # Otherwise a new channel would take over the old one's connection, with all that is stuck in it.
+    "grpc.use_local_subchannel_pool": 1,
+    "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
+}
+# An attempt to connect is short, since TCP's own waits grow, and so does gRPC's before it looks a name up again.
+_ATTEMPT_S = 1.0
+_LONGEST_ATTEMPT_S = 6.0
+_ROUND_TRIPS_AN_ATTEMPT = 6
 
 log = logging.getLogger(__name__)
+
+
+def _attempt_s(link: ServerLink, failures: int) -> float:
+    """Return how long an attempt to connect may take. Until a round trip is known, every fourth is long."""
+    if link.last_round_trip_s is None:
+        return _LONGEST_ATTEMPT_S if failures % 4 == 3 else _ATTEMPT_S
+    return min(max(_ATTEMPT_S, _ROUND_TRIPS_AN_ATTEMPT * link.last_round_trip_s), _LONGEST_ATTEMPT_S)
 
 
 class Dialler:
@@ -60,23 +68,25 @@ class Dialler:
     async def _keep_dialling(self, link: ServerLink) -> None:
         failures = Recurring()
         while not self._has_left(link):
-            async with self._open_channel(link.address) as channel:
-                cause = await self._hold_session(link, channel)
+            attempt_s = _attempt_s(link, failures.count)
+            async with self._open_channel(link.address, attempt_s) as channel:
+                cause = await self._hold_session(link, channel, attempt_s)
             if cause and failures.add() and not self._has_left(link):
                 log.warning("server %s: %s; dialling again", link.address, cause)
         del self._vehicle.links[link.address]
         del self._tasks[link.address]
         self._vehicle.places.leaving.discard(link)
 
-    def _open_channel(self, address: str) -> grpc.aio.Channel:
+    def _open_channel(self, address: str, attempt_s: float) -> grpc.aio.Channel:
+        options = list((_OPTIONS | {"grpc.min_reconnect_backoff_ms": round(1000 * attempt_s)}).items())
         if self._tls:
-            return self._tls.channel(grpc.aio.secure_channel, address, _OPTIONS)
-        return grpc.aio.insecure_channel(address, _OPTIONS)
+            return self._tls.channel(grpc.aio.secure_channel, address, options)
+        return grpc.aio.insecure_channel(address, options)
 
-    async def _hold_session(self, link: ServerLink, channel: grpc.aio.Channel) -> str:
+    async def _hold_session(self, link: ServerLink, channel: grpc.aio.Channel, attempt_s: float) -> str:
         """Carry one session, and return why it ended."""
         try:
-            await asyncio.wait_for(channel.channel_ready(), _LOOK_UP_AGAIN_S)
+            await asyncio.wait_for(channel.channel_ready(), attempt_s + RETRY_S)
         except TimeoutError:
             return "it does not answer; if it is there, check that both or neither use TLS"
         stream = ServingStub(channel).Link()

@@ -95,6 +95,10 @@ class PlacedWalk(LocalWalk):
             link, call = self._call
             link.replace_if_waiting(call)
 
+    def leave(self, link: ServerLink) -> None:
+        """Give up a server that has fallen silent."""
+        self._take_refusal(link, StageRefused(cause="it has fallen silent"))
+
     def go_back(self) -> None:
         """Give up what servers have of the request, and place it again."""
         self.stop()

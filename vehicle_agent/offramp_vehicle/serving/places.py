@@ -20,9 +20,14 @@ MOST_SERVERS = 8
 """That a policy is shown, besides any that keep the request's tensors."""
 
 
-def expected_wait_s(queue: StageQueue, now_s: float, first_s: float | None = None) -> float:
-    """Return how long a run would wait for a core, if it came after one of `first_s` seconds that joins now."""
-    load = queue.load()
+def expected_wait_s(
+    queue: StageQueue, now_s: float, admitted: Admitted | None = None, first_s: float | None = None
+) -> float:
+    """Return how long a run would wait for a core, after any of `first_s` seconds that joins now.
+
+    That of an `admitted` request overtakes less urgent ones.
+    """
+    load = queue.load_ahead_of(urgency(admitted.request.priority), admitted.due_s) if admitted else queue.load()
     if first_s is not None:
         load.incoming = 1
         load.incoming_cycles = first_s * load.cpu_hz
@@ -83,7 +88,7 @@ class Places:
             local.empty_s -= self._origin_s
         is_local_late = (
             admitted.due_s < math.inf
-            and now_s + expected_wait_s(self._queue, now_s) + local_s[position] > admitted.due_s
+            and now_s + expected_wait_s(self._queue, now_s, admitted) + local_s[position] > admitted.due_s
         )
         question = Question(
             number=admitted.number,

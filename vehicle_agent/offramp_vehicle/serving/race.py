@@ -68,7 +68,7 @@ class Race:
             queue = self._track.fallback_queue
             shared_s = _FALLBACK_SLOWDOWN * self._time_s(queue.times.usual_s, self._fallback_spec, 0)
             reserved_s = max(shared_s, self._time_s(queue.times.p99_s, self._fallback_spec, 0))
-            self._full_by_s -= reserved_s + expected_wait_s(queue, self._clock.now_s())
+            self._full_by_s -= reserved_s + expected_wait_s(queue, self._clock.now_s(), self.admitted)
             self._set_timer("fallback", self._full_by_s, self._start_fallback)
         self.placed.go_on()
 
@@ -120,10 +120,11 @@ class Race:
         """Start on the vehicle if the request is with that server. Failing that, take it elsewhere."""
         if self.placed.awaited_link is not link:
             return
+        places = self._track.places
         if self._may_rescue:
             self._start_rescue()
-        elif self.admitted.due_s == math.inf or self._track.places.open_to(self.placed.spec):
-            self.placed.go_back()
+        elif places.open_to(self.placed.spec) or (places.holds(self.placed.spec) and self.admitted.due_s == math.inf):
+            self.placed.leave(link)
 
     def unpark(self) -> None:
         if self._track.places.open_to(self.placed.spec):
@@ -136,6 +137,9 @@ class Race:
         return self.rescue in self._running
 
     def on_no_place(self) -> None:
+        if self.placed.spec is self._fallback_spec:
+            self.on_walk_end(self.placed, Unanswered(UNAVAILABLE, "no server with that model has answered yet"))
+            return
         self._track.parked[self] = None
         if self.admitted.due_s == math.inf:
             self._set_timer("no server", self._clock.now_s() + NO_SERVER_S, self._give_up_waiting)
@@ -158,7 +162,7 @@ class Race:
             del away[self]
             self._set_timer("rescue", math.inf, self._rescue_if_in_time)
         if away:
-            wait_s = expected_wait_s(self._track.queue, self._clock.now_s(), expected_s)
+            wait_s = expected_wait_s(self._track.queue, self._clock.now_s(), first_s=expected_s)
             for race in list(away):
                 race._rescue_ahead_of(wait_s)
 
@@ -171,7 +175,7 @@ class Race:
         queue = self._track.queue
         now_s = self._clock.now_s()
         run_s = self._time_s(queue.times.usual_s, self.placed.spec, self.placed.safe_position)
-        if now_s + expected_wait_s(queue, now_s) + run_s <= self.admitted.due_s:
+        if now_s + expected_wait_s(queue, now_s, self.admitted) + run_s <= self.admitted.due_s:
             self._start_rescue()
 
     def _start_rescue(self) -> None:

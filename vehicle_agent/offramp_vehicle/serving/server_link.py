@@ -9,15 +9,13 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-
 from offramp.errors import InputError
 from offramp.pipelines import Tensors
 from offramp.protocol.checks import BadMessage
 from offramp.runtime.stage_times import StageKey, StageTimes
 from offramp.runtime.timers import Clock
 from offramp.serving.geography import check_position
-from offramp.serving.link import Arrival, Link, Transfer, urgency
+from offramp.serving.link import FIRST_PROBE_BYTES, Arrival, Link, Transfer, urgency
 from offramp.serving.offers import MAX_MODELS, check_id, is_same_model, spec_of
 from offramp.serving.specs import ModelSpec
 from offramp.serving.tensors import MAX_TRANSFER_BYTES
@@ -32,11 +30,11 @@ _PATIENCES_TO_REDIAL = 4
 
 PROBE_SHARE = 0.05
 """The most that a link's probes take, as a share of the bytes of the vehicle's requests."""
-_FIRST_PROBE_BYTES = 32_000
 _LEAST_PROBE_BYTES = 4_000
 _MOST_PROBE_BYTES = 256_000
 _LONGEST_PROBE_S = 0.05
 _PROBE_AFTER_S = 0.25
+_DOWNLINK_FRESH_S = 2.0
 _MOST_TIMES = 10_000
 _LONGEST_S = 1e6
 
@@ -61,13 +59,14 @@ class ServerLink:
         self.specs: list[ModelSpec] = []
         self.is_open = False
         self.probe_bytes = 0
+        self.last_round_trip_s: float | None = None
         self.calls: dict[int, Call] = {}
         self._clock = clock
         self._names = names
         self._on_change = on_change
         self._numbers = itertools.count(1)
         self._redial: Callable[[], None] | None = None
-        self._probe_credit_bytes = float(_FIRST_PROBE_BYTES)
+        self._probe_credit_bytes = float(FIRST_PROBE_BYTES)
         self._begin_session(lambda: None)
 
     def _begin_session(self, poke: Callable[[], None]) -> None:
@@ -85,7 +84,7 @@ class ServerLink:
 
     @property
     def is_measured(self) -> bool:
-        return self.link.meter.measured_s > -math.inf and self.link.is_idle
+        return self.link.meter.is_measured and self.link.is_idle
 
     @property
     def uplink_bps(self) -> float:
@@ -93,8 +92,10 @@ class ServerLink:
 
     @property
     def downlink_bps(self) -> float:
-        """Until the server has measured it, it is taken to be the uplink's."""
-        return self.load.downlink_bps or self.link.meter.rate_bps
+        """Only large answers measure it. While none has lately, it is taken to be at least the uplink's."""
+        if self.load.downlink_bps and self.load.downlink_age_s < _DOWNLINK_FRESH_S:
+            return self.load.downlink_bps
+        return max(self.load.downlink_bps, self.link.meter.rate_bps)
 
     @property
     def backlog_s(self) -> float:
@@ -123,6 +124,7 @@ class ServerLink:
         """End the session, and with it every call."""
         self._redial = None
         self.is_open = False
+        self.last_round_trip_s = self.link.meter.least_round_trip_s or self.last_round_trip_s
         self._begin_session(lambda: None)
         for number in list(self.calls):
             self._reply(number, StageRefused(cause="the link to it was lost"))
@@ -257,6 +259,4 @@ class ServerLink:
         size_bytes = int(min(self._probe_credit_bytes, most_bytes))
         self._probe_credit_bytes -= size_bytes
         self.probe_bytes += size_bytes
-        probe = Transfer(next(self._numbers), Head(), priority=-math.inf)
-        probe.add({"probe": np.zeros(size_bytes, np.uint8)})
-        self.link.send(probe)
+        self.link.probe(size_bytes)

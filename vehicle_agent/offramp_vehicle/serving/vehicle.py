@@ -77,7 +77,8 @@ class Vehicle:
         self.model_names = [*models.held, *models.remote_only]
         self.listeners: list[Callable[[RequestRecord], None]] = []
         self._clock = clock
-        self._models = models
+        self._remote_only = models.remote_only
+        self._fallbacks = dict(models.fallbacks)
         self._habits = habits
         self._remote_specs: dict[str, ModelSpec] = {}
         self.places = Places(clock, queue, models.held, placer)
@@ -117,14 +118,14 @@ class Vehicle:
 
     def spec(self, name: str) -> ModelSpec:
         """Return a model's spec. Raise UnknownModel, or Unanswered if no server has yet said what it is."""
-        if spec := self.specs.get(name) or self._remote_specs.get(name) or self._models.fallbacks.get(name):
+        if spec := self.specs.get(name) or self._remote_specs.get(name) or self._fallbacks.get(name):
             return spec
         if name in self.model_names:
             raise Unanswered(UNAVAILABLE, f"no server with the model `{name}` has answered yet")
         raise UnknownModel(f"there is no model `{name[:200]}`; this vehicle serves {', '.join(self.model_names)}")
 
     def is_ready(self, name: str) -> bool:
-        if name in self.specs or name in self._models.fallbacks:
+        if name in self.specs or name in self._fallbacks:
             return True
         return name in self._remote_specs and bool(self.places.open_to(self._remote_specs[name]))
 
@@ -143,7 +144,7 @@ class Vehicle:
         number = next(self._numbers)
         order = self._replace_waiting(request) or number
         admitted = Admitted(request, number, order, self._due_s(request), size_class(request.inputs), sizes)
-        race = Race(self._track, admitted, spec, self._models.fallbacks.get(request.model))
+        race = Race(self._track, admitted, spec, self._fallback_for(request))
         if len(self._open) >= MAX_OPEN_REQUESTS or self._open_bytes + size_bytes > MAX_OPEN_BYTES:
             cause = f"the vehicle's queue is full, with {len(self._open)} requests of {self._open_bytes:,} bytes"
             rejection = Unanswered(REJECTED, cause)
@@ -169,11 +170,21 @@ class Vehicle:
         if request.lon is not None and request.lat is not None:
             self.places.position = request.lon, request.lat
 
+    def _fallback_for(self, request: Request) -> ModelSpec | None:
+        """Return the model's fallback, if it has one that takes these inputs."""
+        fallback = self._fallbacks.get(request.model)
+        if fallback:
+            try:
+                fallback.check_inputs(request.inputs)
+            except InputError:
+                return None
+        return fallback
+
     def _due_s(self, request: Request) -> float:
         """Return when a request's work should end."""
         if request.deadline_s is None:
             return math.inf
-        margin_s = self._margin.of(request.deadline_s, request.model in self._models.fallbacks)
+        margin_s = self._margin.of(request.deadline_s, request.model in self._fallbacks)
         return request.arrival_s + request.deadline_s - margin_s
 
     def _replace_waiting(self, request: Request) -> int | None:
@@ -239,11 +250,21 @@ class Vehicle:
             return
         for spec in link.specs:
             known = self._remote_specs.get(spec.name)
-            if spec.name in self._models.remote_only and not (known and self.places.open_to(known)):
+            if spec.name in self._remote_only and not (known and self.places.open_to(known)):
                 self._remote_specs[spec.name] = spec
+                self._check_fallback(spec)
         self._warn_of_other_models(link)
         for race in list(self._track.parked):
             race.unpark()
+
+    def _check_fallback(self, spec: ModelSpec) -> None:
+        """Give up a remote-only model's fallback if it does not fit what a server has said of that model."""
+        if spec.name in self._fallbacks and spec.inputs and spec.outputs:
+            try:
+                spec.check_stand_in(self._fallbacks[spec.name])
+            except InputError as error:
+                log.error("%s. It is not used", error)
+                del self._fallbacks[spec.name]
 
     def _warn_of_other_models(self, link: ServerLink) -> None:
         for offered in link.specs:

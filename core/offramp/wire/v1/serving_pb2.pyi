@@ -107,7 +107,7 @@ class Piece(_message.Message):
     DATA_FIELD_NUMBER: _builtins.int
     LEFT_S_FIELD_NUMBER: _builtins.int
     number: _builtins.int
-    """The vehicle numbers its transfers. A server's answer has the same number."""
+    """The vehicle numbers its transfers from 1. A server's answer has the same number, and a probe has 0."""
     data: _builtins.bytes
     left_s: _builtins.float
     """In the last piece: how long from now the receiver has to act on it, if there is a deadline."""
@@ -512,13 +512,15 @@ class QueueLoad(_message.Message):
     BACKLOG_S_FIELD_NUMBER: _builtins.int
     IS_FULL_FIELD_NUMBER: _builtins.int
     DOWNLINK_BPS_FIELD_NUMBER: _builtins.int
+    DOWNLINK_AGE_S_FIELD_NUMBER: _builtins.int
     cores: _builtins.int
     jobs: _builtins.int
     """The runs that wait or are under way, and the time that the cores are expected to need for them."""
     backlog_s: _builtins.float
     is_full: _builtins.bool
     downlink_bps: _builtins.float
-    """As the server has measured it, or 0."""
+    """As the server has measured it so long ago, or 0."""
+    downlink_age_s: _builtins.float
     def __init__(
         self,
         *,
@@ -527,10 +529,11 @@ class QueueLoad(_message.Message):
         backlog_s: _builtins.float = ...,
         is_full: _builtins.bool = ...,
         downlink_bps: _builtins.float = ...,
+        downlink_age_s: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["backlog_s", b"backlog_s", "cores", b"cores", "downlink_bps", b"downlink_bps", "is_full", b"is_full", "jobs", b"jobs"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["backlog_s", b"backlog_s", "cores", b"cores", "downlink_age_s", b"downlink_age_s", "downlink_bps", b"downlink_bps", "is_full", b"is_full", "jobs", b"jobs"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
