@@ -74,6 +74,9 @@ def watch(lab, processes, seconds, rate_hz, pictures, folder=None):
         f"{sum(took_s > DEADLINE_S for took_s in answers_s)} answers came after their deadline; "
         f"p50 {ranks_ms[49]:.0f}, p99 {ranks_ms[98]:.0f} and at most {1000 * max(answers_s):.0f} ms"
     )
+    tenths = [rows[at * len(rows) // TENTHS : (at + 1) * len(rows) // TENTHS] for at in range(TENTHS)]
+    longest_ms = [round(1000 * max(row["took_s"] for row in tenth)) for tenth in tenths]
+    print(f"  the longest call, ms: {' '.join(map(str, longest_ms))}")
     for name, tenths_mb in sizes_mb.items():
         print(f"  {name}, MB: {' '.join(f'{size_mb:.1f}' for size_mb in tenths_mb)}", flush=True)
 

@@ -1,10 +1,13 @@
 """A long run uses several cores, and nothing else about it changes."""
 
+import abc
 import os
 import pickle
 import signal
 import subprocess
 import sys
+import threading
+import types
 
 import psutil
 import pytest
@@ -16,6 +19,7 @@ from offramp.scenario import load_scenario
 from offramp_testbed.play import scheduler
 from offramp_testbed.play.episode_job import EpisodeJob
 from offramp_testbed.play.pool import WorkerPool
+from offramp_testbed.signals import interrupt
 from recovery import wait_until
 from support import ROOT, is_alive, listed, started, workers_of
 
@@ -164,6 +168,18 @@ def test_a_signal_to_the_group_ends_the_workers_too_without_a_word(number):
     assert process.returncode == 130
     assert not (output + notes).strip()
     wait_until(lambda: not any(map(is_alive, children)))
+
+
+def test_ctrl_c_comes_again_if_a_library_that_registers_a_type_would_swallow_it():
+    before = signal.signal(signal.SIGINT, interrupt)
+    try:
+        reached = []
+        with pytest.raises(KeyboardInterrupt):
+            reached.append(interrupt(signal.SIGINT, types.SimpleNamespace(f_globals=vars(abc))))
+            threading.Event().wait(30)
+        assert reached
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def test_a_run_that_is_killed_leaves_no_process_and_no_file(tmp_path):

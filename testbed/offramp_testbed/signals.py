@@ -4,9 +4,23 @@ import contextlib
 import signal
 import threading
 from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_AGAIN_S = 0.01
+
+
+def interrupt(number: int, frame: FrameType | None) -> None:
+    """Raise KeyboardInterrupt, or have the signal come again if that would be lost.
+
+    As it is imported, a Cython module registers types with `abc`, and swallows whatever is raised meanwhile.
+    """
+    if not frame or frame.f_globals.get("__name__") != "abc":
+        raise KeyboardInterrupt
+    again = threading.Timer(_AGAIN_S, signal.pthread_kill, (threading.get_ident(), number))
+    again.daemon = True
+    again.start()
 
 
 def handle_signals(handler: Callable[[int, Any], object]) -> dict[signal.Signals, Any]:

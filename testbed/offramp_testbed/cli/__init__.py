@@ -8,7 +8,6 @@ import gc
 import importlib.metadata
 import io
 import os
-import signal
 import sys
 from typing import Annotated, Any
 
@@ -19,7 +18,7 @@ from offramp.errors import InputError, RunError
 from offramp.garbage import collector_paused
 from offramp.text import printable
 from offramp_testbed.cli.groups import with_groups_spread
-from offramp_testbed.signals import handle_signals
+from offramp_testbed.signals import handle_signals, interrupt
 
 # Each command's module in this package, and its help. Its function is named after its last word.
 # The list of commands shows the first sentence, of at most 64 characters.
@@ -167,7 +166,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    handle_signals(signal.default_int_handler)
+    handle_signals(interrupt)
     try:
         app(prog_name="offramp")
     except (InputError, RunError, OSError) as error:

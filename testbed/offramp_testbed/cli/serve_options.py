@@ -3,12 +3,14 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from offramp.errors import InputError
-from offramp.serving.loading import LoadedModel, load_model
 from offramp.serving.offers import MAX_MODELS
 from offramp_testbed.cli.services import option
+
+if TYPE_CHECKING:
+    from offramp.serving.loading import LoadedModel
 
 MAX_CORES = 256
 
@@ -36,8 +38,10 @@ def check_model_names(names: list[str]) -> None:
         raise InputError(f"at most {MAX_MODELS} models can be served")
 
 
-def load_models(given: list[str], flag: str, provider: str | None) -> dict[str, LoadedModel]:
+def load_models(given: list[str], flag: str, provider: str | None) -> dict[str, "LoadedModel"]:
     """Load each NAME=PATH."""
+    from offramp.serving.loading import load_model  # noqa: PLC0415  Help needs no ONNX Runtime.
+
     pairs = [one.partition("=") for one in given]
     for name, _, path in pairs:
         if not path:

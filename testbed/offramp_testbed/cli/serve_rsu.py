@@ -6,7 +6,6 @@ from offramp.net.transport import split_address
 from offramp.runtime.process import run_until_stopped
 from offramp.serving.geography import check_position
 from offramp.serving.offers import check_id
-from offramp_rsu.serving.service import RsuOptions, serve_rsu
 from offramp_testbed.cli import serve_options, services
 from offramp_testbed.cli.services import option
 
@@ -28,6 +27,8 @@ def rsu(
     *,
     service: services.Service,
 ) -> None:
+    from offramp_rsu.serving.service import RsuOptions, serve_rsu  # noqa: PLC0415  Help needs no ONNX Runtime.
+
     if not models and not backend:
         raise InputError("give a model to serve, as --model NAME=PATH, or a --backend")
     if name is not None:

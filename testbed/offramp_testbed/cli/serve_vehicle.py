@@ -3,19 +3,20 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from offramp.errors import InputError
 from offramp.net.transport import check_loopback, split_address
 from offramp.policies import load_policy
 from offramp.runtime.process import run_until_stopped
-from offramp.serving.loading import LoadedModel
 from offramp.serving.offers import check_id, host_id
 from offramp_testbed.cli import options, serve_options, services
 from offramp_testbed.cli.services import option
 from offramp_vehicle.serving.placing_tables import Costs
-from offramp_vehicle.serving.service import VehicleOptions, serve_vehicle
 from offramp_vehicle.serving.vehicle import Habits
+
+if TYPE_CHECKING:
+    from offramp.serving.loading import LoadedModel
 
 _MAX_RSUS = 64
 
@@ -66,6 +67,8 @@ def vehicle(
     *,
     service: services.Service,
 ) -> None:
+    from offramp_vehicle.serving.service import VehicleOptions, serve_vehicle  # noqa: PLC0415  It imports ONNX Runtime.
+
     if not models and not remote_only:
         raise InputError("give a model to serve, as --model NAME=PATH")
     if remote_only and not rsus and not bs:
@@ -128,7 +131,7 @@ def _costs(delay_weight: float, compute_w: float | None, radio_w: float | None) 
     return Costs(delay_weight, compute_w or 0.0, radio_w or 0.0)
 
 
-def _check_fallbacks(lighter: Mapping[str, LoadedModel], held: Mapping[str, LoadedModel], names: list[str]) -> None:
+def _check_fallbacks(lighter: Mapping[str, "LoadedModel"], held: Mapping[str, "LoadedModel"], names: list[str]) -> None:
     for name, model in lighter.items():
         if name not in names:
             raise InputError(f"--fallback {name}: no model of that name is served; there are {', '.join(names)}")
