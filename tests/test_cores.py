@@ -1,13 +1,13 @@
 """A long run uses several cores, and nothing else about it changes."""
 
 import abc
+import contextlib
 import os
 import pickle
 import signal
 import subprocess
 import sys
 import threading
-import types
 
 import psutil
 import pytest
@@ -171,13 +171,18 @@ def test_a_signal_to_the_group_ends_the_workers_too_without_a_word(number):
 
 
 def test_ctrl_c_comes_again_if_a_library_that_registers_a_type_would_swallow_it():
+    class Kind(abc.ABC):  # noqa: B024
+        @classmethod
+        def __subclasshook__(cls, _):
+            signal.raise_signal(signal.SIGINT)
+            return NotImplemented
+
     before = signal.signal(signal.SIGINT, interrupt)
     try:
-        reached = []
         with pytest.raises(KeyboardInterrupt):
-            reached.append(interrupt(signal.SIGINT, types.SimpleNamespace(f_globals=vars(abc))))
+            with contextlib.suppress(KeyboardInterrupt):
+                Kind.register(memoryview)
             threading.Event().wait(30)
-        assert reached
     finally:
         signal.signal(signal.SIGINT, before)
 

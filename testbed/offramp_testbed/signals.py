@@ -1,8 +1,10 @@
 """Signals that stop a command: Ctrl-C, SIGTERM and SIGHUP. Typer turns KeyboardInterrupt into exit code 130."""
 
+import abc
 import contextlib
 import signal
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
@@ -16,7 +18,7 @@ def interrupt(number: int, frame: FrameType | None) -> None:
 
     As it is imported, a Cython module registers types with `abc`, and swallows whatever is raised meanwhile.
     """
-    if not frame or frame.f_globals.get("__name__") != "abc":
+    if not any(caller.f_code is abc.ABCMeta.register.__code__ for caller, _ in traceback.walk_stack(frame)):
         raise KeyboardInterrupt
     again = threading.Timer(_AGAIN_S, signal.pthread_kill, (threading.get_ident(), number))
     again.daemon = True

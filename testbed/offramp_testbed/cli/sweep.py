@@ -1,6 +1,5 @@
 import contextlib
 import functools
-import signal
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +16,7 @@ from offramp_testbed.play.sweeps.running import raise_failures
 from offramp_testbed.reporting.narrative import without_effect
 from offramp_testbed.run_kinds.reproduction import ReproductionKind
 from offramp_testbed.run_kinds.sweep import SweepKind
-from offramp_testbed.signals import handle_signals
+from offramp_testbed.signals import handle_signals, interrupt
 from offramp_testbed.studies import sweep as study
 
 _FORCE_HELP = "Replace the tables of another command in DIR, and use its jobs."
@@ -121,7 +120,7 @@ def reproduce(
 @contextlib.contextmanager
 def _progress(out: Path, jobs: list[Job]) -> Iterator[Callable[[Job], None]]:
     """Show a bar for the trainings and one for the simulations, and give the function to call as a job ends."""
-    handle_signals(signal.default_int_handler)  # Again, since Ray sets a handler of its own.
+    handle_signals(interrupt)  # Again, since Ray sets a handler of its own.
     totals = {"trainings": sum(not isinstance(job, PlayJob) for job in jobs)}
     totals["simulations"] = len(jobs) - totals["trainings"]
     notes.print(f"To run: {totals['trainings']:,} trainings and {totals['simulations']:,} simulations.")
