@@ -19,7 +19,7 @@ from offramp.scenario import load_scenario
 from offramp_testbed.play import scheduler
 from offramp_testbed.play.episode_job import EpisodeJob
 from offramp_testbed.play.pool import WorkerPool
-from offramp_testbed.signals import interrupt
+from offramp_testbed.signals import interrupt, keep_interrupts
 from recovery import wait_until
 from support import ROOT, is_alive, listed, started, workers_of
 
@@ -185,6 +185,18 @@ def test_ctrl_c_comes_again_if_a_library_that_registers_a_type_would_swallow_it(
             threading.Event().wait(30)
     finally:
         signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_comes_again_if_it_fell_in_a_finalizer(monkeypatch):
+    monkeypatch.setattr("sys.unraisablehook", keep_interrupts)
+
+    class Interrupted:
+        def __del__(self):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        Interrupted()
+        threading.Event().wait(30)
 
 
 def test_a_run_that_is_killed_leaves_no_process_and_no_file(tmp_path):

@@ -3,6 +3,7 @@
 import abc
 import contextlib
 import signal
+import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator
@@ -20,6 +21,18 @@ def interrupt(number: int, frame: FrameType | None) -> None:
     """
     if not any(caller.f_code is abc.ABCMeta.register.__code__ for caller, _ in traceback.walk_stack(frame)):
         raise KeyboardInterrupt
+    _send_again(number)
+
+
+def keep_interrupts(unraisable: Any) -> None:
+    """Be `sys.unraisablehook`. Python drops what is raised in a finalizer, and that may be a Ctrl-C."""
+    if unraisable.exc_type is KeyboardInterrupt:
+        _send_again(signal.SIGINT)
+    else:
+        sys.__unraisablehook__(unraisable)
+
+
+def _send_again(number: int) -> None:
     again = threading.Timer(_AGAIN_S, signal.pthread_kill, (threading.get_ident(), number))
     again.daemon = True
     again.start()

@@ -18,7 +18,7 @@ from offramp.errors import InputError, RunError
 from offramp.garbage import collector_paused
 from offramp.text import printable
 from offramp_testbed.cli.groups import with_groups_spread
-from offramp_testbed.signals import handle_signals, interrupt
+from offramp_testbed.signals import handle_signals, interrupt, keep_interrupts
 
 # Each command's module in this package, and its help. Its function is named after its last word.
 # The list of commands shows the first sentence, of at most 64 characters.
@@ -167,6 +167,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     handle_signals(interrupt)
+    sys.unraisablehook = keep_interrupts
     try:
         app(prog_name="offramp")
     except (InputError, RunError, OSError) as error:
