@@ -3,7 +3,7 @@
 import pytest
 
 from offramp.episodes import World
-from offramp.model.action import Action
+from offramp.model.action import ACTION_KEYS, Action
 from offramp.model.deciding import PolicySpec
 from offramp.model.tables import table_of
 from offramp.policies import Policy
@@ -11,7 +11,7 @@ from offramp.scenario import load_scenario
 from offramp_testbed.play import engines
 from support import listed, subtask, task
 
-ONE = listed(svs=[60], tasks=[task("t", "rv-0", subtask("a", 1e5, 1e8), deadline_s=9)])
+ONE = listed(svs=[60], tasks=[task("t", "rv-0", subtask("a", 1e5, 1e8), deadline_s=9)], actions=list(ACTION_KEYS))
 
 
 class Fixed(Policy):

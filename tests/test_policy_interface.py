@@ -61,6 +61,6 @@ def test_a_mix_shows_its_layers_and_the_network_of_its_own_share():
 def test_only_a_search_takes_more_starts_and_it_takes_each_once():
     greedy = load_policy("greedy")
     search = load_offline_policy("hindsight", replays=7).with_starts([greedy, load_policy("heft")])
-    assert [start.name for start in search.starts] == ["coop", "greedy", "nearest", "mec", "local", "heft"]
+    assert [start.name for start in search.starts] == ["coop", "greedy", "tuned", "nearest", "mec", "local", "heft"]
     assert search.replays == 7
     assert greedy.with_starts([search]) is greedy

@@ -165,7 +165,7 @@ def test_what_varies_between_episodes(overrides, varies):
 @pytest.mark.parametrize(
     ("override", "cause"),
     [
-        ("actions=[cpu_hz]", "`actions` is not built yet"),
+        ("actions=[speed]", "tx_power_w"),
         ("rsus.uplink.discipline=Custom", "`custom` is for computers only"),
         ("rsus.uplink.channels=inf", "`rsus.uplink.channels` must be a number, or unlimited; got inf"),
         ("failure_penalty=none", "`failure_penalty` must be a number, or local"),

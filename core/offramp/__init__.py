@@ -10,7 +10,8 @@ from offramp.errors import InputError, RunError, TaskFailed
 if TYPE_CHECKING:
     from offramp import env as env
     from offramp.client import connect
-    from offramp.policies.decision import Decision, Place
+    from offramp.policies.decision import Action, Decision, Place
+    from offramp.policies.joint import joint
     from offramp.rules import compiled
     from offramp_testbed.studies.comparison import compare
     from offramp_testbed.studies.result import Result, load
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     __version__: str
 
 __all__ = [
+    "Action",
     "Decision",
     "InputError",
     "Place",
@@ -30,6 +32,7 @@ __all__ = [
     "compare",
     "compiled",
     "connect",
+    "joint",
     "load",
     "simulate",
     "suite",
@@ -48,6 +51,8 @@ _HOMES = {
     "Result": "offramp_testbed.studies.result",
     "compiled": "offramp.rules",
     "connect": "offramp.client",
+    "joint": "offramp.policies.joint",
+    "Action": "offramp.policies.decision",
     "Decision": "offramp.policies.decision",
     "Place": "offramp.policies.decision",
 }

@@ -65,11 +65,11 @@ class Executes:
         computer = self._agenda.computer.resource
 
         def compute(at_s: float) -> None:
-            remove_incoming(computer, execute.cycles)
+            remove_incoming(computer, execute.cycles, computer.cpu_hz)
             self._computing.start(order, execute, at_s)
 
-        add_incoming(computer, execute.cycles)
-        order.undo.append(lambda: remove_incoming(computer, execute.cycles))
+        add_incoming(computer, execute.cycles, computer.cpu_hz)
+        order.undo.append(lambda: remove_incoming(computer, execute.cycles, computer.cpu_hz))
         self._gatherings.gather(order, execute.far_inputs + 1, effective_s(execute), compute)
 
     def _pass_on(self, order: Order, execute: Execute, at_s: float) -> None:

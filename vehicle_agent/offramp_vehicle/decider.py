@@ -11,7 +11,7 @@ from offramp.model.deciding import PolicySpec
 from offramp.model.heft.plan import shared_plan
 from offramp.model.observation import new_observations
 from offramp.model.plain_policies import SCRIPTED
-from offramp.model.tables import Table, new_table, records_of, table_of
+from offramp.model.tables import Table, new_table, record_at, records_of, table_of
 from offramp.model.view import LOCAL_PLACE, Place, View, new_views, view_at
 from offramp.model.work import RvState
 from offramp.policies.decision import Decision
@@ -92,6 +92,7 @@ class Decider:
             world.class_names,
             world.attribute_names,
         )
+        self._plain_action = new_table(Action, 1)
         self._unchosen: list[Opened] = []
         self._choose_first = policy.first_row_chooser(self)
 
@@ -172,7 +173,7 @@ class Decider:
         if not place_count:
             return opened
         if place != CLOSED:
-            opened.action = Action(place)
+            opened.action = record_at(Action, self._plain_action, 0)
         elif self._may_leave_script(name, rv_state):
             opened.action = Action(LOCAL_PLACE)
             opened.is_fallback = True
@@ -246,4 +247,5 @@ class Decider:
             shared_plan(),
             self.observations,
             row,
+            self._plain_action,
         )

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from offramp.model.action import CLOSED, Action
+from offramp.model.action import CLOSED, Action, Actions, write_action
 from offramp.model.deciding import PolicySpec, choose_or_observe
 from offramp.model.episode import NOBODY, Episode
 from offramp.model.heft.plan import Plan
@@ -96,10 +96,11 @@ def open_view(
     plan: Plan,
     out: Observations,
     row: int,
+    chosen: Actions,
 ) -> tuple[int, int, int]:
     """Open the decision, and offer it to the policy. Return its subtask, its number of places, and any chosen one.
 
-    It has no places if its task is to fail as out of range.
+    A plain policy's whole action is left in `chosen`. It has no places if its task is to fail as out of range.
     """
     rv = rv_state.vehicle
     here = motion_at(episode.constants, episode.vehicles[rv], episode.samples, now_s)
@@ -133,7 +134,9 @@ def open_view(
         return view.point.subtask, 0, CLOSED
     place = CLOSED
     if rsu.row != NOBODY:
-        place = choose_or_observe(specs[rv], episode, work, rv_state, view, plan, out, row)
+        action = choose_or_observe(specs[rv], episode, work, rv_state, view, plan, out, row)
+        write_action(chosen, 0, action)
+        place = action.place
     return view.point.subtask, view.point.place_count, place
 
 

@@ -13,7 +13,7 @@ from offramp.model.work import Failing, Progress, TaskState, Work
 def new_work(episode: Episode) -> Work:
     resources = resource_count(episode.constants, len(episode.vehicles), len(episode.rsus))
     subtasks = len(episode.subtasks)
-    legs = MOST_LEGS * subtasks + len(episode.flows)  # After a fault, any number of subtasks may be in flight.
+    legs = (MOST_LEGS + 1) * subtasks + len(episode.flows)  # After a fault, all may be in flight, each with a rest.
     return Work(
         progress=new_table(Progress, subtasks),
         order=new_table(Entry, subtasks),

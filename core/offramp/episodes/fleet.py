@@ -113,6 +113,10 @@ def constants_of(scenario: Scenario) -> Constants:
         handover=radio.handover,
         v2v_rate_bps=radio.v2v_rate_bps or UNSTATED,
         rician_k=radio.rician_k or 0.0,
+        allows_tx_power_w="tx_power_w" in scenario.actions,
+        allows_cpu_hz="cpu_hz" in scenario.actions,
+        allows_link_share="link_share" in scenario.actions,
+        allows_fraction="fraction" in scenario.actions,
     )
     return table_of(Constants, [constants])[0]
 

@@ -10,6 +10,7 @@ from offramp.episodes.batch import TaskTables
 from offramp.episodes.fleet import identities
 from offramp.garbage import collector_paused
 from offramp.inputs.graphs.graph import predecessors_first
+from offramp.model.action import DEFAULT
 from offramp.model.episode import NOBODY, Edge, Flow, Sample, Subtask, Task, Vehicle
 from offramp.model.kinds import Directory
 from offramp.model.randomness import fold
@@ -75,6 +76,11 @@ class ListedTaskSource:
             row.output_bytes = subtask.output_bytes
             if place := subtask.place:
                 row.scripted_kind, row.scripted_server = self._directory.scripted_place(place)
+            row.scripted_tx_power_w = subtask.tx_power_w or DEFAULT
+            row.scripted_cpu_hz = subtask.cpu_hz or DEFAULT
+            row.scripted_link_share = subtask.link_share or DEFAULT
+            row.scripted_fraction = subtask.fraction or DEFAULT
+            row.scripted_local_cpu_hz = subtask.local_cpu_hz or DEFAULT
 
     def draw(self, keys: NDArray[np.uint64], vehicles: Table[Table[Vehicle]], samples: Table[Sample]) -> TaskTables:
         """Return the tasks, subtasks, edges and flows of the episodes with these keys. Give the vehicles their rows."""

@@ -6,7 +6,7 @@ from offramp.model.episode import Constants, Episode
 from offramp.model.jit import ask_rule, rule
 from offramp.model.nodes import attributes_row
 from offramp.model.randomness import USER_RULE, uniform
-from offramp.model.resource import CUSTOM, Job, Load, Resource, join, joined_work_s, queue_key
+from offramp.model.resource import CUSTOM, RESERVED, Job, Load, Resource, join, joined_work_s, queue_key
 from offramp.model.tables import Rows
 from offramp.model.user_rules import Computation, OfferedComputation, QueuedComputation
 
@@ -19,6 +19,14 @@ def computation(episode: Episode, task: int, row: int, node: int, cpu_hz: float)
     random = uniform(subtask.key, USER_RULE)
     attributes = episode.attributes[attributes_row(episode, task)]
     return Computation(subtask.cycles, cpu_hz, is_local, False, random, attributes, episode.attributes[node])
+
+
+@rule
+def part_of(what: Computation, cycles: float) -> Computation:
+    """Return the computation with only so many of its cycles, as either part of a split has."""
+    return Computation(
+        cycles, what.cpu_hz, what.is_local, what.is_background, what.random, what.attributes, what.server_attributes
+    )
 
 
 @rule
@@ -54,6 +62,7 @@ def join_computer(constants: Constants, computer: Resource, jobs: Rows[Job], row
     expected_s = run_s(what.computation.cycles, what.computation.cpu_hz)
     jobs[row].seconds = ask_rule(constants.run_rule, what.computation, expected_s)
     jobs[row].excess_s = expected_s - jobs[row].seconds
+    jobs[row].share = what.computation.cpu_hz / computer.cpu_hz
     key = queue_key(computer, what.priority, what.due_s)
     if computer.discipline == CUSTOM:
         key = ask_rule(constants.queue_key_rule, what, key)
@@ -72,14 +81,27 @@ def _admits(constants: Constants, computer: Resource, what: QueuedComputation) -
 
 
 @rule
-def add_incoming(computer: Load, cycles: float) -> None:
-    """Count a subtask that has been decided for this computer, and is on its way."""
-    computer.incoming += 1
-    computer.incoming_cycles += cycles
+def _claim_on(computer: Load, cycles: float, cpu_hz: float) -> tuple[float, float]:
+    """Return the cycles that a core could do in what a job takes of it, and the part of that core which it spares."""
+    share = cpu_hz / computer.cpu_hz
+    if computer.discipline == RESERVED:
+        return cycles, 1.0 - share
+    return cycles / share, 0.0
 
 
 @rule
-def remove_incoming(computer: Load, cycles: float) -> None:
+def add_incoming(computer: Load, cycles: float, cpu_hz: float) -> None:
+    """Count a subtask that has been decided for this computer at that speed, and is on its way."""
+    claimed_cycles, spare = _claim_on(computer, cycles, cpu_hz)
+    computer.incoming += 1
+    computer.incoming_cycles += claimed_cycles
+    computer.incoming_spare += spare
+
+
+@rule
+def remove_incoming(computer: Load, cycles: float, cpu_hz: float) -> None:
     """Stop counting a subtask as on its way, since it has arrived or been withdrawn."""
+    claimed_cycles, spare = _claim_on(computer, cycles, cpu_hz)
     computer.incoming -= 1
-    computer.incoming_cycles = max(computer.incoming_cycles - cycles, 0.0) if computer.incoming else 0.0
+    computer.incoming_cycles = max(computer.incoming_cycles - claimed_cycles, 0.0) if computer.incoming else 0.0
+    computer.incoming_spare = computer.incoming_spare - spare if computer.incoming else 0.0

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from offramp.model.action import CLOSED
+from offramp.model.action import CLOSED, Action, default_action
+from offramp.model.allowed import has_actions
 from offramp.model.episode import NOBODY, Episode
 from offramp.model.heft.plan import Plan
 from offramp.model.heft.policy import follow_plan
@@ -13,7 +14,8 @@ from offramp.model.observation.dcom import observe_dcom
 from offramp.model.observation.per_place import observe_places
 from offramp.model.observation.study import observe_study
 from offramp.model.observation.wide import WIDE_ACTIONS, observe_wide
-from offramp.model.plain_policies import HEFT, IN_TIME, choose_plainly
+from offramp.model.plain_policies import HEFT, IN_TIME, SCRIPTED, TUNED, choose_plainly, follow_script
+from offramp.model.tuning import choose_tuned
 from offramp.model.view import View
 from offramp.model.work import RvState, Work
 
@@ -41,16 +43,27 @@ def choose_or_observe(
     plan: Plan,
     out: Observations,
     row: int,
-) -> int:
-    """Return a plain policy's place. For any other, write its observation into that row, if any, and return CLOSED."""
+) -> Action:
+    """Return a plain policy's action. For any other, write its observation into that row, if any, and return CLOSED."""
     if spec.plain_rule == HEFT:
-        return follow_plan(episode, work, view, plan)
+        return default_action(follow_plan(episode, work, view, plan))
     if spec.plain_rule == IN_TIME:
-        return choose_in_time(episode, work, view)
+        return default_action(choose_in_time(episode, work, view))
+    if spec.plain_rule == SCRIPTED:
+        return follow_script(episode, work, view)
+    if spec.plain_rule == TUNED and has_actions(episode.constants):
+        return choose_tuned(episode, work, view)
     if spec.plain_rule != NOBODY:
-        return choose_plainly(spec.plain_rule, episode, work, view)
-    if spec.layout == NOBODY:
-        return CLOSED
+        return default_action(choose_plainly(spec.plain_rule, episode, work, view))
+    if spec.layout != NOBODY:
+        _observe(spec, episode, work, rv_state, view, out, row)
+    return default_action(CLOSED)
+
+
+@rule
+def _observe(
+    spec: PolicySpec, episode: Episode, work: Work, rv_state: RvState, view: View, out: Observations, row: int
+) -> None:
     places = out.place[row]
     if spec.layout == DCOM_CODE:
         observe_dcom(episode, work, view, spec, out.task[row], out.system[row], out.history[row], places)
@@ -65,4 +78,3 @@ def choose_or_observe(
             observe_study(episode, work, view, measures, options, situation, places)
     for action in range(WIDE_ACTIONS if spec.layout >= WIDE_CODE else ACTIONS):
         out.mask[row, action] = places[action] != CLOSED
-    return CLOSED

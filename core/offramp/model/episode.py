@@ -80,6 +80,10 @@ class Constants:
     handover: bool = True
     v2v_rate_bps: float = UNSTATED
     rician_k: float = 0.0
+    allows_tx_power_w: bool = False
+    allows_cpu_hz: bool = False
+    allows_link_share: bool = False
+    allows_fraction: bool = False
     task_cost_rule: int = 0
     link_rate_rule: int = 0
     run_rule: int = 0
@@ -172,7 +176,7 @@ class Subtask:
     """Subtasks refer to each other by their position in the task.
 
     Down a task's rows, `topological` lists those positions with predecessors first. Its edges go out, and its flows
-    come in. A scripted MEC place with no server is the nearest RSU.
+    come in. A scripted MEC place with no server is the nearest RSU. The last fields are the rest of its action.
     """
 
     key: Key
@@ -187,6 +191,11 @@ class Subtask:
     output_bytes: float = 0.0
     first_flow: Small = 0
     flow_count: Small = 0
+    scripted_tx_power_w: float = 0.0
+    scripted_cpu_hz: float = 0.0
+    scripted_link_share: float = 0.0
+    scripted_fraction: float = 0.0
+    scripted_local_cpu_hz: float = 0.0
 
 
 @dataclass(slots=True)

@@ -4,6 +4,7 @@ An output stays on the wired server that computed it, its *holder*, and is then 
 the RV, and so is a subtask's own input.
 """
 
+from offramp.model.action import DEFAULT
 from offramp.model.episode import NOBODY, WHOLE_OUTPUT, Episode, Flow, Subtask
 from offramp.model.jit import rule
 from offramp.model.kinds import is_wired
@@ -19,6 +20,12 @@ def returned_bytes(subtask: Subtask) -> float:
 
 
 @rule
+def stays_away(kind: int, fraction: float) -> bool:
+    """Return whether the output of a subtask at that kind of place stays there. That of a split comes back."""
+    return is_wired(kind) and fraction == DEFAULT
+
+
+@rule
 def flow_bytes(flow: Flow, source: Subtask) -> float:
     return source.output_bytes if flow.bytes == WHOLE_OUTPUT else flow.bytes
 
@@ -29,7 +36,7 @@ def flow_into(episode: Episode, work: Work, row: int, number: int) -> tuple[int,
     flow = episode.flows[episode.subtasks[row].first_flow + number]
     source = episode.tasks[work.progress[row].task].first_subtask + flow.source
     size_bytes = flow_bytes(flow, episode.subtasks[source])
-    is_far = size_bytes > 0.0 and is_wired(work.progress[source].kind)
+    is_far = size_bytes > 0.0 and stays_away(work.progress[source].kind, work.progress[source].fraction)
     return source, size_bytes, work.progress[source].server if is_far else NOBODY
 
 

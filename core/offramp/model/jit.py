@@ -22,18 +22,24 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # `_nrt`, `_cache`, `call_conv` and the passes are Numba's own. pyproject.toml bounds its version, and
 # tests/test_jit.py tries each.
 _OPTIONS: Any = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_unregistered: list[tuple[Callable[..., Any], str]] = []
+_unregistered: list[tuple[Callable[..., Any], dict[str, Any]]] = []
 
 
 def rule(function: Function) -> Function:
     """Leave the function as it is, and let kernels call it."""
-    _unregistered.append((function, "never"))
+    _unregistered.append((function, {"forceinline": True}))
+    return function
+
+
+def rule_apart(function: Function) -> Function:
+    """Mark a large rule that few decisions need. A copy of it at each call would only prolong the compiling."""
+    _unregistered.append((function, {}))
     return function
 
 
 def rule_returning_rows(function: Function) -> Function:
     """Mark a rule whose result is a tuple with a table's row in it, which Numba can inline but not return."""
-    _unregistered.append((function, "always"))
+    _unregistered.append((function, {"forceinline": True, "inline": "always"}))
     return function
 
 
@@ -88,8 +94,8 @@ def _compile(function: Callable[..., Any]) -> Any:
 
     options = _OPTIONS | {"pipeline_class": RuleCompiler}
     while _unregistered:
-        plain, inline = _unregistered.pop()
-        numba.extending.register_jitable(inline=inline, forceinline=True, **options)(plain)
+        plain, inlining = _unregistered.pop()
+        numba.extending.register_jitable(**inlining, **options)(plain)
     # Numba names a cache file after the function, and checks only that function's own source file.
     files, digest = _compiled_sources(function.__module__.partition(".")[0])
     function.__qualname__ += "_" + digest

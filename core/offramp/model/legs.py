@@ -37,6 +37,7 @@ class Leg(NamedTuple):
 
     `rate` is in bits a second or in hertz, with the `resource` to itself. A radio's sender uses `tx_power_w`, and a
     wire adds `latency_s`. The wire of a far input carries the output of the subtask in the row `origin`.
+    A transfer's `rate` is that `share` of its link's.
     """
 
     medium: Tiny
@@ -50,6 +51,7 @@ class Leg(NamedTuple):
     rate: float
     latency_s: float
     tx_power_w: float
+    share: float
 
 
 @dataclass(slots=True)
@@ -66,15 +68,30 @@ class Hop:
 
 @rule
 def computing(node: int, cycles: float, cpu_hz: float) -> Leg:
-    return Leg(COMPUTER, COMPUTING, EARLIER_LEGS, NOBODY, node, node, node, cycles, cpu_hz, 0.0, 0.0)
+    return Leg(COMPUTER, COMPUTING, EARLIER_LEGS, NOBODY, node, node, node, cycles, cpu_hz, 0.0, 0.0, 1.0)
 
 
 @rule
-def uplink(episode: Episode, vehicle: int, rsu: int, size_bytes: float, rate_bps: float, tx_power_w: float) -> Leg:
-    """Return an upload from a vehicle to the RSU in that row."""
+def uplink(
+    episode: Episode, vehicle: int, rsu: int, size_bytes: float, rate_bps: float, tx_power_w: float, share: float
+) -> Leg:
+    """Return an upload from a vehicle to the RSU in that row, at that share of the full rate."""
     resource = uplink_resource(episode, rsu)
     target = wired_node(episode, rsu)
-    return Leg(UPLINK, UPLOAD, EARLIER_LEGS, NOBODY, resource, vehicle, target, size_bytes, rate_bps, 0.0, tx_power_w)
+    return Leg(
+        UPLINK,
+        UPLOAD,
+        EARLIER_LEGS,
+        NOBODY,
+        resource,
+        vehicle,
+        target,
+        size_bytes,
+        rate_bps * share,
+        0.0,
+        tx_power_w,
+        share,
+    )
 
 
 @rule
@@ -83,7 +100,9 @@ def downlink(episode: Episode, cargo: int, rsu: int, vehicle: int, size_bytes: f
     resource = downlink_resource(episode, rsu)
     source = wired_node(episode, rsu)
     tx_power_w = episode.rsus[rsu].tx_power_w
-    return Leg(DOWNLINK, cargo, EARLIER_LEGS, NOBODY, resource, source, vehicle, size_bytes, rate_bps, 0.0, tx_power_w)
+    return Leg(
+        DOWNLINK, cargo, EARLIER_LEGS, NOBODY, resource, source, vehicle, size_bytes, rate_bps, 0.0, tx_power_w, 1.0
+    )
 
 
 @rule
@@ -92,7 +111,7 @@ def v2v(
 ) -> Leg:
     """Return a transfer between two vehicles."""
     resource = v2v_resource(episode)
-    return Leg(V2V, cargo, EARLIER_LEGS, NOBODY, resource, source, target, size_bytes, rate_bps, 0.0, tx_power_w)
+    return Leg(V2V, cargo, EARLIER_LEGS, NOBODY, resource, source, target, size_bytes, rate_bps, 0.0, tx_power_w, 1.0)
 
 
 @rule
@@ -106,7 +125,7 @@ def wire(episode: Episode, cargo: int, sender: int, receiver: int, size_bytes: f
     source = wired_node(episode, sender)
     target = wired_node(episode, receiver)
     resource = wire_resource(episode, sender, receiver) if size_bytes else wires_resource(episode)
-    return Leg(WIRE, cargo, waits_for, origin, resource, source, target, size_bytes, rate_bps, latency_s, 0.0)
+    return Leg(WIRE, cargo, waits_for, origin, resource, source, target, size_bytes, rate_bps, latency_s, 0.0, 1.0)
 
 
 @rule
@@ -123,6 +142,7 @@ def write_leg(legs: Table[Leg], at: int, leg: Leg) -> None:
     row.rate = leg.rate
     row.latency_s = leg.latency_s
     row.tx_power_w = leg.tx_power_w
+    row.share = leg.share
 
 
 @rule

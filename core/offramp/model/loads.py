@@ -2,7 +2,7 @@
 
 from offramp.model.computing import run_s
 from offramp.model.jit import rule
-from offramp.model.resource import SHARED, Load, joined_work_s, present_jobs, slowdown
+from offramp.model.resource import RESERVED, SHARED, Load, has_room_for, joined_work_s, present_jobs, slowdown
 
 
 @rule
@@ -21,8 +21,23 @@ def work_left_s(load: Load, now_s: float) -> float:
 
 
 @rule
-def expected_wait_and_slowdown(load: Load, jobs: int, now_s: float) -> tuple[float, float]:
+def load_shares(load: Load, jobs: int) -> float:
+    """Return how many units the load's jobs ask for, of which there are so many."""
+    if load.discipline != RESERVED:
+        return float(jobs)
+    joined = jobs - load.incoming
+    joined_shares = load.held_shares + load.waiting_shares if load.held_shares and joined else float(joined)
+    return joined_shares + load.incoming - load.incoming_spare
+
+
+@rule
+def expected_wait_and_slowdown(load: Load, jobs: int, now_s: float, share: float = 1.0) -> tuple[float, float]:
     """Return how long a job waits behind so many, and what its seconds are multiplied by. It expects no overtaking."""
+    if load.discipline == RESERVED:
+        shares = load_shares(load, jobs)
+        if has_room_for(load.units, shares, share):
+            return 0.0, 1.0
+        return work_left_s(load, now_s) / min(load.units, shares), 1.0
     if jobs < load.units:
         return 0.0, 1.0
     if load.discipline == SHARED:

@@ -2,7 +2,8 @@
 
 import math
 
-from offramp.model.action import CLOSED
+from offramp.model.action import CLOSED, Action, default_action
+from offramp.model.allowed import is_within, most_of, resolved_action
 from offramp.model.episode import NOBODY, Episode
 from offramp.model.hazards import is_passed_over
 from offramp.model.jit import rule
@@ -13,8 +14,8 @@ from offramp.model.randomness import random_choice
 from offramp.model.view import LOCAL_PLACE, MEC_PLACE, View, is_covered
 from offramp.model.work import Work
 
-PLAIN_POLICIES = ("local", "mec", "random", "greedy", "nearest", "scripted", "priced", "heft", "in-time")
-_LOCAL, _MEC, _RANDOM, GREEDY, _NEAREST, SCRIPTED, _PRICED, HEFT, IN_TIME = range(len(PLAIN_POLICIES))
+PLAIN_POLICIES = ("local", "mec", "random", "greedy", "nearest", "scripted", "priced", "heft", "in-time", "tuned")
+_LOCAL, _MEC, _RANDOM, GREEDY, _NEAREST, SCRIPTED, _PRICED, HEFT, IN_TIME, TUNED = range(len(PLAIN_POLICIES))
 
 
 @rule
@@ -29,10 +30,39 @@ def place_of(view: View, kind: int, server: int) -> int:
 
 
 @rule
-def choose_plainly(policy: int, episode: Episode, work: Work, view: View) -> int:
-    """Return one of the view's places, or CLOSED where the script names one that is not open.
+def scripted_action(episode: Episode, view: View) -> Action:
+    """Return the subtask's action as its script has it. Its place may be CLOSED, and its values out of range."""
+    subtask = episode.subtasks[view.point.subtask]
+    return Action(
+        place_of(view, subtask.scripted_kind, subtask.scripted_server),
+        subtask.scripted_tx_power_w,
+        subtask.scripted_cpu_hz,
+        subtask.scripted_link_share,
+        subtask.scripted_fraction,
+        subtask.scripted_local_cpu_hz,
+        False,
+    )
 
-    `heft` and `in-time` look at the whole task, and have modules of their own.
+
+@rule
+def follow_script(episode: Episode, work: Work, view: View) -> Action:
+    """Return the scripted action. Its place is CLOSED if that is not open, or if a value is above what it has."""
+    if is_wired(episode.subtasks[view.point.subtask].scripted_kind) and not is_covered(view):
+        work.progress[view.point.subtask].fell_back = True
+        return default_action(LOCAL_PLACE)
+    action = scripted_action(episode, view)
+    if action.place == CLOSED or is_within(
+        resolved_action(episode, view, action), most_of(episode, view, action.place)
+    ):
+        return action
+    return default_action(CLOSED)
+
+
+@rule
+def choose_plainly(policy: int, episode: Episode, work: Work, view: View) -> int:
+    """Return one of the view's places.
+
+    `heft` and `in-time` look at the whole task, and have modules of their own. So has `tuned`, where there are actions.
     """
     subtask = episode.subtasks[view.point.subtask]
     mec_or_local = MEC_PLACE if is_covered(view) else LOCAL_PLACE
@@ -43,11 +73,6 @@ def choose_plainly(policy: int, episode: Episode, work: Work, view: View) -> int
     if policy == _RANDOM:
         attempt = work.progress[view.point.subtask].lost_results
         return int(random_choice(subtask.key, attempt) * view.point.place_count)
-    if policy == SCRIPTED:
-        if is_wired(subtask.scripted_kind) and not is_covered(view):
-            work.progress[view.point.subtask].fell_back = True
-            return LOCAL_PLACE
-        return place_of(view, subtask.scripted_kind, subtask.scripted_server)
     choice = mec_or_local
     least = math.inf
     held_svs = held_and_taken_svs(view)[0] if policy == _PRICED else 0
@@ -55,7 +80,7 @@ def choose_plainly(policy: int, episode: Episode, work: Work, view: View) -> int
         place = view.places[at]
         if policy != _NEAREST and is_passed_over(view, place):
             continue
-        if policy == GREEDY:
+        if policy in (GREEDY, TUNED):
             score = place.expected_cost
         elif policy == _PRICED:
             score = priced_cost(episode, work, view, place, held_svs)

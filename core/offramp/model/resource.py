@@ -5,7 +5,8 @@ things happen to it: it joins, and then it either ends or is withdrawn. Whoever 
 when its `end_s` has come, and before any job joins at that time or later.
 
 Under `shared`, all n jobs run at once, each at a pace of min(1, units / n). Under any other discipline, a free unit
-takes the waiting job with the lowest key, and runs it to its end. Each job holds a whole unit, so `reserved` is `fifo`.
+takes the waiting job with the lowest key, and runs it to its end. Under `reserved`, a job holds only its *share* of a
+unit, and the first in the queue starts when that much is free. With whole shares, it is `fifo`.
 """
 
 import math
@@ -22,7 +23,10 @@ FIFO = DISCIPLINES.index("fifo")
 PRIORITY = DISCIPLINES.index("priority")
 DEADLINE = DISCIPLINES.index("deadline")
 SHARED = DISCIPLINES.index("shared")
+RESERVED = DISCIPLINES.index("reserved")
 CUSTOM = DISCIPLINES.index("custom")
+
+_SHARE_TOLERANCE = 1e-9
 
 
 @dataclass(slots=True)
@@ -30,10 +34,12 @@ class Job(Queued):
     """Work for one unit. Of those that end together, the lowest `precedence` ends first.
 
     `start_s` and `end_s` are infinite until they are known. It is expected to take `excess_s` beyond its `seconds`.
+    Its `share` counts only under `reserved`.
     """
 
     seconds: float = 0.0
     excess_s: float = 0.0
+    share: float = 1.0
     precedence: int = 0
     joined_s: float = math.inf
     start_s: float = math.inf
@@ -46,9 +52,11 @@ class Load:
 
     Jobs that share the units are all served equally fast, and a job that had always been there would have had
     `served_s` by the time `at_s`. What is left of the jobs' excess is `excess_s` less `excess_rate` times the clock.
+    Under `reserved`, the jobs that run hold `held_shares`, and those that wait ask for `waiting_shares`.
 
     The fields from `cpu_hz` on are a computer's alone. Its `incoming` jobs have been decided for it, and are still on
-    their way. Live, it `is_silent` if it has not been heard of lately.
+    their way. They would fill a core for `incoming_cycles`, and under `reserved` they leave `incoming_spare` of their
+    units to others. Live, it `is_silent` if it has not been heard of lately.
     """
 
     units: Small = 1
@@ -60,8 +68,11 @@ class Load:
     served_s: float = 0.0
     excess_s: float = 0.0
     excess_rate: float = 0.0
+    held_shares: float = 0.0
+    waiting_shares: float = 0.0
     cpu_hz: float = 0.0
     incoming_cycles: float = 0.0
+    incoming_spare: float = 0.0
     incoming: Small = 0
     is_silent: bool = False
 
@@ -103,7 +114,10 @@ def reset(resource: Resource, units: int, discipline: int, cpu_hz: float, capaci
     resource.empty_s = 0.0
     resource.excess_s = 0.0
     resource.excess_rate = 0.0
+    resource.held_shares = 0.0
+    resource.waiting_shares = 0.0
     resource.incoming = 0
+    resource.incoming_spare = 0.0
     resource.incoming_cycles = 0.0
     resource.running = NOBODY
     resource.waiting = NOBODY
@@ -119,20 +133,22 @@ def reset(resource: Resource, units: int, discipline: int, cpu_hz: float, capaci
 def join(resource: Resource, jobs: Rows[Job], row: int, now_s: float, key: float) -> None:
     """Start the job in that row, or else queue it by that key."""
     job = jobs[row]
-    busy = min(resource.jobs, resource.units)
     _serve_until(resource, now_s)
-    now_s = resource.at_s
-    if busy == resource.units:
-        resource.empty_s += job.seconds / busy
+    busy = busy_units(resource, resource.jobs)
+    if resource.discipline == RESERVED:
+        starts = resource.waiting == NOBODY and has_room_for(resource.units, resource.held_shares, job.share)
+        resource.held_shares += job.share * starts
+        resource.waiting_shares += job.share * (not starts)
     else:
-        left_s = max(resource.empty_s - now_s, 0.0) * busy
-        resource.empty_s = now_s + (left_s + job.seconds) / (busy + 1)
+        job.share = 1.0
+        starts = resource.jobs < resource.units or resource.discipline == SHARED
     resource.jobs += 1
+    _spread_work(resource, busy, job.share * job.seconds)
     resource.joined += 1
     resource.work_s += job.seconds + job.excess_s
-    resource.excess_s += job.excess_s
-    job.joined_s = now_s
-    if busy < resource.units or resource.discipline == SHARED:
+    resource.excess_s += job.share * job.excess_s
+    job.joined_s = resource.at_s
+    if starts:
         _start(resource, jobs, row)
         _find_next_end(resource, jobs)
     else:
@@ -143,16 +159,14 @@ def join(resource: Resource, jobs: Rows[Job], row: int, now_s: float, key: float
 
 @rule
 def end_job(resource: Resource, jobs: Rows[Job]) -> int:
-    """End the job that is due at `end_s`, start the next, and return the row of the one that ended."""
+    """End the job that is due at `end_s`, start those that then have room, and return the row of the one that ended."""
     row = resource.running
     now_s = resource.end_s
     jobs[row].end_s = now_s
     resource.at_s = now_s
     resource.served_s = jobs[row].key
     resource.running = pop(jobs, row)
-    _forget_excess(resource, jobs[row])
-    _count_out(resource, jobs[row])
-    _fill_unit(resource, jobs)
+    _leave(resource, jobs, row, 0.0)
     return row
 
 
@@ -161,18 +175,27 @@ def withdraw(resource: Resource, jobs: Rows[Job], row: int, now_s: float) -> flo
     """Take back a job that runs or waits, and return the seconds that it had left."""
     job = jobs[row]
     _serve_until(resource, now_s)
-    is_waiting = job.start_s == math.inf
     left_s = seconds_left(resource, job, now_s)
-    if left_s < math.inf:
-        resource.empty_s -= left_s / min(resource.jobs, resource.units)
-    _forget_excess(resource, job)
-    _count_out(resource, job)
-    if is_waiting:
+    if job.start_s == math.inf:
         resource.waiting = remove(jobs, resource.waiting, row)
     else:
         resource.running = remove(jobs, resource.running, row)
-        _fill_unit(resource, jobs)
+    _leave(resource, jobs, row, left_s if left_s < math.inf else 0.0)
     return left_s
+
+
+@rule
+def has_room_for(units: int, shares: float, share: float) -> bool:
+    """Return whether one more share fits beside those."""
+    return shares + share <= units + _SHARE_TOLERANCE
+
+
+@rule
+def busy_units(load: Load, jobs: int) -> float:
+    """Return how many units are at work on the load's jobs, of which there are so many."""
+    if load.discipline == RESERVED and load.held_shares and jobs:
+        return load.held_shares
+    return float(min(jobs, load.units))
 
 
 @rule
@@ -191,8 +214,8 @@ def present_jobs(load: Load, now_s: float) -> int:
 
 @rule
 def joined_work_s(load: Load, now_s: float) -> float:
-    """Return the time that one unit is expected to need for the jobs that run or wait."""
-    busy = min(present_jobs(load, now_s), load.units)
+    """Return the time that one unit is expected to need for the jobs that run or wait, each by its share."""
+    busy = busy_units(load, present_jobs(load, now_s))
     work_s = max(load.empty_s - now_s, 0.0) * busy
     if load.excess_s or load.excess_rate:
         work_s = max(work_s + load.excess_s - load.excess_rate * _clock_s(load, now_s), 0.0)
@@ -231,45 +254,75 @@ def _start(resource: Resource, jobs: Rows[Job], row: int) -> None:
     resource.running = push(jobs, resource.running, row, key, job.precedence)
     resource.started = row
     if job.excess_s and job.seconds:  # From now on its excess falls evenly, to nothing at its end.
-        resource.excess_rate += job.excess_s / job.seconds
-        resource.excess_s += job.excess_s / job.seconds * key - job.excess_s
+        excess_s = job.share * job.excess_s
+        resource.excess_rate += excess_s / job.seconds
+        resource.excess_s += excess_s / job.seconds * key - excess_s
 
 
 @rule
 def _forget_excess(resource: Resource, job: Job) -> None:
     if not job.excess_s:
         return
+    excess_s = job.share * job.excess_s
     if job.start_s < math.inf and job.seconds:
-        resource.excess_rate -= job.excess_s / job.seconds
-        resource.excess_s -= job.excess_s / job.seconds * job.key
+        resource.excess_rate -= excess_s / job.seconds
+        resource.excess_s -= excess_s / job.seconds * job.key
     else:
-        resource.excess_s -= job.excess_s
+        resource.excess_s -= excess_s
 
 
 @rule
-def _count_out(resource: Resource, job: Job) -> None:
-    """Count one job fewer. Where that leaves a unit idle, the work that is left lasts longer on the others."""
+def _leave(resource: Resource, jobs: Rows[Job], row: int, left_s: float) -> None:
+    """Count out a job that is in neither queue any more, and had so long left. Start those that now have room."""
+    job = jobs[row]
+    has_run = job.start_s < math.inf
+    busy = busy_units(resource, resource.jobs)
+    _forget_excess(resource, job)
     resource.jobs -= 1
     resource.work_s -= job.seconds + job.excess_s
-    if resource.jobs == 0:  # Starting afresh keeps rounding errors from adding up.
+    if resource.discipline == RESERVED:
+        resource.held_shares -= job.share * has_run
+        resource.waiting_shares -= job.share * (not has_run)
+        if resource.running == NOBODY:
+            resource.held_shares = 0.0
+    while _has_room_for_next(resource, jobs, has_run):
+        following = resource.waiting
+        resource.waiting = pop(jobs, following)
+        _start(resource, jobs, following)
+        has_run = False
+        if resource.discipline == RESERVED:
+            resource.held_shares += jobs[following].share
+            resource.waiting_shares -= jobs[following].share
+    if resource.jobs:
+        _spread_work(resource, busy, -job.share * left_s)
+    else:  # Starting afresh keeps rounding errors from adding up.
         resource.empty_s = resource.at_s
         resource.served_s = 0.0
         resource.work_s = 0.0
         resource.excess_s = 0.0
         resource.excess_rate = 0.0
-    elif resource.jobs < resource.units:
-        left_s = (resource.empty_s - resource.at_s) * (resource.jobs + 1)
-        resource.empty_s = resource.at_s + left_s / resource.jobs
+        resource.waiting_shares = 0.0
+    _find_next_end(resource, jobs)
 
 
 @rule
-def _fill_unit(resource: Resource, jobs: Rows[Job]) -> None:
-    """Give the unit that has come free to the first waiting job, if there is one."""
-    following = resource.waiting
-    if following != NOBODY:
-        resource.waiting = pop(jobs, following)
-        _start(resource, jobs, following)
-    _find_next_end(resource, jobs)
+def _has_room_for_next(resource: Resource, jobs: Rows[Job], has_free_unit: bool) -> bool:
+    if resource.waiting == NOBODY:
+        return False
+    if resource.discipline == RESERVED:
+        return has_room_for(resource.units, resource.held_shares, jobs[resource.waiting].share)
+    return has_free_unit
+
+
+@rule
+def _spread_work(resource: Resource, busy_before: float, added_s: float) -> None:
+    """Set `empty_s`, now that so much work has come or gone, and other units may be busy than before."""
+    busy = busy_units(resource, resource.jobs)
+    if busy == busy_before:
+        resource.empty_s += added_s / busy
+    else:
+        left_s = max(resource.empty_s - resource.at_s, 0.0) * busy_before
+        resource.empty_s = resource.at_s + (left_s + added_s) / busy
 
 
 @rule

@@ -53,7 +53,7 @@ def most_stored_legs(constants: Constants, vehicles: int, tasks: Table[Any], sub
     far_wires = in_flight * int(flow_counts.max(initial=0))
     if far_wires:
         far_wires = min(far_wires, int(flow_counts.sum(axis=1).max()))
-    return MOST_LEGS * in_flight + far_wires
+    return (MOST_LEGS + int(constants.allows_fraction)) * in_flight + far_wires
 
 
 @rule
@@ -70,16 +70,23 @@ def store_route(store: RouteStore, route: Table[Leg], leg_count: int, subtask: i
         leg = route[at]
         if leg.origin != NOBODY and leg.source == leg.target:  # That input is there already.
             continue
-        row = take_row(store)
-        write_leg(store.legs, row, leg)
-        job = store.jobs[row]
-        job.subtask = subtask
-        job.precedence = precedence
-        job.following = following
-        job.state = WAITING
-        job.excess_s = 0.0
-        following = row
+        following = store_leg(store, leg, subtask, precedence, following)
     return following
+
+
+@rule
+def store_leg(store: RouteStore, leg: Leg, subtask: int, precedence: int, following: int) -> int:
+    """Copy a leg into the store, before the stored leg `following`, and return its row."""
+    row = take_row(store)
+    write_leg(store.legs, row, leg)
+    job = store.jobs[row]
+    job.subtask = subtask
+    job.precedence = precedence
+    job.following = following
+    job.state = WAITING
+    job.excess_s = 0.0
+    job.share = leg.share
+    return row
 
 
 @rule

@@ -7,7 +7,7 @@ chosen place are written down.
 
 from typing import NamedTuple
 
-from offramp.model.action import Action, or_default
+from offramp.model.action import DEFAULT, Action, or_default
 from offramp.model.episode import NOBODY, Episode
 from offramp.model.estimate import Estimate, add_to_estimate
 from offramp.model.inputs import returned_bytes
@@ -43,7 +43,7 @@ class Route(NamedTuple):
 
 @rule
 def empty_route(is_chosen: bool) -> Route:
-    return Route(is_chosen, 0, Estimate(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0, False))
+    return Route(is_chosen, 0, Estimate(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0, False))
 
 
 @rule
@@ -58,14 +58,30 @@ def _add(episode: Episode, work: Work, view: View, route: Route, leg: Leg) -> Ro
 
 @rule
 def list_legs(episode: Episode, work: Work, view: View, action: Action) -> int:
-    """Write the legs of the view's subtask under that action into `view.legs`, and return their number."""
+    """Write the legs of the view's subtask under a resolved action into `view.legs`, and return their number.
+
+    Of a split, they are those of the part that goes away.
+    """
+    return route_of(episode, work, view, action, empty_route(True)).leg_count
+
+
+@rule
+def route_of(episode: Episode, work: Work, view: View, action: Action, route: Route) -> Route:
+    """List the legs that a resolved action leads to, whatever its kind of place."""
     place = view.places[action.place]
-    route = empty_route(True)
     if place.kind == LOCAL:
-        return local_route(episode, work, view, place, action, route).leg_count
+        return local_route(episode, work, view, place, action, route)
     if place.kind == SV:
-        return sv_route(episode, work, view, place, action, route).leg_count
-    return wired_route(episode, work, view, place, action, route).leg_count
+        return sv_route(episode, work, view, place, action, route)
+    return wired_route(episode, work, view, place, action, route)
+
+
+@rule
+def rest_leg(episode: Episode, view: View, action: Action) -> Leg:
+    """Return the one leg of the part of a split that stays on the RV."""
+    rv = view.point.rv
+    cycles = (1.0 - action.fraction) * episode.subtasks[view.point.subtask].cycles
+    return computing(rv, cycles, or_default(action.local_cpu_hz, episode.vehicles[rv].cpu_hz))
 
 
 @rule
@@ -85,16 +101,17 @@ def sv_route(episode: Episode, work: Work, view: View, place: Place, action: Act
     peer = view.peers[place.peer]
     rv = view.point.rv
     sv = place.server
-    input_bytes = upload_bytes(view, peer)
-    output_bytes = subtask.output_bytes
+    fraction = or_default(action.fraction, 1.0)
+    input_bytes = fraction * upload_bytes(view, peer)
+    output_bytes = fraction * subtask.output_bytes
     cpu_hz = or_default(action.cpu_hz, place.cpu_hz)
     tx_power_w = or_default(action.tx_power_w, episode.vehicles[rv].tx_power_w)
-    up_bps = up_rate_bps(episode, view, peer, action.tx_power_w)
+    up_bps = up_rate_bps(episode, view, peer, input_bytes, action.tx_power_w)
     down_bps = down_rate_bps(episode, view, peer, output_bytes) if output_bytes else 0.0
 
     route = _fetch_to_rv(episode, work, view, route)
     route = _add(episode, work, view, route, v2v(episode, UPLOAD, rv, sv, input_bytes, up_bps, tx_power_w))
-    route = _add(episode, work, view, route, computing(sv, subtask.cycles, cpu_hz))
+    route = _add(episode, work, view, route, computing(sv, fraction * subtask.cycles, cpu_hz))
     return _add(episode, work, view, route, v2v(episode, RESULT, sv, rv, output_bytes, down_bps, peer.tx_power_w))
 
 
@@ -106,17 +123,19 @@ def wired_route(episode: Episode, work: Work, view: View, place: Place, action: 
     rv = view.point.rv
     rsu = peer.server
     server = place.server
-    near_bytes = view.point.near_bytes
-    output_bytes = returned_bytes(subtask)
+    fraction = or_default(action.fraction, 1.0)
+    near_bytes = fraction * view.point.near_bytes
+    output_bytes = returned_bytes(subtask) if action.fraction == DEFAULT else fraction * subtask.output_bytes
+    share = or_default(action.link_share, 1.0)
     cpu_hz = or_default(action.cpu_hz, place.cpu_hz)
     tx_power_w = or_default(action.tx_power_w, episode.vehicles[rv].tx_power_w)
-    up_bps = up_rate_bps(episode, view, peer, action.tx_power_w) * or_default(action.link_share, 1.0)
+    up_bps = up_rate_bps(episode, view, peer, near_bytes, action.tx_power_w)
 
-    route = _add(episode, work, view, route, uplink(episode, rv, rsu, near_bytes, up_bps, tx_power_w))
+    route = _add(episode, work, view, route, uplink(episode, rv, rsu, near_bytes, up_bps, tx_power_w, share))
     if server != rsu:
         route = _add(episode, work, view, route, wire(episode, UPLOAD, rsu, server, near_bytes, NOBODY))
     route = _gather_far_inputs(episode, work, view, route, server)
-    route = _add(episode, work, view, route, computing(wired_node(episode, server), subtask.cycles, cpu_hz))
+    route = _add(episode, work, view, route, computing(wired_node(episode, server), fraction * subtask.cycles, cpu_hz))
     route = _add(episode, work, view, route, wire(episode, RESULT, server, rsu, output_bytes, NOBODY))
     if output_bytes:
         down_bps = down_rate_bps(episode, view, peer, output_bytes)

@@ -6,20 +6,21 @@ computer is driven from here, in every engine.
 
 import math
 
-from offramp.model.action import Action
-from offramp.model.computing import add_incoming, computation, compute_energy_j, join_computer, remove_incoming
+from offramp.model.action import DEFAULT, Action, or_default
+from offramp.model.allowed import has_actions, resolved_action
+from offramp.model.computing import add_incoming, computation, compute_energy_j, join_computer, part_of, remove_incoming
 from offramp.model.episode import NOBODY, Episode, task_due_s
 from offramp.model.failures import REJECTED, condemn
-from offramp.model.jit import rule
+from offramp.model.jit import rule, rule_apart
 from offramp.model.kinds import LOCAL
 from offramp.model.queues import push
 from offramp.model.radio import upload_energy_j
 from offramp.model.resource import end_job, withdraw
-from offramp.model.route_store import ENDED, REFUSED, STARTED, WAITING, free_leg, store_route
-from offramp.model.routes import list_legs
-from offramp.model.user_rules import QueuedComputation
+from offramp.model.route_store import ENDED, REFUSED, STARTED, WAITING, free_leg, store_leg, store_route
+from offramp.model.routes import list_legs, rest_leg
+from offramp.model.user_rules import Computation, QueuedComputation
 from offramp.model.view import NEAREST_RSU, View
-from offramp.model.work import IN_FLIGHT, RvState, Work
+from offramp.model.work import IN_FLIGHT, UNDER_WAY, Progress, RvState, Work
 
 
 @rule
@@ -33,9 +34,11 @@ def start_subtask(episode: Episode, work: Work, rv_state: RvState, view: View, a
     """Carry out an action on the view's subtask. Its route is stored, and left in the view too. Return its legs' count.
 
     A subtask that leaves the RV holds its radio from now on, until `end_upload`, except in `immediate` execution.
+    The rest of a split joins the RV's computer here.
     """
     row = view.point.subtask
     place = view.places[action.place]
+    action = resolved_action(episode, view, action)
     leg_count = list_legs(episode, work, view, action)
     rv_state.undecided -= 1
     rv_state.in_flight += 1
@@ -63,13 +66,48 @@ def start_subtask(episode: Episode, work: Work, rv_state: RvState, view: View, a
 
     precedence = precedence_of(rv_state.vehicle, rv_state.decisions)
     progress.next_leg = store_route(work.routes, view.legs, leg_count, row, precedence)
+    if has_actions(episode.constants):
+        _record_action(progress, action)
+    if action.fraction != DEFAULT:
+        progress.rest = store_leg(work.routes, rest_leg(episode, view, action), row, precedence, NOBODY)
+        _start_rest(episode, work, rv_state, progress.rest, now_s)
     if place.kind == LOCAL:
-        add_incoming(work.resources[rv_state.vehicle], progress.cycles)
+        add_incoming(work.resources[rv_state.vehicle], progress.cycles, or_default(action.cpu_hz, place.cpu_hz))
     elif not episode.constants.immediate:
         rv_state.uploading = True
         rv_state.radio_holder = row
         rv_state.grid_s = math.inf
     return leg_count
+
+
+@rule
+def _record_action(progress: Progress, action: Action) -> None:
+    progress.tx_power_w = action.tx_power_w
+    progress.cpu_hz = action.cpu_hz
+    progress.link_share = action.link_share
+    progress.fraction = action.fraction
+    progress.local_cpu_hz = action.local_cpu_hz
+    progress.away = UNDER_WAY
+    progress.rest_start_s = math.inf
+    progress.rest_end_s = math.inf
+
+
+@rule_apart
+def _start_rest(episode: Episode, work: Work, rv_state: RvState, stored: int, now_s: float) -> None:
+    leg = work.routes.legs[stored]
+    add_incoming(work.resources[rv_state.vehicle], leg.amount, leg.rate)
+    compute_until(work, rv_state, now_s)
+    start_computing(episode, work, rv_state, stored, now_s)
+
+
+@rule
+def placed_computation(episode: Episode, work: Work, row: int, node: int, cpu_hz: float) -> Computation:
+    """Return what a subtask in flight computes on that node: all its cycles, or that node's part of a split."""
+    progress = work.progress[row]
+    what = computation(episode, progress.task, row, node, cpu_hz)
+    if not episode.constants.allows_fraction or progress.fraction == DEFAULT:
+        return what
+    return part_of(what, (1.0 - progress.fraction if what.is_local else progress.fraction) * what.cycles)
 
 
 @rule
@@ -93,9 +131,9 @@ def start_computing(episode: Episode, work: Work, rv_state: RvState, stored: int
     progress = work.progress[job.subtask]
     task = episode.tasks[progress.task]
     computer = work.resources[leg.resource]
-    what = computation(episode, progress.task, job.subtask, leg.target, leg.rate)
+    what = placed_computation(episode, work, job.subtask, leg.target, leg.rate)
     if what.is_local:
-        remove_incoming(computer, leg.amount)
+        remove_incoming(computer, leg.amount, leg.rate)
     joining = QueuedComputation(what, task.priority, task_due_s(task), now_s)
     if join_computer(episode.constants, computer, work.routes.jobs, stored, joining):
         job.state = STARTED
@@ -110,7 +148,7 @@ def start_computing(episode: Episode, work: Work, rv_state: RvState, stored: int
 def charge_computing(episode: Episode, work: Work, row: int, node: int, cpu_hz: float, part: float) -> None:
     """Add that part of a subtask's computing energy on that node to its RV's energy, or to its servers'."""
     progress = work.progress[row]
-    what = computation(episode, progress.task, row, node, cpu_hz)
+    what = placed_computation(episode, work, row, node, cpu_hz)
     energy_j = part * compute_energy_j(episode.constants, what)
     if what.is_local:
         progress.energy_j += energy_j
@@ -146,6 +184,10 @@ def record_computing(work: Work, stored: int) -> None:
     """Copy what is known of a computing leg's times to its subtask."""
     job = work.routes.jobs[stored]
     progress = work.progress[job.subtask]
+    if stored == progress.rest:
+        progress.rest_start_s = job.start_s
+        progress.rest_end_s = job.end_s
+        return
     progress.joined_s = job.joined_s
     progress.compute_start_s = job.start_s
     progress.compute_end_s = job.end_s
@@ -153,7 +195,7 @@ def record_computing(work: Work, stored: int) -> None:
 
 @rule
 def compute_until(work: Work, rv_state: RvState, now_s: float) -> None:
-    """Drive the RV's own computer up to now. What ends there is back at once."""
+    """Drive the RV's own computer up to now. What ends there is back at once, unless it is half of a split."""
     own = work.resources[rv_state.vehicle]
     while own.jobs and own.end_s <= now_s:
         following = own.waiting
@@ -162,7 +204,14 @@ def compute_until(work: Work, rv_state: RvState, now_s: float) -> None:
         record_computing(work, stored)
         if following != NOBODY:
             record_computing(work, following)
-        expect_result(work, rv_state, work.routes.jobs[stored].subtask, own.at_s)
+        row = work.routes.jobs[stored].subtask
+        progress = work.progress[row]
+        is_rest = stored == progress.rest
+        if is_rest:
+            progress.rest = NOBODY
+            free_leg(work.routes, stored)
+        if not is_rest or progress.away != UNDER_WAY:
+            expect_result(work, rv_state, row, own.at_s)
 
 
 @rule
@@ -173,11 +222,23 @@ def expect_result(work: Work, rv_state: RvState, row: int, finish_s: float) -> N
 
 
 @rule
+def drop_rest(episode: Episode, work: Work, row: int, now_s: float) -> None:
+    """Take the rest of a split off the RV's computer, if it is still there."""
+    progress = work.progress[row]
+    if progress.rest == NOBODY:
+        return
+    if work.routes.jobs[progress.rest].state == STARTED:
+        stop_computing(episode, work, progress.rest, now_s)
+    free_leg(work.routes, progress.rest)
+    progress.rest = NOBODY
+
+
+@rule
 def drop_route(work: Work, row: int) -> None:
     """Free what is left of a subtask's route. If it was to run on the RV, that computer stops expecting it."""
     progress = work.progress[row]
     while progress.next_leg != NOBODY:
         leg = work.routes.legs[progress.next_leg]
         if leg.resource == progress.rv and work.routes.jobs[progress.next_leg].state == WAITING:
-            remove_incoming(work.resources[leg.resource], leg.amount)
+            remove_incoming(work.resources[leg.resource], leg.amount, leg.rate)
         progress.next_leg = free_leg(work.routes, progress.next_leg)

@@ -7,6 +7,7 @@ in rank order: in serial execution when nothing is in flight, in immediate at on
 
 import math
 
+from offramp.model.action import DEFAULT
 from offramp.model.episode import NOBODY, Constants, Episode
 from offramp.model.failures import MOST_LOST_RESULTS, OUT_OF_RANGE, RESULT_LOST, condemn, reprieve, watch_deadline
 from offramp.model.inputs import locate_inputs
@@ -16,9 +17,9 @@ from offramp.model.places import list_places
 from offramp.model.queues import pop, push, remove
 from offramp.model.ranking import rank_subtasks
 from offramp.model.route_store import STARTED
-from offramp.model.subtasks import compute_until, drop_route, stop_computing
+from offramp.model.subtasks import compute_until, drop_rest, drop_route, expect_result, stop_computing
 from offramp.model.view import View, is_covered, measure_links, rate_links
-from offramp.model.work import DONE, IN_FLIGHT, SKIPPED, UNDECIDED, WITHDRAWN, RvState, Work, is_ready
+from offramp.model.work import BACK, DONE, IN_FLIGHT, LOST, SKIPPED, UNDECIDED, WITHDRAWN, RvState, Work, is_ready
 
 _ON_THE_GRID_S = 1e-9
 
@@ -77,14 +78,16 @@ def _waits_no_longer(constants: Constants, rv_state: RvState, is_due: bool, now_
 @rule
 def _take_result(episode: Episode, work: Work, rv_state: RvState, row: int) -> None:
     progress = work.progress[row]
+    is_lost = progress.lost or progress.away == LOST
     if progress.lost:
-        progress.lost = False
-        progress.lost_results += 1
-        progress.lost_at_rsus += progress.kind == MEC
-        progress.lost_at_cloud += progress.kind == CLOUD
+        _count_loss(episode, work, rv_state, row)
+    if episode.constants.allows_fraction and progress.fraction != DEFAULT:
+        progress.away = LOST if is_lost else BACK
+        if progress.rest != NOBODY or progress.rest_end_s > progress.finish_s:
+            _await_rest(work, rv_state, row)
+            return
+    if is_lost:
         withdraw_subtask(episode, work, rv_state, row)
-        if episode.constants.fails_on_lost or progress.lost_results >= MOST_LOST_RESULTS:
-            condemn(work, rv_state, progress.task, RESULT_LOST, progress.finish_s)
         return
     drop_route(work, row)
     subtask = episode.subtasks[row]
@@ -102,6 +105,27 @@ def _take_result(episode: Episode, work: Work, rv_state: RvState, row: int) -> N
     _queue_task(episode, work, rv_state, progress.task)
     if task_state.done == task.subtask_count:
         _end_task(work, rv_state, progress.task)
+
+
+@rule
+def _count_loss(episode: Episode, work: Work, rv_state: RvState, row: int) -> None:
+    """Count a subtask's lost result, and condemn its task if it is not to be decided again."""
+    progress = work.progress[row]
+    progress.lost = False
+    progress.lost_results += 1
+    progress.lost_at_rsus += progress.kind == MEC
+    progress.lost_at_cloud += progress.kind == CLOUD
+    if episode.constants.fails_on_lost or progress.lost_results >= MOST_LOST_RESULTS:
+        condemn(work, rv_state, progress.task, RESULT_LOST, progress.finish_s)
+
+
+@rule
+def _await_rest(work: Work, rv_state: RvState, row: int) -> None:
+    """Have a split whose other part is over come back when its rest ends. After a late look, it has ended already."""
+    progress = work.progress[row]
+    progress.finish_s = math.inf
+    if progress.rest == NOBODY:
+        expect_result(work, rv_state, row, progress.rest_end_s)
 
 
 @rule
@@ -130,7 +154,7 @@ def fail_task(episode: Episode, work: Work, rv_state: RvState) -> None:
         progress = work.progress[row]
         if progress.state == DONE:
             continue
-        progress.lost = progress.state == UNDECIDED and progress.lost_results > 0
+        progress.lost = (progress.state == UNDECIDED and progress.lost_results > 0) or progress.away == LOST
         if progress.state == IN_FLIGHT:
             _abandon_subtask(episode, work, rv_state, row, failed_s)
             progress.state = WITHDRAWN
@@ -156,6 +180,7 @@ def _abandon_subtask(episode: Episode, work: Work, rv_state: RvState, row: int, 
         if work.routes.legs[stored].resource == progress.rv and work.routes.jobs[stored].state == STARTED:
             stop_computing(episode, work, stored, now_s)
         stored = work.routes.jobs[stored].following
+    drop_rest(episode, work, row, now_s)
     drop_route(work, row)
     rv_state.in_flight -= 1
 
@@ -220,6 +245,13 @@ def open_decision(episode: Episode, work: Work, rv_state: RvState, view: View, l
 
     If it has far inputs and no RSU covers the RV, condemn its task and return False.
     """
+    pick_subtask(episode, work, rv_state, view, listed_order)
+    return open_subtask(episode, work, rv_state, view)
+
+
+@rule
+def pick_subtask(episode: Episode, work: Work, rv_state: RvState, view: View, listed_order: bool) -> None:
+    """Measure the view's links, and set its subtask to the one that is due. A task is ranked at its first decision."""
     point = view.point
     point.rv = rv_state.vehicle
     point.task = rv_state.task
@@ -237,6 +269,12 @@ def open_decision(episode: Episode, work: Work, rv_state: RvState, view: View, l
         point.subtask = first + work.order[at].index
         if is_ready(episode, work, point.subtask):
             break
+
+
+@rule
+def open_subtask(episode: Episode, work: Work, rv_state: RvState, view: View) -> bool:
+    """List the places that are open to the view's subtask, or else condemn its task and return False."""
+    point = view.point
     locate_inputs(episode, work, view, all_near=False)
     if point.far_count and point.first_sv_peer and not is_covered(view):
         condemn(work, rv_state, point.task, OUT_OF_RANGE, point.now_s)
@@ -248,7 +286,7 @@ def open_decision(episode: Episode, work: Work, rv_state: RvState, view: View, l
 
 @rule
 def withdraw_subtask(episode: Episode, work: Work, rv_state: RvState, row: int) -> None:
-    """Have a subtask in flight decided again. None of its legs may be at a resource of `work`."""
+    """Have a subtask in flight decided again. None of its legs, nor a rest, may be at a resource of `work`."""
     drop_route(work, row)
     rv_state.in_flight -= 1
     _undecide(episode, work, rv_state, row)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from offramp.model.action import DEFAULT
+from offramp.model.action import DEFAULT, or_default
 from offramp.model.coverage import covered_s, covers
 from offramp.model.episode import MAX_SUBTASKS, NOBODY, Constants, Episode, Rsu, Vehicle
 from offramp.model.jit import rule, rule_returning_rows
@@ -329,11 +329,13 @@ def rate_from_peer_bps(episode: Episode, view: View, peer: Peer, size_bytes: flo
 
 
 @rule
-def up_rate_bps(episode: Episode, view: View, peer: Peer, tx_power_w: float) -> float:
-    """Return the subtask's full rate to a rated peer, at an action's power."""
-    if tx_power_w == DEFAULT:
+def up_rate_bps(episode: Episode, view: View, peer: Peer, size_bytes: float, tx_power_w: float) -> float:
+    """Return the subtask's full rate to a rated peer, for the bytes and at the power of an action."""
+    is_whole = not episode.constants.link_rate_rule or size_bytes == upload_bytes(view, peer)
+    if tx_power_w == DEFAULT and is_whole:
         return peer.rate_bps
-    return rate_to_peer_bps(episode, view, peer, upload_bytes(view, peer), tx_power_w, peer.snr_per_w)
+    tx_power_w = or_default(tx_power_w, episode.vehicles[view.point.rv].tx_power_w)
+    return rate_to_peer_bps(episode, view, peer, size_bytes, tx_power_w, peer.snr_per_w)
 
 
 @rule

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from offramp.model.action import DEFAULT
 from offramp.model.episode import NOBODY, UNLIMITED, Episode
 from offramp.model.jit import rule
 from offramp.model.nodes import (
@@ -26,6 +27,9 @@ UNDECIDED, IN_FLIGHT, DONE, WITHDRAWN, SKIPPED = range(5)
 """A subtask's state. When its task fails, one that is not done is WITHDRAWN, or SKIPPED if it was never decided."""
 UNPLANNED = -1.0
 
+UNDER_WAY, BACK, LOST = range(3)
+"""What has become of the part of a split that went away, while the RV still computes the rest."""
+
 
 @dataclass(slots=True)
 class Progress(Queued):
@@ -41,6 +45,10 @@ class Progress(Queued):
 
     If it was withdrawn or skipped, it has its task's `failure`, and the time of that as its `finish_s`. It is then
     `lost` if its last attempt is among its `lost_results`.
+
+    The fields from `tx_power_w` to `local_cpu_hz` are those of its resolved action. With a `fraction`, its place and
+    times are those of the part that went `away`, but `finish_s` is the whole's. The RV computes the rest from
+    `rest_start_s` to `rest_end_s`, and until then that is the stored leg `rest`.
     """
 
     rv: Small = 0
@@ -52,7 +60,9 @@ class Progress(Queued):
     next_leg: Small = NOBODY
     lost_results: Small = 0
     planned_node: Small = NOBODY
+    rest: Small = NOBODY
     state: Tiny = 0
+    away: Tiny = UNDER_WAY
     kind: Tiny = 0
     failure: Tiny = 0
     lost_at_rsus: Tiny = 0
@@ -73,6 +83,13 @@ class Progress(Queued):
     energy_j: float = 0.0
     server_energy_j: float = 0.0
     reserve_s: float = UNPLANNED
+    tx_power_w: float = DEFAULT
+    cpu_hz: float = DEFAULT
+    link_share: float = DEFAULT
+    fraction: float = DEFAULT
+    local_cpu_hz: float = DEFAULT
+    rest_start_s: float = 0.0
+    rest_end_s: float = 0.0
 
 
 @dataclass(slots=True)
@@ -107,6 +124,8 @@ class RvState:
     The subtask `radio_holder` holds its radio. While it is `uploading`, it decides nothing. In `immediate` execution it
     never is, and stored legs of `radio_queue_s` in all wait in `radio_queue`.
 
+    In the simulator, its decision `is_deferred` while a joint policy waits for others, as is that of `deferred_before`.
+
     The fields from `looks` on are the wide layout's memory.
     """
 
@@ -130,6 +149,8 @@ class RvState:
     radio_queue: int
     radio_queue_s: float
     radio_joined: int
+    is_deferred: bool
+    deferred_before: int
     looks: int
     recent_uploads: float
     usual_uploads: float
@@ -205,6 +226,7 @@ def rewind_vehicle(episode: Episode, work: Work, rv_state: RvState) -> None:
     rv_state.radio_queue = NOBODY
     rv_state.radio_queue_s = 0.0
     rv_state.radio_joined = 0
+    rv_state.is_deferred = False
     rv_state.looks = 0
     rv_state.recent_uploads = 0.0
     rv_state.usual_uploads = 0.0
@@ -231,6 +253,8 @@ def rewind_task(episode: Episode, work: Work, at: int) -> None:
         progress.task = at
         progress.state = UNDECIDED
         progress.results_in = 0
+        progress.rest = NOBODY
+        progress.away = UNDER_WAY
         progress.lost = False
         progress.lost_results = 0
         progress.lost_at_rsus = 0

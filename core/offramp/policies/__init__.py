@@ -3,7 +3,8 @@
 All of them have the one interface in `policy`:
 
 - `PlainPolicy` is a built-in rule, which compiled code follows by itself.
-- `function.FunctionPolicy` calls a user's function with a `Decision`, which `describer` makes.
+- `function.FunctionPolicy` calls a user's function with a `Decision`, which `describer` makes. A `joint` one gets
+  all those of an instant.
 - `onnx.OnnxPolicy` runs an exported network, and `fleet.FleetPolicy` has one such network for each RV.
 - `mix.Mix` gives different policies to shares of the fleet.
 - `hindsight.Hindsight` stands for a search that knows the future.
@@ -27,11 +28,12 @@ from offramp.policies.mix import check_share, mix_of
 from offramp.policies.onnx import OnnxPolicy
 from offramp.policies.policy import PlainPolicy
 from offramp.policies.policy import Policy as Policy
+from offramp.scenario.actions import check_decisions_coincide
 
 if TYPE_CHECKING:
     from offramp.scenario import ResolvedScenario
 
-_HINDSIGHT_STARTS = ("coop", "greedy", "nearest", "mec", "local")
+_HINDSIGHT_STARTS = ("coop", "greedy", "tuned", "nearest", "mec", "local")
 
 PolicySource = str | os.PathLike[str] | Chooser
 
@@ -109,10 +111,14 @@ def mixed(policy: Policy, share: float | None, others: Policy | None, name: str 
 def _check_can_share(policy: Policy) -> None:
     if policy.needs_future:
         raise InputError("`hindsight` plans for the whole fleet, so it cannot be given a share of it")
+    if policy.is_joint:
+        raise InputError(f"policy `{policy.name}` is joint, and decides for the whole fleet, not for a share of it")
 
 
 def check_scripts(policy: Policy, resolved: "ResolvedScenario") -> None:
-    """Do `check_script` for the policy of each layer."""
+    """Do `check_script` for the policy of each layer, and raise InputError if a joint one has nothing to join."""
+    if policy.is_joint:
+        check_decisions_coincide(resolved.scenario, resolved.streams, policy.name)
     for layer_policy in policy.policies.values():
         check_script(layer_policy.name, resolved)
 

@@ -5,13 +5,25 @@ times slower than plain assignments, so the describer fills a draft, and then gi
 """
 
 import math
-from dataclasses import FrozenInstanceError, dataclass, field
+import numbers
+from collections.abc import Sequence
+from dataclasses import FrozenInstanceError, dataclass, field, replace
 from typing import Any, NoReturn
 
 import numpy as np
 
+from offramp.model import action as model
+from offramp.model.kinds import KINDS, MEC
 from offramp.model.randomness import random_choice
+from offramp.model.view import LOCAL_PLACE, MEC_PLACE
 from offramp.policies.attributes import NO_ATTRIBUTES, Attributes
+from offramp.policies.expecting import Expecter
+
+_MEC = KINDS[MEC].name
+_EXPECTED_FIGURES = (
+    *("expected_delay_s", "expected_energy_j", "expected_cost"),
+    *("backlog_s", "inputs_s", "run_s", "return_s", "is_full", "link_wait_s"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,11 +113,36 @@ class Vehicle:
 
 
 @dataclass(frozen=True, slots=True)
+class Action:
+    """A place or its name, and how to use it. A field that is None has the most that there is.
+
+    The upload is sent at `tx_power_w`, and at `link_share` of an RSU's full rate. The subtask runs at `cpu_hz`. Only
+    its `fraction` goes to the place, and the RV computes the rest at `local_cpu_hz`.
+    """
+
+    place: Place | str
+    tx_power_w: float | None = None
+    cpu_hz: float | None = None
+    link_share: float | None = None
+    fraction: float | None = None
+    local_cpu_hz: float | None = None
+
+
+class ChoiceError(ValueError):
+    """A choice is no open place, or has a value that it may not. `mistake` says what was picked."""
+
+    def __init__(self, mistake: str, remedy: str = "") -> None:
+        super().__init__(mistake)
+        self.mistake = mistake
+        self.remedy = remedy
+
+
+@dataclass(frozen=True, slots=True)
 class Decision:
     """Where should `subtask` run?
 
     `places` are local, MEC, other RSUs, the cloud, then SVs. Where no RSU covers the RV, there are only local and SVs.
-    `remaining` are the task's other undecided subtasks.
+    `remaining` are the task's other undecided subtasks. `actions` are what an `Action` may set in this scenario.
     """
 
     places: tuple[Place, ...]
@@ -121,6 +158,9 @@ class Decision:
     other_rvs: int
     others_subtasks: int
     radio_wait_s: float
+    actions: tuple[str, ...]
+    can_split: bool
+    _expecter: Expecter | None = field(repr=False, compare=False)
     _scripted_kind: int = field(repr=False)
     _episode: int = field(repr=False)
     _draw: tuple[int, int] = field(repr=False)
@@ -130,6 +170,85 @@ class Decision:
         """A number in [0, 1) that depends only on the seed and the subtask, so runs repeat and twins agree."""
         key, attempt = self._draw
         return float(random_choice(np.array([key], np.uint64), attempt)[0])
+
+    def expect(self, action: Action | Place | str) -> Place:
+        """Return the action's place, with the figures that the RV expects under that action.
+
+        Those of a split are the larger delay and the summed energy. Its other times are of the part that goes away.
+        """
+        chosen = self._understood(action)
+        place = self.places[chosen.place]
+        if chosen == model.Action(chosen.place):
+            return place
+        expected = self._open().expect(chosen)
+        return replace(place, **{name: getattr(expected, name) for name in _EXPECTED_FIGURES})
+
+    def best_action(self, place: Place | str) -> Action:
+        """Return the allowed action with the least expected cost at that place. `tuned` takes the cheapest of these."""
+        position = self._position_of(place)
+        if not self.actions:
+            return Action(self.places[position])
+        _, *values, _ = self._open().best_action(position)
+        return Action(self.places[position], *(value or None for value in values))
+
+    def _open(self) -> Expecter:
+        if not self._expecter or not self._expecter.has_open(self._draw[0], self.time_s):
+            raise RuntimeError("this decision is over, and its loads are gone; ask while the policy is being called")
+        return self._expecter
+
+    def _understood(self, choice: object) -> model.Action:
+        """Return a policy's choice as the model has it, or raise ChoiceError."""
+        if not isinstance(choice, Action):
+            return model.Action(self._position_of(choice))
+        position = self._position_of(choice.place)
+        values = {name: value for name in model.ACTION_FIELDS if (value := getattr(choice, name)) is not None}
+        for name, value in values.items():
+            needed = model.keys_needed_for(name)
+            if not all(key in self.actions for key in needed):
+                raise ChoiceError(f"a `{name}`, which needs `actions: [{', '.join(needed)}]` in the scenario")
+            if isinstance(value, bool) or not isinstance(value, numbers.Real):
+                raise ChoiceError(f"`{name}={value!r:.80}`, which is no number")
+        if position == LOCAL_PLACE and choice.place == _MEC:  # No RSU covers the RV, and the values were an RSU's.
+            return model.Action(position)
+        # To the model, 0 means that a value is not set.
+        fields: dict[str, Any] = {name: float(value) for name, value in values.items()}
+        action = model.Action(position, **fields)
+        zeros = [name for name, value in values.items() if value == 0]
+        if mistake := self._out_of_range(action, zeros):
+            raise ChoiceError(mistake)
+        return action
+
+    def _out_of_range(self, action: model.Action, zeros: Sequence[str] = ()) -> str:
+        """Return the words for the first value that counts and is outside its range, or none."""
+        place = self.places[action.place]
+        mosts = self.vehicle.tx_power_w, place.cpu_hz, 1.0, 1.0, self.vehicle.cpu_hz
+        for name, most in zip(model.ACTION_FIELDS, mosts, strict=True):
+            value = getattr(action, name)
+            if 0 < value <= most or (value == model.DEFAULT and name not in zeros):
+                continue
+            marked: dict[str, Any] = {name: math.inf}
+            if getattr(self._open().resolved(action._replace(**marked)), name) != model.DEFAULT:
+                return f"`{name}={value:.12g}` for `{place.name}`, which must be above 0 and at most {most:.12g}"
+        return ""
+
+    def _position_of(self, chosen: object) -> int:
+        """Return the position among the open places of a place or its name, or raise ChoiceError."""
+        name = chosen.name if isinstance(chosen, Place) else chosen
+        if isinstance(name, str):
+            for position, place in enumerate(self.places):
+                if place.name == name:
+                    return position
+            is_covered = len(self.places) > MEC_PLACE and self.places[MEC_PLACE].name == _MEC
+            if is_covered and name == self.places[MEC_PLACE].server:
+                return MEC_PLACE
+            if name == _MEC:  # No RSU covers the RV, and the plain `mec` does the same.
+                return LOCAL_PLACE
+            mistake = f"`{name[:200]}`, which is not open"
+        else:
+            mistake = f"{chosen!r:.80}, which is no place"
+        raise ChoiceError(
+            mistake, f"return one of decision.places, or its name: {', '.join(place.name for place in self.places)}"
+        )
 
 
 def draft_of(frozen: Any) -> Any:

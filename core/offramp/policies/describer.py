@@ -11,22 +11,25 @@ from typing import Any, NamedTuple
 
 from offramp.model import episode as tables
 from offramp.model import view as places
+from offramp.model.allowed import allowed_keys, can_split
 from offramp.model.episode import NOBODY, Episode
-from offramp.model.inputs import flow_bytes
-from offramp.model.kinds import KINDS, LOCAL, SV, Directory, is_wired
+from offramp.model.inputs import flow_bytes, stays_away
+from offramp.model.kinds import KINDS, LOCAL, SV, Directory
 from offramp.model.nodes import attributes_row, node_of_place
 from offramp.model.resource import DISCIPLINES
 from offramp.model.tables import as_record, records_of
 from offramp.model.work import UNDECIDED, Work
 from offramp.policies.attributes import NO_ATTRIBUTES, Attributes, attributes_of
 from offramp.policies.decision import Decision, Input, Place, Subtask, Task, Vehicle, draft_of
+from offramp.policies.expecting import Expecter
 from offramp.policies.fields import bytes_of, fields_of
 
 TaskNames = Callable[[int], tuple[str, Sequence[str]]]
 """From a task's row to its id and its subtasks' ids."""
 
 _POINT = fields_of(
-    places.Viewpoint, "rv task subtask now_s x_m y_m speed_mps radio_wait_s other_rvs others_subtasks place_count"
+    places.Viewpoint,
+    "rv task subtask now_s x_m y_m speed_mps radio_wait_s other_rvs others_subtasks far_count place_count",
 )
 _PEER = fields_of(places.Peer, "server held distance_m contact_s uploads downloads budget_left_j")
 _PLACE = fields_of(
@@ -100,6 +103,7 @@ class Describer:
     ) -> None:
         self._number = number
         self._episode = episode
+        self._work = work
         self._directory = directory
         self._task_names = task_names
         self._class_names = class_names
@@ -108,6 +112,7 @@ class Describer:
         self._attempts = work.progress["lost_results"].data
         self._kinds = work.progress["kind"].data
         self._servers = work.progress["server"].data
+        self._fractions = work.progress["fraction"].data
         self._vehicles = records_of(tables.Vehicle, episode.vehicles)
         self._successors = episode.edges["successor"].data
         self._tasks = bytes_of(episode.tasks)
@@ -120,6 +125,7 @@ class Describer:
             functools.partial(_names_of, episode, directory, disciplines, self._attributes_at)
         )
         self._constants = constants = as_record(tables.Constants, episode.constants)
+        self._actions = allowed_keys(constants)
         self._execution = "concurrent" if constants.concurrent else "parallel" if constants.parallel else "serial"
         if constants.immediate:
             self._execution = "immediate"
@@ -132,8 +138,11 @@ class Describer:
         if view is not self._view:
             self._view = view
             self._view_bytes = list(map(bytes_of, (view.point, view.peers, view.places)))
+            self._expecter = Expecter(self._episode, self._work, view)
         point, peers, open_places = self._view_bytes
-        rv, task_row, row, time_s, x_m, y_m, speed_mps, radio_wait_s, other_rvs, others, count = _POINT.unpack(point)
+        rv, task_row, row, time_s, x_m, y_m, speed_mps, radio_wait_s, other_rvs, others, far_count, count = (
+            _POINT.unpack(point)
+        )
         known = self._known.pop(task_row, None) or self._read_task(task_row)
         task, first, parts, flows = known
         subtask = task.subtasks[row - first]
@@ -148,7 +157,8 @@ class Describer:
         stored = {rv_id: subtask.input_bytes}
         for source, size_bytes in flows[row - first].items() if row - first in flows else ():
             kind = self._kinds[first + source]
-            holder = self._directory.server_id(kind, self._servers[first + source]) if is_wired(kind) else rv_id
+            is_far = stays_away(kind, self._fractions[first + source])
+            holder = self._directory.server_id(kind, self._servers[first + source]) if is_far else rv_id
             inputs.append(_input(task.subtasks[source].id, size_bytes, holder))
             stored[holder] = stored.get(holder, 0.0) + size_bytes
         key, _, _, _, _, scripted_kind, _, _ = parts[row - first]
@@ -178,6 +188,9 @@ class Describer:
         decision.other_rvs = other_rvs
         decision.others_subtasks = others
         decision.radio_wait_s = radio_wait_s
+        decision.actions = self._actions
+        decision.can_split = can_split(self._constants, far_count)
+        decision._expecter = self._expecter
         decision._scripted_kind = scripted_kind
         decision._episode = self._number
         decision._draw = key, self._attempts[row]

@@ -6,34 +6,32 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from offramp.errors import InputError
-from offramp.model.action import Action, Actions, default_actions
+from offramp.model.action import Action, Actions
 from offramp.model.deciding import PolicySpec
-from offramp.model.kinds import KINDS, MEC
-from offramp.model.view import LOCAL_PLACE, MEC_PLACE
-from offramp.policies.decision import Decision, Place
+from offramp.model.tables import table_of
+from offramp.policies.decision import ChoiceError, Decision
+from offramp.policies.joint import as_choices, is_marked_joint
 from offramp.policies.notes import restore_notes, saved_notes
 from offramp.policies.policy import Indices, OpenDecisions, Policy
 from offramp.user_code import UserCode, explained, run_file
 
 DEFAULT_FUNCTION = "choose"
-_MEC = KINDS[MEC].name
 
-Chooser = Callable[[Decision], object]
+Chooser = Callable[[Decision], object] | Callable[[list[Decision]], object]
 
 
 class FunctionPolicy(Policy):
-    """Calls a function with each `Decision`. One that came from a file has that file's `user_code`."""
+    """Calls a function with each `Decision`, or a joint one with a list. One from a file has its `user_code`."""
 
     keeps_notes = True
 
     def __init__(
         self, function: Chooser, name: str, user_code: UserCode | None = None, function_name: str = ""
     ) -> None:
-        self._function = function
+        self._function: Callable[[Any], object] = function
         self.name = name
+        self.is_joint = is_marked_joint(function)
         self.user_code = user_code
         self.function_name = function_name
         self.is_bare_function = user_code is None
@@ -67,10 +65,13 @@ class FunctionPolicy(Policy):
     def choose(self, decisions: OpenDecisions, rows: Indices) -> Actions:
         described = [decisions.describe(row) for row in rows.tolist()]
         with self.running():
-            return default_actions(np.array([self.choose_one(decision) for decision in described]))
+            actions = self.choose_jointly(described) if self.is_joint else list(map(self.choose_one, described))
+        return table_of(Action, actions)
 
     def first_row_chooser(self, decisions: OpenDecisions) -> Callable[[], Action]:
-        return lambda: Action(self.choose_one(decisions.describe(0)))
+        if self.is_joint:
+            return super().first_row_chooser(decisions)
+        return lambda: self.choose_one(decisions.describe(0))
 
     def fresh_copy(self) -> "FunctionPolicy":
         """Return a new run of the file's sources. A bare function cannot be run anew, so its policy returns itself."""
@@ -90,31 +91,33 @@ class FunctionPolicy(Policy):
         with contextlib.redirect_stdout(sys.stderr), self.user_code or contextlib.nullcontext():
             yield
 
-    def choose_one(self, decision: Decision) -> int:
-        """Call the function, and return the position of its place among the open ones. Call this inside `running`."""
+    def choose_one(self, decision: Decision) -> Action:
+        """Call the function, and return its action. Call this inside `running`."""
         try:
             chosen = self._function(decision)
         except (Exception, SystemExit) as error:
-            reason = explained(error, self._function)
-            raise InputError(f"policy `{self.name}` failed on {_which(decision)}: {reason}") from error
+            raise self._failure(error, _which(decision)) from error
+        return self._action_of(decision, chosen)
 
-        name = chosen.name if isinstance(chosen, Place) else chosen
-        if isinstance(name, str):
-            for position, place in enumerate(decision.places):
-                if place.name == name:
-                    return position
-            is_covered = len(decision.places) > MEC_PLACE and decision.places[MEC_PLACE].name == _MEC
-            if is_covered and name == decision.places[MEC_PLACE].server:
-                return MEC_PLACE
-            if name == _MEC:  # No RSU covers the RV, and the plain `mec` does the same.
-                return LOCAL_PLACE
-            mistake = f"`{name[:200]}`, which is not open"
-        else:
-            mistake = f"{chosen!r:.80}, which is no place"
-        raise InputError(
-            f"policy `{self.name}` picked {mistake}, on {_which(decision)}; return one of decision.places, "
-            f"or its name: {', '.join(place.name for place in decision.places)}"
-        )
+    def choose_jointly(self, decisions: list[Decision]) -> list[Action]:
+        """Call a joint function, and return an action for each decision. Call this inside `running`."""
+        time_s = decisions[0].time_s
+        try:
+            returned = self._function(list(decisions))
+        except (Exception, SystemExit) as error:
+            raise self._failure(error, f"the decisions at {time_s:.4f} s of episode {decisions[0]._episode}") from error
+        choices = as_choices(returned, len(decisions), self.name, time_s)
+        return list(map(self._action_of, decisions, choices))
+
+    def _failure(self, error: BaseException, where: str) -> InputError:
+        return InputError(f"policy `{self.name}` failed on {where}: {explained(error, self._function)}")
+
+    def _action_of(self, decision: Decision, chosen: object) -> Action:
+        try:
+            return decision._understood(chosen)
+        except ChoiceError as error:
+            remedy = f"; {error.remedy}" if error.remedy else ""
+            raise InputError(f"policy `{self.name}` picked {error.mistake}, on {_which(decision)}{remedy}") from None
 
 
 def _with_notes(

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offramp.errors import InputError
-from offramp.model.action import Action, Actions, default_actions
+from offramp.model.action import CLOSED, Action, Actions, default_actions
 from offramp.model.deciding import PolicySpec
 from offramp.model.kinds import MEC
 from offramp.model.observation import Inputs, Layout, Observations, Scales, actor_inputs
@@ -64,6 +64,9 @@ class Policy:
 
     is_plain: bool = False
     """Whether it is a built-in rule, which compiled code follows by itself."""
+
+    is_joint: bool = False
+    """Whether `choose` must get all the decisions of an instant together, and nothing else. It `keeps_notes` too."""
 
     is_bare_function: bool = False
     """Whether it is a function that the calling program passed in, so that no file holds it."""
@@ -148,8 +151,14 @@ class PlainPolicy(Policy):
         return PolicySpec(plain_rule=self._rule, listed_order=self._rule == SCRIPTED)
 
     def choose(self, decisions: OpenDecisions, rows: Indices) -> Actions:
-        """Raise InputError. The engine follows the rule itself, and asks only if a script names a closed place."""
+        """Raise InputError. The engine follows the rule itself, and asks only if a script cannot be followed."""
         decision = decisions.describe(rows[0])
+        scripted = decision._open().scripted()
+        if scripted.place != CLOSED:
+            raise InputError(
+                f"policy `{self.name}`, on subtask `{decision.subtask.id}` of task `{decision.task.id}`: "
+                f"{decision._out_of_range(scripted)}"
+            )
         cause = "that SV is out of range, about to be, held by another vehicle, or out of energy"
         if decision._scripted_kind == MEC:
             nearest = decision.places[MEC_PLACE].server

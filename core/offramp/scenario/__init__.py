@@ -45,8 +45,6 @@ def checked_keys(source: ScenarioSource, overrides: Overrides) -> Scenario:
     keys["version"] = SCENARIO_VERSION
     if "devices" in keys:
         raise InputError(f"{name}: `devices` is a cell's key, for `offramp cell`; a road has `request_vehicles`")
-    if none_if_off(keys.pop("actions", None)):
-        raise InputError(f"{name}: `actions` is not built yet, so a policy chooses only a place; remove it")
     _default_bare_headings(keys)
     return validate(Scenario, keys, name, origins)
 

@@ -21,6 +21,7 @@ from offramp.model.kinds import CLOUD, PLACE_WORDS
 from offramp.pipelines.pipeline import Pipeline
 from offramp.rules import Rules
 from offramp.scenario import rsus
+from offramp.scenario.actions import check_actions
 from offramp.scenario.background import check_background
 from offramp.scenario.idle_keys import idle_keys
 from offramp.scenario.schema import (
@@ -237,6 +238,7 @@ def resolve(scenario: Scenario, streams: Sequence[Stream] = ()) -> ResolvedScena
         resolved = dataclasses.replace(resolved, streams=streams)
         _refuse_huge_episode(resolved)
     _refuse_many_attributes(resolved)
+    check_actions(scenario)
     check_background(scenario, resolved.duration_s)
     return dataclasses.replace(resolved, link_traces=_read_link_traces(scenario))
 

@@ -15,6 +15,7 @@ from offramp.errors import InputError
 from offramp.inputs.graphs.graph import MAX_SUBTASKS
 from offramp.inputs.links.source import MAX_DELAY_S, LinkFormat
 from offramp.inputs.traces.source import Latitude, Longitude, TraceSource
+from offramp.model.action import ACTION_KEYS
 from offramp.model.radio import RADIO_MODELS, STANDARD_LOSSES_DB
 from offramp.model.resource import DISCIPLINES
 from offramp.scenario.values import (
@@ -85,6 +86,10 @@ def _empty_if_none(value: Any) -> Any:
     return {} if value is None else value
 
 
+def _empty_list_if_off(value: Any) -> Any:
+    return [] if none_if_off(value) is None else value
+
+
 def _not_custom(discipline: Any) -> Any:
     if discipline == "custom":
         raise ValueError(f"must be one of {', '.join(LINK_DISCIPLINES)}, since `custom` is for computers only")
@@ -112,6 +117,7 @@ ByForm = Annotated[Value, Discriminator(_form_of)]
 
 Id = Annotated[str, Field(min_length=1, max_length=200)]
 Share = Annotated[float, Field(ge=0, le=1)]
+Part = Annotated[float, Field(gt=0, le=1)]
 Seconds = Annotated[float, Field(ge=0, le=10**9)]
 Lag = Annotated[float, Field(ge=0, le=MAX_DELAY_S)]
 Period = Annotated[float, Field(ge=0.001, le=10**6)]
@@ -129,6 +135,7 @@ Penalty = Annotated[float, Field(ge=0, le=10**9)]
 Distance = Annotated[float, Field(ge=0, le=MAX_COORDINATE_M)]
 Capacity = Annotated[Whole, Field(ge=1, le=MAX_CAPACITY)]
 OnDeadline = Annotated[Literal["finish", "drop"], AnyCase]
+ActionKey = Annotated[Literal[ACTION_KEYS], AnyCase]  # type: ignore[valid-type]
 JobRate = Annotated[float, Field(ge=0, le=10**6)]
 OwnNumber = Annotated[float, Field(ge=-MAX_AMOUNT, le=MAX_AMOUNT)]
 Attributes = OrNone[Annotated[dict[str, Value], Field(max_length=MAX_ATTRIBUTES), AfterValidator(_with_usable_names)]]
@@ -391,6 +398,11 @@ class ListedSubtask(Section):
         Discriminator(_form_of_edges),
     ] = Field(default=[])
     place: Id | None = None
+    tx_power_w: Annotated[float, Field(gt=0, le=10**4)] | None = None
+    cpu_hz: Annotated[float, Field(gt=0, le=10**18)] | None = None
+    link_share: Part | None = None
+    fraction: Part | None = None
+    local_cpu_hz: Annotated[float, Field(gt=0, le=10**18)] | None = None
 
 
 class ListedTask(Section):
@@ -463,6 +475,7 @@ class Scenario(Section):
     miss_penalty: Penalty = 0.0
     failure_penalty: OrLocal[Penalty] = "local"
     on_lost: Annotated[Literal["retry", "fail"], AnyCase] = "retry"
+    actions: Annotated[Several[ActionKey], BeforeValidator(_empty_list_if_off)] = Field(default=[])
     slot_s: Period = 2.0
     slots: Annotated[Whole, Field(ge=1, le=MAX_SLOTS)] | None = None
     broadcast_s: Period = 0.1

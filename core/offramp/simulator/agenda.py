@@ -13,8 +13,12 @@ from offramp.model.jit import rule
 from offramp.model.nodes import node_count
 from offramp.simulator.state import State
 
-COMPUTED, TRANSFERRED, ARRIVED, DROP, LOOK = range(5)
-"""What happens. At a DROP, an RV looks at its tasks but decides nothing."""
+COMPUTED, TRANSFERRED, ARRIVED, DROP, ANSWERED, LOOK, WAITING_FOR_ALL = range(7)
+"""What happens. At a DROP, an RV looks at its tasks but decides nothing.
+
+A decision that a joint policy defers is WAITING_FOR_ALL the instant's other looks. Those of that round are then
+ANSWERED, which is a look that comes before any of the next round.
+"""
 _BITS = 24
 
 
@@ -60,6 +64,30 @@ def schedule_look(state: State, rv: int, time_s: float) -> None:
     rv_state.wake_s = min(time_s, rv_state.fail_s)
     is_drop = rv_state.fail_s <= time_s or time_s == AT_ONCE
     _set_entry(state, rv, DROP if is_drop else LOOK, rv, rv_state.wake_s)
+
+
+@rule
+def defer_look(state: State, rv: int) -> None:
+    """Have an RV look at its tasks again now, but after all the others."""
+    rv_state = state.rv_states[rv]
+    rv_state.wake_s = state.cursor.now_s
+    state.cursor.has_deferred = True
+    if not rv_state.is_deferred:
+        rv_state.is_deferred = True
+        rv_state.deferred_before = state.cursor.last_deferred
+        state.cursor.last_deferred = rv
+    _set_entry(state, rv, WAITING_FOR_ALL, rv, rv_state.wake_s)
+
+
+@rule
+def end_round(state: State) -> None:
+    """Have all deferred looks come next, in their RVs' listed order."""
+    cursor = state.cursor
+    while cursor.last_deferred != NOBODY:
+        rv_state = state.rv_states[cursor.last_deferred]
+        _set_entry(state, rv_state.vehicle, ANSWERED, rv_state.vehicle, cursor.now_s)
+        rv_state.is_deferred = False
+        cursor.last_deferred = rv_state.deferred_before
 
 
 @rule

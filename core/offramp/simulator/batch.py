@@ -7,7 +7,7 @@ import numpy as np
 
 from offramp.episodes import Episodes, World
 from offramp.episodes.batch import episode_at
-from offramp.model.action import CLOSED, Actions, action_at, default_action, default_actions
+from offramp.model.action import CLOSED, DEFERRED, Actions, action_at, default_actions
 from offramp.model.deciding import PolicySpec, choose_or_observe
 from offramp.model.episode import NOBODY, Task
 from offramp.model.heft.plan import Plan, shared_plan
@@ -49,7 +49,7 @@ def _step(episodes: Episodes, states: States, playing: Indices, actions: Actions
         action = action_at(actions, row)
         if view.point.rv == NOBODY:
             begin(episode, state)
-        elif not 0 <= action.place < view.point.place_count:
+        elif action.place != DEFERRED and not 0 <= action.place < view.point.place_count:
             raise ValueError("an action stands for no open place")
         while True:
             if action.place != CLOSED:
@@ -60,10 +60,10 @@ def _step(episodes: Episodes, states: States, playing: Indices, actions: Actions
             spec = state.policy_specs[rv]
             if spec.layout == DCOM_CODE:
                 look_further(episode, state, rv)
-            place = choose_or_observe(spec, episode, state.work, state.rv_states[rv], view, plan, out, paused)
-            if place != CLOSED:
-                action = default_action(place)
-            elif spec.callback:
+            action = choose_or_observe(spec, episode, state.work, state.rv_states[rv], view, plan, out, paused)
+            if action.place != CLOSED:
+                continue
+            if spec.callback:
                 call_back(spec.callback)
                 action = action_at(actions, row)
             else:
@@ -164,6 +164,11 @@ class Batch:
 
     def describe_episode(self, at: int) -> Decision:
         """Return the open decision of the episode in that position."""
+        describer, view = self._describers.get(at) or self.describer_and_view(at)
+        return describer.describe(view)
+
+    def describer_and_view(self, at: int) -> tuple[Describer, View]:
+        """Return what describes the decisions of the episode in that position, and the view that they open in."""
         if at not in self._describers:
             world = self.world
             episode = episode_at(self.episodes, at)
@@ -183,8 +188,7 @@ class Batch:
                 world.attribute_names,
             )
             self._describers[at] = describer, state.rv_view
-        describer, view = self._describers[at]
-        return describer.describe(view)
+        return self._describers[at]
 
     def outcomes(self) -> list[Outcome]:
         return [self.outcome(at) for at in range(len(self.numbers))]

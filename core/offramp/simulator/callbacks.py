@@ -9,7 +9,9 @@ from offramp.model.deciding import PolicySpec
 from offramp.model.episode import NOBODY
 from offramp.policies.policy import Indices, OpenDecisions, Policy
 from offramp.results import Outcome
+from offramp.scenario.actions import check_decisions_coincide
 from offramp.simulator.batch import Batch
+from offramp.simulator.rounds import InRounds
 
 
 class _CalledBack(Policy):
@@ -41,5 +43,8 @@ class _CalledBack(Policy):
 
 def play_with_callbacks(world: World, policy: Policy, number: int) -> Outcome:
     batch = Batch(world, [number], logs_hops=True)
+    if policy.is_joint:
+        check_decisions_coincide(world.resolved.scenario, world.resolved.streams, policy.name)
+        policy = InRounds(policy, batch)
     with contextlib.ExitStack() as stack:
         return batch.play(_CalledBack(policy, batch, stack))[0]

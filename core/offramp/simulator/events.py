@@ -5,16 +5,17 @@ A caller calls `begin`, and then `advance` and `commit` in turn until `advance` 
 
 import math
 
-from offramp.model.action import Action, or_default
-from offramp.model.computing import add_incoming, computation
+from offramp.model.action import DEFERRED, Action, or_default
+from offramp.model.computing import add_incoming
 from offramp.model.episode import NOBODY, Episode
+from offramp.model.failures import AT_ONCE
 from offramp.model.jit import heed_signals, rule
-from offramp.model.kinds import SV, is_wired
+from offramp.model.kinds import LOCAL, SV
 from offramp.model.lease import take_lease
-from offramp.model.nodes import wired_node
-from offramp.model.subtasks import start_subtask
+from offramp.model.nodes import node_of_place
+from offramp.model.subtasks import placed_computation, start_subtask
 from offramp.model.tasks import decision_is_due, open_decision
-from offramp.simulator.agenda import ARRIVED, DROP, LOOK, next_event, schedule_look
+from offramp.simulator.agenda import ARRIVED, DROP, WAITING_FOR_ALL, defer_look, end_round, next_event, schedule_look
 from offramp.simulator.background import admit_background_job, expect_background_job
 from offramp.simulator.failing import fail_first_task
 from offramp.simulator.prefetching import prefetch_event
@@ -57,7 +58,9 @@ def advance(episode: Episode, state: State) -> bool:
             prefetch_event(episode, state, happening >= DROP, number)
         if happening < DROP:
             row = end_leg(episode, state, number)
-        elif _look(episode, state, number, time_s, happening == LOOK) and _open(episode, state, number):
+        elif happening == WAITING_FOR_ALL:
+            end_round(state)
+        elif _look(episode, state, number, time_s, happening != DROP) and _open(episode, state, number):
             return True
 
 
@@ -99,21 +102,28 @@ def commit(episode: Episode, state: State, action: Action) -> None:
     The RV looks at its tasks again at once, or when its upload has ended.
     """
     view = state.rv_view
-    place = view.places[action.place]
     rv = view.point.rv
+    if action.place == DEFERRED:
+        defer_look(state, rv)
+        return
+    place = view.places[action.place]
+    row = view.point.subtask
     rv_state = state.rv_states[rv]
     now_s = view.point.now_s
-    cycles = episode.subtasks[view.point.subtask].cycles
     start_subtask(episode, state.work, rv_state, view, action, now_s)
     note_choice(episode, state, rv, place.kind)
-    if place.kind == SV:
-        cpu_hz = or_default(action.cpu_hz, place.cpu_hz)
-        what = computation(episode, view.point.task, view.point.subtask, place.server, cpu_hz)
-        take_lease(episode.constants, state.leases[place.server], rv, now_s, what)
-    elif is_wired(place.kind):
-        add_incoming(state.work.resources[wired_node(episode, place.server)], cycles)
+    if place.kind != LOCAL:
+        node = node_of_place(episode, rv, place.kind, place.server)
+        cpu_hz = or_default(state.work.progress[row].cpu_hz, place.cpu_hz)
+        what = placed_computation(episode, state.work, row, node, cpu_hz)
+        if place.kind == SV:
+            take_lease(episode.constants, state.leases[place.server], rv, now_s, what)
+        else:
+            add_incoming(state.work.resources[node], what.cycles, cpu_hz)
     if rv_state.uploading:
         schedule_look(state, rv, math.inf)
+    elif state.cursor.has_deferred or rv_state.fail_s == AT_ONCE:
+        schedule_look(state, rv, now_s)
     else:
         rv_state.wake_s = now_s  # This look is still on the agenda.
-    state.cursor.new_route = view.point.subtask
+    state.cursor.new_route = row

@@ -45,7 +45,7 @@ def _withdraw_leg(episode: Episode, state: State, stored: int) -> None:
         record_wait(state, stored, state.cursor.now_s)
         leave_radio_queue(work, state.rv_states[progress.rv], stored)
     elif job.state == WAITING and leg.medium == COMPUTER and is_wired(progress.kind):
-        remove_incoming(work.resources[leg.resource], leg.amount)
+        remove_incoming(work.resources[leg.resource], leg.amount, leg.rate)
     elif job.state == STARTED and leg.resource != progress.rv:
         if leg.medium == COMPUTER:
             stop_computing(episode, work, stored, state.cursor.now_s)

@@ -1,4 +1,4 @@
-"""Simulated annealing over all of an episode's places, with full knowledge. It finds a good schedule, not a bound.
+"""Simulated annealing over all of an episode's actions, with full knowledge. It finds a good schedule, not a bound.
 
 The schedule is cut wherever a slot begins with nothing under way. No choice reaches across such a cut, so each
 stretch is searched alone, and a trial replays only that stretch. Background jobs do reach across, so a trial has
@@ -7,6 +7,7 @@ those of the last few slots too, and only the whole schedule's last replay is ex
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,16 +15,18 @@ from numpy.typing import NDArray
 
 from offramp.episodes import Episodes
 from offramp.episodes.batch import episode_at
-from offramp.model.action import CLOSED, default_action
+from offramp.model.action import ACTION_FIELDS, CLOSED, Action, default_action, or_default
+from offramp.model.allowed import has_actions, most_of, resolved_action
 from offramp.model.background import background_gap_s
 from offramp.model.cost import task_cost, task_figures
 from offramp.model.episode import NOBODY, Episode
 from offramp.model.jit import kernel, rule
 from offramp.model.kinds import LOCAL, MEC, SV
 from offramp.model.mobility import period_at
-from offramp.model.plain_policies import GREEDY, SCRIPTED, choose_plainly, place_of
+from offramp.model.plain_policies import GREEDY, choose_plainly, follow_script, place_of
 from offramp.model.randomness import fold, uniform
-from offramp.model.tables import Key, child_rows
+from offramp.model.tables import Key, Table, child_rows, new_table
+from offramp.model.tuning import tune
 from offramp.model.view import LOCAL_PLACE, MEC_PLACE, NEAREST_RSU, View, is_covered
 from offramp.policies.policy import PlainPolicy
 from offramp.results import Outcome
@@ -43,7 +46,11 @@ _BACKGROUND_SLOTS = 5
 
 # The moves, each made at one subtask. SWITCH sends it elsewhere, and SWITCH_OVER its RV's later ones too.
 # HAND_ON offers its SV to every RV afresh: leases make single switches too small a step.
-_NO_MOVE, _SWITCH, _SWITCH_OVER, _HAND_ON = range(4)
+# A new place gets the action that `tuned` would take there, and NUDGE changes the other fields of an action.
+_NO_MOVE, _SWITCH, _SWITCH_OVER, _HAND_ON, _NUDGE = range(5)
+_NUDGE_EVERY = 2
+_NUDGE_SIZE = 0.3
+_POWER_NUDGE = 2.0
 _SHARE_HANDED_ON = 0.45
 _SHARE_SWITCHED_OVER = 0.15
 _SHARE_OF_TAKERS = 0.2
@@ -54,6 +61,19 @@ _ROW, _MOVE, _PLACE, _ACCEPTANCE, _FIRST_RV = range(5)
 
 Rows = NDArray[np.int64]
 Times = NDArray[np.float64]
+
+
+@dataclass(slots=True)
+class _Planned:
+    """A subtask's place, and the other fields of its action."""
+
+    kind: int
+    server: int
+    tx_power_w: float
+    cpu_hz: float
+    link_share: float
+    fraction: float
+    local_cpu_hz: float
 
 
 class _Stretch(NamedTuple):
@@ -81,8 +101,10 @@ def improve(start: Outcome, replays: int) -> Outcome:
     plan = episode.subtasks[: len(start.progress)]
     plan["scripted_kind"] = start.progress["kind"]
     plan["scripted_server"] = _as_scripted(start.progress["kind"], start.progress["server"], start.progress["via"])
-    kept = np.zeros((len(plan), 2), np.int64)
-    best = np.zeros_like(kept)
+    for field in ACTION_FIELDS:
+        plan[f"scripted_{field}"] = start.progress[field]
+    kept = new_table(_Planned, len(plan))
+    best = new_table(_Planned, len(plan))
 
     def search(numbers: Rows, from_s: float, until_s: float, trials: int, background: tuple[Rows, Times]) -> None:
         _keep_to(episode, numbers)
@@ -168,10 +190,11 @@ def _replay(episode: Episode, state: State, stretch: _Stretch, move: int, row: i
     while advance(episode, state):
         view = state.rv_view
         point = state.rv_view.point
-        choice = choose_plainly(SCRIPTED, episode, state.work, view)
+        planned = follow_script(episode, state.work, view)
+        choice = planned.place
         if handed_on:
             choice = _offer(view, choice, server, uniform(key, _FIRST_RV + point.rv) < _SHARE_OF_TAKERS)
-        elif move != _NO_MOVE and point.subtask == row and state.work.progress[row].lost_results == 0:
+        elif move not in (_NO_MOVE, _NUDGE) and point.subtask == row and state.work.progress[row].lost_results == 0:
             places = view.point.place_count
             choice = (max(choice, 0) + 1 + int(uniform(key, _PLACE) * (places - 1))) % places
             if move == _SWITCH_OVER:
@@ -182,7 +205,37 @@ def _replay(episode: Episode, state: State, stretch: _Stretch, move: int, row: i
             choice = CLOSED if kind == LOCAL else place_of(view, kind, server)
         if choice == CLOSED:
             choice = choose_plainly(GREEDY, episode, state.work, view)
-        commit(episode, state, default_action(choice))
+        action = planned if choice == planned.place else default_action(choice)
+        if has_actions(episode.constants) and choice != planned.place:
+            action = tune(episode, state.work, view, choice).action
+        if move == _NUDGE and point.subtask == row:
+            action = _nudged(episode, view, action, key)
+        commit(episode, state, action)
+
+
+@rule
+def _nudged(episode: Episode, view: View, action: Action, key: Key) -> Action:
+    """Return a resolved action with each of its fields a little larger or smaller, at random."""
+    one = resolved_action(episode, view, action)
+    most = most_of(episode, view, action.place)
+    key = fold(key, _PLACE)
+    return Action(
+        action.place,
+        _nudge(one.tx_power_w, most.tx_power_w, _POWER_NUDGE, uniform(key, 0)),
+        _nudge(one.cpu_hz, most.cpu_hz, _NUDGE_SIZE, uniform(key, 1)),
+        _nudge(one.link_share, most.link_share, _NUDGE_SIZE, uniform(key, 2)),
+        _nudge(one.fraction, most.fraction, _NUDGE_SIZE, uniform(key, 3)),
+        _nudge(one.local_cpu_hz, most.local_cpu_hz, _NUDGE_SIZE, uniform(key, 4)),
+        False,
+    )
+
+
+@rule
+def _nudge(value: float, most: float, size: float, draw: float) -> float:
+    """Return the value times a factor of up to e^size either way. Half the draws leave it as it is."""
+    if draw < 0.5:
+        return value
+    return min(or_default(value, most) * math.exp(size * (4.0 * draw - 3.0)), most)
 
 
 @rule
@@ -200,18 +253,31 @@ def _total_cost(episode: Episode, state: State, tasks: Rows, until_s: float) -> 
 
 
 @rule
-def _note(state: State, rows: Rows, plan: Rows) -> None:
+def _note(state: State, rows: Rows, plan: Table[_Planned]) -> None:
     for row in rows:
         progress = state.work.progress[row]
-        plan[row, 0] = progress.kind
-        plan[row, 1] = _as_scripted(progress.kind, progress.server, progress.via)
+        planned = plan[row]
+        planned.kind = progress.kind
+        planned.server = _as_scripted(progress.kind, progress.server, progress.via)
+        planned.tx_power_w = progress.tx_power_w
+        planned.cpu_hz = progress.cpu_hz
+        planned.link_share = progress.link_share
+        planned.fraction = progress.fraction
+        planned.local_cpu_hz = progress.local_cpu_hz
 
 
 @rule
-def _follow(episode: Episode, rows: Rows, plan: Rows) -> None:
+def _follow(episode: Episode, rows: Rows, plan: Table[_Planned]) -> None:
     for row in rows:
-        episode.subtasks[row].scripted_kind = plan[row, 0]
-        episode.subtasks[row].scripted_server = plan[row, 1]
+        subtask = episode.subtasks[row]
+        planned = plan[row]
+        subtask.scripted_kind = planned.kind
+        subtask.scripted_server = planned.server
+        subtask.scripted_tx_power_w = planned.tx_power_w
+        subtask.scripted_cpu_hz = planned.cpu_hz
+        subtask.scripted_link_share = planned.link_share
+        subtask.scripted_fraction = planned.fraction
+        subtask.scripted_local_cpu_hz = planned.local_cpu_hz
 
 
 @rule
@@ -224,7 +290,9 @@ def _track_small_move(small_move: float, change: float) -> float:
 
 
 @kernel
-def _anneal(episodes: Episodes, states: States, stretch: _Stretch, replays: int, kept: Rows, best: Rows) -> None:
+def _anneal(
+    episodes: Episodes, states: States, stretch: _Stretch, replays: int, kept: Table[_Planned], best: Table[_Planned]
+) -> None:
     """Leave the best plan for the stretch's rows in their `scripted_` fields."""
     episode = episode_at(episodes, 0)
     state = state_at(states, 0)
@@ -240,6 +308,8 @@ def _anneal(episodes: Episodes, states: States, stretch: _Stretch, replays: int,
         move = _SWITCH
         if draw < _SHARE_HANDED_ON + _SHARE_SWITCHED_OVER:
             move = _HAND_ON if draw < _SHARE_HANDED_ON else _SWITCH_OVER
+        if has_actions(episode.constants) and trial % _NUDGE_EVERY == 0:
+            move = _NUDGE
         _replay(episode, state, stretch, move if trial else _NO_MOVE, rows[int(uniform(key, _ROW) * len(rows))], key)
         total = _total_cost(episode, state, stretch.tasks, stretch.until_s)
         small_move = _track_small_move(small_move, abs(total - current))

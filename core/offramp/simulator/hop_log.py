@@ -2,7 +2,7 @@
 
 from offramp.model.jit import rule
 from offramp.model.legs import Leg
-from offramp.model.work import UNDECIDED, WITHDRAWN
+from offramp.model.work import LOST, UNDECIDED, WITHDRAWN
 from offramp.simulator.state import State
 
 
@@ -31,6 +31,7 @@ def _drop_lost_attempts(state: State) -> None:
         hop = state.hops[at]
         progress = state.work.progress[hop.subtask]
         last_was_lost = progress.state == UNDECIDED or (progress.state == WITHDRAWN and progress.lost)
+        last_was_lost = last_was_lost or progress.away == LOST
         if hop.attempt == progress.lost_results - last_was_lost:
             state.hops[kept] = hop
             kept += 1

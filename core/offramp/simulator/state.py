@@ -31,11 +31,13 @@ class Cursor:
     """An episode's time and counts. `new_route` is the subtask whose route has been stored and not yet started.
 
     It `takes_turns` if many vehicles do, of its own or of the episodes beside it. It is over when it has no
-    `tasks_left`, whatever `background_jobs` still run or wait.
+    `tasks_left`, whatever `background_jobs` still run or wait. Once it `has_deferred` any decision, `last_deferred` is
+    the latest RV that waits.
     """
 
     now_s: float
     new_route: int
+    last_deferred: int
     hop_count: int
     tasks_left: int
     background_jobs: int
@@ -46,6 +48,7 @@ class Cursor:
     slot_drift_m: float
     longest_range_m: float
     takes_turns: bool
+    has_deferred: bool
 
 
 class State(NamedTuple):
@@ -185,6 +188,7 @@ def state_at(states: States, at: int) -> State:
 def rewind(episode: Episode, state: State) -> None:
     """Put the episode before its first event. A search does this to play it again."""
     state.cursor.new_route = NOBODY
+    state.cursor.last_deferred = NOBODY
     state.cursor.now_s = 0.0
     state.cursor.hop_count = 0
     state.cursor.tasks_left = 0

@@ -103,7 +103,7 @@ def _start_computing(episode: Episode, state: State, stored: int) -> None:
     if is_on_rv:
         compute_until(work, rv_state, state.cursor.now_s)
     elif is_wired(progress.kind):
-        remove_incoming(computer, leg.amount)
+        remove_incoming(computer, leg.amount, leg.rate)
     start_computing(episode, work, rv_state, stored, state.cursor.now_s)
     if job.state == REFUSED or is_on_rv:
         _look_by(state, progress.rv, AT_ONCE if job.state == REFUSED else computer.end_s)

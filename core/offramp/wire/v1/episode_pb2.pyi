@@ -68,6 +68,10 @@ class Constants(_message.Message):
     HANDOVER_FIELD_NUMBER: _builtins.int
     V2V_RATE_BPS_FIELD_NUMBER: _builtins.int
     RICIAN_K_FIELD_NUMBER: _builtins.int
+    ALLOWS_TX_POWER_W_FIELD_NUMBER: _builtins.int
+    ALLOWS_CPU_HZ_FIELD_NUMBER: _builtins.int
+    ALLOWS_LINK_SHARE_FIELD_NUMBER: _builtins.int
+    ALLOWS_FRACTION_FIELD_NUMBER: _builtins.int
     parallel: _builtins.bool
     """Subtasks of one task may be in flight together."""
     listed_order: _builtins.bool
@@ -130,6 +134,11 @@ class Constants(_message.Message):
     """Here and below, a stated rate of 0 is none: the rate follows from the signal."""
     rician_k: _builtins.float
     """With `rayleigh`, the power of the line of sight over the scattered power."""
+    allows_tx_power_w: _builtins.bool
+    """What the scenario's `actions` lets a policy set besides the place."""
+    allows_cpu_hz: _builtins.bool
+    allows_link_share: _builtins.bool
+    allows_fraction: _builtins.bool
     def __init__(
         self,
         *,
@@ -177,10 +186,14 @@ class Constants(_message.Message):
         handover: _builtins.bool = ...,
         v2v_rate_bps: _builtins.float = ...,
         rician_k: _builtins.float = ...,
+        allows_tx_power_w: _builtins.bool = ...,
+        allows_cpu_hz: _builtins.bool = ...,
+        allows_link_share: _builtins.bool = ...,
+        allows_fraction: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["any_access", b"any_access", "backhaul_bps", b"backhaul_bps", "backhaul_channels", b"backhaul_channels", "broadcast_s", b"broadcast_s", "candidate_margin_s", b"candidate_margin_s", "candidate_threshold", b"candidate_threshold", "capacitance", b"capacitance", "cloud_bps", b"cloud_bps", "cloud_capacity", b"cloud_capacity", "cloud_channels", b"cloud_channels", "cloud_cores", b"cloud_cores", "cloud_cpu_hz", b"cloud_cpu_hz", "cloud_discipline", b"cloud_discipline", "cloud_latency_s", b"cloud_latency_s", "coherence_s", b"coherence_s", "concurrent", b"concurrent", "decide_every_s", b"decide_every_s", "delay_weight", b"delay_weight", "fade_floor", b"fade_floor", "fails_on_lost", b"fails_on_lost", "failure_penalty", b"failure_penalty", "handover", b"handover", "handover_s", b"handover_s", "has_cloud", b"has_cloud", "immediate", b"immediate", "listed_order", b"listed_order", "min_distance_m", b"min_distance_m", "miss_penalty", b"miss_penalty", "noise_w", b"noise_w", "parallel", b"parallel", "radio_model", b"radio_model", "rayleigh", b"rayleigh", "reach", b"reach", "rician_k", b"rician_k", "road_length_m", b"road_length_m", "shadowing_db", b"shadowing_db", "slot_s", b"slot_s", "v2i_exponent", b"v2i_exponent", "v2i_gain_at_1m", b"v2i_gain_at_1m", "v2v_bandwidth_hz", b"v2v_bandwidth_hz", "v2v_exponent", b"v2v_exponent", "v2v_gain_at_1m", b"v2v_gain_at_1m", "v2v_range_m", b"v2v_range_m", "v2v_rate_bps", b"v2v_rate_bps"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allows_cpu_hz", b"allows_cpu_hz", "allows_fraction", b"allows_fraction", "allows_link_share", b"allows_link_share", "allows_tx_power_w", b"allows_tx_power_w", "any_access", b"any_access", "backhaul_bps", b"backhaul_bps", "backhaul_channels", b"backhaul_channels", "broadcast_s", b"broadcast_s", "candidate_margin_s", b"candidate_margin_s", "candidate_threshold", b"candidate_threshold", "capacitance", b"capacitance", "cloud_bps", b"cloud_bps", "cloud_capacity", b"cloud_capacity", "cloud_channels", b"cloud_channels", "cloud_cores", b"cloud_cores", "cloud_cpu_hz", b"cloud_cpu_hz", "cloud_discipline", b"cloud_discipline", "cloud_latency_s", b"cloud_latency_s", "coherence_s", b"coherence_s", "concurrent", b"concurrent", "decide_every_s", b"decide_every_s", "delay_weight", b"delay_weight", "fade_floor", b"fade_floor", "fails_on_lost", b"fails_on_lost", "failure_penalty", b"failure_penalty", "handover", b"handover", "handover_s", b"handover_s", "has_cloud", b"has_cloud", "immediate", b"immediate", "listed_order", b"listed_order", "min_distance_m", b"min_distance_m", "miss_penalty", b"miss_penalty", "noise_w", b"noise_w", "parallel", b"parallel", "radio_model", b"radio_model", "rayleigh", b"rayleigh", "reach", b"reach", "rician_k", b"rician_k", "road_length_m", b"road_length_m", "shadowing_db", b"shadowing_db", "slot_s", b"slot_s", "v2i_exponent", b"v2i_exponent", "v2i_gain_at_1m", b"v2i_gain_at_1m", "v2v_bandwidth_hz", b"v2v_bandwidth_hz", "v2v_exponent", b"v2v_exponent", "v2v_gain_at_1m", b"v2v_gain_at_1m", "v2v_range_m", b"v2v_range_m", "v2v_rate_bps", b"v2v_rate_bps"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -429,6 +442,11 @@ class Subtask(_message.Message):
     OUTPUT_BYTES_FIELD_NUMBER: _builtins.int
     FIRST_FLOW_FIELD_NUMBER: _builtins.int
     FLOW_COUNT_FIELD_NUMBER: _builtins.int
+    SCRIPTED_TX_POWER_W_FIELD_NUMBER: _builtins.int
+    SCRIPTED_CPU_HZ_FIELD_NUMBER: _builtins.int
+    SCRIPTED_LINK_SHARE_FIELD_NUMBER: _builtins.int
+    SCRIPTED_FRACTION_FIELD_NUMBER: _builtins.int
+    SCRIPTED_LOCAL_CPU_HZ_FIELD_NUMBER: _builtins.int
     key: _builtins.int
     input_bytes: _builtins.float
     cycles: _builtins.float
@@ -443,6 +461,12 @@ class Subtask(_message.Message):
     output_bytes: _builtins.float
     first_flow: _builtins.int
     flow_count: _builtins.int
+    scripted_tx_power_w: _builtins.float
+    """The rest of the scenario's action for it. 0 is not given."""
+    scripted_cpu_hz: _builtins.float
+    scripted_link_share: _builtins.float
+    scripted_fraction: _builtins.float
+    scripted_local_cpu_hz: _builtins.float
     def __init__(
         self,
         *,
@@ -458,10 +482,15 @@ class Subtask(_message.Message):
         output_bytes: _builtins.float = ...,
         first_flow: _builtins.int = ...,
         flow_count: _builtins.int = ...,
+        scripted_tx_power_w: _builtins.float = ...,
+        scripted_cpu_hz: _builtins.float = ...,
+        scripted_link_share: _builtins.float = ...,
+        scripted_fraction: _builtins.float = ...,
+        scripted_local_cpu_hz: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cycles", b"cycles", "edge_count", b"edge_count", "first_edge", b"first_edge", "first_flow", b"first_flow", "flow_count", b"flow_count", "input_bytes", b"input_bytes", "key", b"key", "output_bytes", b"output_bytes", "predecessor_count", b"predecessor_count", "scripted_kind", b"scripted_kind", "scripted_server", b"scripted_server", "topological", b"topological"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cycles", b"cycles", "edge_count", b"edge_count", "first_edge", b"first_edge", "first_flow", b"first_flow", "flow_count", b"flow_count", "input_bytes", b"input_bytes", "key", b"key", "output_bytes", b"output_bytes", "predecessor_count", b"predecessor_count", "scripted_cpu_hz", b"scripted_cpu_hz", "scripted_fraction", b"scripted_fraction", "scripted_kind", b"scripted_kind", "scripted_link_share", b"scripted_link_share", "scripted_local_cpu_hz", b"scripted_local_cpu_hz", "scripted_server", b"scripted_server", "scripted_tx_power_w", b"scripted_tx_power_w", "topological", b"topological"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
