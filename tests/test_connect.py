@@ -22,12 +22,12 @@ from offramp.pipelines.pipeline import load_pipeline
 from offramp.pipelines.running import LoadedPipeline
 from offramp.protocol.briefing import MOST_SUBMITTED_TASKS, ShardWorld, brief
 from offramp.protocol.messages import Answer
+from offramp.runtime.views.user_tasks import write_task
 from offramp.wire.v1.base_station_pb2 import Orders, Submission, TaskRecord
 from offramp.wire.v1.offloading_pb2 import Execute
 from offramp.wire.v1.vehicle_pb2 import Job
 from offramp.wire.v1.vehicle_pb2_grpc import RequestVehicleStub
 from offramp_testbed.launch.children import free_port
-from offramp_vehicle.submissions import write_task
 from offramp_vehicle.sv_shard import SvShard
 from recovery import journal, process_of, scenario_time_s, wait_until
 from support import FEW_PROCESSES, listed, run, saved, started, subtask

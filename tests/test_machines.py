@@ -159,5 +159,5 @@ def test_a_local_subtask_never_starts_before_a_decision_that_took_time():
     model = decider.world.tables, decider.work, decider.rv_states[0]
     look_at_tasks(*model, 0.0)
     for row, now_s in enumerate((0.0, 1.002)):
-        start(*model, decider.local_view(row, 0, now_s), Action(LOCAL_PLACE), now_s)
+        start(*model, decider.opener.local_view(row, 0, now_s), Action(LOCAL_PLACE), now_s)
     assert decider.work.progress["compute_start_s"].tolist() == [0, 1.002]

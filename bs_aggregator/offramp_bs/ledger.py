@@ -8,7 +8,7 @@ from offramp.episodes import World
 from offramp.model.episode import Episode, Task, released_tasks
 from offramp.model.failures import MOST_LOST_RESULTS
 from offramp.model.tables import records_of
-from offramp.protocol.checks import BadMessage, check_hops, check_known, check_numbers, check_submission
+from offramp.protocol.checks import BadMessage, check_hops, check_known, check_numbers, check_settings, check_submission
 from offramp.wire.v1.base_station_pb2 import Submission, SubtaskRecord, TaskRecord
 
 _MAX_LATENCY_MS = 1e12
@@ -108,6 +108,8 @@ class Ledger:
             check_numbers(subtask, "joined_s", "compute_start_s", "compute_end_s")
         if subtask.lost_at_rsus + subtask.lost_at_cloud > min(subtask.lost_results, MOST_LOST_RESULTS):
             raise BadMessage("lost_at_rsus and lost_at_cloud are among a subtask's lost_results")
+        check_settings(subtask.settings)
+        check_numbers(subtask, "rest_start_s", "rest_end_s", most=math.inf)
         check_hops(self._world.directory.nodes, subtask.hops)
         for estimate in subtask.promises:
             check_known(estimate.server, self._servers, "server")

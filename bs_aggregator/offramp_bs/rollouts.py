@@ -111,6 +111,7 @@ class RolloutService(Admitter):
         if not vehicles:
             raise InputError(f"a share of {arm.share:g} is none of the run's {len(rv_ids):,} RVs")
         self._check_is_in_time()
+        self._check_is_not_joint()
         check_script(name, run.plan.resolved)
         if model or name == "scripted":
             await try_out(run.folder, name, model, run.next_episode)
@@ -120,6 +121,7 @@ class RolloutService(Admitter):
         await self._changes.until(self._run.rv_shards, LIMIT_S)
         if not self._run.rv_shards():
             raise RunError("no RV process has joined the run")
+        self._check_is_not_joint()
         known = [*arms_at_start(self._run.rv_shards()[0]), *run.rollouts]
         if any(one.policy == name and one.fingerprint != arm.fingerprint for one in known):
             arm.policy = f"{name}@{arm.fingerprint[:8]}"  # The same file, trained further, is another arm.
@@ -130,6 +132,14 @@ class RolloutService(Admitter):
             await asyncio.to_thread(replace_file, path, model)
         self._check_is_in_time()
         return vehicles
+
+    def _check_is_not_joint(self) -> None:
+        for shard in self._run.rv_shards():
+            if shard.is_joint:
+                raise InputError(
+                    f"the run's policy `{shard.policy}` is joint, and decides for the whole fleet, "
+                    "so no other can be rolled out over it; start another run"
+                )
 
     def _check_is_in_time(self) -> None:
         episodes = self._run.plan.episodes

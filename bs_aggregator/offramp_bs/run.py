@@ -82,6 +82,15 @@ def check_live_size(world: World) -> None:
         )
 
 
+def check_real_work(resolved: ResolvedScenario) -> None:
+    """Raise InputError if a policy could split a stage that really runs."""
+    if resolved.pipelines and "fraction" in resolved.scenario.actions:
+        raise InputError(
+            "a pipeline's stages really run in a live run, and half a stage cannot; "
+            "take `fraction` out of `actions`, or simulate the scenario"
+        )
+
+
 class Run:
     """A run's state: who has joined, which policies were rolled out, and the `episode` under way, if any."""
 
@@ -97,6 +106,7 @@ class Run:
         self._has_had_users = False
         self.rollouts: list[Arm] = []
         check_live_size(self._world)
+        check_real_work(plan.resolved)
         self._world.draw([0])  # Compiles what it needs before anyone waits for it.
         if not plan.was_begun_in(path):
             claim_folder(path, may_hold=LOGS)

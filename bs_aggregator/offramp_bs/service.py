@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
 import grpc
@@ -14,9 +14,11 @@ from offramp.errors import RunError
 from offramp.net.bus import Bus
 from offramp.net.finding import leave_address, leave_word_of_end
 from offramp.net.joining import ABSENCE_S
+from offramp.net.links import Downlinks
 from offramp.net.transport import Context, Endpoint, Listener, listening, refusing_bad_messages
-from offramp.protocol.briefing import GUEST, ShardWorld
-from offramp.protocol.messages import Heartbeat, Message
+from offramp.policies import Policy
+from offramp.protocol.briefing import GUEST, MOST_SUBMITTED_TASKS, ShardWorld
+from offramp.protocol.messages import Addressed, Heartbeat, Message
 from offramp.protocol.regions import SHORT_ROAD_RSUS, region_count
 from offramp.runs.journal import JournalError
 from offramp.runtime import telemetry
@@ -37,11 +39,14 @@ from offramp.wire.v1.base_station_pb2 import (
     TaskRecord,
 )
 from offramp.wire.v1.base_station_pb2_grpc import add_BaseStationServicer_to_server
+from offramp.wire.v1.offloading_pb2 import Choice
 from offramp_bs.aggregator import Aggregator, load_regions
 from offramp_bs.current_episode import CurrentEpisode
 from offramp_bs.health import HealthMonitor
+from offramp_bs.joint_policy import JointPolicy
 from offramp_bs.rollouts import RolloutService
 from offramp_bs.run import Plan, Run
+from offramp_bs.scheduler import Scheduler, SchedulingStation
 
 _EVENT_PERIOD_S = 0.25
 _CLOSING_POLL_S = 0.005
@@ -60,12 +65,18 @@ async def crashed_run(bus: Bus, plan: Plan, parent: Path) -> Path | None:
 
 
 class BaseStation(RolloutService):
-    """Serves the BS's gRPC calls, plays the run's episodes, and publishes snapshots and events through Redis."""
+    """Serves the BS's gRPC calls, plays the run's episodes, and publishes snapshots and events through Redis.
+
+    `load_policy` is called only if the RVs' policy is a joint one, which the BS then runs.
+    """
 
     ORDERS = Orders
 
-    def __init__(self, run: Run, endpoint: Endpoint, bus: Bus) -> None:
+    def __init__(self, run: Run, endpoint: Endpoint, bus: Bus, load_policy: Callable[[], Policy] | None = None) -> None:
         super().__init__(run)
+        self._joint_policy = JointPolicy(run.plan.resolved, load_policy)
+        self._downlinks = Downlinks(self._deliver)
+        self.Attach = self._downlinks.Attach
         self._endpoint = endpoint
         self._bus = bus
         self._driver: MemberDriver | None = None
@@ -121,7 +132,9 @@ class BaseStation(RolloutService):
         world = ShardWorld(episode.own_briefing())
         shards = next(shard.shards for shard in self._run.registry if shard.kind == "rsu")
         aggregator = Aggregator(world, region_count(len(world.rsus), shards))
-        self._driver = MemberDriver(world, self._clock, {"bs": aggregator}, self._queue_snapshot)
+        scheduler = self._new_scheduler(episode)
+        station = SchedulingStation(aggregator, scheduler) if scheduler else aggregator
+        self._driver = MemberDriver(world, self._clock, {"bs": station}, self._send)
         self._monitor = HealthMonitor(world, self._run.registry, self._now_s())
         log.info("episode %d, with %d tasks", episode.number, len(episode.ledger))
         self._changes.signal()
@@ -134,6 +147,15 @@ class BaseStation(RolloutService):
             self._driver.close()
         self._run.end_episode(episode, self._clock.unix_s())
 
+    def _new_scheduler(self, episode: CurrentEpisode) -> Scheduler | None:
+        """Return what runs the RVs' policy, if that is a joint one."""
+        shard = self._run.rv_shards()[0]
+        if not shard.is_joint:
+            return None
+        policy = self._joint_policy.of(shard)
+        world = ShardWorld(episode.briefing("rv", 0, 1), MOST_SUBMITTED_TASKS, self._run.plan.resolved.rules)
+        return Scheduler(world, policy, host_s=world.result_lead_s)
+
     async def _close_intakes(self, episode: CurrentEpisode) -> None:
         """Wait until the episode should take no more of users' tasks, and tell the RV shards."""
         while not episode.should_close(self._clock.unix_s()):
@@ -144,8 +166,18 @@ class BaseStation(RolloutService):
     def _now_s(self) -> float:
         return self._driver.clock.now_s() if self._driver else 0.0
 
-    def _queue_snapshot(self, snapshot: Message) -> None:
-        assert isinstance(snapshot, Snapshot)
+    def _deliver(self, message: Addressed) -> None:
+        if self._driver and self._run.episode:
+            self._driver.deliver(message)
+
+    def _send(self, message: Message) -> None:
+        if isinstance(message, Choice):
+            self._downlinks.send(message, parallel=False)
+        else:
+            assert isinstance(message, Snapshot)
+            self._queue_snapshot(message)
+
+    def _queue_snapshot(self, snapshot: Snapshot) -> None:
         if self._monitor:
             self._monitor.note_snapshot(self._now_s(), published=bool(self._redis_is_up))
         self._unpublished[snapshot.region] = snapshot
@@ -219,6 +251,8 @@ class BaseStation(RolloutService):
         if request.kind == GUEST:
             self._run.check_rules(request)
         elif not self._run.is_over:
+            if request.is_joint:
+                self._joint_policy.of(request)
             self._run.admit(request, self._clock.unix_s())
 
     def _standing_orders(self, episode: CurrentEpisode, *, is_rv: bool) -> Orders:
@@ -263,8 +297,7 @@ class BaseStation(RolloutService):
 
     async def Report(self, report: RsuReport, context: Context) -> Empty:
         async with refusing_bad_messages(context):
-            if self._driver and self._run.episode:
-                self._driver.deliver(report)
+            self._deliver(report)
         if self._monitor:
             self._monitor.take_report(self._now_s(), report)
         return Empty()

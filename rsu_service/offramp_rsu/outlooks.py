@@ -7,6 +7,7 @@ from offramp.model.demand import Demand, Told, demand_of_others, hear_demand
 from offramp.model.resource import Load, seconds_left
 from offramp.protocol.checks import check_rv_status, check_sv_status
 from offramp.protocol.messages import answer, motion_message
+from offramp.protocol.shares import tell_shares
 from offramp.runtime.server.agenda import Agenda
 from offramp.runtime.server.member import Server
 from offramp.runtime.server.timer_executor import TimerExecutor
@@ -50,6 +51,18 @@ class Outlooks:
         server.on(SvStatus, self._hear_sv, lambda status: check_sv_status(server.world, status, server.now_s))
         server.on(Snapshot, self._take_snapshot, None)
 
+    def asked(self, request: OffloadingRequest) -> Outlook:
+        """Take in what a request says of its RV, and return the answer."""
+        now_s = self._server.now_s
+        rv = request.sender
+        if not request.dry_run:
+            self._heard_rvs[rv] = request
+            self._holders[rv] = request.holders
+            subtasks = min(request.subtasks_left, _MOST_SUBTASKS_TOLD)
+            hear_demand(self._demand, self._row, self._told[rv], subtasks, now_s)
+        self._agenda.catch_up(now_s)
+        return self._outlook(request)
+
     def unasked(self, rv: str, holder: str) -> Outlook:
         """Return the outlook that an RV would get if it asked now, with that server among its holders."""
         server = self._server
@@ -75,6 +88,7 @@ class Outlooks:
         load.downloads = self._downlink.jobs
         load.uplink_free_s = self._uplink.empty_s
         load.downlink_free_s = self._downlink.empty_s
+        tell_shares(self._uplink, load.uplink_shares)
 
     def _hear_sv(self, status: SvStatus) -> None:
         self._heard_svs[status.sender] = status
@@ -84,23 +98,14 @@ class Outlooks:
         self._listings = {}
 
     def _answer(self, request: OffloadingRequest) -> None:
-        now_s = self._server.now_s
-        rv = request.sender
-        if not request.dry_run:
-            self._heard_rvs[rv] = request
-            self._holders[rv] = request.holders
-            subtasks = min(request.subtasks_left, _MOST_SUBTASKS_TOLD)
-            hear_demand(self._demand, self._row, self._told[rv], subtasks, now_s)
-        self._agenda.catch_up(now_s)
-        self._server.outbox.append(self._outlook(request))
+        self._server.outbox.append(self.asked(request))
 
     def _outlook(self, request: OffloadingRequest) -> Outlook:
         now_s = self._server.now_s
         world = self._server.world
         load = self._executor.load()
-        backlog = self._executor.backlog()
-        outlook = answer(request, Outlook, free_s=backlog.free_s, jobs=backlog.jobs, incoming=load.incoming)
-        outlook.uploading_cycles = load.incoming_cycles
+        outlook = answer(request, Outlook, incoming=load.incoming, uploading_cycles=load.incoming_cycles)
+        self._executor.tell_jobs(outlook)
         if world.links_queue:
             self.tell_links(outlook)
         else:

@@ -2,8 +2,8 @@
 
 import math
 
-from offramp.model.loads import work_left_s
-from offramp.model.resource import present_jobs
+from offramp.model.loads import load_shares, work_left_s
+from offramp.model.resource import RESERVED, present_jobs
 from offramp.runtime.member import RSU_LEAD, next_broadcast_s
 from offramp.runtime.server.member import Server
 from offramp.runtime.server.timer_executor import TimerExecutor
@@ -48,7 +48,12 @@ class Reports:
             report.load.sender = server.name
             report.load.jobs = jobs
             if jobs:
-                report.load.free_s = server.now_s + work_left_s(load, server.now_s) / min(jobs, load.units)
+                shares = load_shares(load, jobs)
+                busy = min(shares, load.units)
+                report.load.free_s = server.now_s + work_left_s(load, server.now_s) / busy
+                if load.discipline == RESERVED and not real:
+                    report.load.shares.held = busy
+                    report.load.shares.waiting = shares - busy
             if real:
                 report.load.jobs = max(jobs, real.jobs)
                 report.load.free_s = max(report.load.free_s, real.free_s)

@@ -11,6 +11,7 @@ from offramp.runtime.server.orders import OrderBook
 from offramp.runtime.server.reminders import Reminders
 from offramp.runtime.server.timer_executor import TimerExecutor
 from offramp.runtime.server.uploads import Uploads
+from offramp_rsu.decision_relay import DecisionRelay
 from offramp_rsu.downlink import Downlink
 from offramp_rsu.executes import Executes, Returns
 from offramp_rsu.gatherings import Gatherings
@@ -67,6 +68,7 @@ def _new_wired_server(
         uploads = server.add(Uploads(server, agenda, up, orders, reminders))
         outlooks = server.add(Outlooks(server, agenda, executor, uploads, down.resource, wires, neighbourhoods))
         downlink = server.add(Downlink(server, agenda, down, orders, reminders, gatherings, outlooks))
+        server.add(DecisionRelay(server, agenda, outlooks))
 
     returns = server.add(Returns(server, wires, outputs, downlink))
     computing = server.add(Computing(server, agenda, executor, orders, reminders, returns.send_back))

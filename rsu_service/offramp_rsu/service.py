@@ -9,7 +9,7 @@ from google.protobuf.empty_pb2 import Empty
 
 from offramp.net.bus import Bus
 from offramp.net.joining import ShardOptions
-from offramp.net.links import Downlinks
+from offramp.net.links import Downlinks, Uplinks
 from offramp.net.shard import Shard
 from offramp.net.transport import NEWS_TIMEOUT_S, Context, ignoring_failure, in_parts, refusing_bad_messages
 from offramp.protocol.briefing import ANSWER_TIMEOUT_S, ShardWorld
@@ -18,7 +18,8 @@ from offramp.runtime.clock import ScenarioClock
 from offramp.runtime.member import Member
 from offramp.runtime.process import in_background
 from offramp.wire.v1.base_station_pb2 import RsuReport, RsuReports, Snapshot
-from offramp.wire.v1.offloading_pb2 import Chunk, Handover, Transfer
+from offramp.wire.v1.base_station_pb2_grpc import BaseStationStub
+from offramp.wire.v1.offloading_pb2 import Chunk, DueDecision, Handover, Transfer
 from offramp.wire.v1.offloading_pb2_grpc import RsuStub, add_RsuServicer_to_server
 from offramp_rsu.servers import new_cloud, new_rsus
 
@@ -91,6 +92,7 @@ class RsuShard(WiredShard):
     def __init__(self, options: ShardOptions, bus: Bus) -> None:
         super().__init__(options, "rsu")
         self._bus = bus
+        self._to_bs = Uplinks(self.channels, self.deliver)  # Only a joint policy opens it.
         self._snapshot_s = 0.0  # When the last one came, or else when the episode's briefing did, in scenario time.
         self._lacks_snapshots = False
 
@@ -107,7 +109,15 @@ class RsuShard(WiredShard):
     def send(self, message: Message) -> None:
         if isinstance(message, RsuReport):
             self._check_snapshots(message)
-        super().send(message)
+        if self.driver and isinstance(message, DueDecision):
+            self._to_bs.keep_open({self.options.bs: BaseStationStub}, self.driver.world.members)
+            self._to_bs.send(self.options.bs, message)
+        else:
+            super().send(message)
+
+    def stop_playing(self) -> None:
+        super().stop_playing()
+        self._to_bs.close()
 
     def _check_snapshots(self, report: RsuReport) -> None:
         """Put into the report why snapshots do not come, if they do not. The BS cannot see that for itself."""

@@ -1,4 +1,4 @@
-"""From an RSU's outlook to an action, by the same compiled rules as in the simulator."""
+"""From an RSU's outlook to an action, for the RVs of a process."""
 
 import itertools
 from collections.abc import Container, Mapping
@@ -8,23 +8,19 @@ import numpy as np
 
 from offramp.model.action import CLOSED, Action
 from offramp.model.deciding import PolicySpec
-from offramp.model.heft.plan import shared_plan
-from offramp.model.observation import new_observations
+from offramp.model.episode import NOBODY
 from offramp.model.plain_policies import SCRIPTED
-from offramp.model.tables import Table, new_table, record_at, records_of, table_of
-from offramp.model.view import LOCAL_PLACE, Place, View, new_views, view_at
+from offramp.model.tables import Table, record_at, records_of, table_of
+from offramp.model.view import LOCAL_PLACE, Place, View, is_covered
 from offramp.model.work import RvState
 from offramp.policies.decision import Decision
-from offramp.policies.describer import Describer
 from offramp.policies.policy import Indices, Policy
 from offramp.protocol.briefing import ShardWorld
 from offramp.protocol.messages import motion_message
 from offramp.runtime.executor import StageExecutor, real_backlog
+from offramp.runtime.views.kernels import RsuReading, SvReading
+from offramp.runtime.views.opener import ViewOpener
 from offramp.wire.v1.offloading_pb2 import OffloadingRequest, Outlook, SvStatus
-from offramp_vehicle.kernels import RsuReading, SvReading, open_local_view, open_view, rewind
-from offramp_vehicle.outlooks import Loads
-from offramp_vehicle.sv_readings import SvReadings
-from offramp_vehicle.work_tables import new_work
 
 _MOST_AT_ONCE = 16
 _ROUND_TRIPS_AHEAD = 1.5
@@ -47,7 +43,7 @@ class Opened:
 
 
 class Decider:
-    """Serves all the RVs of a process: `request`, then `observe`, then `choose`.
+    """Serves all the RVs of a process: `request`, then `observe`, then `choose`, unless the policy `is_joint`.
 
     Those that were observed together are its `OpenDecisions`. An actor takes them at well under half the cost each.
     In a run with a pipeline, `real` is the executor of the stages that stay on these RVs.
@@ -56,52 +52,34 @@ class Decider:
     def __init__(self, world: ShardWorld, policy: Policy, first_number: int = 1) -> None:
         self.world = world
         self._policy = policy
+        self.is_joint = policy.is_joint
         self.real: StageExecutor | None = None
         self.ask_ahead_s = 0.0
         self.numbers = itertools.count(first_number)
 
-        tables = world.tables
-        self.work = new_work(tables)
-        self.rv_states = new_table(RvState, len(world.vehicles))
-        self.rv_states["vehicle"] = np.arange(len(world.vehicles))
-        rewind(tables, self.work, self.rv_states)
+        self.opener = opener = ViewOpener(world, _MOST_AT_ONCE)
+        self.work = opener.work
+        self.rv_states = opener.rv_states
+        self.observations = opener.observations
         # After a restart, these are on record already, or given up as lost.
         settled = np.flatnonzero([name in world.settled_tasks for name in world.task_ids])
-        self.work.tasks["done"][settled] = tables.tasks["subtask_count"][settled]
+        self.work.tasks["done"][settled] = world.tables.tasks["subtask_count"][settled]
 
-        views = new_views(len(world.members) + 1, len(world.rsus), len(world.sv_rows), len(tables.flows))
-        self.views = {name: view_at(views, row) for row, name in enumerate(world.members)}
-        self._spare_view = view_at(views, len(world.members))
-        self._history_bytes = views.history.data.cast("B")
-        self._sv_readings = SvReadings(world)
-        self._loads = Loads(world, self.work)
-        self.observations = new_observations(_MOST_AT_ONCE)
-
-        self._specs = new_table(PolicySpec, len(world.vehicles))
-        self._plain_rules = self._specs["plain_rule"]
+        self._plain_rules = opener.specs["plain_rule"]
+        self._layouts = opener.specs["layout"]
         self._met = {name for name in world.members if world.vehicles[world.rv_rows[name]].task_count}
         rvs = [name for name in world.members if name in self._met]
-        self._specs[[world.rv_rows[name] for name in rvs]] = table_of(PolicySpec, [policy.spec(name) for name in rvs])
+        opener.specs[[world.rv_rows[name] for name in rvs]] = table_of(PolicySpec, [policy.spec(name) for name in rvs])
 
-        self._describer = Describer(
-            world.episode,
-            tables,
-            self.work,
-            world.directory,
-            world.task_names,
-            world.class_names,
-            world.attribute_names,
-        )
-        self._plain_action = new_table(Action, 1)
         self._unchosen: list[Opened] = []
         self._choose_first = policy.first_row_chooser(self)
 
     def meet(self, name: str, task: int) -> None:
         """Prepare for a user's task, in a row that may have been another's, on an RV that may have had none."""
-        self._describer.forget(task)
+        self.opener.describer.forget(task)
         if name not in self._met:
             row = self.world.rv_rows[name]
-            self._specs[row : row + 1] = table_of(PolicySpec, [self._policy.spec(name)])
+            self.opener.specs[row : row + 1] = table_of(PolicySpec, [self._policy.spec(name)])
             self._met.add(name)
 
     def request(self, name: str, now_s: float, last_choices: bytes) -> OffloadingRequest:
@@ -122,17 +100,6 @@ class Decider:
         ahead_s = min(_ROUND_TRIPS_AHEAD * took_s, self.world.result_lead_s)
         self.ask_ahead_s += _SMOOTHING * (ahead_s - self.ask_ahead_s)
 
-    def due_subtask(self, rv_state: RvState, now_s: float) -> int:
-        """Return the subtask that is due, with no server in view."""
-        no_svs = self._sv_readings.of([], {}, ())
-        subtask, _, _ = self._open(rv_state, self._spare_view, now_s, RsuReading(), no_svs)
-        return subtask
-
-    def local_view(self, subtask: int, rsu: int, now_s: float) -> View:
-        """Return a view for running that subtask on its RV. It holds until the next call."""
-        open_local_view(self.world.tables, self.work, self._spare_view, subtask, rsu, float(now_s))
-        return self._spare_view
-
     def observe(
         self,
         rv_state: RvState,
@@ -143,45 +110,36 @@ class Decider:
         refused: Container[str],
         round_trip_s: float = 0.0,
         radio_wait_s: float = 0.0,
+        subtask: int = NOBODY,
     ) -> Opened:
-        """Open an RV's decision from an outlook, with what SVs have told it themselves, and those that refused it."""
+        """Open an RV's decision from an outlook, with what SVs have told it themselves, and those that refused it.
+
+        Without a `subtask`, it is on the one that is due.
+        """
         name = outlook.receiver
+        opener = self.opener
         if name in [one.vehicle for one in self._unchosen]:  # Its view is about to be written anew.
             self._choose_all()
-        svs = self._sv_readings.of(outlook.service_vehicles[:], heard, refused)
-        self._history_bytes[:] = (last_choices + outlook.neighbour_choices).ljust(len(self._history_bytes), b"\0")
-        rsu = RsuReading(
-            row=self.world.rsu_rows[outlook.sender],
-            empty_s=outlook.free_s,
-            jobs=outlook.jobs,
-            incoming=outlook.incoming,
-            incoming_cycles=outlook.uploading_cycles,
-            uploads=outlook.uploads,
-            downloads=outlook.downloads,
-            round_trip_s=float(round_trip_s),
-            other_rvs=outlook.other_rvs,
-            others_subtasks=outlook.others_subtasks,
-            radio_wait_s=float(radio_wait_s),
-        )
+        svs = opener.read_vehicles(outlook, last_choices, heard, refused)
+        rsu = opener.read_rsu(outlook, round_trip_s, radio_wait_s)
         if self.world.links_queue:
-            self._loads.note_links(outlook)
-        if self.world.shares_loads:  # A silent server is closed, but to a script, which may fall back.
-            self._loads.note_others(outlook, now_s, closes_silent=not self._is_scripted(name))
-        view = self.views[name]
-        subtask, place_count, place = self._open_with_real_backlog(rv_state, view, now_s, rsu, svs)
-        opened = Opened(name, subtask, view, records_of(Place, view.places[:place_count]))
-        if not place_count:
-            return opened
-        if place != CLOSED:
-            opened.action = record_at(Action, self._plain_action, 0)
-        elif self._may_leave_script(name, rv_state):
-            opened.action = Action(LOCAL_PLACE)
-            opened.is_fallback = True
-        else:
-            self._unchosen.append(opened)
-            if len(self._unchosen) == _MOST_AT_ONCE:
-                self._choose_all()
-        return opened
+            opener.loads.note_links(outlook)
+        if self.world.shares_loads:
+            # A silent server is closed, but to a script, which may fall back, and to the BS, which may know better.
+            closes_silent = subtask == NOBODY and not self._is_scripted(name)
+            opener.loads.note_others([outlook], outlook.servers, now_s, closes_silent=closes_silent)
+        if not self.real:
+            return self._open(name, rv_state, subtask, now_s, rsu, svs)
+
+        # The RV's own computer shows its real queue, if that is the longer one.
+        own = self.work.resources[rv_state.vehicle]
+        timers = own.jobs, own.empty_s, own.held_shares
+        if backlog := real_backlog(self.real, own, now_s, self.world.time_scale):
+            own.jobs, own.empty_s, own.held_shares = backlog.jobs, backlog.free_s, 0.0
+        try:
+            return self._open(name, rv_state, subtask, now_s, rsu, svs)
+        finally:
+            own.jobs, own.empty_s, own.held_shares = timers  # The timers go on by these.
 
     def choose(self, opened: Opened) -> Action:
         """Return a decision's action. If the policy must be asked, it is asked for all that wait."""
@@ -194,7 +152,29 @@ class Decider:
         return [self._unchosen[row].vehicle for row in rows]
 
     def describe(self, row: int) -> Decision:
-        return self._describer.describe(self._unchosen[row].view)
+        return self.opener.describer.describe(self._unchosen[row].view)
+
+    def _open(
+        self, name: str, rv_state: RvState, subtask: int, now_s: float, rsu: RsuReading, svs: Table[SvReading]
+    ) -> Opened:
+        """List a decision's places, and settle its action, unless a network or the BS is to."""
+        opener = self.opener
+        view = opener.views[name]
+        subtask, place_count, place = opener.open(rv_state, view, subtask, now_s, rsu, svs, len(self._unchosen))
+        opened = Opened(name, subtask, view, records_of(Place, view.places[:place_count]))
+        if not place_count or (self.is_joint and is_covered(view)):
+            return opened
+        if place != CLOSED:
+            opened.action = record_at(Action, opener.plain_action, 0)
+        elif self.is_joint or self._may_leave_script(name, rv_state):
+            opened.action = Action(LOCAL_PLACE)
+            opened.is_fallback = True
+        else:
+            self._unchosen.append(opened)
+            reads_loads = self._layouts.item(rv_state.vehicle) == NOBODY  # The next outlook will replace them.
+            if reads_loads or len(self._unchosen) == _MOST_AT_ONCE:
+                self._choose_all()
+        return opened
 
     def _choose_all(self) -> None:
         if len(self._unchosen) == 1:
@@ -213,39 +193,3 @@ class Decider:
 
     def _is_scripted(self, name: str) -> bool:
         return bool(self._plain_rules.item(self.world.rv_rows[name]) == SCRIPTED)
-
-    def _open_with_real_backlog(
-        self, rv_state: RvState, view: View, now_s: float, rsu: RsuReading, svs: Table[SvReading]
-    ) -> tuple[int, int, int]:
-        """Open a decision, in which the RV's own computer shows its real queue if that is the longer one."""
-        if not self.real:
-            return self._open(rv_state, view, now_s, rsu, svs)
-        own = self.work.resources[rv_state.vehicle]
-        timers = own.jobs, own.empty_s
-        own.jobs, own.empty_s = real_backlog(self.real, own, now_s, self.world.time_scale) or timers
-        try:
-            return self._open(rv_state, view, now_s, rsu, svs)
-        finally:
-            own.jobs, own.empty_s = timers  # The timers go on by these.
-
-    def _open(
-        self, rv_state: RvState, view: View, now_s: float, rsu: RsuReading, svs: Table[SvReading]
-    ) -> tuple[int, int, int]:
-        row = len(self._unchosen)
-        tables = self.world.tables
-        return open_view(
-            tables,
-            self.work,
-            rv_state,
-            view,
-            float(now_s),
-            rsu,
-            self.world.rsus_by_x,
-            self.world.longest_range_m,
-            svs,
-            self._specs,
-            shared_plan(),
-            self.observations,
-            row,
-            self._plain_action,
-        )

@@ -1,7 +1,8 @@
 """An RV's one decision that is under way, from its request to its choice. `states.py` has its states.
 
 The RV asks its nearest RSU, and chooses from the outlook. Where it knows when a decision will be due, it asks about a
-round trip ahead. Over a network it goes by the latest outlook (`link.py`).
+round trip ahead. Over a network it goes by the latest outlook (`link.py`). Under a joint policy, that outlook only
+says which subtask is due. The BS chooses, and the RV opens the decision again when that choice comes.
 """
 
 import math
@@ -13,18 +14,19 @@ from offramp.model.coverage import covers
 from offramp.model.episode import NOBODY
 from offramp.model.history import remember_choice
 from offramp.model.view import LAST_CHOICES
-from offramp.model.work import RvState
+from offramp.model.work import RvState, is_ready
 from offramp.protocol.messages import Message
-from offramp.wire.v1.offloading_pb2 import OffloadingRequest, Outlook, SvStatus
+from offramp.runtime.views.loads import as_of_rsu
+from offramp.wire.v1.offloading_pb2 import Choice, DueDecision, OffloadingRequest, Outlook, SvStatus
 from offramp_vehicle.decider import Decider, Opened
 from offramp_vehicle.dispatcher import Dispatcher
+from offramp_vehicle.due_decisions import action_of, due_decision
 from offramp_vehicle.link import Link
 from offramp_vehicle.offloads import Offload
-from offramp_vehicle.outlooks import as_of_rsu
 from offramp_vehicle.radio import Radio
-from offramp_vehicle.states import DECIDING, IGNORED, Deciding, Event
+from offramp_vehicle.states import AWAITING_ANSWER, DECIDING, IGNORED, Deciding, Event
 
-# An RSU that has stopped answering is still asked, but gets only this share of the usual patience.
+# An RSU or BS that has stopped answering is still asked, but gets only this share of the usual patience.
 _PATIENCE_WHEN_SILENT = 0.1
 
 
@@ -65,11 +67,12 @@ class Decisions:
         self._last_choices = np.zeros(LAST_CHOICES, np.int8)
         self._refused_by = set[str]()
         self._silent_rsu = ""
+        self._is_bs_silent = False
 
         network = world.network
         phase = world.vehicles[self._row].key / 2**64
         self.link = Link(self._name, phase, network.wired_slack_s) if network else None
-        self._always_asks = not network or network.ask_first
+        self._always_asks = not network or (network.ask_first and not decider.is_joint)
         self.round_trip_s = 0.0
 
     @property
@@ -102,7 +105,7 @@ class Decisions:
 
     def await_next(self, now_s: float, since_s: float) -> list[Message]:
         """Note that no decision is due. Return the request for the next, if that soon will be."""
-        if self.state is Deciding.ASKING or self.latest.request.motion.at_s <= now_s:
+        if self.state in AWAITING_ANSWER or self.latest.request.motion.at_s <= now_s:
             self.happen(Event.NOT_DUE)
         if self.state is not Deciding.IDLE or self._ask_ahead_s() > now_s:
             return []
@@ -112,10 +115,51 @@ class Decisions:
         return [request]
 
     def give_up(self, now_s: float) -> int:
-        """Stop waiting for an outlook, and return the subtask that is due."""
+        """Stop waiting for an outlook or for the BS, and return the subtask that is due."""
+        if self.state is Deciding.ASKING_BS:
+            self._is_bs_silent = True
+        else:
+            self._silent_rsu = self.latest.request.receiver
         self.happen(Event.OVERDUE)
-        self._silent_rsu = self.latest.request.receiver
-        return self._decider.due_subtask(self._rv_state, now_s)
+        return self._decider.opener.due_subtask(self._rv_state, now_s)
+
+    def ask_bs(self, now_s: float) -> DueDecision:
+        """Return the message that has the BS make the open decision."""
+        self.happen(Event.JOINT)
+        latest = self.latest
+        latest.request = self._request(now_s, max(int(self._rv_state.undecided) - 1, 0))
+        latest.deadline_s = now_s + self.patience_s(now_s, latest.request.receiver)
+        decision = due_decision(self._decider, self.opened, latest.request)
+        decision.due_s = latest.due_s
+        decision.expires_s = latest.deadline_s
+        listed = [status.sender for status in latest.outlook.service_vehicles]
+        decision.heard.extend(self.heard[name] for name in listed if name in self.heard)
+        decision.refused_by.extend(sorted(self._refused_by))
+        return decision
+
+    def take_choice(self, now_s: float, choice: Choice) -> None:
+        """Take the BS's answer, unless it is late or a repeat. If that cannot be carried out, the RV asks again."""
+        self._is_bs_silent = False
+        if self.link:
+            self.link.take_outlook(now_s, choice.outlook)
+        latest = self.latest
+        if self.state is not Deciding.ASKING_BS or choice.number != latest.request.number:
+            return
+        latest.outlook = choice.outlook
+        if self.link:  # That wait was the network's doing, and is no part of a decision's latency.
+            latest.due_s = now_s
+        world = self._world
+        row = self.opened.subtask
+        is_same_task = world.task_ids[self.opened.view.point.task] == latest.request.task
+        if is_same_task and is_ready(world.tables, self._decider.work, row):
+            self._open(now_s, row)
+            if action := action_of(self._decider, self.opened, choice):
+                self.opened.action = action
+                self.happen(Event.ANSWER)
+                return
+            self._refused_by.add(choice.server)
+        self.happen(Event.CLOSED)
+        self.look_s = now_s
 
     def decide_again(self, offload: Offload, sv: str) -> bool:
         """Have a subtask decided again without the SV that has refused it. Return False if that cannot be now."""
@@ -124,6 +168,9 @@ class Decisions:
         elif not self._world.constants.immediate:
             return False
         self._refused_by.add(sv)
+        if not self.link:  # The refusal is taken to have come at the instant of the decision, as in the twin.
+            decided_s = self._decider.work.progress[offload.request.row].decided_s
+            self._rv_state.grid_s = min(self._rv_state.grid_s, decided_s)
         return True
 
     def note_choice(self, kind: int) -> None:
@@ -135,7 +182,8 @@ class Decisions:
         patience_s = self._world.patience_s
         slack_s = self.link.slack_s(now_s) if self.link else 0.0
         is_link_silent = rsu and self.link and self.link.silence_s(now_s) > patience_s + slack_s
-        if is_link_silent or rsu == self._silent_rsu:
+        is_bs_silent = self._is_bs_silent and self.state is Deciding.ASKING_BS
+        if is_link_silent or is_bs_silent or rsu == self._silent_rsu:
             patience_s *= _PATIENCE_WHEN_SILENT
         return patience_s + slack_s
 
@@ -163,7 +211,9 @@ class Decisions:
 
     def _knows_enough(self, now_s: float) -> bool:
         """Return whether to go by the latest outlook, and not ask."""
-        return bool(self.link and not self._always_asks and not self.link.is_worth_asking(now_s))
+        if not self.link or self._always_asks:
+            return False
+        return self._decider.is_joint or not self.link.is_worth_asking(now_s)
 
     def _ask_ahead_s(self) -> float:
         """Return when to ask for the outlook of a decision that is not due yet."""
@@ -193,6 +243,13 @@ class Decisions:
         """Open the decision, if it is due and has its outlook."""
         if self.state is not Deciding.CHOOSING:
             return
+        self._open(now_s, NOBODY)
+        if not self.opened.places:
+            self.happen(Event.OUT_OF_RANGE)
+            self.look_s = now_s
+
+    def _open(self, now_s: float, row: int) -> None:
+        """List the places of the subtask in that row, or else of the one that is due."""
         expected_trip_s = 0.0
         if self.link:
             expected_trip_s = self.link.round_trip_s(now_s)
@@ -202,12 +259,9 @@ class Decisions:
         radio_wait_s = self._radio.wait_s(now_s, outlook) if self._world.constants.immediate else 0.0
         choices = self._last_choices.tobytes()
         self.opened = self._decider.observe(
-            self._rv_state, now_s, outlook, choices, self.heard, self._refused_by, expected_trip_s, radio_wait_s
+            self._rv_state, now_s, outlook, choices, self.heard, self._refused_by, expected_trip_s, radio_wait_s, row
         )
         self.latest.deadline_s = now_s
-        if not self.opened.places:
-            self.happen(Event.OUT_OF_RANGE)
-            self.look_s = now_s
 
     def _present_outlook(self, now_s: float) -> Outlook:
         """Return the outlook to go by. The RV may have left the range of the RSU that it asked."""

@@ -55,7 +55,7 @@ class Dispatcher:
         messages += [self._fetch(request, wire, now_s) for wire in route.far_wires]
         if route.far_wires:
             self._note_holder(request.task, route.far_wires[0].target)
-        elif route.upload_wire or (route.keeps_output and (uploads_later or self._has_flows(request.task))):
+        elif route.upload_wire or (route.is_wired and (uploads_later or self._has_flows(request.task))):
             self._note_holder(request.task, route.computing.target)
         return messages
 
@@ -63,7 +63,7 @@ class Dispatcher:
         """Return the Execute for an upload that begins now. It goes to the receiver of the RV's own radio."""
         route = request.route
         execute = self._execute(request, route.radio_uploads[-1], now_s, expires_s)
-        if is_announced and route.keeps_output:
+        if is_announced and route.is_wired:
             execute.relay_to = self._world.node_ids[route.computing.target]
         for leg in reversed(route.radio_uploads[:-1]):
             onward = execute
@@ -89,7 +89,7 @@ class Dispatcher:
         """Return the Execute that has a wired server expect an upload, or that takes an SV's lease."""
         route = request.route
         execute = self._execute(request, route.radio_uploads[-1], now_s, expires_s)
-        if route.keeps_output:
+        if route.is_wired:
             execute.is_relayed = True
             execute.way = execute.receiver
             execute.receiver = self._world.node_ids[route.computing.target]
@@ -119,13 +119,16 @@ class Dispatcher:
             due_s=world.task_due_s(request.task),
             key=subtasks["key"].item(request.row),
         )
+        if upload.share < 1.0:
+            execute.link_share = upload.share
         if world.attribute_names:
             execute.attributes.extend(
                 world.tables.attributes[attributes_row(world.plain_tables, request.task)].tolist()
             )
-        if route.keeps_output:
+        if route.is_wired:
             execute.far_inputs = len(route.far_wires)
-            execute.keeps_output = self._has_flows(request.task) and subtasks["edge_count"].item(request.row) > 0
+            is_needed = self._has_flows(request.task) and subtasks["edge_count"].item(request.row) > 0
+            execute.keeps_output = is_needed and not route.is_split
             execute.returned_bytes = route.results[0].amount
         return execute
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from offramp.model.kinds import is_wired
+from offramp.model.inputs import stays_away
 from offramp.model.legs import Leg
 from offramp.model.work import DONE, RvState, is_ready
 from offramp_vehicle import kernels
@@ -42,6 +42,6 @@ class Fallbacks:
         """Have the sources of those far inputs run again on the RV itself, so that no server can lose them twice."""
         for wire in far_wires:
             source = self._work.progress[wire.origin]
-            if source.state == DONE and is_wired(source.kind):
+            if source.state == DONE and stays_away(source.kind, source.fraction):
                 kernels.redo(self._world.tables, self._work, self._rv_state, wire.origin)
                 self.rows.add(wire.origin)

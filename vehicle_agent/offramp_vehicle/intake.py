@@ -22,11 +22,11 @@ from offramp.protocol.briefing import MOST_SUBMITTED_TASKS, ShardWorld
 from offramp.protocol.checks import BadMessage, check_submission
 from offramp.protocol.receipts import add_receipt_wait
 from offramp.protocol.tensors import pack
+from offramp.runtime.views.user_tasks import write_task
 from offramp.wire.v1.base_station_pb2 import Filing, IntakeClosed, Submission, TaskRecord
 from offramp.wire.v1.vehicle_pb2 import Done
 from offramp_vehicle.pipeline_vehicle import PipelineJob, PipelineVehicle
 from offramp_vehicle.request_vehicle import RequestVehicle
-from offramp_vehicle.submissions import write_task
 
 if TYPE_CHECKING:
     from offramp.pipelines.pipeline import Pipeline

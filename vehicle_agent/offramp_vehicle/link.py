@@ -9,8 +9,8 @@ from collections import deque
 
 from offramp.protocol.briefing import ANSWER_TIMEOUT_S
 from offramp.protocol.network import slack_s
+from offramp.runtime.views.loads import as_of_rsu
 from offramp.wire.v1.offloading_pb2 import Outlook
-from offramp_vehicle.outlooks import as_of_rsu
 
 _IDLE_POLL_S = 0.2
 _BUSY_POLL_S = 0.1

@@ -130,7 +130,7 @@ class Offloads:
             kernels.free_radio(self._work, self._rv_state, request.row, upload.tx_power_w, upload_s)
         if is_withdrawn:
             self.charge_server(offload, 1.0 if offload.timing else 0.0)
-            kernels.withdraw(self._world.tables, self._work, self._rv_state, request.row)
+            kernels.withdraw(self._world.tables, self._work, self._rv_state, request.row, float(now_s))
         if offload.state not in OFFLOADING:
             del self.open[request.number]
 

@@ -298,7 +298,7 @@ class PipelineVehicle:
 
     def _fill_in_execute(self, job: PipelineJob, gate: _Gate, execute: Execute, route: LiveRoute) -> None:
         stage = job.stage_at(gate.row)
-        gate.returned = [name for name in stage.outputs if name in job.pipeline.outputs or not route.keeps_output]
+        gate.returned = [name for name in stage.outputs if name in job.pipeline.outputs or not route.is_wired]
         path, execute.payload.rate_bps = self._path_and_rate(route.results if gate.returned else [])
         if gate.returned and route.results[-1].medium == WIRE:
             # In the model only an exit's output comes down, so a stage with successors has no such leg.

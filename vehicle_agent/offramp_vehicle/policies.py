@@ -25,6 +25,7 @@ class ShardPolicies:
         self._loaded = dict[str, Policy]()
         join_request.policy = policy.name
         join_request.policy_fingerprint = policy.fingerprint
+        join_request.is_joint = policy.is_joint
         if len(policy.layers) > 1:
             for name, share in policy.layers:
                 join_request.arms.add(policy=name, fingerprint=policy.policies[name].fingerprint, share=share)

@@ -6,6 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from offramp.model.allowed import has_actions
+
+from offramp.model.action import ACTION_FIELDS, DEFAULT
 from offramp.model.episode import Task
 from offramp.model.kinds import LOCAL, is_wired
 from offramp.model.tables import record_at
@@ -31,6 +34,7 @@ class _Attempt:
     wire_s: float = 0.0
     link_wait_s: float = 0.0
     hops: Sequence[Hop] = ()
+    back_s: float = math.inf  # Of a split, that may be before its end.
 
 
 class TaskRecorder:
@@ -69,6 +73,7 @@ class TaskRecorder:
         wire_back_s = offload.timing.wire_s if offload.timing else 0.0
         attempt.wire_s = offload.request.route.wires_there_s(self._progress["upload_s"].item(row)) + wire_back_s
         attempt.hops = [hop for hop in offload.hops if hop.end_s > hop.start_s]
+        attempt.back_s = self._progress["finish_s"].item(row)
         attempt.link_wait_s = offload.link_wait_s(now_s)
         self._changed.add(row)
 
@@ -80,13 +85,16 @@ class TaskRecorder:
 
     def take_placements(self) -> list[Placement]:
         """Return the subtasks that have changed since the last call."""
-        # No message tells of a local subtask's end, so it is looked at until then.
         changed = self._changed
-        progress = self._progress
-        self._changed = {
-            row for row in changed if progress["kind"][row] == LOCAL and progress["finish_s"][row] == math.inf
-        }
+        self._changed = set(filter(self._is_on_rv, changed))
         return [self._placement(row) for row in changed]
+
+    def _is_on_rv(self, row: int) -> bool:
+        """Return whether the RV may still compute some of a subtask. No message tells of that end."""
+        progress = self._progress
+        if progress["fraction"][row] != DEFAULT:
+            return bool(progress["state"][row] == IN_FLIGHT)
+        return bool(progress["kind"][row] == LOCAL and progress["finish_s"][row] == math.inf)
 
     def finished_tasks(self, most: int) -> Iterator[tuple[int, TaskRecord]]:
         """Yield the records of so many finished tasks, each once, with its row."""
@@ -120,11 +128,16 @@ class TaskRecorder:
             energies_j = {"energy_j": progress.energy_j, "server_energy_j": progress.server_energy_j}
             return SubtaskRecord(state=SubtaskRecord.STATE_SKIPPED, finish_s=progress.finish_s, **energies_j)  # type: ignore[arg-type]
         record = self._attempt_record(row, progress)
+        if has_actions(self._world.constants):
+            for name in ACTION_FIELDS:
+                setattr(record.settings, name, getattr(progress, name))
+            record.rest_start_s = progress.rest_start_s
+            record.rest_end_s = progress.rest_end_s
         if progress.state == WITHDRAWN:
             record.was_lost = progress.lost
             withdraw_record(record, progress.finish_s)
         if self._world.wires_queue and progress.state >= DONE:
-            record.wire_s = max(record.wire_s, _unexplained_s(record))
+            record.wire_s = max(record.wire_s, _unexplained_s(record, min(record.finish_s, self._attempts[row].back_s)))
         return record
 
     def _attempt_record(self, row: int, progress: Progress) -> SubtaskRecord:
@@ -187,9 +200,9 @@ def withdraw_record(record: SubtaskRecord, failed_s: float) -> None:
     record.compute_end_s = math.inf if record.compute_start_s == math.inf else min(record.compute_end_s, failed_s)
 
 
-def _unexplained_s(record: SubtaskRecord) -> float:
+def _unexplained_s(record: SubtaskRecord, back_s: float) -> float:
     """Return the time that was spent on no radio link, computer or round trip. No server tells the waits for wires."""
-    at_computer_s = min(record.compute_end_s, record.finish_s) - min(record.joined_s, record.finish_s)
+    at_computer_s = min(record.compute_end_s, back_s) - min(record.joined_s, back_s)
     on_radio_s = record.link_wait_s + record.upload_s + record.fetch_s + record.download_s
     round_trips = bool(record.server) + bool(record.fetch_s)
-    return record.finish_s - record.decided_s - at_computer_s - on_radio_s - round_trips * record.round_trip_s
+    return back_s - record.decided_s - at_computer_s - on_radio_s - round_trips * record.round_trip_s

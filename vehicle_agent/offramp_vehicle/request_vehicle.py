@@ -6,15 +6,25 @@ fetch the inputs for that, it runs their subtasks again too.
 
 import math
 
-from offramp.model.action import Action
+from offramp.model.action import DEFAULT, Action
 from offramp.model.failures import OUT_OF_RANGE, REJECTED
 from offramp.model.kinds import LOCAL
 from offramp.model.legs import Leg
 from offramp.model.tables import records_of
 from offramp.model.view import LOCAL_PLACE, View, is_covered
-from offramp.protocol.checks import BadMessage, check_answer, check_cancelled, check_known, check_outlook
+from offramp.protocol.checks import BadMessage, check_answer, check_cancelled, check_choice, check_known, check_outlook
 from offramp.protocol.messages import Answer, Message, reason_of
-from offramp.wire.v1.offloading_pb2 import Accepted, Cancelled, Downloaded, Holding, Outlook, Refused, Result, Uploaded
+from offramp.wire.v1.offloading_pb2 import (
+    Accepted,
+    Cancelled,
+    Choice,
+    Downloaded,
+    Holding,
+    Outlook,
+    Refused,
+    Result,
+    Uploaded,
+)
 from offramp_vehicle import kernels
 from offramp_vehicle.decider import Decider
 from offramp_vehicle.decisions import Decisions
@@ -25,7 +35,7 @@ from offramp_vehicle.offloads import Offload, Offloads
 from offramp_vehicle.radio import Radio
 from offramp_vehicle.recorder import TaskRecorder
 from offramp_vehicle.route import LiveRoute
-from offramp_vehicle.states import IGNORED, NOT_UPLOADED, OFFLOADING, Deciding, Event, Offloading
+from offramp_vehicle.states import AWAITING_ANSWER, IGNORED, NOT_UPLOADED, OFFLOADING, Deciding, Event, Offloading
 
 _EVENTS = {
     Accepted: Event.ACCEPTED,
@@ -78,6 +88,8 @@ class RequestVehicle:
         if decisions.link and decisions.link.poll_s <= now_s:
             return [decisions.poll(decisions.link, now_s)]
         if decisions.state is Deciding.CHOOSING:
+            if self._decider.is_joint and not decisions.opened.action:
+                return [decisions.ask_bs(now_s)]
             # It stays due, and is carried out at a time that includes what the choosing took.
             decisions.happen(Event.CHOICE)
             self._decider.choose(decisions.opened)
@@ -88,7 +100,7 @@ class RequestVehicle:
             decisions.happen(Event.DISPATCH)
             since_s = now_s
             messages = self._dispatch(now_s)
-        elif decisions.state is Deciding.ASKING and decisions.latest.deadline_s <= now_s:
+        elif decisions.state in AWAITING_ANSWER and decisions.latest.deadline_s <= now_s:
             since_s = now_s
             self._fallbacks.rows.add(decisions.give_up(now_s))
         self._give_up_overdue(now_s)
@@ -102,6 +114,13 @@ class RequestVehicle:
         if isinstance(message, Answer):
             check_answer(self._world, message, now_s)
             return self._take_answer(now_s, message)
+        if isinstance(message, Choice):
+            check_choice(self._world, message)
+            check_outlook(self._world, message.outlook)
+            if message.outlook.receiver != self.name:
+                raise BadMessage("a choice has its own RV's outlook")
+            self._decisions.take_choice(now_s, message)
+            return []
         if isinstance(message, Cancelled):
             check_cancelled(self._world, message)
             return self.failures.take_cancelled(message, now_s)
@@ -139,7 +158,7 @@ class RequestVehicle:
         decisions = self._decisions
         since_s = min(decisions.look_s, now_s)
         messages: list[Message] = []
-        if not self._look(now_s, since_s, messages) and decisions.state is Deciding.ASKING:
+        if not self._look(now_s, since_s, messages) and decisions.state in AWAITING_ANSWER:
             decisions.happen(Event.NOT_DUE)
         decisions.look_s = since_s
         return messages
@@ -199,7 +218,9 @@ class RequestVehicle:
         if leg_count == 1:
             self.offloads.latest.get(task, {}).pop(row, None)
             return []
-        request = Request(row, task, next(self._decider.numbers), LiveRoute(records_of(Leg, view.legs[:leg_count])))
+        is_split = self._progress["fraction"].item(row) != DEFAULT
+        route = LiveRoute(records_of(Leg, view.legs[:leg_count]), is_split=is_split)
+        request = Request(row, task, next(self._decider.numbers), route)
         decision = self._decisions.latest
         deadline_s = now_s + self._decisions.patience_s(now_s, rsu)
         return self.offloads.begin(Offload(request, kind, decision.outlook, decision.first_due_s, deadline_s), now_s)
@@ -219,7 +240,7 @@ class RequestVehicle:
         rsu = self._decisions.rsu_to_ask(now_s)
         messages: list[Message] = []
         for row in self._fallbacks.ready():
-            view = self._decider.local_view(row, rsu, now_s)
+            view = self._decider.opener.local_view(row, rsu, now_s)
             if view.point.far_count and not is_covered(view):
                 self.failures.condemn(int(view.point.task), OUT_OF_RANGE, now_s)
                 continue

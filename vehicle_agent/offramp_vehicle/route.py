@@ -8,10 +8,12 @@ class LiveRoute:
     """The model's legs, by what they carry.
 
     `far_wires` take the far inputs to one wired server, and a `fetch` may bring them on down to the RV. The upload
-    has its `radio_uploads`, and then may have an `upload_wire`. `results` follow the `computing`.
+    has its `radio_uploads`, and then may have an `upload_wire`. `results` follow the `computing`. If it
+    `is_split`, they are those of the part that goes away.
     """
 
-    def __init__(self, legs: list[Leg]) -> None:
+    def __init__(self, legs: list[Leg], *, is_split: bool = False) -> None:
+        self.is_split = is_split
         self.far_wires: list[Leg] = []
         self.fetch: Leg | None = None
         self.uploads: list[Leg] = []
@@ -37,8 +39,8 @@ class LiveRoute:
         return self.uploads[-1] if self.uploads and self.uploads[-1].medium == WIRE else None
 
     @property
-    def keeps_output(self) -> bool:
-        """Whether its output stays where it is computed, which it does if a wire begins the way back."""
+    def is_wired(self) -> bool:
+        """Whether a wired server computes it, so that a wire begins the way back."""
         return bool(self.results) and self.results[0].medium == WIRE
 
     def wires_there_s(self, upload_s: float) -> float:

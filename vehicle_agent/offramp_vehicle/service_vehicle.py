@@ -98,20 +98,19 @@ class Leasing:
     def status(self, receiver: str = "") -> SvStatus:
         server = self._server
         world = server.world
-        backlog = self._executor.backlog()
-        return SvStatus(
+        status = SvStatus(
             episode=world.episode,
             sender=server.name,
             receiver=receiver,
             motion=motion_message(world.where(self._row, server.now_s), server.now_s),
             cpu_hz=self._vehicle.cpu_hz,
             energy_budget_j=self._vehicle.energy_budget_j,
-            free_s=backlog.free_s,
-            jobs=backlog.jobs,
             holder="" if self.lease.holder == NOBODY else world.vehicle_ids[self.lease.holder],
             lease_slot=self.lease.slot,
             spent_j=self.lease.spent_j,
         )
+        self._executor.tell_jobs(status)
+        return status
 
 
 class SvExecutes:

@@ -16,6 +16,9 @@ class Event(Enum):
     KNOWN = "a decision is due, and it goes by the latest outlook"
     OUT_OF_RANGE = "the subtask has far inputs and no RSU covers the RV, so its task fails"
     CHOICE = "the policy chooses"
+    JOINT = "the policy is a joint one, so the RV sends a `DueDecision`"
+    ANSWER = "the BS's `Choice` comes"
+    CLOSED = "the `Choice` comes, but its subtask or its place is no longer open"
     DISPATCH = "the subtask is started or sent off"
     OVERDUE = "the answer is overdue, so the RV computes the subtask itself"
     ACCEPTED = "`Accepted` comes"
@@ -34,6 +37,7 @@ class Deciding(Enum):
     INFORMED = auto()
     ASKING = auto()
     CHOOSING = auto()
+    ASKING_BS = auto()
     CHOSEN = auto()
 
 
@@ -67,7 +71,17 @@ DECIDING = {
     },
     Deciding.INFORMED: {Event.DUE: Deciding.CHOOSING, Event.NOT_DUE: Deciding.IDLE, Event.REFUSED: Deciding.INFORMED},
     Deciding.ASKING: {Event.OUTLOOK: Deciding.CHOOSING, Event.OVERDUE: Deciding.IDLE, Event.NOT_DUE: Deciding.IDLE},
-    Deciding.CHOOSING: {Event.CHOICE: Deciding.CHOSEN, Event.OUT_OF_RANGE: Deciding.IDLE},
+    Deciding.CHOOSING: {
+        Event.CHOICE: Deciding.CHOSEN,
+        Event.JOINT: Deciding.ASKING_BS,
+        Event.OUT_OF_RANGE: Deciding.IDLE,
+    },
+    Deciding.ASKING_BS: {
+        Event.ANSWER: Deciding.CHOSEN,
+        Event.CLOSED: Deciding.IDLE,
+        Event.OVERDUE: Deciding.IDLE,
+        Event.NOT_DUE: Deciding.IDLE,
+    },
     Deciding.CHOSEN: {Event.DISPATCH: Deciding.IDLE},
 }
 
@@ -87,6 +101,7 @@ OFFLOADING = {
     Offloading.UPLOADING: {Event.ACCEPTED: Offloading.UPLOADING, **_UNDER_WAY},
     Offloading.COMPUTING: {Event.ACCEPTED: Offloading.COMPUTING, **_UNDER_WAY},
 }
+AWAITING_ANSWER = (Deciding.ASKING, Deciding.ASKING_BS)
 NOT_UPLOADED = (Offloading.CLAIMING, Offloading.QUEUED, Offloading.SENT, Offloading.UPLOADING)
 
 # An SV's refusal that comes while another decision is under way is not decided again: the RV runs that subtask itself.
@@ -97,6 +112,7 @@ IGNORED: dict[Deciding | Offloading, set[Event]] = {
     Deciding.INFORMED: {Event.OUTLOOK},
     Deciding.ASKING: {Event.DUE, Event.REFUSED},
     Deciding.CHOOSING: {Event.OUTLOOK, Event.DUE, Event.NOT_DUE, Event.REFUSED},
+    Deciding.ASKING_BS: {Event.OUTLOOK, Event.DUE, Event.REFUSED},
     Deciding.CHOSEN: {Event.OUTLOOK, Event.DUE, Event.NOT_DUE, Event.REFUSED},
     Offloading.FETCHING: set(),
     Offloading.CLAIMING: set(),

@@ -1,4 +1,4 @@
-"""The open streams between vehicles' processes and the processes of RSUs and SVs.
+"""The open streams between vehicles' processes and those of RSUs and SVs, and between RSUs' processes and the BS.
 
 A stream is quicker than a call for each message, and it lets a server speak first. Messages that
 pile up while one frame is being written leave together in the next. So do requests, while an earlier one awaits its

@@ -37,6 +37,7 @@ from offramp.protocol.network import Network
 from offramp.protocol.regions import stretch
 from offramp.rules import Rules
 from offramp.wire.v1 import episode_pb2
+from offramp.wire.v1.base_station_pb2 import Submission
 from offramp.wire.v1.episode_pb2 import Briefing, Fault
 from offramp.wire.v1.offloading_pb2 import Execute
 
@@ -227,6 +228,7 @@ class ShardWorld:
         )
         self.wires_queue = min(constants.backhaul_channels, constants.cloud_channels) < UNLIMITED
         self.briefed_tasks = len(briefing.tasks)
+        self.submissions: dict[int, Submission] = {}  # Of users' tasks, by their rows.
         self.slots_end_s = briefing.slots_end_s
         self.task_ids = [*briefing.task_ids, *[""] * spare_tasks]
         self.subtask_ids = [*briefing.subtask_ids, *[""] * spare_tasks * MOST_SUBMITTED_SUBTASKS]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from offramp.model.episode import UNLIMITED
+from offramp.model.failures import MOST_LOST_RESULTS
 from offramp.model.kinds import Directory
 from offramp.model.legs import MOST_LEGS
 from offramp.model.view import LAST_CHOICES, NEAREST_RVS
@@ -24,9 +25,11 @@ from offramp.wire.v1.base_station_pb2 import Submission
 from offramp.wire.v1.offloading_pb2 import (
     Accepted,
     Cancelled,
+    Choice,
     Chunk,
     Download,
     Downloaded,
+    DueDecision,
     Execute,
     Fetch,
     Handover,
@@ -36,6 +39,8 @@ from offramp.wire.v1.offloading_pb2 import (
     Refused,
     Result,
     ServerLoad,
+    Settings,
+    Shares,
     SvStatus,
     Transfer,
     Uploaded,
@@ -82,6 +87,11 @@ def check_rv_status(world: ShardWorld, status: Any, now_s: float) -> None:
         raise BadMessage(f"last_choices must be {LAST_CHOICES} bytes of -1, 0 or 1")
 
 
+def _check_shares(shares: Shares) -> None:
+    if shares.ByteSize():
+        check_numbers(shares, "held", "waiting", "incoming_spare", most=UNLIMITED)
+
+
 def check_sv_status(world: ShardWorld, status: SvStatus, now_s: float) -> None:
     check_known(status.sender, world.sv_rows, "service vehicle")
     if status.holder:
@@ -89,6 +99,7 @@ def check_sv_status(world: ShardWorld, status: SvStatus, now_s: float) -> None:
     _check_motion(world, status.motion, now_s)
     check_numbers(status, "cpu_hz", least=1.0)
     check_numbers(status, "energy_budget_j", "free_s", "spent_j")
+    _check_shares(status.shares)
 
 
 def check_execute(world: ShardWorld, execute: Execute, now_s: float) -> None:
@@ -101,7 +112,8 @@ def check_execute(world: ShardWorld, execute: Execute, now_s: float) -> None:
     check_numbers(execute.passage, "delay_s")
     check_numbers(execute, "priority", "due_s", least=-_LARGEST)
     if execute.cpu_hz:
-        check_numbers(execute, "cpu_hz", least=1.0)
+        check_numbers(execute, "cpu_hz", least=1 / _LARGEST)
+    check_numbers(execute, "link_share", most=1.0)
     if execute.sent_by:
         check_known(execute.sent_by, world.sv_rows, "service vehicle")
     check_hops(world.directory.nodes, execute.hops)
@@ -165,6 +177,7 @@ def check_transfer(world: ShardWorld, transfer: Transfer) -> None:
 def check_load(world: ShardWorld, load: ServerLoad) -> None:
     check_known(load.sender, world.wired_rows, "RSU or cloud")
     check_numbers(load, "free_s")
+    _check_shares(load.shares)
     if world.constants.any_access or load.wires:
         _check_links(world, load)
 
@@ -173,6 +186,7 @@ def _check_links(world: ShardWorld, load: ServerLoad | Outlook) -> None:
     """Check what a wired server says of its radio links and its wires."""
     check_numbers(load, "uplink_free_s", "downlink_free_s", most=math.inf)  # A link may have faded away.
     check_numbers(load, "uploads", "downloads", most=UNLIMITED)
+    _check_shares(load.uplink_shares)
     if len(load.wires) >= len(world.wired_rows):
         raise BadMessage("a server has one wire to each other at most")
     for wire in load.wires:
@@ -197,6 +211,7 @@ def check_outlook(world: ShardWorld, outlook: Outlook) -> None:
     """Check all but its statuses' numbers. Its RSU has checked those, and an RV has no time to do so again."""
     check_known(outlook.sender, world.rsu_rows, "RSU")
     check_numbers(outlook, "free_s", "uploading_cycles", most=_LARGEST**2)
+    _check_shares(outlook.shares)
     if len(outlook.service_vehicles) > len(world.sv_rows) or len(outlook.neighbour_choices) > _NEIGHBOUR_BYTES:
         raise BadMessage("an outlook has too many vehicles")
     for status in outlook.service_vehicles:
@@ -207,6 +222,33 @@ def check_outlook(world: ShardWorld, outlook: Outlook) -> None:
         _check_links(world, outlook)
     if outlook.upload_number:
         check_numbers(outlook, "upload_end_s", most=math.inf)
+
+
+def check_due_decision(world: ShardWorld, decision: DueDecision, now_s: float) -> None:
+    """Check all but its outlook, and how it fits its task."""
+    check_rv_status(world, decision.request, now_s)
+    check_numbers(decision, "due_s", least=-_LARGEST, most=now_s + world.patience_s)
+    check_numbers(decision, "expires_s", "free_s", "incoming_cycles", "round_trip_s")
+    check_numbers(decision, "radio_wait_s", most=math.inf)
+    check_numbers(decision, "jobs", "incoming", most=UNLIMITED // 2)
+    _check_shares(decision.shares)
+    for subtask in decision.subtasks:
+        check_numbers(subtask, "lost_results", most=MOST_LOST_RESULTS)
+        if subtask.holder:
+            check_known(subtask.holder, world.wired_rows, "RSU or cloud")
+    for status in decision.heard:
+        check_sv_status(world, status, now_s)
+
+
+def check_choice(world: ShardWorld, choice: Choice) -> None:
+    check_known(choice.vehicle, world.rv_rows, "request vehicle")
+    check_known(choice.server, world.directory.places, "server")
+    check_settings(choice.settings)
+
+
+def check_settings(settings: Settings) -> None:
+    check_numbers(settings, "tx_power_w", "cpu_hz", "local_cpu_hz")
+    check_numbers(settings, "link_share", "fraction", most=1.0)
 
 
 def check_answer(world: ShardWorld, answer: Answer, now_s: float) -> None:

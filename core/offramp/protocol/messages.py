@@ -12,8 +12,8 @@ Answer = road.Accepted | road.Refused | road.Uploaded | road.Downloaded | road.R
 Request = road.Execute | road.Fetch | road.Download
 Question = road.OffloadingRequest | Request
 
-ToServer = Question | road.Free | road.Cancel | road.Chunk | road.SvStatus
-ToVehicle = Answer | road.Outlook | road.Holding | road.Cancelled
+ToServer = Question | road.Free | road.Cancel | road.Chunk | road.SvStatus | road.DueDecision
+ToVehicle = Answer | road.Outlook | road.Holding | road.Cancelled | road.Choice
 Addressed = ToServer | ToVehicle | road.Handover | road.Transfer | station.RsuReport
 Message = Addressed | station.Snapshot | station.TaskRecord
 

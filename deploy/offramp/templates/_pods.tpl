@@ -112,8 +112,10 @@ livenessProbe:
 {{- with .Values.rules }}
 - {name: OFFRAMP_RULES, value: {{ include "offramp.literal" . }}}
 {{- end }}
-{{- if has $component (list "rv" "watch") }}
+{{- if has $component (list "rv" "watch" "bs") }}
 - {name: OFFRAMP_POLICY, value: {{ include "offramp.literal" .Values.policy }}}
+{{- end }}
+{{- if has $component (list "rv" "watch") }}
 - {name: OFFRAMP_SHARE, value: {{ include "offramp.literal" .Values.share }}}
 - {name: OFFRAMP_OTHERS, value: {{ include "offramp.literal" .Values.others }}}
 {{- end }}

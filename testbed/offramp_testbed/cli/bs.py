@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 import os
 import sys
 from pathlib import Path
@@ -11,11 +12,13 @@ from offramp.net.bus import Bus
 from offramp.runs.journal import JournalError
 from offramp.runs.study import load_study
 from offramp.runtime.process import run_until_stopped
+from offramp.runtime.watchdog import watching_decisions
 from offramp.scenario import ResolvedScenario
 from offramp.scenario.schema import Network
 from offramp_bs.run import Plan, Run
 from offramp_bs.service import BaseStation, crashed_run
 from offramp_testbed.cli import options, services
+from offramp_testbed.launch.run_policy import policy_of_bs
 
 
 def _with_real_links(resolved: ResolvedScenario) -> ResolvedScenario:
@@ -29,6 +32,12 @@ def bs(
     scenario: Annotated[Path | None, typer.Argument(envvar="OFFRAMP_SCENARIO", help=options.SCENARIO_HELP)] = None,
     overrides: Annotated[list[str] | None, services.option("set", options.SET_HELP, metavar="KEY=VALUE")] = None,
     rules: services.Rules = None,
+    policy: Annotated[
+        str | None, services.option("policy", "The RVs' policy. It is read only if it is joint.", metavar="NAME|FILE")
+    ] = None,
+    keep: Annotated[
+        Path | None, services.option("keep", "Keep a copy of that here, for a restart in the same run.", metavar="DIR")
+    ] = None,
     seed: services.Seed = 0,
     episodes: Annotated[
         int | None, services.option("episodes", "How many to play. Without it, until stopped.", min=1, metavar="N")
@@ -58,10 +67,12 @@ def bs(
     async def serve() -> None:
         plan = Plan(resolved, seed, episodes, time_scale)
         folder = out or await crashed_run(bus, plan, runs.absolute()) or new_folder_in(runs)
-        await BaseStation(Run(plan, folder.absolute()), at, bus).run(stays=stay)
+        load_policy = functools.partial(policy_of_bs, policy, keep, folder.absolute()) if policy else None
+        await BaseStation(Run(plan, folder.absolute()), at, bus, load_policy).run(stays=stay)
 
     try:
-        run_until_stopped(serve)
+        with watching_decisions(lambda: time_scale):
+            run_until_stopped(serve)
     except JournalError as error:
         print(f"error: {error}", file=sys.stderr)
         raise typer.Exit(os.EX_IOERR) from None  # Tells a launcher that a restart is of no use.

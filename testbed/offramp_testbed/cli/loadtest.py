@@ -66,6 +66,8 @@ def loadtest(
     loaded = load_policy(policy)
     if loaded.name == "scripted":
         raise InputError("a script holds for one pass through its tasks; load-test another policy")
+    if loaded.is_joint:
+        raise InputError(f"policy `{policy}` is joint and runs in the BS, but a load test times the RVs' own decisions")
     if out:
         claim_folder(out)
 

@@ -84,6 +84,8 @@ def vehicle(
     check_id(name)
     grpc_at = service.start(name, grpc)
     chosen_policy = load_policy(policy)
+    if chosen_policy.is_joint:
+        raise InputError(f"policy `{policy}` is joint, and a serving vehicle decides alone; run it with `offramp up`")
     held = serve_options.load_models(models or [], "--model", provider)
     names = [*held, *(remote_only or ())]
     serve_options.check_model_names(names)

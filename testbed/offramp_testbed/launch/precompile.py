@@ -7,10 +7,11 @@ from offramp.episodes import World
 from offramp.policies import Policy
 from offramp.policies.policy import PlainPolicy
 from offramp.progress import notes
+from offramp.runtime.views.warm_up import warm_up_for_functions
 from offramp.runtime.watchdog import watching_decisions
 from offramp.scenario import ResolvedScenario, load_scenario
 from offramp.simulator import play
-from offramp_bs.run import check_live_size
+from offramp_bs.run import check_live_size, check_real_work
 from offramp_testbed.pages.scenery import frames
 from offramp_vehicle.serving.placer import fill_cache
 from offramp_vehicle.warm_up import warm_up
@@ -20,13 +21,17 @@ def precompile(resolved: ResolvedScenario, seed: int, policy: Policy, time_scale
     """Compile the code that all scenarios and policies share. Playing this one shows what a live run would fail on."""
     world = World(resolved, seed)
     check_live_size(world)
+    check_real_work(resolved)
     with notes.status("preparing"), watching_decisions(lambda: time_scale):
         frames(next(play(world, policy.for_fleet(resolved.request_ids), [0])).episode, range(1), 1.0)
         warm_up()
+        if policy.keeps_notes:
+            warm_up_for_functions()
 
 
 if __name__ == "__main__":
     precompile(load_scenario(), 0, PlainPolicy("greedy"))
     offramp.simulate({"slots": 1}, "greedy")  # The observer sums a run up as this does.
     solver.optimal(CellFile().slot(0))
+    warm_up_for_functions()
     fill_cache()

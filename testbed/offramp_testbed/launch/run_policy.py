@@ -7,7 +7,7 @@ from offramp.policies import Policy, load_others, load_policy, mixed
 from offramp.policies.kept import KEPT_FILE, keep_policy
 from offramp.runtime.watchdog import watching_decisions
 from offramp.wire.v1.base_station_pb2 import RunEvent
-from offramp_testbed.launch.run_rules import emptied, folder_of_copy
+from offramp_testbed.launch.run_rules import emptied, folder_in, folder_of_copy
 
 
 def policy_of_run(
@@ -21,6 +21,15 @@ def policy_of_run(
 ) -> Policy:
     """Load the policy. With `keep`, the first start in a run saves a copy there, and later starts load that."""
     folder = keep and folder_of_copy(keep, f"{name} {share} {others}", redis_url, testbed, is_wanted)
+    return _kept_in(folder, name, share, others)
+
+
+def policy_of_bs(name: str, keep: Path | None, run_folder: Path) -> Policy:
+    """Do the same for the BS, which knows its run."""
+    return _kept_in(keep and folder_in(keep, str(run_folder), f"bs {name}"), name, None, None)
+
+
+def _kept_in(folder: Path | None, name: str, share: float | None, others: str | None) -> Policy:
     with watching_decisions():
         if folder and (folder / KEPT_FILE).exists():
             return load_policy(folder / KEPT_FILE)

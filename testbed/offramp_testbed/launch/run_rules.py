@@ -37,7 +37,11 @@ def folder_of_copy(keep: Path, what: str, redis_url: str, testbed: str, is_wante
         async with contextlib.aclosing(Bus(redis_url, testbed)) as bus:
             return await bus.current_event(is_wanted)
 
-    run_folder = asyncio.run(current_event()).run_folder
+    return folder_in(keep, asyncio.run(current_event()).run_folder, what)
+
+
+def folder_in(keep: Path, run_folder: str, what: str) -> Path:
+    """Return the folder for a copy of something, in that run."""
     return keep / hashlib.sha256(f"{run_folder} {what}".encode()).hexdigest()
 
 

@@ -122,7 +122,7 @@ class Vehicles(RvShard):
 
     def _pass_subtask(self, name: str) -> None:
         rv_state, _ = self._rvs[name]
-        _pass_subtask(self.decider.world.tables, self.decider.work, rv_state, self.decider.views[name])
+        _pass_subtask(self.decider.world.tables, self.decider.work, rv_state, self.decider.opener.views[name])
 
     def give_up(self) -> None:
         for trial, due_s, _ in self._pending.values():

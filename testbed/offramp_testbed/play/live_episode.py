@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from offramp.episodes import World
 from offramp.episodes.batch import episode_at
 from offramp.episodes.submitted import WorldWithSubmissions
+from offramp.model.action import ACTION_FIELDS
 from offramp.model.episode import Task, released_tasks
 from offramp.model.failures import NO_FAILURE
 from offramp.model.legs import Hop
@@ -21,6 +22,7 @@ from offramp.wire.v1.base_station_pb2 import Submission, SubtaskRecord, TaskReco
 
 _HOP_FIELDS = ("subtask", "source", "target", "start_s", "end_s")
 _COPIED_FIELDS = ("server_energy_j", "link_wait_s", "lost_at_rsus", "lost_at_cloud", "fell_back")
+_COPIED_FIELDS += ("rest_start_s", "rest_end_s")
 
 
 def figures_of(record: SubtaskRecord) -> dict[str, float]:
@@ -77,6 +79,9 @@ class LiveEpisode:
                 setattr(progress, name, value)
             for name in _COPIED_FIELDS:
                 setattr(progress, name, getattr(subtask, name))
+            if subtask.HasField("settings"):
+                for name in ACTION_FIELDS:
+                    setattr(progress, name, getattr(subtask.settings, name))
             progress.state = DONE + subtask.state
             progress.failure = record.failed_by if subtask.state else NO_FAILURE
             progress.lost = subtask.was_lost

@@ -24,6 +24,7 @@ from offramp.wire.v1.offloading_pb2 import Execute
 from offramp_bs.aggregator import Aggregator
 from offramp_bs.ledger import Ledger
 from offramp_bs.run import LEAD_IN_S, scenario_lead_in_s
+from offramp_bs.scheduler import Scheduler, SchedulingStation
 from offramp_rsu.servers import new_cloud, new_rsus
 from offramp_testbed.play.live_episode import LiveEpisode
 from offramp_vehicle.decider import Decider
@@ -34,9 +35,9 @@ LONGEST_STALL_S = 3600.0
 """An episode never ends if one upload would take this long, or if no task ends for so long after the last release."""
 
 # Members wake in this order, so that at one instant computing and transfers end first, and RVs then decide as listed.
-# In between, RVs that have a task to drop do that.
+# In between, RVs that have a task to drop do that. A joint policy runs last, when all RVs have spoken.
 KINDS = ("sv", "rsu", "cloud", "bs", "rv")
-_SERVING, _DROPPING, _DECIDING = range(3)
+_SERVING, _DROPPING, _DECIDING, _SCHEDULING = range(4)
 _NEVER = math.inf, _SERVING
 _REGION_RSUS = 32
 
@@ -66,6 +67,7 @@ class VirtualTestbed:
         self._due = dict[str, tuple[float, int]]()
         self._wake_order = dict[str, int]()
         self._rvs = dict[str, RequestVehicle]()
+        self._scheduler: Scheduler | None = None
         self._incarnations = itertools.count()
         for kind in KINDS:
             self.start(kind)
@@ -85,7 +87,11 @@ class VirtualTestbed:
         if kind == "sv":
             return dict(new_svs(world))
         if kind == "bs":
-            return {"bs": Aggregator(world, len(self.regions))}
+            aggregator = Aggregator(world, len(self.regions))
+            if not self._policy.is_joint:
+                return {"bs": aggregator}
+            self._scheduler = Scheduler(self.shard_world("rv"), self._policy)
+            return {"bs": SchedulingStation(aggregator, self._scheduler)}
         return dict((new_rsus if kind == "rsu" else new_cloud)(world))
 
     def start(self, kind: str, shard: int = 0, shards: int = 1) -> None:
@@ -120,6 +126,8 @@ class VirtualTestbed:
         due_s = max(self.members[name].due_s, self.now_s)
         rv = self._rvs.get(name)
         phase = _SERVING if not rv else _DROPPING if rv.fail_s <= due_s else _DECIDING
+        if self._scheduler and name == "bs" and self._scheduler.rounds.due_s <= due_s:
+            phase = _SCHEDULING
         if (due_s, phase) < self._due[name]:
             self._due[name] = due_s, phase
             heapq.heappush(self._agenda, (due_s, phase, self._wake_order[name], name))

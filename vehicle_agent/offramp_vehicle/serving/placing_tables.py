@@ -19,10 +19,10 @@ from offramp.model.work import RvState, rewind_network, rewind_vehicle
 from offramp.policies.decision import Decision
 from offramp.policies.describer import Describer
 from offramp.policies.policy import Indices
+from offramp.runtime.views.work_tables import new_work
 from offramp.serving.specs import StageSpec
 from offramp.task_rows import SUBMITTED, append_flows, append_graph
 from offramp_vehicle.serving.placing_kernel import TASK, VEHICLE, PlaceReading, StageReading
-from offramp_vehicle.work_tables import new_work
 
 NOMINAL_HZ = DEFAULT_HOST_HZ
 """The vehicle's speed, by which its measured seconds become cycles."""

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from offramp.model.episode import NOBODY
-from offramp.model.resource import SHARED, Job, Resource, end_job, join, joined_work_s, queue_key, withdraw
+from offramp.model.resource import RESERVED, SHARED, Job, Resource, end_job, join, queue_key, withdraw
 from offramp.runtime.server.member import Server
 
 
@@ -57,18 +57,14 @@ class TimedResource:
         self.announce_start(started)
 
     def announce_start(self, row: int) -> None:
-        """Tell the job in that row that it has started, unless it knows or has left."""
-        job = self.jobs.get(row)
-        if job and (on_start := job.on_start):
-            job.on_start = None
-            on_start(job)
-
-    def expected_free_s(self, now_s: float) -> float:
-        """Return when others may expect its jobs to have ended. They do not know the real seconds of a user's rule."""
-        resource = self.resource
-        if not (resource.excess_s or resource.excess_rate):
-            return resource.empty_s
-        return now_s + joined_work_s(resource, now_s) / min(resource.jobs, resource.units)
+        """Tell the job in that row that it has started, and any that started with it, unless they know or have left."""
+        started = [self.jobs[row]] if row in self.jobs else []
+        if self.resource.discipline == RESERVED:  # One end may make room for several. They start as they came.
+            started = list(itertools.takewhile(lambda job: job.start_s < math.inf, self.jobs.values()))
+        for job in started:
+            if on_start := job.on_start:
+                job.on_start = None
+                on_start(job)
 
 
 class Agenda:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 
+from offramp.model.resource import RESERVED
 from offramp.protocol.messages import answer
 from offramp.runtime.server.member import Server
 from offramp.runtime.server.orders import Order, OrderBook
@@ -44,9 +45,16 @@ class Reminders:
         """Return the times of an order that has joined the computer. With no end known, it is taken to be last."""
         assert order.run and order.run.job
         job = order.run.job
-        end_s = self._executor.load().empty_s if job.end_s == math.inf else job.end_s
+        end_s = self._last_end_s() if job.end_s == math.inf else job.end_s
         start_s = max(end_s - job.seconds, job.joined_s) if job.start_s == math.inf else job.start_s
         return Timing(upload_s=order.upload_s, joined_s=job.joined_s, compute_start_s=start_s, compute_end_s=end_s)
+
+    def _last_end_s(self) -> float:
+        """Return when the computer's jobs would all have ended. Small shares now say little of the pace to come."""
+        load = self._executor.load()
+        if load.discipline == RESERVED:
+            return min(load.empty_s, load.at_s + load.work_s)
+        return load.empty_s
 
     def wake(self) -> None:
         """Speak to those RVs that would otherwise take a long transfer or wait for silence."""

@@ -4,11 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from offramp.model.computing import join_computer
-from offramp.model.resource import Job, Resource
+from offramp.model.resource import RESERVED, Job, Resource
 from offramp.model.user_rules import QueuedComputation
-from offramp.runtime.executor import Backlog, Executor, StageExecutor, real_backlog
+from offramp.protocol.shares import tell_shares
+from offramp.runtime.executor import Backlog, Executor, StageExecutor, real_backlog, timers_backlog
 from offramp.runtime.server.agenda import Agenda, TimedJob
 from offramp.runtime.server.member import Server
+from offramp.wire.v1.offloading_pb2 import Outlook, SvStatus
 
 
 @dataclass(eq=False, slots=True)
@@ -51,7 +53,13 @@ class TimerExecutor(Executor[TimedRun, Job]):
 
     def backlog(self) -> Backlog:
         """Return what others are told of its jobs: the timers', or the real ones if those wait longer."""
-        return self.real_backlog() or Backlog(self.load().jobs, self._computer.expected_free_s(self._server.now_s))
+        return self.real_backlog() or timers_backlog(self.load(), self._server.now_s)
+
+    def tell_jobs(self, message: Outlook | SvStatus) -> None:
+        """Put its backlog into a message. Real work has no shares."""
+        message.jobs, message.free_s = self.backlog()
+        if self.load().discipline == RESERVED and not self.real_backlog():
+            tell_shares(self.load(), message.shares)
 
     def real_backlog(self) -> Backlog | None:
         """Return the real work's backlog, if it is the longer one."""

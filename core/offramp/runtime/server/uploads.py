@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 
+from offramp.model.action import or_default
 from offramp.model.radio import alone_s
 from offramp.runtime.server.agenda import Agenda, TimedJob, TimedResource
 from offramp.runtime.server.member import Server
@@ -48,6 +49,7 @@ class Uploads:
             self._by_rv[order.rv] = order
         if seconds:
             order.transfer = self.link.new_job(order.precedence, end)
+            order.transfer.share = or_default(execute.link_share, 1.0)
             self.link.transfer(order.transfer, seconds, start_s, execute.priority, execute.due_s)
         else:  # It skips any queue.
             instant = TimedJob(joined_s=start_s, start_s=start_s, end_s=start_s)

@@ -369,6 +369,7 @@ class JoinRequest(_message.Message):
     INCARNATION_FIELD_NUMBER: _builtins.int
     ARMS_FIELD_NUMBER: _builtins.int
     RULES_FINGERPRINT_FIELD_NUMBER: _builtins.int
+    IS_JOINT_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
     """"rsu", "cloud", "rv" or "sv"; or "guest", which is briefed like the only RV shard and is no part of the run."""
     shard: _builtins.int
@@ -383,6 +384,8 @@ class JoinRequest(_message.Message):
     """Random, and new when the process restarts. The tasks that an earlier RV process had begun are lost."""
     rules_fingerprint: _builtins.str
     """Of the user's own rules, or empty. It must be the BS's. They are read from local files, and are never sent."""
+    is_joint: _builtins.bool
+    """Its policy is a joint one, so its RVs ask the BS. That must have the same policy, from its own files."""
     @_builtins.property
     def arms(self) -> _containers.RepeatedCompositeFieldContainer[Global___Arm]:
         """Where that policy is a mix: that of the others, and then that of the share."""
@@ -399,10 +402,11 @@ class JoinRequest(_message.Message):
         incarnation: _builtins.int = ...,
         arms: _abc.Iterable[Global___Arm] | None = ...,
         rules_fingerprint: _builtins.str = ...,
+        is_joint: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "arms", b"arms", "incarnation", b"incarnation", "kind", b"kind", "policy", b"policy", "policy_fingerprint", b"policy_fingerprint", "rules_fingerprint", b"rules_fingerprint", "shard", b"shard", "shards", b"shards"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "arms", b"arms", "incarnation", b"incarnation", "is_joint", b"is_joint", "kind", b"kind", "policy", b"policy", "policy_fingerprint", b"policy_fingerprint", "rules_fingerprint", b"rules_fingerprint", "shard", b"shard", "shards", b"shards"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -833,6 +837,9 @@ class SubtaskRecord(_message.Message):
     LOST_AT_CLOUD_FIELD_NUMBER: _builtins.int
     WAS_LOST_FIELD_NUMBER: _builtins.int
     FELL_BACK_FIELD_NUMBER: _builtins.int
+    SETTINGS_FIELD_NUMBER: _builtins.int
+    REST_START_S_FIELD_NUMBER: _builtins.int
+    REST_END_S_FIELD_NUMBER: _builtins.int
     server: _builtins.str
     """A server's id, or empty for local."""
     decided_s: _builtins.float
@@ -868,6 +875,9 @@ class SubtaskRecord(_message.Message):
     """It is withdrawn, and its last attempt is among its lost_results."""
     fell_back: _builtins.bool
     """It ran locally because no RSU was there for its script."""
+    rest_start_s: _builtins.float
+    """With a `fraction`: when the rest was computed on the RV. A time that never came is infinite."""
+    rest_end_s: _builtins.float
     @_builtins.property
     def promises(self) -> _containers.RepeatedCompositeFieldContainer[Global___Promise]:
         """Every place that was open, or the chosen and the cheapest if the task's would pass 1 MB. A fallback has none."""
@@ -875,6 +885,10 @@ class SubtaskRecord(_message.Message):
     @_builtins.property
     def hops(self) -> _containers.RepeatedCompositeFieldContainer[_offloading_pb2.Hop]:
         """Its radio legs that took time, in order. Without any, they are worked out from the times above."""
+
+    @_builtins.property
+    def settings(self) -> _offloading_pb2.Settings:
+        """What its action set. With a `fraction`, the rest describes the part that went away, but finish_s is the whole's."""
 
     def __init__(
         self,
@@ -904,10 +918,13 @@ class SubtaskRecord(_message.Message):
         lost_at_cloud: _builtins.int = ...,
         was_lost: _builtins.bool = ...,
         fell_back: _builtins.bool = ...,
+        settings: _offloading_pb2.Settings | None = ...,
+        rest_start_s: _builtins.float = ...,
+        rest_end_s: _builtins.float = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["compute_end_s", b"compute_end_s", "compute_start_s", b"compute_start_s", "decided_s", b"decided_s", "decision_wait_s", b"decision_wait_s", "download_s", b"download_s", "energy_j", b"energy_j", "fell_back", b"fell_back", "fetch_s", b"fetch_s", "finish_s", b"finish_s", "hops", b"hops", "joined_s", b"joined_s", "link_wait_s", b"link_wait_s", "lost_at_cloud", b"lost_at_cloud", "lost_at_rsus", b"lost_at_rsus", "lost_results", b"lost_results", "promises", b"promises", "round_trip_s", b"round_trip_s", "server", b"server", "server_energy_j", b"server_energy_j", "state", b"state", "upload_s", b"upload_s", "via", b"via", "was_lost", b"was_lost", "way", b"way", "wire_s", b"wire_s"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["compute_end_s", b"compute_end_s", "compute_start_s", b"compute_start_s", "decided_s", b"decided_s", "decision_wait_s", b"decision_wait_s", "download_s", b"download_s", "energy_j", b"energy_j", "fell_back", b"fell_back", "fetch_s", b"fetch_s", "finish_s", b"finish_s", "hops", b"hops", "joined_s", b"joined_s", "link_wait_s", b"link_wait_s", "lost_at_cloud", b"lost_at_cloud", "lost_at_rsus", b"lost_at_rsus", "lost_results", b"lost_results", "promises", b"promises", "rest_end_s", b"rest_end_s", "rest_start_s", b"rest_start_s", "round_trip_s", b"round_trip_s", "server", b"server", "server_energy_j", b"server_energy_j", "settings", b"settings", "state", b"state", "upload_s", b"upload_s", "via", b"via", "was_lost", b"was_lost", "way", b"way", "wire_s", b"wire_s"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -5,6 +5,7 @@ import warnings
 
 from google.protobuf import empty_pb2 as google_dot_protobuf_dot_empty__pb2
 from offramp.wire.v1 import base_station_pb2 as offramp_dot_wire_dot_v1_dot_base__station__pb2
+from offramp.wire.v1 import offloading_pb2 as offramp_dot_wire_dot_v1_dot_offloading__pb2
 
 GRPC_GENERATED_VERSION = '1.86.1'
 GRPC_VERSION = grpc.__version__
@@ -54,6 +55,11 @@ class BaseStationStub:
                 '/offramp.wire.v1.BaseStation/ReportAll',
                 request_serializer=offramp_dot_wire_dot_v1_dot_base__station__pb2.RsuReports.SerializeToString,
                 response_deserializer=google_dot_protobuf_dot_empty__pb2.Empty.FromString,
+                _registered_method=True)
+        self.Attach = channel.stream_stream(
+                '/offramp.wire.v1.BaseStation/Attach',
+                request_serializer=offramp_dot_wire_dot_v1_dot_offloading__pb2.Frame.SerializeToString,
+                response_deserializer=offramp_dot_wire_dot_v1_dot_offloading__pb2.Frame.FromString,
                 _registered_method=True)
         self.Record = channel.unary_unary(
                 '/offramp.wire.v1.BaseStation/Record',
@@ -128,6 +134,13 @@ class BaseStationServicer:
 
     def ReportAll(self, request, context):
         """The same, for all the RSUs of a process in one call.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Attach(self, request_iterator, context):
+        """Under a joint policy, held open by each RSU process. Up: a Hello with its RSUs, then DueDecisions. Down: Choices.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -221,6 +234,11 @@ def add_BaseStationServicer_to_server(servicer, server):
                     servicer.ReportAll,
                     request_deserializer=offramp_dot_wire_dot_v1_dot_base__station__pb2.RsuReports.FromString,
                     response_serializer=google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
+            ),
+            'Attach': grpc.stream_stream_rpc_method_handler(
+                    servicer.Attach,
+                    request_deserializer=offramp_dot_wire_dot_v1_dot_offloading__pb2.Frame.FromString,
+                    response_serializer=offramp_dot_wire_dot_v1_dot_offloading__pb2.Frame.SerializeToString,
             ),
             'Record': grpc.unary_unary_rpc_method_handler(
                     servicer.Record,
@@ -376,6 +394,33 @@ class BaseStation:
             '/offramp.wire.v1.BaseStation/ReportAll',
             offramp_dot_wire_dot_v1_dot_base__station__pb2.RsuReports.SerializeToString,
             google_dot_protobuf_dot_empty__pb2.Empty.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Attach(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/offramp.wire.v1.BaseStation/Attach',
+            offramp_dot_wire_dot_v1_dot_offloading__pb2.Frame.SerializeToString,
+            offramp_dot_wire_dot_v1_dot_offloading__pb2.Frame.FromString,
             options,
             channel_credentials,
             insecure,

@@ -7,6 +7,7 @@ from collections import abc as _abc
 from google.protobuf import empty_pb2 as _empty_pb2
 from grpc import aio as _aio
 from offramp.wire.v1 import base_station_pb2 as _base_station_pb2
+from offramp.wire.v1 import offloading_pb2 as _offloading_pb2
 import abc as _abc_1
 import grpc as _grpc
 import sys
@@ -40,6 +41,8 @@ class BaseStationStub:
     """From each RSU and the cloud, once a broadcast period."""
     ReportAll: _grpc.UnaryUnaryMultiCallable[_base_station_pb2.RsuReports, _empty_pb2.Empty]
     """The same, for all the RSUs of a process in one call."""
+    Attach: _grpc.StreamStreamMultiCallable[_offloading_pb2.Frame, _offloading_pb2.Frame]
+    """Under a joint policy, held open by each RSU process. Up: a Hello with its RSUs, then DueDecisions. Down: Choices."""
     Record: _grpc.UnaryUnaryMultiCallable[_base_station_pb2.TaskRecord, _empty_pb2.Empty]
     """From an RV, for each task that has finished or failed, until it is acknowledged. Repeats count once."""
     Beat: _grpc.UnaryUnaryMultiCallable[_base_station_pb2.Pulse, _empty_pb2.Empty]
@@ -76,6 +79,8 @@ class BaseStationAsyncStub(BaseStationStub):
     """From each RSU and the cloud, once a broadcast period."""
     ReportAll: _aio.UnaryUnaryMultiCallable[_base_station_pb2.RsuReports, _empty_pb2.Empty]  # type: ignore[assignment]
     """The same, for all the RSUs of a process in one call."""
+    Attach: _aio.StreamStreamMultiCallable[_offloading_pb2.Frame, _offloading_pb2.Frame]  # type: ignore[assignment]
+    """Under a joint policy, held open by each RSU process. Up: a Hello with its RSUs, then DueDecisions. Down: Choices."""
     Record: _aio.UnaryUnaryMultiCallable[_base_station_pb2.TaskRecord, _empty_pb2.Empty]  # type: ignore[assignment]
     """From an RV, for each task that has finished or failed, until it is acknowledged. Repeats count once."""
     Beat: _aio.UnaryUnaryMultiCallable[_base_station_pb2.Pulse, _empty_pb2.Empty]  # type: ignore[assignment]
@@ -133,6 +138,14 @@ class BaseStationServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_empty_pb2.Empty, _abc.Awaitable[_empty_pb2.Empty]]:
         """The same, for all the RSUs of a process in one call."""
+
+    @_abc_1.abstractmethod
+    def Attach(
+        self,
+        request_iterator: _MaybeAsyncIterator[_offloading_pb2.Frame],
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_offloading_pb2.Frame], _abc.AsyncIterator[_offloading_pb2.Frame]]:
+        """Under a joint policy, held open by each RSU process. Up: a Hello with its RSUs, then DueDecisions. Down: Choices."""
 
     @_abc_1.abstractmethod
     def Record(

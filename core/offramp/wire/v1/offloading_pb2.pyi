@@ -70,6 +70,8 @@ class Envelope(_message.Message):
     CHUNK_FIELD_NUMBER: _builtins.int
     CANCEL_FIELD_NUMBER: _builtins.int
     CANCELLED_FIELD_NUMBER: _builtins.int
+    DUE_DECISION_FIELD_NUMBER: _builtins.int
+    CHOICE_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def hello(self) -> Global___Hello: ...
     @_builtins.property
@@ -104,6 +106,10 @@ class Envelope(_message.Message):
     def cancel(self) -> Global___Cancel: ...
     @_builtins.property
     def cancelled(self) -> Global___Cancelled: ...
+    @_builtins.property
+    def due_decision(self) -> Global___DueDecision: ...
+    @_builtins.property
+    def choice(self) -> Global___Choice: ...
     def __init__(
         self,
         *,
@@ -124,12 +130,14 @@ class Envelope(_message.Message):
         chunk: Global___Chunk | None = ...,
         cancel: Global___Cancel | None = ...,
         cancelled: Global___Cancelled | None = ...,
+        due_decision: Global___DueDecision | None = ...,
+        choice: Global___Choice | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["accepted", b"accepted", "body", b"body", "cancel", b"cancel", "cancelled", b"cancelled", "chunk", b"chunk", "download", b"download", "downloaded", b"downloaded", "execute", b"execute", "fetch", b"fetch", "free", b"free", "hello", b"hello", "holding", b"holding", "outlook", b"outlook", "refused", b"refused", "request", b"request", "result", b"result", "status", b"status", "uploaded", b"uploaded"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["accepted", b"accepted", "body", b"body", "cancel", b"cancel", "cancelled", b"cancelled", "choice", b"choice", "chunk", b"chunk", "download", b"download", "downloaded", b"downloaded", "due_decision", b"due_decision", "execute", b"execute", "fetch", b"fetch", "free", b"free", "hello", b"hello", "holding", b"holding", "outlook", b"outlook", "refused", b"refused", "request", b"request", "result", b"result", "status", b"status", "uploaded", b"uploaded"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted", b"accepted", "body", b"body", "cancel", b"cancel", "cancelled", b"cancelled", "chunk", b"chunk", "download", b"download", "downloaded", b"downloaded", "execute", b"execute", "fetch", b"fetch", "free", b"free", "hello", b"hello", "holding", b"holding", "outlook", b"outlook", "refused", b"refused", "request", b"request", "result", b"result", "status", b"status", "uploaded", b"uploaded"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted", b"accepted", "body", b"body", "cancel", b"cancel", "cancelled", b"cancelled", "choice", b"choice", "chunk", b"chunk", "download", b"download", "downloaded", b"downloaded", "due_decision", b"due_decision", "execute", b"execute", "fetch", b"fetch", "free", b"free", "hello", b"hello", "holding", b"holding", "outlook", b"outlook", "refused", b"refused", "request", b"request", "result", b"result", "status", b"status", "uploaded", b"uploaded"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["hello", "request", "outlook", "execute", "accepted", "refused", "uploaded", "result", "status", "fetch", "download", "downloaded", "free", "holding", "chunk", "cancel", "cancelled"]  # noqa: Y015
+    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["hello", "request", "outlook", "execute", "accepted", "refused", "uploaded", "result", "status", "fetch", "download", "downloaded", "free", "holding", "chunk", "cancel", "cancelled", "due_decision", "choice"]  # noqa: Y015
     _WhichOneofArgType_body: _TypeAlias = _typing.Literal["body", b"body"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_body) -> _WhichOneofReturnType_body | None: ...
 
@@ -312,6 +320,8 @@ class Outlook(_message.Message):
     WIRES_FIELD_NUMBER: _builtins.int
     UPLOAD_NUMBER_FIELD_NUMBER: _builtins.int
     UPLOAD_END_S_FIELD_NUMBER: _builtins.int
+    SHARES_FIELD_NUMBER: _builtins.int
+    UPLINK_SHARES_FIELD_NUMBER: _builtins.int
     PASSAGE_FIELD_NUMBER: _builtins.int
     episode: _builtins.int
     sender: _builtins.str
@@ -322,7 +332,7 @@ class Outlook(_message.Message):
     uploads: _builtins.int
     """Uploads that its link serves or that wait for it."""
     uploading_cycles: _builtins.float
-    """Those of the `incoming` subtasks."""
+    """Those of the `incoming` subtasks. Unless the computer is `reserved`, a slowed one counts as its time at full speed."""
     neighbour_choices: _builtins.bytes
     """The last_choices of up to 19 other RVs, nearest first."""
     jobs: _builtins.int
@@ -355,6 +365,10 @@ class Outlook(_message.Message):
         """Those from here that have limited channels, and are busy."""
 
     @_builtins.property
+    def shares(self) -> Global___Shares: ...
+    @_builtins.property
+    def uplink_shares(self) -> Global___Shares: ...
+    @_builtins.property
     def passage(self) -> Global___Passage: ...
     def __init__(
         self,
@@ -379,15 +393,46 @@ class Outlook(_message.Message):
         wires: _abc.Iterable[Global___WireLoad] | None = ...,
         upload_number: _builtins.int = ...,
         upload_end_s: _builtins.float = ...,
+        shares: Global___Shares | None = ...,
+        uplink_shares: Global___Shares | None = ...,
         passage: Global___Passage | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["passage", b"passage"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["passage", b"passage", "shares", b"shares", "uplink_shares", b"uplink_shares"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["downlink_free_s", b"downlink_free_s", "downloads", b"downloads", "episode", b"episode", "free_s", b"free_s", "incoming", b"incoming", "jobs", b"jobs", "neighbour_choices", b"neighbour_choices", "number", b"number", "other_rvs", b"other_rvs", "others_subtasks", b"others_subtasks", "passage", b"passage", "receiver", b"receiver", "sender", b"sender", "servers", b"servers", "service_vehicles", b"service_vehicles", "uplink_free_s", b"uplink_free_s", "upload_end_s", b"upload_end_s", "upload_number", b"upload_number", "uploading_cycles", b"uploading_cycles", "uploads", b"uploads", "wires", b"wires"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["downlink_free_s", b"downlink_free_s", "downloads", b"downloads", "episode", b"episode", "free_s", b"free_s", "incoming", b"incoming", "jobs", b"jobs", "neighbour_choices", b"neighbour_choices", "number", b"number", "other_rvs", b"other_rvs", "others_subtasks", b"others_subtasks", "passage", b"passage", "receiver", b"receiver", "sender", b"sender", "servers", b"servers", "service_vehicles", b"service_vehicles", "shares", b"shares", "uplink_free_s", b"uplink_free_s", "uplink_shares", b"uplink_shares", "upload_end_s", b"upload_end_s", "upload_number", b"upload_number", "uploading_cycles", b"uploading_cycles", "uploads", b"uploads", "wires", b"wires"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Outlook: _TypeAlias = Outlook  # noqa: Y015
+
+@_typing.final
+class Shares(_message.Message):
+    """Of a `reserved` computer or uplink, in units. Without it, each job has a whole one."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HELD_FIELD_NUMBER: _builtins.int
+    WAITING_FIELD_NUMBER: _builtins.int
+    INCOMING_SPARE_FIELD_NUMBER: _builtins.int
+    held: _builtins.float
+    """Those of the jobs that run. The load's work would end by its free_s on so many units."""
+    waiting: _builtins.float
+    incoming_spare: _builtins.float
+    """What the `incoming` jobs will leave of their units to others."""
+    def __init__(
+        self,
+        *,
+        held: _builtins.float = ...,
+        waiting: _builtins.float = ...,
+        incoming_spare: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["held", b"held", "incoming_spare", b"incoming_spare", "waiting", b"waiting"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Shares: _TypeAlias = Shares  # noqa: Y015
 
 @_typing.final
 class ServerLoad(_message.Message):
@@ -403,6 +448,8 @@ class ServerLoad(_message.Message):
     UPLINK_FREE_S_FIELD_NUMBER: _builtins.int
     DOWNLINK_FREE_S_FIELD_NUMBER: _builtins.int
     WIRES_FIELD_NUMBER: _builtins.int
+    SHARES_FIELD_NUMBER: _builtins.int
+    UPLINK_SHARES_FIELD_NUMBER: _builtins.int
     sender: _builtins.str
     jobs: _builtins.int
     free_s: _builtins.float
@@ -413,6 +460,12 @@ class ServerLoad(_message.Message):
     downlink_free_s: _builtins.float
     @_builtins.property
     def wires(self) -> _containers.RepeatedCompositeFieldContainer[Global___WireLoad]: ...
+    @_builtins.property
+    def shares(self) -> Global___Shares: ...
+    @_builtins.property
+    def uplink_shares(self) -> Global___Shares:
+        """Only with `any_access`."""
+
     def __init__(
         self,
         *,
@@ -424,10 +477,12 @@ class ServerLoad(_message.Message):
         uplink_free_s: _builtins.float = ...,
         downlink_free_s: _builtins.float = ...,
         wires: _abc.Iterable[Global___WireLoad] | None = ...,
+        shares: Global___Shares | None = ...,
+        uplink_shares: Global___Shares | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["shares", b"shares", "uplink_shares", b"uplink_shares"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["downlink_free_s", b"downlink_free_s", "downloads", b"downloads", "free_s", b"free_s", "jobs", b"jobs", "sender", b"sender", "uplink_free_s", b"uplink_free_s", "uploads", b"uploads", "wires", b"wires"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["downlink_free_s", b"downlink_free_s", "downloads", b"downloads", "free_s", b"free_s", "jobs", b"jobs", "sender", b"sender", "shares", b"shares", "uplink_free_s", b"uplink_free_s", "uplink_shares", b"uplink_shares", "uploads", b"uploads", "wires", b"wires"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -459,6 +514,223 @@ class WireLoad(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___WireLoad: _TypeAlias = WireLoad  # noqa: Y015
+
+@_typing.final
+class DueDecision(_message.Message):
+    """Under a joint policy, the BS decides. An RV sends this to its nearest RSU, which adds its outlook and sends it on.
+    The BS has the scenario's tasks and knows where the RV is, so this has only what else the RV would decide by.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EPISODE_FIELD_NUMBER: _builtins.int
+    SENDER_FIELD_NUMBER: _builtins.int
+    RECEIVER_FIELD_NUMBER: _builtins.int
+    REQUEST_FIELD_NUMBER: _builtins.int
+    OUTLOOK_FIELD_NUMBER: _builtins.int
+    DUE_S_FIELD_NUMBER: _builtins.int
+    EXPIRES_S_FIELD_NUMBER: _builtins.int
+    POSITION_FIELD_NUMBER: _builtins.int
+    SUBTASKS_FIELD_NUMBER: _builtins.int
+    SUBMISSION_FIELD_NUMBER: _builtins.int
+    JOBS_FIELD_NUMBER: _builtins.int
+    FREE_S_FIELD_NUMBER: _builtins.int
+    INCOMING_FIELD_NUMBER: _builtins.int
+    INCOMING_CYCLES_FIELD_NUMBER: _builtins.int
+    ROUND_TRIP_S_FIELD_NUMBER: _builtins.int
+    RADIO_WAIT_S_FIELD_NUMBER: _builtins.int
+    HEARD_FIELD_NUMBER: _builtins.int
+    REFUSED_BY_FIELD_NUMBER: _builtins.int
+    SHARES_FIELD_NUMBER: _builtins.int
+    PASSAGE_FIELD_NUMBER: _builtins.int
+    episode: _builtins.int
+    sender: _builtins.str
+    """The RV and its RSU, and then that RSU and "bs"."""
+    receiver: _builtins.str
+    due_s: _builtins.float
+    """When it fell due. The BS takes the decisions of one instant together."""
+    expires_s: _builtins.float
+    """The RV gives up on an answer then."""
+    position: _builtins.int
+    """The subtask that is due, and all of its task's, in listed order."""
+    submission: _builtins.bytes
+    """Of a user's task: base_station.proto's Submission, serialised."""
+    jobs: _builtins.int
+    """The RV's own computer, as in an Outlook."""
+    free_s: _builtins.float
+    incoming: _builtins.int
+    incoming_cycles: _builtins.float
+    round_trip_s: _builtins.float
+    """Durations: the round trip to its RSU, and what is left of the uploads that hold or await its radio."""
+    radio_wait_s: _builtins.float
+    @_builtins.property
+    def request(self) -> Global___OffloadingRequest:
+        """As the RV would ask now. The Choice repeats its number, and its `task` is the one that is due."""
+
+    @_builtins.property
+    def outlook(self) -> Global___Outlook:
+        """Added by the RSU: the answer to that request."""
+
+    @_builtins.property
+    def subtasks(self) -> _containers.RepeatedCompositeFieldContainer[Global___SubtaskProgress]: ...
+    @_builtins.property
+    def heard(self) -> _containers.RepeatedCompositeFieldContainer[Global___SvStatus]:
+        """What SVs have told the RV themselves, and those that have refused it since its last choice was taken on."""
+
+    @_builtins.property
+    def refused_by(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def shares(self) -> Global___Shares:
+        """Of the RV's own computer."""
+
+    @_builtins.property
+    def passage(self) -> Global___Passage: ...
+    def __init__(
+        self,
+        *,
+        episode: _builtins.int = ...,
+        sender: _builtins.str = ...,
+        receiver: _builtins.str = ...,
+        request: Global___OffloadingRequest | None = ...,
+        outlook: Global___Outlook | None = ...,
+        due_s: _builtins.float = ...,
+        expires_s: _builtins.float = ...,
+        position: _builtins.int = ...,
+        subtasks: _abc.Iterable[Global___SubtaskProgress] | None = ...,
+        submission: _builtins.bytes = ...,
+        jobs: _builtins.int = ...,
+        free_s: _builtins.float = ...,
+        incoming: _builtins.int = ...,
+        incoming_cycles: _builtins.float = ...,
+        round_trip_s: _builtins.float = ...,
+        radio_wait_s: _builtins.float = ...,
+        heard: _abc.Iterable[Global___SvStatus] | None = ...,
+        refused_by: _abc.Iterable[_builtins.str] | None = ...,
+        shares: Global___Shares | None = ...,
+        passage: Global___Passage | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["outlook", b"outlook", "passage", b"passage", "request", b"request", "shares", b"shares"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["due_s", b"due_s", "episode", b"episode", "expires_s", b"expires_s", "free_s", b"free_s", "heard", b"heard", "incoming", b"incoming", "incoming_cycles", b"incoming_cycles", "jobs", b"jobs", "outlook", b"outlook", "passage", b"passage", "position", b"position", "radio_wait_s", b"radio_wait_s", "receiver", b"receiver", "refused_by", b"refused_by", "request", b"request", "round_trip_s", b"round_trip_s", "sender", b"sender", "shares", b"shares", "submission", b"submission", "subtasks", b"subtasks"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DueDecision: _TypeAlias = DueDecision  # noqa: Y015
+
+@_typing.final
+class SubtaskProgress(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    IS_DECIDED_FIELD_NUMBER: _builtins.int
+    HOLDER_FIELD_NUMBER: _builtins.int
+    LOST_RESULTS_FIELD_NUMBER: _builtins.int
+    is_decided: _builtins.bool
+    holder: _builtins.str
+    """The wired server that keeps its output, if any does."""
+    lost_results: _builtins.int
+    def __init__(
+        self,
+        *,
+        is_decided: _builtins.bool = ...,
+        holder: _builtins.str = ...,
+        lost_results: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["holder", b"holder", "is_decided", b"is_decided", "lost_results", b"lost_results"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SubtaskProgress: _TypeAlias = SubtaskProgress  # noqa: Y015
+
+@_typing.final
+class Choice(_message.Message):
+    """The BS's answer, which comes back by the same RSU."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EPISODE_FIELD_NUMBER: _builtins.int
+    SENDER_FIELD_NUMBER: _builtins.int
+    RECEIVER_FIELD_NUMBER: _builtins.int
+    VEHICLE_FIELD_NUMBER: _builtins.int
+    NUMBER_FIELD_NUMBER: _builtins.int
+    TASK_FIELD_NUMBER: _builtins.int
+    SERVER_FIELD_NUMBER: _builtins.int
+    SETTINGS_FIELD_NUMBER: _builtins.int
+    OUTLOOK_FIELD_NUMBER: _builtins.int
+    PASSAGE_FIELD_NUMBER: _builtins.int
+    episode: _builtins.int
+    sender: _builtins.str
+    """"bs" and the RSU, and then that RSU and the RV."""
+    receiver: _builtins.str
+    vehicle: _builtins.str
+    number: _builtins.int
+    task: _builtins.str
+    """For the logs alone."""
+    server: _builtins.str
+    """A server's id, or empty for local. If that place is no longer open, the RV asks again."""
+    @_builtins.property
+    def settings(self) -> Global___Settings: ...
+    @_builtins.property
+    def outlook(self) -> Global___Outlook:
+        """Added by the RSU: as a request would be answered now, with no number."""
+
+    @_builtins.property
+    def passage(self) -> Global___Passage: ...
+    def __init__(
+        self,
+        *,
+        episode: _builtins.int = ...,
+        sender: _builtins.str = ...,
+        receiver: _builtins.str = ...,
+        vehicle: _builtins.str = ...,
+        number: _builtins.int = ...,
+        task: _builtins.str = ...,
+        server: _builtins.str = ...,
+        settings: Global___Settings | None = ...,
+        outlook: Global___Outlook | None = ...,
+        passage: Global___Passage | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["outlook", b"outlook", "passage", b"passage", "settings", b"settings"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["episode", b"episode", "number", b"number", "outlook", b"outlook", "passage", b"passage", "receiver", b"receiver", "sender", b"sender", "server", b"server", "settings", b"settings", "task", b"task", "vehicle", b"vehicle"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Choice: _TypeAlias = Choice  # noqa: Y015
+
+@_typing.final
+class Settings(_message.Message):
+    """What an action sets besides the place. Each is 0 where it is not set."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TX_POWER_W_FIELD_NUMBER: _builtins.int
+    CPU_HZ_FIELD_NUMBER: _builtins.int
+    LINK_SHARE_FIELD_NUMBER: _builtins.int
+    FRACTION_FIELD_NUMBER: _builtins.int
+    LOCAL_CPU_HZ_FIELD_NUMBER: _builtins.int
+    tx_power_w: _builtins.float
+    cpu_hz: _builtins.float
+    link_share: _builtins.float
+    fraction: _builtins.float
+    local_cpu_hz: _builtins.float
+    def __init__(
+        self,
+        *,
+        tx_power_w: _builtins.float = ...,
+        cpu_hz: _builtins.float = ...,
+        link_share: _builtins.float = ...,
+        fraction: _builtins.float = ...,
+        local_cpu_hz: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cpu_hz", b"cpu_hz", "fraction", b"fraction", "link_share", b"link_share", "local_cpu_hz", b"local_cpu_hz", "tx_power_w", b"tx_power_w"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Settings: _TypeAlias = Settings  # noqa: Y015
 
 @_typing.final
 class Execute(_message.Message):
@@ -498,6 +770,7 @@ class Execute(_message.Message):
     HOPS_FIELD_NUMBER: _builtins.int
     WAY_FIELD_NUMBER: _builtins.int
     ATTRIBUTES_FIELD_NUMBER: _builtins.int
+    LINK_SHARE_FIELD_NUMBER: _builtins.int
     PASSAGE_FIELD_NUMBER: _builtins.int
     episode: _builtins.int
     sender: _builtins.str
@@ -506,10 +779,10 @@ class Execute(_message.Message):
     task: _builtins.str
     subtask: _builtins.str
     input_bytes: _builtins.float
-    """All that is uploaded."""
+    """All that is uploaded. Of a split, these are the part's that goes away, which returns its output and keeps none."""
     cycles: _builtins.float
     full_rate_bps: _builtins.float
-    """With the link to itself."""
+    """With the link to itself, and at its link_share."""
     expires_s: _builtins.float
     """The RV gives up on an answer then, so a server that reads this later drops it. So it does a repeat."""
     priority: _builtins.float
@@ -535,6 +808,8 @@ class Execute(_message.Message):
     """In that one, as the SV sends it: the SV, and the radio legs so far. Its motion.at_s is when they ended."""
     way: _builtins.str
     """With `is_relayed`: the RSU that takes the upload."""
+    link_share: _builtins.float
+    """The part of a channel that it holds at a `reserved` uplink. With 0, it is a whole one."""
     @_builtins.property
     def motion(self) -> Global___Motion:
         """Where the RV was when it decided. The upload starts at motion.at_s."""
@@ -583,11 +858,12 @@ class Execute(_message.Message):
         hops: _abc.Iterable[Global___Hop] | None = ...,
         way: _builtins.str = ...,
         attributes: _abc.Iterable[_builtins.float] | None = ...,
+        link_share: _builtins.float = ...,
         passage: Global___Passage | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["motion", b"motion", "onward", b"onward", "passage", b"passage", "payload", b"payload"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attributes", b"attributes", "cpu_hz", b"cpu_hz", "cycles", b"cycles", "due_s", b"due_s", "episode", b"episode", "expires_s", b"expires_s", "far_inputs", b"far_inputs", "full_rate_bps", b"full_rate_bps", "hops", b"hops", "input_bytes", b"input_bytes", "is_claim", b"is_claim", "is_relayed", b"is_relayed", "keeps_output", b"keeps_output", "key", b"key", "motion", b"motion", "number", b"number", "onward", b"onward", "passage", b"passage", "payload", b"payload", "priority", b"priority", "receiver", b"receiver", "relay_to", b"relay_to", "returned_bytes", b"returned_bytes", "sender", b"sender", "sent_by", b"sent_by", "subtask", b"subtask", "task", b"task", "way", b"way"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attributes", b"attributes", "cpu_hz", b"cpu_hz", "cycles", b"cycles", "due_s", b"due_s", "episode", b"episode", "expires_s", b"expires_s", "far_inputs", b"far_inputs", "full_rate_bps", b"full_rate_bps", "hops", b"hops", "input_bytes", b"input_bytes", "is_claim", b"is_claim", "is_relayed", b"is_relayed", "keeps_output", b"keeps_output", "key", b"key", "link_share", b"link_share", "motion", b"motion", "number", b"number", "onward", b"onward", "passage", b"passage", "payload", b"payload", "priority", b"priority", "receiver", b"receiver", "relay_to", b"relay_to", "returned_bytes", b"returned_bytes", "sender", b"sender", "sent_by", b"sent_by", "subtask", b"subtask", "task", b"task", "way", b"way"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1473,6 +1749,7 @@ class SvStatus(_message.Message):
     LEASE_SLOT_FIELD_NUMBER: _builtins.int
     SPENT_J_FIELD_NUMBER: _builtins.int
     JOBS_FIELD_NUMBER: _builtins.int
+    SHARES_FIELD_NUMBER: _builtins.int
     PASSAGE_FIELD_NUMBER: _builtins.int
     episode: _builtins.int
     sender: _builtins.str
@@ -1489,6 +1766,8 @@ class SvStatus(_message.Message):
     @_builtins.property
     def motion(self) -> Global___Motion: ...
     @_builtins.property
+    def shares(self) -> Global___Shares: ...
+    @_builtins.property
     def passage(self) -> Global___Passage: ...
     def __init__(
         self,
@@ -1504,11 +1783,12 @@ class SvStatus(_message.Message):
         lease_slot: _builtins.int = ...,
         spent_j: _builtins.float = ...,
         jobs: _builtins.int = ...,
+        shares: Global___Shares | None = ...,
         passage: Global___Passage | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["motion", b"motion", "passage", b"passage"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["motion", b"motion", "passage", b"passage", "shares", b"shares"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cpu_hz", b"cpu_hz", "energy_budget_j", b"energy_budget_j", "episode", b"episode", "free_s", b"free_s", "holder", b"holder", "jobs", b"jobs", "lease_slot", b"lease_slot", "motion", b"motion", "passage", b"passage", "receiver", b"receiver", "sender", b"sender", "spent_j", b"spent_j"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cpu_hz", b"cpu_hz", "energy_budget_j", b"energy_budget_j", "episode", b"episode", "free_s", b"free_s", "holder", b"holder", "jobs", b"jobs", "lease_slot", b"lease_slot", "motion", b"motion", "passage", b"passage", "receiver", b"receiver", "sender", b"sender", "shares", b"shares", "spent_j", b"spent_j"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

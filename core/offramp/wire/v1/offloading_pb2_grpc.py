@@ -64,8 +64,8 @@ class RsuServicer:
 
     def Attach(self, request_iterator, context):
         """Held open by each vehicle process for an episode. Up: Hello first, then OffloadingRequest, Execute, Fetch, Download,
-        Free and Cancel from RVs, and SvStatus and relayed Executes from SVs.
-        Down: Outlook, Accepted, Refused, Uploaded, Downloaded, Result, Holding and Cancelled.
+        Free, Cancel and DueDecision from RVs, and SvStatus and relayed Executes from SVs.
+        Down: Outlook, Accepted, Refused, Uploaded, Downloaded, Result, Holding, Cancelled and Choice.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

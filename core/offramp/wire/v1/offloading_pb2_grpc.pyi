@@ -42,8 +42,8 @@ class RsuStub:
     def __new__(cls, channel: _aio.Channel) -> RsuAsyncStub: ...
     Attach: _grpc.StreamStreamMultiCallable[_offloading_pb2.Frame, _offloading_pb2.Frame]
     """Held open by each vehicle process for an episode. Up: Hello first, then OffloadingRequest, Execute, Fetch, Download,
-    Free and Cancel from RVs, and SvStatus and relayed Executes from SVs.
-    Down: Outlook, Accepted, Refused, Uploaded, Downloaded, Result, Holding and Cancelled.
+    Free, Cancel and DueDecision from RVs, and SvStatus and relayed Executes from SVs.
+    Down: Outlook, Accepted, Refused, Uploaded, Downloaded, Result, Holding, Cancelled and Choice.
     """
     HandOver: _grpc.UnaryUnaryMultiCallable[_offloading_pb2.Handover, _empty_pb2.Empty]
     """These come from another RSU, or the cloud."""
@@ -57,8 +57,8 @@ class RsuAsyncStub(RsuStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     Attach: _aio.StreamStreamMultiCallable[_offloading_pb2.Frame, _offloading_pb2.Frame]  # type: ignore[assignment]
     """Held open by each vehicle process for an episode. Up: Hello first, then OffloadingRequest, Execute, Fetch, Download,
-    Free and Cancel from RVs, and SvStatus and relayed Executes from SVs.
-    Down: Outlook, Accepted, Refused, Uploaded, Downloaded, Result, Holding and Cancelled.
+    Free, Cancel and DueDecision from RVs, and SvStatus and relayed Executes from SVs.
+    Down: Outlook, Accepted, Refused, Uploaded, Downloaded, Result, Holding, Cancelled and Choice.
     """
     HandOver: _aio.UnaryUnaryMultiCallable[_offloading_pb2.Handover, _empty_pb2.Empty]  # type: ignore[assignment]
     """These come from another RSU, or the cloud."""
@@ -75,8 +75,8 @@ class RsuServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_offloading_pb2.Frame], _abc.AsyncIterator[_offloading_pb2.Frame]]:
         """Held open by each vehicle process for an episode. Up: Hello first, then OffloadingRequest, Execute, Fetch, Download,
-        Free and Cancel from RVs, and SvStatus and relayed Executes from SVs.
-        Down: Outlook, Accepted, Refused, Uploaded, Downloaded, Result, Holding and Cancelled.
+        Free, Cancel and DueDecision from RVs, and SvStatus and relayed Executes from SVs.
+        Down: Outlook, Accepted, Refused, Uploaded, Downloaded, Result, Holding, Cancelled and Choice.
         """
 
     @_abc_1.abstractmethod

@@ -1,11 +1,13 @@
-"""What an RV reads from an outlook besides its RSU's computer: the loads of links, wires and other servers."""
+"""What is read from an outlook besides its RSU's computer: the loads of links, wires and other servers."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from offramp.model.nodes import downlink_resource, uplink_resource, wire_resource
+from offramp.model.resource import RESERVED
 from offramp.model.work import Work
 from offramp.protocol.briefing import ShardWorld
-from offramp.wire.v1.offloading_pb2 import Outlook, ServerLoad, WireLoad
+from offramp.protocol.shares import take_shares
+from offramp.wire.v1.offloading_pb2 import Outlook, ServerLoad, Shares, WireLoad
 
 
 def as_of_rsu(outlook: Outlook, rsu: str) -> Outlook:
@@ -23,9 +25,11 @@ class Loads:
 
     def __init__(self, world: ShardWorld, work: Work) -> None:
         self._world = world
+        self._resources = work.resources
+        self._is_reserved = (work.resources["discipline"] == RESERVED).tolist()
         self._jobs = work.resources["jobs"]
         self._empty_s = work.resources["empty_s"]
-        first = len(world.vehicles)
+        self._first_wired = first = len(world.vehicles)
         self._computers = work.resources[first : first + len(world.rsus) + 1]
         self._busy_wires: list[int] = []
 
@@ -35,30 +39,40 @@ class Loads:
         rsu = self._world.rsu_rows[outlook.sender]
         self._empty_s[uplink_resource(tables, rsu)] = outlook.uplink_free_s
         self._empty_s[downlink_resource(tables, rsu)] = outlook.downlink_free_s
+        self._note_shares(uplink_resource(tables, rsu), outlook.uplink_shares)
 
-    def note_others(self, outlook: Outlook, now_s: float, *, closes_silent: bool) -> None:
-        """Take in the loads of the other wired servers, and of the wires."""
+    def note_others(
+        self, outlooks: Collection[Outlook], servers: Collection[ServerLoad], now_s: float, *, closes_silent: bool
+    ) -> None:
+        """Take in the loads of the wired servers that did not send the outlooks, and of all the wires."""
         world = self._world
         is_silent = self._computers["is_silent"]
         jobs = self._computers["jobs"]
         empty_s = self._computers["empty_s"]
         is_silent[:] = closes_silent
         self._computers["incoming"] = 0
-        for load in outlook.servers:
+        for load in servers:
             row = world.wired_rows[load.sender]
             is_silent[row] = False
             jobs[row] = load.jobs
             empty_s[row] = load.free_s
+            self._note_shares(self._first_wired + row, load.shares)
             if world.constants.any_access and row < len(world.rsus):
-                self._note_transfers(uplink_resource(world.plain_tables, row), load.uploads, load.uplink_free_s, now_s)
+                uplink = uplink_resource(world.plain_tables, row)
+                self._note_transfers(uplink, load.uploads, load.uplink_free_s, now_s)
+                self._note_shares(uplink, load.uplink_shares)
                 downlink = downlink_resource(world.plain_tables, row)
                 self._note_transfers(downlink, load.downloads, load.downlink_free_s, now_s)
         if world.wires_queue:
             self._jobs[self._busy_wires] = 0
             self._busy_wires = []
-            senders: Iterable[Outlook | ServerLoad] = (*outlook.servers, outlook)
+            senders: Iterable[Outlook | ServerLoad] = (*servers, *outlooks)
             for sender in senders:
                 self._note_wires(sender.sender, sender.wires, now_s)
+
+    def _note_shares(self, resource: int, shares: Shares) -> None:
+        if self._is_reserved[resource]:
+            take_shares(shares, self._resources[resource])
 
     def _note_wires(self, sender: str, wires: Iterable[WireLoad], now_s: float) -> None:
         rows = self._world.wired_rows

@@ -8,8 +8,8 @@ import numpy as np
 from offramp.model.episode import NOBODY
 from offramp.model.tables import Table, new_table
 from offramp.protocol.briefing import ShardWorld
+from offramp.runtime.views.kernels import SvReading
 from offramp.wire.v1.offloading_pb2 import SvStatus
-from offramp_vehicle.kernels import SvReading
 
 _ROW = np.asarray(new_table(SvReading, 0)).dtype
 _KEPT_FOR_EACH_SV = 4  # RSUs may be a snapshot apart, and an RV may have had its own word, or a refusal.
@@ -53,5 +53,7 @@ def _as_row(world: ShardWorld, status: bytes, refused: bool) -> bytes:
         vx_mps=motion.vx_mps,
         vy_mps=motion.vy_mps,
         on_road=motion.on_road,
+        held_shares=sv.shares.held,
+        waiting_shares=sv.shares.waiting,
     )
     return np.array([reading], _ROW).tobytes()

@@ -1,4 +1,4 @@
-"""The tables of what changes, for a process that plays RVs."""
+"""The tables of what changes, for a process that opens RVs' decisions."""
 
 from offramp.model.episode import Episode
 from offramp.model.legs import MOST_LEGS, Leg

@@ -1,0 +1,39 @@
+"""Opens a decision in a toy world, so that compiling comes before the clock starts."""
+
+from offramp.model.action import Action
+from offramp.model.view import MEC_PLACE
+from offramp.policies.expecting import Expecter
+from offramp.protocol.briefing import ShardWorld
+from offramp.runtime.views.opener import ViewOpener
+from offramp.wire.v1.episode_pb2 import Briefing, Constants, Flow, RsuSite, Subtask, Task, Vehicle
+from offramp.wire.v1.offloading_pb2 import Outlook
+
+
+def toy_world() -> ShardWorld:
+    """Return a world with one RSU, `rsu`, and one RV, `rv`. That has a task of one subtask, and a row for another."""
+    briefing = Briefing(
+        time_scale=1,
+        members=["rv"],
+        constants=Constants(slot_s=1, noise_w=1, min_distance_m=1, v2i_gain_at_1m=1),
+        rsu_ids=["rsu"],
+        rsus=[RsuSite(cpu_hz=1, cores=1, bandwidth_hz=1, range_m=1, uplink_channels=1)],
+        vehicle_ids=["rv"],
+        vehicles=[Vehicle(cpu_hz=1, cores=1, tx_power_w=1, task_count=1, capacity=1)],
+        tasks=[Task(subtask_count=1), Task()],
+        subtasks=[Subtask()],
+        flows=[Flow()],
+    )
+    return ShardWorld(briefing)
+
+
+def warm_up_for_functions() -> None:
+    """Call the kernels that open a decision, and those that answer a user's function's questions about it."""
+    world = toy_world()
+    opener = ViewOpener(world, 1)
+    outlook = Outlook(sender="rsu", receiver="rv")
+    view = opener.views["rv"]
+    svs = opener.read_vehicles(outlook, b"", {}, ())
+    opener.open(opener.rv_states[0], view, 0, 0.0, opener.read_rsu(outlook), svs, 0)
+    expecter = Expecter(world.tables, opener.work, view)
+    expecter.expect(Action(MEC_PLACE))
+    expecter.best_action(MEC_PLACE)
