@@ -5,6 +5,7 @@
 
 A seed gives a scenario, a policy and a few seconds of trouble: delays, lost and repeated messages, silences, and
 restarts that lose a member's state. When the trouble is over, the run must come to rest with every invariant whole.
+Every third seed has actions, and every fifth a joint policy.
 """
 
 import json
@@ -24,7 +25,7 @@ from offramp.runtime.server.orders import OrderBook
 from offramp.wire.v1.base_station_pb2 import Snapshot, TaskRecord
 from offramp.wire.v1.offloading_pb2 import Cancelled
 from offramp_vehicle.service_vehicle import Leasing
-from strategies import study_scenario, wider_scenario
+from strategies import any_action, any_actions, study_scenario, wider_scenario, with_actions
 from virtual_clock import VirtualTestbed
 
 TROUBLE_S = 4.0
@@ -62,6 +63,19 @@ def draw_scenario(random):
         {"stop": random.choice(names), "at_s": random.uniform(0, 2), "for_s": random.uniform(0, 2)} for _ in silences
     ]
     return scenario | {"faults": faults}, names
+
+
+def draw_trial(seed, random):
+    """Return a scenario, its members' names and a policy."""
+    scenario, names = draw_scenario(random)
+    policy = random.choice(["random", "random", "greedy", "nearest", "coop"])
+    if seed % 3 == 0:
+        scenario = with_actions(scenario, random)
+        policy = random.choice([any_action, any_action, "tuned"])
+    if seed % 5 == 0:
+        scenario.setdefault("decide_every_s", random.uniform(0.01, 0.2))
+        policy = any_actions
+    return scenario, names, policy
 
 
 class Troubled(VirtualTestbed):
@@ -130,8 +144,8 @@ class Troubled(VirtualTestbed):
             jobs = [order.run.job for order in orders.values()]
             for job in jobs if computer.discipline != SHARED else ():
                 at_s = job.start_s + SOON_S
-                busy = sum(one.start_s < at_s < one.end_s for one in jobs)
-                assert busy <= computer.units, f"a core of {name} is given twice"
+                busy = sum(one.share for one in jobs if one.start_s < at_s < one.end_s)
+                assert busy <= computer.units + 1e-9, f"a core of {name} is given twice"
 
     def check_data(self):
         """A subtask that used a far input waited for its wire. An output that was lost has been made again since."""
@@ -162,8 +176,8 @@ class Troubled(VirtualTestbed):
 
 def try_seed(seed):
     random = Random(seed)
-    scenario, names = draw_scenario(random)
-    testbed = Troubled(scenario, random.choice(["random", "random", "greedy", "nearest", "coop"]), seed, random)
+    scenario, names, policy = draw_trial(seed, random)
+    testbed = Troubled(scenario, policy, seed, random)
     for at_s in sorted(random.uniform(0, TROUBLE_S / 2) for _ in range(random.choice([0, 1, 4]))):
         testbed.play(at_s, past_the_end=True).restart(random.choice(names))
     testbed.play(300)
@@ -189,7 +203,7 @@ def failures(seeds):
 if __name__ == "__main__":
     first, *end = map(int, sys.argv[1:])
     if not end:
-        print(json.dumps(draw_scenario(Random(first))[0]))
+        print(json.dumps(draw_trial(first, Random(first))[0]))
         try_seed(first)
     found = sum(print(failure, flush=True) or 1 for failure in failures(range(first, *end) if end else ()))
     sys.exit(f"{found} seeds failed" if found else 0)

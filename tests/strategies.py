@@ -2,6 +2,8 @@ from random import Random
 
 from hypothesis import strategies as st
 
+import offramp
+from offramp.model.action import ACTION_KEYS
 from offramp.model.radio import RADIO_MODELS
 
 DISCIPLINES = ("fifo", "priority", "deadline", "shared")
@@ -121,3 +123,37 @@ def study_scenario(random, most_svs=3, *, background=True):
     scenario["radio"] |= random.choice([{}, {}, {"fading": "rician", "rician_k": random.uniform(0, 10)}])
     scenario |= sometimes(execution="immediate", on_lost="fail", failure_penalty=random.uniform(0, 2))
     return scenario | random.choice([{}, {}, {"decide_every_s": random.uniform(0.01, 0.2)}])
+
+
+def with_actions(scenario, random):
+    """The scenario with some or all `actions`, and with more computers and uplinks that are `reserved`."""
+    actions = [key for key in ACTION_KEYS if random.random() < 0.8] or ["fraction"]
+    cloud = [scenario["cloud"]] if "cloud" in scenario else []
+    for member in (*scenario["rsus"], *scenario["request_vehicles"], *scenario["service_vehicles"], *cloud):
+        member["discipline"] = random.choice([member["discipline"], "reserved"])
+    for rsu in scenario["rsus"]:
+        if random.random() < 0.5:
+            rsu["uplink"] = rsu.get("uplink", {}) | {"discipline": "reserved"}
+    if "tx_power_w" in actions:  # A stated rate would not follow the power.
+        scenario["radio"].pop("v2v_rate_bps", None)
+        for rsu in scenario["rsus"]:
+            for link in ("uplink", "downlink"):
+                rsu.get(link, {}).pop("rate_bps", None)
+    return scenario | {"actions": actions}
+
+
+def any_action(decision):
+    """A policy that picks a place and every allowed value by chance, and the same in every engine."""
+    random = Random(decision.random)
+    place = random.choice(decision.places)
+    mosts = {"tx_power_w": decision.vehicle.tx_power_w, "cpu_hz": place.cpu_hz, "link_share": 1, "fraction": 1}
+    mosts = {name: most for name, most in mosts.items() if name in decision.actions}
+    if {"cpu_hz", "fraction"} <= mosts.keys():
+        mosts["local_cpu_hz"] = decision.vehicle.cpu_hz
+    values = {name: most * random.uniform(0.15, 1) for name, most in mosts.items() if random.random() < 0.8}
+    return offramp.Action(place, **values)
+
+
+@offramp.joint
+def any_actions(decisions):
+    return list(map(any_action, decisions))

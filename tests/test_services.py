@@ -30,9 +30,7 @@ def assert_same_as_simulated(scenario, policy, seed=0):
     assert_matches(live, {"fallbacks": 0, "tasks": offramp.simulate(scenario, policy, seed=seed, tasks=True)["tasks"]})
 
 
-@pytest.mark.parametrize(
-    "name", [name for name in CASES if case(name)[1]["policy"] == "scripted" and "actions" not in case(name)[0]]
-)
+@pytest.mark.parametrize("name", [name for name in CASES if case(name)[1]["policy"] == "scripted"])
 def test_matches_the_scripted_cases(name):
     scenario, expected = case(name)
     del expected["policy"]

@@ -82,12 +82,15 @@ class VirtualTestbed(testbed.VirtualTestbed):
             if isinstance(member, RequestVehicle):
                 held = {"an offload": member.offloads.open or member.offloads.latest, "a failure": member.failures.open}
                 held |= {"an upload": not member._radio.is_idle, "a fallback": member._fallbacks.rows}
+                own = member._decider.work.resources[member._rv_state.vehicle]
+                held["a job"] = own.jobs or own.incoming or own.held_shares
             elif isinstance(member, Server):
                 agenda = member.part(Agenda)
                 agenda.catch_up(self.now_s)
                 held = {"an order": member.part(OrderBook).open, "a subtask": agenda.computer.resource.incoming}
                 held["a transfer"] = any(link.jobs for link in agenda._links)
                 held["a job"] = agenda.computer.jobs and Background not in member._parts
+                held["a share"] = agenda.computer.resource.incoming_spare
                 if name in self.wired_ids:
                     held |= {"an output": member.part(Outputs).kept, "an input": member.part(Gatherings).open}
                 elif with_claims:

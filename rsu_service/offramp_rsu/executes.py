@@ -63,13 +63,14 @@ class Executes:
 
     def _await_data(self, order: Order, execute: Execute) -> None:
         computer = self._agenda.computer.resource
+        cpu_hz = self._computing.speed_hz(execute)
 
         def compute(at_s: float) -> None:
-            remove_incoming(computer, execute.cycles, computer.cpu_hz)
+            remove_incoming(computer, execute.cycles, cpu_hz)
             self._computing.start(order, execute, at_s)
 
-        add_incoming(computer, execute.cycles, computer.cpu_hz)
-        order.undo.append(lambda: remove_incoming(computer, execute.cycles, computer.cpu_hz))
+        add_incoming(computer, execute.cycles, cpu_hz)
+        order.undo.append(lambda: remove_incoming(computer, execute.cycles, cpu_hz))
         self._gatherings.gather(order, execute.far_inputs + 1, effective_s(execute), compute)
 
     def _pass_on(self, order: Order, execute: Execute, at_s: float) -> None:

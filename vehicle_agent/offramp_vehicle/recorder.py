@@ -6,9 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from offramp.model.allowed import has_actions
-
 from offramp.model.action import ACTION_FIELDS, DEFAULT
+from offramp.model.allowed import has_actions
 from offramp.model.episode import Task
 from offramp.model.kinds import LOCAL, is_wired
 from offramp.model.tables import record_at

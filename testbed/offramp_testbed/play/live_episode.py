@@ -21,8 +21,8 @@ from offramp.summary.delay_parts import RECORDED_TIMES, RecordedOutcome
 from offramp.wire.v1.base_station_pb2 import Submission, SubtaskRecord, TaskRecord
 
 _HOP_FIELDS = ("subtask", "source", "target", "start_s", "end_s")
-_COPIED_FIELDS = ("server_energy_j", "link_wait_s", "lost_at_rsus", "lost_at_cloud", "fell_back")
-_COPIED_FIELDS += ("rest_start_s", "rest_end_s")
+_COPIED_FIELDS = ["server_energy_j", "link_wait_s", "lost_at_rsus", "lost_at_cloud", "fell_back"]
+_COPIED_FIELDS += ["rest_start_s", "rest_end_s"]
 
 
 def figures_of(record: SubtaskRecord) -> dict[str, float]:
