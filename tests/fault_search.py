@@ -15,6 +15,7 @@ from random import Random
 
 from offramp.model.episode import NOBODY
 from offramp.model.failures import DEADLINE
+from offramp.model.inputs import stays_away
 from offramp.model.kinds import is_wired
 from offramp.model.resource import SHARED
 from offramp.model.wires import wire_s
@@ -159,7 +160,7 @@ class Troubled(VirtualTestbed):
                 assert task.release_s <= own.decided_s <= own.joined_s <= own.compute_start_s, "it starts too soon"
                 for flow in episode.flows[subtask.first_flow :][: subtask.flow_count]:
                     source = progress[task.first_subtask + flow.source]
-                    if flow.bytes > 0 and is_wired(source.kind) and is_wired(own.kind):
+                    if flow.bytes > 0 and stays_away(source.kind, source.fraction) and is_wired(own.kind):
                         least_s = wire_s(episode, source.server, own.server, flow.bytes)
                         assert own.joined_s >= own.decided_s + least_s - SOON_S, "a subtask starts before its data"
 

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import offramp
+from offramp import simulator
 from offramp.errors import InputError
 from offramp.policies import load_policy
 from offramp.protocol.checks import BadMessage
@@ -19,7 +20,7 @@ from recovery import wait_until
 from strategies import any_action, with_actions
 from support import FEW_PROCESSES, assert_matches, listed, run, saved, started, subtask, task
 from test_action_services import assert_equal_actions
-from test_study_services import WithFreshNews, assert_equal_outcomes, both_outcomes, told_scenario
+from test_study_services import WithFreshNews, assert_equal_outcomes, told_scenario
 from virtual_clock import VirtualTestbed
 
 JOINT_FILE = """
@@ -57,10 +58,21 @@ def delayed(radio_s=0.02, wired_s=0.005):
 
 
 class FreshForTheBs(WithFreshNews):
+    def new_members(self, kind, world):
+        members = super().new_members(kind, world)
+        if kind == "bs":  # A broadcast must not close a round.
+            self.bare["bs"] = members["bs"].aggregator
+        return members
+
     def deliver(self, message):
         if isinstance(message, DueDecision) and message.receiver != "bs":
             super().deliver(message.request)
         return super().deliver(message)
+
+
+def both_outcomes(scenario, policy, engine=VirtualTestbed):
+    testbed = engine(scenario, policy).play()
+    return testbed, testbed.outcome(), next(simulator.play(testbed.world, load_policy(policy), [0]))
 
 
 @settings(max_examples=40)

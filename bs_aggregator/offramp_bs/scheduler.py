@@ -209,20 +209,20 @@ class SchedulingStation:
     """The BS as a member under a joint policy: its aggregator, and beside that the scheduler."""
 
     def __init__(self, aggregator: Member, scheduler: Scheduler) -> None:
-        self._aggregator = aggregator
+        self.aggregator = aggregator
         self.scheduler = scheduler
 
     @property
     def due_s(self) -> float:
-        return min(self._aggregator.due_s, self.scheduler.rounds.due_s)
+        return min(self.aggregator.due_s, self.scheduler.rounds.due_s)
 
     def wake(self, now_s: float) -> list[Message]:
         if self.scheduler.rounds.due_s <= now_s:
             return self.scheduler.decide(now_s)
-        return self._aggregator.wake(now_s)
+        return self.aggregator.wake(now_s)
 
     def receive(self, now_s: float, message: Message) -> list[Message]:
         if not isinstance(message, DueDecision):
-            return self._aggregator.receive(now_s, message)
+            return self.aggregator.receive(now_s, message)
         self.scheduler.take(now_s, message)
         return []

@@ -64,7 +64,8 @@ class Gatherings:
     def take(self, piece: Piece, caught_up_s: float = -math.inf) -> None:
         """Count a piece in. One that comes while the server catches up, at that time, may go on at once."""
         key = piece.vehicle, piece.number
-        if key not in self.open and len(self.open) >= 2 * MAX_JOBS:
+        is_full = key not in self.open and len(self.open) >= 2 * MAX_JOBS
+        if is_full or self._orders.has_failed(piece.vehicle, piece.task):
             return
         gathering = self.open.setdefault(key, _Gathering(piece.task))
         gathering.arrives_s = max(gathering.arrives_s, piece.arrives_s)

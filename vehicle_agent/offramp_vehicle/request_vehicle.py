@@ -79,6 +79,11 @@ class RequestVehicle:
     def due_s(self) -> float:
         return min(self._decisions.due_s, self.offloads.next_deadline()[0], self.failures.due_s)
 
+    @property
+    def has_chosen(self) -> bool:
+        """Whether it has an action, which it carries out when it next wakes."""
+        return self._decisions.state is Deciding.CHOSEN
+
     def wake(self, now_s: float) -> list[Message]:
         decisions = self._decisions
         if self.fail_s <= now_s:

@@ -35,9 +35,10 @@ LONGEST_STALL_S = 3600.0
 """An episode never ends if one upload would take this long, or if no task ends for so long after the last release."""
 
 # Members wake in this order, so that at one instant computing and transfers end first, and RVs then decide as listed.
-# In between, RVs that have a task to drop do that. A joint policy runs last, when all RVs have spoken.
+# In between, RVs that have a task to drop do that. A joint policy runs last, when all RVs have spoken,
+# and its choices are all carried out before any RV asks again.
 KINDS = ("sv", "rsu", "cloud", "bs", "rv")
-_SERVING, _DROPPING, _DECIDING, _SCHEDULING = range(4)
+_SERVING, _DROPPING, _ANSWERED, _DECIDING, _SCHEDULING = range(5)
 _NEVER = math.inf, _SERVING
 _REGION_RSUS = 32
 
@@ -124,13 +125,19 @@ class VirtualTestbed:
     def _arm(self, name: str) -> None:
         """Put the member's next wake-up on the agenda. An entry that this outdates is skipped when it comes up."""
         due_s = max(self.members[name].due_s, self.now_s)
-        rv = self._rvs.get(name)
-        phase = _SERVING if not rv else _DROPPING if rv.fail_s <= due_s else _DECIDING
-        if self._scheduler and name == "bs" and self._scheduler.rounds.due_s <= due_s:
-            phase = _SCHEDULING
+        phase = self._phase_of(name, due_s)
         if (due_s, phase) < self._due[name]:
             self._due[name] = due_s, phase
             heapq.heappush(self._agenda, (due_s, phase, self._wake_order[name], name))
+
+    def _phase_of(self, name: str, due_s: float) -> int:
+        if rv := self._rvs.get(name):
+            if rv.fail_s <= due_s:
+                return _DROPPING
+            return _ANSWERED if self._scheduler and rv.has_chosen else _DECIDING
+        if self._scheduler and name == "bs" and self._scheduler.rounds.due_s <= due_s:
+            return _SCHEDULING
+        return _SERVING
 
     def send(self, messages: Iterable[Message]) -> None:
         waiting = deque(messages)

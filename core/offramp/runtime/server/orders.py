@@ -70,10 +70,13 @@ class OrderBook:
             seen.popitem(last=False)
         is_announcement = request.is_claim or request.is_relayed if isinstance(request, Execute) else None
         key = request.sender, request.number, is_announcement
-        if now_s >= request.expires_s or key in seen or (request.sender, request.task) in self._failed_tasks:
+        if now_s >= request.expires_s or key in seen or self.has_failed(request.sender, request.task):
             return False
         seen[key] = request.expires_s
         return True
+
+    def has_failed(self, vehicle: str, task: str) -> bool:
+        return (vehicle, task) in self._failed_tasks
 
     def note_failure(self, vehicle: str, task: str) -> None:
         """Take no more requests of a task. Its Cancel may have overtaken one."""
