@@ -8,4 +8,5 @@ Beyond every server's parts (`offramp.runtime.server`), a wired one has these:
 - `reports` tells the BS how the server is.
 
 An RSU has a radio too. Its `outlooks` answer RVs' requests, and its `downlink` sends inputs and results down.
+Under a joint policy, its `decision_relay` is the RVs' way to the BS.
 """
