@@ -1,5 +1,6 @@
 """What offramp takes from Numba beyond its public interface. Run these before raising the bound on its version."""
 
+import os
 import shutil
 import signal
 import subprocess
@@ -107,3 +108,29 @@ def test_a_rule_that_is_edited_after_its_import_is_not_cached_as_the_new_source(
         for edits in (["edit"], [])
     ]
     assert answers == ["1\n", "22\n"]
+
+
+def test_a_rule_on_demand_is_compiled_at_its_first_call_and_cached_by_itself(tmp_path):
+    (tmp_path / "toy").mkdir()
+    (tmp_path / "toy/__init__.py").write_text(
+        "from offramp.model.jit import kernel, rule_on_demand\n"
+        "@rule_on_demand(0.0)\n"
+        "def half(number):\n"
+        "    if number > 9:\n"
+        "        raise ValueError('too large')\n"
+        "    return number / 2\n"
+        "@kernel\n"
+        "def ask(number):\n"
+        "    return half(number) if number else 0.0\n"
+    )
+
+    def asked(number):
+        command = [sys.executable, "-c", f"import toy; print(toy.ask({number}))"]
+        variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        result = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
+        return result.stdout.strip() or result.stderr.splitlines()[-1], "is compiling" in result.stderr
+
+    assert asked(0) == ("0.0", True)
+    assert asked(3) == ("1.5", True)
+    assert asked(5) == ("2.5", False)
+    assert asked(10) == ("ValueError: too large", False)

@@ -7,6 +7,7 @@ reference counting, which would otherwise cost more than the rules themselves.
 import contextlib
 import ctypes
 import functools
+import types
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -23,6 +24,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # tests/test_jit.py tries each.
 _OPTIONS: Any = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _unregistered: list[tuple[Callable[..., Any], dict[str, Any]]] = []
+_on_demand: list[tuple[Callable[..., Any], object]] = []
 
 
 def rule(function: Function) -> Function:
@@ -32,9 +34,38 @@ def rule(function: Function) -> Function:
 
 
 def rule_apart(function: Function) -> Function:
-    """Mark a large rule that few decisions need. A copy of it at each call would only prolong the compiling."""
+    """Mark a large rule that is called in many places. A copy of it at each would only prolong the compiling."""
     _unregistered.append((function, {}))
     return function
+
+
+def rule_on_demand(example: object) -> Callable[[Function], Function]:
+    """Mark a large rule that few scenarios need, and whose result has the type of that example.
+
+    It is compiled and cached by itself, when a kernel first comes to call it. So all kernels share it, and a scenario
+    that does without it never waits for it.
+    """
+
+    def mark(function: Function) -> Function:
+        _on_demand.append((function, example))
+        return function
+
+    return mark
+
+
+def _address_of(function: Callable[..., Any], signature: Any) -> int:
+    """Compile or load a rule that is wanted on demand, and return where its machine code is."""
+    compiled = _compiled_on_demand(function)
+    compiled.compile(signature)
+    result = compiled.overloads[signature.args]
+    return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
+
+
+@functools.cache
+def _compiled_on_demand(function: Any) -> Any:
+    # `_compile` renames what it is given, and kernels find the original by its name.
+    copy = types.FunctionType(function.__code__, function.__globals__)
+    return _compile(copy, no_cpython_wrapper=True)
 
 
 def rule_returning_rows(function: Function) -> Function:
@@ -88,18 +119,22 @@ def kernel_of_fixed_types(function: Function) -> Function:
     return cast(Function, functools.wraps(function)(call))
 
 
-def _compile(function: Callable[..., Any]) -> Any:
+def _compile(function: Callable[..., Any], **own_options: bool) -> Any:
     numba = _numba()
+    from offramp.model import lowering  # noqa: PLC0415
     from offramp.model.compiler import RuleCompiler  # noqa: PLC0415
 
     options = _OPTIONS | {"pipeline_class": RuleCompiler}
     while _unregistered:
         plain, inlining = _unregistered.pop()
         numba.extending.register_jitable(**inlining, **options)(plain)
+    while _on_demand:
+        plain, example = _on_demand.pop()
+        lowering.register(plain, numba.typeof(example), functools.partial(lowering.call_on_demand, _address_of, plain))
     # Numba names a cache file after the function, and checks only that function's own source file.
     files, digest = _compiled_sources(function.__module__.partition(".")[0])
     function.__qualname__ += "_" + digest
-    compiled = numba.njit(**options)(function)
+    compiled = numba.njit(**options, **own_options)(function)
     if not numba.config.DISABLE_JIT:
         # The search for cycles would take a tenth of the time.
         compiled.compile = collector_paused()(compiled.compile)

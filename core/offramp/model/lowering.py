@@ -1,5 +1,6 @@
 """The machine code of the few functions in `jit` that reach outside a kernel, written with Numba's LLVM builder."""
 
+import functools
 import inspect
 import math
 from collections.abc import Callable
@@ -43,6 +44,35 @@ def call_back(context: Any, builder: Any, _signature: object, arguments: Any) ->
         context.call_conv.return_exc(builder)
     python.decref(answer)
     return context.get_dummy_value()
+
+
+def call_on_demand(
+    address_of: Callable[..., int], function: Any, context: Any, builder: Any, signature: Any, arguments: Any
+) -> Any:
+    """Call a function by its address, which Python is asked for at the first call."""
+    kinds = tuple(map(types.unliteral, signature.args))
+    arguments = [context.cast(builder, *one) for one in zip(arguments, signature.args, kinds, strict=True)]
+    address = cgutils.add_global_variable(builder.module, cgutils.voidptr_t, f"offramp_address_of_{function.__name__}")
+    address.linkage = "internal"
+    address.initializer = cgutils.voidptr_t(None)
+    with builder.if_then(cgutils.is_null(builder, builder.load(address)), likely=False):
+        python = context.get_python_api(builder)
+        asking = functools.partial(address_of, function, signature.return_type(*kinds))
+        question = python.unserialize(python.serialize_object(asking))
+        with builder.if_then(cgutils.is_null(builder, question), likely=False):
+            context.call_conv.return_exc(builder)
+        answer = python.call_function_objargs(question, ())
+        python.decref(question)
+        with builder.if_then(cgutils.is_null(builder, answer), likely=False):
+            context.call_conv.return_exc(builder)
+        builder.store(python.long_as_voidptr(answer), address)
+        python.decref(answer)
+    prototype = context.call_conv.get_function_type(signature.return_type, kinds)
+    callee = builder.bitcast(builder.load(address), prototype.as_pointer())
+    status, result = context.call_conv.call_function(builder, callee, signature.return_type, kinds, arguments)
+    with builder.if_then(status.is_error, likely=False):
+        context.call_conv.return_status_propagate(builder, status)
+    return result
 
 
 def _as_doubles(context: Any, builder: Any, value: Any, kind: Any) -> list[Any]:

@@ -11,7 +11,7 @@ from offramp.model.allowed import has_actions, resolved_action
 from offramp.model.computing import add_incoming, computation, compute_energy_j, join_computer, part_of, remove_incoming
 from offramp.model.episode import NOBODY, Episode, task_due_s
 from offramp.model.failures import REJECTED, condemn
-from offramp.model.jit import rule, rule_apart
+from offramp.model.jit import rule
 from offramp.model.kinds import LOCAL
 from offramp.model.queues import push
 from offramp.model.radio import upload_energy_j
@@ -92,7 +92,7 @@ def _record_action(progress: Progress, action: Action) -> None:
     progress.rest_end_s = math.inf
 
 
-@rule_apart
+@rule
 def _start_rest(episode: Episode, work: Work, rv_state: RvState, stored: int, now_s: float) -> None:
     leg = work.routes.legs[stored]
     add_incoming(work.resources[rv_state.vehicle], leg.amount, leg.rate)

@@ -17,9 +17,9 @@ from offramp.model.action import DEFAULT, Action, default_action, or_default
 from offramp.model.allowed import can_split, resolved_action
 from offramp.model.episode import Episode
 from offramp.model.estimate import delay_of
-from offramp.model.expecting import Expected, expect
+from offramp.model.expecting import Expected, expect, write_expected
 from offramp.model.hazards import is_passed_over
-from offramp.model.jit import rule, rule_apart
+from offramp.model.jit import rule, rule_apart, rule_on_demand
 from offramp.model.kinds import LOCAL, is_wired
 from offramp.model.loads import load_count, load_shares
 from offramp.model.nodes import node_of_place, uplink_resource
@@ -35,6 +35,12 @@ _SECTIONS = 14
 _SEARCH_STEPS = 200
 _FINEST_STEP = 1e-3
 
+SELFISHLY, POLITELY, BY_DEFAULT = range(3)
+"""A manner of tuning. Only SELFISHLY is an upload slowed to fill a wait that follows it, which holds others up.
+
+The other two leave their action's expected figures in the place, so BY_DEFAULT undoes POLITELY.
+"""
+
 _PLACES_CORE, _OWN_CORE, _LINK = 1, 2, 4
 """The bits that say which resources an action takes only the free share of."""
 
@@ -46,7 +52,7 @@ class Tuned(NamedTuple):
     cost: float
 
 
-@rule_apart
+@rule
 def choose_tuned(episode: Episode, work: Work, view: View) -> Action:
     """Return the cheapest of the open places' best actions. A full place is passed over, as `greedy` does."""
     best = Tuned(default_action(LOCAL_PLACE), math.inf)
@@ -56,9 +62,25 @@ def choose_tuned(episode: Episode, work: Work, view: View) -> Action:
     return best.action
 
 
-@rule_apart
+@rule
 def tune(episode: Episode, work: Work, view: View, at: int) -> Tuned:
     """Return the best action at one of the view's places."""
+    return tuning(episode, work, view, at, SELFISHLY)
+
+
+@rule_on_demand(Tuned(default_action(0), 0.0))
+def tuning(episode: Episode, work: Work, view: View, at: int, manner: int) -> Tuned:
+    """Return the action that a manner has at one of the view's places. The place then shows it, if the manner asks."""
+    tuned = Tuned(default_action(at), 0.0)
+    if manner != BY_DEFAULT:
+        tuned = _best_action(episode, work, view, at, manner == SELFISHLY)
+    if manner != SELFISHLY:
+        write_expected(episode.constants, _expected(episode, work, view, tuned.action), view.places[at])
+    return tuned
+
+
+@rule
+def _best_action(episode: Episode, work: Work, view: View, at: int, spends_slack: bool) -> Tuned:
     constants = episode.constants
     place = view.places[at]
     may_split = (
@@ -82,9 +104,9 @@ def tune(episode: Episode, work: Work, view: View, at: int) -> Tuned:
             link_share = link if taken & _LINK else DEFAULT
             local_cpu_share = own_core if taken & _OWN_CORE else DEFAULT
             quickest = Action(at, DEFAULT, cpu_share, link_share, DEFAULT, local_cpu_share, True)
-            best = _cheaper(best, _slowed(episode, work, view, quickest))
+            best = _cheaper(best, _slowed(episode, work, view, quickest, spends_slack))
             if may_split:
-                best = _cheaper(best, _best_split(episode, work, view, quickest))
+                best = _cheaper(best, _best_split(episode, work, view, quickest, spends_slack))
     if constants.link_rate_rule or constants.compute_energy_rule:
         return _searched(episode, work, view, best.action, may_split)
     return best
@@ -115,7 +137,7 @@ def _with_fraction(one: Action, fraction: float) -> Action:
 
 
 @rule_apart
-def _slowed(episode: Episode, work: Work, view: View, quickest: Action) -> Tuned:
+def _slowed(episode: Episode, work: Work, view: View, quickest: Action, spends_slack: bool) -> Tuned:
     """Return that action at its best power, and with the RV's computer at its best speed."""
     constants = episode.constants
     place = view.places[quickest.place]
@@ -132,7 +154,8 @@ def _slowed(episode: Episode, work: Work, view: View, quickest: Action) -> Tuned
     snr_per_w = view.peers[place.peer].snr_per_w if slows_upload else 1.0
     upload_s = away.energy_j / most_power_w
     nat_seconds = upload_s * math.log1p(most_power_w * snr_per_w)
-    besides_upload_s = away.near_s + away.run_s + away.ready_s + expected.round_trip_s - upload_s
+    unhindered_s = away.near_s + away.run_s + away.ready_s + expected.round_trip_s
+    besides_upload_s = (unhindered_s if spends_slack else expected.delay_s) - upload_s
     besides_computing_s = delay_of(own, 0.0) - own.run_s
     delay_weight = max(constants.delay_weight, _LEAST_DELAY_WEIGHT)
     energy_weight = 1.0 - constants.delay_weight
@@ -180,14 +203,14 @@ def _slowed(episode: Episode, work: Work, view: View, quickest: Action) -> Tuned
 
 
 @rule
-def _best_split(episode: Episode, work: Work, view: View, quickest: Action) -> Tuned:
+def _best_split(episode: Episode, work: Work, view: View, quickest: Action, spends_slack: bool) -> Tuned:
     """Return the best action that sends less than the whole subtask away."""
     low = _LEAST_SHARE
     high = 1.0 - _LEAST_SHARE
-    best = _slowed(episode, work, view, _with_fraction(quickest, low + _GOLDEN * (high - low)))
+    best = _slowed(episode, work, view, _with_fraction(quickest, low + _GOLDEN * (high - low)), spends_slack)
     for _ in range(_SECTIONS):
         kept = best.action.fraction
-        tried = _slowed(episode, work, view, _with_fraction(quickest, low + high - kept))
+        tried = _slowed(episode, work, view, _with_fraction(quickest, low + high - kept), spends_slack)
         worse = kept if tried.cost < best.cost else tried.action.fraction
         best = _cheaper(best, tried)
         if worse < best.action.fraction:
@@ -200,7 +223,7 @@ def _best_split(episode: Episode, work: Work, view: View, quickest: Action) -> T
     high_lead_s = _lead_of_rest_s(episode, work, view, _with_fraction(quickest, high))
     if low_lead_s < 0.0 < high_lead_s:
         together = low + (high - low) * low_lead_s / (low_lead_s - high_lead_s)
-        best = _cheaper(best, _slowed(episode, work, view, _with_fraction(quickest, together)))
+        best = _cheaper(best, _slowed(episode, work, view, _with_fraction(quickest, together), spends_slack))
     return best
 
 
@@ -211,7 +234,7 @@ def _lead_of_rest_s(episode: Episode, work: Work, view: View, action: Action) ->
     return delay_of(expected.part, expected.round_trip_s) - delay_of(expected.rest, 0.0)
 
 
-@rule_apart
+@rule
 def _searched(episode: Episode, work: Work, view: View, start: Action, may_split: bool) -> Tuned:
     """Return the best action near that one. Each step tries its power, the RV's speed and its fraction up and down."""
     constants = episode.constants
