@@ -36,7 +36,7 @@ class _Recipe:
     """
 
     name: Key
-    shape: int
+    graph_shape: int  # A record has a `shape` of its own.
     edge_probability: float
     edge_overhead_s: float
     per_byte: bool
@@ -67,7 +67,7 @@ def _drawn_keys(keys: TaskKeys) -> dict[str, Drawable]:
 def _recipe_of(stream: Stream, edge_overhead_s: float, first_graph: int) -> _Recipe:
     return _Recipe(
         name=Key(randomness.identity(stream.name or "")),
-        shape=SHAPES.index(stream.keys.shape),
+        graph_shape=SHAPES.index(stream.keys.shape),
         edge_probability=stream.keys.edge_probability,
         edge_overhead_s=edge_overhead_s,
         per_byte=stream.keys.cycles is None,
@@ -180,11 +180,11 @@ def _draw_graph(recipe: _Recipe, key: Key, subtasks: Table[Subtask], edges: Tabl
         subtask.topological = position
         subtask.first_edge = first
         subtask.input_bytes = subtask.cycles = subtask.output_bytes = math.nan
-        if recipe.shape == _RANDOM:
+        if recipe.graph_shape == _RANDOM:
             for successor in range(position + 1, last + 1):
                 is_linked = (uniform(own, successor) < probability) | ((successor == last) & (edge == first))
                 edge = _link(recipe, int(is_linked), successor, subtasks, edges, edge)
-        elif recipe.shape == _CHAIN and position < last:
+        elif recipe.graph_shape == _CHAIN and position < last:
             edge = _link(recipe, 1, position + 1, subtasks, edges, edge)
         subtask.edge_count = edge - first
     return edge
@@ -218,7 +218,7 @@ def _draw_sizes(
     flows: Table[Flow],
 ) -> float:
     """Draw what is not a number yet, and return the task's cycles. Pieces all take a share of the first's draws."""
-    are_pieces = recipe.shape == _PIECES
+    are_pieces = recipe.graph_shape == _PIECES
     cycles = 0.0
     share = 1.0 / len(subtasks) if are_pieces else 1.0
     for position in range(len(subtasks)):
