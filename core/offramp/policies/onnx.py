@@ -20,6 +20,7 @@ from offramp.model.action import Action
 from offramp.model.observation import DCOM, LAYOUTS, Inputs, Layout, Scales
 from offramp.onnx_models.sessions import open_session, reason_of
 from offramp.policies.policy import Indices, NetworkPolicy, OpenDecisions
+from offramp.policies.shares import SHARE_FIELDS, Shares, action_in_shares
 
 POLICY_FORMAT = 2
 METADATA_KEY = "offramp"
@@ -93,7 +94,10 @@ def _with_outside_weights(path: Path, model: bytes) -> bytes:
 
 
 class OnnxPolicy(NetworkPolicy):
-    """An ONNX model that scores each action. Its inputs' names tell its layout, and it need not take them all."""
+    """An ONNX model that scores each action. Its inputs' names tell its layout, and it need not take them all.
+
+    Outputs with the names of shares set those: one value for each row, or one for each row and action.
+    """
 
     def __init__(self, path: Path, name: str, model: bytes | None = None) -> None:
         self.name = name
@@ -108,7 +112,9 @@ class OnnxPolicy(NetworkPolicy):
             raise InputError(f"{path}: not an ONNX model that this ONNX Runtime can run ({reason_of(error)})") from None
         self._input_names = [given.name for given in self._session.get_inputs()]
         outputs = [given.name for given in self._session.get_outputs()]
-        self._output_names = [OUTPUT] if OUTPUT in outputs else outputs[:1]
+        scores_name = OUTPUT if OUTPUT in outputs else outputs[0]
+        self.share_names = [name for name in SHARE_FIELDS if name in outputs and name != scores_name]
+        self._output_names = [scores_name, *self.share_names]
         super().__init__(self._find_layout(), self._read_metadata())
         self._try_out()
 
@@ -125,11 +131,11 @@ class OnnxPolicy(NetworkPolicy):
         return {"models": KEPT_MODELS}
 
     def _find_layout(self) -> Layout:
-        """Return the layout whose inputs the model takes."""
+        """Return the first layout that has the model's inputs."""
         names = set(self._input_names) - {"mask"}
-        for layout in LAYOUTS.values():
-            if names & layout.shapes.keys():
-                return layout
+        fullest = max(LAYOUTS.values(), key=lambda layout: len(names & layout.shapes.keys()))
+        if names & fullest.shapes.keys():
+            return fullest
         # `mask` is in every layout, so where it is the only input its width tells.
         shapes = [tuple(given.shape[1:]) for given in self._session.get_inputs()]
         for layout in LAYOUTS.values():
@@ -153,12 +159,12 @@ class OnnxPolicy(NetworkPolicy):
         raise InputError(f"{self.name}: its `{METADATA_KEY}` metadata gives no valid scales; export it again")
 
     def _try_out(self) -> None:
-        """Run the model on blank inputs, and raise InputError unless it gives a score for each action."""
+        """Run the model on blank inputs, and raise InputError unless its outputs have the right shapes."""
         for rows in (1, 2):
             blank = self.layout.zeros(rows)
             blank["mask"][:] = 1.0
             try:
-                scores = np.asarray(self.scores(blank), np.float64)
+                scores, *shares = [np.asarray(output, np.float64) for output in self.bare_call(blank)()]
             except Exception as error:
                 expected = "; or else ".join(
                     ", ".join(f"{name} {['batch', *shape]}" for name, shape in layout.shapes.items())
@@ -175,6 +181,12 @@ class OnnxPolicy(NetworkPolicy):
                 )
             if np.isnan(scores).any():
                 raise self._not_a_number()
+            for name, values in zip(self.share_names, shares, strict=True):
+                if values.shape not in ((rows,), (rows, 1), scores.shape):
+                    raise InputError(
+                        f"{self.name}: its output `{name}` must have the shape [batch] or "
+                        f"[batch, {self.layout.actions}], not {values.shape}"
+                    )
 
     def bare_call(self, inputs: Inputs) -> Callable[[], Any]:
         session = self._single_session if len(inputs["mask"]) == 1 else self._session
@@ -189,21 +201,53 @@ class OnnxPolicy(NetworkPolicy):
         """Return a function whose network reads row 0 where it lies, with no copy."""
         observations = decisions.observations
         inputs = {name: getattr(observations, name)[:1, : shape[0]] for name, shape in self.layout.shapes.items()}
-        return lambda: Action(observations.place.item(0, self.choose_one(inputs)))
+
+        def choose_first_row() -> Action:
+            action, shares = self.choose_one_with_shares(inputs)
+            place = observations.place.item(0, action)
+            return action_in_shares(place, shares) if shares else Action(place)
+
+        return choose_first_row
 
     def choose_one(self, inputs: Inputs) -> int:
-        """Return the best open action for a batch of one row, for which plain Python is quicker than NumPy."""
-        scores = self.scores(inputs).tolist()[0]
+        """Return the best open action for a batch of one row."""
+        return self.choose_one_with_shares(inputs)[0]
+
+    def choose_one_with_shares(self, inputs: Inputs) -> tuple[int, dict[str, float]]:
+        """Return that action and its shares. For one row, plain Python is quicker than NumPy."""
+        outputs = self.bare_call(inputs)()
+        scores = outputs[0].tolist()[0]
         is_open = inputs["mask"].tolist()[0]
         if any(map(math.isnan, itertools.compress(scores, is_open))):
             raise self._not_a_number()
         open_actions = itertools.compress(range(len(scores)), is_open)
-        return max(open_actions, key=scores.__getitem__)
+        action = max(open_actions, key=scores.__getitem__)
+        shares = {}
+        for at, name in enumerate(self.share_names, 1):
+            shares[name] = float(outputs[at].item(action if outputs[at].size > 1 else 0))
+            if math.isnan(shares[name]):
+                raise self._not_a_number(f"a `{name}`")
+        return action, shares
 
     def act(self, inputs: Inputs) -> Indices:
+        return self.act_with_shares(inputs)[0]
+
+    def act_with_shares(self, inputs: Inputs) -> tuple[Indices, Shares]:
         if len(inputs["mask"]) == 1:
-            return np.array([self.choose_one(inputs)])
-        scores = np.where(inputs["mask"], self.scores(inputs), -np.inf)
+            action, own = self.choose_one_with_shares(inputs)
+            return np.array([action]), {name: np.array([value]) for name, value in own.items()}
+        scores, *outputs = self.bare_call(inputs)()
+        actions = self._best_actions(scores, inputs)
+        rows = np.arange(len(actions))
+        shares = {}
+        for name, values in zip(self.share_names, outputs, strict=True):
+            shares[name] = values[rows, actions] if values.size > len(rows) else values.ravel()
+            if np.isnan(shares[name]).any():
+                raise self._not_a_number(f"a `{name}`")
+        return actions, shares
+
+    def _best_actions(self, scores: NDArray[np.float32], inputs: Inputs) -> Indices:
+        scores = np.where(inputs["mask"], scores, -np.inf)
         actions: NDArray[np.int64] = scores.argmax(axis=1)
 
         # A row's last digits depend on its batch. So a near tie is settled alone, as a live vehicle would run it.
@@ -216,5 +260,5 @@ class OnnxPolicy(NetworkPolicy):
             actions[row] = self.choose_one({name: batch[row : row + 1] for name, batch in inputs.items()})
         return actions
 
-    def _not_a_number(self) -> InputError:
-        return InputError(f"policy `{self.name}` gave an open place a score that is not a number")
+    def _not_a_number(self, what: str = "a score") -> InputError:
+        return InputError(f"policy `{self.name}` gave an open place {what} that is not a number")

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offramp.errors import InputError
-from offramp.model.action import CLOSED, Action, Actions, default_actions
+from offramp.model.action import CLOSED, Action, Actions
 from offramp.model.deciding import PolicySpec
 from offramp.model.kinds import MEC
 from offramp.model.observation import Inputs, Layout, Observations, Scales, actor_inputs
@@ -19,6 +19,7 @@ from offramp.model.plain_policies import PLAIN_POLICIES, SCRIPTED
 from offramp.model.tables import new_table, record_at
 from offramp.model.view import MEC_PLACE
 from offramp.policies.decision import Decision
+from offramp.policies.shares import Shares, actions_in_shares
 
 Indices = NDArray[np.int64]
 
@@ -189,11 +190,16 @@ class NetworkPolicy(Policy):
 
     def choose(self, decisions: OpenDecisions, rows: Indices) -> Actions:
         inputs = actor_inputs(decisions.observations, rows, self.layout)
-        return default_actions(decisions.observations.place[rows, self.act(inputs)])
+        actions, shares = self.act_with_shares(inputs)
+        return actions_in_shares(decisions.observations.place[rows, actions], shares)
 
     def act(self, inputs: Inputs) -> Indices:
         """Return an open action of its layout for each row of a batch of inputs."""
         raise NotImplementedError
+
+    def act_with_shares(self, inputs: Inputs) -> tuple[Indices, Shares]:
+        """Return what `act` does, and the shares that go with those actions. By default there are none."""
+        return self.act(inputs), {}
 
     def bare_call(self, inputs: Inputs) -> Callable[[], Any]:
         """Return a function that runs the network on these inputs and does nothing else, for timing it."""
