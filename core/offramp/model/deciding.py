@@ -9,8 +9,18 @@ from offramp.model.heft.plan import Plan
 from offramp.model.heft.policy import follow_plan
 from offramp.model.in_time import choose_in_time
 from offramp.model.jit import rule
-from offramp.model.observation import ACTIONS, DCOM_CODE, PLACES_CODE, STUDY_CODE, WIDE_CODE, Observations, Scales
+from offramp.model.observation import (
+    ACTIONS,
+    DCOM_CODE,
+    GRAPH_CODE,
+    PLACES_CODE,
+    STUDY_CODE,
+    WIDE_CODE,
+    Observations,
+    Scales,
+)
 from offramp.model.observation.dcom import observe_dcom
+from offramp.model.observation.graph import observe_graph
 from offramp.model.observation.per_place import observe_places
 from offramp.model.observation.study import observe_study
 from offramp.model.observation.wide import WIDE_ACTIONS, observe_wide
@@ -70,11 +80,13 @@ def _observe(
     elif spec.layout == PLACES_CODE:
         observe_places(episode, work, rv_state, view, spec, out.places[row], out.context[row], places)
     else:
-        is_study = spec.layout == STUDY_CODE
+        is_study = spec.layout >= STUDY_CODE
         options = out.study_options[row] if is_study else out.options[row]
         situation = out.study_situation[row] if is_study else out.situation[row]
         measures = observe_wide(episode, work, rv_state, view, options, situation, places)
         if is_study:
             observe_study(episode, work, view, measures, options, situation, places)
+        if spec.layout == GRAPH_CODE:
+            observe_graph(episode, work, view, spec, out.subtasks[row], out.edges[row], places)
     for action in range(WIDE_ACTIONS if spec.layout >= WIDE_CODE else ACTIONS):
         out.mask[row, action] = places[action] != CLOSED
