@@ -45,7 +45,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("out", type=Path)
     parser.add_argument("--scenario", type=Path)
-    parser.add_argument("--observation", choices=["places", "wide", "study"], default="places", help="the layout")
+    parser.add_argument(
+        "--observation", choices=["places", "wide", "study", "graph"], default="places", help="the layout"
+    )
     parser.add_argument("--steps", type=int, default=400_000)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
@@ -54,7 +56,7 @@ def main():
     torch.set_num_threads(1)
     # One RV learns while the rest follow greedy, so each reward is the outcome of the learner's own choice.
     options = {"scenario": arguments.scenario, "observation": arguments.observation, "others": "greedy"}
-    envs = VecNormalize(Sb3VecEnv(16, **options), norm_obs=False, gamma=0.5)
+    envs = VecNormalize(Sb3VecEnv(16, action="discrete", **options), norm_obs=False, gamma=0.5)
     settings = {"gamma": 0.5, "n_steps": 128, "batch_size": 256, "learning_rate": lambda left: 1e-3 * left}
     model = MaskablePPO("MultiInputPolicy", envs, **settings, seed=arguments.seed, device="cpu", verbose=1)
     model.learn(arguments.steps, log_interval=20)

@@ -2,7 +2,8 @@
 
 All of them read their options through `config`, take their episodes from an `episode_queue`, and play them in a
 `pool`, which steps several episodes of one scenario in compiled code. `aec` and `gym` play one episode at a time,
-through a `runner`. `vector` plays many, and `sb3` adapts that to Stable-Baselines3.
+through a `runner`, and `parallel` does so in `rounds`. `vector` plays many, and `sb3` adapts that to Stable-Baselines3.
+`observers` say what an agent sees, and `action_spaces` how it answers.
 """
 
 import dataclasses
@@ -17,6 +18,7 @@ try:
 
     from offramp.env.aec import AecEnv
     from offramp.env.gym import GymEnv
+    from offramp.env.parallel import ParallelEnv
     from offramp.env.pool import OpenDecision
     from offramp.env.vector import Payments, Turns, VectorEnv
 except ModuleNotFoundError as error:
@@ -28,12 +30,14 @@ __all__ = [
     "AecEnv",
     "GymEnv",
     "OpenDecision",
+    "ParallelEnv",
     "Payments",
     "Result",
     "Turns",
     "VectorEnv",
     "aec_env",
     "gym_env",
+    "parallel_env",
     "vector_env",
 ]
 
@@ -44,9 +48,17 @@ gymnasium.register(GYMNASIUM_ID, "offramp.env.gym:GymEnv", vector_entry_point="o
 def aec_env(scenario: Scenarios = None, **options: Any) -> AecEnv:
     """Return a PettingZoo environment with an agent for each RV.
 
-    The options are `observation`, `reward`, `overrides`, `rules` and `stream`.
+    The options are `observation`, `max_places`, `action`, `reward`, `overrides`, `rules` and `stream`.
     """
     return AecEnv(scenario, **options)
+
+
+def parallel_env(scenario: Scenarios = None, **options: Any) -> ParallelEnv:
+    """Return a PettingZoo environment in which all the RVs that decide at an instant act in one step.
+
+    The options are `aec_env`'s.
+    """
+    return ParallelEnv(scenario, **options)
 
 
 def gym_env(

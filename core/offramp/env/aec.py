@@ -1,50 +1,36 @@
-"""The PettingZoo environment. RVs act in the order in which their decisions fall due."""
+"""PettingZoo's turn-based environment. RVs act in the order in which their decisions fall due."""
 
-import math
 from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium import spaces
-from numpy.typing import NDArray
 from pettingzoo import AECEnv
 
-from offramp.env.config import LARGEST_INPUT, EnvConfig, Scenarios
-from offramp.env.overview import COLUMNS, overview_rows
-from offramp.env.pool import OpenDecision
-from offramp.env.runner import EpisodeRunner
-from offramp.errors import InputError
+from offramp.env.agents import RvAgents
+from offramp.env.config import EnvConfig, Scenarios
+from offramp.env.pool import OpenDecision, Pool
 
 
-class AecEnv(AECEnv):  # type: ignore[misc]
-    """An agent for each RV of the listed scenarios. An agent is rewarded as its subtasks' results come back."""
+class AecEnv(RvAgents, AECEnv):  # type: ignore[misc]
+    """An agent is rewarded as its subtasks' results come back.
+
+    PettingZoo hands `action_mask` to the action space's `sample`. So an observation has it only for discrete actions.
+    A dictionary's fits in no space, and is in the deciding agent's info.
+    """
 
     metadata: ClassVar[dict[str, Any]] = {"name": "offramp_v0", "render_modes": [], "is_parallelizable": False}
-    render_mode = None
 
     def __init__(self, scenario: Scenarios = None, render_mode: None = None, **options: Any) -> None:
-        super().__init__()
         config = EnvConfig(scenario, **options)
-        self._runner = EpisodeRunner(config)
-        if not config.worlds:
-            raise InputError("PettingZoo must know its agents beforehand, so give it a list of scenarios, not a family")
-        listed = [world.resolved for world in config.worlds]
-        self.possible_agents = list(dict.fromkeys(agent for one in listed for agent in one.request_ids))
-        self.agents: list[str] = []
-        self._state_shape = 1, max(map(overview_rows, listed)), len(COLUMNS)
-        self.state_space = spaces.Box(-LARGEST_INPUT, LARGEST_INPUT, (math.prod(self._state_shape),), np.float32)
-        self.action_spaces = {agent: spaces.Discrete(config.actions) for agent in self.possible_agents}
-        self.observation_spaces = {
-            agent: spaces.Dict(
-                observation=config.input_space(), action_mask=spaces.Box(0, 1, (config.actions,), np.int8)
-            )
-            for agent in self.possible_agents
-        }
+        super().__init__(config, Pool)
+        self._is_discrete = isinstance(config.action_form.space(), spaces.Discrete)
+        self.observation_spaces = {agent: self._new_observation_space() for agent in self.possible_agents}
 
-    def observation_space(self, agent: str) -> spaces.Space[Any]:
-        return self.observation_spaces[agent]
-
-    def action_space(self, agent: str) -> spaces.Space[Any]:
-        return self.action_spaces[agent]
+    def _new_observation_space(self) -> spaces.Dict:
+        inputs = self._config.observer.space()
+        if self._is_discrete:
+            return spaces.Dict(observation=inputs, action_mask=spaces.Box(0, 1, (self._config.actions,), np.int8))
+        return spaces.Dict(observation=inputs)
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
         self._runner.reset(seed, options)
@@ -57,27 +43,25 @@ class AecEnv(AECEnv):  # type: ignore[misc]
         self.infos: dict[str, dict[str, Any]] = {agent: {"failed": 0} for agent in self.agents}
         self._skip_agent_selection = None
         self._rewarded: list[str] = []
+        self._note_sampling_mask()
 
     def observe(self, agent: str) -> dict[str, Any]:
-        inputs = self._runner.inputs(agent)
-        return {"observation": inputs, "action_mask": inputs["mask"].astype(np.int8)}
+        runner = self._runner
+        observation = {"observation": runner.observation(agent)}
+        if self._is_discrete:
+            observation["action_mask"] = (runner.open_actions() & (agent == runner.deciding)).astype(np.int8)
+        return observation
 
     def decision(self) -> OpenDecision:
         """Return the open decision as a policy's function would see it, and the place of each action."""
         return self._runner.decision()
 
-    def state(self) -> NDArray[np.float32]:
-        """Return the whole system as one vector, for a central critic. It is zeros when no episode is under way."""
-        rows = np.zeros(self._state_shape, np.float32)
-        if self._runner.deciding:
-            self._runner.pool.write_overviews(rows)
-        return rows.clip(-LARGEST_INPUT, LARGEST_INPUT).ravel()
-
-    def step(self, action: int | None) -> None:
+    def step(self, action: Any) -> None:
         if self.agents and self.terminations[self.agent_selection]:
             self._was_dead_step(action)
             return
-        rewards = self._runner.step(-1 if action is None else int(action))
+        self._runner.check_under_way()
+        rewards = self._runner.step(*self._config.action_form.read(action, self._runner.open_actions()))
         self._cumulative_rewards[self.agent_selection] = 0.0
         self.infos[self.agent_selection] = {"failed": 0}
         # Only those that changed, so that a step takes no longer in a larger fleet.
@@ -90,7 +74,13 @@ class AecEnv(AECEnv):  # type: ignore[misc]
         for agent in set(self._rewarded):
             self._cumulative_rewards[agent] += self.rewards[agent]
         self.agent_selection = self._runner.deciding or self.agents[0]
+        self._note_sampling_mask()
         if not self._runner.deciding:
             summary = self._runner.summary()
             self.terminations = dict.fromkeys(self.agents, True)
             self.infos = {agent: self.infos[agent] | {"summary": summary} for agent in self.agents}
+
+    def _note_sampling_mask(self) -> None:
+        agent = self._runner.deciding
+        if agent and not self._is_discrete:
+            self.infos[agent] = self.infos[agent] | self._mask_info(self._runner.open_actions())

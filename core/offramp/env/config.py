@@ -7,28 +7,37 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
-from gymnasium import spaces
 
+from offramp.env.action_spaces import ACTION_FORMS
+from offramp.env.observers import DEFAULT_MAX_PLACES, FunctionObserver, LayoutObserver, Observer
 from offramp.episodes import World
 from offramp.errors import InputError
 from offramp.model import randomness
+from offramp.model.action import CLOSED, default_actions
+from offramp.model.deciding import PolicySpec
 from offramp.model.episode import NOBODY
-from offramp.model.observation import DCOM, LAYOUTS, Scales
+from offramp.model.observation import LAYOUTS
 from offramp.model.reward import REWARDS
+from offramp.model.tables import table_of
 from offramp.policies import HINDSIGHT, PolicySource, check_scripts, load_policy
-from offramp.policies.policy import NetworkPolicy, PlainPolicy, Policy
+from offramp.policies.attributes import NO_ATTRIBUTES, Attributes
+from offramp.policies.decision import Decision
+from offramp.policies.policy import PlainPolicy, Policy
+from offramp.policies.shares import SHARE_FIELDS, allowed_shares
 from offramp.rules import RulesSource, load_rules
 from offramp.runs.study import load_with_rules, refuse_idle_rules
 from offramp.scenario import ScenarioSource
 from offramp.scenario.families import FAMILIES, Family
 from offramp.settings import Overrides
 from offramp.simulator import attempt
-from offramp.summary import Totals
+from offramp.simulator.batch import Batch
+from offramp.summary import Totals, no_task_error
 
 Scenarios = ScenarioSource | Sequence[ScenarioSource] | Family
 Option = TypeVar("Option")
 
-LARGEST_INPUT = 1e12
+MOST_EMPTY_EPISODES = 1000
+MOST_PLACES = 10_000
 _FAMILY_PREFIX = "family:"
 _MOST_DRAWS = 100
 _REWARD_CODES = {name: code for code, name in enumerate(REWARDS)}
@@ -42,6 +51,9 @@ class Result:
     `delay_s` runs from its first decision. `added_delay_s` runs from its task's previous result, or from the release,
     so over a task it sums to the task's delay. One that its task's `failure` cut short counts as back then, or at the
     deadline if that is later. Its `kind` is empty if it was never decided.
+
+    The fields from `deadline_s` on are its task's. `elapsed_s` is the time since the release, from which the deadline
+    counts too.
     """
 
     vehicle: str
@@ -57,6 +69,18 @@ class Result:
     ends_task: bool
     missed_deadline: bool
     failure: str = ""
+    deadline_s: float = math.inf
+    elapsed_s: float = 0.0
+    priority: float = 0.0
+    class_name: str | None = None
+    attributes: Attributes = NO_ATTRIBUTES
+
+
+def no_decision_error() -> InputError:
+    return InputError(
+        f"in {MOST_EMPTY_EPISODES:,} episodes in a row, all the agent's tasks failed before it had a decision to make; "
+        "raise their `deadline_s`, or lower `decide_every_s`"
+    )
 
 
 def choose_option(what: str, name: Any, options: dict[str, Option]) -> Option:
@@ -103,7 +127,9 @@ class EnvConfig:
         self,
         scenario: Scenarios = None,
         *,
-        observation: str = "places",
+        observation: str | Callable[[Decision], Any] = "places",
+        action: str | None = None,
+        max_places: int | None = None,
         reward: str | Callable[[Result], float] = "cost",
         overrides: Overrides = (),
         rules: RulesSource = None,
@@ -114,17 +140,17 @@ class EnvConfig:
         if unknown:
             raise InputError(
                 f"this environment has no option `{next(iter(unknown))}`; "
-                "every environment takes `scenario`, `overrides`, `rules`, `observation`, `reward` and `stream`"
+                "every environment takes `scenario`, `overrides`, `rules`, `observation`, `action`, `reward` and "
+                "`stream`"
             )
         self.reward_function = reward if callable(reward) else None
         self.reward_code = NOBODY if callable(reward) else choose_option("reward", reward, _REWARD_CODES)
-        self.layout = choose_option("observation", observation, LAYOUTS)
         self._stream = choose_option("stream", stream, _STREAMS)
-        self.actions = self.layout.actions
-        self.agent = NetworkPolicy(self.layout, Scales())
         if isinstance(others, str) and others.lower() == HINDSIGHT:
             raise InputError("`others` cannot be `hindsight`, which plans for the whole fleet")
         self.others = None if others is None else load_policy(others)
+        if self.others and self.others.is_joint:
+            raise InputError(f"`others` cannot be `{self.others.name}`, which is joint and decides for the whole fleet")
         self._own_others: dict[int, Policy] = {0: self.others} if self.others else {}
         self._overrides = overrides
         self._rules = load_rules(rules)
@@ -137,6 +163,37 @@ class EnvConfig:
         self.worlds = [] if self._family else list(map(self._load, listed))
         if self.worlds:
             refuse_idle_rules(world.resolved for world in self.worlds)
+        self.observer = self._observer(observation, max_places)
+        self.actions = self.observer.actions
+        shares = allowed_shares({name for world in self.worlds for name in world.resolved.scenario.actions})
+        if action is None:
+            action = "dict" if shares else "discrete"
+        form = choose_option("action", action, ACTION_FORMS)
+        self.action_form = form(self.actions, tuple(SHARE_FIELDS) if self._family else shares)
+
+    def _observer(self, observation: str | Callable[[Decision], Any], max_places: Any) -> Observer:
+        if not callable(observation):
+            if max_places is not None:
+                raise InputError("`max_places` goes with a function as the `observation`; a layout has its own places")
+            return LayoutObserver(choose_option("observation", observation, LAYOUTS))
+        if max_places is None:
+            max_places = DEFAULT_MAX_PLACES
+        if not isinstance(max_places, int | np.integer) or not 2 <= max_places <= MOST_PLACES:
+            raise InputError(f"`max_places` must be a whole number from 2 to {MOST_PLACES:,}; got {max_places!r:.80}")
+        return FunctionObserver(observation, int(max_places), self._first_decision())
+
+    def _first_decision(self) -> Decision:
+        """Return the first decision that any RV meets with seed 0."""
+        has_tasks = False
+        for number in range(MOST_EMPTY_EPISODES):
+            batch = Batch(self.world_of(0, number), [number], [0])
+            if len(batch.rvs):
+                has_tasks = True
+                batch.states.policy_specs[:] = table_of(PolicySpec, [PolicySpec()])
+                batch.commit(default_actions(np.array([CLOSED])))
+                if len(batch.playing):
+                    return batch.describe(0)
+        raise no_decision_error() if has_tasks else no_task_error()
 
     @property
     def are_others_apart(self) -> bool:
@@ -169,9 +226,3 @@ class EnvConfig:
             if self._family not in FAMILIES.values() or _greedy_keeps_up(world, number):
                 return world
         raise InputError(f"{_MOST_DRAWS} draws of the family were all overloaded or had no task; check `overrides`")
-
-    def input_space(self) -> spaces.Dict:
-        """Return the observation space, which has the inputs of an ONNX policy under their names."""
-        low, high = (-LARGEST_INPUT, LARGEST_INPUT) if self.layout == DCOM else (0.0, 1.0)
-        boxes = {name: spaces.Box(low, high, shape, np.float32) for name, shape in self.layout.shapes.items()}
-        return spaces.Dict({**boxes, "mask": spaces.Box(0.0, 1.0, (self.actions,), np.float32)})

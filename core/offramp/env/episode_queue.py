@@ -6,20 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from offramp.defaults import MAX_SEED
-from offramp.env.config import EnvConfig
+from offramp.env.config import MOST_EMPTY_EPISODES, EnvConfig
 from offramp.episodes import World
 from offramp.errors import InputError
 from offramp.simulator.batch import Batch
 from offramp.summary import no_task_error
-
-MOST_EMPTY_EPISODES = 1000
-
-
-def no_decision_error() -> InputError:
-    return InputError(
-        f"in {MOST_EMPTY_EPISODES:,} episodes in a row, all the agent's tasks failed before it had a decision to make; "
-        "raise their `deadline_s`, or lower `decide_every_s`"
-    )
 
 
 class EpisodeQueue:

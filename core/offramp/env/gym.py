@@ -10,11 +10,9 @@ from numpy.typing import NDArray
 from offramp.env.config import EnvConfig, Scenarios
 from offramp.env.pool import OpenDecision
 from offramp.env.runner import EpisodeRunner
-from offramp.model.observation import Inputs
-from offramp.model.observation.common import LOCAL_ACTION
 
 
-class GymEnv(gymnasium.Env[Any, np.int64]):
+class GymEnv(gymnasium.Env[Any, Any]):
     """One agent, which makes one decision after another.
 
     Gymnasium has no masks of its own, so any action must do: a closed one runs locally, and `info` says so.
@@ -26,8 +24,9 @@ class GymEnv(gymnasium.Env[Any, np.int64]):
     def __init__(self, scenario: Scenarios = None, render_mode: None = None, **options: Any) -> None:
         config = EnvConfig(scenario, **options)
         self._runner = EpisodeRunner(config)
-        self.observation_space = config.input_space()
-        self.action_space = gymnasium.spaces.Discrete(config.actions)
+        self.observation_space = config.observer.space()
+        self.action_space = config.action_form.space()
+        self.share_names = config.action_form.share_names
         self._steps = 0
 
     def action_masks(self) -> NDArray[np.bool_]:
@@ -38,17 +37,19 @@ class GymEnv(gymnasium.Env[Any, np.int64]):
         """Return the open decision as a policy's function would see it, and the place of each action."""
         return self._runner.decision()
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Inputs, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         self._runner.reset(seed, options)
         self._steps = 0
-        return self._runner.inputs(self._runner.deciding), self._info()
+        return self._runner.observation(self._runner.deciding), self._info()
 
-    def step(self, action: np.int64) -> tuple[Inputs, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         runner = self._runner
-        wanted = int(action)
-        was_closed = 0 <= wanted < runner.config.actions and not self.action_masks()[wanted]
-        results = runner.step(LOCAL_ACTION if was_closed else wanted)
+        config = runner.config
+        is_open = runner.open_actions()
+        wanted, shares = config.action_form.read(action, is_open)
+        was_closed = 0 <= wanted < config.actions and not is_open[wanted]
+        results = runner.step(config.observer.local_action if was_closed else wanted, shares)
         self._steps += 1
 
         reward = sum((reward for _, reward, _ in results), 0.0)
@@ -57,7 +58,7 @@ class GymEnv(gymnasium.Env[Any, np.int64]):
         info = self._info() | {"was_closed": was_closed, "failed": sum(failed for _, _, failed in results)}
         if terminated:
             info["summary"] = runner.summary()
-        return runner.inputs(runner.deciding), reward, terminated, truncated, info
+        return runner.observation(runner.deciding), reward, terminated, truncated, info
 
     def _info(self) -> dict[str, Any]:
         return {"action_mask": self.action_masks().astype(np.int8), "vehicle": self._runner.deciding}

@@ -8,15 +8,19 @@ from numpy.typing import NDArray
 
 from offramp.env.config import EnvConfig, Result
 from offramp.env.overview import write_overviews
+from offramp.episodes.batch import episode_at
 from offramp.model.action import CLOSED, Action, Actions, default_actions
 from offramp.model.deciding import PolicySpec
 from offramp.model.episode import NOBODY, Task
 from offramp.model.failures import FAILURES, NO_FAILURE
 from offramp.model.kinds import KINDS
+from offramp.model.nodes import attributes_row
 from offramp.model.observation import Inputs
 from offramp.model.tables import Table, new_table, record_at, records_of, table_of
+from offramp.policies.attributes import NO_ATTRIBUTES, Attributes, attributes_of
 from offramp.policies.decision import Decision, Place
 from offramp.policies.policy import Indices, Policy
+from offramp.policies.shares import Shares, actions_in_shares
 from offramp.simulator.batch import Batch
 from offramp.simulator.ledger import Attempt, Ledger, pay
 from offramp.summary import Totals
@@ -49,7 +53,7 @@ class Pool:
         self._config = config
         self._ledger = Ledger(batch, across_episodes=False)
         self.owners = np.full(len(batch.numbers), NOBODY)
-        self._places = np.full_like(batch.observations.place, CLOSED)
+        self._places = np.full((len(batch.numbers), config.actions), CLOSED)
 
     @property
     def own_rvs(self) -> Indices:
@@ -85,7 +89,7 @@ class Pool:
         others = self._config.others
         ids = self.batch.world.resolved.vehicle_ids
         policy_specs = batch.states.policy_specs
-        policy_specs[seats] = own = table_of(PolicySpec, [self._config.agent.spec("")])
+        policy_specs[seats] = own = table_of(PolicySpec, [self._config.observer.spec])
         if others:
             has_tasks = batch.episodes.vehicles["task_count"][seats] > 0
             rvs = np.flatnonzero(has_tasks.any(axis=0))
@@ -93,12 +97,15 @@ class Pool:
             for seat, rvs in zip(seats.tolist(), map(np.flatnonzero, has_tasks), strict=True):
                 self.own_rvs[seat] = rvs[batch.numbers[seat] % len(rvs)]
             policy_specs[seats, self.own_rvs[seats]] = own
-        self._ledger.begin(self._play(seats, np.full(len(seats), CLOSED), inputs))
+        self._ledger.begin(self._play(seats, default_actions(np.full(len(seats), CLOSED)), inputs))
         batch.states.has_results[seats[self.deciding[seats] == NOBODY]] = False
 
-    def step(self, seats: Indices, actions: Indices, inputs: Inputs) -> Earnings:
+    def step(self, seats: Indices, actions: Indices, shares: Shares, inputs: Inputs) -> Earnings:
         """Carry out open actions, and write the next decisions into `inputs`."""
-        back = self._ledger.settle(self._play(seats, self._places[seats, actions], inputs))
+        chosen = actions_in_shares(self._places[seats, actions], shares)
+        return self._earnings_of(self._ledger.settle(self._play(seats, chosen, inputs)))
+
+    def _earnings_of(self, back: Table[Attempt]) -> Earnings:
         rewards = np.zeros(len(back))
         sums = np.zeros(len(self.owners))
         failed = np.zeros(len(self.owners), np.int64)
@@ -115,7 +122,7 @@ class Pool:
     def decision(self, seat: int) -> OpenDecision:
         """Return the decision that a seat waits for, as a user's function would see it."""
         decision = self.batch.describe_episode(seat)
-        places = self._places[seat, : self._config.actions].tolist()
+        places = self._places[seat].tolist()
         return OpenDecision(decision, tuple(None if at == CLOSED else decision.places[at] for at in places))
 
     def summary(self, seat: int) -> dict[str, Any]:
@@ -126,11 +133,11 @@ class Pool:
         totals.add(outcome)
         return totals.summary()
 
-    def _play(self, seats: Indices, places: Indices, inputs: Inputs) -> Indices:
+    def _play(self, seats: Indices, actions: Actions, inputs: Inputs) -> Indices:
         """Play on to the agent's next decisions, and return the seats that have one."""
         batch = self.batch
         batch.playing = seats.copy()
-        batch.commit(default_actions(places))
+        batch.commit(actions)
         if self._config.others:
             return self._play_others(self._config.others, inputs)
         self._show(slice(len(batch.playing)), inputs)
@@ -159,12 +166,8 @@ class Pool:
         return actions
 
     def _show(self, rows: Indices | slice, inputs: Inputs) -> None:
-        seen = self.batch.observations
         seats = self.batch.playing[rows]
-        self._places[seats] = seen.place[rows]
-        owners = self.owners[seats]
-        for name, table in inputs.items():
-            table[owners] = getattr(seen, name)[rows, : table.shape[1]]
+        self._places[seats] = self._config.observer.write(self.batch, rows, inputs, self.owners[seats])
 
     def _pay_by(self, function: Callable[[Result], float], earnings: Earnings) -> None:
         for row, attempt in enumerate(records_of(Attempt, earnings.back)):
@@ -183,5 +186,18 @@ class Pool:
             "kind": "" if attempt.kind == NOBODY else KINDS[attempt.kind].name,
             "failure": FAILURES[attempt.failure],
             "delay_weight": world.plain_constants.delay_weight,
+            "deadline_s": task.deadline_s,
+            "elapsed_s": attempt.finish_s - task.release_s,
+            "priority": task.priority,
+            "class_name": None if task.task_class == NOBODY else world.class_names[task.task_class],
+            "attributes": self._attributes_of(attempt),
         }
         return Result(**in_words, **{name: getattr(attempt, name) for name in Result.__slots__ if name not in in_words})
+
+    def _attributes_of(self, attempt: Attempt) -> Attributes:
+        """Return the attributes of the attempt's task."""
+        names = tuple(self.batch.world.attribute_names)
+        if not names:
+            return NO_ATTRIBUTES
+        episode = episode_at(self.batch.episodes, attempt.episode)
+        return attributes_of(names, episode.attributes[attributes_row(episode, attempt.task)].tolist())

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from offramp.env.config import EnvConfig
-from offramp.env.episode_queue import MOST_EMPTY_EPISODES, EpisodeQueue, no_decision_error
-from offramp.env.pool import OpenDecision, Pool
+from offramp.env.config import MOST_EMPTY_EPISODES, EnvConfig, no_decision_error
+from offramp.env.episode_queue import EpisodeQueue
+from offramp.env.pool import Earnings, OpenDecision, Pool
 from offramp.errors import InputError
 from offramp.model.episode import NOBODY
-from offramp.model.observation import Inputs
+from offramp.policies.shares import Shares
 from offramp.simulator.batch import Batch
 
 _SEAT = np.arange(1)
@@ -19,11 +19,12 @@ _SEAT = np.arange(1)
 class EpisodeRunner:
     """A pool with one seat. `deciding` is the id of the RV that must decide, or None if no episode is under way."""
 
-    def __init__(self, config: EnvConfig) -> None:
+    def __init__(self, config: EnvConfig, pool_class: type[Pool] = Pool) -> None:
         self.config = config
+        self._pool_class = pool_class
         self.deciding: str | None = None
         self._queue = EpisodeQueue(config, 1)
-        self._inputs = config.layout.zeros(1)
+        self._inputs = config.observer.zeros(1)
 
     def reset(self, seed: int | None, options: dict[str, Any] | None) -> None:
         """Begin episode 0 of the seed, or the one in the options, or the next that has a decision for the agent."""
@@ -39,23 +40,27 @@ class EpisodeRunner:
     def _begin_next(self) -> Batch:
         for _ in range(MOST_EMPTY_EPISODES):
             batch, _ = self._queue.take(0)
-            self.pool = Pool(self.config, batch)
+            self.pool = self._pool_class(self.config, batch)
             self.pool.owners[0] = 0
             self.pool.begin(_SEAT, self._inputs)
             if self.pool.deciding.item() != NOBODY:
                 return batch
         raise no_decision_error()
 
-    def decision(self) -> OpenDecision:
+    def check_under_way(self) -> None:
         if not self.deciding:
             raise InputError("no episode is under way; call reset()")
+
+    def decision(self) -> OpenDecision:
+        self.check_under_way()
         return self.pool.decision(0)
 
-    def inputs(self, vehicle: str | None) -> Inputs:
+    def observation(self, vehicle: str | None) -> Any:
         """Return an RV's observation, which is all zeros unless it is `deciding`."""
+        observer = self.config.observer
         if vehicle and vehicle == self.deciding:
-            return {name: rows[0].copy() for name, rows in self._inputs.items()}
-        return self.config.layout.zeros()
+            return observer.observation({name: rows[0].copy() for name, rows in self._inputs.items()})
+        return observer.observation(observer.zeros())
 
     def open_actions(self) -> NDArray[np.bool_]:
         """Return which actions the deciding RV may take."""
@@ -64,19 +69,19 @@ class EpisodeRunner:
         is_open: NDArray[np.bool_] = self._inputs["mask"][0] > 0
         return is_open
 
-    def step(self, action: int) -> list[tuple[str, float, bool]]:
-        """Take the action, and play on to the next decision.
-
-        For each result that came back, return its RV, its reward, and whether it ends a task that failed.
-        """
-        if not self.deciding:
-            raise InputError("no episode is under way; call reset()")
+    def step(self, action: int, shares: Shares) -> list[tuple[str, float, bool]]:
+        """Take the action, play on to the next decision, and return the `results` meanwhile."""
+        self.check_under_way()
         if not (0 <= action < self.config.actions and self._inputs["mask"][0, action]):
             now_s = self.pool.batch.states.cursors[0].now_s
             raise InputError(
                 f"action {action} is not open to `{self.deciding}` at {now_s:.4f} s; choose by the action mask"
             )
-        attempts, rewards, _, failed = self.pool.step(_SEAT, np.array([action], np.int64), self._inputs)
+        return self.results(self.pool.step(_SEAT, np.array([action], np.int64), shares, self._inputs))
+
+    def results(self, earnings: Earnings) -> list[tuple[str, float, bool]]:
+        """Note the end of a step. Return each result's RV, its reward, and whether it ends a task that failed."""
+        attempts, rewards, _, failed = earnings
         self._note_who_decides()
         if not len(attempts):
             return []

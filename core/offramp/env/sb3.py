@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 
 from offramp.env.config import Scenarios
@@ -20,6 +21,9 @@ class Sb3VecEnv(VecEnv):
 
     def __init__(self, count: int, scenario: Scenarios = None, **options: Any) -> None:
         self._envs = VectorEnv(count, scenario, autoreset_mode=AutoresetMode.SAME_STEP, **options)
+        if isinstance(self._envs.single_action_space, spaces.Dict):
+            raise InputError('Stable-Baselines3 takes no dictionary as an action; give `action="box"` or `"discrete"`')
+        self.share_names = self._envs.share_names
         super().__init__(self._envs.num_envs, self._envs.single_observation_space, self._envs.single_action_space)
 
     def reset(self) -> Any:

@@ -10,8 +10,9 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
-from offramp.env.config import LARGEST_INPUT, EnvConfig, Scenarios, choose_option, step_limit
-from offramp.env.episode_queue import MOST_EMPTY_EPISODES, EpisodeQueue, no_decision_error
+from offramp.env.config import MOST_EMPTY_EPISODES, EnvConfig, Scenarios, choose_option, no_decision_error, step_limit
+from offramp.env.episode_queue import EpisodeQueue
+from offramp.env.observers import LARGEST_INPUT
 from offramp.env.overview import COLUMNS, overview_rows
 from offramp.env.pool import Earnings, OpenDecision, Pool
 from offramp.episodes import World
@@ -19,8 +20,8 @@ from offramp.errors import InputError
 from offramp.model.episode import NOBODY
 from offramp.model.failures import FAILURES
 from offramp.model.observation import Inputs
-from offramp.model.observation.common import LOCAL_ACTION
 from offramp.policies.policy import Indices
+from offramp.policies.shares import Shares
 from offramp.simulator.batch import Batch
 
 Flags = NDArray[np.bool_]
@@ -61,7 +62,7 @@ _NO_PAYMENTS = Payments(
 )
 
 
-class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
+class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
     """Many environments, whose episodes are played together in pools.
 
     `summaries` has, by environment, those of the episodes that ended in the last step. What only some learners need
@@ -90,14 +91,16 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
         self._steps = np.zeros(self.num_envs, np.int64)
         config = EnvConfig(scenario, **options)
         self._config = config
+        self._observer = config.observer
         subtasks = max((world.most_subtasks for world in config.worlds), default=0)
         if subtasks * num_envs > MAX_SUBTASKS:
             raise InputError(
                 f"{num_envs} episodes of up to {subtasks:,} subtasks pass the limit of {MAX_SUBTASKS:,} in memory; "
                 "lower `count` or `slots`"
             )
-        self.single_observation_space = config.input_space()
-        self.single_action_space = gymnasium.spaces.Discrete(config.actions)
+        self.single_observation_space = config.observer.space()
+        self.single_action_space = config.action_form.space()
+        self.share_names = config.action_form.share_names
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self.summaries: dict[int, dict[str, Any]] = {}
@@ -175,7 +178,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
 
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Inputs, Infos]:
+    ) -> tuple[Any, Infos]:
         """Begin an episode in every environment.
 
         One seed gives the environments that seed, the next, and so on. `episode` is one number, or one for each.
@@ -193,20 +196,22 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
             pool.vacate()
         self.summaries = {}
         self._earned = []
-        inputs = self._config.layout.zeros(self.num_envs)
+        inputs = self._observer.zeros(self.num_envs)
         self._awaits_reset = np.zeros(self.num_envs, bool)
         self._cut_short = np.arange(0)
         self._begin(self._envs.tolist(), inputs)
-        return inputs, self._note_masks(inputs)
+        return self._observer.observation(inputs), self._note_masks(inputs)
 
-    def step(self, actions: Any) -> tuple[Inputs, NDArray[np.float64], Flags, Flags, Infos]:
-        actions = self._checked(actions)
+    def step(self, actions: Any) -> tuple[Any, NDArray[np.float64], Flags, Flags, Infos]:
+        if not self._pools:
+            raise InputError("no episode is under way; call reset()")
+        actions, shares = self._config.action_form.read_batch(actions, self._masks)
         was_closed = ~(self._masks[self._envs, actions] | self._awaits_reset)
-        actions = np.where(was_closed, LOCAL_ACTION, actions)
-        inputs = self._config.layout.zeros(self.num_envs)
+        actions = np.where(was_closed, self._observer.local_action, actions)
+        inputs = self._observer.zeros(self.num_envs)
 
         self._free_truncated_seats()
-        rewards, failed, terminated = self._step_pools(actions, inputs)
+        rewards, failed, terminated = self._step_pools(actions, shares, inputs)
         self._steps += 1
         truncated = (self._steps >= self._most_steps) & ~self._awaits_reset
         self._cut_short = (truncated & ~terminated).nonzero()[0]
@@ -227,9 +232,11 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
         infos["_was_closed"] = np.ones(self.num_envs, bool)
         infos["failed"] = failed
         infos["_failed"] = np.ones(self.num_envs, bool)
-        return inputs, rewards, terminated, truncated, infos | final_infos
+        return self._observer.observation(inputs), rewards, terminated, truncated, infos | final_infos
 
-    def _step_pools(self, actions: Indices, inputs: Inputs) -> tuple[NDArray[np.float64], Indices, Flags]:
+    def _step_pools(
+        self, actions: Indices, shares: Shares, inputs: Inputs
+    ) -> tuple[NDArray[np.float64], Indices, Flags]:
         """Carry out open actions, and write the next decisions into `inputs`.
 
         Return the rewards, the numbers of tasks that failed, and who has ended.
@@ -244,7 +251,8 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
             if not len(seats):
                 continue
             envs = pool.owners[seats]
-            earnings = pool.step(seats, actions[envs], inputs)
+            own_shares = {name: values[envs] for name, values in shares.items()}
+            earnings = pool.step(seats, actions[envs], own_shares, inputs)
             rewards[envs] = earnings.sums[seats]
             failed[envs] = earnings.failed[seats]
             self._earned.append((pool.owners.copy(), earnings))
@@ -269,17 +277,6 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
         if len(values) != self.num_envs or not are_whole:
             raise InputError(f"`{what}` must be a whole number from 0, or {self.num_envs} of them; got {given!r:.80}")
         return [None if one is None else int(one) for one in values]
-
-    def _checked(self, given: Any) -> Indices:
-        """Return the actions as an array, or raise InputError."""
-        if not self._pools:
-            raise InputError("no episode is under way; call reset()")
-        actions = np.asarray(given)
-        most = self._config.actions - 1
-        is_whole = actions.shape == (self.num_envs,) and actions.dtype.kind in "iu"
-        if not is_whole or actions.min() < 0 or actions.max() > most:
-            raise InputError(f"give {self.num_envs} actions, each a whole number from 0 to {most}; got {given!r:.80}")
-        return actions.astype(np.int64, copy=False)
 
     def _begin(self, envs: list[int], inputs: Inputs) -> None:
         """Begin these environments' next episodes, and write their first decisions into `inputs`."""
@@ -322,7 +319,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
     def _note_masks(self, inputs: Inputs) -> Infos:
         """Keep the new inputs' masks for the next step, and return them as infos."""
         self._masks = inputs["mask"] > 0
-        self._masks[:, LOCAL_ACTION] |= self._awaits_reset
+        self._masks[:, self._observer.local_action] |= self._awaits_reset
         return {"action_mask": self._masks.astype(np.int8), "_action_mask": np.ones(self.num_envs, bool)}
 
     def _final_infos(self, is_done: Flags, inputs: Inputs, was_closed: Flags, failed: Indices) -> Infos:
@@ -338,7 +335,8 @@ class VectorEnv(gymnasium.vector.VectorEnv[Inputs, Any, Any]):
         final_info |= {"failed": failed * is_done, "_failed": is_done.copy()}
         infos |= {"final_info": final_info, "_final_info": is_done.copy()}
         for env in is_done.nonzero()[0].tolist():
-            self._add_info(infos, {"final_obs": {name: rows[env].copy() for name, rows in inputs.items()}}, env)
+            last_inputs = {name: rows[env].copy() for name, rows in inputs.items()}
+            self._add_info(infos, {"final_obs": self._observer.observation(last_inputs)}, env)
         return infos
 
 

@@ -40,7 +40,8 @@ def _copy_of(view: View) -> View:
     )
 
 
-def _servers_in(view: View) -> list[tuple[int, int]]:
+def servers_in(view: View) -> list[tuple[int, int]]:
+    """Return the kind and server of each open place. Its position may change between a decision's two openings."""
     return [place[:2] for place in view.places[: view.point.place_count].tolist()]
 
 
@@ -96,12 +97,12 @@ class InRounds(Policy):
         self._seen = {}
         for view, action in zip(seen.views, actions, strict=True):
             point = view.point
-            self._answers[int(point.rv)] = _Answer(point.subtask, point.now_s, _servers_in(view)[action.place], action)
+            self._answers[int(point.rv)] = _Answer(point.subtask, point.now_s, servers_in(view)[action.place], action)
             point.rv = NOBODY  # Its loads are about to change, so `expect` must refuse from now on.
 
 
 def _open_place_of(answer: _Answer, view: View) -> int:
     """Return the position that the answer's place has now, or CLOSED."""
-    servers = _servers_in(view)
+    servers = servers_in(view)
     is_same_decision = answer.subtask == view.point.subtask and answer.time_s == view.point.now_s
     return servers.index(answer.kind_and_server) if is_same_decision and answer.kind_and_server in servers else CLOSED

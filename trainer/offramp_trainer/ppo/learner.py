@@ -65,7 +65,12 @@ class Ppo:
         self._num_steps = max(settings.decisions_per_update // num_envs, _FEWEST_STEPS_AN_RV * rvs)
         with warnings.catch_warnings(action="ignore"):  # `offramp train` has said what the model engine leaves out.
             self._envs = vector_env(
-                num_envs, resolved.keys(), rules=resolved.rules, observation=self.layout.name, autoreset_mode="SameStep"
+                num_envs,
+                resolved.keys(),
+                rules=resolved.rules,
+                observation=self.layout.name,
+                action="discrete",
+                autoreset_mode="SameStep",
             )
         self._reset(int(rng.integers(MAX_SEED)))
 
