@@ -45,9 +45,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("out", type=Path)
     parser.add_argument("--scenario", type=Path)
-    parser.add_argument(
-        "--observation", choices=["places", "wide", "study", "graph"], default="places", help="the layout"
-    )
+    parser.add_argument("--observation", choices=["places", "wide", "study"], default="places", help="the layout")
     parser.add_argument("--steps", type=int, default=400_000)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
