@@ -117,6 +117,7 @@ def test_the_services_read_the_values_as_they_were_given(monkeypatch):
     assert load_scenario(bs["scenario"], bs["overrides"]).keys() == load_scenario("suite:cloud", same).keys()
     for name in ("rv", "watch"):
         assert [options[name][key] for key in ("policy", "share", "others")] == ['it\'s $(HOME) "a".py:f', 0, "greedy"]
+    assert bs["policy"] == options["rv"]["policy"]  # It runs a joint one.
     for name in ("rsu", "rv", "sv", "cloud"):
         assert (options[name]["bs"], str(options[name]["tls"])) == (bs["advertise"], "/tls")
         count = {"rsu": 5, "cloud": 0}.get(name, 2)

@@ -19,7 +19,7 @@ LOADING_LIMIT_S = 120.0
 _LIMIT_WHEN_STOPPING_S = 2.0
 _GRACE_S = 3.0
 _TICK_S = 0.25
-_POLICY_CALLS = ("act_with_shares", "choose_one", "choose_one_with_shares", "load_policy")
+_POLICY_CALLS = ("act_with_shares", "choose_one", "choose_jointly", "choose_one_with_shares", "load_policy")
 
 
 class Overdue(SystemExit):
