@@ -2,6 +2,7 @@
 
 import math
 from random import Random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,12 +10,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import offramp
+from offramp.client import Vehicle
 from offramp.errors import InputError
 from offramp.model.action import ACTION_FIELDS
 from offramp.model.work import SKIPPED
+from offramp.protocol.briefing import ShardWorld, brief
 from offramp.protocol.checks import BadMessage
+from offramp.runtime.views.user_tasks import write_task
 from offramp.scenario import load_scenario
-from offramp.wire.v1.base_station_pb2 import TaskRecord
+from offramp.wire.v1.base_station_pb2 import Submission, TaskRecord
 from offramp.wire.v1.offloading_pb2 import Execute, Fetch, OffloadingRequest, Outlook, Refused, Result
 from offramp_bs.run import Plan, Run
 from offramp_rsu.outputs import Outputs
@@ -150,3 +154,28 @@ def test_a_live_run_refuses_to_split_a_pipelines_stages(tmp_path):
     with pytest.raises(InputError, match="take `fraction` out of `actions`"):
         Run(Plan(resolved, 0, 1, 1.0), tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+class WithRoomForATask(VirtualTestbed):
+    def shard_world(self, *arguments):
+        briefing = brief(self.world, 0, self.live.episode, *arguments)
+        briefing.time_scale = 1
+        return ShardWorld(briefing, spare_tasks=1)
+
+    def submit(self, **keys):
+        """Hand `rv-0` a task of one subtask at time 0, as `connect` writes it."""
+        job = Vehicle._job_of_sizes(SimpleNamespace(name="rv-0"), {"subtasks": [subtask(cycles=1e9, **keys)]})
+        rv = self.play(0, past_the_end=True).members["rv-0"]
+        rv.take_task(0.0, write_task(rv._world, 0, Submission(sender="rv-0", task="own", subtasks=job.subtasks)))
+        self._arm("rv-0")
+
+
+def test_a_users_task_may_script_what_the_run_allows():
+    scenario = listed(actions=["cpu_hz"]) | {"tasks": {"arrivals": "none"}}
+    testbed = WithRoomForATask(scenario, "scripted", drop=lambda _, sent: isinstance(sent, TaskRecord))
+    with pytest.raises(InputError, match=r"`fraction` needs `actions: \[fraction\]`"):
+        testbed.submit(place="mec", fraction=0.5)
+    testbed.submit(place="mec", cpu_hz=5e8)
+    [record] = testbed.play(5, past_the_end=True).messages(TaskRecord)
+    assert record.subtasks[0].settings.cpu_hz == 5e8
+    assert record.subtasks[0].compute_end_s - record.subtasks[0].compute_start_s == pytest.approx(2)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from offramp.errors import InputError
 from offramp.policies import Policy, check_scripts
-from offramp.runtime.views.warm_up import warm_up_for_functions
+from offramp.runtime.views.warm_up import warm_up_views
 from offramp.scenario import ResolvedScenario
 from offramp.wire.v1.base_station_pb2 import JoinRequest
 
@@ -27,6 +27,6 @@ class JointPolicy:
             )
         if not self._loaded:
             check_scripts(policy, self._resolved)
-            warm_up_for_functions()
+            warm_up_views(has_actions=bool(self._resolved.scenario.actions))
             self._loaded = policy
         return policy

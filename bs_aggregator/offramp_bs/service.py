@@ -308,7 +308,7 @@ class BaseStation(RolloutService):
         return Empty()
 
     async def GetPipelines(self, _: Empty, context: Context) -> PipelineNames:
-        names = PipelineNames()
+        names = PipelineNames(has_actions=bool(self._run.plan.resolved.scenario.actions))
         for task_class, one in self._run.plan.resolved.pipelines.items():
             folder = str(one.folder.resolve())
             names.pipelines.add(name=one.name, task_class=task_class, fingerprint=one.fingerprint, folder=folder)

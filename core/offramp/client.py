@@ -10,6 +10,7 @@ import grpc
 from numpy.typing import ArrayLike, NDArray
 
 from offramp.errors import InputError, RunError, TaskFailed
+from offramp.model.action import ACTION_FIELDS
 from offramp.net.caller import JobSequence, RunClock
 from offramp.net.finding import StrPath, open_channel, station_channel
 from offramp.protocol.checks import BadMessage
@@ -182,7 +183,9 @@ class Vehicle:
         job.drops = task.on_deadline == "drop"
         job.attributes.update(task.attributes or {})
         for subtask, after in zip(task.subtasks, task.edge_bytes().values(), strict=True):
-            job.subtasks.add(**subtask.model_dump() | {"after": after})
+            fields = subtask.model_dump()
+            settings = {name: value for name in ACTION_FIELDS if (value := fields.pop(name))}
+            job.subtasks.add(**fields | {"after": after, "settings": settings or None})
         return job
 
     def _explained(self, error: Any) -> Exception:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from offramp.model.action import ACTION_FIELDS
 from offramp.model.episode import NOBODY, WHOLE_OUTPUT, Edge, Flow, Subtask, Task
 from offramp.model.kinds import LOCAL, Directory
 from offramp.model.randomness import fold, identity
@@ -72,6 +73,8 @@ def rows_of(
         row.cycles = one.cycles
         row.output_bytes = one.output_bytes
         row.scripted_kind, row.scripted_server = directory.scripted_place(one.place)
+        for name in ACTION_FIELDS:
+            setattr(row, f"scripted_{name}", getattr(one.settings, name))
     table = table_of(Subtask, subtasks)
     table["key"] = fold(fold(np.array([vehicle_key], np.uint64), identity(submission.task)), np.arange(len(table)))
     task = Task(

@@ -14,7 +14,7 @@ from offramp.protocol.messages import Message
 from offramp.protocol.tensors import MAX_JOB_BYTES
 from offramp.runtime.member import Member
 from offramp.runtime.process import in_background
-from offramp.runtime.views.warm_up import warm_up_for_functions
+from offramp.runtime.views.warm_up import warm_up_views
 from offramp.runtime.watchdog import watching_decisions
 from offramp.wire.v1.base_station_pb2 import Filing, Orders, Placement, TaskRecord
 from offramp.wire.v1.offloading_pb2_grpc import RsuStub, ServiceVehicleStub
@@ -50,13 +50,13 @@ class RvShard(VehicleShard):
 
     async def prepare(self) -> None:
         await super().prepare()
+        if self.has_actions:
+            warm_up_views(has_actions=True)
         self._samples = {one.fingerprint: one.sample() for one in self.pipelines.values()}
 
     async def run(self) -> None:
         with watching_decisions(lambda: self.driver.world.time_scale if self.driver else 1.0):
             warm_up()
-            if self._policies.current.keeps_notes:
-                warm_up_for_functions()
             async with in_background(self._records.keep_open()):
                 await super().run()
 

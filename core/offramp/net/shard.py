@@ -43,6 +43,7 @@ class Shard(Joiner):
         self.driver: MemberDriver | None = None
         self.executor: StagePool | None = None
         self.pipelines: dict[str, Pipeline] = {}  # By their classes' names.
+        self.has_actions = False
         self._early = deque[Addressed](maxlen=_MOST_EARLY_MESSAGES)
 
     @abstractmethod
@@ -54,7 +55,9 @@ class Shard(Joiner):
         """Put a member's message on its way."""
 
     async def prepare(self) -> None:
-        wanted = (await self.bs.GetPipelines(Empty(), timeout=_ASKING_S)).pipelines
+        needs = await self.bs.GetPipelines(Empty(), timeout=_ASKING_S)
+        self.has_actions = needs.has_actions
+        wanted = needs.pipelines
         if {one.fingerprint for one in wanted} != set(self.executor.pipelines if self.executor else ()):
             from offramp.net.stage_pool import StagePool  # noqa: PLC0415  Most runs need no ONNX Runtime.
 

@@ -325,6 +325,7 @@ def check_submission(
     for one in subtasks:
         check_numbers(one, "input_bytes", "output_bytes", most=MOST_SUBMITTED_BYTES)
         check_numbers(one, "cycles", most=MOST_SUBMITTED_CYCLES)
+        check_settings(one.settings)
         if (
             not all(size >= 0 for size in one.after.values())
             or one.input_bytes + sum(one.after.values()) > MOST_SUBMITTED_BYTES

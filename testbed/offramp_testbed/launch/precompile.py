@@ -7,7 +7,7 @@ from offramp.episodes import World
 from offramp.policies import Policy
 from offramp.policies.policy import PlainPolicy
 from offramp.progress import notes
-from offramp.runtime.views.warm_up import warm_up_for_functions
+from offramp.runtime.views.warm_up import warm_up_views
 from offramp.runtime.watchdog import watching_decisions
 from offramp.scenario import ResolvedScenario, load_scenario
 from offramp.simulator import play
@@ -25,13 +25,12 @@ def precompile(resolved: ResolvedScenario, seed: int, policy: Policy, time_scale
     with notes.status("preparing"), watching_decisions(lambda: time_scale):
         frames(next(play(world, policy.for_fleet(resolved.request_ids), [0])).episode, range(1), 1.0)
         warm_up()
-        if policy.keeps_notes:
-            warm_up_for_functions()
+        warm_up_views(has_actions=bool(resolved.scenario.actions))
 
 
 if __name__ == "__main__":
     precompile(load_scenario(), 0, PlainPolicy("greedy"))
     offramp.simulate({"slots": 1}, "greedy")  # The observer sums a run up as this does.
     solver.optimal(CellFile().slot(0))
-    warm_up_for_functions()
+    warm_up_views(has_actions=True)
     fill_cache()

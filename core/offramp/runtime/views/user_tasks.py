@@ -1,5 +1,8 @@
 """Puts a task that a user has submitted into a process's tables."""
 
+from offramp.errors import InputError
+from offramp.model.action import keys_needed_for
+from offramp.model.allowed import allowed_keys
 from offramp.model.episode import Task
 from offramp.model.nodes import node_count
 from offramp.model.tables import table_of
@@ -10,6 +13,7 @@ from offramp.wire.v1.base_station_pb2 import Submission
 
 def write_task(world: ShardWorld, slot: int, submission: Submission) -> int:
     """Write a task into that one of the spare slots of the world's tables, and return its row."""
+    _check_is_allowed(world, submission)
     vehicle = world.rv_rows[submission.sender]
     tables = world.tables
     task, subtasks, edges, flows = rows_of(
@@ -28,3 +32,14 @@ def write_task(world: ShardWorld, slot: int, submission: Submission) -> int:
     world.task_ids[row] = submission.task
     world.subtask_ids[first : first + len(subtasks)] = [one.id for one in submission.subtasks]
     return row
+
+
+def _check_is_allowed(world: ShardWorld, submission: Submission) -> None:
+    """Raise InputError if a subtask's script sets what the run's `actions` does not list."""
+    for subtask in submission.subtasks:
+        for field, _ in subtask.settings.ListFields():
+            needed = keys_needed_for(field.name)
+            if not set(needed) <= set(allowed_keys(world.constants)):
+                raise InputError(
+                    f"subtask `{subtask.id}`: `{field.name}` needs `actions: [{', '.join(needed)}]` in the scenario"
+                )

@@ -26,14 +26,15 @@ def toy_world() -> ShardWorld:
     return ShardWorld(briefing)
 
 
-def warm_up_for_functions() -> None:
-    """Call the kernels that open a decision, and those that answer a user's function's questions about it."""
+def warm_up_views(*, has_actions: bool) -> None:
+    """Call the kernels that open a decision and, for a scenario with `actions`, those that rate and tune one."""
     world = toy_world()
     opener = ViewOpener(world, 1)
     outlook = Outlook(sender="rsu", receiver="rv")
     view = opener.views["rv"]
     svs = opener.read_vehicles(outlook, b"", {}, ())
     opener.open(opener.rv_states[0], view, 0, 0.0, opener.read_rsu(outlook), svs, 0)
-    expecter = Expecter(world.tables, opener.work, view)
-    expecter.expect(Action(MEC_PLACE))
-    expecter.best_action(MEC_PLACE)
+    if has_actions:
+        expecter = Expecter(world.tables, opener.work, view)
+        expecter.expect(Action(MEC_PLACE))
+        expecter.best_action(MEC_PLACE)

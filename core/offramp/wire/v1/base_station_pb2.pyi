@@ -56,16 +56,20 @@ class PipelineNames(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     PIPELINES_FIELD_NUMBER: _builtins.int
+    HAS_ACTIONS_FIELD_NUMBER: _builtins.int
+    has_actions: _builtins.bool
+    """The scenario has `actions`, so an RV shard is to load the code for those too."""
     @_builtins.property
     def pipelines(self) -> _containers.RepeatedCompositeFieldContainer[Global___PipelineName]: ...
     def __init__(
         self,
         *,
         pipelines: _abc.Iterable[Global___PipelineName] | None = ...,
+        has_actions: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["pipelines", b"pipelines"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["has_actions", b"has_actions", "pipelines", b"pipelines"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -123,6 +127,7 @@ class SubmittedSubtask(_message.Message):
     OUTPUT_BYTES_FIELD_NUMBER: _builtins.int
     AFTER_FIELD_NUMBER: _builtins.int
     PLACE_FIELD_NUMBER: _builtins.int
+    SETTINGS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     input_bytes: _builtins.float
     cycles: _builtins.float
@@ -133,6 +138,8 @@ class SubmittedSubtask(_message.Message):
     def after(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
         """Its predecessors' ids, with the bytes that it takes from each."""
 
+    @_builtins.property
+    def settings(self) -> _offloading_pb2.Settings: ...
     def __init__(
         self,
         *,
@@ -142,10 +149,11 @@ class SubmittedSubtask(_message.Message):
         output_bytes: _builtins.float = ...,
         after: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
         place: _builtins.str = ...,
+        settings: _offloading_pb2.Settings | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "cycles", b"cycles", "id", b"id", "input_bytes", b"input_bytes", "output_bytes", b"output_bytes", "place", b"place"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "cycles", b"cycles", "id", b"id", "input_bytes", b"input_bytes", "output_bytes", b"output_bytes", "place", b"place", "settings", b"settings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
