@@ -43,7 +43,7 @@ def test_the_default_engine_leaves_nothing_out_and_the_model_says_what_it_does(t
     assert played["fallbacks"] > 0
     assert played["mean_cost"] > model["mean_cost"] == offramp.simulate(SMALL, "mec")["mean_cost"]
     result = run("simulate", saved(scenario | radio(0.01), tmp_path), "--engine=model", "--policy=mec")
-    assert "leaves out the scenario's `network` and `faults`" in result.stderr
+    assert "leaves out the scenario's `faults`" in result.stderr
     with pytest.warns(UserWarning, match="leaves out `faults`"):
         offramp.env.gym_env(scenario)
     with pytest.raises(offramp.InputError, match="model or protocol"):

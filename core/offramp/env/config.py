@@ -208,8 +208,8 @@ class EnvConfig:
 
     def _load(self, scenario: ScenarioSource, seed: int = 0) -> World:
         resolved = load_with_rules(scenario, self._overrides, self._rules)
-        if left_out := resolved.beyond_model:
-            warnings.warn(f"environments run on the model engine, which leaves out {left_out}", stacklevel=5)
+        if resolved.scenario.faults:
+            warnings.warn("environments run on the model engine, which leaves out `faults`", stacklevel=5)
         if self.others:
             check_scripts(self.others, resolved)
         return World(resolved, seed, self._stream)

@@ -1,6 +1,5 @@
 """What differs from one episode to the next. Intervals and held-out episodes speak of no more than that."""
 
-from offramp.defaults import MODEL
 from offramp.scenario import ResolvedScenario
 from offramp.scenario.background import has_background
 from offramp.scenario.schema import Link
@@ -9,8 +8,8 @@ from offramp.scenario.values import fixed_value
 from offramp.settings import Section
 
 
-def episodes_vary(resolved: ResolvedScenario, engine: str = MODEL) -> list[str]:
-    """Return which of `tasks`, `fleet`, `fades`, `background` and `network` differ between an engine's episodes."""
+def episodes_vary(resolved: ResolvedScenario) -> list[str]:
+    """Return which of `tasks`, `fleet`, `fades`, `background` and `network` differ between episodes."""
     scenario = resolved.scenario
     vehicles = (scenario.request_vehicles, scenario.service_vehicles)
     are_placed = not resolved.trace and any(isinstance(one, Section) and one.count for one in vehicles)
@@ -24,7 +23,7 @@ def episodes_vary(resolved: ResolvedScenario, engine: str = MODEL) -> list[str]:
         "fleet": are_placed or has_ranges or resolved.service_ids is None,
         "fades": scenario.radio.fading != "none" or scenario.radio.shadows,
         "background": has_background(scenario),
-        "network": engine != MODEL and any(map(_link_varies, scenario.links.values())),
+        "network": any(map(_link_varies, scenario.links.values())),
     }
     return [what for what, does in varies.items() if does]
 

@@ -1,5 +1,6 @@
 """Draws episodes from a scenario. An episode depends on the seed, its stream and its number alone."""
 
+import copy
 import dataclasses
 import math
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from offramp.episodes.batch import Episodes
 from offramp.episodes.drawn_tasks import DrawnTaskSource
 from offramp.episodes.fleet import Fleet, constants_of
 from offramp.episodes.listed_tasks import ListedTaskSource
-from offramp.episodes.network import network_fields
+from offramp.episodes.network import NetworkDraws, network_fields, network_keys, network_model
 from offramp.episodes.node_tables import Backgrounds, NodeAttributes, Nodes
 from offramp.model import randomness
 from offramp.model.episode import Background, Constants, Rsu, Sample, Task, Vehicle
@@ -37,6 +38,7 @@ class World:
         self.fleet = Fleet(resolved)
         self._backgrounds = Backgrounds(resolved) if has_background(resolved.scenario) else None
         self._node_attributes = NodeAttributes(resolved)
+        self._network = network_model(resolved)
         self._samples = resolved.trace.samples if resolved.trace else new_table(Sample, 0)
         tasks = resolved.scenario.tasks
         self._tasks = (
@@ -56,6 +58,16 @@ class World:
         self._attach_rules()
 
     @property
+    def has_network(self) -> bool:
+        return self._network is not None
+
+    def without_network(self) -> "World":
+        """Return the same episodes for the simulator, with messages that take no time and no stale loads."""
+        world = copy.copy(self)
+        world._network = None
+        return world
+
+    @property
     def most_subtasks(self) -> int:
         """The most subtasks that one episode can have."""
         return self._tasks.most_subtasks
@@ -72,6 +84,10 @@ class World:
     def network(self, number: int) -> Any:
         """Return an episode's links as the fields of a briefing's `network`, or None if it has none."""
         return network_fields(self.resolved, self._keys([number]))
+
+    def draw_networks(self, numbers: Sequence[int], seeds: Sequence[int] = ()) -> NetworkDraws | None:
+        """Return those episodes' networks for the simulator, or None if the scenario has none."""
+        return NetworkDraws(self._network, network_keys(self._keys(numbers, seeds))) if self._network else None
 
     def draw(self, numbers: Sequence[int], seeds: Sequence[int] = ()) -> Episodes:
         """Return the episodes with these numbers. With `seeds`, each has its own in place of the world's."""

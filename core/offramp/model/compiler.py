@@ -7,7 +7,7 @@ NUMBA_BOUNDSCHECK=1 and a cache folder of its own, both raise. Arrays of plain n
 
 from typing import Any
 
-from numba.core import compiler, compiler_machinery, ir, typed_passes, types
+from numba.core import codegen, compiler, compiler_machinery, ir, typed_passes, types
 
 
 def _is_table(kind: Any) -> bool:
@@ -31,8 +31,23 @@ class _UnsignedIndices(compiler_machinery.FunctionPass):
         return True
 
 
+class _RuleLibrary(codegen.JITCodeLibrary):
+    """Optimises a rule, but makes no machine code of it. Only the copies that kernels take in ever run."""
+
+    def _finalize_final_module(self) -> None:
+        """Give the engine only the variables for environments, which Numba fills as soon as this returns."""
+        llvm: Any = codegen.ll  # type: ignore[attr-defined]
+        names = [one.name for one in self._final_module.global_variables if one.linkage == llvm.Linkage.common]
+        variables = llvm.parse_assembly("".join(f'@"{name}" = common global ptr null\n' for name in names))
+        self._codegen._add_module(variables)
+        self._codegen._engine.finalize_object()
+        self._finalized = True
+
+
 class RuleCompiler(compiler.CompilerBase):
     def define_pipelines(self) -> list[Any]:
+        if self.state.flags.no_cpython_wrapper:  # It is a rule, which only compiled code calls.
+            self.state.library = _RuleLibrary(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
         passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         passes.add_pass_after(_UnsignedIndices, typed_passes.NopythonRewrites)
         passes.finalize()

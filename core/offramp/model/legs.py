@@ -22,8 +22,8 @@ from offramp.model.wires import wire_latency_and_rate
 MOST_LEGS = 6
 """Of one route, besides a wire for each far input."""
 
-COMPUTER, V2V, WIRE, UPLINK, DOWNLINK = range(5)
-"""A leg's medium."""
+COMPUTER, V2V, WIRE, UPLINK, DOWNLINK, MESSAGE = range(6)
+"""A leg's medium. Only the simulator has MESSAGE legs, which it adds to a route where the scenario has a network."""
 
 FAR_INPUT, UPLOAD, COMPUTING, RESULT = range(4)
 """A leg's cargo: outputs that wired servers hold, what the RV sends, the subtask itself, or what comes back."""

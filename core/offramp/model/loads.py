@@ -2,7 +2,16 @@
 
 from offramp.model.computing import run_s
 from offramp.model.jit import rule
-from offramp.model.resource import RESERVED, SHARED, Load, has_room_for, joined_work_s, present_jobs, slowdown
+from offramp.model.resource import (
+    RESERVED,
+    SHARED,
+    Load,
+    busy_units,
+    has_room_for,
+    joined_work_s,
+    present_jobs,
+    slowdown,
+)
 
 
 @rule
@@ -50,3 +59,20 @@ def expected_transfer_s(link: Load, alone_s: float, now_s: float) -> float:
     """Return the wait and the seconds of one more transfer on a link, which would take so long by itself."""
     wait_s, slower = expected_wait_and_slowdown(link, link.jobs, now_s)
     return wait_s + alone_s * slower if alone_s else 0.0
+
+
+@rule
+def expected_free_s(load: Load, now_s: float) -> float:
+    """Return when others may expect its jobs to have ended. They do not know the real seconds of a user's rule."""
+    if not (load.excess_s or load.excess_rate):
+        return load.empty_s
+    return now_s + joined_work_s(load, now_s) / busy_units(load, load.jobs)
+
+
+@rule
+def reported_load(load: Load, now_s: float) -> tuple[int, float]:
+    """Return a computer's jobs and when they will have ended, for a snapshot. Those on their way count too."""
+    jobs = load_count(load, max(now_s, 0.0))  # A network leads in before time 0.
+    if not jobs:
+        return 0, 0.0
+    return jobs, now_s + work_left_s(load, now_s) / min(load_shares(load, jobs), load.units)

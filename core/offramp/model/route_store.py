@@ -9,8 +9,11 @@ from offramp.model.legs import MOST_LEGS, Leg, write_leg
 from offramp.model.resource import Job
 from offramp.model.tables import Small, Table, Tiny
 
-WAITING, AWAITING_RADIO, STARTED, ENDED, REFUSED = range(5)
-"""A stored leg's state. One that has STARTED is a job at its resource."""
+WAITING, AWAITING_RADIO, STARTED, ENDED, REFUSED, IN_TRANSIT, UNANNOUNCED = range(7)
+"""A stored leg's state. One that has STARTED is a job at its resource.
+
+Over a network, a message is IN_TRANSIT, and a computing leg is UNANNOUNCED until its server has heard of it.
+"""
 
 
 @dataclass(slots=True)
@@ -41,8 +44,13 @@ class RouteStore(NamedTuple):
     free: FreeRows
 
 
-def most_stored_legs(constants: Constants, vehicles: int, tasks: Table[Any], subtasks: Table[Any]) -> int:
-    """Return how many legs may be in flight at once, in any of the episodes with these stacks of tables."""
+def most_stored_legs(
+    constants: Constants, vehicles: int, tasks: Table[Any], subtasks: Table[Any], messages: int = 0
+) -> int:
+    """Return how many legs may be in flight at once, in any of the episodes with these stacks of tables.
+
+    A route may have so many `messages` besides.
+    """
     flow_counts = subtasks["flow_count"]
     in_flight = vehicles
     if constants.concurrent:
@@ -53,7 +61,7 @@ def most_stored_legs(constants: Constants, vehicles: int, tasks: Table[Any], sub
     far_wires = in_flight * int(flow_counts.max(initial=0))
     if far_wires:
         far_wires = min(far_wires, int(flow_counts.sum(axis=1).max()))
-    return (MOST_LEGS + int(constants.allows_fraction)) * in_flight + far_wires
+    return (MOST_LEGS + int(constants.allows_fraction) + messages) * in_flight + far_wires
 
 
 @rule

@@ -5,7 +5,7 @@ A decision lists the route of every open place, so the legs are added up as they
 chosen place are written down.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from offramp.model.action import DEFAULT, Action, or_default
 from offramp.model.episode import NOBODY, Episode
@@ -16,6 +16,7 @@ from offramp.model.kinds import LOCAL, SV
 from offramp.model.legs import (
     DOWNLINK,
     FAR_INPUT,
+    MESSAGE,
     RESULT,
     UPLOAD,
     WIRE,
@@ -171,8 +172,10 @@ def _fetch_to_rv(episode: Episode, work: Work, view: View, route: Route) -> Rout
 @rule
 def hand_over(episode: Episode, legs: Table[Leg], at: int, rsu: int) -> None:
     """Lead a leg of a result through that RSU, instead of the one that took the upload."""
-    leg = legs[at]
-    if leg.medium == WIRE:
+    leg: Any = legs[at]
+    if leg.medium == MESSAGE:
+        leg.target = wired_node(episode, rsu)
+    elif leg.medium == WIRE:
         write_leg(legs, at, wire(episode, RESULT, wired_server(episode, leg.source), rsu, leg.amount, NOBODY))
     elif leg.medium == DOWNLINK:
         write_leg(legs, at, downlink(episode, RESULT, rsu, leg.target, leg.amount, leg.rate))

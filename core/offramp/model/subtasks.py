@@ -52,7 +52,7 @@ def start_subtask(episode: Episode, work: Work, rv_state: RvState, view: View, a
     progress.way = view.peers[max(place.peer, NEAREST_RSU)].server
     progress.cycles = episode.subtasks[row].cycles
     progress.decided_s = now_s
-    if not progress.lost_results:
+    if not (progress.lost_results or progress.withdrawals):
         progress.first_decided_s = now_s
     progress.upload_s = 0.0
     progress.fetch_s = 0.0
@@ -113,9 +113,19 @@ def placed_computation(episode: Episode, work: Work, row: int, node: int, cpu_hz
 @rule
 def end_upload(work: Work, rv_state: RvState, row: int, tx_power_w: float, upload_s: float) -> None:
     """Free the RV's radio if the subtask holds it, and charge the subtask for the time that it sent."""
+    free_radio(rv_state, row)
+    charge_upload(work, row, tx_power_w, upload_s)
+
+
+@rule
+def free_radio(rv_state: RvState, row: int) -> None:
     if rv_state.radio_holder == row:
         rv_state.uploading = False
         rv_state.radio_holder = NOBODY
+
+
+@rule
+def charge_upload(work: Work, row: int, tx_power_w: float, upload_s: float) -> None:
     work.progress[row].upload_s = upload_s
     work.progress[row].energy_j += upload_energy_j(tx_power_w, upload_s)
 

@@ -160,7 +160,7 @@ def fail_task(episode: Episode, work: Work, rv_state: RvState) -> None:
             progress.state = WITHDRAWN
         else:
             rv_state.undecided -= 1
-            progress.state = WITHDRAWN if progress.lost_results else SKIPPED
+            progress.state = WITHDRAWN if progress.lost_results or progress.withdrawals else SKIPPED
         progress.failure = work.tasks[at].failure
         progress.finish_s = failed_s
         progress.left = rv_state.last_done

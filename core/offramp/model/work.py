@@ -49,6 +49,9 @@ class Progress(Queued):
     The fields from `tx_power_w` to `local_cpu_hz` are those of its resolved action. With a `fraction`, its place and
     times are those of the part that went `away`, but `finish_s` is the whole's. The RV computes the rest from
     `rest_start_s` to `rest_end_s`, and until then that is the stored leg `rest`.
+
+    In the simulator over a network, it has had so many `withdrawals` after a refusal or an overdue answer. Those
+    attempts and the asking for outlooks took `decision_wait_s`, and the messages in its route `message_s`.
     """
 
     rv: Small = 0
@@ -67,6 +70,7 @@ class Progress(Queued):
     failure: Tiny = 0
     lost_at_rsus: Tiny = 0
     lost_at_cloud: Tiny = 0
+    withdrawals: Tiny = 0
     lost: bool = False
     fell_back: bool = False
     cycles: float = 0.0
@@ -90,6 +94,8 @@ class Progress(Queued):
     local_cpu_hz: float = DEFAULT
     rest_start_s: float = 0.0
     rest_end_s: float = 0.0
+    decision_wait_s: float = 0.0
+    message_s: float = 0.0
 
 
 @dataclass(slots=True)
@@ -259,6 +265,8 @@ def rewind_task(episode: Episode, work: Work, at: int) -> None:
         progress.lost_results = 0
         progress.lost_at_rsus = 0
         progress.lost_at_cloud = 0
+        progress.withdrawals = 0
+        progress.decision_wait_s = 0.0
         progress.fell_back = False
         progress.failure = 0
         progress.energy_j = 0.0

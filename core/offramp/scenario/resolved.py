@@ -130,11 +130,6 @@ class ResolvedScenario:
         return 2.0 * drawn_s + sum(trace.median_round_trip_s for trace in self.link_traces.values())
 
     @property
-    def beyond_model(self) -> str:
-        """The keys that it has and the model engine leaves out, in words. It is empty if there are none."""
-        return " and ".join(f"`{key}`" for key in ("network", "faults") if getattr(self.scenario, key))
-
-    @property
     def custom_queues(self) -> list[str]:
         """The keys of the kinds of computer of which any has `discipline: custom`."""
         return [kind for kind in COMPUTERS if any(one.discipline == "custom" for one in self.scenario.members(kind))]

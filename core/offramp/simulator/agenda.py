@@ -2,7 +2,8 @@
 
 An RV drives its own computer, so that entry is instead the time of the RV's next look at its tasks. At one instant
 computing ends first, then transfers, then tasks are dropped, and then RVs look, each in listed order. Where computers
-have a background, each has one more entry: the arrival of its next job.
+have a background, each has one more entry: the arrival of its next job. With a network, the last entry is the
+delivery of the next message, which comes after the instant's transfers.
 
 The agenda is a tournament tree: its second half holds the entries, and row 1 the earliest.
 """
@@ -11,9 +12,10 @@ from offramp.model.episode import NOBODY, Episode
 from offramp.model.failures import AT_ONCE
 from offramp.model.jit import rule
 from offramp.model.nodes import node_count
+from offramp.simulator.messages import next_arrival_s
 from offramp.simulator.state import State
 
-COMPUTED, TRANSFERRED, ARRIVED, DROP, ANSWERED, LOOK, WAITING_FOR_ALL = range(7)
+COMPUTED, TRANSFERRED, ARRIVED, DELIVERED, DROP, ANSWERED, LOOK, WAITING_FOR_ALL = range(8)
 """What happens. At a DROP, an RV looks at its tasks but decides nothing.
 
 A decision that a joint policy defers is WAITING_FOR_ALL the instant's other looks. Those of that round are then
@@ -58,12 +60,26 @@ def schedule_arrival(state: State, node: int, time_s: float) -> None:
 
 
 @rule
+def schedule_delivery(state: State) -> None:
+    """Enter the next message's arrival. Call this after any has been sent, delivered or taken back."""
+    _set_entry(state, len(state.agenda) // 2 - 1, DELIVERED, 0, next_arrival_s(state.network, state.work.routes))
+
+
+@rule
 def schedule_look(state: State, rv: int, time_s: float) -> None:
     """Enter an RV's next look: at that time, or when a task of its fails before."""
     rv_state = state.rv_states[rv]
     rv_state.wake_s = min(time_s, rv_state.fail_s)
     is_drop = rv_state.fail_s <= time_s or time_s == AT_ONCE
     _set_entry(state, rv, DROP if is_drop else LOOK, rv, rv_state.wake_s)
+
+
+@rule
+def look_by(state: State, rv: int, time_s: float) -> None:
+    """Have an RV look at its tasks by then. One whose radio is held catches up later, unless a task may fail."""
+    rv_state = state.rv_states[rv]
+    if time_s < rv_state.wake_s and (time_s == AT_ONCE or not rv_state.uploading):
+        schedule_look(state, rv, time_s)
 
 
 @rule

@@ -20,7 +20,7 @@ def expect_background_job(episode: Episode, state: State, node: int) -> None:
 @rule
 def admit_background_job(episode: Episode, state: State, node: int) -> None:
     """Offer a computer the background job that arrives now. If it is rejected, it vanishes."""
-    if state.cursor.background_jobs == MOST_BACKGROUND_AT_ONCE:
+    if state.cursor.background_jobs >= MOST_BACKGROUND_AT_ONCE:
         raise InputError(PILE_UP)
     routes = state.work.routes
     computer = state.work.resources[node]

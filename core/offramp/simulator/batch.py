@@ -7,29 +7,32 @@ import numpy as np
 
 from offramp.episodes import Episodes, World
 from offramp.episodes.batch import episode_at
-from offramp.model.action import CLOSED, DEFERRED, Actions, action_at, default_actions
+from offramp.model.action import CLOSED, DEFERRED, Actions, action_at, default_action, default_actions
 from offramp.model.deciding import PolicySpec, choose_or_observe
 from offramp.model.episode import NOBODY, Task
 from offramp.model.heft.plan import Plan, shared_plan
 from offramp.model.jit import call_back, kernel
 from offramp.model.legs import Leg
 from offramp.model.observation import DCOM_CODE, Observations, new_observations
+from offramp.model.plain_policies import SCRIPTED
 from offramp.model.route_store import LegJob
 from offramp.model.tables import record_at, table_of, with_row, with_rows
-from offramp.model.view import View, view_at
+from offramp.model.view import LOCAL_PLACE, View, view_at
 from offramp.policies.decision import Decision
 from offramp.policies.describer import Describer
 from offramp.policies.policy import Indices, Policy
 from offramp.results import Outcome
 from offramp.simulator.events import advance, begin, commit
+from offramp.simulator.network_state import Message, Reading
 from offramp.simulator.state import States, new_states, state_at
 from offramp.simulator.surroundings import look_further
 
 _VEHICLES_IN_CACHE = 500
 
 _SHARED_TABLES = {"constants", "samples", "steps", "background_choices", "rsus_by_x", "history", "scratch", "legs"}
+_SHARED_TABLES |= {"links", "numbers"}
 """Of these, a batch has one for all its episodes."""
-_SPARSE_TABLES = {"stored_legs": Leg, "jobs": LegJob}
+_SPARSE_TABLES = {"stored_legs": Leg, "jobs": LegJob, "messages": Message, "readings": Reading}
 """These hold nothing before an episode begins."""
 
 
@@ -60,7 +63,10 @@ def _step(episodes: Episodes, states: States, playing: Indices, actions: Actions
             spec = state.policy_specs[rv]
             if spec.layout == DCOM_CODE:
                 look_further(episode, state, rv)
-            action = choose_or_observe(spec, episode, state.work, state.rv_states[rv], view, plan, out, paused)
+            action = choose_or_observe(spec, episode, state.seen, state.rv_states[rv], view, plan, out, paused)
+            if action.place == CLOSED and spec.plain_rule == SCRIPTED and state.cursor.has_network:
+                action = default_action(LOCAL_PLACE)  # A script cannot foresee what a link does.
+                state.work.progress[view.point.subtask].fell_back = True
             if action.place != CLOSED:
                 continue
             if spec.callback:
@@ -81,6 +87,8 @@ def _with_episode(stacks: Any, at: int, others: Any, other_at: int) -> Any:
             tables.append(own if own.size >= other.size else other)
         elif name in _SPARSE_TABLES:
             tables.append(with_rows(own, _SPARSE_TABLES[name], other.shape[1]))
+        elif name == "networks" and not own.seen.size:
+            tables.append(own)
         elif isinstance(own, tuple):
             tables.append(_with_episode(own, at, other, other_at))
         else:
@@ -101,7 +109,9 @@ class Batch:
         self.numbers = list(numbers)
         self.episodes = world.draw(numbers, seeds)
         top_x_speed_mps = world.fleet.top_x_speed_mps(self.episodes.vehicles)
-        self.states = new_states(self.episodes, top_x_speed_mps, logs_hops=logs_hops)
+        self.states = new_states(
+            self.episodes, top_x_speed_mps, world.draw_networks(numbers, seeds), logs_hops=logs_hops
+        )
         self.actions: Actions
         self.playing = np.arange(len(numbers))
         self.observations = new_observations(len(numbers))
@@ -181,7 +191,7 @@ class Batch:
             describer = Describer(
                 self.numbers[at],
                 episode,
-                state.work,
+                state.seen,
                 world.directory,
                 task_names,
                 world.class_names,

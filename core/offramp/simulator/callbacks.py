@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 
 from offramp.episodes import World
+from offramp.errors import InputError
 from offramp.model.action import Actions
 from offramp.model.deciding import PolicySpec
 from offramp.model.episode import NOBODY
@@ -43,6 +44,11 @@ class _CalledBack(Policy):
 
 def play_with_callbacks(world: World, policy: Policy, number: int) -> Outcome:
     batch = Batch(world, [number], logs_hops=True)
+    if policy.is_joint and world.has_network:
+        raise InputError(
+            f"the joint policy `{policy.name}` runs in the BS and pays for its messages, which over a `network` only "
+            "the protocol engine plays; use `--engine protocol`, or `--set network=none`"
+        )
     if policy.is_joint:
         check_decisions_coincide(world.resolved.scenario, world.resolved.streams, policy.name)
         policy = InRounds(policy, batch)

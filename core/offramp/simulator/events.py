@@ -5,7 +5,7 @@ A caller calls `begin`, and then `advance` and `commit` in turn until `advance` 
 
 import math
 
-from offramp.model.action import DEFERRED, Action, or_default
+from offramp.model.action import DEFERRED, Action, default_action, or_default
 from offramp.model.computing import add_incoming
 from offramp.model.episode import NOBODY, Episode
 from offramp.model.failures import AT_ONCE
@@ -15,9 +15,22 @@ from offramp.model.lease import take_lease
 from offramp.model.nodes import node_of_place
 from offramp.model.subtasks import placed_computation, start_subtask
 from offramp.model.tasks import decision_is_due, open_decision
-from offramp.simulator.agenda import ARRIVED, DROP, WAITING_FOR_ALL, defer_look, end_round, next_event, schedule_look
+from offramp.model.view import LOCAL_PLACE
+from offramp.simulator.agenda import (
+    ARRIVED,
+    DELIVERED,
+    DROP,
+    WAITING_FOR_ALL,
+    defer_look,
+    end_round,
+    next_event,
+    schedule_look,
+)
 from offramp.simulator.background import admit_background_job, expect_background_job
+from offramp.simulator.deliveries import deliver
+from offramp.simulator.exchanges import add_messages
 from offramp.simulator.failing import fail_first_task
+from offramp.simulator.polls import begin_polling, end_asking, is_informed
 from offramp.simulator.prefetching import prefetch_event
 from offramp.simulator.state import State, rewind
 from offramp.simulator.surroundings import look_around, note_choice
@@ -32,6 +45,8 @@ def begin(episode: Episode, state: State) -> None:
             schedule_look(state, rv, 0.0)
     for node in range(len(episode.background)):
         expect_background_job(episode, state, node)
+    if state.cursor.has_network:
+        begin_polling(episode, state)
 
 
 @rule
@@ -53,6 +68,9 @@ def advance(episode: Episode, state: State) -> bool:
         cursor.now_s = max(cursor.now_s, time_s)
         if happening == ARRIVED:
             admit_background_job(episode, state, number)
+            continue
+        if happening == DELIVERED:
+            row, is_new = deliver(episode, state)
             continue
         if cursor.takes_turns:
             prefetch_event(episode, state, happening >= DROP, number)
@@ -84,11 +102,14 @@ def _look(episode: Episode, state: State, rv: int, time_s: float, may_decide: bo
 
 @rule
 def _open(episode: Episode, state: State, rv: int) -> bool:
-    """Open an RV's due decision, and return False if its task is to fail instead."""
+    """Open an RV's due decision, and return False if its task is to fail instead, or the RV first asks its RSU."""
     heed_signals()
+    if state.cursor.has_network and not is_informed(episode, state, rv):
+        schedule_look(state, rv, state.rv_states[rv].wake_s)
+        return False
     look_around(episode, state, rv)
     is_open = open_decision(
-        episode, state.work, state.rv_states[rv], state.rv_view, state.policy_specs[rv].listed_order
+        episode, state.seen, state.rv_states[rv], state.rv_view, state.policy_specs[rv].listed_order
     )
     if not is_open:
         schedule_look(state, rv, state.cursor.now_s)
@@ -106,13 +127,18 @@ def commit(episode: Episode, state: State, action: Action) -> None:
     if action.place == DEFERRED:
         defer_look(state, rv)
         return
-    place = view.places[action.place]
     row = view.point.subtask
+    if state.cursor.has_network and not end_asking(state.network, state.work.progress[row], view.point.now_s):
+        action = default_action(LOCAL_PLACE)
+    place = view.places[action.place]
     rv_state = state.rv_states[rv]
     now_s = view.point.now_s
     start_subtask(episode, state.work, rv_state, view, action, now_s)
-    note_choice(episode, state, rv, place.kind)
-    if place.kind != LOCAL:
+    if place.kind == LOCAL or not state.cursor.has_network:  # Else all this waits until the server hears of it.
+        note_choice(episode, state, rv, place.kind)
+    if state.cursor.has_network:
+        add_messages(episode, state, row)
+    elif place.kind != LOCAL:
         node = node_of_place(episode, rv, place.kind, place.server)
         cpu_hz = or_default(state.work.progress[row].cpu_hz, place.cpu_hz)
         what = placed_computation(episode, state.work, row, node, cpu_hz)

@@ -190,7 +190,7 @@ def _replay(episode: Episode, state: State, stretch: _Stretch, move: int, row: i
     while advance(episode, state):
         view = state.rv_view
         point = state.rv_view.point
-        planned = follow_script(episode, state.work, view)
+        planned = follow_script(episode, state.seen, view)
         choice = planned.place
         if handed_on:
             choice = _offer(view, choice, server, uniform(key, _FIRST_RV + point.rv) < _SHARE_OF_TAKERS)
@@ -204,10 +204,10 @@ def _replay(episode: Episode, state: State, stretch: _Stretch, move: int, row: i
         elif point.rv == follower:
             choice = CLOSED if kind == LOCAL else place_of(view, kind, server)
         if choice == CLOSED:
-            choice = choose_plainly(GREEDY, episode, state.work, view)
+            choice = choose_plainly(GREEDY, episode, state.seen, view)
         action = planned if choice == planned.place else default_action(choice)
         if has_actions(episode.constants) and choice != planned.place:
-            action = tune(episode, state.work, view, choice).action
+            action = tune(episode, state.seen, view, choice).action
         if move == _NUDGE and point.subtask == row:
             action = _nudged(episode, view, action, key)
         commit(episode, state, action)

@@ -5,6 +5,8 @@ from offramp.model.legs import Leg
 from offramp.model.work import LOST, UNDECIDED, WITHDRAWN
 from offramp.simulator.state import State
 
+_NO_ATTEMPT = -2
+
 
 @rule
 def log_hop(state: State, row: int, leg: Leg, start_s: float) -> None:
@@ -36,3 +38,15 @@ def _drop_lost_attempts(state: State) -> None:
             state.hops[kept] = hop
             kept += 1
     state.cursor.hop_count = kept
+
+
+@rule
+def drop_hops(state: State, row: int) -> None:
+    """Take the hops of a subtask's attempt out of the log, when that has been withdrawn and not lost."""
+    progress = state.work.progress[row]
+    for at in range(state.cursor.hop_count - 1, -1, -1):
+        hop = state.hops[at]
+        if hop.end_s < progress.decided_s:
+            return
+        if hop.subtask == row and hop.attempt == progress.lost_results:
+            hop.attempt = _NO_ATTEMPT

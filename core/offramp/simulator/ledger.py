@@ -246,7 +246,7 @@ def _settle(
         attempt.task = point.task
         attempt.subtask = point.subtask
         own = progress[attempt.episode][attempt.subtask]
-        attempt.is_first = own.lost_results == 0
+        attempt.is_first = own.lost_results == 0 and own.withdrawals == 0
         attempt.spent_j = own.energy_j
     return awaited + len(playing), back, stranded
 

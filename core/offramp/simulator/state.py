@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offramp.episodes.batch import Episodes
+from offramp.episodes.network import NetworkDraws
 from offramp.model.background import MOST_BACKGROUND_AT_ONCE
 from offramp.model.deciding import PolicySpec
 from offramp.model.demand import Demand, Told, clear_demand
@@ -22,6 +23,15 @@ from offramp.model.route_store import FreeRows, LegJob, RouteStore, most_stored_
 from offramp.model.tables import Table, new_sparse_tables, new_table, new_tables
 from offramp.model.view import LAST_CHOICES, View, Views, new_views, view_at
 from offramp.model.work import Failing, Progress, RvState, TaskState, Work, rewind_network, rewind_vehicle
+from offramp.simulator.network_state import (
+    MESSAGES_A_ROUTE,
+    MESSAGES_AN_RV,
+    Network,
+    Networks,
+    network_at,
+    new_networks,
+    no_networks,
+)
 
 MARKS_A_WORD = 63
 
@@ -49,6 +59,7 @@ class Cursor:
     longest_range_m: float
     takes_turns: bool
     has_deferred: bool
+    has_network: bool
 
 
 class State(NamedTuple):
@@ -58,6 +69,8 @@ class State(NamedTuple):
     which is clear between decisions. `choice_periods` has the broadcast period in which each RV last chose.
     `has_results` marks the RVs with a `last_done`, which spares an environment the reading of every RV's row at every
     step. `background_counts` has the number of background jobs that have come to each computer.
+
+    A decision is made from what is `seen`. That is `work`, but over a network with the loads that the RV believes.
     """
 
     cursor: Cursor
@@ -77,6 +90,8 @@ class State(NamedTuple):
     choice_periods: NDArray[np.int64]
     background_counts: NDArray[np.int64]
     work: Work
+    seen: Work
+    network: Network
     rv_view: View  # Numba reserves the name `view`.
 
 
@@ -108,9 +123,12 @@ class States(NamedTuple):
     jobs: Table[Table[LegJob]]
     free_rows: Table[FreeRows]
     views: Views
+    networks: Networks
 
 
-def new_states(episodes: Episodes, top_x_speed_mps: float, *, logs_hops: bool = False) -> States:
+def new_states(
+    episodes: Episodes, top_x_speed_mps: float, networks: NetworkDraws | None, *, logs_hops: bool = False
+) -> States:
     serves = episodes.vehicles["serves"]
     count, vehicles = serves.shape
     rsus = len(episodes.rsus[0])
@@ -118,12 +136,15 @@ def new_states(episodes: Episodes, top_x_speed_mps: float, *, logs_hops: bool = 
     flows = len(episodes.flows[0])
     resources = resource_count(episodes.constants, vehicles, rsus)
     backgrounds = len(episodes.background[0])
-    stored_legs = most_stored_legs(episodes.constants, vehicles, episodes.tasks, episodes.subtasks)
+    messages = MESSAGES_A_ROUTE if networks else 0
+    stored_legs = most_stored_legs(episodes.constants, vehicles, episodes.tasks, episodes.subtasks, messages)
+    if networks:
+        stored_legs += MESSAGES_AN_RV * int((~serves).sum(axis=1).max())
     if backgrounds:
         stored_legs += MOST_BACKGROUND_AT_ONCE
     states = States(
         cursors=new_table(Cursor, count),
-        agendas=new_tables(Entry, count, 2 * (resources + backgrounds)),
+        agendas=new_tables(Entry, count, 2 * (resources + backgrounds + bool(networks))),
         hops=new_sparse_tables(Hop, count, MOST_LEGS * subtasks if logs_hops else 0),
         leases=new_tables(Lease, count, vehicles),
         demands=new_tables(Demand, count, rsus),
@@ -147,7 +168,9 @@ def new_states(episodes: Episodes, top_x_speed_mps: float, *, logs_hops: bool = 
         jobs=new_sparse_tables(LegJob, count, stored_legs),
         free_rows=new_table(FreeRows, count),
         views=new_views(count, rsus, int(serves.sum(axis=1).max()), flows),
+        networks=new_networks(networks, episodes, resources, stored_legs) if networks else no_networks(count),
     )
+    states.cursors["has_network"] = bool(networks)
     states.cursors["sorted_slot"] = NOBODY
     states.cursors["rv_count"] = (~serves).sum(axis=1)
     states.cursors["slot_drift_m"] = top_x_speed_mps * episodes.constants.slot_s + 1e-3
@@ -160,6 +183,7 @@ def new_states(episodes: Episodes, top_x_speed_mps: float, *, logs_hops: bool = 
 @rule_returning_rows
 def state_at(states: States, at: int) -> State:
     routes = RouteStore(states.stored_legs[at], states.jobs[at], states.free_rows[at])
+    seen = states.networks.seen[at] if states.cursors[at].has_network else states.resources[at]
     return State(
         cursor=states.cursors[at],
         agenda=states.agendas[at],
@@ -180,6 +204,8 @@ def state_at(states: States, at: int) -> State:
         work=Work(
             states.progress[at], states.order[at], states.tasks[at], states.failing[at], states.resources[at], routes
         ),
+        seen=Work(states.progress[at], states.order[at], states.tasks[at], states.failing[at], seen, routes),
+        network=network_at(states.networks, at),
         rv_view=view_at(states.views, at),
     )
 

@@ -1,4 +1,4 @@
-"""Fills an RV's view from the simulator's true state.
+"""Fills an RV's view from the simulator's true state or, over a network, from what the RV has heard of the loads.
 
 Vehicles are sorted by x once a slot, and none drifts further than `slot_drift_m` within it. So a
 search looks at an RV's neighbourhood only, and its cost does not grow with the road.
@@ -13,6 +13,7 @@ from offramp.model.episode import NOBODY, Episode
 from offramp.model.history import remember_choice
 from offramp.model.jit import rule
 from offramp.model.lease import held_by_another
+from offramp.model.legs import MESSAGE
 from offramp.model.mobility import (
     Motion,
     distance_m,
@@ -28,6 +29,7 @@ from offramp.model.resource import seconds_left
 from offramp.model.rsu_peers import add_other_rsus, add_rsu
 from offramp.model.tables import Table
 from offramp.model.view import LAST_CHOICES, NEAREST_RVS, NEAREST_SVS, add_sv_peer, clear_view
+from offramp.simulator.readings import recall_outlook, recall_sv
 from offramp.simulator.state import MARKS_A_WORD, State
 
 _LEAST_X_M = -sys.float_info.max
@@ -46,6 +48,13 @@ def nearest_and_covering(episode: Episode, state: State, here: Motion) -> tuple[
 
 
 @rule
+def rsu_to_ask(episode: Episode, state: State, rv: int) -> int:
+    """Return the nearest RSU that covers an RV now, or else the nearest of all."""
+    nearest, covering = nearest_and_covering(episode, state, where(episode, rv, state.cursor.now_s))
+    return nearest if covering == NOBODY else covering
+
+
+@rule
 def look_around(episode: Episode, state: State, rv: int) -> None:
     """Begin the RV's view, with the RSUs that its radio may use and the SVs in range."""
     constants = episode.constants
@@ -57,16 +66,20 @@ def look_around(episode: Episode, state: State, rv: int) -> None:
     clear_view(state.rv_view, now_s, here)
     nearest, covering = nearest_and_covering(episode, state, here)
     rsu = nearest if covering == NOBODY else covering
-    add_rsu(episode, state.work, state.rv_view, here, rsu)
-    if constants.any_access:
-        add_other_rsus(episode, state.work, state.rv_view, here, rsu, state.rsus_by_x, state.cursor.longest_range_m)
     point = state.rv_view.point
+    if state.cursor.has_network:
+        recall_outlook(episode, state, rv, rsu)
+    else:
+        demand = state.demands[rsu]
+        hear_demand(demand, rsu, state.told[rv], state.rv_states[rv].undecided - 1, now_s)
+        point.others_subtasks, point.other_rvs = demand_of_others(demand, rsu, state.told[rv], now_s)
+    add_rsu(episode, state.seen, state.rv_view, here, rsu)
+    if constants.any_access:
+        add_other_rsus(episode, state.seen, state.rv_view, here, rsu, state.rsus_by_x, state.cursor.longest_range_m)
     if constants.immediate:
         point.radio_wait_s = _radio_wait_s(state, rv)
-    demand = state.demands[rsu]
-    hear_demand(demand, rsu, state.told[rv], state.rv_states[rv].undecided - 1, now_s)
-    point.others_subtasks, point.other_rvs = demand_of_others(demand, rsu, state.told[rv], now_s)
-    skips_taken = state.policy_specs[rv].layout == NOBODY  # Only an observation has a use for SVs that others hold.
+    # Only an observation has a use for SVs that others hold. Over a network, the RV may not know that they do.
+    skips_taken = state.policy_specs[rv].layout == NOBODY and not state.cursor.has_network
 
     # SVs are found by x and added as listed. Marks put them in that order with no sorting.
     svs = state.by_x[state.cursor.rv_count :]
@@ -134,13 +147,21 @@ def _radio_wait_s(state: State, rv: int) -> float:
     if rv_state.radio_holder == NOBODY:
         return 0.0
     stored = work.progress[rv_state.radio_holder].next_leg
+    if state.cursor.has_network and state.network.endpoints[rv].uploaded != NOBODY:  # It is over, unknown to the RV.
+        return rv_state.radio_queue_s
+    if work.routes.legs[stored].medium == MESSAGE:  # It is yet to begin.
+        return rv_state.radio_queue_s + work.routes.jobs[stored].seconds
     link = work.resources[work.routes.legs[stored].resource]
     return rv_state.radio_queue_s + seconds_left(link, work.routes.jobs[stored], state.cursor.now_s)
 
 
 @rule
 def _add_sv(episode: Episode, state: State, rv: int, here: Motion, sv: int, there: Motion) -> None:
-    add_sv_peer(episode.constants, state.rv_view, rv, here, sv, episode.vehicles[sv], there, state.leases[sv])
+    # An RV has no lease of its own, so its row can hold what it believes of this one.
+    lease = state.leases[rv if state.cursor.has_network else sv]
+    if state.cursor.has_network:
+        recall_sv(episode, state.network, state.seen.resources, rv, sv, lease, state.cursor.now_s)
+    add_sv_peer(episode.constants, state.rv_view, rv, here, sv, episode.vehicles[sv], there, lease)
 
 
 @rule

@@ -13,7 +13,9 @@ from offramp.model.legs import (
     DECISION,
     DOWNLINK,
     FAR_INPUT,
+    MESSAGE,
     V2V,
+    WIRE,
     Leg,
     is_on_queued_wire,
     is_radio,
@@ -21,14 +23,22 @@ from offramp.model.legs import (
     seconds_of,
     v2v_rate_bps,
 )
-from offramp.model.nodes import wired_server, wires_resource
+from offramp.model.nodes import node_count, wired_server, wires_resource
 from offramp.model.radio import alone_s, downlink_rate_bps
 from offramp.model.radio_queue import hand_on_radio, queue_for_radio
 from offramp.model.resource import end_job, join, queue_key
 from offramp.model.route_store import AWAITING_RADIO, ENDED, REFUSED, STARTED, WAITING, free_leg
 from offramp.model.routes import hand_over
-from offramp.model.subtasks import compute_until, end_upload, expect_result, record_computing, start_computing
-from offramp.simulator.agenda import schedule_end, schedule_look
+from offramp.model.subtasks import (
+    charge_upload,
+    compute_until,
+    expect_result,
+    free_radio,
+    record_computing,
+    start_computing,
+)
+from offramp.simulator.agenda import look_by, schedule_end, schedule_look
+from offramp.simulator.exchanges import delay_wire, report_joining, report_upload, send_leg, start_message, time_return
 from offramp.simulator.hop_log import log_hop
 from offramp.simulator.state import State
 from offramp.simulator.surroundings import nearest_and_covering, where
@@ -57,7 +67,7 @@ def walk(episode: Episode, state: State, row: int, is_new: bool) -> None:
             return
     if progress.next_leg == NOBODY:
         expect_result(state.work, state.rv_states[progress.rv], row, state.cursor.now_s)
-        _look_by(state, progress.rv, AT_ONCE if progress.lost else state.cursor.now_s)
+        look_by(state, progress.rv, AT_ONCE if progress.lost else state.cursor.now_s)
 
 
 @rule
@@ -68,7 +78,10 @@ def end_leg(episode: Episode, state: State, resource: int) -> int:
     schedule_end(episode, state, resource)
     row = routes.jobs[stored].subtask
     leg = routes.legs[stored]
+    if state.cursor.has_network and resource < node_count(episode):
+        time_return(state, resource)
     if row == NOBODY:
+        routes.jobs[stored].state = ENDED
         state.cursor.background_jobs -= 1
         free_leg(routes, stored)
     elif leg.medium == COMPUTER:
@@ -87,6 +100,8 @@ def end_leg(episode: Episode, state: State, resource: int) -> int:
 def _start_leg(episode: Episode, state: State, stored: int, is_new: bool) -> None:
     if state.work.routes.legs[stored].medium == COMPUTER:
         _start_computing(episode, state, stored)
+    elif state.work.routes.legs[stored].medium == MESSAGE:
+        start_message(episode, state, stored)
     else:
         _start_transfer(episode, state, stored, is_new)
 
@@ -106,9 +121,12 @@ def _start_computing(episode: Episode, state: State, stored: int) -> None:
         remove_incoming(computer, leg.amount, leg.rate)
     start_computing(episode, work, rv_state, stored, state.cursor.now_s)
     if job.state == REFUSED or is_on_rv:
-        _look_by(state, progress.rv, AT_ONCE if job.state == REFUSED else computer.end_s)
+        look_by(state, progress.rv, AT_ONCE if job.state == REFUSED else computer.end_s)
     elif computer.started == stored:
         schedule_end(episode, state, leg.resource)
+    if state.cursor.has_network and not is_on_rv:
+        report_joining(state, job.subtask)
+        time_return(state, leg.resource)
 
 
 @rule
@@ -117,6 +135,8 @@ def _start_transfer(episode: Episode, state: State, stored: int, is_new: bool) -
     leg = state.work.routes.legs[stored]
     job = state.work.routes.jobs[stored]
     rv = state.work.progress[job.subtask].rv
+    if state.cursor.has_network and leg.medium == WIRE and leg.source != leg.target:
+        delay_wire(state.network, leg, state.work.progress[job.subtask], state.cursor.now_s)
     if is_on_queued_wire(episode, leg):
         job.seconds = alone_s(leg.amount, leg.rate)
     else:
@@ -125,7 +145,7 @@ def _start_transfer(episode: Episode, state: State, stored: int, is_new: bool) -
         job.start_s = state.cursor.now_s
         _end_transfer(episode, state, stored)
         return
-    if episode.constants.immediate and leg.source == rv:
+    if episode.constants.immediate and leg.source == rv and not state.cursor.has_network:
         job.joined_s = state.cursor.now_s
         queue_for_radio(state.work, state.rv_states[rv], stored)
         stored = hand_on_radio(state.work, state.rv_states[rv])
@@ -135,9 +155,14 @@ def _start_transfer(episode: Episode, state: State, stored: int, is_new: bool) -
 
 @rule
 def pass_radio_on(episode: Episode, state: State, rv: int) -> None:
-    """Have the next upload that waits for an RV's radio join its link, if the radio is free."""
+    """Have the next upload that waits for an RV's radio join its link, if the radio is free.
+
+    Over a network, what has waited is the message that starts it.
+    """
     stored = hand_on_radio(state.work, state.rv_states[rv])
-    if stored != NOBODY:
+    if stored != NOBODY and state.cursor.has_network:
+        send_leg(episode, state, stored)
+    elif stored != NOBODY:
         _join_link(episode, state, stored)
 
 
@@ -206,21 +231,28 @@ def _end_computing(episode: Episode, state: State, stored: int) -> None:
     progress.lost = rsu == NOBODY
     later = job.following if rsu != progress.way else NOBODY
     while later != NOBODY:
-        if progress.lost:
-            routes.jobs[later].state = ENDED
-        else:
+        if not progress.lost:
             hand_over(episode, routes.legs, later, rsu)
+        elif routes.legs[later].medium != MESSAGE:
+            routes.jobs[later].state = ENDED
         later = routes.jobs[later].following
 
 
 @rule
 def _end_transfer(episode: Episode, state: State, stored: int) -> None:
-    """End a transfer. An RV that was waiting for its radio looks at its tasks."""
-    rv = state.work.progress[state.work.routes.jobs[stored].subtask].rv
-    was_uploading = state.rv_states[rv].uploading
+    """End a transfer. The end of an RV's own upload frees its radio: over a network, once the RV hears of it."""
+    leg = state.work.routes.legs[stored]
+    row = state.work.routes.jobs[stored].subtask
+    rv_state = state.rv_states[state.work.progress[row].rv]
     record_transfer(state, stored)
-    if was_uploading and not state.rv_states[rv].uploading and episode.constants.parallel:
-        schedule_look(state, rv, state.cursor.now_s)
+    if leg.source != rv_state.vehicle or rv_state.radio_holder != row:
+        return
+    if state.cursor.has_network:
+        report_upload(episode, state, row, leg.target)
+        return
+    free_radio(rv_state, row)
+    if episode.constants.parallel and not episode.constants.immediate:
+        schedule_look(state, rv_state.vehicle, state.cursor.now_s)
 
 
 @rule
@@ -233,7 +265,7 @@ def record_wait(state: State, stored: int, until_s: float) -> None:
 
 @rule
 def record_transfer(state: State, stored: int) -> None:
-    """Record a transfer that its link has served until now. The end of its own upload frees the RV's radio."""
+    """Record a transfer that its link has served until now."""
     leg = state.work.routes.legs[stored]
     job = state.work.routes.jobs[stored]
     progress = state.work.progress[job.subtask]
@@ -244,16 +276,8 @@ def record_transfer(state: State, stored: int) -> None:
     if took_s and is_radio(leg):
         log_hop(state, job.subtask, leg, job.start_s)
     if leg.source == progress.rv:
-        end_upload(state.work, state.rv_states[progress.rv], job.subtask, leg.tx_power_w, took_s)
+        charge_upload(state.work, job.subtask, leg.tx_power_w, took_s)
     elif leg.target == progress.rv and leg.cargo == FAR_INPUT:
         progress.fetch_s = took_s
     elif leg.target == progress.rv:
         progress.download_s = took_s
-
-
-@rule
-def _look_by(state: State, rv: int, time_s: float) -> None:
-    """Have an RV look at its tasks by then. One whose radio is held catches up later, unless a task may fail."""
-    rv_state = state.rv_states[rv]
-    if time_s < rv_state.wake_s and (time_s == AT_ONCE or not rv_state.uploading):
-        schedule_look(state, rv, time_s)

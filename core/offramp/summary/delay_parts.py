@@ -90,12 +90,14 @@ def _add_subtask(task: Task, one: Progress, recorded: Any, row: int, spans_s: Nu
     spans_s[_QUEUE] += queue_s
     spans_s[_COMPUTING] += computing_s
     spans_s[_DOWNLOAD] += download_s
-    if not len(recorded):  # In the model, nothing else takes time.
-        spans_s[_WIRES] += rest_s
-        return decided_s
+    if len(recorded):
+        wait_s = recorded[row]["decision_wait_s"]
+        wires_s = min(recorded[row]["wire_s"], rest_s)
+    else:  # The model times the messages, and nothing else takes time but wires.
+        wait_s = one.decision_wait_s
+        wires_s = max(rest_s - one.message_s, 0.0) if one.message_s else rest_s
     # The RV may have chosen a task that was released while the decision was due.
-    due_s: float = max(decided_s - recorded[row]["decision_wait_s"], task.release_s)
-    wires_s = min(recorded[row]["wire_s"], rest_s)
+    due_s: float = max(decided_s - wait_s, task.release_s) if wait_s else decided_s
     spans_s[_WIRES] += wires_s
     spans_s[_NETWORK] += rest_s - wires_s + decided_s - due_s
     return due_s

@@ -93,7 +93,7 @@ def play_comparison(
     if not results[REFERENCE].sums.any():
         raise no_task_error()
     endless = [name for name in policies if name not in results]
-    return ComparisonResults(resolved, episodes_vary(resolved, engine), results, endless)
+    return ComparisonResults(resolved, episodes_vary(resolved), results, endless)
 
 
 class _PolicyEpisode(NamedTuple):

@@ -15,7 +15,7 @@ from offramp_testbed.play.protocol_engine import VirtualTestbed
 
 
 def engine_for(resolved: ResolvedScenario, asked: str | None = None, policy: Policy | None = None) -> str:
-    """Return the engine that was asked for, or else the one that leaves nothing of the scenario out.
+    """Return the engine that was asked for, or else the protocol if the scenario has a network or faults.
 
     `hindsight` always gets the model, which is all that it can search.
     """
@@ -25,16 +25,15 @@ def engine_for(resolved: ResolvedScenario, asked: str | None = None, policy: Pol
         return MODEL
     if asked:
         return asked.lower()
-    return PROTOCOL if resolved.beyond_model else MODEL
+    return PROTOCOL if resolved.scenario.network or resolved.scenario.faults else MODEL
 
 
 def engine_facts(resolved: ResolvedScenario, engine: str) -> dict[str, Any]:
     """Return the keys of a summary that name the engine, and what it leaves out of the scenario."""
-    is_model = engine == MODEL
     return {
         "engine": engine,
-        "faults_ignored": len(resolved.scenario.faults) if is_model else 0,
-        "network_ignored": is_model and bool(resolved.scenario.network),
+        "faults_ignored": len(resolved.scenario.faults) if engine == MODEL else 0,
+        "network_ignored": False,  # It may be true in a folder of release 0.2.0.
     }
 
 

@@ -72,7 +72,7 @@ def _remarks(summary: Summary) -> Iterator[str]:
         yield f"The protocol engine played the services' own messages, with {counts}."
         yield from refusals_in_words(summary)
     elif summary["fallbacks"]:
-        yield f"{counted(summary['fallbacks'], 'subtask')} ran locally as a fallback, since no RSU covered the RV."
+        yield f"{counted(summary['fallbacks'], 'subtask')} ran locally as a fallback, with no server there in time."
 
 
 def _if_stopped(summary: Summary) -> Iterator[str]:

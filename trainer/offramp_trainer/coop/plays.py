@@ -129,7 +129,7 @@ def _draw_place(
     action = 0
     rv_state = state.rv_states[point.rv]
     place_of = seen.place[0]
-    observe_wide(episode, state.work, rv_state, state.rv_view, seen.options[0], seen.situation[0], place_of)
+    observe_wide(episode, state.seen, rv_state, state.rv_view, seen.options[0], seen.situation[0], place_of)
     for other in range(WIDE_ACTIONS):
         if place_of[other] != CLOSED and passes_guard(seen.options[0, other]):
             open_count = open_count + 1
@@ -190,7 +190,7 @@ def play_and_record(
         begin(episode, state)
         while advance(episode, state):
             if play % plays == 0:
-                place = choose_plainly(GREEDY, episode, state.work, state.rv_view)
+                place = choose_plainly(GREEDY, episode, state.seen, state.rv_view)
             else:
                 record.used.decisions += 1
                 place = _draw_place(episode, state, weights, seen, record, play, fold(key, record.used.decisions), kept)

@@ -186,7 +186,7 @@ class Replays:
         if not twin.ended[episode.judged].all():
             raise InputError(f"in the twin, episode {episode.number} {NEVER_ENDS}")
         yield f"the model, episode {episode.number}"
-        ideal = next(play(episode.world, self._fleet_policy(episode.arms), [episode.number], MODEL))
+        ideal = next(play(episode.world.without_network(), self._fleet_policy(episode.arms), [episode.number], MODEL))
 
         self._folder.append_twin(twin, episode.arms.names)
         self.twin.count(twin, episode.ended, episode.judged)

@@ -128,7 +128,7 @@ class PlayJob:
         engine = engine_for(resolved, self.engine, policy)
         summary = totals.summary()
         summary |= summary_intervals(sums, summary["place_kinds"])
-        summary["episodes_differ_in"] = episodes_vary(resolved, engine)
+        summary["episodes_differ_in"] = episodes_vary(resolved)
         summary["by_episode"] = sums[:, [SUMS.index(name) for name in KEPT_SUMS]].tolist()
         summary["engine"] = engine
         summary["paper_delay_s"], summary["paper_cost"] = (paper_sums / totals.ended).tolist()
