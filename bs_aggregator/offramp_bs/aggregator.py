@@ -3,10 +3,10 @@
 import math
 from typing import TYPE_CHECKING, Any
 
+from offramp.model.broadcasts import BS_LEAD, SILENT_PERIODS, next_broadcast_s
 from offramp.protocol.briefing import ShardWorld
 from offramp.protocol.checks import BadMessage, check_fleet, check_known, check_load
 from offramp.protocol.messages import Message
-from offramp.runtime.member import BS_LEAD, SILENT_PERIODS, next_broadcast_s
 from offramp.wire.v1.base_station_pb2 import RsuReport, Snapshot
 from offramp.wire.v1.offloading_pb2 import ServerLoad
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
+from offramp.model.broadcasts import SILENT_PERIODS
 from offramp.model.view import NEAREST_RVS, NEAREST_SVS
 from offramp.protocol.briefing import ShardWorld
 from offramp.protocol.regions import along_the_road, sites_m, stretch
-from offramp.runtime.member import SILENT_PERIODS
 from offramp.wire.v1.base_station_pb2 import RvStatus, Snapshot
 from offramp.wire.v1.offloading_pb2 import ServerLoad, SvStatus
 

@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from offramp.model.polling import slack_s
 from offramp.protocol.briefing import ShardWorld
-from offramp.protocol.network import slack_s
 from offramp.wire.v1.offloading_pb2 import DueDecision
 
 _SAME_INSTANT_S = 1e-9

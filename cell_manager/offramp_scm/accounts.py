@@ -8,7 +8,7 @@ from typing import Any
 from offramp.cell import solver
 from offramp.cell.files import CellFile
 from offramp.cell.problem import DEVICE_FIELDS, gap
-from offramp.protocol.briefing import ANSWER_TIMEOUT_S
+from offramp.model.polling import ANSWER_TIMEOUT_S
 from offramp.protocol.checks import BadMessage, check_numbers
 from offramp.summary.percentiles import Latencies
 from offramp.wire.v1.cell_pb2 import DeviceRecord

@@ -4,7 +4,7 @@ import json
 import math
 
 from offramp.cell.files import CellFile
-from offramp.protocol.briefing import ANSWER_TIMEOUT_S
+from offramp.model.polling import ANSWER_TIMEOUT_S
 from offramp.runtime.clock import ScenarioClock, SharedClock
 from offramp.wire.v1.cell_pb2 import CellOrders
 

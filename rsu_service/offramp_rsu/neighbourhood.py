@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from offramp.model.broadcasts import SILENT_PERIODS
 from offramp.model.view import NEAREST_RVS, NEAREST_SVS
 from offramp.protocol.briefing import ShardWorld
 from offramp.protocol.checks import check_fleet, check_load
 from offramp.protocol.messages import motion_of
-from offramp.runtime.member import SILENT_PERIODS
 from offramp.wire.v1.base_station_pb2 import Snapshot
 from offramp.wire.v1.offloading_pb2 import OffloadingRequest, ServerLoad, SvStatus
 

@@ -2,9 +2,9 @@
 
 import math
 
-from offramp.model.loads import load_shares, work_left_s
-from offramp.model.resource import RESERVED, present_jobs
-from offramp.runtime.member import RSU_LEAD, next_broadcast_s
+from offramp.model.broadcasts import RSU_LEAD, next_broadcast_s
+from offramp.model.loads import reported_load
+from offramp.model.resource import RESERVED
 from offramp.runtime.server.member import Server
 from offramp.runtime.server.timer_executor import TimerExecutor
 from offramp.wire.v1.base_station_pb2 import RsuReport
@@ -43,17 +43,13 @@ class Reports:
         real = self._executor.real_backlog()
         report.backlog_s = max((real.free_s if real else load.empty_s) - since_s, 0.0)
         if server.world.shares_loads:
-            # By the time that it is read, those on their way will have joined.
-            jobs = present_jobs(load, since_s) + load.incoming
+            jobs, free_s, held_shares, waiting_shares = reported_load(load, server.now_s)
             report.load.sender = server.name
             report.load.jobs = jobs
-            if jobs:
-                shares = load_shares(load, jobs)
-                busy = min(shares, load.units)
-                report.load.free_s = server.now_s + work_left_s(load, server.now_s) / busy
-                if load.discipline == RESERVED and not real:
-                    report.load.shares.held = busy
-                    report.load.shares.waiting = shares - busy
+            report.load.free_s = free_s
+            if jobs and load.discipline == RESERVED and not real:
+                report.load.shares.held = held_shares
+                report.load.shares.waiting = waiting_shares
             if real:
                 report.load.jobs = max(jobs, real.jobs)
                 report.load.free_s = max(report.load.free_s, real.free_s)

@@ -7,12 +7,13 @@ import logging
 import grpc
 from google.protobuf.empty_pb2 import Empty
 
+from offramp.model.polling import ANSWER_TIMEOUT_S
 from offramp.net.bus import Bus
 from offramp.net.joining import ShardOptions
 from offramp.net.links import Downlinks, Uplinks
 from offramp.net.shard import Shard
 from offramp.net.transport import NEWS_TIMEOUT_S, Context, ignoring_failure, in_parts, refusing_bad_messages
-from offramp.protocol.briefing import ANSWER_TIMEOUT_S, ShardWorld
+from offramp.protocol.briefing import ShardWorld
 from offramp.protocol.messages import Addressed, Message
 from offramp.runtime.clock import ScenarioClock
 from offramp.runtime.member import Member

@@ -13,6 +13,7 @@ import numpy as np
 from offramp.model.coverage import covers
 from offramp.model.episode import NOBODY
 from offramp.model.history import remember_choice
+from offramp.model.polling import first_patience_s
 from offramp.model.view import LAST_CHOICES
 from offramp.model.work import RvState, is_ready
 from offramp.protocol.messages import Message
@@ -25,9 +26,6 @@ from offramp_vehicle.link import Link
 from offramp_vehicle.offloads import Offload
 from offramp_vehicle.radio import Radio
 from offramp_vehicle.states import AWAITING_ANSWER, DECIDING, IGNORED, Deciding, Event
-
-# An RSU or BS that has stopped answering is still asked, but gets only this share of the usual patience.
-_PATIENCE_WHEN_SILENT = 0.1
 
 
 @dataclass
@@ -181,11 +179,9 @@ class Decisions:
         """Return how long to wait for an answer. A first answer comes by way of an `rsu`, which may be silent."""
         patience_s = self._world.patience_s
         slack_s = self.link.slack_s(now_s) if self.link else 0.0
-        is_link_silent = rsu and self.link and self.link.silence_s(now_s) > patience_s + slack_s
+        silence_s = self.link.silence_s(now_s) if rsu and self.link else 0.0
         is_bs_silent = self._is_bs_silent and self.state is Deciding.ASKING_BS
-        if is_link_silent or is_bs_silent or rsu == self._silent_rsu:
-            patience_s *= _PATIENCE_WHEN_SILENT
-        return patience_s + slack_s
+        return first_patience_s(patience_s, slack_s, silence_s, is_bs_silent or rsu == self._silent_rsu)
 
     def poll(self, link: Link, now_s: float) -> OffloadingRequest:
         undecided = int(self._rv_state.undecided)

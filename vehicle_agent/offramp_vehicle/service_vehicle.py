@@ -2,6 +2,7 @@
 
 import math
 
+from offramp.model.broadcasts import SV_LEAD, next_broadcast_s
 from offramp.model.episode import NOBODY, UNLIMITED
 from offramp.model.lease import Lease, budget_covers, budget_left_j, held_by_another, take_lease
 from offramp.model.mobility import in_range, period_at
@@ -9,7 +10,6 @@ from offramp.model.resource import Resource
 from offramp.protocol.briefing import ShardWorld
 from offramp.protocol.checks import check_execute
 from offramp.protocol.messages import motion_message, motion_of, refusal
-from offramp.runtime.member import SV_LEAD, next_broadcast_s
 from offramp.runtime.server.agenda import Agenda
 from offramp.runtime.server.background import add_background
 from offramp.runtime.server.cancels import Cancels

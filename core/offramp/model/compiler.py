@@ -47,7 +47,8 @@ class _RuleLibrary(codegen.JITCodeLibrary):
 class RuleCompiler(compiler.CompilerBase):
     def define_pipelines(self) -> list[Any]:
         if self.state.flags.no_cpython_wrapper:  # It is a rule, which only compiled code calls.
-            self.state.library = _RuleLibrary(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+            name = self.state.func_id.func_qualname
+            self.state.library = _RuleLibrary(self.state.targetctx.codegen(), name)  # type: ignore[no-untyped-call]
         passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         passes.add_pass_after(_UnsignedIndices, typed_passes.NopythonRewrites)
         passes.finalize()

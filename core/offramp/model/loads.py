@@ -70,9 +70,14 @@ def expected_free_s(load: Load, now_s: float) -> float:
 
 
 @rule
-def reported_load(load: Load, now_s: float) -> tuple[int, float]:
-    """Return a computer's jobs and when they will have ended, for a snapshot. Those on their way count too."""
+def reported_load(load: Load, now_s: float) -> tuple[int, float, float, float]:
+    """Return a computer's jobs, when they will have ended, and the shares that are held and awaited, for a snapshot.
+
+    By the time that it is read, those on their way will have joined.
+    """
     jobs = load_count(load, max(now_s, 0.0))  # A network leads in before time 0.
     if not jobs:
-        return 0, 0.0
-    return jobs, now_s + work_left_s(load, now_s) / min(load_shares(load, jobs), load.units)
+        return 0, 0.0, 0.0, 0.0
+    shares = load_shares(load, jobs)
+    busy = min(shares, float(load.units))
+    return jobs, now_s + work_left_s(load, now_s) / busy, busy, shares - busy

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from offramp.model.broadcasts import hears_of_other_servers
 from offramp.model.coverage import covers, nearest_covering, rsus_around
 from offramp.model.episode import (
     NOBODY,
@@ -28,6 +29,7 @@ from offramp.model.kinds import Directory
 from offramp.model.mobility import Motion, motion_at
 from offramp.model.nodes import node_count, wire_channels
 from offramp.model.ordering import Entry, nearest_rsu, sorted_by_x
+from offramp.model.polling import ANSWER_TIMEOUT_S, RESULT_LEAD_S
 from offramp.model.randomness import USER_RULE, uniform
 from offramp.model.resource import SHARED
 from offramp.model.tables import Key, Table, child_rows, new_table, record_at, records_of, table_of, take_children
@@ -47,12 +49,6 @@ if TYPE_CHECKING:
 SHARD_KINDS = ("rsu", "cloud", "rv", "sv")
 WIRED_SHARDS = SHARD_KINDS[:2]
 GUEST = "guest"
-
-ANSWER_TIMEOUT_S = 0.5
-"""How long, in wall time, a member waits beyond when an answer was due."""
-
-RESULT_LEAD_S = 0.02
-"""How much wall time ahead a result is sent. In the model it travels in no time, so its RV holds it until it is due."""
 
 
 # How many users' tasks a process of RVs has rows for, and what each may be.
@@ -222,7 +218,7 @@ class ShardWorld:
         self.member_ids = {"bs", *self.node_ids}
         self.has_flows = briefing.has_flows
         constants = self.constants
-        self.shares_loads = self.has_flows or constants.has_cloud or constants.reach > 0 or constants.any_access
+        self.shares_loads = hears_of_other_servers(constants, self.has_flows)
         self.links_queue = any(
             rsu.uplink_discipline != SHARED or rsu.downlink_discipline != SHARED for rsu in self.rsus
         )

@@ -1,31 +1,28 @@
 """How long each message takes on its link. A draw depends on the episode, the link and the message's number alone."""
 
-import array
-import bisect
 import functools
-import itertools
-import math
-import statistics
 from collections.abc import Callable, Container, Iterator
 from typing import Any
 
 import numpy as np
 
 from offramp.model import randomness
-from offramp.model.distributions import Distribution, drawn
+from offramp.model.distributions import Distribution
+from offramp.model.link_delays import (
+    Seconds,
+    drawn_delay_s,
+    measured_delay_s,
+    trace_offset_s,
+    typical_drawn_s,
+    typical_measured_s,
+)
+from offramp.model.polling import typical_slack_s
 from offramp.model.tables import record_at, table_of
 from offramp.wire.v1 import episode_pb2
 
 # Draws are made in blocks, which grow because most links carry few messages.
 _FIRST_BLOCK = 16
 _LARGEST_BLOCK = 256
-_DELAYS_SAMPLED = 256
-_MOST_OVER_USUAL = 4
-
-
-def slack_s(usual_s: float, longest_s: float) -> float:
-    """Return how much longer to wait for an answer on a link with those delays. An outage is not waited out."""
-    return 2 * min(longest_s, _MOST_OVER_USUAL * usual_s)
 
 
 class _Drawn:
@@ -44,15 +41,12 @@ class _Drawn:
         count = _FIRST_BLOCK
         while True:
             keys = randomness.fold(link_key, np.arange(first, first + count, dtype=np.uint64))
-            is_lost = randomness.uniform(keys, randomness.LOSS) < self._loss
-            delays_s = drawn(keys, randomness.DELAY, self._distribution, self._choices_s) + self._retry_s * is_lost
-            yield from delays_s.tolist()
+            yield from drawn_delay_s(keys, self._distribution, self._choices_s, self._loss, self._retry_s).tolist()
             first += count
             count = min(4 * count, _LARGEST_BLOCK)
 
-    def sample_s(self) -> list[float]:
-        """Return one-way delays that are typical of the link, and the same in every episode."""
-        return list(itertools.islice(self.delays_s(np.zeros(1, np.uint64)), _DELAYS_SAMPLED))
+    def typical_s(self) -> Seconds:
+        return typical_drawn_s(self._distribution, self._choices_s, self._loss, self._retry_s)
 
 
 class _Measured:
@@ -60,24 +54,14 @@ class _Measured:
 
     def __init__(self, link: episode_pb2.LinkDelay) -> None:
         self.length_s = link.trace_length_s
-        self._times_s = array.array("d", [*link.trace_times_s, self.length_s])
-        self._round_trips_s = array.array("d", link.trace_round_trips_s)
+        self._times_s = np.array([*link.trace_times_s, self.length_s])
+        self._round_trips_s = np.array(link.trace_round_trips_s)
 
     def one_way_s(self, time_s: float) -> float:
-        """Return the delay of a message that is sent at that time in the trace. It waits out an outage."""
-        time_s %= self.length_s
-        count = len(self._round_trips_s)
-        waited_s = 0.0
-        at = bisect.bisect_right(self._times_s, time_s, hi=count) - 1
-        while math.isnan(self._round_trips_s[at]):  # An outage, which may go on at the trace's start.
-            waited_s += self._times_s[at + 1] - time_s
-            at = (at + 1) % count
-            time_s = self._times_s[at]
-        return waited_s + self._round_trips_s[at] / 2
+        return measured_delay_s(self._times_s, self._round_trips_s, time_s)
 
-    def sample_s(self) -> list[float]:
-        """Return the one-way delays outside its outages."""
-        return [round_trip_s / 2 for round_trip_s in self._round_trips_s if not math.isnan(round_trip_s)]
+    def typical_s(self) -> Seconds:
+        return typical_measured_s(self._round_trips_s)
 
 
 class Network:
@@ -96,8 +80,7 @@ class Network:
     @functools.cached_property
     def wired_slack_s(self) -> float:
         """How much longer an RV waits for answers, since one may have to cross a wire, which it cannot measure."""
-        delays_s = self._wired.sample_s()
-        return slack_s(statistics.median(delays_s), max(delays_s))
+        return typical_slack_s(self._wired.typical_s())
 
     def one_way_s(self, sender: str, receiver: str, sent_s: float) -> float:
         """Return the delay of the link's next message. Call it once for each, in their order."""
@@ -121,7 +104,7 @@ class Network:
         return lambda _: next(delays_s)
 
     def _offset_s(self, trace: _Measured, *ids: str) -> float:
-        return trace.length_s * float(randomness.uniform(self._key_of(*ids), randomness.TRACE_OFFSET)[0])
+        return float(trace_offset_s(self._key_of(*ids), trace.length_s)[0])
 
     def _key_of(self, *ids: str) -> Any:
         return functools.reduce(randomness.fold, map(randomness.identity, ids), self._key)

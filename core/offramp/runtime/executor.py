@@ -8,7 +8,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
-from offramp.model.resource import Load, busy_units, joined_work_s, present_jobs
+from offramp.model.loads import expected_free_s
+from offramp.model.resource import Load, joined_work_s, present_jobs
 from offramp.pipelines import Tensors
 
 if TYPE_CHECKING:
@@ -64,10 +65,8 @@ class Backlog(NamedTuple):
 
 
 def timers_backlog(timers: Load, now_s: float) -> Backlog:
-    """Return what others may expect of a computer's jobs. They do not know the real seconds of a user's rule."""
-    if not (timers.excess_s or timers.excess_rate):
-        return Backlog(timers.jobs, timers.empty_s)
-    return Backlog(timers.jobs, now_s + joined_work_s(timers, now_s) / busy_units(timers, timers.jobs))
+    """Return what others may expect of a computer's jobs."""
+    return Backlog(timers.jobs, expected_free_s(timers, now_s))
 
 
 def real_backlog(executor: StageExecutor, timers: Load, now_s: float, time_scale: float) -> Backlog | None:

@@ -137,8 +137,7 @@ def take_reports(episode: Episode, state: State, at_s: float) -> float:
 
 @rule
 def _fold_in_incoming(reading: Reading, load: Resource, now_s: float) -> None:
-    reading.jobs, reading.empty_s = reported_load(load, now_s)
-    reading.waiting_shares += load.incoming - load.incoming_spare
+    reading.jobs, reading.empty_s, reading.held_shares, reading.waiting_shares = reported_load(load, now_s)
     reading.incoming = 0
     reading.incoming_cycles = 0.0
     reading.incoming_spare = 0.0

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from offramp.protocol.briefing import ANSWER_TIMEOUT_S
+from offramp.model.polling import ANSWER_TIMEOUT_S
 from offramp.summary.percentiles import Latencies
 
 MAX_IN_FLIGHT = 5_000

@@ -19,6 +19,7 @@ from offramp.protocol.regions import region_count, stretch
 from offramp.results import Outcome
 from offramp.runtime.faults import in_scenario
 from offramp.runtime.member import Member
+from offramp.simulator.polls import LONGEST_STALL_S
 from offramp.wire.v1.base_station_pb2 import Snapshot, TaskRecord
 from offramp.wire.v1.offloading_pb2 import Execute
 from offramp_bs.aggregator import Aggregator
@@ -30,9 +31,6 @@ from offramp_testbed.play.live_episode import LiveEpisode
 from offramp_vehicle.decider import Decider
 from offramp_vehicle.request_vehicle import RequestVehicle
 from offramp_vehicle.service_vehicle import new_svs
-
-LONGEST_STALL_S = 3600.0
-"""An episode never ends if one upload would take this long, or if no task ends for so long after the last release."""
 
 # Members wake in this order, so that at one instant computing and transfers end first, and RVs then decide as listed.
 # In between, RVs that have a task to drop do that. A joint policy runs last, when all RVs have spoken,

@@ -5,22 +5,20 @@ from typing import NamedTuple
 from offramp.model.action import CLOSED, Actions, write_action
 from offramp.model.deciding import PolicySpec, choose_or_observe
 from offramp.model.episode import NOBODY, Episode
+from offramp.model.fallback import open_fallback
 from offramp.model.heft.plan import Plan
-from offramp.model.inputs import locate_inputs
 from offramp.model.jit import kernel, kernel_of_fixed_types, rule
-from offramp.model.kinds import LOCAL
 from offramp.model.mobility import Motion, coast, motion_at
 from offramp.model.nodes import downlink_resource, uplink_resource, wired_node
 from offramp.model.observation import Observations
 from offramp.model.ordering import Entry
-from offramp.model.places import name_place
 from offramp.model.rsu_peers import add_other_rsus, add_rsu
 from offramp.model.tables import Table
 from offramp.model.tasks import (
     open_subtask,
     pick_subtask,
 )
-from offramp.model.view import LOCAL_PLACE, View, add_sv_peer, clear_view, measure_links, rate_links
+from offramp.model.view import View, add_sv_peer, clear_view, measure_links
 from offramp.model.work import RvState, Work, rewind_network, rewind_vehicle
 
 
@@ -148,18 +146,7 @@ def open_view(
     return view.point.subtask, view.point.place_count, place
 
 
-@kernel
-def open_local_view(episode: Episode, work: Work, view: View, row: int, rsu: int, now_s: float) -> None:
-    """Fill a view in which that subtask has the local place alone, and that RSU is the nearest."""
-    rv = work.progress[row].rv
-    here = motion_at(episode.constants, episode.vehicles[rv], episode.samples, now_s)
-    clear_view(view, now_s, here)
-    add_rsu(episode, work, view, here, rsu)
-    _name_subtask(work, view, row)
-    locate_inputs(episode, work, view, all_near=False)
-    measure_links(episode, view)
-    rate_links(episode, view, faded=True)
-    name_place(episode, work, view, LOCAL_PLACE, LOCAL, NOBODY, NOBODY)
+open_local_view = kernel(open_fallback)
 
 
 @kernel
