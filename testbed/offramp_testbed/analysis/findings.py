@@ -65,7 +65,7 @@ def _never_ends(name: str) -> Finding:
 def _on_model(results: ComparisonResults) -> Iterator[Finding]:
     for name, own in results.policies.items():
         if own.engine != results.policies[REFERENCE].engine:
-            message = f"{name} runs on the model engine, so it meets none of the network and faults that the others do."
+            message = f"{name} runs on the model engine, so it meets no faults, and only a likeness of the network."
             yield {"kind": "on_model", "policy": name, "message": message}
 
 

@@ -47,6 +47,7 @@ def compare(
         )
     terminal.note_inputs(result["inputs"])
     terminal.note_ignored(result)
+    terminal.note_faster_engine(result, engine)
     options.print_result(result, ComparisonKind().print, as_json)
     if as_json:
         return

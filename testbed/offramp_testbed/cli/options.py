@@ -72,8 +72,8 @@ Engine = Annotated[
     Literal["model", "protocol"] | None,
     typer.Option(
         case_sensitive=False,
-        help="model is fast, and its messages are instant. protocol plays the services' messages, with `network` and "
-        "`faults`.  [default: protocol if the scenario has either]",
+        help="model is compiled and fast, and plays a `network` but no `faults`. protocol plays the services' own "
+        "messages, with both.  [default: protocol if the scenario has either]",
     ),
 ]
 Workers = Annotated[

@@ -91,6 +91,7 @@ def simulate(
             )
         terminal.note_inputs(summary["inputs"])
         terminal.note_ignored(summary)
+        terminal.note_faster_engine(summary, engine)
         if not kept:
             options.print_result(summary, SimulationKind().print, as_json)
         elif as_json:

@@ -8,6 +8,7 @@ from typing import Any
 from rich import box
 from rich.table import Table
 
+from offramp.defaults import PROTOCOL
 from offramp.pipelines.pipeline import TensorSpec
 from offramp.progress import PlainConsole, notes
 from offramp.scenario.workloads import UPLOADED
@@ -51,6 +52,12 @@ def note_ignored(facts: Mapping[str, Any], who: str = "This") -> None:
     left_out = narrative.ignored_keys(facts)
     if left_out:
         notes.print(f"{who} runs on the model engine, which leaves out the scenario's {left_out}.")
+
+
+def note_faster_engine(facts: Mapping[str, Any], asked: str | None) -> None:
+    """Tell a user who got the protocol engine by default that the model would play the network too."""
+    if asked is None and facts["engine"] == PROTOCOL:
+        notes.print("This ran on the protocol engine. `--engine model` is far faster, and leaves out only `faults`.")
 
 
 def new_table(first: str, *headings: str) -> Table:
