@@ -29,7 +29,8 @@ async def try_out(folder: RunFolder, name: str, model: bytes, episode: int) -> N
 def _play(name: str, file: str, run: str, episode: str) -> None:
     policy = load_file(name, file) if file else load_policy(name)
     folder = RunFolder(Path(run))
-    batch = Batch(World(folder.resolved(), folder.manifest()["seed"]), [int(episode)])
+    world = World(folder.resolved(), folder.manifest()["seed"])
+    batch = Batch(world.without_network(), [int(episode)])  # Its code might have to be compiled first.
     batch.start(policy)
     for _ in range(_DECISIONS):
         if not len(batch.playing):

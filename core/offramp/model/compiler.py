@@ -44,12 +44,16 @@ class _RuleLibrary(codegen.JITCodeLibrary):
         self._finalized = True
 
 
-class RuleCompiler(compiler.CompilerBase):
+class KernelCompiler(compiler.CompilerBase):
     def define_pipelines(self) -> list[Any]:
-        if self.state.flags.no_cpython_wrapper:  # It is a rule, which only compiled code calls.
-            name = self.state.func_id.func_qualname
-            self.state.library = _RuleLibrary(self.state.targetctx.codegen(), name)  # type: ignore[no-untyped-call]
         passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         passes.add_pass_after(_UnsignedIndices, typed_passes.NopythonRewrites)
         passes.finalize()
         return [passes]
+
+
+class RuleCompiler(KernelCompiler):
+    def define_pipelines(self) -> list[Any]:
+        name = self.state.func_id.func_qualname
+        self.state.library = _RuleLibrary(self.state.targetctx.codegen(), name)  # type: ignore[no-untyped-call]
+        return super().define_pipelines()

@@ -122,19 +122,18 @@ def kernel_of_fixed_types(function: Function) -> Function:
 def _compile(function: Callable[..., Any], **own_options: bool) -> Any:
     numba = _numba()
     from offramp.model import lowering  # noqa: PLC0415
-    from offramp.model.compiler import RuleCompiler  # noqa: PLC0415
+    from offramp.model.compiler import KernelCompiler, RuleCompiler  # noqa: PLC0415
 
-    options = _OPTIONS | {"pipeline_class": RuleCompiler}
     while _unregistered:
         plain, inlining = _unregistered.pop()
-        numba.extending.register_jitable(**inlining, **options)(plain)
+        numba.extending.register_jitable(**inlining, **_OPTIONS, pipeline_class=RuleCompiler)(plain)
     while _on_demand:
         plain, example = _on_demand.pop()
         lowering.register(plain, numba.typeof(example), functools.partial(lowering.call_on_demand, _address_of, plain))
     # Numba names a cache file after the function, and checks only that function's own source file.
     files, digest = _compiled_sources(function.__module__.partition(".")[0])
     function.__qualname__ += "_" + digest
-    compiled = numba.njit(**options, **own_options)(function)
+    compiled = numba.njit(**_OPTIONS, **own_options, pipeline_class=KernelCompiler)(function)
     if not numba.config.DISABLE_JIT:
         # The search for cycles would take a tenth of the time.
         compiled.compile = collector_paused()(compiled.compile)

@@ -7,7 +7,7 @@ from offramp.model.computing import add_incoming
 from offramp.model.episode import NOBODY, Episode
 from offramp.model.failures import AT_ONCE, OUT_OF_RANGE, condemn
 from offramp.model.fallback import open_fallback
-from offramp.model.jit import rule, rule_apart
+from offramp.model.jit import rule, rule_on_demand
 from offramp.model.kinds import LOCAL, SV
 from offramp.model.lease import budget_covers, budget_left_j, held_by_another, take_lease
 from offramp.model.legs import COMPUTER
@@ -46,7 +46,7 @@ from offramp.simulator.surroundings import note_choice, rsu_to_ask
 from offramp.simulator.walking import pass_radio_on
 
 
-@rule_apart
+@rule_on_demand((0, False))
 def deliver(episode: Episode, state: State) -> tuple[int, bool]:
     """Deliver the next message.
 
@@ -55,7 +55,7 @@ def deliver(episode: Episode, state: State) -> tuple[int, bool]:
     stored = take_next(state.network, state.work.routes)
     job = state.work.routes.jobs[stored]
     cargo = state.work.routes.legs[stored].cargo
-    row = job.subtask
+    row = int(job.subtask)
     job.state = ENDED
     is_new = False
     if cargo in (POLL, ASKING):

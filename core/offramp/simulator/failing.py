@@ -4,7 +4,7 @@ import math
 
 from offramp.model.computing import remove_incoming
 from offramp.model.episode import NOBODY, Episode
-from offramp.model.jit import rule, rule_apart
+from offramp.model.jit import rule, rule_on_demand
 from offramp.model.kinds import is_wired
 from offramp.model.legs import COMPUTER, WIRE
 from offramp.model.radio_queue import leave_radio_queue
@@ -35,7 +35,7 @@ def fail_first_task(episode: Episode, state: State, rv: int) -> None:
     pass_radio_on(episode, state, rv)
 
 
-@rule_apart
+@rule_on_demand(None)
 def _cancel_jobs(episode: Episode, state: State, row: int) -> None:
     """Leave a subtask's jobs on servers and radio links until its CANCEL is there, as jobs of no task.
 
@@ -88,7 +88,7 @@ def take_cancel(episode: Episode, state: State, cancel: int) -> None:
     free_leg(routes, cancel)
 
 
-@rule_apart
+@rule
 def withdraw_route(episode: Episode, state: State, row: int) -> None:
     """Take a subtask's legs off all but its RV's own computer, and free the radio if it holds that."""
     progress = state.work.progress[row]

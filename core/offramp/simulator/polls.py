@@ -9,7 +9,7 @@ import math
 from offramp.model.broadcasts import RSU_LEAD, SV_LEAD, next_broadcast_s
 from offramp.model.demand import hear_demand
 from offramp.model.episode import NOBODY, Episode
-from offramp.model.jit import heed_signals, rule, rule_apart
+from offramp.model.jit import heed_signals, rule, rule_on_demand
 from offramp.model.nodes import wired_node, wired_server
 from offramp.model.polling import IDLE_POLL_S, is_worth_asking, next_poll_s, note_round_trip
 from offramp.model.route_store import free_leg
@@ -40,7 +40,7 @@ LONGEST_STALL_S = 3600.0
 """Over a network, an episode never ends if no task does for so long after the last release."""
 
 
-@rule_apart
+@rule_on_demand(None)
 def begin_polling(episode: Episode, state: State) -> None:
     """Put the network before its first message, which comes before time 0."""
     network = state.network
@@ -79,6 +79,7 @@ def _request_outlook(episode: Episode, state: State, rv: int, cargo: int, subtas
     stored = store_message(state.work.routes, cargo, rv, rsu, NOBODY, NOBODY)
     message = network.messages[stored]
     message.asked_s = now_s
+    message.is_sent_ahead = False
     message.deadline_s = deadline_s
     message.others_subtasks = subtasks_left
     send_in_time(network, state.work.routes, stored, cargo, arrival_at_rsu_s(network, rv, cargo, now_s), NO_ANSWER)
@@ -168,7 +169,7 @@ def broadcast(episode: Episode, state: State, timer: int) -> None:
         free_leg(routes, timer)
 
 
-@rule_apart
+@rule_on_demand(False)
 def is_informed(episode: Episode, state: State, rv: int) -> bool:
     """Return whether an RV makes its due decision by the outlook that it has. If not, it asks its RSU and waits."""
     now_s = state.cursor.now_s

@@ -10,7 +10,7 @@ import math
 from offramp.model.broadcasts import BS_LEAD, RSU_LEAD, SILENT_PERIODS, SV_LEAD, next_broadcast_s
 from offramp.model.demand import demand_of_others
 from offramp.model.episode import NOBODY, Episode
-from offramp.model.jit import rule, rule_apart
+from offramp.model.jit import rule, rule_on_demand
 from offramp.model.lease import Lease
 from offramp.model.loads import expected_free_s, reported_load
 from offramp.model.mobility import motion_at, period_at
@@ -182,7 +182,8 @@ def keep_outlook(network: Network, resources: int, stored: int, rv: int, now_s: 
     end = network.endpoints[rv]
     if network.messages[stored].taken_s < network.messages[end.outlook].taken_s:
         return
-    end.heard_s = now_s
+    message = network.messages[stored]
+    end.heard_s = message.taken_s + message.delay_s if message.is_sent_ahead else now_s
     network.messages[end.outlook] = network.messages[stored]
     brought = _carried_row(network, resources, stored)
     kept = _carried_row(network, resources, end.outlook)
@@ -210,7 +211,7 @@ def keep_status(network: Network, resources: int, stored: int, rv: int) -> None:
 # What a decision goes by.
 
 
-@rule_apart
+@rule_on_demand(None)
 def recall_outlook(episode: Episode, state: State, rv: int, rsu: int) -> None:
     """Write what an RV knows of its own computer, its link and the wired servers, with that RSU as its nearest.
 
@@ -251,7 +252,7 @@ def _recall_reports(episode: Episode, network: Network, seen: Table[Resource], t
             _believe_idle(seen[row])
 
 
-@rule_apart
+@rule_on_demand(None)
 def recall_sv(
     episode: Episode, network: Network, seen: Table[Resource], rv: int, sv: int, lease: Lease, now_s: float
 ) -> None:

@@ -136,7 +136,7 @@ def _ranks_s(workload: Workload) -> list[float]:
     """Return each subtask's rank by Algorithm 1, as the simulator has it for one RV alone on the paper's road."""
     alone = Scenario.model_validate({"slots": 1, "request_vehicles": {"count": 1}})
     one_task = Stream(None, workload.keys.model_copy(update={"arrivals": "slotted"}), [workload])
-    batch = Batch(World(resolve(alone, [one_task]), 0), [0])
+    batch = Batch(World(resolve(alone, [one_task]), 0).without_network(), [0])
     batch.start(NetworkPolicy(PLACES, Scales()))
     order = batch.states.order[0]
     return [float(value) for value in -order["value"][order["index"].argsort()] / 1e9]
