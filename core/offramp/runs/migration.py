@@ -49,12 +49,12 @@ def upgrade_summary(summary: Keys, manifest: Keys) -> None:
         case "suite":
             for own in summary["policies"].values():
                 for scenario, details in own["details"].items():
-                    _fill(details, completion_rate=1.0)
+                    _fill(details, completion_rate=1.0, reference=summary["reference"])
                     _fill_difference(details, summary["policies"][summary["reference"]]["details"][scenario])
         case "live":
             _upgrade_live(summary)
         case "sweep":
-            _fill(summary, varied=manifest["varied"], caveats=[], keys_without_effect=[])
+            _fill(summary, varied=manifest["varied"], reference="greedy", caveats=[], keys_without_effect=[])
             for row in summary["rows"]:
                 _fill(row, cloud_share=0.0, engine=MODEL, **dict.fromkeys(_UNMEASURED_IN_SWEEP_ROWS))
                 _fill(row, **{f"failures.{reason}": 0 for reason in FAILURES[1:]})

@@ -25,7 +25,7 @@ FEWEST_THAT_COUNT = 3
 _WIDER_INWARDS = 2.0
 _WIDER_OUTWARDS = 7.0
 _UNSEEN_EVENTS = 3.69  # Where none was counted, a Poisson mean is below this with a confidence of 97.5%.
-_MEANS_BY_INTERVAL = {
+MEANS_BY_INTERVAL = {
     "cost_ci95": "mean_cost",
     "delay_s_ci95": "mean_delay_s",
     "energy_j_ci95": "mean_energy_j",
@@ -136,5 +136,5 @@ def summary_intervals(by_episode: Numbers, place_kinds: Collection[str]) -> dict
     for kind in KINDS_BY_NAME:
         ci95 = share_interval(sums[kind], decisions)
         places[kind] = [0.0, 0.0] if ci95 and kind not in place_kinds else ci95
-    means = {key: mean_interval(sums, MEANS[mean]) for key, mean in _MEANS_BY_INTERVAL.items()}
+    means = {key: mean_interval(sums, MEANS[mean]) for key, mean in MEANS_BY_INTERVAL.items()}
     return means | {"places_ci95": places}

@@ -1,7 +1,7 @@
 """A comparison's findings: warnings of what usually spoils a study of offloading policies."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,11 +17,11 @@ from offramp.summary.backlog import Backlog
 from offramp.summary.intervals import FEWEST_EPISODES
 from offramp_testbed.analysis.transfer import transfer_findings
 from offramp_testbed.analysis.verdicts import NEARLY_ALL_MISSED, PairedComparison
-from offramp_testbed.play.comparison import REFERENCE, ComparisonResults
+from offramp_testbed.play.comparison import ComparisonResults
 
 _COLLAPSED_SHARE = 0.95
 _AS_GOOD = 0.02
-_NOT_COLLAPSED = ("local", "mec", "greedy")
+_NOT_COLLAPSED = ("local", "mec", "greedy", "tuned")
 
 
 Finding = dict[str, Any]
@@ -30,9 +30,9 @@ Summaries = Mapping[str, Mapping[str, Any]]
 
 def findings_of(results: ComparisonResults, summaries: Summaries, paired: PairedComparison) -> list[Finding]:
     """Return every finding. Each has a `kind` and a `message`."""
-    policies = {name: own.policy for name, own in results.policies.items()}
-    searches = [name for name, policy in policies.items() if policy.needs_future]
-    exempt = {*searches, *(name for name, policy in policies.items() if policy.fingerprint in _NOT_COLLAPSED)}
+    policies = [(name, policy) for name, own in results.policies.items() for policy in own.checkpoints]
+    searches = [name for name, policy in policies if policy.needs_future]
+    exempt = {*searches, *(name for name, policy in policies if policy.fingerprint in _NOT_COLLAPSED)}
     traceable = _with_known_places(results.resolved, summaries)
     least_cost = min(summary["mean_cost"] for summary in summaries.values())
     return [
@@ -43,12 +43,28 @@ def findings_of(results: ComparisonResults, summaries: Summaries, paired: Paired
         *_overloaded({name: own.totals.whole.backlog for name, own in results.policies.items()}),
         *_all_late(summaries),
         *_same_tasks(results.varies),
-        *_of_trainings(results.resolved, policies, results.varies),
-        *transfer_findings(results.resolved, policies),
+        *_once_each(_of_trainings(results.resolved, policies, results.varies)),
+        *_once_each(transfer_findings(results.resolved, policies)),
+        *_same_seeds(results),
         *_few_episodes(paired, results.varies),
         *map(_not_a_bound, searches),
-        *(_dominated(name) for name in policies if paired.is_dominated(name)),
+        *(_dominated(name, results.reference) for name in summaries if paired.is_dominated(name)),
     ]
+
+
+def _once_each(findings: Iterable[Finding]) -> list[Finding]:
+    """Return the first finding of each kind for a method, whose seeds would all tell the same."""
+    firsts: dict[tuple[str, str], Finding] = {}
+    for finding in findings:
+        firsts.setdefault((finding["kind"], finding["policy"]), finding)
+    return list(firsts.values())
+
+
+def _same_seeds(results: ComparisonResults) -> Iterator[Finding]:
+    for name, own in results.policies.items():
+        if len({policy.fingerprint for policy in own.checkpoints}) < len(own.checkpoints):
+            message = f"{name} has the same policy for several seeds, so its intervals are too narrow for the method."
+            yield {"kind": "same_seeds", "policy": name, "message": message}
 
 
 def _with_known_places(resolved: ResolvedScenario, summaries: Summaries) -> Summaries:
@@ -64,13 +80,13 @@ def _never_ends(name: str) -> Finding:
 
 def _on_model(results: ComparisonResults) -> Iterator[Finding]:
     for name, own in results.policies.items():
-        if own.engine != results.policies[REFERENCE].engine:
+        if own.engine != results.policies[results.reference].engine:
             message = f"{name} runs on the model engine, so it meets no faults, and only a likeness of the network."
             yield {"kind": "on_model", "policy": name, "message": message}
 
 
 def _few_episodes(paired: PairedComparison, varies: list[str]) -> Iterator[Finding]:
-    episodes = np.count_nonzero(paired.sums[REFERENCE]["ended"])
+    episodes = np.count_nonzero(paired.sums[paired.reference]["ended"])
     if episodes < FEWEST_EPISODES and (episodes == 1 or varies):
         message = (
             f"with fewer than {FEWEST_EPISODES} episodes that have tasks, no difference can be told from noise; "
@@ -84,8 +100,8 @@ def _not_a_bound(name: str) -> Finding:
     return {"kind": "not_a_bound", "policy": name, "message": message}
 
 
-def _dominated(name: str) -> Finding:
-    message = f"a few episodes dominate {name}'s difference from greedy, so it gets no verdict; raise --episodes."
+def _dominated(name: str, reference: str) -> Finding:
+    message = f"a few episodes dominate {name}'s difference from {reference}, so it gets no verdict; raise --episodes."
     return {"kind": "dominated", "policy": name, "message": message}
 
 
@@ -102,11 +118,14 @@ def _same_tasks(varies: list[str]) -> Iterator[Finding]:
         yield {"kind": "same_tasks", "message": f"{how}. No figure or interval here says anything of other tasks."}
 
 
-def _of_trainings(resolved: ResolvedScenario, policies: Mapping[str, Policy], varies: list[str]) -> Iterator[Finding]:
+def _of_trainings(
+    resolved: ResolvedScenario, policies: Iterable[tuple[str, Policy]], varies: list[str]
+) -> Iterator[Finding]:
     is_fixed = "tasks" not in varies
-    for name, policy in policies.items():
+    for name, policy in policies:
         if policy.metadata.get("validation", True) is None:
-            yield {"kind": "untrained", "policy": name, "message": f"{name} is an untrained network."}
+            which = name if policy.name == name else f"{name} ({policy.name})"
+            yield {"kind": "untrained", "policy": name, "message": f"{which} is an untrained network."}
         elif is_fixed and _tasks_of(policy.metadata.get("scenario")) == _tasks_of(stored_keys(resolved.keys())):
             message = f"{name} was trained on these very tasks, so this is no test on unseen ones."
             yield {"kind": "trained_on_these_tasks", "policy": name, "message": message}

@@ -35,6 +35,12 @@ def estimate(values: Sequence[float]) -> Estimate:
     return Estimate(mean, mean - half, mean + half)
 
 
+def spread_of_seeds(figures: Mapping[str, Any]) -> dict[str, float]:
+    """Return a table's columns for a method's `seeds`. A single policy has none."""
+    costs = [seed["mean_cost"] for seed in figures.get("seeds", ())]
+    return {"seed_count": len(costs), "seed_cost_min": min(costs), "seed_cost_max": max(costs)} if costs else {}
+
+
 def over_seeds(
     rows: Iterable[Mapping[str, Any]], by: Sequence[str], column: str
 ) -> dict[tuple[Hashable, ...], Estimate]:
@@ -43,6 +49,19 @@ def over_seeds(
     for row in rows:
         groups[tuple(row[key] for key in by)].append(row)
     return {key: _of_group(group, column) for key, group in groups.items()}
+
+
+def checkpoint_costs(rows: Iterable[Mapping[str, Any]], by: Sequence[str]) -> dict[tuple[Hashable, ...], list[float]]:
+    """Return each checkpoint's mean cost, for each group of a sweep's rows that agree in `by` and are a method's."""
+    totals = defaultdict[tuple[Hashable, ...], dict[str, list[Mapping[str, Any]]]](lambda: defaultdict(list))
+    for row in rows:
+        if row.get("checkpoint"):
+            totals[tuple(row[key] for key in by)][row["checkpoint"]].append(row)
+    return {group: list(map(_mean_cost, by_checkpoint.values())) for group, by_checkpoint in totals.items()}
+
+
+def _mean_cost(rows: Sequence[Mapping[str, Any]]) -> float:
+    return statistics.fmean([row["mean_cost"] for row in rows], [row["ended"] for row in rows])
 
 
 def _of_group(rows: Sequence[Mapping[str, Any]], column: str) -> Estimate:

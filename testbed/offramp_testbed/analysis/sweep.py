@@ -3,7 +3,7 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from offramp.summary import flat
 from offramp.summary.sums import MEANS
 from offramp_testbed.analysis.seeds import NOTHING
 from offramp_testbed.analysis.sweep_verdicts import SeedResult, pooled_columns, verdict_columns
+from offramp_testbed.play.policies import GREEDY
 from offramp_testbed.play.sweeps.grid import Case
 from offramp_testbed.play.sweeps.jobs import Keys, PlayJob, TrainJob
 from offramp_testbed.play.sweeps.store import Store
@@ -23,12 +24,13 @@ _COMPARED_KEYS = {*MEANS, "places", "ended", "failures", "decisions", "classes"}
 
 
 def summarise_sweep(
-    varied: dict[str, list[str]], cases: Sequence[Case[PlayJob]], store: Store, failures: list[Keys]
+    varied: dict[str, list[str]], cases: Sequence[Case[PlayJob]], store: Store, failures: list[Keys], reference: str
 ) -> dict[str, Any]:
     """Return what `offramp sweep --json` prints."""
-    rows = tidy_rows(cases, store)
+    rows = tidy_rows(cases, store, reference)
     return {
         "varied": varied,
+        "reference": reference,
         "rows": rows,
         "caveats": caveats(rows),
         "keys_without_effect": keys_without_effect(cases, store),
@@ -36,15 +38,16 @@ def summarise_sweep(
     }
 
 
-def tidy_rows(cases: Iterable[Case[PlayJob]], store: Store) -> list[Keys]:
+def tidy_rows(cases: Sequence[Case[PlayJob]], store: Store, reference: str = GREEDY) -> list[Keys]:
     """Return a row for each case that has its result, as in sweep.csv."""
     rows = []
     seed_results = []
+    has_methods = any(case.checkpoint for case in cases)
     for case in cases:
         result = store.result(case.job)
         if not result:
             continue
-        rows.append(_row(case, result, store))
+        rows.append(_row(case, result, store, has_methods))
         seed_results.append(
             SeedResult(
                 point=tuple(case.point.values()),
@@ -53,14 +56,15 @@ def tidy_rows(cases: Iterable[Case[PlayJob]], store: Store) -> list[Keys]:
                 is_trained=isinstance(case.job.policy, TrainJob),
                 sums=np.array(result["by_episode"]),
                 varies=result["episodes_differ_in"],
+                checkpoint=case.checkpoint,
             )
         )
     blank = dict.fromkeys(key for row in rows for key in row)  # The classes may be what is varied.
-    parts = zip(rows, verdict_columns(seed_results), pooled_columns(seed_results), strict=True)
+    parts = zip(rows, verdict_columns(seed_results, reference), pooled_columns(seed_results), strict=True)
     return [blank | row | verdicts | pooled for row, verdicts, pooled in parts]
 
 
-def _row(case: Case[PlayJob], result: Keys, store: Store) -> Keys:
+def _row(case: Case[PlayJob], result: Keys, store: Store, has_methods: bool) -> Keys:
     varies = result["episodes_differ_in"]
     ci95 = result["cost_ci95"]
     if ci95 and not varies and math.isclose(*ci95):  # One episode that is repeated is no sample.
@@ -70,6 +74,8 @@ def _row(case: Case[PlayJob], result: Keys, store: Store) -> Keys:
     best = (trained or {}).get("best") or {}
 
     row = {**case.point, "policy": case.policy, "seed": case.job.seed}
+    if has_methods:
+        row["checkpoint"] = case.checkpoint
     row |= flat({key: result[key] for key in (*MEANS, "places", "ended", "finished", "failed", "failures")})
     row["cost_low"], row["cost_high"] = ci95 or (None, None)
     row["validation_cost"] = best.get("mean_cost")
@@ -96,7 +102,7 @@ def keys_without_effect(cases: Sequence[Case[PlayJob]], store: Store) -> list[st
         along_key = defaultdict(list)
         for case, figures in played:
             other_values = (value for other, value in case.point.items() if other != key)
-            along_key[case.policy, case.job.seed, *other_values].append(figures)
+            along_key[case.policy, case.checkpoint, case.job.seed, *other_values].append(figures)
         compared = [figures for figures in along_key.values() if len(figures) > 1]
         if compared and all(len(set(figures)) == 1 for figures in compared):
             idle_keys.append(key)

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -52,12 +52,12 @@ FIGURES = {
 }
 
 
-def transfer_findings(resolved: ResolvedScenario, policies: Mapping[str, Policy]) -> Iterator[dict[str, Any]]:
+def transfer_findings(resolved: ResolvedScenario, policies: Sequence[tuple[str, Policy]]) -> Iterator[dict[str, Any]]:
     """Yield a finding for each network that is far from its training, or cannot choose some of the places."""
-    ranges = {name: _ranges_of(policy.metadata) for name, policy in policies.items()}
-    profile = profile_of(resolved) if any(ranges.values()) else {}
-    for name, policy in policies.items():
-        figures = _far_figures(profile, ranges[name])
+    ranges = [_ranges_of(policy.metadata) for _, policy in policies]
+    profile = profile_of(resolved) if any(ranges) else {}
+    for (name, policy), own_ranges in zip(policies, ranges, strict=True):
+        figures = _far_figures(profile, own_ranges)
         if figures:
             message = f"{name} is far from what it was trained on: {'; '.join(map(_in_words, figures[:_MOST_NAMED]))}."
             if len(figures) > _MOST_NAMED:

@@ -4,6 +4,7 @@
 it against the tasks that failed and the missed deadlines.
 """
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -18,7 +19,8 @@ from offramp.summary.intervals import (
     is_dominated,
     share_interval,
 )
-from offramp_testbed.play.comparison import REFERENCE
+from offramp_testbed.analysis.samples import Samples, widened
+from offramp_testbed.play.policies import GREEDY
 
 NEARLY_ALL_MISSED = 0.9
 """A policy that misses this share of the deadlines does not do the job, however cheap it is."""
@@ -46,10 +48,10 @@ class Shortfall(NamedTuple):
 
 
 class PairedComparison:
-    """Policies that played the same episodes.
+    """Policies and methods that played the same episodes, one of which is the `reference`.
 
-    For each policy, `sums` has a row of `columns` for each episode, and `means` has its summary. `varies` is what the
-    episodes differ in.
+    Each has its `sums` of `columns`, as `Samples` takes them, and its summary in `means`. `varies` is what the episodes
+    differ in.
     """
 
     def __init__(
@@ -58,16 +60,54 @@ class PairedComparison:
         columns: Sequence[str],
         means: Mapping[str, Mapping[str, Any]],
         varies: Collection[str],
+        reference: str = GREEDY,
     ) -> None:
         self._means = means
         self._varies = varies
-        self.sums = {name: dict(zip(columns, own.T, strict=True)) for name, own in sums.items()}
-        self.exact = {name for name, own in sums.items() if is_exact(own, varies)}
+        self.reference = reference
+        self.samples = {name: Samples(own, columns, varies) for name, own in sums.items()}
+        self.sums = {name: own.sums for name, own in self.samples.items()}
 
-    def cost_intervals(self, name: str, other: str = REFERENCE) -> CostIntervals:
-        """Return the intervals of its cost against the other's. There are none if too few episodes count."""
-        if {name, other} <= self.exact:
+    def _are_repeated(self, name: str, other: str) -> bool:
+        """Return whether both played one episode over and over."""
+        return self.samples[name].is_exact and self.samples[other].is_exact
+
+    def _are_exact(self, name: str, other: str) -> bool:
+        """Return whether nothing is uncertain in how they differ, so that there is no interval."""
+        return (
+            self._are_repeated(name, other) and not self.samples[name].is_method and not self.samples[other].is_method
+        )
+
+    def cost_intervals(self, name: str, other: str | None = None) -> CostIntervals:
+        """Return the intervals of its cost against the other's, or the reference's.
+
+        There are none if too few episodes count.
+        """
+        other = self.reference if other is None else other
+        if self._are_exact(name, other):
             return CostIntervals(None, None)
+        own_cost = self.samples[name].mean("cost")
+        other_cost = self.samples[other].mean("cost")
+        own_reach = self.samples[name].seed_reach("cost")
+        other_reach = self.samples[other].seed_reach("cost")
+        difference, ratio = self._over_episodes(name, other)
+        difference = widened(difference, own_cost - other_cost, math.hypot(own_reach, other_reach))
+        if difference is None or ratio is None:
+            return CostIntervals(difference, None)
+        relative_cost = own_cost / other_cost
+        ratio = widened(ratio, relative_cost, math.hypot(own_reach, relative_cost * other_reach) / other_cost, 0.0)
+        assert ratio
+        if contains(difference, 0.0) or contains(ratio, 1.0):
+            return CostIntervals(_stretched(difference, 0.0), _stretched(ratio, 1.0))
+        return CostIntervals(difference, ratio)
+
+    def _over_episodes(self, name: str, other: str) -> CostIntervals:
+        """Return the intervals that allow for the episodes alone."""
+        if self._are_repeated(name, other):
+            own_cost = self.samples[name].mean("cost")
+            other_cost = self.samples[other].mean("cost")
+            relative_cost = cost_ratio(own_cost, other_cost)
+            return CostIntervals([own_cost - other_cost] * 2, None if relative_cost is None else [relative_cost] * 2)
         own_costs = self.sums[name]["cost"]
         other_costs = self.sums[other]["cost"]
         differ_seldom = 0 < np.count_nonzero(own_costs != other_costs) < FEWEST_THAT_COUNT
@@ -79,47 +119,49 @@ class PairedComparison:
         if not are_positive or np.count_nonzero(other_costs) < FEWEST_EPISODES:
             return CostIntervals(difference, None)
         ratio = interval(own_costs, other_costs, zero=1.0)
-        if difference is None or ratio is None:
-            return CostIntervals(None, None)
-        if contains(difference, 0.0) or contains(ratio, 1.0):
-            return CostIntervals(_stretched(difference, 0.0), _stretched(ratio, 1.0))
-        return CostIntervals(difference, ratio)
+        return CostIntervals(difference, ratio) if ratio else CostIntervals(None, None)
 
     def extra_missed_interval(self, name: str) -> Interval:
         """Return the interval of its share of missed deadlines less the reference's."""
-        return self._extra_share_interval(name, self.sums[name]["missed"] - self.sums[REFERENCE]["missed"])
+        extra_tasks = self.sums[name]["missed"] - self.sums[self.reference]["missed"]
+        return self._extra_share_interval(name, extra_tasks, self.samples[name].seed_reach("missed"))
 
     def extra_failed_interval(self, name: str) -> Interval:
         """Return the interval of its share of failed tasks less the reference's."""
-        return self._extra_share_interval(name, self.sums[REFERENCE]["completed"] - self.sums[name]["completed"])
+        extra_tasks = self.sums[self.reference]["completed"] - self.sums[name]["completed"]
+        return self._extra_share_interval(name, extra_tasks, self.samples[name].seed_reach("completed"))
 
-    def _extra_share_interval(self, name: str, extra_tasks: Numbers) -> Interval:
-        if {name, REFERENCE} <= self.exact:
+    def _extra_share_interval(self, name: str, extra_tasks: Numbers, seed_reach: float) -> Interval:
+        if self._are_exact(name, self.reference):
             return None
-        extra = share_interval(extra_tasks, self.sums[name]["ended"], least=-1.0)
-        return [0.0, 0.0] if extra and name == REFERENCE else extra
+        ended = self.sums[name]["ended"]
+        share = float(extra_tasks.sum() / ended.sum())
+        is_repeated = self._are_repeated(name, self.reference)
+        extra = [share, share] if is_repeated else share_interval(extra_tasks, ended, least=-1.0)
+        return [0.0, 0.0] if extra and name == self.reference else widened(extra, share, seed_reach, -1.0, 1.0)
 
     def is_dominated(self, name: str) -> bool:
         """Return whether it has no interval against the reference although it has played enough episodes."""
         has_enough = np.count_nonzero(self.sums[name]["ended"]) >= FEWEST_EPISODES
-        is_rival = name != REFERENCE and not {name, REFERENCE} <= self.exact
+        is_rival = name != self.reference and not self._are_exact(name, self.reference)
         return bool(has_enough and is_rival and not self.cost_intervals(name).difference)
 
-    def difference(self, name: str, other: str = REFERENCE) -> dict[str, Any]:
-        """Return the difference in mean cost, as an item of a summary's `differences`."""
+    def difference(self, name: str, other: str | None = None) -> dict[str, Any]:
+        """Return the difference in mean cost from the other or the reference, as an item of `differences`."""
+        other = self.reference if other is None else other
         gap = self._means[name]["mean_cost"] - self._means[other]["mean_cost"]
         ci95 = self.cost_intervals(name, other).difference
-        within_noise = not gap if {name, other} <= self.exact else contains(ci95, 0.0)
+        within_noise = not gap if self._are_exact(name, other) else contains(ci95, 0.0)
         return {"policy": name, "against": other, "difference": gap, "ci95": ci95, "within_noise": within_noise}
 
     def verdict(self, name: str) -> str:
-        """Return the verdict on a policy against the reference."""
+        """Return the verdict on a policy or a method against the reference."""
         pair = self.difference(name)
         if pair["within_noise"]:
-            is_identical = pair["ci95"] == [0.0, 0.0] or {name, REFERENCE} <= self.exact
+            is_identical = pair["ci95"] == [0.0, 0.0] or self._are_exact(name, self.reference)
             return "identical" if is_identical else "within noise"
         own = self._means[name]
-        reference = self._means[REFERENCE]
+        reference = self._means[self.reference]
         extra_missed = self.extra_missed_interval(name)
         extra_failed = self.extra_failed_interval(name)
         shortfall = Shortfall(
@@ -143,11 +185,6 @@ def _few_episodes_count(own_costs: Numbers, other_costs: Numbers, ended: Numbers
     if any(2 * np.count_nonzero(costs) < np.count_nonzero(ended) for costs in (own_costs, other_costs)):
         return is_dominated(own_costs - other_costs)
     return is_dominated(own_costs) or is_dominated(other_costs)
-
-
-def is_exact(sums: Numbers, varies: Collection[str]) -> bool:
-    """Return whether one episode was played over and over. Its figures then say nothing of any other episode."""
-    return bool(not varies and len(sums) > 1 and (sums == sums[0]).all())
 
 
 def contains(ci95: Interval, value: float) -> bool:

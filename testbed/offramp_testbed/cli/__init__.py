@@ -27,7 +27,7 @@ COMMANDS = {
     "compare": (
         "compare",
         "Compare policies on the same episodes. Without --policy, they are coop and dcom. The baselines greedy, mec "
-        "and local are always played too.",
+        "and local are always played too, and tuned if the scenario has actions.",
     ),
     "suite": (
         "suite",

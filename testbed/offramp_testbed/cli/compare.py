@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from offramp.defaults import DEFAULT_COMPARED_EPISODES, DEFAULT_REPLAYS
-from offramp_testbed.cli import options
+from offramp_testbed.cli import labelled, options
 from offramp_testbed.cli.progress import episode_progress
 from offramp_testbed.reporting import terminal
 from offramp_testbed.run_kinds.comparison import ComparisonKind
@@ -14,7 +14,7 @@ from offramp_testbed.studies import comparison
 
 def compare(
     scenario: options.Scenario = None,
-    policies: options.Policies = None,
+    policies: labelled.Policies = None,
     share: options.Share = None,
     others: options.Others = None,
     episodes: options.Episodes = DEFAULT_COMPARED_EPISODES,
@@ -29,10 +29,11 @@ def compare(
     workers: options.Workers = None,
     as_json: options.Json = False,
 ) -> None:
+    sources = labelled.parse_policies(policies or comparison.SHIPPED)
     with episode_progress("comparing", episodes) as on_episode:
         result = comparison.compare(
             scenario,
-            policies or comparison.SHIPPED,
+            sources,
             episodes,
             seed,
             overrides=overrides or (),
@@ -54,10 +55,14 @@ def compare(
     name, first = next(iter(result["policies"].items()))
     worst = first["worst_task"]
     if worst and others is None:
+        reference = result["reference"]
+        checkpoints = [seed["checkpoint"] for seed in first.get("seeds", ())]
+        at = checkpoints.index(worst["checkpoint"]) if checkpoints else 0
+        source = sources[name][at] if isinstance(sources, dict) else name
         words = ["offramp", "gantt"]
         if scenario:
             words.append(str(scenario))
-        words += ["--policy", name, "--policy", "greedy"]
+        words += ["--policy", source, "--policy", reference]
         words += [f"--set={item}" for item in overrides or ()]
         if rules:
             words.append(f"--rules={rules}")
@@ -66,5 +71,5 @@ def compare(
         if engine:
             words.append(f"--engine={engine}")
         words += ["--episode", str(worst["episode"]), "--task", worst["task"]]
-        terminal.out.print(f"The task on which {name} lost most to greedy:\n  {shlex.join(words)}")
+        terminal.out.print(f"The task on which {name} lost most to {reference}:\n  {shlex.join(words)}")
     terminal.print_folder(out)

@@ -78,7 +78,7 @@ def played_sources(
     resolved: ResolvedScenario, policies: list[str], seed: int, episode: int, replays: int, engine: str | None
 ) -> Iterator[schedules.Source]:
     """Play the episode under one policy after another, as the sources are asked for."""
-    for name, policy in load_side_by_side(policies, replays).items():
+    for name, (policy,) in load_side_by_side(policies, replays).items():
         check_script(policy.name, resolved)
         used_engine = engine_for(resolved, engine, policy)
         terminal.note_ignored(engine_facts(resolved, used_engine))

@@ -6,14 +6,14 @@ import typer
 from offramp.defaults import DEFAULT_SUITE_EPISODES
 from offramp.progress import progress_bar as progress_bar
 from offramp.scenario.shipped import SUITE_VERSION, suite_listing
-from offramp_testbed.cli import options
+from offramp_testbed.cli import labelled, options
 from offramp_testbed.reporting import terminal
 from offramp_testbed.run_kinds.suite import SuiteKind, print_listing
 from offramp_testbed.studies import suite as study
 
 
 def suite(
-    policies: options.Policies = None,
+    policies: labelled.Policies = None,
     episodes: options.Episodes = DEFAULT_SUITE_EPISODES,
     seed: options.Seed = 0,
     rules: options.Rules = None,
@@ -32,7 +32,7 @@ def suite(
     with progress_bar() as bar:
         row = bar.add_task("playing the suite", total=100)
         result = study.suite(
-            policies or study.SHIPPED,
+            labelled.parse_policies(policies or study.SHIPPED),
             episodes,
             seed,
             rules=rules,

@@ -10,7 +10,7 @@ import typer
 from offramp.defaults import DEFAULT_COMPARED_EPISODES, DEFAULT_REPLAYS, DEFAULT_SWEEP_SEEDS
 from offramp.progress import notes
 from offramp.progress import progress_bar as progress_bar
-from offramp_testbed.cli import options
+from offramp_testbed.cli import labelled, options
 from offramp_testbed.play.sweeps.jobs import Job, PlayJob
 from offramp_testbed.play.sweeps.running import raise_failures
 from offramp_testbed.reporting.narrative import without_effect
@@ -44,7 +44,7 @@ def sweep(
             help="A key and its values, such as rsus.count=2,4 or training.updates=100,600. Repeat it for a grid.",
         ),
     ] = None,
-    policies: options.Policies = None,
+    policies: labelled.Policies = None,
     train: Annotated[
         list[str] | None,
         typer.Option(metavar="ALGORITHM", help="Also train this learner, and play the result. Repeatable."),
@@ -70,7 +70,7 @@ def sweep(
     result = study.sweep(
         scenario,
         vary or (),
-        policies,
+        labelled.parse_policies(policies or ()),
         episodes,
         seed,
         seeds=seeds,

@@ -1,4 +1,4 @@
-"""A comparison's main figure: how each policy differs from greedy on the same episodes, and the verdict."""
+"""A comparison's main figure: how each policy differs from the reference on the same episodes, and the verdict."""
 
 import operator
 from collections.abc import Callable, Sequence
@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 from offramp_testbed.figures.groups import labels_of
 from offramp_testbed.figures.layout import (
+    LATE,
     LINE_IN,
     NOT_CLEAR,
     SMALLEST_PT,
@@ -19,11 +20,13 @@ from offramp_testbed.figures.layout import (
 from offramp_testbed.figures.saving import Figure
 from offramp_testbed.figures.style import styled
 from offramp_testbed.reporting.failures import any_failed, any_late, failure_rate
+from offramp_testbed.reporting.methods import methods_among
 from offramp_testbed.reporting.tables import Summary, cheapest_first, has_cost_ratios
 from offramp_testbed.reporting.words import counted
 
 _NAME_CHARACTERS = 14
 _VERDICT_CHARACTERS = 19
+_SEEDS_BELOW = 0.27  # In rows.
 
 
 class _Difference(NamedTuple):
@@ -31,6 +34,7 @@ class _Difference(NamedTuple):
     ci95: Sequence[float] | None
     is_clear: bool
     words: str
+    by_seed: Sequence[float]
 
 
 class _Share(NamedTuple):
@@ -61,7 +65,8 @@ def comparison_figure(result: Summary) -> Figure:
     heights_in = [0.3 + len(labels) * (0.1 + LINE_IN * lines)]
     for _ in shares:
         heights_in.append(0.3 + len(labels) * (0.07 + LINE_IN * max(len(words.splitlines()) for words in labels)))
-    figure, panels = column(heights_in, 0.45 + 0.3 * len(heights_in))
+    has_methods = bool(methods_among(policies))
+    figure, panels = column(heights_in, 0.45 + 0.3 * len(heights_in) + LINE_IN * has_methods)
     _draw(panels[0], labels, costs)
     is_log = is_ratio and scale_differences(panels[0], "x")
     panels[0].set_title(f"mean task cost ({name}: {reference['mean_cost']:.3g})", loc="left")
@@ -74,6 +79,8 @@ def comparison_figure(result: Summary) -> Figure:
         axes.set_xlabel(f"difference from {name}'s,\nin share of all tasks")
     how = "Bars are paired 95% intervals" if any(one.ci95 for one in costs) else "There are no intervals"
     note = f"{how} over {counted(result['episodes'], 'episode')}.\nA hollow mark is within noise."
+    if has_methods:
+        note += "\nEach ▴ is a training seed. The bar allows for their spread."
     figure.supxlabel(note, fontsize=SMALLEST_PT)
     return figure
 
@@ -81,7 +88,8 @@ def comparison_figure(result: Summary) -> Figure:
 def _cost_difference(own: Summary) -> _Difference:
     more = own["cost_difference"]
     verdict = own["verdict"]
-    return _Difference(more, own["cost_difference_ci95"], verdict not in NOT_CLEAR, f"{more:+.3g} {verdict}")
+    by_seed = [seed["cost_difference"] for seed in own.get("seeds", ())]
+    return _Difference(more, own["cost_difference_ci95"], verdict not in NOT_CLEAR, f"{more:+.3g} {verdict}", by_seed)
 
 
 def _cost_ratio(own: Summary) -> _Difference:
@@ -89,7 +97,8 @@ def _cost_ratio(own: Summary) -> _Difference:
     share = own["relative_cost"] - 1
     ci95 = own["relative_cost_ci95"] and [end - 1 for end in own["relative_cost_ci95"]]
     decimals = 1 if abs(share) < 1 else 0
-    return _Difference(share, ci95, verdict not in NOT_CLEAR, f"{share:+,.{decimals}%} {verdict}")
+    by_seed = [seed["relative_cost"] - 1 for seed in own.get("seeds", ())]
+    return _Difference(share, ci95, verdict not in NOT_CLEAR, f"{share:+,.{decimals}%} {verdict}", by_seed)
 
 
 def _extra_share(share: _Share, own: Summary, reference: Summary) -> _Difference:
@@ -97,7 +106,8 @@ def _extra_share(share: _Share, own: Summary, reference: Summary) -> _Difference
     ci95 = own[share.interval]
     # With no interval there were too few episodes to tell, or the figure is exact, as the verdict then shows.
     is_clear = not ci95[0] <= 0 <= ci95[1] if ci95 else bool(more) and own["verdict"] != "within noise"
-    return _Difference(more, ci95, is_clear, f"{share.of(own):.1%} {share.word}")
+    by_seed = [share.of(seed) - share.of(reference) for seed in own.get("seeds", ())]
+    return _Difference(more, ci95, is_clear, f"{share.of(own):.1%} {share.word}", by_seed)
 
 
 def _draw(axes: Axes, labels: list[str], differences: list[_Difference]) -> None:
@@ -109,6 +119,9 @@ def _draw(axes: Axes, labels: list[str], differences: list[_Difference]) -> None
         )
         if one.ci95:
             axes.plot(one.ci95, [row, row], "k|-", linewidth=1, markersize=7, gid="interval")
+        if one.by_seed:
+            heights = [row + _SEEDS_BELOW] * len(one.by_seed)
+            axes.plot(one.by_seed, heights, "^", color=LATE, markersize=3, markeredgewidth=0, gid="seeds")
     axes.set_yticks(range(len(labels)), labels)
     axes.set_ylim(len(labels) - 0.5, -0.5)
     words = axes.secondary_yaxis("right")

@@ -23,6 +23,10 @@ KIND_HATCHES = {"local": "///", "mec": "", "sv": "...", "cloud": "xxx"}
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7f7f7f", "#5e3c99", "#8c510a")
 _MARKERS = "osD^v<>PX*h"
 _DASHES = ("-", "--", "-.", ":")
+_REFERENCE_STYLES: dict[str, dict[str, Any]] = {
+    "greedy": {"color": "black", "marker": "x", "linestyle": "-"},
+    "tuned": {"color": "black", "marker": "+", "linestyle": "--"},
+}
 _EVEN_UP_TO = 0.1
 _WIDEST_EVEN = 1.5
 _MOST_LEVEL_DECADES = 2
@@ -38,9 +42,9 @@ def column(heights_in: Sequence[float], margins_in: float, **options: Any) -> tu
 
 
 def line_styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
-    """Return each policy's colour, marker and dashes. Greedy is always black, since the others are measured by it."""
-    others = (name for name in names if name != "greedy")
-    return {"greedy": {"color": "black", "marker": "x", "linestyle": "-"}} | {
+    """Return each policy's colour, marker and dashes. Those that the others are measured by are always black."""
+    others = (name for name in names if name not in _REFERENCE_STYLES)
+    return _REFERENCE_STYLES | {
         name: {"color": _COLOURS[at % len(_COLOURS)], "marker": _MARKERS[at % len(_MARKERS)]}
         | {"linestyle": _DASHES[at % len(_DASHES)]}
         for at, name in enumerate(others)

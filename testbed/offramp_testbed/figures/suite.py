@@ -1,11 +1,11 @@
-"""The suite's figure: each policy's cost against greedy's, and its missed deadlines, in a row for each scenario."""
+"""The suite's figure: each policy's relative cost and its missed deadlines, in a row for each scenario."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from matplotlib.ticker import FormatStrFormatter, LogLocator, MaxNLocator
 
-from offramp_testbed.analysis.suite import has_ratios
+from offramp_testbed.analysis.suite import has_ratios, rivals_of
 from offramp_testbed.figures.layout import (
     COLUMN_IN,
     add_legend,
@@ -17,6 +17,8 @@ from offramp_testbed.figures.layout import (
 )
 from offramp_testbed.figures.saving import Figure
 from offramp_testbed.figures.style import styled, use_log_scale
+from offramp_testbed.play.policies import GREEDY, TUNED
+from offramp_testbed.reporting.methods import methods_among
 
 _WIDEST_EVEN_TICKS = 3
 
@@ -24,8 +26,8 @@ _WIDEST_EVEN_TICKS = 3
 @styled
 def suite_figure(result: Mapping[str, Any]) -> Figure:
     """Draw the cost against the reference's on the left, and the missed deadlines on the right."""
-    policies = dict(result["policies"])
-    reference = policies.pop(result["reference"])["details"]
+    policies = {name: result["policies"][name] for name in rivals_of(result)}
+    reference = result["policies"][result["reference"]]["details"]
     labels = short_names(policies)
     styles = line_styles(policies)
     rows = range(len(reference))
@@ -43,6 +45,9 @@ def suite_figure(result: Mapping[str, Any]) -> Figure:
         for own, height in zip(details, heights, strict=True):
             if own[f"{key}_ci95"]:
                 costs.plot(own[f"{key}_ci95"], [height, height], color=style["color"], linewidth=1)
+            by_seed = [seed[key] for seed in own.get("seeds", ())]
+            if by_seed:
+                costs.plot(by_seed, [height] * len(by_seed), "|", color=style["color"], markersize=5, gid="seeds")
     costs.axvline(int(is_ratio), color="black", linewidth=1, label=f"{result['reference']}: {int(is_ratio)}")
     for row, own in enumerate(reference.values()):
         misses.plot([own["deadline_miss_rate"]] * 2, [row - 0.45, row + 0.45], color="black", linewidth=1)
@@ -66,5 +71,9 @@ def suite_figure(result: Mapping[str, Any]) -> Figure:
         title += f",\nwith --episodes {result['episodes']} --seed {result['seed']}"
     if "rules" in result:
         title += ", under rules of your own"
+    if result["reference"] == TUNED:
+        title += f"\n{TUNED} is {GREEDY} where there are no actions."
+    if methods_among(policies):
+        title += "\nEach tick is one of a method's training seeds."
     add_legend(figure, legend_handles([costs]), wrapped(title))
     return figure

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.transforms import offset_copy
 
-from offramp_testbed.analysis.seeds import over_seeds
+from offramp_testbed.analysis.seeds import checkpoint_costs, over_seeds
 from offramp_testbed.analysis.verdicts import FAILS_MORE
 from offramp_testbed.figures.curves import Panel, Row, draw_panel, place_along_x
 from offramp_testbed.figures.layout import (
@@ -30,7 +30,7 @@ _WIDEST_DODGE_PT = 18  # Between two lines' bars at one value, and across them a
 
 
 @styled
-def sweep_figure(rows: Sequence[Row], keys: Sequence[str], caveats: Sequence[str]) -> Figure:
+def sweep_figure(rows: Sequence[Row], keys: Sequence[str], caveats: Sequence[str], reference: str) -> Figure:
     """Draw cost and missed deadlines, with any verdicts between them, and the completed tasks if some failed."""
     columns = ["mean_cost", "verdict", "deadline_miss_rate"]
     if not any(row["overall_verdict"] for row in rows):
@@ -39,7 +39,7 @@ def sweep_figure(rows: Sequence[Row], keys: Sequence[str], caveats: Sequence[str
         columns.append("completion_rate")
         if not any_late(rows):
             columns.remove("deadline_miss_rate")
-    return _figure(rows, keys, caveats, columns)
+    return _figure(rows, keys, caveats, columns, reference)
 
 
 @styled
@@ -49,26 +49,45 @@ def sweep_delays_figure(rows: Sequence[Row], keys: Sequence[str], caveats: Seque
     return _figure(rows, keys, caveats, columns)
 
 
-def _figure(rows: Sequence[Row], keys: Sequence[str], caveats: Sequence[str], columns: list[str]) -> Figure:
+def _figure(
+    rows: Sequence[Row], keys: Sequence[str], caveats: Sequence[str], columns: list[str], reference: str = ""
+) -> Figure:
     lines = [{**row, "policy": ", ".join([row["policy"], *(f"{key}={row[key]}" for key in keys[1:])])} for row in rows]
     names = list(dict.fromkeys(row["policy"] for row in lines))
     figure, panels = column([_PANEL_IN] * len(columns), 0.35, sharex=True)
     marks: list[Line2D] = []
     for axes, y in zip(panels, columns, strict=True):
         if y == "verdict":
-            marks = _draw_verdicts(axes, lines, keys[0], names)
+            marks = _draw_verdicts(axes, lines, keys[0], names, reference)
         else:
             draw_panel(axes, Panel(lines, keys[0], y, rings_overloaded=True), names)
+        if y == "mean_cost":
+            _draw_checkpoints(axes, lines, keys[0], names)
         axes.set_xlabel(wrapped(keys[0]) if axes is panels[-1] else "")
     seeds = len({row["seed"] for row in rows})
     means = f"Means over {seeds} seeds, with 95% intervals" + (" where the episodes differ." if caveats else ".")
-    sentences = [means, *caveats] if seeds > 1 else caveats
+    sentences = [means, *caveats] if seeds > 1 else [*caveats]
+    if "mean_cost" in columns and any(row.get("checkpoint") for row in rows):
+        sentences.append("Each dash is one of a method's training seeds.")
     add_legend(figure, [*legend_handles(panels), *marks], wrapped("\n".join(sentences)) or None)
     return figure
 
 
-def _draw_verdicts(axes: Axes, rows: Sequence[Row], x: str, names: list[str]) -> list[Line2D]:
-    """Draw each difference from greedy's cost at that point, and return the legend's handles.
+def _draw_checkpoints(axes: Axes, rows: Sequence[Row], x: str, names: list[str]) -> None:
+    """Draw the cost under each training seed of a method, and widen the axis to them."""
+    by_cell = checkpoint_costs(rows, ("policy", x))
+    if not by_cell:
+        return
+    positions = place_along_x(axes, [row[x] for row in rows])
+    styles = line_styles(names)
+    for (name, value), costs in by_cell.items():
+        axes.plot([positions[value]] * len(costs), costs, "_", color=styles[str(name)]["color"], gid=f"seeds {name}")
+        low, high = axes.get_ylim()
+        axes.set_ylim(min(low, min(costs) - 0.02 * abs(min(costs))), max(high, max(costs) + 0.02 * abs(max(costs))))
+
+
+def _draw_verdicts(axes: Axes, rows: Sequence[Row], x: str, names: list[str], reference: str) -> list[Line2D]:
+    """Draw each difference from the reference's cost at that point, and return the legend's handles.
 
     It is drawn as a share of that cost if all costs are positive.
     """
@@ -81,7 +100,7 @@ def _draw_verdicts(axes: Axes, rows: Sequence[Row], x: str, names: list[str]) ->
     boxes = set()
     shifts = {name: at for at, name in enumerate(dict.fromkeys(name for name, _ in cells))}
     for (name, value), row in cells.items():
-        greedy = costs[name, value].mean - row["overall_cost_difference"] if is_ratio else 1.0
+        unit = costs[name, value].mean - row["overall_cost_difference"] if is_ratio else 1.0
         aside = offset_copy(
             axes.transData,
             axes.get_figure(root=True),
@@ -89,10 +108,10 @@ def _draw_verdicts(axes: Axes, rows: Sequence[Row], x: str, names: list[str]) ->
             units="points",
         )
         at = positions[value]
-        share = row["overall_cost_difference"] / greedy
+        share = row["overall_cost_difference"] / unit
         verdict = row["overall_verdict"]
         if row["overall_difference_low"] is not None:
-            ends = [row[f"overall_difference_{end}"] / greedy for end in ("low", "high")]
+            ends = [row[f"overall_difference_{end}"] / unit for end in ("low", "high")]
             axes.plot([at, at], ends, color=styles[name]["color"], transform=aside, gid=f"interval {name}")
             axes.update_datalim([(at, end) for end in ends])
         face = "white" if verdict in NOT_CLEAR else styles[name]["color"]
@@ -113,7 +132,7 @@ def _draw_verdicts(axes: Axes, rows: Sequence[Row], x: str, names: list[str]) ->
     axes.axhline(0, color="black", linewidth=0.8)
     axes.margins(0.08)
     scale = ", log beyond 10%" if is_ratio and scale_differences(axes, "y") else ""
-    axes.set_ylabel(f"cost {'against' if is_ratio else 'minus'} greedy's,\npaired{scale}")
+    axes.set_ylabel(f"cost {'against' if is_ratio else 'minus'} {reference}'s,\npaired{scale}")
     axes.grid(alpha=0.25)
     keys = [_key("better or worse"), _key("within noise", fillstyle="none")]
     return keys + [_key(words, box, fillstyle="none", markersize=8) for box, words in _BOXES.items() if box in boxes]

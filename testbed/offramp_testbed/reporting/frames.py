@@ -10,12 +10,13 @@ from offramp.errors import InputError
 from offramp.results import Row
 from offramp.runs.folder import TEXT_COLUMNS
 from offramp.summary import flat
+from offramp_testbed.analysis.seeds import spread_of_seeds
 from offramp_testbed.reporting.tables import ByName, Summary
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_TEXTS = {*TEXT_COLUMNS, "device", "cause", "scenario"}
+_TEXTS = {*TEXT_COLUMNS, "device", "cause", "scenario", "checkpoint"}
 
 
 def frame_of(rows: Iterable[Summary], numeric: Iterable[str] = ()) -> "pd.DataFrame":
@@ -38,7 +39,10 @@ def frame_of_nested(summary: Summary) -> "pd.DataFrame":
 
 def frame_by_policy(summaries: ByName) -> "pd.DataFrame":
     """Return a frame with a row for each summary, whose label is the first column."""
-    return frame_of({"policy": name} | flat(with_bounds(own)) | {"policy": name} for name, own in summaries.items())
+    return frame_of(
+        {"policy": name} | flat(with_bounds(own)) | spread_of_seeds(own) | {"policy": name}
+        for name, own in summaries.items()
+    )
 
 
 def with_bounds(figures: Summary) -> Row:

@@ -183,6 +183,7 @@ def cheapest_first(comparison: Summary) -> dict[str, Summary]:
 def has_cost_ratios(rows: ByName) -> bool:
     """Return whether a comparison can be told in ratios of cost. If any cost is not positive, it takes differences."""
     return all(
-        own["relative_cost"] is not None and (own["relative_cost_ci95"] or not own["cost_difference_ci95"])
+        all(one["relative_cost"] is not None for one in (own, *own.get("seeds", ())))
+        and (own["relative_cost_ci95"] or not own["cost_difference_ci95"])
         for own in rows.values()
     )

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING
 
 from offramp.policies import HINDSIGHT
 from offramp_testbed.analysis.verdicts import FAILS_MORE
+from offramp_testbed.play.policies import TUNED
 from offramp_testbed.reporting.failures import any_failed, failure_rate
 from offramp_testbed.reporting.frames import frame_by_policy, frame_of, with_bounds
-from offramp_testbed.reporting.narrative import Narrative, means_in_words, overload_notes, warnings_of
+from offramp_testbed.reporting.methods import methods_among, seed_rows, seed_tables, seeds_note, spread_column
+from offramp_testbed.reporting.narrative import WHY_TUNED, Narrative, means_in_words, overload_notes, warnings_of
 from offramp_testbed.reporting.tables import (
     MARGIN,
     ByName,
@@ -46,7 +48,8 @@ class ComparisonKind(RunKind):
     frame_hints = MappingProxyType({"episodes": "`compare` by_episode=True or out=DIR"})
 
     def narrative(self, summary: Summary) -> Narrative:
-        remarks = [f"Each policy played the same {counted(summary['episodes'], 'episode')}.", *_near_ties(summary)]
+        remarks = [f"Each policy played the same {counted(summary['episodes'], 'episode')}."]
+        remarks += [*_how_judged(summary), *_near_ties(summary)]
         if "others" in summary:
             remarks.append(f"Where a row is a whole fleet, the RVs without its policy have {summary['others']}.")
         return Narrative(_finding(summary), [*warnings_of(summary), *_overload_of_some(summary)], remarks)
@@ -58,13 +61,19 @@ class ComparisonKind(RunKind):
         if any(own["cost_ci95"] for own in rows.values()):
             margins = f"{MARGIN} over {episodes}."
             main_note = f"{margins} All policies played the same ones, so {_measure(rows)} and verdicts are paired."
+        main_note = " ".join(filter(None, (main_note, *_how_judged(summary))))
         names = policy_column(rows)
         ratios = _paired_columns(summary["reference"], rows, _measure(rows))
+        _, key, form = _paired_cost(summary["reference"], _measure(rows))
+        spread = spread_column(rows, key, form)
         tables = [
-            make_table(f"Means for a task, over {episodes}", names, *mean_columns(rows), *ratios, note=main_note),
+            make_table(
+                f"Means for a task, over {episodes}", names, *mean_columns(rows), *ratios, spread, note=main_note
+            ),
             *delay_tables(rows),
             *failure_tables(rows),
             make_table("Share of subtasks in each kind of place", names, *place_columns(rows), note=margins),
+            *_seed_tables(summary),
         ]
         for name, own in rows.items():
             tables += arm_tables(own, f"The fleet of the row {name}, by policy")
@@ -74,12 +83,18 @@ class ComparisonKind(RunKind):
         return frame_by_policy(summary["policies"])
 
     def more_frames(self, summary: Summary) -> FrameMakers:
-        return {"differences": lambda: frame_of(map(with_bounds, summary["differences"]))}
+        frames: FrameMakers = {"differences": lambda: frame_of(map(with_bounds, summary["differences"]))}
+        if methods_among(summary["policies"]):
+            frames["seeds"] = lambda: frame_of(seed_rows(summary["policies"]))
+        return frames
 
     def figures(self, summary: Summary, folder: Path | None = None) -> dict[str, Drawing]:
         from offramp_testbed.figures.comparison import comparison_figure  # noqa: PLC0415
 
-        caption = "How each policy differs from greedy on the same episodes, with paired 95% intervals and a verdict."
+        caption = (
+            f"How each policy differs from {summary['reference']} on the same episodes, with paired 95% intervals and "
+            "a verdict."
+        )
         main = Drawing(caption, lambda: comparison_figure(summary))
         return {"comparison": main} | policy_figures(cheapest_first(summary))
 
@@ -90,9 +105,12 @@ class ComparisonKind(RunKind):
             if "policies" in own:
                 out.print(f"\nThe row {name} is a whole fleet, in which the rest have {summary['others']}:")
                 print_arms(own)
+        for table in _seed_tables(summary):
+            out.print()
+            print_table(table)
         _print_verdicts(summary)
         out.print()
-        print_sentences(_near_ties(summary))
+        print_sentences((*_how_judged(summary), *_near_ties(summary)))
         messages = (finding["message"] for finding in summary["findings"])
         print_sentences(f"Note: {note}" for note in (*messages, *_overload_of_some(summary)))
 
@@ -101,9 +119,30 @@ def _measure(rows: ByName) -> str:
     return _RATIOS if has_cost_ratios(rows) else _DIFFERENCES
 
 
+def _paired_cost(reference: str, measure: str) -> tuple[str, str, str]:
+    """Return the heading, the key and the format of a cost against the reference's."""
+    if measure == _RATIOS:
+        return f"cost over {reference}'s", "relative_cost", ".3f"
+    return f"cost minus {reference}'s", "cost_difference", "+.4f"
+
+
+def _seed_tables(summary: Summary) -> list[Table]:
+    rows = cheapest_first(summary)
+    return seed_tables(rows, *_paired_cost(summary["reference"], _measure(rows)))
+
+
+def _how_judged(summary: Summary) -> Iterator[str]:
+    """Yield a sentence on the methods' seeds if there are any, and one on the reference unless it is the usual one."""
+    seeds = {name: len(own["seeds"]) for name, own in methods_among(summary["policies"]).items()}
+    if seeds:
+        yield seeds_note(seeds)
+    if summary["reference"] == TUNED:
+        yield WHY_TUNED
+
+
 def _paired_columns(reference: str, rows: ByName, measure: str) -> list[TableColumn]:
     """Return the columns of each cost against the reference's, with its interval and the verdict."""
-    key, how, form = ("relative_cost", "over", ".3f") if measure == _RATIOS else ("cost_difference", "minus", "+.4f")
+    heading, key, form = _paired_cost(reference, measure)
     intervals = []
     verdicts = []
     for name, own in rows.items():
@@ -112,7 +151,7 @@ def _paired_columns(reference: str, rows: ByName, measure: str) -> list[TableCol
         intervals.append(f"{ci95[0]:{form}} to {ci95[1]:{form}}" if is_rival and ci95 else "")
         verdicts.append(own["verdict"] if is_rival else "")
     return [
-        number_column(f"cost {how} {reference}'s", (own[key] for own in rows.values()), form),
+        number_column(heading, (own[key] for own in rows.values()), form),
         TableColumn("95% interval", intervals),
         text_column("verdict", verdicts),
     ]

@@ -4,9 +4,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from offramp_testbed.analysis.suite import has_ratios, suite_rows
+from offramp_testbed.analysis.suite import has_ratios, rivals_of, suite_rows, suite_seed_rows
 from offramp_testbed.analysis.verdicts import FAILS_MORE
+from offramp_testbed.play.policies import GREEDY, TUNED
 from offramp_testbed.reporting.frames import frame_of
+from offramp_testbed.reporting.methods import methods_among, seeds_note, spread_cell
 from offramp_testbed.reporting.narrative import OVERLOADED, Narrative
 from offramp_testbed.reporting.tables import (
     MARGIN,
@@ -21,7 +23,7 @@ from offramp_testbed.reporting.tables import (
 )
 from offramp_testbed.reporting.terminal import new_table, out, print_sentences, print_table
 from offramp_testbed.reporting.words import count_verdicts, counted, label, listed, percent_change
-from offramp_testbed.run_kinds.base import Drawing, RunKind
+from offramp_testbed.run_kinds.base import Drawing, FrameMakers, RunKind
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,11 +43,11 @@ class SuiteKind(RunKind):
     def narrative(self, summary: Summary) -> Narrative:
         reference = summary["reference"]
         policies = summary["policies"]
-        rivals = sorted(policies.keys() - {reference})
+        rivals = sorted(rivals_of(summary))
         if has_ratios(summary):
             rivals.sort(key=lambda name: policies[name]["geometric_mean"])
         sentences = [_rival_in_words(name, policies[name], reference) for name in rivals]
-        finding, *remarks = sentences or [f"Only {reference}, the reference, was played."]
+        finding, *remarks = sentences or ["Only the baselines were played."]
         warnings = list(_if_unusual(summary))
         overloaded = [
             scenario
@@ -54,7 +56,7 @@ class SuiteKind(RunKind):
         ]
         if overloaded:
             warnings.append(f"Under some policy, {listed(overloaded)} can be overloaded: {OVERLOADED}.")
-        return Narrative(finding, warnings, remarks)
+        return Narrative(finding, warnings, [*remarks, *_how_judged(summary)])
 
     def tables(self, summary: Summary) -> list[Table]:
         reference = summary["reference"]
@@ -70,21 +72,26 @@ class SuiteKind(RunKind):
             title += f", with {counted(summary['episodes'], 'episode')}, seed {summary['seed']}"
         if "rules" in summary:
             title += ", under rules of your own"
-        note = f"{MARGIN}, {_marks_in_words(summary)}"
+        note = " ".join([f"{MARGIN}, {_marks_in_words(summary)}", *_how_judged(summary)])
         return [
             make_table(title, text_column("scenario", [*scenarios, *_overall(summary)]), *costs, note=note),
             _shares_table(summary, "Missed deadlines", "deadline_miss_rate"),
             *_completion_tables(summary),
+            *_seed_tables(summary),
         ]
 
     def summary_frame(self, summary: Summary) -> "pd.DataFrame":
         return frame_of(suite_rows(summary))
 
+    def more_frames(self, summary: Summary) -> FrameMakers:
+        return {"seeds": lambda: frame_of(suite_seed_rows(summary))} if methods_among(summary["policies"]) else {}
+
     def figures(self, summary: Summary, folder: Path | None = None) -> dict[str, Drawing]:
         from offramp_testbed.figures.suite import suite_figure  # noqa: PLC0415
 
         caption = (
-            "Each policy's mean task cost against greedy's in each scenario of the suite, and its missed deadlines."
+            f"Each policy's mean task cost against {summary['reference']}'s in each scenario of the suite, and its "
+            "missed deadlines."
         )
         return {"suite": Drawing(caption, lambda: suite_figure(summary))}
 
@@ -96,10 +103,11 @@ class SuiteKind(RunKind):
         names = _shown_policies(summary)
         for first in range(0, len(names), _POLICIES_A_TABLE):
             _print_policies(summary, names[first : first + _POLICIES_A_TABLE])
-        for table in _completion_tables(summary):
+        for table in (*_completion_tables(summary), *_seed_tables(summary)):
             out.print(f"\n{table.title}:")
             print_table(table)
         out.print(f"\n{_marks_in_words(summary)} --list says what each is.")
+        print_sentences(_how_judged(summary))
 
 
 def print_listing(listing: Mapping[str, Any]) -> None:
@@ -115,8 +123,34 @@ def print_listing(listing: Mapping[str, Any]) -> None:
 
 
 def _shown_policies(summary: Summary) -> list[str]:
-    """Return the reference's rivals, or the reference if it has none."""
-    return [name for name in summary["policies"] if name != summary["reference"]] or [summary["reference"]]
+    """Return the reference's rivals, or `greedy` if it has none."""
+    return rivals_of(summary) or [GREEDY]
+
+
+def _how_judged(summary: Summary) -> Iterator[str]:
+    """Yield a sentence on the methods' seeds if there are any, and one on the reference unless it is `greedy`."""
+    seeds = {name: len(own["seeds"]) for name, own in methods_among(summary["policies"]).items()}
+    if seeds:
+        yield seeds_note(seeds)
+    if summary["reference"] == TUNED:
+        details = summary["policies"][TUNED]["details"]
+        with_actions = [f"`{scenario}`" for scenario, own in details.items() if own["reference"] == TUNED]
+        yield f"{TUNED} is {GREEDY} in every scenario but {listed(with_actions)}, where it also uses the actions."
+
+
+def _seed_tables(summary: Summary) -> list[Table]:
+    """Return the table of each method's cheapest and dearest seed in each scenario, if there is a method."""
+    methods = methods_among(summary["policies"])
+    key = "relative_cost" if has_ratios(summary) else "cost_difference"
+    columns = []
+    for name, own in methods.items():
+        cells = [spread_cell([seed[key] for seed in one["seeds"]], ".3f") for one in own["details"].values()]
+        cells += (spread_cell([seed[total] for seed in own["seeds"]], ".3f") for total in _overall(summary).values())
+        columns.append(TableColumn(name, cells))
+    scenarios = text_column("scenario", [*summary["policies"][summary["reference"]]["details"], *_overall(summary)])
+    return (
+        [make_table(f"{_measure(summary)}, as the range of the training seeds", scenarios, *columns)] if methods else []
+    )
 
 
 def _measure(summary: Summary) -> str:

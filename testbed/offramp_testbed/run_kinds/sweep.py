@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from offramp.policies import HINDSIGHT
-from offramp_testbed.analysis.seeds import POOLED, Estimate, over_seeds
+from offramp_testbed.analysis.seeds import POOLED, Estimate, checkpoint_costs, over_seeds
+from offramp_testbed.play.policies import TUNED
 from offramp_testbed.reporting.failures import CAUSES, any_failed
 from offramp_testbed.reporting.frames import frame_of
-from offramp_testbed.reporting.narrative import OVERLOADED, Narrative, warnings_of
+from offramp_testbed.reporting.methods import seeds_note, spread_cell
+from offramp_testbed.reporting.narrative import OVERLOADED, WHY_TUNED, Narrative, warnings_of
 from offramp_testbed.reporting.tables import (
     MARGIN,
     MEAN_COLUMNS,
@@ -31,7 +33,6 @@ if TYPE_CHECKING:
 
 
 _NO_VERDICTS = "This sweep has no paired verdicts, so a lead may be within noise."
-NO_REFERENCE = f"{_NO_VERDICTS} To get them, add `greedy` to its policies."
 
 _COLUMNS = MEAN_COLUMNS | {"delay_p99_s": ("p99 s", ".4f")}
 
@@ -48,7 +49,9 @@ class SweepKind(RunKind):
         if not rows:
             return Narrative("No job of this sweep has finished.", warnings)
         keys = list(summary["varied"])
-        return Narrative(_finding(rows, keys), warnings, list(_verdicts(rows, keys)))
+        return Narrative(
+            _finding(rows, keys), warnings, [*_verdicts(rows, keys, summary["reference"]), *_how_judged(summary)]
+        )
 
     def tables(self, summary: Summary) -> list[Table]:
         """Return a table of costs, one of delays and one of any failures, with a row for each point and policy."""
@@ -56,6 +59,7 @@ class SweepKind(RunKind):
         if not rows:
             return []
         keys = list(summary["varied"])
+        reference = summary["reference"]
         by = [*keys, "policy"]
         groups = {tuple(row[key] for key in by): row for row in rows}
         overloaded = {tuple(row[key] for key in by) for row in rows if row["overloaded"]}
@@ -64,7 +68,7 @@ class SweepKind(RunKind):
         names.append(text_column("policy", (label(row["policy"]) for row in groups.values())))
         cost = _mean_column(rows, by, "mean_cost")
         missed = _mean_column(rows, by, "deadline_miss_rate")
-        paired = TableColumn("minus greedy's", [_difference_cell(row) for row in groups.values()])
+        paired = TableColumn(f"minus {reference}'s", [_difference_cell(row) for row in groups.values()])
         verdicts = text_column("verdict", (row["overall_verdict"] or "" for row in groups.values()))
         load = text_column("load", ("overloaded" if group in overloaded else "" for group in groups))
         measured = [key for key in ("mean_delay_s", "delay_p99_s", "mean_energy_j") if rows[0][key] is not None]
@@ -76,8 +80,11 @@ class SweepKind(RunKind):
             margins = f"{MARGIN}, over {_samples(rows, seeds)}."
         note = margins
         if any(paired.cells):
-            note += " The cost minus greedy's is paired on the same episodes, and has its own 95% interval."
-        main = cost, paired, verdicts, missed, load
+            note += f" The cost minus {reference}'s is paired on the same episodes, and has its own 95% interval."
+        note = " ".join([note, *_how_judged(summary)])
+        by_checkpoint = checkpoint_costs(rows, by)
+        spread = TableColumn("range of seeds", [spread_cell(by_checkpoint.get(group, ()), ".4f") for group in groups])
+        main = cost, spread, paired, verdicts, missed, load
         tables = [
             make_table(f"Means for a task, over {seeds}", *names, *main, note=note.strip()),
             make_table(f"A task's delay and energy, over {seeds}", *names, *delays, note=margins),
@@ -99,8 +106,8 @@ class SweepKind(RunKind):
         shown = "Cost and completed tasks" if any_failed(summary["rows"]) else "Cost and missed deadlines"
         return {
             "sweep": Drawing(
-                f"{shown} at each value of the key, and the paired verdicts if greedy was played.",
-                lambda: sweep_figure(*arguments),
+                f"{shown} at each value of the key, and the paired verdicts if {summary['reference']} was played.",
+                lambda: sweep_figure(*arguments, summary["reference"]),
             ),
             "sweep-delays": Drawing(
                 "Delay and energy at each value of the key, as means over the seeds.",
@@ -124,8 +131,21 @@ class SweepKind(RunKind):
         out.print(f"\nThe table is {folder / 'sweep.csv'}, and the figure {folder / 'sweep.png'}.")
 
 
-def lacks_reference(policies: Iterable[str]) -> bool:
-    return "greedy" not in map(str.lower, policies)
+def lacks_reference(policies: Iterable[str], reference: str) -> bool:
+    return reference not in map(str.lower, policies)
+
+
+def no_reference(reference: str) -> str:
+    return f"{_NO_VERDICTS} To get them, add `{reference}` to its policies."
+
+
+def _how_judged(summary: Summary) -> Iterator[str]:
+    """Yield a sentence on the methods' seeds if there are any, and one on the reference unless it is the usual one."""
+    seeds = {str(name): len(costs) for (name,), costs in checkpoint_costs(summary["rows"], ["policy"]).items()}
+    if seeds:
+        yield seeds_note(seeds)
+    if summary["reference"] == TUNED and any(row["overall_verdict"] for row in summary["rows"]):
+        yield WHY_TUNED
 
 
 def _mean_column(rows: Sequence[Summary], by: Sequence[str], key: str) -> TableColumn:
@@ -194,16 +214,16 @@ def _finding(rows: Sequence[Summary], keys: Sequence[str]) -> str:
     return f"The mean cost is lowest under {winner} at {where}{others}. That lowest cost {span}."
 
 
-def _verdicts(rows: Sequence[Summary], keys: Sequence[str]) -> Iterator[str]:
+def _verdicts(rows: Sequence[Summary], keys: Sequence[str], reference: str) -> Iterator[str]:
     by_policy = defaultdict[str, dict[tuple[str, ...], str]](dict)
     for row in rows:
         if row["overall_verdict"]:
             by_policy[row["policy"]][tuple(row[key] for key in keys)] = row["overall_verdict"]
     for name, verdicts in by_policy.items():
         counts = count_verdicts(verdicts.values(), "at", "point")
-        yield f"Against greedy on the same episodes, {label(name)} is {counts}."
+        yield f"Against {reference} on the same episodes, {label(name)} is {counts}."
     names = {row["policy"] for row in rows}
-    if lacks_reference(names):
-        yield NO_REFERENCE
+    if lacks_reference(names, reference):
+        yield no_reference(reference)
     elif not by_policy and len(names) > 1:
         yield _NO_VERDICTS

@@ -11,12 +11,14 @@ from offramp.errors import InputError
 from offramp.files import claim_folder
 from offramp.policies import PolicySource
 from offramp.runs.folder import RunFolder
+from offramp_testbed.play.policies import Checkpoints, as_list
 
 MAX_EPISODES = 100_000
 MAX_POLICIES = 50
+MAX_CHECKPOINTS = 200
 
-Policies = PolicySource | Iterable[PolicySource] | Mapping[str, PolicySource]
-"""One policy, several, or several by their labels."""
+Policies = PolicySource | Iterable[PolicySource] | Mapping[str, Checkpoints]
+"""One policy, several, or several by their labels. A label with a list is a method, with a checkpoint for each seed."""
 
 
 def check_episodes_and_seed(episodes: int, seed: int) -> tuple[int, int]:
@@ -27,15 +29,15 @@ def check_episodes_and_seed(episodes: int, seed: int) -> tuple[int, int]:
     raise InputError(f"`episodes` must be at least 1, and `seed` between 0 and {MAX_SEED}, both as whole numbers")
 
 
-def checked_sources(policies: Policies, episodes: int) -> list[PolicySource] | Mapping[str, PolicySource]:
+def checked_sources(policies: Policies, episodes: int) -> list[PolicySource] | dict[str, list[PolicySource]]:
     """Return the policies as a list or by their labels. Raise InputError if they or the episodes are too many."""
-    sources: list[PolicySource] | Mapping[str, PolicySource]
+    sources: list[PolicySource] | dict[str, list[PolicySource]]
     if isinstance(policies, Mapping):
-        sources = policies
-    elif isinstance(policies, str) or not isinstance(policies, Iterable):
-        sources = [policies]
+        sources = {name: as_list(own) for name, own in policies.items()}
+        if sum(map(len, sources.values())) > MAX_CHECKPOINTS:
+            raise InputError(f"a comparison has at most {MAX_POLICIES} policies, with {MAX_CHECKPOINTS} seeds in all")
     else:
-        sources = list(policies)
+        sources = as_list(policies)
     if episodes > MAX_EPISODES or len(sources) > MAX_POLICIES:
         raise InputError(f"a comparison has at most {MAX_EPISODES:,} episodes and {MAX_POLICIES} policies")
     return sources

@@ -1,5 +1,6 @@
 """`offramp.compare`: policies side by side on the same episodes, always with honest baselines."""
 
+import itertools
 import os
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +16,7 @@ from offramp.settings import Overrides
 from offramp_testbed.analysis.comparison import summarise_comparison
 from offramp_testbed.play.comparison import play_comparison
 from offramp_testbed.play.engines import engine_facts, engine_for
-from offramp_testbed.play.policies import BASELINES, load_mixed_fleets, load_side_by_side
+from offramp_testbed.play.policies import baselines_of, fingerprints_of, load_mixed_fleets, load_side_by_side
 from offramp_testbed.play.scheduler import EpisodeScheduler
 from offramp_testbed.studies.arguments import Policies, check_episodes_and_seed, checked_sources, claim_run_folder
 from offramp_testbed.studies.result import Result
@@ -42,8 +43,9 @@ def compare(
 ) -> Result:
     """Return what `offramp compare --json` prints. The arguments are those of `offramp.simulate`.
 
-    `policies` may be a dictionary, whose keys are then their names in the result. With `share` and `others`, each of
-    them has that share of the RVs. The baselines, and `others`, are also played on the whole fleet.
+    `policies` may be a dictionary, whose keys are then their names in the result. A key with a list is a method, with
+    a checkpoint for each training seed, and its intervals cover both seeds and episodes. With `share` and `others`,
+    each policy has that share of the RVs. The baselines, and `others`, are also played on the whole fleet.
     `by_episode` keeps each episode's figures, for `frame("episodes")`.
     """
     episodes, seed = check_episodes_and_seed(episodes, seed)
@@ -51,8 +53,12 @@ def compare(
     scheduler = EpisodeScheduler(workers)
     resolved = load_study(scenario, overrides, rules)
     rest = load_others(share, others)
-    loaded = load_mixed_fleets(sources, share, rest) if rest else load_side_by_side(sources, replays, BASELINES)
-    for policy in loaded.values():
+    baselines = baselines_of(resolved)
+    if rest:
+        loaded = load_mixed_fleets(sources, share, rest, baselines)
+    else:
+        loaded = load_side_by_side(sources, replays, baselines)
+    for policy in itertools.chain(*loaded.values()):
         check_scripts(policy, resolved)
     engine = engine_for(resolved, engine)
     facts: dict[str, Any] = {"seed": seed, "episodes": episodes, "engine": engine} | facts_of_rules(resolved.rules)
@@ -75,8 +81,7 @@ def compare(
     episode_rows = list(played.episode_rows()) if by_episode else ()
     result = Result("comparison", summary, folder.path if folder else None, episode_rows)
     if folder:
-        fingerprints = {name: policy.fingerprint for name, policy in loaded.items()}
-        folder.describe(resolved, mode=result.mode, **facts, policy_fingerprints=fingerprints)
+        folder.describe(resolved, mode=result.mode, **facts, policy_fingerprints=fingerprints_of(loaded))
         write_csv(folder.path / "episodes.csv", played.episode_rows())
         write_json(folder.summary_file, summary)
         result.write_figures(folder.path)

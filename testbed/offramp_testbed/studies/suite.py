@@ -1,6 +1,7 @@
-"""`offramp.suite`: policies beside `greedy` in each of the shipped scenarios."""
+"""`offramp.suite`: policies beside `greedy`, or `tuned`, in each of the shipped scenarios."""
 
 import functools
+import itertools
 import math
 import os
 from collections.abc import Callable
@@ -14,9 +15,9 @@ from offramp.runs.study import load_with_rules, refuse_idle_rules
 from offramp.scenario.shipped import SUITE_VERSION, suite_files
 from offramp_testbed.analysis.comparison import summarise_comparison
 from offramp_testbed.analysis.suite import suite_rows, summarise_suite
-from offramp_testbed.play.comparison import REFERENCE, play_comparison
+from offramp_testbed.play.comparison import play_comparison
 from offramp_testbed.play.engines import engine_for
-from offramp_testbed.play.policies import load_side_by_side
+from offramp_testbed.play.policies import GREEDY, TUNED, fingerprints_of, load_side_by_side, reference_of
 from offramp_testbed.play.scheduler import EpisodeScheduler
 from offramp_testbed.studies.arguments import Policies, check_episodes_and_seed, checked_sources, claim_run_folder
 from offramp_testbed.studies.result import Result
@@ -39,11 +40,12 @@ def suite(
     """Return what `offramp suite --json` prints. The arguments are those of `offramp.compare`."""
     episodes, seed = check_episodes_and_seed(episodes, seed)
     scheduler = EpisodeScheduler(workers)
-    loaded = load_side_by_side(checked_sources(policies, episodes), DEFAULT_REPLAYS, [REFERENCE])
+    sources = checked_sources(policies, episodes)
     own_rules = load_rules(rules)
     scenarios = {name: load_with_rules(path, (), own_rules) for name, path in suite_files().items()}
     refuse_idle_rules(scenarios.values())
-    for policy in loaded.values():
+    loaded = load_side_by_side(sources, DEFAULT_REPLAYS, [GREEDY, reference_of(scenarios.values())])
+    for policy in itertools.chain(*loaded.values()):
         for resolved in scenarios.values():
             check_scripts(policy, resolved)
     folder = claim_run_folder(out)
@@ -54,10 +56,16 @@ def suite(
             engine = engine_for(resolved)
             count = episodes if engine == MODEL else math.ceil(_PROTOCOL_SHARE * episodes)
             on_episode = functools.partial(on_progress, 1 / (count * len(scenarios)))
+            # Without actions it would only repeat `greedy`.
+            needed = {
+                name: own
+                for name, own in loaded.items()
+                if name != TUNED or resolved.scenario.actions
+            }
             try:
                 played = play_comparison(
                     resolved,
-                    loaded,
+                    needed,
                     count,
                     seed,
                     engine=engine,
@@ -74,8 +82,7 @@ def suite(
     facts |= facts_of_rules(own_rules)
     result = Result("suite", facts | summarise_suite(comparisons), folder.path if folder else None)
     if folder:
-        fingerprints = {name: policy.fingerprint for name, policy in loaded.items()}
-        folder.describe(None, mode=result.mode, **facts, policy_fingerprints=fingerprints)
+        folder.describe(None, mode=result.mode, **facts, policy_fingerprints=fingerprints_of(loaded))
         write_csv(folder.path / "suite.csv", suite_rows(result))
         write_json(folder.summary_file, result)
         result.write_figures(folder.path)

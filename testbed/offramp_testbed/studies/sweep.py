@@ -1,14 +1,16 @@
 """`offramp.sweep`: policies at every combination of some keys' values, over several seeds."""
 
+import dataclasses
 import os
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from offramp.defaults import DEFAULT_COMPARED_EPISODES, DEFAULT_REPLAYS, DEFAULT_SWEEP_SEEDS, MAX_SEED, MODEL
 from offramp.errors import InputError
 from offramp.files import write_csv, write_json
+from offramp.policies import PolicySource
 from offramp.progress import notes
 from offramp.rules import RulesSource, facts_of_rules, load_rules
 from offramp.runs.folder import RunFolder
@@ -16,13 +18,13 @@ from offramp.scenario import ScenarioSource
 from offramp.settings import Overrides
 from offramp_testbed.analysis.sweep import summarise_sweep
 from offramp_testbed.play.engines import engine_facts, engine_for
-from offramp_testbed.play.policies import label_sources
+from offramp_testbed.play.policies import GREEDY, TUNED, check_is_built_in, label_sources
 from offramp_testbed.play.pool import check_workers
 from offramp_testbed.play.sweeps.grid import Learner, Sweep
 from offramp_testbed.play.sweeps.running import JobProgress, claimed, no_progress, raise_failures, run_cases
 from offramp_testbed.play.sweeps.varied import as_assignments, parse_varied
 from offramp_testbed.reporting import terminal
-from offramp_testbed.run_kinds.sweep import NO_REFERENCE, lacks_reference
+from offramp_testbed.run_kinds.sweep import lacks_reference, no_reference
 from offramp_testbed.studies.arguments import Policies, check_episodes_and_seed, checked_sources
 from offramp_testbed.studies.result import Result
 from offramp_trainer.settings import require_train_extra, split_overrides
@@ -78,14 +80,18 @@ def sweep(
         varied, named, learners, repetitions, episodes, scenario, assignments, train_once, replays, engine, own_rules
     )
     cases = grid.cases()
+    reference = TUNED if any(case.job.scenario.get("actions") for case in cases) else GREEDY
+    if reference == TUNED and _needs_tuned(named):
+        named |= {TUNED: [TUNED]}
+        cases = dataclasses.replace(grid, policies=named).cases()
     if learners:
         require_train_extra()
     resolved = grid.base()
     terminal.note_ignored(engine_facts(resolved, engine_for(resolved, engine)))
     if learners:
         terminal.note_ignored(engine_facts(resolved, MODEL), "Training")
-    if lacks_reference(named):
-        notes.print(NO_REFERENCE)
+    if lacks_reference(named, reference):
+        notes.print(no_reference(reference))
     facts: dict[str, Any] = {
         "mode": "sweep",
         "varied": varied,
@@ -104,14 +110,15 @@ def sweep(
     if out is None:
         with tempfile.TemporaryDirectory(prefix="offramp-sweep-") as scratch:
             store, failures = run_cases(cases, Path(scratch), ray, workers, watch)
-            result = Result("sweep", summarise_sweep(varied, cases, store, failures) | facts_of_rules(own_rules))
+            summary = summarise_sweep(varied, cases, store, failures, reference) | facts_of_rules(own_rules)
+            result = Result("sweep", summary)
         for row in result["rows"]:
             row["actor"] = None  # It went with the folder.
     else:
         folder = Path(out)
         with claimed(folder, resolved, facts, cases, outputs=_OUTPUTS, force=force):
             store, failures = run_cases(cases, folder, ray, workers, watch)
-            summary = summarise_sweep(varied, cases, store, failures) | facts_of_rules(own_rules)
+            summary = summarise_sweep(varied, cases, store, failures, reference) | facts_of_rules(own_rules)
             result = Result("sweep", summary | {"out": str(out)}, folder)
             write_json(RunFolder(folder).summary_file, result)
             write_csv(folder / "sweep.csv", result["rows"])
@@ -119,6 +126,14 @@ def sweep(
     if not allow_failures:
         raise_failures(failures, are_kept=out is not None)
     return result
+
+
+def _needs_tuned(named: Mapping[str, Sequence[PolicySource]]) -> bool:
+    """Return whether `greedy` is there for verdicts, which `tuned` must give instead, and `tuned` is not."""
+    for name, sources in named.items():
+        if name.lower() == TUNED:
+            check_is_built_in(name, sources)
+    return lacks_reference(named, TUNED) and not lacks_reference(named, GREEDY)
 
 
 def _repetitions(seed: int, seeds: int) -> range:

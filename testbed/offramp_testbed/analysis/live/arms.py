@@ -70,7 +70,7 @@ class LiveArms:
 
     def __init__(self, folder: RunFolder, resolved: ResolvedScenario, layers: Sequence[Layer]) -> None:
         self._folder = folder
-        self._resolved = resolved
+        self.resolved = resolved
         self.layers = layers
         self.rollouts = list[Arm]()
         self._begun = set[int]()  # Positions among the rollouts.
@@ -82,8 +82,8 @@ class LiveArms:
         rollouts = in_force(self.rollouts, number)
         self._begun.update(at for at, arm in enumerate(self.rollouts) if any(arm is one for one in rollouts))
         layers = [*self.layers, *map(layer_of, rollouts)]
-        names = names_by_vehicle(layers, self._resolved.request_ids)
-        vehicles = {name: own for name, own in arms_of(layers, self._resolved).items() if own}
+        names = names_by_vehicle(layers, self.resolved.request_ids)
+        vehicles = {name: own for name, own in arms_of(layers, self.resolved).items() if own}
         self._latest = EpisodeArms(rollouts, names, vehicles)
         return self._latest
 
@@ -91,7 +91,7 @@ class LiveArms:
         """Return the fleet's policy in that episode, of a run that began with `first`."""
         self._loaded = {arm.fingerprint: self._loaded.get(arm.fingerprint) or self._load(arm) for arm in arms.rollouts}
         more = [(layer_of(arm), self._loaded[arm.fingerprint]) for arm in arms.rollouts]
-        return over(first, self._resolved.request_ids, more)
+        return over(first, self.resolved.request_ids, more)
 
     def _load(self, arm: Arm) -> Policy:
         source = arm.fingerprint if is_plain(arm) else self._folder.policy_file(arm.fingerprint)

@@ -26,6 +26,7 @@ from offramp.runtime.watchdog import watching_decisions
 from offramp_testbed.analysis.live.arms import EpisodeArms, LiveArms, Mask
 from offramp_testbed.analysis.live.tally import Tally
 from offramp_testbed.play.engines import play
+from offramp_testbed.play.policies import reference_of
 from offramp_testbed.play.protocol_engine import VirtualTestbed
 
 BASELINES = ("greedy", "nearest", "mec", "random", "local")
@@ -92,7 +93,7 @@ class Replays:
         self.ideal = Tally()
         self.overdue_delay_s = 0.0  # What the twin had spent on the overdue tasks by the time that they had live.
         self.progress = ""
-        self._baselines = {name: Tally() for name in BASELINES}
+        self._baselines = {name: Tally() for name in dict.fromkeys([reference_of([arms.resolved]), *BASELINES])}
         # A user's policy may keep notes, so its episodes are played in order, and one at a time.
         self._twin_jobs = deque[Steps]()
         self._baseline_jobs = deque[tuple[str, Steps]]()
@@ -112,7 +113,7 @@ class Replays:
     def add(self, episode: PlayedEpisode, twin: Replay) -> None:
         if self._policy:
             self._twin_jobs.append(self._count_twin(episode, twin))
-        for name in BASELINES:
+        for name in self._baselines:
             self._baseline_jobs.append((name, self._count_baseline(episode, name)))
 
     def work(self, for_s: float) -> None:

@@ -17,6 +17,7 @@ from offramp.rules import Rules
 from offramp.runs.study import load_with_rules, refuse_idle_rules
 from offramp.scenario import ResolvedScenario, ScenarioSource
 from offramp.settings import Overrides
+from offramp_testbed.play.policies import numbered_if_alike
 from offramp_testbed.play.sweeps.jobs import CellJob, NamedPolicy, PlayJob, TrainJob
 from offramp_testbed.play.sweeps.provenance import input_digests
 from offramp_trainer.settings import ALGORITHMS, split_overrides, training_settings
@@ -39,11 +40,15 @@ class Learner:
 
 @dataclass(frozen=True)
 class Case(Generic[LastJob]):
-    """One row of a sweep's table: a policy at a point, and the job that gives its result for one seed."""
+    """One row of a sweep's table: a policy at a point, and the job that gives its result for one seed.
+
+    A method has such a row for each `checkpoint`.
+    """
 
     point: Point
     policy: str
     job: LastJob
+    checkpoint: str = ""
 
 
 @dataclass(frozen=True)
@@ -54,7 +59,7 @@ class Sweep:
     """
 
     varied: dict[str, list[str]]
-    policies: Sequence[str] | Mapping[str, PolicySource]
+    policies: Sequence[str] | Mapping[str, Sequence[PolicySource]]
     learners: Sequence[Learner]
     seeds: Sequence[int]
     episodes: int
@@ -67,11 +72,12 @@ class Sweep:
 
     def cases(self) -> list[Case[PlayJob]]:
         """Return every case. Whatever is wrong with any point is refused here, before any job runs."""
-        count = math.prod(map(len, [*self.varied.values(), self.seeds])) * (len(self.policies) + len(self.learners))
+        sources = self.policies if isinstance(self.policies, Mapping) else {name: [name] for name in self.policies}
+        played = sum(map(len, sources.values())) + len(self.learners)
+        count = math.prod(map(len, [*self.varied.values(), self.seeds])) * played
         if count > MAX_CASES:
             raise InputError(f"this sweep has {count:,} results, over the limit of {MAX_CASES:,}")
-        sources = self.policies if isinstance(self.policies, Mapping) else {name: name for name in self.policies}
-        named = {name: _named(source, self.replays) for name, source in sources.items()}
+        named = {name: _checkpoints(own, self.replays) for name, own in sources.items()}
         points = [dict(zip(self.varied, values, strict=True)) for values in itertools.product(*self.varied.values())]
         if self.rules:
             refuse_idle_rules(self._load(split_overrides(self._overrides_at(point))[0]) for point in points)
@@ -95,7 +101,7 @@ class Sweep:
         return self._load(split_overrides([*self.overrides, *firsts])[0])
 
     def _cases_at(
-        self, point: Point, named: dict[str, NamedPolicy], digest_of: Callable[[Path], str]
+        self, point: Point, named: dict[str, dict[str, NamedPolicy]], digest_of: Callable[[Path], str]
     ) -> Iterator[Case[PlayJob]]:
         of_scenario, of_training = split_overrides(self._overrides_at(point))
         if of_training and not self.learners:
@@ -113,10 +119,19 @@ class Sweep:
                     learner.algorithm, trained_on, trained_inputs, seed, settings.model_dump(), self.rules
                 )
                 yield Case(point, name, PlayJob(training, keys, inputs, seed, self.episodes, self.engine, self.rules))
-        for name, policy in named.items():
-            check_script(policy.source.lower(), resolved)
-            for seed in self.seeds:
-                yield Case(point, name, PlayJob(policy, keys, inputs, seed, self.episodes, self.engine, self.rules))
+        for name, checkpoints in named.items():
+            for checkpoint, policy in checkpoints.items():
+                check_script(policy.source.lower(), resolved)
+                for seed in self.seeds:
+                    job = PlayJob(policy, keys, inputs, seed, self.episodes, self.engine, self.rules)
+                    yield Case(point, name, job, checkpoint)
+
+
+def _checkpoints(sources: Sequence[PolicySource], replays: int) -> dict[str, NamedPolicy]:
+    """Return a method's policies by their checkpoints' names. That of a single policy is empty."""
+    policies = [_named(source, replays) for source in sources]
+    names = [policy.source if callable(one) else str(one) for one, policy in zip(sources, policies, strict=True)]
+    return dict(zip(numbered_if_alike(names) if len(names) > 1 else [""], policies, strict=True))
 
 
 def _named(source: PolicySource, replays: int) -> NamedPolicy:
