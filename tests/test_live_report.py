@@ -124,3 +124,11 @@ def test_a_policy_that_is_only_slow_is_left_to_decide(monkeypatch):
     monkeypatch.setattr(watchdog, "DECISION_LIMIT_S", 0.5)
     with watchdog.watching_decisions():
         assert offramp.simulate(SCENARIO, lambda decision: time.sleep(0.25) or "local")["finished"] == 4
+
+
+def test_where_there_are_actions_tuned_is_a_baseline_too(tmp_path):
+    summary, words = summary_at(journalled(tmp_path, SCENARIO | {"actions": ["cpu_hz"]}, 4, {"ended": {}}), 99)
+    baselines = summary["baselines"]
+    assert baselines["tuned"]["mean_cost"] <= baselines["greedy"]["mean_cost"]
+    assert summary["actions"]["cpu_hz"]["subtasks"] == 4
+    assert "tuned, simulated" in words

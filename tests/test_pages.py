@@ -129,6 +129,22 @@ def test_a_replay_shows_coverage_a_wait_for_a_link_and_why_a_task_failed(page, t
     assert page.evaluate(PIXELS, RED) > 0
 
 
+@pytest.mark.parametrize("engine", ["model", "protocol"])
+def test_a_replay_shows_what_was_chosen_and_a_split_until_its_rest_has_ended(page, tmp_path, engine):
+    split = subtask("a", 1e4, place="mec") | {"cycles": 1e9, "fraction": 0.5, "local_cpu_hz": 2.5e8}
+    scenario = listed(tasks=[task("t", "rv-0", split, deadline_s=5)], actions=["cpu_hz", "fraction"])
+    offramp.simulate(scenario, "scripted", engine=engine, out=tmp_path)
+    opened(page, tmp_path)
+    page.select_option("#vehicle", "0")
+    seek(page, 1.5)
+    expect(page.locator("#promises .choice")).to_have_text("50% away, rest at 250 MHz")
+    expect(page.locator("#promises")).to_contain_text("computing…")
+    expect(page.locator("#promises .timeline.mec .computing")).to_have_count(1)
+    expect(page.locator("#promises .timeline.local .computing")).to_have_count(0)
+    expect(page.locator("#task-title")).to_contain_text("is working on")
+    expect(page.locator("#scenario")).to_contain_text("a policy may set")
+
+
 @pytest.mark.parametrize(
     ("ratio", "ci95", "verdict", "finding"),
     [

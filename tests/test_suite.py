@@ -28,7 +28,7 @@ def test_a_version_of_the_suite_never_changes():
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(suite_files()["paper"].parent.iterdir())))
     assert SUITE_VERSION == 2
     assert DEFAULT_SUITE_EPISODES == 100
-    assert digest.hexdigest()[:12] == "a30841934f52"
+    assert digest.hexdigest()[:12] == "ca785904655d"
 
 
 def test_the_list_says_what_each_is_and_where_its_file_lies():
@@ -53,12 +53,12 @@ def test_the_command_gives_a_table_a_figure_and_the_ratios_that_simulate_gives(t
     assert list(ratios) == list(suite_files())
     assert policy["geometric_mean"] == geometric_mean(ratios.values())
     assert policy["worst"] == max(ratios.values())
-    for name in ("city", "slow-link"):
-        own, greedy = (offramp.simulate(f"suite:{name}", one)["mean_cost"] for one in (mine, "greedy"))
-        assert ratios[name] == pytest.approx(own / greedy)
+    for name, reference in (("city", "greedy"), ("slow-link", "greedy"), ("actions", "tuned")):
+        own, other = (offramp.simulate(f"suite:{name}", one)["mean_cost"] for one in (mine, reference))
+        assert ratios[name] == pytest.approx(own / other)
         assert re.search(rf"{name} +{ratios[name]:.3f}", result.stdout)
     assert_shows_its_summary(tmp_path / "suite.png")
-    assert len(pd.read_csv(tmp_path / "suite.csv")) == 3 * len(ratios)
+    assert len(pd.read_csv(tmp_path / "suite.csv")) == 4 * len(ratios)
     assert run("report", tmp_path).returncode == 0
     assert all(part in (tmp_path / "report.html").read_text() for part in ("suite.png", "geometric mean"))
 

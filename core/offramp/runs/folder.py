@@ -16,12 +16,14 @@ import yaml
 from offramp.errors import InputError
 from offramp.files import append_lines, appending, file_digest, replace_file, write_json
 from offramp.input_files import digests_of_uncopied, stored_keys
+from offramp.model.action import ACTION_FIELDS
 from offramp.results import Outcome, Row
 from offramp.rules import Rules, facts_of_rules, fingerprint_of
 from offramp.runs.bisection import lines_around
 from offramp.runs.columns import as_csv
 from offramp.runs.manifest import MANIFEST, RUN_FORMAT, read_manifest
 from offramp.runs.migration import upgrade_manifest, upgrade_row, upgrade_summary
+from offramp.runs.phases import REST_TIMES
 from offramp.runs.rows import CsvRows, RowMaker
 from offramp.scenario import ResolvedScenario, Scenario, load_scenario
 from offramp.settings import read_settings, validate
@@ -41,7 +43,7 @@ TEXT_COLUMNS = (
     "failure",
     "state",
 )
-_MAY_BE_EMPTY = ("decided_s", "joined_s", "compute_start_s", "compute_end_s")
+_MAY_BE_EMPTY = ("decided_s", "joined_s", "compute_start_s", "compute_end_s", *ACTION_FIELDS, *REST_TIMES)
 _MOST_TASKS_AS_YAML = 500  # JSON is YAML too, and ten times as quick to write and to read.
 
 

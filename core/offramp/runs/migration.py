@@ -94,7 +94,7 @@ def _upgrade_figures(figures: Keys) -> None:
     _fill(figures, delay_percentiles_s={}, delay_quantiles_s={}, deadline_range_s=[None, None], delay_parts_s={})
     _fill(figures, classes={}, place_kinds=list(figures["places"]), overloaded=None)
     _fill(figures["places"], cloud=0.0)
-    _fill(figures, fallbacks=0)
+    _fill(figures, fallbacks=0, actions={})
     for own in (figures, *figures["classes"].values()):
         _fill(own, failures={})
         _fill_completion(own)

@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 
 from offramp.model.kinds import KINDS, LOCAL, SV
 
+REST_TIMES = ("rest_start_s", "rest_end_s")
+"""When the RV computed the rest of a split."""
+
 _SHORTEST_S = 1e-9
 
 
@@ -34,11 +37,14 @@ def phases(row: Mapping[str, Any]) -> list[Phase]:
     """Return a subtask's phases that take any time: its `hops`, its time at its computer, and `wire` in between.
 
     In a live run, a phase whose end is not known yet never ends, and is the last. If its task failed, they end there.
+    Those of a split are the phases of the part that went away.
     """
     if row.get("state") == "skipped":
         return []
     if row.get("state") == "withdrawn":
         row = _cut_short(row)
+    if row.get("fraction") and _waits_for_rest(row):
+        row = {**row, "finish_s": _back_s(row)}
     queue = Phase("queue", row["joined_s"], row["compute_start_s"])
     computing = Phase("computing", row["compute_start_s"], row["compute_end_s"])
     timed = [*(row.get("hops") or _hops_from_durations(row)), queue, computing]
@@ -54,6 +60,32 @@ def phases(row: Mapping[str, Any]) -> list[Phase]:
             found.append(Phase(name, from_s, to_s))
             from_s = to_s
     return _with_link_waits(found, row["link_wait_s"]) if row.get("link_wait_s") else found
+
+
+def rest_phases(row: Mapping[str, Any]) -> list[Phase]:
+    """Return the phases of a split's rest on the RV. Any other subtask has none."""
+    if not row.get("fraction"):
+        return []
+    start_s, end_s = (_rest_time_s(row, name) for name in REST_TIMES)
+    both = Phase("queue", row["decided_s"], start_s), Phase("computing", start_s, end_s)
+    return [phase for phase in both if phase.to_s > phase.from_s + _SHORTEST_S]
+
+
+def _rest_time_s(row: Mapping[str, Any], name: str) -> float:
+    """Return one of the REST_TIMES, or the subtask's end if it never came."""
+    return float(row["finish_s"] if row[name] is None else min(row[name], row["finish_s"]))
+
+
+def _waits_for_rest(row: Mapping[str, Any]) -> bool:
+    """Return whether a split's rest ended last, or, in a live run, is all that is still under way."""
+    is_back = math.isinf(row["finish_s"]) and row["download_s"] > 0
+    return bool(is_back or _rest_time_s(row, "rest_end_s") >= row["finish_s"])
+
+
+def _back_s(row: Mapping[str, Any]) -> float:
+    """Return when the part that went away was back, as far as a row tells. Its `finish_s` is that of the rest."""
+    hop_ends_s = (hop.to_s for hop in row.get("hops") or ())
+    return float(min(max([row["compute_end_s"] + row["download_s"], *hop_ends_s]), row["finish_s"]))
 
 
 def _cut_short(row: Mapping[str, Any]) -> dict[str, Any]:

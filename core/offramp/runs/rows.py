@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from offramp.model.episode import Task
+from offramp.model.action import ACTION_FIELDS, DEFAULT
+from offramp.model.episode import Subtask, Task
 from offramp.model.failures import FAILURES
 from offramp.model.kinds import KINDS
 from offramp.model.legs import Hop
@@ -17,6 +18,7 @@ from offramp.model.tables import Table, records_of
 from offramp.model.work import DONE, SKIPPED, Progress
 from offramp.results import SUBTASK_FIGURES, SUBTASK_STATES, Outcome, Row
 from offramp.runs.columns import Column, Columns, Labels, as_csv, as_dictionaries, as_list, as_nested_json
+from offramp.runs.phases import REST_TIMES
 from offramp.task_rows import SUBMITTED
 
 if TYPE_CHECKING:
@@ -141,6 +143,8 @@ class RowMaker:
             "link_wait_s": progress["link_wait_s"],
             "state": Labels(SUBTASK_STATES, progress["state"] - DONE),
         }
+        if world.resolved.scenario.actions:
+            of_subtasks |= _action_columns(subtasks, progress)
         of_hops = self._hops(outcome.number, hops, rows, task_ids, subtask_ids)
         return Piece(outcome.number, of_tasks, of_subtasks, of_hops, ends.tolist())
 
@@ -201,6 +205,19 @@ class RowMaker:
                 ["" if place[0] == _NO_KIND else directory.server_id(*place[:2]) for place in places], codes
             ),
         }
+
+
+def _action_columns(subtasks: Table[Subtask], progress: Table[Progress]) -> Columns:
+    """Return what each action set, or NaN. A split's sizes are those of the part that went away."""
+    is_decided = progress["state"] != SKIPPED
+    chosen = {
+        name: np.where(is_decided & (progress[name] != DEFAULT), progress[name], np.nan) for name in ACTION_FIELDS
+    }
+    is_split = ~np.isnan(chosen["fraction"])
+    away = np.where(is_split, chosen["fraction"], 1.0)
+    sizes = {name: away * subtasks[name] for name in ("input_bytes", "cycles", "output_bytes")}
+    rest = {name: np.where(is_split & np.isfinite(progress[name]), progress[name], np.nan) for name in REST_TIMES}
+    return sizes | chosen | rest
 
 
 def _without_unreached(progress: Table[Progress]) -> Table[Progress]:

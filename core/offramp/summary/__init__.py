@@ -1,8 +1,8 @@
 """The figures of many episodes, in memory that does not grow with their number.
 
-The process that plays an episode reduces it to `EpisodeFigures`: its `sums`, its `delay_parts`, its delays for
-`percentiles` and what `backlog` needs. `Totals` merges those in the episodes' order, and gives the summary. `arms` does
-so for each policy of a mixed fleet, and `intervals` gives the 95% intervals over the episodes.
+The process that plays an episode reduces it to `EpisodeFigures`: its `sums`, its `delay_parts`, its `actions`, its
+delays for `percentiles` and what `backlog` needs. `Totals` merges those in the episodes' order, and gives the summary.
+`arms` does so for each policy of a mixed fleet, and `intervals` gives the 95% intervals over the episodes.
 """
 
 import math
@@ -17,6 +17,7 @@ from offramp.errors import InputError
 from offramp.model.kinds import KINDS_BY_NAME
 from offramp.results import Outcome, Row
 from offramp.scenario import ResolvedScenario
+from offramp.summary.actions import action_figures, action_sums
 from offramp.summary.backlog import Backlog, stays_of
 from offramp.summary.delay_parts import SPANS, delay_parts_s, spans_by_class
 from offramp.summary.percentiles import Percentiles
@@ -64,6 +65,7 @@ class EpisodeFigures(NamedTuple):
     stays: NDArray[np.float64]
     released: int
     refusal_counts: RefusalCounts | None
+    actions: NDArray[np.float64] | None
 
     @classmethod
     def of(cls, outcome: Outcome, only: NDArray[np.bool_] | None = None) -> "EpisodeFigures":
@@ -79,9 +81,9 @@ class EpisodeFigures(NamedTuple):
         delays_s = outcome.delay_s[chosen]
         deadlines_s = outcome.tasks["deadline_s"][chosen]
         stays = stays_of(outcome)
-        return cls(
-            sums, spans_s, delays_s, deadlines_s, classes, stays, len(records), refusal_counts if records else None
-        )
+        refusals = refusal_counts if records else None
+        actions = action_sums(outcome, chosen)
+        return cls(sums, spans_s, delays_s, deadlines_s, classes, stays, len(records), refusals, actions)
 
 
 class _Delays:
@@ -116,6 +118,7 @@ class Totals:
         self._resolved = resolved
         self._sums = np.zeros((1, len(SUMS)))
         self._spans_s = np.zeros((1, len(SPANS)))
+        self._actions: NDArray[np.float64] | None = None
         self._delays = _Delays()
         self._class_delays = defaultdict[int, _Delays](_Delays)
 
@@ -142,6 +145,8 @@ class Totals:
             for row in np.flatnonzero(figures.sums[:-1, 0]).tolist():
                 own = np.flatnonzero(figures.classes == row)
                 self._class_delays[row].add(figures.delays_s[own], figures.deadlines_s[own])
+        if figures.actions is not None:
+            self._actions = figures.actions if self._actions is None else self._actions + figures.actions
         self.backlog.add(figures.stays)
         self._released += figures.released
         if figures.refusal_counts:
@@ -156,6 +161,9 @@ class Totals:
             for at, name in enumerate(class_names)
         }
         summary["place_kinds"] = place_kinds(self._resolved) if self._resolved else []
+        summary["actions"] = {}
+        if self._resolved and self._actions is not None:
+            summary["actions"] = action_figures(self._resolved, self._actions)
         summary["overloaded"] = self.backlog.grows()
         summary["fallbacks"] = int(self["fallbacks"])
         if self._released:
@@ -205,11 +213,13 @@ def no_task_error() -> InputError:
 
 
 def flat(summary: Mapping[str, Any]) -> Row:
-    """Return a summary as a row of a table, with columns for places, percentiles, failures and each class."""
+    """Return a summary as a row of a table, with columns for places, percentiles, failures, actions and classes."""
     row = {key: value for key, value in summary.items() if not isinstance(value, dict | list)}
     row |= {f"{kind}_share": share for kind, share in summary["places"].items()} | _percentile_columns(summary)
     if "failures" in summary:
         row |= {f"failures.{reason}": summary["failures"].get(reason, 0) for reason in REASONS}
+    for field, use in summary.get("actions", {}).items():
+        row |= {f"actions.{field}.{key}": use[key] for key in ("lowered_rate", "mean", "mean_share")}
     for name, own in summary.get("classes", {}).items():
         columns = {key: own[key] for key in _TABULATED_FOR_A_CLASS} | _percentile_columns(own)
         row |= {f"classes.{name}.{key}": value for key, value in columns.items()}

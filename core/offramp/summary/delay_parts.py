@@ -2,7 +2,8 @@
 
 A subtask's time runs from when its last decision was due to its result. A task's parts are the sums of its subtasks'.
 Where those overlap, they are all scaled down alike, to fit between the first one's start and the task's end. A failed
-task's delay is at least its deadline, and what that adds to the time that it stayed is its `padding`.
+task's delay is at least its deadline, and what that adds to the time that it stayed is its `padding`. A split's time
+is that of the part that went away, and then whatever its rest still takes.
 """
 
 import math
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from offramp.model.action import DEFAULT
 from offramp.model.episode import Task
 from offramp.model.jit import kernel, rule
 from offramp.model.tables import Table
@@ -85,6 +87,12 @@ def _add_subtask(task: Task, one: Progress, recorded: Any, row: int, spans_s: Nu
     computing_s = min(one.compute_end_s, finish_s) - start_s
     download_s = one.fetch_s + one.download_s
     rest_s = finish_s - decided_s - (one.link_wait_s + one.upload_s + queue_s + computing_s + download_s)
+    if one.fraction != DEFAULT and one.rest_end_s >= finish_s:  # In the end, only the RV's part was under way.
+        alone_s = max(min(finish_s - one.compute_end_s - one.download_s, rest_s), 0.0)
+        queued_s = max(min(one.rest_start_s, finish_s) - (finish_s - alone_s), 0.0)
+        queue_s += queued_s
+        computing_s += alone_s - queued_s
+        rest_s -= alone_s
     spans_s[_LINK_WAIT] += one.link_wait_s
     spans_s[_UPLOAD] += one.upload_s
     spans_s[_QUEUE] += queue_s

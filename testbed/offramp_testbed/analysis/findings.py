@@ -18,6 +18,7 @@ from offramp.summary.intervals import FEWEST_EPISODES
 from offramp_testbed.analysis.transfer import transfer_findings
 from offramp_testbed.analysis.verdicts import NEARLY_ALL_MISSED, PairedComparison
 from offramp_testbed.play.comparison import ComparisonResults
+from offramp_testbed.play.policies import GREEDY
 
 _COLLAPSED_SHARE = 0.95
 _AS_GOOD = 0.02
@@ -46,6 +47,7 @@ def findings_of(results: ComparisonResults, summaries: Summaries, paired: Paired
         *_once_each(_of_trainings(results.resolved, policies, results.varies)),
         *_once_each(transfer_findings(results.resolved, policies)),
         *_same_seeds(results),
+        *_greedy_beats_tuned(summaries, paired),
         *_few_episodes(paired, results.varies),
         *map(_not_a_bound, searches),
         *(_dominated(name, results.reference) for name in summaries if paired.is_dominated(name)),
@@ -58,6 +60,19 @@ def _once_each(findings: Iterable[Finding]) -> list[Finding]:
     for finding in findings:
         firsts.setdefault((finding["kind"], finding["policy"]), finding)
     return list(firsts.values())
+
+
+def _greedy_beats_tuned(summaries: Summaries, paired: PairedComparison) -> Iterator[Finding]:
+    """Yield a finding if the reference is the weaker baseline. What is best for one RV may slow the others."""
+    if summaries[GREEDY]["cost_difference"] >= 0 or paired.difference(GREEDY)["within_noise"]:
+        return
+    pairs = (paired.difference(name, GREEDY) for name in summaries if name != GREEDY)
+    winners = [pair["policy"] for pair in pairs if pair["difference"] < 0 and not pair["within_noise"]]
+    message = (
+        f"{GREEDY} costs less than {paired.reference} here, although it uses no action, so a verdict of `better` is "
+        f"not enough. Clearly cheaper than {GREEDY} too: {', '.join(winners) or 'none'}."
+    )
+    yield {"kind": "greedy_beats_tuned", "policies": winners, "message": message}
 
 
 def _same_seeds(results: ComparisonResults) -> Iterator[Finding]:

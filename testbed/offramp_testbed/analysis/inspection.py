@@ -131,6 +131,7 @@ def _system_facts(resolved: ResolvedScenario) -> Facts:
     facts |= {"computers": computers, "classes": resolved.class_names or None}
     facts |= {"covered_share": covered_share(resolved), "background_load": background_loads(resolved)}
     facts["attributes"] = resolved.attribute_names
+    facts["actions"] = list(scenario.actions)
     for stream in resolved.streams:
         timing = resolved.timing(stream)
         rate_hz = timing.probability / timing.period_s if timing.periods else 0.0

@@ -83,7 +83,7 @@ def _row(case: Case[PlayJob], result: Keys, store: Store, has_methods: bool) -> 
     row["actor"] = f"actors/{training.id}.onnx" if training else None
     row["episodes_differ_in"] = " ".join(varies) or NOTHING
     row["held_out"] = "tasks" in varies if trained else None
-    row |= flat({key: result[key] for key in ("overloaded", "places", "delay_percentiles_s", "classes")})
+    row |= flat({key: result[key] for key in ("overloaded", "places", "delay_percentiles_s", "actions", "classes")})
     row["engine"] = result["engine"]
     # Released sweeps leave it empty under the model, so it stays so unless a script has fallen back.
     row["fallbacks"] = result.get("fallbacks") or (None if result["engine"] == MODEL else 0)

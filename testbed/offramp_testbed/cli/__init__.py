@@ -31,8 +31,8 @@ COMMANDS = {
     ),
     "suite": (
         "suite",
-        "Compare policies with greedy in the benchmark scenarios. Without --policy, they are coop, dcom, priced and "
-        "heft.",
+        "Compare policies with greedy in the benchmark scenarios. Where there are actions, it is with tuned. Without "
+        "--policy, they are coop, dcom, priced and heft.",
     ),
     "gantt": (
         "gantt",

@@ -8,7 +8,7 @@ import typer
 from offramp.defaults import DEFAULT_POLICY, DEFAULT_REPLAYS
 from offramp.episodes import World
 from offramp.errors import InputError
-from offramp.policies import check_script
+from offramp.policies import check_scripts
 from offramp.rules import load_rules
 from offramp.runs.folder import RunFolder
 from offramp.runs.study import load_study
@@ -79,7 +79,7 @@ def played_sources(
 ) -> Iterator[schedules.Source]:
     """Play the episode under one policy after another, as the sources are asked for."""
     for name, (policy,) in load_side_by_side(policies, replays).items():
-        check_script(policy.name, resolved)
+        check_scripts(policy, resolved)
         used_engine = engine_for(resolved, engine, policy)
         terminal.note_ignored(engine_facts(resolved, used_engine))
         title = label(name)

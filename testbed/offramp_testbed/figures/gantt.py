@@ -75,7 +75,7 @@ def gantt_figure(schedules: Mapping[str, Schedule], title: str) -> Figure:
     subtasks = [row for schedule in schedules.values() for row in schedule.subtasks]
 
     # A character that no font has is spelt out, as `ascii` does.
-    longest_heading = max(len(ascii(group.heading)) for groups in panels for group in groups)
+    longest_heading = max(len(ascii(group.heading + group.note)) for groups in panels for group in groups)
     fits_a_column = len(tasks) == len(schedules) and longest_heading <= _LONGEST_HEADING_IN_A_COLUMN
     width_in = COLUMN_IN if fits_a_column else _PAGE_IN
     hide_folders = folder_hider(schedules)
@@ -211,6 +211,11 @@ def _draw_panel(axes: Axes, groups: list[Group], failures_s: Mapping[str, float]
         axes.plot(*zip(*points, strict=True), _FAILURE_MARKERS[reason], label=label, **style)
     axes.set_yticks(ticks, [group.heading for group in groups])
     axes.set_ylim(top, 0)
+    if any(group.note for group in groups):
+        notes = axes.secondary_yaxis("right")
+        notes.set_yticks(ticks, [group.note for group in groups])
+        notes.tick_params(length=0)
+        notes.spines["right"].set_visible(False)
 
 
 def _lay_out_group(
@@ -229,7 +234,7 @@ def _lay_out_group(
                 low = y - _HEIGHTS[phase] * lane_height / 2
                 high = y + _HEIGHTS[phase] * lane_height / 2
                 shapes.boxes[phase, bar.kind].append([(from_s, low), (from_s, high), (to_s, high), (to_s, low)])
-            if bar.text and lane_height >= _THINNEST_LANE_WITH_TEXT:
+            if (bar.text or bar.settings) and lane_height >= _THINNEST_LANE_WITH_TEXT:
                 _write_on(axes, bar, y, span_s)
     middle = (0.0, top + group.height / 2)
     for task in group.tasks:
@@ -259,14 +264,14 @@ def _phase_style(phase: str, kind: str = "") -> dict[str, Any]:
 
 
 def _write_on(axes: Axes, bar: Bar, y: float, span_s: float) -> None:
-    """Write the bar's text on its longest plain part, if it fits there."""
+    """Write the bar's text on its longest plain part, with its settings too, as far as they fit there."""
     parts = [(to_s - from_s, from_s, name) for name, from_s, to_s in bar.phases if name in ("upload", "computing")]
     width_s, left_s, name = max(parts, default=(0.0, 0.0, ""))
-    if width_s / span_s * _CHARACTERS_ACROSS > len(bar.text):
+    texts = ", ".join(filter(None, (bar.text, bar.settings))), bar.text, bar.brief
+    text = next((one for one in texts if width_s / span_s * _CHARACTERS_ACROSS > len(one)), "")
+    if text:
         colour = "white" if name == "computing" and sum(to_rgb(KINDS_BY_NAME[bar.kind].colour)) < _DARK else "black"
-        axes.text(
-            left_s + width_s / 2, y, bar.text, ha="center", va="center_baseline", fontsize=SMALLEST_PT, color=colour
-        )
+        axes.text(left_s + width_s / 2, y, text, ha="center", va="center_baseline", fontsize=SMALLEST_PT, color=colour)
 
 
 def _legend(column: Sequence[Axes]) -> list[Artist]:

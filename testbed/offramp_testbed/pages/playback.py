@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from offramp.model.action import ACTION_FIELDS
 from offramp.model.cost import weighted_cost
 from offramp.model.episode import NOBODY
 from offramp.model.failures import FAILURES
 from offramp.model.kinds import KINDS
 from offramp.model.mobility import period_at
 from offramp.results import SUBTASK_STATES
-from offramp.runs.phases import hop_phase, phases
+from offramp.runs.phases import REST_TIMES, Phase, hop_phase, phases, rest_phases
 from offramp.wire.v1.base_station_pb2 import Health, LostTasks, Placement, SubtaskRecord, TaskRecord
 from offramp_testbed.analysis.live.episode_log import EpisodeLog
 from offramp_testbed.play.live_episode import LiveEpisode, figures_of
+from offramp_testbed.reporting.actions import choice_in_words
 
 _DIGITS = 6
 
@@ -109,7 +111,9 @@ def _subtask(live: LiveEpisode, record: SubtaskRecord) -> dict[str, Any]:
     hops = [hop_phase(hop.receiver in rv_ids, hop.start_s, hop.end_s) for hop in record.hops]
     row = figures_of(record) | {"kind": kind, "hops": hops, "link_wait_s": record.link_wait_s}
     row["state"] = SUBTASK_STATES[record.state]
-    ends_s = [[name, *_numbers([to_s])] for name, _, to_s in phases(row)]
+    if record.HasField("settings"):
+        row |= {name: getattr(record.settings, name) for name in ACTION_FIELDS}
+        row |= {name: getattr(record, name) for name in REST_TIMES}
     constants = live.episode.constants
     estimates = [
         [one.server, *_numbers([weighted_cost(constants, one.delay_s, one.energy_j), one.delay_s, one.energy_j])]
@@ -118,16 +122,23 @@ def _subtask(live: LiveEpisode, record: SubtaskRecord) -> dict[str, Any]:
     subtask = {
         "server": record.server,
         "decided_s": round(record.decided_s, _DIGITS),
-        "phases": ends_s,
+        "phases": _ends(phases(row)),
         "promises": estimates,
         "round_trip_s": _numbers([record.round_trip_s])[0],
     }
+    if record.HasField("settings"):
+        subtask |= {"choice": choice_in_words(row), "rest": _ends(rest_phases(row))}
     if record.state == SubtaskRecord.STATE_WITHDRAWN:
         subtask["withdrawn"] = True
     if live.episode.constants.any_access:  # Otherwise the page knows which RSU the RV's radio uses.
         subtask["way"] = next((hop.receiver for hop in record.hops if hop.sender in rv_ids), record.way)
         subtask["way_back"] = next((hop.sender for hop in reversed(record.hops) if hop.receiver in rv_ids), "")
     return subtask
+
+
+def _ends(in_order: Iterable[Phase]) -> list[list[Any]]:
+    """Return each phase's name and end. It starts where the one before it ended."""
+    return [[name, *_numbers([to_s])] for name, _, to_s in in_order]
 
 
 def _numbers(values: Iterable[float]) -> list[float | None]:

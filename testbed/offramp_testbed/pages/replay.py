@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 
 from offramp.defaults import PROTOCOL
 from offramp.episodes import World
+from offramp.model.action import ACTION_FIELDS, DEFAULT
 from offramp.model.failures import FAILURES
 from offramp.policies.mix import layers_in
 from offramp.results import SUBTASK_FIGURES, SUBTASK_STATES, TASK_FIGURES, Row
 from offramp.runs.folder import RunFolder
 from offramp.runs.journal import Journal
+from offramp.runs.phases import REST_TIMES
 from offramp.scenario import ResolvedScenario
 from offramp.text import folder_hider
 from offramp.wire.v1.base_station_pb2 import EpisodeStart, JournalEntry, SubtaskRecord, TaskRecord
@@ -117,7 +119,13 @@ def _as_journal(folder: RunFolder) -> Iterator[JournalEntry]:
 def _subtask_record(row: Row) -> SubtaskRecord:
     times: Row = {key: math.inf if row[key] is None else row[key] for key in (*SUBTASK_FIGURES, "link_wait_s")}
     state = SubtaskRecord.State.values()[SUBTASK_STATES.index(row["state"])]
-    return SubtaskRecord(server=row["server"], state=state, **times)
+    record = SubtaskRecord(server=row["server"], state=state, **times)
+    if "fraction" in row:  # Only where the scenario has actions.
+        for name in ACTION_FIELDS:
+            setattr(record.settings, name, row[name] or DEFAULT)
+        for name in REST_TIMES:
+            setattr(record, name, math.inf if row[name] is None else row[name])
+    return record
 
 
 def _first_ended(subtasks: Iterable[Row]) -> dict[str, _Recorded]:

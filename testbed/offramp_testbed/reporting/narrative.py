@@ -8,7 +8,7 @@ from offramp_testbed.reporting.tables import ByName, Summary
 from offramp_testbed.reporting.words import counted, fleet_label, label
 
 OVERLOADED = "work arrives faster than it is done, so the figures depend on `slots`"
-WHY_TUNED = "The verdicts are against tuned, which is greedy with the best use of any actions that a scenario allows."
+WHY_TUNED = "The verdicts are against tuned, which is like greedy, but also uses the scenario's actions."
 
 
 class Narrative(NamedTuple):

@@ -8,6 +8,8 @@ from offramp.scenario import ResolvedScenario, Scenario
 from offramp.scenario.schema import NO_ARRIVALS, Link, given_keys
 from offramp.scenario.streams import Stream
 from offramp.scenario.values import Drawable, as_drawable, form_and_numbers
+from offramp.summary.actions import allowed_fields
+from offramp_testbed.reporting.actions import FIELDS
 from offramp_testbed.reporting.words import counted, listed
 
 _MOST_NAMED = 5
@@ -15,7 +17,7 @@ _RADIOS = {"paper": "a path loss that grows with distance"}
 _SHAPES = {"random": "a random graph of {}", "chain": "a chain of {}", "pieces": "cut into {}, side by side"}
 _DISCIPLINES = {
     "fifo": "in order of arrival",
-    "reserved": "in order of arrival",
+    "reserved": "in order of arrival, each job on its share of one of its {}",
     "shared": "all at once, sharing its {}",
     "custom": "in the order of the rule `queue_key`",
 }
@@ -36,6 +38,7 @@ def scenario_in_words(resolved: ResolvedScenario) -> dict[str, str]:
         "Servers": _servers(resolved),
         "Tasks": _tasks(resolved),
         "Radio and network": _network(resolved),
+        "Actions": _actions(resolved),
         "Failures": _failures(resolved),
         "Cost": _cost(resolved),
     }
@@ -218,6 +221,12 @@ def _network(resolved: ResolvedScenario) -> Iterator[str]:
     ]
     if stops:
         yield f"Faults stop {listed(_some(stops))}."
+
+
+def _actions(resolved: ResolvedScenario) -> Iterator[str]:
+    fields = [f"{FIELDS[field].in_words} (`{field}`)" for field in allowed_fields(resolved)]
+    if fields:
+        yield f"Besides a subtask's place, a policy may set {listed(fields)}."
 
 
 def _drops(resolved: ResolvedScenario) -> Iterator[str]:

@@ -13,6 +13,7 @@ from offramp.pipelines.pipeline import TensorSpec
 from offramp.progress import PlainConsole, notes
 from offramp.scenario.workloads import UPLOADED
 from offramp_testbed.reporting import narrative, tables
+from offramp_testbed.reporting.actions import action_tables
 from offramp_testbed.reporting.words import counted
 
 out = PlainConsole()
@@ -84,11 +85,15 @@ def print_table(table: tables.Table) -> None:
 
 
 def print_means(rows: tables.ByName) -> None:
-    """Print the means of each policy, and then its delays, its classes and its failures."""
+    """Print the means of each policy, and then its delays, its classes, its failures and its actions."""
     print_table(tables.means_table(rows, is_narrow=True))
     for table in (*tables.delay_tables(rows), *tables.failure_tables(rows)):
         out.print()
         print_table(table)
+    for table in action_tables(rows):
+        out.print()
+        print_table(table)
+        out.print(table.note)
 
 
 def print_overload(rows: Mapping[str, Mapping[str, Any]]) -> None:

@@ -84,6 +84,7 @@ class RunKind(ABC):
 
 def policy_figures(policies: ByName) -> dict[str, Drawing]:
     """Return the figures that set policies side by side. Each has those that it has data for."""
+    from offramp_testbed.figures.actions import actions_figure  # noqa: PLC0415
     from offramp_testbed.figures.delays import delays_figure  # noqa: PLC0415
     from offramp_testbed.figures.stacks import failures_figure, places_figure, time_figure  # noqa: PLC0415
 
@@ -95,6 +96,12 @@ def policy_figures(policies: ByName) -> dict[str, Drawing]:
         ("delays", "delay_quantiles_s", delays_figure, delays),
         ("time", "delay_parts_s", time_figure, "Where a task's time went, in parts that add up to the mean delay."),
         ("places", "places", places_figure, "The share of subtasks that went to each kind of place."),
+        (
+            "actions",
+            "actions",
+            actions_figure,
+            "What was chosen for each action, as a share of the most that there was.",
+        ),
     ):
         measured = {policy: own for policy, own in policies.items() if own[key]}
         if measured:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from offramp.policies import HINDSIGHT
 from offramp_testbed.analysis.verdicts import FAILS_MORE
 from offramp_testbed.play.policies import TUNED
+from offramp_testbed.reporting.actions import action_tables
 from offramp_testbed.reporting.failures import any_failed, failure_rate
 from offramp_testbed.reporting.frames import frame_by_policy, frame_of, with_bounds
 from offramp_testbed.reporting.methods import methods_among, seed_rows, seed_tables, seeds_note, spread_column
@@ -73,6 +74,7 @@ class ComparisonKind(RunKind):
             *delay_tables(rows),
             *failure_tables(rows),
             make_table("Share of subtasks in each kind of place", names, *place_columns(rows), note=margins),
+            *action_tables(rows),
             *_seed_tables(summary),
         ]
         for name, own in rows.items():

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from offramp_testbed.reporting.actions import action_tables
 from offramp_testbed.reporting.frames import frame_by_policy
 from offramp_testbed.reporting.tables import (
     ByName,
@@ -33,7 +34,13 @@ class RoadKind(RunKind):
         if not summary["ended"]:
             return []
         rows = self.rows(summary)
-        return [means_table(rows), *delay_tables(rows), *failure_tables(rows), *arm_tables(summary)]
+        return [
+            means_table(rows),
+            *delay_tables(rows),
+            *failure_tables(rows),
+            *action_tables(rows),
+            *arm_tables(summary),
+        ]
 
     def figures(self, summary: Summary, folder: Path | None = None) -> dict[str, Drawing]:
         own, *beside = self.rows(summary).items()

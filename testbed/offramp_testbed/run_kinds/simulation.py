@@ -6,6 +6,7 @@ from typing import Any
 
 from offramp.defaults import PROTOCOL
 from offramp.results import Row
+from offramp_testbed.reporting.actions import choice_in_words
 from offramp_testbed.reporting.failures import CAUSES, failures_in_words
 from offramp_testbed.reporting.frames import frame_of
 from offramp_testbed.reporting.narrative import Narrative, means_in_words, warnings_of
@@ -54,7 +55,7 @@ def print_tasks(tasks: Mapping[str, Mapping[str, Any]]) -> None:
     """Print a line for each task, for `--tasks`."""
     lines = []
     for name, task in tasks.items():
-        places = " ".join(f"{subtask}:{row['place'] or 'skipped'}" for subtask, row in task["subtasks"].items())
+        places = " ".join(f"{subtask}:{_choice(row)}" for subtask, row in task["subtasks"].items())
         missed = ", missed" if task["missed"] else ""
         if task["failure"]:
             missed = f", failed ({CAUSES[task['failure']].label})"
@@ -62,6 +63,11 @@ def print_tasks(tasks: Mapping[str, Mapping[str, Any]]) -> None:
             f"{name}: cost {task['cost']:.4f}, {task['delay_s']:.4f} s, {task['energy_j']:.4f} J{missed}; {places}"
         )
     out.print("\n".join(lines))
+
+
+def _choice(row: Mapping[str, Any]) -> str:
+    settings = choice_in_words(row)
+    return f"{row['place']} ({settings})" if settings else row["place"] or "skipped"
 
 
 def _remarks(summary: Summary) -> Iterator[str]:

@@ -57,11 +57,7 @@ def suite(
             count = episodes if engine == MODEL else math.ceil(_PROTOCOL_SHARE * episodes)
             on_episode = functools.partial(on_progress, 1 / (count * len(scenarios)))
             # Without actions it would only repeat `greedy`.
-            needed = {
-                name: own
-                for name, own in loaded.items()
-                if name != TUNED or resolved.scenario.actions
-            }
+            needed = {name: own for name, own in loaded.items() if name != TUNED or resolved.scenario.actions}
             try:
                 played = play_comparison(
                     resolved,

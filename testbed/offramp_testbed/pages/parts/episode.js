@@ -3,7 +3,14 @@
 // Faster than any vehicle, so a step this long is a jump back to the road's start.
 const JUMP_MPS = 200;
 
-const phaseAt = (subtask, nowS) => subtask.phases.find(({ fromS, toS }) => fromS <= nowS && nowS < toS);
+const during = (phases, nowS) => phases.find(({ fromS, toS }) => fromS <= nowS && nowS < toS);
+const phaseAt = (subtask, nowS) => during(subtask.phases, nowS);
+
+/** A phase is link (a wait for one), upload, wire, queue, computing or download. One that is `back` comes after the computing. */
+function phasesOf(ends, startS) {
+  const computing = ends.findIndex(([name]) => name === "computing");
+  return ends.map(([name, endS], at) => ({ name, fromS: at ? ends[at - 1][1] : startS, toS: endS ?? Infinity, isBack: computing >= 0 && at > computing }));
+}
 
 class Episode {
   constructor(update) {
@@ -40,12 +47,11 @@ class Episode {
     });
   }
 
-  /** A phase is link (a wait for one), upload, wire, queue, computing or download. One that is `back` comes after the computing. */
-  subtask({ server, decided_s: decidedS, phases: ends, promises, round_trip_s: roundTripS, withdrawn: isWithdrawn, way, way_back: wayBack }) {
-    const computing = ends.findIndex(([name]) => name === "computing");
-    const phases = ends.map(([name, endS], at) =>
-      ({ name, fromS: at ? ends[at - 1][1] : decidedS, toS: endS ?? Infinity, isBack: computing >= 0 && at > computing }));
-    return { server, kind: this.kindOf(server), decidedS, finishS: phases.at(-1)?.toS ?? decidedS, phases, promises, roundTripS, isWithdrawn, way, wayBack };
+  /** A split has the `phases` of the part that went away, and those of its `rest` on the RV. `choice` is what its action set, where there are actions. */
+  subtask({ server, decided_s: decidedS, phases: ends, rest: restEnds = [], choice, promises, round_trip_s: roundTripS, withdrawn: isWithdrawn, way, way_back: wayBack }) {
+    const phases = phasesOf(ends, decidedS), rest = phasesOf(restEnds, decidedS);
+    const backS = phases.at(-1)?.toS ?? decidedS, finishS = Math.max(backS, rest.at(-1)?.toS ?? decidedS);
+    return { server, kind: this.kindOf(server), decidedS, backS, finishS, phases, rest, choice, promises, roundTripS, isWithdrawn, way, wayBack };
   }
 
   coresOf(server) {

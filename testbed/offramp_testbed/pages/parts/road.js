@@ -103,7 +103,7 @@ class Road extends Sketch {
   drawSubtask(episode, vehicle, subtask, rsu, nowS, pace) {
     const { layout } = this, from = this.points[vehicle], fading = (sinceS) => Math.min(1 - (nowS - sinceS) / (AFTERGLOW_S * pace), 1);
     if (!from) return;
-    const { kind, server, finishS } = subtask, phase = phaseAt(subtask, nowS), colour = COLOURS[kind], asked = layout.rsus[rsu];
+    const { kind, server, backS } = subtask, phase = phaseAt(subtask, nowS), colour = COLOURS[kind], asked = layout.rsus[rsu];
     if (asked && fading(subtask.decidedS) > 0.5) {
       this.line(from, asked, { colour: COLOURS.ink, alpha: 0.45, dash: [2, 4] });
       if (kind === "local" || kind === "sv") this.number("1", between(from, asked, 0.45));
@@ -112,7 +112,7 @@ class Road extends Sketch {
     const nearby = layout.rsus[episode.rsuRows.get(way)] ?? asked;
     const wired = kind === "cloud" ? layout.cloud : layout.rsus[episode.rsuRows.get(server)];
     const isFetching = !wired && phase?.name === "download" && !phase.isBack;
-    const alpha = fading(finishS) * (phase ? 1 : 0.4);
+    const alpha = fading(backS) * (phase ? 1 : 0.4);
     /** A hop is bold while it carries the subtask's data, and has a dot on it: a full one out, and a ring back. */
     const hop = (start, end, isBusy, bend, dash) => {
       const at = (share) => between(start, end, share).map((value, axis) => value - axis * 4 * bend * share * (1 - share));
@@ -170,7 +170,7 @@ class Road extends Sketch {
       this.taken.push([box[0] + box[2] / 2, box[1] + box[3] / 2, Math.abs(box[2]), box[3]]);
       if (fill === "white") pen.strokeRect(...box);
     });
-    const busy = discipline === "shared" ? `${running} sharing ${cores} core${cores > 1 ? "s" : ""}` : cores > 1 && `${running} of ${cores} cores busy`;
+    const busy = discipline === "shared" || (discipline === "reserved" && running > cores) ? `${running} sharing ${cores} core${cores > 1 ? "s" : ""}` : cores > 1 && `${running} of ${cores} cores busy`;
     const words = [busy, queued && `${queued} waiting`].filter(Boolean).join(", ");
     if (!width || !words) return;
     const start = this.layout.isStrip ? [edge, y + 16] : [x - (side * width) / 2, y + 21];
@@ -180,7 +180,7 @@ class Road extends Sketch {
 
   drawVehicles(episode, recent, nowS, picked) {
     const leases = episode.leases(nowS), size = this.isCrowded() ? 3.5 : 6;
-    const running = recent.filter(([, one]) => one.kind === "local" && phaseAt(one, nowS)?.name === "computing");
+    const running = recent.filter(([, one]) => during(one.kind === "local" ? one.phases : one.rest, nowS)?.name === "computing");
     const local = new Set(running.map(([vehicle]) => vehicle));
     for (const [sv, holder] of leases) {
       const rows = [episode.vehicleRows.get(sv), holder], ends = rows.map((row) => this.points[row]);

@@ -10,7 +10,7 @@ function showTask(episode, vehicle, nowS) {
   const { id, serves } = episode.vehicles[vehicle], holder = serves ? episode.leases(nowS).get(id) : vehicle;
   const [task, ...others] = episode.currentTasks(holder, nowS);
   const states = task?.names.map((_, at) => stateOf(task.subtasks[at], nowS));
-  if (!isStale("task", episode.number, vehicle, task?.id, states, task?.subtasks.map((one) => [one.server, one.phases, phaseAt(one, nowS)]), task?.endS <= nowS, others.length)) return;
+  if (!isStale("task", episode.number, vehicle, task?.id, states, task?.subtasks.map((one) => [one.server, one.phases, phaseAt(one, nowS), one.rest, during(one.rest, nowS)]), task?.endS <= nowS, others.length)) return;
   byId("task-title").textContent = task ? titleOf(task, serves && nameOf(episode.vehicles[holder]), nowS) : serves ? "is leased by nobody in this slot" : "has no task yet";
   const latest = task?.subtasks.filter((one) => one.decidedS <= nowS && one.roundTripS).sort((a, b) => b.decidedS - a.decidedS)[0];
   if (latest) byId("task-title").append(`; round trip to its RSU ${milliseconds(latest.roundTripS)}`);
@@ -61,9 +61,9 @@ function graphOf(task, states) {
 }
 
 /** The phases that have ended, on a line that runs from the task's release to `endS`. */
-function timelineOf(task, subtask, nowS, endS) {
+function timelineOf(task, kind, phases, nowS, endS) {
   const percent = (timeS) => `${(100 * timeS) / (endS - task.release_s)}%`;
-  return html("div", { class: `timeline ${subtask.kind}` }, ...subtask.phases.filter(({ toS }) => toS <= nowS).map(({ name, fromS, toS }) => html("span", {
+  return html("div", { class: `timeline ${kind}` }, ...phases.filter(({ toS }) => toS <= nowS).map(({ name, fromS, toS }) => html("span", {
     class: `phase ${name}`, title: `${PHASE_WORDS[name]}, ${milliseconds(toS - fromS)}`,
     style: `left: ${percent(fromS - task.release_s)}; width: ${percent(toS - fromS)}` })));
 }
@@ -73,14 +73,17 @@ function rowsOf(episode, task, states, nowS) {
   const hasPromises = task.subtasks.some((subtask) => subtask.promises.length);
   const endS = task.endS < Infinity ? task.endS : nowS;
   const rows = decided.slice(-MOST_ROWS).map((at) => {
-    const { server, kind, decidedS, finishS, promises } = task.subtasks[at];
+    const { server, kind, decidedS, finishS, phases, rest, choice, promises } = task.subtasks[at];
     const chips = promises.map(([place, cost, delayS, energyJ]) => html(
       "span", { class: `promise ${episode.kindOf(place)} ${place === server ? "chosen" : ""}`, title: `${milliseconds(delayS)}, ${energyJ?.toFixed(4)} J` },
       `${short(placeName(episode, place))} ${cost?.toFixed(3)}`));
     const ended = { done: milliseconds(finishS - decidedS), withdrawn: html("span", { class: "failed" }, "withdrawn") };
-    const took = ended[states[at]] ?? `${PHASE_WORDS[phaseAt(task.subtasks[at], nowS)?.name] ?? ""}…`;
-    return tableRow("td", [task.names[at], html("i", { class: kind }, placeName(episode, server)), took, timelineOf(task, task.subtasks[at], nowS, endS),
+    const took = ended[states[at]] ?? `${PHASE_WORDS[(during(phases, nowS) ?? during(rest, nowS))?.name] ?? ""}…`;
+    const place = [html("i", { class: kind }, placeName(episode, server)), ...(choice ? [html("div", { class: "choice" }, choice)] : [])];
+    const timelines = [timelineOf(task, kind, phases, nowS, endS), ...(rest.length ? [timelineOf(task, "local", rest, nowS, endS)] : [])];
+    return tableRow("td", [task.names[at], place, took, timelines,
       chips.length || !hasPromises ? chips : "a fallback: no server answered"]);
   });
-  return [tableRow("th", ["subtask", "went to", "took", `0 to ${task.endS < Infinity ? milliseconds(endS - task.release_s) : "now"}`, hasPromises ? "expected cost by place" : ""]), ...rows];
+  const expected = `expected cost by place${task.subtasks.some((subtask) => subtask.choice !== undefined) ? ", with no action set" : ""}`;
+  return [tableRow("th", ["subtask", "went to", "took", `0 to ${task.endS < Infinity ? milliseconds(endS - task.release_s) : "now"}`, hasPromises ? expected : ""]), ...rows];
 }

@@ -13,7 +13,7 @@ from offramp.episodes import World
 from offramp.episodes.variety import episodes_vary
 from offramp.errors import InputError, RuleError
 from offramp.model.cost import weighted_cost
-from offramp.policies import Policy, check_script, load_offline_policy
+from offramp.policies import Policy, check_scripts, load_offline_policy
 from offramp.policies.fleet import write_models
 from offramp.policies.function import Chooser
 from offramp.results import Outcome
@@ -117,7 +117,7 @@ class PlayJob:
         with tempfile.TemporaryDirectory() as scratch:
             policy = self._load_policy(models, Path(scratch))
             resolved = load_scenario(self.scenario).with_rules(self.rules)
-            check_script(policy.name, resolved)
+            check_scripts(policy, resolved)
             for outcome in play(World(resolved, self.seed), policy, range(self.episodes), self.engine):
                 episode_sums.append(totals.add(outcome))
                 paper_sums += summed_paper_figures(outcome)

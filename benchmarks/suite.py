@@ -1,0 +1,45 @@
+"""Plays the suite, and rewrites the README's table and docs/suite.png: `python benchmarks/suite.py`.
+
+It also prints each policy's verdicts, which the sentences of the README and of docs/results.md count.
+"""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+import offramp
+from offramp_testbed.studies.suite import SHIPPED
+
+ROOT = Path(__file__).parent.parent
+_FIGURES = re.compile(r"^(\| (?:`(?P<scenario>[a-z-]+)` \|[^|]*|geometric mean \| )\|)(?: [\d.]+ \|){4}$", re.MULTILINE)
+
+
+def with_figures(readme, policies):
+    """Return the README with each of its rows of the suite brought up to date."""
+
+    def row(match):
+        scenario = match["scenario"]
+        ratios = (own["scenarios"][scenario] if scenario else own["geometric_mean"] for own in policies.values())
+        return match[1] + "".join(f" {ratio:.3f} |" for ratio in ratios)
+
+    return _FIGURES.sub(row, readme)
+
+
+def main():
+    result = offramp.suite(SHIPPED)
+    policies = {name: result["policies"][name] for name in SHIPPED}
+    readme = ROOT / "README.md"
+    readme.write_text(with_figures(readme.read_text(), policies))
+    result.plot().savefig(ROOT / "docs/suite.png")
+
+    for name, own in policies.items():
+        by_verdict = defaultdict(list)
+        for scenario, details in own["details"].items():
+            overloaded = " (overloaded)" if details["overloaded"] else ""
+            by_verdict[details["verdict"]].append(f"{scenario} {details['relative_cost']:.3f}{overloaded}")
+        for verdict, scenarios in by_verdict.items():
+            print(f"{name}: {verdict} in {len(scenarios)}: {', '.join(scenarios)}")
+
+
+if __name__ == "__main__":
+    main()
