@@ -146,7 +146,10 @@ def test_a_live_run_stands_beside_its_twin_and_baselines(compared):
 def test_a_sweep_draws_the_means_of_its_rows_and_their_verdicts(tmp_path):
     varied = {"request_vehicles.count": ["2", "6"]}
     _, rows, _ = swept(Sweep(varied, ["local", "greedy"], [], (0, 1), 5, {"slots": 1}).cases(), tmp_path)
-    main, delays = (draw() for draw in figures_of("sweep", {"rows": rows, "varied": varied, "caveats": []}).values())
+    main, delays = (
+        draw()
+        for draw in figures_of("sweep", {"rows": rows, "varied": varied, "caveats": [], "reference": "greedy"}).values()
+    )
     costs, verdicts, missed = main.axes
     cells = pd.DataFrame(rows).groupby(["policy", *varied])
     columns = ("mean_cost", "deadline_miss_rate", "mean_delay_s", "delay_p99_s", "mean_energy_j")
@@ -324,7 +327,7 @@ def test_a_sweeps_lines_keep_their_whole_names_however_long():
     keys = {"slots": "1", "request_vehicles.count": "10", "service_vehicles.count": "2"}
     figures = {"seed": 0, "mean_cost": 1, "deadline_miss_rate": 0, "overloaded": False, "overall_verdict": None}
     rows = [keys | {"policy": name, "failed": 0} | figures for name in ("_a.py", "_b.py")]
-    figure = figures_of("sweep", {"rows": rows, "varied": keys, "caveats": []})["sweep"]()
+    figure = figures_of("sweep", {"rows": rows, "varied": keys, "caveats": [], "reference": "greedy"})["sweep"]()
     assert [text.get_text().split() for text in figure.legends[0].texts] == [
         [f"{row['policy']},", "request_vehicles.count=10,", "service_vehicles.count=2"] for row in rows
     ]

@@ -168,14 +168,14 @@ def test_a_sweeps_finding_counts_the_points_that_each_policy_wins():
     costs = {("1", "a"): 0.4, ("1", "b"): 0.5, ("2", "a"): 0.3, ("2", "b"): 0.2, ("3", "a"): 0.2, ("3", "b"): 0.1}
     common = {"seed": 0, "overloaded": False, "overall_verdict": None}
     rows = [{"n": n, "policy": policy, "mean_cost": cost} | common for (n, policy), cost in costs.items()]
-    told = RUN_KINDS["sweep"].narrative({"rows": rows, "varied": ["n"]})
+    told = RUN_KINDS["sweep"].narrative({"rows": rows, "varied": ["n"], "reference": "greedy"})
     assert "under b at 2 of 3 points; a at 1. That lowest cost goes from 0.1000 at n = 3 to 0.4000 at" in told.finding
     assert "may be within noise" in told.remarks[0]
     for row, verdict in zip(rows[1::2], ("worse", "better", "better"), strict=True):
         row["overall_verdict"] = verdict
     assert (
         "b is better at 2 points and worse at 1 point."
-        in RUN_KINDS["sweep"].narrative({"rows": rows, "varied": ["n"]}).remarks[0]
+        in RUN_KINDS["sweep"].narrative({"rows": rows, "varied": ["n"], "reference": "greedy"}).remarks[0]
     )
 
 
