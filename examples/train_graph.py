@@ -19,7 +19,7 @@ PRESENT, DUE, FIRST_PLACE_MARK = 0, 1, 11  # Columns of `subtasks`.
 WIDTH = 32
 ENVIRONMENTS = 64
 STEPS_PER_UPDATE = 8
-DISCOUNT = 0.9
+DISCOUNT = 0.8
 GAE_LAMBDA = 0.8
 
 
@@ -35,7 +35,9 @@ class GraphNetwork(nn.Module):
         self.embed = layer(FIRST_PLACE_MARK)
         self.rounds = nn.ModuleList([layer(5 * WIDTH), layer(5 * WIDTH)])
         self.context = layer(2 * WIDTH + space["study_situation"].shape[0])
-        self.actor = nn.Sequential(layer(2 * WIDTH + space["study_options"].shape[1]), nn.Linear(WIDTH, 1))
+        self.place = layer(space["study_options"].shape[1])
+        self.actor = nn.Sequential(layer(3 * WIDTH), nn.Linear(WIDTH, 1))
+        self.shortcut = nn.Linear(space["study_options"].shape[1], 1)
         self.critic = nn.Sequential(layer(WIDTH), nn.Linear(WIDTH, 1))
 
     def forward(self, subtasks, edges, options, situation):
@@ -53,7 +55,8 @@ class GraphNetwork(nn.Module):
         mean = (hidden / count).sum(1)
         context = self.context(torch.cat([due, mean, situation], 1))
         sent_there = subtasks[..., FIRST_PLACE_MARK:].transpose(1, 2) @ hidden / count
-        scores = self.actor(torch.cat([options, sent_there, context[:, None].expand_as(sent_there)], 2))
+        joined = torch.cat([self.place(options), sent_there, context[:, None].expand_as(sent_there)], 2)
+        scores = self.actor(joined) + self.shortcut(8 * options)
         return scores.squeeze(2), self.critic(context).squeeze(1)
 
 
@@ -91,7 +94,7 @@ def train(network, envs, updates, seed):
             advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
 
         left = 1 - update / updates
-        actor_loss = -(advantages * logprobs + 0.02 * left * entropies).mean()
+        actor_loss = -(advantages * logprobs + 0.1 * left * entropies).mean()
         critic_loss = nn.functional.smooth_l1_loss(values, returns)
         optimiser.param_groups[0]["lr"] = 3e-3 * left
         optimiser.zero_grad()
@@ -99,7 +102,7 @@ def train(network, envs, updates, seed):
         nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         optimiser.step()
         if update % 100 == 0:
-            print(f"update {update}: {rewards.mean():.5f} reward a step", flush=True)
+            print(f"update {update}: {rewards.mean():.5f} reward a step, entropy {entropies.mean():.2f}", flush=True)
 
 
 def export(network, space, path):

@@ -22,7 +22,7 @@ from offramp.model.observation.common import LOCAL_ACTION, MEC_ACTION, RELATIVE_
 from offramp.policies import load_policy
 from offramp.scenario import load_scenario
 from offramp.simulator import play
-from support import ROOT, listed
+from support import FEW_PROCESSES, ROOT, listed, run_json
 
 ALL = ["tx_power_w", "cpu_hz", "link_share", "fraction"]
 SHORT = {"slots": 1, "request_vehicles": {"count": 4}, "actions": ALL}
@@ -202,9 +202,11 @@ def test_the_vector_environment_plays_as_single_ones_do(form):
     assert ends
 
 
-def test_the_sac_example_trains_and_exports_its_shares(tmp_path):
+def test_the_sac_example_trains_exports_its_shares_and_runs_live(tmp_path):
     command = [sys.executable, ROOT / "examples/train_sac.py", tmp_path / "sac.onnx", "--steps=1500"]
     subprocess.run(command, check=True, capture_output=True)
     scenario = ROOT / "examples/power-and-speed.yaml"
     assert load_policy(tmp_path / "sac.onnx").share_names == ["tx_power_share", "cpu_share"]
-    assert offramp.simulate(scenario, tmp_path / "sac.onnx", overrides=["slots=1"], episodes=2)["finished"] == 40
+    small = ["--set=slots=1", "--set=request_vehicles.count=3", "--set=tasks.subtasks=2", *FEW_PROCESSES]
+    live = run_json("up", scenario, "--policy", tmp_path / "sac.onnx", *small, "--out", tmp_path / "run")
+    assert live["finished"] == 3

@@ -117,6 +117,17 @@ def test_the_rewards_add_up_to_the_cost_where_tasks_fail(scenario):
     assert -sum(returns.values()) == pytest.approx(summary["mean_cost"] * len(scenario["tasks"]), rel=1e-12)
 
 
+@pytest.mark.parametrize("ask_first", [False, True])
+def test_the_rewards_add_up_to_the_cost_over_a_network(ask_first):
+    network = {"radio": {"delay_s": 0.01, "loss": 0.05}, "ask_first": ask_first}
+    env = parallel_env(SLOTTED | {"network": network}, observation="graph", action="box")
+    space = env.action_space("rv-0")
+    space.seed(0)
+    returns, rounds, summary = play(env, lambda _: space.sample())
+    assert max(rounds) > 1
+    assert -sum(returns.values()) == pytest.approx(summary["mean_cost"] * summary["finished"])
+
+
 @pytest.mark.parametrize("copied", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
 def test_a_copy_plays_on_as_the_original_does(copied):
     env = parallel_env(SLOTTED, action="discrete")
