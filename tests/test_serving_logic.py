@@ -28,6 +28,7 @@ from offramp_vehicle.serving.race import Race
 from offramp_vehicle.serving.requests import MAX_OPEN_REQUESTS, Unanswered
 from offramp_vehicle.serving.server_link import PROBE_SHARE, ServerLink
 from serving_fault_search import failures
+from test_env_actions import SHARES, greedy_file
 from virtual_serving import POISON, VirtualClock, VirtualServing, model, right_answer
 
 CHAIN = [-1], [0], [1]
@@ -86,6 +87,18 @@ def test_every_policy_decides_alike_compiled_or_not(policy, deadline_s, caplog):
         return results(frames)
 
     assert play(True) == play(False)
+    assert not caplog.records
+
+
+def test_a_policy_that_could_set_actions_picks_only_the_place(tmp_path, caplog):
+    def best(decision):
+        assert (decision.actions, decision.can_split) == ((), False)
+        return min(map(decision.best_action, decision.places), key=lambda one: decision.expect(one).expected_cost)
+
+    policies = "greedy", best, greedy_file(tmp_path, **SHARES)
+    places = [results(with_server(policy).film(0.5, deadline_s=None)) for policy in policies]
+    assert places[0] == places[1] == places[2]
+    assert set(places[0]) != {"local"}
     assert not caplog.records
 
 
