@@ -18,7 +18,7 @@ from offramp.wire.v1.offloading_pb2 import Choice, DueDecision, Refused
 from offramp_bs.joint_policy import JointPolicy
 from recovery import wait_until
 from strategies import any_action, with_actions
-from support import FEW_PROCESSES, assert_matches, listed, run, saved, started, subtask, task
+from support import FEW_PROCESSES, assert_matches, listed, run, saved, started, subtask, subtask_rows, task
 from test_action_services import assert_equal_actions
 from test_study_services import WithFreshNews, assert_equal_outcomes, told_scenario
 from virtual_clock import VirtualTestbed
@@ -207,7 +207,7 @@ def test_what_has_no_bs_to_decide_refuses_a_joint_policy(tmp_path, command):
 
 def test_live_the_bs_decides_for_a_users_task_too_and_takes_no_rollout(tmp_path):
     (tmp_path / "joint.py").write_text(JOINT_FILE)
-    scenario = fleet(2, actions=["cpu_hz"], decide_every_s=0.1, slots=1, slot_s=2)
+    scenario = fleet(2, actions=["cpu_hz"], decide_every_s=0.1, slots=1, slot_s=2, network=delayed())
     options = ["--policy=joint.py", *FEW_PROCESSES, "--forever", "--time-scale=2", "--out=run"]
     with started("up", saved(scenario, tmp_path), *options, cwd=tmp_path) as launcher:
         wait_until(lambda: (tmp_path / "run").exists() or launcher.poll() is not None, timeout_s=280)
@@ -220,4 +220,4 @@ def test_live_the_bs_decides_for_a_users_task_too_and_takes_no_rollout(tmp_path)
         launcher.communicate()
     assert refused.returncode == 2
     assert "no other can be rolled out over it" in " ".join(refused.stderr.split())
-    assert '"cpuHz"' in (tmp_path / "run/journal.jsonl").read_text().replace("cpu_hz", "cpuHz")
+    assert subtask_rows(tmp_path / "run")["cpu_hz"].max() > 0

@@ -19,7 +19,7 @@ from offramp_vehicle.warm_up import warm_up
 
 def precompile(resolved: ResolvedScenario, seed: int, policy: Policy, time_scale: float = 1.0) -> None:
     """Compile the code that all scenarios and policies share. Playing this one shows what a live run would fail on."""
-    world = World(resolved, seed)
+    world = World(resolved, seed).without_network()  # Live, the services play that.
     check_live_size(world)
     check_real_work(resolved)
     with notes.status("preparing"), watching_decisions(lambda: time_scale):
