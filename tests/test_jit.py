@@ -5,12 +5,13 @@ import shutil
 import signal
 import subprocess
 import sys
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 from numba.core.errors import TypingError
 
-from offramp.model.jit import call_back, heed_signals, kernel
+from offramp.model.jit import call_back, heed_signals, kernel, rule_only_for
 from offramp.model.ordering import Entry
 from offramp.model.tables import table_of
 from support import ROOT
@@ -134,3 +135,31 @@ def test_a_rule_on_demand_is_compiled_at_its_first_call_and_cached_by_itself(tmp
     assert asked(3) == ("1.5", True)
     assert asked(5) == ("2.5", False)
     assert asked(10) == ("ValueError: too large", False)
+
+
+class Pair(NamedTuple):
+    first: int
+    second: float
+
+
+class MarkedPair(Pair):
+    __slots__ = ()
+
+
+@rule_only_for(MarkedPair, (0.0, False))
+def _sum_of(pair, more):
+    return pair.first + pair.second + more, True
+
+
+@kernel
+def _sum_if(pair, is_marked):
+    if is_marked:
+        return _sum_of(MarkedPair(*pair), 1)
+    total, is_there = _sum_of(pair, 1)
+    return total, is_there
+
+
+def test_a_rule_only_for_a_class_is_absent_for_any_other():
+    assert _sum_if(Pair(1, 0.5), True) == (2.5, True)
+    with pytest.raises(TypeError, match="not compiled for"):
+        _sum_if(Pair(1, 0.5), False)

@@ -24,6 +24,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # tests/test_jit.py tries each.
 _OPTIONS: Any = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _unregistered: list[tuple[Callable[..., Any], dict[str, Any]]] = []
+_only_for: list[tuple[Callable[..., Any], type, object]] = []
 _on_demand: list[tuple[Callable[..., Any], object]] = []
 
 
@@ -51,6 +52,33 @@ def rule_on_demand(example: object) -> Callable[[Function], Function]:
         return function
 
     return mark
+
+
+def rule_only_for(kind: type, example: object) -> Callable[[Function], Function]:
+    """Mark a rule that is only ever called with a named tuple of that class, and whose result is like that example.
+
+    Its callers may be compiled for other classes too. They then lack its code, and the call is an error.
+    """
+
+    def mark(function: Function) -> Function:
+        _only_for.append((function, kind, example))
+        return function
+
+    return mark
+
+
+def _version_for(function: Callable[..., Any], kind: type, example: object) -> Callable[..., Any]:
+    """Return what gives Numba the version of a `rule_only_for` that suits its arguments' types."""
+
+    def absent(*_: object) -> object:
+        if np.isfinite(0.0):  # Numba must not see that this always holds, or it would miss the result's type.
+            raise TypeError("a rule is called with a class that it is not compiled for")
+        return example
+
+    def version(*arguments: object) -> Callable[..., Any]:
+        return function if any(getattr(one, "instance_class", None) is kind for one in arguments) else absent
+
+    return version
 
 
 def _address_of(function: Callable[..., Any], signature: Any) -> int:
@@ -127,6 +155,10 @@ def _compile(function: Callable[..., Any], **own_options: bool) -> Any:
     while _unregistered:
         plain, inlining = _unregistered.pop()
         numba.extending.register_jitable(**inlining, **_OPTIONS, pipeline_class=RuleCompiler)(plain)
+    while _only_for:
+        plain, kind, example = _only_for.pop()
+        options = _OPTIONS | {"forceinline": True, "pipeline_class": RuleCompiler}
+        numba.extending.overload(plain, jit_options=options, strict=False)(_version_for(plain, kind, example))
     while _on_demand:
         plain, example = _on_demand.pop()
         lowering.register(plain, numba.typeof(example), functools.partial(lowering.call_on_demand, _address_of, plain))

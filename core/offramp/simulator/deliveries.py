@@ -7,7 +7,7 @@ from offramp.model.computing import add_incoming
 from offramp.model.episode import NOBODY, Episode
 from offramp.model.failures import AT_ONCE, OUT_OF_RANGE, condemn
 from offramp.model.fallback import open_fallback
-from offramp.model.jit import rule, rule_on_demand
+from offramp.model.jit import rule, rule_only_for
 from offramp.model.kinds import LOCAL, SV
 from offramp.model.lease import budget_covers, budget_left_j, held_by_another, take_lease
 from offramp.model.legs import COMPUTER
@@ -41,12 +41,12 @@ from offramp.simulator.messages import (
 from offramp.simulator.network_state import STATUSES_HEARD
 from offramp.simulator.polls import answer_request, broadcast, poll, take_answer
 from offramp.simulator.readings import enclose_status, keep_outlook, keep_status
-from offramp.simulator.state import State
+from offramp.simulator.state import NetworkedState, State
 from offramp.simulator.surroundings import note_choice, rsu_to_ask
 from offramp.simulator.walking import pass_radio_on
 
 
-@rule_on_demand((0, False))
+@rule_only_for(NetworkedState, (0, False))
 def deliver(episode: Episode, state: State) -> tuple[int, bool]:
     """Deliver the next message.
 

@@ -9,7 +9,7 @@ from offramp.model.action import DEFERRED, Action, default_action, or_default
 from offramp.model.computing import add_incoming
 from offramp.model.episode import NOBODY, Episode
 from offramp.model.failures import AT_ONCE
-from offramp.model.jit import heed_signals, rule
+from offramp.model.jit import heed_signals, rule, rule_on_demand
 from offramp.model.kinds import LOCAL, SV
 from offramp.model.lease import take_lease
 from offramp.model.nodes import node_of_place
@@ -32,7 +32,7 @@ from offramp.simulator.exchanges import add_messages
 from offramp.simulator.failing import fail_first_task
 from offramp.simulator.polls import begin_polling, end_asking, is_informed
 from offramp.simulator.prefetching import prefetch_event
-from offramp.simulator.state import State, rewind
+from offramp.simulator.state import NetworkedState, State, rewind
 from offramp.simulator.surroundings import look_around, note_choice
 from offramp.simulator.walking import end_leg, walk
 
@@ -52,6 +52,21 @@ def begin(episode: Episode, state: State) -> None:
 @rule
 def advance(episode: Episode, state: State) -> bool:
     """Play on to the next decision and open it. Return False if the episode is over instead."""
+    if state.cursor.has_network:
+        return _advance_over_network(episode, state)
+    return _play_events(episode, state)
+
+
+@rule_on_demand(False)
+def _advance_over_network(episode: Episode, state: State) -> bool:
+    networked = NetworkedState(*state)
+    if state.cursor.new_route != NOBODY:
+        add_messages(episode, networked, state.cursor.new_route)
+    return _play_events(episode, networked)
+
+
+@rule
+def _play_events(episode: Episode, state: State) -> bool:
     cursor = state.cursor
     row = cursor.new_route
     is_new = True
@@ -134,11 +149,10 @@ def commit(episode: Episode, state: State, action: Action) -> None:
     rv_state = state.rv_states[rv]
     now_s = view.point.now_s
     start_subtask(episode, state.work, rv_state, view, action, now_s)
-    if place.kind == LOCAL or not state.cursor.has_network:  # Else all this waits until the server hears of it.
+    is_known = place.kind == LOCAL or not state.cursor.has_network  # Else its server has yet to hear of it.
+    if is_known:
         note_choice(episode, state, rv, place.kind)
-    if state.cursor.has_network:
-        add_messages(episode, state, row)
-    elif place.kind != LOCAL:
+    if is_known and place.kind != LOCAL:
         node = node_of_place(episode, rv, place.kind, place.server)
         cpu_hz = or_default(state.work.progress[row].cpu_hz, place.cpu_hz)
         what = placed_computation(episode, state.work, row, node, cpu_hz)

@@ -15,7 +15,7 @@ import math
 from typing import Any
 
 from offramp.model.episode import NOBODY, Episode
-from offramp.model.jit import rule, rule_on_demand
+from offramp.model.jit import rule, rule_on_demand, rule_only_for
 from offramp.model.kinds import LOCAL, SV
 from offramp.model.legs import COMPUTER, DECISION, DOWNLINK, FAR_INPUT, UPLOAD, Leg, seconds_of
 from offramp.model.nodes import wired_node, wired_server
@@ -48,13 +48,13 @@ from offramp.simulator.messages import (
 )
 from offramp.simulator.network_state import Network
 from offramp.simulator.readings import enclose_outlook, enclose_status
-from offramp.simulator.state import State
+from offramp.simulator.state import NetworkedState, State
 
 # A server speaks of a long upload twice in each ANSWER_TIMEOUT_S. This is how far off its next word is on average.
 _NEXT_WORD_S = ANSWER_TIMEOUT_S / 4
 
 
-@rule_on_demand(None)
+@rule
 def add_messages(episode: Episode, state: State, row: int) -> None:
     """Put the messages into the route that has just been stored for a subtask."""
     routes = state.work.routes
@@ -94,7 +94,7 @@ def _insert_after(routes: RouteStore, before: int, cargo: int, rv: int, server: 
     return job.following
 
 
-@rule_on_demand(None)
+@rule_only_for(NetworkedState, None)
 def start_message(episode: Episode, state: State, stored: int) -> None:
     """Send a message of a route. In `immediate` execution an EXECUTE waits for the RV's radio in its upload's place."""
     routes = state.work.routes
@@ -109,7 +109,7 @@ def start_message(episode: Episode, state: State, stored: int) -> None:
         send_leg(episode, state, stored)
 
 
-@rule_on_demand(None)
+@rule_only_for(NetworkedState, None)
 def send_leg(episode: Episode, state: State, stored: int) -> None:
     """Put a message of a route on its way. Those that fetch inputs or announce a subtask are never overdue."""
     network = state.network
@@ -155,7 +155,7 @@ def _enclose_any_outlook(episode: Episode, state: State, stored: int) -> None:
         enclose_outlook(episode, state, stored, leg.source, rsu)
 
 
-@rule_on_demand(None)
+@rule_only_for(NetworkedState, None)
 def time_return(state: State, node: int) -> None:
     """Have a server send a result RESULT_LEAD_S ahead, if it has just started that job and knows its end.
 
@@ -202,7 +202,7 @@ def delay_wire(network: Network, leg: Leg, progress: Progress, now_s: float) -> 
         progress.message_s += wired_s
 
 
-@rule_on_demand(None)
+@rule_only_for(NetworkedState, None)
 def report_upload(episode: Episode, state: State, row: int, server: int) -> None:
     """Have the node that has received a subtask's upload say so to its RV, whose radio is held until then."""
     network = state.network
@@ -218,7 +218,7 @@ def report_upload(episode: Episode, state: State, row: int, server: int) -> None
     report_joining(state, row)
 
 
-@rule_on_demand(None)
+@rule_only_for(NetworkedState, None)
 def report_joining(state: State, row: int) -> None:
     """Put an SV's status into its UPLOADED of a subtask, if any. It says that anew when the subtask has joined."""
     progress = state.work.progress[row]

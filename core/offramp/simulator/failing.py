@@ -4,7 +4,7 @@ import math
 
 from offramp.model.computing import remove_incoming
 from offramp.model.episode import NOBODY, Episode
-from offramp.model.jit import rule, rule_on_demand
+from offramp.model.jit import rule, rule_only_for
 from offramp.model.kinds import is_wired
 from offramp.model.legs import COMPUTER, WIRE
 from offramp.model.radio_queue import leave_radio_queue
@@ -17,7 +17,7 @@ from offramp.simulator.agenda import schedule_delivery, schedule_end
 from offramp.simulator.exchanges import forget_upload
 from offramp.simulator.messages import CANCEL, arrival_at_server_s, send, store_message, take_back
 from offramp.simulator.network_state import MOST_CANCELS
-from offramp.simulator.state import State
+from offramp.simulator.state import NetworkedState, State
 from offramp.simulator.walking import pass_radio_on, record_transfer, record_wait
 
 
@@ -35,7 +35,7 @@ def fail_first_task(episode: Episode, state: State, rv: int) -> None:
     pass_radio_on(episode, state, rv)
 
 
-@rule_on_demand(None)
+@rule_only_for(NetworkedState, None)
 def _cancel_jobs(episode: Episode, state: State, row: int) -> None:
     """Leave a subtask's jobs on servers and radio links until its CANCEL is there, as jobs of no task.
 

@@ -9,7 +9,7 @@ import math
 from offramp.model.broadcasts import RSU_LEAD, SV_LEAD, next_broadcast_s
 from offramp.model.demand import hear_demand
 from offramp.model.episode import NOBODY, Episode
-from offramp.model.jit import heed_signals, rule, rule_on_demand
+from offramp.model.jit import heed_signals, rule, rule_on_demand, rule_only_for
 from offramp.model.nodes import wired_node, wired_server
 from offramp.model.polling import IDLE_POLL_S, is_worth_asking, next_poll_s, note_round_trip
 from offramp.model.route_store import free_leg
@@ -33,7 +33,7 @@ from offramp.simulator.messages import (
 )
 from offramp.simulator.network_state import MOST_POLLS, Network, rewind_traffic
 from offramp.simulator.readings import enclose_outlook, keep_outlook, take_reports, take_statuses
-from offramp.simulator.state import State
+from offramp.simulator.state import NetworkedState, State
 from offramp.simulator.surroundings import rsu_to_ask
 
 LONGEST_STALL_S = 3600.0
@@ -169,7 +169,7 @@ def broadcast(episode: Episode, state: State, timer: int) -> None:
         free_leg(routes, timer)
 
 
-@rule_on_demand(False)
+@rule_only_for(NetworkedState, False)
 def is_informed(episode: Episode, state: State, rv: int) -> bool:
     """Return whether an RV makes its due decision by the outlook that it has. If not, it asks its RSU and waits."""
     now_s = state.cursor.now_s

@@ -9,8 +9,8 @@ import math
 
 from offramp.model.broadcasts import BS_LEAD, RSU_LEAD, SILENT_PERIODS, SV_LEAD, next_broadcast_s
 from offramp.model.demand import demand_of_others
-from offramp.model.episode import NOBODY, Episode
-from offramp.model.jit import rule, rule_on_demand
+from offramp.model.episode import NOBODY, Constants, Episode
+from offramp.model.jit import rule, rule_on_demand, rule_only_for
 from offramp.model.lease import Lease
 from offramp.model.loads import expected_free_s, reported_load
 from offramp.model.mobility import motion_at, period_at
@@ -20,7 +20,7 @@ from offramp.model.resource import Resource
 from offramp.model.tables import Table
 from offramp.simulator.messages import REPORT, SNAPSHOT, STATUS, arrival_at_rsu_s, wired_delay_s
 from offramp.simulator.network_state import READINGS_AN_OUTLOOK, STATUSES_HEARD, Network, Reading
-from offramp.simulator.state import State
+from offramp.simulator.state import NetworkedState, State
 
 _IN_TIME = 1e-5  # Of a period. What arrives as a broadcast is made is still in it.
 
@@ -211,7 +211,7 @@ def keep_status(network: Network, resources: int, stored: int, rv: int) -> None:
 # What a decision goes by.
 
 
-@rule_on_demand(None)
+@rule_only_for(NetworkedState, None)
 def recall_outlook(episode: Episode, state: State, rv: int, rsu: int) -> None:
     """Write what an RV knows of its own computer, its link and the wired servers, with that RSU as its nearest.
 
@@ -254,17 +254,17 @@ def _recall_reports(episode: Episode, network: Network, seen: Table[Resource], t
 
 @rule_on_demand(None)
 def recall_sv(
-    episode: Episode, network: Network, seen: Table[Resource], rv: int, sv: int, lease: Lease, now_s: float
+    constants: Constants, network: Network, seen: Table[Resource], rv: int, sv: int, lease: Lease, now_s: float
 ) -> None:
     """Write what an RV knows of an SV's computer, and of its `lease`. One that it knows nothing of is closed to it."""
     end = network.endpoints[rv]
     taken_s = network.messages[end.outlook].taken_s
     number = _newest_known(network, len(seen), network.traffic.statuses, sv, taken_s, now_s)
     row = _snapshot_row(network, len(seen), max(number, 0), sv)
-    if number == NOBODY or taken_s - network.readings[row].known_s >= SILENT_PERIODS * episode.constants.broadcast_s:
+    if number == NOBODY or taken_s - network.readings[row].known_s >= SILENT_PERIODS * constants.broadcast_s:
         _believe_idle(seen[sv])
         lease.holder = NOBODY
-        lease.slot = period_at(now_s, episode.constants.slot_s)
+        lease.slot = period_at(now_s, constants.slot_s)
         return
     listed_s = network.readings[row].at_s
     for heard in range(end.heard - 1, max(end.heard - STATUSES_HEARD, 0) - 1, -1):

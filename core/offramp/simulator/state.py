@@ -95,6 +95,12 @@ class State(NamedTuple):
     rv_view: View  # Numba reserves the name `view`.
 
 
+class NetworkedState(State):
+    """The same tables as another type, for which the event loop is compiled a second time, with the messages in it."""
+
+    __slots__ = ()
+
+
 class States(NamedTuple):
     """The tables of `State`, stacked."""
 

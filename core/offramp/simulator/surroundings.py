@@ -160,7 +160,7 @@ def _add_sv(episode: Episode, state: State, rv: int, here: Motion, sv: int, ther
     # An RV has no lease of its own, so its row can hold what it believes of this one.
     lease = state.leases[rv if state.cursor.has_network else sv]
     if state.cursor.has_network:
-        recall_sv(episode, state.network, state.seen.resources, rv, sv, lease, state.cursor.now_s)
+        recall_sv(episode.constants, state.network, state.seen.resources, rv, sv, lease, state.cursor.now_s)
     add_sv_peer(episode.constants, state.rv_view, rv, here, sv, episode.vehicles[sv], there, lease)
 
 
