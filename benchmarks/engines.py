@@ -13,7 +13,7 @@ import offramp
 
 POLICIES = ("greedy", "coop")
 TIMED_EPISODES = 128
-CLOUD = "cloud={cpu_hz: 12e9, latency_s: 0.02}"
+CLOUD = "cloud={cpu_hz: 12e9, latency_s: 0.02, rate_bps: 80e6}"
 DROP = "tasks.on_deadline=drop"
 
 
@@ -30,11 +30,11 @@ def settings(traces):
     yield "lognormal, 15 ± 15 ms", None, ["network.radio.delay_s={lognormal: [0.015, 0.015]}"]
     yield "8 ms, 3% lost", None, [each_way(8), "network.radio.loss=0.03"]
     yield "25 ms, `ask_first`", None, [each_way(25), "network.ask_first=true"]
-    yield "parallel, 25 ms", None, [each_way(25), "execution=parallel"]
+    yield "parallel, 50 ms", None, [each_way(50), "execution=parallel", "slots=6"]
     yield (
-        "`pipeline` with a cloud, 10 ms, wired 10 ms",
+        "`pipeline` with a cloud, 5 ms, wired 20 ms",
         "suite:pipeline",
-        [CLOUD, each_way(10), "network.wired.delay_s=0.01"],
+        [CLOUD, each_way(5), "network.wired.delay_s=0.02"],
     )
     for trace in traces[-1:]:
         yield f"`pipeline` with a cloud, {trace.name}", "suite:pipeline", [CLOUD, f"network.radio.trace={trace}"]
