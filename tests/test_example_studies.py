@@ -15,7 +15,7 @@ STUDIES = ROOT / "examples/studies"
 
 def play(study, policy, episodes=1, rules=None, overrides=None):
     if policy not in ("local", "mec", "random"):
-        policy = f"{STUDIES / 'policies.py'}:{policy}"
+        policy = str(STUDIES / (policy if ".py" in policy else f"policies.py:{policy}"))
     rules = rules and STUDIES / rules
     return offramp.simulate(STUDIES / f"{study}.yaml", policy, episodes, rules=rules, overrides=overrides, workers=1)
 
@@ -70,6 +70,10 @@ def test_the_load_balancing_delays_are_near_the_studys_formula():
     assert play("load-balancing", "mec", 500)["mean_delay_s"] == pytest.approx(0.3149, rel=0.05)
 
 
+def test_the_load_balancing_scheduler_is_near_the_studys_with_its_queues_played():
+    assert play("load-balancing", "load_balancing_policy.py", 100)["mean_delay_s"] == within_3_percent(0.2839)
+
+
 @pytest.mark.parametrize(("vehicles", "failed", "quality"), [(800, 0.029, 61.7), (1200, 0.117, 40.5)])
 def test_edgecloudsims_edge_rejects_as_many(vehicles, failed, quality):
     result = play("edgecloudsim", "rsus_in_turn", 1, "edgecloudsim_rules.py", {"request_vehicles.count": vehicles})
@@ -87,3 +91,28 @@ def test_vehicular_rlcos_tasks_succeed_as_often(policy, in_time, cost):
 def test_vehicular_rlcos_farthest_place_is_seldom_full():
     result = play("rlco", "farthest_in_time", 1, "rlco_rules.py")
     assert 1 - result["completion_rate"] == pytest.approx(0.017, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("policy", "cost", "late"),
+    [
+        ("local", 0.0681, 0.067),
+        ("client_master_policies.py:shortest_upload_first", 0.0653, 0.062),
+        ("client_master_policies.py:most_urgent_first", 0.1293, 0.132),
+        ("client_master_policies.py:random_clients", 0.2067, 0.280),
+    ],
+)
+def test_the_client_masters_heuristics_cost_as_much(policy, cost, late):
+    result = play("client-master", policy, 200, "client_master_rules.py")
+    assert result["mean_cost"] == within_3_percent(cost)
+    assert result["deadline_miss_rate"] == points(late)
+
+
+@pytest.mark.parametrize(
+    ("policy", "delay_ms"),
+    [("local", 6.235), ("equal_shares", 74.92), ("quickest_split", 5.749), ("random_split", 39.34)],
+)
+def test_the_digital_twins_splits_take_as_long(policy, delay_ms):
+    assert 1000 * play("digital-twin", policy, 300, "digital_twin_rules.py")["mean_delay_s"] == within_3_percent(
+        delay_ms
+    )
