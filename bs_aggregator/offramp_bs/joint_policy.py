@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from offramp.errors import InputError
-from offramp.policies import Policy, check_scripts
-from offramp.runtime.views.warm_up import warm_up_views
+from offramp.policies import BEST_RESPONSE, Policy, check_scripts
+from offramp.runtime.views.warm_up import warm_up_best_response, warm_up_views
 from offramp.scenario import ResolvedScenario
 from offramp.wire.v1.base_station_pb2 import JoinRequest
 
@@ -28,5 +28,7 @@ class JointPolicy:
         if not self._loaded:
             check_scripts(policy, self._resolved)
             warm_up_views(has_actions=bool(self._resolved.scenario.actions))
+            if policy.fingerprint == BEST_RESPONSE:
+                warm_up_best_response()
             self._loaded = policy
         return policy

@@ -4,7 +4,7 @@ All of them have the one interface in `policy`:
 
 - `PlainPolicy` is a built-in rule, which compiled code follows by itself.
 - `function.FunctionPolicy` calls a user's function with a `Decision`, which `describer` makes. A `joint` one gets
-  all those of an instant.
+  all those of an instant, as the built-in `best_response` does.
 - `onnx.OnnxPolicy` runs an exported network, and `fleet.FleetPolicy` has one such network for each RV.
 - `mix.Mix` gives different policies to shares of the fleet.
 - `hindsight.Hindsight` stands for a search that knows the future.
@@ -19,6 +19,8 @@ from typing import TYPE_CHECKING
 from offramp.defaults import DEFAULT_REPLAYS
 from offramp.errors import InputError
 from offramp.model.plain_policies import PLAIN_POLICIES
+from offramp.policies.best_response import BEST_RESPONSE as BEST_RESPONSE
+from offramp.policies.best_response import BestResponse
 from offramp.policies.fleet import FleetPolicy
 from offramp.policies.function import DEFAULT_FUNCTION, Chooser, FunctionPolicy
 from offramp.policies.hindsight import HINDSIGHT as HINDSIGHT
@@ -60,6 +62,8 @@ def load_policy(source: PolicySource) -> Policy:
         return load_kept_policy(Path(name))
     if lowercase in PLAIN_POLICIES:
         return PlainPolicy(lowercase)
+    if lowercase == BEST_RESPONSE:
+        return BestResponse()
     if lowercase in shipped:
         return OnnxPolicy(shipped[lowercase], lowercase)
     if lowercase == HINDSIGHT:
@@ -71,7 +75,7 @@ def load_policy(source: PolicySource) -> Policy:
     if match := re.fullmatch(r"(.+\.py)(?::([^/]*))?", name):
         return FunctionPolicy.from_file(Path(match[1]), match[2] or DEFAULT_FUNCTION, name)
 
-    known = [*shipped, *PLAIN_POLICIES, HINDSIGHT]
+    known = [*shipped, *PLAIN_POLICIES, BEST_RESPONSE, HINDSIGHT]
     close = difflib.get_close_matches(lowercase, known, n=1)
     hint = f"did you mean `{close[0]}`? Give" if close else "give"
     raise InputError(f"unknown policy `{name}`; {hint} FILE.py:FUNCTION, FILE.onnx or one of {', '.join(known)}")

@@ -188,7 +188,11 @@ class Decision:
         position = self._position_of(place)
         if not self.actions:
             return Action(self.places[position])
-        _, *values, _ = self._open().best_action(position)
+        return self._as_choice(self._open().best_action(position))
+
+    def _as_choice(self, resolved: model.Action) -> Action:
+        """Return one of the model's actions as a policy gives it."""
+        position, *values, _ = resolved
         return Action(self.places[position], *(value or None for value in values))
 
     def _open(self) -> Expecter:

@@ -40,6 +40,9 @@ class Expecter:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(None), ()
 
+    def tables(self) -> tuple[Episode, Work, View]:
+        return self._episode, self._work, self._view
+
     def has_open(self, subtask_key: int, time_s: float) -> bool:
         """Return whether the open decision is the one on that subtask at that time."""
         point = self._view.point.item()  # type: ignore[attr-defined]

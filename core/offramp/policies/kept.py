@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from offramp.files import write_json
+from offramp.policies.best_response import BEST_RESPONSE, BestResponse
 from offramp.policies.fleet import FleetPolicy
 from offramp.policies.function import FunctionPolicy
 from offramp.policies.mix import Mix
@@ -43,4 +44,4 @@ def load_kept_policy(path: Path) -> Policy:
         if models.is_dir():
             return FleetPolicy(models, kept["name"])
         return OnnxPolicy(models, kept["name"])
-    return PlainPolicy(kept["name"])
+    return BestResponse() if kept["name"] == BEST_RESPONSE else PlainPolicy(kept["name"])

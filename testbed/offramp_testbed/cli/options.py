@@ -17,7 +17,7 @@ PICTURES = (".png", ".svg", ".pdf")
 
 SCENARIO_HELP = "A YAML or JSON scenario, or suite:NAME. Without one, the DCOM paper's setting."
 SET_HELP = "Override a key of the scenario, such as rsus.count=5. Repeatable."
-POLICY_HELP = f"dcom, coop, {', '.join(PLAIN_POLICIES)}, FILE.py:FUNCTION or FILE.onnx."
+POLICY_HELP = f"dcom, coop, {', '.join(PLAIN_POLICIES)}, best-response, FILE.py:FUNCTION or FILE.onnx."
 RULES_HELP = "A Python file whose functions replace built-in rules, such as task_cost or link_rate_bps."
 SHARE_HELP = "Give --policy to only this share, from 0 to 1, of the vehicles with tasks (RVs). Their ids choose them."
 OTHERS_HELP = "The policy of the RVs outside --share."

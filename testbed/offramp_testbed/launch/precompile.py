@@ -4,10 +4,10 @@ import offramp
 from offramp.cell import solver
 from offramp.cell.files import CellFile
 from offramp.episodes import World
-from offramp.policies import Policy
+from offramp.policies import BEST_RESPONSE, Policy
 from offramp.policies.policy import PlainPolicy
 from offramp.progress import notes
-from offramp.runtime.views.warm_up import warm_up_views
+from offramp.runtime.views.warm_up import warm_up_best_response, warm_up_views
 from offramp.runtime.watchdog import watching_decisions
 from offramp.scenario import ResolvedScenario, load_scenario
 from offramp.simulator import play
@@ -23,9 +23,12 @@ def precompile(resolved: ResolvedScenario, seed: int, policy: Policy, time_scale
     check_live_size(world)
     check_real_work(resolved)
     with notes.status("preparing"), watching_decisions(lambda: time_scale):
+        # These come first, since compiling inside a policy's call could pass for a hang.
+        warm_up_views(has_actions=bool(resolved.scenario.actions))
+        if policy.fingerprint == BEST_RESPONSE:
+            warm_up_best_response()
         frames(next(play(world, policy.for_fleet(resolved.request_ids), [0])).episode, range(1), 1.0)
         warm_up()
-        warm_up_views(has_actions=bool(resolved.scenario.actions))
 
 
 if __name__ == "__main__":
@@ -33,4 +36,5 @@ if __name__ == "__main__":
     offramp.simulate({"slots": 1}, "greedy")  # The observer sums a run up as this does.
     solver.optimal(CellFile().slot(0))
     warm_up_views(has_actions=True)
+    warm_up_best_response()
     fill_cache()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from offramp.errors import InputError, RunError
 from offramp.model.plain_policies import PLAIN_POLICIES
-from offramp.policies import Policy, load_others, load_policy, mixed, shipped_policies
+from offramp.policies import BEST_RESPONSE, Policy, load_others, load_policy, mixed, shipped_policies
 from offramp.policies.mix import layers_in
 from offramp.progress import notes
 from offramp.rules import Rules
@@ -63,7 +63,7 @@ def _write_again(folder: RunFolder, rules: Rules | None) -> None:
 def _built_in_policy(folder: RunFolder) -> Policy | None:
     """Return the run's first policy if it is built in. A folder may be anyone's, so no file that it names is loaded."""
     manifest = folder.manifest()
-    if all(layer.name in (*PLAIN_POLICIES, *shipped_policies()) for layer in layers_in(manifest)):
+    if all(layer.name in (*PLAIN_POLICIES, BEST_RESPONSE, *shipped_policies()) for layer in layers_in(manifest)):
         share = manifest.get("share")
         policy = mixed(load_policy(manifest["policy"]), share, load_others(share, manifest.get("others")))
         return policy if policy.fingerprint == manifest["policy_fingerprint"] else None

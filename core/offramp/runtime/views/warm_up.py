@@ -1,7 +1,8 @@
 """Opens a decision in a toy world, so that compiling comes before the clock starts."""
 
 from offramp.model.action import Action
-from offramp.model.view import MEC_PLACE
+from offramp.model.view import MEC_PLACE, View
+from offramp.policies.crowding import Crowd
 from offramp.policies.expecting import Expecter
 from offramp.protocol.briefing import ShardWorld
 from offramp.runtime.views.opener import ViewOpener
@@ -26,15 +27,28 @@ def toy_world() -> ShardWorld:
     return ShardWorld(briefing)
 
 
-def warm_up_views(*, has_actions: bool) -> None:
-    """Call the kernels that open a decision and, for a scenario with `actions`, those that rate and tune one."""
-    world = toy_world()
+def _open_toy_decision(world: ShardWorld) -> tuple[ViewOpener, View]:
     opener = ViewOpener(world, 1)
     outlook = Outlook(sender="rsu", receiver="rv")
     view = opener.views["rv"]
     svs = opener.read_vehicles(outlook, b"", {}, ())
     opener.open(opener.rv_states[0], view, 0, 0.0, opener.read_rsu(outlook), svs, 0)
+    return opener, view
+
+
+def warm_up_views(*, has_actions: bool) -> None:
+    """Call the kernels that open a decision and, for a scenario with `actions`, those that rate and tune one."""
+    world = toy_world()
+    opener, view = _open_toy_decision(world)
     if has_actions:
         expecter = Expecter(world.tables, opener.work, view)
         expecter.expect(Action(MEC_PLACE))
         expecter.best_action(MEC_PLACE)
+
+
+def warm_up_best_response() -> None:
+    """Call the kernels that only `best-response` has."""
+    world = toy_world()
+    opener, view = _open_toy_decision(world)
+    crowd = Crowd([Expecter(world.tables, opener.work, view)])
+    crowd.choose(0, crowd.options(0)[0].action)
