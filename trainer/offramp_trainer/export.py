@@ -17,11 +17,11 @@ from offramp.input_files import with_paths
 from offramp.model.observation import LAYOUTS, Layout, Scales
 from offramp.onnx_models.sessions import open_session
 from offramp.policies.fleet import write_models
-from offramp.policies.onnx import CELL_LAYOUT, METADATA_KEY, OUTPUT, POLICY_FORMAT, layout_metadata
+from offramp.policies.onnx import CELL_LAYOUT, METADATA_KEY, POLICY_FORMAT, layout_metadata
 from offramp.runs.folder import library_versions
 from offramp_trainer.cell.learners import CellActor
-from offramp_trainer.coop.scorer import Scorer
-from offramp_trainer.networks import CLOSED_SCORE, Actor
+from offramp_trainer.coop.scorer import SCORERS
+from offramp_trainer.networks import CLOSED_SCORE, Actor, output_names, outputs_of
 from offramp_trainer.ppo.networks import new_actor
 from offramp_trainer.settings import CoopSettings, PpoSettings, saved_settings
 
@@ -62,7 +62,7 @@ def _progress(checkpoint: dict[str, Any]) -> dict[str, Any]:
 
 
 def checked_models(checkpoint: dict[str, Any]) -> tuple[dict[str, bytes], float]:
-    """Return the ONNX file of each actor, and the most that any of their scores differs from PyTorch's."""
+    """Return the ONNX file of each actor, and the most that any of their outputs differs from PyTorch's."""
     actor = _new_actor(checkpoint)
     metadata = json.dumps(_metadata(checkpoint))
     observations = checkpoint["observations"]
@@ -75,15 +75,14 @@ def checked_models(checkpoint: dict[str, Any]) -> tuple[dict[str, bytes], float]
         onnx.helper.set_model_props(model, {METADATA_KEY: metadata})
         models[name] = model.SerializeToString()
 
-        scores = open_session(models[name]).run(None, inputs)[0]
-        with torch.inference_mode():
-            expected = actor(**observations).numpy()
-        difference = float(np.abs(scores - expected).max())
-        # A Q-network's values can be far above 1, and their last digits with them.
-        largest = np.abs(expected[expected > CLOSED_SCORE]).max(initial=1.0)
-        if not difference <= TOLERANCE * largest:
-            raise RunError(f"ONNX Runtime differs from PyTorch by {difference:.2g}; nothing was written")
-        differences.append(difference)
+        exported = open_session(models[name]).run(None, inputs)
+        for values, expected in zip(exported, outputs_of(actor, observations).values(), strict=True):
+            difference = float(np.abs(values - expected).max())
+            # A Q-network's values can be far above 1, and their last digits with them.
+            largest = np.abs(expected[expected > CLOSED_SCORE]).max(initial=1.0)
+            if not difference <= TOLERANCE * largest:
+                raise RunError(f"ONNX Runtime differs from PyTorch by {difference:.2g}; nothing was written")
+            differences.append(difference)
     return models, max(differences)
 
 
@@ -103,7 +102,7 @@ def _new_actor(checkpoint: dict[str, Any]) -> torch.nn.Module:
     if isinstance(settings, PpoSettings):
         return new_actor(_layout_of(checkpoint))
     if isinstance(settings, CoopSettings):
-        return Scorer()
+        return SCORERS[settings.observation]()
     return Actor(settings)
 
 
@@ -134,7 +133,7 @@ def _to_onnx(actor: torch.nn.Module, inputs: dict[str, torch.Tensor]) -> onnx.Mo
             actor.to(memory_format=torch.contiguous_format),
             tuple(torch.ones(2, *rows.shape[1:]) for rows in inputs.values()),
             input_names=list(inputs),
-            output_names=[OUTPUT],
+            output_names=output_names(actor),
             dynamic_shapes=[{0: batch}] * len(inputs),
             opset_version=18,
             verbose=False,

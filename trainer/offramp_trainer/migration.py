@@ -9,6 +9,13 @@ from offramp.model.observation import PLACES
 from offramp.model.observation.common import RELATIVE_COST
 from offramp_trainer.networks import CLOSED_SCORE
 
+_AS_COOP_WAS_TRAINED = {
+    "observation": "wide",
+    "families": ["basic", "wider", "wider"],
+    "widened_share": 0.0,
+    "rivals": [],
+}
+
 
 def from_format_1(checkpoint: dict[str, Any]) -> dict[str, Any]:
     """Return the checkpoint with what release 0.1.0 did not store. The scenario in it migrates when it is loaded."""
@@ -18,6 +25,8 @@ def from_format_1(checkpoint: dict[str, Any]) -> dict[str, Any]:
     if "pairs" in checkpoint["origin"]["settings"]:
         checkpoint["own_actor"] = EvolvedScorer()
         checkpoint["cannot_resume"] = "was trained by evolution strategies, which `coop` no longer uses"
+    elif checkpoint["origin"].get("algorithm") == "coop":
+        checkpoint["origin"]["settings"] |= _AS_COOP_WAS_TRAINED
     return checkpoint
 
 

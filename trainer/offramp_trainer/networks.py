@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,9 @@ from torch import Tensor, nn
 
 from offramp.model.observation import ACTIONS, DCOM, Inputs, Layout, Scales
 from offramp.model.observation.common import FIRST_SV_ACTION, LOCAL_ACTION
+from offramp.policies.onnx import OUTPUT
 from offramp.policies.policy import NetworkPolicy
+from offramp.policies.shares import Shares
 from offramp_trainer.settings import ReplaySettings
 
 State = dict[str, Tensor]
@@ -137,6 +139,18 @@ def as_state(inputs: Inputs) -> State:
     return {name: torch.from_numpy(batch) for name, batch in inputs.items()}
 
 
+def output_names(actor: nn.Module) -> list[str]:
+    """Return the names of an actor's outputs: its scores, and then the shares that it has `share_names` for."""
+    return [OUTPUT, *getattr(actor, "share_names", ())]
+
+
+def outputs_of(actor: nn.Module, inputs: Mapping[str, Tensor]) -> dict[str, NDArray[np.float32]]:
+    with torch.inference_mode():
+        outputs = actor(**inputs)
+    outputs = outputs if isinstance(outputs, tuple) else (outputs,)
+    return {name: output.numpy() for name, output in zip(output_names(actor), outputs, strict=True)}
+
+
 class TorchPolicy(NetworkPolicy):
     """Lets the simulator play an actor that is still in PyTorch."""
 
@@ -147,6 +161,9 @@ class TorchPolicy(NetworkPolicy):
         self.actor = actor
 
     def act(self, inputs: Inputs) -> NDArray[np.int64]:
-        with torch.inference_mode():
-            scores: Tensor = self.actor(**as_state(inputs))
-        return scores.argmax(dim=1).numpy()
+        return self.act_with_shares(inputs)[0]
+
+    def act_with_shares(self, inputs: Inputs) -> tuple[NDArray[np.int64], Shares]:
+        shares = outputs_of(self.actor, as_state(inputs))
+        actions = shares.pop(OUTPUT).argmax(axis=1)
+        return actions, {name: values[np.arange(len(actions)), actions] for name, values in shares.items()}

@@ -9,11 +9,14 @@ from pydantic import Field, model_validator
 from offramp.errors import InputError, install_command
 from offramp.overrides import override
 from offramp.scenario import Scenario
+from offramp.scenario.families import FAMILIES
+from offramp.scenario.values import Several
 from offramp.settings import AnyCase, Section, Whole, validate
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Rate = Annotated[float, Field(gt=0, le=1)]
 Updates = Annotated[Whole, Field(ge=0, le=10**8)]
+Family = Annotated[Literal[tuple(FAMILIES)], AnyCase]  # type: ignore[valid-type]
 Count = Annotated[Whole, Field(ge=1, le=10_000)]
 
 
@@ -58,7 +61,11 @@ class CoopSettings(Section):
     learning_rate: Rate = 0.004
     entropy: Share = 0.06
     miss_penalty: Annotated[float, Field(ge=0, le=100)] = 0.5
+    observation: Annotated[Literal["wide", "action"], AnyCase] = "action"
     varied_share: Share = 0.65
+    families: Annotated[Several[Family], Field(min_length=1)] = Field(default=["basic", "wider", "study", "study"])
+    widened_share: Share = 0.35
+    rivals: Several[Annotated[Literal["in-time", "tuned"], AnyCase]] = Field(default=["in-time", "tuned"])
     validate_every: Annotated[Whole, Field(ge=1)] = 1000
     validation_episodes: Count = 128
 

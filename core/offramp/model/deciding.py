@@ -10,6 +10,7 @@ from offramp.model.heft.policy import follow_plan
 from offramp.model.in_time import choose_in_time
 from offramp.model.jit import rule
 from offramp.model.observation import (
+    ACTION_CODE,
     ACTIONS,
     DCOM_CODE,
     GRAPH_CODE,
@@ -21,9 +22,9 @@ from offramp.model.observation import (
 )
 from offramp.model.observation.dcom import observe_dcom
 from offramp.model.observation.graph import observe_graph
+from offramp.model.observation.options import observe_options
 from offramp.model.observation.per_place import observe_places
-from offramp.model.observation.study import observe_study
-from offramp.model.observation.wide import WIDE_ACTIONS, observe_wide
+from offramp.model.observation.wide import WIDE_ACTIONS
 from offramp.model.plain_policies import HEFT, IN_TIME, SCRIPTED, TUNED, choose_plainly, follow_script
 from offramp.model.tuning import choose_tuned
 from offramp.model.view import View
@@ -80,12 +81,15 @@ def _observe(
     elif spec.layout == PLACES_CODE:
         observe_places(episode, work, rv_state, view, spec, out.places[row], out.context[row], places)
     else:
-        is_study = spec.layout >= STUDY_CODE
-        options = out.study_options[row] if is_study else out.options[row]
-        situation = out.study_situation[row] if is_study else out.situation[row]
-        measures = observe_wide(episode, work, rv_state, view, options, situation, places)
-        if is_study:
-            observe_study(episode, work, view, measures, options, situation, places)
+        options = out.options[row]
+        situation = out.situation[row]
+        if spec.layout == ACTION_CODE:
+            options = out.action_options[row]
+            situation = out.action_situation[row]
+        elif spec.layout >= STUDY_CODE:
+            options = out.study_options[row]
+            situation = out.study_situation[row]
+        observe_options(episode, work, rv_state, view, options, situation, places)
         if spec.layout == GRAPH_CODE:
             observe_graph(episode, work, view, spec, out.subtasks[row], out.edges[row], places)
     for action in range(WIDE_ACTIONS if spec.layout >= WIDE_CODE else ACTIONS):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from offramp.model.action import ACTION_KEYS
 from offramp.model.radio import RADIO_MODELS
 from offramp.scenario import ScenarioSource
 
@@ -50,7 +51,7 @@ class _Sampler:
 
 
 def _fleet(sampler: _Sampler, rv_hz: float) -> Keys:
-    """Draw the keys that both families begin with: the road, its RSUs and its vehicles."""
+    """Draw the keys that every family begins with: the road, its RSUs and its vehicles."""
     rsus = sampler.integer(1, 6)
     return {
         "slot_s": sampler.uniform(0.5, 4),
@@ -179,4 +180,59 @@ def _stream(sampler: _Sampler, slot_s: float, rv_hz: float) -> Keys:
     return keys | {"rate_hz": max(rate_hz, 0.2 / slot_s)}
 
 
-FAMILIES = {"basic": basic, "wider": wider}
+def study(rng: np.random.Generator) -> Keys:
+    """Draw a scenario of either family above that may also have queued links, drops, coverage, actions and delay."""
+    sampler = _Sampler(rng)
+    keys = sampler.one_of(basic, wider, wider)(rng)
+    if sampler.bernoulli(0.45):
+        keys["actions"] = [key for key in ACTION_KEYS if sampler.bernoulli(0.6)] or ["fraction"]
+        if "cpu_hz" in keys["actions"] and sampler.bernoulli(0.25):
+            keys["rsus"]["discipline"] = "reserved"
+    if sampler.bernoulli(0.5):
+        _draw_links(sampler, keys)
+    if sampler.bernoulli(0.4):
+        _draw_drops(sampler, keys)
+    if sampler.bernoulli(0.35):
+        _draw_coverage(sampler, keys)
+    if sampler.bernoulli(0.35):
+        wired_s = sampler.bernoulli(0.5) * sampler.log_uniform(0.0005, 0.01)
+        radio_s = sampler.distribution(sampler.log_uniform(0.001, 0.1))
+        keys["network"] = {"radio": {"delay_s": radio_s}, "wired": {"delay_s": wired_s}}
+    if sampler.bernoulli(0.15):
+        keys["execution"] = "immediate"
+    return keys
+
+
+def _draw_links(sampler: _Sampler, keys: Keys) -> None:
+    """Draw the channels and disciplines of the radio links and wires, and perhaps their rates."""
+    states_rates = "tx_power_w" not in keys.get("actions", ()) and sampler.bernoulli(0.4)
+    for link in ("uplink", "downlink"):
+        keys["rsus"][link] = {
+            "channels": sampler.one_of(1, 1, 2, 4, "unlimited"),
+            "discipline": sampler.one_of("shared", "fifo", "fifo", "deadline", "reserved"),
+            "rate_bps": sampler.log_uniform(10e6, 300e6) if states_rates else None,
+        }
+    for wires in ("backhaul", "cloud"):
+        if wires in keys and sampler.bernoulli(0.5):
+            keys[wires]["channels"] = 1
+
+
+def _draw_drops(sampler: _Sampler, keys: Keys) -> None:
+    """Draw whether late tasks are dropped, whether RSUs reject jobs, or both."""
+    drops, rejects = sampler.one_of((True, False), (True, False), (True, True), (False, True))
+    if drops:
+        keys["tasks"]["on_deadline"] = "drop"
+    if rejects:
+        keys["rsus"]["capacity"] = keys["rsus"].get("cores", 1) * sampler.integer(2, 12)
+
+
+def _draw_coverage(sampler: _Sampler, keys: Keys) -> None:
+    """Draw the RSUs' range, which may leave gaps or overlap, and what becomes of a result beyond it."""
+    spacing_m = keys["road"]["length_m"] / keys["rsus"]["count"]
+    keys["rsus"]["range_m"] = spacing_m * sampler.uniform(0.3, 1.2)
+    keys["radio"]["access"] = sampler.one_of("nearest", "nearest", "any")
+    keys["radio"]["handover"] = sampler.bernoulli(0.6)
+    keys["on_lost"] = sampler.one_of("retry", "retry", "fail")
+
+
+FAMILIES = {"basic": basic, "wider": wider, "study": study}

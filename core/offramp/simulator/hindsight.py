@@ -26,7 +26,7 @@ from offramp.model.mobility import period_at
 from offramp.model.plain_policies import GREEDY, choose_plainly, follow_script, place_of
 from offramp.model.randomness import fold, uniform
 from offramp.model.tables import Key, Table, child_rows, new_table
-from offramp.model.tuning import tune
+from offramp.model.tuning import POLITELY, tuning
 from offramp.model.view import LOCAL_PLACE, MEC_PLACE, NEAREST_RSU, View, is_covered
 from offramp.policies.policy import PlainPolicy
 from offramp.results import Outcome
@@ -37,6 +37,7 @@ from offramp.simulator.state import State, States, state_at
 
 # The first temperature, as a share of a subtask's mean cost. It falls to zero.
 _HEAT = 0.5
+_COOLER_WITH_ACTIONS = 0.05  # Nudges are small steps, and would all be taken.
 # A rule's cost may have any sign and offset, and a failure's any size. Then a small move's effect stands for a
 # subtask's cost. It is tracked by these factors, which come to rest where a quarter of the moves do less.
 _SMALL_MOVE_RISES = 1.03
@@ -46,7 +47,7 @@ _BACKGROUND_SLOTS = 5
 
 # The moves, each made at one subtask. SWITCH sends it elsewhere, and SWITCH_OVER its RV's later ones too.
 # HAND_ON offers its SV to every RV afresh: leases make single switches too small a step.
-# A new place gets the action that `tuned` would take there, and NUDGE changes the other fields of an action.
+# A new place gets a tuned action, and NUDGE changes the other fields of an action.
 _NO_MOVE, _SWITCH, _SWITCH_OVER, _HAND_ON, _NUDGE = range(5)
 _NUDGE_EVERY = 2
 _NUDGE_SIZE = 0.3
@@ -207,7 +208,7 @@ def _replay(episode: Episode, state: State, stretch: _Stretch, move: int, row: i
             choice = choose_plainly(GREEDY, episode, state.seen, view)
         action = planned if choice == planned.place else default_action(choice)
         if has_actions(episode.constants) and choice != planned.place:
-            action = tune(episode, state.seen, view, choice).action
+            action = tuning(episode, state.seen, view, choice, POLITELY).action
         if move == _NUDGE and point.subtask == row:
             action = _nudged(episode, view, action, key)
         commit(episode, state, action)
@@ -314,6 +315,8 @@ def _anneal(
         total = _total_cost(episode, state, stretch.tasks, stretch.until_s)
         small_move = _track_small_move(small_move, abs(total - current))
         heat = (_HEAT * small_move if is_uneven else _HEAT * least / len(rows)) * (1 - trial / (replays + 1))
+        if has_actions(episode.constants):
+            heat *= _COOLER_WITH_ACTIONS
         if trial == 0 or total <= current - heat * math.log(1.0 - uniform(key, _ACCEPTANCE)):
             current = total
             _note(state, rows, kept)

@@ -1,9 +1,8 @@
 """Policy gradient, on the user's scenario and on ever new ones from the families."""
 
-import dataclasses
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,43 +10,41 @@ import torch
 
 from offramp.episodes import World
 from offramp.model import randomness
-from offramp.model.episode import Task
-from offramp.model.observation import WIDE, Scales, new_observations
+from offramp.model.observation import Scales
 from offramp.model.tables import Key, Table, first_rows, new_tables
 from offramp.policies.fleet import SHARED
-from offramp.scenario import ResolvedScenario, load_scenario
-from offramp.scenario.families import basic, wider
+from offramp.policies.policy import PlainPolicy
+from offramp.scenario import ResolvedScenario
 from offramp.simulator import episodes_at_once
 from offramp.simulator.batch import Batch
 from offramp_trainer.coop.credit import Values, excess_costs
 from offramp_trainer.coop.plays import Figures, new_record, play_and_record
-from offramp_trainer.coop.scorer import Scorer, Weights
+from offramp_trainer.coop.scorer import SCORERS, Weights
+from offramp_trainer.coop.worlds import SUBTASKS, drawn_world, in_other_execution, widened_worlds
 from offramp_trainer.learner import relative_cost
 from offramp_trainer.networks import TorchPolicy
 from offramp_trainer.settings import CoopSettings
 
-_FAMILIES = (basic, wider, wider)
 # What is played of one scenario at a time, and how many of the choices are kept.
-_SUBTASKS = 1500
-_MOST_SUBTASKS = 10_000
 _MOST_EPISODES = 16
 _CHOICES = 10_000
 _OVERLOADED_SLOTS = 2.0
 _PROFILED_DRAWS = 200
-# A scenario that lost to greedy by so much is played again, with this probability.
+# A scenario that lost to greedy or another rival by so much is played again, with this probability.
 _LOSING_COST = 1.005
 _REPLAY_PROBABILITY = 0.8
 # A scenario's gradient is that of the log of its cost, until it is noisier than this.
 _NOISE = 0.5
 _WEIGHT_DECAY = 0.05
-# Tasks that are meant to overlap could swamp an RV that takes them one by one.
-_OTHER_EXECUTION = {"serial": "parallel", "parallel": "serial", "concurrent": "concurrent", "immediate": "immediate"}
+# The noise on the shifts falls from 1 to this.
+_LAST_SHIFT_NOISE = 0.4
 
 
 class _LossWeights(NamedTuple):
     """What one scenario's plays add to the loss: a weight for each kept choice's logprob, and one for its entropy.
 
-    A logprob's weight is the choice's negative advantage. `relative_cost` is the plays' mean cost over greedy's.
+    A logprob's weight is the choice's negative advantage. `relative_cost` is the plays' mean cost over that of
+    the best of greedy and the other rivals.
     """
 
     of_logprobs: Values = np.zeros(0)
@@ -55,18 +52,14 @@ class _LossWeights(NamedTuple):
     relative_cost: float = 1.0
 
 
-def _drawn_world(seed: int, number: int) -> World:
-    """Return the world of the families' scenario with that number, cut short if it is large."""
-    rng = np.random.default_rng([seed, randomness.TRAINING, number])
-    family = _FAMILIES[number % len(_FAMILIES)]
-    while True:
-        keys = family(rng)
-        world = World(load_scenario(keys), seed, randomness.TRAINING)
-        if world.most_subtasks <= _SUBTASKS:
-            return world
-        slots = max(keys["slots"] * _SUBTASKS // world.most_subtasks, 2)
-        if world.most_subtasks * slots <= _MOST_SUBTASKS * keys["slots"]:
-            return World(load_scenario(keys | {"slots": slots}), seed, randomness.TRAINING)
+def _least_cost(batch: Batch, rivals: Sequence[str], greedy_cost: float) -> float:
+    """Return the least total cost of a batch's episodes, which have been played, under greedy or any of those."""
+    least = greedy_cost
+    for name in rivals:
+        if name != "tuned" or batch.world.resolved.scenario.actions:
+            batch.playing = np.arange(len(batch.numbers))
+            least = min(least, sum(outcome.cost.sum() for outcome in batch.play(PlainPolicy(name))))
+    return least
 
 
 class PolicyGradient:
@@ -76,9 +69,9 @@ class PolicyGradient:
         self._seed = seed
         self._settings = settings
         self._rng = rng
-        self.layout = WIDE
+        self.actor = SCORERS[settings.observation]()
+        self.layout = self.actor.layout
         self.scales = Scales()
-        self.actor = Scorer()
         self.actors = {SHARED: self.actor}
         self.policy = TorchPolicy(self.actor, self.layout, self.scales)
         self._optimizer = torch.optim.AdamW(self.actor.parameters(), settings.learning_rate, weight_decay=_WEIGHT_DECAY)
@@ -90,23 +83,26 @@ class PolicyGradient:
 
         self.validation_scenarios = [resolved]
         if settings.varied_share:
-            other = resolved.scenario.model_copy(update={"execution": _OTHER_EXECUTION[resolved.scenario.execution]})
-            self.validation_scenarios.append(dataclasses.replace(resolved, scenario=other))
+            self.validation_scenarios.append(in_other_execution(resolved))
         self._own_worlds = [World(scenario, seed, randomness.TRAINING) for scenario in self.validation_scenarios]
-        self._record = new_record(settings.scenarios * _CHOICES)
-        self._observations = new_observations(1)
+        self._widened_worlds = []
+        if settings.varied_share and settings.widened_share:
+            self._widened_worlds = widened_worlds(self.validation_scenarios, seed)
+        self._record = new_record(settings.scenarios * _CHOICES, self.layout)
+        self._shift_noise = 1.0
 
     def sampled_scenarios(self) -> Iterator[ResolvedScenario]:
         yield from self.validation_scenarios
         settings = self._settings
         fewest_drawn = int(settings.updates * settings.scenarios * settings.varied_share / 2)
         for number in range(min(_PROFILED_DRAWS, fewest_drawn)):
-            yield _drawn_world(self._seed, number).resolved
+            yield drawn_world(settings.families, self._seed, number).resolved
 
     def update(self, progress: float) -> float:
-        """Return the plays' mean cost over greedy's, which says more than the loss."""
+        """Return the plays' mean cost over their rivals', which says more than the loss."""
         settings = self._settings
         weights = self.actor.weights()
+        self._shift_noise = 1.0 - (1.0 - _LAST_SHIFT_NOISE) * progress
         used = self._record.used
         used.choices = used.options = used.decisions = 0
         played = [self._play_next_scenario(weights) for _ in range(settings.scenarios)]
@@ -124,23 +120,25 @@ class PolicyGradient:
         return float(np.mean([scenario.relative_cost for scenario in played]))
 
     def _play_next_scenario(self, weights: Weights) -> _LossWeights:
-        """Play the user's scenario, or one in which it lost to greedy, or a new one from the families."""
+        """Play the user's scenario, or one in which it lost, or a new one from the families."""
         if self._rng.random() >= self._settings.varied_share:
-            world = self._own_worlds[self._rng.integers(len(self._own_worlds))]
-            return self._play_and_weigh(world, weights, overloaded_slots=math.inf)
+            is_widened = self._widened_worlds and self._rng.random() < self._settings.widened_share
+            worlds = self._widened_worlds if is_widened else self._own_worlds
+            return self._play_and_weigh(worlds[self._rng.integers(len(worlds))], weights, math.inf, rivals=())
         if self._losers and self._rng.random() < 0.5:
             number = self._losers.popleft()
         else:
             number = self._scenarios_drawn
             self._scenarios_drawn += 1
-        played = self._play_and_weigh(_drawn_world(self._seed, number), weights, _OVERLOADED_SLOTS)
+        world = drawn_world(self._settings.families, self._seed, number)
+        played = self._play_and_weigh(world, weights, _OVERLOADED_SLOTS, self._settings.rivals)
         if played.relative_cost > _LOSING_COST and self._rng.random() < _REPLAY_PROBABILITY:
             self._losers.append(number)
         return played
 
-    def _play(self, world: World, weights: Weights) -> tuple[Table[Table[Task]], Table[Table[Figures]]]:
-        """Play new episodes, and add their choices to the record. Return their tasks, and each play's figures."""
-        count = episodes_at_once(world, min(round(_SUBTASKS / (1 + world.most_subtasks)), _MOST_EPISODES))
+    def _play(self, world: World, weights: Weights) -> tuple[Batch, Table[Table[Figures]]]:
+        """Play new episodes, and add their choices to the record. Return their batch, and each play's figures."""
+        count = episodes_at_once(world, min(round(SUBTASKS / (1 + world.most_subtasks)), _MOST_EPISODES))
         batch = Batch(world, range(self._episodes_played, self._episodes_played + count))
         self._episodes_played += count
         batch.assign(self.policy)
@@ -151,11 +149,13 @@ class PolicyGradient:
         figures = new_tables(Figures, count * plays, len(tasks[0]))
         kept_share = min(2 * _CHOICES / (1 + plays * int(tasks["subtask_count"].sum())), 1.0)
         play_and_record(
-            batch.episodes, batch.states, weights, self._observations, self._record, key, kept_share, figures
+            batch.episodes, batch.states, weights, self._record, key, kept_share, self._shift_noise, figures
         )
-        return tasks, figures
+        return batch, figures
 
-    def _play_and_weigh(self, world: World, weights: Weights, overloaded_slots: float) -> _LossWeights:
+    def _play_and_weigh(
+        self, world: World, weights: Weights, overloaded_slots: float, rivals: Sequence[str]
+    ) -> _LossWeights:
         """Play a scenario, and return its choices' weights.
 
         None is kept if greedy's mean delay is over so many slots.
@@ -164,7 +164,8 @@ class PolicyGradient:
         used = self._record.used
         first_choice = used.choices
         first_option = used.options
-        tasks, figures = self._play(world, weights)
+        batch, figures = self._play(world, weights)
+        tasks = batch.episodes.tasks
         choices = self._record.choices[first_choice : used.choices]
         released = np.count_nonzero(tasks["subtask_count"])
 
@@ -181,6 +182,7 @@ class PolicyGradient:
             used.options = first_option
             return _LossWeights()
 
+        rivals_share = _least_cost(batch, rivals, costs[:, 0].sum()) / costs[:, 0].sum()
         misses_more = is_late[:, 1:].mean() > is_late[:, 0].mean()
         costs = costs / np.abs(costs[:, 0]).sum() + misses_more * self._settings.miss_penalty * is_late / released
         baselines = costs[:, 1:].mean(axis=1, keepdims=True)
@@ -193,7 +195,7 @@ class PolicyGradient:
         of_logprobs = choices["weight"] * nearby_excess
         of_entropies = choices["weight"] / tasks["subtask_count"].sum()
         damping = math.hypot(float(np.linalg.norm(of_logprobs)), _NOISE)
-        relative = relative_cost(costs[:, 1:].mean(), costs[:, 0].mean())
+        relative = relative_cost(costs[:, 1:].mean(), rivals_share * costs[:, 0].mean())
         return _LossWeights(of_logprobs / damping, of_entropies / damping, relative)
 
     def _loss(self, of_logprobs: Values, of_entropies: Values) -> torch.Tensor:
@@ -207,13 +209,16 @@ class PolicyGradient:
         # All choices' options stand in one list, so each softmax is a sum by index.
         choice_of = torch.from_numpy(np.arange(count).repeat(choices["options"]))
         chosen = torch.from_numpy(first_rows(choices["options"]) + choices["chosen"])
-        logits = self.actor.score(options, situations, choice_of)
+        logits, shifts = self.actor.score(options, situations, choice_of)
         logits = logits - logits[chosen][choice_of]  # The chosen option's is now 0.
         odds = logits.exp()
         weighted_logits = odds * logits
         total_odds = torch.zeros(count).index_add(0, choice_of, odds)
         total_weighted_logits = torch.zeros(count).index_add(0, choice_of, weighted_logits)
-        logprobs = -total_odds.log()
+        # This has the gradient of a normal draw's logprob, but for a factor of its deviation.
+        noises = np.column_stack([choices["power_noise"], choices["speed_noise"], choices["split_noise"]])
+        shift_logprobs = (shifts[chosen] * torch.from_numpy(noises).float()).sum(dim=1)
+        logprobs = shift_logprobs - total_odds.log()
         entropies = total_odds.log() - total_weighted_logits / total_odds
         return logprobs @ torch.from_numpy(of_logprobs).float() - entropies @ torch.from_numpy(of_entropies).float()
 

@@ -1,6 +1,7 @@
 """coop's network, in PyTorch to be trained and exported, and compiled to be played inside the event loop."""
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -8,13 +9,23 @@ from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
 from offramp.model.jit import rule
+from offramp.model.observation import ACTION, WIDE
+from offramp.model.observation.action import LOCAL_CPU_SHARE, POWER_SHARE
 from offramp.model.observation.common import RELATIVE_COST, Floats
 from offramp.model.observation.foresight import PRICED_COST, WITH_NEXT, WITH_REST
-from offramp.model.observation.wide import OPTION_FEATURES, SITUATION_FEATURES
+from offramp.model.observation.study import OWN_ATTRIBUTES, PLACE_ATTRIBUTES
+from offramp.model.observation.wide import IS_LOCAL
+from offramp.policies.shares import SHARE_FIELDS
 from offramp_trainer.networks import CLOSED_SCORE
 
 WIDTH = 64
 TOP_WIDTH = 32
+
+POWER, SPEED, SPLIT, SHIFTS = range(4)
+"""What the network shifts in a suggested action."""
+# What a shift of 1 adds to the logarithm of the power, the speed and the fraction's odds. Training tries about that.
+_SHIFT_SIZES = (0.7, 0.15, 0.3)
+_MOST_SHIFT = 8.0
 
 # A place that costs over five times the least, with and without what follows it, is closed.
 _GUARD = 0.2
@@ -35,49 +46,128 @@ class Weights(NamedTuple):
     top_bias: Floats
     output: Floats
     direct: Floats
+    shift: Floats
+    shift_bias: Floats
 
 
 class Scorer(nn.Module):
-    """Scores each open place.
+    """Scores each open place of the `wide` layout.
 
     Its output starts at zero and is added to the prices' preference, so untrained it is `priced`.
     """
 
+    layout = WIDE
+
     def __init__(self) -> None:
         super().__init__()
-        self.situation = nn.Linear(SITUATION_FEATURES, WIDTH)
-        self.option = nn.Linear(OPTION_FEATURES, WIDTH, bias=False)
+        (_, option_features), (situation_features,), _ = self.layout.shapes.values()
+        self.situation = nn.Linear(situation_features, WIDTH)
+        self.option = nn.Linear(option_features, WIDTH, bias=False)
         self.top = nn.Linear(WIDTH, TOP_WIDTH)
         self.output = nn.Parameter(torch.zeros(TOP_WIDTH))
-        self.direct = nn.Parameter(torch.zeros(OPTION_FEATURES))
+        self.direct = nn.Parameter(torch.zeros(option_features))
 
     def matrices(self) -> tuple[Tensor, ...]:
         """Return the parameters with their gains worked in, in the order of `Weights`. The bias centres the inputs."""
         situation = _INPUT_GAIN * self.situation.weight.T
         option = _INPUT_GAIN * self.option.weight.T
         bias = self.situation.bias - 0.3 * (situation.sum(dim=0) + option.sum(dim=0))
-        direct = _OUTPUT_GAIN * self.direct + _SHARPNESS * (torch.arange(OPTION_FEATURES) == PRICED_COST)
-        return situation, option, bias, self.top.weight.T, self.top.bias, _OUTPUT_GAIN * self.output, direct
+        direct = _OUTPUT_GAIN * self.direct + _SHARPNESS * (torch.arange(len(self.direct)) == PRICED_COST)
+        scoring = situation, option, bias, self.top.weight.T, self.top.bias, _OUTPUT_GAIN * self.output, direct
+        return *scoring, *self.shifting()
+
+    def shifting(self) -> tuple[Tensor, Tensor]:
+        """Return the weights and the bias that lead from the top layer to an option's shifts."""
+        return torch.zeros(TOP_WIDTH, SHIFTS), torch.zeros(SHIFTS)
 
     def weights(self) -> Weights:
         """Return the network as arrays, for compiled code."""
         return Weights(*(matrix.detach().contiguous().numpy() for matrix in self.matrices()))
 
-    def score(self, options: Tensor, situations: Tensor, situation_of: Tensor | None = None) -> Tensor:
-        """Return each option's score.
+    def score(self, options: Tensor, situations: Tensor, situation_of: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Return each option's score, and its shifts.
 
         With `situation_of`, the options stand in one list, and that has each one's row in `situations`. Without it,
         there is a table of options for each situation.
         """
-        of_situation, of_option, bias, top, top_bias, output, direct = self.matrices()
+        of_situation, of_option, bias, top, top_bias, output, direct, shift, shift_bias = self.matrices()
         shared = situations @ of_situation + bias
         shared = shared.unsqueeze(1) if situation_of is None else shared.index_select(0, situation_of)
         hidden = leaky_relu(options @ of_option + shared, _LEAK)
-        return leaky_relu(hidden @ top + top_bias, _LEAK) @ output + options @ direct
+        hidden = leaky_relu(hidden @ top + top_bias, _LEAK)
+        return hidden @ output + options @ direct, hidden @ shift + shift_bias
 
-    def forward(self, options: Tensor, situation: Tensor, mask: Tensor) -> Tensor:
-        best_case = options[:, :, RELATIVE_COST].maximum(options[:, :, WITH_NEXT]).maximum(options[:, :, WITH_REST])
-        return self.score(options, situation).masked_fill(best_case * mask < _GUARD, CLOSED_SCORE)
+    def forward(self, options: Tensor, situation: Tensor, mask: Tensor) -> Any:
+        scores, _ = self.score(options, situation)
+        return _guarded(scores, options, mask)
+
+
+class ActionScorer(Scorer):
+    """Scores each open place of the `action` layout, and shifts the power, the speed and the fraction suggested there.
+
+    It is blind to the users' attributes, which the scenarios that it trains on do not have.
+    """
+
+    layout = ACTION
+    share_names = tuple(SHARE_FIELDS)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.shift = nn.Parameter(torch.zeros(TOP_WIDTH, SHIFTS))
+        self.shift_bias = nn.Parameter(torch.zeros(SHIFTS))
+        for weight, columns in ((self.option.weight, PLACE_ATTRIBUTES), (self.situation.weight, OWN_ATTRIBUTES)):
+            is_seen = torch.ones(weight.shape[1])
+            is_seen[columns] = 0.0
+            weight.data *= is_seen
+            weight.register_hook(is_seen.mul)
+
+    def shifting(self) -> tuple[Tensor, Tensor]:
+        return self.shift, self.shift_bias
+
+    def forward(self, action_options: Tensor, action_situation: Tensor, mask: Tensor) -> tuple[Tensor, ...]:
+        """Return the scores, and then the shares in the order of `share_names`."""
+        scores, shifts = self.score(action_options, action_situation)
+        factors = (shifts * torch.tensor(_SHIFT_SIZES)).clamp(-_MOST_SHIFT, _MOST_SHIFT).exp()
+        suggested = action_options[:, :, POWER_SHARE : LOCAL_CPU_SHARE + 1].unbind(2)
+        shares = shifted(*suggested, action_options[:, :, IS_LOCAL], *factors.unbind(2))
+        return _guarded(scores, action_options, mask), *shares
+
+
+SCORERS = {scorer.layout.name: scorer for scorer in (Scorer, ActionScorer)}
+
+
+def _guarded(scores: Tensor, options: Tensor, mask: Tensor) -> Tensor:
+    best_case = options[:, :, RELATIVE_COST].maximum(options[:, :, WITH_NEXT]).maximum(options[:, :, WITH_REST])
+    return scores.masked_fill(best_case * mask < _GUARD, CLOSED_SCORE)
+
+
+@rule
+def shifted(
+    power: Any,
+    cpu: Any,
+    link: Any,
+    fraction: Any,
+    local_cpu: Any,
+    is_local: Any,
+    power_factor: Any,
+    speed_factor: Any,
+    odds_factor: Any,
+) -> tuple[Any, Any, Any, Any, Any]:
+    """Return suggested shares, with the power, the RV's own speed and the odds of the fraction times those factors."""
+    away = fraction * odds_factor
+    return (
+        power * power_factor,
+        cpu * (1.0 + is_local * (speed_factor - 1.0)),
+        link,
+        away / (away + (1.0 - fraction)),
+        local_cpu * speed_factor,
+    )
+
+
+@rule
+def factor_of(shifts: Floats, which: int) -> float:
+    """Return what one of an option's shifts multiplies by."""
+    return math.exp(min(max(shifts[which] * _SHIFT_SIZES[which], -_MOST_SHIFT), _MOST_SHIFT))
 
 
 @rule
@@ -117,7 +207,7 @@ def layer(inputs: Floats, weights: Floats, bias: Floats, width: int, out: Floats
 
 @rule
 def score_of(weights: Weights, option: Floats, shared: Floats, hidden: Floats, top: Floats) -> float:
-    """Return an option's score. `shared` is the situation's part of the first layer; `hidden` and `top` are scratch."""
+    """Return an option's score, and leave its top layer in `top`. `shared` is the situation's part of the first."""
     if len(weights.output) != TOP_WIDTH or len(weights.direct) != len(option):
         raise ValueError("the output's weights are not as wide as their inputs")
     layer(option, weights.option, shared, WIDTH, hidden)
@@ -126,7 +216,8 @@ def score_of(weights: Weights, option: Floats, shared: Floats, hidden: Floats, t
     layer(hidden, weights.top, weights.top_bias, TOP_WIDTH, top)
     learnt = direct = np.float32(0)
     for unit in range(TOP_WIDTH):
-        learnt += max(top[unit], np.float32(_LEAK) * top[unit]) * weights.output[unit]
+        top[unit] = max(top[unit], np.float32(_LEAK) * top[unit])
+        learnt += top[unit] * weights.output[unit]
     for feature in range(len(option)):
         direct += option[feature] * weights.direct[feature]
     return float(learnt + direct)

@@ -1,8 +1,8 @@
-"""What a network is shown of a decision, in any of five layouts. docs/observations.md lists every number.
+"""What a network is shown of a decision, in any of six layouts. docs/observations.md lists every number.
 
 `dcom` is the paper's state. `per_place` has a row for each open place, and `wide`, with `foresight`, one for places of
-every kind. `study` adds to that what makes tasks fail, and `graph` the whole task. `deciding.choose_or_observe` writes
-the layout that an RV's policy asks for.
+every kind. `study` adds to that what makes tasks fail, and to that `graph` adds the whole task, and `action` a
+suggested action for each place. `deciding.choose_or_observe` writes the layout that an RV's policy asks for.
 """
 
 from typing import NamedTuple
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offramp.model.action import CLOSED
-from offramp.model.observation import dcom, graph, per_place, study, wide
+from offramp.model.observation import action, dcom, graph, per_place, study, wide
 from offramp.model.observation.common import ACTIONS, Scales
 from offramp.model.observation.wide import WIDE_ACTIONS
 
@@ -36,14 +36,15 @@ class Layout(NamedTuple):
         return {name: np.zeros((*count, *shape), np.float32) for name, shape in self.shapes.items()}
 
 
-DCOM_CODE, PLACES_CODE, WIDE_CODE, STUDY_CODE, GRAPH_CODE = range(5)
+DCOM_CODE, PLACES_CODE, WIDE_CODE, STUDY_CODE, GRAPH_CODE, ACTION_CODE = range(6)
 
 DCOM = Layout("dcom", DCOM_CODE, dcom.SHAPES | {"mask": (ACTIONS,)})
 PLACES = Layout("places", PLACES_CODE, per_place.SHAPES | {"mask": (ACTIONS,)})
 WIDE = Layout("wide", WIDE_CODE, wide.SHAPES | {"mask": (WIDE_ACTIONS,)})
 STUDY = Layout("study", STUDY_CODE, study.SHAPES | {"mask": (WIDE_ACTIONS,)})
 GRAPH = Layout("graph", GRAPH_CODE, graph.SHAPES | STUDY.shapes)
-LAYOUTS = {layout.name: layout for layout in (DCOM, PLACES, WIDE, STUDY, GRAPH)}
+ACTION = Layout("action", ACTION_CODE, action.SHAPES | {"mask": (WIDE_ACTIONS,)})
+LAYOUTS = {layout.name: layout for layout in (DCOM, PLACES, WIDE, STUDY, GRAPH, ACTION)}
 
 
 class Observations(NamedTuple):
@@ -63,12 +64,14 @@ class Observations(NamedTuple):
     study_situation: NDArray[np.float32]
     subtasks: NDArray[np.float32]
     edges: NDArray[np.float32]
+    action_options: NDArray[np.float32]
+    action_situation: NDArray[np.float32]
     mask: NDArray[np.float32]
     place: NDArray[np.int64]
 
 
 def new_observations(count: int) -> Observations:
-    inputs = DCOM.zeros(count) | PLACES.zeros(count) | WIDE.zeros(count) | GRAPH.zeros(count)
+    inputs = DCOM.zeros(count) | PLACES.zeros(count) | WIDE.zeros(count) | GRAPH.zeros(count) | ACTION.zeros(count)
     return Observations(**inputs, place=np.full((count, WIDE_ACTIONS), CLOSED))
 
 

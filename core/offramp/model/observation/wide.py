@@ -46,6 +46,7 @@ OPTION_FEATURES = 36
 SITUATION_FEATURES = 48
 SHAPES: dict[str, tuple[int, ...]] = {"options": (WIDE_ACTIONS, OPTION_FEATURES), "situation": (SITUATION_FEATURES,)}
 
+IS_LOCAL = 1
 _SUCCESSORS_SEEN = 8  # All of them would make a dense task's time cubic.
 _FELLOW_SHARE = 22
 
@@ -59,9 +60,9 @@ def observe_wide(
     rows: Floats,
     situation: Floats,
     place_of: PlaceOfAction,
+    best: int,
 ) -> Measures:
-    """Write the layout, and return what it was measured against."""
-    best = _assign_actions(episode, work, view, place_of)
+    """Write the layout for the actions that `assign_actions` gave, measured against that place. Return the measures."""
     for action in range(WIDE_ACTIONS):
         for feature in range(OPTION_FEATURES):
             rows[action, feature] = 0.0
@@ -101,7 +102,7 @@ def _stored_bytes(episode: Episode, work: Work, view: View, server: int) -> floa
 
 
 @rule
-def _assign_actions(episode: Episode, work: Work, view: View, place_of: PlaceOfAction) -> int:
+def assign_actions(episode: Episode, work: Work, view: View, place_of: PlaceOfAction) -> int:
     """Give each action its place, and return greedy's place.
 
     SVs and other RSUs go by expected cost, but the RSU with the most input always has an action.
@@ -187,7 +188,7 @@ def _observe_option(episode: Episode, work: Work, view: View, at: int, measures:
     nearest = view.peers[NEAREST_RSU]
     if not is_passed_over(view, place):
         out[RELATIVE_COST] = share_of(measures.cost + TINY_COST, place.expected_cost + TINY_COST)
-    out[1] = place.kind == LOCAL
+    out[IS_LOCAL] = place.kind == LOCAL
     out[2] = place.kind == MEC and at == MEC_PLACE
     out[3] = place.kind == MEC and at != MEC_PLACE
     out[4] = place.kind == CLOUD
