@@ -62,9 +62,9 @@ class CoopSettings(Section):
     entropy: Share = 0.06
     miss_penalty: Annotated[float, Field(ge=0, le=100)] = 0.5
     observation: Annotated[Literal["wide", "action"], AnyCase] = "action"
-    varied_share: Share = 0.65
+    varied_share: Share = 0.58
     families: Annotated[Several[Family], Field(min_length=1)] = Field(default=["basic", "wider", "study", "study"])
-    widened_share: Share = 0.35
+    widened_share: Share = 0.25
     rivals: Several[Annotated[Literal["in-time", "tuned"], AnyCase]] = Field(default=["in-time", "tuned"])
     validate_every: Annotated[Whole, Field(ge=1)] = 1000
     validation_episodes: Count = 128

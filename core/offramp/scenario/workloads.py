@@ -74,7 +74,9 @@ class WorkloadReader:
         if keys.pipeline:
             with errors_in("`tasks.pipeline`"):
                 return [_of_pipeline(self._load_pipeline(keys.pipeline), keys)]
-        paths = keys.files or []
+        paths = keys.files
+        if not paths:  # A progress bar starts a thread, which takes longer than loading the rest of a scenario.
+            return []
         workloads = []
         self._files += len(paths)
         check_limit(self._files, MAX_GRAPH_FILES, "files in `tasks.files`")
