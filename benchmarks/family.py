@@ -1,4 +1,4 @@
-"""Policies over greedy, on scenarios of the families that no training has met."""
+"""Policies over the best of greedy, in-time and tuned, on scenarios of the families that no training has met."""
 
 import argparse
 import statistics
@@ -14,7 +14,7 @@ SUBTASKS, MOST_EPISODES = 20_000, 200
 
 
 def scenarios(family, seed, subtasks, largest):
-    """With the episodes to play, and greedy's summary. Those that overload it are left out."""
+    """With the episodes to play, and the best rival's summary. Those that overload greedy are left out."""
     random = np.random.default_rng(seed)
     while True:
         keys = family(random)
@@ -26,7 +26,10 @@ def scenarios(family, seed, subtasks, largest):
         except offramp.InputError:  # No task was released.
             continue
         if not greedy["overloaded"] and greedy["mean_delay_s"] < keys["slot_s"]:
-            yield keys, episodes, greedy
+            rivals = [
+                offramp.simulate(keys, name, episodes) for name in ("in-time", "tuned")[: 1 + ("actions" in keys)]
+            ]
+            yield keys, episodes, min(greedy, *rivals, key=lambda summary: summary["mean_cost"])
 
 
 def main():
@@ -42,12 +45,13 @@ def main():
         drawn = scenarios(FAMILIES[family], options.seed, options.subtasks, options.largest)
         drawn = [next(drawn) for _ in range(options.scenarios)]
         for name in options.policies:
-            pairs = [(offramp.simulate(keys, name, episodes), greedy) for keys, episodes, greedy in drawn]
-            ratios = [own["mean_cost"] / greedy["mean_cost"] for own, greedy in pairs]
+            pairs = [(offramp.simulate(keys, name, episodes), rival) for keys, episodes, rival in drawn]
+            ratios = [own["mean_cost"] / rival["mean_cost"] for own, rival in pairs]
             misses = np.array([[one["deadline_miss_rate"] for one in pair] for pair in pairs])
             print(
                 f"{family}, {name}: geometric mean {statistics.geometric_mean(ratios):.3f}, best {min(ratios):.2f}, "
-                f"worst {max(ratios):.3f}, {sum(ratio > 1.02 for ratio in ratios)} of {len(ratios)} above 1.02; "
+                f"worst {max(ratios):.3f}, {sum(ratio > 1.02 for ratio in ratios)} of {len(ratios)} above 1.02, "
+                f"{sum(ratio > 1.05 for ratio in ratios)} above 1.05; "
                 f"misses {misses[:, 0].mean():.1%} against {misses[:, 1].mean():.1%}, "
                 f"and over 2 points more in {np.sum(misses[:, 0] > misses[:, 1] + 0.02)}",
                 flush=True,

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import offramp
 from offramp.episodes import World
 from offramp.model.demand import Demand, Told, demand_of_others, hear_demand
-from offramp.model.observation import WIDE, Scales, new_observations
+from offramp.model.observation import Scales
 from offramp.model.tables import new_table, new_tables
 from offramp.scenario import load_scenario
 from offramp.scenario.families import FAMILIES
@@ -16,13 +16,15 @@ from offramp.simulator.batch import Batch
 from offramp_trainer.checkpoint import load_checkpoint
 from offramp_trainer.coop.credit import excess_costs
 from offramp_trainer.coop.plays import Choice, Figures, new_record, play_and_record
-from offramp_trainer.coop.scorer import Scorer
+from offramp_trainer.coop.scorer import SCORERS
 from offramp_trainer.export import export
 from offramp_trainer.networks import TorchPolicy
 from offramp_trainer.settings import CoopSettings
 from offramp_trainer.training import Training
 from support import ROOT
 from virtual_clock import VirtualTestbed
+
+POWER_SPEED_AND_FRACTION = ["tx_power_w", "cpu_hz", "fraction"]
 
 
 def both(scenario, episodes):
@@ -112,23 +114,38 @@ def test_a_choice_is_credited_with_the_tasks_near_it_in_place_and_time():
     assert excess_costs(choices, *tasks, zones, True).tolist() == [111, 110]
 
 
-def test_the_compiled_network_chooses_as_the_one_that_is_exported():
+@pytest.mark.parametrize(("layout", "actions"), [("wide", []), ("action", []), ("action", POWER_SPEED_AND_FRACTION)])
+def test_the_compiled_network_chooses_as_the_one_that_is_exported(layout, actions):
     torch.manual_seed(0)
-    without_ties = load_scenario(ROOT / "examples/pipeline.yaml", {"rsus.cpu_hz": [3e9, 5e9]})
-    scorer = Scorer()
+    without_ties = load_scenario(ROOT / "examples/pipeline.yaml", {"rsus.cpu_hz": [3e9, 5e9], "actions": actions})
+    scorer = SCORERS[layout]()
     world = World(without_ties, 0)
     torch.nn.init.normal_(scorer.output, std=10)
     torch.nn.init.normal_(scorer.direct)
+    if actions:
+        torch.nn.init.normal_(scorer.shift)
     weights = scorer.weights()  # Magnified, so that nothing is left to chance.
     weights = weights._replace(output=1e6 * weights.output, direct=1e6 * weights.direct)
     batch = Batch(world, [0])
-    policy = TorchPolicy(scorer, WIDE, Scales())
+    policy = TorchPolicy(scorer, scorer.layout, Scales())
     batch.assign(policy)
     figures = new_tables(Figures, 2, len(batch.episodes.tasks[0]))
-    room = (new_observations(1), new_record(1))
-    play_and_record(batch.episodes, batch.states, weights, *room, np.uint64(0), 0.0, figures)
+    record = new_record(1, scorer.layout)
+    play_and_record(batch.episodes, batch.states, weights, record, np.uint64(0), 0.0, 0.0, figures)
     outcome = next(play(world, policy, [0]))
-    assert figures["cost"][1, : len(outcome.cost)] == pytest.approx(outcome.cost)
+    first = slice(50 if actions else len(outcome.cost))  # Shares differ in their last digits, and that adds up.
+    assert figures["cost"][1, first] == pytest.approx(outcome.cost[first], rel=1e-3 if actions else 1e-6)
+
+
+def test_with_actions_it_beats_both_greedy_and_tuned():
+    scenario = {"actions": POWER_SPEED_AND_FRACTION}
+    coop, greedy = both(scenario, 24)
+    assert coop["mean_cost"] < 0.9 * min(greedy["mean_cost"], offramp.simulate(scenario, "tuned", 24)["mean_cost"])
+
+
+def test_attributes_change_none_of_its_choices():
+    with_attributes = {"slots": 2, "tasks": {"attributes": {"value": 5}}, "rsus": {"attributes": {"price": -2}}}
+    assert len({offramp.simulate(one, "coop", 2)["mean_cost"] for one in (with_attributes, {"slots": 2})}) == 1
 
 
 def test_training_starts_as_priced_improves_resumes_exactly_and_exports(tmp_path):

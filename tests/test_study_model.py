@@ -3,6 +3,7 @@
 import copy
 import math
 from collections import Counter
+from random import Random
 
 import numpy as np
 import pytest
@@ -21,11 +22,22 @@ from offramp.policies import load_policy
 from offramp.scenario import load_scenario
 from offramp.simulator.batch import Batch
 from offramp.simulator.state import state_at
-from strategies import study_scenarios, wider_scenarios
+from strategies import study_scenarios, wider_scenarios, with_actions
 from support import listed, subtask, task
 
 SOON_S = 1e-9
 policies = st.sampled_from(["greedy", "random", "mec", "nearest", "priced", "heft"])
+
+
+def acts_at_random(decision):
+    random = Random(decision.random)
+    place = random.choice(decision.places)
+    vehicle = decision.vehicle
+    mosts = {"tx_power_w": vehicle.tx_power_w, "cpu_hz": place.cpu_hz, "link_share": 1, "fraction": 1}
+    mosts = {key: mosts[key] for key in decision.actions}
+    if {"cpu_hz", "fraction"} <= set(mosts):
+        mosts["local_cpu_hz"] = vehicle.cpu_hz
+    return offramp.Action(place, **{key: most * min(random.uniform(0.2, 1.2), 1) for key, most in mosts.items()})
 
 
 def played(scenario, policy):
@@ -46,8 +58,22 @@ def free_rows(routes):
 
 @given(study_scenarios(background=False), policies)
 def test_a_failed_task_leaves_nothing_behind(scenario, policy):
-    _, state = played(scenario, policy)
-    empty_resource = {"jobs": 0, "incoming": 0, "incoming_cycles": 0, "running": NOBODY, "waiting": NOBODY}
+    assert_nothing_is_left(played(scenario, policy)[1])
+
+
+@given(study_scenarios(background=False), st.integers(0, 10**6), st.sampled_from([acts_at_random, "tuned", "coop"]))
+def test_with_actions_every_task_ends_and_leaves_nothing_behind(scenario, seed, policy):
+    outcome, state = played(with_actions(scenario, Random(seed)), policy)
+    assert outcome.ended.all()
+    assert (outcome.energy_j >= -1e-12).all()
+    assert_nothing_is_left(state)
+    splits = outcome.progress[(outcome.progress["fraction"] > 0) & (outcome.progress["state"] == DONE)]
+    assert (splits["finish_s"] >= np.maximum(splits["compute_end_s"], splits["rest_end_s"])).all()
+
+
+def assert_nothing_is_left(state):
+    empty_resource = {"held_shares": 0, "waiting_shares": 0, "incoming_spare": 0}
+    empty_resource |= {"jobs": 0, "incoming": 0, "incoming_cycles": 0, "running": NOBODY, "waiting": NOBODY}
     for field, empty in (empty_resource | {"end_s": math.inf}).items():
         assert (state.work.resources[field] == empty).all(), field
     assert (state.work.resources["empty_s"] <= state.cursor.now_s + SOON_S).all()
