@@ -22,22 +22,11 @@ from offramp.policies import load_policy
 from offramp.scenario import load_scenario
 from offramp.simulator.batch import Batch
 from offramp.simulator.state import state_at
-from strategies import study_scenarios, wider_scenarios, with_actions
+from strategies import any_action, study_scenarios, wider_scenarios, with_actions
 from support import listed, subtask, task
 
 SOON_S = 1e-9
 policies = st.sampled_from(["greedy", "random", "mec", "nearest", "priced", "heft"])
-
-
-def acts_at_random(decision):
-    random = Random(decision.random)
-    place = random.choice(decision.places)
-    vehicle = decision.vehicle
-    mosts = {"tx_power_w": vehicle.tx_power_w, "cpu_hz": place.cpu_hz, "link_share": 1, "fraction": 1}
-    mosts = {key: mosts[key] for key in decision.actions}
-    if {"cpu_hz", "fraction"} <= set(mosts):
-        mosts["local_cpu_hz"] = vehicle.cpu_hz
-    return offramp.Action(place, **{key: most * min(random.uniform(0.2, 1.2), 1) for key, most in mosts.items()})
 
 
 def played(scenario, policy):
@@ -61,7 +50,7 @@ def test_a_failed_task_leaves_nothing_behind(scenario, policy):
     assert_nothing_is_left(played(scenario, policy)[1])
 
 
-@given(study_scenarios(background=False), st.integers(0, 10**6), st.sampled_from([acts_at_random, "tuned", "coop"]))
+@given(study_scenarios(background=False), st.integers(0, 10**6), st.sampled_from([any_action, "tuned", "coop"]))
 def test_with_actions_every_task_ends_and_leaves_nothing_behind(scenario, seed, policy):
     outcome, state = played(with_actions(scenario, Random(seed)), policy)
     assert outcome.ended.all()
