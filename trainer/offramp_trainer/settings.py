@@ -13,10 +13,12 @@ from offramp.scenario.families import FAMILIES
 from offramp.scenario.values import Several
 from offramp.settings import AnyCase, Section, Whole, validate
 
+_FAMILY_NAMES = tuple(FAMILIES)
+
 Share = Annotated[float, Field(ge=0, le=1)]
 Rate = Annotated[float, Field(gt=0, le=1)]
 Updates = Annotated[Whole, Field(ge=0, le=10**8)]
-Family = Annotated[Literal[tuple(FAMILIES)], AnyCase]  # type: ignore[valid-type]
+Family = Annotated[Literal[_FAMILY_NAMES], AnyCase]  # type: ignore[valid-type]
 Count = Annotated[Whole, Field(ge=1, le=10_000)]
 
 

@@ -183,7 +183,7 @@ def _stream(sampler: _Sampler, slot_s: float, rv_hz: float) -> Keys:
 def study(rng: np.random.Generator) -> Keys:
     """Draw a scenario of either family above that may also have queued links, drops, coverage, actions and delay."""
     sampler = _Sampler(rng)
-    keys = sampler.one_of(basic, wider, wider)(rng)
+    keys: Keys = sampler.one_of(basic, wider, wider)(rng)
     if sampler.bernoulli(0.45):
         keys["actions"] = [key for key in ACTION_KEYS if sampler.bernoulli(0.6)] or ["fraction"]
         if "cpu_hz" in keys["actions"] and sampler.bernoulli(0.25):

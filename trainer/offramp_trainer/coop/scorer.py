@@ -128,8 +128,9 @@ class ActionScorer(Scorer):
         """Return the scores, and then the shares in the order of `share_names`."""
         scores, shifts = self.score(action_options, action_situation)
         factors = (shifts * torch.tensor(_SHIFT_SIZES)).clamp(-_MOST_SHIFT, _MOST_SHIFT).exp()
-        suggested = action_options[:, :, POWER_SHARE : LOCAL_CPU_SHARE + 1].unbind(2)
-        shares = shifted(*suggested, action_options[:, :, IS_LOCAL], *factors.unbind(2))
+        power, cpu, link, fraction, local_cpu = action_options[:, :, POWER_SHARE : LOCAL_CPU_SHARE + 1].unbind(2)
+        is_local = action_options[:, :, IS_LOCAL]
+        shares = shifted(power, cpu, link, fraction, local_cpu, is_local, *factors.unbind(2))
         return _guarded(scores, action_options, mask), *shares
 
 
