@@ -2,8 +2,8 @@
 
 pip install '.[train]'
 python examples/train_graph.py graph.onnx
-offramp compare suite:big-graphs --policy graph.onnx
-offramp up suite:big-graphs --policy graph.onnx
+offramp compare examples/task-graphs.yaml --policy graph.onnx
+offramp up examples/task-graphs.yaml --policy graph.onnx
 """
 
 import argparse
@@ -19,7 +19,7 @@ PRESENT, DUE, FIRST_PLACE_MARK = 0, 1, 11  # Columns of `subtasks`.
 WIDTH = 32
 ENVIRONMENTS = 64
 STEPS_PER_UPDATE = 8
-DISCOUNT = 0.8
+DISCOUNT = 0.8  # It suits serial execution. In parallel, it would favour a slow place, whose reward comes later.
 GAE_LAMBDA = 0.8
 
 
@@ -94,7 +94,7 @@ def train(network, envs, updates, seed):
             advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
 
         left = 1 - update / updates
-        actor_loss = -(advantages * logprobs + 0.1 * left * entropies).mean()
+        actor_loss = -(advantages * logprobs + 0.05 * left * entropies).mean()
         critic_loss = nn.functional.smooth_l1_loss(values, returns)
         optimiser.param_groups[0]["lr"] = 3e-3 * left
         optimiser.zero_grad()
@@ -121,8 +121,8 @@ def export(network, space, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--scenario", default="suite:big-graphs")
-    parser.add_argument("--updates", type=int, default=2000, help="with 0, the untrained network is exported")
+    parser.add_argument("--scenario", default=str(Path(__file__).with_name("task-graphs.yaml")))
+    parser.add_argument("--updates", type=int, default=800, help="with 0, the untrained network is exported")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     if arguments.out.exists():
