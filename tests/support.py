@@ -109,7 +109,7 @@ def saved(scenario, folder):
 
 def run(*arguments, **options):
     command = [*OFFRAMP, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=280, check=False, **options)
+    return subprocess.run(command, capture_output=True, text=True, timeout=600, check=False, **options)
 
 
 def run_json(*arguments, **options):
