@@ -26,7 +26,8 @@ def objects_in(value):
     if dataclasses.is_dataclass(value):
         yield value
         for field in dataclasses.fields(value):
-            yield from objects_in(getattr(value, field.name))
+            if field.compare:  # Another only answers `expect`.
+                yield from objects_in(getattr(value, field.name))
     elif isinstance(value, tuple):
         for item in value:
             yield from objects_in(item)

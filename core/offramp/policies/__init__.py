@@ -30,7 +30,6 @@ from offramp.policies.mix import check_share, mix_of
 from offramp.policies.onnx import OnnxPolicy
 from offramp.policies.policy import PlainPolicy
 from offramp.policies.policy import Policy as Policy
-from offramp.scenario.actions import check_decisions_coincide
 
 if TYPE_CHECKING:
     from offramp.scenario import ResolvedScenario
@@ -122,7 +121,7 @@ def _check_can_share(policy: Policy) -> None:
 def check_scripts(policy: Policy, resolved: "ResolvedScenario") -> None:
     """Do `check_script` for the policy of each layer, and raise InputError if a joint one has nothing to join."""
     if policy.is_joint:
-        check_decisions_coincide(resolved.scenario, resolved.streams, policy.name)
+        resolved.check_joint_policy(policy.name)
     for layer_policy in policy.policies.values():
         check_script(layer_policy.name, resolved)
 

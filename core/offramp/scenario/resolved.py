@@ -21,7 +21,7 @@ from offramp.model.kinds import CLOUD, PLACE_WORDS
 from offramp.pipelines.pipeline import Pipeline
 from offramp.rules import Rules
 from offramp.scenario import rsus
-from offramp.scenario.actions import check_actions
+from offramp.scenario.actions import check_actions, check_decisions_coincide
 from offramp.scenario.background import check_background
 from offramp.scenario.idle_keys import idle_keys
 from offramp.scenario.schema import (
@@ -143,6 +143,10 @@ class ResolvedScenario:
         if rules:  # One that cannot be compiled is refused before anything is written.
             rules.addresses(self.attribute_names, compiles=True)
         return dataclasses.replace(self, rules=rules)
+
+    def check_joint_policy(self, name: str) -> None:
+        """Raise InputError if a joint policy would never get two decisions together."""
+        check_decisions_coincide(self.scenario, self.streams, name)
 
     def keys(self) -> dict[str, Any]:
         """Return every key with its value, as a file that loads to this setting from any folder."""

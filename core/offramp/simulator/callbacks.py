@@ -10,7 +10,6 @@ from offramp.model.deciding import PolicySpec
 from offramp.model.episode import NOBODY
 from offramp.policies.policy import Indices, OpenDecisions, Policy
 from offramp.results import Outcome
-from offramp.scenario.actions import check_decisions_coincide
 from offramp.simulator.batch import Batch
 from offramp.simulator.rounds import InRounds
 
@@ -50,7 +49,7 @@ def play_with_callbacks(world: World, policy: Policy, number: int) -> Outcome:
             "the protocol engine plays; use `--engine protocol`, or `--set network=none`"
         )
     if policy.is_joint:
-        check_decisions_coincide(world.resolved.scenario, world.resolved.streams, policy.name)
+        world.resolved.check_joint_policy(policy.name)
         policy = InRounds(policy, batch)
     with contextlib.ExitStack() as stack:
         return batch.play(_CalledBack(policy, batch, stack))[0]
