@@ -22,12 +22,13 @@ def scenarios(family, seed, subtasks, largest):
             continue
         episodes = min(max(subtasks // size, 1), MOST_EPISODES)
         try:
-            greedy = offramp.simulate(keys, "greedy", episodes)
+            greedy = offramp.simulate(keys, "greedy", episodes, engine="model")
         except offramp.InputError:  # No task was released.
             continue
         if not greedy["overloaded"] and greedy["mean_delay_s"] < keys["slot_s"]:
             rivals = [
-                offramp.simulate(keys, name, episodes) for name in ("in-time", "tuned")[: 1 + ("actions" in keys)]
+                offramp.simulate(keys, name, episodes, engine="model")
+                for name in ("in-time", "tuned")[: 1 + ("actions" in keys)]
             ]
             yield keys, episodes, min(greedy, *rivals, key=lambda summary: summary["mean_cost"])
 
@@ -45,7 +46,7 @@ def main():
         drawn = scenarios(FAMILIES[family], options.seed, options.subtasks, options.largest)
         drawn = [next(drawn) for _ in range(options.scenarios)]
         for name in options.policies:
-            pairs = [(offramp.simulate(keys, name, episodes), rival) for keys, episodes, rival in drawn]
+            pairs = [(offramp.simulate(keys, name, episodes, engine="model"), rival) for keys, episodes, rival in drawn]
             ratios = [own["mean_cost"] / rival["mean_cost"] for own, rival in pairs]
             misses = np.array([[one["deadline_miss_rate"] for one in pair] for pair in pairs])
             print(

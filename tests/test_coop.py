@@ -28,7 +28,7 @@ POWER_SPEED_AND_FRACTION = ["tx_power_w", "cpu_hz", "fraction"]
 
 
 def both(scenario, episodes):
-    return (offramp.simulate(scenario, name, episodes) for name in ("coop", "greedy"))
+    return (offramp.simulate(scenario, name, episodes, engine="model") for name in ("coop", "greedy"))
 
 
 @pytest.mark.parametrize(("execution", "most"), [("serial", 0.895), ("parallel", 0.87)])

@@ -81,7 +81,7 @@ def test_each_agent_is_paid_for_its_own_tasks_lost_results_included(tmp_path):
     assert summary["lost_results"] == 1
 
 
-@pytest.mark.parametrize(("name", "observation"), [("coop", "wide"), ("dcom", "dcom")])
+@pytest.mark.parametrize(("name", "observation"), [("coop", "action"), ("dcom", "dcom")])
 def test_an_environment_shows_what_an_onnx_policy_is_shown(name, observation):
     policy = load_policy(name)
     env = offramp.env.aec_env(SHORT, observation=observation, stream="evaluation")

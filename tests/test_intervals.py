@@ -65,7 +65,8 @@ def test_where_one_episode_dominates_there_is_no_verdict():
         ({"delay_s": [0.001, 0.02]}, "protocol", ["network"]),
         ({"loss": 0.3}, "protocol", ["network"]),
         ({"delay_s": 0.01}, "protocol", []),
-        ({"delay_s": [0.001, 0.02]}, "model", []),
+        ({"delay_s": [0.001, 0.02]}, "model", ["network"]),
+        ({"delay_s": 0.01}, "model", []),
     ],
 )
 def test_episodes_may_differ_in_their_network_alone(radio, engine, varies):

@@ -77,10 +77,10 @@ def test_where_no_decisions_coincide_an_agent_sees_what_an_onnx_policy_does():
         shown.append(inputs)
         return coop.choose_one({name: array[None] for name, array in inputs.items()})
 
-    _, rounds, summary = play(parallel_env(scenario, observation="wide", stream="evaluation"), choose)
+    _, rounds, summary = play(parallel_env(scenario, observation="action", stream="evaluation"), choose)
     assert set(rounds) == {1}
     assert summary["mean_cost"] == offramp.simulate(scenario, "coop")["mean_cost"]
-    in_turn = aec_env(scenario, observation="wide", stream="evaluation")
+    in_turn = aec_env(scenario, observation="action", stream="evaluation")
     in_turn.reset(seed=0)
     for inputs in shown.copy():
         assert data_equivalence(in_turn.last()[0]["observation"], inputs, exact=True)

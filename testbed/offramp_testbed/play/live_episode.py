@@ -13,7 +13,7 @@ from offramp.model.action import ACTION_FIELDS
 from offramp.model.episode import Task, released_tasks
 from offramp.model.failures import NO_FAILURE
 from offramp.model.legs import Hop
-from offramp.model.tables import Table, new_table, records_of
+from offramp.model.tables import Table, new_sparse_table, new_table, records_of
 from offramp.model.work import DONE, Progress
 from offramp.results import SUBTASK_FIGURES, Outcome, last_attempts
 from offramp.runs.phases import with_all_times
@@ -48,7 +48,7 @@ class LiveEpisode:
 
     def _lay_out(self) -> None:
         self.episode = episode_at(self.world.draw([self.number]), 0)
-        self.progress = new_table(Progress, len(self.episode.subtasks))
+        self.progress = new_sparse_table(Progress, len(self.episode.subtasks))  # A replay fills only its first tasks.
         self._times = np.zeros(len(self.progress), RECORDED_TIMES)
         self.tasks = records_of(Task, released_tasks(self.episode))
         self.task_rows = {self.world.task_id(task): row for row, task in enumerate(self.tasks)}
