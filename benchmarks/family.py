@@ -26,10 +26,8 @@ def scenarios(family, seed, subtasks, largest):
         except offramp.InputError:  # No task was released.
             continue
         if not greedy["overloaded"] and greedy["mean_delay_s"] < keys["slot_s"]:
-            rivals = [
-                offramp.simulate(keys, name, episodes, engine="model")
-                for name in ("in-time", "tuned")[: 1 + ("actions" in keys)]
-            ]
+            names = ["in-time", "tuned"] if "actions" in keys else ["in-time"]
+            rivals = [offramp.simulate(keys, name, episodes, engine="model") for name in names]
             yield keys, episodes, min(greedy, *rivals, key=lambda summary: summary["mean_cost"])
 
 

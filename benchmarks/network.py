@@ -1,6 +1,6 @@
 """How cost grows with the radio's one-way delay in the paper's setting, and how fast the protocol engine is.
 
-python benchmarks/network.py [--episodes 10] [--plot docs/network.png]
+python benchmarks/network.py [--episodes 50] [--plot docs/network.png]
 """
 
 import argparse
@@ -16,12 +16,12 @@ POLICIES = {"greedy": "#0072b2", "coop": "#e69f00"}
 
 def cost(policy, episodes, delay_ms, ask_first):
     network = {"radio": {"delay_s": delay_ms / 1000}, "ask_first": ask_first}
-    return offramp.simulate({"network": network}, policy, episodes)["mean_cost"]
+    return offramp.simulate({"network": network}, policy, episodes, engine="model")["mean_cost"]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--episodes", type=int, default=10)
+    parser.add_argument("--episodes", type=int, default=50)
     parser.add_argument("--plot")
     options = parser.parse_args()
     for policy in (*POLICIES, "dcom"):

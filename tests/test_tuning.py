@@ -1,6 +1,8 @@
 """`offramp.Action`, `decision.expect`, and the `tuned` policy, against closed forms and against a search."""
 
+import dataclasses
 import itertools
+import json
 import math
 import pickle
 
@@ -156,6 +158,11 @@ def test_a_decision_that_is_over_expects_nothing():
         assert over == decision
         with pytest.raises(RuntimeError, match="this decision is over"):
             over.expect(Action("mec", fraction=0.5))
+
+
+def test_a_decision_can_be_logged_as_json():
+    [text] = asked(one(), lambda decision: json.dumps(dataclasses.asdict(decision)))
+    assert json.loads(text)["can_split"]
 
 
 def test_hindsight_searches_the_actions_too():

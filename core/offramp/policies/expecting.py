@@ -25,7 +25,7 @@ def _tune(episode: Episode, work: Work, view: View, place: int, out: Actions) ->
 
 
 class Expecter:
-    """Stands for whichever decision is open in one view. A pickled copy stands for none."""
+    """Stands for whichever decision is open in one view. A deep or pickled copy is None, so a decision can be saved."""
 
     def __init__(self, episode: Episode, work: Work, view: View) -> None:
         self._episode = episode
@@ -33,9 +33,6 @@ class Expecter:
         self._view = view
         self._place = new_table(Place, 1)
         self._action = new_table(Action, 1)
-
-    def __deepcopy__(self, _: object) -> "Expecter":
-        return self
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(None), ()
