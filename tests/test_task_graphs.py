@@ -244,5 +244,5 @@ def test_inspect_says_what_a_file_holds_and_draws_it(tmp_path):
     graph = run("inspect", ROOT / "examples/perception.dot", "--plot", tmp_path / "graph.svg")
     assert "Subtasks: 9" in graph.stdout
     assert "find_lanes" in (tmp_path / "graph.svg").read_text()
-    assert run_json("inspect", ROOT / "core/offramp/policies/coop.onnx")["layout"] == "wide"
+    assert run_json("inspect", ROOT / "core/offramp/policies/coop.onnx")["layout"] == "action"
     assert run("inspect", tmp_path / "missing.csv").returncode == 2
