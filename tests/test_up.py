@@ -187,3 +187,9 @@ def test_listening_beyond_loopback_needs_a_flag():
     result = run("rsu", "--listen", "0.0.0.0:0")
     assert result.returncode == 2
     assert "--insecure" in result.stderr
+
+
+def test_ports_for_children_differ_and_are_none_that_the_system_hands_out():
+    ports = [free_port() for _ in range(500)]
+    assert len(set(ports)) == len(ports)
+    assert max(ports) < 32_768  # Linux begins there by default, and other systems higher.

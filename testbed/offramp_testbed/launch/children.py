@@ -4,7 +4,9 @@ import asyncio
 import contextlib
 import ctypes
 import errno
+import functools
 import os
+import random
 import re
 import signal
 import socket
@@ -24,6 +26,8 @@ _GRACE_S = 3.0
 _POLL_S = 0.02
 _LOG_LINES_SHOWN = 6
 _PROBE_BYTES = 65_536
+# Below those that the system hands out by itself. One of those could go to another socket before a child binds it.
+_PORTS = range(20_000, 32_000)
 _PR_SET_PDEATHSIG = 1
 _INFO = re.compile(r"\bINFO\b")
 
@@ -31,10 +35,20 @@ _INFO = re.compile(r"\bINFO\b")
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 
 
+@functools.cache
+def _shuffled_ports() -> deque[int]:
+    return deque(random.Random().sample(_PORTS, len(_PORTS)))
+
+
 def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+    """Return a port on loopback that nothing listens on, for a process that is yet to start."""
+    ports = _shuffled_ports()
+    for _ in _PORTS:
+        ports.rotate()
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", ports[0]))
+            return ports[0]
+    raise RunError(f"no port from {_PORTS.start} to {_PORTS.stop - 1} is free on 127.0.0.1")
 
 
 def die_with_parent() -> None:
