@@ -180,6 +180,14 @@ async def listening(
     finally:
         await starting
         await server.stop(grace=0.2)
+        await _let_calls_end()
+
+
+async def _let_calls_end() -> None:
+    """Wait a moment for gRPC's own task of each call. It prints a traceback for one that the loop's end cancels."""
+    calls = [task for task in asyncio.all_tasks() if getattr(task.get_coro(), "__name__", "") == "_schedule_rpc_coro"]
+    if calls:
+        await asyncio.wait(calls, timeout=0.5)
 
 
 @contextlib.asynccontextmanager
