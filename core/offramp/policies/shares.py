@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from offramp.model.action import Action, Actions, default_actions
+from offramp.model.action import Action, Actions, default_actions, keys_needed_for
 
 LEAST_SHARE = 0.01
 """Nothing would ever end at a share of 0."""
@@ -26,9 +26,7 @@ Shares = Mapping[str, NDArray[Any]]
 
 def allowed_shares(actions: set[str]) -> tuple[str, ...]:
     """Return the names of the shares that a scenario with these `actions` allows."""
-    if {"cpu_hz", "fraction"} <= actions:
-        actions = actions | {"local_cpu_hz"}
-    return tuple(name for name, field in SHARE_FIELDS.items() if field in actions)
+    return tuple(name for name, field in SHARE_FIELDS.items() if actions.issuperset(keys_needed_for(field)))
 
 
 def actions_in_shares(places: NDArray[np.int64], shares: Shares) -> Actions:

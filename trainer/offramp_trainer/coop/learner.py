@@ -25,7 +25,7 @@ from offramp_trainer.learner import relative_cost
 from offramp_trainer.networks import TorchPolicy
 from offramp_trainer.settings import CoopSettings
 
-# What is played of one scenario at a time, and how many of the choices are kept.
+# How many episodes of one scenario are played at a time, and how many of the choices are kept.
 _MOST_EPISODES = 16
 _CHOICES = 10_000
 _OVERLOADED_SLOTS = 2.0
