@@ -17,6 +17,7 @@ from offramp.runtime.stage_queue import Run
 from offramp.serving import quick_stages
 from offramp.serving.computers import computer_for
 from offramp.serving.loading import load_model
+from offramp_vehicle.serving.compiling import compile_rules
 from serving_processes import eventually, free_address, serve
 from support import OFFRAMP
 
@@ -104,6 +105,30 @@ def test_a_link_under_tls_serves_only_those_with_a_certificate(negate, tmp_path)
         stranger.logged("both or neither use TLS")
         with pytest.raises(triton.InferenceServerException, match="no server with the model `m`"):
             place_of(strangers)
+
+
+def test_a_vehicle_that_stops_while_it_loads_its_compiled_rules_waits_for_that():
+    """LLVM crashes a process that ends under it."""
+    began = threading.Event()
+    has_stopped = threading.Event()
+    loaders = []
+
+    class SlowPlacer:
+        def use_compiled_rules(self):
+            loaders.append(threading.current_thread())
+            began.set()
+            has_stopped.wait()
+
+    async def stop_meanwhile():
+        compiling = asyncio.create_task(compile_rules(SlowPlacer()))
+        has_begun = await asyncio.to_thread(began.wait, 600)
+        was_waiting = compiling.cancel()
+        has_stopped.set()
+        return has_begun and was_waiting
+
+    assert asyncio.run(stop_meanwhile())
+    assert not loaders[0].is_alive()
+    assert not loaders[0].daemon
 
 
 @pytest.mark.parametrize(

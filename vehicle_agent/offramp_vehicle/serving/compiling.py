@@ -26,11 +26,12 @@ async def compile_rules(placer: Placer) -> None:
             compiler.kill()
             await compiler.wait()
 
-    def load() -> None:
-        placer.use_compiled_rules()
+    if compiler.returncode == 0:
+        # The process waits for this thread. It would crash if it ended while LLVM was at work there.
+        await asyncio.to_thread(placer.use_compiled_rules)
         log.info("decisions are compiled from now on")
-
-    threading.Thread(target=load, daemon=True).start()
+    else:
+        log.warning("the rules could not be compiled, so each decision takes some milliseconds")
 
 
 def _end_with_the_vehicle() -> None:
