@@ -3,21 +3,19 @@
 import contextlib
 import re
 import signal
-import socket
 import subprocess
 import tempfile
 import time
 from pathlib import Path
 
+from offramp_testbed.launch.children import free_port
 from support import OFFRAMP
 
 READY = {"vehicle": r"gRPC at (\S+),", "rsu": r"listening on (\S+)", "bs": r"listening on (\S+)"}
 
 
 def free_address():
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        return f"127.0.0.1:{free.getsockname()[1]}"
+    return f"127.0.0.1:{free_port()}"
 
 
 def eventually(condition, timeout_s=60):

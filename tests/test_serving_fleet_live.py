@@ -24,19 +24,15 @@ from offramp.net.finding import open_channel
 from offramp.wire.v1.base_station_pb2 import PolicyPart
 from offramp.wire.v1.serving_station_pb2 import ServerListing, ServerReport, VehicleReport
 from offramp.wire.v1.serving_station_pb2_grpc import ServingStationStub
-from offramp_testbed.launch.children import free_port
 from offramp_testbed.launch.redis_server import redis_command
 from recovery import wait_until
+from serving_processes import free_address
 from support import OFFRAMP, ROOT, run, run_json
 from test_guards import tls_folder
 
 PICTURE = bytes(96 * 96 * 3)
 INPUT = {"name": "picture", "datatype": "UINT8", "shape": [1, 96, 96, 3]}
 HEAD = json.dumps({"inputs": [INPUT | {"parameters": {"binary_data_size": len(PICTURE)}}]}).encode()
-
-
-def new_address():
-    return f"127.0.0.1:{free_port()}"
 
 
 class Traffic:
@@ -77,7 +73,7 @@ class Traffic:
 
 class Fleet:
     def __init__(self, stack, folder, model):
-        self.stack, self.folder, self.model, self.bs = stack, folder, f"--model=tiny={model}", new_address()
+        self.stack, self.folder, self.model, self.bs = stack, folder, f"--model=tiny={model}", free_address()
 
     def start(self, name, command):
         log = self.stack.enter_context((self.folder / f"{name}.log").open("a"))
@@ -92,12 +88,12 @@ class Fleet:
         return self.start("bs", [*OFFRAMP, "serve", "bs", "--listen", self.bs, *more])
 
     def server(self, name, *more):
-        options = [self.model, "--cores=1", "--id", name, "--listen", new_address(), "--bs", self.bs]
+        options = [self.model, "--cores=1", "--id", name, "--listen", free_address(), "--bs", self.bs]
         return self.start(name, [*OFFRAMP, "serve", "rsu", *options, *more])
 
     def vehicle(self, name, *more, tls=None):
-        address = new_address()
-        options = [self.model, "--cores=1", "--id", name, "--grpc", new_address(), "--http", address, "--bs", self.bs]
+        address = free_address()
+        options = [self.model, "--cores=1", "--id", name, "--grpc", free_address(), "--http", address, "--bs", self.bs]
         self.start(name, [*OFFRAMP, "serve", "vehicle", *options, *more, *(["--tls", tls] if tls else [])])
         return self.stack.enter_context(contextlib.closing(Traffic(address, tls)))
 
@@ -117,7 +113,7 @@ def fleet(tmp_path, model):
 
 
 def test_servers_join_and_leave_and_requests_flow_while_the_bs_and_redis_are_frozen_or_killed(fleet):
-    url = f"redis://{new_address()}"
+    url = f"redis://{free_address()}"
     command = redis_command(urlsplit(url).port)[1]
     store, bs, first = fleet.start("redis", command), fleet.station("--redis", url), fleet.server("first")
     traffic = fleet.vehicle("car", "--policy=mec", "--redis", url)
