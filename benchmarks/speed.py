@@ -3,6 +3,7 @@
 python benchmarks/speed.py
 """
 
+import functools
 import json
 import os
 import subprocess
@@ -40,14 +41,17 @@ def inference_beside_whole(name, episodes):
     policy, bare_s, totals = load_policy(name), 0.0, Totals()
     offramp.simulate(policy=name, overrides=["slots=1"])
 
-    def timed_scores(inputs):
-        nonlocal bare_s
-        call, began_s = policy.bare_call(inputs), time.process_time()
-        scores = call()[0]
-        bare_s += time.process_time() - began_s
-        return scores
+    bare_call = policy.bare_call
 
-    policy.scores, began_s = timed_scores, time.process_time()
+    def timed(call):
+        nonlocal bare_s
+        began_s = time.process_time()
+        outputs = call()
+        bare_s += time.process_time() - began_s
+        return outputs
+
+    policy.bare_call = lambda inputs: functools.partial(timed, bare_call(inputs))
+    began_s = time.process_time()
     for outcome in play(World(load_scenario(), 0), policy, range(episodes)):
         totals.add(outcome)
     whole_s, decisions = time.process_time() - began_s, totals.summary()["decisions"]

@@ -122,6 +122,21 @@ def test_tasks_and_real_work_cross_a_delayed_network_of_containers_and_the_run_l
     assert "is compiling" not in logs, "add that kernel to launch/precompile.py"
 
 
+def test_a_joint_policy_sets_actions_from_the_bss_container(compose, tmp_path):
+    compose.variables |= {
+        "OFFRAMP_SET": "slots=2 request_vehicles.count=6 tasks.release_jitter_s=0 actions=[cpu_hz,fraction]",
+        "OFFRAMP_POLICY": "best-response",
+        "OFFRAMP_TIME_SCALE": "3",
+        "OFFRAMP_EPISODES": "1",
+    }
+    compose("up")
+    [folder] = (tmp_path / "runs").iterdir()
+    summary = json.loads((folder / "summary.json").read_text())
+    assert (summary["policy"], summary["finished"]) == ("best-response", 12)
+    assert summary["actions"]["fraction"]["lowered_rate"] > 0
+    assert "is compiling" not in compose("logs")
+
+
 def test_the_images_compiled_code_is_found_on_a_read_only_root_and_names_no_cpu_model(compose):
     script = (
         "import sys; from offramp_vehicle.warm_up import warm_up; warm_up(); import numba;"

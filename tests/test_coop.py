@@ -56,9 +56,10 @@ def test_it_keeps_a_lead_elsewhere(scenario):
     assert coop["mean_cost"] < greedy["mean_cost"]
 
 
-def test_it_sees_nothing_that_a_live_vehicle_does_not():
+@pytest.mark.parametrize("stake", [{}, {"miss_penalty": 0.5, "tasks": {"deadline_s": 0.5}}])
+def test_it_sees_nothing_that_a_live_vehicle_does_not(stake):
     """Without SVs nothing is stale, so the services must make the very same choices."""
-    scenario = {"slots": 2, "execution": "parallel", "service_vehicles": {"count": 0}}
+    scenario = {"slots": 2, "execution": "parallel", "service_vehicles": {"count": 0}} | stake
     live = VirtualTestbed(scenario, "coop").play().result()
     assert live["mean_cost"] == pytest.approx(offramp.simulate(scenario, "coop")["mean_cost"], abs=1e-9)
 

@@ -11,6 +11,7 @@ from offramp_trainer.networks import CLOSED_SCORE
 
 _AS_COOP_WAS_TRAINED = {
     "observation": "wide",
+    "optimizer": "adamw",
     "families": ["basic", "wider", "wider"],
     "widened_share": 0.0,
     "rivals": [],

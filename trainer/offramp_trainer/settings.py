@@ -57,18 +57,19 @@ class ReplaySettings(Section):
 
 
 class CoopSettings(Section):
-    updates: Updates = 7000
+    updates: Updates = 4500
     scenarios: Annotated[Whole, Field(ge=1, le=64)] = 8
     plays: Annotated[Whole, Field(ge=2, le=64)] = 4
-    learning_rate: Rate = 0.004
-    entropy: Share = 0.06
-    miss_penalty: Annotated[float, Field(ge=0, le=100)] = 0.5
+    optimizer: Annotated[Literal["soap", "adamw"], AnyCase] = "soap"
+    learning_rate: Rate = 0.008
+    entropy: Share = 0.04
+    miss_penalty: Annotated[float, Field(ge=0, le=100)] = 0.25
     observation: Annotated[Literal["wide", "action"], AnyCase] = "action"
-    varied_share: Share = 0.58
+    varied_share: Share = 0.7
     families: Annotated[Several[Family], Field(min_length=1)] = Field(default=["basic", "wider", "study", "study"])
     widened_share: Share = 0.25
     rivals: Several[Annotated[Literal["in-time", "tuned"], AnyCase]] = Field(default=["in-time", "tuned"])
-    validate_every: Annotated[Whole, Field(ge=1)] = 1000
+    validate_every: Annotated[Whole, Field(ge=1)] = 1500
     validation_episodes: Count = 128
 
 

@@ -10,7 +10,7 @@ from offramp.model.cost import is_late
 from offramp.model.episode import Episode
 from offramp.model.hazards import outlasts_coverage
 from offramp.model.inputs import locate_inputs
-from offramp.model.jit import rule
+from offramp.model.jit import rule, rule_apart
 from offramp.model.places import list_places
 from offramp.model.view import LOCAL_PLACE, View, rate_links
 from offramp.model.work import UNDECIDED, UNPLANNED, Work
@@ -24,9 +24,7 @@ def choose_in_time(episode: Episode, work: Work, view: View) -> int:
     """Return the place with the best prospect. Among those in time it is the cheapest, and else the quickest."""
     point = view.point
     task = episode.tasks[point.task]
-    if work.progress[point.subtask].reserve_s == UNPLANNED:
-        _note_reserves(episode, work, view)
-    elsewhere_s = point.now_s - task.release_s + _still_needed_s(episode, work, view)
+    elsewhere_s = point.now_s - task.release_s + still_needed_s(episode, work, view)
     choice = LOCAL_PLACE
     best_prospect = _FULL
     least = math.inf
@@ -47,10 +45,12 @@ def choose_in_time(episode: Episode, work: Work, view: View) -> int:
     return choice
 
 
-@rule
-def _still_needed_s(episode: Episode, work: Work, view: View) -> float:
+@rule_apart
+def still_needed_s(episode: Episode, work: Work, view: View) -> float:
     """Return the time that the task needs after the result of the subtask that is due."""
     due = view.point.subtask
+    if work.progress[due].reserve_s == UNPLANNED:
+        _note_reserves(episode, work, view)
     if episode.constants.parallel:
         return _longest_after_s(episode, work, view.point.task, due)
     task = episode.tasks[view.point.task]

@@ -52,6 +52,13 @@ class Tuned(NamedTuple):
     cost: float
 
 
+class _Slowing(NamedTuple):
+    """Whether an upload may be slowed to fill a wait, and the delay beyond which nothing is slowed."""
+
+    spends_slack: bool
+    longest_s: float
+
+
 @rule
 def choose_tuned(episode: Episode, work: Work, view: View) -> Action:
     """Return the cheapest of the open places' best actions. A full place is passed over, as `greedy` does."""
@@ -65,22 +72,25 @@ def choose_tuned(episode: Episode, work: Work, view: View) -> Action:
 @rule
 def tune(episode: Episode, work: Work, view: View, at: int) -> Tuned:
     """Return the best action at one of the view's places."""
-    return tuning(episode, work, view, at, SELFISHLY)
+    return tuning(episode, work, view, at, SELFISHLY, math.inf)
 
 
 @rule_on_demand(Tuned(default_action(0), 0.0))
-def tuning(episode: Episode, work: Work, view: View, at: int, manner: int) -> Tuned:
-    """Return the action that a manner has at one of the view's places. The place then shows it, if the manner asks."""
+def tuning(episode: Episode, work: Work, view: View, at: int, manner: int, longest_s: float) -> Tuned:
+    """Return the action that a manner has at one of the view's places, slowed to no more than `longest_s`.
+
+    The place then shows it, if the manner asks.
+    """
     tuned = Tuned(default_action(at), 0.0)
     if manner != BY_DEFAULT:
-        tuned = _best_action(episode, work, view, at, manner == SELFISHLY)
+        tuned = _best_action(episode, work, view, at, _Slowing(manner == SELFISHLY, longest_s))
     if manner != SELFISHLY:
         write_expected(episode.constants, _expected(episode, work, view, tuned.action), view.places[at])
     return tuned
 
 
 @rule
-def _best_action(episode: Episode, work: Work, view: View, at: int, spends_slack: bool) -> Tuned:
+def _best_action(episode: Episode, work: Work, view: View, at: int, slowing: _Slowing) -> Tuned:
     constants = episode.constants
     place = view.places[at]
     may_split = (
@@ -104,9 +114,9 @@ def _best_action(episode: Episode, work: Work, view: View, at: int, spends_slack
             link_share = link if taken & _LINK else DEFAULT
             local_cpu_share = own_core if taken & _OWN_CORE else DEFAULT
             quickest = Action(at, DEFAULT, cpu_share, link_share, DEFAULT, local_cpu_share, True)
-            best = _cheaper(best, _slowed(episode, work, view, quickest, spends_slack))
+            best = _cheaper(best, _slowed(episode, work, view, quickest, slowing))
             if may_split:
-                best = _cheaper(best, _best_split(episode, work, view, quickest, spends_slack))
+                best = _cheaper(best, _best_split(episode, work, view, quickest, slowing))
     if constants.link_rate_rule or constants.compute_energy_rule:
         return _searched(episode, work, view, best.action, may_split)
     return best
@@ -137,7 +147,7 @@ def _with_fraction(one: Action, fraction: float) -> Action:
 
 
 @rule_apart
-def _slowed(episode: Episode, work: Work, view: View, quickest: Action, spends_slack: bool) -> Tuned:
+def _slowed(episode: Episode, work: Work, view: View, quickest: Action, slowing: _Slowing) -> Tuned:
     """Return that action at its best power, and with the RV's computer at its best speed."""
     constants = episode.constants
     place = view.places[quickest.place]
@@ -155,7 +165,7 @@ def _slowed(episode: Episode, work: Work, view: View, quickest: Action, spends_s
     upload_s = away.energy_j / most_power_w
     nat_seconds = upload_s * math.log1p(most_power_w * snr_per_w)
     unhindered_s = away.near_s + away.run_s + away.ready_s + expected.round_trip_s
-    besides_upload_s = (unhindered_s if spends_slack else expected.delay_s) - upload_s
+    besides_upload_s = (unhindered_s if slowing.spends_slack else expected.delay_s) - upload_s
     besides_computing_s = delay_of(own, 0.0) - own.run_s
     delay_weight = max(constants.delay_weight, _LEAST_DELAY_WEIGHT)
     energy_weight = 1.0 - constants.delay_weight
@@ -181,9 +191,9 @@ def _slowed(episode: Episode, work: Work, view: View, quickest: Action, spends_s
             saving_w += 2.0 * computing_w
             saving_falls_by += 6.0 * computing_w / computing_s
         gain = energy_weight * saving_w - delay_weight
-        if not gain > 1e-9 * delay_weight:
+        if not gain > 1e-9 * delay_weight or end_s >= slowing.longest_s:
             break
-        end_s += gain / (energy_weight * saving_falls_by)
+        end_s = min(end_s + gain / (energy_weight * saving_falls_by), slowing.longest_s)
 
     energy_j = expected.energy_j
     power = DEFAULT
@@ -203,14 +213,14 @@ def _slowed(episode: Episode, work: Work, view: View, quickest: Action, spends_s
 
 
 @rule
-def _best_split(episode: Episode, work: Work, view: View, quickest: Action, spends_slack: bool) -> Tuned:
+def _best_split(episode: Episode, work: Work, view: View, quickest: Action, slowing: _Slowing) -> Tuned:
     """Return the best action that sends less than the whole subtask away."""
     low = _LEAST_SHARE
     high = 1.0 - _LEAST_SHARE
-    best = _slowed(episode, work, view, _with_fraction(quickest, low + _GOLDEN * (high - low)), spends_slack)
+    best = _slowed(episode, work, view, _with_fraction(quickest, low + _GOLDEN * (high - low)), slowing)
     for _ in range(_SECTIONS):
         kept = best.action.fraction
-        tried = _slowed(episode, work, view, _with_fraction(quickest, low + high - kept), spends_slack)
+        tried = _slowed(episode, work, view, _with_fraction(quickest, low + high - kept), slowing)
         worse = kept if tried.cost < best.cost else tried.action.fraction
         best = _cheaper(best, tried)
         if worse < best.action.fraction:
@@ -223,7 +233,7 @@ def _best_split(episode: Episode, work: Work, view: View, quickest: Action, spen
     high_lead_s = _lead_of_rest_s(episode, work, view, _with_fraction(quickest, high))
     if low_lead_s < 0.0 < high_lead_s:
         together = low + (high - low) * low_lead_s / (low_lead_s - high_lead_s)
-        best = _cheaper(best, _slowed(episode, work, view, _with_fraction(quickest, together), spends_slack))
+        best = _cheaper(best, _slowed(episode, work, view, _with_fraction(quickest, together), slowing))
     return best
 
 

@@ -5,6 +5,7 @@ A shared link's transfers count twice there: once for how they slow the RV, and 
 the price that `priced` puts on the link, in a form that `tuned` heeds too as it sets the power and the fraction.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -78,7 +79,7 @@ def _write_options(
         action = default_action(at)
         write_expected(episode.constants, expect(episode, work, view, action), place)
         if has_actions(episode.constants):
-            action = resolved_action(episode, view, tuning(episode, work, view, at, POLITELY).action)
+            action = resolved_action(episode, view, tuning(episode, work, view, at, POLITELY, math.inf).action)
         write_action(actions, at, action)
         costs[at] = place.expected_cost + or_default(action.fraction, 1.0) * queue_price(episode, view, place)
 

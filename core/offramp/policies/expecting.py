@@ -1,5 +1,6 @@
 """Answers a user's questions about an open decision by the model's own rules: `expect` and `best_action`."""
 
+import functools
 from typing import Any
 
 from offramp.model.action import Action, Actions, write_action
@@ -31,8 +32,14 @@ class Expecter:
         self._episode = episode
         self._work = work
         self._view = view
-        self._place = new_table(Place, 1)
-        self._action = new_table(Action, 1)
+
+    @functools.cached_property
+    def _place(self) -> Table[Place]:
+        return new_table(Place, 1)
+
+    @functools.cached_property
+    def _action(self) -> Actions:
+        return new_table(Action, 1)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(None), ()

@@ -208,7 +208,7 @@ def _replay(episode: Episode, state: State, stretch: _Stretch, move: int, row: i
             choice = choose_plainly(GREEDY, episode, state.seen, view)
         action = planned if choice == planned.place else default_action(choice)
         if has_actions(episode.constants) and choice != planned.place:
-            action = tuning(episode, state.seen, view, choice, POLITELY).action
+            action = tuning(episode, state.seen, view, choice, POLITELY, math.inf).action
         if move == _NUDGE and point.subtask == row:
             action = _nudged(episode, view, action, key)
         commit(episode, state, action)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from pytorch_optimizer import SOAP
 
 from offramp.episodes import World
 from offramp.model import randomness
@@ -62,8 +63,23 @@ def _least_cost(batch: Batch, rivals: Sequence[str], greedy_cost: float) -> floa
     return least
 
 
+def _optimizer_for(actor: torch.nn.Module, settings: CoopSettings) -> torch.optim.Optimizer:
+    if settings.optimizer == "adamw":
+        return torch.optim.AdamW(actor.parameters(), settings.learning_rate, weight_decay=_WEIGHT_DECAY)
+    # Many inputs nearly repeat each other. SOAP steps along the directions in which they differ.
+    return SOAP(
+        actor.parameters(),
+        settings.learning_rate,
+        betas=(0.9, 0.99),
+        weight_decay=_WEIGHT_DECAY,
+        precondition_frequency=5,
+        precondition_1d=True,
+        eps=1e-7,
+    )
+
+
 class PolicyGradient:
-    """coop's `Learner`. An update plays a few scenarios, and takes one step of AdamW."""
+    """coop's `Learner`. An update plays a few scenarios, and takes one step of the optimizer."""
 
     def __init__(self, resolved: ResolvedScenario, seed: int, settings: CoopSettings, rng: np.random.Generator) -> None:
         self._seed = seed
@@ -74,7 +90,7 @@ class PolicyGradient:
         self.scales = Scales()
         self.actors = {SHARED: self.actor}
         self.policy = TorchPolicy(self.actor, self.layout, self.scales)
-        self._optimizer = torch.optim.AdamW(self.actor.parameters(), settings.learning_rate, weight_decay=_WEIGHT_DECAY)
+        self._optimizer = _optimizer_for(self.actor, settings)
 
         self.decisions = 0
         self._episodes_played = 0

@@ -13,8 +13,9 @@ from offramp.model.observation import ACTION, WIDE
 from offramp.model.observation.action import LOCAL_CPU_SHARE, POWER_SHARE
 from offramp.model.observation.common import RELATIVE_COST, Floats
 from offramp.model.observation.foresight import PRICED_COST, WITH_NEXT, WITH_REST
+from offramp.model.observation.risks import WITH_RISK
 from offramp.model.observation.study import OWN_ATTRIBUTES, PLACE_ATTRIBUTES
-from offramp.model.observation.wide import IS_LOCAL
+from offramp.model.observation.wide import IS_LOCAL, WIDE_ACTIONS
 from offramp.policies.shares import SHARE_FIELDS
 from offramp_trainer.networks import CLOSED_SCORE
 
@@ -27,8 +28,9 @@ POWER, SPEED, SPLIT, SHIFTS = range(4)
 _SHIFT_SIZES = (0.7, 0.15, 0.3)
 _MOST_SHIFT = 8.0
 
-# A place that costs over five times the least, with and without what follows it, is closed.
+# A place that costs over five times the least, with and without what follows it and its risk, is closed.
 _GUARD = 0.2
+_ESTIMATES = (RELATIVE_COST, WITH_NEXT, WITH_REST, WITH_RISK)
 _SHARPNESS = 12.0
 # These gains let one learning rate suit every layer.
 _INPUT_GAIN = 2.0
@@ -57,6 +59,7 @@ class Scorer(nn.Module):
     """
 
     layout = WIDE
+    preference = PRICED_COST
 
     def __init__(self) -> None:
         super().__init__()
@@ -69,10 +72,11 @@ class Scorer(nn.Module):
 
     def matrices(self) -> tuple[Tensor, ...]:
         """Return the parameters with their gains worked in, in the order of `Weights`. The bias centres the inputs."""
-        situation = _INPUT_GAIN * self.situation.weight.T
-        option = _INPUT_GAIN * self.option.weight.T
+        situation = _INPUT_GAIN * _without(self.situation.weight.T, OWN_ATTRIBUTES)
+        option = _INPUT_GAIN * _without(self.option.weight.T, PLACE_ATTRIBUTES)
         bias = self.situation.bias - 0.3 * (situation.sum(dim=0) + option.sum(dim=0))
-        direct = _OUTPUT_GAIN * self.direct + _SHARPNESS * (torch.arange(len(self.direct)) == PRICED_COST)
+        direct = _OUTPUT_GAIN * _without(self.direct, PLACE_ATTRIBUTES)
+        direct = direct + _SHARPNESS * (torch.arange(len(direct)) == self.preference)
         scoring = situation, option, bias, self.top.weight.T, self.top.bias, _OUTPUT_GAIN * self.output, direct
         return *scoring, *self.shifting()
 
@@ -84,22 +88,18 @@ class Scorer(nn.Module):
         """Return the network as arrays, for compiled code."""
         return Weights(*(matrix.detach().contiguous().numpy() for matrix in self.matrices()))
 
-    def score(self, options: Tensor, situations: Tensor, situation_of: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Return each option's score, and its shifts.
-
-        With `situation_of`, the options stand in one list, and that has each one's row in `situations`. Without it,
-        there is a table of options for each situation.
-        """
+    def score(self, options: Tensor, situations: Tensor, situation_of: Tensor) -> tuple[Tensor, Tensor]:
+        """Return each option's score, and its shifts. `situation_of` has each one's row in `situations`."""
         of_situation, of_option, bias, top, top_bias, output, direct, shift, shift_bias = self.matrices()
-        shared = situations @ of_situation + bias
-        shared = shared.unsqueeze(1) if situation_of is None else shared.index_select(0, situation_of)
+        shared = (situations @ of_situation + bias).index_select(0, situation_of)
         hidden = leaky_relu(options @ of_option + shared, _LEAK)
         hidden = leaky_relu(hidden @ top + top_bias, _LEAK)
         return hidden @ output + options @ direct, hidden @ shift + shift_bias
 
     def forward(self, options: Tensor, situation: Tensor, mask: Tensor) -> Any:
-        scores, _ = self.score(options, situation)
-        return _guarded(scores, options, mask)
+        positions, candidates = _past_the_guard(options, mask)
+        scores, _ = self.score(candidates, situation, positions // WIDE_ACTIONS)
+        return _by_action([scores], positions, mask)[0]
 
 
 class ActionScorer(Scorer):
@@ -109,37 +109,53 @@ class ActionScorer(Scorer):
     """
 
     layout = ACTION
+    preference = WITH_RISK
     share_names = tuple(SHARE_FIELDS)
 
     def __init__(self) -> None:
         super().__init__()
         self.shift = nn.Parameter(torch.zeros(TOP_WIDTH, SHIFTS))
         self.shift_bias = nn.Parameter(torch.zeros(SHIFTS))
-        for weight, columns in ((self.option.weight, PLACE_ATTRIBUTES), (self.situation.weight, OWN_ATTRIBUTES)):
-            is_seen = torch.ones(weight.shape[1])
-            is_seen[columns] = 0.0
-            weight.data *= is_seen
-            weight.register_hook(is_seen.mul)
 
     def shifting(self) -> tuple[Tensor, Tensor]:
         return self.shift, self.shift_bias
 
     def forward(self, action_options: Tensor, action_situation: Tensor, mask: Tensor) -> tuple[Tensor, ...]:
         """Return the scores, and then the shares in the order of `share_names`."""
-        scores, shifts = self.score(action_options, action_situation)
+        positions, candidates = _past_the_guard(action_options, mask)
+        scores, shifts = self.score(candidates, action_situation, positions // WIDE_ACTIONS)
         factors = (shifts * torch.tensor(_SHIFT_SIZES)).clamp(-_MOST_SHIFT, _MOST_SHIFT).exp()
-        power, cpu, link, fraction, local_cpu = action_options[:, :, POWER_SHARE : LOCAL_CPU_SHARE + 1].unbind(2)
-        is_local = action_options[:, :, IS_LOCAL]
-        shares = shifted(power, cpu, link, fraction, local_cpu, is_local, *factors.unbind(2))
-        return _guarded(scores, action_options, mask), *shares
+        power, cpu, link, fraction, local_cpu = candidates[:, POWER_SHARE : LOCAL_CPU_SHARE + 1].unbind(1)
+        shares = shifted(power, cpu, link, fraction, local_cpu, candidates[:, IS_LOCAL], *factors.unbind(1))
+        return _by_action([scores, *shares], positions, mask)
 
 
 SCORERS = {scorer.layout.name: scorer for scorer in (Scorer, ActionScorer)}
 
 
-def _guarded(scores: Tensor, options: Tensor, mask: Tensor) -> Tensor:
-    best_case = options[:, :, RELATIVE_COST].maximum(options[:, :, WITH_NEXT]).maximum(options[:, :, WITH_REST])
-    return scores.masked_fill(best_case * mask < _GUARD, CLOSED_SCORE)
+def _without(weights: Tensor, inputs: slice) -> Tensor:
+    """Return weights that have a row for each input, with zeros for those inputs if the layout has them."""
+    is_seen = torch.ones(len(weights), *[1] * (weights.dim() - 1))
+    is_seen[inputs] = 0.0
+    return weights * is_seen
+
+
+def _past_the_guard(options: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the positions in the flattened mask of the options that may be chosen, and their rows.
+
+    Few of a decision's options may, so scoring only those makes a batch four times as quick.
+    """
+    estimates = [column for column in _ESTIMATES if column < options.shape[2]]
+    best_case = options[:, :, estimates].amax(dim=2)
+    positions = (best_case * mask >= _GUARD).flatten().nonzero()[:, 0]
+    return positions, options.flatten(0, 1).index_select(0, positions)
+
+
+def _by_action(outputs: list[Tensor], positions: Tensor, mask: Tensor) -> tuple[Tensor, ...]:
+    """Return outputs for the options at those positions as tables like the mask, with CLOSED_SCORE elsewhere."""
+    tables = torch.full((len(outputs), mask.numel()), CLOSED_SCORE)
+    tables = tables.scatter(1, positions.expand(len(outputs), -1), torch.stack(outputs))
+    return tables.reshape(len(outputs), -1, WIDE_ACTIONS).unbind(0)
 
 
 @rule
@@ -173,8 +189,12 @@ def factor_of(shifts: Floats, which: int) -> float:
 
 @rule
 def passes_guard(option: Floats) -> bool:
-    """Return whether an option is cheap enough, by any of its three estimates, to be chosen."""
-    return bool(max(option[RELATIVE_COST], option[WITH_NEXT], option[WITH_REST]) >= np.float32(_GUARD))
+    """Return whether an option is cheap enough, by any of its estimates, to be chosen."""
+    best_case = np.float32(0)
+    for column in _ESTIMATES:
+        if column < len(option):
+            best_case = max(best_case, option[column])
+    return bool(best_case >= np.float32(_GUARD))
 
 
 @rule

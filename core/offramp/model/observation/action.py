@@ -1,12 +1,12 @@
 """The action layout: the study one, with an action suggested for each place, and what the network adds to delays.
 
 Where a scenario has `actions`, every place is seen under its suggested action: the one that `tuned` would take, but
-that it fills no wait with a slow upload.
+that it fills no wait with a slow upload, and is not slowed into a penalty.
 """
 
 import math
 
-from offramp.model.action import CLOSED, or_default
+from offramp.model.action import CLOSED, Action, or_default
 from offramp.model.allowed import can_split, has_actions
 from offramp.model.episode import Episode
 from offramp.model.hazards import is_passed_over
@@ -14,20 +14,27 @@ from offramp.model.jit import rule
 from offramp.model.nodes import node_of_place, uplink_resource
 from offramp.model.observation import study
 from offramp.model.observation.common import Floats, Measures, PlaceOfAction, at_half
+from offramp.model.observation.stakes import Stakes, allowed_delay_s, risk_of
 from offramp.model.observation.wide import WIDE_ACTIONS
 from offramp.model.resource import RESERVED, SHARED
 from offramp.model.tuning import BY_DEFAULT, POLITELY, tuning
 from offramp.model.view import NEAREST_RSU, View
 from offramp.model.work import Work
 
-POWER_SHARE, CPU_SHARE, LINK_SHARE, FRACTION, LOCAL_CPU_SHARE, _LOG_POWER, _IS_RESERVED, _OPTION_END = range(45, 53)
+POWER_SHARE, CPU_SHARE, LINK_SHARE, FRACTION, LOCAL_CPU_SHARE, _LOG_POWER, _IS_RESERVED = range(45, 52)
 ALLOWS_POWER, ALLOWS_SPEED, _ALLOWS_LINK_SHARE, CAN_SPLIT = range(64, 68)
-SHAPES: dict[str, tuple[int, ...]] = {"action_options": (WIDE_ACTIONS, _OPTION_END), "action_situation": (72,)}
+_OPTION_END = 56  # `risks` writes the last four, and the last three of the situation.
+SHAPES: dict[str, tuple[int, ...]] = {
+    "action_options": (WIDE_ACTIONS, _OPTION_END),
+    "action_situation": (75,),
+}
 assert list(study.SHAPES.values()) == [(WIDE_ACTIONS, 45), (64,)], "the numbers above go on from the study layout's"
 
 
 @rule
-def suggest_actions(episode: Episode, work: Work, view: View, rows: Floats, place_of: PlaceOfAction, best: int) -> int:
+def suggest_actions(
+    episode: Episode, work: Work, view: View, stakes: Stakes, rows: Floats, place_of: PlaceOfAction, best: int
+) -> int:
     """Write each place's suggested shares, and have the place show what is expected of them, until `observe_action`.
 
     Return the cheapest place under those, which without actions is `best`.
@@ -40,7 +47,7 @@ def suggest_actions(episode: Episode, work: Work, view: View, rows: Floats, plac
         for feature in range(POWER_SHARE, _OPTION_END):
             out[feature] = at != CLOSED and feature <= _LOG_POWER
         if is_tuned and at != CLOSED:
-            suggested = tuning(episode, work, view, at, POLITELY).action
+            suggested = _suggestion(episode, work, view, stakes, at)
             out[POWER_SHARE] = or_default(suggested.tx_power_w, 1.0)
             out[CPU_SHARE] = or_default(suggested.cpu_hz, 1.0)
             out[LINK_SHARE] = or_default(suggested.link_share, 1.0)
@@ -51,6 +58,29 @@ def suggest_actions(episode: Episode, work: Work, view: View, rows: Floats, plac
                 least = view.places[at].expected_cost
                 best = at
     return best
+
+
+@rule
+def _suggestion(episode: Episode, work: Work, view: View, stakes: Stakes, at: int) -> Action:
+    """Return the cheapest action at a place, or one that hurries if that saves more in risk. The place shows it."""
+    place = view.places[at]
+    allowed_s = allowed_delay_s(stakes, place.expected_delay_s)
+    cheapest = tuning(episode, work, view, at, POLITELY, math.inf).action
+    if not stakes.penalty > 0.0 or place.expected_delay_s <= allowed_s:
+        return cheapest
+
+    unhurried_cost = place.expected_cost + stakes.penalty * risk_of(stakes, place.expected_delay_s)
+    hurried = _tuned_again(episode, work, view, at, allowed_s)
+    hurried_cost = place.expected_cost + stakes.penalty * risk_of(stakes, place.expected_delay_s)
+    if hurried_cost <= unhurried_cost:
+        return hurried
+    return _tuned_again(episode, work, view, at, math.inf)
+
+
+@rule
+def _tuned_again(episode: Episode, work: Work, view: View, at: int, longest_s: float) -> Action:
+    tuning(episode, work, view, at, BY_DEFAULT, math.inf)
+    return tuning(episode, work, view, at, POLITELY, longest_s).action
 
 
 @rule
@@ -66,7 +96,7 @@ def observe_action(
             node = node_of_place(episode, point.rv, place.kind, place.server)
             rows[action, _IS_RESERVED] = work.resources[node].discipline == RESERVED
             if has_actions(constants):
-                tuning(episode, work, view, place_of[action], BY_DEFAULT)
+                tuning(episode, work, view, place_of[action], BY_DEFAULT, math.inf)
     uplink = work.resources[uplink_resource(episode, view.peers[NEAREST_RSU].server)]
     out[ALLOWS_POWER] = constants.allows_tx_power_w
     out[ALLOWS_SPEED] = constants.allows_cpu_hz
