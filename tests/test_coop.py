@@ -31,7 +31,7 @@ def both(scenario, episodes):
     return (offramp.simulate(scenario, name, episodes, engine="model") for name in ("coop", "greedy"))
 
 
-@pytest.mark.parametrize(("execution", "most"), [("serial", 0.895), ("parallel", 0.87)])
+@pytest.mark.parametrize(("execution", "most"), [("serial", 0.89), ("parallel", 0.87)])
 def test_the_shipped_file_beats_greedy_and_misses_no_more_deadlines(execution, most):
     coop, greedy = both({"execution": execution}, 200)
     assert coop["mean_cost"] <= most * greedy["mean_cost"]
