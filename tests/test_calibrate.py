@@ -83,12 +83,13 @@ def test_a_wait_for_the_link_is_not_taken_for_overhead(tmp_path):
     assert predicted(scenario, overrides=["tasks.arrivals=periodic"]) == true(alone)
 
 
-def test_an_unsteady_link_is_drawn_and_noted(tmp_path):
+def test_an_unsteady_link_becomes_a_trace(tmp_path):
     fade = offloaded(200, rate_bps=4e6)
     clear = [dataclasses.replace(one, arrival_unix_s=one.arrival_unix_s + 20) for one in offloaded(200, rate_bps=40e6)]
     scenario = calibrated(tmp_path, fade + clear)
-    rates_bps = keys_of(scenario)["rsus"]["uplink"]["rate_bps"]["one_of"]
-    assert (rates_bps[0], rates_bps[-1]) == pytest.approx((4e6, 40e6), rel=0.06)
+    [rates] = load_scenario(scenario).inputs()["rates"]
+    assert rates["duration_s"] == pytest.approx(40, rel=0.02)
+    assert [rates["rate_bps"][name] for name in ("mean", "p5", "p95")] == pytest.approx([22e6, 4e6, 40e6], rel=0.1)
     assert "not steady" in scenario.read_text()
 
 

@@ -287,5 +287,7 @@ def test_hours_with_the_logger_off_are_no_outage(tmp_path):
 def test_a_format_that_is_not_read_is_called_that(tmp_path, name, text):
     with pytest.raises(InputError, match=f"{name}.* is not read"):
         read(tmp_path, [text])
+    if name in ("iperf3", "format"):  # They are logs of rates.
+        return
     with pytest.raises(InputError, match=f"{name}.* is not read"):
         Inspection(tmp_path / "log.txt", (), None)

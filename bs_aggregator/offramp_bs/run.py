@@ -83,7 +83,12 @@ def check_live_size(world: World) -> None:
 
 
 def check_real_work(resolved: ResolvedScenario) -> None:
-    """Raise InputError if a policy could split a stage that really runs."""
+    """Raise InputError if a policy could split a stage that really runs, or its tensors must follow a trace."""
+    if resolved.pipelines and resolved.rates:
+        raise InputError(
+            "a pipeline's tensors move at one rate in a live run, and cannot follow an RSU's `trace`; "
+            "give `rate_bps` instead, or simulate the scenario"
+        )
     if resolved.pipelines and "fraction" in resolved.scenario.actions:
         raise InputError(
             "a pipeline's stages really run in a live run, and half a stage cannot; "

@@ -1,6 +1,7 @@
 """The traces, task graphs and pipelines that a scenario names. A run keeps copies, which no later edit changes."""
 
 import copy
+import functools
 import hashlib
 import shutil
 from collections.abc import Callable
@@ -28,7 +29,20 @@ def with_paths(keys: Keys, change: Callable[[Path], object]) -> Keys:
             keys["network"] = keys["network"] | {name: link | {"trace": str(change(Path(link["trace"])))}}
     if isinstance(keys["tasks"], dict):
         keys["tasks"] = _with_graphs(keys["tasks"], change)
+    if isinstance(keys.get("rsus"), dict):
+        keys["rsus"] = _with_rates(keys["rsus"], change)
+    elif isinstance(keys.get("rsus"), list):
+        once = functools.cache(change)  # Many RSUs may name one file.
+        keys["rsus"] = [_with_rates(rsu, once) for rsu in keys["rsus"]]
     return keys
+
+
+def _with_rates(rsu: Keys, change: Callable[[Path], object]) -> Keys:
+    for direction in ("uplink", "downlink"):
+        link = rsu.get(direction, {})
+        if "trace" in link:
+            rsu = rsu | {direction: link | {"trace": str(change(Path(link["trace"])))}}
+    return rsu
 
 
 def _with_graphs(tasks: Keys, change: Callable[[Path], object]) -> Keys:

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from offramp.model.demand import Demand, Told, demand_of_others, hear_demand
-from offramp.model.resource import Load, seconds_left
+from offramp.model.loads import expected_free_s
+from offramp.model.resource import Load, expected_seconds_left
 from offramp.protocol.checks import check_rv_status, check_sv_status
 from offramp.protocol.messages import answer, motion_message
 from offramp.protocol.shares import tell_shares
@@ -86,8 +87,8 @@ class Outlooks:
         """Put the loads of its radio links into a message."""
         load.uploads = self._uplink.jobs
         load.downloads = self._downlink.jobs
-        load.uplink_free_s = self._uplink.empty_s
-        load.downlink_free_s = self._downlink.empty_s
+        load.uplink_free_s = expected_free_s(self._uplink, self._server.now_s)
+        load.downlink_free_s = expected_free_s(self._downlink, self._server.now_s)
         tell_shares(self._uplink, load.uplink_shares)
 
     def _hear_sv(self, status: SvStatus) -> None:
@@ -132,7 +133,7 @@ class Outlooks:
         order = self._uploads.of_rv(self._server.world.rv_rows[outlook.receiver])
         if order and order.transfer:
             outlook.upload_number = order.request.number
-            outlook.upload_end_s = now_s + seconds_left(self._uplink, order.transfer, now_s)
+            outlook.upload_end_s = now_s + expected_seconds_left(self._uplink, order.transfer, now_s)
 
     def _listing(self, svs: list[SvStatus]) -> bytes:
         """Return those SVs as an outlook's bytes. RVs near each other get the same, and bytes are quicker to copy."""

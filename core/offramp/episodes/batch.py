@@ -30,6 +30,7 @@ class Episodes(NamedTuple):
     background: Table[Table[Background]]
     background_choices: NDArray[np.float64]
     attributes: NDArray[np.float64]
+    throughput: NDArray[np.float64]
 
 
 @rule_returning_rows
@@ -47,4 +48,5 @@ def episode_at(episodes: Episodes, at: int) -> Episode:
         episodes.background[at],
         episodes.background_choices,
         episodes.attributes[at],
+        episodes.throughput,
     )

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offramp.episodes.distributions import distributions_of
+from offramp.inputs.rates.source import RateFormat
 from offramp.model import randomness
 from offramp.model.distributions import Distribution, drawn
 from offramp.model.episode import LOCAL_PENALTY, UNLIMITED, UNSTATED, Constants, Rsu, Vehicle
@@ -49,6 +50,7 @@ _WITHOUT = {
     "downlink_rate_bps": UNSTATED,
 }
 _NOT_FIELDS = {"id", "lon", "lat", "count", "aside_m", "placed_by", "background", "attributes"}
+_NOT_FIELDS |= {"trace", *RateFormat.model_fields}
 
 
 def _losses_db(radio: Radio) -> list[tuple[float, float]]:
@@ -155,6 +157,8 @@ class Fleet:
         rsus["key"] = randomness.fold(episode_keys, self._rsu_identities)
         self._rsus.fill(rsus, np.ones(len(self._rsu_identities), bool))
         rsus["x_m"], rsus["y_m"] = self._sites_m.T
+        for direction, spans in self._resolved.rates.spans.items() if self._resolved.rates else ():
+            rsus[f"first_{direction}_row"], rsus[f"{direction}_rows"] = np.transpose(spans)
 
         vehicles = new_tables(Vehicle, len(episode_keys), len(self._vehicle_identities))
         vehicles["key"] = randomness.fold(episode_keys, self._vehicle_identities)

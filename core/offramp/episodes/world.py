@@ -40,6 +40,7 @@ class World:
         self._node_attributes = NodeAttributes(resolved)
         self._network = network_model(resolved)
         self._samples = resolved.trace.samples if resolved.trace else new_table(Sample, 0)
+        self._throughput = resolved.rates.table() if resolved.rates else np.zeros((0, 2))
         tasks = resolved.scenario.tasks
         self._tasks = (
             ListedTaskSource(resolved, tasks, self.directory) if isinstance(tasks, list) else DrawnTaskSource(resolved)
@@ -107,6 +108,7 @@ class World:
             self._draw_background(keys, rsus, vehicles),
             self._backgrounds.choices if self._backgrounds else np.zeros(0),
             self._draw_attributes(keys, rsus, vehicles, tasks),
+            self._throughput,
         )
 
     def _draw_background(

@@ -95,7 +95,10 @@ class Constants:
 
 @dataclass(slots=True)
 class Rsu:
-    """The fields from `uplink_channels` on are those of its two radio links."""
+    """The fields from `uplink_channels` on are those of its two radio links.
+
+    A link that follows measured rates has so many rows of the episode's `throughput`.
+    """
 
     key: Key
     x_m: float
@@ -114,6 +117,10 @@ class Rsu:
     downlink_channels: int = 1
     downlink_discipline: int = 0
     downlink_rate_bps: float = UNSTATED
+    first_uplink_row: Small = 0
+    uplink_rows: Small = 0
+    first_downlink_row: Small = 0
+    downlink_rows: Small = 0
 
 
 @dataclass(slots=True)
@@ -226,6 +233,7 @@ class Episode(NamedTuple):
     The *wired* servers are numbered as the RSUs' rows, with the cloud after the last. `background` has a row for each
     of the `nodes`, or none at all, and `background_choices` has the values that its distributions list. `attributes`
     has a row for each node and then each task, and a column for each name in the scenario. One not given is NaN.
+    A row of `throughput` has a time in a trace of measured rates, and the bits that have moved by then.
     """
 
     constants: Constants
@@ -240,6 +248,7 @@ class Episode(NamedTuple):
     background: Table[Background]
     background_choices: NDArray[np.float64]
     attributes: NDArray[np.float64]
+    throughput: NDArray[np.float64]
 
 
 @rule

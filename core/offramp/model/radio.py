@@ -10,6 +10,7 @@ from offramp.model.mobility import Motion, distance_m, period_at
 from offramp.model.nodes import wired_node
 from offramp.model.randomness import FADE_PHASE, USER_RULE, fold, uniform
 from offramp.model.tables import Key
+from offramp.model.throughput import recent_rate_bps, span_of
 from offramp.model.user_rules import RadioLink
 
 RADIO_MODELS = ("paper", "3gpp-highway", "3gpp-urban")
@@ -122,7 +123,14 @@ def _server_key(episode: Episode, kind: int, server: int) -> Key:
 
 @rule
 def link_rate_bps(episode: Episode, link: Link, transfer: Transfer) -> float:
-    """Return a transfer's full rate, with its link to itself (eq. 2 and 3). No rule is asked about no bytes."""
+    """Return a transfer's full rate, with its link to itself (eq. 2 and 3). No rule is asked about no bytes.
+
+    Of a link that follows a trace, it is the rate that is expected.
+    """
+    if len(episode.throughput) and link.kind == MEC:
+        span = span_of(episode.rsus[link.server], transfer.is_upload)
+        if span.rows:
+            return recent_rate_bps(episode, span, link.rv, link.time_s)
     bandwidth_hz, rate_bps = _bandwidth_and_stated_rate(episode, link, transfer.is_upload)
     if rate_bps == UNSTATED:
         snr = transfer.tx_power_w * transfer.snr_per_w

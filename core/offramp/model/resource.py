@@ -207,6 +207,13 @@ def seconds_left(resource: Resource, job: Job, now_s: float) -> float:
 
 
 @rule
+def expected_seconds_left(resource: Resource, job: Job, now_s: float) -> float:
+    """Return `seconds_left` as it is expected, with what is left of the job's excess."""
+    left_s = seconds_left(resource, job, now_s)
+    return left_s * (1.0 + job.excess_s / job.seconds) if job.excess_s and job.seconds else left_s
+
+
+@rule
 def present_jobs(load: Load, now_s: float) -> int:
     """Return the jobs that run or wait now. Live, a load may be old news, or come without a count."""
     return max(load.jobs, 1) if load.empty_s > now_s else 0

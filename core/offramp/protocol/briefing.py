@@ -31,8 +31,9 @@ from offramp.model.nodes import node_count, wire_channels
 from offramp.model.ordering import Entry, nearest_rsu, sorted_by_x
 from offramp.model.polling import ANSWER_TIMEOUT_S, RESULT_LEAD_S
 from offramp.model.randomness import USER_RULE, uniform
-from offramp.model.resource import SHARED
+from offramp.model.resource import SHARED, Job
 from offramp.model.tables import Key, Table, child_rows, new_table, record_at, records_of, table_of, take_children
+from offramp.model.throughput import span_of, time_by_trace
 from offramp.model.user_rules import Computation
 from offramp.model.wires import next_in_reach, wire_s
 from offramp.protocol.network import Network
@@ -112,6 +113,7 @@ def brief(world: "World", number: int, episode: Episode, kind: str, shard: int, 
         attributes=episode.attributes[attribute_rows].ravel().tolist(),
         backgrounds=[] if kind == "rv" else map(_background_message, _fields(Background, episode.background)),
         background_choices=episode.background_choices.tolist(),
+        throughput=episode.throughput.astype("<f8").tobytes(),
         faults=[Fault(member=one.stop, from_s=one.at_s, until_s=one.until_s) for one in resolved.scenario.faults],
         network=world.network(number),
         most_input_bytes=max(_most_bytes(episode), MOST_SUBMITTED_BYTES),
@@ -205,6 +207,7 @@ class ShardWorld:
             table_of(Background, list(map(_background_of, briefing.backgrounds))),
             np.array(briefing.background_choices, np.float64),
             _attributes_of(briefing, spare_tasks),
+            np.frombuffer(briefing.throughput, "<f8").astype(np.float64).reshape(-1, 2),
         )
         self.rsus = records_of(Rsu, self.tables.rsus)
         self.vehicles = records_of(Vehicle, self.tables.vehicles)
@@ -259,6 +262,16 @@ class ShardWorld:
             random = float(uniform(np.uint64(execute.key), USER_RULE))
         attributes = np.array(execute.attributes) if execute.attributes else np.full(len(own), np.nan)
         return Computation(execute.cycles, cpu_hz, False, False, random, attributes, own)
+
+    def follow_trace(
+        self, job: Job, server: str, is_upload: bool, vehicle: int, size_bytes: float, at_s: float
+    ) -> None:
+        """Give a vehicle's transfer that joins a server's link then the seconds of its trace, if it has one."""
+        if server in self.rsu_rows and size_bytes:
+            span = span_of(self.rsus[self.rsu_rows[server]], is_upload)
+            if span.rows:
+                with as_compiled():
+                    time_by_trace(self.plain_tables, span, vehicle, size_bytes / job.share, at_s, job)
 
     def where(self, vehicle: int, time_s: float) -> Motion:
         return motion_at(self.constants, self.vehicles[vehicle], self._samples, time_s)

@@ -14,6 +14,7 @@ from offramp.garbage import collector_paused
 from offramp.inputs.opening import errors_in
 from offramp.overrides import override
 from offramp.scenario.migration import check_version, from_version_1
+from offramp.scenario.rates import radio_links
 from offramp.scenario.removal import remove_if_none
 from offramp.scenario.resolved import ResolvedScenario, resolve
 from offramp.scenario.schema import SCENARIO_VERSION, Scenario
@@ -74,7 +75,7 @@ def _read_keys(source: ScenarioSource) -> dict[str, Any]:
 
 def _anchor_paths(keys: dict[str, Any], file: Path) -> None:
     """Make the paths among a file's keys count from that file's folder."""
-    for section in (keys.get("mobility"), *_subsections(keys.get("network"))):
+    for section in (keys.get("mobility"), *_subsections(keys.get("network")), *radio_links(keys)):
         if isinstance(section, dict) and none_if_off(section.get("trace")):
             section["trace"] = _beside(file, section["trace"])
 

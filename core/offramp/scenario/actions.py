@@ -12,6 +12,7 @@ def check_actions(scenario: Scenario) -> None:
     """Raise InputError if the power is an action on a link with a stated rate, or a script sets what it may not."""
     if "tx_power_w" in scenario.actions:
         stated = ["rsus.uplink.rate_bps" for rsu in scenario.members("rsus") if rsu.uplink.rate_bps]
+        stated += ["rsus.uplink.trace" for rsu in scenario.members("rsus") if rsu.uplink.trace]
         stated += ["radio.v2v_rate_bps"] * bool(scenario.radio.v2v_rate_bps)
         if stated:
             raise InputError(

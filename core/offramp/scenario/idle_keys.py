@@ -132,12 +132,12 @@ def _idle(scenario: Scenario, streams: Sequence[Stream]) -> Iterator[_Group]:
 
 def _idle_on_links(scenario: Scenario) -> Iterator[_Group]:
     for link, bandwidth in (("rsus.uplink", "rsus.bandwidth_hz"), ("rsus.downlink", "rsus.downlink_hz")):
-        if all(_values(scenario, f"{link}.rate_bps")):
-            yield (bandwidth,), f"`{link}.rate_bps` states the rate"
+        for key in (f"{link}.rate_bps", f"{link}.trace"):
+            if all(_values(scenario, key)):
+                power = ("rsus.tx_power_w",) if link == "rsus.downlink" else ()
+                yield (bandwidth, *power), f"`{key}` states the rate"
         if all(channels == "unlimited" for channels in _values(scenario, f"{link}.channels")):
             yield (f"{link}.discipline",), "no transfer waits for unlimited channels"
-    if all(_values(scenario, "rsus.downlink.rate_bps")):
-        yield ("rsus.tx_power_w",), "`rsus.downlink.rate_bps` states the rate"
     if scenario.radio.v2v_rate_bps:
         yield ("radio.v2v_bandwidth_hz", "service_vehicles.tx_power_w"), "`radio.v2v_rate_bps` states the rate"
 

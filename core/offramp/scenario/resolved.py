@@ -24,6 +24,7 @@ from offramp.scenario import rsus
 from offramp.scenario.actions import check_actions, check_decisions_coincide
 from offramp.scenario.background import check_background
 from offramp.scenario.idle_keys import idle_keys
+from offramp.scenario.rates import MeasuredRates, radio_links
 from offramp.scenario.schema import (
     COMPUTERS,
     MAX_ATTRIBUTES,
@@ -59,6 +60,7 @@ class ResolvedScenario:
 
     `vehicle_ids` are the RVs and then the SVs, or a trace's vehicles in order of appearance. `service_ids` is None
     where each episode draws the roles. Listed tasks have no `streams`. `link_traces` are by kind of link.
+    It has `rates` if any RSU's link follows a trace.
     In `scenario`, a site list has become listed RSUs, and patterns the files that they match. `rules` are the
     user's own, which no key names.
     """
@@ -72,6 +74,7 @@ class ResolvedScenario:
     streams: Sequence[Stream] = ()
     link_traces: Mapping[str, LinkTrace] = dataclasses.field(default_factory=dict)
     rules: Rules | None = None
+    rates: MeasuredRates | None = None
 
     @property
     def workloads(self) -> list[Workload]:
@@ -161,6 +164,9 @@ class ResolvedScenario:
         for name, link in scenario.links.items():
             if link.trace:
                 keys["network"][name]["trace"] = str(link.trace.resolve())
+        for section in radio_links(keys):
+            if "trace" in section:
+                section["trace"] = str(Path(section["trace"]).resolve())
         if isinstance(scenario.tasks, DrawnTasks) and scenario.tasks.classes:
             # A class gets only its own keys, so that it goes on inheriting the rest.
             keys["tasks"]["classes"] = {
@@ -176,6 +182,7 @@ class ResolvedScenario:
             "idle_keys": self.idle_keys(),
             "pipelines": [pipeline.facts() for pipeline in dict.fromkeys(self.pipelines.values())],
             "links": {name: trace.facts for name, trace in self.link_traces.items()},
+            "rates": self.rates and [trace.facts for trace in self.rates.traces],
         }
         return {key: value for key, value in found.items() if value}
 
@@ -239,7 +246,9 @@ def resolve(scenario: Scenario, streams: Sequence[Stream] = ()) -> ResolvedScena
     _refuse_many_attributes(resolved)
     check_actions(scenario)
     check_background(scenario, resolved.duration_s)
-    return dataclasses.replace(resolved, link_traces=_read_link_traces(scenario))
+    rates = MeasuredRates(scenario)
+    link_traces = _read_link_traces(scenario)
+    return dataclasses.replace(resolved, link_traces=link_traces, rates=rates if rates.traces else None)
 
 
 def _check_member_ids(resolved: ResolvedScenario) -> None:

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
@@ -14,6 +14,7 @@ from offramp.defaults import DEFAULT_DEADLINE_S
 from offramp.errors import InputError
 from offramp.inputs.graphs.graph import MAX_SUBTASKS
 from offramp.inputs.links.source import MAX_DELAY_S, LinkFormat
+from offramp.inputs.rates.source import RateFormat
 from offramp.inputs.traces.source import Latitude, Longitude, TraceSource
 from offramp.model.action import ACTION_KEYS
 from offramp.model.radio import RADIO_MODELS, STANDARD_LOSSES_DB
@@ -49,6 +50,7 @@ ARRIVALS = ("slotted", "poisson", "periodic")
 NO_ARRIVALS = "none"
 SERVERS = ("rsus", "service_vehicles", "cloud")
 COMPUTERS = ("request_vehicles", *SERVERS)
+DIRECTIONS = ("uplink", "downlink")
 SHAPES = ("random", "chain", "pieces")
 LINK_DISCIPLINES = tuple(name for name in DISCIPLINES if name != "custom")
 
@@ -249,8 +251,19 @@ class Cloud(_WithComputer):
     attributes: Attributes[OwnNumber] = None
 
 
-class _RadioLink(Section):
+class _RadioLink(RateFormat):
     discipline: Annotated[Literal[LINK_DISCIPLINES], BeforeValidator(_not_custom), AnyCase] = "shared"  # type: ignore[valid-type]
+    trace: Annotated[UserPath | None, BeforeValidator(none_if_off)] = None
+
+    @model_validator(mode="after")
+    def _has_one_rate(self) -> Self:
+        given = given_keys(self)
+        if {"trace", "rate_bps"} <= given:
+            raise ValueError("has both `rate_bps` and `trace`, which gives the rates; set one of them to none")
+        idle = given & RateFormat.model_fields.keys()
+        if idle and not self.trace:
+            raise ValueError(f"has `{min(idle)}`, which has no effect without `trace`; remove it")
+        return self
 
 
 class DrawnRadioLink(_RadioLink):

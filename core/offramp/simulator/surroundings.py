@@ -25,7 +25,7 @@ from offramp.model.mobility import (
     period_at,
 )
 from offramp.model.ordering import Entry, first_at_least, insert_sorted, nearest_rsu, sort_entries, step_outward
-from offramp.model.resource import seconds_left
+from offramp.model.resource import expected_seconds_left
 from offramp.model.rsu_peers import add_other_rsus, add_rsu
 from offramp.model.tables import Table
 from offramp.model.view import LAST_CHOICES, NEAREST_RVS, NEAREST_SVS, add_sv_peer, clear_view
@@ -152,7 +152,7 @@ def _radio_wait_s(state: State, rv: int) -> float:
     if work.routes.legs[stored].medium == MESSAGE:  # It is yet to begin.
         return rv_state.radio_queue_s + work.routes.jobs[stored].seconds
     link = work.resources[work.routes.legs[stored].resource]
-    return rv_state.radio_queue_s + seconds_left(link, work.routes.jobs[stored], state.cursor.now_s)
+    return rv_state.radio_queue_s + expected_seconds_left(link, work.routes.jobs[stored], state.cursor.now_s)
 
 
 @rule

@@ -14,6 +14,7 @@ from offramp.model.legs import (
     DOWNLINK,
     FAR_INPUT,
     MESSAGE,
+    UPLINK,
     V2V,
     WIRE,
     Leg,
@@ -37,6 +38,7 @@ from offramp.model.subtasks import (
     record_computing,
     start_computing,
 )
+from offramp.model.throughput import span_of, time_by_trace
 from offramp.simulator.agenda import look_by, schedule_end, schedule_look
 from offramp.simulator.exchanges import delay_wire, report_joining, report_upload, send_leg, start_message, time_return
 from offramp.simulator.hop_log import log_hop
@@ -187,9 +189,26 @@ def _join_link(episode: Episode, state: State, stored: int) -> None:
     if job.state == AWAITING_RADIO:
         record_wait(state, stored, state.cursor.now_s)
     job.state = STARTED
+    if len(episode.throughput):
+        _follow_trace(episode, state, stored)
     join(link, work.routes.jobs, stored, state.cursor.now_s, queue_key(link, task.priority, task_due_s(task)))
     if link.end_s != earlier_end_s or link.running != earlier_first:
         schedule_end(episode, state, row)
+
+
+@rule
+def _follow_trace(episode: Episode, state: State, stored: int) -> None:
+    """Give a transfer that joins an RSU's link the seconds of that link's trace, if it has one."""
+    leg = state.work.routes.legs[stored]
+    if leg.medium != UPLINK and leg.medium != DOWNLINK:
+        return
+    is_upload = leg.medium == UPLINK
+    span = span_of(episode.rsus[wired_server(episode, leg.target if is_upload else leg.source)], is_upload)
+    if span.rows:
+        vehicle = leg.source if is_upload else leg.target
+        time_by_trace(
+            episode, span, vehicle, leg.amount / leg.share, state.cursor.now_s, state.work.routes.jobs[stored]
+        )
 
 
 @rule

@@ -16,6 +16,9 @@ from offramp.inputs.links import LinkTrace, read_link_trace
 from offramp.inputs.links.ping import is_ping_output
 from offramp.inputs.links.table import names_a_delay
 from offramp.inputs.opening import errors_in, format_of, opened
+from offramp.inputs.rates import RATES_READ, RateTrace, has_own_format, read_rate_trace
+from offramp.inputs.rates.source import RateFormat
+from offramp.inputs.rates.table import names_a_rate
 from offramp.inputs.trace import Trace
 from offramp.inputs.traces import TRACE_FORMATS, TraceSource, read_trace
 from offramp.inputs.traces.table import find_roles
@@ -29,7 +32,7 @@ from offramp.runs.folder import RunFolder
 from offramp.scenario import ResolvedScenario, Scenario, checked_keys, load_scenario
 from offramp.scenario.resolved import resolve, trace_of
 from offramp.scenario.rsus import check_near_traffic, is_site_list, rsu_ids, rsu_positions_m, with_sites_listed
-from offramp.scenario.schema import Link, ListedRsu
+from offramp.scenario.schema import DIRECTIONS, Link, ListedRsu
 from offramp.scenario.shipped import scenario_file
 from offramp.scenario.values import as_drawable, form_and_numbers
 from offramp.scenario.workloads import Workload
@@ -40,7 +43,10 @@ Facts = dict[str, Any]
 
 
 class Inspection:
-    """The `facts` of a file or folder. A plot can show its `trace`, `workload` or `link`, with `scenario`'s keys."""
+    """The `facts` of a file or folder.
+
+    A plot can show its `trace`, `workload`, `link` or `rates`, with `scenario`'s keys.
+    """
 
     def __init__(self, path: Path, overrides: Sequence[str], vehicle: str | None, *, is_plotted: bool = False) -> None:
         self.scenario = Scenario()
@@ -48,6 +54,7 @@ class Inspection:
         self.trace: Trace | None = None
         self.workload: Workload | None = None
         self.link: LinkTrace | None = None
+        self.rates: RateTrace | None = None
         kind = _kind_of(scenario_file(path), overrides)
         self.facts: Facts = {"file": str(path), "kind": kind}
         match kind:
@@ -55,6 +62,8 @@ class Inspection:
                 self._take_trace(path, overrides, is_plotted)
             case "link":
                 self._take_link(path, overrides)
+            case "rates":
+                self._take_rates(path, overrides)
             case "sites":
                 self._take_sites(path, overrides)
             case "graph":
@@ -84,6 +93,12 @@ class Inspection:
         self.link = read_link_trace(path, keys, f"network.{name}")
         self.facts |= self.link.facts
 
+    def _take_rates(self, path: Path, overrides: Sequence[str]) -> None:
+        direction = "downlink" if _sets(overrides, "rsus.downlink") else "uplink"
+        rsus = checked_keys({"rsus": {direction: {"trace": path}}}, overrides).members("rsus")
+        self.rates = read_rate_trace(path, getattr(rsus[0], direction), direction)
+        self.facts |= self.rates.facts
+
     def _take_scenario(self, resolved: ResolvedScenario) -> None:
         self._take(resolved)
         counts = {"slots": resolved.slots, "rsus": len(resolved.rsu_ids), "vehicles": len(resolved.vehicle_ids)}
@@ -95,6 +110,7 @@ class Inspection:
         self.trace = resolved.trace
         self.workload = next(iter(resolved.workloads), None)
         self.link = next(iter(resolved.link_traces.values()), None)
+        self.rates = resolved.rates.traces[0] if resolved.rates else None
 
     def _take_trace(self, path: Path, overrides: Sequence[str], is_plotted: bool) -> None:
         scenario = checked_keys({"mobility": {"trace": path}}, overrides)
@@ -160,7 +176,7 @@ def _sets(overrides: Sequence[str], prefix: str) -> bool:
 
 
 def _kind_of_table(path: Path, overrides: Sequence[str]) -> str:
-    """Return `trace`, `sites` or `link`. Each may have the others' columns too, so ids and times decide first."""
+    """Return `trace`, `sites`, `link` or `rates`. Each may have the others' columns too, so ids decide first."""
     if _sets(overrides, "network."):
         return "link"
     with contextlib.suppress(InputError):
@@ -168,7 +184,9 @@ def _kind_of_table(path: Path, overrides: Sequence[str]) -> str:
             return "trace"
     if is_site_list(path):
         return "sites"
-    return "link" if names_a_delay(path) else "trace"
+    if names_a_delay(path):
+        return "link"
+    return "rates" if names_a_rate(path) else "trace"
 
 
 def _kind_of(path: Path, overrides: Sequence[str]) -> str:
@@ -182,6 +200,9 @@ def _kind_of(path: Path, overrides: Sequence[str]) -> str:
         if _sets(overrides, prefix):
             return kind
     with errors_in(path):
+        rate_keys = (f"rsus.{direction}.{key}" for direction in DIRECTIONS for key in RateFormat.model_fields)
+        if any(_sets(overrides, key) for key in rate_keys) or has_own_format(path):
+            return "rates"
         if is_ping_output(path):
             return "link"
         found = format_of(path)
@@ -203,7 +224,8 @@ def _kind_of_json(path: Path) -> str:
     if not isinstance(document, dict) or document.keys() & JSON_FORMATS.keys():
         return "graph"
     if document and not any(difflib.get_close_matches(key.lower(), Scenario.model_fields, 1, 0.8) for key in document):
-        raise InputError(f"it is no scenario, and its kind of JSON is not read; {FORMATS_READ}; {LOGS_READ}")
+        formats = f"{FORMATS_READ}; {LOGS_READ}; {RATES_READ}"
+        raise InputError(f"it is no scenario, and its kind of JSON is not read; {formats}")
     return "scenario"
 
 

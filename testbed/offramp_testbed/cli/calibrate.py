@@ -25,12 +25,16 @@ def calibrate(
 ) -> None:
     options.check_new_file(out, (".yaml", ".yml"), force=force)
     graphs = out.with_name(f"{out.stem}-graphs")
-    calibration = Calibration(folders, graphs.name)
+    trace = out.with_name(f"{out.stem}-uplink.csv")
+    calibration = Calibration(folders, graphs.name, trace.name)
+    if calibration.uplink_trace:
+        options.check_new_file(trace, (".csv",), force=force)
     if calibration.graphs and graphs.exists() and not force:
         raise InputError(f"{graphs} exists; add --force to replace the task graphs in it")
     _check(calibration)
     _write(calibration, out)
     beside = f", and its task graphs in {graphs}" if calibration.graphs else ""
+    beside += f", and its uplink's rates in {trace}" if calibration.uplink_trace else ""
     origin = f"{counted(calibration.requests, 'request')} of {counted(len(folders), 'vehicle')}"
     next_step = f"Next: offramp compare {shlex.quote(str(out))} --policy greedy --set request_vehicles.count=10"
     print_sentences([f"Wrote {out}{beside}, from {origin}.", *calibration.notes, next_step])
@@ -55,4 +59,7 @@ def _write(calibration: Calibration, out: Path) -> None:
         except OSError as error:
             raise InputError(f"cannot use {path.parent} as a folder: {error.strerror}") from None
         write_json(path, graph)
+    if calibration.uplink_trace:
+        rows = (f"{time_s:.6f},{rate_bps:.6g}\n" for time_s, rate_bps in calibration.uplink_trace)
+        replace_file(out.with_name(calibration.trace_file), "".join(["time_s,rate_bps\n", *rows]).encode())
     replace_file(out, scenario_text(calibration).encode())

@@ -21,8 +21,8 @@ def inspect(
     file: Annotated[
         Path,
         typer.Argument(
-            help="A trace of vehicles, a log of round trips, a site list, a task graph, a pipeline, a scenario, an "
-            "ONNX policy or a run folder."
+            help="A trace of vehicles, a log of round trips or rates, a site list, a task graph, a pipeline, a "
+            "scenario, an ONNX policy or a run folder."
         ),
     ],
     vehicle: Annotated[str | None, typer.Option(metavar="ID", help="Also give this vehicle's track.")] = None,
@@ -30,7 +30,7 @@ def inspect(
         Path | None,
         typer.Option(
             metavar="FILE",
-            help="Draw the tracks, RSUs and ranges, the graph or the round trips, as .png, .svg or .pdf.",
+            help="Draw the tracks, RSUs and ranges, the graph, the round trips or the rates, as .png, .svg or .pdf.",
         ),
     ] = None,
     overrides: options.Overrides = None,
@@ -46,6 +46,7 @@ def inspect(
         from offramp_testbed.figures.inputs import (  # noqa: PLC0415
             draw_graph,
             draw_link,
+            draw_rates,
             draw_road,
             draw_tracks,
             ranges_m,
@@ -57,11 +58,14 @@ def inspect(
             draw_graph(found.workload, plot)
         elif found.link:
             draw_link(found.link, file.name, plot)
+        elif found.rates:
+            draw_rates(found.rates, file.name, plot)
         elif any(ranges_m(found.scenario)):
             draw_road(found.scenario, file.name, plot)
         else:
             raise InputError(
-                f"--plot draws a trace, sites, RSUs' ranges, a task graph or round trips, and {file} has none of them"
+                f"--plot draws a trace, sites, RSUs' ranges, a task graph, round trips or rates, "
+                f"and {file} has none of them"
             )
         notes.print(f"Wrote {plot}.")
     terminal.note_inputs({"idle_keys": found.facts.get("idle_keys", ())})

@@ -23,6 +23,8 @@ _FORMATS = {
     "ngsim": "an NGSIM table",
     "highd": "a highD table",
     "ping": "the output of ping",
+    "mahimahi": "a Mahimahi trace",
+    "iperf3": "the output of iperf3",
 }
 
 
@@ -49,6 +51,7 @@ def _assumed(facts: Facts) -> Iterator[str]:
     if facts["kind"] == "scenario":
         named = {"The trace": facts.get("trace", {})}
         named |= {f"The {name} links": link for name, link in facts.get("links", {}).items()}
+        named |= {f"The {rates['link']}'s {rates['file']}": rates for rates in facts.get("rates", ())[:_MOST_SHOWN]}
         named |= {graph["file"]: graph for graph in facts.get("graphs", ())[:_MOST_SHOWN]}
         yield from (f"{name}: {' '.join(own['assumed'])}" for name, own in named.items() if own.get("assumed"))
 
@@ -114,6 +117,19 @@ def _link(found: Inspection) -> Iterator[str]:
     yield f"Probes: {facts['samples']:,} with a reply, over {facts['duration_s']:,.6g} s, and {facts['lost']:,} lost."
     p50, p99, most = (f"{facts['round_trip_ms'][key]:,g} ms" for key in ("p50", "p99", "max"))
     yield f"Round trips: {p50} at the median, {p99} at p99, and {most} at most."
+    yield from _outages(facts)
+
+
+def _rates(found: Inspection) -> Iterator[str]:
+    facts = found.facts
+    yield f"a link's measured rates, as {_FORMATS[facts['format']]}."
+    yield f"Time: {facts['duration_s']:,.6g} s, after which it repeats."
+    mean, p5, p50, p95 = (f"{rate_bps / 1e6:,.4g}" for rate_bps in facts["rate_bps"].values())
+    yield f"Rates: {mean} Mbit/s on average, and {p50} at the median. Nine tenths of the time, {p5} to {p95}."
+    yield from _outages(facts)
+
+
+def _outages(facts: Facts) -> Iterator[str]:
     if "outages" in facts:
         yield f"Outages: {facts['outages']:,}. The longest lasts {facts['longest_outage_s']:,g} s."
 
@@ -179,6 +195,7 @@ _KINDS = {
     "trace": _trace,
     "sites": _site_list,
     "link": _link,
+    "rates": _rates,
     "graph": _graph,
     "scenario": _scenario,
     "policy": _policy,

@@ -1,4 +1,4 @@
-"""Users' files as pictures: tracks or a road with the RSUs, a task graph with its ranks, and a link's round trips."""
+"""Users' files as pictures: tracks or a road with the RSUs, a task graph with its ranks, and a link's measurements."""
 
 import statistics
 from collections import defaultdict
@@ -13,6 +13,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 
 from offramp.episodes import World
 from offramp.inputs.links import LinkTrace
+from offramp.inputs.rates import RateTrace
 from offramp.inputs.trace import Trace
 from offramp.model.kinds import KINDS, MEC
 from offramp.model.observation import PLACES, Scales
@@ -129,6 +130,23 @@ def draw_link(link: LinkTrace, title: str, path: Path) -> None:
     axes.set(xlabel="when it was sent, s", ylabel="round trip, ms", xlim=(0, link.length_s))
     axes.set_title(f"{title}: {link.facts['samples']:,} round trips", loc="left")
     figure.legend(loc="outside lower center", ncols=4, frameon=False)
+    figure.savefig(path)
+
+
+@styled
+def draw_rates(trace: RateTrace, title: str, path: Path) -> None:
+    """Save a picture of a link's measured rate over time."""
+    figure = Figure(figsize=(9, 3.6), layout="constrained")
+    axes = figure.subplots()
+    times_s, rates_bps = trace.shown_steps()
+    axes.plot(times_s.repeat(2)[1:-1], rates_bps.repeat(2) / 1e6, linewidth=0.8, label="rate")
+    for name, style in (("mean", "--"), ("p5", ":")):
+        rate_mbps = trace.facts["rate_bps"][name] / 1e6
+        axes.axhline(rate_mbps, color="k", linestyle=style, linewidth=0.8, label=f"{name}, {rate_mbps:,.4g} Mbit/s")
+    axes.set(xlabel="time in the trace, s", ylabel="rate, Mbit/s", xlim=(0, times_s[-1]))
+    axes.set_ylim(bottom=0)
+    axes.set_title(f"{title}: measured rates", loc="left")
+    figure.legend(loc="outside lower center", ncols=3, frameon=False)
     figure.savefig(path)
 
 

@@ -187,6 +187,7 @@ def _rsu_links(scenario: Scenario) -> Iterator[str]:
             count = " or ".join(filter(None, counts))
             channels = "one channel" if count == "1" else f"{count} channels"
             rate = _where_given(links, "rate_bps", "Mbit/s", 1e6)
+            rate = " or ".join(filter(None, [rate, "measured rates" * any(link.trace for link in links)]))
             order = f", and serves {_orders(limited, 'channels')}" if limited else ""
             yield f"An RSU's {direction} has {channels}{rate and f' of {rate}'}{order}."
 

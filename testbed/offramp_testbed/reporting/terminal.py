@@ -38,6 +38,9 @@ def note_inputs(inputs: Mapping[str, Any]) -> None:
     for name, link in inputs.get("links", {}).items():
         found = f"{counted(link['samples'], 'round trip')}, of {link['round_trip_ms']['p50']:g} ms at the median"
         notes.print(f"Trace of the {name} links: {found}. {' '.join(link['assumed'])}")
+    for rates in inputs.get("rates", ())[:2]:
+        found = f"{rates['rate_bps']['mean'] / 1e6:,.4g} Mbit/s on average, over {rates['duration_s']:,.6g} s"
+        notes.print(f"Trace of the RSUs' {rates['link']}: {found}. {' '.join(rates['assumed'])}")
     for (kind, sizes), count in Counter((one["format"], one["sizes"]) for one in inputs.get("graphs", ())).items():
         notes.print(f"Task graphs: {counted(count, 'file')} of {kind}, with sizes {sizes}.")
     if any(UPLOADED in one["assumed"] for one in inputs.get("graphs", ())):

@@ -85,6 +85,7 @@ class PlacingTables:
             background=new_table(Background, 0),
             background_choices=np.zeros(0),
             attributes=np.zeros((1 + len(rsus) + 1 + 1, 0)),
+            throughput=np.zeros((0, 2)),
         )
         self.flow_bytes = self.episode.flows["bytes"]
         self.work = new_work(self.episode)

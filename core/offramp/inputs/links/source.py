@@ -19,15 +19,20 @@ class LinkColumns(Section):
     delay: str | None = None
 
 
-class LinkFormat(Section):
-    """How to read a trace. What is left out is told from the file."""
+class LogFormat(Section):
+    """How to read the times and the numbers of a log."""
 
-    columns: LinkColumns | None = None
-    delay_unit_s: Annotated[float, Field(gt=0, le=10**6)] | None = None
     time_unit_s: Annotated[float, Field(gt=0, le=10**6)] | None = None
     decimal: Annotated[Literal["point", "comma"] | None, AnyCase] = None
     day_first: bool | None = None
     max_gap_s: Annotated[float, Field(gt=0)] | None = None
+
+
+class LinkFormat(LogFormat):
+    """How to read a trace. What is left out is told from the file."""
+
+    columns: LinkColumns | None = None
+    delay_unit_s: Annotated[float, Field(gt=0, le=10**6)] | None = None
 
 
 @dataclass

@@ -4,6 +4,7 @@ import functools
 import math
 import re
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from offramp.decoding import folded
 from offramp.errors import InputError
 from offramp.inputs.geography import Floats
 from offramp.inputs.links.losses import Status, lose_markers, skipped_probes_s
-from offramp.inputs.links.source import MAX_DELAY_S, MAX_PROBES, LinkColumns, LinkFormat, Probes
+from offramp.inputs.links.source import MAX_DELAY_S, MAX_PROBES, LinkColumns, LinkFormat, LogFormat, Probes
 from offramp.inputs.numbers import Parser, is_number, number_or_nan, read_either_way
 from offramp.inputs.opening import check_limit
 from offramp.inputs.tables import (
@@ -125,7 +126,7 @@ def _read(table: Table, roles: dict[str, int], keys: LinkFormat, section: str, p
     names = {role: table.header[at].strip() for role, at in roles.items()}
     unit = _name_and_unit("delay", table, delay)[1]
     unit_s = keys.delay_unit_s or _DELAY_UNITS_S.get(unit or "")
-    date = next(iter(table.columns("date")), time)
+    time_of = time_cell(table, time)
     lines: list[int] = []
     times: list[str] = []
     round_trips_s: list[float] = []
@@ -147,7 +148,7 @@ def _read(table: Table, roles: dict[str, int], keys: LinkFormat, section: str, p
             raise InputError(f"`{names['delay']}` {found}; {remedy}") from None
         except InputError as error:
             raise InputError(f"line {line}: `{names['delay']}` {error}; got {cells[delay][:40]!r}") from None
-        times.append(cells[time].strip() if date == time else clock.with_date(cells[date], cells[time].strip()))
+        times.append(time_of(cells))
         lines.append(line)
         check_limit(len(lines), MAX_PROBES, "samples")
     assumed = [f"Columns: time is `{names['time']}`, and the round trip is `{names['delay']}`."]
@@ -157,14 +158,8 @@ def _read(table: Table, roles: dict[str, int], keys: LinkFormat, section: str, p
     if is_too_long.any():
         row = is_too_long.argmax()
         raise InputError(f"line {lines[row]}: `{names['delay']}` is over the limit of {MAX_DELAY_S:,} s")
-    name, time_unit = _name_and_unit("time", table, time)
-    sent_s = _times_s(times, time_unit, keys, section, parse, assumed) if times else np.zeros(0)
-    is_no_time = ~np.isfinite(sent_s)
-    if is_no_time.any():
-        row = is_no_time.argmax()
-        expected = f"{clock.NUMBERS}, {clock.TIMES_OF_DAY}, or {clock.DATES}, like the first"
-        raise InputError(f"line {lines[row]}: `{names['time']}` must be {expected}; got {times[row][:40]!r}")
-    if re.fullmatch(_NAMES["time"][-1], name):
+    sent_s = times_of_rows_s(table, time, times, lines, keys, section, parse, assumed)
+    if re.fullmatch(_NAMES["time"][-1], _name_and_unit("time", table, time)[0]):
         sent_s = sent_s - np.nan_to_num(delays_s)
         assumed.append("A time is when the reply came, so its request left a round trip earlier.")
     skipped_s = skipped_probes_s(sent_s, np.array(numbers)) if sequence else np.zeros(0)
@@ -192,8 +187,43 @@ def _round_trip_s(text: str, unit_s: float | None, parse: Parser) -> float:
     return value * unit_s
 
 
+def time_columns(wanted: str | None, table: Table) -> list[int]:
+    """Return the columns that could be a log's time."""
+    return _columns_of("time", wanted, table)
+
+
+def time_cell(table: Table, time: int) -> Callable[[list[str]], str]:
+    """Return what gives a row's time as text, with its date if that has a column of its own."""
+    date = next(iter(table.columns("date")), time)
+    if date == time:
+        return lambda cells: cells[time].strip()
+    return lambda cells: clock.with_date(cells[date], cells[time].strip())
+
+
+def times_of_rows_s(
+    table: Table,
+    time: int,
+    texts: list[str],
+    lines: list[int],
+    keys: LogFormat,
+    section: str,
+    parse: Parser,
+    assumed: list[str],
+) -> Floats:
+    """Return the times on those lines in seconds, or raise InputError for the first that is none."""
+    unit = _name_and_unit("time", table, time)[1]
+    times_s = _times_s(texts, unit, keys, section, parse, assumed) if texts else np.zeros(0)
+    is_no_time = ~np.isfinite(times_s)
+    if is_no_time.any():
+        row = is_no_time.argmax()
+        name = table.header[time].strip()
+        expected = f"{clock.NUMBERS}, {clock.TIMES_OF_DAY}, or {clock.DATES}, like the first"
+        raise InputError(f"line {lines[row]}: `{name}` must be {expected}; got {texts[row][:40]!r}")
+    return times_s
+
+
 def _times_s(
-    texts: list[str], unit: str | None, keys: LinkFormat, section: str, parse: Parser, assumed: list[str]
+    texts: list[str], unit: str | None, keys: LogFormat, section: str, parse: Parser, assumed: list[str]
 ) -> Floats:
     """Return the times in seconds. Any that is not of the first one's kind is not a number."""
     first = _NUMBER_AND_UNIT.fullmatch(folded(texts[0]))

@@ -48,9 +48,11 @@ class Uploads:
             self._abort_earlier(order.rv, start_s)
             self._by_rv[order.rv] = order
         if seconds:
-            order.transfer = self.link.new_job(order.precedence, end)
-            order.transfer.share = or_default(execute.link_share, 1.0)
-            self.link.transfer(order.transfer, seconds, start_s, execute.priority, execute.due_s)
+            job = order.transfer = self.link.new_job(order.precedence, end)
+            job.share = or_default(execute.link_share, 1.0)
+            job.seconds = seconds
+            self._server.world.follow_trace(job, self._server.name, True, order.rv, execute.input_bytes, start_s)
+            self.link.transfer(job, job.seconds, start_s, execute.priority, execute.due_s)
         else:  # It skips any queue.
             instant = TimedJob(joined_s=start_s, start_s=start_s, end_s=start_s)
             order.transfer = instant

@@ -220,6 +220,10 @@ class RsuSite(_message.Message):
     DOWNLINK_CHANNELS_FIELD_NUMBER: _builtins.int
     DOWNLINK_DISCIPLINE_FIELD_NUMBER: _builtins.int
     DOWNLINK_RATE_BPS_FIELD_NUMBER: _builtins.int
+    FIRST_UPLINK_ROW_FIELD_NUMBER: _builtins.int
+    UPLINK_ROWS_FIELD_NUMBER: _builtins.int
+    FIRST_DOWNLINK_ROW_FIELD_NUMBER: _builtins.int
+    DOWNLINK_ROWS_FIELD_NUMBER: _builtins.int
     key: _builtins.int
     x_m: _builtins.float
     y_m: _builtins.float
@@ -240,6 +244,11 @@ class RsuSite(_message.Message):
     downlink_channels: _builtins.int
     downlink_discipline: _builtins.int
     downlink_rate_bps: _builtins.float
+    first_uplink_row: _builtins.int
+    """A link that follows measured rates has so many rows of the briefing's `throughput`."""
+    uplink_rows: _builtins.int
+    first_downlink_row: _builtins.int
+    downlink_rows: _builtins.int
     def __init__(
         self,
         *,
@@ -260,10 +269,14 @@ class RsuSite(_message.Message):
         downlink_channels: _builtins.int = ...,
         downlink_discipline: _builtins.int = ...,
         downlink_rate_bps: _builtins.float = ...,
+        first_uplink_row: _builtins.int = ...,
+        uplink_rows: _builtins.int = ...,
+        first_downlink_row: _builtins.int = ...,
+        downlink_rows: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bandwidth_hz", b"bandwidth_hz", "capacity", b"capacity", "cores", b"cores", "cpu_hz", b"cpu_hz", "discipline", b"discipline", "downlink_channels", b"downlink_channels", "downlink_discipline", b"downlink_discipline", "downlink_hz", b"downlink_hz", "downlink_rate_bps", b"downlink_rate_bps", "key", b"key", "range_m", b"range_m", "tx_power_w", b"tx_power_w", "uplink_channels", b"uplink_channels", "uplink_discipline", b"uplink_discipline", "uplink_rate_bps", b"uplink_rate_bps", "x_m", b"x_m", "y_m", b"y_m"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bandwidth_hz", b"bandwidth_hz", "capacity", b"capacity", "cores", b"cores", "cpu_hz", b"cpu_hz", "discipline", b"discipline", "downlink_channels", b"downlink_channels", "downlink_discipline", b"downlink_discipline", "downlink_hz", b"downlink_hz", "downlink_rate_bps", b"downlink_rate_bps", "downlink_rows", b"downlink_rows", "first_downlink_row", b"first_downlink_row", "first_uplink_row", b"first_uplink_row", "key", b"key", "range_m", b"range_m", "tx_power_w", b"tx_power_w", "uplink_channels", b"uplink_channels", "uplink_discipline", b"uplink_discipline", "uplink_rate_bps", b"uplink_rate_bps", "uplink_rows", b"uplink_rows", "x_m", b"x_m", "y_m", b"y_m"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -756,6 +769,7 @@ class Briefing(_message.Message):
     ATTRIBUTES_FIELD_NUMBER: _builtins.int
     BACKGROUNDS_FIELD_NUMBER: _builtins.int
     BACKGROUND_CHOICES_FIELD_NUMBER: _builtins.int
+    THROUGHPUT_FIELD_NUMBER: _builtins.int
     NETWORK_FIELD_NUMBER: _builtins.int
     episode: _builtins.int
     origin_s: _builtins.float
@@ -772,6 +786,8 @@ class Briefing(_message.Message):
     """Some edge of the episode carries data."""
     slots_end_s: _builtins.float
     """RVs take users' tasks until then."""
+    throughput: _builtins.bytes
+    """Measured rates, as rows of two little-endian doubles: a time in a trace, and the bits that have moved by then."""
     @_builtins.property
     def members(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The ids of the members that this shard plays."""
@@ -865,11 +881,12 @@ class Briefing(_message.Message):
         attributes: _abc.Iterable[_builtins.float] | None = ...,
         backgrounds: _abc.Iterable[Global___Background] | None = ...,
         background_choices: _abc.Iterable[_builtins.float] | None = ...,
+        throughput: _builtins.bytes = ...,
         network: Global___Network | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["constants", b"constants", "network", b"network"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attribute_names", b"attribute_names", "attributes", b"attributes", "background_choices", b"background_choices", "backgrounds", b"backgrounds", "class_names", b"class_names", "constants", b"constants", "edges", b"edges", "episode", b"episode", "faults", b"faults", "flows", b"flows", "has_flows", b"has_flows", "members", b"members", "most_cycles", b"most_cycles", "most_input_bytes", b"most_input_bytes", "network", b"network", "origin_s", b"origin_s", "rsu_ids", b"rsu_ids", "rsu_steps", b"rsu_steps", "rsus", b"rsus", "samples", b"samples", "settled_tasks", b"settled_tasks", "slots_end_s", b"slots_end_s", "subtask_ids", b"subtask_ids", "subtasks", b"subtasks", "task_ids", b"task_ids", "tasks", b"tasks", "time_scale", b"time_scale", "vehicle_ids", b"vehicle_ids", "vehicles", b"vehicles"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attribute_names", b"attribute_names", "attributes", b"attributes", "background_choices", b"background_choices", "backgrounds", b"backgrounds", "class_names", b"class_names", "constants", b"constants", "edges", b"edges", "episode", b"episode", "faults", b"faults", "flows", b"flows", "has_flows", b"has_flows", "members", b"members", "most_cycles", b"most_cycles", "most_input_bytes", b"most_input_bytes", "network", b"network", "origin_s", b"origin_s", "rsu_ids", b"rsu_ids", "rsu_steps", b"rsu_steps", "rsus", b"rsus", "samples", b"samples", "settled_tasks", b"settled_tasks", "slots_end_s", b"slots_end_s", "subtask_ids", b"subtask_ids", "subtasks", b"subtasks", "task_ids", b"task_ids", "tasks", b"tasks", "throughput", b"throughput", "time_scale", b"time_scale", "vehicle_ids", b"vehicle_ids", "vehicles", b"vehicles"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -19,6 +19,7 @@ from offramp_testbed.analysis.serving.measures import (
     MIN_ANSWERS,
     MIN_RUNS,
     Computers,
+    Link,
     arrivals_of,
     links_of,
     overheads_of,
@@ -79,14 +80,28 @@ def _spread(samples: Sequence[float]) -> float | Keys:
     return _either(_quantiles(samples))
 
 
+def _end_to_end(links: Sequence[Link]) -> list[tuple[float, float]]:
+    """Return the times and rates of the links' measurements, with each link's after the last of the one before."""
+    rows = []
+    start_s = 0.0
+    for link in links:
+        if link.measured:
+            first_s = link.measured[0][0]
+            length_s = link.measured[-1][0] - first_s
+            rows += [(start_s + time_s - first_s, rate_bps) for time_s, rate_bps in link.measured]
+            start_s += length_s + length_s / len(link.measured)
+    return rows
+
+
 class Calibration:
     """The scenario's `keys`, of which some are Commented, and `notes` on what it cannot say.
 
     No key can give a model's stages different sizes. So each model of several stages gets task `graphs`, by their paths
-    from the scenario's folder, all below `graphs_folder`.
+    from the scenario's folder, all below `graphs_folder`. If a link's rate was not steady, `uplink_trace` has the rows
+    of a table of times and rates, for the file `trace_file`.
     """
 
-    def __init__(self, folders: Sequence[Path], graphs_folder: str) -> None:
+    def __init__(self, folders: Sequence[Path], graphs_folder: str, trace_file: str) -> None:
         if len({folder.resolve() for folder in folders}) < len(folders):
             raise InputError("a folder is given twice. For more vehicles, simulate with --set request_vehicles.count=N")
         self._graphs_folder = graphs_folder
@@ -99,6 +114,8 @@ class Calibration:
                 f"no server ran {MIN_RUNS} stages of a vehicle's answers, so the records say nothing of a server or "
                 "its link. Serve for a while with a server, and with --policy mec or random"
             )
+        self.trace_file = trace_file
+        self.uplink_trace = [] if all(link.is_steady for link in self._links) else _end_to_end(self._links)
         self._round_trip_s = median(link.round_trip_s for link in self._links)
         self._has_network = self._round_trip_s >= LEAST_NETWORK_S
         self._measured_down_bps = median(link.downlink_bps for link in self._links)
@@ -124,8 +141,11 @@ class Calibration:
             )
         if len({record.priority for record in requests}) > 1:
             yield "Priorities are left out: each queue goes by deadline."
-        if any(link.varying_bps for link in self._links):
-            yield "A link's rate was not steady. Each episode draws one of its rates, and keeps it."
+        if self.uplink_trace:
+            yield (
+                "A link's rate was not steady, so the uplink follows a trace of the measured rates. That lacks any "
+                "outage in which nothing was answered. To state a rate, set rsus.uplink.trace=none too."
+            )
         if self._computers.remote_only and any(drive.vehicle.models for drive in self._drives):
             names = ", ".join(sorted(self._computers.remote_only))
             yield f"A simulated vehicle can run any model, although only servers ran or timed {names}."
@@ -170,8 +190,8 @@ class Calibration:
 
     def _server_keys(self) -> Keys:
         speeds = self._computers.server_speeds
-        each = 10 if any(link.varying_bps for link in self._links) else 1
-        rates_bps = [rate for link in self._links for rate in _quantiles(link.varying_bps or [link.uplink_bps], each)]
+        rates_bps = [link.uplink_bps for link in self._links]
+        rate = {"trace": self.trace_file} if self.uplink_trace else {"rate_bps": _either(rates_bps)}
         own_link = Commented("unlimited", "Each vehicle has a link of its own. If they share one, make this 1.")
         measured = f"It was measured at {self._measured_down_bps / 1e6:,.1f} Mbit/s. See `output_bytes`."
         return {
@@ -179,7 +199,7 @@ class Calibration:
             "cores": _either([self._computers.cores[server] for server in speeds]),
             "cpu_hz": _either([max(DEFAULT_HOST_HZ * speed, _SLOWEST_HZ) for speed in speeds.values()]),
             "discipline": "deadline",
-            "uplink": {"channels": own_link, "rate_bps": _either(rates_bps)},
+            "uplink": {"channels": own_link} | rate,
             "downlink": {"channels": "unlimited", "rate_bps": Commented(self._downlink_bps, measured)},
         }
 

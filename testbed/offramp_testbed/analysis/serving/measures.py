@@ -172,20 +172,21 @@ def _local_overhead_s(drive: Drive) -> float:
 
 
 class Link(NamedTuple):
-    """A vehicle's link to a server. If its rate was not steady, `varying_bps` has each measurement."""
+    """A vehicle's link to a server. `measured` has the time and the rate of each measurement of its uplink."""
 
     uplink_bps: float
     downlink_bps: float
     round_trip_s: float
-    varying_bps: list[float]
+    is_steady: bool
+    measured: list[tuple[float, float]]
 
 
 def links_of(drive: Drive) -> dict[str, Link]:
     """Return the link to each server that ran enough of the vehicle's stages."""
-    by_server = defaultdict[str, list[StageRecord]](list)
-    for _, stage in drive.stages():
+    by_server = defaultdict[str, list[tuple[RequestRecord, StageRecord]]](list)
+    for answer, stage in drive.stages():
         if stage.place != LOCAL:
-            by_server[stage.place].append(stage)
+            by_server[stage.place].append((answer, stage))
     return {server: _link_of(stages) for server, stages in by_server.items() if len(stages) >= MIN_RUNS}
 
 
@@ -193,7 +194,8 @@ def _measured(values: Iterator[float | None]) -> list[float]:
     return [value for value in values if value and value > 0]
 
 
-def _link_of(stages: Sequence[StageRecord]) -> Link:
+def _link_of(offloaded: Sequence[tuple[RequestRecord, StageRecord]]) -> Link:
+    stages = [stage for _, stage in offloaded]
     round_trip_s = median(_measured(stage.round_trip_s for stage in stages) or [0.0])
     moving_s = np.array([stage.took_s - stage.waited_s - stage.run_s - round_trip_s for stage in stages])
     sent_bits = 8.0 * np.array([stage.sent_bytes for stage in stages])
@@ -203,7 +205,9 @@ def _link_of(stages: Sequence[StageRecord]) -> Link:
     uplink_bps = _rate_bps(uplinks_bps, sent_bits, moving_s)
     downlink_bps = _rate_bps(downlinks_bps or [uplink_bps], received_bits, moving_s - sent_bits / uplink_bps)
     is_unsteady = _is_unsteady(uplinks_bps, [stage for stage in stages if stage.sent_bytes > 0])
-    return Link(uplink_bps, downlink_bps, round_trip_s, uplinks_bps if is_unsteady else [])
+    measured = [(answer.arrival_unix_s, stage.uplink_bps or 0.0) for answer, stage in offloaded]
+    measured = [(time_s, min(rate_bps, _FASTEST_BPS)) for time_s, rate_bps in measured if rate_bps > 0]
+    return Link(uplink_bps, downlink_bps, round_trip_s, not is_unsteady, measured)
 
 
 def _rate_bps(measured_bps: Sequence[float], bits: NDArray[np.float64], within_s: NDArray[np.float64]) -> float:
@@ -232,7 +236,7 @@ def overheads_of(drive: Drive, links: Mapping[str, Link]) -> Iterator[tuple[Requ
         explained_s = 0.0
         for stage in answer.stages:
             link = links.get(stage.place, used[0])
-            upload_s = 8 * stage.sent_bytes / ((link.varying_bps and stage.uplink_bps) or link.uplink_bps)
+            upload_s = 8 * stage.sent_bytes / ((not link.is_steady and stage.uplink_bps) or link.uplink_bps)
             if upload_s:  # It waits for earlier uploads, as it will in the simulator.
                 radio_free_s = max(radio_free_s, answer.arrival_unix_s + explained_s) + upload_s
                 explained_s = radio_free_s - answer.arrival_unix_s
