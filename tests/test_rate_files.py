@@ -94,6 +94,7 @@ def test_iperf_gives_its_intervals_whole_or_as_a_stream(tmp_path):
         ("0\n0\n", "lasts no time"),
         ("1750000000000\n", "lasts over the limit"),
         (json.dumps(iperf() | {"error": "unable to connect"}), "unable to connect"),
+        (json.dumps(iperf({"seconds": -1, "bytes": 0})), "not above 0"),
         (json.dumps(iperf({"seconds": 1})), "not as iperf3 writes it"),
         (json.dumps(iperf({"seconds": 1, "bytes": 9}))[:-9], "not the whole output"),
         (json.dumps(iperf({"seconds": 1, "bytes": 9, "sender": True}, protocol="UDP")), "side that received"),

@@ -59,9 +59,11 @@ def _steps_of(report: dict[str, Any], direction: str) -> Steps:
             "it is what a UDP test sent, whatever the link carried; give the output of the side that received"
         )
 
-    counted = [one for one in sums if not one.get("omitted") and one["seconds"] > 0]
+    counted = [one for one in sums if not one.get("omitted") and one["seconds"] != 0]
     lengths_s = np.array([one["seconds"] for one in counted], np.float64)
     sizes_bytes = np.array([one["bytes"] for one in counted], np.float64)
+    if not (lengths_s > 0).all():
+        raise InputError("an interval's `seconds` is not above 0")
     assumed = []
     if len(counted) < len(sums):
         assumed.append(f"Omitted and empty intervals are left out: {len(sums) - len(counted)}.")
