@@ -94,6 +94,30 @@ def test_the_services_make_the_same_choices_as_the_model(tmp_path, execution, di
     assert protocol["mean_cost"] == pytest.approx(model["mean_cost"], rel=1e-6)
 
 
+@pytest.mark.parametrize("execution", ["serial", "parallel", "immediate"])
+def test_tasks_that_are_dropped_in_an_outage_cost_the_same_in_both_engines(tmp_path, execution):
+    link = {"trace": trace_file(tmp_path)}
+    scenario = {
+        "slots": 3,
+        "execution": execution,
+        "request_vehicles": {"count": 4},
+        "service_vehicles": {"count": 0},
+        "rsus": {"count": 1, "uplink": link, "downlink": link},
+        "tasks": {"input_bytes": [2e4, 1e5], "output_bytes": 1e4, "on_deadline": "drop"},
+    }
+    model, protocol = (offramp.simulate(scenario, "mec", 3, engine=engine) for engine in ("model", "protocol"))
+    assert 0 < model["failed"] == protocol["failed"]
+    assert protocol["mean_energy_j"] == pytest.approx(model["mean_energy_j"], rel=1e-6)
+
+
+def test_an_rv_gives_up_a_stopped_rsu_soon_however_slow_it_expected_the_upload_to_be(tmp_path):
+    rsu = {"x_m": 100, "uplink": {"trace": trace_file(tmp_path, [0] * 99 + [900], 1)}}
+    scenario = listed([rsu], tasks=[task(release_s=1)], faults=[{"stop": "rsu-0", "at_s": 1.1}])
+    summary = offramp.simulate(scenario, "mec", engine="protocol")
+    assert (summary["fallbacks"], summary["mean_delay_s"] < 3) == (1, True)
+    assert summary["mean_energy_j"] < 0.3 * 3 + offramp.simulate(scenario, "local", engine="protocol")["mean_energy_j"]
+
+
 def test_the_model_follows_a_trace_over_a_network_too(tmp_path):
     work = task("t", "rv-0", subtask("a", 9e6, 1e8))
     rsu = {"x_m": 100, "uplink": {"trace": trace_file(tmp_path)}}

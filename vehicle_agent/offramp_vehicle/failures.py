@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from offramp.model.episode import task_due_s
 from offramp.model.failures import condemn
 from offramp.model.jit import as_compiled
-from offramp.model.legs import seconds_of
 from offramp.model.subtasks import end_upload
 from offramp.model.tasks import fail_task
 from offramp.model.work import IN_FLIGHT, RvState
@@ -200,5 +199,5 @@ class Failures:
             hop.end_s = hop.start_s + upload_s
             hop.waited_s = hop.start_s - offload.sent_s
         elif attempt.state is Offloading.UPLOADING:  # Its server has gone silent. An upload that began is paid for.
-            hop.end_s += seconds_of(upload)
+            hop.end_s += self._world.abandoned_upload_s(upload, max(failed.failed_s - offload.sent_s, 0.0))
         return hop

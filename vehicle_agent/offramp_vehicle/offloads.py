@@ -124,7 +124,7 @@ class Offloads:
         if before in NOT_UPLOADED and offload.state not in NOT_UPLOADED:
             upload = request.route.uploads[0]
             if is_withdrawn and before is Offloading.UPLOADING:  # An upload that began is paid for.
-                upload_s = seconds_of(upload)
+                upload_s = self._world.abandoned_upload_s(upload, now_s - offload.sent_s)
             if not is_ended:
                 offload.uploaded_s = now_s
             kernels.free_radio(self._work, self._rv_state, request.row, upload.tx_power_w, upload_s)

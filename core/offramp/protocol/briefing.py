@@ -26,8 +26,9 @@ from offramp.model.episode import (
 )
 from offramp.model.jit import as_compiled
 from offramp.model.kinds import Directory
+from offramp.model.legs import UPLINK, Leg, seconds_of
 from offramp.model.mobility import Motion, motion_at
-from offramp.model.nodes import node_count, wire_channels
+from offramp.model.nodes import node_count, wire_channels, wired_server
 from offramp.model.ordering import Entry, nearest_rsu, sorted_by_x
 from offramp.model.polling import ANSWER_TIMEOUT_S, RESULT_LEAD_S
 from offramp.model.randomness import USER_RULE, uniform
@@ -272,6 +273,14 @@ class ShardWorld:
             if span.rows:
                 with as_compiled():
                     time_by_trace(self.plain_tables, span, vehicle, size_bytes / job.share, at_s, job)
+
+    def abandoned_upload_s(self, upload: Leg, elapsed_s: float) -> float:
+        """Return the seconds that an upload costs if its server fell silent, and it was given up after so long.
+
+        That is all of it. With a trace only its expected seconds are known, which in an outage may be hours.
+        """
+        is_traced = upload.medium == UPLINK and self.rsus[wired_server(self.plain_tables, upload.target)].uplink_rows
+        return elapsed_s if is_traced else seconds_of(upload)
 
     def where(self, vehicle: int, time_s: float) -> Motion:
         return motion_at(self.constants, self.vehicles[vehicle], self._samples, time_s)

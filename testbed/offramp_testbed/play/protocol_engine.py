@@ -53,6 +53,8 @@ class VirtualTestbed:
         self._policy = policy
         self._time_scale = time_scale
         self.live = LiveEpisode(world, number)
+        has_trace = self.live.episode.rsus["uplink_rows"] > 0
+        self._traced_rsus = set(itertools.compress(world.resolved.rsu_ids, has_trace))
         rsus = self.live.episode.rsus
         rsu_ids = world.resolved.rsu_ids
         regions = region_count(len(rsus), regions or math.ceil(len(rsus) / _REGION_RSUS))
@@ -156,7 +158,12 @@ class VirtualTestbed:
         return answers
 
     def _never_ends(self, execute: Execute) -> bool:
-        """Return whether an upload takes too long, and its task will not be dropped."""
+        """Return whether an upload takes too long, and its task will not be dropped.
+
+        On a link with a trace, the rate that it has is only the expected one.
+        """
+        if execute.receiver in self._traced_rsus:
+            return False
         is_too_long = alone_s(execute.input_bytes, execute.full_rate_bps) > LONGEST_STALL_S
         row = self.live.task_rows.get(execute.task)
         return is_too_long and (row is None or not self.live.tasks[row].drops)
