@@ -158,5 +158,6 @@ def saved_settings(origin: dict[str, Any]) -> TrainingSettings:
 
 def require_train_extra() -> None:
     """Raise InputError, with the command that installs them, unless the libraries for training are there."""
-    if not all(importlib.util.find_spec(name) for name in ("torch", "onnx", "onnxscript", "gymnasium", "pettingzoo")):
+    needed = ("torch", "onnx", "onnxscript", "pytorch_optimizer", "gymnasium", "pettingzoo")
+    if not all(map(importlib.util.find_spec, needed)):
         raise InputError(f"training and export need PyTorch and Gymnasium; run `{install_command('train')}`")

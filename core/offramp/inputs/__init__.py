@@ -1,4 +1,4 @@
-"""Readers of users' files: `traces` of vehicles, logs of `links`, and task `graphs`.
+"""Readers of users' files: `traces` of vehicles, logs of `links` and of their `rates`, and task `graphs`.
 
 They share the layers below. `opening` unpacks and decodes a file, and tells its format. `unread` names the formats that
 are refused. `tables` finds a header among title lines and separators, and `numbers` reads either decimal mark.
