@@ -53,10 +53,9 @@ class VirtualTestbed:
         self._policy = policy
         self._time_scale = time_scale
         self.live = LiveEpisode(world, number)
-        has_trace = self.live.episode.rsus["uplink_rows"] > 0
-        self._traced_rsus = set(itertools.compress(world.resolved.rsu_ids, has_trace))
         rsus = self.live.episode.rsus
         rsu_ids = world.resolved.rsu_ids
+        self._traced_rsus = set(itertools.compress(rsu_ids, rsus["uplink_rows"]))
         regions = region_count(len(rsus), regions or math.ceil(len(rsus) / _REGION_RSUS))
         self.regions = [[rsu_ids[row] for row in stretch(rsus, region, regions)] for region in range(regions)]
         self.ledger = Ledger(world, self.live.episode)

@@ -9,17 +9,13 @@ import numpy as np
 from offramp.errors import InputError
 from offramp.inputs.geography import Floats
 from offramp.inputs.links.ping import is_ping_output, read_ping
-from offramp.inputs.links.source import LinkFormat, Probes
+from offramp.inputs.links.source import LinkFormat, Probes, gap_after_s, usual_gap_s
 from offramp.inputs.links.table import read_table
 from offramp.inputs.opening import errors_in, format_of
 from offramp.inputs.unread import LOGS_READ
 
 MAX_LENGTH_S = 10**8
 
-# A table of fewer rows was written by hand, and each of them holds until the next.
-_FEWEST_LOGGED = 20
-_GAP_STEPS = 10
-_SHORTEST_GAP_S = 1.0
 # No tunnel is this long: the logger was switched off.
 _SHORTEST_PAUSE_S = 600.0
 
@@ -75,14 +71,14 @@ def _to_trace(probes: Probes, keys: LinkFormat, section: str) -> LinkTrace:
     }
     steps_s = np.diff(np.unique(sent_s))
     step_s = float(np.median(steps_s)) if len(steps_s) else 1.0
-    usual_gap_s, pause_s = _usual_gap_and_pause_s(probes, step_s)
+    gap_s, pause_s = _usual_gap_and_pause_s(probes, step_s)
     if not keys.max_gap_s:
         sent_s = _without_pauses(sent_s, pause_s, step_s, probes.assumed, section)
     distinct_s, firsts, counts = np.unique(sent_s, return_index=True, return_counts=True)
     # A coarse clock gives several samples one time. They share the step, so that none is hidden.
     shares_s = np.minimum(np.diff(distinct_s, append=np.inf), step_s) / counts
     times_s = sent_s + (np.arange(len(sent_s)) - firsts.repeat(counts)) * shares_s.repeat(counts)
-    max_gap_s = keys.max_gap_s or usual_gap_s
+    max_gap_s = keys.max_gap_s or gap_s
     gaps = np.flatnonzero((np.diff(times_s) > max_gap_s) & ~is_lost[:-1])
     times_s = np.insert(times_s, gaps + 1, times_s[gaps] + min(step_s, max_gap_s))
     round_trips_s = np.insert(round_trips_s, gaps + 1, np.nan)
@@ -102,10 +98,8 @@ def _to_trace(probes: Probes, keys: LinkFormat, section: str) -> LinkTrace:
 def _usual_gap_and_pause_s(probes: Probes, step_s: float) -> tuple[float, float]:
     """Return how long a time with no probe must be to count as an outage, and as a pause of the logger."""
     if probes.interval_s is not None:
-        return np.inf, max(_GAP_STEPS * probes.interval_s, _SHORTEST_GAP_S)
-    if len(probes.sent_s) < _FEWEST_LOGGED:
-        return np.inf, np.inf
-    gap_s = max(_GAP_STEPS * step_s, _SHORTEST_GAP_S)
+        return np.inf, gap_after_s(probes.interval_s)
+    gap_s = usual_gap_s(len(probes.sent_s), step_s)
     return gap_s, max(gap_s, _SHORTEST_PAUSE_S)
 
 

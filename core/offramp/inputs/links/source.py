@@ -1,5 +1,6 @@
 """What a reader of measured round trips is given, and what it gives back."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
@@ -10,6 +11,11 @@ from offramp.settings import AnyCase, Section
 
 MAX_PROBES = 500_000
 MAX_DELAY_S = 3600
+
+# A table of fewer rows was written by hand, and each of them holds until the next.
+_FEWEST_LOGGED = 20
+_GAP_STEPS = 10
+_SHORTEST_GAP_S = 1.0
 
 
 class LinkColumns(Section):
@@ -47,3 +53,13 @@ class Probes:
     facts: dict[str, Any]
     assumed: list[str] = field(default_factory=list)
     interval_s: float | None = None
+
+
+def gap_after_s(step_s: float) -> float:
+    """Return how long a log with that step must have no row, for that to count as a gap."""
+    return max(_GAP_STEPS * step_s, _SHORTEST_GAP_S)
+
+
+def usual_gap_s(rows: int, step_s: float) -> float:
+    """Return `gap_after_s` for a table of so many rows. One that was written by hand has no gaps."""
+    return gap_after_s(step_s) if rows >= _FEWEST_LOGGED else math.inf

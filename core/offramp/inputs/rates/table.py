@@ -11,6 +11,7 @@ import numpy as np
 from offramp.decoding import folded
 from offramp.errors import InputError
 from offramp.inputs.geography import Floats
+from offramp.inputs.links.source import usual_gap_s
 from offramp.inputs.links.table import time_cell, time_columns, times_of_rows_s
 from offramp.inputs.numbers import Parser, number_or_nan, read_either_way
 from offramp.inputs.opening import check_limit
@@ -28,18 +29,13 @@ _RATE = r"(?:bit|data)?rate|throughput|goodput|tput|bandwidth|bw|capacity"
 _WAYS = {"uplink": r"up(?:load|link|stream)?|ul|tx", "downlink": r"down(?:load|link|stream)?|dl|rx"}
 _UNIT_LAST = re.compile(
     r"(?P<name>.*?)(?:[\W_]+in)?[\W_]*(?P<unit>(?P<prefix>[kmg]i?|kilo|mega|giga)?(?P<what>bits?|bytes?|b)"
-    r"(?P<per>ps|(?:/|[_ ]per[_ ]|_)(?:s|sec|second)))[\W_]*",
+    r"(?:ps|(?:/|[_ ]per[_ ]|_)(?:s|sec|second)))[\W_]*",
     re.IGNORECASE,
 )
 _FACTORS = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9, "ki": 2.0**10, "mi": 2.0**20, "gi": 2.0**30}
 _FACTORS |= {"kilo": 1e3, "mega": 1e6, "giga": 1e9}
 _UNMEASURED = re.compile(r"|[-–—]|#?n/?a|nan|null|none")
 _LONGEST_HEADING = 100
-
-# A table of fewer rows was written by hand, and each of them holds until the next.
-_FEWEST_LOGGED = 20
-_GAP_STEPS = 10
-_SHORTEST_GAP_S = 1.0
 
 
 def names_a_rate(path: Path) -> bool:
@@ -135,8 +131,9 @@ def _read(table: Table, time: int, rate: int, keys: RateFormat, section: str, pa
 
     assumed = [f"Columns: time is `{names['time']}`, and the rate is `{names['rate']}`, in {unit_bps:,.10g} bit/s."]
     times_s = times_of_rows_s(table, time, times, lines, keys, section, parse, assumed)
+    times_s = (times_s - times_s.min()).round(6)
     # A coarse clock gives several rows one time.
-    starts_s, start_of_row, counts = np.unique((times_s - times_s.min()).round(6), False, True, True)
+    starts_s, start_of_row, counts = np.unique(times_s, return_inverse=True, return_counts=True)
     rates_bps = unit_bps * np.bincount(start_of_row, rates) / counts
     lengths_s = _lengths_s(starts_s, keys, section, assumed)
     assumed += passed_over_in_words(passed_over)
@@ -147,8 +144,7 @@ def _lengths_s(starts_s: Floats, keys: RateFormat, section: str, assumed: list[s
     """Return how long each rate holds: until the next, but only for the usual step at the end and before a pause."""
     steps_s = np.diff(starts_s)
     step_s = float(np.median(steps_s)) if len(steps_s) else 1.0
-    usual_gap_s = max(_GAP_STEPS * step_s, _SHORTEST_GAP_S) if len(starts_s) >= _FEWEST_LOGGED else math.inf
-    max_gap_s = keys.max_gap_s or usual_gap_s
+    max_gap_s = keys.max_gap_s or usual_gap_s(len(starts_s), step_s)
     is_pause = steps_s > max_gap_s
     if is_pause.any():
         assumed.append(
