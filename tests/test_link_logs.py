@@ -272,8 +272,6 @@ def test_hours_with_the_logger_off_are_no_outage(tmp_path):
         ("fping", "h : 31.0 32.1 - 30.2"),
         ("iperf", "Connecting to host h, port 5201\n[ ID] Interval           Transfer     Bitrate"),
         ("iperf", "[  5]   0.00-1.00   sec  11.2 MBytes  94.1 Mbits/sec    0    215 KBytes"),
-        ("iperf3", json.dumps({"start": {"connected": []}, "intervals": [], "end": {}}, indent="\t")),
-        ("iperf3", '{"event":"start","data":{}}\n{"event":"end","data":{}}'),
         ("Windows", "Pinging h with 32 bytes of data:\nReply from 192.0.2.7: bytes=32 time=31ms TTL=55"),
         ("Windows", "Antwort von 192.0.2.7: Bytes=32 Zeit<1ms TTL=55"),
         ("mtr", "Start: 2025-06-15T15:06:40+0000\nHOST: car   Loss%   Snt   Last   Avg"),
@@ -281,13 +279,30 @@ def test_hours_with_the_logger_off_are_no_outage(tmp_path):
         ("NMEA", "$GPGGA,123519,4807.038,N,01131.000,E,1,08,0.9,545.4,M,46.9,M,,*47"),
         ("JSON", '{"download": 9.1e7, "upload": 2.2e7, "ping": 31.0}'),
         ("JSON", '{"bytes": 64, "seq": 1}\n{"bytes": 64, "seq": 2}'),
-        ("format", "1\n4\n4\n9\n"),
     ],
 )
 def test_a_format_that_is_not_read_is_called_that(tmp_path, name, text):
     with pytest.raises(InputError, match=f"{name}.* is not read"):
         read(tmp_path, [text])
-    if name in ("iperf3", "format"):  # They are logs of rates.
-        return
     with pytest.raises(InputError, match=f"{name}.* is not read"):
         Inspection(tmp_path / "log.txt", (), None)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        json.dumps({"start": {"connected": []}, "intervals": [], "end": {}}, indent="\t"),
+        '{"event":"start","data":{}}\n{"event":"end","data":{}}',
+    ],
+)
+def test_iperf3s_output_is_no_log_of_round_trips_and_is_inspected_as_rates(tmp_path, text):
+    with pytest.raises(InputError, match=r"iperf3.* is not read"):
+        read(tmp_path, [text])
+    with pytest.raises(InputError, match="iperf3 has no intervals"):
+        Inspection(tmp_path / "log.txt", (), None)
+
+
+def test_a_mahimahi_trace_is_no_log_of_round_trips_and_is_inspected_as_rates(tmp_path):
+    with pytest.raises(InputError, match=r"format.* is not read"):
+        read(tmp_path, ["1\n4\n4\n9\n"])
+    assert Inspection(tmp_path / "log.txt", (), None).facts["format"] == "mahimahi"
