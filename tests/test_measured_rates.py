@@ -57,6 +57,54 @@ def test_transfers_move_as_the_trace_allows(tmp_path_factory, engine, rates_mbps
     assert summary["mean_energy_j"] == pytest.approx(0.3 * upload_s, abs=1e-6)
 
 
+def stepped_ends_s(rates_mbps, offsets_s, releases_s, sizes_bytes, discipline):
+    """When each upload ends on one channel, by moving all of them from one change of any kind to the next."""
+    bits = {at: 8 * size for at, size in enumerate(sizes_bytes)}
+    ends_s = {}
+    now_s = 0.0
+    while bits:
+        present = sorted((at for at in bits if releases_s[at] <= now_s), key=releases_s.__getitem__)
+        served = present if discipline == "shared" else present[:1]
+        seconds = {at: int(now_s + offsets_s[at] + 1e-9) for at in served}
+        rates_bps = {at: 1e6 * rates_mbps[seconds[at] % len(rates_mbps)] / len(served) for at in served}
+        changes_s = [release_s for release_s in releases_s if release_s > now_s]
+        changes_s += [seconds[at] + 1 - offsets_s[at] for at in served]
+        changes_s += [now_s + bits[at] / rates_bps[at] for at in served if rates_bps[at]]
+        step_s = min(changes_s) - now_s
+        now_s = min(changes_s)
+        for at in served:
+            bits[at] -= rates_bps[at] * step_s
+            if bits[at] < 1e-3:
+                del bits[at]
+                ends_s[at] = now_s
+    return [ends_s[at] for at in sorted(ends_s)]
+
+
+@pytest.mark.parametrize("engine", ["model", "protocol"])
+@pytest.mark.parametrize("discipline", ["shared", "fifo"])
+@given(
+    st.lists(st.sampled_from([0, 0, 1, 7]), min_size=2, max_size=6).filter(any),
+    st.lists(
+        st.tuples(st.integers(0, 3000), st.floats(1e4, 1e6)), min_size=2, max_size=4, unique_by=lambda one: one[0]
+    ),
+)
+def test_transfers_that_meet_on_a_channel_each_follow_their_own_trace(
+    tmp_path_factory, engine, discipline, rates_mbps, uploads
+):
+    link = {"trace": trace_file(tmp_path_factory.getbasetemp(), rates_mbps, 1), "discipline": discipline}
+    releases_s = [release_ms / 1000 for release_ms in uploads]
+    sizes_bytes = list(uploads.values())
+    tasks = [
+        task(f"t{at}", f"rv-{at}", subtask("a", size_bytes, 0), release_s=releases_s[at])
+        for at, size_bytes in enumerate(sizes_bytes)
+    ]
+    scenario = listed([{"x_m": 100, "uplink": link}], [50] * len(tasks), tasks=tasks)
+    keys = World(load_scenario(scenario), 0).draw([0]).vehicles["key"][0]
+    ends_s = stepped_ends_s(rates_mbps, trace_offset_s(keys, len(rates_mbps)), releases_s, sizes_bytes, discipline)
+    summary = offramp.simulate(scenario, "mec", engine=engine)
+    assert summary["mean_delay_s"] == pytest.approx(np.mean(ends_s) - np.mean(releases_s), abs=1e-6)
+
+
 @pytest.mark.parametrize(("time_in_trace_s", "expected_bps"), [(4.0, 8e6), (4.25, 6e6), (7.0, 12e3 / 3.0015)])
 def test_the_expected_rate_is_that_of_the_past_alone(tmp_path, time_in_trace_s, expected_bps):
     for future_mbps in (1, 900):

@@ -29,7 +29,7 @@ def constants_of(**radio):
 
 def losses_db(constants, distance_m, links=4000, now_s=0.0, kind=SV):
     with as_compiled():
-        snrs = [mean_snr_per_w(constants, kind, 7, server, distance_m, now_s) for server in range(links)]
+        snrs = [mean_snr_per_w(constants, kind, 7, server, distance_m, False, now_s) for server in range(links)]
     return -10 * np.log10(np.array(snrs) * constants.noise_w)
 
 

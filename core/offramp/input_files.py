@@ -1,4 +1,4 @@
-"""The traces, task graphs and pipelines that a scenario names. A run keeps copies, which no later edit changes."""
+"""The traces, maps, graphs and pipelines that a scenario names. A run keeps copies, which no later edit changes."""
 
 import copy
 import functools
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from offramp.files import file_digest, replacing
+from offramp.inputs.maps.source import MAP_FILES
 from offramp.inputs.traces.source import highd_meta_file
 from offramp.pipelines.pipeline import load_pipeline
 
@@ -23,6 +24,9 @@ def with_paths(keys: Keys, change: Callable[[Path], object]) -> Keys:
     keys = copy.copy(keys)
     if "mobility" in keys:
         keys["mobility"] = keys["mobility"] | {"trace": str(change(Path(keys["mobility"]["trace"])))}
+    if "map" in keys:
+        named = [key for key in MAP_FILES if keys["map"].get(key)]
+        keys["map"] = keys["map"] | {key: str(change(Path(keys["map"][key]))) for key in named}
     for name in ("radio", "wired"):
         link = keys.get("network", {}).get(name, {})
         if "trace" in link:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, TypeVar
 
 import yaml
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, GetJsonSchemaHandler, ValidationError
 from pydantic_core import ErrorDetails
 
 from offramp.decoding import folded, text_of, tidy
@@ -33,6 +33,7 @@ _CUT_NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,2}),0\d+(\.\d*)?")
 # The keys under these are users' own names, whose letter case counts.
 _HOLD_NAMES = ("after", "classes", "attributes")
 
+Value = TypeVar("Value")
 Model = TypeVar("Model", bound=BaseModel)
 Overrides = str | Iterable[str] | Mapping[str, Any] | None
 """`a.b=VALUE` texts, or a dictionary whose keys are dotted or nested."""
@@ -73,6 +74,27 @@ def expanded(path: str | Path) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
+def none_if_off(value: Any) -> Any:
+    """Return None for any way of writing that something is off, and otherwise the value."""
+    return None if str(value).strip().lower() in ("none", "false", "no", "off") else value
+
+
+def as_list(value: Any) -> Any:
+    if value is None:
+        return []
+    return value if isinstance(value, list | tuple) else [value]
+
+
+class OrOneItem:
+    """Tells editors that a single value may stand for the list."""
+
+    @staticmethod
+    def __get_pydantic_json_schema__(source: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        several = handler(source)
+        return {"anyOf": [several.get("items") or several["prefixItems"][0], several]}
+
+
+Several = Annotated[list[Value], BeforeValidator(as_list), OrOneItem]
 UserPath = Annotated[Path, AfterValidator(expanded)]
 Whole = Annotated[int, BeforeValidator(_whole_number)]
 AnyCase = BeforeValidator(_lower_case)

@@ -100,9 +100,9 @@ class Downlink:
         job = self._link.new_job(order.precedence, end)
         order.transfer = job
         order.undo = [lambda: self._link.withdraw(job, self._server.now_s)]
-        job.seconds = alone_s(download.size_bytes, rate_bps)
-        world.follow_trace(job, name, False, order.rv, download.size_bytes, at_s)
-        self._link.transfer(job, job.seconds, at_s, download.priority, download.due_s)
+        job.bits = 8.0 * download.size_bytes
+        job.vehicle = order.rv
+        self._link.transfer(job, alone_s(download.size_bytes, rate_bps), at_s, download.priority, download.due_s)
 
     def _send_result(self, result: Result) -> None:
         network = self._server.world.network

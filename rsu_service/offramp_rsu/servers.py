@@ -1,6 +1,7 @@
 """The RSUs and the cloud, put together from their parts. They do no I/O."""
 
 from offramp.model.resource import Resource
+from offramp.model.throughput import span_of
 from offramp.protocol.briefing import ShardWorld
 from offramp.runtime.server.agenda import Agenda
 from offramp.runtime.server.background import add_background
@@ -63,8 +64,12 @@ def _new_wired_server(
     downlink = None
     if neighbourhoods:
         site = world.rsus[world.rsu_rows[name]]
-        up = agenda.add_link(Resource(units=site.uplink_channels, discipline=site.uplink_discipline))
-        down = agenda.add_link(Resource(units=site.downlink_channels, discipline=site.downlink_discipline))
+        up = agenda.add_link(
+            Resource(units=site.uplink_channels, discipline=site.uplink_discipline), span_of(site, True)
+        )
+        down = agenda.add_link(
+            Resource(units=site.downlink_channels, discipline=site.downlink_discipline), span_of(site, False)
+        )
         uploads = server.add(Uploads(server, agenda, up, orders, reminders))
         outlooks = server.add(Outlooks(server, agenda, executor, uploads, down.resource, wires, neighbourhoods))
         downlink = server.add(Downlink(server, agenda, down, orders, reminders, gatherings, outlooks))

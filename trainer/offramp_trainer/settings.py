@@ -10,8 +10,7 @@ from offramp.errors import InputError, install_command
 from offramp.overrides import override
 from offramp.scenario import Scenario
 from offramp.scenario.families import FAMILIES
-from offramp.scenario.values import Several
-from offramp.settings import AnyCase, Section, Whole, validate
+from offramp.settings import AnyCase, Section, Several, Whole, validate
 
 _FAMILY_NAMES = tuple(FAMILIES)
 

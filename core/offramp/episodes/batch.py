@@ -5,7 +5,20 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from offramp.model.episode import Background, Constants, Edge, Episode, Flow, Rsu, Sample, Steps, Subtask, Task, Vehicle
+from offramp.model.episode import (
+    Background,
+    Constants,
+    Edge,
+    Episode,
+    Flow,
+    Rsu,
+    Sample,
+    Steps,
+    Subtask,
+    Task,
+    Vehicle,
+    Wall,
+)
 from offramp.model.jit import rule_returning_rows
 from offramp.model.tables import Table
 
@@ -31,6 +44,8 @@ class Episodes(NamedTuple):
     background_choices: NDArray[np.float64]
     attributes: NDArray[np.float64]
     throughput: NDArray[np.float64]
+    walls: Table[Wall]
+    first_walls: NDArray[np.int32]
 
 
 @rule_returning_rows
@@ -49,4 +64,6 @@ def episode_at(episodes: Episodes, at: int) -> Episode:
         episodes.background_choices,
         episodes.attributes[at],
         episodes.throughput,
+        episodes.walls,
+        episodes.first_walls,
     )

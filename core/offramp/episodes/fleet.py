@@ -11,14 +11,16 @@ from numpy.typing import NDArray
 
 from offramp.episodes.distributions import distributions_of
 from offramp.inputs.rates.source import RateFormat
+from offramp.inputs.trace import Trace
+from offramp.inputs.wall_grid import NO_WALLS, WallGrid
 from offramp.model import randomness
 from offramp.model.distributions import Distribution, drawn
-from offramp.model.episode import LOCAL_PENALTY, UNLIMITED, UNSTATED, Constants, Rsu, Vehicle
-from offramp.model.radio import RADIO_MODELS, STANDARD_LOSSES_DB
+from offramp.model.episode import LOCAL_PENALTY, NOBODY, UNLIMITED, UNSTATED, Constants, Rsu, Vehicle
+from offramp.model.radio import HIDDEN_LOSSES_DB, HIDDEN_SHADOWING_DB, RADIO_MODELS, STANDARD_LOSSES_DB
 from offramp.model.resource import DISCIPLINES
 from offramp.model.tables import Table, new_tables, records_of, table_of
 from offramp.scenario import ResolvedScenario, Scenario
-from offramp.scenario.rsus import rsu_positions_m, rsu_steps
+from offramp.scenario.rsus import rsu_steps
 from offramp.scenario.schema import Cloud, Radio
 from offramp.settings import Section
 
@@ -49,27 +51,32 @@ _WITHOUT = {
     "uplink_rate_bps": UNSTATED,
     "downlink_rate_bps": UNSTATED,
 }
-_NOT_FIELDS = {"id", "lon", "lat", "count", "aside_m", "placed_by", "background", "attributes"}
+_NOT_FIELDS = {"id", "lon", "lat", "count", "at", "aside_m", "placed_by", "background", "attributes"}
 _NOT_FIELDS |= {"trace", *RateFormat.model_fields}
+
+
+def _at_carrier_db(radio: Radio, losses_db: tuple[float, float, float]) -> tuple[float, float]:
+    """Return one of 3GPP's path losses at 1 m, and for each decade of distance."""
+    at_1m_1ghz, per_decade, per_carrier_decade = losses_db
+    return at_1m_1ghz + per_carrier_decade * math.log10(radio.v2v_carrier_hz / 1e9), per_decade
 
 
 def _losses_db(radio: Radio) -> list[tuple[float, float]]:
     """Return the path loss at 1 m and for each decade of distance: first to an RSU, and then to an SV."""
-    carrier_decades = math.log10(radio.v2v_carrier_hz / 1e9)
     if radio.model in STANDARD_LOSSES_DB:
-        at_1m_1ghz, per_decade, per_carrier_decade = STANDARD_LOSSES_DB[radio.model]
-        return [(at_1m_1ghz + per_carrier_decade * carrier_decades, per_decade)] * 2
+        return [_at_carrier_db(radio, STANDARD_LOSSES_DB[radio.model])] * 2
     return [
         (radio.v2i_loss_at_1km_db - 3 * radio.v2i_loss_per_decade_db, radio.v2i_loss_per_decade_db),
-        (radio.v2v_loss_at_1m_1ghz_db + 20 * carrier_decades, radio.v2v_loss_per_decade_db),
+        _at_carrier_db(radio, (radio.v2v_loss_at_1m_1ghz_db, radio.v2v_loss_per_decade_db, 20)),
     ]
 
 
-def constants_of(scenario: Scenario) -> Constants:
+def constants_of(scenario: Scenario, grid: WallGrid = NO_WALLS) -> Constants:
     """Return the scenario's constants as the row that compiled code reads."""
     radio = scenario.radio
     cloud = scenario.cloud or Cloud()
     (v2i_loss_at_1m_db, v2i_per_decade_db), (v2v_loss_at_1m_db, v2v_per_decade_db) = _losses_db(radio)
+    hidden_loss_at_1m_db, hidden_per_decade_db = _at_carrier_db(radio, HIDDEN_LOSSES_DB)
     constants = Constants(
         parallel=scenario.execution != "serial",
         listed_order=scenario.ranking == "listed",
@@ -119,6 +126,13 @@ def constants_of(scenario: Scenario) -> Constants:
         allows_cpu_hz="cpu_hz" in scenario.actions,
         allows_link_share="link_share" in scenario.actions,
         allows_fraction="fraction" in scenario.actions,
+        hidden_gain_at_1m=10 ** (-hidden_loss_at_1m_db / 10),
+        hidden_exponent=hidden_per_decade_db / 10,
+        hidden_shadowing_db=HIDDEN_SHADOWING_DB if radio.shadowing_db is None else radio.shadowing_db,
+        grid_x_m=grid.x_m,
+        grid_y_m=grid.y_m,
+        grid_cell_m=grid.cell_m,
+        grid_columns=grid.columns,
     )
     return table_of(Constants, [constants])[0]
 
@@ -132,13 +146,14 @@ def identities(ids: Sequence[str]) -> NDArray[np.uint64]:
 class Fleet:
     """Draws a scenario's RSUs and vehicles."""
 
-    def __init__(self, resolved: ResolvedScenario) -> None:
+    def __init__(self, resolved: ResolvedScenario, stream: int = randomness.EVALUATION) -> None:
         self._resolved = resolved
+        self._stream = stream
         self._rsu_identities = identities(resolved.rsu_ids)
         self._vehicle_identities = identities(resolved.vehicle_ids)
         self._serves = np.array([name in (resolved.service_ids or ()) for name in resolved.vehicle_ids])
         self._trace_speed_mps = resolved.trace.top_x_speed_mps(resolved.scenario.slot_s) if resolved.trace else 0.0
-        self._sites_m = rsu_positions_m(resolved.scenario, resolved.trace)
+        self._sites_m = resolved.rsu_sites_m
         self.steps = rsu_steps(resolved.scenario, self._sites_m)
         scenario = resolved.scenario
         assert not isinstance(scenario.rsus, Path)
@@ -167,8 +182,7 @@ class Fleet:
         if scenario.mobility and self._resolved.service_ids is None:
             vehicles["serves"] = randomness.uniform(vehicles["key"], randomness.ROLE) < scenario.mobility.service_share
         if trace:
-            vehicles["first_sample"] = trace.first_samples
-            vehicles["sample_count"] = trace.sample_counts
+            self._give_tracks(vehicles, trace, episode_keys)
         serves = vehicles["serves"]
         for chosen, members in zip((~serves, serves), self._vehicles, strict=True):
             members.fill(vehicles, chosen)
@@ -177,6 +191,16 @@ class Fleet:
         if trace:
             vehicles["vx_mps"] = 0.0
         return rsus, vehicles
+
+    def _give_tracks(self, vehicles: Table[Table[Vehicle]], trace: Trace, episode_keys: NDArray[np.uint64]) -> None:
+        tracks: Any = slice(None)
+        if sampling := self._resolved.sampling:
+            starts_s, tracks = map(
+                np.array, zip(*(sampling.draw(key, self._stream) for key in episode_keys), strict=True)
+            )
+            vehicles["trace_start_s"] = np.where(tracks == NOBODY, math.inf, starts_s[:, None])
+        vehicles["first_sample"] = trace.first_samples[tracks]
+        vehicles["sample_count"] = trace.sample_counts[tracks]
 
     def _put_on_road(self, vehicles: Table[Table[Vehicle]], chosen: NDArray[np.bool_]) -> None:
         """Give the chosen vehicles a random position and lane."""

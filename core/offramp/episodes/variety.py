@@ -20,7 +20,7 @@ def episodes_vary(resolved: ResolvedScenario) -> list[str]:
     )
     varies = {
         "tasks": any(map(_tasks_vary, resolved.streams)),
-        "fleet": are_placed or has_ranges or resolved.service_ids is None,
+        "fleet": are_placed or has_ranges or resolved.service_ids is None or resolved.sampling is not None,
         "fades": scenario.radio.fading != "none" or scenario.radio.shadows or resolved.rates is not None,
         "background": has_background(scenario),
         "network": any(map(_link_varies, scenario.links.values())),

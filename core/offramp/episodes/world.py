@@ -30,12 +30,12 @@ class World:
         self.resolved = resolved
         self.seed = seed
         self.stream = stream
-        self.constants = constants_of(resolved.scenario)
+        self.constants = constants_of(resolved.scenario, resolved.wall_grid)
         self._attach_rules()
         self.directory = Directory(resolved.rsu_ids, resolved.vehicle_ids, resolved.scenario.cloud is not None)
         self.class_names: list[str] = resolved.class_names
         self.attribute_names: list[str] = resolved.attribute_names
-        self.fleet = Fleet(resolved)
+        self.fleet = Fleet(resolved, stream)
         self._backgrounds = Backgrounds(resolved) if has_background(resolved.scenario) else None
         self._node_attributes = NodeAttributes(resolved)
         self._network = network_model(resolved)
@@ -109,6 +109,8 @@ class World:
             self._backgrounds.choices if self._backgrounds else np.zeros(0),
             self._draw_attributes(keys, rsus, vehicles, tasks),
             self._throughput,
+            self.resolved.wall_grid.walls,
+            self.resolved.wall_grid.first_walls,
         )
 
     def _draw_background(

@@ -17,6 +17,7 @@ from offramp.progress import progress_bar
 MAX_INPUT_BYTES = 8_000_000_000
 MAX_LINE_CHARACTERS = 100_000
 MAX_XML_DEPTH = 32
+MAX_TAG_BYTES = 16_000_000
 XML_ENTITIES = "XML entities are not allowed"
 
 _GZIP_MAGIC = b"\x1f\x8b"
@@ -24,7 +25,8 @@ _HEAD_CHARACTERS = 1 << 18
 _ENCODING_BYTES = 1 << 22
 _MEGABYTE = 10**6
 _SLOW_BYTES = 5_000_000
-_XML_ROOTS = {"fcd-export": "fcd", "adag": "dax", "graphml": "graphml"}
+_XML_ROOTS = {"fcd-export": "fcd", "adag": "dax", "graphml": "graphml", "net": "sumo-net"}
+_XML_ROOTS |= dict.fromkeys(("shapes", "additional", "additionals", "polygons", "add"), "sumo-shapes")
 
 
 @contextlib.contextmanager
@@ -107,7 +109,7 @@ def head_of(path: Path) -> str:
 
 
 def format_of(path: Path) -> str:
-    """Return `fcd`, `ns2`, `dot`, `dax`, `graphml`, `json`, or else `csv`."""
+    """Return `fcd`, `ns2`, `dot`, `dax`, `graphml`, `sumo-net`, `sumo-shapes`, `json`, or else `csv`."""
     head = head_of(path).strip()
     if not head:
         raise InputError("it is empty")
@@ -115,10 +117,12 @@ def format_of(path: Path) -> str:
         root = re.search(r"<(?:[\w.-]+:)?(\w[\w.-]*)", re.sub(r"<!--.*?(?:-->|\Z)", "", head, flags=re.DOTALL))
         if root and root[1] in _XML_ROOTS:
             return _XML_ROOTS[root[1]]
+        if root and root[1] == "osm":
+            raise InputError("it is an OpenStreetMap file; SUMO's netconvert and polyconvert make a map of that")
         found = f"<{root[1]}>" if root else "no element"
         raise InputError(
-            f"its kind of XML is not read: expected the <fcd-export> of `sumo --fcd-output`, <adag> or <graphml>, "
-            f"and found {found}"
+            f"its kind of XML is not read: expected the <fcd-export> of `sumo --fcd-output`, a map's <net> or "
+            f"<additional>, or a task graph's <adag> or <graphml>, and found {found}"
         )
     refuse_by_content(head)
     if head.startswith(("{", "[")):

@@ -19,6 +19,7 @@ class Trace:
     """Vehicles' positions over time. Each one's samples are consecutive rows, in order of time.
 
     Time 0 is `origin_s` on the file's clock, and x = y = 0 is the longitude and latitude `origin_degrees`, if known.
+    Episodes start from then until `last_start_s`.
     `survey_m`, if it was asked for, has x and y of positions from all over the file, whichever part the samples are.
     """
 
@@ -29,6 +30,7 @@ class Trace:
     origin_degrees: tuple[float, float] | None = None
     facts: dict[str, Any] = field(default_factory=dict)
     survey_m: NDArray[np.float64] | None = None
+    last_start_s: float = 0.0
 
     @classmethod
     def from_rows(cls, ids: list[str], rows: NDArray[np.float64]) -> "Trace":
@@ -86,6 +88,14 @@ class Trace:
         times_s = self.samples["t_s"]
         return times_s[first], times_s[first + self.sample_counts - 1]
 
+    def stays_s(self, least_gap_s: float) -> tuple[NDArray[np.int64], NDArray[np.float64], NDArray[np.float64]]:
+        """Return the vehicle, the first time and the last time of each stay on the road. A shorter gap ends none."""
+        times_s = self.samples["t_s"]
+        goes_on = self.driven_steps | (self.own_steps & (np.diff(times_s) < least_gap_s))
+        firsts = np.flatnonzero(np.append(True, ~goes_on))
+        lasts = np.flatnonzero(np.append(~goes_on, True))
+        return np.searchsorted(self.first_samples, firsts, "right") - 1, times_s[firsts], times_s[lasts]
+
     def top_x_speed_mps(self, period_s: float) -> float:
         """Return a bound on how fast any vehicle's x changes over such a period, also where it returns elsewhere."""
         own = self.own_steps
@@ -100,9 +110,13 @@ class Trace:
         thinned = self.samples[:: max(math.ceil(len(self.samples) / most), 1)]
         return np.column_stack([thinned["x_m"], thinned["y_m"]])
 
+    def traffic_m(self) -> NDArray[np.float64]:
+        """Return the positions that RSUs are placed by."""
+        return self.points_m(len(self.samples)) if self.survey_m is None else self.survey_m
+
     def rsu_sites_m(self, count: int, aside_m: float) -> NDArray[np.float64]:
         """Return sites where the traffic is, in order along the main axis. They are its k-means, moved aside."""
-        points = self.points_m(len(self.samples)) if self.survey_m is None else self.survey_m
+        points = self.traffic_m()
         points = np.ascontiguousarray(points[:: 1 + len(points) * count // _MOST_DISTANCES])
         axis = main_axis(points)
         # Lloyd's iterations from evenly spaced samples: nothing is random, so the sites never vary.

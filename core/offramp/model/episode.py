@@ -32,6 +32,7 @@ class Constants:
     """The scenario's settings, in the form that the rules use.
 
     `immediate` execution is `concurrent` too, and that is `parallel` too. With a `rician_k` of 0, a fade is Rayleigh's.
+    The `hidden_` fields are of a link that a building hides, and the `grid_` fields of the grid in `walls.py`.
     The last fields are the addresses of `user_rules`, and what is known of those. They hold only in this process, and
     are never sent.
     """
@@ -84,6 +85,13 @@ class Constants:
     allows_cpu_hz: bool = False
     allows_link_share: bool = False
     allows_fraction: bool = False
+    hidden_gain_at_1m: float = 0.0
+    hidden_exponent: float = 0.0
+    hidden_shadowing_db: float = 0.0
+    grid_x_m: float = 0.0
+    grid_y_m: float = 0.0
+    grid_cell_m: float = 0.0
+    grid_columns: int = 0
     task_cost_rule: int = 0
     link_rate_rule: int = 0
     run_rule: int = 0
@@ -117,15 +125,18 @@ class Rsu:
     downlink_channels: int = 1
     downlink_discipline: int = 0
     downlink_rate_bps: float = UNSTATED
-    first_uplink_row: Small = 0
-    uplink_rows: Small = 0
-    first_downlink_row: Small = 0
-    downlink_rows: Small = 0
+    first_uplink_row: int = 0
+    uplink_rows: int = 0
+    first_downlink_row: int = 0
+    downlink_rows: int = 0
 
 
 @dataclass(slots=True)
 class Vehicle:
-    """An SV if it `serves`, else an RV. It follows its samples, or without any a straight line."""
+    """An SV if it `serves`, else an RV. It follows its samples, or without any a straight line.
+
+    The samples' clock reads `trace_start_s` at time 0. If that is infinite, the vehicle is never on the road.
+    """
 
     key: Key
     serves: bool
@@ -145,6 +156,7 @@ class Vehicle:
     discipline: int
     cores: int
     capacity: int = UNLIMITED
+    trace_start_s: float = 0.0
 
 
 @dataclass(slots=True)
@@ -155,6 +167,14 @@ class Sample:
     x_m: float
     y_m: float
     leaves: bool = False
+
+
+@dataclass(slots=True)
+class Wall:
+    x_m: float
+    y_m: float
+    end_x_m: float
+    end_y_m: float
 
 
 @dataclass(slots=True)
@@ -234,6 +254,7 @@ class Episode(NamedTuple):
     of the `nodes`, or none at all, and `background_choices` has the values that its distributions list. `attributes`
     has a row for each node and then each task, and a column for each name in the scenario. One not given is NaN.
     A row of `throughput` has a time in a trace of measured rates, and the bits that have moved by then.
+    `first_walls` has the row at which each cell's `walls` begin, and then their end.
     """
 
     constants: Constants
@@ -249,6 +270,8 @@ class Episode(NamedTuple):
     background_choices: NDArray[np.float64]
     attributes: NDArray[np.float64]
     throughput: NDArray[np.float64]
+    walls: Table[Wall]
+    first_walls: NDArray[np.int32]
 
 
 @rule

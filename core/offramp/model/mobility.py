@@ -33,7 +33,7 @@ def motion_in_slot(constants: Constants, vehicle: Vehicle, samples: Rows[Sample]
     """Return `motion_at` a time in that slot. A vehicle that wraps round does so at a slot's start."""
     if vehicle.sample_count > 0:
         # Before time 0, while a live run leads in, it is on its way to where it starts.
-        return coast(_along_samples(vehicle, samples, max(time_s, 0.0)), min(time_s, 0.0))
+        return coast(_along_samples(vehicle, samples, max(time_s, 0.0) + vehicle.trace_start_s), min(time_s, 0.0))
     x_m = vehicle.x_m + vehicle.vx_mps * time_s
     if vehicle.wraps:
         boundary_s = slot * constants.slot_s
@@ -44,7 +44,7 @@ def motion_in_slot(constants: Constants, vehicle: Vehicle, samples: Rows[Sample]
 
 @rule
 def _latest_sample(vehicle: Vehicle, samples: Rows[Sample], time_s: float) -> int:
-    """Return the row of a vehicle's last sample up to that time, or else of its first."""
+    """Return the row of a vehicle's last sample up to that time on their clock, or else of its first."""
     low = vehicle.first_sample
     high = vehicle.first_sample + vehicle.sample_count
     while high - low > 1:
@@ -81,7 +81,9 @@ def lifetime_s(vehicle: Vehicle, samples: Rows[Sample]) -> tuple[float, float]:
     """Return when a vehicle first enters the road, and when it last leaves it."""
     if vehicle.sample_count == 0:
         return -math.inf, math.inf
-    return samples[vehicle.first_sample].t_s, samples[vehicle.first_sample + vehicle.sample_count - 1].t_s
+    first = samples[vehicle.first_sample]
+    last = samples[vehicle.first_sample + vehicle.sample_count - 1]
+    return first.t_s - vehicle.trace_start_s, last.t_s - vehicle.trace_start_s
 
 
 @rule
@@ -89,6 +91,8 @@ def on_road_during(vehicle: Vehicle, samples: Rows[Sample], from_s: float, until
     """Return whether a vehicle exists at some time of the interval. A traced one does not in its gaps."""
     if vehicle.sample_count == 0:
         return True
+    from_s = from_s + vehicle.trace_start_s
+    until_s = until_s + vehicle.trace_start_s
     row = _latest_sample(vehicle, samples, until_s)
     has_left = samples[row].leaves or row == vehicle.first_sample + vehicle.sample_count - 1
     return samples[row].t_s <= until_s and (from_s <= samples[row].t_s or not has_left)

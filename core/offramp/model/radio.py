@@ -12,6 +12,7 @@ from offramp.model.randomness import FADE_PHASE, USER_RULE, fold, uniform
 from offramp.model.tables import Key
 from offramp.model.throughput import recent_rate_bps, span_of
 from offramp.model.user_rules import RadioLink
+from offramp.model.walls import is_hidden
 
 RADIO_MODELS = ("paper", "3gpp-highway", "3gpp-urban")
 """What `radio.model` may be. `constants.radio_model` is its position."""
@@ -19,6 +20,9 @@ _PAPER, _HIGHWAY, _URBAN = range(len(RADIO_MODELS))
 
 # 3GPP TR 37.885, with a line of sight: dB at 1 m and 1 GHz, for each decade of distance, and for each of frequency.
 STANDARD_LOSSES_DB = {"3gpp-highway": (32.4, 20.0, 20.0), "3gpp-urban": (38.77, 16.7, 18.2)}
+# The same for a link that a building hides, and the deviation of its shadowing.
+HIDDEN_LOSSES_DB = (36.85, 30.0, 18.9)
+HIDDEN_SHADOWING_DB = 4.0
 
 _WEAK_SNR = 0.1
 _BITS_A_NAT = 1 / math.log(2.0)
@@ -63,7 +67,7 @@ def line_of_sight_probability(radio_model: int, distance_m: float) -> float:
 
 
 @rule
-def _obstruction_db(constants: Constants, rv: Key, server: Key, distance_m: float, now_s: float) -> float:
+def _obstruction_db(constants: Constants, rv: Key, server: Key, distance_m: float, hidden: bool, now_s: float) -> float:
     """Return the loss from shadowing and a vehicle in the way. Its normal numbers come by Marsaglia's method."""
     key = fold(fold(rv, server), period_at(now_s, constants.coherence_s))
     x = y = square = 0.0
@@ -74,6 +78,8 @@ def _obstruction_db(constants: Constants, rv: Key, server: Key, distance_m: floa
         counter = counter + 2
         square = x * x + y * y
     scale = math.sqrt(-2.0 * math.log(square) / square)
+    if hidden:
+        return constants.hidden_shadowing_db * scale * x
     loss_db = constants.shadowing_db * scale * x
     if uniform(key, _LOS) >= line_of_sight_probability(constants.radio_model, distance_m):
         loss_db += max(0.0, 5.0 + max(0.0, 15.0 * math.log10(distance_m) - 41.0) + 4.0 * scale * y)
@@ -81,15 +87,23 @@ def _obstruction_db(constants: Constants, rv: Key, server: Key, distance_m: floa
 
 
 @rule
-def mean_snr_per_w(constants: Constants, kind: int, rv: Key, server: Key, distance_m: float, now_s: float) -> float:
-    """Return the signal-to-noise ratio for each watt that either end sends, at a fade of 1."""
+def mean_snr_per_w(
+    constants: Constants, kind: int, rv: Key, server: Key, distance_m: float, hidden: bool, now_s: float
+) -> float:
+    """Return the signal-to-noise ratio for each watt that either end sends, at a fade of 1.
+
+    A link is `hidden` if it crosses a building.
+    """
     to_rsu = kind == MEC
     gain_at_1m = constants.v2i_gain_at_1m if to_rsu else constants.v2v_gain_at_1m
     exponent = constants.v2i_exponent if to_rsu else constants.v2v_exponent
+    if hidden:
+        gain_at_1m = constants.hidden_gain_at_1m
+        exponent = constants.hidden_exponent
     distance_m = max(distance_m, constants.min_distance_m)
     loss = distance_m * distance_m if exponent == 2.0 else math.pow(distance_m, exponent)
     if constants.radio_model != _PAPER or constants.shadowing_db > 0.0:
-        loss *= math.exp(_LOG_A_DB * _obstruction_db(constants, rv, server, distance_m, now_s))
+        loss *= math.exp(_LOG_A_DB * _obstruction_db(constants, rv, server, distance_m, hidden, now_s))
     return gain_at_1m / (loss * constants.noise_w)
 
 
@@ -171,9 +185,12 @@ def link_between(
 ) -> Link:
     """Return the link between an RV that is here now, and the RSU or SV that is at that point."""
     away_m = distance_m(here, x_m, y_m)
+    dx_m = x_m - here.x_m
+    dy_m = y_m - here.y_m
+    hidden = is_hidden(episode, here.x_m, here.y_m, dx_m, dy_m)
     server_key = _server_key(episode, kind, server)
-    snr_per_w = mean_snr_per_w(episode.constants, kind, episode.vehicles[rv].key, server_key, away_m, now_s)
-    return Link(rv, kind, server, now_s, here.x_m, here.y_m, x_m - here.x_m, y_m - here.y_m, away_m, snr_per_w)
+    snr_per_w = mean_snr_per_w(episode.constants, kind, episode.vehicles[rv].key, server_key, away_m, hidden, now_s)
+    return Link(rv, kind, server, now_s, here.x_m, here.y_m, dx_m, dy_m, away_m, snr_per_w)
 
 
 @rule

@@ -34,7 +34,8 @@ class Job(Queued):
     """Work for one unit. Of those that end together, the lowest `precedence` ends first.
 
     `start_s` and `end_s` are infinite until they are known. It is expected to take `excess_s` beyond its `seconds`.
-    Its `share` counts only under `reserved`.
+    Its `share` counts only under `reserved`. On a link that follows a trace, it had `bits` of that `vehicle`'s to move
+    at `timed_s`.
     """
 
     seconds: float = 0.0
@@ -44,6 +45,9 @@ class Job(Queued):
     joined_s: float = math.inf
     start_s: float = math.inf
     end_s: float = math.inf
+    bits: float = 0.0
+    timed_s: float = 0.0
+    vehicle: Small = NOBODY
 
 
 @dataclass(slots=True)
@@ -82,12 +86,14 @@ class Resource(Load):
     """A load, with its jobs. Those `running` are queued by their ends, of which `end_s` is the next.
 
     `started` is the job that began last, and `joined` counts all that ever came. `work_s` is the expected seconds
-    of the jobs that run or wait, counted whole until they leave.
+    of the jobs that run or wait, counted whole until they leave. A link that follows a trace had `timed_jobs` when
+    their seconds were last revised.
     """
 
     running: Small = NOBODY
     waiting: Small = NOBODY
     started: Small = NOBODY
+    timed_jobs: Small = 0
     joined: int = 0
     work_s: float = 0.0
     end_s: float = math.inf
@@ -122,6 +128,7 @@ def reset(resource: Resource, units: int, discipline: int, cpu_hz: float, capaci
     resource.running = NOBODY
     resource.waiting = NOBODY
     resource.started = NOBODY
+    resource.timed_jobs = 0
     resource.joined = 0
     resource.work_s = 0.0
     resource.end_s = math.inf
@@ -182,6 +189,32 @@ def withdraw(resource: Resource, jobs: Rows[Job], row: int, now_s: float) -> flo
         resource.running = remove(jobs, resource.running, row)
     _leave(resource, jobs, row, left_s if left_s < math.inf else 0.0)
     return left_s
+
+
+@rule
+def take_running(resource: Resource) -> int:
+    """Return the queue of the jobs that run. The caller must `revise` each, in turn."""
+    running = resource.running
+    resource.running = NOBODY
+    return running
+
+
+@rule
+def revise(resource: Resource, jobs: Rows[Job], row: int, left_s: float) -> None:
+    """Put back a job that runs, and that turns out to need so much more of a unit. No more is expected of it."""
+    job = jobs[row]
+    key = _clock_s(resource, resource.at_s) + left_s
+    longer_s = key - job.key
+    _forget_excess(resource, job)
+    job.seconds = max(job.seconds + longer_s, left_s)
+    job.excess_s -= longer_s
+    if resource.discipline != SHARED:
+        job.end_s = key
+    resource.running = push(jobs, resource.running, row, key, job.precedence)
+    resource.excess_s += job.share * job.excess_s
+    _let_excess_fall(resource, job)
+    _spread_work(resource, busy_units(resource, resource.jobs), job.share * longer_s)
+    _find_next_end(resource, jobs)
 
 
 @rule
@@ -260,10 +293,16 @@ def _start(resource: Resource, jobs: Rows[Job], row: int) -> None:
     job.end_s = math.inf if resource.discipline == SHARED else key
     resource.running = push(jobs, resource.running, row, key, job.precedence)
     resource.started = row
-    if job.excess_s and job.seconds:  # From now on its excess falls evenly, to nothing at its end.
+    _let_excess_fall(resource, job)
+
+
+@rule
+def _let_excess_fall(resource: Resource, job: Job) -> None:
+    """Have the excess of a job that runs, and was counted whole, fall evenly to nothing at its end."""
+    if job.excess_s and job.seconds:
         excess_s = job.share * job.excess_s
         resource.excess_rate += excess_s / job.seconds
-        resource.excess_s += excess_s / job.seconds * key - excess_s
+        resource.excess_s += excess_s / job.seconds * job.key - excess_s
 
 
 @rule

@@ -85,6 +85,14 @@ def table_of(record: type[Row], rows: list[Any]) -> Table[Row]:
     return cast(Table[Row], np.array(list(map(operator.attrgetter(*dtype.names or ()), rows)), dtype))
 
 
+def table_of_columns(record: type[Row], values: NDArray[Any]) -> Table[Row]:
+    """Return the table whose fields are the columns of these values, in their order."""
+    table = new_table(record, len(values))
+    for name, column in zip(get_type_hints(record), values.T, strict=True):
+        table[name] = column
+    return table
+
+
 def record_at(record: type[Row], table: Table[Row], row: int) -> Row:
     return record(*table.item(row))
 

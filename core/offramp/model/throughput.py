@@ -1,20 +1,24 @@
 """A radio link that follows measured rates: how long a transfer takes, and the rate that an RV expects of it.
 
 A trace is the bits that have moved since its start, at some times. Between those the rate is even, and after the last
-the trace repeats. Each vehicle is at an offset of its own in it.
+the trace repeats. Each vehicle is at an offset of its own in it. While a transfer has a share of the link, it moves
+at that share of the rate which its vehicle's trace has then.
 """
 
 import math
 from typing import NamedTuple
 
-from offramp.model.episode import Episode, Rsu
+from offramp.model.episode import NOBODY, Episode, Rsu
 from offramp.model.jit import rule, rule_apart
 from offramp.model.link_delays import trace_offset_s
-from offramp.model.resource import Job
+from offramp.model.queues import pop
+from offramp.model.resource import SHARED, Job, Resource, revise, slowdown, take_running
+from offramp.model.tables import Rows
 
 RECENT_S = 1.0
 """An RV expects the mean rate of so long a past."""
 _PACKET_BITS = 12_000.0
+_ROUNDING_BITS = 1e-3
 
 
 class Span(NamedTuple):
@@ -79,11 +83,44 @@ def recent_rate_bps(episode: Episode, span: Span, vehicle: int, now_s: float) ->
     return _PACKET_BITS / (time_s - _time_of(episode, span, bits - _PACKET_BITS))
 
 
-@rule_apart
-def time_by_trace(episode: Episode, span: Span, vehicle: int, size_bytes: float, now_s: float, job: Job) -> None:
-    """Set the seconds that a vehicle's transfer needs from now on. Others see only those that are expected."""
-    bits = 8.0 * size_bytes
+@rule
+def _seconds_for(episode: Episode, span: Span, vehicle: int, bits: float, now_s: float) -> float:
     time_s = _time_in_trace_s(episode, span, vehicle, now_s)
     end_s = _time_of(episode, span, _bits_by(episode, span, time_s) + bits)
-    job.seconds = max(end_s - time_s, 1e-12)  # Rounding must not leave a transfer with no time.
-    job.excess_s = bits / recent_rate_bps(episode, span, vehicle, now_s) - job.seconds
+    return max(end_s - time_s, 1e-12)  # Rounding must not leave a transfer with no time.
+
+
+@rule_apart
+def time_by_trace(episode: Episode, span: Span, job: Job, now_s: float) -> None:
+    """Set the seconds of a transfer that is about to join, with its `bits` and `vehicle`, as if it were alone.
+
+    Others see only those that are expected.
+    """
+    job.timed_s = now_s
+    job.seconds = _seconds_for(episode, span, job.vehicle, job.bits / job.share, now_s)
+    job.excess_s = job.bits / job.share / recent_rate_bps(episode, span, job.vehicle, now_s) - job.seconds
+
+
+@rule_apart
+def follow_trace(episode: Episode, span: Span, link: Resource, jobs: Rows[Job]) -> None:
+    """Revise the transfers under way, now that one has joined the link or left it."""
+    earlier_jobs = link.timed_jobs
+    link.timed_jobs = link.jobs
+    if max(earlier_jobs, link.jobs) <= link.units:  # Each has had a channel since it joined, and keeps it.
+        return
+    is_shared = link.discipline == SHARED
+    was_slower = slowdown(earlier_jobs, link.units) if is_shared else 1.0
+    slower = slowdown(link.jobs, link.units) if is_shared else 1.0
+    running = take_running(link)
+    while running != NOBODY:
+        row = running
+        running = pop(jobs, row)
+        job = jobs[row]
+        since_s = max(job.timed_s, job.start_s)
+        from_s = _time_in_trace_s(episode, span, job.vehicle, since_s)
+        moved_bits = _bits_by(episode, span, from_s + link.at_s - since_s) - _bits_by(episode, span, from_s)
+        job.bits -= moved_bits * job.share / was_slower
+        job.timed_s = link.at_s
+        # A rounding error must not keep a finished transfer waiting through an outage.
+        wanted_bits = job.bits * slower / job.share if job.bits > _ROUNDING_BITS else 0.0
+        revise(link, jobs, row, _seconds_for(episode, span, job.vehicle, wanted_bits, link.at_s) / slower)

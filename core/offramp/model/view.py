@@ -22,6 +22,7 @@ from offramp.model.mobility import Motion, contact_s, distance_m, in_range
 from offramp.model.ordering import Entry
 from offramp.model.radio import Link, Transfer, fade, link_rate_bps, mean_snr_per_w
 from offramp.model.tables import Key, Table, new_sparse_tables, new_table
+from offramp.model.walls import is_hidden
 
 NEAREST_SVS = 8
 NEAREST_RVS = 19
@@ -273,7 +274,10 @@ def measure_links(episode: Episode, view: View) -> None:
     for at in range(view.point.peer_count):
         peer = view.peers[at]
         if peer.usable:
-            peer.mean_snr_per_w = mean_snr_per_w(episode.constants, peer.kind, rv_key, peer.key, peer.distance_m, now_s)
+            hidden = is_hidden(episode, view.point.x_m, view.point.y_m, peer.dx_m, peer.dy_m)
+            peer.mean_snr_per_w = mean_snr_per_w(
+                episode.constants, peer.kind, rv_key, peer.key, peer.distance_m, hidden, now_s
+            )
 
 
 @rule

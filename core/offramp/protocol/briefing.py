@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.lib.recfunctions import structured_to_unstructured
 from numpy.typing import NDArray
 
 from offramp.model.broadcasts import hears_of_other_servers
@@ -22,6 +23,7 @@ from offramp.model.episode import (
     Subtask,
     Task,
     Vehicle,
+    Wall,
     task_due_s,
 )
 from offramp.model.jit import as_compiled
@@ -32,9 +34,18 @@ from offramp.model.nodes import node_count, wire_channels, wired_server
 from offramp.model.ordering import Entry, nearest_rsu, sorted_by_x
 from offramp.model.polling import ANSWER_TIMEOUT_S, RESULT_LEAD_S
 from offramp.model.randomness import USER_RULE, uniform
-from offramp.model.resource import SHARED, Job
-from offramp.model.tables import Key, Table, child_rows, new_table, record_at, records_of, table_of, take_children
-from offramp.model.throughput import span_of, time_by_trace
+from offramp.model.resource import SHARED
+from offramp.model.tables import (
+    Key,
+    Table,
+    child_rows,
+    new_table,
+    record_at,
+    records_of,
+    table_of,
+    table_of_columns,
+    take_children,
+)
 from offramp.model.user_rules import Computation
 from offramp.model.wires import next_in_reach, wire_s
 from offramp.protocol.network import Network
@@ -115,6 +126,8 @@ def brief(world: "World", number: int, episode: Episode, kind: str, shard: int, 
         backgrounds=[] if kind == "rv" else map(_background_message, _fields(Background, episode.background)),
         background_choices=episode.background_choices.tolist(),
         throughput=episode.throughput.astype("<f8").tobytes(),
+        walls=structured_to_unstructured(np.asarray(episode.walls), np.dtype("<f8")).tobytes(),
+        first_walls=episode.first_walls.astype("<i4").tobytes(),
         faults=[Fault(member=one.stop, from_s=one.at_s, until_s=one.until_s) for one in resolved.scenario.faults],
         network=world.network(number),
         most_input_bytes=max(_most_bytes(episode), MOST_SUBMITTED_BYTES),
@@ -152,6 +165,10 @@ def _attributes_of(briefing: Briefing, spare_tasks: int) -> NDArray[np.float64]:
     attributes = np.full((rows, len(briefing.attribute_names)), np.nan)
     attributes.flat[: len(briefing.attributes)] = briefing.attributes[:]
     return attributes
+
+
+def _walls_of(briefing: Briefing) -> Table[Wall]:
+    return table_of_columns(Wall, np.frombuffer(briefing.walls, "<f8").reshape(-1, 4))
 
 
 def _with_spare_rows(record: type[Any], rows: Sequence[Any], spare: int) -> Table[Any]:
@@ -209,6 +226,8 @@ class ShardWorld:
             np.array(briefing.background_choices, np.float64),
             _attributes_of(briefing, spare_tasks),
             np.frombuffer(briefing.throughput, "<f8").astype(np.float64).reshape(-1, 2),
+            _walls_of(briefing),
+            np.frombuffer(briefing.first_walls, "<i4").astype(np.int32),
         )
         self.rsus = records_of(Rsu, self.tables.rsus)
         self.vehicles = records_of(Vehicle, self.tables.vehicles)
@@ -263,16 +282,6 @@ class ShardWorld:
             random = float(uniform(np.uint64(execute.key), USER_RULE))
         attributes = np.array(execute.attributes) if execute.attributes else np.full(len(own), np.nan)
         return Computation(execute.cycles, cpu_hz, False, False, random, attributes, own)
-
-    def follow_trace(
-        self, job: Job, server: str, is_upload: bool, vehicle: int, size_bytes: float, at_s: float
-    ) -> None:
-        """Give a vehicle's transfer that joins a server's link then the seconds of its trace, if it has one."""
-        if server in self.rsu_rows and size_bytes:
-            span = span_of(self.rsus[self.rsu_rows[server]], is_upload)
-            if span.rows:
-                with as_compiled():
-                    time_by_trace(self.plain_tables, span, vehicle, size_bytes / job.share, at_s, job)
 
     def abandoned_upload_s(self, upload: Leg, elapsed_s: float) -> float:
         """Return the seconds that an upload costs if its server fell silent, and it was given up after so long.

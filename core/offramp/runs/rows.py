@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from offramp.inputs.trace import Trace
 from offramp.model.action import ACTION_FIELDS, DEFAULT
-from offramp.model.episode import Subtask, Task
+from offramp.model.episode import Subtask, Task, Vehicle
 from offramp.model.failures import FAILURES
 from offramp.model.kinds import KINDS
 from offramp.model.legs import Hop
@@ -129,6 +130,8 @@ class RowMaker:
         if self._policies is not None:
             of_tasks["policy"] = Labels([self._policies[name] for name in vehicles], vehicle_codes)
         of_tasks["failure"] = Labels(FAILURES, failure)
+        if world.resolved.sampling and world.resolved.trace:
+            of_tasks |= _track_columns(world.resolved.trace, outcome.episode.vehicles[used], vehicle_codes)
         task_ids = Labels(ids, owners)
         subtask_ids = self._subtask_ids(records, owners, positions)
         of_subtasks: dict[str, Column] = {
@@ -205,6 +208,15 @@ class RowMaker:
                 ["" if place[0] == _NO_KIND else directory.server_id(*place[:2]) for place in places], codes
             ),
         }
+
+
+def _track_columns(trace: Trace, vehicles: Table[Vehicle], codes: NDArray[np.intp]) -> Columns:
+    """Return which of the trace's vehicles each task's RV drove as, and the file's time at the episode's start."""
+    tracks = np.searchsorted(trace.first_samples, vehicles["first_sample"])
+    return {
+        "trace_vehicle": Labels([trace.ids[track] for track in tracks.tolist()], codes),
+        "trace_start_s": trace.origin_s + vehicles["trace_start_s"][codes],
+    }
 
 
 def _action_columns(subtasks: Table[Subtask], progress: Table[Progress]) -> Columns:

@@ -11,6 +11,7 @@ from typing import Any
 
 from offramp.errors import InputError
 from offramp.garbage import collector_paused
+from offramp.inputs.maps.source import MAP_FILES
 from offramp.inputs.opening import errors_in
 from offramp.overrides import override
 from offramp.scenario.migration import check_version, from_version_1
@@ -19,8 +20,7 @@ from offramp.scenario.removal import remove_if_none
 from offramp.scenario.resolved import ResolvedScenario, resolve
 from offramp.scenario.schema import SCENARIO_VERSION, Scenario
 from offramp.scenario.shipped import scenario_file
-from offramp.scenario.values import none_if_off
-from offramp.settings import Overrides, Section, expanded, plain, read_settings, validate
+from offramp.settings import Overrides, Section, expanded, none_if_off, plain, read_settings, validate
 
 __all__ = ["ResolvedScenario", "Scenario", "ScenarioSource", "load_scenario"]
 
@@ -78,6 +78,11 @@ def _anchor_paths(keys: dict[str, Any], file: Path) -> None:
     for section in (keys.get("mobility"), *_subsections(keys.get("network")), *radio_links(keys)):
         if isinstance(section, dict) and none_if_off(section.get("trace")):
             section["trace"] = _beside(file, section["trace"])
+
+    city_map = keys.get("map")
+    for key in MAP_FILES:
+        if isinstance(city_map, dict) and none_if_off(city_map.get(key)):
+            city_map[key] = _beside(file, city_map[key])
 
     tasks = keys.get("tasks")
     classes = tasks.get("classes") if isinstance(tasks, dict) else None

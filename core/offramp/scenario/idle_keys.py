@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from offramp.model.kinds import PLACE_WORDS
 from offramp.scenario.background import has_background
+from offramp.scenario.sampling import given_count
 from offramp.scenario.schema import (
     COMPUTERS,
     NO_ARRIVALS,
@@ -95,6 +96,7 @@ def _idle(scenario: Scenario, streams: Sequence[Stream]) -> Iterator[_Group]:
         yield (*between_rsus, "radio.access", "radio.handover"), "there is one RSU"
     if not scenario.mobility and isinstance(scenario.rsus, DrawnRsus):
         yield ("rsus.placed_by",), "there is no trace"
+    yield from _idle_on_map(scenario)
     if not scenario.mobility and not member_ids(scenario.service_vehicles, "sv"):
         own = [f"service_vehicles.{key}" for key in DrawnServiceVehicles.model_fields if key != "count"]
         own += ["radio.v2v_bandwidth_hz", "radio.v2v_rate_bps"]
@@ -128,6 +130,20 @@ def _idle(scenario: Scenario, streams: Sequence[Stream]) -> Iterator[_Group]:
         given = sorted(given_keys(tasks) - {"classes", "attributes"})
         unused = (key for key in given if all(getattr(one.keys, key) != getattr(tasks, key) for one in streams))
         yield [f"tasks.{key}" for key in unused], "every class overrides it"
+
+
+def _idle_on_map(scenario: Scenario) -> Iterator[_Group]:
+    has_buildings = scenario.map and scenario.map.buildings
+    if isinstance(scenario.rsus, DrawnRsus) and (
+        scenario.rsus.at != "traffic" or (has_buildings and scenario.mobility)
+    ):
+        yield ("rsus.aside_m",), "the RSUs stand on the map's roads"
+    if not has_buildings:
+        yield ("map.building_types",), "there is no `map.buildings`"
+    if scenario.radio.model != "3gpp-urban":
+        yield ("map.buildings",), "buildings hide links only under `radio.model: 3gpp-urban`"
+    if scenario.mobility and given_count(scenario.service_vehicles) is not None:
+        yield ("mobility.service_share",), "`service_vehicles.count` says how many serve"
 
 
 def _idle_on_links(scenario: Scenario) -> Iterator[_Group]:

@@ -6,10 +6,9 @@ from typing import Any
 from offramp.errors import InputError
 from offramp.overrides import Keys, locate
 from offramp.scenario.schema import Scenario
-from offramp.scenario.values import none_if_off
-from offramp.settings import Section
+from offramp.settings import Section, none_if_off
 
-_OPTIONAL = ("cloud", "network", "mobility", "faults")
+_OPTIONAL = ("cloud", "network", "mobility", "map", "faults")
 _SECTIONS = {key for key, default in Scenario() if isinstance(default, Section)}
 
 

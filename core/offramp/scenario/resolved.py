@@ -14,17 +14,22 @@ from numpy.typing import NDArray
 from offramp.errors import InputError
 from offramp.inputs.graphs.graph import predecessors_first
 from offramp.inputs.links import LinkTrace, read_link_trace
+from offramp.inputs.maps import CityMap
+from offramp.inputs.maps.source import MAP_FILES
 from offramp.inputs.opening import check_limit, errors_in
 from offramp.inputs.trace import Trace
 from offramp.inputs.traces import read_trace
+from offramp.inputs.wall_grid import NO_WALLS, WallGrid
 from offramp.model.kinds import CLOUD, PLACE_WORDS
 from offramp.pipelines.pipeline import Pipeline
 from offramp.rules import Rules
 from offramp.scenario import rsus
 from offramp.scenario.actions import check_actions, check_decisions_coincide
 from offramp.scenario.background import check_background
+from offramp.scenario.city import check_traffic_on_map, map_of
 from offramp.scenario.idle_keys import idle_keys
 from offramp.scenario.rates import MeasuredRates, radio_links
+from offramp.scenario.sampling import Sampling, given_count, is_sampled
 from offramp.scenario.schema import (
     COMPUTERS,
     MAX_ATTRIBUTES,
@@ -50,7 +55,6 @@ MAX_EPISODE_SUBTASKS = 5_000_000
 MAX_EPISODE_PAIRS = 200_000_000
 MAX_EPISODE_ATTRIBUTES = 20_000_000
 
-_SET_BY_TRACE = {"count", "speed_mps"}
 _VEHICLE_KEYS = ("request_vehicles", "service_vehicles")
 
 
@@ -60,7 +64,7 @@ class ResolvedScenario:
 
     `vehicle_ids` are the RVs and then the SVs, or a trace's vehicles in order of appearance. `service_ids` is None
     where each episode draws the roles. Listed tasks have no `streams`. `link_traces` are by kind of link.
-    It has `rates` if any RSU's link follows a trace.
+    It has `rates` if any RSU's link follows a trace, and a `sampling` if each episode draws its vehicles from `trace`.
     In `scenario`, a site list has become listed RSUs, and patterns the files that they match. `rules` are the
     user's own, which no key names.
     """
@@ -75,6 +79,18 @@ class ResolvedScenario:
     link_traces: Mapping[str, LinkTrace] = dataclasses.field(default_factory=dict)
     rules: Rules | None = None
     rates: MeasuredRates | None = None
+    city_map: CityMap | None = None
+    sampling: Sampling | None = None
+
+    @functools.cached_property
+    def rsu_sites_m(self) -> NDArray[np.float64]:
+        """A row of x and y for each RSU."""
+        return rsus.rsu_positions_m(self.scenario, self.trace, self.city_map)
+
+    @property
+    def wall_grid(self) -> WallGrid:
+        """The walls that hide links. Only 3GPP's urban channel knows of any."""
+        return self.city_map.wall_grid if self.city_map and self.scenario.radio.model == "3gpp-urban" else NO_WALLS
 
     @property
     def workloads(self) -> list[Workload]:
@@ -160,7 +176,11 @@ class ResolvedScenario:
             keys["mobility"]["trace"] = str(scenario.mobility.trace.resolve())
             del keys["road"]
             for kind in _VEHICLE_KEYS:
-                keys[kind] = {key: value for key, value in keys[kind].items() if key not in _SET_BY_TRACE}
+                del keys[kind]["speed_mps"]
+                if given_count(getattr(scenario, kind)) is None:
+                    del keys[kind]["count"]
+        for key in set(MAP_FILES).intersection(keys.get("map", ())):
+            keys["map"][key] = str(Path(keys["map"][key]).resolve())
         for name, link in scenario.links.items():
             if link.trace:
                 keys["network"][name]["trace"] = str(link.trace.resolve())
@@ -178,6 +198,8 @@ class ResolvedScenario:
         """Return what was found in the files that the scenario names, what was assumed, and which keys are idle."""
         found = {
             "trace": self.trace and self.trace.facts,
+            "sampling": self.sampling and self.sampling.facts,
+            "map": self.city_map and self.city_map.facts,
             "graphs": [workload.facts() for workload in self.workloads if not workload.pipeline],
             "idle_keys": self.idle_keys(),
             "pipelines": [pipeline.facts() for pipeline in dict.fromkeys(self.pipelines.values())],
@@ -192,7 +214,7 @@ class ResolvedScenario:
 
     def lifetimes_s(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Return the times at which the vehicles enter and leave, between which they release tasks."""
-        if self.trace:
+        if self.trace and not self.sampling:
             return self.trace.lifetimes_s()
         return np.zeros(len(self.vehicle_ids)), np.full(len(self.vehicle_ids), self.slots * self.scenario.slot_s)
 
@@ -220,7 +242,10 @@ def resolve(scenario: Scenario, streams: Sequence[Stream] = ()) -> ResolvedScena
         scenario = scenario.model_copy(update={"tasks": tasks})
         streams = streams_of(tasks)
 
-    trace = trace_of(scenario)
+    city_map = map_of(scenario)
+    trace = trace_of(scenario, city_map)
+    if city_map:
+        check_traffic_on_map(scenario, trace, city_map)
     is_site_list = isinstance(scenario.rsus, Path)
     scenario = rsus.with_sites_listed(scenario, trace)
     rsu_ids = rsus.rsu_ids(scenario)
@@ -229,8 +254,7 @@ def resolve(scenario: Scenario, streams: Sequence[Stream] = ()) -> ResolvedScena
             f"`backhaul.channels` gives each pair of RSUs a queue, so it takes at most {MAX_RSUS_WITH_WIRE_QUEUES} "
             f"RSUs, and there are {len(rsu_ids):,}; make it unlimited, or keep fewer RSUs"
         )
-    if isinstance(scenario.rsus, list):
-        rsus.check_near_traffic(scenario, trace, rsus.rsu_positions_m(scenario, trace), is_site_list=is_site_list)
+    rsus.check_near_traffic(scenario, trace, city_map, is_site_list=is_site_list)
 
     if scenario.mobility and trace:
         resolved = _on_trace(scenario, scenario.mobility, trace, rsu_ids)
@@ -248,7 +272,9 @@ def resolve(scenario: Scenario, streams: Sequence[Stream] = ()) -> ResolvedScena
     check_background(scenario, resolved.duration_s)
     rates = MeasuredRates(scenario)
     link_traces = _read_link_traces(scenario)
-    return dataclasses.replace(resolved, link_traces=link_traces, rates=rates if rates.traces else None)
+    return dataclasses.replace(
+        resolved, link_traces=link_traces, rates=rates if rates.traces else None, city_map=city_map
+    )
 
 
 def _check_member_ids(resolved: ResolvedScenario) -> None:
@@ -276,17 +302,24 @@ def _read_link_traces(scenario: Scenario) -> dict[str, LinkTrace]:
     return traces
 
 
+def _slots_given(scenario: Scenario) -> int | None:
+    """Return an episode's slots, or None if it is to last as long as its trace."""
+    plays_to_the_end = scenario.mobility and not scenario.mobility.starts_vary
+    return scenario.slots or (None if plays_to_the_end else DEFAULT_SLOTS)
+
+
 def last_release_s(scenario: Scenario) -> float:
     """Return the latest time at which a task can be released. It is infinite if a trace is to set the slots."""
-    if scenario.slots is None:
+    slots = _slots_given(scenario)
+    if slots is None:
         return math.inf
     if isinstance(scenario.tasks, list):
-        return max(scenario.slots * scenario.slot_s, *(task.release_s for task in scenario.tasks))
+        return max(slots * scenario.slot_s, *(task.release_s for task in scenario.tasks))
     sections = (scenario.tasks, *(scenario.tasks.classes or {}).values())
-    return scenario.slots * scenario.slot_s + max(keys.release_jitter_s for keys in sections)
+    return slots * scenario.slot_s + max(keys.release_jitter_s for keys in sections)
 
 
-def trace_of(scenario: Scenario) -> Trace | None:
+def trace_of(scenario: Scenario, city_map: CityMap | None = None) -> Trace | None:
     """Return the part of its trace that an episode needs, with a survey of the whole if RSUs are to be placed."""
     if scenario.mobility is None:
         return None
@@ -295,12 +328,17 @@ def trace_of(scenario: Scenario) -> Trace | None:
         vehicles = getattr(scenario, kind)
         if isinstance(vehicles, list):
             raise InputError(f"`{kind}` cannot be a list with `mobility`, whose trace gives the vehicles")
-        given += [f"{kind}.{key}" for key in sorted(_SET_BY_TRACE & vehicles.model_fields_set)]
+        if "speed_mps" in vehicles.model_fields_set:
+            given.append(f"{kind}.speed_mps")
     if given:
         raise InputError(f"`{given[0]}` has no effect with `mobility`, whose trace gives it; remove it")
     places_rsus = isinstance(scenario.rsus, DrawnRsus) and scenario.rsus.placed_by == "trace"
+    mobility = scenario.mobility
+    starts_anywhere = mobility.starts_vary and not isinstance(mobility.start_s, tuple)
+    length_s = math.inf if starts_anywhere else last_release_s(scenario)
     with errors_in("`mobility.trace`"):
-        return read_trace(scenario.mobility, last_release_s(scenario), survey=places_rsus)
+        trace = read_trace(mobility, length_s, survey=places_rsus, projection=city_map.projection if city_map else None)
+    return dataclasses.replace(trace, last_start_s=math.inf) if starts_anywhere else trace
 
 
 def _on_road(scenario: Scenario, rsu_ids: list[str]) -> ResolvedScenario:
@@ -313,7 +351,7 @@ def _on_road(scenario: Scenario, rsu_ids: list[str]) -> ResolvedScenario:
 
 def _on_trace(scenario: Scenario, mobility: Mobility, trace: Trace, rsu_ids: list[str]) -> ResolvedScenario:
     """Return the scenario with a trace's vehicles. Unless it has `slots`, it lasts until the last of them leaves."""
-    slots = scenario.slots
+    slots = _slots_given(scenario)
     if not slots:
         _, leaves_s = trace.lifetimes_s()
         slots = max(1, math.ceil(leaves_s.max() / scenario.slot_s - 1e-9))
@@ -326,7 +364,12 @@ def _on_trace(scenario: Scenario, mobility: Mobility, trace: Trace, rsu_ids: lis
         missing = set(mobility.service_ids) - service_ids
         if missing and trace.facts["is_whole"]:
             raise InputError(f"`mobility.service_ids` names `{min(missing)}`, which is not in {mobility.trace}")
-    return ResolvedScenario(scenario, slots, trace, rsu_ids, trace.ids, service_ids)
+    if not is_sampled(scenario):
+        return ResolvedScenario(scenario, slots, trace, rsu_ids, trace.ids, service_ids)
+    sampling = Sampling(scenario, mobility, trace, slots * scenario.slot_s)
+    rv_ids = [f"rv-{number}" for number in range(sampling.rv_count)]
+    sv_ids = [f"sv-{number}" for number in range(sampling.sv_count)]
+    return ResolvedScenario(scenario, slots, trace, rsu_ids, rv_ids + sv_ids, frozenset(sv_ids), sampling=sampling)
 
 
 def _refuse_huge_episode(resolved: ResolvedScenario) -> None:

@@ -1,4 +1,4 @@
-"""Where the RSUs stand: spread along the road or the traffic, listed, or from a site list."""
+"""Where the RSUs stand: spread along the road or the traffic, at junctions, listed, or from a site list."""
 
 import functools
 import itertools
@@ -6,18 +6,22 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from offramp.errors import InputError
-from offramp.inputs.geography import UNITS_M, Floats, main_axis, projected_m
+from offramp.inputs.geography import UNITS_M, Floats, Projection, gap_m, main_axis
+from offramp.inputs.maps import CityMap
 from offramp.inputs.numbers import read_either_way
 from offramp.inputs.opening import errors_in, format_of
 from offramp.inputs.tables import POSITION_NAMES, Table, find_header, possible_tables
 from offramp.inputs.trace import Trace
 from offramp.model.episode import IN_LISTED_ORDER, Steps
+from offramp.scenario.junctions import USUAL_REACH_M, covering_most
 from offramp.scenario.neighbours import steps_between
 from offramp.scenario.schema import MAX_RSUS, DrawnRequestVehicles, DrawnRsus, ListedRsu, Scenario, member_ids
+from offramp.scenario.values import mean_of
 from offramp.settings import validate
+
+FARTHEST_FROM_TRAFFIC_M = 5_000
 
 _XS = POSITION_NAMES["x"]
 _YS = POSITION_NAMES["y"]
@@ -30,7 +34,6 @@ _OPTIONAL = {
 _FACTORS = {"x_m": UNITS_M, "y_m": UNITS_M, "lon": {"degrees": 1.0}, "lat": {"degrees": 1.0}}
 _HERTZ = {"hz": 1.0, "khz": 1e3, "mhz": 1e6, "ghz": 1e9}
 _ROWS_TO_TELL = 100_000
-_FARTHEST_FROM_TRAFFIC_M = 5_000
 
 
 def with_sites_listed(scenario: Scenario, trace: Trace | None) -> Scenario:
@@ -39,7 +42,7 @@ def with_sites_listed(scenario: Scenario, trace: Trace | None) -> Scenario:
         return scenario
     with errors_in(scenario.rsus):
         rsus = _read_sites(scenario.rsus, scenario.mobility.decimal if scenario.mobility else None)
-    points = _positions_m(rsus, rsus[0].degrees)
+    points = _positions_m(rsus, rsus[0].degrees and Projection.around(rsus[0].degrees))
     # Sites and vehicles are often both numbered from 1.
     prefix = "rsu-" if trace and {rsu.id for rsu in rsus}.intersection(trace.ids) else ""
     order = np.argsort(points @ main_axis(points), kind="stable")
@@ -52,56 +55,116 @@ def rsu_ids(scenario: Scenario) -> list[str]:
     return member_ids(scenario.rsus, "rsu")
 
 
-def rsu_positions_m(scenario: Scenario, trace: Trace | None) -> Floats:
+def rsu_positions_m(scenario: Scenario, trace: Trace | None, city_map: CityMap | None = None) -> Floats:
     """Return a row of x and y for each RSU."""
     rsus = scenario.rsus
     assert not isinstance(rsus, Path)
     if isinstance(rsus, DrawnRsus):
-        if trace:
-            return trace.rsu_sites_m(rsus.count, rsus.aside_m)
-        spacing_m = scenario.road.length_m / rsus.count
-        return np.array([((k + 0.5) * spacing_m, -rsus.aside_m) for k in range(rsus.count)])
+        return _placed_m(scenario, rsus, trace, city_map)
     if not any(rsu.degrees for rsu in rsus):
         return _positions_m(rsus, None)
-    if not trace or not trace.origin_degrees:
+    projection = _projection_of(trace, city_map)
+    if not projection:
         raise InputError(
             "RSUs by `lon` and `lat` need a `mobility.trace` in degrees, or one in metres with `mobility.origin`, "
-            "the [longitude, latitude] of its x = y = 0"
+            "the [longitude, latitude] of its x = y = 0, or with `map.roads` that have a projection"
         )
-    return _positions_m(rsus, trace.origin_degrees)
+    return _positions_m(rsus, projection)
+
+
+def ranges_m(scenario: Scenario) -> list[float | None]:
+    """Return each RSU's range, or None if it covers all. One that is drawn anew in each episode has its mean."""
+    rsus = scenario.rsus
+    assert not isinstance(rsus, Path)
+    if isinstance(rsus, list):
+        return [rsu.range_m for rsu in rsus]
+    return [None if rsus.range_m is None else mean_of(rsus.range_m)] * rsus.count
+
+
+def _projection_of(trace: Trace | None, city_map: CityMap | None) -> Projection | None:
+    if city_map and city_map.projection:
+        return city_map.projection
+    return Projection.around(trace.origin_degrees) if trace and trace.origin_degrees else None
+
+
+def _placed_m(scenario: Scenario, rsus: DrawnRsus, trace: Trace | None, city_map: CityMap | None) -> Floats:
+    """Return the sites of RSUs that are only counted."""
+    if rsus.at != "traffic":
+        junctions_m = junctions_for(rsus, city_map)
+        assert city_map and city_map.roads
+        traffic_m = traffic_of(scenario, trace)
+        if traffic_m is None:  # A map is inspected by itself.
+            traffic_m = city_map.roads.points_m()
+        reach_m = USUAL_REACH_M if rsus.range_m is None else mean_of(rsus.range_m)
+        return covering_most(junctions_m, traffic_m, rsus.count, reach_m)
+    if not trace:
+        spacing_m = scenario.road.length_m / rsus.count
+        return np.array([((k + 0.5) * spacing_m, -rsus.aside_m) for k in range(rsus.count)])
+    if not (city_map and city_map.buildings):
+        return trace.rsu_sites_m(rsus.count, rsus.aside_m)
+    # The middle of some traffic may be inside a building, but where a vehicle has been is not.
+    traffic_m = trace.traffic_m()
+    return traffic_m[[np.hypot(*(traffic_m - site_m).T).argmin() for site_m in trace.rsu_sites_m(rsus.count, 0.0)]]
+
+
+def junctions_for(rsus: DrawnRsus, city_map: CityMap | None) -> Floats:
+    """Return the junctions that `rsus.at` allows. Raise InputError if they are too few."""
+    if not (city_map and city_map.roads):
+        raise InputError(f"`rsus.at: {rsus.at}` needs `map.roads`, a SUMO network")
+    roads = city_map.roads
+    junctions_m = roads.junctions_m[roads.has_lights] if rsus.at == "traffic-lights" else roads.junctions_m
+    if len(junctions_m) < rsus.count:
+        remedy = f"; it has {len(roads.junctions_m):,} for `at: junctions`" if rsus.at == "traffic-lights" else ""
+        raise InputError(f"`rsus.count` is {rsus.count:,}, and the map has {len(junctions_m):,} {rsus.at}{remedy}")
+    return junctions_m
+
+
+def traffic_of(scenario: Scenario, trace: Trace | None) -> Floats | None:
+    """Return positions of a trace's vehicles, or of the listed RVs. Drawn ones have none yet."""
+    if trace:
+        return trace.traffic_m()
+    rvs = scenario.request_vehicles
+    return np.array([(rv.x_m, rv.y_m) for rv in rvs]) if isinstance(rvs, list) else None
 
 
 def rsu_steps(scenario: Scenario, sites_m: Floats) -> Steps:
     """Return the steps between the RSUs. Those that offramp spreads along a road are neighbours in their order."""
-    are_placed_on_trace = isinstance(scenario.rsus, DrawnRsus) and scenario.mobility is not None
-    neighbours = scenario.backhaul.neighbours or ("geographic" if are_placed_on_trace else "listed")
+    rsus = scenario.rsus
+    are_placed_by_traffic = isinstance(rsus, DrawnRsus) and (scenario.mobility is not None or rsus.at != "traffic")
+    neighbours = scenario.backhaul.neighbours or ("geographic" if are_placed_by_traffic else "listed")
     return steps_between(sites_m) if neighbours == "geographic" and len(sites_m) > 2 else IN_LISTED_ORDER
 
 
-def check_near_traffic(scenario: Scenario, trace: Trace | None, sites_m: Floats, *, is_site_list: bool) -> None:
+def check_near_traffic(
+    scenario: Scenario, trace: Trace | None, city_map: CityMap | None, *, is_site_list: bool
+) -> None:
     """Refuse listed RSUs that are in other coordinates than the trace, and a site list that is far from the road."""
     if not isinstance(scenario.rsus, list):
         return
+    sites_m = rsu_positions_m(scenario, trace, city_map)
     if trace and scenario.mobility and scenario.mobility.check_sites:
-        _check_near_trace(scenario.rsus, trace, sites_m)
+        _check_near_trace(scenario.rsus, trace, _projection_of(trace, city_map), sites_m)
     elif not trace and is_site_list and isinstance(scenario.request_vehicles, DrawnRequestVehicles):
-        road = scenario.road
-        distance_m = _distance_m(sites_m, [0.0, road.length_m], road.lanes_y_m)
-        if distance_m > _FARTHEST_FROM_TRAFFIC_M:
+        distance_m = gap_m(sites_m, road_corners_m(scenario))
+        if distance_m > FARTHEST_FROM_TRAFFIC_M:
             raise InputError(f"the RSUs are {distance_m / 1000:,.0f} km from the road, which runs along x from 0")
 
 
-def _check_near_trace(rsus: list[ListedRsu], trace: Trace, sites_m: Floats) -> None:
-    traffic_m = (trace.samples["x_m"], trace.samples["y_m"])
+def road_corners_m(scenario: Scenario) -> Floats:
+    road = scenario.road
+    return np.array([(0.0, min(road.lanes_y_m)), (road.length_m, max(road.lanes_y_m))])
+
+
+def _check_near_trace(rsus: list[ListedRsu], trace: Trace, projection: Projection | None, sites_m: Floats) -> None:
+    traffic_m = trace.points_m(len(trace.samples))
     has_degrees = any(rsu.degrees for rsu in rsus)
     unchecked = "`mobility.check_sites: false` takes them as they are"
-    if trace.origin_degrees and not has_degrees:
-        for longitudes, latitudes in (sites_m.T, sites_m.T[::-1]):
-            as_degrees_m = np.column_stack(projected_m(longitudes, latitudes, trace.origin_degrees))
-            if _distance_m(as_degrees_m, *traffic_m) < _FARTHEST_FROM_TRAFFIC_M:
+    if projection and not has_degrees:
+        for degrees in (sites_m, sites_m[:, ::-1]):
+            if gap_m(projection.to_m(degrees), traffic_m) < FARTHEST_FROM_TRAFFIC_M:
                 raise InputError(f"the RSUs' x and y look like degrees; call them `lon` and `lat`, or {unchecked}")
-    distance_m = _distance_m(sites_m, *traffic_m)
-    if distance_m <= _FARTHEST_FROM_TRAFFIC_M:
+    distance_m = gap_m(sites_m, traffic_m)
+    if distance_m <= FARTHEST_FROM_TRAFFIC_M:
         return
     if has_degrees:
         cause = "are lon and lat swapped?"
@@ -112,19 +175,12 @@ def _check_near_trace(rsus: list[ListedRsu], trace: Trace, sites_m: Floats) -> N
     raise InputError(f"the RSUs are {distance_m / 1000:,.0f} km from the traffic; {cause} {unchecked}")
 
 
-def _distance_m(sites_m: Floats, xs_m: ArrayLike, ys_m: ArrayLike) -> float:
-    """Return how far the nearest site is from the rectangle around the traffic."""
-    inside_m = np.clip(sites_m, [np.min(xs_m), np.min(ys_m)], [np.max(xs_m), np.max(ys_m)])
-    return float(np.linalg.norm(sites_m - inside_m, axis=1).min())
-
-
-def _positions_m(rsus: list[ListedRsu], origin: tuple[float, float] | None) -> Floats:
-    """Return listed RSUs' x and y, with those that are in degrees projected about the origin."""
+def _positions_m(rsus: list[ListedRsu], projection: Projection | None) -> Floats:
+    """Return listed RSUs' x and y, with those that are in degrees projected."""
     points = np.array([rsu.degrees or (rsu.x_m, rsu.y_m) for rsu in rsus], float)
-    if origin:
+    if projection:
         in_degrees = np.array([rsu.degrees is not None for rsu in rsus])
-        longitudes, latitudes = points[in_degrees].T.tolist()
-        points[in_degrees] = np.column_stack(projected_m(longitudes, latitudes, origin))
+        points[in_degrees] = projection.to_m(points[in_degrees])
     return points
 
 

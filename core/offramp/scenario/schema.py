@@ -14,6 +14,7 @@ from offramp.defaults import DEFAULT_DEADLINE_S
 from offramp.errors import InputError
 from offramp.inputs.graphs.graph import MAX_SUBTASKS
 from offramp.inputs.links.source import MAX_DELAY_S, LinkFormat
+from offramp.inputs.maps.source import MapSource
 from offramp.inputs.rates.source import RateFormat
 from offramp.inputs.traces.source import Latitude, Longitude, TraceSource
 from offramp.model.action import ACTION_KEYS
@@ -27,12 +28,10 @@ from offramp.scenario.values import (
     OrLocal,
     OrNone,
     OrUnlimited,
-    Several,
     Varied,
     VariedCount,
-    none_if_off,
 )
-from offramp.settings import AnyCase, Section, UserPath, Whole
+from offramp.settings import AnyCase, Section, Several, UserPath, Whole, none_if_off
 
 SCENARIO_VERSION = 2
 MAX_VEHICLES = 10_000
@@ -90,6 +89,10 @@ def _empty_if_none(value: Any) -> Any:
 
 def _empty_list_if_off(value: Any) -> Any:
     return [] if none_if_off(value) is None else value
+
+
+def _with_hyphens(value: Any) -> Any:
+    return re.sub("[ _]", "-", value) if isinstance(value, str) else value
 
 
 def _not_custom(discipline: Any) -> Any:
@@ -212,6 +215,11 @@ class Mobility(TraceSource):
     service_share: Share = 8 / 28
     service_ids: Several[Id] | None = None
     check_sites: bool = True
+    evaluation_share: OrNone[Annotated[float, Field(gt=0, lt=1)]] = None
+
+    @property
+    def starts_vary(self) -> bool:
+        return isinstance(self.start_s, tuple) or self.evaluation_share is not None
 
 
 class DrawnBackground(Section):
@@ -282,6 +290,9 @@ class DrawnRsus(_Drawn):
     bandwidth_hz: Varied[Hertz] = (30e6, 30e6)
     downlink_hz: Varied[Hertz] = (30e6, 30e6)
     tx_power_w: Varied[Watts] = (1.0, 1.0)
+    at: Annotated[Literal["traffic", "junctions", "traffic-lights"], BeforeValidator(_with_hyphens), AnyCase] = (
+        "traffic"
+    )
     aside_m: Coordinate = 10.0
     placed_by: Annotated[Literal["trace", "episode"], AnyCase] = "trace"
     range_m: Limit[Varied[Distance]] = None
@@ -502,6 +513,7 @@ class Scenario(Section):
     network: Annotated[Network | None, BeforeValidator(none_if_off)] = None
     candidates: Candidates = Candidates()
     mobility: Mobility | None = None
+    map: Annotated[MapSource | None, BeforeValidator(none_if_off)] = None
     faults: Annotated[Several[Fault], Field(max_length=MAX_FAULTS)] = Field(default=[])
     rsus: Annotated[
         Drawn[DrawnRsus]

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, GetJ
 from pydantic.fields import FieldInfo
 
 from offramp.decoding import folded
-from offramp.settings import DISTRIBUTIONS, AnyCase, Section
+from offramp.settings import DISTRIBUTIONS, AnyCase, OrOneItem, Section, Several, as_list, none_if_off
 
 MAX_AMOUNT = 10**18
 MAX_CHOICES = 10_000
@@ -38,12 +38,6 @@ def _shortest(span: tuple[float, float]) -> float | list[float]:
     return span[0] if span[0] == span[1] else list(span)
 
 
-def _as_list(value: Any) -> Any:
-    if value is None:
-        return []
-    return value if isinstance(value, list | tuple) else [value]
-
-
 def _mean_and_deviation(value: Any) -> Any:
     if not isinstance(value, list | tuple) or len(value) != 2:
         raise ValueError("must be [mean, standard deviation]")
@@ -62,11 +56,6 @@ def _form_of(value: Any) -> str:
 
 def _is_word(value: Any, word: str) -> bool:
     return isinstance(value, str) and folded(value) == word
-
-
-def none_if_off(value: Any) -> Any:
-    """Return None for any way of writing that something is off, and otherwise the value."""
-    return None if str(value).strip().lower() in ("none", "false", "no", "off") else value
 
 
 def _none_if_unlimited(value: Any) -> Any:
@@ -92,23 +81,13 @@ class _OrTheWordNone:
         return {"anyOf": [*handler(source)["anyOf"], {"const": "none"}]}
 
 
-class _OrOneItem:
-    """Tells editors that a single value may stand for the list."""
-
-    @staticmethod
-    def __get_pydantic_json_schema__(source: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
-        several = handler(source)
-        return {"anyOf": [several.get("items") or several["prefixItems"][0], several]}
-
-
 Amount = Annotated[float, Field(ge=0, le=MAX_AMOUNT)]
-Several = Annotated[list[Value], BeforeValidator(_as_list), _OrOneItem]
 Span = Annotated[
     tuple[Value, Value],
     BeforeValidator(_as_pair),
     AfterValidator(_in_order),
     PlainSerializer(_shortest, return_type=Any),
-    _OrOneItem,
+    OrOneItem,
 ]
 _Moments = Annotated[tuple[Mean, Amount], BeforeValidator(_mean_and_deviation)]
 _Choices = Annotated[Several[Value], Field(min_length=1, max_length=MAX_CHOICES)]
@@ -142,7 +121,7 @@ def form_and_numbers(value: Drawable) -> tuple[str, tuple[float, ...]]:
     if isinstance(value, tuple):
         return "range", value
     ((form, numbers),) = value.items()
-    return form, tuple(_as_list(numbers))
+    return form, tuple(as_list(numbers))
 
 
 def mean_of(value: Drawable) -> float:

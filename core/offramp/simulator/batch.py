@@ -30,7 +30,7 @@ from offramp.simulator.surroundings import look_further
 _VEHICLES_IN_CACHE = 500
 
 _SHARED_TABLES = {"constants", "samples", "steps", "background_choices", "rsus_by_x", "history", "scratch", "legs"}
-_SHARED_TABLES |= {"links", "numbers", "throughput"}
+_SHARED_TABLES |= {"links", "numbers", "throughput", "walls", "first_walls"}
 """Of these, a batch has one for all its episodes."""
 _SPARSE_TABLES = {"stored_legs": Leg, "jobs": LegJob, "messages": Message, "readings": Reading}
 """These hold nothing before an episode begins."""

@@ -13,12 +13,12 @@ from offramp.model.route_store import AWAITING_RADIO, ENDED, IN_TRANSIT, STARTED
 from offramp.model.subtasks import charge_computing, free_radio, record_computing, stop_computing
 from offramp.model.tasks import fail_task
 from offramp.model.work import IN_FLIGHT
-from offramp.simulator.agenda import schedule_delivery, schedule_end
+from offramp.simulator.agenda import schedule_delivery
 from offramp.simulator.exchanges import forget_upload
 from offramp.simulator.messages import CANCEL, arrival_at_server_s, send, store_message, take_back
 from offramp.simulator.network_state import MOST_CANCELS
 from offramp.simulator.state import NetworkedState, State
-from offramp.simulator.walking import pass_radio_on, record_transfer, record_wait
+from offramp.simulator.walking import note_change, pass_radio_on, record_transfer, record_wait
 
 
 @rule
@@ -81,7 +81,7 @@ def take_cancel(episode: Episode, state: State, cancel: int) -> None:
     if job.state == STARTED and job.precedence == routes.jobs[cancel].precedence:
         resource = routes.legs[stored].resource
         withdraw(state.work.resources[resource], routes.jobs, stored, state.cursor.now_s)
-        schedule_end(episode, state, resource)
+        note_change(episode, state, resource)
         job.state = ENDED
         state.cursor.background_jobs -= 1
         free_leg(routes, stored)
@@ -123,7 +123,7 @@ def _withdraw_leg(episode: Episode, state: State, stored: int) -> None:
         else:
             withdraw(work.resources[leg.resource], work.routes.jobs, stored, state.cursor.now_s)
             _record_cut_short(state, stored)
-        schedule_end(episode, state, leg.resource)
+        note_change(episode, state, leg.resource)
 
 
 @rule

@@ -24,7 +24,7 @@ from offramp.model.legs import (
     seconds_of,
     v2v_rate_bps,
 )
-from offramp.model.nodes import node_count, wired_server, wires_resource
+from offramp.model.nodes import node_count, uplink_resource, wired_server, wires_resource
 from offramp.model.radio import alone_s, downlink_rate_bps
 from offramp.model.radio_queue import hand_on_radio, queue_for_radio
 from offramp.model.resource import end_job, join, queue_key
@@ -38,7 +38,7 @@ from offramp.model.subtasks import (
     record_computing,
     start_computing,
 )
-from offramp.model.throughput import span_of, time_by_trace
+from offramp.model.throughput import Span, follow_trace, span_of, time_by_trace
 from offramp.simulator.agenda import look_by, schedule_end, schedule_look
 from offramp.simulator.exchanges import delay_wire, report_joining, report_upload, send_leg, start_message, time_return
 from offramp.simulator.hop_log import log_hop
@@ -77,7 +77,7 @@ def end_leg(episode: Episode, state: State, resource: int) -> int:
     """End the job that is due at a resource. Return its subtask's row, or NOBODY if no route goes on from there."""
     routes = state.work.routes
     stored = end_job(state.work.resources[resource], routes.jobs)
-    schedule_end(episode, state, resource)
+    note_change(episode, state, resource)
     row = routes.jobs[stored].subtask
     leg = routes.legs[stored]
     if state.cursor.has_network and resource < node_count(episode):
@@ -189,26 +189,33 @@ def _join_link(episode: Episode, state: State, stored: int) -> None:
     if job.state == AWAITING_RADIO:
         record_wait(state, stored, state.cursor.now_s)
     job.state = STARTED
-    if len(episode.throughput):
-        _follow_trace(episode, state, stored)
+    span = _trace_of(episode, row)
+    if span.rows:
+        leg = work.routes.legs[stored]
+        job.bits = 8.0 * leg.amount
+        job.vehicle = leg.source if leg.medium == UPLINK else leg.target
+        time_by_trace(episode, span, job, state.cursor.now_s)
     join(link, work.routes.jobs, stored, state.cursor.now_s, queue_key(link, task.priority, task_due_s(task)))
-    if link.end_s != earlier_end_s or link.running != earlier_first:
-        schedule_end(episode, state, row)
+    if span.rows or link.end_s != earlier_end_s or link.running != earlier_first:
+        note_change(episode, state, row)
 
 
 @rule
-def _follow_trace(episode: Episode, state: State, stored: int) -> None:
-    """Give a transfer that joins an RSU's link the seconds of that link's trace, if it has one."""
-    leg = state.work.routes.legs[stored]
-    if leg.medium != UPLINK and leg.medium != DOWNLINK:
-        return
-    is_upload = leg.medium == UPLINK
-    span = span_of(episode.rsus[wired_server(episode, leg.target if is_upload else leg.source)], is_upload)
+def _trace_of(episode: Episode, resource: int) -> Span:
+    """Return the measured rates that a resource follows. Only an RSU's link can have any."""
+    link = resource - uplink_resource(episode, 0)
+    if len(episode.throughput) == 0 or not 0 <= link < 2 * len(episode.rsus):
+        return Span(0, 0)
+    return span_of(episode.rsus[link % len(episode.rsus)], link < len(episode.rsus))
+
+
+@rule
+def note_change(episode: Episode, state: State, resource: int) -> None:
+    """Schedule a resource's next end, now that a job has joined it or left it."""
+    span = _trace_of(episode, resource)
     if span.rows:
-        vehicle = leg.source if is_upload else leg.target
-        time_by_trace(
-            episode, span, vehicle, leg.amount / leg.share, state.cursor.now_s, state.work.routes.jobs[stored]
-        )
+        follow_trace(episode, span, state.work.resources[resource], state.work.routes.jobs)
+    schedule_end(episode, state, resource)
 
 
 @rule

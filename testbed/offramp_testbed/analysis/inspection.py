@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
@@ -11,10 +12,12 @@ import numpy as np
 from offramp.cell.schedulers import OnnxScheduler
 from offramp.episodes.estimates import background_loads, covered_share
 from offramp.errors import InputError
+from offramp.inputs.geography import Floats
 from offramp.inputs.graphs import JSON_FORMATS, MAX_GRAPH_BYTES, parse_json
 from offramp.inputs.links import LinkTrace, read_link_trace
 from offramp.inputs.links.ping import is_ping_output
 from offramp.inputs.links.table import names_a_delay
+from offramp.inputs.maps import CityMap
 from offramp.inputs.opening import errors_in, format_of, opened
 from offramp.inputs.rates import RATES_READ, RateTrace, has_own_format, read_rate_trace
 from offramp.inputs.rates.source import RateFormat
@@ -30,13 +33,22 @@ from offramp.policies import load_policy
 from offramp.policies.onnx import CELL_LAYOUT
 from offramp.runs.folder import RunFolder
 from offramp.scenario import ResolvedScenario, Scenario, checked_keys, load_scenario
+from offramp.scenario.city import check_traffic_on_map, map_of
 from offramp.scenario.resolved import resolve, trace_of
-from offramp.scenario.rsus import check_near_traffic, is_site_list, rsu_ids, rsu_positions_m, with_sites_listed
+from offramp.scenario.rsus import (
+    check_near_traffic,
+    is_site_list,
+    rsu_ids,
+    rsu_positions_m,
+    traffic_of,
+    with_sites_listed,
+)
 from offramp.scenario.schema import DIRECTIONS, Link, ListedRsu
 from offramp.scenario.shipped import scenario_file
 from offramp.scenario.values import as_drawable, form_and_numbers
 from offramp.scenario.workloads import Workload
 from offramp.summary import place_kinds
+from offramp_testbed.analysis.coverage import Reach, reach_of
 from offramp_testbed.analysis.serving.summary import summary_of_run
 
 Facts = dict[str, Any]
@@ -45,13 +57,14 @@ Facts = dict[str, Any]
 class Inspection:
     """The `facts` of a file or folder.
 
-    A plot can show its `trace`, `workload`, `link` or `rates`, with `scenario`'s keys.
+    A plot can show its `trace`, `city_map`, `workload`, `link` or `rates`, with `scenario`'s keys.
     """
 
     def __init__(self, path: Path, overrides: Sequence[str], vehicle: str | None, *, is_plotted: bool = False) -> None:
         self.scenario = Scenario()
         self.resolved: ResolvedScenario | None = None
         self.trace: Trace | None = None
+        self.city_map: CityMap | None = None
         self.workload: Workload | None = None
         self.link: LinkTrace | None = None
         self.rates: RateTrace | None = None
@@ -60,6 +73,8 @@ class Inspection:
         match kind:
             case "trace":
                 self._take_trace(path, overrides, is_plotted)
+            case "map":
+                self._take_map(path, overrides)
             case "link":
                 self._take_link(path, overrides)
             case "rates":
@@ -79,13 +94,47 @@ class Inspection:
             case "policy":
                 self.facts |= _policy_facts(path)
         # Placing RSUs by the traffic may take longer than reading it, so it waits to be asked for.
-        if isinstance(self.scenario.rsus, list) or (self.trace and "rsus" in self.scenario.model_fields_set):
-            places = zip(rsu_ids(self.scenario), rsu_positions_m(self.scenario, self.trace).tolist(), strict=True)
+        is_placed = "rsus" in self.scenario.model_fields_set and (self.trace or self.city_map)
+        if is_placed or isinstance(self.scenario.rsus, list):
+            places = zip(rsu_ids(self.scenario), self.sites_m.tolist(), strict=True)
             self.facts["sites"] = [{"id": name, "x_m": x_m, "y_m": y_m} for name, (x_m, y_m) in places]
+            if self.city_map and (reach := self.reach):
+                self.facts["coverage"] = reach.facts
         if vehicle is not None:
             if not self.trace or not self.trace.ids:
                 raise InputError(f"--vehicle needs a trace, and {path} is a {kind}")
             self.facts |= _track(self.trace, vehicle)
+
+    @functools.cached_property
+    def sites_m(self) -> Floats:
+        if self.resolved:
+            return self.resolved.rsu_sites_m
+        return rsu_positions_m(self.scenario, self.trace, self.city_map)
+
+    @functools.cached_property
+    def reach(self) -> Reach | None:
+        """Which positions of the traffic, or without any of the roads, the RSUs reach."""
+        points_m = traffic_of(self.scenario, self.trace) if not self.trace or self.trace.ids else None
+        if points_m is None and self.city_map and self.city_map.roads:
+            points_m = self.city_map.roads.points_m()
+        return None if points_m is None else reach_of(self.scenario, self.city_map, self.sites_m, points_m)
+
+    def _take_map(self, path: Path, overrides: Sequence[str]) -> None:
+        key = "roads" if format_of(path) == "sumo-net" else "buildings"
+        scenario = checked_keys({"map": {key: path}}, overrides)
+        self._take_places(scenario)
+        assert self.city_map
+        self.facts |= self.city_map.facts
+
+    def _take_places(self, scenario: Scenario) -> None:
+        """Read the map, the trace and the sites of a scenario that is never played."""
+        self.city_map = map_of(scenario)
+        self.trace = trace_of(scenario, self.city_map)
+        if self.trace and self.city_map:
+            check_traffic_on_map(scenario, self.trace, self.city_map)
+        self.scenario = with_sites_listed(scenario, self.trace)
+        if self.trace:
+            check_near_traffic(self.scenario, self.trace, self.city_map, is_site_list=isinstance(scenario.rsus, Path))
 
     def _take_link(self, path: Path, overrides: Sequence[str]) -> None:
         name = "wired" if _sets(overrides, "network.wired") else "radio"
@@ -108,6 +157,7 @@ class Inspection:
         self.resolved = resolved
         self.scenario = resolved.scenario
         self.trace = resolved.trace
+        self.city_map = resolved.city_map
         self.workload = next(iter(resolved.workloads), None)
         self.link = next(iter(resolved.link_traces.values()), None)
         self.rates = resolved.rates.traces[0] if resolved.rates else None
@@ -115,12 +165,12 @@ class Inspection:
     def _take_trace(self, path: Path, overrides: Sequence[str], is_plotted: bool) -> None:
         scenario = checked_keys({"mobility": {"trace": path}}, overrides)
         # Only placing RSUs, or reading a part, needs the survey of the whole file that a run makes.
-        self.trace = trace_of(scenario) if overrides or is_plotted else read_trace(TraceSource(trace=path))
+        if overrides or is_plotted:
+            self._take_places(scenario)
+        else:
+            self.scenario = scenario
+            self.trace = read_trace(TraceSource(trace=path))
         assert self.trace
-        self.scenario = with_sites_listed(scenario, self.trace)
-        if isinstance(self.scenario.rsus, list):
-            sites_m = rsu_positions_m(self.scenario, self.trace)
-            check_near_traffic(self.scenario, self.trace, sites_m, is_site_list=isinstance(scenario.rsus, Path))
         self.facts |= self.trace.facts
 
     def _take_sites(self, path: Path, overrides: Sequence[str]) -> None:
@@ -208,6 +258,8 @@ def _kind_of(path: Path, overrides: Sequence[str]) -> str:
         found = format_of(path)
         if found == "csv":
             return _kind_of_table(path, overrides)
+        if found.startswith("sumo-"):
+            return "map"
         if found != "json":
             return "trace" if found in TRACE_FORMATS else "graph"
         return _kind_of_json(path)

@@ -98,7 +98,7 @@ def _ranges_of_scenario(scenario: Scenario) -> Ranges:
         unknown |= _TASKS if has_files else frozenset()
     elif unknown:
         unknown |= _TASKS  # Listed ones name their vehicles.
-    defaults = {key: getattr(Scenario(), key) for key in (*unknown, "mobility", "network", "faults")}
+    defaults = {key: getattr(Scenario(), key) for key in (*unknown, "mobility", "map", "network", "faults")}
     ranges = trained_on([resolve(scenario.model_copy(update=defaults))])
     return {name: span for name, span in ranges.items() if not FIGURES[name].keys & unknown}
 

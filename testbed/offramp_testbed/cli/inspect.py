@@ -9,6 +9,7 @@ from offramp.progress import notes
 from offramp.rules import load_rules
 from offramp.runs.folder import RunFolder
 from offramp.scenario import Scenario
+from offramp.scenario.rsus import ranges_m
 from offramp_testbed.analysis.inspection import Inspection
 from offramp_testbed.cli import options
 from offramp_testbed.cli.inspect_text import print_inspection
@@ -21,8 +22,8 @@ def inspect(
     file: Annotated[
         Path,
         typer.Argument(
-            help="A trace of vehicles, a log of round trips or rates, a site list, a task graph, a pipeline, a "
-            "scenario, an ONNX policy or a run folder."
+            help="A trace of vehicles, a map, a log of round trips or rates, a site list, a task graph, a pipeline, "
+            "a scenario, an ONNX policy or a run folder."
         ),
     ],
     vehicle: Annotated[str | None, typer.Option(metavar="ID", help="Also give this vehicle's track.")] = None,
@@ -30,7 +31,7 @@ def inspect(
         Path | None,
         typer.Option(
             metavar="FILE",
-            help="Draw the tracks, RSUs and ranges, the graph, the round trips or the rates, as .png, .svg or .pdf.",
+            help="Draw the map, tracks and coverage, the graph, the round trips or the rates, as .png, .svg or .pdf.",
         ),
     ] = None,
     overrides: options.Overrides = None,
@@ -43,16 +44,12 @@ def inspect(
         complete_from_journal(RunFolder(file))
     found = Inspection(file, overrides or (), vehicle, is_plotted=plot is not None)
     if plot:
-        from offramp_testbed.figures.inputs import (  # noqa: PLC0415
-            draw_graph,
-            draw_link,
-            draw_rates,
-            draw_road,
-            draw_tracks,
-            ranges_m,
-        )
+        from offramp_testbed.figures.inputs import draw_graph, draw_link, draw_rates  # noqa: PLC0415
+        from offramp_testbed.figures.places import draw_map, draw_road, draw_tracks  # noqa: PLC0415
 
-        if found.trace:
+        if found.city_map:
+            draw_map(found, file.name, plot, vehicle)
+        elif found.trace:
             draw_tracks(found.trace, found.scenario, file.name, plot, vehicle)
         elif found.workload:
             draw_graph(found.workload, plot)
@@ -64,7 +61,7 @@ def inspect(
             draw_road(found.scenario, file.name, plot)
         else:
             raise InputError(
-                f"--plot draws a trace, sites, RSUs' ranges, a task graph, round trips or rates, "
+                f"--plot draws a trace, a map, sites, RSUs' ranges, a task graph, round trips or rates, "
                 f"and {file} has none of them"
             )
         notes.print(f"Wrote {plot}.")

@@ -15,6 +15,11 @@ from offramp_testbed.run_kinds.registry import RUN_KINDS
 Facts = Mapping[str, Any]
 
 _MOST_SHOWN = 8
+_PLACEMENTS = {
+    "traffic": "put where the traffic is",
+    "junctions": "at the junctions that cover the most",
+    "traffic-lights": "at the traffic lights that cover the most",
+}
 _FORMATS = {
     "fcd": "SUMO floating-car data",
     "ns2": "ns-2 movements",
@@ -49,7 +54,7 @@ def _assumed(facts: Facts) -> Iterator[str]:
     """Yield what was assumed of the file, and of those that it names."""
     yield from facts.get("assumed", ())
     if facts["kind"] == "scenario":
-        named = {"The trace": facts.get("trace", {})}
+        named = {"The trace": facts.get("trace", {}), "The map": facts.get("map", {})}
         named |= {f"The {name} links": link for name, link in facts.get("links", {}).items()}
         named |= {f"The {rates['link']}'s {rates['file']}": rates for rates in facts.get("rates", ())[:_MOST_SHOWN]}
         named |= {graph["file"]: graph for graph in facts.get("graphs", ())[:_MOST_SHOWN]}
@@ -91,9 +96,29 @@ def _trace(found: Inspection) -> Iterator[str]:
 def _sites(found: Inspection) -> Iterator[str]:
     sites = found.facts.get("sites")
     if sites:
-        how = "put where the traffic is" if isinstance(found.scenario.rsus, DrawnRsus) else "in this order"
+        rsus = found.scenario.rsus
+        how = _PLACEMENTS[rsus.at] if isinstance(rsus, DrawnRsus) else "in this order"
         yield f"RSUs: {len(sites):,}, {how}."
         yield from _some([f"{site['id']} at {_point(site['x_m'], site['y_m'])}" for site in sites])
+    if coverage := found.facts.get("coverage"):
+        what = "the traffic" if found.trace or found.resolved else "the roads"
+        yield f"Coverage: {coverage['in_range']:.0%} of {what} is in an RSU's range."
+        if found.city_map and found.city_map.buildings:
+            yield f"Sight: {coverage['in_sight']:.0%} of {what} is in range, and in sight of its nearest RSU."
+
+
+def _map(found: Inspection) -> Iterator[str]:
+    facts = found.facts
+    yield "a map, which `map.roads` or `map.buildings` can name."
+    if "roads" in facts:
+        yield (
+            f"Roads: {facts['roads']:,}, counting each direction, with {counted(facts['junctions'], 'junction')}. "
+            f"Traffic lights stand at {facts['traffic_lights']:,} of them."
+        )
+    if "buildings" in facts:
+        yield f"Buildings: {facts['buildings']:,}."
+    yield f"Area: from {_point(*facts['bounds_m'][:2])} to {_point(*facts['bounds_m'][2:])}."
+    yield f"Projection: {facts['projection'] or 'none, so it cannot place a trace or sites that are in degrees'}."
 
 
 def _track(facts: Facts) -> Iterator[str]:
@@ -193,6 +218,7 @@ def _run(found: Inspection) -> Iterator[str]:
 
 _KINDS = {
     "trace": _trace,
+    "map": _map,
     "sites": _site_list,
     "link": _link,
     "rates": _rates,

@@ -1,111 +1,28 @@
-"""Users' files as pictures: tracks or a road with the RSUs, a task graph with its ranks, and a link's measurements."""
+"""Users' files as pictures: a task graph with its ranks, and a link's measurements."""
 
 import statistics
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from matplotlib import colormaps
-from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.patches import Circle
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from offramp.episodes import World
 from offramp.inputs.links import LinkTrace
 from offramp.inputs.rates import RateTrace
-from offramp.inputs.trace import Trace
-from offramp.model.kinds import KINDS, MEC
 from offramp.model.observation import PLACES, Scales
 from offramp.policies.policy import NetworkPolicy
 from offramp.scenario import Scenario
 from offramp.scenario.resolved import resolve
-from offramp.scenario.rsus import rsu_ids, rsu_positions_m
 from offramp.scenario.streams import Stream
-from offramp.scenario.values import mean_of
 from offramp.scenario.workloads import Workload
 from offramp.simulator.batch import Batch
 from offramp_testbed.figures.saving import Figure
 from offramp_testbed.figures.style import styled
-from offramp_testbed.reporting.words import counted
 
-_MOST_POINTS = 400_000
 _MOST_LABELS = 120
-_MOST_SITE_LABELS = 40
 _MOST_STRETCH = 8
-
-
-@styled
-def draw_tracks(trace: Trace, scenario: Scenario, title: str, path: Path, vehicle: str | None) -> None:
-    """Save a picture of the vehicles' tracks and the RSUs. The track of `vehicle` stands out."""
-    points = np.column_stack([trace.samples["x_m"], trace.samples["y_m"]])
-    starts = np.flatnonzero(np.append(True, ~trace.driven_steps)[: len(points)])
-    owners = np.searchsorted(trace.first_samples, starts, "right") - 1
-    tracks = [track[:: 1 + len(points) // _MOST_POINTS] for track in np.split(points, starts)[1:]]
-    sites = dict(zip(rsu_ids(scenario), map(tuple, rsu_positions_m(scenario, trace)), strict=True))
-    width_m, height_m = np.ptp(np.vstack([points, *sites.values()]), axis=0) + 1
-    to_scale = 1 / _MOST_STRETCH < height_m / width_m < _MOST_STRETCH
-    figure = Figure(figsize=(9, float(np.clip(9 * height_m / width_m, 3.2, 8))), layout="constrained")
-    axes = figure.subplots()
-    if tracks:
-        colours = colormaps["tab20"](owners % 20)
-        axes.add_collection(LineCollection(tracks, colors=colours, linewidths=1, alpha=0.7))
-        axes.scatter(points[starts, 0], points[starts, 1], s=8, c=colours, label="where a vehicle appears")
-    if vehicle:
-        own = [track for track, owner in zip(tracks, owners, strict=True) if trace.ids[owner] == vehicle]
-        axes.add_collection(LineCollection(own, colors="k", linewidths=2, label=f"vehicle {vehicle}"))
-    _draw_rsus(axes, scenario, sites)
-    axes.set(xlabel="x, m", ylabel="y, m" if to_scale else "y, m (not to the scale of x)")
-    if to_scale:
-        axes.set_aspect("equal", adjustable="datalim")
-    axes.set_title(f"{title}: {len(trace.ids):,} vehicles" if tracks else f"{title}: {len(sites):,} sites", loc="left")
-    figure.legend(loc="outside lower center", ncols=4, frameon=False)
-    figure.savefig(path)
-
-
-@styled
-def draw_road(scenario: Scenario, title: str, path: Path) -> None:
-    """Save a picture of the straight road, and of what its RSUs cover."""
-    sites = dict(zip(rsu_ids(scenario), map(tuple, rsu_positions_m(scenario, None)), strict=True))
-    figure = Figure(figsize=(9, 3.6), layout="constrained")
-    axes = figure.subplots()
-    rvs = scenario.request_vehicles
-    if isinstance(rvs, list):
-        axes.scatter([rv.x_m for rv in rvs], [rv.y_m for rv in rvs], s=8, color="#555555", label="where an RV starts")
-    else:
-        axes.hlines(scenario.road.lanes_y_m, 0, scenario.road.length_m, color="#555555", linewidth=1, label="lane")
-    _draw_rsus(axes, scenario, sites)
-    axes.set(xlabel="x, m", ylabel="y, m")
-    axes.set_aspect("equal", adjustable="datalim")
-    axes.set_title(f"{title}: {counted(len(sites), 'RSU')}", loc="left")
-    figure.legend(loc="outside lower center", ncols=3, frameon=False)
-    figure.savefig(path)
-
-
-def ranges_m(scenario: Scenario) -> list[float | None]:
-    """Return each RSU's range, or None if it covers all. One that is drawn anew in each episode has its mean."""
-    rsus = scenario.rsus
-    assert not isinstance(rsus, Path)
-    if isinstance(rsus, list):
-        return [rsu.range_m for rsu in rsus]
-    return [None if rsus.range_m is None else mean_of(rsus.range_m)] * rsus.count
-
-
-def _draw_rsus(axes: Axes, scenario: Scenario, sites: dict[str, tuple[float, float]]) -> None:
-    """Draw the RSUs with their names, and a disc for each that has a range."""
-    colour = KINDS[MEC].colour
-    xs_m, ys_m = zip(*sites.values(), strict=True)
-    axes.scatter(xs_m, ys_m, marker="^", s=90, color=colour, zorder=3, label="RSU")
-    for name, site in list(sites.items())[:: 1 + len(sites) // _MOST_SITE_LABELS]:
-        axes.annotate(name, site, (7, -3), textcoords="offset points", fontsize=8)
-    drawn = getattr(scenario.rsus, "range_m", None)
-    is_fixed = drawn is None or (isinstance(drawn, tuple) and drawn[0] == drawn[1])
-    label: str | None = "an RSU's range" if is_fixed else "an RSU's mean range"
-    for site, range_m in zip(sites.values(), ranges_m(scenario), strict=True):
-        if range_m is not None:
-            axes.add_patch(Circle(site, range_m, facecolor=(colour, 0.1), edgecolor=(colour, 0.5), label=label))
-            label = None
-    axes.autoscale_view()
 
 
 @styled

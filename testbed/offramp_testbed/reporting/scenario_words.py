@@ -99,6 +99,9 @@ def _road(resolved: ResolvedScenario) -> Iterator[str]:
         is_placed = isinstance(scenario.request_vehicles, list)
         where = "at listed positions" if is_placed else f"on a straight road of {scenario.road.length_m:,g} m{lanes}"
         yield f"{roles}, {where}."
+    elif resolved.sampling:
+        yield f"Each episode draws up to {roles} from the trace {scenario.mobility.trace.name}."
+        yield from _starts(resolved.sampling.facts)
     elif resolved.service_ids is None:
         yield f"{counted(total, 'vehicle')} from the trace {scenario.mobility.trace.name}."
         share = f"About {scenario.mobility.service_share:.0%} are service vehicles (SVs, which lend their CPUs)"
@@ -106,6 +109,16 @@ def _road(resolved: ResolvedScenario) -> Iterator[str]:
     else:
         yield f"{roles}, from the trace {scenario.mobility.trace.name}."
     yield f"An episode has {counted(resolved.slots, 'slot')} of {scenario.slot_s:g} s."
+    if resolved.city_map:
+        facts = resolved.city_map.facts
+        parts = [counted(facts[f"{noun}s"], noun) for noun in ("junction", "building") if f"{noun}s" in facts]
+        yield f"The map has {listed(parts)}."
+
+
+def _starts(facts: dict[str, Any]) -> Iterator[str]:
+    evaluation, training = (_amount(tuple(facts[f"{use}_start_s"]), "s") for use in ("evaluation", "training"))
+    in_training = "" if training == evaluation else f", and in training at {training}"
+    yield f"It starts at {evaluation} on the file's clock{in_training}."
 
 
 def _servers(resolved: ResolvedScenario) -> Iterator[str]:
@@ -205,6 +218,8 @@ def _network(resolved: ResolvedScenario) -> Iterator[str]:
     if radio.fading == "rician":
         fading = f"Rician fading with a K of {radio.rician_k:g}"
     yield f"The radio has {_RADIOS.get(radio.model, f'the {radio.model} channel')}, and {fading}."
+    if len(resolved.wall_grid.walls):
+        yield "A link that crosses a building has no line of sight."
     rate = f", at {radio.v2v_rate_bps / 1e6:,g} Mbit/s" if radio.v2v_rate_bps else ""
     yield f"Vehicles reach each other within {radio.v2v_range_m:,g} m{rate}."
     share = covered_share(resolved)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offramp.defaults import DEFAULT_HOST_HZ
+from offramp.inputs.wall_grid import NO_WALLS
 from offramp.model.episode import Background, Constants, Edge, Episode, Flow, Rsu, Sample, Subtask, Task, Vehicle
 from offramp.model.kinds import Directory
 from offramp.model.observation import new_observations
@@ -86,6 +87,8 @@ class PlacingTables:
             background_choices=np.zeros(0),
             attributes=np.zeros((1 + len(rsus) + 1 + 1, 0)),
             throughput=np.zeros((0, 2)),
+            walls=NO_WALLS.walls,
+            first_walls=NO_WALLS.first_walls,
         )
         self.flow_bytes = self.episode.flows["bytes"]
         self.work = new_work(self.episode)

@@ -14,11 +14,9 @@ import numpy as np
 
 from offramp.errors import InputError
 from offramp.inputs.numbers import number_or_nan
-from offramp.inputs.opening import MAX_XML_DEPTH, XML_ENTITIES, check_limit, opened_text
+from offramp.inputs.opening import MAX_TAG_BYTES, MAX_XML_DEPTH, XML_ENTITIES, check_limit, opened_text
 from offramp.inputs.traces.clock import Clock, clock_seconds
 from offramp.inputs.traces.source import CHECKED_ROWS, MARGIN_S, MAX_MAGNITUDE, MAX_SAMPLES, Reading, Vehicles
-
-MAX_TAG_BYTES = 16_000_000
 
 _CHUNK_CHARACTERS = 1 << 17
 _GEOGRAPHIC = re.compile(r'fcd-output\.geo\s+value="(true|1|yes|on)"', re.IGNORECASE)

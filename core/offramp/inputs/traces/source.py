@@ -33,6 +33,7 @@ SPEED_UNITS_MPS = {
     **dict.fromkeys(("kn", "kt", "kts", "knots"), 1852 / 3600),
 }
 
+Time = float | str
 Longitude = Annotated[float, Field(ge=-180, le=180)]
 Latitude = Annotated[float, Field(ge=-90, le=90)]
 _SECONDS = TypeAdapter(FiniteFloat)
@@ -45,6 +46,14 @@ def _seconds_or_text(value: Any) -> Any:
     if is_date(text) or ":" in usually_spelled(text):
         return text
     return _SECONDS.validate_python(value)
+
+
+def _time_or_range(value: Any) -> Any:
+    if not isinstance(value, list | tuple):
+        return _seconds_or_text(value)
+    if len(value) != 2 or None in value:
+        raise ValueError("must be one time, or [earliest, latest]")
+    return tuple(map(_seconds_or_text, value))
 
 
 def highd_meta_file(trace: Path) -> Path:
@@ -64,7 +73,7 @@ class TraceSource(Section):
     """A trace's file, and how to read it. What is left out is told from the file."""
 
     trace: UserPath
-    start_s: Annotated[float | str | None, BeforeValidator(_seconds_or_text)] = None
+    start_s: Annotated[Time | tuple[Time, Time] | None, BeforeValidator(_time_or_range)] = None
     format: Annotated[Literal["fcd", "ns2", "csv", "ngsim", "highd"] | None, AnyCase] = None
     units: Annotated[Literal["m", "km", "ft", "degrees"] | None, AnyCase] = None
     origin: tuple[Longitude, Latitude] | None = None
@@ -76,6 +85,19 @@ class TraceSource(Section):
     day_first: bool | None = None
     max_gap_s: Annotated[float, Field(gt=0)] | None = None
     check_speeds: bool | None = None
+
+    @property
+    def earliest_start(self) -> Time | None:
+        return self.start_s[0] if isinstance(self.start_s, tuple) else self.start_s
+
+    def spread_s(self, clock: Clock, first_s: float = 0.0) -> float:
+        """Return how much later than the earliest an episode may start. The file begins at `first_s`."""
+        if not isinstance(self.start_s, tuple):
+            return 0.0
+        earliest_s, latest_s = (clock.seconds(time, first_s) for time in self.start_s)
+        if latest_s < earliest_s:
+            raise InputError(f"`start_s` is a reversed range; write [{self.start_s[1]}, {self.start_s[0]}]")
+        return latest_s - earliest_s
 
 
 @dataclass

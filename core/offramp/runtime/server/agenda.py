@@ -6,8 +6,10 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from offramp.model.episode import NOBODY
+from offramp.model.episode import NOBODY, Episode
+from offramp.model.jit import as_compiled
 from offramp.model.resource import RESERVED, SHARED, Job, Resource, end_job, join, queue_key, withdraw
+from offramp.model.throughput import Span, follow_trace, time_by_trace
 from offramp.runtime.server.member import Server
 
 
@@ -39,6 +41,7 @@ class TimedResource:
         """Have a new job join then, unless the link has already been accounted for beyond that."""
         job.seconds = seconds
         join(self.resource, self.jobs, job.row, at_s, queue_key(self.resource, priority, due_s))
+        self.note_change()
         self.announce_start(self.resource.started)
 
     def withdraw(self, job: TimedJob, at_s: float) -> None:
@@ -46,15 +49,20 @@ class TimedResource:
         if job.row in self.jobs:
             withdraw(self.resource, self.jobs, job.row, at_s)
             del self.jobs[job.row]
+            self.note_change()
             job.end_s = min(job.end_s, self.resource.at_s)
             started = self.resource.started  # It may be withdrawn next, with the rest of its task.
             self._agenda.call_at(at_s, job.precedence, lambda: self.announce_start(started))
 
     def end_next(self) -> None:
         job = self.jobs.pop(end_job(self.resource, self.jobs))
+        self.note_change()
         started = self.resource.started
         job.on_end(job)
         self.announce_start(started)
+
+    def note_change(self) -> None:
+        """Hear that a job has joined or left."""
 
     def announce_start(self, row: int) -> None:
         """Tell the job in that row that it has started, and any that started with it, unless they know or have left."""
@@ -65,6 +73,25 @@ class TimedResource:
             if on_start := job.on_start:
                 job.on_start = None
                 on_start(job)
+
+
+class TracedLink(TimedResource):
+    """An RSU's link that follows measured rates. Its jobs' `bits` and `vehicle` decide their seconds."""
+
+    def __init__(self, agenda: "Agenda", resource: Resource, tables: Episode, span: Span) -> None:
+        super().__init__(agenda, resource)
+        self._tables = tables
+        self._span = span
+
+    def transfer(self, job: TimedJob, seconds: float, at_s: float, priority: float, due_s: float) -> None:
+        if job.bits:
+            with as_compiled():
+                time_by_trace(self._tables, self._span, job, max(at_s, self.resource.at_s))
+        super().transfer(job, job.seconds, at_s, priority, due_s)
+
+    def note_change(self) -> None:
+        with as_compiled():
+            follow_trace(self._tables, self._span, self.resource, self.jobs)
 
 
 class Agenda:
@@ -78,8 +105,11 @@ class Agenda:
         self._tickets = itertools.count()
         server.keep_time(self)
 
-    def add_link(self, resource: Resource) -> TimedResource:
-        self._links.append(TimedResource(self, resource))
+    def add_link(self, resource: Resource, span: Span | None = None) -> TimedResource:
+        if span and span.rows:
+            self._links.append(TracedLink(self, resource, self._server.world.plain_tables, span))
+        else:
+            self._links.append(TimedResource(self, resource))
         return self._links[-1]
 
     def call_at(self, time_s: float, precedence: int, callback: Callable[[], None]) -> None:

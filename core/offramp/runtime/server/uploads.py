@@ -50,9 +50,9 @@ class Uploads:
         if seconds:
             job = order.transfer = self.link.new_job(order.precedence, end)
             job.share = or_default(execute.link_share, 1.0)
-            job.seconds = seconds
-            self._server.world.follow_trace(job, self._server.name, True, order.rv, execute.input_bytes, start_s)
-            self.link.transfer(job, job.seconds, start_s, execute.priority, execute.due_s)
+            job.bits = 8.0 * execute.input_bytes
+            job.vehicle = order.rv
+            self.link.transfer(job, seconds, start_s, execute.priority, execute.due_s)
         else:  # It skips any queue.
             instant = TimedJob(joined_s=start_s, start_s=start_s, end_s=start_s)
             order.transfer = instant

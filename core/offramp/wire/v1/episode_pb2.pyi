@@ -72,6 +72,13 @@ class Constants(_message.Message):
     ALLOWS_CPU_HZ_FIELD_NUMBER: _builtins.int
     ALLOWS_LINK_SHARE_FIELD_NUMBER: _builtins.int
     ALLOWS_FRACTION_FIELD_NUMBER: _builtins.int
+    HIDDEN_GAIN_AT_1M_FIELD_NUMBER: _builtins.int
+    HIDDEN_EXPONENT_FIELD_NUMBER: _builtins.int
+    HIDDEN_SHADOWING_DB_FIELD_NUMBER: _builtins.int
+    GRID_X_M_FIELD_NUMBER: _builtins.int
+    GRID_Y_M_FIELD_NUMBER: _builtins.int
+    GRID_CELL_M_FIELD_NUMBER: _builtins.int
+    GRID_COLUMNS_FIELD_NUMBER: _builtins.int
     parallel: _builtins.bool
     """Subtasks of one task may be in flight together."""
     listed_order: _builtins.bool
@@ -139,6 +146,15 @@ class Constants(_message.Message):
     allows_cpu_hz: _builtins.bool
     allows_link_share: _builtins.bool
     allows_fraction: _builtins.bool
+    hidden_gain_at_1m: _builtins.float
+    """For a link that crosses a wall. No vehicle stands in its way as well."""
+    hidden_exponent: _builtins.float
+    hidden_shadowing_db: _builtins.float
+    grid_x_m: _builtins.float
+    """The lowest corner of the grid of `Briefing.walls`, the side of a cell, and the cells in a row."""
+    grid_y_m: _builtins.float
+    grid_cell_m: _builtins.float
+    grid_columns: _builtins.int
     def __init__(
         self,
         *,
@@ -190,10 +206,17 @@ class Constants(_message.Message):
         allows_cpu_hz: _builtins.bool = ...,
         allows_link_share: _builtins.bool = ...,
         allows_fraction: _builtins.bool = ...,
+        hidden_gain_at_1m: _builtins.float = ...,
+        hidden_exponent: _builtins.float = ...,
+        hidden_shadowing_db: _builtins.float = ...,
+        grid_x_m: _builtins.float = ...,
+        grid_y_m: _builtins.float = ...,
+        grid_cell_m: _builtins.float = ...,
+        grid_columns: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allows_cpu_hz", b"allows_cpu_hz", "allows_fraction", b"allows_fraction", "allows_link_share", b"allows_link_share", "allows_tx_power_w", b"allows_tx_power_w", "any_access", b"any_access", "backhaul_bps", b"backhaul_bps", "backhaul_channels", b"backhaul_channels", "broadcast_s", b"broadcast_s", "candidate_margin_s", b"candidate_margin_s", "candidate_threshold", b"candidate_threshold", "capacitance", b"capacitance", "cloud_bps", b"cloud_bps", "cloud_capacity", b"cloud_capacity", "cloud_channels", b"cloud_channels", "cloud_cores", b"cloud_cores", "cloud_cpu_hz", b"cloud_cpu_hz", "cloud_discipline", b"cloud_discipline", "cloud_latency_s", b"cloud_latency_s", "coherence_s", b"coherence_s", "concurrent", b"concurrent", "decide_every_s", b"decide_every_s", "delay_weight", b"delay_weight", "fade_floor", b"fade_floor", "fails_on_lost", b"fails_on_lost", "failure_penalty", b"failure_penalty", "handover", b"handover", "handover_s", b"handover_s", "has_cloud", b"has_cloud", "immediate", b"immediate", "listed_order", b"listed_order", "min_distance_m", b"min_distance_m", "miss_penalty", b"miss_penalty", "noise_w", b"noise_w", "parallel", b"parallel", "radio_model", b"radio_model", "rayleigh", b"rayleigh", "reach", b"reach", "rician_k", b"rician_k", "road_length_m", b"road_length_m", "shadowing_db", b"shadowing_db", "slot_s", b"slot_s", "v2i_exponent", b"v2i_exponent", "v2i_gain_at_1m", b"v2i_gain_at_1m", "v2v_bandwidth_hz", b"v2v_bandwidth_hz", "v2v_exponent", b"v2v_exponent", "v2v_gain_at_1m", b"v2v_gain_at_1m", "v2v_range_m", b"v2v_range_m", "v2v_rate_bps", b"v2v_rate_bps"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allows_cpu_hz", b"allows_cpu_hz", "allows_fraction", b"allows_fraction", "allows_link_share", b"allows_link_share", "allows_tx_power_w", b"allows_tx_power_w", "any_access", b"any_access", "backhaul_bps", b"backhaul_bps", "backhaul_channels", b"backhaul_channels", "broadcast_s", b"broadcast_s", "candidate_margin_s", b"candidate_margin_s", "candidate_threshold", b"candidate_threshold", "capacitance", b"capacitance", "cloud_bps", b"cloud_bps", "cloud_capacity", b"cloud_capacity", "cloud_channels", b"cloud_channels", "cloud_cores", b"cloud_cores", "cloud_cpu_hz", b"cloud_cpu_hz", "cloud_discipline", b"cloud_discipline", "cloud_latency_s", b"cloud_latency_s", "coherence_s", b"coherence_s", "concurrent", b"concurrent", "decide_every_s", b"decide_every_s", "delay_weight", b"delay_weight", "fade_floor", b"fade_floor", "fails_on_lost", b"fails_on_lost", "failure_penalty", b"failure_penalty", "grid_cell_m", b"grid_cell_m", "grid_columns", b"grid_columns", "grid_x_m", b"grid_x_m", "grid_y_m", b"grid_y_m", "handover", b"handover", "handover_s", b"handover_s", "has_cloud", b"has_cloud", "hidden_exponent", b"hidden_exponent", "hidden_gain_at_1m", b"hidden_gain_at_1m", "hidden_shadowing_db", b"hidden_shadowing_db", "immediate", b"immediate", "listed_order", b"listed_order", "min_distance_m", b"min_distance_m", "miss_penalty", b"miss_penalty", "noise_w", b"noise_w", "parallel", b"parallel", "radio_model", b"radio_model", "rayleigh", b"rayleigh", "reach", b"reach", "rician_k", b"rician_k", "road_length_m", b"road_length_m", "shadowing_db", b"shadowing_db", "slot_s", b"slot_s", "v2i_exponent", b"v2i_exponent", "v2i_gain_at_1m", b"v2i_gain_at_1m", "v2v_bandwidth_hz", b"v2v_bandwidth_hz", "v2v_exponent", b"v2v_exponent", "v2v_gain_at_1m", b"v2v_gain_at_1m", "v2v_range_m", b"v2v_range_m", "v2v_rate_bps", b"v2v_rate_bps"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -304,6 +327,7 @@ class Vehicle(_message.Message):
     DISCIPLINE_FIELD_NUMBER: _builtins.int
     CORES_FIELD_NUMBER: _builtins.int
     CAPACITY_FIELD_NUMBER: _builtins.int
+    TRACE_START_S_FIELD_NUMBER: _builtins.int
     key: _builtins.int
     serves: _builtins.bool
     """A service vehicle (SV) if set, else a request vehicle (RV)."""
@@ -326,6 +350,8 @@ class Vehicle(_message.Message):
     discipline: _builtins.int
     cores: _builtins.int
     capacity: _builtins.int
+    trace_start_s: _builtins.float
+    """What its samples' clock reads at time 0. If it is infinite, the vehicle is never on the road."""
     def __init__(
         self,
         *,
@@ -347,10 +373,11 @@ class Vehicle(_message.Message):
         discipline: _builtins.int = ...,
         cores: _builtins.int = ...,
         capacity: _builtins.int = ...,
+        trace_start_s: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["capacity", b"capacity", "cores", b"cores", "cpu_hz", b"cpu_hz", "discipline", b"discipline", "energy_budget_j", b"energy_budget_j", "energy_limit_j", b"energy_limit_j", "first_sample", b"first_sample", "first_task", b"first_task", "key", b"key", "sample_count", b"sample_count", "serves", b"serves", "task_count", b"task_count", "tx_power_w", b"tx_power_w", "vx_mps", b"vx_mps", "vy_mps", b"vy_mps", "wraps", b"wraps", "x_m", b"x_m", "y_m", b"y_m"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["capacity", b"capacity", "cores", b"cores", "cpu_hz", b"cpu_hz", "discipline", b"discipline", "energy_budget_j", b"energy_budget_j", "energy_limit_j", b"energy_limit_j", "first_sample", b"first_sample", "first_task", b"first_task", "key", b"key", "sample_count", b"sample_count", "serves", b"serves", "task_count", b"task_count", "trace_start_s", b"trace_start_s", "tx_power_w", b"tx_power_w", "vx_mps", b"vx_mps", "vy_mps", b"vy_mps", "wraps", b"wraps", "x_m", b"x_m", "y_m", b"y_m"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -770,6 +797,8 @@ class Briefing(_message.Message):
     BACKGROUNDS_FIELD_NUMBER: _builtins.int
     BACKGROUND_CHOICES_FIELD_NUMBER: _builtins.int
     THROUGHPUT_FIELD_NUMBER: _builtins.int
+    WALLS_FIELD_NUMBER: _builtins.int
+    FIRST_WALLS_FIELD_NUMBER: _builtins.int
     NETWORK_FIELD_NUMBER: _builtins.int
     episode: _builtins.int
     origin_s: _builtins.float
@@ -788,6 +817,10 @@ class Briefing(_message.Message):
     """RVs take users' tasks until then."""
     throughput: _builtins.bytes
     """Measured rates, as rows of two little-endian doubles: a time in a trace, and the bits that have moved by then."""
+    walls: _builtins.bytes
+    """The buildings' walls in each cell of a grid, row after row. A wall is x, y, x, y, as little-endian doubles."""
+    first_walls: _builtins.bytes
+    """The wall at which each cell begins, and then their number, as little-endian 32-bit numbers."""
     @_builtins.property
     def members(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The ids of the members that this shard plays."""
@@ -882,11 +915,13 @@ class Briefing(_message.Message):
         backgrounds: _abc.Iterable[Global___Background] | None = ...,
         background_choices: _abc.Iterable[_builtins.float] | None = ...,
         throughput: _builtins.bytes = ...,
+        walls: _builtins.bytes = ...,
+        first_walls: _builtins.bytes = ...,
         network: Global___Network | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["constants", b"constants", "network", b"network"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attribute_names", b"attribute_names", "attributes", b"attributes", "background_choices", b"background_choices", "backgrounds", b"backgrounds", "class_names", b"class_names", "constants", b"constants", "edges", b"edges", "episode", b"episode", "faults", b"faults", "flows", b"flows", "has_flows", b"has_flows", "members", b"members", "most_cycles", b"most_cycles", "most_input_bytes", b"most_input_bytes", "network", b"network", "origin_s", b"origin_s", "rsu_ids", b"rsu_ids", "rsu_steps", b"rsu_steps", "rsus", b"rsus", "samples", b"samples", "settled_tasks", b"settled_tasks", "slots_end_s", b"slots_end_s", "subtask_ids", b"subtask_ids", "subtasks", b"subtasks", "task_ids", b"task_ids", "tasks", b"tasks", "throughput", b"throughput", "time_scale", b"time_scale", "vehicle_ids", b"vehicle_ids", "vehicles", b"vehicles"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attribute_names", b"attribute_names", "attributes", b"attributes", "background_choices", b"background_choices", "backgrounds", b"backgrounds", "class_names", b"class_names", "constants", b"constants", "edges", b"edges", "episode", b"episode", "faults", b"faults", "first_walls", b"first_walls", "flows", b"flows", "has_flows", b"has_flows", "members", b"members", "most_cycles", b"most_cycles", "most_input_bytes", b"most_input_bytes", "network", b"network", "origin_s", b"origin_s", "rsu_ids", b"rsu_ids", "rsu_steps", b"rsu_steps", "rsus", b"rsus", "samples", b"samples", "settled_tasks", b"settled_tasks", "slots_end_s", b"slots_end_s", "subtask_ids", b"subtask_ids", "subtasks", b"subtasks", "task_ids", b"task_ids", "tasks", b"tasks", "throughput", b"throughput", "time_scale", b"time_scale", "vehicle_ids", b"vehicle_ids", "vehicles", b"vehicles", "walls", b"walls"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

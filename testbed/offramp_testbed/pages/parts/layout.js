@@ -4,6 +4,7 @@ const MARGIN = 26, STRIP_RATIO = 5, CLOSE_UP_M = 1000, MOST_LANES = 8;
 const HUB_Y = 24, RSU_Y = 126, ROAD_TOP = 190, ROAD_BOTTOM = 295, LANE_INSET = 25;
 // On a map, the BS, Redis and the cloud have a column of their own. An RSU's name needs room for its queue as well.
 const HUB_COLUMN = 130, QUEUE_ROOM = 80, FEW_RSUS = 12;
+const BUILDING_COLOUR = "#ece6db", MAP_ROAD_COLOUR = "#c9d0d9", ROAD_WIDTH_M = 7;
 
 const spansOf = ([x0, y0, x1, y1]) => [Math.max(x1 - x0, 1), Math.max(y1 - y0, 1)];
 const isLarge = (episode) => Math.max(...spansOf(episode.bounds)) > 2.5 * CLOSE_UP_M;
@@ -21,7 +22,7 @@ class Layout {
   /** With a `centre`, it is a close-up of what is around that. */
   constructor(canvas, episode, centre) {
     const whole = spansOf(episode.bounds), along = whole[0] >= whole[1] ? 0 : 1;
-    this.isStrip = whole[along] > STRIP_RATIO * whole[1 - along];
+    this.isStrip = !episode.has_map && whole[along] > STRIP_RATIO * whole[1 - along];
     canvas.classList.toggle("map", !this.isStrip);
     [this.width, this.height] = [canvas.clientWidth, canvas.clientHeight];
     const bounds = centre ? [-1, 1].flatMap((sign) => centre.map((value) => value + (sign * CLOSE_UP_M) / 2)) : episode.bounds;
@@ -81,7 +82,16 @@ class Layout {
     this.placeRsus(episode.rsus.map(({ at }) => this.project(at)));
 
     const { pen } = sketch, pieces = episode.roads.map((piece) => [piece.slice(0, 2), piece.slice(2)].map(this.project));
-    Object.assign(pen, { strokeStyle: COLOURS.road, lineWidth: 16, lineCap: "round" });
+    pen.fillStyle = BUILDING_COLOUR;
+    for (const corners of episode.buildings) {
+      pen.beginPath();
+      corners.forEach((corner) => pen.lineTo(...this.project(corner)));
+      pen.fill();
+    }
+    // Tracks are drawn wide, so that they merge into streets. A map's roads are to scale.
+    const lineWidth = episode.has_map ? Math.max(ROAD_WIDTH_M * this.scale, 1.5) : 16;
+    Object.assign(pen, { strokeStyle: episode.has_map ? MAP_ROAD_COLOUR : COLOURS.road, lineWidth, lineCap: "round" });
+    pen.beginPath();
     for (const [from, to] of pieces) {
       pen.moveTo(...from);
       pen.lineTo(...to);

@@ -57,7 +57,9 @@ class Road extends Sketch {
     if (!isNear) this.centre = followed || null;
     if (isStale("road", episode.number, this.canvas.clientWidth, innerHeight, devicePixelRatio, this.centre)) {
       this.layout = new Layout(this.canvas, episode, this.centre);
-      byId("strip-note").hidden = !(byId("map-note").hidden = this.layout.isStrip);
+      byId("strip-note").hidden = !this.layout.isStrip;
+      byId("map-note").hidden = this.layout.isStrip || episode.has_map;
+      byId("building-key").hidden = !episode.buildings.length;
     }
     return this.layout;
   }
