@@ -14,6 +14,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import offramp
+from maps import blocks, grid_net, written
 from offramp.runs.folder import RunFolder
 from offramp_testbed.cli import inspect
 from offramp_testbed.pages import replay
@@ -26,6 +27,8 @@ MARKUP = "</script><img src=x onerror=\"document.title='run'\">"
 FOREIGN_IMAGES = "img:not([src^='data:image/png'])"
 RED = [209, 36, 47]
 BLUE = [0, 114, 178]
+BUILDING = [236, 230, 219]
+MAP_ROAD = [201, 208, 217]
 PIXELS = """colour => {
   const { width, height } = road, { data } = road.getContext("2d").getImageData(0, 0, width, height);
   let count = 0;
@@ -192,6 +195,22 @@ def test_a_city_map_names_svs_by_their_own_ids_and_no_labels_collide(page, tmp_p
         assert named & rvs == set()
         for (one, _), (other, _) in itertools.combinations(labels, 2):
             assert any(one[axis + 2] <= other[axis] or other[axis + 2] <= one[axis] for axis in (0, 1))
+
+
+def test_a_replay_draws_a_maps_roads_and_buildings_under_labels_that_do_not_collide(page, tmp_path):
+    files = {"roads": written(tmp_path, "n.xml", grid_net()), "buildings": written(tmp_path, "b.xml", blocks())}
+    keys = {"slots": 1, "map": files, "rsus.at": "junctions"}
+    offramp.simulate(ROOT / "examples/city.yaml", "greedy", overrides=keys, out=tmp_path / "run")
+    opened(page, tmp_path / "run")
+    seek(page, 0.2)
+    expect(page.locator("#building-key")).to_be_visible()
+    expect(page.locator("#map-note")).to_be_hidden()
+    assert page.evaluate(PIXELS, BUILDING) > 50_000
+    assert page.evaluate(PIXELS, MAP_ROAD) > 5_000
+    labels = page.evaluate("[...texts]")
+    assert "rsu-0" in {text for _, text in labels}
+    for (one, _), (other, _) in itertools.combinations(labels, 2):
+        assert any(one[axis + 2] <= other[axis] or other[axis + 2] <= one[axis] for axis in (0, 1))
 
 
 def test_a_long_roads_close_up_names_its_rsus_and_refusals_are_counted_and_explained(page, tmp_path):

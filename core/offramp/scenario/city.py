@@ -2,15 +2,22 @@
 
 from offramp.errors import InputError
 from offramp.inputs.geography import gap_m
+from offramp.inputs.last_read import LastRead
 from offramp.inputs.maps import CityMap, read_map
 from offramp.inputs.trace import Trace
 from offramp.scenario.rsus import FARTHEST_FROM_TRAFFIC_M, junctions_for, road_corners_m, traffic_of
 from offramp.scenario.schema import DrawnRsus, Scenario
 
+_LAST_MAP = LastRead[CityMap]()
+
 
 def map_of(scenario: Scenario) -> CityMap | None:
-    origin = scenario.mobility.origin if scenario.mobility else None
-    city_map = read_map(scenario.map, origin) if scenario.map else None
+    city_map = None
+    if keys := scenario.map:
+        origin = scenario.mobility.origin if scenario.mobility else None
+        files = [file for file in (keys.roads, keys.buildings) if file]
+        options = bool(keys.roads), keys.building_types, origin
+        city_map = _LAST_MAP.get(files, options, lambda: read_map(keys, origin))
     if isinstance(scenario.rsus, DrawnRsus) and scenario.rsus.at != "traffic":
         junctions_for(scenario.rsus, city_map)
     return city_map

@@ -13,12 +13,14 @@ from numpy.typing import NDArray
 
 from offramp.errors import InputError
 from offramp.inputs.graphs.graph import predecessors_first
+from offramp.inputs.last_read import LastRead
 from offramp.inputs.links import LinkTrace, read_link_trace
 from offramp.inputs.maps import CityMap
 from offramp.inputs.maps.source import MAP_FILES
 from offramp.inputs.opening import check_limit, errors_in
 from offramp.inputs.trace import Trace
 from offramp.inputs.traces import read_trace
+from offramp.inputs.traces.source import TraceSource, highd_meta_file
 from offramp.inputs.wall_grid import NO_WALLS, WallGrid
 from offramp.model.kinds import CLOUD, PLACE_WORDS
 from offramp.pipelines.pipeline import Pipeline
@@ -56,6 +58,7 @@ MAX_EPISODE_PAIRS = 200_000_000
 MAX_EPISODE_ATTRIBUTES = 20_000_000
 
 _VEHICLE_KEYS = ("request_vehicles", "service_vehicles")
+_LAST_TRACE = LastRead[Trace]()
 
 
 @dataclass(frozen=True)
@@ -336,8 +339,12 @@ def trace_of(scenario: Scenario, city_map: CityMap | None = None) -> Trace | Non
     mobility = scenario.mobility
     starts_anywhere = mobility.starts_vary and not isinstance(mobility.start_s, tuple)
     length_s = math.inf if starts_anywhere else last_release_s(scenario)
+    projection = city_map.projection if city_map else None
+    files = mobility.trace, highd_meta_file(mobility.trace)
+    options = mobility.model_dump(include=set(TraceSource.model_fields) - {"trace"}), length_s, places_rsus, projection
+    read = functools.partial(read_trace, mobility, length_s, survey=places_rsus, projection=projection)
     with errors_in("`mobility.trace`"):
-        trace = read_trace(mobility, length_s, survey=places_rsus, projection=city_map.projection if city_map else None)
+        trace = _LAST_TRACE.get(files, options, read)
     return dataclasses.replace(trace, last_start_s=math.inf) if starts_anywhere else trace
 
 
