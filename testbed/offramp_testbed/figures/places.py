@@ -23,7 +23,8 @@ from offramp_testbed.figures.style import styled
 from offramp_testbed.reporting.words import counted
 
 _MOST_POINTS = 400_000
-_MOST_SITE_LABELS = 40
+_MOST_SITE_LABELS = 80
+_FEW_DISCS = 12
 _MOST_STRETCH = 8
 _BUILDING_COLOUR = "#d9d2c5"
 _ROAD_COLOUR = "#8c939c"
@@ -144,12 +145,15 @@ def _draw_rsus(axes: Axes, scenario: Scenario, sites_m: Floats) -> None:
     colour = KINDS[MEC].colour
     xs_m, ys_m = sites_m.T
     axes.scatter(xs_m, ys_m, marker="^", s=90, color=colour, edgecolors="white", linewidths=0.5, zorder=3, label="RSU")
+    opacity = max(min(_FEW_DISCS / len(sites_m), 1.0), 0.2)  # Many discs would hide what is under them.
+    fill = colour, 0.1 * opacity
+    rim = colour, 0.5 * opacity
     drawn = getattr(scenario.rsus, "range_m", None)
     is_fixed = drawn is None or (isinstance(drawn, tuple) and drawn[0] == drawn[1])
     label: str | None = "an RSU's range" if is_fixed else "an RSU's mean range"
     for site, range_m in zip(sites_m.tolist(), ranges_m(scenario), strict=True):
         if range_m is not None:
-            axes.add_patch(Circle(site, range_m, facecolor=(colour, 0.1), edgecolor=(colour, 0.5), label=label))
+            axes.add_patch(Circle(site, range_m, facecolor=fill, edgecolor=rim, label=label))
             label = None
     axes.autoscale_view()
 
