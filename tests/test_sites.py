@@ -7,7 +7,7 @@ import offramp
 from offramp.episodes import World
 from offramp.scenario import load_scenario
 from offramp_testbed.analysis.inspection import Inspection
-from offramp_testbed.figures.inputs import draw_tracks
+from offramp_testbed.figures.places import draw_tracks
 
 # At 60° north, a thousandth of a degree is 55.8 m eastward and 111.4 m northward.
 TRACE = "time,id,lon,lat\n0,7,10,60\n10,7,10.003,60\n"
