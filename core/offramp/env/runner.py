@@ -1,5 +1,6 @@
 """Plays one episode after another for the PettingZoo and Gymnasium environments, with RVs by their ids."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from offramp.env.config import MOST_EMPTY_EPISODES, EnvConfig, no_decision_error
 from offramp.env.episode_queue import EpisodeQueue
 from offramp.env.pool import Earnings, OpenDecision, Pool
 from offramp.errors import InputError
+from offramp.model import uncompiled
 from offramp.model.episode import NOBODY
 from offramp.policies.shares import Shares
 from offramp.simulator.batch import Batch
@@ -25,13 +27,15 @@ class EpisodeRunner:
         self.deciding: str | None = None
         self._queue = EpisodeQueue(config, 1)
         self._inputs = config.observer.zeros(1)
+        self._job = uncompiled.Job(max((world.most_subtasks for world in config.worlds), default=math.inf))
 
     def reset(self, seed: int | None, options: dict[str, Any] | None) -> None:
         """Begin episode 0 of the seed, or the one in the options, or the next that has a decision for the agent."""
         number = options.get("episode") if options else None
         self._queue.go_to([seed], [number])
         self.deciding = None
-        batch = self._begin_next()
+        with self._job:
+            batch = self._begin_next()
         self._vehicle_ids = batch.world.resolved.vehicle_ids
         rows = self.pool.own_rvs if self.config.others else batch.rvs
         self.vehicles = [self._vehicle_ids[row] for row in rows]
@@ -77,7 +81,8 @@ class EpisodeRunner:
             raise InputError(
                 f"action {action} is not open to `{self.deciding}` at {now_s:.4f} s; choose by the action mask"
             )
-        return self.results(self.pool.step(_SEAT, np.array([action], np.int64), shares, self._inputs))
+        with self._job:
+            return self.results(self.pool.step(_SEAT, np.array([action], np.int64), shares, self._inputs))
 
     def results(self, earnings: Earnings) -> list[tuple[str, float, bool]]:
         """Note the end of a step. Return each result's RV, its reward, and whether it ends a task that failed."""
@@ -95,7 +100,8 @@ class EpisodeRunner:
 
     def summary(self) -> dict[str, Any]:
         """Return the summary of the episode that has just ended."""
-        return self.pool.summary(0)
+        with self._job:
+            return self.pool.summary(0)
 
     def _note_who_decides(self) -> None:
         row = self.pool.deciding.item()

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from offramp.model.bundles import bundle
 from offramp.model.episode import (
     Background,
     Constants,
@@ -25,6 +26,7 @@ from offramp.model.tables import Table
 TaskTables = tuple[Table[Table[Task]], Table[Table[Subtask]], Table[Table[Edge]], Table[Table[Flow]]]
 
 
+@bundle
 class Episodes(NamedTuple):
     """An `Episode`'s tables, with a first axis for the episode wherever they differ.
 

@@ -102,11 +102,10 @@ class DrawnTaskSource:
             table_of(_Recipe, recipes), distributions, choices, templates.tasks, templates.subtasks
         )
 
-        self.most_subtasks = 0
+        self._most_subtasks = resolved.most_subtasks
         self.most_edges = len(templates.edges)
         self._most_flows = len(templates.flows)
         for sizes, recipe in zip(resolved.table_sizes, recipes, strict=True):
-            self.most_subtasks += sizes.subtasks
             self.most_edges += sizes.edges
             if recipe.flows and recipe.has_outputs:
                 self._most_flows += sizes.edges
@@ -114,7 +113,7 @@ class DrawnTaskSource:
     def draw(self, keys: NDArray[np.uint64], vehicles: Table[Table[Vehicle]], samples: Table[Sample]) -> TaskTables:
         """Return the tasks, subtasks, edges and flows of the episodes with these keys and vehicles."""
         tasks = self._arrivals.draw(vehicles, samples)
-        subtasks = new_tables(Subtask, len(keys), self.most_subtasks)
+        subtasks = new_tables(Subtask, len(keys), self._most_subtasks)
         edges = new_tables(Edge, len(keys), self.most_edges)
         flows = new_tables(Flow, len(keys), self._most_flows)
         # Tasks of one file share its edges and flows, which come first.

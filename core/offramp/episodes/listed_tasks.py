@@ -61,7 +61,6 @@ class ListedTaskSource:
         self._task_identities = np.repeat(task_identities, self._tasks["subtask_count"])
         self._subtask_identities = identities([part.id for task in tasks for part in listed[task.label].subtasks])
         self._attributes = listed_attributes([listed[task.label] for task in tasks], resolved.attribute_names)
-        self.most_subtasks = len(subtasks)
         self.most_edges = len(edges)
 
     def _vehicle_then_age(self, item: tuple[int, ListedTask]) -> tuple[int, float]:

@@ -71,7 +71,7 @@ class World:
     @property
     def most_subtasks(self) -> int:
         """The most subtasks that one episode can have."""
-        return self._tasks.most_subtasks
+        return self.resolved.most_subtasks
 
     @property
     def most_edges(self) -> int:

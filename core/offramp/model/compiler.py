@@ -7,7 +7,11 @@ NUMBA_BOUNDSCHECK=1 and a cache folder of its own, both raise. Arrays of plain n
 
 from typing import Any
 
-from numba.core import codegen, compiler, compiler_machinery, ir, typed_passes, types
+from numba.core import compiler, compiler_machinery, errors, ir, typed_passes, types
+from numba.core.typing import templates
+
+from offramp.model.bundle_types import BundleType
+from offramp.model.libraries import ApartLibrary, KernelLibrary, RuleLibrary
 
 
 def _is_table(kind: Any) -> bool:
@@ -31,29 +35,54 @@ class _UnsignedIndices(compiler_machinery.FunctionPass):
         return True
 
 
-class _RuleLibrary(codegen.JITCodeLibrary):
-    """Optimises a rule, but makes no machine code of it. Only the copies that kernels take in ever run."""
-
-    def _finalize_final_module(self) -> None:
-        """Give the engine only the variables for environments, which Numba fills as soon as this returns."""
-        llvm: Any = codegen.ll  # type: ignore[attr-defined]
-        names = [one.name for one in self._final_module.global_variables if one.linkage == llvm.Linkage.common]
-        variables = llvm.parse_assembly("".join(f'@"{name}" = common global ptr null\n' for name in names))
-        self._codegen._add_module(variables)
-        self._codegen._engine.finalize_object()
-        self._finalized = True
-
-
 class KernelCompiler(compiler.CompilerBase):
+    library_class: Any = KernelLibrary
+
     def define_pipelines(self) -> list[Any]:
+        self.state.library = self.library_class(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        self.state.library.enable_object_caching()
         passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         passes.add_pass_after(_UnsignedIndices, typed_passes.NopythonRewrites)
         passes.finalize()
         return [passes]
 
 
-class RuleCompiler(KernelCompiler):
-    def define_pipelines(self) -> list[Any]:
-        name = self.state.func_id.func_qualname
-        self.state.library = _RuleLibrary(self.state.targetctx.codegen(), name)  # type: ignore[no-untyped-call]
-        return super().define_pipelines()
+class _PastedCompiler(KernelCompiler):
+    library_class = RuleLibrary
+
+
+class _RuleCompiler(_PastedCompiler):
+    def compile_extra(self, function: Any) -> Any:
+        result = super().compile_extra(function)  # type: ignore[no-untyped-call]
+        if isinstance(result.signature.return_type, BundleType):
+            raise errors.NumbaTypeError(f"{function.__name__} returns a bundle, so it must be a `rule_returning_rows`")
+        return result
+
+
+class _ApartCompiler(_RuleCompiler):
+    library_class = ApartLibrary
+
+
+_COMPILERS = {"inlined": _RuleCompiler, "apart": _ApartCompiler, "pasted": _PastedCompiler}
+
+
+def _widened(kind: Any) -> Any:
+    return types.int64 if kind in types.signed_domain else kind
+
+
+def register_rule(function: Any, version: Any, placing: str, options: dict[str, Any]) -> None:
+    """Let compiled code call the function, as the `version` that its arguments' types give.
+
+    LLVM gets it `inlined` or keeps it `apart`, or Numba has it `pasted` into its callers before that.
+    """
+    options = options | {"no_cpython_wrapper": True, "pipeline_class": _COMPILERS[placing]}
+    inline = "always" if placing == "pasted" else "never"
+    template: Any = templates.make_overload_template(function, version, options, False, inline)
+
+    class Widening(template):  # type: ignore[misc]
+        """Compiles it once, and not for each width of a table's whole numbers."""
+
+        def generic(self, arguments: Any, keywords: Any) -> Any:
+            return super().generic(tuple(map(_widened, arguments)), keywords)
+
+    templates.infer_global(function, types.Function(Widening))

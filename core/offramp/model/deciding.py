@@ -56,25 +56,39 @@ def choose_or_observe(
     row: int,
 ) -> Action:
     """Return a plain policy's action. For any other, write its observation into that row, if any, and return CLOSED."""
+    if spec.plain_rule != NOBODY:
+        return follow_rule(spec, episode, work, view, plan)
+    if spec.layout != NOBODY:
+        observe(spec, episode, work, rv_state, view, out, row)
+    return default_action(CLOSED)
+
+
+@rule
+def only_scores(spec: PolicySpec, episode: Episode) -> bool:
+    """Return whether it is a plain policy that only scores the open places, which is all that `choose_plainly` does."""
+    tunes = spec.plain_rule == TUNED and has_actions(episode.constants)
+    return not tunes and spec.plain_rule not in (NOBODY, HEFT, IN_TIME, SCRIPTED)
+
+
+@rule
+def follow_rule(spec: PolicySpec, episode: Episode, work: Work, view: View, plan: Plan) -> Action:
+    """Return a plain policy's action."""
+    if only_scores(spec, episode):
+        return default_action(choose_plainly(spec.plain_rule, episode, work, view))
     if spec.plain_rule == HEFT:
         return default_action(follow_plan(episode, work, view, plan))
     if spec.plain_rule == IN_TIME:
         return default_action(choose_in_time(episode, work, view))
     if spec.plain_rule == SCRIPTED:
         return follow_script(episode, work, view)
-    if spec.plain_rule == TUNED and has_actions(episode.constants):
-        return choose_tuned(episode, work, view)
-    if spec.plain_rule != NOBODY:
-        return default_action(choose_plainly(spec.plain_rule, episode, work, view))
-    if spec.layout != NOBODY:
-        _observe(spec, episode, work, rv_state, view, out, row)
-    return default_action(CLOSED)
+    return choose_tuned(episode, work, view)
 
 
 @rule
-def _observe(
+def observe(
     spec: PolicySpec, episode: Episode, work: Work, rv_state: RvState, view: View, out: Observations, row: int
 ) -> None:
+    """Write the observation of the policy's layout into that row."""
     places = out.place[row]
     if spec.layout == DCOM_CODE:
         observe_dcom(episode, work, view, spec, out.task[row], out.system[row], out.history[row], places)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from offramp.model.bundles import bundle
 from offramp.model.distributions import Distribution
 from offramp.model.jit import rule
 from offramp.model.tables import Key, Small, Table
@@ -247,6 +248,7 @@ class Background(Distribution):
     rate_hz: float
 
 
+@bundle
 class Episode(NamedTuple):
     """A vehicle's tasks are consecutive rows, oldest first; so are a task's subtasks, and their edges and flows.
 

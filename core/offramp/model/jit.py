@@ -16,27 +16,28 @@ import numpy as np
 
 from offramp import sources
 from offramp.garbage import collector_paused
+from offramp.model import uncompiled
 from offramp.model.hooks import ask_hook
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# `_nrt`, `_cache`, `call_conv` and the passes are Numba's own. pyproject.toml bounds its version, and
-# tests/test_jit.py tries each.
+# `_nrt`, `_cache`, `_compiler`, `call_conv`, the passes and the libraries are Numba's own. pyproject.toml bounds its
+# version, and tests/test_jit.py tries each.
 _OPTIONS: Any = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_unregistered: list[tuple[Callable[..., Any], dict[str, Any]]] = []
+_unregistered: list[tuple[Callable[..., Any], str]] = []
 _only_for: list[tuple[Callable[..., Any], type, object]] = []
 _on_demand: list[tuple[Callable[..., Any], object]] = []
 
 
 def rule(function: Function) -> Function:
     """Leave the function as it is, and let kernels call it."""
-    _unregistered.append((function, {"forceinline": True}))
+    _unregistered.append((function, "inlined"))
     return function
 
 
 def rule_apart(function: Function) -> Function:
-    """Mark a large rule that is called in many places. A copy of it at each would only prolong the compiling."""
-    _unregistered.append((function, {}))
+    """Mark a rule that is large or seldom reached. A copy of it in each caller would only prolong the compiling."""
+    _unregistered.append((function, "apart"))
     return function
 
 
@@ -67,6 +68,10 @@ def rule_only_for(kind: type, example: object) -> Callable[[Function], Function]
     return mark
 
 
+def _always(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *_, **__: function
+
+
 def _version_for(function: Callable[..., Any], kind: type, example: object) -> Callable[..., Any]:
     """Return what gives Numba the version of a `rule_only_for` that suits its arguments' types."""
 
@@ -84,7 +89,7 @@ def _version_for(function: Callable[..., Any], kind: type, example: object) -> C
 def _address_of(function: Callable[..., Any], signature: Any) -> int:
     """Compile or load a rule that is wanted on demand, and return where its machine code is."""
     compiled = _compiled_on_demand(function)
-    compiled.compile(signature)
+    compiled.compile(signature.args)
     result = compiled.overloads[signature.args]
     return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
 
@@ -96,9 +101,16 @@ def _compiled_on_demand(function: Any) -> Any:
     return _compile(copy, no_cpython_wrapper=True)
 
 
+def compile_for(a_rule: Callable[..., Any], *arguments: object) -> None:
+    """Compile a `rule_on_demand` for arguments like these, ahead of any kernel that calls it."""
+    compiled = _compiled_on_demand(a_rule)
+    if not _numba().config.DISABLE_JIT:
+        compiled.compile(tuple(map(_numba().typeof, arguments)))
+
+
 def rule_returning_rows(function: Function) -> Function:
-    """Mark a rule whose result is a tuple with a table's row in it, which Numba can inline but not return."""
-    _unregistered.append((function, {"forceinline": True, "inline": "always"}))
+    """Mark a rule whose result is a bundle, or a tuple with a table's row in it. Those cannot be returned."""
+    _unregistered.append((function, "pasted"))
     return function
 
 
@@ -126,39 +138,66 @@ def as_compiled() -> contextlib.AbstractContextManager[object]:
 
 
 def kernel(function: Function) -> Function:
-    """Compile the function, and the rules it calls, at its first call; keep the result on disk."""
-    compiled = functools.cache(lambda: _compile(function))
-    return cast(Function, functools.wraps(function)(lambda *arguments: compiled()(*arguments)))
+    """Compile the function, and the rules it calls, at its first call; keep the result on disk.
+
+    Until then, the calls of a small `uncompiled.Job` run it as Python.
+    """
+    return _kernel(function, has_fixed_types=False)
 
 
 def kernel_of_fixed_types(function: Function) -> Function:
     """Compile a kernel whose calls all have the types of the first. Numba's look at many tables' types is slow."""
+    return _kernel(function, has_fixed_types=True)
+
+
+def _kernel(function: Function, *, has_fixed_types: bool) -> Function:
     entry: Any = None
 
+    @functools.wraps(function)
     def call(*arguments: object) -> Any:
         nonlocal entry
         if entry:
             return entry(*arguments)
-        compiled = _compile(function)
+        compiled = _dispatcher(function)
+        if compiled is function or (uncompiled.is_allowed() and not _was_compiled(function)):
+            return uncompiled.run(function, *arguments)
         result = compiled(*arguments)
-        entry = function if compiled is function else compiled.get_overload(compiled.signatures[0])
+        entry = compiled.get_overload(compiled.signatures[0]) if has_fixed_types else compiled
         return result
 
-    return cast(Function, functools.wraps(function)(call))
+    return cast(Function, call)
+
+
+def is_compiled(a_kernel: Any) -> bool:
+    """Return whether a kernel's first call would find it compiled, or needs no compiler."""
+    compiled = _dispatcher(a_kernel.__wrapped__)
+    return compiled is a_kernel.__wrapped__ or bool(compiled.signatures) or _was_compiled(a_kernel.__wrapped__)
+
+
+@functools.cache
+def _was_compiled(function: Callable[..., Any]) -> bool:
+    """Return whether the cache on disk had the kernel when this was first asked."""
+    return bool(getattr(_dispatcher(function)._cache, "is_filled", False))
+
+
+@functools.cache
+def _dispatcher(function: Callable[..., Any]) -> Any:
+    """Return Numba's form of the function, or under NUMBA_DISABLE_JIT the function itself."""
+    return _compile(function)
 
 
 def _compile(function: Callable[..., Any], **own_options: bool) -> Any:
     numba = _numba()
     from offramp.model import lowering  # noqa: PLC0415
-    from offramp.model.compiler import KernelCompiler, RuleCompiler  # noqa: PLC0415
+    from offramp.model.compiler import KernelCompiler, register_rule  # noqa: PLC0415
+    from offramp.model.kernel_cache import KernelCache, showing_progress  # noqa: PLC0415
 
     while _unregistered:
-        plain, inlining = _unregistered.pop()
-        numba.extending.register_jitable(**inlining, **_OPTIONS, pipeline_class=RuleCompiler)(plain)
+        plain, placing = _unregistered.pop()
+        register_rule(plain, _always(plain), placing, _OPTIONS)
     while _only_for:
         plain, kind, example = _only_for.pop()
-        options = _OPTIONS | {"forceinline": True, "pipeline_class": RuleCompiler}
-        numba.extending.overload(plain, jit_options=options, strict=False)(_version_for(plain, kind, example))
+        register_rule(plain, _version_for(plain, kind, example), "inlined", _OPTIONS)
     while _on_demand:
         plain, example = _on_demand.pop()
         lowering.register(plain, numba.typeof(example), functools.partial(lowering.call_on_demand, _address_of, plain))
@@ -169,10 +208,9 @@ def _compile(function: Callable[..., Any], **own_options: bool) -> Any:
     if not numba.config.DISABLE_JIT:
         # The search for cycles would take a tenth of the time.
         compiled.compile = collector_paused()(compiled.compile)
+        compiled._compiler.compile = showing_progress()(compiled._compiler.compile)
     # After an edit, this process may hold other code than the digest stands for.
     if not numba.config.DISABLE_JIT and sources.edited_files().isdisjoint(files):
-        from offramp.model.kernel_cache import KernelCache  # noqa: PLC0415
-
         with contextlib.suppress(RuntimeError):  # No cache folder is writable.
             compiled._cache = KernelCache(function)  # type: ignore[no-untyped-call]
     return compiled

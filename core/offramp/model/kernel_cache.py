@@ -1,12 +1,15 @@
-"""Numba's cache on disk, as kernels use it. tests/test_jit.py and test_compose.py try what it takes from Numba."""
+"""Numba's cache on disk, and the wait where it lacks a kernel. tests/test_jit.py and test_compose.py try them."""
 
 import contextlib
 import functools
 import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from numba.core import caching
+from numba.core import caching, event
+
+from offramp.progress import progress_bar
 
 
 class _Filled(caching.UserProvidedCacheLocator):
@@ -27,17 +30,40 @@ class _Places(caching.CompileResultCacheImpl):
 
 @functools.cache
 def _say_why_it_waits() -> None:
-    print("offramp is compiling a part of its model. That takes up to a minute, once for each part.", file=sys.stderr)
+    print("offramp is compiling a part of its model. That takes about half a minute, and only once.", file=sys.stderr)
+
+
+class _RuleCounter(event.Listener):
+    def __init__(self, advance: Callable[[], None]) -> None:
+        self._advance = advance
+
+    def on_start(self, _: Any) -> None:
+        pass
+
+    def on_end(self, _: Any) -> None:
+        self._advance()
+
+
+@contextlib.contextmanager
+def showing_progress() -> Iterator[None]:
+    """Say that a kernel is being compiled, and on a terminal count its rules meanwhile."""
+    _say_why_it_waits()
+    with progress_bar() as bar:
+        row = bar.add_task("compiling, rules", total=None)
+        with event.install_listener("numba:compile", _RuleCounter(lambda: bar.advance(row))):
+            yield
 
 
 class KernelCache(caching.FunctionCache):
     _impl_class = _Places
 
+    @property
+    def is_filled(self) -> bool:
+        return bool(self._cache_file._load_index())
+
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         """Numba would first set up its whole compiler and allocator: 45 MB that kernels never use."""
-        if (found := self._load_overload(sig, target_context)) is None:  # type: ignore[no-untyped-call]
-            _say_why_it_waits()
-        return found
+        return self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with contextlib.suppress(OSError):  # The folder is read-only or full, and the kernel runs all the same.

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from offramp.model.episode import UNSTATED, Constants, Episode
-from offramp.model.jit import ask_rule, rule
+from offramp.model.jit import ask_rule, rule, rule_apart
 from offramp.model.kinds import MEC
 from offramp.model.mobility import Motion, distance_m, period_at
 from offramp.model.nodes import wired_node
@@ -152,8 +152,13 @@ def link_rate_bps(episode: Episode, link: Link, transfer: Transfer) -> float:
         nats = math.log(1.0 + snr) if snr > _WEAK_SNR else math.log1p(snr)
         rate_bps = bandwidth_hz * nats * _BITS_A_NAT
     if episode.constants.link_rate_rule and transfer.size_bytes:
-        rate_bps = ask_rule(episode.constants.link_rate_rule, _facts(episode, link, transfer, bandwidth_hz), rate_bps)
+        return _rate_by_rule_bps(episode, link, transfer, bandwidth_hz, rate_bps)
     return rate_bps
+
+
+@rule_apart
+def _rate_by_rule_bps(episode: Episode, link: Link, transfer: Transfer, bandwidth_hz: float, rate_bps: float) -> float:
+    return float(ask_rule(episode.constants.link_rate_rule, _facts(episode, link, transfer, bandwidth_hz), rate_bps))
 
 
 @rule

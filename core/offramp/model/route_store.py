@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from offramp.model.bundles import bundle
 from offramp.model.episode import NOBODY, Constants
 from offramp.model.jit import rule
 from offramp.model.legs import MOST_LEGS, Leg, write_leg
@@ -36,6 +37,7 @@ class FreeRows:
     untouched: int
 
 
+@bundle
 class RouteStore(NamedTuple):
     """A stored leg has the same row in both tables."""
 

@@ -48,10 +48,23 @@ class Table(Protocol[Row_co]):
     def tolist(self) -> list[tuple[Any, ...]]: ...
 
 
+class _Row(np.void):  # type: ignore[misc]
+    """A table's row in ordinary Python. NumPy's own `record` takes seven times as long to read a field."""
+
+    __setattr__ = np.void.__setitem__
+
+    def __getattr__(self, name: str) -> Any:
+        """Give all rows a property of this name, when a field that has it is first read."""
+        if name not in (self.dtype.names or ()):
+            raise AttributeError(name)
+        setattr(_Row, name, property(operator.itemgetter(name)))
+        return self[name]
+
+
 @functools.cache
 def _dtype(record: Any) -> np.dtype[np.void]:
     fields = [(name, _FIELD_TYPES[kind]) for name, kind in get_type_hints(record, include_extras=True).items()]
-    return np.dtype((np.record, np.dtype(fields, align=True)))
+    return np.dtype((_Row, np.dtype(fields, align=True)))
 
 
 def new_table(record: type[Row], rows: int) -> Table[Row]:
@@ -98,7 +111,7 @@ def record_at(record: type[Row], table: Table[Row], row: int) -> Row:
 
 
 def as_record(record: type[Row], row: Row) -> Row:
-    return record(*np.void.item(cast(np.void, row)))  # A record's own attributes are slow to look up.
+    return record(*np.void.item(cast(np.void, row)))
 
 
 def records_of(record: type[Row], table: Table[Row]) -> list[Row]:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offramp.model.action import DEFAULT, or_default
+from offramp.model.bundles import bundle
 from offramp.model.coverage import covered_s, covers
 from offramp.model.episode import MAX_SUBTASKS, NOBODY, Constants, Episode, Rsu, Vehicle
 from offramp.model.jit import rule, rule_returning_rows
@@ -129,6 +130,7 @@ class Viewpoint:
     first_sv_place: int
 
 
+@bundle
 class View(NamedTuple):
     """One decision. Places are local, the nearest RSU, other RSUs, the cloud, then SVs.
 
@@ -148,6 +150,7 @@ class View(NamedTuple):
     legs: Table[Leg]
 
 
+@bundle
 class Views(NamedTuple):
     """The tables of several views."""
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from offramp.model.action import DEFAULT
+from offramp.model.bundles import bundle
 from offramp.model.episode import NOBODY, UNLIMITED, Episode
 from offramp.model.jit import rule
 from offramp.model.nodes import (
@@ -165,6 +166,7 @@ class RvState:
     usual_cost: float
 
 
+@bundle
 class Work(NamedTuple):
     """Down a task's rows, `order` lists them by rank. `nodes` says which row of `resources` is which."""
 

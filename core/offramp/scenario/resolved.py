@@ -228,6 +228,14 @@ class ResolvedScenario:
         return timing_of(stream.keys, self.scenario.slot_s, self.slots)
 
     @functools.cached_property
+    def most_subtasks(self) -> int:
+        """The most subtasks that one episode can have."""
+        tasks = self.scenario.tasks
+        if isinstance(tasks, list):
+            return sum(len(task.subtasks) for task in tasks)
+        return sum(sizes.subtasks for sizes in self.table_sizes)
+
+    @functools.cached_property
     def table_sizes(self) -> list[TableSizes]:
         """The rows that each stream can need in one episode."""
         rows = list(self.request_ids.values())

@@ -7,14 +7,15 @@ import numpy as np
 
 from offramp.episodes import Episodes, World
 from offramp.episodes.batch import episode_at
-from offramp.model.action import CLOSED, DEFERRED, Actions, action_at, default_action, default_actions
-from offramp.model.deciding import PolicySpec, choose_or_observe
-from offramp.model.episode import NOBODY, Task
+from offramp.model import jit
+from offramp.model.action import CLOSED, DEFERRED, Action, Actions, action_at, default_action, default_actions
+from offramp.model.deciding import PolicySpec, follow_rule, observe, only_scores
+from offramp.model.episode import NOBODY, Episode, Task
 from offramp.model.heft.plan import Plan, shared_plan
-from offramp.model.jit import call_back, kernel
+from offramp.model.jit import call_back, kernel, rule_on_demand
 from offramp.model.legs import Leg
 from offramp.model.observation import DCOM_CODE, Observations, new_observations
-from offramp.model.plain_policies import SCRIPTED
+from offramp.model.plain_policies import SCRIPTED, choose_plainly
 from offramp.model.route_store import LegJob
 from offramp.model.tables import record_at, table_of, with_row, with_rows
 from offramp.model.view import LOCAL_PLACE, View, view_at
@@ -22,9 +23,11 @@ from offramp.policies.decision import Decision
 from offramp.policies.describer import Describer
 from offramp.policies.policy import Indices, Policy
 from offramp.results import Outcome
+from offramp.scenario import load_scenario
 from offramp.simulator.events import advance, begin, commit
+from offramp.simulator.failing import fail_first_task
 from offramp.simulator.network_state import Message, Reading
-from offramp.simulator.state import States, new_states, state_at
+from offramp.simulator.state import State, States, new_states, state_at
 from offramp.simulator.surroundings import look_further
 
 _VEHICLES_IN_CACHE = 500
@@ -59,11 +62,14 @@ def _step(episodes: Episodes, states: States, playing: Indices, actions: Actions
                 commit(episode, state, action)
             if not advance(episode, state):
                 break
-            rv = view.point.rv
-            spec = state.policy_specs[rv]
-            if spec.layout == DCOM_CODE:
-                look_further(episode, state, rv)
-            action = choose_or_observe(spec, episode, state.seen, state.rv_states[rv], view, plan, out, paused)
+            spec = state.policy_specs[view.point.rv]
+            action = default_action(CLOSED)
+            if only_scores(spec, episode):
+                action = default_action(choose_plainly(spec.plain_rule, episode, state.seen, view))
+            elif spec.plain_rule != NOBODY:
+                action = _follow_rule(spec, episode, state, plan)
+            elif spec.layout != NOBODY:
+                _observe(spec, episode, state, out, paused)
             if action.place == CLOSED and spec.plain_rule == SCRIPTED and state.cursor.has_network:
                 action = default_action(LOCAL_PLACE)  # A script cannot foresee what a link does.
                 state.work.progress[view.point.subtask].fell_back = True
@@ -77,6 +83,34 @@ def _step(episodes: Episodes, states: States, playing: Indices, actions: Actions
                 paused += 1
                 break
     return paused
+
+
+@rule_on_demand(default_action(CLOSED))
+def _follow_rule(spec: PolicySpec, episode: Episode, state: State, plan: Plan) -> Action:
+    return follow_rule(spec, episode, state.seen, state.rv_view, plan)
+
+
+@rule_on_demand(None)
+def _observe(spec: PolicySpec, episode: Episode, state: State, out: Observations, row: int) -> None:
+    rv = state.rv_view.point.rv
+    if spec.layout == DCOM_CODE:
+        look_further(episode, state, rv)
+    observe(spec, episode, state.seen, state.rv_states[rv], state.rv_view, out, row)
+
+
+def is_compiled() -> bool:
+    return jit.is_compiled(_step)
+
+
+def compile_policies() -> None:
+    """Compile the parts of the simulator that only some policies and scenarios need."""
+    batch = Batch(World(load_scenario({"slots": 1}), 0), [0])
+    episode = episode_at(batch.episodes, 0)
+    state = state_at(batch.states, 0)
+    spec = state.policy_specs[0]
+    jit.compile_for(_observe, spec, episode, state, batch.observations, 0)
+    jit.compile_for(_follow_rule, spec, episode, state, shared_plan())
+    jit.compile_for(fail_first_task, episode, state, 0)
 
 
 def _with_episode(stacks: Any, at: int, others: Any, other_at: int) -> Any:

@@ -6,6 +6,7 @@ A caller calls `begin`, and then `advance` and `commit` in turn until `advance` 
 import math
 
 from offramp.model.action import DEFERRED, Action, default_action, or_default
+from offramp.model.bundles import recast
 from offramp.model.computing import add_incoming
 from offramp.model.episode import NOBODY, Episode
 from offramp.model.failures import AT_ONCE
@@ -59,7 +60,7 @@ def advance(episode: Episode, state: State) -> bool:
 
 @rule_on_demand(False)
 def _advance_over_network(episode: Episode, state: State) -> bool:
-    networked = NetworkedState(*state)
+    networked = recast(NetworkedState, state)
     if state.cursor.new_route != NOBODY:
         add_messages(episode, networked, state.cursor.new_route)
     return _play_events(episode, networked)

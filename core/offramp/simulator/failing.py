@@ -4,7 +4,7 @@ import math
 
 from offramp.model.computing import remove_incoming
 from offramp.model.episode import NOBODY, Episode
-from offramp.model.jit import rule, rule_only_for
+from offramp.model.jit import rule, rule_on_demand, rule_only_for
 from offramp.model.kinds import is_wired
 from offramp.model.legs import COMPUTER, WIRE
 from offramp.model.radio_queue import leave_radio_queue
@@ -21,7 +21,7 @@ from offramp.simulator.state import NetworkedState, State
 from offramp.simulator.walking import note_change, pass_radio_on, record_transfer, record_wait
 
 
-@rule
+@rule_on_demand(None)
 def fail_first_task(episode: Episode, state: State, rv: int) -> None:
     """Have the first task of an RV's queue `failing` fail now."""
     rv_state = state.rv_states[rv]

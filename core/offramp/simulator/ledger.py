@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from offramp.episodes import Episodes
 from offramp.episodes.batch import episode_at
+from offramp.model.bundles import bundle
 from offramp.model.computing import local_delay_and_energy
 from offramp.model.cost import has_missed, task_cost, task_figures, weighted_cost
 from offramp.model.episode import NOBODY, Constants, Task, task_due_s
@@ -62,6 +63,7 @@ class Attempt:
     subtask_count: int
 
 
+@bundle
 class _Books(NamedTuple):
     """The attempts that are awaited, and those just back. By task, how many results are back, and the latest's time.
 

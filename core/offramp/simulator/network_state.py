@@ -11,6 +11,7 @@ from offramp.episodes.batch import Episodes
 from offramp.episodes.network import LinkDelays, NetworkDraws
 from offramp.model import randomness
 from offramp.model.broadcasts import SILENT_PERIODS, hears_of_other_servers
+from offramp.model.bundles import bundle
 from offramp.model.episode import NOBODY
 from offramp.model.jit import rule, rule_returning_rows
 from offramp.model.lease import Lease
@@ -127,6 +128,7 @@ class Reading(Lease):
     incoming: Small = 0
 
 
+@bundle
 class Network(NamedTuple):
     """One episode's network. `numbers` has the links' choices and traces, and `messages` a row for each stored leg.
 
@@ -143,6 +145,7 @@ class Network(NamedTuple):
     readings: Table[Reading]
 
 
+@bundle
 class Networks(NamedTuple):
     """The tables of `Network`, stacked. `seen` has the resources as the RV that decides believes them to be."""
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from offramp.episodes.batch import Episodes
 from offramp.episodes.network import NetworkDraws
 from offramp.model.background import MOST_BACKGROUND_AT_ONCE
+from offramp.model.bundles import bundle
 from offramp.model.deciding import PolicySpec
 from offramp.model.demand import Demand, Told, clear_demand
 from offramp.model.episode import NOBODY, Episode
@@ -62,6 +63,7 @@ class Cursor:
     has_network: bool
 
 
+@bundle
 class State(NamedTuple):
     """One episode.
 
@@ -101,6 +103,7 @@ class NetworkedState(State):
     __slots__ = ()
 
 
+@bundle
 class States(NamedTuple):
     """The tables of `State`, stacked."""
 

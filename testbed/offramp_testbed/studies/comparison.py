@@ -16,6 +16,7 @@ from offramp.settings import Overrides
 from offramp_testbed.analysis.comparison import summarise_comparison
 from offramp_testbed.play.comparison import play_comparison
 from offramp_testbed.play.engines import engine_facts, engine_for
+from offramp_testbed.play.first_use import first_use
 from offramp_testbed.play.policies import baselines_of, fingerprints_of, load_mixed_fleets, load_side_by_side
 from offramp_testbed.play.scheduler import EpisodeScheduler
 from offramp_testbed.studies.arguments import Policies, check_episodes_and_seed, checked_sources, claim_run_folder
@@ -66,7 +67,7 @@ def compare(
         facts |= {"share": check_share(share), "others": rest.name}
     folder = claim_run_folder(out)
 
-    with scheduler:
+    with first_use(resolved, itertools.chain(*loaded.values()), episodes, engine, workers), scheduler:
         played = play_comparison(
             resolved,
             loaded,
@@ -77,7 +78,8 @@ def compare(
             keeps_rows=by_episode or bool(folder),
             on_episode=on_episode,
         )
-    summary = facts | summarise_comparison(played) | engine_facts(resolved, engine) | {"inputs": resolved.inputs()}
+        summary = facts | summarise_comparison(played)
+    summary |= engine_facts(resolved, engine) | {"inputs": resolved.inputs()}
     episode_rows = list(played.episode_rows()) if by_episode else ()
     result = Result("comparison", summary, folder.path if folder else None, episode_rows)
     if folder:

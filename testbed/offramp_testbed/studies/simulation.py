@@ -27,6 +27,7 @@ from offramp.settings import Overrides
 from offramp.summary import no_task_error, refuse_no_arrivals
 from offramp.summary.arms import FleetTotals
 from offramp_testbed.play.engines import engine_facts, engine_for
+from offramp_testbed.play.first_use import first_use
 from offramp_testbed.play.protocol_journal import append_episode
 from offramp_testbed.play.scheduler import EpisodeScheduler
 from offramp_testbed.play.simulation import EpisodeEnd, RowForms, SimulationJob
@@ -100,7 +101,8 @@ def simulate(
         return facts | if_stopped | totals.summary() | closing_facts
 
     recording = Recording(folder, summary_so_far) if folder else None
-    with contextlib.closing(recording) if recording else contextlib.nullcontext(), scheduler:
+    closing = contextlib.closing(recording) if recording else contextlib.nullcontext()
+    with first_use(resolved, [loaded], episodes, engine, workers), closing, scheduler:
         for item in scheduler.play(job, episodes):
             match item:
                 case CsvRows() if folder:

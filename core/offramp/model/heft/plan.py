@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from offramp.model.bundles import bundle
 from offramp.model.episode import MAX_SUBTASKS, NOBODY
 from offramp.model.kinds import MEC
 from offramp.model.lease import Lease
@@ -78,6 +79,7 @@ class Booking:
     following: int
 
 
+@bundle
 class Plan(NamedTuple):
     """`options` are by subtask and processor, and `wires` by two processors."""
 

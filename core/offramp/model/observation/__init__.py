@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offramp.model.action import CLOSED
+from offramp.model.bundles import bundle
 from offramp.model.observation import action, dcom, graph, per_place, study, wide
 from offramp.model.observation.common import ACTIONS, Scales
 from offramp.model.observation.wide import WIDE_ACTIONS
@@ -47,6 +48,7 @@ ACTION = Layout("action", ACTION_CODE, action.SHAPES | {"mask": (WIDE_ACTIONS,)}
 LAYOUTS = {layout.name: layout for layout in (DCOM, PLACES, WIDE, STUDY, GRAPH, ACTION)}
 
 
+@bundle
 class Observations(NamedTuple):
     """A batch of inputs. `place` maps each action to one of the view's places, or CLOSED.
 
