@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -9,6 +11,7 @@ from offramp.episodes import World
 from offramp.model.demand import Demand, Told, demand_of_others, hear_demand
 from offramp.model.observation import Scales
 from offramp.model.tables import new_table, new_tables
+from offramp.policies.policy import PlainPolicy
 from offramp.scenario import load_scenario
 from offramp.scenario.families import FAMILIES
 from offramp.simulator import play
@@ -17,6 +20,7 @@ from offramp_trainer.checkpoint import load_checkpoint
 from offramp_trainer.coop.credit import excess_costs
 from offramp_trainer.coop.plays import Choice, Figures, new_record, play_and_record
 from offramp_trainer.coop.scorer import SCORERS
+from offramp_trainer.coop.worlds import widened_worlds
 from offramp_trainer.export import export
 from offramp_trainer.networks import TorchPolicy
 from offramp_trainer.settings import CoopSettings
@@ -167,3 +171,39 @@ def test_training_starts_as_priced_improves_resumes_exactly_and_exports(tmp_path
     resumed.save(tmp_path)
     export(load_checkpoint(tmp_path), file)
     assert offramp.simulate(scenario, file, 16)["mean_cost"] < 0.985 * untrained
+
+
+def test_slow_uplinks_are_trained_on_if_asked_for_and_where_the_scenario_leaves_them_open():
+    def upload_costs(keys, slow_uplinks):
+        worlds = widened_worlds([load_scenario({"slots": 1} | keys)], 0, slow_uplinks=slow_uplinks)
+        slow = [world for world in worlds if world.resolved.scenario.rsus.uplink.rate_bps]
+        return [next(play(world, PlainPolicy("mec"), [0])).cost.mean() for world in slow if not world.has_network]
+
+    assert not upload_costs({}, False)
+    assert not upload_costs({"actions": ["tx_power_w"]}, True)
+    assert not upload_costs({"rsus": {"uplink": {"channels": 4}}}, True)
+    shared, unlimited = np.reshape(upload_costs({}, True), (-1, 2)).T
+    assert (np.diff(shared) < 0).all() and (unlimited < shared).all()
+
+
+def short_training(**keys):
+    settings = CoopSettings(updates=3, scenarios=2, varied_share=0, validation_episodes=1, **keys)
+    return Training("coop", load_scenario({"slots": 1}), 0, settings)
+
+
+def test_a_gpus_training_goes_on_where_there_is_none_once_it_is_told_to(tmp_path, monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    with pytest.raises(offramp.InputError, match="finds no such GPU"):
+        short_training(device="cuda")
+    training = short_training()
+    on_cpu = copy.deepcopy(training.origin)
+    training.step()
+    training.origin["settings"]["device"] = "cuda"
+    training.save(tmp_path)
+    with pytest.raises(offramp.InputError, match="set it to `cpu`"):
+        Training.resume(tmp_path)
+    resumed = Training.resume(tmp_path, on_cpu)
+    for one in (training, resumed):
+        while not one.finished:
+            one.step()
+    assert resumed.summary() == training.summary()

@@ -68,9 +68,11 @@ class CoopSettings(Section):
     varied_share: Share = 0.7
     families: Annotated[Several[Family], Field(min_length=1)] = Field(default=["basic", "wider", "study", "study"])
     widened_share: Share = 0.25
+    slow_uplinks: bool = False
     rivals: Several[Annotated[Literal["in-time", "tuned"], AnyCase]] = Field(default=["in-time", "tuned"])
     validate_every: Annotated[Whole, Field(ge=1)] = 1500
     validation_episodes: Count = 128
+    device: Annotated[Literal["cpu", "cuda"], AnyCase] = "cpu"
 
 
 class PpoSettings(Section):

@@ -187,6 +187,7 @@ class Training:
         """Return the training in a folder.
 
         Raise InputError if it was begun with other values than the expected ones, or with other rules.
+        Only the device may differ, and the expected one is then used.
         """
         checkpoint = load_checkpoint(folder)
         origin = checkpoint["origin"]
@@ -198,6 +199,9 @@ class Training:
             remedy = "other rules; give the same --rules" if "rules_fingerprint" in origin else "no --rules"
             raise InputError(f"{folder} was begun with {remedy}")
         resolved = load_scenario(with_paths(origin["scenario"], folder.joinpath)).with_rules(rules)
+        expected_settings = (expected_origin or {}).get("settings", {})
+        if origin["algorithm"] == "coop" and "device" in expected_settings:
+            origin["settings"]["device"] = expected_settings["device"]
         training = cls(origin["algorithm"], resolved, origin["seed"], saved_settings(origin))
         for key, value in (expected_origin or {}).items():
             if value != training.origin[key]:

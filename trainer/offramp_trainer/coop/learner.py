@@ -1,5 +1,6 @@
 """Policy gradient, on the user's scenario and on ever new ones from the families."""
 
+import copy
 import math
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -10,6 +11,7 @@ import torch
 from pytorch_optimizer import SOAP
 
 from offramp.episodes import World
+from offramp.errors import InputError
 from offramp.model import randomness
 from offramp.model.observation import Scales
 from offramp.model.tables import Key, Table, first_rows, new_tables
@@ -78,6 +80,12 @@ def _optimizer_for(actor: torch.nn.Module, settings: CoopSettings) -> torch.opti
     )
 
 
+def _device_of(settings: CoopSettings) -> torch.device:
+    if settings.device == "cuda" and not torch.cuda.is_available():
+        raise InputError("`training.device` is `cuda`, but PyTorch finds no such GPU here; set it to `cpu`")
+    return torch.device(settings.device)
+
+
 class PolicyGradient:
     """coop's `Learner`. An update plays a few scenarios, and takes one step of the optimizer."""
 
@@ -91,6 +99,9 @@ class PolicyGradient:
         self.actors = {SHARED: self.actor}
         self.policy = TorchPolicy(self.actor, self.layout, self.scales)
         self._optimizer = _optimizer_for(self.actor, settings)
+        # The plays, the optimizer and the checkpoint need the actor on the CPU, so a copy works out the gradient.
+        self._device = _device_of(settings)
+        self._actor_on_device = copy.deepcopy(self.actor).to(self._device)
 
         self.decisions = 0
         self._episodes_played = 0
@@ -103,7 +114,7 @@ class PolicyGradient:
         self._own_worlds = [World(scenario, seed, randomness.TRAINING) for scenario in self.validation_scenarios]
         self._widened_worlds = []
         if settings.varied_share and settings.widened_share:
-            self._widened_worlds = widened_worlds(self.validation_scenarios, seed)
+            self._widened_worlds = widened_worlds(self.validation_scenarios, seed, slow_uplinks=settings.slow_uplinks)
         self._record = new_record(settings.scenarios * _CHOICES, self.layout)
         self._shift_noise = 1.0
 
@@ -126,12 +137,10 @@ class PolicyGradient:
 
         of_logprobs = np.concatenate([scenario.of_logprobs for scenario in played])
         of_entropies = np.concatenate([scenario.of_entropies for scenario in played])
-        loss = self._loss(of_logprobs, settings.entropy * (1 - progress) * of_entropies)
-        self._optimizer.zero_grad()
-        torch.autograd.backward(loss)
+        loss = self._set_gradient(of_logprobs, settings.entropy * (1 - progress) * of_entropies)
         self._optimizer.param_groups[0]["lr"] = settings.learning_rate * (1 - progress)
         self._optimizer.step()
-        if not loss.isfinite():
+        if not math.isfinite(loss):
             return math.nan
         return float(np.mean([scenario.relative_cost for scenario in played]))
 
@@ -214,18 +223,28 @@ class PolicyGradient:
         relative = relative_cost(costs[:, 1:].mean(), rivals_share * costs[:, 0].mean())
         return _LossWeights(of_logprobs / damping, of_entropies / damping, relative)
 
+    def _set_gradient(self, of_logprobs: Values, of_entropies: Values) -> float:
+        """Give the actor's parameters the gradient of the loss, and return the loss."""
+        self._actor_on_device.load_state_dict(self.actor.state_dict())
+        with self._device:
+            loss = self._loss(of_logprobs, of_entropies)
+        gradients = torch.autograd.grad(loss, list(self._actor_on_device.parameters()))
+        for parameter, gradient in zip(self.actor.parameters(), gradients, strict=True):
+            parameter.grad = gradient.cpu().contiguous()
+        return loss.item()
+
     def _loss(self, of_logprobs: Values, of_entropies: Values) -> torch.Tensor:
         """Return the weighted logprobs of the recorded choices, less their weighted entropies."""
         record = self._record
         count = int(record.used.choices)
         choices = record.choices[:count]
-        options = torch.from_numpy(record.options[: record.used.options])
-        situations = torch.from_numpy(record.situations[:count])
+        options = torch.as_tensor(record.options[: record.used.options])
+        situations = torch.as_tensor(record.situations[:count])
 
         # All choices' options stand in one list, so each softmax is a sum by index.
-        choice_of = torch.from_numpy(np.arange(count).repeat(choices["options"]))
-        chosen = torch.from_numpy(first_rows(choices["options"]) + choices["chosen"])
-        logits, shifts = self.actor.score(options, situations, choice_of)
+        choice_of = torch.as_tensor(np.arange(count).repeat(choices["options"]))
+        chosen = torch.as_tensor(first_rows(choices["options"]) + choices["chosen"])
+        logits, shifts = self._actor_on_device.score(options, situations, choice_of)
         logits = logits - logits[chosen][choice_of]  # The chosen option's is now 0.
         odds = logits.exp()
         weighted_logits = odds * logits
@@ -233,10 +252,10 @@ class PolicyGradient:
         total_weighted_logits = torch.zeros(count).index_add(0, choice_of, weighted_logits)
         # This has the gradient of a normal draw's logprob, but for a factor of its deviation.
         noises = np.column_stack([choices["power_noise"], choices["speed_noise"], choices["split_noise"]])
-        shift_logprobs = (shifts[chosen] * torch.from_numpy(noises).float()).sum(dim=1)
+        shift_logprobs = (shifts[chosen] * torch.as_tensor(noises).float()).sum(dim=1)
         logprobs = shift_logprobs - total_odds.log()
         entropies = total_odds.log() - total_weighted_logits / total_odds
-        return logprobs @ torch.from_numpy(of_logprobs).float() - entropies @ torch.from_numpy(of_entropies).float()
+        return logprobs @ torch.as_tensor(of_logprobs).float() - entropies @ torch.as_tensor(of_entropies).float()
 
     def state_dict(self) -> dict[str, Any]:
         return {

@@ -12,7 +12,7 @@ from offramp.model import randomness
 from offramp.scenario import ResolvedScenario, load_scenario
 from offramp.scenario.actions import check_actions
 from offramp.scenario.families import FAMILIES
-from offramp.scenario.schema import Network
+from offramp.scenario.schema import DrawnRadioLink, DrawnRsus, Network
 
 SUBTASKS = 1500
 """About so many are played of one scenario at a time."""
@@ -22,6 +22,7 @@ _MOST_SUBTASKS = 10_000
 _OTHER_EXECUTION = {"serial": "parallel", "parallel": "serial", "concurrent": "concurrent", "immediate": "immediate"}
 _ACTIONS = ["tx_power_w", "cpu_hz", "fraction"]
 _DELAYS_S = (0.004, 0.012, 0.03, 0.07, 0.16)
+_UPLINKS_BPS = (3e6, 7e6, 16e6, 40e6)
 
 
 def _changed(resolved: ResolvedScenario, **keys: Any) -> ResolvedScenario:
@@ -33,8 +34,24 @@ def in_other_execution(resolved: ResolvedScenario) -> ResolvedScenario:
     return _changed(resolved, execution=_OTHER_EXECUTION[resolved.scenario.execution])
 
 
-def widened_worlds(scenarios: Sequence[ResolvedScenario], seed: int) -> list[World]:
-    """Return those scenarios over a radio of several delays, and as often with actions, where they have neither."""
+def _with_slow_uplinks(resolved: ResolvedScenario) -> list[ResolvedScenario]:
+    """Return the scenario at rates such as cars measure, on one shared channel and with one for each RV.
+
+    There are none if it lists its RSUs, says anything of their uplinks, or lets a policy set the power.
+    """
+    rsus = resolved.scenario.rsus
+    if not isinstance(rsus, DrawnRsus) or rsus.uplink != DrawnRadioLink() or "tx_power_w" in resolved.scenario.actions:
+        return []
+    uplinks = [
+        DrawnRadioLink.model_validate({"rate_bps": rate_bps, "channels": channels})
+        for rate_bps in _UPLINKS_BPS
+        for channels in (1, "unlimited")
+    ]
+    return [_changed(resolved, rsus=rsus.model_copy(update={"uplink": uplink})) for uplink in uplinks]
+
+
+def widened_worlds(scenarios: Sequence[ResolvedScenario], seed: int, *, slow_uplinks: bool) -> list[World]:
+    """Return those scenarios with radio delays, with actions, and perhaps with slow uplinks, where they lack them."""
     worlds = []
     for resolved in scenarios:
         if not resolved.scenario.network:
@@ -48,6 +65,8 @@ def widened_worlds(scenarios: Sequence[ResolvedScenario], seed: int) -> list[Wor
             except InputError:  # It states its links' rates.
                 with_actions = _changed(resolved, actions=_ACTIONS[1:])
             worlds += [World(with_actions, seed, randomness.TRAINING)] * len(_DELAYS_S)
+        if slow_uplinks:
+            worlds += [World(slow, seed, randomness.TRAINING) for slow in _with_slow_uplinks(resolved)]
     return worlds
 
 
