@@ -11,7 +11,7 @@ import offramp
 from offramp_testbed.studies.suite import SHIPPED
 
 ROOT = Path(__file__).parent.parent
-_FIGURES = re.compile(r"^(\| (?:`(?P<scenario>[a-z-]+)` \|[^|]*|geometric mean \| )\|)(?: [\d.]+ \|){4}$", re.MULTILINE)
+_FIGURES = re.compile(r"^(\| (?:`(?P<scenario>[\w-]+)` \|[^|]*|geometric mean \| )\|)(?: [\d.]+ \|){4}$", re.MULTILINE)
 
 
 def with_figures(readme, policies):
