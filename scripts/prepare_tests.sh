@@ -14,8 +14,8 @@ install() { has "$1" || { apt-get update -qq && DEBIAN_FRONTEND=noninteractive a
 scratch=$(mktemp -d)
 trap 'rm -r "$scratch"' EXIT
 .venv/bin/offramp train coop --set slots=1 --set training.updates=1 --set training.varied_share=0 --set training.validation_episodes=1 --out "$scratch" >/dev/null &
-.venv/bin/python -c 'import offramp; offramp.simulate({"slots": 1}, "hindsight", replays=1); offramp.env.vector_env(2).reset()'
-.venv/bin/offramp simulate --policy greedy --engine model --set slots=1 --set network.radio.delay_s=0.01 >/dev/null
+.venv/bin/python -c 'import offramp; offramp.compare(None, "hindsight", 2, replays=1); env = offramp.env.vector_env(2); env.reset(); [env.step([0, 0]) for _ in range(99)]'
+.venv/bin/offramp simulate --policy greedy --engine model --episodes 3 --set network.radio.delay_s=0.01 >/dev/null
 wait $!
 
 if can_install; then

@@ -41,7 +41,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(autouse=True, scope="session")
 def compiled_model():
-    offramp.simulate(policy="greedy")
+    offramp.simulate(policy="greedy", episodes=3)  # Fewer would be played uncompiled.
 
 
 @pytest.fixture(autouse=True)

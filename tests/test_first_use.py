@@ -71,7 +71,6 @@ def test_a_small_job_compiles_nothing_and_prints_the_same(just_installed, comman
 
 STEPS = """
 import offramp
-from offramp.model import uncompiled
 env = offramp.env.gym_env({"slots": 1})
 _, info = env.reset(seed=0)
 is_over = False

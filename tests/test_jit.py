@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 from numba.core.errors import TypingError
 
-from offramp.model.jit import call_back, heed_signals, kernel, rule_only_for
+from offramp.model.bundles import bundle
+from offramp.model.jit import call_back, heed_signals, kernel, rule, rule_apart, rule_only_for, rule_returning_rows
 from offramp.model.ordering import Entry
 from offramp.model.tables import table_of
 from support import ROOT
@@ -163,3 +164,46 @@ def test_a_rule_only_for_a_class_is_absent_for_any_other():
     assert _sum_if(Pair(1, 0.5), True) == (2.5, True)
     with pytest.raises(TypeError, match="not compiled for"):
         _sum_if(Pair(1, 0.5), False)
+
+
+@bundle
+class Shelf(NamedTuple):
+    is_open: bool
+    values: np.ndarray
+
+
+@bundle
+class Cupboard(NamedTuple):
+    shelves: np.ndarray
+    top: Shelf
+
+
+@rule_apart
+def _first_of(shelf):
+    return shelf.values[0] * shelf.is_open
+
+
+@rule_returning_rows
+def _shelf_at(cupboard, at):
+    return Shelf(values=cupboard.shelves[at], is_open=at != 1)
+
+
+@rule
+def _dangling_shelf(cupboard):
+    return Shelf(True, cupboard.shelves[0])
+
+
+def test_a_bundle_that_is_made_anew_in_a_loop_has_each_turns_tables(in_own_package):
+    def add_up(cupboard):
+        for at in range(len(cupboard.shelves)):
+            shelf = _shelf_at(cupboard, at)
+            cupboard.top.values[0] += _first_of(shelf) + 100 * shelf.values[1]
+        return _first_of(cupboard.top)
+
+    cupboard = Cupboard(np.array([[1.0, 1], [2, 0], [4, 3]]), Shelf(True, np.zeros(1)))
+    assert in_own_package(add_up)(cupboard) == 405
+
+
+def test_a_rule_may_not_return_a_bundle_from_its_own_stack(in_own_package):
+    with pytest.raises(TypingError, match="must be a `rule_returning_rows`"):
+        in_own_package(lambda cupboard: _dangling_shelf(cupboard).is_open)(Cupboard(np.ones((1, 1)), Shelf(True, 0)))

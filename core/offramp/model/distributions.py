@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from offramp.model.arithmetic import cos, exp, log1p
 from offramp.model.jit import rule
 from offramp.model.randomness import fold, uniform
 
@@ -36,7 +37,7 @@ class Distribution:
 @rule
 def exponential(key: Any, counter: Any) -> Any:
     """Return an exponential number with a mean of 1."""
-    return -np.log1p(-uniform(key, counter))
+    return -log1p(-uniform(key, counter))
 
 
 @rule
@@ -53,8 +54,8 @@ def drawn(key: Any, counter: int, distribution: Distribution, choices: NDArray[n
         value = spread * exponential(key, counter)
     else:  # Box and Muller's normal number.
         own_key = fold(key, counter)
-        normal = np.sqrt(2.0 * exponential(own_key, 0)) * np.cos(math.tau * uniform(own_key, 1))
-        value = np.exp(start + spread * normal)
+        normal = np.sqrt(2.0 * exponential(own_key, 0)) * cos(math.tau * uniform(own_key, 1))
+        value = exp(start + spread * normal)
     if distribution.is_count:
         value = np.floor(value + 0.5)
     return np.minimum(np.maximum(value, distribution.least), distribution.most)

@@ -83,7 +83,7 @@ class KernelLibrary(_Library):
 
     def _optimize(self, level: int) -> None:
         options = llvm.create_pipeline_tuning_options(speed_level=level)
-        options.loop_vectorization = level > 1  # The trainer's networks need it.
+        options.loop_vectorization = level > 1
         options.slp_vectorization = False
         options.loop_unrolling = level > 1
         builder = llvm.create_pass_builder(self._codegen._tm, options)

@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from offramp.model.arithmetic import squared
 from offramp.model.episode import Constants, Sample, Vehicle
 from offramp.model.jit import rule
 from offramp.model.tables import Rows
@@ -101,7 +102,7 @@ def on_road_during(vehicle: Vehicle, samples: Rows[Sample], from_s: float, until
 @rule
 def distance_m(motion: Motion, x_m: float, y_m: float) -> float:
     """Return the distance to that point (eq. 18)."""
-    return math.sqrt((x_m - motion.x_m) ** 2 + (y_m - motion.y_m) ** 2)
+    return math.sqrt(squared(x_m - motion.x_m) + squared(y_m - motion.y_m))
 
 
 @rule
@@ -123,9 +124,9 @@ def contact_s(constants: Constants, rv: Motion, sv: Motion) -> float:
 @rule
 def time_within_s(range_m: float, dx_m: float, dy_m: float, dvx_mps: float, dvy_mps: float) -> float:
     """Return the time until a point that is within that range of the origin leaves it, at that velocity."""
-    speed_squared = dvx_mps**2 + dvy_mps**2
+    speed_squared = squared(dvx_mps) + squared(dvy_mps)
     if speed_squared == 0.0:
         return math.inf
     receding = dx_m * dvx_mps + dy_m * dvy_mps
-    slack_m2 = max(range_m**2 - dx_m**2 - dy_m**2, 0.0)
-    return (math.sqrt(receding**2 + speed_squared * slack_m2) - receding) / speed_squared
+    slack_m2 = max(squared(range_m) - squared(dx_m) - squared(dy_m), 0.0)
+    return (math.sqrt(squared(receding) + speed_squared * slack_m2) - receding) / speed_squared

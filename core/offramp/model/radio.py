@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from offramp.model.arithmetic import squared
 from offramp.model.episode import UNSTATED, Constants, Episode
 from offramp.model.jit import ask_rule, rule, rule_apart
 from offramp.model.kinds import MEC
@@ -62,7 +63,7 @@ def line_of_sight_probability(radio_model: int, distance_m: float) -> float:
     if radio_model == _URBAN:
         return min(1.0, 1.05 * math.exp(-0.0114 * distance_m))
     if distance_m <= 475.0:
-        return min(1.0, 2.1013e-6 * distance_m**2 - 0.002 * distance_m + 1.0193)
+        return min(1.0, 2.1013e-6 * squared(distance_m) - 0.002 * distance_m + 1.0193)
     return max(0.0, 0.54 - 0.001 * (distance_m - 475.0))
 
 

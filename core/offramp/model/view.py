@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offramp.model.action import DEFAULT, or_default
+from offramp.model.arithmetic import squared
 from offramp.model.bundles import bundle
 from offramp.model.coverage import covered_s, covers
 from offramp.model.episode import MAX_SUBTASKS, NOBODY, Constants, Episode, Rsu, Vehicle
@@ -199,7 +200,7 @@ def clear_view(view: View, now_s: float, here: Motion) -> None:
     point.now_s = now_s
     point.x_m = here.x_m
     point.y_m = here.y_m
-    point.speed_mps = math.sqrt(here.vx_mps**2 + here.vy_mps**2)
+    point.speed_mps = math.sqrt(squared(here.vx_mps) + squared(here.vy_mps))
     point.radio_wait_s = 0.0
     point.peer_count = 0
     point.first_sv_peer = 0

@@ -6,6 +6,8 @@ that it fills no wait with a slow upload, and is not slowed into a penalty.
 
 import math
 
+import numpy as np
+
 from offramp.model.action import CLOSED, Action, or_default
 from offramp.model.allowed import can_split, has_actions
 from offramp.model.episode import Episode
@@ -53,7 +55,7 @@ def suggest_actions(
             out[LINK_SHARE] = or_default(suggested.link_share, 1.0)
             out[FRACTION] = or_default(suggested.fraction, 1.0)
             out[LOCAL_CPU_SHARE] = or_default(suggested.local_cpu_hz, 1.0)
-            out[_LOG_POWER] = max(1.0 + math.log10(out[POWER_SHARE]) / 3.0, 0.0)
+            out[_LOG_POWER] = max(1.0 + math.log10(np.float64(out[POWER_SHARE])) / 3.0, 0.0)
             if view.places[at].expected_cost < least and not is_passed_over(view, view.places[at]):
                 least = view.places[at].expected_cost
                 best = at

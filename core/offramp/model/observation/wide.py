@@ -4,6 +4,8 @@ It holds only what a live RV knows. Every number lies in [0, 1], and none has a 
 against those of the place with the least expected cost, so one network can serve systems of any size.
 """
 
+import numpy as np
+
 from offramp.model.action import CLOSED
 from offramp.model.computing import computation, compute_energy_j, local_delay_and_energy, run_s
 from offramp.model.cost import weighted_cost
@@ -207,7 +209,7 @@ def _observe_option(episode: Episode, work: Work, view: View, at: int, measures:
     out[19] = work.resources[node].discipline == PRIORITY
     out[20] = work.resources[node].discipline == DEADLINE
     out[21] = work.resources[node].discipline == SHARED
-    out[_FELLOW_SHARE] = share_of(out[_FELLOW_SHARE], measures.fellow_bytes)
+    out[_FELLOW_SHARE] = share_of(np.float64(out[_FELLOW_SHARE]), measures.fellow_bytes)
     out[24] = at_half(run_s(measures.onward_cycles, place.cpu_hz), time_s)
     out[25] = at_half(place.expected_delay_s, measures.time_left_s)
     out[26] = at_half(place.expected_delay_s + run_s(measures.cycles_left, place.cpu_hz), measures.time_left_s)
