@@ -26,7 +26,7 @@ from offramp.model.view import View
 from offramp.model.work import RvState, Work, is_ready, rewind_task
 
 
-@kernel
+@kernel_of_fixed_types
 def look_at_tasks(
     episode: Episode, work: Work, rv_state: RvState, now_s: float
 ) -> tuple[bool, float, bool, float, int]:
@@ -100,6 +100,6 @@ def submit(episode: Episode, work: Work, rv_state: RvState, task: int, now_s: fl
     release_task(episode, work, rv_state, task)
 
 
-free_radio = kernel(end_upload)
-take_inputs = kernel(compute_locally)
+free_radio = kernel_of_fixed_types(end_upload)
+take_inputs = kernel_of_fixed_types(compute_locally)
 redo = kernel(lose_output)
