@@ -52,6 +52,8 @@ def test_the_shipped_file_beats_greedy_and_misses_no_more_deadlines(execution, m
         {"tasks": {"cycles_per_byte": [10, 50]}},
         ROOT / "examples/highway.yaml",
         ROOT / "examples/pipeline.yaml",
+        "suite:lte",
+        "suite:5g",
     ],
     ids=lambda scenario: str(scenario)[-24:],
 )
@@ -155,7 +157,7 @@ def test_attributes_change_none_of_its_choices():
 
 def test_training_starts_as_priced_improves_resumes_exactly_and_exports(tmp_path):
     scenario = {"slots": 2, "execution": "parallel"}
-    settings = CoopSettings(updates=90, scenarios=3, varied_share=0.25, validate_every=80, validation_episodes=16)
+    settings = CoopSettings(updates=112, scenarios=3, varied_share=0.25, validate_every=100, validation_episodes=16)
     whole = Training("coop", load_scenario(scenario), 0, settings)
     file = tmp_path / "coop.onnx"
     untrained = whole._play(World(load_scenario(scenario), 0), whole._learner.policy)["mean_cost"]
@@ -173,16 +175,15 @@ def test_training_starts_as_priced_improves_resumes_exactly_and_exports(tmp_path
     assert offramp.simulate(scenario, file, 16)["mean_cost"] < 0.985 * untrained
 
 
-def test_slow_uplinks_are_trained_on_if_asked_for_and_where_the_scenario_leaves_them_open():
-    def upload_costs(keys, slow_uplinks):
-        worlds = widened_worlds([load_scenario({"slots": 1} | keys)], 0, slow_uplinks=slow_uplinks)
+def test_slow_uplinks_are_trained_on_where_the_scenario_leaves_them_open():
+    def upload_costs(keys):
+        worlds = widened_worlds([load_scenario({"slots": 1} | keys)], 0)
         slow = [world for world in worlds if world.resolved.scenario.rsus.uplink.rate_bps]
         return [next(play(world, PlainPolicy("mec"), [0])).cost.mean() for world in slow if not world.has_network]
 
-    assert not upload_costs({}, False)
-    assert not upload_costs({"actions": ["tx_power_w"]}, True)
-    assert not upload_costs({"rsus": {"uplink": {"channels": 4}}}, True)
-    shared, unlimited = np.reshape(upload_costs({}, True), (-1, 2)).T
+    assert not upload_costs({"actions": ["tx_power_w"]})
+    assert not upload_costs({"rsus": {"uplink": {"channels": 4}}})
+    shared, unlimited = np.reshape(upload_costs({}), (-1, 2)).T
     assert (np.diff(shared) < 0).all() and (unlimited < shared).all()
 
 

@@ -67,8 +67,7 @@ class CoopSettings(Section):
     observation: Annotated[Literal["wide", "action"], AnyCase] = "action"
     varied_share: Share = 0.7
     families: Annotated[Several[Family], Field(min_length=1)] = Field(default=["basic", "wider", "study", "study"])
-    widened_share: Share = 0.25
-    slow_uplinks: bool = False
+    widened_share: Share = 0.4
     rivals: Several[Annotated[Literal["in-time", "tuned"], AnyCase]] = Field(default=["in-time", "tuned"])
     validate_every: Annotated[Whole, Field(ge=1)] = 1500
     validation_episodes: Count = 128

@@ -114,7 +114,7 @@ class PolicyGradient:
         self._own_worlds = [World(scenario, seed, randomness.TRAINING) for scenario in self.validation_scenarios]
         self._widened_worlds = []
         if settings.varied_share and settings.widened_share:
-            self._widened_worlds = widened_worlds(self.validation_scenarios, seed, slow_uplinks=settings.slow_uplinks)
+            self._widened_worlds = widened_worlds(self.validation_scenarios, seed)
         self._record = new_record(settings.scenarios * _CHOICES, self.layout)
         self._shift_noise = 1.0
 

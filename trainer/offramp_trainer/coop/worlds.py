@@ -50,8 +50,8 @@ def _with_slow_uplinks(resolved: ResolvedScenario) -> list[ResolvedScenario]:
     return [_changed(resolved, rsus=rsus.model_copy(update={"uplink": uplink})) for uplink in uplinks]
 
 
-def widened_worlds(scenarios: Sequence[ResolvedScenario], seed: int, *, slow_uplinks: bool) -> list[World]:
-    """Return those scenarios with radio delays, with actions, and perhaps with slow uplinks, where they lack them."""
+def widened_worlds(scenarios: Sequence[ResolvedScenario], seed: int) -> list[World]:
+    """Return those scenarios with several radio delays, with actions, and with slow uplinks, where they lack them."""
     worlds = []
     for resolved in scenarios:
         if not resolved.scenario.network:
@@ -65,8 +65,7 @@ def widened_worlds(scenarios: Sequence[ResolvedScenario], seed: int, *, slow_upl
             except InputError:  # It states its links' rates.
                 with_actions = _changed(resolved, actions=_ACTIONS[1:])
             worlds += [World(with_actions, seed, randomness.TRAINING)] * len(_DELAYS_S)
-        if slow_uplinks:
-            worlds += [World(slow, seed, randomness.TRAINING) for slow in _with_slow_uplinks(resolved)]
+        worlds += [World(slow, seed, randomness.TRAINING) for slow in _with_slow_uplinks(resolved)]
     return worlds
 
 
