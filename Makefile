@@ -9,7 +9,7 @@ define install
 $(BIN)/pip install --editable '$(1)' >&2
 endef
 
-.PHONY: up setup train-setup test test-cluster lint generated check-package check-wheels check-lower-bounds
+.PHONY: up setup train-setup test test-all test-cluster lint generated check-package check-wheels check-lower-bounds
 
 up: setup
 	@echo "Starting the services. The dashboard's URL will follow." >&2
@@ -19,6 +19,11 @@ setup: .venv/.base
 train-setup: .venv/.train
 
 test: .venv/.dev
+	scripts/prepare_tests.sh --no-containers
+	$(BIN)/pytest $(IN_PARALLEL) -m 'not slow' $(ARGS)
+
+# Also long trainings, killed processes, Compose, Ray and the manual's commands.
+test-all: .venv/.dev
 	scripts/prepare_tests.sh
 	$(BIN)/pytest $(IN_PARALLEL) $(ARGS)
 

@@ -27,6 +27,7 @@ fi
 
 scripts/install_helm.sh
 
+[ "${1:-}" != --no-containers ] || exit 0
 docker info >/dev/null 2>&1 || exit 0
 
 if ! docker compose version >/dev/null 2>&1 && [ ! -x .cache/compose/bin/docker-compose ] && has micromamba; then

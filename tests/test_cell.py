@@ -135,6 +135,7 @@ def test_a_learner_passes_a_threshold_that_its_untrained_network_fails(algorithm
     assert found["untrained"]["way_closed"] < 0.8 < found["trained"]["way_closed"]
 
 
+@pytest.mark.slow
 def test_a_trained_actor_is_exported_and_runs_live_on_its_own_cell_alone(tmp_path):
     few, actor = "--set=devices.count=4", tmp_path / "trained/actor.onnx"
     trained = run_json("cell", "train", "spbddpg", few, *BRIEFLY, "--out", actor.parent)

@@ -341,6 +341,7 @@ def test_live_slots_take_the_solvers_energy_and_infeasible_ones_are_answered_wit
     assert "infeasible slots" in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_devices_compute_locally_while_the_manager_or_the_station_is_gone_and_a_late_one_waits(tmp_path):
     (tmp_path / "cell.json").write_text(json.dumps({"devices": [DEVICE | {"id": name} for name in "ab"]}))
     folder = tmp_path / "run"

@@ -102,6 +102,7 @@ def test_tasks_are_run_recorded_and_replayed_and_wrong_ones_harm_no_other(tmp_pa
         offramp.connect(out)
 
 
+@pytest.mark.slow
 def test_a_flood_is_refused_and_no_caller_hangs_when_its_vehicle_dies_or_the_run_ends(tmp_path):
     out, scenario = tmp_path / "run", saved(listed(slots=100, execution="concurrent") | {"tasks": {}}, tmp_path)
     options = ["--policy=local", "--forever", *FEW_PROCESSES, "--out", out, "--json"]
@@ -124,6 +125,7 @@ def test_a_flood_is_refused_and_no_caller_hangs_when_its_vehicle_dies_or_the_run
         assert json.loads(output)["lost"] >= MOST_SUBMITTED_TASKS
 
 
+@pytest.mark.slow
 def test_a_task_that_ends_while_the_bs_is_away_is_answered_when_it_is_on_record_and_says_how_late(tmp_path):
     out, scenario = tmp_path / "run", saved(listed(slots=1, slot_s=3) | {"tasks": {"arrivals": "none"}}, tmp_path)
     options = ["--policy=local", "--forever", *FEW_PROCESSES, "--out", out, "--json"]
@@ -142,6 +144,7 @@ def test_a_task_that_ends_while_the_bs_is_away_is_answered_when_it_is_on_record_
         assert [one["task"] for one in journal(out, "task")] == [one.task for one in done]
 
 
+@pytest.mark.slow
 def test_every_answer_of_a_flood_is_on_record_and_in_order_when_the_run_is_stopped(tmp_path):
     out, scenario = tmp_path / "run", saved(listed(slots=1, slot_s=0.5) | {"tasks": {"arrivals": "none"}}, tmp_path)
     options = ["--policy=local", "--forever", *FEW_PROCESSES, "--out", out, "--json"]

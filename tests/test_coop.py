@@ -70,6 +70,7 @@ def test_it_sees_nothing_that_a_live_vehicle_does_not(stake):
     assert live["mean_cost"] == pytest.approx(offramp.simulate(scenario, "coop")["mean_cost"], abs=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", FAMILIES)
 def test_it_is_never_much_worse_than_greedy_in_a_family(family):
     random = np.random.default_rng(5)
@@ -155,6 +156,7 @@ def test_attributes_change_none_of_its_choices():
     assert len({offramp.simulate(one, "coop", 2)["mean_cost"] for one in (with_attributes, {"slots": 2})}) == 1
 
 
+@pytest.mark.slow
 def test_training_starts_as_priced_improves_resumes_exactly_and_exports(tmp_path):
     scenario = {"slots": 2, "execution": "parallel"}
     settings = CoopSettings(updates=112, scenarios=3, varied_share=0.25, validate_every=100, validation_episodes=16)

@@ -65,6 +65,7 @@ def test_a_simulation_is_the_same_on_two_cores(tmp_path, calls, options):
     assert files_in(tmp_path / "1") == files_in(tmp_path / "2")
 
 
+@pytest.mark.slow
 def test_a_comparison_is_the_same_on_three_cores(tmp_path, calls):
     policies = ["coop", "hindsight"]
     one, three = (offramp.compare(SMALL, policies, 80, replays=2, workers=n, out=tmp_path / str(n)) for n in (1, 3))

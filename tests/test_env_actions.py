@@ -202,6 +202,7 @@ def test_the_vector_environment_plays_as_single_ones_do(form):
     assert ends
 
 
+@pytest.mark.slow
 def test_the_sac_example_trains_exports_its_shares_and_runs_live(tmp_path):
     command = [sys.executable, ROOT / "examples/train_sac.py", tmp_path / "sac.onnx", "--steps=1500"]
     subprocess.run(command, check=True, capture_output=True)

@@ -122,6 +122,7 @@ def test_an_onnx_file_is_shown_the_graph(tmp_path, engine):
     assert played["places"]["mec"] == pytest.approx(4 / 7)
 
 
+@pytest.mark.slow
 def test_the_graph_example_trains_exports_and_runs_live(tmp_path):
     command = [sys.executable, ROOT / "examples/train_graph.py", tmp_path / "graph.onnx", "--updates=3"]
     subprocess.run(command, check=True, capture_output=True)

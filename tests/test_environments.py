@@ -139,6 +139,7 @@ def test_a_closed_action_is_an_error_for_an_agent_and_runs_locally_under_gymnasi
     assert info["summary"]["places"]["local"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("observation", ["places", "wide"])
 def test_the_ppo_example_trains_exports_and_runs_live(tmp_path, observation):
     command = [sys.executable, ROOT / "examples/train_ppo.py", tmp_path / "ppo.onnx", "--steps=2000"]

@@ -13,6 +13,7 @@ SEEDS = range(300)
 OVERTAKEN_BY_ITS_CANCEL = 21371
 
 
+@pytest.mark.slow
 def test_no_seed_breaks_an_invariant():
     assert not list(failures([*SEEDS, OVERTAKEN_BY_ITS_CANCEL]))
 

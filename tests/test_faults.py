@@ -58,6 +58,7 @@ def stop_and_account(launcher, folder):
     return summary
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
 def test_offloading_resumes_and_no_record_is_lost_or_doubled(tmp_path, number):
     with running(tmp_path) as launcher:
@@ -68,6 +69,7 @@ def test_offloading_resumes_and_no_record_is_lost_or_doubled(tmp_path, number):
     assert summary["fallbacks"] > 0
 
 
+@pytest.mark.slow
 def test_a_killed_rv_process_keeps_its_finished_tasks_and_loses_the_rest(tmp_path):
     folder = tmp_path / "run"
     with running(tmp_path) as launcher:
@@ -85,6 +87,7 @@ def test_a_killed_rv_process_keeps_its_finished_tasks_and_loses_the_rest(tmp_pat
     assert before <= set(pd.read_csv(folder / "tasks.csv").task)
 
 
+@pytest.mark.slow
 def test_a_killed_launcher_leaves_no_orphans_and_its_run_can_be_drawn(tmp_path):
     with running(tmp_path) as launcher:
         wait_until(lambda: journal(tmp_path / "run", "task"))
@@ -109,6 +112,7 @@ def test_a_journal_that_cannot_grow_ends_the_run_and_is_named(tmp_path):
     assert json.loads((folder / "summary.json").read_text())["finished"] == len(journal(folder, "task"))
 
 
+@pytest.mark.slow
 def test_the_bs_gives_up_on_an_rv_process_that_never_returns(tmp_path, redis_url):
     bs, folder = f"127.0.0.1:{free_port()}", tmp_path / "run"
     shared = {"env": os.environ | {"OFFRAMP_BS": bs, "OFFRAMP_REDIS": redis_url, "OFFRAMP_POLICY": "local"}}
@@ -149,6 +153,7 @@ def test_a_machine_that_cannot_keep_up_says_so_and_names_a_time_scale(tmp_path):
     assert f"Use --time-scale {clock['suggested_time_scale']:g}" in result.stdout
 
 
+@pytest.mark.slow
 def test_processes_that_are_started_again_run_the_policy_and_trace_that_the_run_began_with(tmp_path):
     (tmp_path / "mine.py").write_text("def choose(d):\n    import params\n    return params.PLACE")
     (tmp_path / "params.py").write_text("PLACE = 'mec'")
@@ -179,6 +184,7 @@ def test_a_kept_policy_serves_its_own_run_and_no_later_one(tmp_path, redis_url):
     assert fingerprint_in("first", "mec") == fingerprint_in("first", "local") != fingerprint_in("second", "local")
 
 
+@pytest.mark.slow
 def test_a_pipeline_runs_over_rsus_cloud_and_sv_and_outlives_a_cloud_that_is_killed_with_its_data(tmp_path):
     stages = [
         subtask(f"s{at}", 0 if at else 1e5, cycles, output_bytes=5e4, place=place, after=[f"s{at - 1}"] if at else [])

@@ -40,6 +40,7 @@ def digests(first, end, **variables):
     return subprocess.check_output(command, env=os.environ | variables, text=True).splitlines()
 
 
+@pytest.mark.slow
 def test_python_and_compiled_code_agree_in_every_bit():
     compiled = digests(0, 24)
     assert len(compiled) > 16
@@ -90,32 +91,26 @@ def test_an_environment_begins_uncompiled_with_the_same_observations_and_rewards
 
 GROWING = """
 import sys
-from offramp.model import uncompiled
-from toy import is_python
+from offramp.model import jit, uncompiled
+from toy import answer
 with uncompiled.Job(uncompiled.MOST_SUBTASKS):
-    print(is_python())
+    print(answer(), jit.is_compiled(answer))
     with uncompiled.Job(uncompiled.MOST_SUBTASKS + 1 if sys.argv[1] == "large" else 1):
         uncompiled.Job.spent_s += 99 * (sys.argv[1] == "long")
-        print(is_python())
+        print(answer(), jit.is_compiled(answer))
+print(uncompiled.Job.spent_s > 0)
 """
-TOY = """
-from offramp.model.jit import kernel
-@kernel
-def is_python():
-    big = 2**62
-    for _ in range(2):
-        big *= 2
-    return big > 0
-"""
+TOY = "from offramp.model.jit import kernel\n@kernel\ndef answer(): return 7"
 
 
-@pytest.mark.parametrize(("job", "expected"), [("small", "True"), ("large", "False"), ("long", "False")])
-def test_a_large_or_long_job_compiles_and_later_small_ones_use_that(tmp_path, job, expected):
+@pytest.mark.parametrize(("job", "compiles"), [("small", False), ("large", True), ("long", True)])
+def test_a_large_or_long_job_compiles_and_later_small_ones_use_that(tmp_path, job, compiles):
     (tmp_path / "toy").mkdir()
     (tmp_path / "toy/__init__.py").write_text(TOY)
 
-    def answers(job):
-        return subprocess.check_output([sys.executable, "-c", GROWING, job], cwd=tmp_path, text=True).split()
+    def lines(job):
+        return subprocess.check_output([sys.executable, "-c", GROWING, job], cwd=tmp_path, text=True).splitlines()
 
-    assert answers(job) == ["True", expected]
-    assert answers("small") == [expected, expected]
+    assert lines(job) == ["7 False", f"7 {compiles}", "True"]
+    *_, has_run_as_python = lines("small")
+    assert has_run_as_python == str(not compiles)

@@ -46,6 +46,7 @@ def test_no_one_place_is_right_for_both_heavy_and_bulky_subtasks():
     assert min(costs.values()) > 1.5 * offramp.simulate(HEAVY_OR_BULKY, "greedy")["mean_cost"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", [*(name for name in ALGORITHMS if name != "coop"), "dcom reward=cost"])
 def test_it_learns_what_its_untrained_network_does_not_know(learner):
     algorithm, *own = learner.split()
@@ -83,6 +84,7 @@ def test_a_forbidden_place_is_neither_explored_nor_chosen_however_the_actor_like
     assert not set(replay.actions[: replay.added]) & set(actions)
 
 
+@pytest.mark.slow
 def test_with_the_papers_preset_each_vehicle_trains_and_loads_its_own_actor(tmp_path):
     training = trained("dcom", "paper")
     fleet = tmp_path / "fleet.onnx"

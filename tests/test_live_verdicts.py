@@ -239,6 +239,7 @@ def test_fallbacks_are_warned_of_ever_more_rarely(monkeypatch, caplog, record):
     assert [(one.levelname, one.args[0]) for one in caplog.records] == [("WARNING", 2**at) for at in range(11)]
 
 
+@pytest.mark.slow
 def test_a_far_rollout_says_when_it_begins_and_a_second_signal_skips_a_slow_twin(tmp_path):
     (tmp_path / "mine.py").write_text(
         """

@@ -120,6 +120,7 @@ def test_it_measures_its_own_services_beside_the_baseline_and_can_fail_a_gate():
     assert summary["reply_bytes"] > 8 * 50 + 19 * 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "keys",
     [
@@ -141,6 +142,7 @@ def test_its_vehicles_go_round_their_tasks_whatever_would_fail_or_delay_them(tmp
     assert len(set(re.findall(r"t\d-rv-\d/s\d", result.stderr))) == 3 * 2 * 3
 
 
+@pytest.mark.slow
 def test_a_guest_ramps_a_running_testbed_and_leaves_its_run_alone(tmp_path):
     with running(tmp_path) as launcher:
         scenario_time_s(tmp_path / "run")

@@ -27,6 +27,7 @@ SHORTER = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/rules.md", "docs/own-study.md"])
 def test_every_command_of_the_page_runs(tmp_path, page):
     text, folders = (ROOT / page).read_text(), []

@@ -84,9 +84,7 @@ def stepped_ends_s(rates_mbps, offsets_s, releases_s, sizes_bytes, discipline):
 @pytest.mark.parametrize("discipline", ["shared", "fifo"])
 @given(
     st.lists(st.sampled_from([0, 0, 1, 7]), min_size=2, max_size=6).filter(any),
-    st.lists(
-        st.tuples(st.integers(0, 3000), st.floats(1e4, 1e6)), min_size=2, max_size=4, unique_by=lambda one: one[0]
-    ),
+    st.dictionaries(st.integers(0, 3000), st.floats(1e4, 1e6), min_size=2, max_size=4),
 )
 def test_transfers_that_meet_on_a_channel_each_follow_their_own_trace(
     tmp_path_factory, engine, discipline, rates_mbps, uploads

@@ -71,6 +71,7 @@ def test_a_decision_says_the_same_in_the_simulator_and_live():
     assert later.budget_left_j == pytest.approx(10 - 1e-27 * 3e9**2 * 90e6)
 
 
+@pytest.mark.slow
 def test_one_file_runs_in_every_command(tmp_path):
     (tmp_path / "rule.py").write_text(GREEDY)
     (tmp_path / "mine.py").write_text("from rule import choose as pick")

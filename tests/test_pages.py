@@ -288,6 +288,7 @@ def test_the_dashboard_shows_tasks_a_killed_rsu_and_its_recovery_and_the_report_
     assert page.evaluate(PIXELS, RED) > 500
 
 
+@pytest.mark.slow
 def test_subtasks_on_their_way_are_sent_only_once_a_page_polls(tmp_path):
     scenario = saved(SCENARIO | {"tasks": SCENARIO["tasks"] | {"subtasks": 10}, "slot_s": 0.5}, tmp_path)
     with started("up", scenario, "--policy=nearest", *FEW_PROCESSES, "--out", tmp_path / "run") as launcher:
@@ -319,6 +320,7 @@ def test_a_killed_runs_page_counts_lost_tasks_as_missed_and_shows_no_gap(page, t
     assert "NaN" not in page.locator("#charts").inner_html()
 
 
+@pytest.mark.slow
 def test_the_dashboard_draws_a_city_as_a_map_with_its_vehicles_moving(page, tmp_path):
     with watched(page, ROOT / "examples/city.yaml", "--policy=greedy", *FEW_PROCESSES, "--out", tmp_path) as launcher:
         expect(page.locator("#road")).to_have_class("map")

@@ -282,6 +282,7 @@ def test_a_folder_without_results_or_with_damaged_ones_says_so(tmp_path):
         offramp.load(tmp_path)
 
 
+@pytest.mark.slow
 def test_the_example_notebook_does_its_study_in_a_real_kernel(tmp_path, monkeypatch):
     for name in ("IPYTHONDIR", "JUPYTER_DATA_DIR"):  # Or the user's own kernel and settings would be used.
         monkeypatch.setenv(name, str(tmp_path / "jupyter"))

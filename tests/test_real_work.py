@@ -191,6 +191,7 @@ def test_a_bad_chunk_is_rejected(folder, flaw):
         testbed.send([Chunk(**sound | flaw)])
 
 
+@pytest.mark.slow
 def test_live_every_kind_of_server_is_killed_in_mid_task_and_every_output_is_right(folder, tmp_path):
     tasks = {"pipeline": str(folder), "arrivals": "periodic", "rate_hz": 4, "deadline_s": 9}
     scenario, out = saved(scenario_of(folder, tasks=tasks, execution="concurrent", slots=5), tmp_path), tmp_path / "run"

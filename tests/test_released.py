@@ -76,6 +76,7 @@ def test_a_command_gives_what_it_gave(released, name):
     assert_same(run_json(*name.split()), released["commands"][name])
 
 
+@pytest.mark.slow
 @of_each_release("FOLDERS", "coop")
 def test_a_run_folder_opens_and_gets_its_report(released, tmp_path, name):
     summary = stored(name, tmp_path)
@@ -115,6 +116,7 @@ def test_a_users_own_file_gets_todays_sites_and_neighbours_where_its_old_run_doe
     assert today["mean_cost"] != pytest.approx(stored(name, tmp_path)["mean_cost"], rel=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", RELEASES)
 @pytest.mark.parametrize("name", ["comparison", "sweep"])
 def test_a_study_comes_out_as_it_did(released, version, tmp_path, name):
@@ -124,6 +126,7 @@ def test_a_study_comes_out_as_it_did(released, version, tmp_path, name):
     assert_same(run_json(*RELEASES[version].FOLDERS[name].split(), f"--out={name}"), summary)
 
 
+@pytest.mark.slow
 @of_each_release("TRAININGS")
 def test_a_checkpoint_exports_the_same_actor_and_resumes(released, version, name):
     overrides = ["request_vehicles.count=1"] if name == "fleet" else []
@@ -140,6 +143,7 @@ def test_a_checkpoint_exports_the_same_actor_and_resumes(released, version, name
     assert_same(resumed["validations"], released["resumed"][name]["validations"], tolerance=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", ["0.1.0"])
 def test_a_cell_actor_exports_and_schedules_as_it_did(released, tmp_path):
     from offramp.cell.files import load_cell

@@ -68,7 +68,7 @@ def test_a_count_is_the_density_and_a_larger_one_only_adds_vehicles(scenario):
         assert len(on_road(few, number)) == len(on_road(few, number, 10.0)) == 8
         assert len({car for car, _ in on_road(many, number).values()}) == 18
         assert on_road(few, number).items() <= on_road(many, number).items()
-    assert offramp.simulate(scenario, "greedy", 3, overrides="request_vehicles.count=7")["completed"] == 3 * 7 * 5
+    assert offramp.simulate(scenario, "greedy", 3, overrides="request_vehicles.count=7")["finished"] == 3 * 7 * 5
 
 
 def test_a_count_alone_draws_other_vehicles_of_the_same_time(scenario):
@@ -180,7 +180,7 @@ def test_a_run_says_which_vehicle_and_time_each_task_was_of_and_can_be_played_ag
 def test_a_live_run_drives_the_sampled_tracks(scenario, tmp_path):
     file = saved(scenario | {"slots": 1, "request_vehicles": {"count": 2}, "tasks": {"subtasks": 2}}, tmp_path)
     live = run_json("up", file, "--policy=mec", "--out", tmp_path / "run", *FEW_PROCESSES)
-    assert live["completed"] == 2
+    assert live["finished"] == 2
     assert live["mean_energy_j"] == pytest.approx(offramp.simulate(file, "mec")["mean_energy_j"], rel=0.2)
     assert pd.read_csv(tmp_path / "run/tasks.csv")["trace_start_s"].between(170, 320).all()
 

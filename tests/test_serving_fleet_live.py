@@ -112,6 +112,7 @@ def fleet(tmp_path, model):
     assert not [path.name for path in tmp_path.glob("*.log") if "Traceback" in path.read_text()]
 
 
+@pytest.mark.slow
 def test_servers_join_and_leave_and_requests_flow_while_the_bs_and_redis_are_frozen_or_killed(fleet):
     url = f"redis://{free_address()}"
     command = redis_command(urlsplit(url).port)[1]

@@ -28,6 +28,7 @@ def up_as_user(rules, redis_url, folder):
     return run("up", saved(SCENARIO, folder), "--policy=nearest", *FEW_PROCESSES, "--redis", url, "--json", cwd=folder)
 
 
+@pytest.mark.slow
 @needs_real_redis
 @pytest.mark.parametrize(
     ("rules", "denied"),

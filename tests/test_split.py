@@ -70,6 +70,7 @@ def test_the_command_splits_a_model_with_outside_weights_and_a_sample(tmp_path):
     assert load_pipeline(tmp_path / "out").fingerprint == facts["fingerprint"]
 
 
+@pytest.mark.slow
 def test_the_real_resnet_in_four_stages_equals_the_whole(resnet_pipeline):
     pipeline = load_pipeline(resnet_pipeline)
     assert len(pipeline.stages) == 4

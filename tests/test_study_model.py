@@ -216,6 +216,7 @@ def test_the_rejected_share_keeps_to_its_formula(cores, erlangs, rejected):
     assert 1 - summary["completion_rate"] == pytest.approx(rejected, rel=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("discipline", "mean_s"), [("fifo", 5), ("shared", 5), ("priority", 7 / 3), ("deadline", 7 / 3)]
 )

@@ -71,6 +71,7 @@ def test_a_wrong_sweep_is_refused_before_any_job_runs(tmp_path, options, cause):
     assert not any(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_failed_jobs_are_reported_the_rest_are_kept_and_a_rerun_uses_the_built_in_policys(tmp_path):
     (tmp_path / "mine.py").write_text(
         "import os\n"
@@ -340,6 +341,7 @@ def ray_cluster(tmp_path_factory):
         wait_until(lambda: not any(map(is_alive, processes)))
 
 
+@pytest.mark.slow
 def test_a_ray_cluster_gives_the_same_numbers_as_the_local_cores(tmp_path, ray_cluster):
     address, variables = ray_cluster
     command = ["sweep", *SMALL, *LEARNING, "--train-once", "--policy=coop"]

@@ -135,8 +135,8 @@ def test_start_and_slots_read_only_their_part_and_it_is_the_same_part_in_any_for
 
 
 def test_keys_that_a_trace_would_silently_override_are_refused(tmp_path):
-    with pytest.raises(offramp.InputError, match=r"`request_vehicles.count` has no effect"):
-        load_scenario(on_trace(tmp_path, TWO_CARS, request_vehicles={"count": 5}))
+    with pytest.raises(offramp.InputError, match=r"`request_vehicles.speed_mps` has no effect"):
+        load_scenario(on_trace(tmp_path, TWO_CARS, request_vehicles={"speed_mps": 5}))
 
 
 tracks = st.dictionaries(

@@ -181,6 +181,7 @@ def test_after_a_lost_result_eq_31_counts_all_attempts_wherever_it_is_paid(tmp_p
     assert [paper_rewards(outcome).sum(), *replay.rewards[:2]] == [expected] * 3
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_resumes_to_the_same_weights_and_exports(tmp_path):
     options = ["--set=slots=2", "--set=training.updates=90", "--set=training.validate_every=10", *TINY_OPTIONS]
     whole = run_json("train", "dcom", *options, "--seed", 5, "--out", tmp_path / "whole")
@@ -233,6 +234,7 @@ def tiny_coop(scenario, updates):
     return Training("coop", load_scenario(scenario), 0, settings)
 
 
+@pytest.mark.slow
 def test_an_export_says_how_far_its_training_came(tmp_path):
     training = tiny_coop(listed(), 4)
     training.step()

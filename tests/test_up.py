@@ -106,6 +106,7 @@ def test_closing_the_terminal_saves_the_run(tmp_path):
     assert (tmp_path / "report.html").exists()
 
 
+@pytest.mark.slow
 def test_ctrl_c_saves_a_run_whose_policy_hangs_in_the_twin(tmp_path):
     (tmp_path / "mine.py").write_text(
         """

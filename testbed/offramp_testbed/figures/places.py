@@ -7,7 +7,6 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.patches import Circle, Patch
-from matplotlib.patheffects import withStroke
 from matplotlib.transforms import Bbox
 
 from offramp.inputs.geography import Floats
@@ -165,11 +164,11 @@ def _name_rsus(axes: Axes, scenario: Scenario, sites_m: Floats) -> None:
     figure.draw_without_rendering()
     half = 5 * figure.dpi / 72
     taken = [Bbox([(x - half, y - half), (x + half, y + half)]) for x, y in axes.transData.transform(sites_m)]
-    halo = [withStroke(linewidth=2.5, foreground="white")]
+    plate = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 0.5}
     named = list(zip(rsu_ids(scenario), sites_m.tolist(), strict=True))
     for name, site in named[:: 1 + len(named) // _MOST_SITE_LABELS]:
         for offset, side in _LABEL_OFFSETS:
-            label = axes.annotate(name, site, offset, textcoords="offset points", ha=side, path_effects=halo, zorder=4)
+            label = axes.annotate(name, site, offset, textcoords="offset points", ha=side, bbox=plate, zorder=4)
             label.set_in_layout(False)
             box = label.get_window_extent()
             if not box.count_overlaps(taken):
