@@ -23,7 +23,8 @@ SERVE = {"serve-bs", "server-a", "server-b", "vehicle", "camera", "fade"}
 PROJECT = f"offramp-test-{os.getpid()}"
 USER = (os.getuid(), os.getgid()) if os.getuid() else (1234, 2345)
 
-pytestmark = pytest.mark.timeout(1800)  # The first builds the image, which compiles every kernel.
+# The first builds the image, which compiles every kernel.
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
 
 def succeeds(*command):

@@ -41,7 +41,7 @@ def test_every_command_of_the_page_runs(tmp_path, page):
             result = run(*words[1:], *more.split(), cwd=tmp_path)
             assert result.returncode == 0, f"{words}: {result.stderr}"
             folders += re.findall("Run folder: (.+)", result.stdout) if "loadtest" in words else []
-        elif words[0] == "make":  # `make test` runs this, and so cannot be run from it.
+        elif words[0] == "make":  # `make test-all` runs this, and so cannot be run from it.
             subprocess.run([*words, "--dry-run"], cwd=ROOT, check=True, capture_output=True)
         else:  # test_compose.py runs Compose.
             assert words in (["docker", "compose", "up"], [".", ".venv/bin/activate"])

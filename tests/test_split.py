@@ -79,6 +79,7 @@ def test_the_real_resnet_in_four_stages_equals_the_whole(resnet_pipeline):
     assert_chain_equals_whole(pipeline, resnet_pipeline.parent / "resnet18.onnx", image=noise(1, 3, 224, 224))
 
 
+@pytest.mark.slow
 def test_the_example_classifies_a_photograph_through_a_testbed(resnet_pipeline):
     command = [sys.executable, ROOT / "examples/classify.py", get_sample_data("grace_hopper.jpg", asfileobj=False)]
     done = subprocess.run(command, cwd=resnet_pipeline.parent, capture_output=True, text=True, timeout=280, check=False)

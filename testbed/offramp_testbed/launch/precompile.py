@@ -39,12 +39,16 @@ def precompile(resolved: ResolvedScenario, seed: int, policy: Policy, time_scale
 
 
 def _compile_side_by_side() -> None:
-    """Compile the simulator here, and the vehicles' kernels on another core."""
-    with on_another_core(warm_up) as call:
+    """Compile the simulator here, and the rest on another core."""
+    with on_another_core(_compile_vehicles_and_policies) as call:
         next(play(World(load_scenario({"slots": 1}), 0), PlainPolicy("greedy"), [0]))
-        batch.compile_policies()
         if call:
             wait([call])
+
+
+def _compile_vehicles_and_policies() -> None:
+    warm_up()
+    batch.compile_policies()
 
 
 if __name__ == "__main__":
