@@ -9,8 +9,6 @@ from numba.core import codegen
 
 llvm: Any = codegen.ll  # type: ignore[attr-defined]
 
-_WRAPPER = "_ZN7cpython"
-
 
 def _defined(module: Any) -> list[Any]:
     return [function for function in module.functions if not function.is_declaration]
@@ -55,8 +53,6 @@ class KernelLibrary(_Library):
                 function.add_function_attribute("noinline")
             else:
                 function.linkage = llvm.Linkage.internal
-            if function.name.startswith(_WRAPPER):  # It only unpacks the arguments, but in thousands of steps.
-                function.add_function_attribute("optnone")
 
         # To inline the rules before they have been simplified would take ten times as long.
         self._optimize(level=1)

@@ -1,7 +1,7 @@
 """Plays many episodes together, each paused at its next decision, so that a policy sees a batch."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from offramp.model.action import CLOSED, DEFERRED, Action, Actions, action_at, d
 from offramp.model.deciding import PolicySpec, follow_rule, observe, only_scores
 from offramp.model.episode import NOBODY, Episode, Task
 from offramp.model.heft.plan import Plan, shared_plan
-from offramp.model.jit import call_back, kernel, rule_on_demand
+from offramp.model.jit import call_back, kernel_of_fixed_types, rule_on_demand
 from offramp.model.legs import Leg
 from offramp.model.observation import DCOM_CODE, Observations, new_observations
 from offramp.model.plain_policies import SCRIPTED, choose_plainly
@@ -39,7 +39,7 @@ _SPARSE_TABLES = {"stored_legs": Leg, "jobs": LegJob, "messages": Message, "read
 """These hold nothing before an episode begins."""
 
 
-@kernel
+@kernel_of_fixed_types
 def _step(episodes: Episodes, states: States, playing: Indices, actions: Actions, plan: Plan, out: Observations) -> int:
     """Begin each episode or carry out its action, and play on until a policy must be asked.
 
@@ -189,8 +189,10 @@ class Batch:
 
     def commit(self, actions: Actions) -> None:
         """Carry out an action in each episode that is `playing`, and play on to the next decisions."""
-        self.actions = actions  # A policy that is called back writes its action here.
-        paused = _step(self.episodes, self.states, self.playing, actions, shared_plan(), self.observations)
+        # The kernel does not look at its arguments' types again, so these must be as they always are.
+        self.actions = cast(Actions, np.ascontiguousarray(actions))  # A policy that is called back writes here.
+        self.playing = np.ascontiguousarray(self.playing, np.int64)
+        paused = _step(self.episodes, self.states, self.playing, self.actions, shared_plan(), self.observations)
         self.playing = self.playing[:paused]
 
     def play(self, policy: Policy) -> list[Outcome]:

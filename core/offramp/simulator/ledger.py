@@ -18,7 +18,7 @@ from offramp.model.computing import local_delay_and_energy
 from offramp.model.cost import has_missed, task_cost, task_figures, weighted_cost
 from offramp.model.episode import NOBODY, Constants, Task, task_due_s
 from offramp.model.failures import NO_FAILURE
-from offramp.model.jit import kernel, prefetch, rule
+from offramp.model.jit import kernel, kernel_of_fixed_types, prefetch, rule
 from offramp.model.mobility import motion_at
 from offramp.model.ordering import Entry, nearest_rsu
 from offramp.model.queues import Queued, pop, push
@@ -197,7 +197,7 @@ def _fill_stranded(
         _end_task(episodes, subtasks, attempt)
 
 
-@kernel
+@kernel_of_fixed_types
 def _settle(
     episodes: Episodes,
     progress: Table[Table[Progress]],
@@ -266,7 +266,7 @@ def _grown(old: _Books, size: int) -> _Books:
     return old._replace(awaited=awaited, back=back, by_finish=by_finish, rows=rows, earlier=earlier)
 
 
-@kernel
+@kernel_of_fixed_types
 def pay(
     constants: Constants,
     code: int,
@@ -335,6 +335,7 @@ class Ledger:
 
     def _settle(self, deciding: Indices, has_results: NDArray[np.bool_]) -> Table[Attempt]:
         states = self._batch.states
+        deciding = np.ascontiguousarray(deciding, np.int64)
         needed = self._awaited + len(deciding)
         if needed > len(self._books.awaited):
             self._books = _grown(self._books, 2 * needed)
