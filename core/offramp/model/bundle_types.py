@@ -25,7 +25,7 @@ class BundleType(types.Type):
         self.instance_class = instance_class
         self.parts = types.Tuple(fields)
         # Each function's symbol holds its arguments' names, and the tables' own are very long.
-        super().__init__(f"{instance_class.__name__}_{zlib.crc32(self.parts.name.encode()):08x}")  # type: ignore[no-untyped-call]
+        super().__init__(f"{instance_class.__name__}_{zlib.crc32(self.parts.name.encode()):08x}")
 
     @property
     def key(self) -> Any:
@@ -38,7 +38,7 @@ class BundleType(types.Type):
 @extending.register_model(BundleType)
 class _Address(extending.models.PrimitiveModel):
     def __init__(self, manager: Any, kind: BundleType) -> None:
-        super().__init__(manager, kind, _ADDRESS)
+        super().__init__(manager, kind, _ADDRESS)  # type: ignore[no-untyped-call]
 
 
 @functools.cache
