@@ -11,6 +11,9 @@ from offramp.errors import InputError
 FOOT_M = 0.3048
 UNITS_M = {"m": 1.0, "km": 1000.0, "ft": FOOT_M}
 
+WIDEST_GAP_M = 5_000
+"""Sites, traffic, roads and buildings whose `gap_m` is wider cannot be of one place."""
+
 _DEGREE_M = 111_200.0
 # Twice round the Earth, and more: no map's coordinate. Programs write such numbers for "no position".
 FARTHEST_M = 1e8

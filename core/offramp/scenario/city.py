@@ -1,11 +1,11 @@
 """Reads a scenario's map, and checks that its vehicles drive there."""
 
 from offramp.errors import InputError
-from offramp.inputs.geography import gap_m
+from offramp.inputs.geography import WIDEST_GAP_M, gap_m
 from offramp.inputs.last_read import LastRead
 from offramp.inputs.maps import CityMap, read_map
 from offramp.inputs.trace import Trace
-from offramp.scenario.rsus import FARTHEST_FROM_TRAFFIC_M, junctions_for, road_corners_m, traffic_of
+from offramp.scenario.rsus import junctions_for, road_corners_m, traffic_of
 from offramp.scenario.schema import DrawnRsus, Scenario
 
 _LAST_MAP = LastRead[CityMap]()
@@ -38,7 +38,7 @@ def check_traffic_on_map(scenario: Scenario, trace: Trace | None, city_map: City
             "set `mobility.origin` to the [longitude, latitude] of the map's x = y = 0"
         )
     distance_m = gap_m(city_map.points_m, road_corners_m(scenario) if traffic_m is None else traffic_m)
-    if distance_m > FARTHEST_FROM_TRAFFIC_M and (not mobility or mobility.check_sites):
+    if distance_m > WIDEST_GAP_M and (not mobility or mobility.check_sites):
         raise InputError(
             f"the map is {distance_m / 1000:,.0f} km from the vehicles; are they of one place, and one SUMO network?"
         )

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from offramp.errors import InputError
-from offramp.inputs.geography import UNITS_M, Floats, Projection, gap_m, main_axis
+from offramp.inputs.geography import UNITS_M, WIDEST_GAP_M, Floats, Projection, gap_m, main_axis
 from offramp.inputs.maps import CityMap
 from offramp.inputs.numbers import read_either_way
 from offramp.inputs.opening import errors_in, format_of
@@ -20,8 +20,6 @@ from offramp.scenario.neighbours import steps_between
 from offramp.scenario.schema import MAX_RSUS, DrawnRequestVehicles, DrawnRsus, ListedRsu, Scenario, member_ids
 from offramp.scenario.values import mean_of
 from offramp.settings import validate
-
-FARTHEST_FROM_TRAFFIC_M = 5_000
 
 _XS = POSITION_NAMES["x"]
 _YS = POSITION_NAMES["y"]
@@ -146,7 +144,7 @@ def check_near_traffic(
         _check_near_trace(scenario.rsus, trace, _projection_of(trace, city_map), sites_m)
     elif not trace and is_site_list and isinstance(scenario.request_vehicles, DrawnRequestVehicles):
         distance_m = gap_m(sites_m, road_corners_m(scenario))
-        if distance_m > FARTHEST_FROM_TRAFFIC_M:
+        if distance_m > WIDEST_GAP_M:
             raise InputError(f"the RSUs are {distance_m / 1000:,.0f} km from the road, which runs along x from 0")
 
 
@@ -161,10 +159,10 @@ def _check_near_trace(rsus: list[ListedRsu], trace: Trace, projection: Projectio
     unchecked = "`mobility.check_sites: false` takes them as they are"
     if projection and not has_degrees:
         for degrees in (sites_m, sites_m[:, ::-1]):
-            if gap_m(projection.to_m(degrees), traffic_m) < FARTHEST_FROM_TRAFFIC_M:
+            if gap_m(projection.to_m(degrees), traffic_m) < WIDEST_GAP_M:
                 raise InputError(f"the RSUs' x and y look like degrees; call them `lon` and `lat`, or {unchecked}")
     distance_m = gap_m(sites_m, traffic_m)
-    if distance_m <= FARTHEST_FROM_TRAFFIC_M:
+    if distance_m <= WIDEST_GAP_M:
         return
     if has_degrees:
         cause = "are lon and lat swapped?"

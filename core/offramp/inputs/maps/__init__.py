@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from offramp.errors import InputError
-from offramp.inputs.geography import Projection, gap_m
+from offramp.inputs.geography import WIDEST_GAP_M, Floats, Projection, gap_m
 from offramp.inputs.maps.buildings import Buildings, read_buildings
 from offramp.inputs.maps.roads import Roads, read_roads
 from offramp.inputs.maps.source import MapSource
@@ -16,8 +16,6 @@ from offramp.inputs.opening import errors_in
 from offramp.inputs.wall_grid import NO_WALLS, WallGrid, wall_grid
 
 __all__ = ["CityMap", "MapSource", "read_map"]
-
-_FARTHEST_FROM_ROADS_M = 5_000
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class CityMap:
         return wall_grid(self.buildings.walls_m()) if self.buildings else NO_WALLS
 
     @property
-    def points_m(self) -> Any:
+    def points_m(self) -> Floats:
         """x and y of all that it has."""
         roads_m = [self.roads.pieces_m.reshape(-1, 2)] if self.roads else []
         buildings_m = [self.buildings.corners] if self.buildings else []
@@ -71,7 +69,7 @@ def read_map(source: MapSource, origin: tuple[float, float] | None = None) -> Ci
         buildings = _in_frame(buildings, projection or (origin and Projection.around(origin)))
     if roads and buildings:
         away_m = gap_m(buildings.corners, roads.pieces_m.reshape(-1, 2))
-        if away_m > _FARTHEST_FROM_ROADS_M:
+        if away_m > WIDEST_GAP_M:
             raise InputError(
                 f"`map.buildings` are {away_m / 1000:,.0f} km from `map.roads`; "
                 "give polyconvert that network, with --net-file"
