@@ -64,8 +64,7 @@ def test_truncated_episodes_leave_nothing_behind():
     envs.reset(seed=0)
     for _ in range(200):
         envs.step([1, 1])
-    (pool,) = envs._pools
-    assert len(pool._ledger._books.awaited) <= 12
+    assert len(envs._pool._ledger._books.awaited) <= 12
 
 
 def test_a_single_environment_and_its_spec_keep_the_limit():

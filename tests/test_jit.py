@@ -1,5 +1,6 @@
 """What offramp takes from Numba beyond its public interface. Run these before raising the bound on its version."""
 
+import copy
 import os
 import shutil
 import signal
@@ -11,7 +12,7 @@ import numpy as np
 import pytest
 from numba.core.errors import TypingError
 
-from offramp.model.bundles import bundle
+from offramp.model.bundles import Shelf, bundle
 from offramp.model.jit import call_back, heed_signals, kernel, rule, rule_apart, rule_only_for, rule_returning_rows
 from offramp.model.ordering import Entry
 from offramp.model.tables import table_of
@@ -167,43 +168,62 @@ def test_a_rule_only_for_a_class_is_absent_for_any_other():
 
 
 @bundle
-class Shelf(NamedTuple):
-    is_open: bool
+class Drawer(NamedTuple):
+    is_open: np.ndarray
     values: np.ndarray
 
 
 @bundle
 class Cupboard(NamedTuple):
-    shelves: np.ndarray
-    top: Shelf
+    drawers: np.ndarray
+    are_open: np.ndarray
+    top: Drawer
+
+
+def _cupboard(*rows):
+    return Cupboard(np.array(rows), np.array([True, False, True]), Drawer(np.array([True]), np.zeros(1)))
 
 
 @rule_apart
-def _first_of(shelf):
-    return shelf.values[0] * shelf.is_open
+def _first_of(drawer):
+    return drawer.values[0] * drawer.is_open[0]
 
 
 @rule_returning_rows
-def _shelf_at(cupboard, at):
-    return Shelf(values=cupboard.shelves[at], is_open=at != 1)
+def _drawer_at(cupboard, at):
+    return Drawer(values=cupboard.drawers[at], is_open=cupboard.are_open[at:])
 
 
 @rule
-def _dangling_shelf(cupboard):
-    return Shelf(True, cupboard.shelves[0])
+def _dangling_drawer(cupboard):
+    return Drawer(cupboard.are_open, cupboard.drawers[0])
 
 
 def test_a_bundle_that_is_made_anew_in_a_loop_has_each_turns_tables(in_own_package):
     def add_up(cupboard):
-        for at in range(len(cupboard.shelves)):
-            shelf = _shelf_at(cupboard, at)
-            cupboard.top.values[0] += _first_of(shelf) + 100 * shelf.values[1]
+        for at in range(len(cupboard.drawers)):
+            drawer = _drawer_at(cupboard, at)
+            cupboard.top.values[0] += _first_of(drawer) + 100 * drawer.values[1]
         return _first_of(cupboard.top)
 
-    cupboard = Cupboard(np.array([[1.0, 1], [2, 0], [4, 3]]), Shelf(True, np.zeros(1)))
-    assert in_own_package(add_up)(cupboard) == 405
+    assert in_own_package(add_up)(_cupboard([1.0, 1], [2, 0], [4, 3])) == 405
+
+
+def test_one_call_works_on_shelved_bundles_of_any_size_and_a_copy_has_its_own_tables(in_own_package):
+    def count_up(cupboards, count):
+        for at in range(count):
+            cupboards[at].top.values[0] += cupboards[at].drawers.sum()
+
+    kernel = in_own_package(count_up)
+    cupboards = Shelf([_cupboard([1.0]), _cupboard([1.0])])
+    cupboards[1] = _cupboard([1.0, 2], [3, 4])
+    kernel(cupboards, 2)
+    copied = copy.deepcopy(cupboards)
+    kernel(copied, 2)
+    assert [cupboards[at].top.values[0] for at in range(2)] == [1, 10]
+    assert [copied[at].top.values[0] for at in range(2)] == [2, 20]
 
 
 def test_a_rule_may_not_return_a_bundle_from_its_own_stack(in_own_package):
     with pytest.raises(TypingError, match="must be a `rule_returning_rows`"):
-        in_own_package(lambda cupboard: _dangling_shelf(cupboard).is_open)(Cupboard(np.ones((1, 1)), Shelf(True, 0)))
+        in_own_package(lambda cupboard: _dangling_drawer(cupboard).is_open)(_cupboard([1.0]))

@@ -161,7 +161,7 @@ def test_a_copy_of_a_batch_goes_on_alike():
     for one in (pickle.loads(pickle.dumps(batch)), batch):
         while len(one.playing):
             one.commit(policy.choose(one, np.arange(1)))
-        costs.append(one.outcome(0).cost.tolist())
+        costs.append(one.outcomes()[0].cost.tolist())
     assert costs[0] == costs[1]
 
 

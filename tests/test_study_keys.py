@@ -2,7 +2,6 @@
 
 import math
 
-import numpy as np
 import pytest
 
 from offramp.episodes import World
@@ -13,7 +12,6 @@ from offramp.errors import InputError
 from offramp.model.distributions import EXPONENTIAL, ONE_OF
 from offramp.model.episode import UNLIMITED, released_tasks
 from offramp.scenario import load_scenario
-from offramp.simulator.batch import Batch
 
 SUBTASK = {"id": "s", "input_bytes": 1e3, "cycles": 1e6}
 LISTED = {
@@ -132,15 +130,6 @@ def test_listed_servers_have_their_own_background():
 @pytest.mark.parametrize("off", ["rsus.background=none", "rsus.background=Off", "rsus.background.rate_hz=0"])
 def test_background_that_is_off_has_no_rows(off):
     assert not len(world_of("rsus.background={rate_hz: 2, cycles: 5}", off).draw([0]).background[0])
-
-
-def test_an_episode_that_replaces_another_brings_its_attributes_and_background():
-    world = world_of("rsus.background={rate_hz: [1, 2], cycles: 1e6}", "tasks.attributes.x=[0, 1]")
-    batch = Batch(world, [0, 1])
-    batch.replace(1, Batch(world, [7]), 0)
-    expected = world.draw([0, 7])
-    np.testing.assert_array_equal(batch.episodes.attributes, expected.attributes)
-    assert batch.episodes.background.tolist() == expected.background.tolist()
 
 
 @pytest.mark.parametrize(

@@ -134,7 +134,7 @@ def test_a_full_place_stays_open_to_any_other_network():
     assert inputs["mask"][0, [MEC_ACTION, LOCAL_ACTION]].tolist() == [1, 1]
     assert inputs["options"][0, :2][:, [0, 30, 31, 32]].tolist() == [[0] * 4, [1] * 4]
     environment.step(np.array([MEC_ACTION]))
-    assert batch.outcome(0).failure.any()
+    assert batch.outcomes()[0].failure.any()
 
 
 def uploads_beside(others, uplink):

@@ -3,7 +3,7 @@
 from offramp.model.action import Action
 from offramp.model.view import MEC_PLACE
 from offramp.policies.policy import PlainPolicy
-from offramp.runtime.views.warm_up import toy_world
+from offramp.runtime.views.warm_up import toy_world, warm_up_policies
 from offramp.wire.v1.offloading_pb2 import Outlook
 from offramp_vehicle import kernels
 from offramp_vehicle.decider import Decider
@@ -23,3 +23,4 @@ def warm_up() -> None:
     kernels.submit(*model, 1, 0.0)
     kernels.redo(*model, 0)
     decider.opener.local_view(0, 0, 0.0)
+    warm_up_policies()

@@ -44,7 +44,7 @@ class RvAgents:
         """Return the whole system as one vector, for a central critic. It is zeros when no episode is under way."""
         rows = np.zeros(self._state_shape, np.float32)
         if self._runner.deciding:
-            self._runner.pool.write_overviews(rows)
+            self._runner.pool.write_overviews(np.arange(1), rows)
         return rows.clip(-LARGEST_INPUT, LARGEST_INPUT).ravel()
 
     def _mask_info(self, is_open: NDArray[np.bool_]) -> dict[str, Any]:

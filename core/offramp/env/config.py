@@ -187,7 +187,7 @@ class EnvConfig:
         has_tasks = False
         for number in range(MOST_EMPTY_EPISODES):
             batch = Batch(self.world_of(0, number), [number], [0])
-            if len(batch.rvs):
+            if batch.drawn[0].rvs_in(0):
                 has_tasks = True
                 batch.states.policy_specs[:] = table_of(PolicySpec, [PolicySpec()])
                 batch.commit(default_actions(np.array([CLOSED])))

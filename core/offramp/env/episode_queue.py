@@ -9,8 +9,10 @@ from offramp.defaults import MAX_SEED
 from offramp.env.config import MOST_EMPTY_EPISODES, EnvConfig
 from offramp.episodes import World
 from offramp.errors import InputError
-from offramp.simulator.batch import Batch
+from offramp.simulator.drawn import Drawn
 from offramp.summary import no_task_error
+
+_MOST_DRAWN_AT_ONCE = 32  # Their memory is free only when all of them have ended.
 
 
 class EpisodeQueue:
@@ -20,7 +22,7 @@ class EpisodeQueue:
         self._config = config
         self._seeds = [secrets.randbelow(MAX_SEED) for _ in range(count)]
         self._numbers = [0] * count
-        self._drawn: dict[int, tuple[Batch, int]] = {}
+        self._drawn: dict[int, tuple[Drawn, int]] = {}
 
     def go_to(self, seeds: Sequence[int | None], numbers: Sequence[int | None]) -> None:
         """Set each environment's next episode.
@@ -40,23 +42,26 @@ class EpisodeQueue:
                 self._numbers[env] = int(number)
         self._drawn.clear()
 
-    def take(self, env: int) -> tuple[Batch, int]:
-        """Return the batch that holds an environment's next episode with a task, and its position there."""
+    def take(self, env: int) -> tuple[Drawn, int]:
+        """Return an environment's next episode with a task: what it was drawn with, and its position there."""
         for _ in range(MOST_EMPTY_EPISODES):
             if env not in self._drawn:
-                self._draw_missing()
-            batch, position = self._drawn.pop(env)
+                self._draw_near(env)
+            drawn, position = self._drawn.pop(env)
             self._numbers[env] += 1
-            if batch.episodes.vehicles["task_count"][position].any():
-                return batch, position
+            if drawn.rvs_in(position):
+                return drawn, position
         raise no_task_error()
 
-    def _draw_missing(self) -> None:
-        """Draw the next episode of each environment that has none waiting, in one batch for each world."""
+    def _draw_near(self, env: int) -> None:
+        """Draw the next episode of an environment, and of those in its block that have none waiting."""
+        size = _MOST_DRAWN_AT_ONCE * len(self._config.worlds) or 1  # A family's scenario never comes again.
+        block = range(len(self._seeds))[env - env % size :][:size]
         by_world: dict[World, list[int]] = {}
-        for env, (seed, number) in enumerate(zip(self._seeds, self._numbers, strict=True)):
-            if env not in self._drawn:
-                by_world.setdefault(self._config.world_of(seed, number), []).append(env)
+        for other in block:
+            if other not in self._drawn:
+                world = self._config.world_of(self._seeds[other], self._numbers[other])
+                by_world.setdefault(world, []).append(other)
         for world, envs in by_world.items():
-            batch = Batch(world, [self._numbers[env] for env in envs], [self._seeds[env] for env in envs])
-            self._drawn |= {env: (batch, position) for position, env in enumerate(envs)}
+            drawn = Drawn(world, [self._numbers[one] for one in envs], [self._seeds[one] for one in envs])
+            self._drawn |= {one: (drawn, position) for position, one in enumerate(envs)}

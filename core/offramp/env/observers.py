@@ -19,7 +19,7 @@ from offramp.model.observation.common import LOCAL_ACTION
 from offramp.model.view import LOCAL_PLACE
 from offramp.policies.decision import Decision
 from offramp.policies.policy import Indices, NetworkPolicy
-from offramp.simulator.batch import Batch
+from offramp.simulator.seats import Seats
 
 LARGEST_INPUT = 1e12
 DEFAULT_MAX_PLACES = 16
@@ -42,8 +42,8 @@ class Observer(Protocol):
     def zeros(self, *count: int) -> Inputs:
         """Return the inputs of no decision, or of a batch of them."""
 
-    def write(self, batch: Batch, rows: Indices | slice, inputs: Inputs, envs: Indices) -> Indices:
-        """Write the decisions in the batch's rows into those environments' inputs. Return each action's place."""
+    def write(self, seats: Seats, rows: Indices | slice, inputs: Inputs) -> Indices:
+        """Write the decisions in those rows into their seats' inputs. Return each action's place."""
 
     def observation(self, inputs: Inputs) -> Any:
         """Return what the agent gets of the inputs of one decision, or of a batch."""
@@ -67,8 +67,9 @@ class LayoutObserver:
     def zeros(self, *count: int) -> Inputs:
         return self._layout.zeros(*count)
 
-    def write(self, batch: Batch, rows: Indices | slice, inputs: Inputs, envs: Indices) -> Indices:
-        seen = batch.observations
+    def write(self, seats: Seats, rows: Indices | slice, inputs: Inputs) -> Indices:
+        seen = seats.observations
+        envs = seats.playing[rows]
         for name, table in inputs.items():
             table[envs] = getattr(seen, name)[rows, : table.shape[1]]
         return seen.place[rows, : self.actions]
@@ -101,12 +102,13 @@ class FunctionObserver:
         shapes = self._shapes | {"mask": (self.actions,)}
         return {name: np.zeros((*count, *shape), np.float32) for name, shape in shapes.items()}
 
-    def write(self, batch: Batch, rows: Indices | slice, inputs: Inputs, envs: Indices) -> Indices:
+    def write(self, seats: Seats, rows: Indices | slice, inputs: Inputs) -> Indices:
+        envs = seats.playing[rows]
         places = np.tile(np.arange(self.actions), (len(envs), 1))
-        for at, seat in enumerate(batch.playing[rows].tolist()):
-            decision = batch.describe_episode(seat)
+        for at, seat in enumerate(envs.tolist()):
+            decision = seats.describe_seat(seat)
             for name, values in self._ask_again(decision).items():
-                inputs[name][envs[at]] = values
+                inputs[name][seat] = values
             places[at, len(decision.places) :] = CLOSED
         inputs["mask"][envs] = places != CLOSED
         return places

@@ -5,13 +5,17 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from offramp.episodes.batch import Episodes, episode_at
+from offramp.episodes.batch import episode_at
+from offramp.model.bundles import Shelf
 from offramp.model.episode import NOBODY, Episode
 from offramp.model.jit import kernel, rule
 from offramp.model.loads import load_count, work_left_s
 from offramp.model.mobility import motion_at
+from offramp.model.tables import Table
+from offramp.policies.policy import Indices
 from offramp.scenario import ResolvedScenario
-from offramp.simulator.state import State, States, state_at
+from offramp.simulator.drawn import Seat, Stacks
+from offramp.simulator.state import State, state_at
 
 COLUMNS = range(13)
 IS_RV, IS_SV, IS_WIRED, IS_DECIDING, X, Y, SPEED, CPU, JOBS, WORK_LEFT, TASKS, IN_FLIGHT, UPLOADING = COLUMNS
@@ -22,11 +26,11 @@ def overview_rows(resolved: ResolvedScenario) -> int:
 
 
 @kernel
-def write_overviews(episodes: Episodes, states: States, owners: NDArray[np.int64], out: NDArray[np.float32]) -> None:
-    """Write each episode that has an owner into that owner's table of zeros."""
-    for at in range(len(owners)):
-        if owners[at] != NOBODY:
-            _write_overview(episode_at(episodes, at), state_at(states, at), out[owners[at]])
+def write_overviews(stacks: Shelf[Stacks], seats: Table[Seat], wanted: Indices, out: NDArray[np.float32]) -> None:
+    """Write the episode in each of the wanted seats into that seat's table of zeros."""
+    for at in wanted:
+        position = seats[at].position
+        _write_overview(episode_at(stacks[at].episodes, position), state_at(stacks[at].states, position), out[at])
 
 
 @rule

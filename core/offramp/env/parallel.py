@@ -72,7 +72,7 @@ class ParallelEnv(RvAgents, pettingzoo.ParallelEnv):  # type: ignore[misc]
 
     def _read(self, actions: Mapping[str, Any]) -> tuple[Choices, list[str]]:
         """Return the deciding agents' choices, and the agents among them whose action is closed."""
-        ids = self._pool.batch.world.resolved.vehicle_ids
+        ids = self._pool.drawn.world.resolved.vehicle_ids
         choices = {}
         closed = []
         for rv, seen in self._pool.seen.items():
@@ -96,7 +96,7 @@ class ParallelEnv(RvAgents, pettingzoo.ParallelEnv):  # type: ignore[misc]
 
     def _observations_and_infos(self) -> tuple[ByAgent, ByAgent]:
         observer = self._config.observer
-        ids = self._pool.batch.world.resolved.vehicle_ids
+        ids = self._pool.drawn.world.resolved.vehicle_ids
         seen_by = {ids[rv]: seen for rv, seen in self._pool.seen.items()}
         observations = {}
         infos = {}

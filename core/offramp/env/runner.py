@@ -13,7 +13,7 @@ from offramp.errors import InputError
 from offramp.model import uncompiled
 from offramp.model.episode import NOBODY
 from offramp.policies.shares import Shares
-from offramp.simulator.batch import Batch
+from offramp.simulator.drawn import Drawn
 
 _SEAT = np.arange(1)
 
@@ -35,20 +35,19 @@ class EpisodeRunner:
         self._queue.go_to([seed], [number])
         self.deciding = None
         with self._job:
-            batch = self._begin_next()
-        self._vehicle_ids = batch.world.resolved.vehicle_ids
-        rows = self.pool.own_rvs if self.config.others else batch.rvs
+            drawn = self._begin_next()
+        self._vehicle_ids = drawn.world.resolved.vehicle_ids
+        rows = self.pool.own_rvs if self.config.others else drawn.rvs_in(0)
         self.vehicles = [self._vehicle_ids[row] for row in rows]
         self._note_who_decides()
 
-    def _begin_next(self) -> Batch:
+    def _begin_next(self) -> Drawn:
         for _ in range(MOST_EMPTY_EPISODES):
-            batch, _ = self._queue.take(0)
-            self.pool = self._pool_class(self.config, batch)
-            self.pool.owners[0] = 0
+            drawn, position = self._queue.take(0)
+            self.pool = self._pool_class(self.config, [(drawn, position)])
             self.pool.begin(_SEAT, self._inputs)
             if self.pool.deciding.item() != NOBODY:
-                return batch
+                return drawn
         raise no_decision_error()
 
     def check_under_way(self) -> None:
@@ -77,7 +76,7 @@ class EpisodeRunner:
         """Take the action, play on to the next decision, and return the `results` meanwhile."""
         self.check_under_way()
         if not (0 <= action < self.config.actions and self._inputs["mask"][0, action]):
-            now_s = self.pool.batch.states.cursors[0].now_s
+            now_s = self.pool.seats.table[0].now_s
             raise InputError(
                 f"action {action} is not open to `{self.deciding}` at {now_s:.4f} s; choose by the action mask"
             )

@@ -1,6 +1,5 @@
-"""The Gymnasium vector environment. It plays as a `SyncVectorEnv` of `gym_env` would, with a pool for a scenario."""
+"""The Gymnasium vector environment. It plays as a `SyncVectorEnv` of `gym_env` would, with all episodes in one pool."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -15,14 +14,12 @@ from offramp.env.episode_queue import EpisodeQueue
 from offramp.env.observers import LARGEST_INPUT
 from offramp.env.overview import COLUMNS, overview_rows
 from offramp.env.pool import Earnings, OpenDecision, Pool
-from offramp.episodes import World
 from offramp.errors import InputError
 from offramp.model.episode import NOBODY
 from offramp.model.failures import FAILURES
 from offramp.model.observation import Inputs
 from offramp.policies.policy import Indices
 from offramp.policies.shares import Shares
-from offramp.simulator.batch import Batch
 
 Flags = NDArray[np.bool_]
 Infos = dict[str, Any]
@@ -63,7 +60,7 @@ _NO_PAYMENTS = Payments(
 
 
 class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
-    """Many environments, whose episodes are played together in pools.
+    """Many environments, whose episodes are played together.
 
     `summaries` has, by environment, those of the episodes that ended in the last step. What only some learners need
     comes from methods, not in `infos`, so that the others do not pay for it.
@@ -110,9 +107,8 @@ class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
         self._resets_at_once = mode is AutoresetMode.SAME_STEP
         self._awaits_reset = np.zeros(num_envs, bool)
         self._cut_short = np.arange(0)
-        self._pools: list[Pool] = []
-        self._earned: list[tuple[Indices, Earnings]] = []
-        self._pool_size = math.ceil(num_envs / len(config.worlds)) if config.worlds else 1
+        self._pool: Pool | None = None
+        self._earned: Earnings | None = None
 
     def action_masks(self) -> Flags:
         """Return which actions are open in each environment.
@@ -129,39 +125,36 @@ class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
         rv = np.full(self.num_envs, NOBODY)
         rsu = np.full(self.num_envs, NOBODY)
         time_s = np.zeros(self.num_envs)
-        for pool in self._pools:
-            seats = _taken_seats(pool)
-            envs = pool.owners[seats]
-            views = pool.batch.states.views
-            rv[envs] = pool.deciding[seats]
-            rsu[envs] = views.peers["server"][seats, 0]
-            time_s[envs] = views.points["now_s"][seats]
+        if self._pool:
+            envs = self._pool.under_way()
+            seats = self._pool.seats.table[envs]
+            rv[envs] = seats["rv"]
+            rsu[envs] = seats["rsu"]
+            time_s[envs] = seats["now_s"]
         return Turns(rv, rsu, time_s)
 
     def payments(self) -> Payments:
         """Return the last step's rewards, result by result. An environment's payments sum to its reward."""
-        parts = [_NO_PAYMENTS]
-        for owners, (attempts, rewards, _, _) in self._earned:
-            paid = attempts["is_first"].nonzero()[0]
-            parts.append(
-                Payments(
-                    env=owners[attempts["episode"][paid]],
-                    rv=attempts["vehicle"][paid],
-                    rsu=attempts["rsu"][paid],
-                    reward=rewards[paid],
-                    ends_task=attempts["ends_task"][paid],
-                    failure=_FAILURES[attempts["failure"][paid]],
-                    subtasks=attempts["subtask_count"][paid],
-                )
-            )
-        return Payments(*map(np.concatenate, zip(*parts, strict=True)))
+        if not self._earned:
+            return _NO_PAYMENTS
+        attempts = self._earned.back
+        paid = attempts["is_first"].nonzero()[0]
+        return Payments(
+            env=attempts["episode"][paid],
+            rv=attempts["vehicle"][paid],
+            rsu=attempts["rsu"][paid],
+            reward=self._earned.rewards[paid],
+            ends_task=attempts["ends_task"][paid],
+            failure=_FAILURES[attempts["failure"][paid]],
+            subtasks=attempts["subtask_count"][paid],
+        )
 
     def decisions(self) -> list[OpenDecision | None]:
         """Return each environment's `decision()`, or None for one that waits to reset."""
         decisions: list[OpenDecision | None] = [None] * self.num_envs
-        for pool in self._pools:
-            for seat in _taken_seats(pool).tolist():
-                decisions[pool.owners[seat]] = pool.decision(seat)
+        if self._pool:
+            for env in self._pool.under_way().tolist():
+                decisions[env] = self._pool.decision(env)
         return decisions
 
     def state(self) -> NDArray[np.float32]:
@@ -169,11 +162,12 @@ class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
 
         With a family, there are as many rows as the largest present episode needs.
         """
-        worlds = self._config.worlds or [pool.batch.world for pool in self._pools]
+        present = self._pool.seats.drawn if self._pool else []
+        worlds = self._config.worlds or [drawn.world for drawn in present]
         rows = max((overview_rows(world.resolved) for world in worlds), default=0)
         out = np.zeros((self.num_envs, rows, len(COLUMNS)), np.float32)
-        for pool in self._pools:
-            pool.write_overviews(out)
+        if self._pool:
+            self._pool.write_overviews(self._pool.under_way(), out)
         return out.clip(-LARGEST_INPUT, LARGEST_INPUT, out)
 
     def reset(
@@ -192,26 +186,28 @@ class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
             super().reset(seed=seeds[0])
             seeds = [own + env for env, own in enumerate(seeds)]
         self._queue.go_to(seeds, episodes)
-        for pool in self._pools:
-            pool.vacate()
+        self._pool = None  # Its memory is free before the new episodes are drawn.
         self.summaries = {}
-        self._earned = []
+        self._earned = None
         inputs = self._observer.zeros(self.num_envs)
         self._awaits_reset = np.zeros(self.num_envs, bool)
         self._cut_short = np.arange(0)
-        self._begin(self._envs.tolist(), inputs)
+        pool = Pool(self._config, [self._queue.take(env) for env in range(self.num_envs)])
+        self._begin(pool, self._envs, inputs)
+        self._pool = pool
         return self._observer.observation(inputs), self._note_masks(inputs)
 
     def step(self, actions: Any) -> tuple[Any, NDArray[np.float64], Flags, Flags, Infos]:
-        if not self._pools:
+        pool = self._pool
+        if not pool:
             raise InputError("no episode is under way; call reset()")
         actions, shares = self._config.action_form.read_batch(actions, self._masks)
         was_closed = ~(self._masks[self._envs, actions] | self._awaits_reset)
         actions = np.where(was_closed, self._observer.local_action, actions)
         inputs = self._observer.zeros(self.num_envs)
 
-        self._free_truncated_seats()
-        rewards, failed, terminated = self._step_pools(actions, shares, inputs)
+        self._end_truncated(pool)
+        rewards, failed, terminated = self._step_episodes(pool, actions, shares, inputs)
         self._steps += 1
         truncated = (self._steps >= self._most_steps) & ~self._awaits_reset
         self._cut_short = (truncated & ~terminated).nonzero()[0]
@@ -219,13 +215,15 @@ class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
         final_infos = self._final_infos(is_done, inputs, was_closed, failed)
 
         if self._resets_at_once:
-            self._free_truncated_seats()
+            self._end_truncated(pool)
             resets_now = is_done
         else:
             resets_now = self._awaits_reset
             self._awaits_reset = is_done
         if resets_now.any():
-            self._begin(resets_now.nonzero()[0].tolist(), inputs)
+            envs = resets_now.nonzero()[0]
+            self._seat_next_episodes(pool, envs)
+            self._begin(pool, envs, inputs)
 
         infos = self._note_masks(inputs)
         infos["was_closed"] = was_closed
@@ -234,40 +232,26 @@ class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
         infos["_failed"] = np.ones(self.num_envs, bool)
         return self._observer.observation(inputs), rewards, terminated, truncated, infos | final_infos
 
-    def _step_pools(
-        self, actions: Indices, shares: Shares, inputs: Inputs
+    def _step_episodes(
+        self, pool: Pool, actions: Indices, shares: Shares, inputs: Inputs
     ) -> tuple[NDArray[np.float64], Indices, Flags]:
         """Carry out open actions, and write the next decisions into `inputs`.
 
         Return the rewards, the numbers of tasks that failed, and who has ended.
         """
-        failed = np.zeros(self.num_envs, np.int64)
-        rewards = np.zeros(self.num_envs)
+        envs = pool.under_way()
+        own_shares = {name: values[envs] for name, values in shares.items()}
+        self._earned = pool.step(envs, actions[envs], own_shares, inputs)
+        ended = envs[pool.deciding[envs] == NOBODY]
+        self.summaries = {env: pool.summary(env) for env in ended.tolist()}
         terminated = np.zeros(self.num_envs, bool)
-        self.summaries = {}
-        self._earned = []
-        for pool in self._pools:
-            seats = _taken_seats(pool)
-            if not len(seats):
-                continue
-            envs = pool.owners[seats]
-            own_shares = {name: values[envs] for name, values in shares.items()}
-            earnings = pool.step(seats, actions[envs], own_shares, inputs)
-            rewards[envs] = earnings.sums[seats]
-            failed[envs] = earnings.failed[seats]
-            self._earned.append((pool.owners.copy(), earnings))
-            for seat in seats[pool.deciding[seats] == NOBODY].tolist():
-                env = pool.owners.item(seat)
-                pool.owners[seat] = NOBODY
-                terminated[env] = True
-                self.summaries[env] = pool.summary(seat)
-        return rewards, failed, terminated
+        terminated[ended] = True
+        return self._earned.sums, self._earned.failed, terminated
 
-    def _free_truncated_seats(self) -> None:
+    def _end_truncated(self, pool: Pool) -> None:
         """Drop the truncated episodes. They stay until their reset, so that `state()` goes with the last inputs."""
         if len(self._cut_short):
-            for pool in self._pools:
-                pool.cut_short(self._cut_short)
+            pool.cut_short(self._cut_short)
             self._cut_short = np.arange(0)
 
     def _for_each(self, what: str, given: Any) -> list[Any]:
@@ -278,43 +262,23 @@ class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
             raise InputError(f"`{what}` must be a whole number from 0, or {self.num_envs} of them; got {given!r:.80}")
         return [None if one is None else int(one) for one in values]
 
-    def _begin(self, envs: list[int], inputs: Inputs) -> None:
-        """Begin these environments' next episodes, and write their first decisions into `inputs`."""
+    def _seat_next_episodes(self, pool: Pool, envs: Indices) -> None:
+        for env in envs.tolist():
+            pool.put(env, *self._queue.take(env))
+
+    def _begin(self, pool: Pool, envs: Indices, inputs: Inputs) -> None:
+        """Begin these environments' episodes, and write their first decisions into `inputs`.
+
+        One that ends with no decision for the agent is passed over.
+        """
         self._steps[envs] = 0
         for _ in range(MOST_EMPTY_EPISODES):
-            envs = self._begin_once(envs, inputs)
-            if not envs:
+            pool.begin(envs, inputs)
+            envs = envs[pool.deciding[envs] == NOBODY]
+            if not len(envs):
                 return
+            self._seat_next_episodes(pool, envs)
         raise no_decision_error()
-
-    def _begin_once(self, envs: list[int], inputs: Inputs) -> list[int]:
-        """Begin them, and return the environments whose episodes ended with no decision for the agent."""
-        undecided = []
-        taken: dict[Pool, list[int]] = {}
-        for env in envs:
-            batch, position = self._queue.take(env)
-            pool, seat = self._free_seat(batch.world)
-            pool.seat(env, seat, batch, position)
-            taken.setdefault(pool, []).append(seat)
-        for pool, seats in taken.items():
-            pool.begin(np.array(seats), inputs)
-            over = np.array(seats)[pool.deciding[seats] == NOBODY]
-            undecided += pool.owners[over].tolist()
-            pool.owners[over] = NOBODY
-        if not self._config.worlds:  # A family's scenario never comes again.
-            self._pools = [pool for pool in self._pools if pool.owners[0] != NOBODY]
-        return undecided
-
-    def _free_seat(self, world: World) -> tuple[Pool, int]:
-        """Return a pool of that world and a free seat in it. A new pool is added if all are full."""
-        for pool in self._pools:
-            if pool.batch.world is world:
-                seat = int(pool.owners.argmin())
-                if pool.owners[seat] == NOBODY:
-                    return pool, seat
-        pool = Pool(self._config, Batch(world, range(self._pool_size)))
-        self._pools.append(pool)
-        return pool, 0
 
     def _note_masks(self, inputs: Inputs) -> Infos:
         """Keep the new inputs' masks for the next step, and return them as infos."""
@@ -338,8 +302,3 @@ class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
             last_inputs = {name: rows[env].copy() for name, rows in inputs.items()}
             self._add_info(infos, {"final_obs": self._observer.observation(last_inputs)}, env)
         return infos
-
-
-def _taken_seats(pool: Pool) -> Indices:
-    seats: Indices = (pool.owners != NOBODY).nonzero()[0]
-    return seats

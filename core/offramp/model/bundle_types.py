@@ -1,4 +1,7 @@
-"""Numba's side of `bundles`: a bundle is the address of its fields, which lie on the stack of whoever made it."""
+"""Numba's side of `bundles`.
+
+A bundle is the address of its fields. If compiled code has made it, they lie on the stack. A shelf points to many.
+"""
 
 import functools
 import inspect
@@ -10,7 +13,7 @@ from numba import extending
 from numba.core import cgutils, types
 from numba.core.typing import templates
 
-from offramp.model.bundles import Bundle, BundleClass, recast
+from offramp.model.bundles import Bundle, BundleClass, Shelf, recast
 
 ir: Any = cgutils.ir  # type: ignore[attr-defined]
 
@@ -41,6 +44,13 @@ class _Address(extending.models.PrimitiveModel):
         super().__init__(manager, kind, _ADDRESS)  # type: ignore[no-untyped-call]
 
 
+class _ShelfType(types.CPointer):
+    pass
+
+
+extending.register_model(_ShelfType)(extending.models.PointerModel)
+
+
 @functools.cache
 def _offsets(context: Any, kind: BundleType) -> list[int]:
     """Return the word at which each field begins, and then the number of words."""
@@ -67,11 +77,21 @@ def _type_of_bundle(value: Bundle, context: Any) -> BundleType:
     return BundleType(type(value), [extending.typeof_impl(field, context) for field in value])
 
 
+@extending.typeof_impl.register(Shelf)
+def _type_of_shelf(shelf: Shelf[Any], context: Any) -> _ShelfType:
+    return _ShelfType(extending.typeof_impl(shelf[0], context))  # type: ignore[no-untyped-call]
+
+
 @extending.unbox(BundleType)  # type: ignore[untyped-decorator]
-def _unbox(kind: BundleType, value: Any, c: Any) -> Any:
-    plain = c.unbox(kind.parts, value)
-    address = _put_on_stack(c.context, c.builder, kind, cgutils.unpack_tuple(c.builder, plain.value))
-    return extending.NativeValue(address, plain.is_error, plain.cleanup)
+@extending.unbox(_ShelfType)  # type: ignore[untyped-decorator]
+def _unbox(kind: Any, value: Any, c: Any) -> Any:
+    number = c.pyapi.object_getattr_string(value, "address")
+    address = cgutils.alloca_once_value(c.builder, cgutils.voidptr_t(None))
+    with c.builder.if_then(cgutils.is_not_null(c.builder, number), likely=True):
+        c.builder.store(c.pyapi.long_as_voidptr(number), address)
+        c.pyapi.decref(number)
+    typed = c.builder.bitcast(c.builder.load(address), c.context.get_value_type(kind))
+    return extending.NativeValue(typed, cgutils.is_null(c.builder, number))
 
 
 @extending.infer_getattr

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from offramp.model.action import CLOSED, Action, default_action
 from offramp.model.allowed import has_actions
 from offramp.model.episode import NOBODY, Episode
-from offramp.model.heft.plan import Plan
+from offramp.model.heft.plan import Plan, shared_plan
 from offramp.model.heft.policy import follow_plan
 from offramp.model.in_time import choose_in_time
-from offramp.model.jit import rule
+from offramp.model.jit import compile_for, rule, rule_on_demand
 from offramp.model.observation import (
     ACTION_CODE,
     ACTIONS,
@@ -19,6 +19,7 @@ from offramp.model.observation import (
     WIDE_CODE,
     Observations,
     Scales,
+    new_observations,
 )
 from offramp.model.observation.dcom import observe_dcom
 from offramp.model.observation.graph import observe_graph
@@ -26,6 +27,7 @@ from offramp.model.observation.options import observe_options
 from offramp.model.observation.per_place import observe_places
 from offramp.model.observation.wide import WIDE_ACTIONS
 from offramp.model.plain_policies import HEFT, IN_TIME, SCRIPTED, TUNED, choose_plainly, follow_script
+from offramp.model.tables import new_table
 from offramp.model.tuning import choose_tuned
 from offramp.model.view import View
 from offramp.model.work import RvState, Work
@@ -56,25 +58,25 @@ def choose_or_observe(
     row: int,
 ) -> Action:
     """Return a plain policy's action. For any other, write its observation into that row, if any, and return CLOSED."""
+    if _only_scores(spec, episode):
+        return default_action(choose_plainly(spec.plain_rule, episode, work, view))
     if spec.plain_rule != NOBODY:
-        return follow_rule(spec, episode, work, view, plan)
+        return _follow_rule(spec, episode, work, view, plan)
     if spec.layout != NOBODY:
-        observe(spec, episode, work, rv_state, view, out, row)
+        _observe(spec, episode, work, rv_state, view, out, row)
     return default_action(CLOSED)
 
 
 @rule
-def only_scores(spec: PolicySpec, episode: Episode) -> bool:
+def _only_scores(spec: PolicySpec, episode: Episode) -> bool:
     """Return whether it is a plain policy that only scores the open places, which is all that `choose_plainly` does."""
     tunes = spec.plain_rule == TUNED and has_actions(episode.constants)
     return not tunes and spec.plain_rule not in (NOBODY, HEFT, IN_TIME, SCRIPTED)
 
 
-@rule
-def follow_rule(spec: PolicySpec, episode: Episode, work: Work, view: View, plan: Plan) -> Action:
-    """Return a plain policy's action."""
-    if only_scores(spec, episode):
-        return default_action(choose_plainly(spec.plain_rule, episode, work, view))
+@rule_on_demand(default_action(CLOSED))
+def _follow_rule(spec: PolicySpec, episode: Episode, work: Work, view: View, plan: Plan) -> Action:
+    """Return the action of a plain policy that does more than score places."""
     if spec.plain_rule == HEFT:
         return default_action(follow_plan(episode, work, view, plan))
     if spec.plain_rule == IN_TIME:
@@ -84,8 +86,8 @@ def follow_rule(spec: PolicySpec, episode: Episode, work: Work, view: View, plan
     return choose_tuned(episode, work, view)
 
 
-@rule
-def observe(
+@rule_on_demand(None)
+def _observe(
     spec: PolicySpec, episode: Episode, work: Work, rv_state: RvState, view: View, out: Observations, row: int
 ) -> None:
     """Write the observation of the policy's layout into that row."""
@@ -108,3 +110,10 @@ def observe(
             observe_graph(episode, work, view, spec, out.subtasks[row], out.edges[row], places)
     for action in range(WIDE_ACTIONS if spec.layout >= WIDE_CODE else ACTIONS):
         out.mask[row, action] = places[action] != CLOSED
+
+
+def compile_policies(episode: Episode, work: Work, rv_state: RvState, view: View) -> None:
+    """Compile or load what only some policies need, for tables like these. Else their first decision waits for it."""
+    spec = new_table(PolicySpec, 1)[0]
+    compile_for(_observe, spec, episode, work, rv_state, view, new_observations(1), 0)
+    compile_for(_follow_rule, spec, episode, work, view, shared_plan())

@@ -42,10 +42,10 @@ def rule_apart(function: Function) -> Function:
 
 
 def rule_on_demand(example: object) -> Callable[[Function], Function]:
-    """Mark a large rule that few scenarios need, and whose result has the type of that example.
+    """Mark a large rule that is compiled and cached by itself, and whose result has the type of that example.
 
-    It is compiled and cached by itself, when a kernel first comes to call it. So all kernels share it, and a scenario
-    that does without it never waits for it.
+    That happens when a kernel first comes to call it. So all kernels share it, another core can compile it meanwhile,
+    and a scenario that does without it never waits for it.
     """
 
     def mark(function: Function) -> Function:
@@ -174,6 +174,12 @@ def is_compiled(a_kernel: Any) -> bool:
     return compiled is a_kernel.__wrapped__ or bool(compiled.signatures) or _was_compiled(a_kernel.__wrapped__)
 
 
+def is_being_compiled(a_kernel: Any) -> bool:
+    """Return whether a kernel's first call would have to wait for another process, which is compiling it."""
+    cache = getattr(_dispatcher(a_kernel.__wrapped__), "_cache", None)
+    return bool(getattr(cache, "is_being_filled", False))
+
+
 @functools.cache
 def _was_compiled(function: Callable[..., Any]) -> bool:
     """Return whether the cache on disk had the kernel when this was first asked."""
@@ -213,6 +219,7 @@ def _compile(function: Callable[..., Any], **own_options: bool) -> Any:
     if not numba.config.DISABLE_JIT and sources.edited_files().isdisjoint(files):
         with contextlib.suppress(RuntimeError):  # No cache folder is writable.
             compiled._cache = KernelCache(function)  # type: ignore[no-untyped-call]
+            compiled.compile = compiled._cache.taking_turns()(compiled.compile)
     return compiled
 
 

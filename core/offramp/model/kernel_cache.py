@@ -1,15 +1,20 @@
 """Numba's cache on disk, and the wait where it lacks a kernel. tests/test_jit.py and test_compose.py try them."""
 
 import contextlib
+import fcntl
 import functools
 import sys
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from numba.core import caching, event
 
 from offramp.progress import progress_bar
+
+_LONGEST_WAIT_S = 60.0  # The other process may have been suspended.
+_POLL_S = 0.05
 
 
 class _Filled(caching.UserProvidedCacheLocator):
@@ -30,7 +35,7 @@ class _Places(caching.CompileResultCacheImpl):
 
 @functools.cache
 def _say_why_it_waits() -> None:
-    print("offramp is compiling a part of its model. That takes about half a minute, and only once.", file=sys.stderr)
+    print("offramp is compiling a part of its model. That takes about twenty seconds, and only once.", file=sys.stderr)
 
 
 class _RuleCounter(event.Listener):
@@ -54,12 +59,47 @@ def showing_progress() -> Iterator[None]:
             yield
 
 
+def _try_to_take(lock: IO[str]) -> bool:
+    """Return whether the lock was free. It is then held until its file is closed."""
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _wait_for(lock: IO[str]) -> None:
+    deadline_s = time.monotonic() + _LONGEST_WAIT_S
+    while not _try_to_take(lock) and time.monotonic() < deadline_s:
+        _say_why_it_waits()
+        time.sleep(_POLL_S)
+
+
 class KernelCache(caching.FunctionCache):
     _impl_class = _Places
 
     @property
     def is_filled(self) -> bool:
         return bool(self._cache_file._load_index())
+
+    @property
+    def is_being_filled(self) -> bool:
+        """Whether another process is compiling the kernel."""
+        with contextlib.suppress(OSError), self._open_lock() as lock:
+            return not _try_to_take(lock)
+        return False
+
+    @contextlib.contextmanager
+    def taking_turns(self) -> Iterator[None]:
+        """Enclose the compiling. If another process is at it, wait for that, since its result will do."""
+        with contextlib.ExitStack() as stack:
+            with contextlib.suppress(OSError):  # The folder is read-only.
+                if not self.is_filled:
+                    _wait_for(stack.enter_context(self._open_lock()))
+            yield
+
+    def _open_lock(self) -> IO[str]:
+        return Path(self.cache_path, f"{self._impl.filename_base}.lock").open("a")
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         """Numba would first set up its whole compiler and allocator: 45 MB that kernels never use."""

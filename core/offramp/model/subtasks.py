@@ -11,7 +11,7 @@ from offramp.model.allowed import has_actions, resolved_action
 from offramp.model.computing import add_incoming, computation, compute_energy_j, join_computer, part_of, remove_incoming
 from offramp.model.episode import NOBODY, Episode, task_due_s
 from offramp.model.failures import REJECTED, condemn
-from offramp.model.jit import rule
+from offramp.model.jit import rule, rule_on_demand
 from offramp.model.kinds import LOCAL
 from offramp.model.queues import push
 from offramp.model.radio import upload_energy_j
@@ -29,7 +29,7 @@ def precedence_of(rv: int, number: int) -> int:
     return int(rv) * 2**32 + int(number) % 2**32
 
 
-@rule
+@rule_on_demand(0)
 def start_subtask(episode: Episode, work: Work, rv_state: RvState, view: View, action: Action, now_s: float) -> int:
     """Carry out an action on the view's subtask. Its route is stored, and left in the view too. Return its legs' count.
 

@@ -140,32 +140,3 @@ def joined(tables: Sequence[Table[Row]]) -> Table[Row]:
     """Concatenate tables. NumPy alone would drop their alignment, which makes them another type in compiled code."""
     arrays = list(map(np.asarray, tables))
     return cast(Table[Row], np.concatenate(arrays, dtype=arrays[0].dtype))
-
-
-def with_row(stack: Any, at: int, new: Any) -> Any:
-    """Return the stack with the one table of the stack `new` at that position.
-
-    It is changed in place, unless that table is longer. Shorter tables are padded with zeros. All is copied as bytes,
-    since NumPy copies records slowly, field by field.
-    """
-    if new.shape[1:] > stack.shape[1:]:
-        old = _as_bytes(stack)
-        stack = np.zeros((len(stack), *new.shape[1:]), stack.dtype)
-        _as_bytes(stack)[:, : old.shape[1]] = old
-    row = _as_bytes(stack)[at]
-    row[: new.nbytes] = _as_bytes(new)[0]
-    row[new.nbytes :] = 0
-    return stack
-
-
-def with_rows(stack: Any, record: type[Any], rows: int) -> Any:
-    """Return a stack of sparse tables that has at least so many rows in each, with what this one holds."""
-    if stack.shape[1] >= rows:
-        return stack
-    larger: Any = new_sparse_tables(record, len(stack), rows)
-    larger[:, : stack.shape[1]] = stack
-    return larger
-
-
-def _as_bytes(stack: Any) -> Any:
-    return np.ndarray((len(stack), stack.nbytes // len(stack)), np.uint8, stack)

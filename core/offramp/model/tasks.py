@@ -11,7 +11,7 @@ from offramp.model.action import DEFAULT
 from offramp.model.episode import NOBODY, Constants, Episode
 from offramp.model.failures import MOST_LOST_RESULTS, OUT_OF_RANGE, RESULT_LOST, condemn, reprieve, watch_deadline
 from offramp.model.inputs import locate_inputs
-from offramp.model.jit import rule
+from offramp.model.jit import rule, rule_on_demand
 from offramp.model.kinds import CLOUD, MEC
 from offramp.model.places import list_places
 from offramp.model.queues import pop, push, remove
@@ -239,42 +239,19 @@ def _take_up_task(work: Work, rv_state: RvState) -> None:
     work.tasks[rv_state.task].is_queued = False
 
 
-@rule
-def open_decision(episode: Episode, work: Work, rv_state: RvState, view: View, listed_order: bool) -> bool:
-    """Pick the subtask that is due, and list the places that the view leaves open to it.
+@rule_on_demand(False)
+def open_decision(
+    episode: Episode, work: Work, rv_state: RvState, view: View, subtask: int, listed_order: bool
+) -> bool:
+    """List the places that the view leaves open to the RV's subtask in that row, or with NOBODY to the one that is due.
 
     If it has far inputs and no RSU covers the RV, condemn its task and return False.
     """
-    pick_subtask(episode, work, rv_state, view, listed_order)
-    return open_subtask(episode, work, rv_state, view)
-
-
-@rule
-def pick_subtask(episode: Episode, work: Work, rv_state: RvState, view: View, listed_order: bool) -> None:
-    """Measure the view's links, and set its subtask to the one that is due. A task is ranked at its first decision."""
     point = view.point
     point.rv = rv_state.vehicle
-    point.task = rv_state.task
-    first = episode.tasks[point.task].first_subtask
-    end = first + episode.tasks[point.task].subtask_count
+    point.task = rv_state.task if subtask == NOBODY else work.progress[subtask].task
     measure_links(episode, view)
-    if not work.tasks[point.task].ranked:
-        work.tasks[point.task].ranked = True
-        if listed_order or episode.constants.listed_order:
-            for at in range(first, end):
-                work.order[at].index = at - first
-        else:
-            rank_subtasks(episode, work, view)
-    for at in range(first, end):
-        point.subtask = first + work.order[at].index
-        if is_ready(episode, work, point.subtask):
-            break
-
-
-@rule
-def open_subtask(episode: Episode, work: Work, rv_state: RvState, view: View) -> bool:
-    """List the places that are open to the view's subtask, or else condemn its task and return False."""
-    point = view.point
+    point.subtask = _due_subtask(episode, work, view, listed_order) if subtask == NOBODY else subtask
     locate_inputs(episode, work, view, all_near=False)
     if point.far_count and point.first_sv_peer and not is_covered(view):
         condemn(work, rv_state, point.task, OUT_OF_RANGE, point.now_s)
@@ -282,6 +259,25 @@ def open_subtask(episode: Episode, work: Work, rv_state: RvState, view: View) ->
     rate_links(episode, view, faded=True)
     list_places(episode, work, view)
     return True
+
+
+@rule
+def _due_subtask(episode: Episode, work: Work, view: View, listed_order: bool) -> int:
+    """Return the first ready subtask of the view's task, in rank order. A task is ranked at its first decision."""
+    point = view.point
+    first = episode.tasks[point.task].first_subtask
+    end = first + episode.tasks[point.task].subtask_count
+    if not work.tasks[point.task].ranked:
+        work.tasks[point.task].ranked = True
+        if listed_order or episode.constants.listed_order:
+            for at in range(first, end):
+                work.order[at].index = at - first
+        else:
+            rank_subtasks(episode, work, view)
+    at = first
+    while at < end - 1 and not is_ready(episode, work, first + work.order[at].index):
+        at += 1
+    return first + work.order[at].index
 
 
 @rule

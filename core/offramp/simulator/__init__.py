@@ -2,8 +2,8 @@
 
 `events` plays one episode: it takes the next entry off the `agenda`, and either lets an RV look at its tasks or ends a
 leg, after which `walking` starts the next. `failing` takes a task back, and `background` brings jobs of no task.
-`batch` plays many episodes side by side, and pauses each where its policy
-must be asked. `environment` and `ledger` build a learner's steps and rewards on that, and `hindsight` a search.
+`seats` plays many `drawn` episodes side by side, and pauses each where its policy must be asked. A `batch` is the
+seats of one world. `environment` and `ledger` build a learner's steps and rewards on that, and `hindsight` a search.
 """
 
 from collections.abc import Iterable, Iterator, Sequence

@@ -32,6 +32,7 @@ class Environment:
 
     def step(self, actions: Indices) -> Table[Attempt]:
         """Play on to the next decisions. Return the attempts that came back, which the next step overwrites."""
+        played = self.batch.playing.copy()
         self.batch.commit(default_actions(self.batch.observations.place[self._rows, actions]))
         self._rows = np.arange(len(self.batch.playing))
-        return self._ledger.settle(self.batch.playing)
+        return self._ledger.settle(played, self.batch.playing)

@@ -125,7 +125,7 @@ def _open(episode: Episode, state: State, rv: int) -> bool:
         return False
     look_around(episode, state, rv)
     is_open = open_decision(
-        episode, state.seen, state.rv_states[rv], state.rv_view, state.policy_specs[rv].listed_order
+        episode, state.seen, state.rv_states[rv], state.rv_view, NOBODY, state.policy_specs[rv].listed_order
     )
     if not is_open:
         schedule_look(state, rv, state.cursor.now_s)

@@ -120,7 +120,7 @@ def improve(start: Outcome, replays: int) -> Outcome:
         from_s = start.tasks["release_s"][tasks].min() - _BACKGROUND_SLOTS * episode.constants.slot_s
         search(tasks, from_s, until_s, replays, background)
     search(np.arange(len(start.tasks)), 0.0, math.inf, 0, _before_any_job(episode))
-    found = batch.outcome(0)
+    found = batch.outcomes()[0]
     # A plan has one place for a subtask, so it may not replay a start in which results were lost.
     return found if found.ended.all() and found.cost.sum() < start.cost.sum() else start
 

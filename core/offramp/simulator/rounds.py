@@ -58,7 +58,7 @@ class _Round:
         return [self._batch.world.resolved.vehicle_ids[self.views[row].point.rv] for row in rows]
 
     def describe(self, row: int) -> Decision:
-        describer, _ = self._batch.describer_and_view(0)
+        describer, _ = self._batch.drawn[0].describer_and_view(0)
         return describer.describe(self.views[row])
 
 
@@ -79,7 +79,7 @@ class InRounds(Policy):
         return self._next_action
 
     def _next_action(self) -> Action:
-        _, view = self._batch.describer_and_view(0)
+        _, view = self._batch.drawn[0].describer_and_view(0)
         rv = int(view.point.rv)
         if rv in self._seen:
             self._ask_policy()

@@ -11,7 +11,7 @@ from offramp.model.coverage import nearest_covering
 from offramp.model.demand import demand_of_others, hear_demand
 from offramp.model.episode import NOBODY, Episode
 from offramp.model.history import remember_choice
-from offramp.model.jit import rule
+from offramp.model.jit import rule, rule_on_demand
 from offramp.model.lease import held_by_another
 from offramp.model.legs import MESSAGE
 from offramp.model.mobility import (
@@ -104,7 +104,7 @@ def look_around(episode: Episode, state: State, rv: int) -> None:
                 _add_sv(episode, state, rv, here, sv, there)
 
 
-@rule
+@rule_on_demand(None)
 def look_further(episode: Episode, state: State, rv: int) -> None:
     """Add what only DCOM's state holds: the nearest SVs out of range, and the nearest RVs' choices."""
     view = state.rv_view

@@ -14,7 +14,7 @@ from offramp.runtime.watchdog import watching_decisions
 from offramp_bs.run import Plan
 from offramp_testbed.cli import options, services
 from offramp_testbed.launch.cluster import Cluster
-from offramp_testbed.launch.precompile import precompile
+from offramp_testbed.launch.precompile import compiling_the_simulator, precompile
 from offramp_testbed.launch.run_policy import policy_of_run
 from offramp_testbed.launch.run_rules import rules_of_run
 from offramp_testbed.launch.supervisor import Monitoring
@@ -76,7 +76,7 @@ def up(
             await observer.watch(cluster.bus, folder)
         return True
 
-    with folder_for_run(out) as folder:
+    with folder_for_run(out) as folder, compiling_the_simulator():
         completed, summary = observer.observe(run)
     _print_report(summary, as_json)
     if not completed and not forever:

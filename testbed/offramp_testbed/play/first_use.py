@@ -8,7 +8,7 @@ from offramp.defaults import PROTOCOL
 from offramp.model import uncompiled
 from offramp.policies import Policy
 from offramp.scenario import ResolvedScenario
-from offramp.simulator import batch
+from offramp.simulator import seats
 from offramp_testbed.play.pool import WorkerPool, available_cores
 
 _PROTOCOL_SLOWDOWN = 2
@@ -36,6 +36,6 @@ def first_use(
     plays *= _PROTOCOL_SLOWDOWN if engine == PROTOCOL else 1
     with contextlib.ExitStack() as stack:
         stack.enter_context(uncompiled.Job(episodes * plays * resolved.most_subtasks))
-        if not uncompiled.is_allowed() and engine != PROTOCOL and workers != 1 and not batch.is_compiled():
-            stack.enter_context(on_another_core(batch.compile_policies))
+        if not uncompiled.is_allowed() and engine != PROTOCOL and workers != 1 and not seats.is_compiled():
+            stack.enter_context(on_another_core(seats.compile_parts))
         yield

@@ -9,7 +9,7 @@ import numpy as np
 
 from offramp.errors import InputError
 from offramp.model.action import CLOSED, Action
-from offramp.model.deciding import PolicySpec
+from offramp.model.deciding import PolicySpec, compile_policies
 from offramp.model.episode import NOBODY
 from offramp.model.heft.plan import shared_plan
 from offramp.model.kinds import LOCAL, MEC
@@ -82,6 +82,8 @@ class Placer:
         toy._open_stage = open_stage
         question = Question(0, (StageSpec("s", (), ()),), 0, 0.0, 0.0, 1.0, 0.0, 1, [1.0], {}, [], Load(), False)
         toy.choose(question, [ServerReading("rsu", 1.0, PlaceReading(0.0, 1, 0, 0.0, False, 0, 0, 0, 0, 0, 1, 1))])
+        tables, _ = toy._tables_for(question.stages, ("rsu",))
+        compile_policies(tables.episode, tables.work, tables.rv_state, tables.view)
         self._open_stage = open_stage
 
     def _new_tables(

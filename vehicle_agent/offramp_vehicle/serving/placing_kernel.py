@@ -95,7 +95,7 @@ def open_stage(
         add_rsu(episode, work, view, here, rsu)
         view.peers[rsu].detour_s = places[1 + rsu].round_trip_s - view.point.round_trip_s
     _write_way_between_servers(episode, places)
-    open_decision(episode, work, rv_state, view, spec.listed_order)
+    open_decision(episode, work, rv_state, view, NOBODY, spec.listed_order)
     return choose_or_observe(spec, episode, work, rv_state, view, plan, out, 0).place
 
 

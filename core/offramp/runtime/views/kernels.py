@@ -14,11 +14,8 @@ from offramp.model.observation import Observations
 from offramp.model.ordering import Entry
 from offramp.model.rsu_peers import add_other_rsus, add_rsu
 from offramp.model.tables import Table
-from offramp.model.tasks import (
-    open_subtask,
-    pick_subtask,
-)
-from offramp.model.view import View, add_sv_peer, clear_view, measure_links
+from offramp.model.tasks import open_decision
+from offramp.model.view import View, add_sv_peer, clear_view
 from offramp.model.work import RvState, Work, rewind_network, rewind_vehicle
 
 
@@ -77,13 +74,6 @@ def write_rsu(episode: Episode, work: Work, rsu: RsuReading) -> None:
     work.resources[downlink_resource(episode, rsu.row)].jobs = rsu.downloads
 
 
-@rule
-def _name_subtask(work: Work, view: View, row: int) -> None:
-    view.point.rv = work.progress[row].rv
-    view.point.task = work.progress[row].task
-    view.point.subtask = row
-
-
 @kernel_of_fixed_types
 def open_view(
     episode: Episode,
@@ -131,12 +121,7 @@ def open_view(
         if sv.refused and peer.usable:
             peer.usable = False
             peer.taken = True
-    if subtask == NOBODY:
-        pick_subtask(episode, work, rv_state, view, specs[rv].listed_order)
-    else:
-        _name_subtask(work, view, subtask)
-        measure_links(episode, view)
-    if not open_subtask(episode, work, rv_state, view):
+    if not open_decision(episode, work, rv_state, view, subtask, specs[rv].listed_order):
         return view.point.subtask, 0, CLOSED
     place = CLOSED
     if rsu.row != NOBODY:

@@ -1,6 +1,7 @@
 """Opens a decision in a toy world, so that compiling comes before the clock starts."""
 
 from offramp.model.action import Action
+from offramp.model.deciding import compile_policies
 from offramp.model.view import MEC_PLACE, View
 from offramp.policies.crowding import Crowd
 from offramp.policies.expecting import Expecter
@@ -36,10 +37,18 @@ def _open_toy_decision(world: ShardWorld) -> tuple[ViewOpener, View]:
     return opener, view
 
 
+def warm_up_policies() -> None:
+    """Compile what any policy may need, since a rollout may bring one while the clock is going."""
+    world = toy_world()
+    opener = ViewOpener(world, 1)
+    compile_policies(world.tables, opener.work, opener.rv_states[0], opener.views["rv"])
+
+
 def warm_up_views(*, has_actions: bool) -> None:
     """Call the kernels that open a decision and, for a scenario with `actions`, those that rate and tune one."""
     world = toy_world()
     opener, view = _open_toy_decision(world)
+    warm_up_policies()
     if has_actions:
         expecter = Expecter(world.tables, opener.work, view)
         expecter.expect(Action(MEC_PLACE))
