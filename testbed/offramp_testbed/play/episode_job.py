@@ -11,7 +11,8 @@ from offramp.simulator import batches
 # Low guesses at a subtask's CPU time. They only settle whether a run asks for more cores before it has timed itself.
 _PLAIN_S = 0.3e-6
 _NETWORK_S = 4e-6
-_PROTOCOL_S = 100e-6
+_PROTOCOL_S = 200e-6
+_PROTOCOL_OVER_NETWORK_S = 500e-6
 _SLOW_BLOCK_S = 0.5
 
 
@@ -35,7 +36,7 @@ class EpisodeJob:
         if policy.needs_future:
             return _PLAIN_S * policy.replays
         if self.engine == PROTOCOL:
-            return _PROTOCOL_S
+            return _PROTOCOL_OVER_NETWORK_S if self.world.has_network else _PROTOCOL_S
         return _PLAIN_S if policy.is_plain else _NETWORK_S
 
     def __getstate__(self) -> dict[str, Any]:

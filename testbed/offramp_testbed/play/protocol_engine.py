@@ -65,6 +65,7 @@ class VirtualTestbed:
         self.members: dict[str, Member] = {}
         self._agenda = list[tuple[float, int, int, str]]()
         self._due = dict[str, tuple[float, int]]()
+        self._wanted_s = dict[str, float]()  # A member may since have put off the wake-up that is `_due`.
         self._wake_order = dict[str, int]()
         self._rvs = dict[str, RequestVehicle]()
         self._scheduler: Scheduler | None = None
@@ -107,12 +108,13 @@ class VirtualTestbed:
         agenda = self._agenda
         while (past_the_end or not self.ledger.complete) and agenda[0][0] <= min(until_s, self._gives_up_s):
             due_s, phase, _, name = heapq.heappop(agenda)
-            if (due_s, phase) == self._due[name]:
-                self._due[name] = _NEVER
-                self.now_s = max(self.now_s, due_s)
-                member = self.members[name]
-                messages = member.wake(self.now_s) if member.due_s <= self.now_s else []
-                self._arm(name)
+            if (due_s, phase) != self._due[name]:
+                continue
+            self._due[name] = _NEVER
+            self.now_s = max(self.now_s, due_s)
+            messages = self.members[name].wake(self.now_s) if self._wanted_s[name] <= self.now_s else []
+            self._arm(name)
+            if messages:
                 self.send(messages)
         return self
 
@@ -123,7 +125,7 @@ class VirtualTestbed:
 
     def _arm(self, name: str) -> None:
         """Put the member's next wake-up on the agenda. An entry that this outdates is skipped when it comes up."""
-        due_s = max(self.members[name].due_s, self.now_s)
+        due_s = self._wanted_s[name] = max(self.members[name].due_s, self.now_s)
         phase = self._phase_of(name, due_s)
         if (due_s, phase) < self._due[name]:
             self._due[name] = due_s, phase

@@ -1,6 +1,7 @@
 """The member that holds a server's parts."""
 
 import math
+import operator
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
@@ -12,6 +13,8 @@ from offramp.runtime.member import Member
 
 Taken = TypeVar("Taken", bound=Message)
 Part = TypeVar("Part")
+
+_DUE_S: Callable[["Timed"], float] = operator.attrgetter("due_s")
 
 
 class Timed(Protocol):
@@ -60,7 +63,7 @@ class Server(Member):
 
     @property
     def due_s(self) -> float:
-        return min([part.due_s for part in self._timed])
+        return min(map(_DUE_S, self._timed))
 
     def wake(self, now_s: float) -> list[Message]:
         self.now_s = now_s
