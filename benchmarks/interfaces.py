@@ -67,6 +67,10 @@ def write_trace(vehicles):
             file.writelines(f"{at // 10 + age},v{at},{20 * age + at % 10 * 80},{at % 3 * 4}\n" for age in range(10))
 
 
+def write_long_trace(_):
+    write_trace(10_000)
+
+
 def write_graph(edges):
     chance, nodes = random.Random(edges), edges // 10
     pairs = set()
@@ -75,6 +79,17 @@ def write_graph(edges):
     lines = [f"n{at} [cycles={chance.randrange(10**6, 10**7)}];" for at in range(nodes)]
     lines += [f"n{source} -> n{target} [data={chance.randrange(100, 9000)}];" for source, target in sorted(pairs)]
     Path("graph.dot").write_text("digraph {\n" + "\n".join(lines) + "\n}\n")
+
+
+def write_rates(seconds):
+    chance = random.Random(seconds)
+    rows = (f"{at},{chance.uniform(2, 40):.2f}\n" for at in range(seconds))
+    Path("rates.csv").write_text("time_s,rate_mbps\n" + "".join(rows))
+
+
+def write_city(buildings):
+    code = f"import buildings, pathlib; buildings.made_up_city(pathlib.Path({str(Path.cwd())!r}), {buildings})"
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT / "benchmarks", check=True)
 
 
 def write_model(layers):
@@ -118,11 +133,24 @@ LONG, COMPARED = (
     "simulate suite:crowd --policy greedy --episodes {n}",
     "compare suite:battery --policy coop --episodes {n}",
 )
+STUDY = (
+    f"simulate {ROOT}/examples/studies/edgecloudsim.yaml --rules {ROOT}/examples/studies/edgecloudsim_rules.py "
+    "--policy greedy --set request_vehicles.count=400 --episodes {n}"
+)
 SWEEP = "sweep --vary rsus.count=2,4 --policy priced --episodes 20"
 CELL = "--set devices.count={n} --set server_cycles={n}e9 --set bandwidth_hz={n}e6"
 BRIEFLY = "--set training.updates={n} --set training.validation_episodes=2 --out {out}"
 FEW_PROCESSES = "--rsu-processes 1 --rv-processes 1 --sv-processes 1"
 ON_TRACE = "{{'mobility': {{'trace': 'trace.csv'}}, 'slots': {n} // 20, 'tasks': {{'subtasks': 2}}}}"
+SAMPLED = (
+    "{{'mobility': {{'trace': 'trace.csv', 'start_s': [10, 900]}}, 'slots': 5, 'request_vehicles': {{'count': 20}}}}"
+)
+IN_CITY = (
+    "{{'map': {{'buildings': 'city.poly.xml'}}, 'mobility': {{'trace': 'city.csv'}}, "
+    "'radio': {{'model': '3gpp-urban'}}}}"
+)
+AT_RATES = "{{'rsus': {{'uplink': {{'trace': 'rates.csv'}}}}, 'slots': {n} // 100}}"
+OVER_10_MS = "simulate --policy greedy --set network.radio.delay_s=0.01 --episodes {n}"
 FOUR_SCENARIOS = "[{{'delay_weight': at / 5}} for at in range(1, 5)]"
 CASES = [
     Case("simulate", "command", 100, "episodes", GREEDY),
@@ -135,7 +163,11 @@ CASES = [
     Case("compare --out", "command", 50, "episodes", "compare suite:light --policy heft --episodes {n} --out {out}"),
     Case("suite", "command", 1, "episodes", "suite --episodes {n}"),
     Case("sweep", "command", 3, "seeds", SWEEP + " --seeds {n} --out {out}"),
-    Case("protocol engine", "command", 1, "episodes", "simulate suite:slow-link --policy greedy --episodes {n}"),
+    Case("protocol engine, one core", "command", 2, "episodes", OVER_10_MS + " --workers 1"),
+    Case("protocol engine, all cores", "command", 2, "episodes", OVER_10_MS),
+    Case("model engine over a network", "command", 100, "episodes", OVER_10_MS + " --engine model"),
+    Case("many SVs", "command", 800, "SVs", "simulate --policy greedy --episodes 10 --set service_vehicles.count={n}"),
+    Case("a study with rules", "command", 2, "episodes", STUDY),
     Case("gantt of a folder", "command", 100, "episodes", "gantt run-{n} --episode 70 --slot 3 --force", write_run),
     Case("gantt of a scenario", "command", 30, "slots", "gantt --policy greedy --set slots={n} --slot 3 --force"),
     Case("report", "command", 100, "episodes", "report run-{n}", write_run),
@@ -156,12 +188,17 @@ CASES = [
     Case("listed tasks in JSON", "Python", 2000, "tasks", "simulate('listed.json', 'greedy')", write_listed_tasks),
     Case("many SVs", "Python", 800, "SVs", "simulate({{'service_vehicles': {{'count': {n}}}}}, 'greedy')"),
     Case("a large trace", "Python", 10_000, "vehicles", f"simulate({ON_TRACE}, 'greedy')", write_trace),
+    Case("sampled episodes", "Python", 100, "episodes", f"simulate({SAMPLED}, 'greedy', {{n}})", write_long_trace),
+    Case("a map", "Python", 2000, "buildings", f"simulate({IN_CITY}, 'greedy')", write_city),
+    Case("measured rates", "Python", 10_000, "rows", f"simulate({AT_RATES}, 'greedy', 5)", write_rates),
+    Case("actions, tuned", "Python", 10, "episodes", "simulate('suite:actions', 'tuned', {n})"),
     Case("aec_env", "environment", 3000, "steps", "step_in_turn(aec_env(), {n})"),
     Case("gym_env", "environment", 3000, "steps", "step(gym_env(), {n})"),
     Case("SyncVectorEnv of 16 gym_env", "environment", 3000, "steps", "step(SyncVectorEnv([gym_env] * 16), {n})"),
     Case("vector_env(16)", "environment", 30_000, "steps", "step(vector_env(16), {n})"),
     Case("vector_env(256)", "environment", 60_000, "steps", "step(vector_env(256), {n})"),
     Case("the same, four scenarios", "environment", 60_000, "steps", f"step(vector_env(256, {FOUR_SCENARIOS}), {{n}})"),
+    Case("the same, a family", "environment", 60_000, "steps", "step(vector_env(256, 'family:basic'), {n})"),
     Case("the same, others greedy", "environment", 5000, "steps", "step(vector_env(256, others='greedy'), {n})"),
     Case("up", "live", 4, "RVs", f"up --set request_vehicles.count={{n}} --set slots=1 {FEW_PROCESSES} --out {{out}}"),
     Case("loadtest", "live", 100, "a second", "loadtest --rate {n} --seconds 1"),
@@ -217,7 +254,7 @@ def main():
     print("|---" * 8 + "|")
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        offramp("simulate --policy greedy")  # It compiles the model.
+        subprocess.run([sys.executable, "-m", "offramp_testbed.launch.precompile"], check=True)
         for case in cases:
             (small_s, _, small_mb), (large_s, wall_s, large_mb) = (measure(case, case.small * n) for n in (1, 10))
             if small_mb > 1.1 * large_mb:  # It had code of its own to compile.

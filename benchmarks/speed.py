@@ -11,6 +11,8 @@ import sys
 import time
 
 import offramp
+from interfaces import step
+from offramp.env import vector_env
 from offramp.episodes import World
 from offramp.policies import load_policy
 from offramp.scenario import load_scenario
@@ -28,6 +30,14 @@ def seconds_a_decision(policy, episodes, overrides=(), repeats=REPEATS):
         decisions = offramp.simulate(policy=policy, episodes=episodes, overrides=overrides, workers=1)["decisions"]
         times_s.append((time.process_time() - began_s) / decisions)
     return sorted(times_s)[len(times_s) // 2]
+
+
+def seconds_a_step(scenario, steps):
+    """Of 256 environments, with their resets and an agent that plays `greedy`."""
+    step(vector_env(2), 4000)
+    began_s = time.process_time()
+    step(vector_env(256, scenario), steps)
+    return (time.process_time() - began_s) / steps
 
 
 def in_new_process(expression, **variables):
@@ -67,6 +77,12 @@ def main():
     plain_s = in_new_process("speed.seconds_a_decision('greedy', 1, repeats=1)", NUMBA_DISABLE_JIT="1")
     print(f"greedy: {1 / compiled_s:,.0f} decisions a CPU-second; the same code uncompiled, {1 / plain_s:,.0f}")
     print(f"greedy as a Python function: {1 / seconds_a_decision(greedy_in_python, 20):,.0f}")
+
+    for scenario in (None, "family:basic"):
+        step_s = seconds_a_step(scenario, 3_000_000)
+        print(f"vector_env(256, {scenario}): {1 / step_s:,.0f} a CPU-second; {compiled_s / step_s:.2f} of greedy's")
+    over_network_s = seconds_a_decision("greedy", 3, ["network.radio.delay_s=0.01"])
+    print(f"greedy in the protocol engine, over a 10 ms link: {1 / over_network_s:,.0f} decisions a CPU-second")
 
     for name, episodes in (("dcom", 128), ("coop", 640)):
         bare_s, whole_s = inference_beside_whole(name, episodes)
