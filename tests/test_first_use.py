@@ -119,14 +119,13 @@ def test_a_large_or_long_job_compiles_and_later_small_ones_use_that(tmp_path, jo
 WHILE_ANOTHER_COMPILES = """
 import subprocess, sys
 from numba.core import event
-from offramp.model import jit
 from toy import answer
 
 class StartsAnother(event.Listener):
     def on_start(self, _):
         global other
         other = subprocess.Popen([sys.executable, "-u", "-c", sys.argv[1]], stdout=-1, stderr=-2, text=True)
-        print(other.stdout.readline(), other.stdout.readline(), sep="", end="")
+        print(other.stdout.readline(), end="")
 
     def on_end(self, _):
         pass
@@ -138,8 +137,7 @@ print(other.communicate()[0], end="")
 THE_OTHER = """
 from offramp.model import jit
 from toy import answer
-print(jit.is_being_compiled(answer))
-print(answer(), jit.is_being_compiled(answer), len(jit._dispatcher(answer.__wrapped__).stats.cache_misses))
+print(answer(), len(jit._dispatcher(answer.__wrapped__).stats.cache_misses))
 """
 
 
@@ -147,7 +145,6 @@ def test_a_process_waits_for_the_kernel_that_another_is_compiling(tmp_path):
     (tmp_path / "toy").mkdir()
     (tmp_path / "toy/__init__.py").write_text(TOY)
     command = [sys.executable, "-c", WHILE_ANOTHER_COMPILES, THE_OTHER]
-    was_busy, waiting, afterwards = subprocess.check_output(command, cwd=tmp_path, text=True).splitlines()
-    assert was_busy == "True"
+    waiting, afterwards = subprocess.check_output(command, cwd=tmp_path, text=True).splitlines()
     assert "is compiling" in waiting
-    assert afterwards == "7 False 0"
+    assert afterwards == "7 0"

@@ -112,8 +112,12 @@ def _observe(
         out.mask[row, action] = places[action] != CLOSED
 
 
+def compile_layouts(episode: Episode, work: Work, rv_state: RvState, view: View) -> None:
+    """Compile or load the observations, for tables like these."""
+    compile_for(_observe, new_table(PolicySpec, 1)[0], episode, work, rv_state, view, new_observations(1), 0)
+
+
 def compile_policies(episode: Episode, work: Work, rv_state: RvState, view: View) -> None:
-    """Compile or load what only some policies need, for tables like these. Else their first decision waits for it."""
-    spec = new_table(PolicySpec, 1)[0]
-    compile_for(_observe, spec, episode, work, rv_state, view, new_observations(1), 0)
-    compile_for(_follow_rule, spec, episode, work, view, shared_plan())
+    """Compile or load all that only some policies need. Else their first decision waits for it."""
+    compile_layouts(episode, work, rv_state, view)
+    compile_for(_follow_rule, new_table(PolicySpec, 1)[0], episode, work, view, shared_plan())

@@ -174,12 +174,6 @@ def is_compiled(a_kernel: Any) -> bool:
     return compiled is a_kernel.__wrapped__ or bool(compiled.signatures) or _was_compiled(a_kernel.__wrapped__)
 
 
-def is_being_compiled(a_kernel: Any) -> bool:
-    """Return whether a kernel's first call would have to wait for another process, which is compiling it."""
-    cache = getattr(_dispatcher(a_kernel.__wrapped__), "_cache", None)
-    return bool(getattr(cache, "is_being_filled", False))
-
-
 @functools.cache
 def _was_compiled(function: Callable[..., Any]) -> bool:
     """Return whether the cache on disk had the kernel when this was first asked."""

@@ -82,24 +82,15 @@ class KernelCache(caching.FunctionCache):
     def is_filled(self) -> bool:
         return bool(self._cache_file._load_index())
 
-    @property
-    def is_being_filled(self) -> bool:
-        """Whether another process is compiling the kernel."""
-        with contextlib.suppress(OSError), self._open_lock() as lock:
-            return not _try_to_take(lock)
-        return False
-
     @contextlib.contextmanager
     def taking_turns(self) -> Iterator[None]:
         """Enclose the compiling. If another process is at it, wait for that, since its result will do."""
         with contextlib.ExitStack() as stack:
             with contextlib.suppress(OSError):  # The folder is read-only.
                 if not self.is_filled:
-                    _wait_for(stack.enter_context(self._open_lock()))
+                    lock = Path(self.cache_path, f"{self._impl.filename_base}.lock")
+                    _wait_for(stack.enter_context(lock.open("a")))
             yield
-
-    def _open_lock(self) -> IO[str]:
-        return Path(self.cache_path, f"{self._impl.filename_base}.lock").open("a")
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         """Numba would first set up its whole compiler and allocator: 45 MB that kernels never use."""

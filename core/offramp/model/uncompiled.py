@@ -8,7 +8,7 @@ import numpy as np
 
 MOST_SUBTASKS = 4_000
 """Of a small job. Python plays about a thousand a second."""
-_MOST_S = 8.0
+_MOST_S = 15.0
 
 
 class Job:

@@ -84,10 +84,6 @@ def is_compiled() -> bool:
     return jit.is_compiled(_step)
 
 
-def is_being_compiled() -> bool:
-    return jit.is_being_compiled(_step)
-
-
 def compile_parts() -> None:
     """Compile the large rules that the simulator calls on demand, in the order in which it comes to need them."""
     with uncompiled.Job(0):  # Whoever waits for these parts is compiling the draws.

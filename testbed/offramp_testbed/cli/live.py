@@ -14,7 +14,7 @@ from offramp.runtime.watchdog import watching_decisions
 from offramp_bs.run import Plan
 from offramp_testbed.cli import options, services
 from offramp_testbed.launch.cluster import Cluster
-from offramp_testbed.launch.precompile import compiling_the_simulator, precompile
+from offramp_testbed.launch.precompile import precompile
 from offramp_testbed.launch.run_policy import policy_of_run
 from offramp_testbed.launch.run_rules import rules_of_run
 from offramp_testbed.launch.supervisor import Monitoring
@@ -65,7 +65,7 @@ def up(
     terminal.note_inputs(resolved.inputs())
     plan = Plan(resolved, seed, None if forever else episodes or 1, time_scale)
     cluster = Cluster(plan, loaded, {"rsu": rsu_processes, "rv": rv_processes, "sv": sv_processes}, redis)
-    precompile(resolved, seed, loaded, time_scale)
+    precompile(resolved, seed, loaded, time_scale, plan.episodes)
     observer = Observer(loaded, resolved.rules, outlasts_bs=True)
 
     async def run() -> bool:
@@ -76,7 +76,7 @@ def up(
             await observer.watch(cluster.bus, folder)
         return True
 
-    with folder_for_run(out) as folder, compiling_the_simulator():
+    with folder_for_run(out) as folder:
         completed, summary = observer.observe(run)
     _print_report(summary, as_json)
     if not completed and not forever:

@@ -1,8 +1,10 @@
 """Opens a decision in a toy world, so that compiling comes before the clock starts."""
 
 from offramp.model.action import Action
-from offramp.model.deciding import compile_policies
+from offramp.model.deciding import compile_layouts, compile_policies
+from offramp.model.episode import Episode
 from offramp.model.view import MEC_PLACE, View
+from offramp.model.work import RvState, Work
 from offramp.policies.crowding import Crowd
 from offramp.policies.expecting import Expecter
 from offramp.protocol.briefing import ShardWorld
@@ -37,11 +39,19 @@ def _open_toy_decision(world: ShardWorld) -> tuple[ViewOpener, View]:
     return opener, view
 
 
-def warm_up_policies() -> None:
-    """Compile what any policy may need, since a rollout may bring one while the clock is going."""
+def _toy_tables() -> tuple[Episode, Work, RvState, View]:
     world = toy_world()
     opener = ViewOpener(world, 1)
-    compile_policies(world.tables, opener.work, opener.rv_states[0], opener.views["rv"])
+    return world.tables, opener.work, opener.rv_states[0], opener.views["rv"]
+
+
+def warm_up_layouts() -> None:
+    compile_layouts(*_toy_tables())
+
+
+def warm_up_policies() -> None:
+    """Compile what any policy may need, since a rollout may bring one while the clock is going."""
+    compile_policies(*_toy_tables())
 
 
 def warm_up_views(*, has_actions: bool) -> None:

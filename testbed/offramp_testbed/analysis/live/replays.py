@@ -18,12 +18,12 @@ from numpy.typing import NDArray
 from offramp.defaults import MODEL, PROTOCOL
 from offramp.episodes import World
 from offramp.errors import InputError
+from offramp.model import uncompiled
 from offramp.policies import Policy
 from offramp.policies.policy import PlainPolicy
 from offramp.results import NEVER_ENDS, Outcome
 from offramp.runs.folder import RunFolder
 from offramp.runtime.watchdog import watching_decisions
-from offramp.simulator import seats
 from offramp_testbed.analysis.live.arms import EpisodeArms, LiveArms, Mask
 from offramp_testbed.analysis.live.tally import Tally
 from offramp_testbed.play.engines import play
@@ -33,7 +33,6 @@ from offramp_testbed.play.protocol_engine import VirtualTestbed
 BASELINES = ("greedy", "nearest", "mec", "random", "local")
 
 _STEP_S = 0.25
-_COMPILER_POLL_S = 0.02
 
 Steps = Iterator[str]
 """Work that says, after each step, how far it has come."""
@@ -189,10 +188,9 @@ class Replays:
         if not twin.ended[episode.judged].all():
             raise InputError(f"in the twin, episode {episode.number} {NEVER_ENDS}")
         yield f"the model, episode {episode.number}"
-        while seats.is_being_compiled():  # The dashboard must go on meanwhile.
-            time.sleep(_COMPILER_POLL_S)
-            yield "the model is being compiled"
-        ideal = next(play(episode.world.without_network(), self._fleet_policy(episode.arms), [episode.number], MODEL))
+        world = episode.world.without_network()
+        with uncompiled.Job(world.most_subtasks):
+            ideal = next(play(world, self._fleet_policy(episode.arms), [episode.number], MODEL))
 
         self._folder.append_twin(twin, episode.arms.names)
         self.twin.count(twin, episode.ended, episode.judged)
