@@ -88,6 +88,7 @@ def test_a_central_critic_sees_near_loads_in_any_order_and_hardly_far_ones():
     assert np.abs(far - surroundings_of(state)).max() < 1e-3 < np.abs(near - surroundings_of(state)).max()
 
 
+@pytest.mark.slow
 def test_a_few_updates_beat_greedy_in_the_papers_setting():
     training = finish(Training("mappo", load_scenario(), 0, training_settings("mappo", "default", ["updates=10"])))
     assert training.best["relative_cost"] < 0.99 < training.validations[0]["relative_cost"]

@@ -10,7 +10,6 @@ from offramp.model.jit import rule
 from offramp.model.kinds import MEC, SV, is_wired
 from offramp.model.observation.common import held_and_taken_svs
 from offramp.model.prices import priced_cost
-from offramp.model.randomness import random_choice
 from offramp.model.view import LOCAL_PLACE, MEC_PLACE, View, is_covered
 from offramp.model.work import Work
 
@@ -64,15 +63,13 @@ def choose_plainly(policy: int, episode: Episode, work: Work, view: View) -> int
 
     `heft` and `in-time` look at the whole task, and have modules of their own. So has `tuned`, where there are actions.
     """
-    subtask = episode.subtasks[view.point.subtask]
     mec_or_local = MEC_PLACE if is_covered(view) else LOCAL_PLACE
     if policy == _LOCAL:
         return LOCAL_PLACE
     if policy == _MEC:
         return mec_or_local
     if policy == _RANDOM:
-        attempt = work.progress[view.point.subtask].lost_results
-        return int(random_choice(subtask.key, attempt) * view.point.place_count)
+        return int(view.point.random * view.point.place_count)
     choice = mec_or_local
     least = math.inf
     held_svs = held_and_taken_svs(view)[0] if policy == _PRICED else 0

@@ -15,6 +15,7 @@ from offramp.model.jit import rule, rule_on_demand
 from offramp.model.kinds import CLOUD, MEC
 from offramp.model.places import list_places
 from offramp.model.queues import pop, push, remove
+from offramp.model.randomness import random_choice
 from offramp.model.ranking import rank_subtasks
 from offramp.model.route_store import STARTED
 from offramp.model.subtasks import compute_until, drop_rest, drop_route, expect_result, stop_computing
@@ -252,6 +253,7 @@ def open_decision(
     point.task = rv_state.task if subtask == NOBODY else work.progress[subtask].task
     measure_links(episode, view)
     point.subtask = _due_subtask(episode, work, view, listed_order) if subtask == NOBODY else subtask
+    point.random = random_choice(episode.subtasks[point.subtask].key, work.progress[point.subtask].lost_results)
     locate_inputs(episode, work, view, all_near=False)
     if point.far_count and point.first_sv_peer and not is_covered(view):
         condemn(work, rv_state, point.task, OUT_OF_RANGE, point.now_s)

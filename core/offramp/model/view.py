@@ -108,7 +108,7 @@ class Viewpoint:
 
     Over a network, each request to a server adds the `round_trip_s` that the RV has measured. The nearest RSU has
     lately heard of `other_rvs` that have `others_subtasks` still to decide. In `immediate` execution, the uploads
-    that hold or await the RV's radio have `radio_wait_s` left.
+    that hold or await the RV's radio have `radio_wait_s` left. `random` is the number that a random policy goes by.
     """
 
     rv: int
@@ -122,6 +122,7 @@ class Viewpoint:
     radio_wait_s: float
     other_rvs: int
     others_subtasks: int
+    random: float
     near_bytes: float
     far_bytes: float
     peer_count: int

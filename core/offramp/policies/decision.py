@@ -10,11 +10,8 @@ from collections.abc import Sequence
 from dataclasses import FrozenInstanceError, dataclass, field, replace
 from typing import Any, NoReturn
 
-import numpy as np
-
 from offramp.model import action as model
 from offramp.model.kinds import KINDS, MEC
-from offramp.model.randomness import random_choice
 from offramp.model.view import LOCAL_PLACE, MEC_PLACE
 from offramp.policies.attributes import NO_ATTRIBUTES, Attributes
 from offramp.policies.expecting import Expecter
@@ -143,6 +140,7 @@ class Decision:
 
     `places` are local, MEC, other RSUs, the cloud, then SVs. Where no RSU covers the RV, there are only local and SVs.
     `remaining` are the task's other undecided subtasks. `actions` are what an `Action` may set in this scenario.
+    `random` is a number in [0, 1) that depends only on the seed and the subtask, so runs repeat and twins agree.
     """
 
     places: tuple[Place, ...]
@@ -160,16 +158,11 @@ class Decision:
     radio_wait_s: float
     actions: tuple[str, ...]
     can_split: bool
+    random: float = field(repr=False)
     _expecter: Expecter | None = field(repr=False, compare=False)
     _scripted_kind: int = field(repr=False)
     _episode: int = field(repr=False)
-    _draw: tuple[int, int] = field(repr=False)
-
-    @property
-    def random(self) -> float:
-        """A number in [0, 1) that depends only on the seed and the subtask, so runs repeat and twins agree."""
-        key, attempt = self._draw
-        return float(random_choice(np.array([key], np.uint64), attempt)[0])
+    _subtask_key: int = field(repr=False)
 
     def expect(self, action: Action | Place | str) -> Place:
         """Return the action's place, with the figures that the RV expects under that action.
@@ -196,7 +189,7 @@ class Decision:
         return Action(self.places[position], *(value or None for value in values))
 
     def _open(self) -> Expecter:
-        if not self._expecter or not self._expecter.has_open(self._draw[0], self.time_s):
+        if not self._expecter or not self._expecter.has_open(self._subtask_key, self.time_s):
             raise RuntimeError("this decision is over, and its loads are gone; ask while the policy is being called")
         return self._expecter
 

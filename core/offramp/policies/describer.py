@@ -29,7 +29,7 @@ TaskNames = Callable[[int], tuple[str, Sequence[str]]]
 
 _POINT = fields_of(
     places.Viewpoint,
-    "rv task subtask now_s x_m y_m speed_mps radio_wait_s other_rvs others_subtasks far_count place_count",
+    "rv task subtask now_s x_m y_m speed_mps radio_wait_s other_rvs others_subtasks random far_count place_count",
 )
 _PEER = fields_of(places.Peer, "server held distance_m contact_s uploads downloads budget_left_j")
 _PLACE = fields_of(
@@ -109,7 +109,6 @@ class Describer:
         self._class_names = class_names
         self._known = dict[int, _Known]()
         self._states = work.progress["state"].data
-        self._attempts = work.progress["lost_results"].data
         self._kinds = work.progress["kind"].data
         self._servers = work.progress["server"].data
         self._fractions = work.progress["fraction"].data
@@ -140,7 +139,7 @@ class Describer:
             self._view_bytes = list(map(bytes_of, (view.point, view.peers, view.places)))
             self._expecter = Expecter(self._episode, self._work, view)
         point, peers, open_places = self._view_bytes
-        rv, task_row, row, time_s, x_m, y_m, speed_mps, radio_wait_s, other_rvs, others, far_count, count = (
+        rv, task_row, row, time_s, x_m, y_m, speed_mps, radio_wait_s, other_rvs, others, random, far_count, count = (
             _POINT.unpack(point)
         )
         known = self._known.pop(task_row, None) or self._read_task(task_row)
@@ -193,7 +192,8 @@ class Describer:
         decision._expecter = self._expecter
         decision._scripted_kind = scripted_kind
         decision._episode = self._number
-        decision._draw = key, self._attempts[row]
+        decision.random = random
+        decision._subtask_key = key
         decision.__class__ = Decision
         sealed: Decision = decision
         return sealed
