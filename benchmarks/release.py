@@ -68,7 +68,10 @@ rows = {
 print(json.dumps(list(rows)), flush=True)
 for name in sys.stdin:
     began_s = busy_s()
-    count = rows[name.strip()]()
+    try:
+        count = rows[name.strip()]()
+    except (AttributeError, offramp.InputError):  # An earlier release lacks the feature.
+        count = 0
     print(count / (busy_s() - began_s), flush=True)
 """
 
@@ -91,9 +94,11 @@ def simulator(trees):
 
         names, _ = (json.loads(child.stdout.readline()) for child in children)
         for name in names:
-            for child in children:
-                rate(child, name)  # It may have to compile.
-            yield [functools.partial(rate, child, name) for child in children]
+            first_rates = [value for child in children for value in rate(child, name).values()]  # It may compile.
+            if all(first_rates):
+                yield [functools.partial(rate, child, name) for child in children]
+            else:
+                print(f"{name}: one of the trees cannot play it", flush=True)
 
 
 def load_test(trees):
