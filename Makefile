@@ -27,7 +27,7 @@ test-all: .venv/.dev
 	scripts/prepare_tests.sh
 	$(BIN)/pytest $(IN_PARALLEL) $(ARGS)
 
-# On the cluster that OFFRAMP_TEST_KUBECONFIG names. docs/kubernetes.md says what it must have.
+# On the cluster that OFFRAMP_TEST_KUBECONFIG names. docs/how-to/kubernetes.md says what it must have.
 test-cluster: .venv/.dev
 	scripts/install_helm.sh
 	$(BIN)/pytest tests/test_cluster.py $(ARGS)

@@ -1,6 +1,6 @@
 """The cost of each cut as the link gets slower: the first k stages run on the RV, and the rest on an RSU.
 
-python benchmarks/best_cut.py resnet [MORE …] [--plot docs/best-cut.png]
+python benchmarks/best_cut.py resnet [MORE …] [--plot docs/figures/best-cut.png]
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Deciding in the BS against deciding on the vehicle, as the radio slows. It takes about two CPU-minutes.
 
-python benchmarks/central.py [--episodes 10] [--set KEY=VALUE] [--plot docs/central.png]
+python benchmarks/central.py [--episodes 10] [--set KEY=VALUE] [--plot docs/figures/central.png]
 
 It plays two slots of the paper's setting in the protocol engine. All tasks of a slot are released together, so that
 the BS has decisions to join, and its wires take no time. Both favour the BS.

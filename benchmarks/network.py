@@ -1,6 +1,6 @@
 """How cost grows with the radio's one-way delay in the paper's setting, and how fast the protocol engine is.
 
-python benchmarks/network.py [--episodes 50] [--plot docs/network.png]
+python benchmarks/network.py [--episodes 50] [--plot docs/figures/network.png]
 """
 
 import argparse

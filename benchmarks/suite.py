@@ -1,6 +1,6 @@
-"""Plays the suite, and rewrites the README's table and docs/suite.png: `python benchmarks/suite.py`.
+"""Plays the suite, and rewrites the README's table and docs/figures/suite.png: `python benchmarks/suite.py`.
 
-It also prints each policy's verdicts, which the sentences of the README and of docs/results.md count.
+It also prints each policy's verdicts, which the sentences of the README and of docs/results/policies.md count.
 """
 
 import re
@@ -30,7 +30,7 @@ def main():
     policies = {name: result["policies"][name] for name in SHIPPED}
     readme = ROOT / "README.md"
     readme.write_text(with_figures(readme.read_text(), policies))
-    result.plot().savefig(ROOT / "docs/suite.png")
+    result.plot().savefig(ROOT / "docs/figures/suite.png")
 
     for name, own in policies.items():
         by_verdict = defaultdict(list)

@@ -1,4 +1,4 @@
-"""The published studies in examples/studies, against the figures of their own code, as docs/studies.md gives them.
+"""The published studies in examples/studies, against the figures of their own code in docs/results/studies.md.
 
 These runs are short. So a tolerance is the usual 3%, or 2 points of a share, unless a comment says why it is wider.
 """

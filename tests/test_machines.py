@@ -138,7 +138,7 @@ def test_an_rv_whose_subtask_is_overtaken_is_told_so_and_keeps_waiting(monkeypat
 
 
 def test_the_manual_prints_the_rvs_transitions():
-    page = (ROOT / "docs/architecture.md").read_text()
+    page = (ROOT / "docs/reference/architecture.md").read_text()
     rows = [
         f"| `{state.name}` | {event.value} | `{following.name}` |"
         for table in (DECIDING, OFFLOADING)

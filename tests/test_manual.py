@@ -12,7 +12,7 @@ import yaml
 
 from support import CASES, FEW_PROCESSES, ROOT, case, run
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 SCHEMA = ROOT / "scenario.schema.json"
 
 # Given last, so they replace the page's own values.
@@ -28,7 +28,9 @@ SHORTER = {
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/rules.md", "docs/own-study.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/tutorials/first-study.md", "docs/how-to/rules.md", "docs/how-to/own-study.md"]
+)
 def test_every_command_of_the_page_runs(tmp_path, page):
     text, folders = (ROOT / page).read_text(), []
     shutil.copytree(ROOT / "examples", tmp_path / "examples")

@@ -117,7 +117,7 @@ def as_in_the_manual(tmp_path):
 
     def edit(heading, file):
         shutil.copytree(ROOT / "core/offramp", tmp_path / "offramp", ignore=shutil.ignore_patterns("__pycache__"))
-        section = (ROOT / "docs/changing-the-model.md").read_text().split(f"## {heading}")[1].split("\n## ")[0]
+        section = (ROOT / "docs/how-to/changing-the-model.md").read_text().split(f"## {heading}")[1].split("\n## ")[0]
         path = tmp_path / "offramp/model" / file
         for lines in re.findall(r"```diff\n(.*?)```", section, re.DOTALL):
             old, new = (

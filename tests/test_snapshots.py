@@ -52,7 +52,7 @@ def test_the_rules_that_the_error_and_the_manual_give_are_enough(tmp_path, redis
     result = up_as_user(ACL_RULES, redis_url, tmp_path)
     assert result.returncode == 0, result.stderr
     assert json.loads(result.stdout)["places"]["sv"] == 1
-    assert ACL_RULES in (ROOT / "docs/operations.md").read_text()
+    assert ACL_RULES in (ROOT / "docs/how-to/operations.md").read_text()
 
 
 def test_an_rsu_on_another_testbed_fails_the_run_whose_results_are_kept(tmp_path, redis_url):

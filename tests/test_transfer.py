@@ -49,7 +49,7 @@ def test_a_profile_has_a_listed_scenarios_own_figures():
 
 def test_every_figure_has_its_words_and_a_row_in_the_manual():
     assert profile_of(load_scenario()).keys() == FIGURES.keys()
-    assert all(f"`{name}`" in (ROOT / "docs/comparing.md").read_text() for name in FIGURES)
+    assert all(f"`{name}`" in (ROOT / "docs/how-to/comparing.md").read_text() for name in FIGURES)
 
 
 def test_stored_ranges_name_the_figure_that_is_off_and_by_how_much(tmp_path):

@@ -1,4 +1,4 @@
-# docs/kubernetes.md explains these, and values.schema.json checks them.
+# docs/how-to/kubernetes.md explains these, and values.schema.json checks them.
 
 # The run. A `helm upgrade` that changes anything in this part stops it, and begins another in a folder of its own.
 

@@ -1,4 +1,4 @@
-"""The simulator as PettingZoo and Gymnasium environments. docs/training.md describes them.
+"""The simulator as PettingZoo and Gymnasium environments. docs/how-to/environments.md describes them.
 
 All of them read their options through `config`, take their episodes from an `episode_queue`, and play them in a
 `pool`, which steps several episodes of one scenario in compiled code. `aec` and `gym` play one episode at a time,

@@ -1,4 +1,4 @@
-"""The folder that a run leaves behind. docs/results.md describes its files."""
+"""The folder that a run leaves behind. docs/reference/run-folders.md describes its files."""
 
 import contextlib
 import csv

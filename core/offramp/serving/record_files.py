@@ -1,4 +1,4 @@
-"""Writes a vehicle's records into a folder. docs/serving-records.md describes the files; `recorded` reads them."""
+"""Writes a vehicle's records into a folder, for `recorded` to read. See docs/reference/serving-records.md."""
 
 import contextlib
 import fcntl

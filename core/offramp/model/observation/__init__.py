@@ -1,4 +1,4 @@
-"""What a network is shown of a decision, in any of six layouts. docs/observations.md lists every number.
+"""What a network is shown of a decision, in any of six layouts. docs/reference/observations.md lists every number.
 
 `dcom` is the paper's state. `per_place` has a row for each open place, and `wide`, with `foresight`, one for places of
 every kind. `study` adds to that what makes tasks fail, and to that `graph` adds the whole task, and `action` a

@@ -1,4 +1,4 @@
-"""Makes a scenario from vehicles' records. docs/serving-records.md gives the source of each key."""
+"""Makes a scenario from vehicles' records. docs/reference/serving-records.md gives the source of each key."""
 
 import itertools
 import math
