@@ -9,7 +9,7 @@ define install
 $(BIN)/pip install --editable '$(1)' >&2
 endef
 
-.PHONY: up setup train-setup test test-all test-cluster lint generated check-package check-wheels check-lower-bounds
+.PHONY: up setup train-setup test test-all test-cluster lint docs generated check-package check-wheels check-lower-bounds
 
 up: setup
 	@echo "Starting the services. The dashboard's URL will follow." >&2
@@ -38,10 +38,16 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# After an edit to a .proto file, or to the scenario's keys.
+# A warning fails it, as a link to a missing page or heading gives one.
+docs: .venv/.docs
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning --doctree-dir .cache/doctrees docs dist/docs
+	@echo "Open dist/docs/index.html." >&2
+
+# After an edit to a .proto file, a scenario's key, a command's option or a public docstring.
 generated: .venv/.dev
 	$(BIN)/python scripts/generate_stubs.py
 	$(BIN)/offramp schema > scenario.schema.json
+	$(BIN)/python scripts/generate_reference.py
 
 check-package: setup
 	scripts/check_package.sh
@@ -63,6 +69,6 @@ $(BIN)/pip:
 	$(call install,.)
 	@touch $@
 
-.venv/.train .venv/.dev: .venv/.%: pyproject.toml | $(BIN)/pip
+.venv/.train .venv/.docs .venv/.dev: .venv/.%: pyproject.toml | $(BIN)/pip
 	$(call install,.[$*])
 	@touch $@ .venv/.base

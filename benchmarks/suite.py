@@ -1,6 +1,6 @@
-"""Plays the suite, and rewrites the README's table and docs/figures/suite.png: `python benchmarks/suite.py`.
+"""Plays the suite, and rewrites docs/results/suite.md's table and docs/figures/suite.png: `python benchmarks/suite.py`.
 
-It also prints each policy's verdicts, which the sentences of the README and of docs/results/policies.md count.
+It also prints each policy's verdicts, which the sentences of the README and of the results count.
 """
 
 import re
@@ -14,22 +14,22 @@ ROOT = Path(__file__).parent.parent
 _FIGURES = re.compile(r"^(\| (?:`(?P<scenario>[\w-]+)` \|[^|]*|geometric mean \| )\|)(?: [\d.]+ \|){4}$", re.MULTILINE)
 
 
-def with_figures(readme, policies):
-    """Return the README with each of its rows of the suite brought up to date."""
+def with_figures(page, policies):
+    """Return the page with each of its rows of the suite brought up to date."""
 
     def row(match):
         scenario = match["scenario"]
         ratios = (own["scenarios"][scenario] if scenario else own["geometric_mean"] for own in policies.values())
         return match[1] + "".join(f" {ratio:.3f} |" for ratio in ratios)
 
-    return _FIGURES.sub(row, readme)
+    return _FIGURES.sub(row, page)
 
 
 def main():
     result = offramp.suite(SHIPPED)
     policies = {name: result["policies"][name] for name in SHIPPED}
-    readme = ROOT / "README.md"
-    readme.write_text(with_figures(readme.read_text(), policies))
+    page = ROOT / "docs/results/suite.md"
+    page.write_text(with_figures(page.read_text(), policies))
     result.plot().savefig(ROOT / "docs/figures/suite.png")
 
     for name, own in policies.items():

@@ -12,7 +12,7 @@ import yaml
 
 from support import CASES, FEW_PROCESSES, ROOT, case, run
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
 SCHEMA = ROOT / "scenario.schema.json"
 
 # Given last, so they replace the page's own values.
@@ -51,7 +51,7 @@ def test_every_command_of_the_page_runs(tmp_path, page):
         assert run("report", folder, cwd=tmp_path).returncode == 0
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_every_link_leads_somewhere(page):
     for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page

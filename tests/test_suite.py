@@ -63,7 +63,8 @@ def test_the_command_gives_a_table_a_figure_and_the_ratios_that_simulate_gives(t
     assert all(part in (tmp_path / "report.html").read_text() for part in ("suite.png", "geometric mean"))
 
 
-def test_the_readme_has_the_figures_of_priced():
-    rows = dict(re.findall(r"^\| `([a-z0-9-]+)` \|.*\| ([\d.]+) \| [\d.]+ \|$", (ROOT / "README.md").read_text(), re.M))
+def test_the_manual_has_the_figures_of_priced():
+    page = (ROOT / "docs/results/suite.md").read_text()
+    rows = dict(re.findall(r"^\| `([a-z0-9-]+)` \|.*\| ([\d.]+) \| [\d.]+ \|$", page, re.M))
     ratios = offramp.suite("priced")["policies"]["priced"]["scenarios"]
     assert {name: float(ratio) for name, ratio in rows.items()} == pytest.approx(ratios, abs=0.002)
