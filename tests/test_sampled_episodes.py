@@ -15,8 +15,7 @@ from offramp.inputs import last_read
 from offramp.model import randomness
 from offramp.model.episode import released_tasks
 from offramp.model.mobility import motion_at
-from offramp.scenario import load_scenario
-from offramp.scenario import resolved as resolved_module
+from offramp.scenario import load_scenario, traffic
 from support import FEW_PROCESSES, fcd, run, run_json, saved
 
 SPEED_MPS = 10
@@ -187,7 +186,7 @@ def test_a_live_run_drives_the_sampled_tracks(scenario, tmp_path):
 
 def test_a_slow_trace_is_read_once_until_it_or_its_keys_change(tmp_path, monkeypatch):
     monkeypatch.setattr(last_read, "_SLOW_S", 0)
-    monkeypatch.setattr(resolved_module, "_LAST_TRACE", last_read.LastRead())
+    monkeypatch.setattr(traffic, "_LAST_TRACE", last_read.LastRead())
     keys = {"mobility": {"trace": written(tmp_path, "t.xml", fcd({"a": [(0, 0, 0), (1, 9, 0), (2, 18, 0)]}))}}
     first = load_scenario(keys).trace
     assert load_scenario(keys, "rsus.count=2").trace is first

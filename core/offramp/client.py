@@ -15,7 +15,7 @@ from offramp.net.caller import JobSequence, RunClock
 from offramp.net.finding import StrPath, open_channel, station_channel
 from offramp.protocol.checks import BadMessage
 from offramp.protocol.tensors import MAX_JOB_BYTES, pack, unpack
-from offramp.scenario.resolved import check_graph
+from offramp.scenario.listed_graphs import check_graph
 from offramp.scenario.schema import ListedTask, TaskKeys
 from offramp.settings import validate
 from offramp.wire.v1 import base_station_pb2, vehicle_pb2

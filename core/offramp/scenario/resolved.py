@@ -12,15 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offramp.errors import InputError
-from offramp.inputs.graphs.graph import predecessors_first
-from offramp.inputs.last_read import LastRead
 from offramp.inputs.links import LinkTrace, read_link_trace
 from offramp.inputs.maps import CityMap
 from offramp.inputs.maps.source import MAP_FILES
 from offramp.inputs.opening import check_limit, errors_in
 from offramp.inputs.trace import Trace
-from offramp.inputs.traces import read_trace
-from offramp.inputs.traces.source import TraceSource, highd_meta_file
 from offramp.inputs.wall_grid import NO_WALLS, WallGrid
 from offramp.model.kinds import CLOUD, PLACE_WORDS
 from offramp.pipelines.pipeline import Pipeline
@@ -30,6 +26,7 @@ from offramp.scenario.actions import check_actions, check_decisions_coincide
 from offramp.scenario.background import check_background
 from offramp.scenario.city import check_traffic_on_map, map_of
 from offramp.scenario.idle_keys import idle_keys
+from offramp.scenario.listed_graphs import check_graph
 from offramp.scenario.rates import MeasuredRates, radio_links
 from offramp.scenario.sampling import Sampling, given_count, is_sampled
 from offramp.scenario.schema import (
@@ -39,7 +36,6 @@ from offramp.scenario.schema import (
     MAX_RSUS_WITH_WIRE_QUEUES,
     MAX_SLOTS,
     NO_ARRIVALS,
-    DrawnRsus,
     DrawnTasks,
     ListedTask,
     Mobility,
@@ -49,16 +45,13 @@ from offramp.scenario.schema import (
 )
 from offramp.scenario.size_limits import TableSizes, Timing, table_sizes_for, timing_of
 from offramp.scenario.streams import Stream, streams_of
+from offramp.scenario.traffic import DEFAULT_SLOTS, VEHICLE_KEYS, slots_given, trace_of
 from offramp.scenario.values import mean_of
 from offramp.scenario.workloads import Workload, with_files_listed
 
-DEFAULT_SLOTS = 10
 MAX_EPISODE_SUBTASKS = 5_000_000
 MAX_EPISODE_PAIRS = 200_000_000
 MAX_EPISODE_ATTRIBUTES = 20_000_000
-
-_VEHICLE_KEYS = ("request_vehicles", "service_vehicles")
-_LAST_TRACE = LastRead[Trace]()
 
 
 @dataclass(frozen=True)
@@ -178,7 +171,7 @@ class ResolvedScenario:
         if scenario.mobility:
             keys["mobility"]["trace"] = str(scenario.mobility.trace.resolve())
             del keys["road"]
-            for kind in _VEHICLE_KEYS:
+            for kind in VEHICLE_KEYS:
                 del keys[kind]["speed_mps"]
                 if given_count(getattr(scenario, kind)) is None:
                     del keys[kind]["count"]
@@ -313,49 +306,6 @@ def _read_link_traces(scenario: Scenario) -> dict[str, LinkTrace]:
     return traces
 
 
-def _slots_given(scenario: Scenario) -> int | None:
-    """Return an episode's slots, or None if it is to last as long as its trace."""
-    plays_to_the_end = scenario.mobility and not scenario.mobility.starts_vary
-    return scenario.slots or (None if plays_to_the_end else DEFAULT_SLOTS)
-
-
-def last_release_s(scenario: Scenario) -> float:
-    """Return the latest time at which a task can be released. It is infinite if a trace is to set the slots."""
-    slots = _slots_given(scenario)
-    if slots is None:
-        return math.inf
-    if isinstance(scenario.tasks, list):
-        return max(slots * scenario.slot_s, *(task.release_s for task in scenario.tasks))
-    sections = (scenario.tasks, *(scenario.tasks.classes or {}).values())
-    return slots * scenario.slot_s + max(keys.release_jitter_s for keys in sections)
-
-
-def trace_of(scenario: Scenario, city_map: CityMap | None = None) -> Trace | None:
-    """Return the part of its trace that an episode needs, with a survey of the whole if RSUs are to be placed."""
-    if scenario.mobility is None:
-        return None
-    given = sorted({"road"} & scenario.model_fields_set)
-    for kind in _VEHICLE_KEYS:
-        vehicles = getattr(scenario, kind)
-        if isinstance(vehicles, list):
-            raise InputError(f"`{kind}` cannot be a list with `mobility`, whose trace gives the vehicles")
-        if "speed_mps" in vehicles.model_fields_set:
-            given.append(f"{kind}.speed_mps")
-    if given:
-        raise InputError(f"`{given[0]}` has no effect with `mobility`, whose trace gives it; remove it")
-    places_rsus = isinstance(scenario.rsus, DrawnRsus) and scenario.rsus.placed_by == "trace"
-    mobility = scenario.mobility
-    starts_anywhere = mobility.starts_vary and not isinstance(mobility.start_s, tuple)
-    length_s = math.inf if starts_anywhere else last_release_s(scenario)
-    projection = city_map.projection if city_map else None
-    files = mobility.trace, highd_meta_file(mobility.trace)
-    options = mobility.model_dump(include=set(TraceSource.model_fields) - {"trace"}), length_s, places_rsus, projection
-    read = functools.partial(read_trace, mobility, length_s, survey=places_rsus, projection=projection)
-    with errors_in("`mobility.trace`"):
-        trace = _LAST_TRACE.get(files, options, read)
-    return dataclasses.replace(trace, last_start_s=math.inf) if starts_anywhere else trace
-
-
 def _on_road(scenario: Scenario, rsu_ids: list[str]) -> ResolvedScenario:
     """Return the scenario with the vehicles that it draws or lists."""
     rv_ids = member_ids(scenario.request_vehicles, "rv")
@@ -366,7 +316,7 @@ def _on_road(scenario: Scenario, rsu_ids: list[str]) -> ResolvedScenario:
 
 def _on_trace(scenario: Scenario, mobility: Mobility, trace: Trace, rsu_ids: list[str]) -> ResolvedScenario:
     """Return the scenario with a trace's vehicles. Unless it has `slots`, it lasts until the last of them leaves."""
-    slots = _slots_given(scenario)
+    slots = slots_given(scenario)
     if not slots:
         _, leaves_s = trace.lifetimes_s()
         slots = max(1, math.ceil(leaves_s.max() / scenario.slot_s - 1e-9))
@@ -420,29 +370,3 @@ def _check_listed_tasks(tasks: Sequence[ListedTask], resolved: ResolvedScenario)
                 if place.lower() == "cloud":
                     remedy = "the scenario has none, so add `cloud: {}`"
                 raise InputError(f"task `{task.id}`, subtask `{subtask.id}`: `place` is `{place}`; {remedy}")
-
-
-def _lists_predecessors_first(task: ListedTask) -> bool:
-    """Return whether each subtask comes after its predecessors, with no id twice. If so, the graph has no fault."""
-    listed: set[str] = set()
-    for subtask in task.subtasks:
-        if not listed.issuperset(subtask.after):
-            return False
-        listed.add(subtask.id)
-    return len(listed) == len(task.subtasks)
-
-
-def check_graph(task: ListedTask) -> None:
-    """Raise InputError if a listed task repeats an id, names an unknown predecessor, or has a cycle."""
-    if _lists_predecessors_first(task):
-        return
-    ids = [subtask.id for subtask in task.subtasks]
-    refuse_repeats(ids, f"subtasks of task `{task.id}`")
-    known = set(ids)
-    for subtask in task.subtasks:
-        if unknown := set(subtask.after) - known:
-            raise InputError(
-                f"task `{task.id}`, subtask `{subtask.id}`: `after` names `{min(unknown)}`, which is not in this task"
-            )
-    before = {subtask.id: subtask.after for subtask in task.subtasks}
-    predecessors_first(before, f"task `{task.id}`", "; remove one of these from `after`")

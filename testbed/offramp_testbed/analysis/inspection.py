@@ -34,7 +34,7 @@ from offramp.policies.onnx import CELL_LAYOUT
 from offramp.runs.folder import RunFolder
 from offramp.scenario import ResolvedScenario, Scenario, checked_keys, load_scenario
 from offramp.scenario.city import check_traffic_on_map, map_of
-from offramp.scenario.resolved import resolve, trace_of
+from offramp.scenario.resolved import resolve
 from offramp.scenario.rsus import (
     check_near_traffic,
     is_site_list,
@@ -45,6 +45,7 @@ from offramp.scenario.rsus import (
 )
 from offramp.scenario.schema import DIRECTIONS, Link, ListedRsu
 from offramp.scenario.shipped import scenario_file
+from offramp.scenario.traffic import trace_of
 from offramp.scenario.values import as_drawable, form_and_numbers
 from offramp.scenario.workloads import Workload
 from offramp.summary import place_kinds
