@@ -140,7 +140,7 @@ class Decision:
 
     `places` are local, MEC, other RSUs, the cloud, then SVs. Where no RSU covers the RV, there are only local and SVs.
     `remaining` are the task's other undecided subtasks. `actions` are what an `Action` may set in this scenario.
-    `random` is a number in [0, 1) that depends only on the seed and the subtask, so runs repeat and twins agree.
+    `random` is a number in [0, 1) that follows from the seed and the subtask, so it is the same live and simulated.
     """
 
     places: tuple[Place, ...]

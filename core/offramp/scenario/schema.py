@@ -23,6 +23,7 @@ from offramp.model.resource import DISCIPLINES
 from offramp.scenario.values import (
     MAX_AMOUNT,
     Amount,
+    Count,
     Drawable,
     Limit,
     OrLocal,
@@ -133,43 +134,108 @@ Coordinate = Annotated[float, Field(ge=-MAX_COORDINATE_M, le=MAX_COORDINATE_M)]
 Length = Annotated[float, Field(ge=0.001, le=MAX_COORDINATE_M)]
 Speed = Annotated[float, Field(ge=0, le=1000)]
 Velocity = Annotated[float, Field(ge=-1000, le=1000)]
-Cores = Annotated[Whole, Field(ge=1, le=MAX_CORES)]
+Cores = Annotated[Count, Field(ge=1, le=MAX_CORES)]
 BitRate = Annotated[float, Field(ge=1, le=10**18)]
 Priority = Annotated[float, Field(ge=-(10**9), le=10**9)]
 Penalty = Annotated[float, Field(ge=0, le=10**9)]
 Distance = Annotated[float, Field(ge=0, le=MAX_COORDINATE_M)]
-Capacity = Annotated[Whole, Field(ge=1, le=MAX_CAPACITY)]
+Capacity = Annotated[Count, Field(ge=1, le=MAX_CAPACITY)]
 OnDeadline = Annotated[Literal["finish", "drop"], AnyCase]
 ActionKey = Annotated[Literal[ACTION_KEYS], AnyCase]  # type: ignore[valid-type]
 JobRate = Annotated[float, Field(ge=0, le=10**6)]
 OwnNumber = Annotated[float, Field(ge=-MAX_AMOUNT, le=MAX_AMOUNT)]
 Attributes = OrNone[Annotated[dict[str, Value], Field(max_length=MAX_ATTRIBUTES), AfterValidator(_with_usable_names)]]
 
+# What a key means wherever it stands.
+_CPU = "The speed of each core."
+_CORES = "How many cores it has."
+_CAPACITY = "The most jobs that run or wait there. One more is rejected. By default there is no limit."
+_BACKGROUND = "Other users' jobs."
+_ATTRIBUTES = "Your own numbers by name, for policies and rules to read."
+_RANGE = "It covers the vehicles within this distance. By default it covers all."
+_CHANNELS = "How many channels it has. Each has the whole bandwidth."
+_CHANNEL_RATE = "A fixed rate for each channel. Distance, power and fades then do not change it."
+_ENERGY_LIMIT = "The most that it should spend on a task. Passing it is reported, not prevented."
+_DEADLINE = "The time that a task has, from its release."
+_ON_DEADLINE = "A late task runs on. With `drop`, it fails."
+_PRIORITY = "A higher one goes first, in a queue whose discipline is `priority`."
+
+OUR_DEFAULT: dict[str, Any] = {"$comment": "The DCOM paper leaves this default open."}
+
 
 class Road(Section):
-    length_m: Length = 1000.0
-    lanes_y_m: Annotated[Several[Coordinate], Field(min_length=1)] = Field(default=[0.0, 3.5])
+    """A straight road, for vehicles that follow no trace."""
+
+    length_m: Length = Field(default=1000.0, description="The road's length. It runs along x.")
+    lanes_y_m: Annotated[Several[Coordinate], Field(min_length=1)] = Field(
+        default=[0.0, 3.5], description="The y of each lane."
+    )
 
 
 class Radio(Section):
-    model: Annotated[Literal[RADIO_MODELS], AnyCase] = "paper"  # type: ignore[valid-type]
-    fading: Annotated[Literal["rayleigh", "rician", "none"], AnyCase] = "rayleigh"
-    rician_k: OrNone[Annotated[float, Field(ge=0, le=10**6)]] = None
-    fade_floor: Annotated[float, Field(ge=1e-9, le=1)] = 0.001
-    noise_dbm: Annotated[float, Field(ge=-200, le=0)] = -95.0
-    min_distance_m: Length = 1.0
-    v2i_loss_at_1km_db: Decibels = 128.1
-    v2i_loss_per_decade_db: Annotated[float, Field(ge=0, le=100)] = 37.6
-    v2v_loss_at_1m_1ghz_db: Decibels = 32.4
-    v2v_loss_per_decade_db: Annotated[float, Field(ge=0, le=100)] = 20.0
-    v2v_carrier_hz: Hertz = 5.9e9
-    v2v_bandwidth_hz: Hertz = 10e6
-    v2v_range_m: Distance = 200.0
-    v2v_rate_bps: OrNone[BitRate] = None
-    shadowing_db: Annotated[float, Field(ge=0, le=30)] | None = None
-    coherence_s: Annotated[float, Field(ge=0.001, le=10**9)] = 1.0
-    access: Annotated[Literal["nearest", "any"], AnyCase] = "nearest"
-    handover: bool = True
+    """The channel of V2I links, between a vehicle and an RSU, and of V2V links, between vehicles."""
+
+    model: Annotated[Literal[RADIO_MODELS], AnyCase] = Field(  # type: ignore[valid-type]
+        default="paper",
+        description="The path loss. `paper` uses the `_loss_` keys. The others follow 3GPP TR 37.885, at "
+        "`v2v_carrier_hz` for all links.",
+    )
+    fading: Annotated[Literal["rayleigh", "rician", "none"], AnyCase] = Field(
+        default="rayleigh", description="The small-scale fading. A fade's mean is 1."
+    )
+    rician_k: OrNone[Annotated[float, Field(ge=0, le=10**6)]] = Field(
+        default=None,
+        description="Needed with `rician`: the power of the line of sight over the scattered power. It is a ratio, so "
+        "6 dB is about 4.",
+    )
+    fade_floor: Annotated[float, Field(ge=1e-9, le=1)] = Field(
+        default=0.001, description="The least that a fade can be.", json_schema_extra=OUR_DEFAULT
+    )
+    noise_dbm: Annotated[float, Field(ge=-200, le=0)] = Field(default=-95.0, description="The noise power.")
+    min_distance_m: Length = Field(
+        default=1.0, description="A shorter link has the path loss of this distance.", json_schema_extra=OUR_DEFAULT
+    )
+    v2i_loss_at_1km_db: Decibels = Field(
+        default=128.1, description="The path loss to an RSU at 1 km.", json_schema_extra=OUR_DEFAULT
+    )
+    v2i_loss_per_decade_db: Annotated[float, Field(ge=0, le=100)] = Field(
+        default=37.6,
+        description="What ten times the distance adds to the path loss to an RSU.",
+        json_schema_extra=OUR_DEFAULT,
+    )
+    v2v_loss_at_1m_1ghz_db: Decibels = Field(
+        default=32.4, description="The path loss to an SV at 1 m and 1 GHz.", json_schema_extra=OUR_DEFAULT
+    )
+    v2v_loss_per_decade_db: Annotated[float, Field(ge=0, le=100)] = Field(
+        default=20.0,
+        description="What ten times the distance adds to the path loss to an SV.",
+        json_schema_extra=OUR_DEFAULT,
+    )
+    v2v_carrier_hz: Hertz = Field(
+        default=5.9e9, description="The carrier frequency between vehicles.", json_schema_extra=OUR_DEFAULT
+    )
+    v2v_bandwidth_hz: Hertz = Field(default=10e6, description="The bandwidth between vehicles.")
+    v2v_range_m: Distance = Field(default=200.0, description="How far an RV can reach an SV.")
+    v2v_rate_bps: OrNone[BitRate] = Field(
+        default=None, description="A fixed rate between vehicles, both ways, in place of the signal's."
+    )
+    shadowing_db: Annotated[float, Field(ge=0, le=30)] | None = Field(
+        default=None,
+        description="The deviation of a normal term in each link's loss. By default it is 0, or 3 for the 3GPP models.",
+    )
+    coherence_s: Annotated[float, Field(ge=0.001, le=10**9)] = Field(
+        default=1.0, description="How long a link keeps its shadowing and its line of sight."
+    )
+    access: Annotated[Literal["nearest", "any"], AnyCase] = Field(
+        default="nearest",
+        description="An RV uploads to the nearest RSU that covers it. With `any`, it uploads straight to whichever of "
+        "them it chooses.",
+    )
+    handover: bool = Field(
+        default=True,
+        description="A result follows its RV to another RSU. With `false`, it is lost if the RSU that took the upload "
+        "no longer serves the RV.",
+    )
 
     @model_validator(mode="after")
     def _has_one_path_loss(self) -> "Radio":
@@ -200,22 +266,50 @@ class Radio(Section):
 
 
 class Backhaul(Section):
-    rate_bps: BitRate = 1e9
-    reach: Annotated[Whole, Field(ge=0, le=MAX_RSUS)] = 0
-    neighbours: Annotated[Literal["geographic", "listed"] | None, AnyCase] = None
-    channels: OrUnlimited[Cores] = "unlimited"
+    """The wires between RSUs. Their latency is `handover_s`."""
+
+    rate_bps: BitRate = Field(default=1e9, description="The rate of each wire.")
+    reach: Annotated[Count, Field(ge=0, le=MAX_RSUS)] = Field(
+        default=0, description="An RV may also choose the RSUs up to this many steps from its nearest."
+    )
+    neighbours: Annotated[Literal["geographic", "listed"] | None, AnyCase] = Field(
+        default=None,
+        description="Which RSUs are a step apart. By default it is `geographic`, or `listed` for listed RSUs.",
+    )
+    channels: OrUnlimited[Cores] = Field(
+        default="unlimited", description="How many transfers each wire carries at a time. The rest queue."
+    )
 
 
 class Candidates(Section):
-    threshold: Share = 0.5
-    margin_s: Seconds = 0.1
+    """An SV is a candidate for a subtask only if it will stay in range for long enough."""
+
+    threshold: Share = Field(
+        default=0.5,
+        description="How surely an SV must stay in range: ρ in eq. 20-22 of the DCOM paper.",
+        json_schema_extra=OUR_DEFAULT,
+    )
+    margin_s: Seconds = Field(
+        default=0.1,
+        description="Added to the time that a subtask is allowed there: ς in eq. 20-22 of the DCOM paper.",
+        json_schema_extra=OUR_DEFAULT,
+    )
 
 
 class Mobility(TraceSource):
-    service_share: Share = 8 / 28
-    service_ids: Several[Id] | None = None
-    check_sites: bool = True
-    evaluation_share: OrNone[Annotated[float, Field(gt=0, lt=1)]] = None
+    """A trace that moves the vehicles, in place of `road` and `speed_mps`."""
+
+    service_share: Share = Field(
+        default=8 / 28, description="The chance that a vehicle is an SV, drawn from its id for each episode."
+    )
+    service_ids: Several[Id] | None = Field(
+        default=None,
+        description="The ids of the SVs, the same in every episode. The rest are RVs. Listed tasks need this.",
+    )
+    check_sites: bool = Field(default=True, description="`false` accepts listed RSUs, or a map, far from the traffic.")
+    evaluation_share: OrNone[Annotated[float, Field(gt=0, lt=1)]] = Field(
+        default=None, description="The share of the trace's time, at its end, that training never sees."
+    )
 
     @property
     def starts_vary(self) -> bool:
@@ -223,45 +317,64 @@ class Mobility(TraceSource):
 
 
 class DrawnBackground(Section):
-    rate_hz: Varied[JobRate]
-    cycles: Varied[Amount]
+    """Other users' jobs, which arrive as a Poisson process."""
+
+    rate_hz: Varied[JobRate] = Field(description="The jobs a second at each server.")
+    cycles: Varied[Amount] = Field(description="A job's cycles, drawn for each job.")
 
 
 class ListedBackground(Section):
-    rate_hz: JobRate
-    cycles: Varied[Amount]
+    """Other users' jobs, which arrive as a Poisson process."""
+
+    rate_hz: JobRate = Field(description="The jobs a second at this server.")
+    cycles: Varied[Amount] = Field(description="A job's cycles, drawn for each job.")
 
 
 class _WithComputer(Section):
-    discipline: Annotated[Literal[DISCIPLINES], AnyCase] = "fifo"  # type: ignore[valid-type]
+    discipline: Annotated[Literal[DISCIPLINES], AnyCase] = Field(  # type: ignore[valid-type]
+        default="fifo",
+        description="The order of its queue. `deadline` is earliest deadline first, and `shared` is processor "
+        "sharing. With `reserved`, actions share a core out. With `custom`, your rule `queue_key` gives "
+        "the order.",
+    )
 
 
 class _Drawn(_WithComputer):
-    cores: VariedCount[Cores] = (1, 1)
-    capacity: Limit[VariedCount[Capacity]] = None
-    attributes: Attributes[Varied[OwnNumber]] = None
+    cores: VariedCount[Cores] = Field(default=(1, 1), description=_CORES)
+    capacity: Limit[VariedCount[Capacity]] = Field(default=None, description=_CAPACITY)
+    attributes: Attributes[Varied[OwnNumber]] = Field(default=None, description=_ATTRIBUTES)
 
 
 class _Listed(_WithComputer):
-    cores: Cores = 1
-    capacity: Limit[Capacity] = None
-    attributes: Attributes[OwnNumber] = None
+    cores: Cores = Field(default=1, description=_CORES)
+    capacity: Limit[Capacity] = Field(default=None, description=_CAPACITY)
+    attributes: Attributes[OwnNumber] = Field(default=None, description=_ATTRIBUTES)
 
 
 class Cloud(_WithComputer):
-    cpu_hz: Hertz = 10e9
-    cores: Cores = 64
-    latency_s: Seconds = 0.03
-    rate_bps: BitRate = 100e6
-    capacity: Limit[Capacity] = None
-    channels: OrUnlimited[Cores] = "unlimited"
-    background: OrNone[ListedBackground] = None
-    attributes: Attributes[OwnNumber] = None
+    """A remote server, with a wire to each RSU."""
+
+    cpu_hz: Hertz = Field(default=10e9, description=_CPU)
+    cores: Cores = Field(default=64, description=_CORES)
+    latency_s: Seconds = Field(default=0.03, description="The latency of the wire to each RSU, in each direction.")
+    rate_bps: BitRate = Field(default=100e6, description="The rate of that wire.")
+    capacity: Limit[Capacity] = Field(default=None, description=_CAPACITY)
+    channels: OrUnlimited[Cores] = Field(
+        default="unlimited", description="How many transfers that wire carries at a time, in each direction."
+    )
+    background: OrNone[ListedBackground] = Field(default=None, description=_BACKGROUND)
+    attributes: Attributes[OwnNumber] = Field(default=None, description=_ATTRIBUTES)
 
 
 class _RadioLink(RateFormat):
-    discipline: Annotated[Literal[LINK_DISCIPLINES], BeforeValidator(_not_custom), AnyCase] = "shared"  # type: ignore[valid-type]
-    trace: Annotated[UserPath | None, BeforeValidator(none_if_off)] = None
+    discipline: Annotated[Literal[LINK_DISCIPLINES], BeforeValidator(_not_custom), AnyCase] = Field(  # type: ignore[valid-type]
+        default="shared",
+        description="With `shared`, all transfers run at once and share the channels. With `fifo`, `priority` or "
+        "`deadline`, each waits for a channel of its own. With `reserved`, actions share the link out.",
+    )
+    trace: Annotated[UserPath | None, BeforeValidator(none_if_off)] = Field(
+        default=None, description="A file of measured rates, in place of `rate_bps`."
+    )
 
     @model_validator(mode="after")
     def _has_one_rate(self) -> Self:
@@ -275,46 +388,70 @@ class _RadioLink(RateFormat):
 
 
 class DrawnRadioLink(_RadioLink):
-    channels: OrUnlimited[VariedCount[Cores]] = (1, 1)
-    rate_bps: OrNone[Varied[BitRate]] = None
+    """One direction of each RSU's radio."""
+
+    channels: OrUnlimited[VariedCount[Cores]] = Field(default=(1, 1), description=_CHANNELS)
+    rate_bps: OrNone[Varied[BitRate]] = Field(default=None, description=_CHANNEL_RATE)
 
 
 class ListedRadioLink(_RadioLink):
-    channels: OrUnlimited[Cores] = 1
-    rate_bps: OrNone[BitRate] = None
+    """One direction of this RSU's radio."""
+
+    channels: OrUnlimited[Cores] = Field(default=1, description=_CHANNELS)
+    rate_bps: OrNone[BitRate] = Field(default=None, description=_CHANNEL_RATE)
 
 
 class DrawnRsus(_Drawn):
-    count: Annotated[Whole, Field(ge=1, le=MAX_RSUS)] = 3
-    cpu_hz: Varied[Hertz] = (4e9, 8e9)
-    bandwidth_hz: Varied[Hertz] = (30e6, 30e6)
-    downlink_hz: Varied[Hertz] = (30e6, 30e6)
-    tx_power_w: Varied[Watts] = (1.0, 1.0)
-    at: Annotated[Literal["traffic", "junctions", "traffic-lights"], BeforeValidator(_with_hyphens), AnyCase] = (
-        "traffic"
+    """Roadside units (RSUs), each with an edge (MEC) server."""
+
+    count: Annotated[Count, Field(ge=1, le=MAX_RSUS)] = Field(
+        default=3, description="How many there are. On a straight road they are evenly spaced."
     )
-    aside_m: Coordinate = 10.0
-    placed_by: Annotated[Literal["trace", "episode"], AnyCase] = "trace"
-    range_m: Limit[Varied[Distance]] = None
-    uplink: Annotated[DrawnRadioLink, BeforeValidator(_empty_if_none)] = DrawnRadioLink()
-    downlink: Annotated[DrawnRadioLink, BeforeValidator(_empty_if_none)] = DrawnRadioLink()
-    background: OrNone[DrawnBackground] = None
+    cpu_hz: Varied[Hertz] = Field(default=(4e9, 8e9), description=_CPU)
+    bandwidth_hz: Varied[Hertz] = Field(default=(30e6, 30e6), description="The bandwidth for uploads.")
+    downlink_hz: Varied[Hertz] = Field(default=(30e6, 30e6), description="The bandwidth for downloads.")
+    tx_power_w: Varied[Watts] = Field(default=(1.0, 1.0), description="The transmit power for downloads.")
+    at: Annotated[Literal["traffic", "junctions", "traffic-lights"], BeforeValidator(_with_hyphens), AnyCase] = Field(
+        default="traffic", description="Where they stand. `junctions` and `traffic-lights` need a map."
+    )
+    aside_m: Coordinate = Field(
+        default=10.0, description="Their distance from the road.", json_schema_extra=OUR_DEFAULT
+    )
+    placed_by: Annotated[Literal["trace", "episode"], AnyCase] = Field(
+        default="trace",
+        description="On a trace, they stand where the whole file's traffic is. With `episode`, they go by the part "
+        "that is played.",
+    )
+    range_m: Limit[Varied[Distance]] = Field(default=None, description=_RANGE)
+    uplink: Annotated[DrawnRadioLink, BeforeValidator(_empty_if_none)] = Field(
+        default=DrawnRadioLink(), description="The link from the vehicles."
+    )
+    downlink: Annotated[DrawnRadioLink, BeforeValidator(_empty_if_none)] = Field(
+        default=DrawnRadioLink(), description="The link to the vehicles."
+    )
+    background: OrNone[DrawnBackground] = Field(default=None, description=_BACKGROUND)
 
 
 class ListedRsu(_Listed):
-    id: Id
-    x_m: Coordinate | None = None
-    y_m: Coordinate | None = None
-    lon: Longitude | None = None
-    lat: Latitude | None = None
-    cpu_hz: Hertz = 6e9
-    bandwidth_hz: Hertz = 30e6
-    downlink_hz: Hertz = 30e6
-    tx_power_w: Watts = 1.0
-    range_m: Limit[Distance] = None
-    uplink: Annotated[ListedRadioLink, BeforeValidator(_empty_if_none)] = ListedRadioLink()
-    downlink: Annotated[ListedRadioLink, BeforeValidator(_empty_if_none)] = ListedRadioLink()
-    background: OrNone[ListedBackground] = None
+    """One RSU in a list."""
+
+    id: Id = Field(description="Its name.")
+    x_m: Coordinate | None = Field(default=None, description="Its x. It needs either this, or `lon` and `lat`.")
+    y_m: Coordinate | None = Field(default=None, description="Its y. By default it is -10, beside the road.")
+    lon: Longitude | None = Field(default=None, description="Its longitude, on a trace.")
+    lat: Latitude | None = Field(default=None, description="Its latitude, on a trace.")
+    cpu_hz: Hertz = Field(default=6e9, description=_CPU)
+    bandwidth_hz: Hertz = Field(default=30e6, description="The bandwidth for uploads.")
+    downlink_hz: Hertz = Field(default=30e6, description="The bandwidth for downloads.")
+    tx_power_w: Watts = Field(default=1.0, description="The transmit power for downloads.")
+    range_m: Limit[Distance] = Field(default=None, description=_RANGE)
+    uplink: Annotated[ListedRadioLink, BeforeValidator(_empty_if_none)] = Field(
+        default=ListedRadioLink(), description="The link from the vehicles."
+    )
+    downlink: Annotated[ListedRadioLink, BeforeValidator(_empty_if_none)] = Field(
+        default=ListedRadioLink(), description="The link to the vehicles."
+    )
+    background: OrNone[ListedBackground] = Field(default=None, description=_BACKGROUND)
 
     @model_validator(mode="before")
     @classmethod
@@ -335,68 +472,148 @@ class ListedRsu(_Listed):
 
 
 class DrawnRequestVehicles(_Drawn):
-    count: Annotated[Whole, Field(ge=1, le=MAX_VEHICLES)] = 20
-    speed_mps: Varied[Speed] = (15.0, 30.0)
-    cpu_hz: Varied[Hertz] = (0.5e9, 2e9)
-    tx_power_w: Varied[Watts] = (0.1, 0.5)
-    energy_limit_j: Varied[Amount] | None = None
+    """Request vehicles (RVs), which have tasks to offload."""
+
+    count: Annotated[Count, Field(ge=1, le=MAX_VEHICLES)] = Field(
+        default=20,
+        description="How many there are. Each starts at a random x, in a random lane. On a trace, so many of its "
+        "vehicles are drawn, or by default all.",
+    )
+    speed_mps: Varied[Speed] = Field(default=(15.0, 30.0), description="Its speed along the road.")
+    cpu_hz: Varied[Hertz] = Field(default=(0.5e9, 2e9), description=_CPU)
+    tx_power_w: Varied[Watts] = Field(default=(0.1, 0.5), description="The transmit power for uploads.")
+    energy_limit_j: Varied[Amount] | None = Field(default=None, description=_ENERGY_LIMIT)
 
 
 class DrawnServiceVehicles(_Drawn):
-    count: Annotated[Whole, Field(ge=0, le=MAX_VEHICLES)] = 8
-    speed_mps: Varied[Speed] = (15.0, 30.0)
-    cpu_hz: Varied[Hertz] = (2e9, 4e9)
-    tx_power_w: Varied[Watts] = (0.2, 0.2)
-    energy_budget_j: Varied[Amount] = (5.0, 15.0)
-    background: OrNone[DrawnBackground] = None
+    """Service vehicles (SVs), which lend their computers over V2V links."""
+
+    count: Annotated[Count, Field(ge=0, le=MAX_VEHICLES)] = Field(
+        default=8,
+        description="How many there are. On a trace, so many of its vehicles are drawn, or by default "
+        "`mobility.service_share` of them.",
+    )
+    speed_mps: Varied[Speed] = Field(default=(15.0, 30.0), description="Its speed along the road.")
+    cpu_hz: Varied[Hertz] = Field(default=(2e9, 4e9), description=_CPU)
+    tx_power_w: Varied[Watts] = Field(default=(0.2, 0.2), description="The transmit power for sending outputs back.")
+    energy_budget_j: Varied[Amount] = Field(
+        default=(5.0, 15.0), description="What it will spend on computing in each slot."
+    )
+    background: OrNone[DrawnBackground] = Field(default=None, description=_BACKGROUND)
 
 
 class ListedVehicle(_Listed):
-    id: Id
-    x_m: Coordinate
-    y_m: Coordinate = 0.0
-    vx_mps: Velocity = 0.0
-    vy_mps: Velocity = 0.0
+    id: Id = Field(description="Its name.")
+    x_m: Coordinate = Field(description="Its x at the start.")
+    y_m: Coordinate = Field(default=0.0, description="Its y at the start.")
+    vx_mps: Velocity = Field(default=0.0, description="Its velocity along x.")
+    vy_mps: Velocity = Field(default=0.0, description="Its velocity along y.")
 
 
 class ListedRequestVehicle(ListedVehicle):
-    cpu_hz: Hertz = 1.25e9
-    tx_power_w: Watts = 0.3
-    energy_limit_j: Amount | None = None
+    """One RV in a list."""
+
+    cpu_hz: Hertz = Field(default=1.25e9, description=_CPU)
+    tx_power_w: Watts = Field(default=0.3, description="The transmit power for uploads.")
+    energy_limit_j: Amount | None = Field(default=None, description=_ENERGY_LIMIT)
 
 
 class ListedServiceVehicle(ListedVehicle):
-    cpu_hz: Hertz = 3e9
-    tx_power_w: Watts = 0.2
-    energy_budget_j: Amount = 10.0
-    background: OrNone[ListedBackground] = None
+    """One SV in a list."""
+
+    cpu_hz: Hertz = Field(default=3e9, description=_CPU)
+    tx_power_w: Watts = Field(default=0.2, description="The transmit power for sending outputs back.")
+    energy_budget_j: Amount = Field(default=10.0, description="What it will spend on computing in each slot.")
+    background: OrNone[ListedBackground] = Field(default=None, description=_BACKGROUND)
 
 
 class TaskKeys(Section):
+    """One class of drawn tasks. It inherits the keys of `tasks`, and may override any but `classes`."""
+
     FILE_KEYS: ClassVar[tuple[str, ...]] = ("format", "sizes", "cycles_per_unit", "bytes_per_unit")
 
-    arrivals: Annotated[Literal[(*ARRIVALS, NO_ARRIVALS)], AnyCase] = "slotted"  # type: ignore[valid-type]
-    rate_hz: Annotated[float, Field(ge=1e-9, le=10**6)] | None = None
-    probability: Share = 1.0
-    shape: Annotated[Literal[SHAPES], AnyCase] = "random"  # type: ignore[valid-type]
-    data: Annotated[Literal["uploaded", "flows"], AnyCase] = "uploaded"
-    pipeline: UserPath | None = None
-    files: Annotated[Several[UserPath], Field(min_length=1)] | None = None
-    format: Annotated[Literal["dot", "wfformat", "dax", "dagbench", "node-link", "graphml"] | None, AnyCase] = None
-    sizes: Annotated[Literal["scaled", "as-written"] | None, AnyCase] = None
-    cycles_per_unit: Annotated[float, Field(gt=0, le=MAX_AMOUNT)] | None = None
-    bytes_per_unit: Annotated[float, Field(gt=0, le=MAX_AMOUNT)] | None = None
-    subtasks: VariedCount[Annotated[Whole, Field(ge=1, le=MAX_SUBTASKS)]] = (5, 10)
-    input_bytes: Varied[Amount] = (100e3, 500e3)
-    cycles_per_byte: Varied[Annotated[float, Field(ge=0, le=10**9)]] = (100.0, 500.0)
-    cycles: Varied[Amount] | None = None
-    output_bytes: Varied[Amount] | None = None
-    deadline_s: Varied[Seconds] = (0.5, 2.0)
-    on_deadline: OnDeadline = "finish"
-    priority: Varied[Priority] = (0.0, 0.0)
-    edge_probability: Share = 0.3
-    release_jitter_s: Seconds = 0.05
-    attributes: Attributes[Varied[OwnNumber]] = None
+    arrivals: Annotated[Literal[(*ARRIVALS, NO_ARRIVALS)], AnyCase] = Field(  # type: ignore[valid-type]
+        default="slotted",
+        description="With `slotted`, each RV gets one task in each slot. `periodic` has a random phase for each RV. "
+        "It and `poisson` stop after `slots` times `slot_s`. With `none`, no task is drawn.",
+    )
+    rate_hz: Annotated[float, Field(ge=1e-9, le=10**6)] | None = Field(
+        default=None,
+        description="The tasks a second for each RV, with `poisson` or `periodic`. By default it is 1 / `slot_s`.",
+    )
+    probability: Share = Field(
+        default=1.0,
+        description="With `slotted`, the chance that an RV gets a task in a slot. A lower one leaves out some tasks, "
+        "and changes no other.",
+    )
+    shape: Annotated[Literal[SHAPES], AnyCase] = Field(  # type: ignore[valid-type]
+        default="random",
+        description="The DAG. In a `chain`, each subtask follows the one before. `pieces` cuts one draw of input, "
+        "cycles and output into equal, independent parts. With `execution: parallel`, that is partial "
+        "offloading.",
+    )
+    data: Annotated[Literal["uploaded", "flows"], AnyCase] = Field(
+        default="uploaded",
+        description="With `uploaded`, each subtask has its own input on the RV, and edges carry nothing. With "
+        "`flows`, only subtasks with no predecessor have their own input, and each edge carries its "
+        "source's output.",
+    )
+    pipeline: UserPath | None = Field(
+        default=None,
+        description="A real model's stages, as a folder from `offramp split`. It replaces the keys for sizes and "
+        "shapes.",
+    )
+    files: Annotated[Several[UserPath], Field(min_length=1)] | None = Field(
+        default=None,
+        description="Your own DAGs, as files, folders or patterns. They replace `subtasks`, `shape` and "
+        "`edge_probability`.",
+    )
+    format: Annotated[Literal["dot", "wfformat", "dax", "dagbench", "node-link", "graphml"] | None, AnyCase] = Field(
+        default=None, description="The format of the `files`. By default it is told from each one."
+    )
+    sizes: Annotated[Literal["scaled", "as-written"] | None, AnyCase] = Field(
+        default=None,
+        description="By default the sizes in the `files` are `scaled`, so that the mean subtask matches `input_bytes` "
+        "and its cycles. `as-written` turns that off.",
+    )
+    cycles_per_unit: Annotated[float, Field(gt=0, le=MAX_AMOUNT)] | None = Field(
+        default=None,
+        description="With `as-written`, the cycles in one unit of a file's work. By default it is 1. For run times, "
+        "it is the recorded CPU's speed or else 1e9.",
+    )
+    bytes_per_unit: Annotated[float, Field(gt=0, le=MAX_AMOUNT)] | None = Field(
+        default=None, description="With `as-written`, the bytes in one unit of a file's data. By default it is 1."
+    )
+    subtasks: VariedCount[Annotated[Count, Field(ge=1, le=MAX_SUBTASKS)]] = Field(
+        default=(5, 10), description="How many subtasks a task has. A range includes both ends."
+    )
+    input_bytes: Varied[Amount] = Field(default=(100e3, 500e3), description="The size of each subtask's input.")
+    cycles_per_byte: Varied[Annotated[float, Field(ge=0, le=10**9)]] = Field(
+        default=(100.0, 500.0), description="A subtask's cycles are this times all the bytes that it takes in."
+    )
+    cycles: Varied[Amount] | None = Field(
+        default=None, description="Each subtask's cycles, in place of `cycles_per_byte`."
+    )
+    output_bytes: Varied[Amount] | None = Field(
+        default=None,
+        description="The size of each subtask's output, drawn apart from its input. By default it is 0, or with "
+        "`flows` as `input_bytes`.",
+    )
+    deadline_s: Varied[Seconds] = Field(default=(0.5, 2.0), description=_DEADLINE)
+    on_deadline: OnDeadline = Field(default="finish", description=_ON_DEADLINE)
+    priority: Varied[Priority] = Field(default=(0.0, 0.0), description=_PRIORITY)
+    edge_probability: Share = Field(
+        default=0.3,
+        description="With `random`, the chance of an edge from each subtask to each later one. A subtask that got no "
+        "successor gets an edge to the last.",
+        json_schema_extra=OUR_DEFAULT,
+    )
+    release_jitter_s: Seconds = Field(
+        default=0.05,
+        description="With `slotted`, a release follows the slot's start by a uniform draw of up to this.",
+        json_schema_extra=OUR_DEFAULT,
+    )
+    attributes: Attributes[Varied[OwnNumber]] = Field(default=None, description=_ATTRIBUTES)
 
     @property
     def outputs(self) -> Drawable:
@@ -407,38 +624,64 @@ class TaskKeys(Section):
 
 
 class DrawnTasks(TaskKeys):
+    """Tasks that are drawn at random. Each is a directed acyclic graph (DAG) of subtasks."""
+
     classes: (
         Annotated[dict[Id, Annotated[TaskKeys, BeforeValidator(_empty_if_none)]], Field(max_length=MAX_CLASSES)] | None
-    ) = None
+    ) = Field(default=None, description="Several streams of tasks by name, in place of the single one.")
 
 
 class ListedSubtask(Section):
-    id: Id
-    input_bytes: Amount
-    cycles: Amount
-    output_bytes: Amount = 0.0
+    """One node of a listed task's DAG."""
+
+    id: Id = Field(description="Its name within the task.")
+    input_bytes: Amount = Field(description="The size of its own input, on the RV.")
+    cycles: Amount = Field(description="The cycles that it takes.")
+    output_bytes: Amount = Field(default=0.0, description="The size of its output.")
     after: Annotated[
         Annotated[Several[Id], Tag("<whole>")] | Annotated[dict[Id, Amount], Tag("<sized>")],
         Discriminator(_form_of_edges),
-    ] = Field(default=[])
-    place: Id | None = None
-    tx_power_w: Annotated[float, Field(gt=0, le=10**4)] | None = None
-    cpu_hz: Annotated[float, Field(gt=0, le=10**18)] | None = None
-    link_share: Part | None = None
-    fraction: Part | None = None
-    local_cpu_hz: Annotated[float, Field(gt=0, le=10**18)] | None = None
+    ] = Field(
+        default=[],
+        description="Its predecessors. As a list, each edge carries the whole `output_bytes` of its source. As a "
+        "mapping, it gives each edge's bytes.",
+    )
+    place: Id | None = Field(
+        default=None,
+        description="Where the policy `scripted` runs it: `local`, `mec` (the nearest RSU), `cloud`, or the id of an "
+        "RSU or an SV. Other policies ignore it.",
+    )
+    tx_power_w: Annotated[float, Field(gt=0, le=10**4)] | None = Field(
+        default=None, description="For `scripted`, the transmit power of its upload."
+    )
+    cpu_hz: Annotated[float, Field(gt=0, le=10**18)] | None = Field(
+        default=None, description="For `scripted`, the speed at which it runs (DVFS)."
+    )
+    link_share: Part | None = Field(
+        default=None, description="For `scripted`, its upload's share of an RSU's full rate."
+    )
+    fraction: Part | None = Field(
+        default=None, description="For `scripted`, the part of it that goes to the place. The RV computes the rest."
+    )
+    local_cpu_hz: Annotated[float, Field(gt=0, le=10**18)] | None = Field(
+        default=None, description="For `scripted`, the speed at which the RV computes that rest."
+    )
 
 
 class ListedTask(Section):
-    id: Id
-    vehicle: Id
-    release_s: Seconds = 0.0
-    deadline_s: Seconds = DEFAULT_DEADLINE_S
-    on_deadline: OnDeadline = "finish"
-    priority: Priority = 0.0
-    class_name: Id | None = Field(default=None, alias="class")
-    attributes: Attributes[OwnNumber] = None
-    subtasks: Annotated[list[ListedSubtask], Field(min_length=1, max_length=MAX_SUBTASKS)]
+    """One task in a list."""
+
+    id: Id = Field(description="Its name.")
+    vehicle: Id = Field(description="The id of its RV.")
+    release_s: Seconds = Field(default=0.0, description="When its RV gets it.")
+    deadline_s: Seconds = Field(default=DEFAULT_DEADLINE_S, description=_DEADLINE)
+    on_deadline: OnDeadline = Field(default="finish", description=_ON_DEADLINE)
+    priority: Priority = Field(default=0.0, description=_PRIORITY)
+    class_name: Id | None = Field(default=None, alias="class", description="A name to report it under.")
+    attributes: Attributes[OwnNumber] = Field(default=None, description=_ATTRIBUTES)
+    subtasks: Annotated[list[ListedSubtask], Field(min_length=1, max_length=MAX_SUBTASKS)] = Field(
+        description="The nodes of its DAG."
+    )
 
     @property
     def gives_bytes(self) -> bool:
@@ -455,9 +698,13 @@ class ListedTask(Section):
 
 
 class Fault(Section):
-    stop: Id
-    at_s: Seconds = 0.0
-    for_s: Seconds | None = None
+    """A member that goes silent for a while. It hears nothing and is not heard, but it keeps its state."""
+
+    stop: Id = Field(description="`bs`, `cloud`, or the id of an RSU or a vehicle.")
+    at_s: Seconds = Field(default=0.0, description="When it goes silent, in each episode.")
+    for_s: Seconds | None = Field(
+        default=None, description="How long that lasts. By default it lasts to the episode's end."
+    )
 
     @property
     def until_s(self) -> float:
@@ -465,10 +712,18 @@ class Fault(Section):
 
 
 class Link(LinkFormat):
-    delay_s: Varied[Lag] = (0.0, 0.0)
-    loss: Share = 0.0
-    retry_s: Lag = 0.2
-    trace: Annotated[UserPath | None, BeforeValidator(none_if_off)] = None
+    """The latency of messages on one kind of link, drawn or measured."""
+
+    delay_s: Varied[Lag] = Field(default=(0.0, 0.0), description="The one-way delay, drawn for each message.")
+    loss: Share = Field(
+        default=0.0,
+        description="The chance that a message takes `retry_s` longer. The links are TCP streams, so a lost packet is "
+        "sent again.",
+    )
+    retry_s: Lag = Field(default=0.2, description="The time that a loss adds.")
+    trace: Annotated[UserPath | None, BeforeValidator(none_if_off)] = Field(
+        default=None, description="A file of measured round trips, in place of `delay_s`, `loss` and `retry_s`."
+    )
 
     @model_validator(mode="after")
     def _is_drawn_or_measured(self) -> "Link":
@@ -485,50 +740,115 @@ class Link(LinkFormat):
 
 
 class Network(Section):
-    radio: Annotated[Link, BeforeValidator(_empty_if_none)] = Link()
-    wired: Annotated[Link, BeforeValidator(_empty_if_none)] = Link()
-    ask_first: bool = False
+    """How long messages take. Without this section, only a task's data takes time to travel."""
+
+    radio: Annotated[Link, BeforeValidator(_empty_if_none)] = Field(
+        default=Link(), description="The links that have a vehicle at either end."
+    )
+    wired: Annotated[Link, BeforeValidator(_empty_if_none)] = Field(
+        default=Link(), description="The links among the RSUs, the cloud and the base station."
+    )
+    ask_first: bool = Field(
+        default=False,
+        description="An RV asks its RSU before each decision and waits for the answer, as in the DCOM paper.",
+    )
 
 
 class Scenario(Section):
-    version: Whole = SCENARIO_VERSION
-    execution: Annotated[Literal["serial", "parallel", "concurrent", "immediate"], AnyCase] = "serial"
-    decide_every_s: Annotated[float, Field(ge=0, le=10**6)] = 0.0
-    ranking: Annotated[Literal["upward", "listed"], AnyCase] = "upward"
-    delay_weight: Share = 0.5
-    miss_penalty: Penalty = 0.0
-    failure_penalty: OrLocal[Penalty] = "local"
-    on_lost: Annotated[Literal["retry", "fail"], AnyCase] = "retry"
-    actions: Annotated[Several[ActionKey], BeforeValidator(_empty_list_if_off)] = Field(default=[])
-    slot_s: Period = 2.0
-    slots: Annotated[Whole, Field(ge=1, le=MAX_SLOTS)] | None = None
-    broadcast_s: Period = 0.1
-    handover_s: Seconds = 0.005
-    edge_overhead_s: Seconds = 0.0
-    capacitance: Annotated[float, Field(ge=0, le=1)] = 1e-27
-    road: Road = Road()
-    radio: Radio = Radio()
-    backhaul: Backhaul = Backhaul()
-    cloud: Annotated[Cloud | None, BeforeValidator(none_if_off)] = None
-    network: Annotated[Network | None, BeforeValidator(none_if_off)] = None
-    candidates: Candidates = Candidates()
-    mobility: Mobility | None = None
-    map: Annotated[MapSource | None, BeforeValidator(none_if_off)] = None
-    faults: Annotated[Several[Fault], Field(max_length=MAX_FAULTS)] = Field(default=[])
+    """A road, its servers and vehicles, their radio and their tasks."""
+
+    version: Whole = Field(default=SCENARIO_VERSION, description="The format's version. Version 1 is read too.")
+    execution: Annotated[Literal["serial", "parallel", "concurrent", "immediate"], AnyCase] = Field(
+        default="serial",
+        description="With `serial`, an RV runs one subtask at a time. With `parallel`, which the DCOM paper leaves "
+        "open, a task's subtasks overlap. With `concurrent`, its tasks overlap too. With `immediate`, it "
+        "also decides while its radio is busy.",
+    )
+    decide_every_s: Annotated[float, Field(ge=0, le=10**6)] = Field(
+        default=0.0, description="Above 0, RVs decide only at the multiples of this."
+    )
+    ranking: Annotated[Literal["upward", "listed"], AnyCase] = Field(
+        default="upward", description="Ready subtasks are taken by their upward ranks, or in their listed order."
+    )
+    delay_weight: Share = Field(
+        default=0.5, description="The weight of delay (latency) in a task's cost. Energy weighs 1 minus this."
+    )
+    miss_penalty: Penalty = Field(default=0.0, description="Added to the cost of a task that passes its deadline.")
+    failure_penalty: OrLocal[Penalty] = Field(
+        default="local",
+        description="Added to the cost of a task that fails. `local` is what the whole task would cost on an idle "
+        "core of its RV.",
+    )
+    on_lost: Annotated[Literal["retry", "fail"], AnyCase] = Field(
+        default="retry",
+        description="When a result cannot reach its RV, the subtask is computed again, or its task fails.",
+    )
+    actions: Annotated[Several[ActionKey], BeforeValidator(_empty_list_if_off)] = Field(
+        default=[],
+        description="What a policy may set besides the place: transmit power, CPU speed (DVFS), a share of the link, "
+        "or the fraction that is offloaded.",
+    )
+    slot_s: Period = Field(
+        default=2.0,
+        description="The length of a slot. By default, each RV gets one task in each.",
+        json_schema_extra=OUR_DEFAULT,
+    )
+    slots: Annotated[Count, Field(ge=1, le=MAX_SLOTS)] | None = Field(
+        default=None,
+        description="The slots in an episode. By default there are 10, or those of a whole trace.",
+        json_schema_extra=OUR_DEFAULT,
+    )
+    broadcast_s: Period = Field(
+        default=0.1,
+        description="How often vehicles and servers report their state, and the base station (BS) broadcasts it.",
+        json_schema_extra=OUR_DEFAULT,
+    )
+    handover_s: Seconds = Field(
+        default=0.005, description="The latency of the wire from one RSU to the next.", json_schema_extra=OUR_DEFAULT
+    )
+    edge_overhead_s: Seconds = Field(
+        default=0.0,
+        description="A time for each edge of a task's DAG, used only to rank subtasks.",
+        json_schema_extra=OUR_DEFAULT,
+    )
+    capacitance: Annotated[float, Field(ge=0, le=1)] = Field(
+        default=1e-27,
+        description="The effective switched capacitance κ: a cycle at f Hz takes κf² joules.",
+        json_schema_extra=OUR_DEFAULT,
+    )
+    road: Road = Field(default=Road(), description="The straight road.")
+    radio: Radio = Field(default=Radio(), description="Path loss, fading and range.")
+    backhaul: Backhaul = Field(default=Backhaul(), description="The wires between RSUs.")
+    cloud: Annotated[Cloud | None, BeforeValidator(none_if_off)] = Field(
+        default=None, description="A remote server. `{}` adds one with the defaults."
+    )
+    network: Annotated[Network | None, BeforeValidator(none_if_off)] = Field(
+        default=None, description="The latency of messages. `{}` gives links with no delay."
+    )
+    candidates: Candidates = Field(default=Candidates(), description="Which SVs an RV may choose.")
+    mobility: Mobility | None = Field(default=None, description="A trace that moves the vehicles.")
+    map: Annotated[MapSource | None, BeforeValidator(none_if_off)] = Field(
+        default=None, description="Real roads and buildings."
+    )
+    faults: Annotated[Several[Fault], Field(max_length=MAX_FAULTS)] = Field(
+        default=[], description="Vehicles or servers that go silent on cue."
+    )
     rsus: Annotated[
         Drawn[DrawnRsus]
         | Annotated[Listed[ListedRsu], Field(min_length=1, max_length=MAX_RSUS)]
         | Annotated[UserPath, Tag("<file>")],
         Discriminator(_form_of_rsus),
-    ] = DrawnRsus()
+    ] = Field(default=DrawnRsus(), description="The roadside units: drawn, listed, or read from a file of sites.")
     request_vehicles: ByForm[
         Drawn[DrawnRequestVehicles]
         | Annotated[Listed[ListedRequestVehicle], Field(min_length=1, max_length=MAX_VEHICLES)]
-    ] = DrawnRequestVehicles()
+    ] = Field(default=DrawnRequestVehicles(), description="The vehicles that have tasks: drawn or listed.")
     service_vehicles: ByForm[
         Drawn[DrawnServiceVehicles] | Annotated[Listed[ListedServiceVehicle], Field(max_length=MAX_VEHICLES)]
-    ] = DrawnServiceVehicles()
-    tasks: ByForm[Drawn[DrawnTasks] | Annotated[Listed[ListedTask], Field(min_length=1)]] = DrawnTasks()
+    ] = Field(default=DrawnServiceVehicles(), description="The vehicles that lend their computers: drawn or listed.")
+    tasks: ByForm[Drawn[DrawnTasks] | Annotated[Listed[ListedTask], Field(min_length=1)]] = Field(
+        default=DrawnTasks(), description="The workload: drawn or listed."
+    )
 
     def members(self, kind: str) -> list[Any]:
         """Return the sections of one of the COMPUTERS: one for each listed member, or one for all drawn ones."""

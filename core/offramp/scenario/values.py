@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, GetJ
 from pydantic.fields import FieldInfo
 
 from offramp.decoding import folded
-from offramp.settings import DISTRIBUTIONS, AnyCase, OrOneItem, Section, Several, as_list, none_if_off
+from offramp.settings import DISTRIBUTIONS, AnyCase, OrOneItem, Section, Several, Whole, as_list, none_if_off
 
 MAX_AMOUNT = 10**18
 MAX_CHOICES = 10_000
@@ -81,6 +81,16 @@ class _OrTheWordNone:
         return {"anyOf": [*handler(source)["anyOf"], {"const": "none"}]}
 
 
+class _WithJsonBounds:
+    """Tells editors the bounds. Pydantic gives those that follow a validator under names that JSON Schema lacks."""
+
+    @staticmethod
+    def __get_pydantic_json_schema__(source: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        names = {"ge": "minimum", "le": "maximum"}
+        return {names.get(name, name): value for name, value in handler(source).items()}
+
+
+Count = Annotated[Whole, _WithJsonBounds]
 Amount = Annotated[float, Field(ge=0, le=MAX_AMOUNT)]
 Span = Annotated[
     tuple[Value, Value],

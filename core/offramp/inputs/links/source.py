@@ -19,26 +19,42 @@ _SHORTEST_GAP_S = 1.0
 
 
 class LinkColumns(Section):
-    """Each is a name in the header, or a position counted from 0."""
+    """The columns of a table. Each is a name in the header, or a position counted from 0."""
 
-    time: str | None = None
-    delay: str | None = None
+    time: str | None = Field(default=None, description="The column of the probes' times.")
+    delay: str | None = Field(default=None, description="The column of the round trips.")
 
 
 class LogFormat(Section):
     """How to read the times and the numbers of a log."""
 
-    time_unit_s: Annotated[float, Field(gt=0, le=10**6)] | None = None
-    decimal: Annotated[Literal["point", "comma"] | None, AnyCase] = None
-    day_first: bool | None = None
-    max_gap_s: Annotated[float, Field(gt=0)] | None = None
+    time_unit_s: Annotated[float, Field(gt=0, le=10**6)] | None = Field(
+        default=None,
+        description="The seconds in one unit of the trace's time column. By default it is told from the file.",
+    )
+    decimal: Annotated[Literal["point", "comma"] | None, AnyCase] = Field(
+        default=None, description="The trace's decimal mark. By default it is told from the file."
+    )
+    day_first: bool | None = Field(
+        default=None, description="Whether 01/05/2019 in the trace is in May. By default it is told from the file."
+    )
+    max_gap_s: Annotated[float, Field(gt=0)] | None = Field(
+        default=None,
+        description="A longer time with no row is an outage in a trace of round trips, and a pause that is left out "
+        "in one of rates. From 20 rows on, it is by default ten usual steps, and at least 1 s.",
+    )
 
 
 class LinkFormat(LogFormat):
     """How to read a trace. What is left out is told from the file."""
 
-    columns: LinkColumns | None = None
-    delay_unit_s: Annotated[float, Field(gt=0, le=10**6)] | None = None
+    columns: LinkColumns | None = Field(
+        default=None, description="Which column of the trace is which. By default they go by their names."
+    )
+    delay_unit_s: Annotated[float, Field(gt=0, le=10**6)] | None = Field(
+        default=None,
+        description="The seconds in one unit of the trace's delay column. By default it is told from the file.",
+    )
 
 
 @dataclass

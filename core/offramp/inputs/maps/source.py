@@ -32,11 +32,20 @@ Attributes = dict[str, str]
 
 
 class MapSource(Section):
-    """A shape is a building if its type begins with one of the `building_types`, or if it has no type."""
+    """A SUMO network, SUMO's polygons, or both."""
 
-    roads: Annotated[UserPath | None, BeforeValidator(none_if_off)] = None
-    buildings: Annotated[UserPath | None, BeforeValidator(none_if_off)] = None
-    building_types: Annotated[Several[str], Field(min_length=1, max_length=100)] = Field(default=["building"])
+    roads: Annotated[UserPath | None, BeforeValidator(none_if_off)] = Field(
+        default=None, description="The network's file. It needs a trace, or listed vehicles."
+    )
+    buildings: Annotated[UserPath | None, BeforeValidator(none_if_off)] = Field(
+        default=None,
+        description="The polygons' file. Under `3gpp-urban` they hide links, and otherwise they are only drawn.",
+    )
+    building_types: Annotated[Several[str], Field(min_length=1, max_length=100)] = Field(
+        default=["building"],
+        description="A polygon is a building if its type begins with one of these, in any letter case, or if it has "
+        "none.",
+    )
 
     @model_validator(mode="after")
     def _has_a_file(self) -> Self:

@@ -14,17 +14,23 @@ MAX_RATE_BPS = 1e13
 
 
 class RateColumns(Section):
-    """Each is a name in the header, or a position counted from 0."""
+    """The columns of a table. Each is a name in the header, or a position counted from 0."""
 
-    time: str | None = None
-    rate: str | None = None
+    time: str | None = Field(default=None, description="The column of the times.")
+    rate: str | None = Field(default=None, description="The column of the rates.")
 
 
 class RateFormat(LogFormat):
     """How to read a table of rates. What is left out is told from the file."""
 
-    columns: RateColumns | None = None
-    rate_unit_bps: Annotated[float, Field(gt=0, le=MAX_RATE_BPS)] | None = None
+    columns: RateColumns | None = Field(
+        default=None, description="Which column of the trace is which. By default they go by their names."
+    )
+    rate_unit_bps: Annotated[float, Field(gt=0, le=MAX_RATE_BPS)] | None = Field(
+        default=None,
+        description="The bits a second in one unit of the trace's rate, such as `1e6`. By default the heading gives "
+        "it.",
+    )
 
 
 @dataclass

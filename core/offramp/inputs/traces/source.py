@@ -61,30 +61,64 @@ def highd_meta_file(trace: Path) -> Path:
 
 
 class Columns(Section):
-    """Each is a name in the header, or a position counted from 0."""
+    """The columns of a table. Each is a name in the header, or a position counted from 0."""
 
-    time: str | None = None
-    id: str | None = None
-    x: str | None = None
-    y: str | None = None
+    time: str | None = Field(default=None, description="The column of the times.")
+    id: str | None = Field(default=None, description="The column of the vehicles' ids.")
+    x: str | None = Field(default=None, description="The column of x, or of the longitude.")
+    y: str | None = Field(default=None, description="The column of y, or of the latitude.")
 
 
 class TraceSource(Section):
     """A trace's file, and how to read it. What is left out is told from the file."""
 
-    trace: UserPath
-    start_s: Annotated[Time | tuple[Time, Time] | None, BeforeValidator(_time_or_range)] = None
-    format: Annotated[Literal["fcd", "ns2", "csv", "ngsim", "highd"] | None, AnyCase] = None
-    units: Annotated[Literal["m", "km", "ft", "degrees"] | None, AnyCase] = None
-    origin: tuple[Longitude, Latitude] | None = None
-    setdest: Annotated[Literal["position", "destination"] | None, AnyCase] = None
-    columns: Columns | None = None
-    decimal: Annotated[Literal["point", "comma"] | None, AnyCase] = None
-    time_unit_s: Annotated[float, Field(gt=0, le=10**6)] | None = None
-    recording: str | None = None
-    day_first: bool | None = None
-    max_gap_s: Annotated[float, Field(gt=0)] | None = None
-    check_speeds: bool | None = None
+    trace: UserPath = Field(description="The trace's file.")
+    start_s: Annotated[Time | tuple[Time, Time] | None, BeforeValidator(_time_or_range)] = Field(
+        default=None,
+        description="The trace's time at which the scenario's clock reads 0: seconds, a time of day, or a date and "
+        "time. `[earliest, latest]` draws it for each episode. By default it is the first sample's.",
+    )
+    format: Annotated[Literal["fcd", "ns2", "csv", "ngsim", "highd"] | None, AnyCase] = Field(
+        default=None,
+        description="The file's format. `fcd` is SUMO's floating-car XML. By default it is told from the file.",
+    )
+    units: Annotated[Literal["m", "km", "ft", "degrees"] | None, AnyCase] = Field(
+        default=None, description="The unit of its positions. By default it is told from the file, or else `m`."
+    )
+    origin: tuple[Longitude, Latitude] | None = Field(
+        default=None, description="The longitude and latitude of x = y = 0. By default it is the first position."
+    )
+    setdest: Annotated[Literal["position", "destination"] | None, AnyCase] = Field(
+        default=None,
+        description="What that ns-2 command gives: a `position`, as SUMO's traceExporter writes it, or a "
+        "`destination`, as in ns-2, ns-3 and BonnMotion. By default it is told from the file.",
+    )
+    columns: Columns | None = Field(
+        default=None, description="Which column is which. By default they go by their names."
+    )
+    decimal: Annotated[Literal["point", "comma"] | None, AnyCase] = Field(
+        default=None, description="The decimal mark, also of a file of sites. By default it is told from the file."
+    )
+    time_unit_s: Annotated[float, Field(gt=0, le=10**6)] | None = Field(
+        default=None,
+        description="The seconds in one unit of the time column. By default the header gives it, or else it is 1.",
+    )
+    recording: str | None = Field(
+        default=None,
+        description="Which recording to read, where an NGSIM file joins several. Its number is `Global_Time` less 100 "
+        "times `Frame_ID`.",
+    )
+    day_first: bool | None = Field(
+        default=None, description="Whether 01/05/2019 is in May. By default it is told from the file."
+    )
+    max_gap_s: Annotated[float, Field(gt=0)] | None = Field(
+        default=None,
+        description="A vehicle that is missing for longer is off the road. By default it is five usual steps, and at "
+        "least 2 s.",
+    )
+    check_speeds: bool | None = Field(
+        default=None, description="`false` turns off the check that the positions give likely speeds."
+    )
 
     @property
     def earliest_start(self) -> Time | None:
