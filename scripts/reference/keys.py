@@ -82,7 +82,7 @@ def _table(section: Schema, prefix: str) -> str:
 
 def _forms(value: Schema) -> list[Schema]:
     """Return a value's alternatives, but for the ways of leaving it out."""
-    forms = value.get("anyOf", value.get("oneOf", []))
+    forms = [*value.get("anyOf", []), *value.get("oneOf", [])]
     return [form for form in forms if form not in ({"type": "null"}, {"const": "none"})]
 
 

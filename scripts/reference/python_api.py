@@ -17,8 +17,9 @@ from reference.aliases import aliases_in
 from reference.markdown import prose
 
 _INTRODUCTION = """\
-This page lists what `offramp` and `offramp.env` export. [From Python](../how-to/python.md),
-[Policies](../how-to/policies.md) and [Environments](../how-to/environments.md) show them in use.
+This page lists what `offramp` and `offramp.env` export. [From Python](../how-to/python.md) shows it in use.
+Other pages explain [a decision's fields](policy-interface.md) and
+[the environments' options](environment-interface.md).
 [Scenario keys](keys.md) lists what a `scenario` takes, and [the glossary](glossary.md) explains RV, SV and RSU."""
 # A program is handed these, and never makes one.
 _HANDED_OVER = {

@@ -66,8 +66,8 @@ COMMANDS = {
     "inspect": ("inspect", "Say what a file holds, and what offramp assumes of it."),
     "report": (
         "inspect",
-        "Write a run folder's report, as one HTML page. DIR/report.html has the finding, tables, figures and, for a "
-        "run on a road, a replay.",
+        "Write a run folder's report, as one HTML page. DIR/report.html has the conclusion, tables, figures and, for "
+        "a run on a road, a replay.",
     ),
     "examples": ("examples", "Copy the manual's examples into a new folder."),
     "schema": ("inspect", "Print the JSON Schema of a scenario, for editors."),

@@ -41,7 +41,7 @@ class LogFormat(Section):
     max_gap_s: Annotated[float, Field(gt=0)] | None = Field(
         default=None,
         description="A longer time with no row is an outage in a trace of round trips, and a pause that is left out "
-        "in one of rates. From 20 rows on, it is by default ten usual steps, and at least 1 s.",
+        "in one of rates. For a table of 20 rows or more, it is by default ten usual steps, and at least 1 s.",
     )
 
 

@@ -117,7 +117,7 @@ class TraceSource(Section):
         "least 2 s.",
     )
     check_speeds: bool | None = Field(
-        default=None, description="`false` turns off the check that the positions give likely speeds."
+        default=None, description="The positions must give likely speeds, unless this is `false`."
     )
 
     @property
