@@ -9,6 +9,7 @@ from offramp_testbed.figures.saving import Figure
 from offramp_testbed.figures.style import styled
 from offramp_testbed.reporting.actions import FIELDS
 from offramp_testbed.reporting.tables import ByName, Summary
+from offramp_testbed.reporting.view import WHOLE, View
 
 _NAME_CHARACTERS = 16
 _TALLEST = 0.8  # Of a row.
@@ -19,10 +20,11 @@ _NOTE = "A bar's height is how often those values were chosen."
 
 
 @styled
-def actions_figure(policies: ByName) -> Figure:
+def actions_figure(policies: ByName, view: View = WHOLE) -> Figure:
     """Draw a panel for each field, with a histogram for each policy. Those that used no action are only named."""
+    policies = view.among(policies)
     users = {name: own for name, own in policies.items() if any(use["lowered_rate"] for use in own["actions"].values())}
-    labels = labels_of(policies)
+    labels = labels_of(policies, view)
     shown = users or policies
     names = [wrapped(labels[name], _NAME_CHARACTERS) for name in shown]
     fields = list(next(iter(shown.values()))["actions"])

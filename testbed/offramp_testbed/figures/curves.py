@@ -15,12 +15,13 @@ from offramp_testbed.figures.layout import (
     as_percent,
     column,
     legend_handles,
-    line_styles,
     short_names,
     wrapped,
 )
+from offramp_testbed.figures.looks import line_styles
 from offramp_testbed.figures.saving import Figure
 from offramp_testbed.figures.style import styled, use_log_scale
+from offramp_testbed.reporting.view import METRICS
 
 _CHARACTERS_ACROSS = 44
 _LONGEST_LABEL = 200
@@ -28,12 +29,7 @@ _WIDEST_LINEAR_RATIO = 6
 _MOST_MARKED_POINTS = 12
 
 AXIS_LABELS = {
-    "mean_cost": "mean task cost",
-    "mean_delay_s": "mean task delay, s",
-    "mean_energy_j": "mean task energy, J",
-    "deadline_miss_rate": "missed deadlines",
-    "completion_rate": "completed tasks",
-    "delay_p99_s": "p99 of task delay, s",
+    **{one.key: ", ".join(filter(None, (one.words, one.unit))) for one in METRICS.values()},
     "paper_delay_s": "mean task delay from its start, s",
     "paper_cost": "mean task cost (eq. 23)",
     "energy_j": "the devices' energy in a slot, J",
@@ -68,20 +64,19 @@ def draw_curves(panels: Sequence[Panel], known: Sequence[str] = ()) -> Figure:
         figure = Figure(figsize=(COLUMN_IN * len(panels), 2.5), layout="constrained")
         row = list(figure.subplots(1, len(panels)))
     for axes, panel in zip(row, panels, strict=True):
-        draw_panel(axes, panel, names)
+        _draw_panel(axes, panel, names)
     add_legend(figure, legend_handles(row))
     return figure
 
 
-def place_along_x(axes: Axes, values: Iterable[Any]) -> dict[Any, float]:
+def place_along_x(axes: Axes, values: Iterable[Any], panels_across: int = 1) -> dict[Any, float]:
     """Set the ticks, and return each value's position. Numbers stand at their own places, and others in order."""
     values = list(dict.fromkeys(values))
     try:
         positions = {value: float(value) for value in values}
     except ValueError:
-        axes.set_xticks(
-            range(len(values)), [wrapped(value, max(_CHARACTERS_ACROSS // len(values), 4)) for value in values]
-        )
+        characters = min(_CHARACTERS_ACROSS, 2 * _CHARACTERS_ACROSS // panels_across) // len(values)
+        axes.set_xticks(range(len(values)), [wrapped(value, max(characters, 4)) for value in values])
         return {value: at for at, value in enumerate(values)}
     if len(values) <= _MOST_MARKED_POINTS:
         if min(positions.values()) > 0 and max(positions.values()) >= 30 * min(positions.values()):
@@ -90,26 +85,35 @@ def place_along_x(axes: Axes, values: Iterable[Any]) -> dict[Any, float]:
     return positions
 
 
-def draw_panel(axes: Axes, panel: Panel, names: list[str]) -> None:
-    """Draw a line with its band for each of the policies that the panel has rows of."""
+def _draw_panel(axes: Axes, panel: Panel, names: list[str]) -> None:
     positions = place_along_x(axes, (row[panel.x] for row in panel.rows))
-    styles = line_styles(names)
-    labels = short_names(names, _LONGEST_LABEL)
+    labels = {name: wrapped(words, _CHARACTERS_ACROSS) for name, words in short_names(names, _LONGEST_LABEL).items()}
+    draw_lines(axes, panel, positions, labels, line_styles(names))
+    scale_y(axes, panel.y, [one.mean for one in over_seeds(panel.rows, ("policy", panel.x), panel.y).values()])
+    axes.set(xlabel=panel.x_label or panel.x, ylabel=panel.y_label or AXIS_LABELS[panel.y])
+    axes.set_title(wrapped(panel.title, 48), loc="left")
+    axes.grid(alpha=0.25)
+
+
+def draw_lines(
+    axes: Axes,
+    panel: Panel,
+    positions: Mapping[Any, float],
+    labels: Mapping[str, str],
+    styles: Mapping[str, dict[str, Any]],
+) -> None:
+    """Draw a line with its band for each of the labelled policies that the panel has rows of."""
     estimates = over_seeds(panel.rows, ("policy", panel.x), panel.y)
-    for name in names:
+    for name, words in labels.items():
         points = sorted((at, estimates[name, x]) for x, at in positions.items() if (name, x) in estimates)
         if points:
-            _draw_line(axes, points, wrapped(labels[name], _CHARACTERS_ACROSS), styles[name])
+            _draw_line(axes, points, words, styles[name])
     if panel.rings_overloaded:
         overloaded = {(row["policy"], row[panel.x]) for row in panel.rows if row["overloaded"]}
         rings = sorted((positions[x], estimates[name, x].mean) for name, x in overloaded)
         if rings:
             xs, ys = zip(*rings, strict=True)
             axes.plot(xs, ys, "o", color="#d1242f", fillstyle="none", markersize=8, label="overloaded")
-    _scale_y(axes, panel.y, [estimate.mean for estimate in estimates.values()])
-    axes.set(xlabel=panel.x_label or panel.x, ylabel=panel.y_label or AXIS_LABELS[panel.y])
-    axes.set_title(wrapped(panel.title, 48), loc="left")
-    axes.grid(alpha=0.25)
 
 
 def _draw_line(axes: Axes, points: Sequence[tuple[float, Estimate]], label: str, style: dict[str, Any]) -> None:
@@ -121,7 +125,7 @@ def _draw_line(axes: Axes, points: Sequence[tuple[float, Estimate]], label: str,
     axes.fill_between(xs, np.array(lows), np.array(highs), color=style["color"], alpha=0.12, linewidth=0)
 
 
-def _scale_y(axes: Axes, column: str, means: Sequence[float]) -> None:
+def scale_y(axes: Axes, column: str, means: Sequence[float]) -> None:
     """Fit the y axis to the means, and not to the bands, which can be very wide over three seeds."""
     least = min(means)
     most = max(means)

@@ -5,11 +5,13 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from offramp_testbed.figures.groups import by_class, labels_of
-from offramp_testbed.figures.layout import add_legend, as_percent, column, line_styles, wrapped
+from offramp_testbed.figures.layout import add_legend, as_percent, column, wrapped
+from offramp_testbed.figures.looks import line_styles
 from offramp_testbed.figures.saving import Figure
 from offramp_testbed.figures.style import styled, use_log_scale
 from offramp_testbed.reporting.failures import failure_rate
 from offramp_testbed.reporting.tables import ByName
+from offramp_testbed.reporting.view import WHOLE, View
 
 _WIDEST_LINEAR_RATIO = 10
 _WIDEST_FINELY_TICKED = 1000
@@ -18,15 +20,16 @@ _TITLE_CHARACTERS = 46
 
 
 @styled
-def delays_figure(policies: ByName) -> Figure:
+def delays_figure(policies: ByName, view: View = WHOLE) -> Figure:
     """Draw the delays. Classes have their own deadlines, so with several, each has a panel and all tasks have none."""
+    styles = line_styles(policies)
+    policies = view.among(policies)
     groups = list(by_class(policies).items())
     groups = groups[1:] or groups
-    labels = labels_of(policies)
+    labels = labels_of(policies, view)
     for name, own in policies.items():
         if own["failed"]:  # A curve drops at the deadline by those tasks, which must not pass for being in time.
             labels[name] += f", {failure_rate(own):.1%} failed"
-    styles = line_styles(policies)
     figure, panels = column([1.9 if len(groups) == 1 else 1.6] * len(groups), 0.4)
     keys: dict[str, Artist] = {}
     for axes, (title, group) in zip(panels, groups, strict=True):

@@ -24,6 +24,7 @@ from offramp_testbed.figures.layout import (
     KIND_HATCHES,
     LATE,
     LINE_IN,
+    PAGE_IN,
     SMALLEST_PT,
     add_legend,
     legend_handles,
@@ -33,7 +34,6 @@ from offramp_testbed.figures.saving import Figure
 from offramp_testbed.figures.style import styled
 from offramp_testbed.reporting.failures import CAUSES
 
-_PAGE_IN = 7.16
 _LANE_IN = 0.17
 _MOST_HEIGHT_IN = 100.0
 _CHARACTERS_ACROSS = 88
@@ -77,7 +77,7 @@ def gantt_figure(schedules: Mapping[str, Schedule], title: str) -> Figure:
     # A character that no font has is spelt out, as `ascii` does.
     longest_heading = max(len(ascii(group.heading + group.note)) for groups in panels for group in groups)
     fits_a_column = len(tasks) == len(schedules) and longest_heading <= _LONGEST_HEADING_IN_A_COLUMN
-    width_in = COLUMN_IN if fits_a_column else _PAGE_IN
+    width_in = COLUMN_IN if fits_a_column else PAGE_IN
     hide_folders = folder_hider(schedules)
     characters = round(_TITLE_CHARACTERS_AN_INCH * (width_in - 0.5))
     titles = [

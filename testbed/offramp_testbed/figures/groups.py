@@ -2,13 +2,14 @@
 
 from offramp_testbed.figures.layout import short_names
 from offramp_testbed.reporting.tables import ByName
+from offramp_testbed.reporting.view import View
 
 _MOST_CLASSES_DRAWN = 8
 
 
-def labels_of(policies: ByName) -> dict[str, str]:
+def labels_of(policies: ByName, view: View) -> dict[str, str]:
     """Return each policy's label in a figure, which says if it is overloaded."""
-    names = short_names(policies)
+    names = short_names(policies, view=view)
     return {name: f"{names[name]} (overloaded)" if own["overloaded"] else names[name] for name, own in policies.items()}
 
 

@@ -11,22 +11,17 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 
 from offramp.text import folder_hider
 from offramp_testbed.figures.saving import Figure
+from offramp_testbed.reporting.view import WHOLE, View
 from offramp_testbed.reporting.words import label
 
 COLUMN_IN = 3.5
+PAGE_IN = 7.16
 SMALLEST_PT = 7
 LINE_IN = 0.135
 LATE = "#d55e00"
 NOT_CLEAR = ("within noise", "identical")
 KIND_HATCHES = {"local": "///", "mec": "", "sv": "...", "cloud": "xxx"}
 
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7f7f7f", "#5e3c99", "#8c510a")
-_MARKERS = "osD^v<>PX*h"
-_DASHES = ("-", "--", "-.", ":")
-_REFERENCE_STYLES: dict[str, dict[str, Any]] = {
-    "greedy": {"color": "black", "marker": "x", "linestyle": "-"},
-    "tuned": {"color": "black", "marker": "+", "linestyle": "--"},
-}
 _EVEN_UP_TO = 0.1
 _WIDEST_EVEN = 1.5
 _MOST_LEVEL_DECADES = 2
@@ -41,21 +36,11 @@ def column(heights_in: Sequence[float], margins_in: float, **options: Any) -> tu
     return figure, list(figure.subplots(len(heights_in), squeeze=False, height_ratios=heights_in, **options)[:, 0])
 
 
-def line_styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
-    """Return each policy's colour, marker and dashes. Those that the others are measured by are always black."""
-    others = (name for name in names if name not in _REFERENCE_STYLES)
-    return _REFERENCE_STYLES | {
-        name: {"color": _COLOURS[at % len(_COLOURS)], "marker": _MARKERS[at % len(_MARKERS)]}
-        | {"linestyle": _DASHES[at % len(_DASHES)]}
-        for at, name in enumerate(others)
-    }
-
-
-def short_names(names: Iterable[str], longest: int = _LONGEST_NAME) -> dict[str, str]:
+def short_names(names: Iterable[str], longest: int = _LONGEST_NAME, view: View = WHOLE) -> dict[str, str]:
     """Return each policy's label without this machine's folders, and cut to that length."""
     names = list(names)
     hide_folders = folder_hider(names)
-    whole = {name: label(hide_folders(name)) for name in names}
+    whole = {name: view.labels.get(name, label(hide_folders(name))) for name in names}
     return {name: one if len(one) <= longest else f"…{one[1 - longest :]}" for name, one in whole.items()}
 
 

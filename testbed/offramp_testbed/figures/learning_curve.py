@@ -1,10 +1,11 @@
 """A training run's figure."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from offramp.model.kinds import KINDS
-from offramp_testbed.figures.layout import add_legend, column, legend_handles, line_styles
+from offramp_testbed.figures.layout import add_legend, column, legend_handles
 from offramp_testbed.figures.saving import Figure
 from offramp_testbed.figures.style import styled, use_log_scale
 
@@ -14,7 +15,6 @@ def training_figure(summary: Mapping[str, Any]) -> Figure:
     """Draw a training's cost, reward and places at each validation."""
     figure, (cost, reward, places) = column([1.3] * 3, 0.4, sharex=True)
     validations = summary["validations"]
-    styles = line_styles(kind.name for kind in KINDS)
     places.set_xlabel("updates")
     updates = [one["updates"] for one in validations]
     reward.plot(updates, [one["mean_reward"] for one in validations], ".-")
@@ -25,11 +25,10 @@ def training_figure(summary: Mapping[str, Any]) -> Figure:
     best = summary["best"]
     if best:
         cost.plot(best["updates"], best["relative_cost"], "r*", markersize=10, label="the actor that is exported")
-    for kind in KINDS:
+    for kind, marker in zip(KINDS, itertools.cycle("osD^")):
         shares = [one["places"][kind.name] for one in validations]
         if any(shares):
-            styles[kind.name]["color"] = kind.colour
-            places.plot(updates, shares, label=kind.label, **styles[kind.name])
+            places.plot(updates, shares, label=kind.label, color=kind.colour, marker=marker)
     places.set_title("share of subtasks", loc="left")
     add_legend(figure, legend_handles([places, cost]))
     return figure

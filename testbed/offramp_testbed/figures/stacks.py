@@ -14,6 +14,7 @@ from offramp_testbed.figures.saving import Figure
 from offramp_testbed.figures.style import styled
 from offramp_testbed.reporting.failures import CAUSES, failure_rate
 from offramp_testbed.reporting.tables import ByName, Summary
+from offramp_testbed.reporting.view import WHOLE, View
 
 _NAME_CHARACTERS = 18
 _FURTHEST_FROM_MEDIAN = 3
@@ -47,9 +48,10 @@ _PLACES = {kind.name: _Part(kind.label, kind.colour, KIND_HATCHES[kind.name]) fo
 
 
 @styled
-def time_figure(policies: ByName) -> Figure:
+def time_figure(policies: ByName, view: View = WHOLE) -> Figure:
     """Draw where each policy's tasks spent their time."""
-    figure, panels = _stacks(policies, lambda own: own["delay_parts_s"], _TIMES)
+    policies = view.among(policies)
+    figure, panels = _stacks(policies, lambda own: own["delay_parts_s"], _TIMES, view)
     for axes, group in zip(panels, by_class(policies).values(), strict=True):
         delays_s = [own["mean_delay_s"] for own in group.values()]
         # One hopeless policy must not flatten the others. Its bar runs off the edge, and its number says how far.
@@ -65,9 +67,10 @@ def time_figure(policies: ByName) -> Figure:
 
 
 @styled
-def places_figure(policies: ByName) -> Figure:
+def places_figure(policies: ByName, view: View = WHOLE) -> Figure:
     """Draw each policy's share of subtasks in each kind of place."""
-    figure, panels = _stacks(policies, lambda own: own["places"], _PLACES)
+    policies = view.among(policies)
+    figure, panels = _stacks(policies, lambda own: own["places"], _PLACES, view)
     for axes in panels:
         axes.set_xlim(0, 1)
         axes.xaxis.set_major_formatter(as_percent())
@@ -76,9 +79,10 @@ def places_figure(policies: ByName) -> Figure:
 
 
 @styled
-def failures_figure(policies: ByName) -> Figure:
+def failures_figure(policies: ByName, view: View = WHOLE) -> Figure:
     """Draw each policy's share of tasks that failed, by cause."""
-    figure, panels = _stacks(policies, _failed_shares, _CAUSES)
+    policies = view.among(policies)
+    figure, panels = _stacks(policies, _failed_shares, _CAUSES, view)
     groups = by_class(policies).values()
     most = max(failure_rate(own) for group in groups for own in group.values())
     for axes, group in zip(panels, groups, strict=True):
@@ -101,11 +105,11 @@ def _write_beside(axes: Axes, row: int, text: str) -> None:
 
 
 def _stacks(
-    policies: ByName, sizes_of: Callable[[Summary], Mapping[str, float]], parts: Mapping[str, _Part]
+    policies: ByName, sizes_of: Callable[[Summary], Mapping[str, float]], parts: Mapping[str, _Part], view: View
 ) -> tuple[Figure, list[Axes]]:
     """Draw a bar of parts for each policy, without the parts that no policy has."""
     groups = by_class(policies)
-    labels = {name: wrapped(words, _NAME_CHARACTERS) for name, words in labels_of(policies).items()}
+    labels = {name: wrapped(words, _NAME_CHARACTERS) for name, words in labels_of(policies, view).items()}
     row_in = 0.09 + LINE_IN * max(len(words.splitlines()) for words in labels.values())
     figure, panels = column([0.25 + row_in * len(group) for group in groups.values()], 0.1 + 0.15 * len(groups))
     styles: dict[str, dict[str, Any]] = {

@@ -11,25 +11,28 @@ from offramp_testbed.figures.layout import (
     add_legend,
     as_percent,
     legend_handles,
-    line_styles,
     short_names,
     wrapped,
 )
+from offramp_testbed.figures.looks import line_styles
 from offramp_testbed.figures.saving import Figure
 from offramp_testbed.figures.style import styled, use_log_scale
 from offramp_testbed.play.policies import GREEDY, TUNED
 from offramp_testbed.reporting.methods import methods_among
+from offramp_testbed.reporting.view import WHOLE, View
 
 _WIDEST_EVEN_TICKS = 3
 
 
 @styled
-def suite_figure(result: Mapping[str, Any]) -> Figure:
+def suite_figure(result: Mapping[str, Any], view: View = WHOLE) -> Figure:
     """Draw the cost against the reference's on the left, and the missed deadlines on the right."""
-    policies = {name: result["policies"][name] for name in rivals_of(result)}
+    names = [name for name in view.policies or rivals_of(result) if name != result["reference"]]
+    policies = {name: result["policies"][name] for name in names}
     reference = result["policies"][result["reference"]]["details"]
-    labels = short_names(policies)
-    styles = line_styles(policies)
+    labels = short_names(result["policies"], view=view)
+    baseline = labels[result["reference"]]
+    styles = line_styles(result["policies"])
     rows = range(len(reference))
     is_ratio = has_ratios(result)
     key = "relative_cost" if is_ratio else "cost_difference"
@@ -48,7 +51,7 @@ def suite_figure(result: Mapping[str, Any]) -> Figure:
             by_seed = [seed[key] for seed in own.get("seeds", ())]
             if by_seed:
                 costs.plot(by_seed, [height] * len(by_seed), "|", color=style["color"], markersize=5, gid="seeds")
-    costs.axvline(int(is_ratio), color="black", linewidth=1, label=f"{result['reference']}: {int(is_ratio)}")
+    costs.axvline(int(is_ratio), color="black", linewidth=1, label=f"{baseline}: {int(is_ratio)}")
     for row, own in enumerate(reference.values()):
         misses.plot([own["deadline_miss_rate"]] * 2, [row - 0.45, row + 0.45], color="black", linewidth=1)
         if row % 2:
@@ -63,7 +66,7 @@ def suite_figure(result: Mapping[str, Any]) -> Figure:
     costs.set_yticks(rows, list(reference))
     intervals = ",\nwith 95% intervals" if next(iter(reference.values()))[f"{key}_ci95"] else ""
     how = "over" if is_ratio else "minus"
-    costs.set(ylim=(len(rows) - 0.5, -0.5), xlabel=f"mean cost {how} {result['reference']}'s{intervals}")
+    costs.set(ylim=(len(rows) - 0.5, -0.5), xlabel=f"mean cost {how} {baseline}'s{intervals}")
     misses.set(xlabel="missed\ndeadlines")
     misses.xaxis.set_major_formatter(as_percent())
     title = f"{'geometric mean over ' if is_ratio else ''}suite version {result['suite_version']}"

@@ -6,14 +6,14 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 
 from offramp.text import folder_hider, printable
-from offramp_testbed.reporting.tables import Table
+from offramp_testbed.reporting.tables import PLUS_MINUS, Table
 
 _MOST_ROWS_IN_A_NOTEBOOK = 60
 # pdfLaTeX stops at these unless they are formulas, and a label such as ε-greedy is common.
 _MATH = (
     r"α\alpha β\beta γ\gamma δ\delta ε\varepsilon ϵ\epsilon ζ\zeta η\eta θ\theta ι\iota κ\kappa λ\lambda μ\mu "
     r"ν\nu ξ\xi π\pi ρ\rho σ\sigma τ\tau υ\upsilon φ\varphi ϕ\phi χ\chi ψ\psi ω\omega Γ\Gamma Δ\Delta Θ\Theta "
-    r"Λ\Lambda Ξ\Xi Π\Pi Σ\Sigma Φ\Phi Ψ\Psi Ω\Omega ±\pm ≤\leq ≥\geq ≈\approx ≠\neq ∞\infty −-"
+    r"Λ\Lambda Ξ\Xi Π\Pi Σ\Sigma Φ\Phi Ψ\Psi Ω\Omega ±\pm ≤\leq ≥\geq ≈\approx ≠\neq ∞\infty −- †\dagger"
 )
 # `[` and `*` would be read as options of the row above, and quotes and dashes would join their neighbours.
 _IN_LATEX = str.maketrans(
@@ -40,7 +40,15 @@ def as_latex(table: Table, caption: str | None = None, label: str | None = None)
         signed = re.sub(r"^-(?=\d)", "−", clean(text).strip())
         return indent + signed.translate(_IN_LATEX).replace("--", "-{}-{}")
 
-    headings, *rows = (" & ".join(map(escaped, cells)) + r" \\" for cells in (table.headings, *table.rows))
+    def in_bold(text: str) -> str:
+        number, sign, margin = text.partition(PLUS_MINUS)
+        return rf"\textbf{{{escaped(number)}}} {escaped(sign + margin)}".rstrip()
+
+    def line(row: int, cells: Sequence[str]) -> str:
+        shown = (in_bold(cell) if (row, at) in table.bold else escaped(cell) for at, cell in enumerate(cells))
+        return " & ".join(shown) + r" \\"
+
+    headings, *rows = itertools.starmap(line, enumerate((table.headings, *table.rows), start=-1))
     alignment = "".join("r" if is_numeric else "l" for is_numeric in table.numeric)
     lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", headings, r"\midrule", *rows, r"\bottomrule"]
     lines.append(r"\end{tabular}")

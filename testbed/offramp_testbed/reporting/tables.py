@@ -30,7 +30,8 @@ class Table(NamedTuple):
     """A table whose text is not escaped yet.
 
     `numeric` says of each column whether it holds numbers, and `note` how to read them. A cell of numbers may end in
-    PLUS_MINUS and its margin. A row that is part of the one above is indented.
+    PLUS_MINUS and its margin. A row that is part of the one above is indented. `bold` has the row and the column
+    of each cell whose number LaTeX sets in bold.
     """
 
     title: str
@@ -38,6 +39,7 @@ class Table(NamedTuple):
     rows: tuple[tuple[str, ...], ...]
     numeric: tuple[bool, ...]
     note: str = ""
+    bold: frozenset[tuple[int, int]] = frozenset()
 
 
 class TableColumn(NamedTuple):

@@ -7,10 +7,12 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
 
+from offramp.errors import InputError
 from offramp_testbed.reporting.failures import any_failed
 from offramp_testbed.reporting.frames import frame_of_nested, read_frame
 from offramp_testbed.reporting.narrative import Narrative
 from offramp_testbed.reporting.tables import ByName, Summary, Table
+from offramp_testbed.reporting.view import View
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,12 +22,19 @@ if TYPE_CHECKING:
 FrameMakers = dict[str, Callable[[], "pd.DataFrame"]]
 """Data frames by name. Each is made when it is called."""
 
+OF_POLICIES = ("policies", "labels")
+ALL_CHOICES = ("metric", "baseline", *OF_POLICIES)
+
 
 class Drawing(NamedTuple):
-    """A figure that is drawn when `draw` is called. Its caption is a sentence or two."""
+    """A figure that is drawn when `draw` is called. Its caption is a sentence or two.
+
+    If it has `choices`, which are the fields of a `View` that it heeds, `draw` may be given a view.
+    """
 
     caption: str
-    draw: Callable[[], "Figure"]
+    draw: Callable[..., "Figure"]
+    choices: tuple[str, ...] = ()
 
 
 class RunKind(ABC):
@@ -62,6 +71,14 @@ class RunKind(ABC):
     def figures(self, summary: Summary, folder: Path | None = None) -> dict[str, Drawing]:
         """Return its figures by name, the main one first, without those that the run has no data for."""
         return {}
+
+    def policy_names(self, summary: Summary) -> list[str]:
+        """Return the policies that its figures and its `policy_table` set side by side."""
+        return []
+
+    def policy_table(self, summary: Summary, view: View) -> Table:
+        """Return its table with a column for each policy."""
+        raise InputError(f"a {self.noun} has no table with a column for each policy")
 
     def summary_frame(self, summary: Summary) -> "pd.DataFrame":
         """Return its main data frame. By default, that is the whole summary as one row."""
@@ -105,8 +122,8 @@ def policy_figures(policies: ByName) -> dict[str, Drawing]:
     ):
         measured = {policy: own for policy, own in policies.items() if own[key]}
         if measured:
-            drawings[name] = Drawing(caption, functools.partial(draw, measured))
+            drawings[name] = Drawing(caption, functools.partial(draw, measured), OF_POLICIES)
     if any_failed(policies.values()):
         caption = "The share of tasks that failed, by cause."
-        drawings["failures"] = Drawing(caption, functools.partial(failures_figure, policies))
+        drawings["failures"] = Drawing(caption, functools.partial(failures_figure, policies), OF_POLICIES)
     return drawings

@@ -1,5 +1,6 @@
 """What `offramp compare` shows."""
 
+import functools
 from collections.abc import Iterator
 from pathlib import Path
 from types import MappingProxyType
@@ -13,6 +14,7 @@ from offramp_testbed.reporting.failures import any_failed, failure_rate
 from offramp_testbed.reporting.frames import frame_by_policy, frame_of, with_bounds
 from offramp_testbed.reporting.methods import methods_among, seed_rows, seed_tables, seeds_note, spread_column
 from offramp_testbed.reporting.narrative import WHY_TUNED, Narrative, means_in_words, overload_notes, warnings_of
+from offramp_testbed.reporting.policy_columns import metrics_table
 from offramp_testbed.reporting.tables import (
     MARGIN,
     ByName,
@@ -32,8 +34,9 @@ from offramp_testbed.reporting.tables import (
     text_column,
 )
 from offramp_testbed.reporting.terminal import out, print_arms, print_means, print_sentences, print_table
+from offramp_testbed.reporting.view import View
 from offramp_testbed.reporting.words import counted, percent_change
-from offramp_testbed.run_kinds.base import Drawing, FrameMakers, RunKind, policy_figures
+from offramp_testbed.run_kinds.base import ALL_CHOICES, Drawing, FrameMakers, RunKind, policy_figures
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -81,6 +84,13 @@ class ComparisonKind(RunKind):
             tables += arm_tables(own, f"The fleet of the row {name}, by policy")
         return tables
 
+    def policy_names(self, summary: Summary) -> list[str]:
+        return list(summary["policies"])
+
+    def policy_table(self, summary: Summary, view: View) -> Table:
+        title = f"Means for a task, over {counted(summary['episodes'], 'episode')}"
+        return metrics_table(title, cheapest_first(summary), view)
+
     def summary_frame(self, summary: Summary) -> "pd.DataFrame":
         return frame_by_policy(summary["policies"])
 
@@ -97,7 +107,7 @@ class ComparisonKind(RunKind):
             f"How each policy differs from {summary['reference']} on the same episodes, with paired 95% intervals and "
             "a verdict."
         )
-        main = Drawing(caption, lambda: comparison_figure(summary))
+        main = Drawing(caption, functools.partial(comparison_figure, summary), ALL_CHOICES)
         return {"comparison": main} | policy_figures(cheapest_first(summary))
 
     def print(self, summary: Summary) -> None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from offramp_testbed.reporting.actions import action_tables
 from offramp_testbed.reporting.frames import frame_by_policy
+from offramp_testbed.reporting.policy_columns import metrics_table
 from offramp_testbed.reporting.tables import (
     ByName,
     Summary,
@@ -15,6 +16,7 @@ from offramp_testbed.reporting.tables import (
     failure_tables,
     means_table,
 )
+from offramp_testbed.reporting.view import View
 from offramp_testbed.run_kinds.base import Drawing, FrameMakers, RunKind, policy_figures
 
 if TYPE_CHECKING:
@@ -43,10 +45,19 @@ class RoadKind(RunKind):
         ]
 
     def figures(self, summary: Summary, folder: Path | None = None) -> dict[str, Drawing]:
+        return policy_figures(self._side_by_side(summary))
+
+    def policy_names(self, summary: Summary) -> list[str]:
+        return list(self._side_by_side(summary))
+
+    def policy_table(self, summary: Summary, view: View) -> Table:
+        return metrics_table("Means for a task", self._side_by_side(summary), view)
+
+    def _side_by_side(self, summary: Summary) -> ByName:
         own, *beside = self.rows(summary).items()
         arms = summary.get("policies", {})
         shown = [own, *(arms.items() if len(arms) > 1 else ()), *beside]
-        return policy_figures({name: figures for name, figures in shown if figures["ended"]})
+        return {name: figures for name, figures in shown if figures["ended"]}
 
     def summary_frame(self, summary: Summary) -> "pd.DataFrame":
         if not summary["ended"]:

@@ -1,5 +1,6 @@
 """What `offramp suite` shows."""
 
+import functools
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,7 @@ from offramp_testbed.play.policies import GREEDY, TUNED
 from offramp_testbed.reporting.frames import frame_of
 from offramp_testbed.reporting.methods import methods_among, seeds_note, spread_cell
 from offramp_testbed.reporting.narrative import OVERLOADED, Narrative
+from offramp_testbed.reporting.policy_columns import ScoreRow, score_of, scores_table
 from offramp_testbed.reporting.tables import (
     MARGIN,
     PLUS_MINUS,
@@ -22,8 +24,9 @@ from offramp_testbed.reporting.tables import (
     text_column,
 )
 from offramp_testbed.reporting.terminal import new_table, out, print_sentences, print_table
+from offramp_testbed.reporting.view import METRICS, View
 from offramp_testbed.reporting.words import count_verdicts, counted, label, listed, percent_change
-from offramp_testbed.run_kinds.base import Drawing, FrameMakers, RunKind
+from offramp_testbed.run_kinds.base import OF_POLICIES, Drawing, FrameMakers, RunKind
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -67,11 +70,7 @@ class SuiteKind(RunKind):
             cells = [_cost_cell(summary, details) for details in policies[name]["details"].values()]
             cells += (f"{policies[name][key]:.3f}" for key in _overall(summary).values())
             costs.append(TableColumn(label(name), cells))
-        title = f"{_measure(summary)} in suite version {summary['suite_version']}"
-        if not summary["is_standard"]:
-            title += f", with {counted(summary['episodes'], 'episode')}, seed {summary['seed']}"
-        if "rules" in summary:
-            title += ", under rules of your own"
+        title = _title(summary, _measure(summary))
         note = " ".join([f"{MARGIN}, {_marks_in_words(summary)}", *_how_judged(summary)])
         return [
             make_table(title, text_column("scenario", [*scenarios, *_overall(summary)]), *costs, note=note),
@@ -79,6 +78,18 @@ class SuiteKind(RunKind):
             *_completion_tables(summary),
             *_seed_tables(summary),
         ]
+
+    def policy_names(self, summary: Summary) -> list[str]:
+        return list(summary["policies"])
+
+    def policy_table(self, summary: Summary, view: View) -> Table:
+        policies = summary["policies"]
+        metric = view.one_metric()
+        rows = []
+        for scenario in policies[summary["reference"]]["details"]:
+            scores = {name: score_of(own["details"][scenario], metric) for name, own in policies.items()}
+            rows.append(ScoreRow([scenario], METRICS[metric], scores))
+        return scores_table(_title(summary, view.metric_label(metric)), ["Scenario"], rows, view)
 
     def summary_frame(self, summary: Summary) -> "pd.DataFrame":
         return frame_of(suite_rows(summary))
@@ -93,7 +104,7 @@ class SuiteKind(RunKind):
             f"Each policy's mean task cost against {summary['reference']}'s in each scenario of the suite, and its "
             "missed deadlines."
         )
-        return {"suite": Drawing(caption, lambda: suite_figure(summary))}
+        return {"suite": Drawing(caption, functools.partial(suite_figure, summary), OF_POLICIES)}
 
     def print(self, summary: Summary) -> None:
         episodes = counted(summary["episodes"], "episode")
@@ -120,6 +131,15 @@ def print_listing(listing: Mapping[str, Any]) -> None:
     out.print(table, soft_wrap=False)
     out.print(f"\nThe files of version {listing['suite_version']} are in {Path(facts['file']).parent}")
     out.print("Any command takes one as suite:NAME, for example: offramp compare suite:crowd")
+
+
+def _title(summary: Summary, subject: str) -> str:
+    title = f"{subject} in suite version {summary['suite_version']}"
+    if not summary["is_standard"]:
+        title += f", with {counted(summary['episodes'], 'episode')}, seed {summary['seed']}"
+    if "rules" in summary:
+        title += ", under rules of your own"
+    return title
 
 
 def _shown_policies(summary: Summary) -> list[str]:

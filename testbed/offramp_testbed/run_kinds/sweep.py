@@ -1,5 +1,6 @@
 """What `offramp sweep` shows."""
 
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -10,8 +11,10 @@ from offramp_testbed.analysis.seeds import POOLED, Estimate, checkpoint_costs, o
 from offramp_testbed.play.policies import TUNED
 from offramp_testbed.reporting.failures import CAUSES, any_failed
 from offramp_testbed.reporting.frames import frame_of
+from offramp_testbed.reporting.key_words import key_words
 from offramp_testbed.reporting.methods import seeds_note, spread_cell
 from offramp_testbed.reporting.narrative import OVERLOADED, WHY_TUNED, Narrative, warnings_of
+from offramp_testbed.reporting.policy_columns import Score, ScoreRow, scores_table
 from offramp_testbed.reporting.tables import (
     MARGIN,
     MEAN_COLUMNS,
@@ -25,8 +28,9 @@ from offramp_testbed.reporting.tables import (
     text_column,
 )
 from offramp_testbed.reporting.terminal import out, print_sentences, print_table
+from offramp_testbed.reporting.view import METRICS, View, not_measured
 from offramp_testbed.reporting.words import count_verdicts, counted, label, listed
-from offramp_testbed.run_kinds.base import Drawing, RunKind
+from offramp_testbed.run_kinds.base import ALL_CHOICES, Drawing, RunKind
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -64,7 +68,10 @@ class SweepKind(RunKind):
         groups = {tuple(row[key] for key in by): row for row in rows}
         overloaded = {tuple(row[key] for key in by) for row in rows if row["overloaded"]}
 
-        names = [text_column(key, (str(row[key]) for row in groups.values())) for key in keys]
+        words = {key: key_words(key, values) for key, values in summary["varied"].items()}
+        names = [
+            text_column(own.heading, (own.values[row[key]] for row in groups.values())) for key, own in words.items()
+        ]
         names.append(text_column("policy", (label(row["policy"]) for row in groups.values())))
         cost = _mean_column(rows, by, "mean_cost")
         missed = _mean_column(rows, by, "deadline_miss_rate")
@@ -94,6 +101,29 @@ class SweepKind(RunKind):
             tables.append(make_table(f"Tasks that failed, by cause, in {seeds}", *names, *failures, note=margins))
         return tables
 
+    def policy_names(self, summary: Summary) -> list[str]:
+        return list(dict.fromkeys(row["policy"] for row in summary["rows"]))
+
+    def policy_table(self, summary: Summary, view: View) -> Table:
+        rows = summary["rows"]
+        name = view.one_metric()
+        metric = METRICS[name]
+        if not rows or rows[0][metric.key] is None:
+            raise not_measured(name)
+        words = {key: key_words(key, values, view) for key, values in summary["varied"].items()}
+        by = [*words, "policy"]
+        overloaded = {tuple(row[key] for key in by) for row in rows if row["overloaded"]}
+        scores = defaultdict[tuple[str, ...], dict[str, Score]](dict)  # By point and policy.
+        for group, (mean, low, high) in over_seeds(rows, by, metric.key).items():
+            *values, policy = map(str, group)
+            point = tuple(own.values[value] for own, value in zip(words.values(), values, strict=True))
+            scores[point][policy] = Score(
+                mean, None if low is None or high is None else (low, high), group in overloaded
+            )
+        title = f"{view.metric_label(name)}, over {counted(len({row['seed'] for row in rows}), 'seed')}"
+        by_point = [ScoreRow(point, metric, own) for point, own in scores.items()]
+        return scores_table(title, [own.heading for own in words.values()], by_point, view)
+
     def summary_frame(self, summary: Summary) -> "pd.DataFrame":
         return frame_of(summary["rows"], numeric=summary["varied"])
 
@@ -102,16 +132,17 @@ class SweepKind(RunKind):
 
         if not summary["rows"]:
             return {}
-        arguments = summary["rows"], list(summary["varied"]), summary["caveats"]
         shown = "Cost and completed tasks" if any_failed(summary["rows"]) else "Cost and missed deadlines"
         return {
             "sweep": Drawing(
                 f"{shown} at each value of the key, and the paired verdicts if {summary['reference']} was played.",
-                lambda: sweep_figure(*arguments, summary["reference"]),
+                functools.partial(sweep_figure, summary),
+                ALL_CHOICES,
             ),
             "sweep-delays": Drawing(
                 "Delay and energy at each value of the key, as means over the seeds.",
-                lambda: sweep_delays_figure(*arguments),
+                functools.partial(sweep_delays_figure, summary),
+                ALL_CHOICES,
             ),
         }
 
