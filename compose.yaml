@@ -1,6 +1,6 @@
 # `docker compose up` plays the paper's scenario with the shipped DCOM actor, until Ctrl-C, and shows it at
 # http://127.0.0.1:8050. `docker compose --profile cell up` plays the single cell instead.
-# docs/how-to/operations.md lists the OFFRAMP_* variables. Run folders appear under runs/compose/.
+# docs/reference/deployment.md lists the OFFRAMP_* variables. Run folders appear under runs/compose/.
 # `docker compose --profile serve up` serves a camera's frames over a link that fades: see docs/how-to/serving-fleet.md.
 
 x-files: &files ${OFFRAMP_FILES:-.}:/files:ro

@@ -9,7 +9,7 @@ spec:
   securityContext: {runAsNonRoot: true, runAsUser: 1000, fsGroup: 1000, seccompProfile: {type: RuntimeDefault}}
   containers:
     - name: client
-      image: offramp:0.3.0.dev0
+      image: offramp:0.3.0
       command: [sleep, infinity]
       workingDir: /tmp
       env: [{name: OFFRAMP_TLS, value: /tls}]

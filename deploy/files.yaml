@@ -17,7 +17,7 @@ spec:
   securityContext: {runAsNonRoot: true, runAsUser: 1000, fsGroup: 1000, seccompProfile: {type: RuntimeDefault}}
   containers:
     - name: files
-      image: offramp:0.3.0.dev0
+      image: offramp:0.3.0
       command: [sleep, infinity]
       securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
       volumeMounts: [{name: files, mountPath: /files}]

@@ -1,8 +1,8 @@
-# docs/how-to/kubernetes.md explains these, and values.schema.json checks them.
+# docs/reference/deployment.md explains these, and values.schema.json checks them.
 
 # The run. A `helm upgrade` that changes anything in this part stops it, and begins another in a folder of its own.
 
-image: offramp:0.3.0.dev0 # Built from the Dockerfile.
+image: offramp:0.3.0 # Built from the Dockerfile.
 scenario: "" # A scenario's text, the name of one of `files`, or suite:NAME. Without it, the paper's setting.
 overrides: {} # The scenario's keys, such as {rsus: {count: 5}}.
 policy: dcom # A built-in one, or FILE.onnx or FILE.py:FUNCTION among `files`.

@@ -1,4 +1,4 @@
-"""What a training run can be told. docs/how-to/training.md explains each setting."""
+"""What a training run can be told. docs/reference/learners.md explains each setting."""
 
 import importlib.util
 from collections.abc import Iterable

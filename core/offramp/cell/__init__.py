@@ -3,5 +3,5 @@
 `files` reads a cell, and gives each slot as a `problem.Cell`. A scheduler turns that into a `Schedule`: either the
 exact `solver`, or a learnt actor through `actions`. The live processes are in `offramp_scm`.
 
-Equation numbers are those of the SPBDDPG paper, which docs/how-to/cell.md cites and corrects.
+Equation numbers are those of the SPBDDPG paper, which docs/reference/single-cell.md cites and corrects.
 """

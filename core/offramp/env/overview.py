@@ -1,4 +1,4 @@
-"""The whole system at one instant, for a central critic. docs/how-to/environments.md lists the columns."""
+"""The whole system at one instant, for a central critic. docs/reference/environment-interface.md lists the columns."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""A pipeline's folder, read and checked. It may come from anyone. docs/how-to/real-work.md describes its files."""
+"""A pipeline's folder, read and checked. It may come from anyone. docs/reference/pipelines.md describes its files."""
 
 import functools
 import hashlib

@@ -1,4 +1,4 @@
-"""Families of scenarios to train and test on. docs/how-to/training.md gives the ranges of their keys."""
+"""Families of scenarios to train and test on. docs/reference/learners.md gives the ranges of their keys."""
 
 import math
 from collections.abc import Callable
