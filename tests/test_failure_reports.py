@@ -150,7 +150,7 @@ def test_tables_and_figures_show_failures_only_where_there_are_some():
         assert_fits_a_column(figure)
     widths = [bar.get_width() for bar in figures["failures"].axes[0].patches]
     assert sum(widths) == pytest.approx(sum(1 - one["completion_rate"] for one in result["policies"].values()))
-    assert figures["comparison"].axes[-1].get_title("left").startswith("failed tasks")
+    assert figures["comparison"].axes[-1].get_title("left").startswith("Failed tasks")
 
 
 def test_a_gantt_chart_shows_where_a_task_failed_and_when_its_rv_was_out_of_coverage(chart, tmp_path):  # noqa: F811

@@ -62,7 +62,7 @@ def test_a_comparison_draws_paired_differences_with_their_intervals_and_verdicts
     result, policies = compared
     others = {name: own for name, own in policies.items() if name != "greedy"}
     greedy = policies["greedy"]
-    figure = figures_of("comparison", result)["comparison"]()
+    figure = result.plot(policies=list(others))
     costs, missed = figure.axes
     assert list(map(plain, rows_of(costs))) == list(map(plain, rows_of(missed))) == list(others)
     for row, own in enumerate(others.values()):
@@ -86,7 +86,7 @@ def test_the_curves_of_delay_are_the_tasks_and_cross_the_deadline_at_the_miss_ra
     tasks = pd.read_csv(tmp_path / "tasks.csv")
     for axes, (name, rows) in zip(figure.axes, tasks.groupby("class"), strict=True):
         delays_s, shares = axes.lines[0].get_data()
-        assert axes.get_title("left").startswith(f"class {name}: deadline")
+        assert axes.get_title("left").startswith(f"Class {name}: deadline")
         assert shares == pytest.approx([(rows.delay_s > one).mean() for one in delays_s], abs=2 / len(rows))
         drawn_s = sorted(line.get_xdata()[0] for line in marked(axes, "deadline"))
         assert drawn_s == pytest.approx(sorted({rows.deadline_s.min(), rows.deadline_s.max()}))
@@ -100,7 +100,7 @@ def test_each_policys_bar_has_its_parts_end_to_end_for_each_class(compared, name
     figure = figures_of("comparison", result)[name]()
     for axes, title in zip(figure.axes, [None, "heavy", "light"], strict=True):
         group = [own["classes"][title] if title else own for own in policies.values()]
-        assert axes.get_title("left") == (f"class {title}" if title else "all tasks")
+        assert axes.get_title("left") == (f"Class {title}" if title else "All tasks")
         assert list(map(plain, rows_of(axes))) == list(policies)
         key = "delay_parts_s" if name == "time" else "places"
         assert {label.lower(): widths for label, widths in bars_of(axes).items()} == {
@@ -241,8 +241,9 @@ def test_a_ramp_draws_the_last_try_at_each_rate_in_order():
 def test_released_summaries_draw_what_they_can():
     names = {name: list(released(name)[1]) for name in ("comparison", "simulated", "live", "sweep", "cell-live")}
     assert list(names.values()) == [["comparison", "places"], ["places"], ["places"], ["sweep", "sweep-delays"], []]
-    summary, figures = released("comparison")
-    drawn = sorted(line.get_xdata()[0] + 1 for line in marked(figures["comparison"]().axes[0], "difference"))
+    summary, _ = released("comparison")
+    whole = offramp.load(RELEASED / "comparison").plot(policies=list(summary["policies"]))
+    drawn = sorted(line.get_xdata()[0] + 1 for line in marked(whole.axes[0], "difference"))
     assert drawn == pytest.approx(
         sorted(own["relative_cost"] for name, own in summary["policies"].items() if name != "greedy")
     )
@@ -264,7 +265,7 @@ def test_figures_are_saved_by_name_or_into_a_file_object_and_show_in_a_notebook(
     figure.savefig(picture)
     assert picture.getvalue() == (tmp_path / "places.png").read_bytes()
     figure.savefig(str(tmp_path / "a.svg"))
-    assert "share of subtasks" in (tmp_path / "a.svg").read_text()
+    assert "Share of subtasks" in (tmp_path / "a.svg").read_text()
     shown, facts = figure._repr_png_()
     assert imread(io.BytesIO(shown)).shape[1] == 2 * facts["width"]
 
@@ -323,12 +324,12 @@ def test_a_graphs_picture_has_its_edges_and_the_order_of_its_ranks(plotted):
     assert [text.get_text() for text in axes.texts] == ["1", "a", "2", "c", "3", "b"]
 
 
-def test_a_sweeps_lines_keep_their_whole_names_however_long():
+def test_a_sweep_names_each_policy_in_its_legend_and_each_further_key_above_its_panel():
     keys = {"slots": "1", "request_vehicles.count": "10", "service_vehicles.count": "2"}
     figures = {"seed": 0, "mean_cost": 1, "deadline_miss_rate": 0, "overloaded": False, "overall_verdict": None}
     rows = [keys | {"policy": name, "failed": 0} | figures for name in ("_a.py", "_b.py")]
-    figure = figures_of("sweep", {"rows": rows, "varied": keys, "caveats": [], "reference": "greedy"})["sweep"]()
-    assert [text.get_text().split() for text in figure.legends[0].texts] == [
-        [f"{row['policy']},", "request_vehicles.count=10,", "service_vehicles.count=2"] for row in rows
-    ]
+    varied = {key: [value] for key, value in keys.items()}
+    figure = figures_of("sweep", {"rows": rows, "varied": varied, "caveats": [], "reference": "greedy"})["sweep"]()
+    assert [text.get_text() for text in figure.legends[0].texts] == ["_a.py", "_b.py"]
+    assert figure.axes[0].get_title() == "Request vehicles: 10\nService vehicles: 2"
     assert_fits_a_column(figure)

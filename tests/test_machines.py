@@ -19,7 +19,7 @@ from offramp.wire.v1.offloading_pb2 import Uploaded
 from offramp_vehicle.kernels import look_at_tasks, start
 from offramp_vehicle.states import DECIDING, IGNORED, OFFLOADING
 from offramp_vehicle.warm_up import warm_up
-from support import ROOT, listed, subtask, task
+from support import listed, subtask, task
 from virtual_clock import VirtualTestbed
 
 
@@ -135,17 +135,6 @@ def test_an_rv_whose_subtask_is_overtaken_is_told_so_and_keeps_waiting(monkeypat
     assert [start_s - starts_s[0] for start_s in starts_s] == pytest.approx([0, 3, 2, 1])
     assert result["fallbacks"] == 0
     assert [one.receiver for one in testbed.messages(Uploaded)].count("rv-1") == 2
-
-
-def test_the_manual_prints_the_rvs_transitions():
-    page = (ROOT / "docs/reference/architecture.md").read_text()
-    rows = [
-        f"| `{state.name}` | {event.value} | `{following.name}` |"
-        for table in (DECIDING, OFFLOADING)
-        for state, events in table.items()
-        for event, following in events.items()
-    ]
-    assert [line for line in page.splitlines() if line.startswith("| `") and line.split("`")[1].isupper()] == rows
 
 
 def test_each_state_says_what_it_ignores_and_takes_none_of_that():

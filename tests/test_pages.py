@@ -97,7 +97,7 @@ def test_a_comparisons_page_leads_with_its_finding_and_warning_and_holds_its_num
     order = page.locator("#finding, .warning, #scenario, .result, article figure").evaluate_all(
         "nodes => nodes.map(node => node.id || node.className || 'figure')"
     )
-    assert [name for name, _ in itertools.groupby(order)] == ["finding", "warning", "scenario", "result", "figure"]
+    assert [name for name, _ in itertools.groupby(order)] == ["finding", "warning", "figure", "scenario", "result"]
     expect(page.locator(".warning", has_text="told from noise")).to_have_count(1)
     expect(page.locator("#scenario")).to_contain_text("2 roadside units (RSUs). Each has one core of 5 GHz")
     rows = (

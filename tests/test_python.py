@@ -125,7 +125,7 @@ def test_greek_letters_and_signs_are_formulas_in_latex():
 def test_a_figure_shows_in_a_notebook_and_is_saved_by_name(compared, tmp_path):
     figure = compared.plot()
     figure.savefig(str(tmp_path / "a.svg"))
-    assert f"mean task cost (greedy: {compared['policies']['greedy']['mean_cost']:.3g})" in words_in(tmp_path / "a.svg")
+    assert f"Mean task cost (greedy: {compared['policies']['greedy']['mean_cost']:.3g})" in words_in(tmp_path / "a.svg")
     assert "ours & 100%" in [one.get_text() for axes in figure.axes for one in axes.get_yticklabels()]
 
 

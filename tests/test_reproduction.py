@@ -121,8 +121,8 @@ def test_a_papers_figure_and_its_csv_have_its_studys_rows_in_the_axis_unit(tmp_p
     (chart,) = (chart for chart in charts(measured) if chart.number == "11")
     page.save_chart(chart, tmp_path)
     assert {axes.get_ylabel(): lines_of(axes)["dcom"] for axes in draw_chart(chart).axes} == {
-        "mean task delay from its start, s": ([10, 40], [1.5, 0.75]),
-        "mean task energy, J": ([10, 40], [2.5, 1]),
+        "Mean task delay from its start (s)": ([10, 40], [1.5, 0.75]),
+        "Mean task energy (J)": ([10, 40], [2.5, 1]),
     }
     assert pd.read_csv(tmp_path / "figure-11.csv").groupby("value")[DELAY].mean().to_dict() == {10: 1.5, 40: 0.75}
     assert b"/MediaBox [ 0 0 504 " in (tmp_path / "figure-11.pdf").read_bytes()  # Two columns, in points.

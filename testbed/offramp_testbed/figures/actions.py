@@ -38,7 +38,7 @@ def actions_figure(policies: ByName, view: View = WHOLE) -> Figure:
     for axes, field in zip(panels, fields, strict=True):
         _draw_panel(axes, [own["actions"][field] for own in shown.values()], field)
         axes.set_yticks([row + 0.5 for row in range(len(names))], names)
-    panels[-1].set_xlabel("share of the most that there was")
+    panels[-1].set_xlabel("Share of the most that there was")
     figure.supxlabel(note, fontsize=SMALLEST_PT)
     return figure
 

@@ -121,7 +121,7 @@ def _panel(result: Summary, metric: str, rivals: ByName, baseline: str, view: Vi
     scores = {one: score_of(own, metric) for one, own in rivals.items()}
     marks = {one: _Mark(score.value, score.ci95, True, f"{score.value:{form}}") for one, score in scores.items()}
     origin = score_of(base, metric).value
-    title = f"Upright line: {name}, {origin:{form}}"
+    title = f"The line is {name}'s: {origin:{form}} {METRICS[metric].unit}"
     return _Panel(title, view.metric_label(metric), marks, is_percent=is_share, is_paired=False, origin=origin)
 
 

@@ -21,19 +21,19 @@ from offramp_testbed.figures.layout import (
 from offramp_testbed.figures.looks import line_styles
 from offramp_testbed.figures.saving import Figure
 from offramp_testbed.figures.style import styled, use_log_scale
-from offramp_testbed.reporting.view import METRICS
+from offramp_testbed.reporting.view import METRICS, WHOLE
 
 _CHARACTERS_ACROSS = 44
 _LONGEST_LABEL = 200
 _WIDEST_LINEAR_RATIO = 6
 _MOST_MARKED_POINTS = 12
 
-AXIS_LABELS = {
-    **{one.key: ", ".join(filter(None, (one.words, one.unit))) for one in METRICS.values()},
-    "paper_delay_s": "mean task delay from its start, s",
-    "paper_cost": "mean task cost (eq. 23)",
-    "energy_j": "the devices' energy in a slot, J",
-    "mean_reward": "mean reward (eq. 31)",
+_AXIS_LABELS = {
+    **{one.key: WHOLE.metric_label(name) for name, one in METRICS.items()},
+    "paper_delay_s": "Mean task delay from its start (s)",
+    "paper_cost": "Mean task cost (eq. 23)",
+    "energy_j": "The devices' energy in a slot (J)",
+    "mean_reward": "Mean reward (eq. 31)",
 }
 
 Row = Mapping[str, Any]
@@ -90,7 +90,7 @@ def _draw_panel(axes: Axes, panel: Panel, names: list[str]) -> None:
     labels = {name: wrapped(words, _CHARACTERS_ACROSS) for name, words in short_names(names, _LONGEST_LABEL).items()}
     draw_lines(axes, panel, positions, labels, line_styles(names))
     scale_y(axes, panel.y, [one.mean for one in over_seeds(panel.rows, ("policy", panel.x), panel.y).values()])
-    axes.set(xlabel=panel.x_label or panel.x, ylabel=panel.y_label or AXIS_LABELS[panel.y])
+    axes.set(xlabel=panel.x_label or panel.x.capitalize(), ylabel=panel.y_label or _AXIS_LABELS[panel.y])
     axes.set_title(wrapped(panel.title, 48), loc="left")
     axes.grid(alpha=0.25)
 

@@ -12,6 +12,7 @@ from offramp_testbed.figures.style import styled, use_log_scale
 from offramp_testbed.reporting.failures import failure_rate
 from offramp_testbed.reporting.tables import ByName
 from offramp_testbed.reporting.view import WHOLE, View
+from offramp_testbed.reporting.words import capitalized
 
 _WIDEST_LINEAR_RATIO = 10
 _WIDEST_FINELY_TICKED = 1000
@@ -43,8 +44,9 @@ def delays_figure(policies: ByName, view: View = WHOLE) -> Figure:
             )
         deadline = _mark_deadlines(axes, group)
         _scale(axes, group)
-        axes.set_title(wrapped(": ".join(filter(None, [title[:50], deadline])), _TITLE_CHARACTERS), loc="left")
-    panels[-1].set_xlabel("task delay, s")
+        heading = ": ".join(filter(None, [title[:50], deadline]))
+        axes.set_title(wrapped(capitalized(heading), _TITLE_CHARACTERS), loc="left")
+    panels[-1].set_xlabel("Task delay (s)")
     add_legend(figure, list(keys.values()))
     return figure
 
@@ -73,7 +75,7 @@ def _scale(axes: Axes, group: ByName) -> None:
             axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
     else:
         axes.set_xlim(0, 1.05 * axes.dataLim.x1 or 1)
-    axes.set(yscale="log", ylabel="tasks that take longer")
+    axes.set(yscale="log", ylabel="Tasks that take longer")
     axes.set_ylim(min(axes.get_ylim()[0], 0.09), 1.2)
     axes.yaxis.set(major_locator=LogLocator(), major_formatter=as_percent(), minor_formatter=NullFormatter())
     axes.grid(alpha=0.25)

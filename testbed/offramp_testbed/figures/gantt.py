@@ -100,7 +100,7 @@ def gantt_figure(schedules: Mapping[str, Schedule], title: str) -> Figure:
             for failed_s in failures_s.values():
                 label = f"failed: {CAUSES[schedule.tasks[0]['failure']].label}"
                 axes.axvline(failed_s, color=_FAILED, linewidth=1.6, zorder=1.9, label=label)
-    column[-1].set(xlabel="time, s", xlim=(start_s - 0.01 * span_s, start_s + 1.01 * span_s))
+    column[-1].set(xlabel="Time (s)", xlim=(start_s - 0.01 * span_s, start_s + 1.01 * span_s))
     column[-1].ticklabel_format(axis="x", useOffset=False)
     add_legend(figure, _legend(figure.axes))
     return figure

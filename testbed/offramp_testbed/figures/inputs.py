@@ -44,7 +44,7 @@ def draw_link(link: LinkTrace, title: str, path: Path) -> None:
         axes.yaxis.set(major_locator=LogLocator(subs=(1, 3)), major_formatter="{x:,g}", minor_formatter=NullFormatter())
     else:
         axes.set_ylim(bottom=0)
-    axes.set(xlabel="when it was sent, s", ylabel="round trip, ms", xlim=(0, link.length_s))
+    axes.set(xlabel="When it was sent (s)", ylabel="Round trip (ms)", xlim=(0, link.length_s))
     axes.set_title(f"{title}: {link.facts['samples']:,} round trips", loc="left")
     figure.legend(loc="outside lower center", ncols=4, frameon=False)
     figure.savefig(path)
@@ -60,7 +60,7 @@ def draw_rates(trace: RateTrace, title: str, path: Path) -> None:
     for name, style in (("mean", "--"), ("p5", ":")):
         rate_mbps = trace.facts["rate_bps"][name] / 1e6
         axes.axhline(rate_mbps, color="k", linestyle=style, linewidth=0.8, label=f"{name}, {rate_mbps:,.4g} Mbit/s")
-    axes.set(xlabel="time in the trace, s", ylabel="rate, Mbit/s", xlim=(0, times_s[-1]))
+    axes.set(xlabel="Time in the trace (s)", ylabel="Rate (Mbit/s)", xlim=(0, times_s[-1]))
     axes.set_ylim(bottom=0)
     axes.set_title(f"{title}: measured rates", loc="left")
     figure.legend(loc="outside lower center", ncols=3, frameon=False)
@@ -108,7 +108,7 @@ def draw_graph(workload: Workload, path: Path) -> None:
         axes.annotate(str(order_number), places[name], ha="center", va="center_baseline", fontsize=8)
         short = name if len(name) <= 22 else f"…{name[-21:]}"
         axes.annotate(short, places[name], (0, -17), textcoords="offset points", ha="center", fontsize=7.5)
-    figure.colorbar(dots, label="rank, s", shrink=0.8, aspect=35, pad=0.01)
+    figure.colorbar(dots, label="Rank (s)", shrink=0.8, aspect=35, pad=0.01)
     axes.set(xlim=(xs.min() - 0.5, xs.max() + 0.5), ylim=(ys.max() + 0.6, ys.min() - 0.5))
     axes.set_title(
         f"{workload.path.name}: work flows from left to right.\n"

@@ -17,14 +17,14 @@ _SCHEDULERS = ("spbddpg", "reinforce", "optimal", "minimum", "untrained")
 
 _SIZES_KB = dict(zip(SIZES, ("10-100", "100-500", "500-1000", "1000-1500"), strict=True))
 _AXES = {
-    "rvs": ("RVs", 1.0),
-    "weight": ("delay weight", 1.0),
-    "bandwidth": ("an RSU's bandwidth, MHz", 1e6),
-    "capacity": ("an MEC server's CPU, GHz", 1e9),
-    "size": ("a subtask's data, KB", 1.0),
-    "devices": ("devices", 1.0),
-    "deadline": ("deadline, ms", 1e-3),
-    "server": ("the server's cycles a slot, 1e9", 1e9),
+    "rvs": ("Request vehicles", 1.0),
+    "weight": ("Delay weight", 1.0),
+    "bandwidth": ("RSU bandwidth (MHz)", 1e6),
+    "capacity": ("RSU CPU speed (GHz)", 1e9),
+    "size": ("Subtask input (KB)", 1.0),
+    "devices": ("Devices", 1.0),
+    "deadline": ("Deadline (ms)", 1e-3),
+    "server": ("Server cycles a slot (billions)", 1e9),
 }
 
 
@@ -71,7 +71,7 @@ def charts(measured: Measured) -> Iterator[Chart]:
     yield along("14", "Delay against data size", "size", DELAY)
     yield along("15", "Energy against data size", "size", ENERGY)
     rounds = [row for row in measured.curves["devices"] if row["value"] == "30"]
-    panel = Panel(rounds, "updates", "mean_reward", x_label="round", y_label="reward, ln(minimum's energy / its own)")
+    panel = Panel(rounds, "updates", "mean_reward", x_label="Round", y_label="Reward, ln(minimum's energy / its own)")
     yield Chart("cell-2", "Convergence", "devices", [panel])
     yield along("cell-3a", "Energy against the number of devices", "devices", CELL_ENERGY)
     yield along("cell-3b", "Energy against the deadline", "deadline", CELL_ENERGY)

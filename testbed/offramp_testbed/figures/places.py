@@ -50,7 +50,7 @@ def draw_tracks(trace: Trace, scenario: Scenario, title: str, path: Path, vehicl
         own = [track for track, owner in zip(tracks, owners, strict=True) if trace.ids[owner] == vehicle]
         axes.add_collection(LineCollection(own, colors="k", linewidths=2, label=f"vehicle {vehicle}"))
     _draw_rsus(axes, scenario, sites)
-    axes.set(xlabel="x, m", ylabel="y, m" if to_scale else "y, m (not to the scale of x)")
+    axes.set(xlabel="x (m)", ylabel="y (m)" if to_scale else "y (m), not to the scale of x")
     if to_scale:
         axes.set_aspect("equal", adjustable="datalim")
     axes.set_title(f"{title}: {len(trace.ids):,} vehicles" if tracks else f"{title}: {len(sites):,} sites", loc="left")
@@ -71,7 +71,7 @@ def draw_road(scenario: Scenario, title: str, path: Path) -> None:
     else:
         axes.hlines(scenario.road.lanes_y_m, 0, scenario.road.length_m, color="#555555", linewidth=1, label="lane")
     _draw_rsus(axes, scenario, sites)
-    axes.set(xlabel="x, m", ylabel="y, m")
+    axes.set(xlabel="x (m)", ylabel="y (m)")
     axes.set_aspect("equal", adjustable="datalim")
     axes.set_title(f"{title}: {counted(len(sites), 'RSU')}", loc="left")
     figure.legend(loc="outside lower center", ncols=3, frameon=False)
@@ -100,7 +100,7 @@ def draw_map(found: Inspection, title: str, path: Path, vehicle: str | None) -> 
         axes.plot(xs_m, ys_m, color="k", linewidth=1.5, label=f"vehicle {vehicle}")
     if has_rsus:
         _draw_rsus(axes, found.scenario, found.sites_m)
-    axes.set(xlabel="x, m", ylabel="y, m", xlim=(low_m[0], high_m[0]), ylim=(low_m[1], high_m[1]), aspect="equal")
+    axes.set(xlabel="x (m)", ylabel="y (m)", xlim=(low_m[0], high_m[0]), ylim=(low_m[1], high_m[1]), aspect="equal")
     axes.ticklabel_format(style="plain", useOffset=False)
     axes.set_title(f"{title}: {counted(len(found.sites_m), 'RSU')}" if has_rsus else title, loc="left")
     handles, _ = axes.get_legend_handles_labels()

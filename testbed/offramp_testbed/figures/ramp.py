@@ -17,7 +17,7 @@ def ramp_figure(curves: dict[str, list[dict[str, Any]]], limit_ms: float) -> Fig
             latencies_ms = [latency_ms[rank] for latency_ms in last_tries.values()]
             axes.plot(list(last_tries), latencies_ms, style, color=colour, marker=marker, label=f"{name} {rank}")
     axes.axhline(limit_ms, color="black", linestyle=":", label=f"limit on p99, {limit_ms:g} ms")
-    axes.set(xlabel="decisions per second", ylabel="decision latency, ms", xlim=(0, None))
+    axes.set(xlabel="Decisions per second", ylabel="Decision latency (ms)", xlim=(0, None))
     axes.locator_params(axis="x", nbins=5)
     axes.xaxis.set_major_formatter("{x:,g}")
     use_log_scale(axes, "y")

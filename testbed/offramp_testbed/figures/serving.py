@@ -91,7 +91,7 @@ def latency_figure(records: Iterable[RequestRecord]) -> Figure:
     slowest_s = max(max(everything.times_s, default=0.0), 0.001)
     top_s = max(slowest_s, min(max(deadlines.times_s, default=0.0), _FARTHEST_DEADLINE * slowest_s))
     axes.autoscale_view()
-    axes.set(xlabel=f"{unit} since the first request", ylabel="latency, ms", ylim=(0, 1080 * top_s))
+    axes.set(xlabel=f"{unit.capitalize()} since the first request", ylabel="Latency (ms)", ylim=(0, 1080 * top_s))
     axes.grid(alpha=0.3)
     if keys:
         add_legend(figure, keys)

@@ -15,6 +15,7 @@ from offramp_testbed.figures.style import styled
 from offramp_testbed.reporting.failures import CAUSES, failure_rate
 from offramp_testbed.reporting.tables import ByName, Summary
 from offramp_testbed.reporting.view import WHOLE, View
+from offramp_testbed.reporting.words import capitalized
 
 _NAME_CHARACTERS = 18
 _FURTHEST_FROM_MEDIAN = 3
@@ -62,7 +63,7 @@ def time_figure(policies: ByName, view: View = WHOLE) -> Figure:
             arrow = "→ " if delay_s > end_s else ""
             _write_beside(axes, row, f"{arrow}{delay_s:.3g}")
         axes.locator_params("x", nbins=5)
-    panels[-1].set_xlabel("mean task delay, s")
+    panels[-1].set_xlabel("Mean task delay (s)")
     return figure
 
 
@@ -74,7 +75,7 @@ def places_figure(policies: ByName, view: View = WHOLE) -> Figure:
     for axes in panels:
         axes.set_xlim(0, 1)
         axes.xaxis.set_major_formatter(as_percent())
-    panels[-1].set_xlabel("share of subtasks")
+    panels[-1].set_xlabel("Share of subtasks")
     return figure
 
 
@@ -91,7 +92,7 @@ def failures_figure(policies: ByName, view: View = WHOLE) -> Figure:
         axes.locator_params("x", nbins=5)
         for row, own in enumerate(group.values()):
             _write_beside(axes, row, f"{failure_rate(own):.1%}")
-    panels[-1].set_xlabel("tasks that failed")
+    panels[-1].set_xlabel("Tasks that failed")
     return figure
 
 
@@ -131,7 +132,7 @@ def _stacks(
             lefts = lefts + widths
         axes.set_yticks(range(len(group)), [labels[name] for name in group])
         axes.set_ylim(len(group) - 0.5, -0.6)
-        axes.set_title(title[:40], loc="left")
+        axes.set_title(capitalized(title[:40]), loc="left")
     bars = [sizes_of(own) for group in groups.values() for own in group.values()]
     seen = [name for name in styles if any(bar[name] > _SLIVER * sum(bar.values()) for bar in bars)]
     if seen:

@@ -66,8 +66,8 @@ def suite_figure(result: Mapping[str, Any], view: View = WHOLE) -> Figure:
     costs.set_yticks(rows, list(reference))
     intervals = ",\nwith 95% intervals" if next(iter(reference.values()))[f"{key}_ci95"] else ""
     how = "over" if is_ratio else "minus"
-    costs.set(ylim=(len(rows) - 0.5, -0.5), xlabel=f"mean cost {how} {baseline}'s{intervals}")
-    misses.set(xlabel="missed\ndeadlines")
+    costs.set(ylim=(len(rows) - 0.5, -0.5), xlabel=f"Mean cost {how} {baseline}'s{intervals}")
+    misses.set(xlabel="Missed\ndeadlines")
     misses.xaxis.set_major_formatter(as_percent())
     title = f"{'geometric mean over ' if is_ratio else ''}suite version {result['suite_version']}"
     if not result["is_standard"]:

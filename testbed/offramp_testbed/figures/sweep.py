@@ -144,6 +144,7 @@ def _grid(titles: Sequence[str], height: int, x_label: str) -> tuple[Figure, lis
             axes = figure.add_subplot(cells[band * height + level, place], sharex=above, sharey=next(iter(row), None))
             axes.tick_params(labelbottom=level == height - 1, labelleft=place == 0)
             axes.grid(alpha=0.25)
+            axes.margins(x=0.1)  # Room for the marks that stand aside.
             row.append(axes)
         grid[0][at].set_title(title)
         grid[-1][at].set_xlabel(wrapped(x_label, characters))
@@ -205,7 +206,7 @@ def _draw_against(
     _name_off_scale(columns, values, off_scale, policies, "+.0%" if is_percent else "+.3g")
     name = short_names(policies.styles, view=view).get(baseline, baseline)
     words = f"{view.labels.get(metric, metric.capitalize())} {'against' if is_ratio else 'minus'} {name}'s"
-    _label_y(columns, f"{words},\n{'paired' if is_paired else 'of the means'}{', log beyond 10%' * is_log}")
+    _label_y(columns, f"{words}{', paired' * is_paired}" + "\n(log beyond ±10%)" * is_log)
     drawn = [one for own in by_column for (policy, _), one in own.items() if policy not in off_scale]
     return verdict_keys(drawn) if is_paired else []
 
@@ -255,7 +256,7 @@ def _sentences(summary: Summary, *, has_dashes: bool) -> list[str]:
     caveats = summary["caveats"]
     seeds = len({row["seed"] for row in summary["rows"]})
     means = f"Means over {seeds} seeds, with 95% intervals" + (" where the episodes differ." if caveats else ".")
-    sentences = [means, *caveats] if seeds > 1 else [*caveats]
+    sentences = [means, *caveats] if seeds > 1 else [*caveats] or ["Bands and bars are 95% intervals."]
     if has_dashes and any(row.get("checkpoint") for row in summary["rows"]):
         sentences.append("Each dash is one of a method's training seeds.")
     return sentences

@@ -81,7 +81,7 @@ def draw_differences(
             axes.plot([at], [one.value], one.box, color="black", fillstyle="none", markersize=8, transform=aside)
         axes.update_datalim([(at, height) for height in (0, one.value, *one.ci95)])
     axes.axhline(0, color="black", linewidth=0.8)
-    axes.margins(0.08)
+    axes.margins(y=0.08)
 
 
 def scale_differences_axis(panels: Sequence[Axes], *, is_percent: bool) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from offramp_testbed.reporting.view import WHOLE, View, with_unit
+from offramp_testbed.reporting.words import capitalized
 
 _KEYS = {
     "request_vehicles.count": "request vehicles",
@@ -73,7 +74,7 @@ def key_words(key: str, values: Sequence[str], view: View = WHOLE) -> KeyWords:
         multiples = _UNITS[suffix]
     parts = [*(_SECTIONS.get(one, one) for one in sections), *(_WORDS.get(one, one) for one in last.split("_"))]
     words = _KEYS.get(key) or " ".join(filter(None, parts))
-    name = view.labels.get(key, words[:1].upper() + words[1:])
+    name = view.labels.get(key, capitalized(words))
     return KeyWords(name, *_in_one_unit(values, multiples))
 
 

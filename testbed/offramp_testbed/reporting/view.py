@@ -28,7 +28,7 @@ class Metric(NamedTuple):
 METRICS = {
     "cost": Metric("mean_cost", "mean task cost"),
     "delay": Metric("mean_delay_s", "mean task delay", "s"),
-    "p99": Metric("delay_p99_s", "p99 of task delay", "s"),
+    "p99": Metric("delay_p99_s", "99th percentile of delay", "s"),
     "energy": Metric("mean_energy_j", "mean task energy", "J"),
     "missed": Metric("deadline_miss_rate", "missed deadlines", form=".1%"),
     "completed": Metric("completion_rate", "completed tasks", form=".1%", is_more_better=True),

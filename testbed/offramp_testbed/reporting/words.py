@@ -17,6 +17,11 @@ def listed(parts: Sequence[str]) -> str:
     return f"{', '.join(parts[:-1])} and {parts[-1]}"
 
 
+def capitalized(text: str) -> str:
+    """Return the text with a capital first letter. Unlike `str.capitalize`, it leaves `RSU` as it is."""
+    return text[:1].upper() + text[1:]
+
+
 def label(policy: str) -> str:
     """Return a policy's name for readers, who must not take `hindsight` for a bound."""
     return "hindsight (best found)" if policy == "hindsight" else policy

@@ -47,7 +47,7 @@ def compare(
     `policies` may be a dictionary, whose keys are then their names in the result. A key with a list is a method, with
     a checkpoint for each training seed, and its intervals cover both seeds and episodes. With `share` and `others`,
     each policy has that share of the RVs. The baselines, and `others`, are also played on the whole fleet.
-    `by_episode` keeps each episode's figures, for `frame("episodes")`.
+    `by_episode` keeps each episode's figures, for `frame("episodes")`. No policy may take a baseline's name.
     """
     episodes, seed = check_episodes_and_seed(episodes, seed)
     sources = checked_sources(policies, episodes)

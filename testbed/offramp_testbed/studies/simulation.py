@@ -65,13 +65,17 @@ def simulate(
 ) -> Result:
     """Play episodes 0 to `episodes` − 1, and return what `offramp simulate --json` prints.
 
-    `scenario` is a file, a dictionary of the same keys, or None for the paper's setting. `policy` is what
-    `--policy` takes, or a function of one decision, or `{LABEL: either}`. `rules` is a file, a module or a dictionary
-    of the user's own rules. `engine` is `model` or `protocol`; by default
-    the second where the scenario has `network` or `faults`. With `share` and `others`, that share of the RVs has
-    `policy`, and the rest `others`. A long run uses up to `workers` cores, which changes no result. `on_tasks` is
-    given the members of `tasks` as JSON, some at a time, so that they need not be kept. Wrong input raises
-    `offramp.InputError`.
+    `scenario` is a file, `"suite:NAME"`, a dictionary of a file's keys, or None for the paper's setting. Paths in a
+    dictionary count from the current folder. `overrides` is `--set` as a dictionary, such as `{"rsus.count": 5}`.
+
+    `policy` is what `--policy` takes, or a function of one decision, or `{LABEL: either}`. With `share` and `others`,
+    that share of the RVs has `policy`, and the rest `others`. `rules` is a file, a module or a dictionary such as
+    `{"task_cost": f}`. `engine` is `model` or `protocol`; by default the second where the scenario has `network` or
+    `faults`.
+
+    `out` is a new or empty folder for the results. `tasks` keeps every task and subtask in the result. `on_tasks` is
+    given them as JSON, some at a time, so that they need not be kept. A long run uses up to `workers` cores, which
+    changes no result. Wrong input raises `offramp.InputError`.
     """
     episodes, seed = check_episodes_and_seed(episodes, seed)
     label, source = _label_and_source(policy)

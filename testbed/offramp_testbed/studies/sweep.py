@@ -61,7 +61,8 @@ def sweep(
 
     `vary` has the values of each key, such as `{"rsus.count": [1, 2, 4]}`. Each point is played with `seeds` seeds,
     counting from `seed`. With `out`, finished jobs are kept there, and the same call resumes. A job that fails raises
-    `offramp.RunError` once the rest have run, or with `allow_failures` is listed under `failures`.
+    `offramp.RunError` once the rest have run, or with `allow_failures` is listed under `failures`. What `train`
+    trains is kept only with `out`.
     """
     episodes, seed = check_episodes_and_seed(episodes, seed)
     check_workers(workers)
