@@ -104,6 +104,12 @@ def test_a_comparison_still_gives_the_figure_of_a_baseline_that_is_off_its_scale
     assert_fits_a_column(figure)
 
 
+def test_a_deadline_that_no_task_comes_near_is_named_and_not_drawn():
+    axes = offramp.simulate(SMALL | {"tasks": {"deadline_s": 1e6}}, "greedy").plot().axes[0]
+    assert axes.get_title("left") == "No deadline under 1,000,000 s"
+    assert axes.get_xlim()[1] < 10
+
+
 def test_only_a_naive_baseline_ever_leaves_the_scale():
     assert far_off({"greedy": [1], "coop": [0.9], "mine": [50], "local": [100]}, []) == []
     assert far_off({"greedy": [1], "coop": [0.9], "mec": [1.1], "local": [100]}, []) == ["local"]

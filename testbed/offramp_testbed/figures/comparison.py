@@ -155,7 +155,7 @@ def _cost_against(result: Summary, name: str, baseline: str, *, is_ratio: bool) 
 
 
 def _percent(share: float) -> str:
-    return f"{share:+,.{1 if abs(share) < 1 else 0}%}"
+    return f"{share:+z,.{1 if abs(share) < 1 else 0}%}"
 
 
 def _extra_share(share: _Share, own: Summary, reference: Summary) -> _Mark:

@@ -16,6 +16,7 @@ from offramp_testbed.reporting.words import capitalized
 
 _WIDEST_LINEAR_RATIO = 10
 _WIDEST_FINELY_TICKED = 1000
+_FARTHEST_DEADLINE = 10  # Times the longest delay. One beyond that would flatten the curves.
 _MARKED_EVERY = 4
 _TITLE_CHARACTERS = 46
 
@@ -58,6 +59,8 @@ def _mark_deadlines(axes: Axes, group: ByName) -> str:
         return ""
     shortest_s = min(ends_s)
     longest_s = max(ends_s)
+    if shortest_s > _FARTHEST_DEADLINE * axes.dataLim.x1:
+        return f"no deadline under {shortest_s:,.7g} s"
     for deadline_s in {shortest_s, longest_s}:
         axes.axvline(deadline_s, color="#555555", linewidth=0.8, gid="deadline")
     if longest_s == shortest_s:
