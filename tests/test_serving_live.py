@@ -176,3 +176,20 @@ async def test_only_a_model_whose_inputs_cannot_make_it_slow_runs_on_the_loop(bo
         queue.submit(Run(next(iter(queue.times.runs)), model.sample), ended.set_result)
         await ended
     assert [thread is threading.current_thread() for thread in threads] == [False, is_steady]
+
+
+async def test_any_error_of_a_stage_on_the_loop_ends_its_run_as_on_a_thread(tmp_path, monkeypatch):
+    model = load_model("m", save_model(tmp_path / "m.onnx"))
+    threads = []
+
+    def run_out_of_memory(*_):
+        threads.append(threading.current_thread())
+        raise MemoryError
+
+    monkeypatch.setattr(quick_stages, "QUICK_S", 1.0)
+    async with computer_for({"m": model}, 1) as queue:
+        monkeypatch.setattr(model, "run", run_out_of_memory)
+        ended = asyncio.Future()
+        queue.submit(Run(next(iter(queue.times.runs)), model.sample), ended.set_result)
+        assert isinstance(await asyncio.wait_for(ended, 10), MemoryError)
+    assert threads == [threading.current_thread()]

@@ -19,8 +19,16 @@ RunStage = Callable[[StageKey, Tensors, Any], Tensors]
 """Runs a stage on its inputs, with ONNX Runtime's RunOptions."""
 
 
+def outputs_or_error(run_stage: RunStage, run: Run, options: Any) -> StageEnd:
+    """Run a stage on this thread. Any error is returned, so that it ends the run and not the service."""
+    try:
+        return run_stage(run.key, run.tensors, options)
+    except Exception as error:
+        return error
+
+
 class StageThreads(Workers):
-    """On Linux, the `niceness` is each thread's own."""
+    """Runs each stage on a thread of a pool. On Linux, the `niceness` is each thread's own."""
 
     def __init__(self, run_stage: RunStage, cores: int, niceness: int = 0) -> None:
         self._run_stage = run_stage
@@ -36,10 +44,6 @@ class StageThreads(Workers):
         self._threads.shutdown()
 
     def _work(self, run: Run, options: Any, loop: asyncio.AbstractEventLoop, on_end: OnEnd) -> None:
-        end: StageEnd
-        try:
-            end = self._run_stage(run.key, run.tensors, options)
-        except Exception as error:
-            end = error
+        end = outputs_or_error(self._run_stage, run, options)
         if not options.terminate:  # Otherwise the loop may have closed.
             loop.call_soon_threadsafe(on_end, end)

@@ -5,10 +5,9 @@ import time
 from collections.abc import Callable, Collection, Hashable
 from typing import Any
 
-from offramp.errors import InputError
-from offramp.net.stage_threads import RunStage, StageThreads
+from offramp.net.stage_threads import RunStage, StageThreads, outputs_or_error
 from offramp.pipelines import Tensors
-from offramp.runtime.stage_queue import OnEnd, Run, StageEnd, Workers
+from offramp.runtime.stage_queue import OnEnd, Run, Workers
 from offramp.runtime.stage_times import StageKey
 
 QUICK_S = 0.0003
@@ -16,7 +15,10 @@ _MOST_SHAPES = 1_000
 
 
 class QuickOrThreads(Workers):
-    """Nothing can stop a run on the loop. So it must be of a `steady` model, which was quick on the same shapes."""
+    """Runs a stage on the event loop if it is known to be quick, and else on a thread.
+
+    Nothing can stop a run on the loop. So it must be of a `steady` model, and have been quick on the same shapes.
+    """
 
     def __init__(self, run_stage: RunStage, cores: int, steady: Collection[str]) -> None:
         self._run_stage = run_stage
@@ -30,12 +32,7 @@ class QuickOrThreads(Workers):
         return self._threads.start(run, on_end)
 
     def _run_here(self, run: Run, on_end: OnEnd) -> None:
-        end: StageEnd
-        try:
-            end = self._run_timed(run.key, run.tensors, None)
-        except InputError as error:
-            end = error
-        on_end(end)
+        on_end(outputs_or_error(self._run_timed, run, None))
 
     def _run_timed(self, key: StageKey, tensors: Tensors, options: Any) -> Tensors:
         began_s = time.thread_time()
