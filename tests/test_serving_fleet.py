@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from offramp.errors import InputError
 from offramp.policies.mix import share_of
 from offramp.protocol.checks import BadMessage
-from offramp.serving.listings import MAX_MODELS, MAX_SERVERS, check_report, list_models
+from offramp.serving.listings import MAX_LISTED_MODELS, MAX_SERVERS, check_report, list_models
 from offramp.serving.specs import uncut_spec
 from offramp.wire.v1.base_station_pb2 import Arm
 from offramp.wire.v1.serving_station_pb2 import ListedModel, ServerListing, ServerReport, VehicleReport
@@ -153,7 +153,7 @@ BAD = [
     {"lon": 1},
     {"lon": math.nan, "lat": 0},
     {"lon": 0, "lat": 91},
-    {"models": [ListedModel()] * (MAX_MODELS + 1)},
+    {"models": [ListedModel()] * (MAX_LISTED_MODELS + 1)},
     {"models": [ListedModel(name="x" * 5000)]},
 ]
 

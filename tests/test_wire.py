@@ -33,7 +33,7 @@ from offramp.wire.v1.base_station_pb2 import (
     TaskRecord,
     Time,
 )
-from offramp.wire.v1.base_station_pb2_grpc import add_BaseStationServicer_to_server
+from offramp.wire.v1.base_station_pb2_grpc import BaseStationStub, add_BaseStationServicer_to_server
 from offramp.wire.v1.offloading_pb2 import Execute, Frame, OffloadingRequest, SvStatus
 from offramp.wire.v1.offloading_pb2_grpc import RsuStub, add_RsuServicer_to_server
 from offramp_bs.health import HealthMonitor
@@ -215,6 +215,32 @@ def test_a_service_that_is_stopped_while_its_server_starts_logs_no_error(caplog)
 
     soon(stop_early())
     assert [record.message for record in caplog.records if record.levelname == "ERROR"] == []
+
+
+def test_a_server_that_stops_leaves_no_task_of_a_call_for_the_loop_to_cancel():
+    async def tasks_left():
+        has_joined = asyncio.Event()
+
+        async def join(*_):
+            has_joined.set()
+            try:
+                await asyncio.Event().wait()
+            finally:
+                await asyncio.sleep(0.1)
+
+        station = SimpleNamespace(**dict.fromkeys(DESCRIPTOR.services_by_name["BaseStation"].methods_by_name, print))
+        station.Join = join
+        before = asyncio.all_tasks()
+        async with (
+            listening(Endpoint(), lambda server: add_BaseStationServicer_to_server(station, server) or []) as bs,
+            contextlib.aclosing(Channels()) as channels,
+        ):
+            call = channels.stub(BaseStationStub, bs.address).Join(JoinRequest())
+            await has_joined.wait()
+            call.cancel()
+        return asyncio.all_tasks() - before
+
+    assert soon(tasks_left()) == set()
 
 
 async def go_round(url, snapshot):

@@ -1,6 +1,7 @@
 """The BS's side of a rollout: it checks a policy, puts it on record, and hands it to the RV shards."""
 
 import asyncio
+import contextlib
 import hashlib
 import logging
 from collections.abc import AsyncIterator
@@ -23,7 +24,7 @@ from offramp_bs.trial import LIMIT_S, try_out
 
 _LOADING_S = 30.0
 _LONGEST_NAME = 500
-MOST_CAUSE = 1500  # gRPC drops a call whose status is too long.
+_LONGEST_CAUSE = 1500  # gRPC drops a call whose status is too long.
 
 log = logging.getLogger(__name__)
 
@@ -78,16 +79,13 @@ class RolloutService(Admitter):
 
     async def RollOut(self, parts: AsyncIterator[PolicyPart], context: Context) -> RolledOut:
         async with self._one_at_a_time:
-            try:
+            async with refusing_bad_rollouts(context):
                 arm, model = await received_policy(parts)
                 vehicles = await self._check_and_keep(arm, model)
-            except InputError as error:
-                await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error)[:MOST_CAUSE])
-            except (RunError, OSError) as error:
-                await context.abort(grpc.StatusCode.FAILED_PRECONDITION, str(error)[:MOST_CAUSE])
             arm.episode = self._run.next_episode
             async with self._writing(context):
-                self._run.rollouts.append(self._run.journal.append(rollout=arm).rollout)
+                entry = self._run.journal.append(rollout=arm)
+                self._run.rollouts.append(entry.rollout)
         log.info("policy %r goes to %d RVs from episode %d", arm.policy, len(vehicles), arm.episode)
         self._changes.signal()
         return RolledOut(arm=arm, vehicles=vehicles, begins_in_s=self._until_next_episode_s())
@@ -117,7 +115,7 @@ class RolloutService(Admitter):
             await try_out(run.folder, name, model, run.next_episode)
         elif name not in PLAIN_POLICIES:
             model = shipped_policies()[name].read_bytes()
-        arm.fingerprint = (await asyncio.to_thread(hashlib.sha256, model)).hexdigest() if model else name
+        arm.fingerprint = await policy_fingerprint(name, model)
         await self._changes.until(self._run.rv_shards, LIMIT_S)
         if not self._run.rv_shards():
             raise RunError("no RV process has joined the run")
@@ -142,12 +140,32 @@ class RolloutService(Admitter):
                 )
 
     def _check_is_in_time(self) -> None:
+        """Raise RunError if the last episode has begun. That may happen during any wait, so it is asked after each."""
         episodes = self._run.plan.episodes
         if episodes == self._run.next_episode:
             raise RunError(
                 f"episode {episodes - 1} is the run's last, and a policy takes effect from the next one; "
                 "give the run more --episodes, or --forever"
             )
+
+
+@contextlib.asynccontextmanager
+async def refusing_bad_rollouts(context: Context) -> AsyncIterator[None]:
+    """Turn a bad policy into the call's INVALID_ARGUMENT, and any other obstacle into FAILED_PRECONDITION."""
+    try:
+        yield
+    except InputError as error:
+        await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error)[:_LONGEST_CAUSE])
+    except (RunError, OSError) as error:
+        await context.abort(grpc.StatusCode.FAILED_PRECONDITION, str(error)[:_LONGEST_CAUSE])
+
+
+async def policy_fingerprint(name: str, model: bytes) -> str:
+    """Return the model's SHA-256, or the name of a built-in rule, which has no model."""
+    if not model:
+        return name
+    digest = await asyncio.to_thread(hashlib.sha256, model)
+    return digest.hexdigest()
 
 
 async def received_policy(parts: AsyncIterator[PolicyPart]) -> tuple[Arm, bytes]:

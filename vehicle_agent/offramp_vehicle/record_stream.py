@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import grpc
 
 from offramp.errors import RunError
-from offramp.net.transport import MAX_MESSAGE_BYTES, RETRY_S
+from offramp.net.transport import FINAL_CODES, MAX_MESSAGE_BYTES, RETRY_S, STREAM_ENDED
 from offramp.runtime.process import in_background
 from offramp.wire.v1.base_station_pb2 import Filing, Filings, Receipt
 
@@ -24,8 +24,6 @@ OnReceipt = Callable[[float | None], None]
 
 _BATCH_BYTES = 100_000  # The BS does nothing else while it writes them.
 _ROUND_TRIPS_KEPT = 100
-_FINAL_CODES = (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.UNIMPLEMENTED)
-_CLOSED = (grpc.RpcError, grpc.aio.BaseError, asyncio.InvalidStateError)
 
 
 class _Item(NamedTuple):
@@ -40,7 +38,10 @@ class _Batch(NamedTuple):
 
 
 class RecordStream:
-    """`station` returns the BS's stub, which is a new one after the BS has been away."""
+    """Sends filings in batches, and those without a receipt again after a break.
+
+    `station` returns the BS's stub, which is a new one after the BS has been away.
+    """
 
     def __init__(self, station: Callable[[], Any]) -> None:
         self._station = station
@@ -61,7 +62,7 @@ class RecordStream:
                 await self._exchange()
             except grpc.aio.AioRpcError as error:
                 self._check_can_retry(error)
-            except _CLOSED:
+            except STREAM_ENDED:
                 pass
             while self._sent:
                 self._unsent.extendleft(reversed(self._sent.pop().items))
@@ -79,12 +80,12 @@ class RecordStream:
 
     def _check_can_retry(self, error: grpc.aio.AioRpcError) -> None:
         has_too_large = any(batch.size_bytes > MAX_MESSAGE_BYTES - _BATCH_BYTES for batch in self._sent)
-        if error.code() in _FINAL_CODES or (error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED and has_too_large):
+        if error.code() in FINAL_CODES or (error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED and has_too_large):
             # The BS would wait for it for ever. It gives up on the tasks of a process that has ended.
             raise RunError(f"a task cannot be put on record: {error.details()}") from None
 
     async def _write(self, call: Any) -> None:
-        with contextlib.suppress(*_CLOSED):  # The reading side notices too.
+        with contextlib.suppress(*STREAM_ENDED):  # The reading side notices too.
             while await self._has_unsent.wait():
                 batch = self._next_batch()
                 self._sent.append(batch)

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import hashlib
 import logging
 import secrets
 import time
@@ -13,7 +12,7 @@ import grpc
 from google.protobuf.empty_pb2 import Empty
 from redis.exceptions import RedisError
 
-from offramp.errors import InputError, RunError
+from offramp.errors import InputError
 from offramp.net.bus import Bus
 from offramp.net.transport import PART_BYTES, RETRY_S, Context, Endpoint, listening, reachable, refusing_bad_messages
 from offramp.policies import shipped_policies
@@ -28,7 +27,7 @@ from offramp.wire.v1.serving_station_pb2 import (
     VehicleReport,
 )
 from offramp.wire.v1.serving_station_pb2_grpc import add_ServingStationServicer_to_server
-from offramp_bs.rollouts import MOST_CAUSE, received_policy
+from offramp_bs.rollouts import policy_fingerprint, received_policy, refusing_bad_rollouts
 from offramp_bs.serving.directory import Directory, Full
 from offramp_bs.serving.kept import load_rollouts, save_rollouts
 from offramp_bs.serving.rollouts import Rollout, arm_for, check_arm, progress_of, with_rollout
@@ -41,7 +40,10 @@ log = logging.getLogger(__name__)
 
 
 class ServingStation:
-    """Without a `bus`, vehicles have to ask for the servers. Without `keep`, rollouts end with the process."""
+    """Serves the BS's calls, and broadcasts the list of servers once a period, or sooner when it changes.
+
+    Without a `bus`, vehicles have to ask for the servers. Without `keep`, rollouts end with the process.
+    """
 
     def __init__(self, bus: Bus | None, keep: Path | None) -> None:
         self._bus = bus
@@ -134,15 +136,11 @@ class ServingStation:
             await context.write(PolicyPart(model=model[at : at + PART_BYTES]))
 
     async def RollOut(self, parts: AsyncIterator[PolicyPart], context: Context) -> FleetRolledOut:
-        async with self._one_at_a_time:
-            try:
-                arm, model = await _checked(*await received_policy(parts))
-                await asyncio.sleep(max(self._started_s + _GATHERING_S - time.monotonic(), 0))
-                rollout = self._put_in_force(arm, model)
-            except InputError as error:
-                await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error)[:MOST_CAUSE])
-            except (RunError, OSError) as error:
-                await context.abort(grpc.StatusCode.FAILED_PRECONDITION, str(error)[:MOST_CAUSE])
+        async with self._one_at_a_time, refusing_bad_rollouts(context):
+            arm, model = await received_policy(parts)
+            arm, model = await _checked(arm, model)
+            await asyncio.sleep(max(self._started_s + _GATHERING_S - time.monotonic(), 0))
+            rollout = self._put_in_force(arm, model)
         return await self._confirmed(rollout)
 
     def _put_in_force(self, arm: Arm, model: bytes) -> Rollout:
@@ -173,5 +171,5 @@ async def _checked(arm: Arm, model: bytes) -> tuple[Arm, bytes]:
         await try_out(arm.policy, model)
     elif path := shipped_policies().get(arm.policy):
         model = path.read_bytes()
-    arm.fingerprint = (await asyncio.to_thread(hashlib.sha256, model)).hexdigest() if model else arm.policy
+    arm.fingerprint = await policy_fingerprint(arm.policy, model)
     return arm, model

@@ -14,7 +14,7 @@ from typing import Any, ClassVar
 import grpc
 
 from offramp.errors import InputError
-from offramp.net.transport import MAX_MESSAGE_BYTES, RETRY_S, Channels, Endpoint, Listener, listening
+from offramp.net.transport import FINAL_CODES, MAX_MESSAGE_BYTES, RETRY_S, Channels, Endpoint, Listener, listening
 from offramp.rules import Rules, fingerprint_of
 from offramp.runtime.clock import SharedClock
 from offramp.runtime.process import in_background
@@ -27,13 +27,14 @@ CLOCK_CHECK_S = 1.0
 
 _COMPLAIN_EVERY_S = 15.0
 _RECORD_TIMEOUT_S = 2.0
-_FINAL_CODES = (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.UNIMPLEMENTED)
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class ShardOptions:
+    """What a process is started with: it is number `shard` of `shards`, and joins the station at `bs`."""
+
     shard: int
     shards: int
     bs: str
@@ -137,7 +138,7 @@ class Joiner(ABC):
                 is_too_large = (
                     error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED and record.ByteSize() > MAX_MESSAGE_BYTES
                 )
-                if is_too_large or error.code() in _FINAL_CODES:
+                if is_too_large or error.code() in FINAL_CODES:
                     log.error("the BS rejects a record: %s", error.details())
                     return False
                 if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:  # A large one, on a slow link.

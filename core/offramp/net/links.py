@@ -12,9 +12,7 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from typing import Any
 
-import grpc
-
-from offramp.net.transport import RETRY_S, Channels, Context, in_parts, refusing_bad_messages
+from offramp.net.transport import RETRY_S, STREAM_ENDED, Channels, Context, in_parts, refusing_bad_messages
 from offramp.protocol.checks import BadMessage
 from offramp.protocol.messages import Addressed, ToServer
 from offramp.runtime.process import spawn
@@ -30,7 +28,6 @@ _BURST_S = 1.0
 log = logging.getLogger(__name__)
 
 _FIELD_OF = {field.message_type: field.name for field in Envelope.DESCRIPTOR.fields}
-_CLOSED = (grpc.RpcError, grpc.aio.BaseError, asyncio.InvalidStateError)
 
 
 async def _read_all(read: Callable[[], Awaitable[object]], take: Callable[[Any], None]) -> None:
@@ -97,7 +94,7 @@ class _Outbox:
                 writer.cancel()
 
     async def _drain(self, write: Callable[[Frame], Awaitable[None]], closing: asyncio.Event) -> None:
-        with contextlib.suppress(*_CLOSED):  # The reading side notices too.
+        with contextlib.suppress(*STREAM_ENDED):  # The reading side notices too.
             while self._frame.envelopes or not closing.is_set():
                 await self._filled.wait()
                 self._filled.clear()
@@ -118,7 +115,7 @@ class Downlinks:
     def __init__(self, deliver: Callable[[Addressed], None]) -> None:
         self._deliver = deliver
         self._vehicles: dict[_Outbox, frozenset[str]] = {}
-        self._asking: _Outbox | None = None
+        self._asking: _Outbox | None = None  # Of the stream whose message is being delivered.
 
     def send(self, message: Addressed, *, parallel: bool) -> None:
         if self._asking and isinstance(message, Outlook):  # One that the network held up goes the way of all news.
@@ -191,7 +188,7 @@ class _Uplink:
                     await call.write(Frame(envelopes=[Envelope(hello=hello)]))
                 async with self._outbox.draining(functools.partial(self._write, call)):
                     await _read_all(functools.partial(self._read, call), self._deliver)
-            except (*_CLOSED, BadMessage) as error:
+            except (*STREAM_ENDED, BadMessage) as error:
                 log.debug("a stream broke: %s", error)
             finally:
                 call.cancel()

@@ -28,7 +28,13 @@ MAX_OPEN_CALLS = 20_000
 RETRY_S = 0.2
 NEWS_TIMEOUT_S = 5.0
 """For reports and heartbeats, which go one at a time. A busy BS would never catch up with calls that expired sooner."""
+STREAM_ENDED = (grpc.RpcError, grpc.aio.BaseError, asyncio.InvalidStateError)
+"""The errors by which gRPC says that a stream has ended."""
+FINAL_CODES = (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.UNIMPLEMENTED)
+"""A call that fails with one of these would fail again."""
 
+_CALL_TASK = "_schedule_rpc_coro"
+_CALLS_END_S = 0.5
 _PING_TIMEOUT = (("grpc.keepalive_timeout_ms", 2000), ("grpc.http2.ping_timeout_ms", 2000))
 DIALLING_OPTIONS = (
     # By default the wait between attempts grows to two minutes.
@@ -69,12 +75,14 @@ def in_parts(message: Any, *fields: str) -> Iterator[Any]:
     second = copy.copy(message)
     for field in fields:
         half = len(getattr(message, field)) // 2
-        del getattr(first, field)[half:], getattr(second, field)[:half]
+        del getattr(first, field)[half:]
+        del getattr(second, field)[:half]
     yield from in_parts(first, *fields)
     yield from in_parts(second, *fields)
 
 
 def split_address(address: str, option: str) -> tuple[str, int]:
+    """Return the host and the port, or raise an InputError that names the `option`."""
     host, _, port = address.rpartition(":")
     if not host or not port.isdecimal() or int(port) > 65535:
         raise InputError(f"{option} {address}: write it as HOST:PORT")
@@ -82,6 +90,7 @@ def split_address(address: str, option: str) -> tuple[str, int]:
 
 
 def ip_of(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    """Return the IP address that a host spells, or None if it is a name other than localhost."""
     try:
         return ipaddress.ip_address("127.0.0.1" if host == "localhost" else host.strip("[]"))
     except ValueError:
@@ -134,6 +143,8 @@ class Endpoint:
 
 @dataclass
 class Listener:
+    """A running server: the `address` that others are told, and the health that it reports."""
+
     address: str
     _health: Any
     is_serving: bool = False
@@ -184,10 +195,14 @@ async def listening(
 
 
 async def _let_calls_end() -> None:
-    """Wait a moment for gRPC's own task of each call. It prints a traceback for one that the loop's end cancels."""
-    calls = [task for task in asyncio.all_tasks() if getattr(task.get_coro(), "__name__", "") == "_schedule_rpc_coro"]
+    """Wait a moment for gRPC's own task of each call. It prints a traceback for one that the loop's end cancels.
+
+    gRPC has no public way to await them, so they are found by their coroutine's name. If that changes, nothing is
+    awaited, and a test in tests/test_wire.py fails.
+    """
+    calls = [task for task in asyncio.all_tasks() if getattr(task.get_coro(), "__name__", "") == _CALL_TASK]
     if calls:
-        await asyncio.wait(calls, timeout=0.5)
+        await asyncio.wait(calls, timeout=_CALLS_END_S)
 
 
 @contextlib.asynccontextmanager
@@ -197,6 +212,15 @@ async def refusing_bad_messages(context: Context) -> AsyncIterator[None]:
         yield
     except BadMessage as error:
         await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
+
+
+def aio_channel(
+    address: str, tls: Tls | None, options: Sequence[tuple[str, Any]] = CHANNEL_OPTIONS
+) -> grpc.aio.Channel:
+    """Return a new channel for the event loop, which is plain without `tls`."""
+    if tls:
+        return tls.channel(grpc.aio.secure_channel, address, options)
+    return grpc.aio.insecure_channel(address, options)
 
 
 class Channels:
@@ -211,11 +235,7 @@ class Channels:
     def stub(self, kind: Any, address: str) -> Any:
         """Return the stub of that class for an address. It and its channel are made at their first use."""
         if address not in self._channels:
-            self._channels[address] = (
-                self._tls.channel(grpc.aio.secure_channel, address, CHANNEL_OPTIONS)
-                if self._tls
-                else grpc.aio.insecure_channel(address, CHANNEL_OPTIONS)
-            )
+            self._channels[address] = aio_channel(address, self._tls)
         if (kind, address) not in self._stubs:
             self._stubs[kind, address] = kind(self._channels[address])
         return self._stubs[kind, address]

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 
 from offramp.errors import InputError
 from offramp.protocol.checks import BadMessage
-from offramp.serving.geography import check_position
-from offramp.serving.offers import check_id
+from offramp.serving.offers import check_id, checked_position
 from offramp.serving.specs import ModelSpec
 from offramp.wire.v1.serving_station_pb2 import ListedModel, ServerListing, ServerReport, VehicleReport
 
@@ -16,7 +15,7 @@ CHECK_IN_S = 5.0
 """The longest time between a vehicle's calls to the BS."""
 CALL_S = 2.0
 MAX_SERVERS = 500
-MAX_MODELS = 32
+MAX_LISTED_MODELS = 32
 LONGEST_TEXT = 200
 
 _FINGERPRINT_LENGTH = 16
@@ -36,7 +35,7 @@ def list_models(report: ServerReport, specs: Iterable[ModelSpec]) -> None:
     for spec in specs:
         model = ListedModel(name=spec.name, fingerprint=short_fingerprint(spec))
         # Half is kept for the rest of the report.
-        if len(report.models) < MAX_MODELS and report.ByteSize() + model.ByteSize() <= _MAX_REPORT_BYTES // 2:
+        if len(report.models) < MAX_LISTED_MODELS and report.ByteSize() + model.ByteSize() <= _MAX_REPORT_BYTES // 2:
             report.models.append(model)
         else:
             report.may_have_others = True
@@ -53,16 +52,12 @@ def check_vehicle_report(report: VehicleReport) -> None:
 
 def check_report(report: ServerReport) -> None:
     """Raise BadMessage unless a vehicle can safely act on the report."""
-    if report.ByteSize() > _MAX_REPORT_BYTES or len(report.models) > MAX_MODELS:
-        raise BadMessage(f"a report may have {_MAX_REPORT_BYTES:,} bytes and {MAX_MODELS} models at most")
+    if report.ByteSize() > _MAX_REPORT_BYTES or len(report.models) > MAX_LISTED_MODELS:
+        raise BadMessage(f"a report may have {_MAX_REPORT_BYTES:,} bytes and {MAX_LISTED_MODELS} models at most")
     parts = _ADDRESS.fullmatch(report.address)
     if not parts or not 0 < int(parts["port"]) <= 65535 or parts["host"].lower() in _GRPC_SCHEMES:
         raise BadMessage(f"`{report.address[:LONGEST_TEXT]}` is not a server's HOST:PORT")
-    try:
-        check_id(report.id)
-        check_position(report.lon if report.HasField("lon") else None, report.lat if report.HasField("lat") else None)
-    except InputError as error:
-        raise BadMessage(str(error)) from None
+    checked_position(report)
 
 
 def check_listing(listing: ServerListing) -> None:

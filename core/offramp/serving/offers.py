@@ -7,9 +7,11 @@ from collections.abc import Iterable
 from offramp.errors import InputError
 from offramp.model.kinds import PLACE_WORDS
 from offramp.protocol.checks import BadMessage
+from offramp.serving.geography import check_position
 from offramp.serving.specs import ModelSpec, StageSpec, TensorSpec
 from offramp.serving.tensors import DTYPES
-from offramp.wire.v1.serving_pb2 import OfferedModel, OfferedStage, TensorHead
+from offramp.wire.v1.serving_pb2 import Offer, OfferedModel, OfferedStage, TensorHead
+from offramp.wire.v1.serving_station_pb2 import ServerReport
 
 MAX_MODELS = 64
 
@@ -20,6 +22,18 @@ def check_id(name: str) -> None:
         raise InputError(f"the id `{name[:100]}` must be up to 100 letters, digits and `_.:-`, and begin with no mark")
     if name.lower() in PLACE_WORDS:
         raise InputError(f"the id `{name}` is the name of a kind of place; choose another")
+
+
+def checked_position(server: Offer | ServerReport) -> tuple[float, float] | None:
+    """Return the longitude and latitude that a server gives, if any. Raise BadMessage if they or its id are bad."""
+    lon = server.lon if server.HasField("lon") else None
+    lat = server.lat if server.HasField("lat") else None
+    try:
+        check_id(server.id)
+        check_position(lon, lat)
+    except InputError as error:
+        raise BadMessage(str(error)) from None
+    return None if lon is None or lat is None else (lon, lat)
 
 
 def host_id() -> str:

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import grpc
 
+from offramp.net.transport import STREAM_ENDED
 from offramp.wire.v1.serving_pb2 import LinkFrame
 
 
@@ -29,8 +30,7 @@ async def carry(stream: Any, session: Session, has_news: asyncio.Event) -> None:
         reading.cancel()
         await asyncio.gather(writing, reading, return_exceptions=True)
     for error in errors:
-        # Those are gRPC's ways to say that the stream has ended.
-        if error and not isinstance(error, grpc.RpcError | grpc.aio.BaseError | asyncio.InvalidStateError):
+        if error and not isinstance(error, STREAM_ENDED):
             raise error
 
 

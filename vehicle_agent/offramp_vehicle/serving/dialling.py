@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import grpc
 
 from offramp.net.tls import Tls
-from offramp.net.transport import CHANNEL_OPTIONS, MAX_MESSAGE_BYTES, RETRY_S
+from offramp.net.transport import CHANNEL_OPTIONS, MAX_MESSAGE_BYTES, RETRY_S, aio_channel
 from offramp.protocol.checks import BadMessage
 from offramp.runtime.process import spawn
 from offramp.runtime.telemetry import Recurring
@@ -38,7 +38,10 @@ def _attempt_s(link: ServerLink, failures: int) -> float:
 
 
 class Dialler:
-    """The `fixed` addresses are always dialled."""
+    """Dials each of the vehicle's servers, and again whenever its link ends.
+
+    The `fixed` addresses are always dialled.
+    """
 
     def __init__(self, vehicle: Vehicle, fixed: Iterable[str], tls: Tls | None) -> None:
         self._vehicle = vehicle
@@ -79,9 +82,7 @@ class Dialler:
 
     def _open_channel(self, address: str, attempt_s: float) -> grpc.aio.Channel:
         options = list((_OPTIONS | {"grpc.min_reconnect_backoff_ms": round(1000 * attempt_s)}).items())
-        if self._tls:
-            return self._tls.channel(grpc.aio.secure_channel, address, options)
-        return grpc.aio.insecure_channel(address, options)
+        return aio_channel(address, self._tls, options)
 
     async def _hold_session(self, link: ServerLink, channel: grpc.aio.Channel, attempt_s: float) -> str:
         """Carry one session, and return why it ended."""

@@ -9,14 +9,12 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from offramp.errors import InputError
 from offramp.pipelines import Tensors
 from offramp.protocol.checks import BadMessage
 from offramp.runtime.stage_times import StageKey, StageTimes
 from offramp.runtime.timers import Clock
-from offramp.serving.geography import check_position
 from offramp.serving.link import FIRST_PROBE_BYTES, Arrival, Link, Transfer, urgency
-from offramp.serving.offers import MAX_MODELS, check_id, is_same_model, spec_of
+from offramp.serving.offers import MAX_MODELS, checked_position, is_same_model, spec_of
 from offramp.serving.specs import ModelSpec
 from offramp.serving.tensors import MAX_TRANSFER_BYTES
 from offramp.wire.v1.serving_pb2 import FetchKept, Head, LinkFrame, Offer, QueueLoad, RunStage, StageRefused
@@ -50,7 +48,10 @@ class Call:
 
 
 class ServerLink:
-    """It outlasts its sessions. `on_change` is called when it opens, falls silent or has other models."""
+    """One server, as the vehicle knows it, and the `calls` that await its reply.
+
+    It outlasts its sessions. `on_change` is called when it opens, falls silent or has other models.
+    """
 
     def __init__(self, address: str, clock: Clock, names: list[str], on_change: Callable[["ServerLink"], None]) -> None:
         self.address = address
@@ -65,7 +66,7 @@ class ServerLink:
         self._names = names
         self._on_change = on_change
         self._numbers = itertools.count(1)
-        self._redial: Callable[[], None] | None = None
+        self._redial: Callable[[], None] | None = None  # Set while there is a session.
         self._probe_credit_bytes = float(FIRST_PROBE_BYTES)
         self._begin_session(lambda: None)
 
@@ -213,16 +214,10 @@ class ServerLink:
             self.times.runs.pop(key, None)
 
     def _take_offer(self, offer: Offer) -> None:
-        lon = offer.lon if offer.HasField("lon") else None
-        lat = offer.lat if offer.HasField("lat") else None
-        try:
-            check_id(offer.id)
-            check_position(lon, lat)
-        except InputError as error:
-            raise BadMessage(str(error)) from None
+        position = checked_position(offer)
         self.specs = [spec_of(model) for model in offer.models[:MAX_MODELS]]
         self.id = offer.id
-        self.position = None if lon is None or lat is None else (lon, lat)
+        self.position = position
         self._has_offer = True
 
     def tick(self, is_active: bool, new_bytes: int) -> None:
@@ -240,7 +235,8 @@ class ServerLink:
 
     def _notice_silence(self, silent_s: float) -> None:
         patience_s = max(LEAST_PATIENCE_S, _ROUND_TRIPS_OF_PATIENCE * self.round_trip_s)
-        if self._redial and silent_s > (_PATIENCES_TO_REDIAL * patience_s if self._has_offer else _FIRST_PATIENCE_S):
+        redial_after_s = _PATIENCES_TO_REDIAL * patience_s if self._has_offer else _FIRST_PATIENCE_S
+        if self._redial and silent_s > redial_after_s:
             self._redial()
         if self.is_open and silent_s > patience_s:
             self.is_open = False
