@@ -10,7 +10,7 @@ from offramp.wire.v1.base_station_pb2 import JoinRequest
 
 
 class JointPolicy:
-    """`load` returns the policy that the BS was given, if it was given any."""
+    """Loads the policy at its first use. `load` returns the policy that the BS was given, if it was given any."""
 
     def __init__(self, resolved: ResolvedScenario, load: Callable[[], Policy] | None) -> None:
         self._resolved = resolved

@@ -59,13 +59,15 @@ class Regions:
         """Return, by region, all who may be in range of an RV there, or among its nearest, while the snapshot lasts."""
         if len(statuses) <= nearest:
             return [statuses] * len(self._stretches)
-        motions = np.array([(m.x_m, m.y_m, m.vx_mps, m.vy_mps, m.at_s) for m in (status.motion for status in statuses)])
-        velocities = motions[:, 2:4]
-        ages_s = now_s - motions[:, 4:]
-        tree = KDTree(motions[:, :2] + velocities * ages_s)
+        motions = (status.motion for status in statuses)
+        columns = np.array([(one.x_m, one.y_m, one.vx_mps, one.vy_mps, one.at_s) for one in motions])
+        positions_m = columns[:, :2]
+        velocities_mps = columns[:, 2:4]
+        ages_s = now_s - columns[:, 4:]
+        tree = KDTree(positions_m + velocities_mps * ages_s)
 
         life_s = SILENT_PERIODS * self._world.constants.broadcast_s + _LONGEST_JOURNEY_S
-        slack_m = self._cells_m + life_s * np.linalg.norm(velocities, axis=1).max()
+        slack_m = self._cells_m + life_s * np.linalg.norm(velocities_mps, axis=1).max()
         distances_m, _ = tree.query(self._sites_m, [nearest])
         # An RV is within the slack of its RSU, so its nearest are at most that much farther off than the RSU's own.
         radii_m = slack_m + np.maximum(range_m, distances_m[:, 0] + slack_m)

@@ -32,14 +32,17 @@ class _Round:
 
 
 class Rounds:
-    """`host_s` is the time that a real host may add to a journey. It counts until journeys have been measured."""
+    """The open rounds. A *journey* is the time from a decision's instant until it reaches the BS.
+
+    `host_s` is the time that a real host may add to a journey. It counts until journeys have been measured.
+    """
 
     def __init__(self, world: ShardWorld, host_s: float = 0.0) -> None:
         self._world = world
         self._open: dict[float, _Round] = {}  # By their instants.
         self._journeys_s = deque[float](maxlen=_JOURNEYS_KEPT)
         self._host_s = host_s
-        self._numbers: dict[int, int] = {}
+        self._numbers: dict[int, int] = {}  # Of each RV's last request.
         self._has_more = np.zeros(len(world.vehicles), bool)
         self._next_release_s = np.array([self._release_after(rv, -math.inf) for rv in range(len(world.vehicles))])
 
@@ -88,7 +91,8 @@ class Rounds:
     def _wait_s(self) -> float:
         """Return how long after an instant its decisions have usually all come."""
         journeys_s = sorted(self._journeys_s)
-        there_and_back_s = slack_s(statistics.median(journeys_s), journeys_s[int(_JOURNEYS_AWAITED * len(journeys_s))])
+        slow_s = journeys_s[int(_JOURNEYS_AWAITED * len(journeys_s))]
+        there_and_back_s = slack_s(statistics.median(journeys_s), slow_s)
         if len(journeys_s) < _LEAST_JOURNEYS:  # The first to come are the quickest.
             return self._host_s + there_and_back_s
         return there_and_back_s / 2

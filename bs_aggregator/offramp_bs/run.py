@@ -96,6 +96,16 @@ def check_real_work(resolved: ResolvedScenario) -> None:
         )
 
 
+def _kinds_without_members(resolved: ResolvedScenario) -> list[str]:
+    """Return the kinds of shard that the run need not wait for."""
+    kinds = []
+    if resolved.service_ids == frozenset():
+        kinds.append("sv")
+    if resolved.scenario.cloud is None:
+        kinds.append("cloud")
+    return kinds
+
+
 class Run:
     """A run's state: who has joined, which policies were rolled out, and the `episode` under way, if any."""
 
@@ -103,8 +113,7 @@ class Run:
         self.plan = plan
         self.folder = RunFolder(path)
         self.journal = Journal(self.folder.journal_file, JournalEntry)
-        has_none = {"sv": plan.resolved.service_ids == frozenset(), "cloud": plan.resolved.scenario.cloud is None}
-        self.registry = ShardRegistry(SHARD_KINDS, optional=[kind for kind in has_none if has_none[kind]])
+        self.registry = ShardRegistry(SHARD_KINDS, optional=_kinds_without_members(plan.resolved))
         self.episode: CurrentEpisode | None = None
         self._world = World(plan.resolved, plan.seed)
         self._episodes_begun = 0

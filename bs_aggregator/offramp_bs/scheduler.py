@@ -40,7 +40,10 @@ from offramp_bs.rounds import Rounds
 
 
 class Scheduler:
-    """Its `world` is briefed like the only RV shard. The round that it works on is its `OpenDecisions`."""
+    """Takes RVs' due decisions, and returns the policy's choices for each round.
+
+    Its `world` is briefed like the only RV shard. To the policy it is the `OpenDecisions` of the round in hand.
+    """
 
     def __init__(self, world: ShardWorld, policy: Policy, host_s: float = 0.0) -> None:
         self._world = world
@@ -90,7 +93,7 @@ class Scheduler:
             check_known(request.task, self._task_rows, "task")
             task = world.tables.tasks[self._task_rows[request.task]]
             owner, subtask_count = world.vehicle_ids[task.vehicle], task.subtask_count
-        if owner != request.sender or not decision.position < len(decision.subtasks) == subtask_count:
+        if owner != request.sender or len(decision.subtasks) != subtask_count or decision.position >= subtask_count:
             raise BadMessage(f"task `{request.task[:200]}` has another vehicle, or another number of subtasks")
 
     def _open_all(self, now_s: float, decisions: Sequence[DueDecision]) -> None:
@@ -98,7 +101,7 @@ class Scheduler:
         world = self._world
         opener = self._opener
         outlooks = self._note_loads(now_s, decisions)
-        svs = self._newest_statuses(now_s, decisions)
+        svs = self._newest_statuses(decisions)
         spare_slots = list(range(len(world.task_ids) - world.briefed_tasks))
         self._open = []
         for decision in decisions:
@@ -132,7 +135,7 @@ class Scheduler:
             write_rsu(world.tables, opener.work, opener.read_rsu(outlook))
         return outlooks
 
-    def _newest_statuses(self, now_s: float, decisions: Sequence[DueDecision]) -> dict[str, SvStatus]:
+    def _newest_statuses(self, decisions: Sequence[DueDecision]) -> dict[str, SvStatus]:
         """Return the newest status of each SV, with any lease that the BS has given away since."""
         told = [status for one in decisions for status in (*one.outlook.service_vehicles, *one.heard)]
         newest = {status.sender: status for status in sorted(told, key=lambda status: status.motion.at_s)}

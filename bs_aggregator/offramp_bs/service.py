@@ -95,7 +95,7 @@ class BaseStation(RolloutService):
         async with contextlib.aclosing(self._bus), listening(self._endpoint, self._register) as listener:
             try:
                 leave_address(self._run.folder, listener.address, self._station)
-                async with in_background(self._keep_house(listener)), in_background(self._broadcast()):
+                async with in_background(self._watch_shards_and_announce(listener)), in_background(self._broadcast()):
                     await self._until(self._can_begin)
                     while not self._run.is_over:
                         await self._play(self._run.episode or await self._begin_episode())
@@ -192,7 +192,7 @@ class BaseStation(RolloutService):
             with contextlib.suppress(RedisError):  # `_announce` tells of it.
                 await self._bus.publish(*snapshots.values())
 
-    async def _keep_house(self, listener: Listener) -> None:
+    async def _watch_shards_and_announce(self, listener: Listener) -> None:
         while True:
             self._give_up_on_absentees()
             await self._announce(listener)
@@ -268,7 +268,8 @@ class BaseStation(RolloutService):
         shard = JoinRequest(kind="rv", shards=1) if request.kind == GUEST else request
         name = shard_name(request)
         is_rv = request.kind == "rv"
-        briefed = told = None
+        briefed_episode = None
+        told = None
         rollouts_told = 0
         try:
             while not self._run.is_over:
@@ -278,14 +279,14 @@ class BaseStation(RolloutService):
                 episode = self._run.episode
                 if episode:
                     standing = self._standing_orders(episode, is_rv=is_rv)
-                    if episode.number != briefed:
+                    if episode.number != briefed_episode:
                         briefing = episode.briefing(shard.kind, shard.shard, shard.shards)
                         orders = Orders(briefing=briefing, fleet=self._fleet() if is_rv else None)
                         orders.MergeFrom(standing)
                         await context.write(orders)
                     elif standing != told:
                         await context.write(standing)
-                    briefed = episode.number
+                    briefed_episode = episode.number
                     told = standing
                 elif is_rv and rollouts_told < len(self._run.rollouts):
                     rollouts_told = len(self._run.rollouts)

@@ -9,7 +9,7 @@ from offramp.episodes import World
 from offramp.policies import load_policy
 from offramp.runs.folder import RunFolder
 from offramp.simulator.batch import Batch
-from offramp_bs.trial_process import be_the_child, load_file, try_in_child
+from offramp_bs.trial_process import load_file, run_as_child, try_in_child
 
 LIMIT_S = 120
 
@@ -40,4 +40,4 @@ def _play(name: str, file: str, run: str, episode: str) -> None:
 
 if __name__ == "__main__":
     os.nice(_NICENESS)
-    be_the_child(_play, LIMIT_S)
+    run_as_child(_play, LIMIT_S)

@@ -116,8 +116,11 @@ class Accounts:
             return slots * len(self._next_numbers)
         # A device that has fallen silent has had a task in each slot that the others have played since.
         due_slot = max(self._next_slots.values()) - math.ceil(_RECORD_LAG_S / self._slot_wall_s) - 1
-        numbers = (number + max(due_slot - self._next_slots[name], 0) for name, number in self._next_numbers.items())
-        return sum(min(number, slots or number) for number in numbers)
+        released = 0
+        for name, recorded in self._next_numbers.items():
+            tasks = recorded + max(due_slot - self._next_slots[name], 0)
+            released += min(tasks, slots) if slots else tasks
+        return released
 
     def _why_no_gap(self, lost: int) -> str | None:
         """Return why the energy cannot be held against the optimum's, or None if it can.

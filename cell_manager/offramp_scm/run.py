@@ -109,7 +109,7 @@ class CellRun:
         self._orders = CellOrders()
         self._scheduler = ""
         self._restarts = 0
-        self._founders: set[int] = set()
+        self._founders: set[int] = set()  # The incarnations of the processes that were there from the start.
         self._finished_shards: set[int] = set()
 
     def begin(self, shards: ShardRegistry, origin_s: float) -> None:

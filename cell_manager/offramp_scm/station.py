@@ -54,7 +54,7 @@ class Station(Admitter):
         self._granted = {name: deque[Grant](maxlen=MOST_SLOTS_AHEAD) for name in plan.file.slot(plan.seed).ids}
         self._run: CellRun | None = None
         self._crashed: dict[int, Path] = {}
-        self._heard_s = 0.0
+        self._heard_s = 0.0  # Since when records have been awaited in vain, by `time.monotonic`.
         self._is_over = False
         self.summary: dict[str, Any] | None = None
         solver.optimal(CellFile().slot(0))  # Compiled before the clock starts.

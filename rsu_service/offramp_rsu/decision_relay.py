@@ -8,7 +8,7 @@ from offramp_rsu.outlooks import Outlooks
 
 
 class DecisionRelay:
-    """It keeps nothing, so a restart loses only what was on its way."""
+    """Passes messages between RVs and the BS. It keeps nothing, so a restart loses only what was on its way."""
 
     def __init__(self, server: Server, agenda: Agenda, outlooks: Outlooks) -> None:
         self._server = server

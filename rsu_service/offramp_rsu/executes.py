@@ -21,7 +21,7 @@ from offramp_rsu.wires import Wires
 
 
 class Executes:
-    """The cloud has no `uploads`."""
+    """Admits each Execute, and starts its first leg here. The cloud has no `uploads`."""
 
     def __init__(
         self,

@@ -41,6 +41,8 @@ class _Gathering:
 
 
 class Gatherings:
+    """Counts each request's pieces, whether they or their order come first."""
+
     def __init__(self, agenda: Agenda, orders: OrderBook, reminders: Reminders) -> None:
         self._agenda = agenda
         self._orders = orders

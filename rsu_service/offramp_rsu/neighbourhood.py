@@ -18,7 +18,7 @@ _SMALL_CROWD = 40  # Up to here, plain Python is quicker than NumPy's calls.
 
 
 class _Crowd:
-    """Positions are complex numbers, taken back to time 0 along their velocities."""
+    """Vehicles' positions as complex numbers, taken back to time 0 along their velocities."""
 
     def __init__(self, statuses: Sequence[Any]) -> None:
         motions = [status.motion for status in statuses]
@@ -29,7 +29,7 @@ class _Crowd:
         self._few = list(zip(self._velocities.tolist(), self._origins.tolist(), strict=True)) if is_small else []
 
     def nearest(self, position: complex, now_s: float, count: int) -> list[int]:
-        """Return the positions of so many, the nearest first, and among equals as listed."""
+        """Return the indices of the `count` nearest vehicles, the nearest first, and among equals as listed."""
         if self._few:
             distances_m = [abs(velocity * now_s + origin - position) for velocity, origin in self._few]
             return sorted(range(len(distances_m)), key=distances_m.__getitem__)[:count]
@@ -42,6 +42,8 @@ class _Crowd:
 
 
 class Neighbourhood:
+    """A checked snapshot, which holds until `expires_s`."""
+
     def __init__(self, world: ShardWorld, snapshot: Snapshot, now_s: float) -> None:
         check_fleet(world, snapshot, now_s)
         for load in snapshot.servers:

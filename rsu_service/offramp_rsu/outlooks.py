@@ -22,6 +22,8 @@ _MOST_SUBTASKS_TOLD = 100_000  # So that the sum over all RVs fits its field.
 
 
 class Outlooks:
+    """Answers each OffloadingRequest from the RSU's own loads and the latest snapshot."""
+
     def __init__(
         self,
         server: Server,

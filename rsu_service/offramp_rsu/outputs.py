@@ -11,7 +11,7 @@ _PATIENCES_TO_ASK = 4
 
 
 class Outputs:
-    """`kept` has the subtasks whose outputs are here, by vehicle and task."""
+    """Serves Fetches and Frees. `kept` has the subtasks whose outputs are here, by vehicle and task."""
 
     def __init__(self, server: Server, gatherings: Gatherings, wires: Wires) -> None:
         self._server = server

@@ -14,7 +14,7 @@ from offramp_rsu.wires import Wires
 
 
 class Reports:
-    """The cloud has no `outlooks`, and so hears no vehicles."""
+    """Sends the server's report when it is due. The cloud has no `outlooks`, and so hears no vehicles."""
 
     def __init__(
         self, server: Server, executor: TimerExecutor, wires: Wires, outputs: Outputs, outlooks: Outlooks | None

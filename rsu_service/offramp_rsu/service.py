@@ -90,6 +90,8 @@ class WiredShard(Shard):
 
 
 class RsuShard(WiredShard):
+    """A process of RSUs. It also hears the BS's snapshots, and relays decisions under a joint policy."""
+
     def __init__(self, options: ShardOptions, bus: Bus) -> None:
         super().__init__(options, "rsu")
         self._bus = bus

@@ -24,6 +24,8 @@ OnTurn = Callable[[float], None]
 
 
 class Wires:
+    """Times transfers on a server's wires. A wire with a limited number of channels has a queue."""
+
     def __init__(
         self, server: Server, agenda: Agenda, orders: OrderBook, reminders: Reminders, gatherings: Gatherings
     ) -> None:
@@ -95,5 +97,13 @@ class Wires:
         return self._queues[destination]
 
     def _take_transfer(self, transfer: Transfer) -> None:
-        piece = Piece(*(getattr(transfer, name) for name in Piece._fields))
-        self._gatherings.take(piece._replace(arrives_s=transfer.arrives_s + transfer.passage.delay_s))
+        piece = Piece(
+            vehicle=transfer.vehicle,
+            task=transfer.task,
+            number=transfer.number,
+            source=transfer.source,
+            arrives_s=transfer.arrives_s + transfer.passage.delay_s,
+            upload_s=transfer.upload_s,
+            hops=transfer.hops,
+        )
+        self._gatherings.take(piece)

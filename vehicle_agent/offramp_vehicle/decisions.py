@@ -44,7 +44,10 @@ class _Decision:
 
 
 class Decisions:
-    """The RV next looks at its tasks at `look_s`, when a decision `may_be_due`. `heard` has SVs' own latest word."""
+    """Takes an RV's decisions through their states, one at a time.
+
+    The RV next looks at its tasks at `look_s`, when a decision `may_be_due`. `heard` has SVs' own latest word.
+    """
 
     def __init__(self, decider: Decider, rv_state: RvState, dispatcher: Dispatcher, radio: Radio) -> None:
         world = decider.world

@@ -33,7 +33,10 @@ class Request(NamedTuple):
 
 
 class Dispatcher:
-    """`holders` are the wired servers that may have something of one of the RV's unfinished tasks."""
+    """Writes an RV's messages to servers.
+
+    `holders` are the wired servers that may have something of one of the RV's unfinished tasks.
+    """
 
     def __init__(self, world: ShardWorld, name: str) -> None:
         self._world = world

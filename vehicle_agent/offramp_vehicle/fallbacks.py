@@ -11,7 +11,7 @@ from offramp_vehicle.dispatcher import Request
 
 
 class Fallbacks:
-    """`rows` has those that have not been started yet."""
+    """An RV's fallbacks. `rows` has the subtasks that have not been started yet."""
 
     def __init__(self, decider: Decider, rv_state: RvState) -> None:
         self._world = decider.world

@@ -40,6 +40,8 @@ class UnknownVehicle(LookupError):
 
 
 class IntakeEpisode(NamedTuple):
+    """The episode's world, and this process's RVs by their ids."""
+
     world: ShardWorld
     vehicles: Mapping[str, RequestVehicle]
     pipeline_vehicles: Mapping[str, PipelineVehicle]
@@ -47,7 +49,7 @@ class IntakeEpisode(NamedTuple):
 
 @dataclass(eq=False)
 class UserTask:
-    """`answer` is called once: with its `Done`, or with a BadMessage, an UnknownVehicle or a RunError."""
+    """`answer` is called once: with the task's `Done`, or with a BadMessage, an UnknownVehicle or a RunError."""
 
     submission: Submission
     submitted_unix_s: float
@@ -59,6 +61,8 @@ class UserTask:
 
 
 class _State(enum.Enum):
+    """How far the intake is in an episode. It is OPEN once the BS has acknowledged its announcement."""
+
     UNANNOUNCED = enum.auto()
     ANNOUNCED = enum.auto()
     OPEN = enum.auto()
@@ -67,9 +71,10 @@ class _State(enum.Enum):
 
 
 class Intake:
-    """`file` sends something to the BS, and `poke` is told which RV has become due.
+    """Hands users' tasks to their RVs, and answers each once.
 
-    Its caller keeps the tasks that have no answer to MOST_SUBMITTED_TASKS.
+    `file` sends something to the BS, and `poke` is told which RV has become due. The caller must never have more than
+    MOST_SUBMITTED_TASKS unanswered.
     """
 
     def __init__(

@@ -31,12 +31,15 @@ if TYPE_CHECKING:
 
 _LONGEST_TURN_WAIT_S = 2.0
 _CALLERS_KEPT = 10_000
-_MOST_CAUSE = 1000  # gRPC drops a call whose status is too long.
+_LONGEST_CAUSE = 1000  # gRPC drops a call whose status is too long.
 _CODES = {BadMessage: grpc.StatusCode.INVALID_ARGUMENT, UnknownVehicle: grpc.StatusCode.NOT_FOUND}
 
 
 class JobService:
-    """`pipelines` returns the run's, by their classes' names."""
+    """Serves the calls of users' programs, in each caller's order.
+
+    `pipelines` returns the run's pipelines, by their classes' names.
+    """
 
     def __init__(self, intake: Intake, clock: SharedClock, pipelines: Callable[[], Mapping[str, Pipeline]]) -> None:
         self._intake = intake
@@ -64,11 +67,11 @@ class JobService:
                 limit = f"{MOST_SUBMITTED_TASKS} tasks or {MAX_HELD_BYTES // 10**6} MB"
                 cause = f"this process has {limit} in hand; wait for some"
                 await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, cause)
-            answer = await self._see_through(job, inputs, size_bytes)
+            answer = await self._await_answer(job, inputs, size_bytes)
         if isinstance(answer, TaskFailed):
             await context.abort(grpc.StatusCode.ABORTED, str(answer), ((TaskFailed.METADATA_KEY, answer.reason),))
         if isinstance(answer, Exception):
-            await context.abort(_CODES.get(type(answer), grpc.StatusCode.ABORTED), str(answer)[:_MOST_CAUSE])
+            await context.abort(_CODES.get(type(answer), grpc.StatusCode.ABORTED), str(answer)[:_LONGEST_CAUSE])
         return answer
 
     async def _take_turn(self, turn: Turn) -> None:
@@ -86,7 +89,7 @@ class JobService:
                 del self._last_turns[next(iter(self._last_turns))]
             self._turns.signal()
 
-    async def _see_through(self, job: Job, inputs: Tensors, size_bytes: int) -> Done | Exception:
+    async def _await_answer(self, job: Job, inputs: Tensors, size_bytes: int) -> Done | Exception:
         """Wait for a task's end. Once taken, it runs on if its caller leaves, and keeps its rows until then."""
         answered: asyncio.Future[Done | Exception] = asyncio.get_running_loop().create_future()
 

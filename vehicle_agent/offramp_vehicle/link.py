@@ -14,7 +14,7 @@ from offramp.wire.v1.offloading_pb2 import Outlook
 
 
 class Link:
-    """`phase`, between 0 and 1, keeps RVs from polling at the same instant."""
+    """Times an RV's polls and their answers. `phase`, between 0 and 1, keeps RVs from polling at the same instant."""
 
     def __init__(self, name: str, phase: float, wired_slack_s: float = 0.0) -> None:
         self.poll_s = -math.inf

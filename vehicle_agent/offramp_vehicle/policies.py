@@ -17,7 +17,7 @@ _CALL_S = 120.0
 
 
 class ShardPolicies:
-    """`current` is for the next briefing. It describes the first ones in the `join_request`."""
+    """`current` is the policy for the next briefing. The first one is described to the BS in the `join_request`."""
 
     def __init__(self, policy: Policy, join_request: JoinRequest) -> None:
         self.current = self._first = policy
@@ -31,17 +31,20 @@ class ShardPolicies:
                 join_request.arms.add(policy=name, fingerprint=policy.policies[name].fingerprint, share=share)
 
     async def follow(self, fleet: Fleet, bs: Any) -> None:
-        self._loaded = loaded = {
-            arm.fingerprint: self._loaded.get(arm.fingerprint) or await fetch_policy(arm, bs) for arm in fleet.rollouts
-        }
-        more = [(layer_of(arm), loaded[arm.fingerprint]) for arm in fleet.rollouts]
-        self.current = over(self._first, list(fleet.rv_ids), more)
-        if more:
+        """Load the fleet's rollouts, lay them over the first policy, and tell the BS that this is done."""
+        loaded = {}
+        for arm in fleet.rollouts:
+            loaded[arm.fingerprint] = self._loaded.get(arm.fingerprint) or await fetch_policy(arm, bs)
+        self._loaded = loaded
+        layers = [(layer_of(arm), loaded[arm.fingerprint]) for arm in fleet.rollouts]
+        self.current = over(self._first, list(fleet.rv_ids), layers)
+        if layers:
             done = Loaded(shard=self._shard.shard, incarnation=self._shard.incarnation, last=fleet.rollouts[-1])
             await bs.HaveLoaded(done, timeout=_CALL_S)
 
 
 async def fetch_policy(arm: Arm, bs: Any) -> Policy:
+    """Return an arm's policy. A model comes from the BS, and is checked against the arm's fingerprint."""
     if is_plain(arm):
         return PlainPolicy(arm.fingerprint)
     model = b"".join([part.model async for part in bs.GetPolicy(arm, timeout=_CALL_S)])

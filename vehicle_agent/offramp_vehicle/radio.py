@@ -9,7 +9,10 @@ from offramp_vehicle.dispatcher import Request
 
 
 class Radio:
-    """`waiting` has the requests whose uploads wait for it, by their stored legs."""
+    """Gives the radio to one upload at a time.
+
+    `waiting` has the requests whose uploads wait for it, by their stored legs.
+    """
 
     def __init__(self, work: Work, rv_state: RvState) -> None:
         self._work = work

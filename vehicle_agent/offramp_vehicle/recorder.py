@@ -124,8 +124,12 @@ class TaskRecorder:
     def _subtask_record(self, row: int) -> SubtaskRecord:
         progress = record_at(Progress, self._progress, row)
         if progress.state == SKIPPED:
-            energies_j = {"energy_j": progress.energy_j, "server_energy_j": progress.server_energy_j}
-            return SubtaskRecord(state=SubtaskRecord.STATE_SKIPPED, finish_s=progress.finish_s, **energies_j)  # type: ignore[arg-type]
+            return SubtaskRecord(
+                state=SubtaskRecord.STATE_SKIPPED,
+                finish_s=progress.finish_s,
+                energy_j=progress.energy_j,
+                server_energy_j=progress.server_energy_j,
+            )
         record = self._attempt_record(row, progress)
         if has_actions(self._world.constants):
             for name in ACTION_FIELDS:
@@ -182,9 +186,12 @@ class TaskRecorder:
         most = _BYTES_FOR_ESTIMATES // (_ESTIMATE_BYTES + self._world.longest_id_bytes) // subtasks
         if len(places) <= most:
             return places
-        return sorted(
-            places, key=lambda one: ((one.kind, one.server) != (chosen.kind, chosen.server), one.expected_cost)
-        )[:most]
+
+        def rank(place: Place) -> tuple[bool, float]:
+            is_chosen = (place.kind, place.server) == (chosen.kind, chosen.server)
+            return not is_chosen, place.expected_cost
+
+        return sorted(places, key=rank)[:most]
 
 
 def withdraw_record(record: SubtaskRecord, failed_s: float) -> None:

@@ -47,9 +47,10 @@ _EVENTS = {
 
 
 class RequestVehicle:
-    """If `started` is a list, it gets the row of each subtask that is started, for whoever does the real work.
+    """An RV as a member.
 
-    At `fail_s` its next task will be dropped, unless that ends first.
+    If `started` is a list, it gets the row of each subtask that is started, for whoever does the real work. At `fail_s`
+    its next task will be dropped, unless that ends first.
     """
 
     def __init__(self, decider: Decider, name: str) -> None:

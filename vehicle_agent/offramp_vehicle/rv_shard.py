@@ -31,6 +31,8 @@ from offramp_vehicle.warm_up import warm_up
 
 
 class RvShard(VehicleShard):
+    """Hosts RVs with their policies, takes users' tasks, and sends the tasks' records to the BS."""
+
     SPARE_TASKS = MOST_SUBMITTED_TASKS
     LARGEST_MESSAGE_BYTES = MAX_JOB_BYTES + MAX_MESSAGE_BYTES
 

@@ -70,14 +70,14 @@ class Leasing:
         world = server.world
         if server.now_s < self.due_s:
             return
-        self.mind_restart()
+        self.lease_if_restarted()
         self.due_s = next_broadcast_s(server.now_s, world.constants.broadcast_s, SV_LEAD)
         here = world.where(self._row, server.now_s)
         if here.on_road:
             server.outbox.append(self.status(world.rsu_ids[world.nearest_rsu(here)]))
 
-    def mind_restart(self) -> None:
-        """Count as leased for the slot in which it starts, since it may have been, and have spent its budget."""
+    def lease_if_restarted(self) -> None:
+        """If it starts in mid-episode, count as leased for that slot. Before the restart it may have been."""
         if self.due_s == -math.inf and self._server.now_s > 0:
             self.lease.slot = period_at(self._server.now_s, self._server.world.constants.slot_s)
 
@@ -142,7 +142,7 @@ class SvExecutes:
     def _take(self, execute: Execute) -> None:
         if not self._orders.is_fresh(execute):
             return
-        self._leasing.mind_restart()
+        self._leasing.lease_if_restarted()
         self._agenda.catch_up(effective_s(execute))
         if execute.HasField("onward"):
             self._relay(execute)

@@ -1,4 +1,4 @@
-"""An RV's states, and what takes it from one to the next. docs/reference/architecture.md prints both tables.
+"""An RV's states, and what takes it from one to the next.
 
 An RV has one decision under way at most, and an offload for each subtask that it has sent off or fetches the
 inputs of. `IGNORED` has the events that may come late or twice, and then change nothing. Any other event that a

@@ -16,6 +16,8 @@ from offramp_vehicle.shard import VehicleShard
 
 
 class SvShard(VehicleShard):
+    """Hosts SVs, which RVs' processes attach to, and which report to RSUs."""
+
     def __init__(self, options: ShardOptions) -> None:
         super().__init__("sv", options)
         self._downlinks = Downlinks(self.deliver)

@@ -47,7 +47,7 @@ class _Recent(Generic[Report]):
 
 
 class Directory:
-    """A server is known by its address, and a vehicle by its id."""
+    """Keeps the last report of each, while it is fresh. A server is known by its address, and a vehicle by its id."""
 
     def __init__(self) -> None:
         self._servers = _Recent[ServerReport](SERVER_LIFE_S, MAX_SERVERS)

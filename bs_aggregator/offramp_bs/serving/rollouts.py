@@ -23,7 +23,7 @@ _LOT_BYTES = 6  # A float holds so many exactly.
 
 @dataclass(frozen=True)
 class Rollout:
-    """A built-in rule has an empty `model`."""
+    """A policy, for the vehicles whose lots are below its `cut`. A built-in rule has an empty `model`."""
 
     arm: Arm
     cut: float

@@ -8,7 +8,7 @@ import time
 import numpy as np
 
 from offramp.errors import InputError
-from offramp_bs.trial_process import be_the_child, load_file, try_in_child
+from offramp_bs.trial_process import load_file, run_as_child, try_in_child
 
 LIMIT_S = 60
 
@@ -40,4 +40,4 @@ def _decide(name: str, file: str) -> None:
 
 
 if __name__ == "__main__":
-    be_the_child(_decide, LIMIT_S)
+    run_as_child(_decide, LIMIT_S)

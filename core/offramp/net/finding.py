@@ -121,7 +121,7 @@ def _left_in(folder: RunFolder) -> tuple[str, str]:
         if not left:
             raise _NotYet("its BS has not started")
         return str(left["address"]), str(left["station"])
-    except InputError:
+    except InputError:  # It is a ValueError too.
         raise
     except OSError as error:
         raise InputError(f"{error.filename}: {error.strerror}; give a live run's folder, or HOST:PORT") from None

@@ -28,16 +28,28 @@ class RequestKey(NamedTuple):
     number: int
 
 
+class _Leaving(NamedTuple):
+    """The next chunk of a transfer, which leaves at `time_s`, and the `rest` that follow it."""
+
+    time_s: float
+    ticket: int
+    chunk: Chunk
+    rest: Iterator[Chunk]
+    rate_bps: float
+
+
 class ChunkSender:
+    """Paces a member's outgoing tensors. `take_due` returns the chunks whose time has come."""
+
     def __init__(self, episode: int, name: str) -> None:
         self._episode = episode
         self._name = name
-        self._leaving = list[tuple[float, int, Chunk, Iterator[Chunk], float]]()
+        self._leaving = list[_Leaving]()  # A heap.
         self._tickets = itertools.count()
 
     @property
     def due_s(self) -> float:
-        return self._leaving[0][0] if self._leaving else math.inf
+        return self._leaving[0].time_s if self._leaving else math.inf
 
     def send(
         self,
@@ -56,13 +68,13 @@ class ChunkSender:
 
     def _queue(self, time_s: float, chunks: Iterator[Chunk], rate_bps: float) -> None:
         if chunk := next(chunks, None):
-            heapq.heappush(self._leaving, (time_s, next(self._tickets), chunk, chunks, rate_bps))
+            heapq.heappush(self._leaving, _Leaving(time_s, next(self._tickets), chunk, chunks, rate_bps))
 
     def cancel(self, number: int) -> None:
-        self._leaving = sorted(one for one in self._leaving if one[2].number != number)
+        self._leaving = sorted(one for one in self._leaving if one.chunk.number != number)
 
     def cancel_task(self, vehicle: str, task: str) -> None:
-        self._leaving = sorted(one for one in self._leaving if (one[2].vehicle, one[2].task) != (vehicle, task))
+        self._leaving = sorted(one for one in self._leaving if (one.chunk.vehicle, one.chunk.task) != (vehicle, task))
 
     def take_due(self, now_s: float) -> list[Message]:
         sent = list[Message]()
@@ -73,6 +85,7 @@ class ChunkSender:
         return sent
 
     def forwarded(self, chunk: Chunk) -> Chunk:
+        """Address a chunk to the next member on its route, and return it."""
         chunk.sender = self._name
         chunk.receiver = chunk.onward.pop(0)
         return chunk
@@ -80,7 +93,10 @@ class ChunkSender:
 
 @dataclass(slots=True)
 class ReceiveBuffer:
-    """What has come for one request. `has_run` says that its stage has."""
+    """What has come for one request. `has_run` says that its stage has run.
+
+    An `unfinished` tensor has its bytes so far, and the length of each chunk by its offset.
+    """
 
     touched_s: float = 0.0
     tensors: Tensors = field(default_factory=dict)
@@ -90,6 +106,8 @@ class ReceiveBuffer:
 
 
 class ChunkReceiver:
+    """Puts a member's incoming tensors together, in a buffer for each request."""
+
     def __init__(self) -> None:
         self.buffers = dict[RequestKey, ReceiveBuffer]()
         self._held_bytes = 0
@@ -116,7 +134,8 @@ class ChunkReceiver:
             whole[chunk.offset : chunk.offset + len(data)] = np.frombuffer(data, np.uint8)
             lengths[chunk.offset] = len(data)
             if sum(lengths.values()) == size_bytes:
-                buffer.tensors[name] = buffer.unfinished.pop(name)[0].view(chunk.dtype).reshape(tuple(chunk.shape))
+                del buffer.unfinished[name]
+                buffer.tensors[name] = whole.view(chunk.dtype).reshape(tuple(chunk.shape))
         return key
 
     def add(self, now_s: float, key: RequestKey, tensors: Tensors) -> None:

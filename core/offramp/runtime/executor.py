@@ -20,6 +20,8 @@ End_co = TypeVar("End_co", covariant=True)
 
 
 class Executor(Protocol[Run_contra, End_co]):
+    """Takes runs of one type, and reports each one's end to its callback."""
+
     def submit(self, run: Run_contra, on_end: Callable[[End_co], None]) -> None:
         """Start a run, or queue it. Unless it is cancelled, `on_end` is called later with what came of it."""
 

@@ -6,6 +6,8 @@ from offramp.protocol.messages import Message
 
 
 class Member(Protocol):
+    """An RV, an SV, an RSU, the cloud or the BS."""
+
     @property
     def due_s(self) -> float:
         """The scenario time at which it wants `wake` called; infinite if never."""

@@ -19,7 +19,10 @@ log = logging.getLogger(__name__)
 
 
 class PipelineExecutor(StageExecutor, Workers):
-    """`poke` is told whose run has ended. To its queue it stands for the `workers`, so that it can stop a hung run."""
+    """Queues a live run's stages, and stops those that hang. `poke` is told whose run has ended.
+
+    Its queue takes it for the `workers`, so that it can put a time limit on each run that starts.
+    """
 
     def __init__(
         self, pipelines: dict[str, Pipeline], clock: Clock, workers: Workers, cores: int, poke: Callable[[str], None]

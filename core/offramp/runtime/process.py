@@ -18,6 +18,8 @@ stopping = threading.Event()
 
 
 class _Unfailing(io.FileIO):
+    """A file whose failed writes count as done."""
+
     def write(self, data: Any) -> int | None:  # type: ignore[override]
         try:
             return super().write(data)
@@ -48,9 +50,10 @@ def _stopped_by_signals(stop: Callable[[], None]) -> Iterator[None]:
     try:
         yield
     finally:
-        # All that is left is to save the run, and a closing terminal may send it more than once.
-        for number, handler in (before | {signal.SIGHUP: signal.SIG_IGN}).items():
+        for number, handler in before.items():
             signal.signal(number, handler)
+        # All that is left is to save the run, and a closing terminal may send SIGHUP more than once.
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
 
 
 def run_until_stopped(main: Callable[[], Coroutine[Any, Any, Result]]) -> Result | None:

@@ -61,6 +61,8 @@ class Workers(Protocol):
 
 
 class StageQueue(Executor[Run, StageEnd]):
+    """Keeps up to `cores` runs going on its `workers`. `times` has what their stages have lately taken."""
+
     def __init__(self, clock: Clock, workers: Workers, cores: int) -> None:
         self._clock = clock
         self._workers = workers
@@ -71,9 +73,9 @@ class StageQueue(Executor[Run, StageEnd]):
         self._numbers = itertools.count()
         self._waiting = 0
         self._waiting_s = 0.0
-        self._stops: dict[Run, Callable[[], None]] = {}
-        self._skipped: dict[Run, Timer] = {}
-        self._samples: dict[tuple[str, str], tuple[StageKey, Tensors]] = {}
+        self._stops: dict[Run, Callable[[], None]] = {}  # Of each run that is under way.
+        self._skipped: dict[Run, Timer] = {}  # The timers that will tell them so.
+        self._samples: dict[tuple[str, str], tuple[StageKey, Tensors]] = {}  # By model and stage.
         self._next_trial_s: dict[tuple[str, str], float] = {}
         self._trial: tuple[Run, Timer] | None = None
 
@@ -110,7 +112,8 @@ class StageQueue(Executor[Run, StageEnd]):
 
     def cancel_all(self) -> None:
         self._stop_trial()
-        for run in sorted([*self._on_end, *self._skipped], key=self._stops.__contains__):
+        # Those under way go last, or each freed core would start one that waits.
+        for run in sorted([*self._on_end, *self._skipped], key=lambda run: run in self._stops):
             self.cancel(run)
 
     def load(self) -> Load:
@@ -141,13 +144,14 @@ class StageQueue(Executor[Run, StageEnd]):
         for key in [key for key in self.times.runs if key not in samples and self._is_old(key, _FORGET_AFTER_GAPS)]:
             del self.times.runs[key]
         untried = (key for key in samples if now_s >= self._next_trial_s.get(key[:2], -math.inf))
-        stalest = next((key for key in untried if self._is_old(key, 1)), None)
-        if stalest and not self._on_end:
-            run = Run(stalest, samples[stalest])
+        stale = next((key for key in untried if self._is_old(key)), None)
+        if stale and not self._on_end:
+            run = Run(stale, samples[stale])
             self.submit(run, lambda end: self._end_trial(run, end))
             self._trial = run, self._clock.call_at(now_s + _LONGEST_TRIAL_S, self._stop_trial)
 
-    def _is_old(self, key: StageKey, gaps: int) -> bool:
+    def _is_old(self, key: StageKey, gaps: int = 1) -> bool:
+        """Return whether a stage has gone unmeasured for so many gaps between trials. A slow one's gaps are longer."""
         runs = self.times.runs.get(key)
         if not runs:
             return True
@@ -187,7 +191,7 @@ class StageQueue(Executor[Run, StageEnd]):
     def _needed_s(self, run: Run) -> float:
         """Return the time that a run must have left. If the core has nothing else to do, a chance is enough."""
         runs = self.times.runs.get(run.key)
-        if not runs or self._is_old(run.key, 1):  # Or a stage that was once slow would never be measured again.
+        if not runs or self._is_old(run.key):  # Or a stage that was once slow would never be measured again.
             return 0.0
         return runs.usual_s if self._waiting else runs.least_s
 
@@ -221,6 +225,9 @@ class StageQueue(Executor[Run, StageEnd]):
             self._note_time(run, now_s)
 
     def _note_time(self, run: Run, now_s: float) -> None:
-        is_old = self._is_old(run.key, 1)
+        is_old = self._is_old(run.key)
         runs = self.times.of(run.key)
-        (runs.replace if is_old else runs.add)(now_s, now_s - run.start_s)
+        if is_old:
+            runs.replace(now_s, now_s - run.start_s)
+        else:
+            runs.add(now_s, now_s - run.start_s)

@@ -88,6 +88,7 @@ def _warn_of_fallbacks(fallbacks: Recurring, direction: str, message: Any) -> No
 
 
 def _log_task(direction: str, message: Any) -> None:
+    # A Handover names its task in its `result`, and a DueDecision or a DeviceRecord in its `request`.
     carried = getattr(message, "result", None) or getattr(message, "request", message)
     if getattr(carried, "task", ""):
         about = {
@@ -101,6 +102,7 @@ def _log_task(direction: str, message: Any) -> None:
 
 
 def serve_metrics(host: str, port: int) -> None:
+    """Count the messages from now on, and serve the metrics over HTTP on a thread."""
     from prometheus_client import Counter, Gauge, Histogram, start_http_server  # noqa: PLC0415
 
     messages = Counter("offramp_messages", "Messages that members took or sent", ["direction", "type"])

@@ -101,8 +101,9 @@ class _Unacknowledged(NamedTuple):
 
 
 class Link:
-    """`poke` is called when there may be a frame to send. `admits` says whether to take in a transfer of so many bytes.
+    """Cuts transfers into frames, puts those of the other end together, and measures the link meanwhile.
 
+    `poke` is called when there may be a frame to send. `admits` says whether to take in a transfer of so many bytes.
     Fields that are set on the `draft` go with the next frame.
     """
 
@@ -235,9 +236,9 @@ class Link:
 
     def _add_pieces(self, frame: LinkFrame, now_s: float) -> int:
         """Add as much as the window allows, and return its bytes. A transfer with no bytes never waits."""
-        bytes_a_s = self.meter.rate_bps / 8 if self.meter.is_measured else 0.0
-        piece_bytes = int(min(max(bytes_a_s * _PIECE_S, _LEAST_PIECE_BYTES), _MOST_PIECE_BYTES))
-        is_window_open = self._window_bytes < 2 * piece_bytes + bytes_a_s * self.meter.round_trip_s
+        bytes_per_s = self.meter.rate_bps / 8 if self.meter.is_measured else 0.0
+        piece_bytes = int(min(max(bytes_per_s * _PIECE_S, _LEAST_PIECE_BYTES), _MOST_PIECE_BYTES))
+        is_window_open = self._window_bytes < 2 * piece_bytes + bytes_per_s * self.meter.round_trip_s
         room_bytes = piece_bytes if is_window_open else 0
         size_bytes = 0
         for transfer in self._in_order():

@@ -16,6 +16,8 @@ _LEAST_BUSY_SHARE = 0.05
 
 
 class LinkMeter:
+    """`round_trip_s` is the median of the last few. `rate_bps` is bits over busy time, in which older samples fade."""
+
     def __init__(self) -> None:
         self._round_trips_s = deque[float](maxlen=_LEAST_OF)
         self.round_trip_s = 0.0
@@ -39,7 +41,9 @@ class LinkMeter:
 
     def note_transfer(self, size_bytes: int, sent_s: float, earlier_ack_s: float, now_s: float) -> None:
         """Take in the acknowledgement of so many bytes. The link was busy with others until `earlier_ack_s`."""
-        busy_s = now_s - self.busy_from_s(sent_s, earlier_ack_s)
+        # When they would have been acknowledged, if their own bytes took no time.
+        busy_from_s = max(earlier_ack_s, sent_s + self.least_round_trip_s)
+        busy_s = now_s - busy_from_s
         busy_s = max(busy_s, _LEAST_BUSY_SHARE * (now_s - sent_s), 1e-6)  # Acknowledgements may come in a bunch.
         weight = min(1.0, _LONGEST_SAMPLE_S / busy_s)
         kept = _KEPT_A_SAMPLE * math.exp((self.measured_s - now_s) / _MEMORY_S)
@@ -47,7 +51,3 @@ class LinkMeter:
         self._busy_s = kept * self._busy_s + weight * busy_s
         self.rate_bps = self._bits / self._busy_s
         self.measured_s = now_s
-
-    def busy_from_s(self, sent_s: float, earlier_ack_s: float) -> float:
-        """Return when a frame would have been acknowledged, if its own bytes took no time."""
-        return max(earlier_ack_s, sent_s + self.least_round_trip_s)

@@ -28,10 +28,13 @@ class TensorSpec:
 
     def fits(self, other: "TensorSpec") -> bool:
         """Return whether the two have one type, and shapes that differ only where either is free."""
+        if self.datatype != other.datatype:
+            return False
         if self.shape is None or other.shape is None:
-            return self.datatype == other.datatype
-        sizes_fit = all(FREE in sizes or sizes[0] == sizes[1] for sizes in zip(self.shape, other.shape, strict=False))
-        return self.datatype == other.datatype and len(self.shape) == len(other.shape) and sizes_fit
+            return True
+        if len(self.shape) != len(other.shape):
+            return False
+        return all(own == size or FREE in (own, size) for own, size in zip(self.shape, other.shape, strict=True))
 
     def check(self, tensor: NDArray[Any]) -> None:
         """Raise InputError unless the tensor has this type and shape."""
@@ -57,8 +60,9 @@ class StageSpec:
 
 @dataclass(frozen=True, eq=False)
 class ModelSpec:
-    """`stages` are in the order in which they run. `sample_bytes` has the size that each one's outputs had in a trial.
+    """A served model, without its weights.
 
+    `stages` are in the order in which they run. `sample_bytes` has the size that each one's outputs had in a trial.
     Models with one `fingerprint` are the same. One that a backend is trusted with has none.
     """
 
@@ -83,9 +87,8 @@ class ModelSpec:
         """Raise InputError unless the other model has the same inputs and outputs."""
         for kind, own, others in (("inputs", self.inputs, other.inputs), ("outputs", self.outputs, other.outputs)):
             by_name = {spec.name: spec for spec in others}
-            if len(own) != len(others) or not all(
-                spec.name in by_name and spec.fits(by_name[spec.name]) for spec in own
-            ):
+            all_fit = all(spec.name in by_name and spec.fits(by_name[spec.name]) for spec in own)
+            if len(own) != len(others) or not all_fit:
                 raise InputError(
                     f"the fallback of `{self.name}` must have its {kind}, {', '.join(map(str, own))}; "
                     f"it has {', '.join(map(str, others))}"

@@ -14,7 +14,7 @@ MAX_HELD_BYTES = 1_000_000_000
 
 
 class Server:
-    """`queue` runs its own models. With a `backend_queue`, that runs the uncut ones."""
+    """What all sessions share. `queue` runs its own models. With a `backend_queue`, that runs the uncut ones."""
 
     def __init__(
         self,

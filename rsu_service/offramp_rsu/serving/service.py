@@ -31,7 +31,11 @@ _BACKEND_POLL_S = 0.5
 
 @dataclass(frozen=True)
 class RsuOptions:
-    """`backend_names` are models that only the backend has. With none at all, it is asked for what vehicles serve."""
+    """The options of `offramp serve rsu`.
+
+    `backend_names` are models that only the backend has. If no model is named at all, the backend is asked for those
+    that vehicles serve.
+    """
 
     id: str | None
     models: Mapping[str, LoadedModel]
@@ -45,6 +49,8 @@ class RsuOptions:
 
 
 class _Links(ServingServicer):
+    """The gRPC service: a session for each vehicle's stream."""
+
     def __init__(self, server: Server) -> None:
         self._server = server
         self.sessions = set[Session]()
@@ -112,16 +118,18 @@ def _default_id(address: str) -> str:
 async def _follow_backend(server: Server, links: _Links, backend: "Backend", options: RsuOptions) -> None:
     """Offer each uncut model for as long as the backend has it ready."""
     files = {name: model.spec for name, model in options.models.items() if len(model.spec.stages) == 1}
+    pipelines = options.models.keys() - files.keys()
     while True:
         links.has_greeted.clear()
         names = {*files, *options.backend_names}
         if not names:
             names = {name for session in links.sessions for name in session.wanted}
-        names = set(sorted(names - (options.models.keys() - files.keys()))[:MAX_MODELS])
+        names = set(sorted(names - pipelines)[:MAX_MODELS])
         for name in server.specs.keys() - names - options.models.keys():
             server.set_model(name, None)
-        described = dict(zip(names, await asyncio.gather(*map(backend.describe, names)), strict=True))
-        for name, spec in described.items():
-            server.set_model(name, spec and files.get(name, spec))
+        described = await asyncio.gather(*map(backend.describe, names))
+        for name, spec in zip(names, described, strict=True):
+            # A file's own spec has a fingerprint, which the backend's lacks.
+            server.set_model(name, files.get(name, spec) if spec else None)
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(links.has_greeted.wait(), _BACKEND_POLL_S)

@@ -30,7 +30,10 @@ class _Job:
 
 
 class Session:
-    """`wanted` has the names of the models that the vehicle serves."""
+    """Queues one vehicle's stages, and keeps the tensors between them.
+
+    `wanted` has the names of the models that the vehicle serves.
+    """
 
     def __init__(self, server: Server, poke: Callable[[], object], on_hello: Callable[[], None]) -> None:
         self._server = server
@@ -188,6 +191,7 @@ class Session:
             self._server.queue_of(spec).keep_sample(run.key, run.tensors)
         done = StageDone(waited_s=run.start_s - run.joined_s, run_s=run.end_s - run.start_s)
         if len(spec.stages) > 1:
+            # Only the model's outputs go back. The next stage may well run here too.
             outputs = {one.name for one in spec.outputs}
             kept = {name: tensor for name, tensor in end.items() if name not in outputs}
             end = {name: tensor for name, tensor in end.items() if name in outputs}

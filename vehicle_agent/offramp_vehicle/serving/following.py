@@ -46,6 +46,8 @@ async def follow_bs(
 
 
 class _Follower:
+    """The state that four loops share: they hear broadcasts, check in, choose servers and take rollouts."""
+
     def __init__(self, vehicle: Vehicle, dialler: Dialler, bs: str, channels: Channels) -> None:
         self._vehicle = vehicle
         self._dialler = dialler
@@ -130,7 +132,8 @@ class _Follower:
     async def _check_in(self) -> str | None:
         """Call the BS and act on its answer. Return what went wrong, if anything did."""
         self._has_news = False
-        self._report.wants_servers = wants_servers = self._lacks_broadcasts()
+        wants_servers = self._lacks_broadcasts()
+        self._report.wants_servers = wants_servers
         try:
             orders = await self._channels.stub(ServingStationStub, self._bs).CheckIn(self._report, timeout=CALL_S)
             if wants_servers:

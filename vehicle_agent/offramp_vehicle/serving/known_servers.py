@@ -27,6 +27,8 @@ _KEPT_M = 20.0
 
 @dataclass(eq=False)
 class _Known:
+    """A server's last report, and how its link has fared."""
+
     report: ServerReport
     lot: bytes  # Orders servers that are otherwise alike, differently on each vehicle.
     is_dialled: bool = False
@@ -64,7 +66,10 @@ class _Known:
 
 
 class KnownServers:
-    """Only a listing makes it forget a server, and none makes it forget one whose link is open."""
+    """The servers that the BS has listed.
+
+    Only a listing makes it forget a server, and none makes it forget one whose link is open.
+    """
 
     def __init__(self, vehicle_id: str) -> None:
         self._vehicle_id = vehicle_id

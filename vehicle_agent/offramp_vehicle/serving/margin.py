@@ -10,7 +10,10 @@ _LAGS_IGNORED = 2  # One pause, such as that for loading the compiled rules, is 
 
 
 class Margin:
-    """A busy or throttled process is late for everything: its timers, reading a request, and sending an answer."""
+    """Grows with how late the process's timers have lately been.
+
+    A busy or throttled process is late for everything: its timers, reading a request, and sending an answer.
+    """
 
     def __init__(self) -> None:
         self._lags_s = deque([0.0] * _LAGS_KEPT, _LAGS_KEPT)

@@ -47,6 +47,8 @@ class _State(Collector):
 
 
 class VehicleMetrics:
+    """Counts the record of each request that `add` is given."""
+
     def __init__(self, vehicle: Watched, registry: CollectorRegistry = REGISTRY) -> None:
         def counter(name: str, meaning: str, *labels: str) -> Counter:
             return Counter(f"offramp_serving_{name}", meaning, ("model", *labels), registry=registry)

@@ -48,7 +48,11 @@ class Watcher(Protocol):
 
 
 class PlacedWalk(LocalWalk):
-    """It may go back to `safe_position`, where it needed nothing from a server. It first `tried` that place."""
+    """Runs each stage where the policy says.
+
+    After a failure it goes back to the stage at `safe_position`, which needs nothing from a server. `tried` is the
+    first place that it chose.
+    """
 
     def __init__(
         self, clock: Clock, queue: StageQueue, spec: ModelSpec, admitted: Admitted, places: Places, watcher: Watcher

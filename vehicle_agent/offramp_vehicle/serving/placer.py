@@ -61,7 +61,10 @@ class ServerReading(NamedTuple):
 
 
 class Placer:
-    """It runs the model's rules as plain Python until `use_compiled_rules`."""
+    """Opens each stage's decision in the model's tables, and has the policy choose.
+
+    It runs the model's rules as plain Python until `use_compiled_rules`.
+    """
 
     def __init__(self, vehicle_id: str, policy: Policy, costs: Costs) -> None:
         self._vehicle_id = vehicle_id
@@ -80,8 +83,23 @@ class Placer:
         """Compile the rules or load them, which takes seconds. Decisions may go on in another thread meanwhile."""
         toy = Placer(self._vehicle_id, PlainPolicy("greedy"), self._costs)
         toy._open_stage = open_stage
-        question = Question(0, (StageSpec("s", (), ()),), 0, 0.0, 0.0, 1.0, 0.0, 1, [1.0], {}, [], Load(), False)
-        toy.choose(question, [ServerReading("rsu", 1.0, PlaceReading(0.0, 1, 0, 0.0, False, 0, 0, 0, 0, 0, 1, 1))])
+        question = Question(
+            number=0,
+            stages=(StageSpec("s", (), ()),),
+            position=0,
+            now_s=0.0,
+            release_s=0.0,
+            deadline_s=1.0,
+            priority=0.0,
+            open_requests=1,
+            local_s=[1.0],
+            sizes={},
+            holders=[],
+            local=Load(),
+            is_local_full=False,
+        )
+        place = PlaceReading(cpu_hz=0.0, cores=1, jobs=0, empty_s=0.0, is_full=False, uplink_bps=1.0, downlink_bps=1.0)
+        toy.choose(question, [ServerReading("rsu", 1.0, place)])
         tables, _ = toy._tables_for(question.stages, ("rsu",))
         compile_policies(tables.episode, tables.work, tables.rv_state, tables.view)
         self._open_stage = open_stage
@@ -113,7 +131,7 @@ class Placer:
         if place == CLOSED:
             tables.request_id = str(question.number)
             place = self._ask(ask_policy)
-        if place == LOCAL_PLACE and not question.local:
+        if place == LOCAL_PLACE and not question.local:  # It cannot run here, so it goes to the quickest server.
             place = 1 + int(tables.expected_delays_s[1 : 1 + len(servers)].argmin())
         self._last_kind = LOCAL if place == LOCAL_PLACE else MEC
         return NOBODY if place == LOCAL_PLACE else place - 1, tables.expected_delays_s.item(place)

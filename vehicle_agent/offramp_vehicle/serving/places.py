@@ -35,7 +35,10 @@ def expected_wait_s(
 
 
 class Places:
-    """`specs` are the models that the vehicle holds. `last_sizes` has the bytes that each one's tensors last had."""
+    """The vehicle's own queue and its `links` to servers.
+
+    `specs` are the models that the vehicle holds. `last_sizes` has the bytes that each one's tensors last had.
+    """
 
     def __init__(self, clock: Clock, queue: StageQueue, specs: Mapping[str, ModelSpec], placer: Placer) -> None:
         self._clock = clock

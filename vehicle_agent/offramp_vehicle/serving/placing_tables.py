@@ -62,7 +62,10 @@ def _constants(costs: Costs) -> Constants:
 
 
 class PlacingTables:
-    """It is also the `OpenDecisions` of its one decision. `flow_tensors` has the names of what each flow carries."""
+    """An episode of one vehicle, whose one task has the model's stages as subtasks.
+
+    It is also the `OpenDecisions` of its one decision. `flow_tensors` has the names of what each flow carries.
+    """
 
     def __init__(self, vehicle_id: str, costs: Costs, stages: Sequence[StageSpec], server_ids: Sequence[str]) -> None:
         self._vehicle_id = vehicle_id

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from offramp.runtime.stage_queue import StageQueue
+from offramp.runtime.stage_times import StageKey
 from offramp.runtime.timers import Clock, Timer
 from offramp.serving.records import DEADLINE, FALLBACK, FULL, INVALID, REJECTED, REPLACED, UNAVAILABLE
 from offramp.serving.specs import ModelSpec
@@ -39,6 +40,8 @@ class Track:
 
 
 class Race:
+    """Starts the walks of one request, each at its time, and ends with the first answer or with a cause."""
+
     def __init__(self, track: Track, admitted: Admitted, spec: ModelSpec, fallback_spec: ModelSpec | None) -> None:
         self._track = track
         self._clock = track.clock
@@ -91,6 +94,7 @@ class Race:
         self._track.on_end(self, result)
 
     def model_of(self, walk: LocalWalk) -> str:
+        """Return which model a walk runs, as records spell it."""
         return FALLBACK if walk is self.fallback else FULL
 
     def give_up(self, cause: Unanswered) -> None:
@@ -127,6 +131,7 @@ class Race:
             self.placed.leave(link)
 
     def unpark(self) -> None:
+        """Go on with a request that waits for a server, if one is open to it now."""
         if self._track.places.open_to(self.placed.spec):
             del self._track.parked[self]
             self._set_timer("no server", math.inf, self._give_up_waiting)
@@ -197,6 +202,7 @@ class Race:
             self.fallback.go_on()
 
     def on_walk_end(self, walk: LocalWalk, cause: Unanswered | None) -> None:
+        """Take a walk's answer or, with a `cause`, its failure. The race goes on while another walk may answer."""
         if cause and cause.outcome == REPLACED:
             self._running.remove(walk)
             self.replace_if_waiting()
@@ -236,7 +242,7 @@ class Race:
         deadline_s = self.admitted.request.deadline_s
         self.end(Unanswered(DEADLINE, f"it had no answer by its deadline of {deadline_s:.4g} s"))
 
-    def _time_s(self, time_of: Callable[..., float], spec: ModelSpec, position: int) -> float:
+    def _time_s(self, time_of: Callable[[StageKey], float], spec: ModelSpec, position: int) -> float:
         """Return the time of a model's stages from that position on."""
         return sum(time_of(self.admitted.key_of(stage)) for stage in spec.stages[position:])
 

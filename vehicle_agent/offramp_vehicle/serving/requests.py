@@ -13,7 +13,10 @@ MAX_OPEN_BYTES = 256_000_000
 
 @dataclass(slots=True)
 class Request:
-    """`deadline_s` counts from `arrival_s`, which is by `time.monotonic`. A `priority` of 1 goes first, and 0 last."""
+    """A model's inputs, with the client's parameters.
+
+    `deadline_s` counts from `arrival_s`, which is by `time.monotonic`. A `priority` of 1 goes first, and 0 last.
+    """
 
     model: str
     inputs: Tensors

@@ -31,6 +31,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class VehicleOptions:
+    """The options of `offramp serve vehicle`."""
+
     id: str
     models: Mapping[str, LoadedModel]
     fallbacks: Mapping[str, LoadedModel]

@@ -52,7 +52,11 @@ class Models:
 
 @dataclass(frozen=True)
 class Habits:
-    """`deadline_s` is for requests that give none. With `latest_only`, so is a stream for each model."""
+    """The vehicle's defaults.
+
+    `deadline_s` is for requests that give none. With `latest_only`, those that name no stream have their model's name
+    as theirs.
+    """
 
     deadline_s: float | None = None
     latest_only: bool = False
@@ -60,7 +64,7 @@ class Habits:
 
 
 class Vehicle:
-    """Each of its `listeners` is given the record of every request that ends."""
+    """Runs a race for each request. Each of its `listeners` is given the record of every request that ends."""
 
     def __init__(
         self,

@@ -36,10 +36,17 @@ class Admitted:
         return StageKey(self.request.model, stage.id, self.size_class)
 
 
-class LocalWalk:
-    """It has the `near` tensors on the vehicle, and a record for each stage that is `done`.
+def _outcome_of(failure: Exception) -> str:
+    if isinstance(failure, InputError):
+        return INVALID
+    return DEADLINE if isinstance(failure, TooLate) else UNAVAILABLE
 
-    `on_end` is called once, unless it is stopped: with None if its `outputs` are there, and else with the cause.
+
+class LocalWalk:
+    """Runs a request's stages in the vehicle's queue.
+
+    `near` has the tensors that are on the vehicle, and `done` a record of each stage that has run. `on_end` is called
+    once, unless it is stopped: with None if its `outputs` are there, and else with the cause.
     """
 
     def __init__(self, clock: Clock, queue: StageQueue, spec: ModelSpec, admitted: Admitted, on_end: OnWalkEnd) -> None:
@@ -89,7 +96,8 @@ class LocalWalk:
         admitted = self._admitted
         inputs = {name: self.near[name] for name in self.stage.inputs}
         priority = urgency(admitted.request.priority)
-        self._run = Run(admitted.key_of(self.stage), inputs, admitted.due_s, True, priority, admitted.order)
+        key = admitted.key_of(self.stage)
+        self._run = Run(key, inputs, admitted.due_s, drops=True, priority=priority, order=admitted.order)
         self._queue.submit(self._run, self._end_here)
 
     def _end_here(self, end: StageEnd) -> None:
@@ -97,8 +105,7 @@ class LocalWalk:
         assert run, "a run that was cancelled has no end"
         self._run = None
         if isinstance(end, Exception):
-            outcome = INVALID if isinstance(end, InputError) else DEADLINE if isinstance(end, TooLate) else UNAVAILABLE
-            self._on_end(self, Unanswered(outcome, str(end)))
+            self._on_end(self, Unanswered(_outcome_of(end), str(end)))
             return
         self._queue.keep_sample(run.key, run.tensors)
         self.near |= end

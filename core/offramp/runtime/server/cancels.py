@@ -12,7 +12,7 @@ from offramp.wire.v1.offloading_pb2 import Cancel, Cancelled, Execute, Hop, With
 
 
 class Cancels:
-    """The server works on until the RV's message comes, and then says how far each order had got."""
+    """Answers each Cancel with how far the task's orders had got. Until that message comes, the server works on."""
 
     def __init__(self, server: Server, agenda: Agenda, orders: OrderBook, forget: Callable[[Cancel], None]) -> None:
         """`forget` drops what the server has of the task besides its orders."""

@@ -18,7 +18,7 @@ SendBack = Callable[[Order, Result], None]
 
 
 class Computing:
-    """`send_back` puts a result on its way."""
+    """Submits orders to the server's executor. `send_back` puts a result on its way."""
 
     def __init__(
         self,

@@ -29,7 +29,7 @@ class Timed(Protocol):
 
 
 class Server(Member):
-    """Its parts read `now_s`, and put what they say into `outbox`."""
+    """Hands messages and wake-ups to its parts, which read `now_s` and put what they say into `outbox`."""
 
     def __init__(self, world: ShardWorld, name: str) -> None:
         self.world = world

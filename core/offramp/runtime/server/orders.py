@@ -49,12 +49,12 @@ def hop_of(job: TimedJob, sender: str, receiver: str) -> Hop:
 
 
 def effective_s(execute: Execute) -> float:
-    """Return when the RV decided, or with a network when that could be known here."""
+    """Return when an Execute takes effect here: at its RV's decision, plus any delay of the network."""
     return execute.motion.at_s + execute.passage.delay_s
 
 
 class OrderBook:
-    """`open` has the orders, oldest first."""
+    """Admits requests as orders. `open` has those that have not ended, oldest first."""
 
     def __init__(self, server: Server) -> None:
         self._server = server
@@ -68,7 +68,8 @@ class OrderBook:
         seen = self._expiries_s
         while seen and (len(seen) > 2 * MAX_JOBS or next(iter(seen.values())) <= now_s):
             seen.popitem(last=False)
-        is_announcement = request.is_claim or request.is_relayed if isinstance(request, Execute) else None
+        # An announcement, its upload and a Download share one number, and none is a repeat of another.
+        is_announcement = (request.is_claim or request.is_relayed) if isinstance(request, Execute) else None
         key = request.sender, request.number, is_announcement
         if now_s >= request.expires_s or key in seen or self.has_failed(request.sender, request.task):
             return False

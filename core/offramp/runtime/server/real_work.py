@@ -35,7 +35,10 @@ class _Running(NamedTuple):
 
 
 class RealWork:
-    """It sees each request after the other parts. A wired server keeps `outputs`, by vehicle and task."""
+    """Gathers each stage's tensors, submits it, and sends its outputs on.
+
+    It sees each request after the other parts. A wired server keeps `outputs`, by vehicle and task.
+    """
 
     def __init__(self, server: Server, executor: StageExecutor) -> None:
         self._server = server

@@ -12,7 +12,10 @@ from offramp.wire.v1.offloading_pb2 import Accepted, SvStatus, Timing, Uploaded
 
 
 class Reminders:
-    """`status` gives what an SV says of itself in each `Uploaded`."""
+    """Tells each open order's RV when it will hear again.
+
+    `status` gives what an SV says of itself in each `Uploaded`.
+    """
 
     def __init__(
         self, server: Server, orders: OrderBook, executor: TimerExecutor, status: Callable[[], SvStatus | None]

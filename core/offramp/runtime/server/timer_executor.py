@@ -27,7 +27,10 @@ class TimedRun:
 
 
 class TimerExecutor(Executor[TimedRun, Job]):
-    """In a run with a pipeline, `real` is the executor that really does the same work."""
+    """Puts runs on the agenda's computer.
+
+    In a run with a pipeline, `real` is the executor that really does the same work.
+    """
 
     def __init__(self, server: Server, agenda: Agenda) -> None:
         self._server = server

@@ -13,7 +13,10 @@ from offramp.wire.v1.offloading_pb2 import Execute
 
 
 class Uploads:
-    """An RV has one radio, so one that sends again has given up its earlier upload."""
+    """Times uploads on the server's `link`.
+
+    An RV has one radio, so one that sends again has given up its earlier upload.
+    """
 
     def __init__(
         self, server: Server, agenda: Agenda, link: TimedResource, orders: OrderBook, reminders: Reminders

@@ -22,9 +22,10 @@ from offramp.wire.v1.offloading_pb2 import Outlook, SvStatus
 
 
 class ViewOpener:
-    """Each of the world's members has a view, which holds until its next decision, and a row of `specs`.
+    """Reads outlooks into the model's tables, and opens decisions there.
 
-    All of them share the loads in `work`, which hold only until the next outlook is read.
+    Each of the world's members has a view, which holds until its next decision, and a row of `specs`. All of them share
+    the loads in `work`, which hold only until the next outlook is read.
     """
 
     def __init__(self, world: ShardWorld, observations: int) -> None:

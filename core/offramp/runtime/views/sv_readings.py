@@ -16,7 +16,11 @@ _KEPT_FOR_EACH_SV = 4  # RSUs may be a snapshot apart, and an RV may have had it
 
 
 class SvReadings:
-    """A status is in every outlook for a broadcast period. Knowing it by its bytes takes a quarter of reading it."""
+    """Turns SVs' statuses into a table, and caches each one's row.
+
+    A status is in every outlook for a broadcast period, and to look it up by its bytes takes a quarter as long as to
+    read it.
+    """
 
     def __init__(self, world: ShardWorld) -> None:
         self._table = new_table(SvReading, len(world.sv_rows))

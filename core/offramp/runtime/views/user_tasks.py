@@ -20,7 +20,9 @@ def write_task(world: ShardWorld, slot: int, submission: Submission) -> int:
         submission, vehicle, world.vehicles[vehicle].key, world.directory, world.class_names
     )
     row = world.briefed_tasks + slot
-    task.first_subtask = first = len(tables.subtasks) - (slot + 1) * MOST_SUBMITTED_SUBTASKS
+    # Each slot has a block of spare rows in each table, counted back from the table's end.
+    first = len(tables.subtasks) - (slot + 1) * MOST_SUBMITTED_SUBTASKS
+    task.first_subtask = first
     for column, table, rows in (("first_edge", tables.edges, edges), ("first_flow", tables.flows, flows)):
         start = len(table) - (slot + 1) * MOST_SUBMITTED_EDGES
         subtasks[column] += start
