@@ -69,6 +69,12 @@ def test_no_two_policies_share_a_colour_or_a_marker_and_a_built_in_one_keeps_its
     assert styles["coop"] == line_styles(["coop"])["coop"]
 
 
+def test_a_live_runs_simulations_have_its_colour_and_differ_in_fill():
+    styles = line_styles(["mine.py, live", "mine.py, simulated", "mine.py, ideal"]).values()
+    assert {style["color"] for style in styles} == {line_styles(["mine.py"])["mine.py"]["color"]}
+    assert len({style.get("fillstyle") for style in styles}) == 3
+
+
 @pytest.mark.parametrize(
     ("key", "values", "heading", "shown"),
     [

@@ -10,7 +10,11 @@ from matplotlib.colors import to_hex
 
 _GOLDEN = 0.618034  # Of a turn. Steps of this size never come back to a hue or an angle.
 _DASHES = ("-", "--", "-.", ":")
-_RUNS = (", live", ", simulated")
+_RUNS = (", live", ", simulated", ", ideal")
+_BESIDE_LIVE: dict[str, dict[str, Any]] = {
+    ", simulated": {"fillstyle": "none", "linestyle": (0, (1, 1))},
+    ", ideal": {"fillstyle": "left", "linestyle": (0, (5, 3))},
+}
 
 
 class _Look(NamedTuple):
@@ -48,7 +52,7 @@ def line_styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
     """Return each policy's style, as Matplotlib's `plot` takes it. No two policies share a colour or a marker.
 
     A built-in policy always has its own. Any other has the one that its name picks, or the next if that is taken.
-    Beside a live run, the same policy in simulation is hollow and dotted.
+    Beside a live run, the same policy's simulations have other dashes, and markers that are not filled.
     """
     policies = {name: _policy_of(name) for name in names}
     looks = dict(_BUILT_IN)
@@ -57,8 +61,8 @@ def line_styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
     styles = {}
     for name, policy in policies.items():
         styles[name] = looks[policy]._asdict()
-        if name == f"{policy}, simulated" and f"{policy}, live" in policies:
-            styles[name] |= {"fillstyle": "none", "linestyle": "--" if looks[policy].linestyle == ":" else ":"}
+        if f"{policy}, live" in policies:
+            styles[name] |= _BESIDE_LIVE.get(name.removeprefix(policy), {})
     return styles
 
 
