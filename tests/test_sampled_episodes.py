@@ -15,6 +15,7 @@ from offramp.inputs import last_read
 from offramp.model import randomness
 from offramp.model.episode import released_tasks
 from offramp.model.mobility import motion_at
+from offramp.runs.folder import RunFolder
 from offramp.scenario import load_scenario, traffic
 from support import FEW_PROCESSES, fcd, run, run_json, saved
 
@@ -174,6 +175,17 @@ def test_a_run_says_which_vehicle_and_time_each_task_was_of_and_can_be_played_ag
     again = run_json("simulate", tmp_path / "run/scenario.yaml", "--policy=greedy", "--episodes=3")
     assert again["mean_cost"] == first["mean_cost"]
     assert "It starts at 170 to 320 s" in " ".join(run("inspect", file).stdout.split())
+
+
+@pytest.mark.parametrize("prefix", ["car", "00"])
+def test_a_saved_run_is_read_back_with_the_ids_of_the_traces_vehicles(tmp_path, prefix):
+    tracks = {f"{prefix}{number}": [(time_s, SPEED_MPS * time_s, number) for time_s in range(9)] for number in range(2)}
+    mobility = {"trace": written(tmp_path, "road.fcd.xml", fcd(tracks)), "service_ids": []}
+    keys = {"slots": 1, "mobility": mobility, "request_vehicles": {"count": 2}}
+    offramp.simulate(keys, "greedy", out=tmp_path / "run")
+    tasks, _ = RunFolder(tmp_path / "run").read_rows(0)
+    assert {task["trace_vehicle"] for task in tasks} == set(tracks)
+    assert set(offramp.load(tmp_path / "run").frame("tasks")["trace_vehicle"]) == set(tracks)
 
 
 def test_a_live_run_drives_the_sampled_tracks(scenario, tmp_path):

@@ -33,6 +33,7 @@ TEXT_COLUMNS = (
     "task",
     "subtask",
     "vehicle",
+    "trace_vehicle",
     "place",
     "server",
     "kind",
@@ -87,13 +88,12 @@ class RunFolder:
 
     def describe(self, resolved: ResolvedScenario | None, **facts: Any) -> None:
         """Write what it takes to repeat the run."""
-        if resolved and not self.scenario_file.exists():
-            write_scenario(resolved, self.scenario_file)
         if resolved:
+            if not self.scenario_file.exists():
+                write_scenario(resolved, self.scenario_file)
             facts |= facts_of_rules(resolved.rules)
-        digests = digests_of_uncopied(resolved.keys()) if resolved else None
-        if digests:
-            facts["input_digests"] = digests
+            if digests := digests_of_uncopied(resolved.keys()):
+                facts["input_digests"] = digests
         write_json(self.manifest_file, {"format": RUN_FORMAT, **facts, "versions": library_versions()})
 
     def check_inputs(self) -> None:
@@ -223,6 +223,7 @@ class RunFolder:
 
 
 def _parse(key: str, text: str) -> Any:
+    """Return a cell's value. Text loses the quote that kept a spreadsheet from running it."""
     if key in TEXT_COLUMNS:
         return text.removeprefix("'")
     if not text and key in _MAY_BE_EMPTY:
