@@ -244,11 +244,18 @@ def test_a_file_that_is_wrong_is_refused(tmp_path, text, words):
         ({"taskcost": abs}, "did you mean `task_cost`"),
         (abs, "a file, a module or a dictionary"),
         ("missing.py", "No such file"),
+        ("missing/kept-rules.json", "No such file"),
         ("rules.yaml", "give a Python file"),
     ],
 )
 def test_what_holds_no_rules_is_refused(rules, words):
     assert words in refusal(rules=rules)
+
+
+@pytest.mark.parametrize("text", ['{"name": "rules.py", "fi', "{}"])
+def test_a_damaged_copy_of_a_runs_rules_is_refused(tmp_path, text):
+    (tmp_path / "kept-rules.json").write_text(text)
+    assert "no longer as offramp wrote it" in refusal(rules=tmp_path / "kept-rules.json")
 
 
 @pytest.mark.parametrize("rules", [None, {"run_s": abs}])

@@ -27,7 +27,9 @@ from offramp.user_code import UserCode, names_used, run_file, sources_from_text
 Function = TypeVar("Function", bound=Rule)
 
 KEPT_RULES_FILE = "kept-rules.json"
+# How like a rule's name another must be to be refused as a misspelling of it, and to get a hint.
 _LIKENESS = 0.8
+_HINT_LIKENESS = 0.6
 _NAMES = f"{', '.join(list(POINTS)[:-1])} and {list(POINTS)[-1]}"
 
 _in_this_process = weakref.WeakValueDictionary[str, "Rules"]()
@@ -102,8 +104,7 @@ def load_rules(source: RulesSource) -> Rules | None:
         return source
     if isinstance(source, str | os.PathLike):
         if Path(source).name == KEPT_RULES_FILE:
-            kept = json.loads(Path(source).read_bytes())
-            return _rules_of_file(Path(kept["file"]), kept["name"], sources_from_text(kept["sources"]))
+            return _kept_rules(Path(source))
         if Path(source).suffix.lower() != ".py":
             raise InputError(f"rules {source}: give a Python file, whose name ends in .py")
         return _rules_of_file(Path(source).expanduser(), os.fspath(source))
@@ -111,8 +112,9 @@ def load_rules(source: RulesSource) -> Rules | None:
         return Rules(_rules_in(source, f"the module `{source.__name__}`"), source.__name__)
     if not isinstance(source, Mapping):
         raise InputError(f"`rules` is a file, a module or a dictionary such as {{'run_s': f}}, not {source!r:.80}")
-    for name in source.keys() - POINTS.keys():
-        raise InputError(f"`rules` has `{name}`, which is no rule{_hint(str(name), 0.6)}; they are {_NAMES}")
+    for name in source:
+        if name not in POINTS:
+            raise InputError(f"`rules` has `{name}`, which is no rule{_hint(str(name))}; they are {_NAMES}")
     return Rules(_checked_functions(source, "`rules`"), "+".join(source)) if source else None
 
 
@@ -120,6 +122,20 @@ def _rules_of_file(path: Path, name: str, sources: Mapping[Path, bytes] | None =
     """Run a file, and return its rules. `sources` stand in for the files on disk."""
     code, module = run_file(path, "rules", sources)
     return Rules(_rules_in(module, f"rules {path}"), name, code)
+
+
+def _kept_rules(path: Path) -> Rules:
+    """Return the rules that `keep_rules` saved."""
+    try:
+        kept = json.loads(path.read_bytes())
+        file = Path(kept["file"])
+        name = kept["name"]
+        sources = sources_from_text(kept["sources"])
+    except OSError as error:
+        raise InputError(f"rules {path}: {error.strerror}") from None
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise InputError(f"{path} is no longer as offramp wrote it") from None
+    return _rules_of_file(file, name, sources)
 
 
 def keep_rules(rules: Rules, folder: Path) -> Path:
@@ -175,8 +191,8 @@ def _meant(name: str, likeness: float) -> str | None:
     return stems[close[0]] if close else None
 
 
-def _hint(name: str, likeness: float) -> str:
-    meant = _meant(name, likeness)
+def _hint(name: str) -> str:
+    meant = _meant(name, _HINT_LIKENESS)
     return f" (did you mean `{meant}`?)" if meant else ""
 
 
