@@ -296,7 +296,7 @@ def test_a_format_that_is_not_read_is_called_that(tmp_path, name, text):
     ],
 )
 def test_iperf3s_output_is_no_log_of_round_trips_and_is_inspected_as_rates(tmp_path, text):
-    with pytest.raises(InputError, match=r"iperf3.* is not read"):
+    with pytest.raises(InputError, match=r"iperf3.* is not read here.*`rsus.uplink.trace`"):
         read(tmp_path, [text])
     with pytest.raises(InputError, match="iperf3 has no intervals"):
         Inspection(tmp_path / "log.txt", (), None)

@@ -99,6 +99,7 @@ def test_iperf_gives_its_intervals_whole_or_as_a_stream(tmp_path):
         (json.dumps(iperf({"seconds": 1, "bytes": 9}))[:-9], "not the whole output"),
         (json.dumps(iperf({"seconds": 1, "bytes": 9, "sender": True}, protocol="UDP")), "side that received"),
         ('{"speed": 3}', "rates are a Mahimahi trace"),
+        ("[  5]   0.00-1.00   sec  11.2 MBytes  94.1 Mbits/sec", "iperf as text.*`iperf3 --json`"),
     ],
 )
 def test_a_file_that_leaves_doubt_is_refused_with_the_cause(tmp_path, text, cause):

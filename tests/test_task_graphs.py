@@ -246,3 +246,9 @@ def test_inspect_says_what_a_file_holds_and_draws_it(tmp_path):
     assert "find_lanes" in (tmp_path / "graph.svg").read_text()
     assert run_json("inspect", ROOT / "core/offramp/policies/coop.onnx")["layout"] == "action"
     assert run("inspect", tmp_path / "missing.csv").returncode == 2
+
+
+def test_a_blank_line_before_an_xml_declaration_is_passed_over(tmp_path):
+    path = tmp_path / "flow.dax"
+    path.write_text('\n<?xml version="1.0"?>\n<adag><job id="a" runtime="1.5"/></adag>')
+    assert read_graph(path).work == {"a": 1.5}

@@ -73,8 +73,9 @@ def test_roles_follow_the_service_share():
         TWO_CARS.replace("</timestep>", '<person id="p" x="1" y="1"/></timestep>'),
         TWO_CARS.replace("</fcd-export>", '<timestep time="200"/></fcd-export>'),
         TWO_CARS.replace("</fcd-export>", '<timestep time="100"><vehicle id="a" x="0" y="0"/></timestep></fcd-export>'),
+        '\n<?xml version="1.0"?>' + TWO_CARS,
     ],
-    ids=["gzip", "bom", "utf-16", "clock time", "persons", "empty step", "repeat"],
+    ids=["gzip", "bom", "utf-16", "clock time", "persons", "empty step", "repeat", "blank first line"],
 )
 def test_a_trace_as_sumo_and_editors_save_it_means_the_same(tmp_path, content):
     clean = load_scenario(on_trace(tmp_path, TWO_CARS)).trace

@@ -29,7 +29,7 @@ class LastRead(Generic[Found]):
         key = [_stamp(file) for file in files], options
         if (kept := self._kept) and kept[0] == key:
             return kept[1]
-        kept = self._kept = None
+        kept = self._kept = None  # The old result may be large, so it goes before the new one is read.
         began_s = time.monotonic()
         found = read()
         if time.monotonic() - began_s > _SLOW_S and key[0] == [_stamp(file) for file in files]:

@@ -16,10 +16,11 @@ _ACCOUNTANTS_MINUS = re.compile(r"^\((.+)\)$|^(.+)-$")
 
 
 class _MetComma(Exception):
-    pass
+    """Ends the quick reading of a file: a comma may mark decimals or thousands."""
 
 
 def _parser(mark: str, grouping: str) -> Parser:
+    """Return a parser for numbers with that decimal mark, and that mark or a space between thousands."""
     groups = "[" + re.escape(grouping + " '’") + "]"
     pattern = re.compile(rf"[-+]?([1-9]\d{{0,2}}({groups}\d{{3}})+|\d*)({re.escape(mark)}\d*)?([eE][-+]?\d+)?")
 

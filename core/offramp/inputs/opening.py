@@ -16,9 +16,6 @@ from offramp.progress import progress_bar
 
 MAX_INPUT_BYTES = 8_000_000_000
 MAX_LINE_CHARACTERS = 100_000
-MAX_XML_DEPTH = 32
-MAX_TAG_BYTES = 16_000_000
-XML_ENTITIES = "XML entities are not allowed"
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _HEAD_CHARACTERS = 1 << 18
@@ -39,12 +36,13 @@ def errors_in(where: object) -> Iterator[None]:
 
 
 def check_limit(count: int, most: int, what: str) -> None:
+    """Raise InputError if the count is over the most. `what` ends the message: the things counted, and any remedy."""
     if count > most:
         raise InputError(f"over the limit of {most:,} {what}")
 
 
 class _Counted(io.RawIOBase):
-    """Reports each read, after gzip has had its say, so that a small file cannot expand without end."""
+    """Counts the unpacked bytes, so that a small gzip file cannot expand without end, and reports each read."""
 
     def __init__(self, file: io.BufferedIOBase, on_read: Callable[[], None]) -> None:
         self._file = file
@@ -94,6 +92,7 @@ def opened_text(path: Path, newline: str | None = None) -> Iterator[io.TextIOWra
 
 
 def lines_of(path: Path) -> Generator[str, None, None]:
+    """Yield a file's lines, decoded and tidied."""
     with opened_text(path) as text:
         while line := text.readline(MAX_LINE_CHARACTERS):
             if len(line) == MAX_LINE_CHARACTERS:

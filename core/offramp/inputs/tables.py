@@ -77,6 +77,7 @@ class Table:
         return [int(wanted)] if wanted.isdecimal() and int(wanted) < len(self.header) else []
 
     def unit(self, column: int) -> str | None:
+        """Return the unit in a column's header, or else in the row below it."""
         below = self.units[column] if column < len(self.units) else ""
         return name_and_unit(self.header[column])[1] or _UNITS.get(below, below) or None
 
@@ -90,8 +91,8 @@ class Table:
         passed_over["lines above the header"] = max(self.line - 1, 0)
         line = self.line
         width = len(self.header)
-        total = None
-        is_an_id = False
+        total = None  # A row that begins like one of totals, held back until another follows.
+        may_have_totals = True
         lines = lines_of(self.path)
         rows = _split(itertools.islice(lines, self.line, None), self.separator)
         try:
@@ -113,11 +114,11 @@ class Table:
                 elif cells == self.header:
                     passed_over["repeats of the header"] += 1
                 else:
-                    if total:  # Only the last row can be one of totals.
+                    if total:  # Only the last row can be one of totals, so that word was an id.
                         yield total
                         total = None
-                        is_an_id = True
-                    if not is_an_id and _TOTAL.fullmatch(first):
+                        may_have_totals = False
+                    if may_have_totals and _TOTAL.fullmatch(first):
                         total = line, cells
                     else:
                         yield line, cells
@@ -201,9 +202,10 @@ def find_header(
             raise InputError(f"its format is not read, or no header names {', '.join(found)}; {remedy(missing)}")
         among = f"{', '.join(missing)}, among {table.separator.join(table.header)[:200]!r}"
         raise InputError(f"line {table.line} has no column for {among}; {remedy(missing)}")
-    for key in (key for key, columns in found.items() if len(columns) > 1):
-        which = " and ".join(f"`{table.header[at].strip()}`" for at in found[key])
-        raise InputError(f"line {table.line}: {which} could each be the {key}; {remedy([key])}")
+    for key, columns in found.items():
+        if len(columns) > 1:
+            which = " and ".join(f"`{table.header[at].strip()}`" for at in columns)
+            raise InputError(f"line {table.line}: {which} could each be the {key}; {remedy([key])}")
     return table, {key: columns[0] for key, columns in found.items()}
 
 

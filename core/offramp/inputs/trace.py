@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from offramp.inputs.geography import main_axis
 from offramp.model.episode import Sample
-from offramp.model.tables import Table, new_table
+from offramp.model.tables import Table, first_rows, new_table
 
 _MOST_DISTANCES = 4_000_000
 
@@ -64,6 +64,7 @@ class Trace:
         return self.keeping(is_needed | np.append(crosses, False) | np.append(False, crosses))
 
     def keeping(self, chosen: NDArray[np.bool_]) -> "Trace":
+        """Return the trace of only the chosen samples. A vehicle with none is left out."""
         counts = np.add.reduceat(chosen, self.first_samples, dtype=np.int64)
         ids = [name for name, count in zip(self.ids, counts, strict=True) if count]
         return replace(self, ids=ids, sample_counts=counts[counts > 0], samples=self.samples[chosen])
@@ -77,11 +78,12 @@ class Trace:
 
     @property
     def driven_steps(self) -> NDArray[np.bool_]:
+        """For each sample but the last, whether its vehicle stays on the road up to the next."""
         return np.asarray(self.own_steps & ~self.samples["leaves"][:-1])
 
     @property
     def first_samples(self) -> NDArray[np.int64]:
-        return np.cumsum(self.sample_counts) - self.sample_counts
+        return first_rows(self.sample_counts)
 
     def lifetimes_s(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         first = self.first_samples

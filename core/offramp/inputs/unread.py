@@ -10,6 +10,7 @@ FORMATS_READ = (
     "node-link JSON or GraphML"
 )
 LOGS_READ = "a log of round trips is the output of Linux's `ping -D`, or a table with a time and a delay"
+RATES_READ = "rates are a Mahimahi trace, the output of `iperf3 --json`, or a table with a time and a rate"
 
 _SEARCHED_CHARACTERS = 10_000
 _STAMP = r"(?:\[[^\]\n]{1,40}\] )?"
@@ -42,9 +43,6 @@ _SUFFIXES = {
 # Each pattern is the start of a line that only that program writes.
 _LOGS = {
     "fping": _STAMP + r"\S+ +: (?:\[\d+\], |xmt/rcv/%loss|(?:(?:\d+\.\d+|-) +)+(?:\d+\.\d+|-) *$)|\S+ is alive\b",
-    "iperf": r"Connecting to host \S+, port \d|(?:Server listening|Client connecting) (?:on|to) |\[ *ID\] +Interval"
-    r"|\[ *\d+\] +[\d.]+- *[\d.]+ +sec ",
-    "iperf3 --json": r'\s{0,40}\{\s*(?:"start":\s*\{\s*"connected"|"event":\s*"(?:start|interval)",\s*"data")',
     "Windows' ping": r"[^\n=]{1,300}=\d+ [^\n=<]{1,30}[=<]\d+ ?\w+ TTL=\d+ *$|Reply from \S+ time[=<]\d+ms",
     "mtr": r'HOST: .*Loss%|Mtr_Version,|\s{0,40}\{\s*"report":\s*\{\s*"mtr"',
     "traceroute": r"traceroute6? to \S+ \(|Tracing route to ",
@@ -53,6 +51,12 @@ _LOGS = {
     "irtt": r'seq=\d+ rtt=\S+ rd=|\s{0,40}\{\s*"version":\s*\{\s*"irtt"',
     "netperf": r"MIGRATED \w+ .*TEST from ",
 }
+_IPERF_TEXT = (
+    r"Connecting to host \S+, port \d|(?:Server listening|Client connecting) (?:on|to) |\[ *ID\] +Interval"
+    r"|\[ *\d+\] +[\d.]+- *[\d.]+ +sec "
+)
+# Stricter than the test by which `rates` takes such a file, since a task graph may have a key such as `intervals`.
+_IPERF_JSON = r'\s{0,40}\{\s*(?:"start":\s*\{\s*"connected"|"event":\s*"(?:start|interval)",\s*"data")'
 _OTHERS = {
     "GeoJSON": r'\A\s*\{(?s:.*)"type"\s*:\s*"Feature(?:Collection)?"',
     "NMEA": r"\$G[A-Z](?:GGA|RMC|GLL),",
@@ -68,12 +72,19 @@ def refuse_binary(start: bytes) -> None:
 
 def refuse_by_content(head: str) -> None:
     """Raise an error if a file's first text is that of a known format that is not read."""
-    head = head[:_SEARCHED_CHARACTERS]
+
+    def has_line(pattern: str) -> bool:
+        return bool(re.search(f"^(?:{pattern})", head[:_SEARCHED_CHARACTERS], re.MULTILINE))
+
+    if has_line(_IPERF_TEXT):
+        raise InputError(f"it is the output of iperf as text, a format that is not read; {RATES_READ}")
+    if has_line(_IPERF_JSON):
+        raise InputError("it is the output of iperf3, which is not read here; its rates are for `rsus.uplink.trace`")
     for program, pattern in _LOGS.items():
-        if re.search(f"^(?:{pattern})", head, re.MULTILINE):
+        if has_line(pattern):
             raise InputError(f"it is the output of {program}, a format that is not read; {LOGS_READ}")
     for name, pattern in _OTHERS.items():
-        if re.search(f"^(?:{pattern})", head, re.MULTILINE):
+        if has_line(pattern):
             raise InputError(f"{name} is not read; {FORMATS_READ}")
 
 

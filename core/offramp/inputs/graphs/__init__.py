@@ -16,6 +16,7 @@ from offramp.inputs.graphs.dot import read_dot
 from offramp.inputs.graphs.formats import JSON_READERS, XML_READERS
 from offramp.inputs.graphs.graph import TaskGraph
 from offramp.inputs.unread import FORMATS_READ, refuse_by_name
+from offramp.inputs.xml_stream import MAX_XML_DEPTH, XML_ENTITIES
 
 MAX_GRAPH_BYTES = 64_000_000
 
@@ -67,13 +68,15 @@ def parse_json(content: bytes) -> Any:
 
 
 def _parse_xml(content: bytes) -> Element:
+    """Return a document's root."""
+    text = io.StringIO(text_of(content).lstrip())
     depth = 0
     try:
-        for event, element in iterparse(io.StringIO(text_of(content)), ("start", "end")):  # noqa: B007 - the last is the root
+        for event, element in iterparse(text, ("start", "end")):  # noqa: B007 - the last is the root
             depth += 1 if event == "start" else -1
-            opening.check_limit(depth, opening.MAX_XML_DEPTH, "levels of nesting")
+            opening.check_limit(depth, MAX_XML_DEPTH, "levels of nesting")
     except DefusedXmlException:
-        raise InputError(opening.XML_ENTITIES) from None
+        raise InputError(XML_ENTITIES) from None
     except (ParseError, LookupError) as error:
         raise InputError(f"not a whole XML file ({error})") from None
     return cast(Element, element)

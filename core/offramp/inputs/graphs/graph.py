@@ -29,7 +29,8 @@ Attributes = Mapping[str, Any]
 class TaskGraph:
     """Nodes and edges, with None for a size that the file lacks.
 
-    It has its own cycles or bytes if the file calls them by offramp's names, so that they are not scaled.
+    `has_own_cycles` and `has_own_bytes` say that the file uses offramp's names for them, so they are not scaled.
+    `negative` names the items whose sizes were below 0. `reads` and `writes` are a workflow's files, by node.
     """
 
     format: str
@@ -52,7 +53,7 @@ class TaskGraph:
             return None
         with contextlib.suppress(TypeError, ValueError, OverflowError):
             size = float(value)
-            if 0 <= (size) <= MAX_SIZE:
+            if 0 <= size <= MAX_SIZE:
                 return size
             if -MAX_SIZE <= size < 0:
                 self.negative.append(what)
@@ -126,6 +127,7 @@ class TaskGraph:
         return before
 
     def in_order(self) -> list[str]:
+        """Return the nodes in topological order. Raise InputError if there are none, or they form a cycle."""
         if not self.work:
             raise InputError("it has no nodes")
         return predecessors_first(self.predecessors(), "it")
@@ -204,6 +206,7 @@ def _id(name: Any) -> str:
 
 
 def _name_used(items: Sequence[tuple[Any, ...]], names: Sequence[str]) -> str | None:
+    """Return the first of the names that any of these nodes or edges has as an attribute."""
     used = {key.lower() for *_, attributes in items for key in attributes}
     return next((name for name in names if name in used), None)
 

@@ -74,10 +74,7 @@ def _to_trace(probes: Probes, keys: LinkFormat, section: str) -> LinkTrace:
     gap_s, pause_s = _usual_gap_and_pause_s(probes, step_s)
     if not keys.max_gap_s:
         sent_s = _without_pauses(sent_s, pause_s, step_s, probes.assumed, section)
-    distinct_s, firsts, counts = np.unique(sent_s, return_index=True, return_counts=True)
-    # A coarse clock gives several samples one time. They share the step, so that none is hidden.
-    shares_s = np.minimum(np.diff(distinct_s, append=np.inf), step_s) / counts
-    times_s = sent_s + (np.arange(len(sent_s)) - firsts.repeat(counts)) * shares_s.repeat(counts)
+    times_s = _spread_over_step(sent_s, step_s)
     max_gap_s = keys.max_gap_s or gap_s
     gaps = np.flatnonzero((np.diff(times_s) > max_gap_s) & ~is_lost[:-1])
     times_s = np.insert(times_s, gaps + 1, times_s[gaps] + min(step_s, max_gap_s))
@@ -86,13 +83,21 @@ def _to_trace(probes: Probes, keys: LinkFormat, section: str) -> LinkTrace:
         rule = f"Where it has no sample for over {max_gap_s:g} s, the link is out."
         probes.assumed.append(f"{rule} `{section}.max_gap_s` overrides that.")
     is_out = np.isnan(round_trips_s)
-    is_kept = ~(is_out & np.append(False, is_out[:-1]))
+    is_kept = ~(is_out & np.append(False, is_out[:-1]))  # Losses in a row are one outage.
     trace = LinkTrace(times_s[is_kept], round_trips_s[is_kept], float(sent_s[-1]) + step_s, facts)
     outages_s = np.diff(trace.outages_s)
     if len(outages_s):
         facts |= {"outages": len(outages_s), "longest_outage_s": round(float(outages_s.max()), 6)}
         probes.assumed.append("A message that is sent in an outage waits for its end.")
     return trace
+
+
+def _spread_over_step(sent_s: Floats, step_s: float) -> Floats:
+    """Return sorted times with those that a coarse clock made equal spread over their step, so that none is hidden."""
+    distinct_s, firsts, counts = np.unique(sent_s, return_index=True, return_counts=True)
+    shares_s = np.minimum(np.diff(distinct_s, append=np.inf), step_s) / counts
+    earlier_equals = np.arange(len(sent_s)) - firsts.repeat(counts)
+    return np.asarray(sent_s + earlier_equals * shares_s.repeat(counts))
 
 
 def _usual_gap_and_pause_s(probes: Probes, step_s: float) -> tuple[float, float]:

@@ -101,14 +101,19 @@ def _name_and_unit(role: str, table: Table, column: int) -> tuple[str, str | Non
     unit = table.unit(column)
     if unit is not None:
         unit = folded(unit).removeprefix("in ").rstrip(".")
-        return (name + unit, None) if (role, unit) == ("delay", "min") else (name.removesuffix("in"), unit)
+        if (role, unit) == ("delay", "min"):
+            return name + unit, None
+        return name.removesuffix("in"), unit
     match = _UNIT_LAST.fullmatch(name)
     if match and match[2] in _UNITS_S[role] and any(re.fullmatch(group, match[1]) for group in _NAMES[role]):
-        return match[1], match[2] if match[2] != "s" or re.search(r"\Ws$|[a-z]S$", table.header[column]) else None
+        stem, suffix = match.groups()
+        is_plural = suffix == "s" and not re.search(r"\Ws$|[a-z]S$", table.header[column])
+        return stem, None if is_plural else suffix
     return name, "s" if name == "seconds" else None
 
 
 def _columns_of(role: str, wanted: str | None, table: Table) -> list[int]:
+    """Return the columns that could be the `time` or the `delay`: those that the user `wanted`, or else by name."""
     names = [_name_and_unit(role, table, at)[0] for at in range(len(table.header))]
     if not wanted:
         found = ([at for at, name in enumerate(names) if re.fullmatch(group, name)] for group in _NAMES[role])

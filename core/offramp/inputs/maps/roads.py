@@ -3,7 +3,7 @@
 from array import array
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,6 +53,11 @@ def _is_for_motor_vehicles(lane: Attributes) -> bool:
     return any(kind not in _OFF_ROAD and not kind.startswith("rail") for kind in lane["allow"].split())
 
 
+class _Junction(NamedTuple):
+    point_m: tuple[float, float]
+    kind: str
+
+
 class _Reader:
     """An edge is drawn along its first lane for motor vehicles, and on to the middle of its two junctions."""
 
@@ -63,7 +68,7 @@ class _Reader:
         self._ends: list[tuple[str, str]] = []
         self._edges = 0
         self._open_edge: Attributes | None = None
-        self._junctions: dict[str, tuple[float, float, str]] = {}
+        self._junctions: dict[str, _Junction] = {}
 
     def location(self, attributes: Attributes) -> None:
         self._projection = projection_of(attributes)
@@ -86,15 +91,15 @@ class _Reader:
         kind = attributes.get("type", "").lower()
         if kind != "internal":
             check_limit(len(self._junctions) + 1, MAX_POINTS, "junctions")
-            self._junctions[attributes["id"]] = *point_of(f"{attributes['x']},{attributes['y']}"), kind
+            self._junctions[attributes["id"]] = _Junction(point_of(f"{attributes['x']},{attributes['y']}"), kind)
 
     def roads(self) -> Roads:
         if not self._ends:
             raise InputError("it has no <edge> with a <lane> for motor vehicles")
         used = {name for ends in self._ends for name in ends}
-        junctions = [one for name, one in self._junctions.items() if name in used and one[2] not in _NO_JUNCTIONS]
-        junctions_m = np.array([one[:2] for one in junctions]).reshape(-1, 2)
-        has_lights = np.array([one[2].startswith("traffic_light") for one in junctions], bool)
+        junctions = [one for name, one in self._junctions.items() if name in used and one.kind not in _NO_JUNCTIONS]
+        junctions_m = np.array([one.point_m for one in junctions]).reshape(-1, 2)
+        has_lights = np.array([one.kind.startswith("traffic_light") for one in junctions], bool)
         facts = {"roads": len(self._ends), "junctions": len(junctions), "traffic_lights": int(has_lights.sum())}
         assumed = []
         if others := self._edges - len(self._ends):
@@ -107,9 +112,9 @@ class _Reader:
         firsts = lasts + 1 - self._point_counts
         starts = np.delete(np.arange(len(points_m)), lasts)
         to_junctions = [
-            (*points_m[at], *self._junctions[name][:2])
-            for ats, ends in zip(zip(firsts, lasts, strict=True), self._ends, strict=True)
-            for at, name in zip(ats, ends, strict=True)
+            (*points_m[point], *self._junctions[name].point_m)
+            for first, last, (source, target) in zip(firsts, lasts, self._ends, strict=True)
+            for point, name in ((first, source), (last, target))
             if name in self._junctions
         ]
         along = np.hstack([points_m[starts], points_m[starts + 1]])

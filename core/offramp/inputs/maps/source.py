@@ -11,21 +11,14 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from offramp.errors import InputError
 from offramp.inputs.geography import FARTHEST_M, Projection
-from offramp.inputs.opening import (
-    MAX_TAG_BYTES,
-    MAX_XML_DEPTH,
-    XML_ENTITIES,
-    check_limit,
-    format_of,
-    opened_text,
-)
+from offramp.inputs.opening import check_limit, format_of, opened_text
+from offramp.inputs.xml_stream import MAX_XML_DEPTH, chunks_of, parse_chunks
 from offramp.settings import Section, Several, UserPath, none_if_off
 
 MAX_MAP_BYTES = 1_000_000_000
 MAX_POINTS = 2_000_000
 MAP_FILES = ("roads", "buildings")
 
-_CHUNK_CHARACTERS = 1 << 17
 _EXPECTED = {"sumo-net": "the <net> that SUMO's netconvert writes", "sumo-shapes": "the <poly> shapes of polyconvert"}
 
 Attributes = dict[str, str]
@@ -76,23 +69,13 @@ def read_elements(path: Path, kind: str, handlers: Mapping[str, Callable[[Attrib
         nonlocal depth
         depth -= 1
 
-    def refuse_entity(*_: object) -> None:
-        raise InputError(XML_ENTITIES)
-
     parser = expat.ParserCreate()
     parser.StartElementHandler = start
     parser.EndElementHandler = end
-    parser.EntityDeclHandler = refuse_entity
-    size = 0
     with opened_text(path, newline="") as file:
         try:
-            while chunk := file.read(_CHUNK_CHARACTERS):
-                chunk = chunk if size else chunk.lstrip()
-                size += len(chunk.encode())
-                parser.Parse(chunk)
-                check_limit(size, MAX_MAP_BYTES, "bytes of a map")
-                check_limit(size - parser.CurrentByteIndex, MAX_TAG_BYTES, "bytes a tag")
-            parser.Parse("", True)
+            for size_bytes in parse_chunks(parser, chunks_of(file)):
+                check_limit(size_bytes, MAX_MAP_BYTES, "bytes of a map")
         except expat.ExpatError as error:
             raise InputError(f"it is not whole and sound XML ({error})") from None
         except InputError as error:

@@ -14,8 +14,9 @@ from offramp.inputs.rates.iperf import is_iperf, read_iperf
 from offramp.inputs.rates.mahimahi import is_mahimahi, read_mahimahi
 from offramp.inputs.rates.source import MAX_RATE_BPS, MAX_STEPS, RateFormat, Steps
 from offramp.inputs.rates.table import read_table
+from offramp.inputs.unread import RATES_READ
 
-RATES_READ = "rates are a Mahimahi trace, the output of `iperf3 --json`, or a table with a time and a rate"
+__all__ = ["RATES_READ", "RateTrace", "has_own_format", "read_rate_trace"]
 
 _LEAST_MEAN_BPS = 1.0
 _SHORTEST_OUTAGE_S = 0.5
@@ -60,6 +61,7 @@ def read_rate_trace(path: Path, keys: RateFormat, direction: str) -> RateTrace:
 
 
 def _added_up(steps: Steps) -> RateTrace:
+    """Return the steps as the bits moved by each time, with the trace's facts."""
     check_limit(len(steps.lengths_s), MAX_STEPS, "changes of rate; keep a shorter part")
     if not ((steps.rates_bps >= 0) & (steps.rates_bps <= MAX_RATE_BPS)).all():
         raise InputError(f"a rate is not between 0 and the limit of {MAX_RATE_BPS:g} bit/s; check its unit")

@@ -1,7 +1,7 @@
 """From a trace file of any format to a `Trace` in metres."""
 
 import dataclasses
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -74,6 +74,22 @@ def _to_trace(
     first_s = float(trace.samples["t_s"].min())
     last_s = float(trace.samples["t_s"].max())
     start_s = _start_s(reading, source, first_s, last_s)
+    facts = _facts_of(reading, trace, units, first_s, last_s)
+    trace.samples["t_s"] -= start_s
+    from_s = -np.inf if source.start_s is None else -MARGIN_S
+    last_start_s = 0.0
+    if isinstance(source.start_s, tuple):
+        earliest_s = reading.clock.seconds(source.start_s[0], first_s)
+        last_start_s = earliest_s + source.spread_s(reading.clock, first_s) - start_s
+    needed = trace.between(from_s, last_start_s + length_s + MARGIN_S, MARGIN_S / 2)
+    if not needed.ids:
+        raise InputError("it holds no vehicle positions around `start_s`")
+    facts["is_whole"] = reading.is_whole and len(needed.samples) == len(trace.samples)
+    return dataclasses.replace(needed, origin_s=start_s, last_start_s=last_start_s, facts=facts, survey_m=survey_m)
+
+
+def _facts_of(reading: Reading, trace: Trace, units: str, first_s: float, last_s: float) -> dict[str, Any]:
+    """Return what `offramp inspect` tells of a trace, whose times are still the file's."""
     top_speed = reading.top_speed
     facts: dict[str, Any] = {
         "format": reading.format,
@@ -83,23 +99,12 @@ def _to_trace(
         "end_s": last_s,
         "max_speed_mps": None if top_speed is None else round(top_speed * (reading.speed_unit_mps or 1.0), 12),
     } | reading.facts
-    first_id = reading.ids[int(rows[rows[:, 1].argmin(), 0])]
+    first_row = reading.rows[:, 1].argmin()
+    first_id = reading.ids[int(reading.rows[first_row, 0])]
     if first_id in trace.ids:
         time_s, x_m, y_m, _ = trace.samples.item(int(trace.first_samples[trace.ids.index(first_id)]))
         facts["first"] = {"id": first_id, "t_s": time_s, "x_m": x_m, "y_m": y_m}
-    facts |= {"duration_s": facts["end_s"] - facts["start_s"], "units": units, "assumed": reading.assumed}
-    trace.samples["t_s"] -= start_s
-    from_s = -np.inf if source.start_s is None else -MARGIN_S
-    last_start_s = 0.0
-    if isinstance(source.start_s, tuple):
-        last_start_s = (
-            reading.clock.seconds(source.start_s[0], first_s) + source.spread_s(reading.clock, first_s) - start_s
-        )
-    needed = trace.between(from_s, last_start_s + length_s + MARGIN_S, MARGIN_S / 2)
-    if not needed.ids:
-        raise InputError("it holds no vehicle positions around `start_s`")
-    facts["is_whole"] = reading.is_whole and len(needed.samples) == len(trace.samples)
-    return dataclasses.replace(needed, origin_s=start_s, last_start_s=last_start_s, facts=facts, survey_m=survey_m)
+    return facts | {"duration_s": facts["end_s"] - facts["start_s"], "units": units, "assumed": reading.assumed}
 
 
 def _surveyed(reading: Reading, source: TraceSource, units: str, projection: Projection | None) -> Trace | None:
@@ -135,12 +140,13 @@ def _start_s(reading: Reading, source: TraceSource, first_s: float, last_s: floa
 
 
 def _in_metres(trace: Trace, units: str, origin: tuple[float, float] | None, projection: Projection | None) -> Trace:
+    """Turn the samples into metres, in place. Degrees count from the origin, which by default is the first sample."""
     xs = trace.samples["x_m"]
     ys = trace.samples["y_m"]
-    if units == "degrees" and not projection:
-        origin = origin or (float(xs[0]), float(ys[0]))
     if units == "degrees":
-        projection = projection or Projection.around(cast(tuple[float, float], origin))
+        if not projection:
+            origin = origin or (float(xs[0]), float(ys[0]))
+            projection = Projection.around(origin)
         xs[:], ys[:] = projection.to_m(np.column_stack([xs, ys])).T
         if not np.isfinite(xs + ys).all():
             raise InputError("its degrees are nowhere near the map; are longitude and latitude swapped?")

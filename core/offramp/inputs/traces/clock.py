@@ -19,7 +19,9 @@ NUMBERS = "a finite number"
 _CLOCK_UNITS_S = (1, 60, 3600, DAY_S)
 _CLOCK = re.compile(r"(\d+(?::\d+){2,3}(?:[.,]\d*)?) ?(?:([ap])\.?m\.?)?", re.IGNORECASE)
 _DIGITS = re.compile(r"((?:19|20)\d{6})[ T_-]?(\d{6})[.,]?(\d{0,9})")
-_YEAR_LAST = re.compile(r"(?<![\d:./-])(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d)")
+_YEAR_LAST = re.compile(
+    r"(?<![\d:./-])(?P<first>\d\d?)(?P<mark>[./-]) ?(?P<second>\d\d?)(?P=mark) ?(?P<year>\d{4}|\d\d)(?!\d)"
+)
 _DAY = r"(?:\d{1,4}[-./_:] ?(?:\d\d?|[a-z]{3,9})[-./_:] ?\d{1,4}\.?|\d{8}|\d\d? [a-z]{3,9} \d{4})"
 # A dash before two or four digits begins a zone, and no fraction.
 _TIME = r"(?!\d+:\d+-)(\d\d?)[-._:h](\d\d)[-._:m](\d\d)s?(?:(?:[._:,]|-(?=\d{3}(?:\d{3})?(?!\d)))(\d{1,9}))?"
@@ -90,18 +92,23 @@ def usually_spelled(text: str) -> str:
     if not text.isascii():
         text = text.translate(_CJK_MARKS)
     if match := _ODD_CLOCK.fullmatch(text):
-        fraction = match[5] or match[6]
-        return f"{match[1]}:{match[3]}:{match[4]}" + (f".{fraction}" if fraction else "")
+        hours, _, minutes, seconds, decimals, milliseconds = match.groups()
+        return _usual_time(hours, minutes, seconds, decimals or milliseconds)
     for stamp in _STAMPS:
         match = stamp.fullmatch(text)
         if match and not _DIGITS.fullmatch(text):
             day, hours, minutes, seconds, fraction, zone = match.groups()
             day = f"{day[:4]}-{day[4:6]}-{day[6:]}" if day.isdecimal() else re.sub("[_:]", "-", day.rstrip("."))
-            return f"{day} {hours}:{minutes}:{seconds}" + (f".{fraction}" if fraction else "") + zone
+            return f"{day} {_usual_time(hours, minutes, seconds, fraction)}{zone}"
     return text
 
 
+def _usual_time(hours: str, minutes: str, seconds: str, fraction: str | None) -> str:
+    return f"{hours}:{minutes}:{seconds}" + (f".{fraction}" if fraction else "")
+
+
 def _spelled_out(text: str) -> str:
+    """Return a stamp such as 20230314091200 in a form that dateutil and pandas read. Other text stays as it is."""
     return f"{match[1]}T{match[2]}.{match[3] or 0}" if (match := _DIGITS.fullmatch(text)) else text
 
 
@@ -148,25 +155,31 @@ def _read_dates(texts: list[str], day_first: bool | None, assumed: list[str], se
 
 
 def _is_day_first(texts: list[str], given: bool | None, assumed: list[str], key: str) -> bool:
-    days = {match[0]: match for text in texts if (match := _YEAR_LAST.search(text))}
-    if not days:
+    """Return whether dates such as 01/05/2019 have the day first. Raise InputError if a guess would be unsafe."""
+    dates = {match[0]: match for text in texts if (match := _YEAR_LAST.search(text))}
+    if not dates:
         return False
-    # Whichever number passes 12 is no month.
-    shown = {at == 1: day for day, match in days.items() for at in (1, 3) if int(match[at]) > 12}
-    orders = {*shown, given} - {None}
-    if len(orders) > 1:
-        raise InputError(f"day and month cannot be in one order, or that of {key}: {[*shown.values()]}")
-    if given is not None or (orders and all(len(match[4]) == 4 for match in days.values())):
-        return bool(orders.pop())
-    example = next(iter(days.values()))
-    if len(days) > 1 and (example[2] != "." or len(example[4]) == 2):
+    # A number above 12 is no month. This has a date for each answer that the file proves.
+    proofs = {
+        part == "first": date for date, match in dates.items() for part in ("first", "second") if int(match[part]) > 12
+    }
+    answers = {*proofs, given} - {None}
+    if len(answers) > 1:
+        raise InputError(f"day and month cannot be in one order, or that of {key}: {[*proofs.values()]}")
+    has_whole_years = all(len(match["year"]) == 4 for match in dates.values())
+    if given is not None or (answers and has_whole_years):
+        return bool(answers.pop())
+    example = next(iter(dates.values()))
+    has_dots = example["mark"] == "."  # Where dates are written so, the day comes first.
+    if len(dates) > 1 and not (has_dots and len(example["year"]) == 4):
         raise InputError(f"the date {example[0]} can be read in two orders; set {key} to true or false")
-    day_first = bool(orders.pop()) if orders else example[2] == "."
+    day_first = bool(answers.pop()) if answers else has_dots
     assumed.append(f"{example[0]} has the {'day' if day_first else 'month'} first. {key} overrides that.")
     return day_first
 
 
 def _steps(vehicles: Floats, times: Floats, *, in_time: bool) -> Floats:
+    """Return the steps between each vehicle's times, in order of time or else in the file's order."""
     order = np.lexsort((times, vehicles)) if in_time else np.argsort(vehicles, kind="stable")
     return np.asarray(np.diff(times[order])[np.diff(vehicles[order]) == 0])
 

@@ -14,18 +14,18 @@ import numpy as np
 
 from offramp.errors import InputError
 from offramp.inputs.numbers import number_or_nan
-from offramp.inputs.opening import MAX_TAG_BYTES, MAX_XML_DEPTH, XML_ENTITIES, check_limit, opened_text
+from offramp.inputs.opening import check_limit, opened_text
 from offramp.inputs.traces.clock import Clock, clock_seconds
 from offramp.inputs.traces.source import CHECKED_ROWS, MARGIN_S, MAX_MAGNITUDE, MAX_SAMPLES, Reading, Vehicles
+from offramp.inputs.xml_stream import MAX_XML_DEPTH, chunks_of, parse_chunks
 
-_CHUNK_CHARACTERS = 1 << 17
 _GEOGRAPHIC = re.compile(r'fcd-output\.geo\s+value="(true|1|yes|on)"', re.IGNORECASE)
 _TIME_STEP = re.compile(r"""<timestep\s+time=["']([^"'<]{1,40})["']""")
 _LONGEST_MATCH = 100
 
 
 class _PastWindow(Exception):
-    pass
+    """Stops the parser at the first time step that is not needed."""
 
 
 def read_fcd(path: Path, start: float | str | None, length_s: float) -> Reading:
@@ -33,13 +33,8 @@ def read_fcd(path: Path, start: float | str | None, length_s: float) -> Reading:
     reader = _Reader(None if start is None else Clock().seconds(start), length_s)
     try:
         with opened_text(path, newline="") as file, contextlib.suppress(_PastWindow):
-            size = 0
-            for chunk in reader.chunks_needed(file):
-                size += len(chunk.encode())
-                reader.parser.Parse(chunk)
+            for _ in parse_chunks(reader.parser, reader.chunks_needed(file)):
                 reader.convert()
-                check_limit(size - reader.parser.CurrentByteIndex, MAX_TAG_BYTES, "bytes a tag")
-            reader.parser.Parse("", True)
     except (expat.ExpatError, LookupError) as error:
         raise InputError(f"expected the whole XML file of `sumo --fcd-output` ({error})") from None
     except InputError:
@@ -47,10 +42,9 @@ def read_fcd(path: Path, start: float | str | None, length_s: float) -> Reading:
     except ValueError as error:
         raise InputError(f"line {reader.parser.CurrentLineNumber + reader.skipped_lines}: {error}") from None
     reader.convert()
-    rows = np.frombuffer(reader.rows).reshape(-1, 4)
     reading = reader.reading
     reading.ids = list(reader.vehicles)
-    reading.rows = rows
+    reading.rows = np.frombuffer(reader.rows).reshape(-1, 4)
     reading.speeds = np.frombuffer(reader.speeds)
     reading.steps_s = np.sort(reader.steps_s)
     if reader.others:
@@ -62,34 +56,41 @@ class _Reader:
     """Parses with expat. Its handler runs for millions of tags, so it only gathers text to `convert` in chunks."""
 
     def __init__(self, start_s: float | None, length_s: float) -> None:
-        self.reading = Reading("fcd", [], np.zeros((0, 4)))
+        self.reading = Reading("fcd", [], np.zeros((0, 4)), speed_unit_mps=1.0)
         self.vehicles = Vehicles()
         self.rows = array("d")
         self.speeds = array("d")
         self.steps_s = array("d")
-        self.reading.speed_unit_mps = 1.0
-        self.others = self.skipped_lines = self._depth = 0
+        self.others = 0
+        self.skipped_lines = 0
+        self._depth = 0
         self._start_s = start_s
         self._length_s = length_s
         self._until_s = math.inf
-        self._texts: list[str] = []
-        self._ended: list[str] = []
+        self._texts: list[str] = []  # Four for each position: its id, x, y and speed.
+        self._ended: list[str] = []  # The names of closed tags, which only serve to count the depth.
         self._steps: list[tuple[float, int]] = [(math.nan, 0)]  # Each one's time, and where its texts begin.
         self.parser = expat.ParserCreate(intern=None)
         self.parser.ordered_attributes = True  # A list of names and values is far quicker to make than a dictionary.
         self.parser.StartElementHandler = self._start_root
         self.parser.EndElementHandler = self._ended.append
         self.parser.CommentHandler = self._comment
-        self.parser.EntityDeclHandler = self._refuse_entity
 
     def chunks_needed(self, file: IO[str]) -> Iterator[str]:
         """Yield the file's text, but for the time steps before the window."""
+        if self._start_s is not None:
+            yield from self._up_to_window(file, self._start_s)
+        yield from chunks_of(file)
+
+    def _up_to_window(self, file: IO[str], start_s: float) -> Iterator[str]:
+        """Read up to the chunk in which the window begins. Yield the header, and the window's part of that chunk."""
         is_skipping = False
         waiting = ""
-        while self._start_s is not None and (chunk := file.read(_CHUNK_CHARACTERS)):
+        for chunk in chunks_of(file):
             waiting += chunk
             steps = [(step.start(), step_seconds(step[1])) for step in _TIME_STEP.finditer(waiting)]
-            needed = next((at for at, time_s in steps if time_s >= self._start_s - MARGIN_S), None)
+            needed = next((at for at, time_s in steps if time_s >= start_s - MARGIN_S), None)
+            # The text from `begin` to `end` is skipped. A chunk may end within a step's tag, so its tail waits.
             end = max(len(waiting) - _LONGEST_MATCH, 0) if needed is None else needed
             first_step = steps[0][0] if steps else end
             begin = 0 if is_skipping else min(first_step, end)
@@ -102,11 +103,11 @@ class _Reader:
                 break
         else:
             if is_skipping:
-                raise InputError(f"it ends before {self._start_s:.15g} s, so `start_s` cannot be that")
+                raise InputError(f"it ends before {start_s:.15g} s, so `start_s` cannot be that")
         yield waiting
-        yield from iter(lambda: file.read(_CHUNK_CHARACTERS), "")
 
     def _start_root(self, name: str, _: list[str]) -> None:
+        """Check the root, and set the handler for all other tags. That is a closure, since locals are quickest."""
         if name != "fcd-export":
             raise ValueError(f"expected <fcd-export>, as `sumo --fcd-output` writes, and found <{name}>")
         gather = self._texts.extend
@@ -152,7 +153,7 @@ class _Reader:
     def convert(self) -> None:
         """Turn the texts gathered so far into rows of numbers."""
         texts = self._texts
-        (times_s, begins) = zip(*self._steps, strict=True)
+        times_s, begins = zip(*self._steps, strict=True)
         self._depth += len(texts) // 4 - len(self._ended)
         check_limit(self._depth, MAX_XML_DEPTH, "levels of nesting")
         rows = np.empty((len(texts) // 4, 4))
@@ -183,17 +184,14 @@ class _Reader:
         self.rows.frombytes(rows.tobytes())
         check_limit(len(self.rows) // 4, MAX_SAMPLES, "positions")
         self._steps = [(times_s[-1], 0)]
-        for gathered in (texts, self._ended):
-            gathered.clear()
+        texts.clear()
+        self._ended.clear()
 
     def _comment(self, text: str) -> None:
         """Note if SUMO's header says that degrees were asked for. A network with no projection gives metres anyway."""
         if _GEOGRAPHIC.search(text):
             self.reading.units = "degrees"
             self.reading.doubts_units = True
-
-    def _refuse_entity(self, *_: object) -> None:
-        raise ValueError(XML_ENTITIES)
 
 
 def _picker(names: list[str]) -> Callable[[list[str]], Sequence[str]]:

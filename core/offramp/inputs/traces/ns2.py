@@ -18,10 +18,13 @@ from offramp.errors import InputError
 from offramp.inputs.opening import check_limit, lines_of
 from offramp.inputs.traces.source import MAX_SAMPLES, Reading, TraceSource, Vehicles
 
-_NUMBER = r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?)"
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?"
 _ORDER = re.compile(
-    rf"""(?:\$ns_?\s+at\s+{_NUMBER}\s+["{{]\s*)?\\?\$node_\((\w+)\)\s+
-    (?:set\s+([XYZ])_\s+{_NUMBER}|setdest\s+{_NUMBER}\s+{_NUMBER}\s+{_NUMBER})\s*["}}]?[\s;]*(?:\#.*)?""",
+    rf"""(?:\$ns_?\s+at\s+(?P<time>{_NUMBER})\s+["{{]\s*)?
+    \\?\$node_\((?P<node>\w+)\)\s+
+    (?:set\s+(?P<axis>[XYZ])_\s+(?P<value>{_NUMBER})
+      |setdest\s+(?P<x>{_NUMBER})\s+(?P<y>{_NUMBER})\s+(?P<speed>{_NUMBER}))
+    \s*["}}]?[\s;]*(?:\#.*)?""",
     re.VERBOSE,
 )
 # The route oracle of CMU's setdest, and traceExporter's activity lines.
@@ -99,13 +102,15 @@ def _parse(source: TraceSource) -> tuple[dict[str, _Node], int]:
     for number, line in enumerate(map(str.strip, lines_of(source.trace)), 1):
         check_limit(number, MAX_SAMPLES, "positions")
         match = _ORDER.fullmatch(line)
-        if not match or (match[5] and (not match[1] or float(match[7]) < 0)):
-            if line and not line.startswith("#") and not _NO_MOVEMENT.match(line):
+        if not match or not _is_sound(match):
+            if not line or line.startswith("#"):
+                continue
+            if not _NO_MOVEMENT.match(line):
                 raise InputError(
                     f'line {number}: expected `$node_(N) set X_ V` or `$ns_ at T "$node_(N) setdest X Y SPEED"`, '
                     f"with decimal points; got {line[:80]!r}"
                 )
-            passed_over += bool(line) and not line.startswith("#")
+            passed_over += 1
             continue
         time, name, axis, value, x, y, speed = match.groups()
         if not axis:
@@ -117,6 +122,12 @@ def _parse(source: TraceSource) -> tuple[dict[str, _Node], int]:
     for node in nodes.values():
         node.orders.sort(key=lambda order: order.time_s)
     return nodes, passed_over
+
+
+def _is_sound(order: re.Match[str]) -> bool:
+    """Return False for a `setdest` that has no time, or a negative speed."""
+    speed = order["speed"]
+    return speed is None or (order["time"] is not None and float(speed) >= 0)
 
 
 def _gives_positions(nodes: list[_Node]) -> bool:

@@ -126,8 +126,11 @@ def _remedy(roles: list[str]) -> str:
 
 
 def _format_of(table: Table, source: TraceSource) -> str:
-    kind = "ngsim" if all(table.columns(*groups) for groups in _NGSIM.values()) else "csv"
-    return source.format or ("highd" if {"frame", "xvelocity"} <= set(table.names) else kind)
+    if source.format:
+        return source.format
+    if {"frame", "xvelocity"} <= set(table.names):
+        return "highd"
+    return "ngsim" if all(table.columns(*groups) for groups in _NGSIM.values()) else "csv"
 
 
 def _unit_of(table: Table, role: str, column: int) -> str | None:
@@ -143,6 +146,7 @@ def _unit_of(table: Table, role: str, column: int) -> str | None:
 
 
 def _as_ngsim_text(table: Table) -> Table:
+    """Return the table with NGSIM's header if its line is a row of such a text file, and else as it is."""
     cells = table.header
     is_bare = table.separator == WHITESPACE and len(cells) in _NGSIM_WIDTHS
     if is_bare and cells[0].isdecimal() and cells[3].isdecimal() and len(cells[3]) >= 10:

@@ -1,12 +1,11 @@
 """Makes each track one that a vehicle could drive: no stray position, and no line drawn across a jump or a gap."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from offramp.errors import InputError
 from offramp.inputs.geography import Floats, are_on_earth, distances_m
 from offramp.inputs.trace import Trace
-from offramp.inputs.traces.fixes import are_no_fix, spread_held_fixes
+from offramp.inputs.traces.fixes import Mask, are_no_fix, spread_held_fixes
 from offramp.inputs.traces.source import FASTEST_MPS, UNCHECKED, Reading, TraceSource
 
 GAP_STEPS = 5
@@ -19,8 +18,6 @@ _FEW_JUMPS = 4
 _MOST_JUMPS_SHARE = 0.1
 _EARLIER = slice(None, -1)
 _LATER = slice(1, None)
-
-Mask = NDArray[np.bool_]
 
 
 class Tracks:
@@ -83,6 +80,7 @@ class Tracks:
         return self._reading.when(self._name(sample), self._trace.samples[int(sample)].t_s)
 
     def _count(self, chosen: Mask) -> str:
+        """Return how many samples are chosen, and the first as an example, for a message."""
         first = int(chosen.argmax())
         return f"{chosen.sum():,}, such as `{self._name(first)}` at {self._when(first)}"
 
@@ -104,7 +102,7 @@ class Tracks:
     def _merge_repeats(self) -> None:
         """Keep only the first of a vehicle's fixes at one time, as a clock in whole seconds gives them."""
         trace = self._trace
-        times_s = self._trace.samples["t_s"]
+        times_s = trace.samples["t_s"]
         is_repeat = np.append(False, trace.own_steps & (times_s[1:] == times_s[:-1]))
         if not is_repeat.any():
             return
@@ -115,8 +113,8 @@ class Tracks:
         np.divide(self._lengths_m(kept[:-1], kept[1:]), np.diff(times_s[kept]), out=speeds_mps[1:-1], where=is_own)
         at = np.searchsorted(kept, repeats) - 1
         apart_m = self._lengths_m(kept[at], repeats)
-        second_m = np.minimum(np.maximum(speeds_mps[at], speeds_mps[at + 1]), FASTEST_MPS)
-        is_elsewhere = apart_m > _FIX_NOISE_M + second_m
+        driven_in_a_second_m = np.minimum(np.maximum(speeds_mps[at], speeds_mps[at + 1]), FASTEST_MPS)
+        is_elsewhere = apart_m > _FIX_NOISE_M + driven_in_a_second_m
         if is_elsewhere.any():
             repeat = is_elsewhere.argmax()
             raise InputError(
@@ -150,15 +148,17 @@ class Tracks:
                 f"too many steps are faster than {FASTEST_MPS:g} m/s: {self._count(jumps)}; do vehicles share an id, "
                 f"or is `mobility.units` or `mobility.time_unit_s` wrong? {UNCHECKED}"
             )
+        # From here on, each array has an item for each run.
         firsts = np.flatnonzero(np.append(True, jumps | ~own_steps))
         sizes = np.diff(firsts, append=len(jumps) + 1)
         moves = np.add.reduceat(np.append(own_steps & ~jumps & (lengths_m > 0), False), firsts, dtype=np.int64)
         vehicles = np.searchsorted(self._trace.first_samples, firsts, "right") - 1
-        best = np.lexsort((-sizes, -moves, vehicles))[np.searchsorted(vehicles, vehicles)]
+        main_runs = np.lexsort((-sizes, -moves, vehicles))[np.searchsorted(vehicles, vehicles)]
         between_jumps = np.append(False, jumps)[firsts] & np.append(jumps, False)[firsts + sizes - 1]
         is_short = sizes <= np.where(between_jumps, _LONGEST_SPIKE, 1)
-        is_distant = (moves == 0) & (self._lengths_m(firsts[best], firsts) > _FARTHEST_JUMP_M)
-        return np.repeat((best != np.arange(len(firsts))) & (is_short | is_distant), sizes)
+        is_distant = (moves == 0) & (self._lengths_m(firsts[main_runs], firsts) > _FARTHEST_JUMP_M)
+        is_main = main_runs == np.arange(len(firsts))
+        return np.repeat(~is_main & (is_short | is_distant), sizes)
 
     def _gaps(self) -> Mask:
         """Return which steps take so long that the vehicle must have been off the road."""

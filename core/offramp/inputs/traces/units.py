@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from offramp.errors import InputError
-from offramp.inputs.geography import UNITS_M, are_on_earth, distances_m
+from offramp.inputs.geography import UNITS_M, Floats, are_on_earth, distances_m
 from offramp.inputs.traces.fixes import are_no_fix, spread_held_fixes
 from offramp.inputs.traces.source import CHECKED_ROWS, FASTEST_MPS, SPEED_UNITS_MPS, UNCHECKED, Reading, TraceSource
 
@@ -70,27 +70,36 @@ class _Steps:
         if implied_mps[usual] > FASTEST_MPS:
             return f"{pace}, which is too fast", None
         low, high = np.sort([self._written[starts], self._written[ends]], axis=0)
-        told = high > min(1.0, np.fmax.reduce(high, initial=0.0) / 2)
-        if told.any():
-            misfits = {}
-            for at, unit_mps in enumerate(self._speed_units_mps(units)):
-                nearest_mps = np.clip(implied_mps[told], low[told] * unit_mps, high[told] * unit_mps)
-                factors = np.sort(np.abs(np.log(implied_mps[told] / nearest_mps)))
-                allowed = _GUESS_TOLERANCE if at else _TOLERANCE
-                if self._is_sparse:
-                    allowed = _SPARSE_TOLERANCE
-                misfit = factors[(len(factors) - 1) // 2]
-                if misfit < math.log(allowed):
-                    misfits[unit_mps] = misfit
-            if misfits:
-                return None, min(misfits, key=misfits.__getitem__)
-            written = np.median(high[told]) * (self._reading.speed_unit_mps or 1.0)
+        says_moving = high > min(1.0, np.fmax.reduce(high, initial=0.0) / 2)
+        if says_moving.any():
+            unit_mps = self._fitting_unit_mps(implied_mps[says_moving], low[says_moving], high[says_moving], units)
+            if unit_mps is not None:
+                return None, unit_mps
+            written = np.median(high[says_moving]) * (self._reading.speed_unit_mps or 1.0)
             return f"{pace}, but its speeds say {written:.3g}", None
         if np.quantile(implied_mps, 0.9, method="higher") < _SLOWEST_MPS and not may_crawl:
             return f"{pace}, so they hardly move", None
         return None, math.nan
 
+    def _fitting_unit_mps(self, implied_mps: Floats, low: Floats, high: Floats, units: str) -> float | None:
+        """Return the unit in which the written speeds best fit the implied ones, or None if they fit in none.
+
+        `low` and `high` are the speeds written at the two ends of each step.
+        """
+        misfits = {}
+        for at, unit_mps in enumerate(self._speed_units_mps(units)):
+            nearest_mps = np.clip(implied_mps, low * unit_mps, high * unit_mps)
+            log_factors = np.sort(np.abs(np.log(implied_mps / nearest_mps)))
+            misfit = log_factors[(len(log_factors) - 1) // 2]
+            allowed = _GUESS_TOLERANCE if at else _TOLERANCE
+            if self._is_sparse:
+                allowed = _SPARSE_TOLERANCE
+            if misfit < math.log(allowed):
+                misfits[unit_mps] = misfit
+        return min(misfits, key=misfits.__getitem__, default=None)
+
     def _speed_units_mps(self, units: str) -> list[float]:
+        """Return the units that the written speeds may be in. The first is stated or usual, and the rest guesses."""
         if self._reading.speed_unit_mps:
             return [self._reading.speed_unit_mps]
         own_mps = UNITS_M.get(units, SPEED_UNITS_MPS["kn"])  # Satellite receivers count in knots.
