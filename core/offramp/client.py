@@ -23,6 +23,7 @@ from offramp.wire.v1.base_station_pb2_grpc import BaseStationStub
 from offramp.wire.v1.vehicle_pb2_grpc import RequestVehicleStub
 
 _RETRY_S = 0.1
+_LONGEST_SEARCH_AGAIN_S = 5.0
 _CLOCK_SAMPLES = 3
 _LONGEST_CALL_S = 1e9  # gRPC takes a much later deadline for one that has passed.
 _WRONG_INPUT = (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.NOT_FOUND)
@@ -53,6 +54,7 @@ class Vehicle:
         self._run = run
         self._timeout_s = timeout_s
         self._security = security
+        self._is_closed = False
         self._channels: list[grpc.Channel] = []
         self._clock = RunClock()
         self._sequence = JobSequence()
@@ -67,7 +69,7 @@ class Vehicle:
     def close(self) -> None:
         """Close the connection. Tasks that are under way run on, and their futures get an error."""
         self._stub = None
-        self._timeout_s = 0.0
+        self._is_closed = True
         while self._channels:
             self._channels.pop().close()
 
@@ -136,9 +138,9 @@ class Vehicle:
         return stub, job, timeout_s
 
     def _open_stub(self) -> RequestVehicleStub:
-        if not self._timeout_s:
+        if self._is_closed:
             raise RunError("this connection has been closed")
-        stub = self._stub or self._find(min(self._timeout_s, 5.0))
+        stub = self._stub or self._find(min(self._timeout_s, _LONGEST_SEARCH_AGAIN_S))
         self._stub = stub
         return stub
 
@@ -162,7 +164,8 @@ class Vehicle:
             job.drops = validate(TaskKeys, {"on_deadline": on_deadline}, "task").on_deadline == "drop"
         try:
             job.MergeFrom(vehicle_pb2.Job(pipeline=pipeline, deadline_s=deadline_s, attributes=attributes))
-            job.priority = job.priority if priority is None else priority
+            if priority is not None:
+                job.priority = priority
             size_bytes = sum(getattr(value, "nbytes", 0) for value in (inputs or {}).values())
             if size_bytes > MAX_JOB_BYTES:
                 raise InputError(f"the inputs have {size_bytes:,} bytes, over the limit of {MAX_JOB_BYTES:,}")

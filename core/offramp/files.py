@@ -102,6 +102,7 @@ def sizes_of(paths: Iterable[Path]) -> dict[Path, int]:
 
 
 def cut_back(sizes: Mapping[Path, int]) -> None:
+    """Truncate the files to those sizes, where that is possible."""
     for path, size in sizes.items():
         with contextlib.suppress(OSError):
             os.truncate(path, size)
@@ -143,6 +144,7 @@ def as_cell(value: Any) -> Any:
 
 
 def file_digest(path: Path) -> str:
+    """Return a file's SHA-256, or raise InputError."""
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()

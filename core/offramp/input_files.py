@@ -1,10 +1,9 @@
 """The traces, maps, graphs and pipelines that a scenario names. A run keeps copies, which no later edit changes."""
 
-import copy
 import functools
 import hashlib
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,32 +20,30 @@ Keys = dict[str, Any]
 
 def with_paths(keys: Keys, change: Callable[[Path], object]) -> Keys:
     """Return a copy of a scenario's keys, in which each file's path is changed."""
-    keys = copy.copy(keys)
+    keys = dict(keys)
     if "mobility" in keys:
-        keys["mobility"] = keys["mobility"] | {"trace": str(change(Path(keys["mobility"]["trace"])))}
+        keys["mobility"] = _with_trace(keys["mobility"], change)
     if "map" in keys:
         named = [key for key in MAP_FILES if keys["map"].get(key)]
         keys["map"] = keys["map"] | {key: str(change(Path(keys["map"][key]))) for key in named}
-    for name in ("radio", "wired"):
-        link = keys.get("network", {}).get(name, {})
-        if "trace" in link:
-            keys["network"] = keys["network"] | {name: link | {"trace": str(change(Path(link["trace"])))}}
+    if "network" in keys:
+        keys["network"] = _with_links(keys["network"], ("radio", "wired"), change)
     if isinstance(keys["tasks"], dict):
         keys["tasks"] = _with_graphs(keys["tasks"], change)
     if isinstance(keys.get("rsus"), dict):
-        keys["rsus"] = _with_rates(keys["rsus"], change)
+        keys["rsus"] = _with_links(keys["rsus"], ("uplink", "downlink"), change)
     elif isinstance(keys.get("rsus"), list):
         once = functools.cache(change)  # Many RSUs may name one file.
-        keys["rsus"] = [_with_rates(rsu, once) for rsu in keys["rsus"]]
+        keys["rsus"] = [_with_links(rsu, ("uplink", "downlink"), once) for rsu in keys["rsus"]]
     return keys
 
 
-def _with_rates(rsu: Keys, change: Callable[[Path], object]) -> Keys:
-    for direction in ("uplink", "downlink"):
-        link = rsu.get(direction, {})
-        if "trace" in link:
-            rsu = rsu | {direction: link | {"trace": str(change(Path(link["trace"])))}}
-    return rsu
+def _with_trace(section: Keys, change: Callable[[Path], object]) -> Keys:
+    return section | {"trace": str(change(Path(section["trace"])))}
+
+
+def _with_links(section: Keys, names: Sequence[str], change: Callable[[Path], object]) -> Keys:
+    return section | {name: _with_trace(section[name], change) for name in names if "trace" in section.get(name, {})}
 
 
 def _with_graphs(tasks: Keys, change: Callable[[Path], object]) -> Keys:

@@ -33,15 +33,29 @@ def append_graph(
     subtasks: list[Subtask],
     edges: list[Edge],
 ) -> list[Subtask]:
-    """Add a task's rows, with no sizes yet, and return them."""
+    """Add a task's subtasks and edges, with no sizes yet, and return its subtasks' rows.
+
+    The rows are in the order of `predecessors`, and `in_order` has the same names in topological order.
+    """
     positions = {name: position for position, name in enumerate(predecessors)}
     successors: dict[str, list[Edge]] = {name: [] for name in positions}
     for name, before in predecessors.items():
         for other in set(before):
             successors[other].append(Edge(positions[name], overhead_s))
     for (name, before), ordered in zip(predecessors.items(), in_order, strict=True):
-        shape = (len(set(before)), len(edges), len(successors[name]), positions[ordered])
-        subtasks.append(Subtask(Key(0), 0.0, 0.0, *shape, LOCAL, NOBODY))
+        subtasks.append(
+            Subtask(
+                key=Key(0),
+                input_bytes=0.0,
+                cycles=0.0,
+                predecessor_count=len(set(before)),
+                first_edge=len(edges),
+                edge_count=len(successors[name]),
+                topological=positions[ordered],
+                scripted_kind=LOCAL,
+                scripted_server=NOBODY,
+            )
+        )
         edges += successors[name]
     return subtasks[-len(positions) :]
 
@@ -76,13 +90,21 @@ def rows_of(
         for name in ACTION_FIELDS:
             setattr(row, f"scripted_{name}", getattr(one.settings, name))
     table = table_of(Subtask, subtasks)
-    table["key"] = fold(fold(np.array([vehicle_key], np.uint64), identity(submission.task)), np.arange(len(table)))
+    task_key = fold(np.array([vehicle_key], np.uint64), identity(submission.task))
+    table["key"] = fold(task_key, np.arange(len(table)))
     task = Task(
-        0, SUBMITTED, vehicle, submission.release_s, submission.deadline_s, float(table["cycles"].sum()), 0, len(table)
+        label=0,
+        graph=SUBMITTED,
+        vehicle=vehicle,
+        release_s=submission.release_s,
+        deadline_s=submission.deadline_s,
+        cycles=float(table["cycles"].sum()),
+        first_subtask=0,
+        subtask_count=len(table),
+        priority=submission.priority,
+        task_class=class_names.index(submission.task_class) if submission.task_class else NOBODY,
+        drops=submission.drops,
     )
-    task.priority = submission.priority
-    task.drops = submission.drops
-    task.task_class = class_names.index(submission.task_class) if submission.task_class else NOBODY
     return TaskRows(task, table, table_of(Edge, edges), table_of(Flow, flows))
 
 

@@ -20,6 +20,7 @@ from offramp.model.radio import HIDDEN_LOSSES_DB, HIDDEN_SHADOWING_DB, RADIO_MOD
 from offramp.model.resource import DISCIPLINES
 from offramp.model.tables import Table, new_tables, records_of, table_of
 from offramp.scenario import ResolvedScenario, Scenario
+from offramp.scenario.identities import identities
 from offramp.scenario.rsus import rsu_steps
 from offramp.scenario.schema import Cloud, Radio
 from offramp.settings import Section
@@ -137,12 +138,6 @@ def constants_of(scenario: Scenario, grid: WallGrid = NO_WALLS) -> Constants:
     return table_of(Constants, [constants])[0]
 
 
-def identities(ids: Sequence[str]) -> NDArray[np.uint64]:
-    """Return the number that each id is folded into a key as."""
-    known = {name: randomness.identity(name) for name in set(ids)}  # Subtasks of different tasks share their ids.
-    return np.array([known[name] for name in ids], np.uint64)
-
-
 class Fleet:
     """Draws a scenario's RSUs and vehicles."""
 
@@ -172,8 +167,9 @@ class Fleet:
         rsus["key"] = randomness.fold(episode_keys, self._rsu_identities)
         self._rsus.fill(rsus, np.ones(len(self._rsu_identities), bool))
         rsus["x_m"], rsus["y_m"] = self._sites_m.T
-        for direction, spans in self._resolved.rates.spans.items() if self._resolved.rates else ():
-            rsus[f"first_{direction}_row"], rsus[f"{direction}_rows"] = np.transpose(spans)
+        if rates := self._resolved.rates:
+            for direction, spans in rates.spans.items():
+                rsus[f"first_{direction}_row"], rsus[f"{direction}_rows"] = np.transpose(spans)
 
         vehicles = new_tables(Vehicle, len(episode_keys), len(self._vehicle_identities))
         vehicles["key"] = randomness.fold(episode_keys, self._vehicle_identities)
@@ -193,11 +189,12 @@ class Fleet:
         return rsus, vehicles
 
     def _give_tracks(self, vehicles: Table[Table[Vehicle]], trace: Trace, episode_keys: NDArray[np.uint64]) -> None:
+        """Point each vehicle to its samples: those of the track that its episode draws for it, or else its own."""
         tracks: Any = slice(None)
         if sampling := self._resolved.sampling:
-            starts_s, tracks = map(
-                np.array, zip(*(sampling.draw(key, self._stream) for key in episode_keys), strict=True)
-            )
+            draws = [sampling.draw(key, self._stream) for key in episode_keys]
+            starts_s = np.array([start_s for start_s, _ in draws])
+            tracks = np.array([own_tracks for _, own_tracks in draws])
             vehicles["trace_start_s"] = np.where(tracks == NOBODY, math.inf, starts_s[:, None])
         vehicles["first_sample"] = trace.first_samples[tracks]
         vehicles["sample_count"] = trace.sample_counts[tracks]
@@ -250,10 +247,11 @@ class _Members:
         """Write the fields of the chosen members, in every episode."""
         chosen = np.broadcast_to(chosen, members["key"].shape)
         keys = members["key"][chosen]
-        for key, distribution in self._distributions.items():
-            value = (
-                distribution.start if distribution.is_fixed else drawn(keys, _DRAWS[key], distribution, self._choices)
-            )
-            members["vx_mps" if key == "speed_mps" else key][chosen] = value
+        for field, distribution in self._distributions.items():
+            column = members["vx_mps" if field == "speed_mps" else field]
+            if distribution.is_fixed:
+                column[chosen] = distribution.start
+            else:
+                column[chosen] = drawn(keys, _DRAWS[field], distribution, self._choices)
         for field, values in self._fixed.items():
             members[field][chosen] = values if self.are_drawn else np.tile(values, len(members))

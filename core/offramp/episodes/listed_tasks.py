@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from offramp.episodes.attributes import listed_attributes
 from offramp.episodes.batch import TaskTables
-from offramp.episodes.fleet import identities
 from offramp.garbage import collector_paused
 from offramp.inputs.graphs.graph import predecessors_first
 from offramp.model.action import DEFAULT
@@ -16,6 +15,7 @@ from offramp.model.kinds import Directory
 from offramp.model.randomness import fold
 from offramp.model.tables import Table, first_rows, new_tables, table_of
 from offramp.scenario import ResolvedScenario
+from offramp.scenario.identities import identities
 from offramp.scenario.schema import ListedTask
 from offramp.task_rows import append_flows, append_graph
 

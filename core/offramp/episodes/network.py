@@ -14,6 +14,7 @@ from offramp.model.link_delays import Seconds, typical_drawn_s, typical_measured
 from offramp.model.polling import typical_slack_s
 from offramp.model.tables import Table, record_at, records_of, table_of
 from offramp.scenario import ResolvedScenario
+from offramp.scenario.identities import identities
 from offramp.scenario.schema import Link
 
 
@@ -81,7 +82,7 @@ def network_model(resolved: ResolvedScenario) -> NetworkModel | None:
         ask_first=scenario.network.ask_first,
         usual_round_trip_s=resolved.usual_round_trip_s,
         wired_slack_s=typical_slack_s(wired_s),
-        vehicle_identities=np.array(list(map(randomness.identity, resolved.vehicle_ids)), np.uint64),
+        vehicle_identities=identities(resolved.vehicle_ids),
     )
 
 

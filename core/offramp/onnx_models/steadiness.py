@@ -18,7 +18,7 @@ _SHAPING = {
 
 
 def is_steady(model: onnx.ModelProto) -> bool:
-    """Return whether the model is known to be so. One with a loop, or any operator that is not listed, is not."""
+    """Return whether the model's time surely follows from its inputs' shapes: whether all its operators are listed."""
     graph = model.graph
     constants = {"", *(tensor.name for tensor in graph.initializer)} - {given.name for given in graph.input}
     for node in graph.node:

@@ -66,10 +66,20 @@ def survey(row: NodeRow, sample: Tensors) -> Survey:
             session.run(row.outputs, inputs)
         events = json.loads(Path(session.end_profiling()).read_bytes())
     del session
+    crossing_bytes, is_rough = _crossings(row, sample, found)
+    return Survey(_node_times_s(row, events), crossing_bytes, is_rough, crossing_types(row, model, found, inferred))
+
+
+def _node_times_s(row: NodeRow, events: list[dict[str, Any]]) -> NDArray[np.float64]:
+    """Return each node's shortest time in ONNX Runtime's profile."""
     times_s = defaultdict(list)
     for event in events:
         times_s[event["name"].removesuffix("_kernel_time")].append(event["dur"] / 1e6)
-    node_s = np.array([min(times_s[node.name], default=0.0) + _LEAST_NODE_S for node in row.nodes])
+    return np.array([min(times_s[node.name], default=0.0) + _LEAST_NODE_S for node in row.nodes])
+
+
+def _crossings(row: NodeRow, sample: Tensors, found: dict[str, Seen]) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    """Return the bytes that would cross each cut, and whether it is rough."""
     crossing_bytes = np.zeros(len(row.nodes) + 1)
     is_rough = np.zeros(len(row.nodes) + 1, bool)
     rough = _inside_quantized_operators(row) | {name for name, seen in found.items() if seen.has_overflowed}
@@ -82,7 +92,7 @@ def survey(row: NodeRow, sample: Tensors) -> Survey:
         else:
             crossing_bytes[cuts] = np.inf
         is_rough[cuts] |= name in rough
-    return Survey(node_s, crossing_bytes, is_rough, crossing_types(row, model, found, inferred))
+    return crossing_bytes, is_rough
 
 
 def _inside_quantized_operators(row: NodeRow) -> set[str]:

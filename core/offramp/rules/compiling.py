@@ -129,10 +129,11 @@ def _reader(argument_type: Any) -> Any:
                 values.append(context.cast(builder, double, types.float64, field_type))
         return context.make_tuple(builder, kind, values)
 
+    def generate(context: Any, builder: Any, _signature: object, arguments: Any) -> Any:
+        return tuple_at(context, builder, argument_type, arguments[0])
+
     def read(_typing: object, slots: Any) -> Any:
-        return argument_type(slots), lambda context, builder, _, given: tuple_at(
-            context, builder, argument_type, *given
-        )
+        return argument_type(slots), generate
 
     return numba.extending.intrinsic(read)
 

@@ -26,8 +26,9 @@ class JournalError(RunError):
 
 
 class Journal(Generic[Entry]):
-    """A file with a line of protobuf's JSON for each entry. A line that is not whole was never acknowledged, and does
-    not count.
+    """A file with a line of protobuf's JSON for each entry.
+
+    A line that is not whole was never acknowledged, and does not count.
     """
 
     def __init__(self, path: Path, kind: type[Entry]) -> None:

@@ -195,19 +195,20 @@ class RowMaker:
     def _places(self, progress: Table[Progress]) -> Columns:
         """Return the columns `place` and `server`, which follow from the kind, the server and the nearest RSU."""
         directory = self._world.directory
-        server = progress["server"].astype(np.int64)
-        via = progress["via"]
-        combined = (2 * server + (server == via)) * len(_KIND_NAMES) + progress["kind"]
+        servers = progress["server"].astype(np.int64)
+        is_nearest = servers == progress["via"]
+        combined = (2 * servers + is_nearest) * len(_KIND_NAMES) + progress["kind"]
         used, codes = np.unique(combined, return_inverse=True)
-        samples = np.zeros(len(used), np.int64)
-        samples[codes] = np.arange(len(codes))
-        places = list(zip(*(progress[name][samples].tolist() for name in ("kind", "server", "via")), strict=True))
-        return {
-            "place": Labels(["" if place[0] == _NO_KIND else directory.place_name(*place) for place in places], codes),
-            "server": Labels(
-                ["" if place[0] == _NO_KIND else directory.server_id(*place[:2]) for place in places], codes
-            ),
-        }
+        examples = np.zeros(len(used), np.int64)  # A row for each distinct place.
+        examples[codes] = np.arange(len(codes))
+        fields = (progress[name][examples].tolist() for name in ("kind", "server", "via"))
+        names = []
+        server_ids = []
+        for kind, server, via in zip(*fields, strict=True):
+            is_skipped = kind == _NO_KIND
+            names.append("" if is_skipped else directory.place_name(kind, server, via))
+            server_ids.append("" if is_skipped else directory.server_id(kind, server))
+        return {"place": Labels(names, codes), "server": Labels(server_ids, codes)}
 
 
 def _track_columns(trace: Trace, vehicles: Table[Vehicle], codes: NDArray[np.intp]) -> Columns:

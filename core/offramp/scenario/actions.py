@@ -13,13 +13,15 @@ def check_actions(scenario: Scenario) -> None:
     if "tx_power_w" in scenario.actions:
         stated = ["rsus.uplink.rate_bps" for rsu in scenario.members("rsus") if rsu.uplink.rate_bps]
         stated += ["rsus.uplink.trace" for rsu in scenario.members("rsus") if rsu.uplink.trace]
-        stated += ["radio.v2v_rate_bps"] * bool(scenario.radio.v2v_rate_bps)
+        if scenario.radio.v2v_rate_bps:
+            stated.append("radio.v2v_rate_bps")
         if stated:
             raise InputError(
                 f"`actions` has `tx_power_w`, but `{stated[0]}` states a rate that no power changes; remove one of them"
             )
     forbidden = [field for field in ACTION_FIELDS if not set(keys_needed_for(field)) <= set(scenario.actions)]
-    for task in scenario.tasks if isinstance(scenario.tasks, list) else ():
+    listed_tasks = scenario.tasks if isinstance(scenario.tasks, list) else []
+    for task in listed_tasks:
         for subtask in task.subtasks:
             for field in forbidden:
                 if getattr(subtask, field) is not None:

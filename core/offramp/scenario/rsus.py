@@ -40,10 +40,11 @@ def with_sites_listed(scenario: Scenario, trace: Trace | None) -> Scenario:
         return scenario
     with errors_in(scenario.rsus):
         rsus = _read_sites(scenario.rsus, scenario.mobility.decimal if scenario.mobility else None)
-    points = _positions_m(rsus, rsus[0].degrees and Projection.around(rsus[0].degrees))
+    origin = rsus[0].degrees
+    sites_m = _positions_m(rsus, Projection.around(origin) if origin else None)
     # Sites and vehicles are often both numbered from 1.
     prefix = "rsu-" if trace and {rsu.id for rsu in rsus}.intersection(trace.ids) else ""
-    order = np.argsort(points @ main_axis(points), kind="stable")
+    order = np.argsort(sites_m @ main_axis(sites_m), kind="stable")
     listed = [rsus[at].model_copy(update={"id": prefix + rsus[at].id}) for at in order]
     backhaul = scenario.backhaul.model_copy(update={"neighbours": scenario.backhaul.neighbours or "geographic"})
     return scenario.model_copy(update={"rsus": listed, "backhaul": backhaul})
@@ -93,8 +94,8 @@ def _placed_m(scenario: Scenario, rsus: DrawnRsus, trace: Trace | None, city_map
         traffic_m = traffic_of(scenario, trace)
         if traffic_m is None:  # A map is inspected by itself.
             traffic_m = city_map.roads.points_m()
-        reach_m = USUAL_REACH_M if rsus.range_m is None else mean_of(rsus.range_m)
-        return covering_most(junctions_m, traffic_m, rsus.count, reach_m)
+        range_m = ranges_m(scenario)[0]
+        return covering_most(junctions_m, traffic_m, rsus.count, USUAL_REACH_M if range_m is None else range_m)
     if not trace:
         spacing_m = scenario.road.length_m / rsus.count
         return np.array([((k + 0.5) * spacing_m, -rsus.aside_m) for k in range(rsus.count)])
@@ -102,7 +103,9 @@ def _placed_m(scenario: Scenario, rsus: DrawnRsus, trace: Trace | None, city_map
         return trace.rsu_sites_m(rsus.count, rsus.aside_m)
     # The middle of some traffic may be inside a building, but where a vehicle has been is not.
     traffic_m = trace.traffic_m()
-    return traffic_m[[np.hypot(*(traffic_m - site_m).T).argmin() for site_m in trace.rsu_sites_m(rsus.count, 0.0)]]
+    middles_m = trace.rsu_sites_m(rsus.count, 0.0)
+    nearest = [np.hypot(*(traffic_m - middle_m).T).argmin() for middle_m in middles_m]
+    return traffic_m[nearest]
 
 
 def junctions_for(rsus: DrawnRsus, city_map: CityMap | None) -> Floats:

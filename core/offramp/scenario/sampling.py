@@ -14,6 +14,7 @@ from offramp.inputs.opening import check_limit
 from offramp.inputs.trace import Trace
 from offramp.model import randomness
 from offramp.model.episode import NOBODY
+from offramp.scenario.identities import identities
 from offramp.scenario.schema import MAX_VEHICLES, Mobility, Scenario
 
 Tracks = NDArray[np.int64]
@@ -42,7 +43,7 @@ class Sampling:
         self._service_share = mobility.service_share
         self._rvs_asked = given_count(scenario.request_vehicles)
         self._svs_asked = given_count(scenario.service_vehicles)
-        self._identities = np.array([randomness.identity(name) for name in trace.ids], np.uint64)
+        self._identities = identities(trace.ids)
         self._serves = None if mobility.service_ids is None else np.isin(trace.ids, mobility.service_ids)
         self._owners, self._enters_s, self._leaves_s = trace.stays_s(duration_s)
 
@@ -83,6 +84,7 @@ class Sampling:
         return rvs or max(most - svs, 1), svs
 
     def _svs_by_share(self, on_road: int) -> int:
+        """Return `mobility.service_share` of so many vehicles, or fewer if the RVs' `count` needs them."""
         return min(round(self._service_share * on_road), on_road - (self._rvs_asked or 0))
 
     def _most_on_road(self, chosen: NDArray[np.bool_], needed: int, which: str) -> int:
@@ -90,6 +92,7 @@ class Sampling:
         # A stay is in each episode that starts between these times.
         firsts_s = np.sort(self._enters_s[chosen[self._owners]] - self._duration_s)
         lasts_s = np.sort(self._leaves_s[chosen[self._owners]])
+        # The count changes only at those times, so they and one time between each two stand for all starts.
         starts_s = np.concatenate([firsts_s, lasts_s, [0.0, self._last_start_s]])
         starts_s = np.unique(starts_s.clip(0.0, self._last_start_s))
         starts_s = np.append(starts_s, (starts_s[:-1] + starts_s[1:]) / 2)

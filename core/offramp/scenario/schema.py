@@ -12,12 +12,12 @@ from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag,
 
 from offramp.defaults import DEFAULT_DEADLINE_S
 from offramp.errors import InputError
-from offramp.inputs.graphs.graph import MAX_SUBTASKS
 from offramp.inputs.links.source import MAX_DELAY_S, LinkFormat
 from offramp.inputs.maps.source import MapSource
 from offramp.inputs.rates.source import RateFormat
 from offramp.inputs.traces.source import Latitude, Longitude, TraceSource
 from offramp.model.action import ACTION_KEYS
+from offramp.model.episode import MAX_SUBTASKS
 from offramp.model.radio import RADIO_MODELS, STANDARD_LOSSES_DB
 from offramp.model.resource import DISCIPLINES
 from offramp.scenario.values import (

@@ -22,9 +22,9 @@ class Stream(NamedTuple):
 
 
 class _Clash(NamedTuple):
-    """A pair of keys: `key` has no effect while the value of `other` `rules_out`.
+    """A pair of keys: `key` has no effect if `rules_out` is true of the value of `other`. `words` say when that is.
 
-    Rivals are two ways to say one thing.
+    Rivals are two ways to say one thing, so a class that sets either drops the other if it only inherits it.
     """
 
     key: str

@@ -40,7 +40,7 @@ def trace_of(scenario: Scenario, city_map: CityMap | None = None) -> Trace | Non
     """Return the part of its trace that an episode needs, with a survey of the whole if RSUs are to be placed."""
     if scenario.mobility is None:
         return None
-    given = sorted({"road"} & scenario.model_fields_set)
+    given = ["road"] if "road" in scenario.model_fields_set else []
     for kind in VEHICLE_KEYS:
         vehicles = getattr(scenario, kind)
         if isinstance(vehicles, list):
