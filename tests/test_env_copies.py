@@ -63,6 +63,22 @@ def make():
 choose, counter = make(), Counter()
 """
 
+NEVER_LOGS = """
+def make(verbose):
+    if verbose:
+        log = open("log.txt", "w")
+
+    def choose(decision):
+        if verbose:
+            print(decision, file=log)
+        return "mec"
+
+    return choose
+
+
+choose = make(verbose=False)
+"""
+
 
 def cheapest(decision):
     return min(decision.places, key=lambda place: place.expected_cost)
@@ -198,3 +214,11 @@ def test_each_of_many_environments_has_its_own_run_of_a_policys_file(policies):
     np.testing.assert_equal(own.reset(seed=0)[0], plain.reset(seed=0)[0])
     for found, expected in zip(play(own, 50), play(plain, 50), strict=True):
         np.testing.assert_equal(found[0], expected[0])
+
+
+@COPIERS
+def test_with_a_policy_whose_closure_has_an_unassigned_variable(policies, copied):
+    (policies / "quiet.py").write_text(NEVER_LOGS)
+    env = gym_env(SHORT, others="quiet.py")
+    env.reset(seed=0)
+    assert_plays_alike(copied(env), env)

@@ -5,6 +5,7 @@ functions. The copy has run the same sources, so it has code of its own, and its
 such as an open file or a session of ONNX Runtime.
 """
 
+import contextlib
 import enum
 import importlib
 import inspect
@@ -59,7 +60,7 @@ def _notes_in(holder: object) -> dict[str, Any]:
     """Return those of its attributes that can be pickled."""
     notes = {name: value for name, value in getattr(holder, "__dict__", {}).items() if not name.startswith("__")}
     for name in ("__defaults__", "__kwdefaults__", "cell_contents"):
-        if hasattr(holder, name):
+        with contextlib.suppress(AttributeError, ValueError):  # The second is for a closure's unassigned variable.
             notes[name] = getattr(holder, name)
     return {name: value for name, value in notes.items() if _can_be_pickled(value)}
 
