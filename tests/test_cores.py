@@ -16,6 +16,7 @@ import offramp
 from models import small_pipeline
 from offramp.episodes import World
 from offramp.scenario import load_scenario
+from offramp_testbed.cli.serve_options import cores_or_all
 from offramp_testbed.play import scheduler
 from offramp_testbed.play.episode_job import EpisodeJob
 from offramp_testbed.play.pool import WorkerPool
@@ -214,3 +215,14 @@ def test_a_run_that_is_killed_leaves_no_process_and_no_file(tmp_path):
 def test_a_wrong_number_of_workers_is_refused(workers):
     with pytest.raises(offramp.InputError, match="`workers` must be a whole number"):
         offramp.simulate(workers=workers)
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="this system cannot confine a process to some cores")
+def test_a_server_counts_only_the_cores_that_it_may_run_on():
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(allowed)})
+    try:
+        assert cores_or_all(None) == 1
+        assert cores_or_all(3) == 3
+    finally:
+        os.sched_setaffinity(0, allowed)

@@ -1,6 +1,5 @@
 """The options that `serve vehicle` and `serve rsu` share."""
 
-import os
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from offramp.errors import InputError
 from offramp.serving.offers import MAX_MODELS
 from offramp_testbed.cli.services import option
+from offramp_testbed.play.pool import available_cores
 
 if TYPE_CHECKING:
     from offramp.serving.loading import LoadedModel
@@ -25,7 +25,8 @@ Bs = Annotated[str | None, option("bs", "The base station of `offramp serve bs`.
 
 
 def cores_or_all(cores: int | None) -> int:
-    return cores or min(os.cpu_count() or 1, MAX_CORES)
+    """Return `--cores`, or else the number of cores that this process may run on."""
+    return cores or min(available_cores(), MAX_CORES)
 
 
 def check_model_names(names: list[str]) -> None:
