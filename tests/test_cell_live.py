@@ -295,6 +295,14 @@ def test_a_station_that_does_not_answer_is_killed(tmp_path):
     assert asyncio.run(watch()) == -signal.SIGKILL
 
 
+@pytest.mark.skipif(not hasattr(signal, "SIGRTMIN"), reason="this system has no real-time signals")
+def test_a_process_that_a_nameless_signal_kills_is_reported(tmp_path):
+    station = Child("station", [sys.executable, "-c", "import time; time.sleep(60)"], tmp_path)
+    station.process.send_signal(signal.SIGRTMIN + 1)
+    station.process.wait()
+    assert str(station.failure("cannot go on")) == f"station cannot go on (killed by signal {signal.SIGRTMIN + 1})"
+
+
 def test_a_station_without_a_folder_picks_up_its_own_run_after_a_crash(tmp_path):
     address = f"127.0.0.1:{free_port()}"
     command = ["cell", "station", "--set=devices.count=2", f"--runs={tmp_path}", f"--listen={address}"]

@@ -106,8 +106,14 @@ class Child:
 
     @property
     def ending(self) -> str:
+        """How its process ended, in words."""
         code = self.process.returncode
-        return f"killed by {signal.Signals(-code).name}" if code < 0 else f"exit code {code}"
+        if code >= 0:
+            return f"exit code {code}"
+        try:
+            return f"killed by {signal.Signals(-code).name}"
+        except ValueError:  # Most real-time signals have no name.
+            return f"killed by signal {-code}"
 
     def failure(self, what: str) -> InputError | RunError:
         """Return the error that says how it ended, with the last lines of its log."""
