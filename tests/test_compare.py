@@ -71,6 +71,12 @@ def test_the_command_writes_its_folder_and_names_a_chart_that_can_be_drawn(tmp_p
     assert "--force" in run(*command, cwd=tmp_path).stderr
 
 
+def test_the_chart_that_it_names_searches_as_long_as_the_comparison_did():
+    result = run("compare", "--set=slots=2", "--policy=hindsight", "--episodes=3", "--replays=20")
+    [hint] = (line for line in result.stdout.splitlines() if "offramp gantt" in line)
+    assert "--replays=20" in shlex.split(hint)
+
+
 def test_a_chart_is_drawn_from_a_run_folder_with_ids_as_text(tmp_path):
     scenario = saved(listed(tasks=[task("=$t_{$", "rv-0", subtask("$a^$"))]), tmp_path)
     run_json("simulate", scenario, "--policy=mec", "--out", tmp_path / "run")

@@ -1,8 +1,6 @@
 import shlex
-from pathlib import Path
-from typing import Annotated
-
-import typer
+from collections.abc import Mapping
+from typing import Any
 
 from offramp.defaults import DEFAULT_COMPARED_EPISODES, DEFAULT_REPLAYS
 from offramp_testbed.cli import labelled, options
@@ -22,9 +20,7 @@ def compare(
     overrides: options.Overrides = None,
     rules: options.Rules = None,
     engine: options.Engine = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write a run folder, with tables and figures.")
-    ] = None,
+    out: options.StudyFolder = None,
     replays: options.Replays = DEFAULT_REPLAYS,
     workers: options.Workers = None,
     as_json: options.Json = False,
@@ -56,20 +52,22 @@ def compare(
     worst = first["worst_task"]
     if worst and others is None:
         reference = result["reference"]
-        checkpoints = [seed["checkpoint"] for seed in first.get("seeds", ())]
-        at = checkpoints.index(worst["checkpoint"]) if checkpoints else 0
-        source = sources[name][at] if isinstance(sources, dict) else name
+        source = sources[name][_checkpoint_of(worst, first)] if isinstance(sources, dict) else name
         words = ["offramp", "gantt"]
         if scenario:
             words.append(str(scenario))
         words += ["--policy", source, "--policy", reference]
         words += [f"--set={item}" for item in overrides or ()]
-        if rules:
-            words.append(f"--rules={rules}")
-        if seed:
-            words.append(f"--seed={seed}")
-        if engine:
-            words.append(f"--engine={engine}")
+        settings = {"rules": rules, "seed": seed, "engine": engine}
+        words += [f"--{option}={value}" for option, value in settings.items() if value]
+        if replays != DEFAULT_REPLAYS:
+            words.append(f"--replays={replays}")
         words += ["--episode", str(worst["episode"]), "--task", worst["task"]]
         terminal.out.print(f"The task on which {name} lost most to {reference}:\n  {shlex.join(words)}")
     terminal.print_folder(out)
+
+
+def _checkpoint_of(worst_task: Mapping[str, Any], figures: Mapping[str, Any]) -> int:
+    """Return the position of the method's checkpoint that played its worst task, or 0 for a single policy."""
+    checkpoints = [seed["checkpoint"] for seed in figures.get("seeds", ())]
+    return checkpoints.index(worst_task["checkpoint"]) if checkpoints else 0

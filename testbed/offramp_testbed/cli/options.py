@@ -1,7 +1,6 @@
 """Arguments and options that several commands share."""
 
 import json
-import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -27,17 +26,19 @@ SEED_HELP = "All random draws follow from it."
 
 
 def check_time_scale(value: float) -> float:
-    if math.isnan(value) or not 0.01 <= value <= 1000:
+    if not 0.01 <= value <= 1000:
         raise typer.BadParameter("it must be between 0.01 and 1000")
     return value
 
 
 def refuse_both(**given: object) -> None:
+    """Raise InputError if both of these options are set."""
     if all(given.values()):
         raise InputError(f"give --{' or --'.join(given)}, not both")
 
 
 def check_new_file(out: Path, suffixes: tuple[str, ...], *, force: bool) -> None:
+    """Raise InputError unless a file with one of those suffixes may be written there."""
     if out.suffix.lower() not in suffixes or out.is_dir() or not out.parent.is_dir():
         raise InputError(f"{out} must be a file that ends in {' or '.join(suffixes)}, in a folder that exists")
     if out.exists() and not force:
@@ -87,5 +88,6 @@ Policies = Annotated[
 RunFolder = Annotated[
     Path | None, typer.Option("--out", metavar="DIR", help="The run folder.  [default: a new one in runs/]")
 ]
+StudyFolder = Annotated[Path | None, typer.Option(metavar="DIR", help="Write a run folder, with tables and figures.")]
 LogFormat = Annotated[Literal["text", "json"], typer.Option(help=LOG_FORMAT_HELP)]
 Metrics = Annotated[bool, typer.Option("--metrics", help="Have each service serve Prometheus metrics on a free port.")]
