@@ -36,16 +36,14 @@ class OffPolicy:
         self._updates = 0
         rvs = resolved.request_ids
         self._vehicle_rows = dict[str, int | None](rvs) if settings.per_vehicle else {SHARED: None}
-        if (
-            len(self._vehicle_rows) > MAX_NETWORK_SETS
-            or len(self._vehicle_rows) * settings.replay_size > MAX_REPLAY_ROWS
-        ):
+        agent_count = len(self._vehicle_rows)
+        if agent_count > MAX_NETWORK_SETS or agent_count * settings.replay_size > MAX_REPLAY_ROWS:
             raise InputError(
                 f"`training.per_vehicle` takes at most {MAX_NETWORK_SETS} RVs, and {MAX_REPLAY_ROWS:,} decisions in "
                 f"all their replays; this is {len(rvs):,} RVs with {settings.replay_size:,} each"
             )
         self._agents = {name: Agent(settings) for name in self._vehicle_rows}
-        self._replay = Replay(settings.replay_size * len(self._agents))
+        self._replay = Replay(settings.replay_size * agent_count)
         world = World(resolved, seed, randomness.TRAINING)
         self.layout = DCOM
         self.scales = scales_of(world)

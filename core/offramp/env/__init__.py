@@ -7,6 +7,7 @@ through a `runner`, and `parallel` does so in `rounds`. `vector` plays many, and
 """
 
 import dataclasses
+import math
 from types import ModuleType
 from typing import Any
 
@@ -74,7 +75,7 @@ def gym_env(
     env = gymnasium.make(GYMNASIUM_ID, scenario=scenario, **options).unwrapped
     assert isinstance(env, GymEnv) and env.spec
     env.most_steps = most_steps
-    if most_steps == max_episode_steps:
+    if math.isfinite(most_steps):
         env.spec = dataclasses.replace(env.spec, max_episode_steps=int(most_steps))
     return env
 

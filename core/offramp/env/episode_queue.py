@@ -55,8 +55,10 @@ class EpisodeQueue:
 
     def _draw_near(self, env: int) -> None:
         """Draw the next episode of an environment, and of those in its block that have none waiting."""
-        size = _MOST_DRAWN_AT_ONCE * len(self._config.worlds) or 1  # A family's scenario never comes again.
-        block = range(len(self._seeds))[env - env % size :][:size]
+        # A family lists no worlds. Each of its episodes has a scenario of its own, so none can be drawn together.
+        block_size = _MOST_DRAWN_AT_ONCE * len(self._config.worlds) or 1
+        first = env - env % block_size
+        block = range(first, min(first + block_size, len(self._seeds)))
         by_world: dict[World, list[int]] = {}
         for other in block:
             if other not in self._drawn:

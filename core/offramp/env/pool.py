@@ -30,10 +30,10 @@ from offramp.summary import Totals
 class Earnings(NamedTuple):
     """The attempts that came back in a step, the reward of each, and each seat's sum and failed tasks."""
 
-    back: Table[Attempt]
+    attempts: Table[Attempt]
     rewards: NDArray[np.float64]
-    sums: NDArray[np.float64]
-    failed: Indices
+    seat_rewards: NDArray[np.float64]
+    seat_failures: Indices
 
 
 class OpenDecision(NamedTuple):
@@ -87,30 +87,32 @@ class Pool:
         self._ledger.begin(self._play(seats, default_actions(np.full(len(seats), CLOSED)), inputs))
 
     def _assign_policies(self, seat: int) -> None:
+        """Give every RV to the agent. With `others`, it keeps one, which changes from episode to episode."""
         drawn, position = self.seats.episode_in(seat)
         specs = drawn.states.policy_specs[position]
-        specs[:] = own = table_of(PolicySpec, [self._config.observer.spec])
+        agent_spec = table_of(PolicySpec, [self._config.observer.spec])
+        specs[:] = agent_spec
         if others := self._config.others:
             ids = drawn.world.resolved.vehicle_ids
             rvs = drawn.rvs_in(position)
             self.own_rvs[seat] = rvs[drawn.numbers[position] % len(rvs)]
             specs[rvs] = table_of(PolicySpec, [others.spec(ids[row]) for row in rvs])
-            specs[self.own_rvs[seat]] = own[0]
+            specs[self.own_rvs[seat]] = agent_spec[0]
 
     def step(self, seats: Indices, actions: Indices, shares: Shares, inputs: Inputs) -> Earnings:
         """Carry out open actions, and write the next decisions into `inputs`."""
         chosen = actions_in_shares(self._places[seats, actions], shares)
         return self._earnings_of(self._ledger.settle(seats, self._play(seats, chosen, inputs)))
 
-    def _earnings_of(self, back: Table[Attempt]) -> Earnings:
-        rewards = np.zeros(len(back))
-        sums = np.zeros(len(self._places))
-        failed = np.zeros(len(self._places), np.int64)
-        earnings = Earnings(back, rewards, sums, failed)
+    def _earnings_of(self, attempts: Table[Attempt]) -> Earnings:
+        rewards = np.zeros(len(attempts))
+        seat_rewards = np.zeros(len(self._places))
+        seat_failures = np.zeros(len(self._places), np.int64)
+        earnings = Earnings(attempts, rewards, seat_rewards, seat_failures)
         if function := self._config.reward_function:
             self._pay_by(function, earnings)
-        elif len(back):
-            pay(self.seats.stacks, self._config.reward_code, back, rewards, sums, failed)
+        elif len(attempts):
+            pay(self.seats.stacks, self._config.reward_code, attempts, rewards, seat_rewards, seat_failures)
         return earnings
 
     def write_overviews(self, seats: Indices, out: NDArray[np.float32]) -> None:
@@ -166,11 +168,11 @@ class Pool:
         self._places[self.seats.playing[rows]] = self._config.observer.write(self.seats, rows, inputs)
 
     def _pay_by(self, function: Callable[[Result], float], earnings: Earnings) -> None:
-        for row, attempt in enumerate(records_of(Attempt, earnings.back)):
+        for row, attempt in enumerate(records_of(Attempt, earnings.attempts)):
             if attempt.is_first:
                 earnings.rewards[row] = float(function(self._result(attempt)))
-                earnings.sums[attempt.episode] += earnings.rewards[row]
-                earnings.failed[attempt.episode] += attempt.ends_task and attempt.failure != NO_FAILURE
+                earnings.seat_rewards[attempt.episode] += earnings.rewards[row]
+                earnings.seat_failures[attempt.episode] += attempt.ends_task and attempt.failure != NO_FAILURE
 
     def _result(self, attempt: Attempt) -> Result:
         drawn, position = self.seats.episode_in(attempt.episode)

@@ -23,6 +23,7 @@ from offramp.simulator.rounds import servers_in
 
 _SEAT = np.arange(1)
 _NO_SEATS = np.arange(0)
+# The fields from `looks` on are an RV's moving averages.
 _MEMORY = list(RvState.__slots__[RvState.__slots__.index("looks") :])
 
 Choices = dict[int, tuple[int, Shares]]

@@ -85,11 +85,13 @@ class EpisodeRunner:
 
     def results(self, earnings: Earnings) -> list[tuple[str, float, bool]]:
         """Note the end of a step. Return each result's RV, its reward, and whether it ends a task that failed."""
-        attempts, rewards, _, failed = earnings
+        attempts, rewards, _, seat_failures = earnings
         self._note_who_decides()
         if not len(attempts):
             return []
-        failures = (attempts["ends_task"] * attempts["failure"]).tolist() if failed.item() else [0] * len(attempts)
+        failures = [0] * len(attempts)
+        if seat_failures.item():  # Most steps have none, and do without the arithmetic.
+            failures = (attempts["ends_task"] * attempts["failure"]).tolist()
         results = zip(
             attempts["vehicle"].tolist(), rewards.tolist(), failures, attempts["is_first"].tolist(), strict=True
         )

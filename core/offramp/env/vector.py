@@ -137,7 +137,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
         """Return the last step's rewards, result by result. An environment's payments sum to its reward."""
         if not self._earned:
             return _NO_PAYMENTS
-        attempts = self._earned.back
+        attempts = self._earned.attempts
         paid = attempts["is_first"].nonzero()[0]
         return Payments(
             env=attempts["episode"][paid],
@@ -246,7 +246,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
         self.summaries = {env: pool.summary(env) for env in ended.tolist()}
         terminated = np.zeros(self.num_envs, bool)
         terminated[ended] = True
-        return self._earned.sums, self._earned.failed, terminated
+        return self._earned.seat_rewards, self._earned.seat_failures, terminated
 
     def _end_truncated(self, pool: Pool) -> None:
         """Drop the truncated episodes. They stay until their reset, so that `state()` goes with the last inputs."""

@@ -48,7 +48,7 @@ def load_policy(source: PolicySource) -> Policy:
     """Return the policy for a function, a file, a folder or a built-in name. It can run live, so it is no search."""
     if callable(source):
         name = getattr(source, "__name__", type(source).__name__)
-        if name in (HINDSIGHT, "scripted"):
+        if name in (HINDSIGHT, "scripted"):  # Other code treats a policy of either name specially.
             name += "'"
         return FunctionPolicy(source, name)
     if not isinstance(source, str | os.PathLike):
@@ -119,7 +119,7 @@ def _check_can_share(policy: Policy) -> None:
 
 
 def check_scripts(policy: Policy, resolved: "ResolvedScenario") -> None:
-    """Do `check_script` for the policy of each layer, and raise InputError if a joint one has nothing to join."""
+    """Raise InputError if the scenario lacks a script that the policy needs, or a joint one's shared instants."""
     if policy.is_joint:
         resolved.check_joint_policy(policy.name)
     for layer_policy in policy.policies.values():

@@ -45,20 +45,25 @@ class _Game:
         decision = self._decisions[at]
         before = self._withdraw(at)
         options = self._crowd.options(at)
-        times_over = _times_over(decision)
-        passes_over_full = not all(option.is_full for option in options)
+        work_ratio = _work_ratio(decision)
+        skips_full = not all(option.is_full for option in options)
         costs = []
         for place, option in zip(decision.places, options, strict=True):
             bid = self._bid_on(place)
-            is_out = (option.is_full and passes_over_full) or (bid and not may_outbid)
-            costs.append(math.inf if is_out else option.cost + (_LEAST_RAISE * bid.worth / times_over if bid else 0.0))
+            if (option.is_full and skips_full) or (bid and not may_outbid):
+                costs.append(math.inf)
+            elif bid:
+                costs.append(option.cost + _LEAST_RAISE * bid.worth / work_ratio)
+            else:
+                costs.append(option.cost)
         best, *others = sorted(range(len(costs)), key=costs.__getitem__)
 
         place = decision.places[best]
         if outbid := self._bid_on(place):
             self._withdraw(outbid.bidder)
         if place.kind == _SV:
-            self._bids[place.server] = _Bid(at, (costs[others[0]] - options[best].cost) * times_over)
+            saving = costs[others[0]] - options[best].cost
+            self._bids[place.server] = _Bid(at, saving * work_ratio)
         self.choices[at] = options[best].action
         self._crowd.choose(at, self.choices[at])
         return before is None or not _is_close(before, self.choices[at])
@@ -75,8 +80,8 @@ class _Game:
         return action
 
 
-def _times_over(decision: Decision) -> float:
-    """Return how many times this subtask's work is left of its task. An SV's lease may serve all of that."""
+def _work_ratio(decision: Decision) -> float:
+    """Return the task's undecided cycles over this subtask's. An SV's lease may serve all of them."""
     cycles = decision.subtask.cycles
     return 1.0 + sum(subtask.cycles for subtask in decision.remaining) / cycles if cycles else 1.0
 

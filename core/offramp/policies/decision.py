@@ -169,7 +169,7 @@ class Decision:
 
         Those of a split are the larger delay and the summed energy. Its other times are of the part that goes away.
         """
-        chosen = self._understood(action)
+        chosen = self._as_model_action(action)
         place = self.places[chosen.place]
         if chosen == model.Action(chosen.place):
             return place
@@ -193,7 +193,7 @@ class Decision:
             raise RuntimeError("this decision is over, and its loads are gone; ask while the policy is being called")
         return self._expecter
 
-    def _understood(self, choice: object) -> model.Action:
+    def _as_model_action(self, choice: object) -> model.Action:
         """Return a policy's choice as the model has it, or raise ChoiceError."""
         if not isinstance(choice, Action):
             return model.Action(self._position_of(choice))
@@ -216,13 +216,18 @@ class Decision:
         return action
 
     def _out_of_range(self, action: model.Action, zeros: Sequence[str] = ()) -> str:
-        """Return the words for the first value that counts and is outside its range, or none."""
+        """Describe the first value that is outside its range, for an error message. Return "" if all are in range.
+
+        `zeros` names the fields that the policy set to 0, which in `action` look as if they were not set.
+        """
         place = self.places[action.place]
-        mosts = self.vehicle.tx_power_w, place.cpu_hz, 1.0, 1.0, self.vehicle.cpu_hz
-        for name, most in zip(model.ACTION_FIELDS, mosts, strict=True):
+        # As `allowed.most_of`, which needs the open view and is too slow to ask at every decision.
+        limits = self.vehicle.tx_power_w, place.cpu_hz, 1.0, 1.0, self.vehicle.cpu_hz
+        for name, most in zip(model.ACTION_FIELDS, limits, strict=True):
             value = getattr(action, name)
             if 0 < value <= most or (value == model.DEFAULT and name not in zeros):
                 continue
+            # A field that does not apply at this place may have any value. Resolving the action resets such a field.
             marked: dict[str, Any] = {name: math.inf}
             if getattr(self._open().resolved(action._replace(**marked)), name) != model.DEFAULT:
                 return f"`{name}={value:.12g}` for `{place.name}`, which must be above 0 and at most {most:.12g}"

@@ -50,12 +50,15 @@ _TaskDraft = draft_of(Task)
 _VehicleDraft = draft_of(Vehicle)
 
 
-class _Known(NamedTuple):
-    """A task, its first row and its subtasks' fields. By subtask, `flows` has the bytes from each source's position."""
+class _DescribedTask(NamedTuple):
+    """A task, the row of its first subtask, and each subtask's `_SUBTASK` fields.
+
+    `flows` has the bytes that a subtask gets from each of its sources, by the positions of the two.
+    """
 
     task: Task
     first: int
-    parts: list[tuple[Any, ...]]
+    subtask_fields: list[tuple[Any, ...]]
     flows: dict[int, dict[int, float]]
 
 
@@ -107,7 +110,7 @@ class Describer:
         self._directory = directory
         self._task_names = task_names
         self._class_names = class_names
-        self._known = dict[int, _Known]()
+        self._described_tasks = dict[int, _DescribedTask]()
         self._states = work.progress["state"].data
         self._kinds = work.progress["kind"].data
         self._servers = work.progress["server"].data
@@ -131,9 +134,10 @@ class Describer:
 
     def forget(self, task: int) -> None:
         """Forget a task whose row goes to another. It may have ended in a fallback, with no last decision."""
-        self._known.pop(task, None)
+        self._described_tasks.pop(task, None)
 
     def describe(self, view: places.View) -> Decision:
+        """Return the decision that is open in the view."""
         if view is not self._view:
             self._view = view
             self._view_bytes = list(map(bytes_of, (view.point, view.peers, view.places)))
@@ -142,29 +146,29 @@ class Describer:
         rv, task_row, row, time_s, x_m, y_m, speed_mps, radio_wait_s, other_rvs, others, random, far_count, count = (
             _POINT.unpack(point)
         )
-        known = self._known.pop(task_row, None) or self._read_task(task_row)
-        task, first, parts, flows = known
-        subtask = task.subtasks[row - first]
+        described_task = self._described_tasks.pop(task_row, None) or self._read_task(task_row)
+        task, first, subtask_fields, flows = described_task
+        position = row - first
+        subtask = task.subtasks[position]
         remaining = []
         for at, one in enumerate(task.subtasks, first):
             if self._states[at] == UNDECIDED and at != row:
                 remaining.append(one)
         if remaining:
-            self._known[task_row] = known
+            self._described_tasks[task_row] = described_task
         rv_id = self._directory.vehicle_ids[rv]
         inputs = [_input(None, subtask.input_bytes, rv_id)] if subtask.input_bytes else []
         stored = {rv_id: subtask.input_bytes}
-        for source, size_bytes in flows[row - first].items() if row - first in flows else ():
+        for source, size_bytes in flows[position].items() if position in flows else ():
             kind = self._kinds[first + source]
             is_far = stays_away(kind, self._fractions[first + source])
             holder = self._directory.server_id(kind, self._servers[first + source]) if is_far else rv_id
             inputs.append(_input(task.subtasks[source].id, size_bytes, holder))
             stored[holder] = stored.get(holder, 0.0) + size_bytes
-        key, _, _, _, _, scripted_kind, _, _ = parts[row - first]
-
-        described = self._places(open_places[: count * _PLACE.size], peers, rv, stored)
+        key, _, _, _, _, scripted_kind, _, _ = subtask_fields[position]
+        described_places = self._places(open_places[: count * _PLACE.size], peers, rv, stored)
         vehicle = _VehicleDraft()
-        vehicle.attributes = described[0].attributes
+        vehicle.attributes = described_places[0].attributes
         vehicle.id = rv_id
         vehicle.x_m = x_m
         vehicle.y_m = y_m
@@ -174,7 +178,7 @@ class Describer:
         vehicle.__class__ = Vehicle
 
         decision = _DecisionDraft()
-        decision.places = described
+        decision.places = described_places
         decision.subtask = subtask
         decision.task = task
         decision.remaining = tuple(remaining)
@@ -199,6 +203,7 @@ class Describer:
         return sealed
 
     def _places(self, rows: memoryview, peers: memoryview, rv: int, stored: dict[str, float]) -> tuple[Place, ...]:
+        """Return a `Place` for each row. `stored` has the bytes of the subtask's inputs, by who holds them."""
         nearest_rsu = _PEER.unpack_from(peers)
         nearest = nearest_rsu[0]
         described = []
@@ -247,32 +252,32 @@ class Describer:
             described.append(place)
         return tuple(described)
 
-    def _read_task(self, row: int) -> _Known:
+    def _read_task(self, row: int) -> _DescribedTask:
         release_s, deadline_s, first, count, priority, task_class, drops = _TASK.unpack_from(
             self._tasks, row * _TASK.size
         )
         task_id, ids = self._task_names(row)
         parts = list(_SUBTASK.iter_unpack(self._subtasks[first * _SUBTASK.size : (first + count) * _SUBTASK.size]))
-        before: list[list[str]] = [[] for _ in parts]
+        predecessors: list[list[str]] = [[] for _ in parts]
         subtasks = []
         has_flows = False
         for name, (_, input_bytes, cycles, first_edge, edges, _, output_bytes, flow_count) in zip(
             ids, parts, strict=True
         ):
-            after = []
+            successors = []
             for successor in self._successors[first_edge : first_edge + edges]:
-                before[successor].append(name)
-                after.append(ids[successor])
+                predecessors[successor].append(name)
+                successors.append(ids[successor])
             subtask = _SubtaskDraft()
             subtask.id = name
             subtask.input_bytes = input_bytes
             subtask.cycles = cycles
             subtask.output_bytes = output_bytes
-            subtask.successors = tuple(after)
+            subtask.successors = tuple(successors)
             subtask.successor_bytes = (0.0,) * edges
             subtasks.append(subtask)
             has_flows = has_flows or flow_count
-        for subtask, names in zip(subtasks, before, strict=True):
+        for subtask, names in zip(subtasks, predecessors, strict=True):
             subtask.predecessors = tuple(names)
             subtask.predecessor_bytes = (0.0,) * len(names)
         flows = self._read_flows(first, subtasks) if has_flows else {}
@@ -289,7 +294,7 @@ class Describer:
         task.on_deadline = "drop" if drops else "finish"
         task.attributes = self._attributes_at(self._first_task_attributes + row)
         task.__class__ = Task
-        return _Known(task, first, parts, flows)
+        return _DescribedTask(task, first, parts, flows)
 
     def _read_flows(self, first: int, subtasks: list[Any]) -> dict[int, dict[int, float]]:
         """Return each subtask's bytes by their source, and give the drafted subtasks' edges those bytes."""

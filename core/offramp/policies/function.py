@@ -114,7 +114,7 @@ class FunctionPolicy(Policy):
 
     def _action_of(self, decision: Decision, chosen: object) -> Action:
         try:
-            return decision._understood(chosen)
+            return decision._as_model_action(chosen)
         except ChoiceError as error:
             remedy = f"; {error.remedy}" if error.remedy else ""
             raise InputError(f"policy `{self.name}` picked {error.mistake}, on {_which(decision)}{remedy}") from None

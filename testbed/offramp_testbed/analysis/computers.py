@@ -14,10 +14,12 @@ class Cores(NamedTuple):
 
 
 def cores_by_id(world: World, episode: Episode) -> dict[str, Cores]:
-    found = {
-        name: Cores(number, DISCIPLINES[code])
-        for ids, table in ((world.resolved.rsu_ids, episode.rsus), (world.resolved.vehicle_ids, episode.vehicles))
-        for name, number, code in zip(ids, table["cores"].tolist(), table["discipline"].tolist(), strict=True)
-    }
-    cloud = world.resolved.scenario.cloud
-    return found | ({CLOUD_ID: Cores(cloud.cores, cloud.discipline)} if cloud else {})
+    """Return the cores of each RSU, each vehicle and the cloud."""
+    resolved = world.resolved
+    cores = {}
+    for ids, table in ((resolved.rsu_ids, episode.rsus), (resolved.vehicle_ids, episode.vehicles)):
+        for name, number, code in zip(ids, table["cores"].tolist(), table["discipline"].tolist(), strict=True):
+            cores[name] = Cores(number, DISCIPLINES[code])
+    if cloud := resolved.scenario.cloud:
+        cores[CLOUD_ID] = Cores(cloud.cores, cloud.discipline)
+    return cores

@@ -84,7 +84,8 @@ class Inspection:
                 self._take_sites(path, overrides)
             case "graph":
                 self._take(resolve(checked_keys({"tasks": {"files": [path]}}, overrides)))
-                self.facts |= self.workload.facts() if self.workload else {}
+                if self.workload:
+                    self.facts |= self.workload.facts()
             case "pipeline":
                 self._take(load_scenario({"tasks": {"pipeline": path}}, overrides))
                 self.facts |= load_pipeline(path).facts()
@@ -245,8 +246,10 @@ def _kind_of(path: Path, overrides: Sequence[str]) -> str:
         return "pipeline"
     if path.is_dir():
         return "run" if RunFolder(path).manifest_file.exists() or not any(path.glob("*.onnx")) else "policy"
-    if path.suffix.lower() in (".onnx", ".yaml", ".yml"):
-        return "policy" if path.suffix.lower() == ".onnx" else "scenario"
+    if path.suffix.lower() == ".onnx":
+        return "policy"
+    if path.suffix.lower() in (".yaml", ".yml"):
+        return "scenario"
     for prefix, kind in (("mobility.format", "trace"), ("mobility.columns", "trace"), ("tasks.format", "graph")):
         if _sets(overrides, prefix):
             return kind
@@ -289,8 +292,10 @@ def _track(trace: Trace, vehicle: str) -> Facts:
     track = [[round(time_s + trace.origin_s, 9), x_m, y_m] for time_s, x_m, y_m, _ in own.samples.tolist()]
     length_m = np.hypot(np.diff(own.samples["x_m"]), np.diff(own.samples["y_m"]))[own.driven_steps].sum()
     off_road_s = [[track[at][0], track[at + 1][0]] for at in np.flatnonzero(~own.driven_steps)]
-    facts = {"vehicle": vehicle, "path_length_m": float(length_m), "track": track}
-    return facts | ({"off_road_s": off_road_s} if off_road_s else {})
+    facts: Facts = {"vehicle": vehicle, "path_length_m": float(length_m), "track": track}
+    if off_road_s:
+        facts["off_road_s"] = off_road_s
+    return facts
 
 
 def _policy_facts(path: Path) -> Facts:
@@ -301,8 +306,10 @@ def _policy_facts(path: Path) -> Facts:
     metadata = dict(policy.metadata)
     assert actor
     facts: Facts = {"layout": actor.layout.name, "fingerprint": policy.fingerprint}
-    facts |= {"actors": len(list(path.glob("*.onnx")))} if path.is_dir() else {}
-    return facts | metadata | {"assumed": [] if metadata else ["It has no metadata, so it gets the default scales."]}
+    if path.is_dir():
+        facts["actors"] = len(list(path.glob("*.onnx")))
+    assumed = [] if metadata else ["It has no metadata, so it gets the default scales."]
+    return facts | metadata | {"assumed": assumed}
 
 
 def _run_facts(folder: RunFolder) -> Facts:

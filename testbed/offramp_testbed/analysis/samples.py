@@ -2,8 +2,8 @@
 
 A *method* is several checkpoints, one for each training seed, that all played the same episodes. Its figure is the mean
 over both, and is uncertain on both counts. The interval over the episodes is that of the seeds' mean in each episode.
-That over the seeds is Student's t on each one's mean over the episodes. On either side, the two reaches add as the
-sides of a right triangle do. Where seed and episode interact, both count it, which errs on the wide side.
+That over the seeds is Student's t on each one's mean over the episodes. On either side, the two margins of error
+add in quadrature. Where seed and episode interact, both count it, which errs on the wide side.
 benchmarks/method_intervals.py measures how often the result holds the truth.
 """
 
@@ -44,9 +44,9 @@ class Samples:
         """Return a task's mean under each seed."""
         return np.asarray(self._seed_totals[column] / self._seed_totals["ended"])
 
-    def seed_reach(self, column: str) -> float:
-        """Return how far the interval over the seeds alone reaches from a task's mean."""
-        return _reach(self.seed_means(column))
+    def seed_margin(self, column: str) -> float:
+        """Return the margin of error of a task's mean, over the seeds alone."""
+        return _margin(self.seed_means(column))
 
     def mean_interval(self, column: str) -> Interval:
         """Return the interval of a task's mean."""
@@ -56,7 +56,9 @@ class Samples:
         mean = self.mean(column)
         least = 0.0 if (self.sums[column] >= 0).all() else -math.inf
         most = 1.0 if column in _SHARES else math.inf
-        return widened([mean, mean] if self.is_exact else over_episodes, mean, self.seed_reach(column), least, most)
+        if self.is_exact:
+            over_episodes = [mean, mean]
+        return widened(over_episodes, mean, self.seed_margin(column), least, most)
 
     def summary_intervals(self, place_kinds: Collection[str]) -> dict[str, Any]:
         """Return a summary's `_ci95` keys. The columns must be SUMS."""
@@ -71,21 +73,22 @@ class Samples:
     def _place_interval(self, kind: str, over_episodes: Interval) -> Interval:
         decisions = np.maximum(np.sum([self._seed_totals[one] for one in KINDS_BY_NAME], axis=0), 1)
         share = float(self._seed_totals[kind].sum() / decisions.sum())
-        reach = _reach(self._seed_totals[kind] / decisions)
-        return widened([share, share] if self.is_exact else over_episodes, share, reach, 0.0, 1.0)
+        margin = _margin(self._seed_totals[kind] / decisions)
+        return widened([share, share] if self.is_exact else over_episodes, share, margin, 0.0, 1.0)
 
 
-def _reach(by_seed: Numbers) -> float:
+def _margin(by_seed: Numbers) -> float:
+    """Return the margin of error of their mean by Student's t, or 0 for a single seed."""
     count = len(by_seed)
     if count < 2:
         return 0.0
     return t_quantile(count) * float((by_seed - by_seed[0]).std(ddof=1)) / math.sqrt(count)
 
 
-def widened(ci95: Interval, value: float, reach: float, least: float = -math.inf, most: float = math.inf) -> Interval:
-    """Return the interval of a value, widened by the reach of another source of error, within the value's bounds."""
-    if not ci95 or not reach:
+def widened(ci95: Interval, value: float, margin: float, least: float = -math.inf, most: float = math.inf) -> Interval:
+    """Return a value's interval, widened by the margin of another source of error, within the value's bounds."""
+    if not ci95 or not margin:
         return ci95
-    low = value - math.hypot(value - ci95[0], reach)
-    high = value + math.hypot(ci95[1] - value, reach)
+    low = value - math.hypot(value - ci95[0], margin)
+    high = value + math.hypot(ci95[1] - value, margin)
     return [max(low, least), min(high, most)]

@@ -53,11 +53,11 @@ def over_seeds(
 
 def checkpoint_costs(rows: Iterable[Mapping[str, Any]], by: Sequence[str]) -> dict[tuple[Hashable, ...], list[float]]:
     """Return each checkpoint's mean cost, for each group of a sweep's rows that agree in `by` and are a method's."""
-    totals = defaultdict[tuple[Hashable, ...], dict[str, list[Mapping[str, Any]]]](lambda: defaultdict(list))
+    groups = defaultdict[tuple[Hashable, ...], dict[str, list[Mapping[str, Any]]]](lambda: defaultdict(list))
     for row in rows:
         if row.get("checkpoint"):
-            totals[tuple(row[key] for key in by)][row["checkpoint"]].append(row)
-    return {group: list(map(_mean_cost, by_checkpoint.values())) for group, by_checkpoint in totals.items()}
+            groups[tuple(row[key] for key in by)][row["checkpoint"]].append(row)
+    return {group: list(map(_mean_cost, by_checkpoint.values())) for group, by_checkpoint in groups.items()}
 
 
 def _mean_cost(rows: Sequence[Mapping[str, Any]]) -> float:
@@ -72,4 +72,6 @@ def _of_group(rows: Sequence[Mapping[str, Any]], column: str) -> Estimate:
         return Estimate(*(first[POOLED[column] + end] for end in ("", "_low", "_high")))
     # One case that is played again is no sample.
     is_repeated = first.get("episodes_differ_in") == NOTHING and len(set(values)) == 1
-    return Estimate(statistics.fmean(values), None, None) if is_pooled or is_repeated else estimate(values)
+    if is_pooled or is_repeated:
+        return Estimate(statistics.fmean(values), None, None)
+    return estimate(values)

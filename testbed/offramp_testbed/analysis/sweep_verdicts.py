@@ -135,4 +135,6 @@ def _over_trainings(pairs: Sequence[tuple[SeedResult, SeedResult]]) -> _Judgemen
     if contains([cost.low, cost.high], 0.0):
         return _Judgement(*cost, "identical" if cost.low == cost.high else "within noise")
     miss_rate = statistics.fmean(own["deadline_miss_rate"] for own, _ in means)
-    return _Judgement(*cost, clear_verdict(cost.mean, Shortfall(miss_rate, missed.low, failed.low), pairs[0][0].varies))
+    shortfall = Shortfall(miss_rate, missed.low, failed.low)
+    first_training, _ = pairs[0]
+    return _Judgement(*cost, clear_verdict(cost.mean, shortfall, first_training.varies))

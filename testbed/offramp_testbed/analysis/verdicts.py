@@ -88,14 +88,14 @@ class PairedComparison:
             return CostIntervals(None, None)
         own_cost = self.samples[name].mean("cost")
         other_cost = self.samples[other].mean("cost")
-        own_reach = self.samples[name].seed_reach("cost")
-        other_reach = self.samples[other].seed_reach("cost")
+        own_margin = self.samples[name].seed_margin("cost")
+        other_margin = self.samples[other].seed_margin("cost")
         difference, ratio = self._over_episodes(name, other)
-        difference = widened(difference, own_cost - other_cost, math.hypot(own_reach, other_reach))
+        difference = widened(difference, own_cost - other_cost, math.hypot(own_margin, other_margin))
         if difference is None or ratio is None:
             return CostIntervals(difference, None)
         relative_cost = own_cost / other_cost
-        ratio = widened(ratio, relative_cost, math.hypot(own_reach, relative_cost * other_reach) / other_cost, 0.0)
+        ratio = widened(ratio, relative_cost, math.hypot(own_margin, relative_cost * other_margin) / other_cost, 0.0)
         assert ratio
         if contains(difference, 0.0) or contains(ratio, 1.0):
             return CostIntervals(_stretched(difference, 0.0), _stretched(ratio, 1.0))
@@ -124,21 +124,23 @@ class PairedComparison:
     def extra_missed_interval(self, name: str) -> Interval:
         """Return the interval of its share of missed deadlines less the reference's."""
         extra_tasks = self.sums[name]["missed"] - self.sums[self.reference]["missed"]
-        return self._extra_share_interval(name, extra_tasks, self.samples[name].seed_reach("missed"))
+        return self._extra_share_interval(name, extra_tasks, self.samples[name].seed_margin("missed"))
 
     def extra_failed_interval(self, name: str) -> Interval:
         """Return the interval of its share of failed tasks less the reference's."""
         extra_tasks = self.sums[self.reference]["completed"] - self.sums[name]["completed"]
-        return self._extra_share_interval(name, extra_tasks, self.samples[name].seed_reach("completed"))
+        return self._extra_share_interval(name, extra_tasks, self.samples[name].seed_margin("completed"))
 
-    def _extra_share_interval(self, name: str, extra_tasks: Numbers, seed_reach: float) -> Interval:
+    def _extra_share_interval(self, name: str, extra_tasks: Numbers, seed_margin: float) -> Interval:
         if self._are_exact(name, self.reference):
             return None
         ended = self.sums[name]["ended"]
         share = float(extra_tasks.sum() / ended.sum())
         is_repeated = self._are_repeated(name, self.reference)
         extra = [share, share] if is_repeated else share_interval(extra_tasks, ended, least=-1.0)
-        return [0.0, 0.0] if extra and name == self.reference else widened(extra, share, seed_reach, -1.0, 1.0)
+        if extra and name == self.reference:
+            return [0.0, 0.0]
+        return widened(extra, share, seed_margin, -1.0, 1.0)
 
     def is_dominated(self, name: str) -> bool:
         """Return whether it has no interval against the reference although it has played enough episodes."""

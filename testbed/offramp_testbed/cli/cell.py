@@ -7,12 +7,12 @@ from offramp.cell.files import load_cell
 from offramp.cell.schedulers import load_scheduler
 from offramp.errors import InputError
 from offramp.files import folder_for_run
-from offramp.progress import progress_bar as progress_bar
+from offramp.progress import progress_bar
 from offramp.runs.folder import RunFolder
 from offramp.runtime.process import run_until_stopped
 from offramp_scm.run import CellPlan, complete_from_journal
 from offramp_testbed.cli import options
-from offramp_testbed.cli.cell_services import FILE_HELP, SCHEDULER_HELP, SET_HELP, conclude
+from offramp_testbed.cli.cell_services import FILE_HELP, SCHEDULER_HELP, SET_HELP, print_summary
 from offramp_testbed.launch.cell import run_cell
 from offramp_testbed.launch.supervisor import Monitoring
 from offramp_testbed.pages.run_page import write_run_page
@@ -118,6 +118,6 @@ def up(
     summary = RunFolder(folder).summary()
     if summary:
         write_run_page(RunFolder(folder), draws_figures=False)
-    conclude(summary, as_json)
+    print_summary(summary, as_json)
     if not completed and not forever:
         raise KeyboardInterrupt

@@ -19,7 +19,7 @@ SET_HELP = "Override a key of the cell, such as server_cycles=4e9. Repeatable."
 SCHEDULER_HELP = "optimal, minimum, or the actor.onnx of `offramp cell train`."
 
 
-def conclude(summary: dict[str, Any] | None, as_json: bool) -> None:
+def print_summary(summary: dict[str, Any] | None, as_json: bool) -> None:
     if summary:
         options.print_result(summary, LiveCellKind().print, as_json)
     else:
@@ -46,7 +46,7 @@ def station(
     running = Station(plan, at, out, runs)
     run_until_stopped(running.run)
     if not out:  # Whoever names the folder reads it.
-        conclude(running.summary, as_json=False)
+        print_summary(running.summary, as_json=False)
 
 
 def manager(

@@ -113,7 +113,8 @@ def watch(
             await observer.watch(bus, out, stop_redis=stop_redis)
         return True
 
-    _print_report(observer.observe(run)[1], as_json)
+    _, summary = observer.observe(run)
+    _print_report(summary, as_json)
 
 
 def _print_report(summary: dict[str, Any] | None, as_json: bool) -> None:

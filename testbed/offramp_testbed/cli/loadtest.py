@@ -51,12 +51,11 @@ def loadtest(
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    limits = {"rate": (rate, 1, ramps.MAX_RATE), "seconds": (seconds, 0.1, 3600), "limit-ms": (limit_ms, 0.001, 500)}
-    limits["fail-over-ms"] = (1.0 if fail_over_ms is None else fail_over_ms, 0.001, 10**6)
-    limits["repeats"] = (repeats, 1, 100)
-    for name, (value, least, most) in limits.items():
-        if not least <= value <= most:
-            raise InputError(f"--{name} must be between {least:g} and {most:,}")
+    _check_range("--rate", rate, 1, ramps.MAX_RATE)
+    _check_range("--seconds", seconds, 0.1, 3600)
+    _check_range("--limit-ms", limit_ms, 0.001, 500)
+    _check_range("--fail-over-ms", fail_over_ms, 0.001, 10**6)
+    _check_range("--repeats", repeats, 1, 100)
     if repeats > 1 and not ramp:
         raise InputError("--repeats counts ramps; give --ramp too")
     if bs and (scenario or overrides or seed):
@@ -93,9 +92,17 @@ def loadtest(
             ramps.write_steps(result, folder / "ramp.csv")
             Result("loadtest", result).write_figures(folder)
     options.print_result(result, LoadTestKind().print, as_json)
-    gated = result["steps"][0] if ramp else result
-    if fail_over_ms and not ramps.holds(gated, fail_over_ms):
-        errors = counted(gated["errors"], "error")
-        raise RunError(
-            f"p99 is {gated['latency_ms']['p99']:.2f} ms with {errors}; the gate is {fail_over_ms:g} ms and none"
-        )
+    if fail_over_ms:
+        _check_gate(result["steps"][0] if ramp else result, fail_over_ms)
+
+
+def _check_range(option: str, value: float | None, least: float, most: float) -> None:
+    if value is not None and not least <= value <= most:
+        raise InputError(f"{option} must be between {least:g} and {most:,}")
+
+
+def _check_gate(step: ramps.Step, limit_ms: float) -> None:
+    """Raise RunError if the step had an error, or a p99 over the limit."""
+    if not ramps.holds(step, limit_ms):
+        errors = counted(step["errors"], "error")
+        raise RunError(f"p99 is {step['latency_ms']['p99']:.2f} ms with {errors}; the gate is {limit_ms:g} ms and none")

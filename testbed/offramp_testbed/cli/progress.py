@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator
 
-from offramp.progress import progress_bar as progress_bar
+from offramp.progress import progress_bar
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ import typer
 from offramp.defaults import DEFAULT_HOST_HZ
 from offramp.errors import InputError
 from offramp.pipelines.pipeline import MAX_STAGES, Wire
-from offramp.progress import progress_bar as progress_bar
+from offramp.progress import progress_bar
 from offramp_testbed.cli import options
 from offramp_testbed.reporting import terminal
 

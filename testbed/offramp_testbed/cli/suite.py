@@ -1,10 +1,9 @@
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from offramp.defaults import DEFAULT_SUITE_EPISODES
-from offramp.progress import progress_bar as progress_bar
+from offramp.progress import progress_bar
 from offramp.scenario.shipped import SUITE_VERSION, suite_listing
 from offramp_testbed.cli import labelled, options
 from offramp_testbed.reporting import terminal
@@ -17,9 +16,7 @@ def suite(
     episodes: options.Episodes = DEFAULT_SUITE_EPISODES,
     seed: options.Seed = 0,
     rules: options.Rules = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write a run folder, with tables and figures.")
-    ] = None,
+    out: options.StudyFolder = None,
     workers: options.Workers = None,
     as_json: options.Json = False,
     lists: Annotated[bool, typer.Option("--list", help="Name the scenarios and their files, and play none.")] = False,

@@ -8,8 +8,7 @@ from typing import Annotated
 import typer
 
 from offramp.defaults import DEFAULT_COMPARED_EPISODES, DEFAULT_REPLAYS, DEFAULT_SWEEP_SEEDS
-from offramp.progress import notes
-from offramp.progress import progress_bar as progress_bar
+from offramp.progress import notes, progress_bar
 from offramp_testbed.cli import labelled, options
 from offramp_testbed.play.sweeps.jobs import Job, PlayJob
 from offramp_testbed.play.sweeps.running import raise_failures

@@ -36,14 +36,16 @@ async def run_cell(plan: CellPlan, scheduler: str, shards: int, out: Path, monit
         file = Path(scratch) / "cell.json"
         write_json(file, plan.file.keys())
         station = ["cell", "station", str(file), f"--out={out}", f"--listen={address}", f"--seed={plan.seed}"]
-        station += [f"--time-scale={plan.time_scale}", *([f"--slots={plan.slots}"] if plan.slots else [])]
+        station.append(f"--time-scale={plan.time_scale}")
+        if plan.slots:
+            station.append(f"--slots={plan.slots}")
         commands = {"station": station, "manager": ["cell", "manager", *_manager_options(scheduler, Path(scratch))]}
         commands |= {f"devices-{at}": ["cell", "devices", f"--shard={at}/{shards}"] for at in range(shards)}
         async with supervisor.cleaning_up():
             supervisor.start_services(commands, {"BS": address})
             notes.print(f"Processes: the base station at {address}, the manager, and {shards} of devices")
             await supervisor.wait_for_start(folder.manifest_file.exists, who_is_late)
-            with notes.status(f"playing {f'{plan.slots:,} slots' if plan.slots else 'until stopped'}"):
+            with notes.status(f"playing {plan.slots:,} slots" if plan.slots else "playing until stopped"):
                 async with in_background(kill_when_silent(supervisor.children["station"], address)):
                     # A station that failed, as at a write, would meet the same again.
                     await supervisor.keep_running(lambda: is_complete(out), vital="station")

@@ -24,8 +24,12 @@ from offramp_testbed.launch.children import Child, free_port, stop
 from offramp_testbed.launch.redis_server import redis_command
 from offramp_testbed.launch.supervisor import POLL_S, Monitoring, Supervisor
 
-_COMMANDS = {"rsu": ["rsu"], "rv": ["vehicle", "--role", "request"], "sv": ["vehicle", "--role", "service"]}
-_COMMANDS |= {"cloud": ["cloud"]}
+_COMMANDS = {
+    "rsu": ["rsu"],
+    "rv": ["vehicle", "--role", "request"],
+    "sv": ["vehicle", "--role", "service"],
+    "cloud": ["cloud"],
+}
 
 
 class Cluster:
@@ -49,7 +53,8 @@ class Cluster:
             "sv": vehicles if svs is None else len(svs),
         }
         self._processes = {kind: min(count, members[kind]) for kind, count in processes.items()}
-        self._processes |= {} if plan.resolved.scenario.cloud is None else {"cloud": 1}
+        if plan.resolved.scenario.cloud is not None:
+            self._processes["cloud"] = 1
 
     @contextlib.asynccontextmanager
     async def running(
@@ -91,11 +96,14 @@ class Cluster:
         kept = {"POLICY": str(keep_policy(self._policy, scenario_file.parent))}
         if plan.resolved.rules:
             kept["RULES"] = str(keep_rules(plan.resolved.rules, scenario_file.parent))
-        commands = {"bs": ["bs", str(scenario_file), f"--out={folder}", f"--listen={self.bs_address}"]}
-        commands["bs"] += [f"--seed={plan.seed}", f"--time-scale={plan.time_scale}", "--one-host"]
-        commands["bs"] += [f"--episodes={plan.episodes}"] if plan.episodes else []
+        bs = ["bs", str(scenario_file), f"--out={folder}", f"--listen={self.bs_address}"]
+        bs += [f"--seed={plan.seed}", f"--time-scale={plan.time_scale}", "--one-host"]
+        if plan.episodes:
+            bs.append(f"--episodes={plan.episodes}")
+        commands = {"bs": bs}
         for kind, count in self._processes.items():
-            commands |= {f"{kind}-{shard}": [*_COMMANDS[kind], f"--shard={shard}/{count}"] for shard in range(count)}
+            for shard in range(count):
+                commands[f"{kind}-{shard}"] = [*_COMMANDS[kind], f"--shard={shard}/{count}"]
         supervisor.start_services(commands, self._variables | kept)
         counts = ", ".join(
             f"{count} {kind if kind == 'cloud' else kind.upper()}" for kind, count in self._processes.items()

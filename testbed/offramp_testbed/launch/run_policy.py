@@ -25,7 +25,7 @@ def policy_of_run(
 
 
 def policy_of_bs(name: str, keep: Path | None, run_folder: Path) -> Policy:
-    """Do the same for the BS, which knows its run."""
+    """Load the BS's policy, and keep it as `policy_of_run` does. The BS knows its run without asking Redis."""
     return _kept_in(keep and folder_in(keep, str(run_folder), f"bs {name}"), name, None, None)
 
 

@@ -46,6 +46,7 @@ def folder_in(keep: Path, run_folder: str, what: str) -> Path:
 
 
 def emptied(folder: Path) -> Path:
-    shutil.rmtree(folder, ignore_errors=True)  # A copy that was cut short.
+    """Make the folder anew, and return it. It may hold a copy that was cut short."""
+    shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     return folder

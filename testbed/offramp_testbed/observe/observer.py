@@ -13,8 +13,7 @@ from offramp.errors import InputError, RunError
 from offramp.net.bus import Bus
 from offramp.net.joining import ABSENCE_S
 from offramp.policies import Policy
-from offramp.progress import notes
-from offramp.progress import progress_bar as progress_bar
+from offramp.progress import notes, progress_bar
 from offramp.rules import Rules
 from offramp.runs.folder import RunFolder
 from offramp.runtime.process import run_until_stopped, stopping
@@ -36,12 +35,12 @@ _MEAN_COSTS = "mean cost {mean_cost:.4f} live, {simulated[mean_cost]:.4f} simula
 
 
 class Observer:
-    """Follows one run. With `outlasts_bs`, a BS that was last_status to stop is expected back, as under a launcher."""
+    """Follows one run. With `outlasts_bs`, a BS that was told to stop is expected back, as under a launcher."""
 
     def __init__(self, policy: Policy, rules: Rules | None = None, *, outlasts_bs: bool = False) -> None:
         self._policy = policy
         self._rules = rules
-        self._last_phases = {RunEvent.PHASE_OVER} | (set() if outlasts_bs else {RunEvent.PHASE_STOPPED})
+        self._last_phases = {RunEvent.PHASE_OVER} if outlasts_bs else {RunEvent.PHASE_OVER, RunEvent.PHASE_STOPPED}
         # An observer that was stopped with its BS has left a summary, but only of the run until then.
         self._is_wanted = is_of_end if outlasts_bs else is_unreported
         self._left_s = 0.0
@@ -116,8 +115,8 @@ class Observer:
             self._episodes_told = report.episodes
             summary = report.summary()
             if summary["released"]:
-                status = gap_in_words(summary) if summary["gap"] is None else _MEAN_COSTS.format(**summary)
-                notes.print(f"after {counted(report.episodes, 'episode')}: {status}")
+                costs = gap_in_words(summary) if summary["gap"] is None else _MEAN_COSTS.format(**summary)
+                notes.print(f"after {counted(report.episodes, 'episode')}: {costs}")
 
     async def _take_events(self, bus: Bus, report: Report) -> None:
         try:
@@ -151,7 +150,7 @@ class Observer:
             stopping.set()
             try:
                 self._conclude()
-            except (InputError, RunError, OSError) as error:  # What ended the run is the status.
+            except (InputError, RunError, OSError) as error:  # What ended the run is the error to raise.
                 notes.print(f"The run's report could not be written: {error}")
             raise
         summary = self._conclude()
@@ -185,4 +184,5 @@ def is_of_end(event: RunEvent) -> bool:
 
 
 def is_unreported(event: RunEvent) -> bool:
+    """Return whether the event ends a run that has no summary yet."""
     return is_of_end(event) and not RunFolder(Path(event.run_folder)).summary_file.exists()

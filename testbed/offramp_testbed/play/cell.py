@@ -74,7 +74,7 @@ def compare_learners(
         trainings[name] = new_training(name, file, seed, settings)
         learn(trainings[name], functools.partial(on_round, name))
     learnt_j = {name: training.best["energy_j"] for name, training in trainings.items()}
-    untrained_j = trainings[name].untrained_energy_j  # A seed starts both learners from the same actor.
+    untrained_j = trainings[CELL_ALGORITHMS[0]].untrained_energy_j  # A seed starts both from the same actor.
     untrained = standings(solved, {"untrained": untrained_j})["schedulers"]["untrained"]
     rounds = {name: training.rounds for name, training in trainings.items()}
     return standings(solved, learnt_j) | {"untrained": untrained, "rounds": rounds}

@@ -184,4 +184,5 @@ class _ComparisonJob(EpisodeJob):
 
 
 def _slowness(policy: Policy) -> tuple[bool, bool]:
+    """Return a key that sorts built-in rules first, and searches last."""
     return policy.needs_future, not policy.is_plain

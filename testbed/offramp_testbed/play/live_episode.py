@@ -21,8 +21,15 @@ from offramp.summary.delay_parts import RECORDED_TIMES, RecordedOutcome
 from offramp.wire.v1.base_station_pb2 import Submission, SubtaskRecord, TaskRecord
 
 _HOP_FIELDS = ("subtask", "source", "target", "start_s", "end_s")
-_COPIED_FIELDS = ["server_energy_j", "link_wait_s", "lost_at_rsus", "lost_at_cloud", "fell_back"]
-_COPIED_FIELDS += ["rest_start_s", "rest_end_s"]
+_COPIED_FIELDS = (
+    "server_energy_j",
+    "link_wait_s",
+    "lost_at_rsus",
+    "lost_at_cloud",
+    "fell_back",
+    "rest_start_s",
+    "rest_end_s",
+)
 
 
 def figures_of(record: SubtaskRecord) -> dict[str, float]:
@@ -65,7 +72,7 @@ class LiveEpisode:
                 self.world = WorldWithSubmissions(self.world, self.number)
             self.world.add(submission)
             self._submitted.add(submission.task)
-            self._waiting.append(lambda: None)
+            self._waiting.append(lambda: None)  # It marks the table as out of date.
 
     def enter(self, record: TaskRecord) -> None:
         """Fill in the subtasks of a task that has finished or failed."""
@@ -73,7 +80,10 @@ class LiveEpisode:
         if self._waiting:
             self._waiting.append(lambda: self.enter(record))
             return
-        for row, subtask in enumerate(record.subtasks, self.tasks[self.task_rows[record.task]].first_subtask):
+        task = self.tasks[self.task_rows[record.task]]
+        places = self.world.directory.places
+        nodes = self.world.directory.nodes
+        for row, subtask in enumerate(record.subtasks, task.first_subtask):
             progress = self.progress[row]
             for name, value in figures_of(subtask).items():
                 setattr(progress, name, value)
@@ -86,10 +96,9 @@ class LiveEpisode:
             progress.failure = record.failed_by if subtask.state else NO_FAILURE
             progress.lost = subtask.was_lost
             self._times[row] = (subtask.wire_s, subtask.decision_wait_s)
-            progress.kind, progress.server = self.world.directory.places[subtask.server]
-            progress.via = self.world.directory.places[subtask.via or subtask.server][1]
-            progress.way = self.world.directory.places[subtask.way][1] if subtask.way else progress.via
-            nodes = self.world.directory.nodes
+            progress.kind, progress.server = places[subtask.server]
+            progress.via = places[subtask.via or subtask.server][1]
+            progress.way = places[subtask.way][1] if subtask.way else progress.via
             for hop in subtask.hops:
                 self._hops.extend((row, nodes[hop.sender], nodes[hop.receiver], hop.start_s, hop.end_s))
 

@@ -105,6 +105,7 @@ class VirtualTestbed:
             self._arm(name)
 
     def play(self, until_s: float = math.inf, *, past_the_end: bool = False) -> "VirtualTestbed":
+        """Play up to that time, or until every task has ended unless `past_the_end`. Return this testbed."""
         agenda = self._agenda
         while (past_the_end or not self.ledger.complete) and agenda[0][0] <= min(until_s, self._gives_up_s):
             due_s, phase, _, name = heapq.heappop(agenda)
@@ -125,7 +126,8 @@ class VirtualTestbed:
 
     def _arm(self, name: str) -> None:
         """Put the member's next wake-up on the agenda. An entry that this outdates is skipped when it comes up."""
-        due_s = self._wanted_s[name] = max(self.members[name].due_s, self.now_s)
+        due_s = max(self.members[name].due_s, self.now_s)
+        self._wanted_s[name] = due_s
         phase = self._phase_of(name, due_s)
         if (due_s, phase) < self._due[name]:
             self._due[name] = due_s, phase
@@ -141,12 +143,13 @@ class VirtualTestbed:
         return _SERVING
 
     def send(self, messages: Iterable[Message]) -> None:
+        """Deliver the messages, and all that they lead to at this instant."""
         waiting = deque(messages)
         while waiting:
             waiting += self.deliver(waiting.popleft())
 
     def deliver(self, message: Message) -> list[Message]:
-        """Return the answers."""
+        """Hand a message to its receivers, and return their answers."""
         if isinstance(message, TaskRecord):
             self._record(message)
             return []

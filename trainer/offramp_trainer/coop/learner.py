@@ -36,6 +36,8 @@ _PROFILED_DRAWS = 200
 # A scenario that lost to greedy or another rival by so much is played again, with this probability.
 _LOSING_COST = 1.005
 _REPLAY_PROBABILITY = 0.8
+# While any such scenario waits, this share of the families' plays goes to one.
+_LOSERS_SHARE = 0.5
 # A scenario's gradient is that of the log of its cost, until it is noisier than this.
 _NOISE = 0.5
 _WEIGHT_DECAY = 0.05
@@ -150,7 +152,7 @@ class PolicyGradient:
             is_widened = self._widened_worlds and self._rng.random() < self._settings.widened_share
             worlds = self._widened_worlds if is_widened else self._own_worlds
             return self._play_and_weigh(worlds[self._rng.integers(len(worlds))], weights, math.inf, rivals=())
-        if self._losers and self._rng.random() < 0.5:
+        if self._losers and self._rng.random() < _LOSERS_SHARE:
             number = self._losers.popleft()
         else:
             number = self._scenarios_drawn
@@ -183,7 +185,7 @@ class PolicyGradient:
     ) -> _LossWeights:
         """Play a scenario, and return its choices' weights.
 
-        None is kept if greedy's mean delay is over so many slots.
+        Its choices are dropped from the record if greedy's mean delay is over `overloaded_slots`.
         """
         resolved = world.resolved
         used = self._record.used
@@ -207,9 +209,13 @@ class PolicyGradient:
             used.options = first_option
             return _LossWeights()
 
-        rivals_share = _least_cost(batch, rivals, costs[:, 0].sum()) / costs[:, 0].sum()
+        greedy_cost = costs[:, 0].sum()
+        best_rival_ratio = _least_cost(batch, rivals, greedy_cost) / greedy_cost
+
+        # Costs count as shares of greedy's. Missed deadlines count only while the plays miss more than greedy does.
         misses_more = is_late[:, 1:].mean() > is_late[:, 0].mean()
-        costs = costs / np.abs(costs[:, 0]).sum() + misses_more * self._settings.miss_penalty * is_late / released
+        penalties = misses_more * self._settings.miss_penalty * is_late / released
+        costs = costs / np.abs(costs[:, 0]).sum() + penalties
         baselines = costs[:, 1:].mean(axis=1, keepdims=True)
         excess = (costs - baselines).reshape(len(figures), -1)
         releases_s = tasks["release_s"].repeat(plays, axis=0)
@@ -220,7 +226,7 @@ class PolicyGradient:
         of_logprobs = choices["weight"] * nearby_excess
         of_entropies = choices["weight"] / tasks["subtask_count"].sum()
         damping = math.hypot(float(np.linalg.norm(of_logprobs)), _NOISE)
-        relative = relative_cost(costs[:, 1:].mean(), rivals_share * costs[:, 0].mean())
+        relative = relative_cost(costs[:, 1:].mean(), best_rival_ratio * costs[:, 0].mean())
         return _LossWeights(of_logprobs / damping, of_entropies / damping, relative)
 
     def _set_gradient(self, of_logprobs: Values, of_entropies: Values) -> float:

@@ -12,9 +12,7 @@ from offramp_testbed.analysis.verdicts import cost_ratio
 
 
 class Tally(Totals):
-    """Totals over the tasks that ended live. Its miss rates also count the unfinished tasks that are known to be
-    late.
-    """
+    """Totals over the tasks that ended live. Its miss rates also count unfinished tasks that are known to be late."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -41,7 +39,11 @@ class Tally(Totals):
 
     def summary(self) -> dict[str, Any]:
         summary = super().summary()
-        counts = [(own, self._missed[at], self._judged[at]) for at, own in enumerate(summary["classes"].values())]
-        for own, missed, judged in (*counts, (summary, self._missed.total(), self._judged.total())):
-            own["deadline_miss_rate"] = missed / judged if judged else None
+        summary["deadline_miss_rate"] = _rate(self._missed.total(), self._judged.total())
+        for task_class, figures in enumerate(summary["classes"].values()):
+            figures["deadline_miss_rate"] = _rate(self._missed[task_class], self._judged[task_class])
         return summary
+
+
+def _rate(missed: int, judged: int) -> float | None:
+    return missed / judged if judged else None

@@ -89,10 +89,11 @@ class OneSeed:
 
     def _curve(self, study: str, policy: str, value: str) -> list[Keys]:
         curve = [row for row in self._own(self._measured.curves[study], policy) if row["value"] == value]
-        if curve:
-            flat = [row | {"mean_reward": curve[0]["mean_reward"]} for row in curve]
-            return flat if policy == self._untrained else curve
-        raise LookupError(policy)
+        if not curve:
+            raise LookupError(policy)
+        if policy == self._untrained:
+            return [row | {"mean_reward": curve[0]["mean_reward"]} for row in curve]
+        return curve
 
     def final_reward(self, policy: str, study: str = "ablations", value: str = "") -> float:
         """Return the mean reward over the last quarter of the training."""

@@ -77,6 +77,7 @@ def _quantiles(samples: Sequence[float], count: int = _QUANTILES) -> list[float]
 
 
 def _spread(samples: Sequence[float]) -> float | Keys:
+    """Return a key's value that is distributed as the samples are."""
     return _either(_quantiles(samples))
 
 
@@ -236,8 +237,9 @@ class Calibration:
         return keys | {"deadline_s": _spread(deadlines_s), "on_deadline": "drop"}
 
     def _size_keys(self, model: str) -> Keys:
-        found = [(at, answer) for at, drive in enumerate(self._drives) for answer in drive.answers]
-        answers = [(at, answer) for at, answer in found if answer.model == model]
+        """Return the keys for a model's bytes and cycles: task graphs if it has several stages, or else numbers."""
+        every_answer = [(at, answer) for at, drive in enumerate(self._drives) for answer in drive.answers]
+        answers = [(at, answer) for at, answer in every_answer if answer.model == model]
         newest = answers[-1][1]
         if len(newest.stages) > 1:
             stages = {stage.stage for stage in newest.stages}
@@ -254,7 +256,7 @@ class Calibration:
         return {one.stage: DEFAULT_HOST_HZ * self._computers.work_of(answer, one, number) for one in answer.stages}
 
     def _downloads_s(self, answers: Sequence[RequestRecord], overheads_s: Sequence[float]) -> list[float]:
-        """Return a sample of a download's time with the overhead. That stands for it, as neither holds any queue."""
+        """Return a sample of a download's time plus the overhead, which the scenario can only give as download time."""
         alone_s = 8 * np.array(_quantiles([answer.output_bytes for answer in answers])) / self._measured_down_bps
         return list(np.add.outer(alone_s, _quantiles(overheads_s)).ravel().tolist())
 
@@ -304,12 +306,13 @@ class Calibration:
 
 def _graph_of(answer: RequestRecord, cycles: dict[str, float], edges: Sequence[tuple[str, str]]) -> Keys:
     """Return a request as node-link JSON."""
-    fed = {target for _, target in edges}
+    targets = {target for _, target in edges}
     outputs = {stage.stage: stage.output_bytes for stage in answer.stages}
-    nodes = [
-        {"id": stage.stage, "cycles": round(cycles[stage.stage])}
-        | ({} if stage.stage in fed else {"input_bytes": stage.input_bytes})
-        for stage in answer.stages
-    ]
+    nodes = []
+    for stage in answer.stages:
+        node = {"id": stage.stage, "cycles": round(cycles[stage.stage])}
+        if stage.stage not in targets:
+            node["input_bytes"] = stage.input_bytes
+        nodes.append(node)
     links = [{"source": source, "target": target, "bytes": outputs[source]} for source, target in edges]
     return {"directed": True, "nodes": nodes, "edges": links}

@@ -236,7 +236,10 @@ def overheads_of(drive: Drive, links: Mapping[str, Link]) -> Iterator[tuple[Requ
         explained_s = 0.0
         for stage in answer.stages:
             link = links.get(stage.place, used[0])
-            upload_s = 8 * stage.sent_bytes / ((not link.is_steady and stage.uplink_bps) or link.uplink_bps)
+            uplink_bps = link.uplink_bps
+            if not link.is_steady and stage.uplink_bps:
+                uplink_bps = stage.uplink_bps
+            upload_s = 8 * stage.sent_bytes / uplink_bps
             if upload_s:  # It waits for earlier uploads, as it will in the simulator.
                 radio_free_s = max(radio_free_s, answer.arrival_unix_s + explained_s) + upload_s
                 explained_s = radio_free_s - answer.arrival_unix_s

@@ -131,7 +131,8 @@ def _checkpoints(sources: Sequence[PolicySource], replays: int) -> dict[str, Nam
     """Return a method's policies by their checkpoints' names. That of a single policy is empty."""
     policies = [_named(source, replays) for source in sources]
     names = [policy.source if callable(one) else str(one) for one, policy in zip(sources, policies, strict=True)]
-    return dict(zip(numbered_if_alike(names) if len(names) > 1 else [""], policies, strict=True))
+    checkpoints = numbered_if_alike(names) if len(names) > 1 else [""]
+    return dict(zip(checkpoints, policies, strict=True))
 
 
 def _named(source: PolicySource, replays: int) -> NamedPolicy:

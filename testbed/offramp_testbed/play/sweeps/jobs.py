@@ -149,11 +149,11 @@ def summed_paper_figures(outcome: Outcome) -> tuple[float, float]:
     order = np.lexsort((finish_s, outcome.tasks["vehicle"]))
     tasks = outcome.tasks[order]
     finish_s = finish_s[order]
-    free_s = np.where(np.diff(tasks["vehicle"], prepend=-1) == 0, np.roll(finish_s, 1), -np.inf)
-    delay_s = finish_s - np.maximum(tasks["release_s"], free_s)
-    return float(delay_s.sum()), float(
-        np.sum(weighted_cost(outcome.episode.constants, delay_s, outcome.energy_j[order]))
-    )
+    follows_own_task = np.diff(tasks["vehicle"], prepend=-1) == 0
+    previous_finish_s = np.where(follows_own_task, np.roll(finish_s, 1), -np.inf)
+    delay_s = finish_s - np.maximum(tasks["release_s"], previous_finish_s)
+    costs = weighted_cost(outcome.episode.constants, delay_s, outcome.energy_j[order])
+    return float(delay_s.sum()), float(np.sum(costs))
 
 
 @dataclass(frozen=True)

@@ -104,10 +104,11 @@ def sweeps(budget: Budget) -> dict[str, Sweep]:
     training = {"validation_slots": 1, "validation_episodes": 64, "validate_every": budget.validate_every}
     training |= {"updates": budget.updates, "decisions_per_update": budget.decisions_per_update}
     overrides = [*(f"training.{key}={value}" for key, value in training.items()), *budget.overrides]
-    names = ("dcom", "ac", "dqn", "alloff", "ac-jmpa", "ac-iacn", "dcom-no-v2v")
-    learners = [Learner(ON_COST, "dcom", overrides=["reward=cost"]), *(Learner(name, name) for name in names)]
+    compared = [Learner(ON_COST, "dcom", overrides=["reward=cost"])]
+    compared += [Learner(name, name) for name in ("dcom", "ac", "dqn", "alloff")]
+    ablations = [Learner(name, name) for name in ("ac-jmpa", "ac-iacn", "dcom-no-v2v")]
     control = Learner(UNTRAINED["dcom"], "dcom", overrides=["updates=0"])
-    everything = [*learners, control, Learner(PAPER_SETTINGS, "dcom", budget.paper_preset)]
+    everything = [*compared, *ablations, control, Learner(PAPER_SETTINGS, "dcom", budget.paper_preset)]
     base = Sweep({}, ("local", *ADDED), everything, range(budget.seeds), budget.episodes, overrides=overrides)
 
     def over_rates(study: str, other: str) -> Sweep:
@@ -121,12 +122,9 @@ def sweeps(budget: Budget) -> dict[str, Sweep]:
         "capacity": ["1e9", "3e9", "5e9", "7e9", "9e9"],
         "size": SIZES,
     }
-    return {"ablations": base, "critic": over_rates("critic", "actor"), "actor": over_rates("actor", "critic")} | {
-        study: dataclasses.replace(
-            base,
-            varied={KEYS[study]: points},
-            learners=[*learners[:5], control],
-            train_once=study not in budget.retrained,
+    by_study = {"ablations": base, "critic": over_rates("critic", "actor"), "actor": over_rates("actor", "critic")}
+    for study, points in values.items():
+        by_study[study] = dataclasses.replace(
+            base, varied={KEYS[study]: points}, learners=[*compared, control], train_once=study not in budget.retrained
         )
-        for study, points in values.items()
-    }
+    return by_study
