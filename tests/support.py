@@ -132,6 +132,11 @@ def started(*arguments, **options):
                 process.kill()
 
 
+def episode_rows(folder, episode):
+    """All of one episode's tasks and subtasks."""
+    return list(folder.rows(folder.tasks_file, episode)), list(folder.rows(folder.subtasks_file, episode))
+
+
 def subtask_rows(folder):
     return pd.read_csv(folder / "subtasks.csv").set_index(["task", "subtask"])
 

@@ -19,7 +19,7 @@ from offramp_testbed.figures.gantt import gantt_figure
 from offramp_testbed.reporting.scenario_words import scenario_in_words
 from offramp_testbed.run_kinds.registry import RUN_KINDS
 from offramp_testbed.run_kinds.simulation import print_tasks
-from support import as_text, case, listed, subtask, task
+from support import as_text, case, episode_rows, listed, subtask, task
 
 ACTIONS = ["tx_power_w", "cpu_hz", "link_share", "fraction"]
 SMALL = {"slots": 1, "request_vehicles": {"count": 3}, "tasks": {"subtasks": 2}}
@@ -68,7 +68,7 @@ def test_a_row_has_what_was_set_and_a_split_the_part_that_went_away(scripted):
 
 def test_the_files_and_the_frames_have_the_same_rows(scripted):
     rows = list(scripted["tasks"]["t"]["subtasks"].values())
-    _, stored = RunFolder(scripted.folder).read_rows(0)
+    _, stored = episode_rows(RunFolder(scripted.folder), 0)
     assert [{key: row[key] for key in rows[0]} for row in stored] == rows
     columns = [*ACTION_FIELDS, "rest_end_s"]
     pd.testing.assert_frame_equal(

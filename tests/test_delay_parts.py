@@ -8,6 +8,7 @@ import pytest
 import offramp
 from offramp.runs.folder import RunFolder
 from offramp.runs.phases import phases
+from support import episode_rows
 
 SMALL = {"slots": 2, "request_vehicles": {"count": 4}}
 CLASSES = {"a": {"deadline_s": 0.2, "subtasks": 1}, "b": {"deadline_s": [1, 2], "output_bytes": 1e5}}
@@ -38,7 +39,7 @@ def parts_of(task, subtasks):
 def test_the_parts_are_the_phases_of_the_rows_and_add_up_to_the_mean_delay(scenario, engine, tmp_path):
     summary = offramp.simulate(scenario, "random", 3, engine=engine, out=tmp_path)
     groups = defaultdict(list)
-    for tasks, subtasks in map(RunFolder(tmp_path).read_rows, range(3)):
+    for tasks, subtasks in (episode_rows(RunFolder(tmp_path), number) for number in range(3)):
         for task in tasks:
             parts = parts_of(task, [row for row in subtasks if row["task"] == task["task"]])
             for name in {"", task["class"]}:

@@ -1,7 +1,6 @@
 """A stage that fails or hangs is told of and ends its task, and no server computes what nobody waits for."""
 
 import asyncio
-import os
 
 import numpy as np
 import onnx
@@ -148,7 +147,7 @@ def run_in_pool(pipeline, runs, until_deadline_s=0.0):
         return await asyncio.gather(*futures)
 
     outputs = asyncio.run(run_all())
-    pool._threads.shutdown()
+    pool._threads._threads.shutdown()
     return outputs
 
 
@@ -165,7 +164,7 @@ def test_a_stages_error_is_logged(looping, caplog):
 
 def test_hung_stages_are_stopped_and_logged_and_the_next_one_runs(looping, caplog, monkeypatch):
     monkeypatch.setattr(pipeline_executor, "LEAST_HANG_S", 1.0)
-    monkeypatch.setattr(os, "cpu_count", lambda: 1)
+    monkeypatch.setattr("offramp.net.stage_pool.available_cores", lambda: 1)
     hung, sound = run_in_pool(looping, [sines(FOR_EVER), sines(1)])
     assert isinstance(hung, RunError)
     assert "stage `s0` of `loop` was stopped after 1 s" in caplog.text

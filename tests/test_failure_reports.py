@@ -16,7 +16,7 @@ from offramp.runs.phases import phases
 from offramp_testbed.analysis import schedules
 from offramp_testbed.cli.inspect import inspect
 from offramp_testbed.run_kinds.registry import RUN_KINDS
-from support import as_text, case, listed, saved, subtask, task
+from support import as_text, case, episode_rows, listed, saved, subtask, task
 from test_gantt import boxes_by_heading, chart  # noqa: F401
 
 ONE_MB_A_SECOND = {"rate_bps": 8e6, "discipline": "fifo"}
@@ -51,7 +51,7 @@ def test_a_failed_tasks_rows_have_no_time_that_was_never_reached(tmp_path):
     assert json.loads(b"{%b}" % texts[0], parse_constant=pytest.fail) == result["tasks"]
     keys = "state", "place", "kind", "decided_s", "upload_s", "joined_s", "compute_end_s", "finish_s"
     expected = [["withdrawn", "mec", "mec", 0, 0.5, None, None, 0.5], ["skipped", "", "", None, 0, None, None, 0.5]]
-    tasks, subtasks = RunFolder(tmp_path).read_rows(0)
+    tasks, subtasks = episode_rows(RunFolder(tmp_path), 0)
     for rows in (result["tasks"]["t"]["subtasks"].values(), subtasks):
         assert [[row[key] for key in keys] for row in rows] == expected
     assert tasks[0]["failure"] == result.frame("tasks").failure[0] == "deadline"

@@ -12,7 +12,7 @@ from offramp.runs.folder import RunFolder
 from offramp.runs.phases import phases
 from offramp_testbed.cli import gantt
 from offramp_testbed.figures.gantt import gantt_figure
-from support import ROOT, case
+from support import ROOT, case, episode_rows
 
 CLOUD = {
     "slots": 1,
@@ -96,7 +96,7 @@ def test_a_server_has_a_lane_for_each_busy_core(chart, name, heading, lanes):
 
 def test_a_busy_cloud_fits_a_page_and_a_busy_slot_is_cut(chart, tmp_path):
     offramp.simulate(CLOUD, lambda _: "cloud", out=tmp_path / "run")
-    tasks, _ = RunFolder(tmp_path / "run").read_rows(0)
+    tasks, _ = episode_rows(RunFolder(tmp_path / "run"), 0)
     whole = chart(tmp_path / "run", slot=0)
     drawn = boxes_by_heading(whole)
     lanes = defaultdict(list)
@@ -117,7 +117,7 @@ def test_a_busy_cloud_fits_a_page_and_a_busy_slot_is_cut(chart, tmp_path):
 
 
 def test_a_released_folder_is_drawn_from_the_times_that_it_has():
-    _, subtasks = RunFolder(ROOT / "tests/released/0.1.0/live").read_rows(0)
+    _, subtasks = episode_rows(RunFolder(ROOT / "tests/released/0.1.0/live"), 0)
     assert {row["kind"] for row in subtasks} <= {"local", "mec", "sv"}
     for row in subtasks:
         assert (row["kind"] == "sv") == row["server"].startswith("sv")
@@ -139,7 +139,7 @@ def test_a_chart_marks_each_deadline_or_says_that_it_is_far_off(chart, tmp_path)
         one["tasks"] = {"subtasks": 1, "cycles": 1e8, "deadline_s": deadline_s}
         folder = tmp_path / str(deadline_s)
         offramp.simulate(one, "local", out=folder)
-        [task] = RunFolder(folder).read_rows(0)[0]
+        [task] = episode_rows(RunFolder(folder), 0)[0]
         axes = chart(folder)
         [line] = axes.lines
         assert line.get_label() == words
@@ -147,5 +147,5 @@ def test_a_chart_marks_each_deadline_or_says_that_it_is_far_off(chart, tmp_path)
         assert (line.get_xdata()[0] < axes.get_xlim()[1]) == is_in_view
     assert_fits_a_column(axes.figure)
     offramp.simulate({"slots": 1, "request_vehicles": {"count": 3}}, "local", out=tmp_path / "three")
-    dues_s = [task["release_s"] + task["deadline_s"] for task in RunFolder(tmp_path / "three").read_rows(0)[0]]
+    dues_s = [task["release_s"] + task["deadline_s"] for task in episode_rows(RunFolder(tmp_path / "three"), 0)[0]]
     assert sorted(lines_of(chart(tmp_path / "three"))["deadline"][0]) == pytest.approx(sorted(dues_s))

@@ -18,7 +18,7 @@ from offramp_testbed.analysis.live.report import Report
 from offramp_testbed.launch.precompile import precompile
 from offramp_testbed.observe.killed_run import complete_from_journal
 from offramp_testbed.run_kinds.live import LiveKind
-from support import as_text, listed, task
+from support import as_text, episode_rows, listed, task
 from virtual_clock import VirtualTestbed, journalled
 
 # Each task is done in 0.1 s, and has 1 s.
@@ -80,7 +80,7 @@ def test_a_killed_run_keeps_its_earlier_episodes_and_its_policy_is_not_loaded(tm
     for entry in ({"started": {"episode": 1}}, {"task": record}):
         Journal(folder.journal_file, JournalEntry).append(**entry)
     complete_from_journal(folder)
-    assert [len(folder.read_rows(episode)[0]) for episode in (0, 1)] == [4, 1]
+    assert [len(episode_rows(folder, episode)[0]) for episode in (0, 1)] == [4, 1]
     assert folder.summary()["simulated"] is None
     assert len(pd.read_csv(folder.twin_file)) == 4
     assert not (tmp_path / "ran").exists()

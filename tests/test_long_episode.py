@@ -10,6 +10,7 @@ from offramp.scenario import load_scenario
 from offramp_testbed.analysis import schedules
 from offramp_testbed.cli.gantt import played_sources
 from offramp_testbed.pages import replay
+from support import episode_rows
 
 # Some RSUs are overloaded, so their early tasks finish after the later ones of others.
 LONG = {"slots": 100, "slot_s": 1, "tasks": {"deadline_s": 9}, "rsus": {"cpu_hz": [1e8, 1e10]}}
@@ -50,7 +51,7 @@ def test_a_replay_has_the_tasks_that_finished_first(folder, monkeypatch):
 
 def test_a_chart_has_the_same_rows_from_a_folder_and_from_a_scenario(folder):
     played = played_sources(load_scenario(LONG), ["mec"], 0, 0, 1, None)
-    tasks, subtasks = folder.read_rows(0)
+    tasks, subtasks = episode_rows(folder, 0)
     ids = [task["task"] for task in tasks if task["task"].startswith("t99-")]
     for sources in ([schedules.source_of_run(folder, 0)], played):
         [schedule] = schedules.part_of(sources, schedules.in_slot(99, 1.0), 0, 1.0)[0].values()
@@ -70,7 +71,7 @@ def test_neither_holds_the_whole_episodes_rows(folder, monkeypatch):
     monkeypatch.setattr(replay, "MOST_SUBTASKS", 100)
     monkeypatch.setattr(replay, "_MOST_POSITIONS", 1000)
     monkeypatch.setattr("offramp.settings.MAX_FILE_BYTES", 100_000)  # Reading a scenario reserves that much.
-    all_rows_bytes = peak_bytes(lambda: folder.read_rows(0))
+    all_rows_bytes = peak_bytes(lambda: episode_rows(folder, 0))
     assert peak_bytes(lambda: replay.replay(folder)) < all_rows_bytes / 2
     source = schedules.source_of_run(folder, 0)
     assert peak_bytes(lambda: schedules.part_of([source], None, 0, 1.0)) < all_rows_bytes / 2

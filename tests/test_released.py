@@ -12,7 +12,7 @@ import offramp.policies
 from drawn import words_in
 from freeze import FOLDER, RELEASES
 from offramp.runs.folder import RunFolder
-from support import ROOT, run, run_json
+from support import ROOT, episode_rows, run, run_json
 
 WITH_RELEASED_COOP = """
 import pathlib, runpy, offramp.policies as policies
@@ -88,7 +88,7 @@ def test_a_run_folder_opens_and_gets_its_report(released, tmp_path, name):
         assert page.count('"figures":') == summary["finished"]
         assert ('"promises":[["' in page) == (tmp_path / name / "journal.jsonl").exists()
         run("gantt", name, "--from=0", "--out=chart.svg")
-        costs = [task["cost"] for task in RunFolder(tmp_path / name).read_rows(0)[0]]
+        costs = [task["cost"] for task in episode_rows(RunFolder(tmp_path / name), 0)[0]]
         assert f"cost {sum(costs) / len(costs):.3g}," in words_in(tmp_path / "chart.svg")
 
 

@@ -16,7 +16,7 @@ import offramp
 from offramp.runs import bisection
 from offramp.runs.columns import Labels, as_csv, as_dictionaries, as_nested_json
 from offramp.runs.folder import RunFolder
-from support import listed, run, run_json, saved, subtask, task
+from support import episode_rows, listed, run, run_json, saved, subtask, task
 
 IDS = ["=1+1", "'quoted", 'a,"b"', "100%b", "two\n7,lines", "车辆"]
 AWKWARD = listed(tasks=[task(name, "rv-0", *map(subtask, IDS[:at]), subtask(name)) for at, name in enumerate(IDS)])
@@ -42,7 +42,7 @@ def test_the_command_the_function_and_the_folder_have_the_same_tasks(tmp_path):
     expected = offramp.simulate(AWKWARD, "random", 2, tasks=True, out=tmp_path / "run")
     printed = run("simulate", saved(AWKWARD, tmp_path), "--policy=random", "--episodes=2", "--tasks", "--json").stdout
     assert json.dumps(json.loads(printed)) == json.dumps(expected)
-    tasks, subtasks = RunFolder(tmp_path / "run").read_rows(1)
+    tasks, subtasks = episode_rows(RunFolder(tmp_path / "run"), 1)
     assert [row["task"] for row in tasks] == IDS
     assert len(subtasks) == 21
     for row in subtasks:
@@ -53,7 +53,7 @@ def test_the_command_the_function_and_the_folder_have_the_same_tasks(tmp_path):
 
 def test_a_long_episode_is_written_in_pieces_that_make_a_whole(tmp_path):
     summary = run_json("simulate", "--policy=mec", "--set=slots=40", "--tasks", "--out", tmp_path)
-    _, rows = RunFolder(tmp_path).read_rows(0)
+    _, rows = episode_rows(RunFolder(tmp_path), 0)
     printed = [(name, *part) for name, one in summary["tasks"].items() for part in one["subtasks"].items()]
     assert len(rows) == summary["decisions"] > 5000
     assert rows == [{"episode": 0, "task": name, "subtask": part} | row for name, part, row in printed]
@@ -66,7 +66,7 @@ def test_an_episode_is_found_by_bisection_unless_the_rows_were_sorted_anew(tmp_p
     folder = RunFolder(tmp_path)
     every_row = list(folder.rows(folder.subtasks_file))
     whole = {number: [row for row in every_row if row["episode"] == number] for number in range(40)}
-    assert [folder.read_rows(number)[1] for number in range(41)] == [*whole.values(), []]
+    assert [episode_rows(folder, number)[1] for number in range(41)] == [*whole.values(), []]
     with folder.subtasks_file.open("rb") as file:
         assert sum(map(len, bisection.lines_around(file, 20))) < folder.subtasks_file.stat().st_size / 15
 
@@ -75,7 +75,7 @@ def test_an_episode_is_found_by_bisection_unless_the_rows_were_sorted_anew(tmp_p
     random.Random(0).shuffle(rows)
     with folder.subtasks_file.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([header, *rows])
-    assert sorted(map(str, folder.read_rows(20)[1])) == sorted(map(str, whole[20]))
+    assert sorted(map(str, episode_rows(folder, 20)[1])) == sorted(map(str, whole[20]))
 
 
 def assert_has_whole_episodes(path, episodes):

@@ -22,7 +22,7 @@ from offramp_testbed.figures.gantt import draw_gantt
 from offramp_testbed.pages.replay import replay
 from offramp_testbed.pages.run_page import write_run_page
 from recovery import wait_until
-from support import ROOT, listed, run, run_json, saved, started, subtask, sv_that_turns_away, task
+from support import ROOT, episode_rows, listed, run, run_json, saved, started, subtask, sv_that_turns_away, task
 
 
 def test_a_replay_does_not_change_with_the_trace_and_moves_with_its_folder(tmp_path):
@@ -107,7 +107,7 @@ def test_ids_reach_neither_the_terminal_nor_a_picture_raw(tmp_path, recwarn):
     assert r"\u8f66\u8f86" in run("simulate", scenario, "--policy=mec", "--tasks", env=ascii_only).stdout
 
     for suffix in ("svg", "png", "pdf"):
-        draw_gantt({"mec": Schedule(*RunFolder(tmp_path / "run").read_rows(0))}, name, tmp_path / f"a.{suffix}")
+        draw_gantt({"mec": Schedule(*episode_rows(RunFolder(tmp_path / "run"), 0))}, name, tmp_path / f"a.{suffix}")
     assert r"\x1b]0;x\x07车辆" in "".join(ElementTree.parse(tmp_path / "a.svg").getroot().itertext())
     assert not recwarn.list
 

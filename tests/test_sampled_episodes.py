@@ -17,7 +17,7 @@ from offramp.model.episode import released_tasks
 from offramp.model.mobility import motion_at
 from offramp.runs.folder import RunFolder
 from offramp.scenario import load_scenario, traffic
-from support import FEW_PROCESSES, fcd, run, run_json, saved
+from support import FEW_PROCESSES, episode_rows, fcd, run, run_json, saved
 
 SPEED_MPS = 10
 
@@ -183,7 +183,7 @@ def test_a_saved_run_is_read_back_with_the_ids_of_the_traces_vehicles(tmp_path, 
     mobility = {"trace": written(tmp_path, "road.fcd.xml", fcd(tracks)), "service_ids": []}
     keys = {"slots": 1, "mobility": mobility, "request_vehicles": {"count": 2}}
     offramp.simulate(keys, "greedy", out=tmp_path / "run")
-    tasks, _ = RunFolder(tmp_path / "run").read_rows(0)
+    tasks, _ = episode_rows(RunFolder(tmp_path / "run"), 0)
     assert {task["trace_vehicle"] for task in tasks} == set(tracks)
     assert set(offramp.load(tmp_path / "run").frame("tasks")["trace_vehicle"]) == set(tracks)
 

@@ -116,7 +116,7 @@ def test_negative_costs_are_compared_by_their_differences(negative):
     assert "cost minus greedy's" in text
     assert f"{local['cost_difference']:+.4f}" in text
     assert "interval of the difference" in RUN_KINDS["comparison"].narrative(negative).finding
-    costs = figures_of("comparison", negative)["comparison"]().axes[0]
+    costs = negative.plot(policies=["priced", "local"]).axes[0]
     assert marked(costs, "difference")[-1].get_xdata() == [local["cost_difference"]]
 
 

@@ -1,10 +1,10 @@
 """A process's own copy of the run's pipelines, and the threads that run their stages."""
 
-import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from offramp.cores import available_cores
 from offramp.errors import InputError
 from offramp.net.stage_threads import StageThreads
 from offramp.pipelines import Tensors
@@ -37,7 +37,7 @@ class StagePool(PipelineExecutor):
     def __init__(self, wanted: Sequence[PipelineName], folders: Sequence[Path], poke: Callable[[str], None]) -> None:
         pipelines = {one.fingerprint: _own_copy(one, folders) for one in wanted}
         self._loaded = {fingerprint: LoadedPipeline(pipeline) for fingerprint, pipeline in pipelines.items()}
-        cores = os.cpu_count() or 1
+        cores = available_cores()
         self._threads = StageThreads(self._run_stage, cores, _NICENESS)
         super().__init__(pipelines, LoopClock(), self._threads, cores, poke)
 

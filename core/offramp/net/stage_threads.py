@@ -39,10 +39,6 @@ class StageThreads(Workers):
         self._threads.submit(self._work, run, options, asyncio.get_running_loop(), on_end)
         return lambda: setattr(options, "terminate", True)
 
-    def shutdown(self) -> None:
-        """Wait until every thread has stopped."""
-        self._threads.shutdown()
-
     def _work(self, run: Run, options: Any, loop: asyncio.AbstractEventLoop, on_end: OnEnd) -> None:
         end = outputs_or_error(self._run_stage, run, options)
         if not options.terminate:  # Otherwise the loop may have closed.

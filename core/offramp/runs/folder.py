@@ -186,10 +186,6 @@ class RunFolder:
             for piece in RowMaker(twin.world, policies).pieces(twin):
                 append_lines(self.twin_file, *as_csv(piece.tasks))
 
-    def read_rows(self, episode: int) -> tuple[list[Row], list[Row]]:
-        """Return all of one episode's tasks and subtasks. A row takes about 2 kB, so a long episode needs `rows`."""
-        return list(self.rows(self.tasks_file, episode)), list(self.rows(self.subtasks_file, episode))
-
     def hops(self, episode: int, tasks: Container[str]) -> Iterator[Row]:
         """Yield the radio legs of the tasks with those ids. Format 1 recorded none."""
         if self.hops_file.exists() and not self._old_manifest():

@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+from offramp.cores import available_cores
 from offramp.errors import InputError
 from offramp.serving.offers import MAX_MODELS
 from offramp_testbed.cli.services import option
-from offramp_testbed.play.pool import available_cores
 
 if TYPE_CHECKING:
     from offramp.serving.loading import LoadedModel

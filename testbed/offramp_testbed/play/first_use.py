@@ -4,12 +4,13 @@ import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 
+from offramp.cores import available_cores
 from offramp.defaults import PROTOCOL
 from offramp.model import uncompiled
 from offramp.policies import Policy
 from offramp.scenario import ResolvedScenario
 from offramp.simulator import seats
-from offramp_testbed.play.pool import WorkerPool, available_cores
+from offramp_testbed.play.pool import WorkerPool
 
 _PROTOCOL_SLOWDOWN = 2
 

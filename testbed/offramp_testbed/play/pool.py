@@ -24,12 +24,6 @@ _PARENT_POLL_S = 0.2
 _SAFE_PATH = "PYTHONSAFEPATH"
 
 
-def available_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
 def check_workers(workers: int | None) -> None:
     """Raise InputError unless `workers` is None or a number of processes."""
     if workers is not None and (isinstance(workers, bool) or not hasattr(workers, "__index__") or workers < 1):

@@ -15,8 +15,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from offramp.cores import available_cores
 from offramp.sources import edited_files
-from offramp_testbed.play.pool import WorkerPool, available_cores, check_workers
+from offramp_testbed.play.pool import WorkerPool, check_workers
 from offramp_testbed.play.spool import SpoolFolder, read_items, write_items
 
 MOST_CORES_BY_DEFAULT = 8

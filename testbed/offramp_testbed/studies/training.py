@@ -10,8 +10,7 @@ from offramp.episodes.variety import sameness
 from offramp.errors import InputError
 from offramp.files import claim_folder, write_csv, write_json
 from offramp.garbage import collector_paused
-from offramp.progress import notes
-from offramp.progress import progress_bar as progress_bar
+from offramp.progress import notes, progress_bar
 from offramp.rules import load_rules
 from offramp.runs.folder import RunFolder
 from offramp.runs.study import load_study

@@ -9,8 +9,9 @@ from concurrent.futures import BrokenExecutor, Future
 from typing import Any, Protocol
 from urllib.parse import urlsplit
 
+from offramp.cores import available_cores
 from offramp.errors import InputError, RunError, install_command
-from offramp_testbed.play.pool import WorkerPool, available_cores
+from offramp_testbed.play.pool import WorkerPool
 from offramp_testbed.play.sweeps.jobs import Job, Models, NamedPolicy, PlayJob, rules_of, run_job
 from offramp_testbed.play.sweeps.provenance import source_digest
 
