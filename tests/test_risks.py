@@ -14,8 +14,8 @@ RV = {"x_m": 50, "cpu_hz": 1e9}
 SLOW_RSU = {"x_m": 100, "cpu_hz": 0.5e9}
 
 
-def first_rows(scenario):
-    return gym_env(scenario, observation="action").reset(seed=0)[0]["action_options"]
+def first_rows(scenario, **options):
+    return gym_env(scenario, observation="action", **options).reset(seed=0)[0]["action_options"]
 
 
 def frugal(*subtasks, deadline_s=0.15, on_deadline="finish", rsu=SLOW_RSU, **keys):
@@ -51,6 +51,12 @@ def test_the_suggested_speed_keeps_a_deadline_that_is_worth_it(miss_penalty, hur
     rows = first_rows(frugal(deadline_s=0.2, actions=["cpu_hz"], miss_penalty=miss_penalty))
     cheapest_share = (0.05 / (2 * 0.95 * 1e-27)) ** (1 / 3) / 1e9
     assert rows[LOCAL_ACTION, CPU_SHARE] == pytest.approx(0.1 / (0.85**2 * 0.2) if hurries else cheapest_share)
+
+
+def test_the_suggested_speed_keeps_a_deadline_under_a_users_energy_rule():
+    scenario = frugal(deadline_s=0.2, actions=["cpu_hz"], miss_penalty=1)
+    rows = first_rows(scenario, rules={"compute_energy_j": lambda job: 2 * job.default})
+    assert rows[LOCAL_ACTION, CPU_SHARE] == pytest.approx(0.1 / (0.85**2 * 0.2))
 
 
 def test_a_result_that_would_be_lost_is_marked():

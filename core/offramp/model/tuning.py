@@ -35,11 +35,8 @@ _SECTIONS = 14
 _SEARCH_STEPS = 200
 _FINEST_STEP = 1e-3
 
-SELFISHLY, POLITELY, BY_DEFAULT = range(3)
-"""A manner of tuning. Only SELFISHLY is an upload slowed to fill a wait that follows it, which holds others up.
-
-The other two leave their action's expected figures in the place, so BY_DEFAULT undoes POLITELY.
-"""
+_TUNE, _TUNE_AND_SHOW, _SHOW = range(3)
+"""What `_tune_or_show` is asked to do."""
 
 _PLACES_CORE, _OWN_CORE, _LINK = 1, 2, 4
 """The bits that say which resources an action takes only the free share of."""
@@ -71,31 +68,43 @@ def choose_tuned(episode: Episode, work: Work, view: View) -> Action:
 
 @rule
 def tune(episode: Episode, work: Work, view: View, at: int) -> Tuned:
-    """Return the best action at one of the view's places."""
-    return tuning(episode, work, view, at, SELFISHLY, math.inf)
+    """Return the RV's best action at one of the view's places. It may slow an upload to fill a wait that follows."""
+    return _tune_or_show(episode, work, view, default_action(at), _TUNE, math.inf)
+
+
+@rule
+def tune_politely(episode: Episode, work: Work, view: View, at: int, longest_s: float) -> Action:
+    """Return the best action at a place that is not slowed beyond `longest_s`, and `show_action` it.
+
+    It fills no wait with a slow upload, which would hold others up. The place must show its default action.
+    """
+    return _tune_or_show(episode, work, view, default_action(at), _TUNE_AND_SHOW, longest_s).action
+
+
+@rule
+def show_action(episode: Episode, work: Work, view: View, action: Action) -> None:
+    """Write what is expected of an action into its place."""
+    _tune_or_show(episode, work, view, action, _SHOW, math.inf)
 
 
 @rule_on_demand(Tuned(default_action(0), 0.0))
-def tuning(episode: Episode, work: Work, view: View, at: int, manner: int, longest_s: float) -> Tuned:
-    """Return the action that a manner has at one of the view's places, slowed to no more than `longest_s`.
-
-    The place then shows it, if the manner asks.
-    """
-    tuned = Tuned(default_action(at), 0.0)
-    if manner != BY_DEFAULT:
-        tuned = _best_action(episode, work, view, at, _Slowing(manner == SELFISHLY, longest_s))
-    if manner != SELFISHLY:
-        write_expected(episode.constants, _expected(episode, work, view, tuned.action), view.places[at])
+def _tune_or_show(episode: Episode, work: Work, view: View, action: Action, request: int, longest_s: float) -> Tuned:
+    """Do the work of the three rules above. As one rule, they have the routes compiled only once."""
+    tuned = Tuned(action, 0.0)
+    if request != _SHOW:
+        tuned = _best_action(episode, work, view, action.place, _Slowing(request == _TUNE, longest_s))
+    if request != _TUNE:
+        write_expected(episode.constants, _expected(episode, work, view, tuned.action), view.places[action.place])
     return tuned
 
 
 @rule
 def _best_action(episode: Episode, work: Work, view: View, at: int, slowing: _Slowing) -> Tuned:
+    """Return the cheapest action at a place. It tries each set of the free shares, with and without a split."""
     constants = episode.constants
     place = view.places[at]
-    may_split = (
-        place.kind != LOCAL and can_split(constants, view.point.far_count) and not view.places[LOCAL_PLACE].is_full
-    )
+    rv_has_room = not view.places[LOCAL_PLACE].is_full
+    may_split = place.kind != LOCAL and can_split(constants, view.point.far_count) and rv_has_room
     places_core = DEFAULT
     own_core = DEFAULT
     link = DEFAULT
@@ -118,7 +127,7 @@ def _best_action(episode: Episode, work: Work, view: View, at: int, slowing: _Sl
             if may_split:
                 best = _cheaper(best, _best_split(episode, work, view, quickest, slowing))
     if constants.link_rate_rule or constants.compute_energy_rule:
-        return _searched(episode, work, view, best.action, may_split)
+        return _searched(episode, work, view, best.action, may_split, slowing.longest_s)
     return best
 
 
@@ -245,15 +254,20 @@ def _lead_of_rest_s(episode: Episode, work: Work, view: View, action: Action) ->
 
 
 @rule
-def _searched(episode: Episode, work: Work, view: View, start: Action, may_split: bool) -> Tuned:
-    """Return the best action near that one. Each step tries its power, the RV's speed and its fraction up and down."""
+def _searched(episode: Episode, work: Work, view: View, start: Action, may_split: bool, longest_s: float) -> Tuned:
+    """Return the best action near that one, which is not slowed beyond `longest_s`.
+
+    Each step tries its power, the RV's speed and its fraction up and down.
+    """
     constants = episode.constants
     is_local = view.places[start.place].kind == LOCAL
     powers = int(constants.allows_tx_power_w and not is_local)
     speeds = int(constants.allows_cpu_hz and (is_local or may_split))
     fractions = int(may_split)
     best = Tuned(default_action(start.place), view.places[start.place].expected_cost)
-    best = _cheaper(best, Tuned(start, _expected(episode, work, view, start).cost))
+    expected = _expected(episode, work, view, start)
+    best = _cheaper(best, Tuned(start, expected.cost))
+    longest_s = max(longest_s, expected.delay_s)
     step = 1.0
     for _ in range(_SEARCH_STEPS):
         centre = best
@@ -261,7 +275,9 @@ def _searched(episode: Episode, work: Work, view: View, start: Action, may_split
             for speed in range(-speeds, speeds + 1):
                 for fraction in range(-fractions, fractions + 1):
                     moved = _moved(centre.action, is_local, step * power, step * speed, step * fraction)
-                    best = _cheaper(best, Tuned(moved, _expected(episode, work, view, moved).cost))
+                    expected = _expected(episode, work, view, moved)
+                    if expected.delay_s <= longest_s:
+                        best = _cheaper(best, Tuned(moved, expected.cost))
         if best.cost == centre.cost:
             step /= 2.0
         if step < _FINEST_STEP:
@@ -285,6 +301,7 @@ def _moved(one: Action, is_local: bool, power: float, speed: float, fraction: fl
 
 @rule
 def _scaled(share: float, log_factor: float) -> float:
+    """Return the share times e^log_factor, kept within its limits."""
     if not log_factor:
         return share
     return min(max(or_default(share, 1.0) * math.exp(log_factor), _LEAST_SHARE), 1.0)

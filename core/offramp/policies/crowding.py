@@ -25,7 +25,7 @@ from offramp.model.radio import alone_s
 from offramp.model.resource import SHARED, Job, Resource, join
 from offramp.model.routes import list_legs
 from offramp.model.tables import Table, new_sparse_tables, new_table, records_of
-from offramp.model.tuning import POLITELY, tuning
+from offramp.model.tuning import tune_politely
 from offramp.model.view import View
 from offramp.model.work import Work
 from offramp.policies.expecting import Expecter
@@ -79,7 +79,7 @@ def _write_options(
         action = default_action(at)
         write_expected(episode.constants, expect(episode, work, view, action), place)
         if has_actions(episode.constants):
-            action = resolved_action(episode, view, tuning(episode, work, view, at, POLITELY, math.inf).action)
+            action = resolved_action(episode, view, tune_politely(episode, work, view, at, math.inf))
         write_action(actions, at, action)
         costs[at] = place.expected_cost + or_default(action.fraction, 1.0) * queue_price(episode, view, place)
 

@@ -26,7 +26,7 @@ from offramp.model.mobility import period_at
 from offramp.model.plain_policies import GREEDY, choose_plainly, follow_script, place_of
 from offramp.model.randomness import fold, uniform
 from offramp.model.tables import Key, Table, child_rows, new_table
-from offramp.model.tuning import POLITELY, tuning
+from offramp.model.tuning import tune_politely
 from offramp.model.view import LOCAL_PLACE, MEC_PLACE, NEAREST_RSU, View, is_covered
 from offramp.policies.policy import PlainPolicy
 from offramp.results import Outcome
@@ -126,6 +126,7 @@ def improve(start: Outcome, replays: int) -> Outcome:
 
 
 def _before_any_job(episode: Episode) -> tuple[Rows, Times]:
+    """Return a stretch's last two fields, as they are before `_skip_old_background` has moved them on."""
     return np.full(len(episode.background), NOBODY), np.zeros(len(episode.background))
 
 
@@ -157,6 +158,10 @@ def _as_scripted(kind: Any, server: Any, nearest_rsu: Any) -> Any:
 
 @rule
 def _offer(view: View, planned: int, sv: int, wants_it: bool) -> int:
+    """Return the place that a subtask takes when an SV is handed on.
+
+    An RV that wants the SV or holds it takes it, unless that is much slower than MEC. Any other gives it up.
+    """
     offered = place_of(view, SV, sv)
     if offered == CLOSED:
         return planned
@@ -181,7 +186,7 @@ def _skip_old_background(episode: Episode, stretch: _Stretch) -> None:
 def _replay(episode: Episode, state: State, stretch: _Stretch, move: int, row: int, key: Key) -> None:
     """Play the plan with one move made. Where a planned place is closed, greedy's is taken."""
     handed_on = move == _HAND_ON and episode.subtasks[row].scripted_kind == SV
-    follower = NOBODY
+    follower = NOBODY  # The RV whose later subtasks switch over too, to that kind and server.
     kind = LOCAL
     server = episode.subtasks[row].scripted_server
     begin(episode, state)
@@ -190,14 +195,14 @@ def _replay(episode: Episode, state: State, stretch: _Stretch, move: int, row: i
         schedule_arrival(state, node, stretch.background_s[node])
     while advance(episode, state):
         view = state.rv_view
-        point = state.rv_view.point
+        point = view.point
         planned = follow_script(episode, state.seen, view)
         choice = planned.place
         if handed_on:
             choice = _offer(view, choice, server, uniform(key, _FIRST_RV + point.rv) < _SHARE_OF_TAKERS)
         elif move not in (_NO_MOVE, _NUDGE) and point.subtask == row and state.work.progress[row].lost_results == 0:
-            places = view.point.place_count
-            choice = (max(choice, 0) + 1 + int(uniform(key, _PLACE) * (places - 1))) % places
+            places_on = 1 + int(uniform(key, _PLACE) * (point.place_count - 1))
+            choice = (max(choice, 0) + places_on) % point.place_count
             if move == _SWITCH_OVER:
                 follower = point.rv
                 kind = view.places[choice].kind
@@ -208,7 +213,7 @@ def _replay(episode: Episode, state: State, stretch: _Stretch, move: int, row: i
             choice = choose_plainly(GREEDY, episode, state.seen, view)
         action = planned if choice == planned.place else default_action(choice)
         if has_actions(episode.constants) and choice != planned.place:
-            action = tuning(episode, state.seen, view, choice, POLITELY, math.inf).action
+            action = tune_politely(episode, state.seen, view, choice, math.inf)
         if move == _NUDGE and point.subtask == row:
             action = _nudged(episode, view, action, key)
         commit(episode, state, action)
@@ -254,7 +259,8 @@ def _total_cost(episode: Episode, state: State, tasks: Rows, until_s: float) -> 
 
 
 @rule
-def _note(state: State, rows: Rows, plan: Table[_Planned]) -> None:
+def _copy_played(state: State, rows: Rows, plan: Table[_Planned]) -> None:
+    """Copy the actions that those subtasks have just had into a plan."""
     for row in rows:
         progress = state.work.progress[row]
         planned = plan[row]
@@ -268,7 +274,8 @@ def _note(state: State, rows: Rows, plan: Table[_Planned]) -> None:
 
 
 @rule
-def _follow(episode: Episode, rows: Rows, plan: Table[_Planned]) -> None:
+def _write_script(episode: Episode, rows: Rows, plan: Table[_Planned]) -> None:
+    """Make a plan the script of those subtasks, which the next replay follows."""
     for row in rows:
         subtask = episode.subtasks[row]
         planned = plan[row]
@@ -283,11 +290,25 @@ def _follow(episode: Episode, rows: Rows, plan: Table[_Planned]) -> None:
 
 @rule
 def _track_small_move(small_move: float, change: float) -> float:
+    """Return the estimate of what a small move does to the cost, after a move that changed it by so much."""
     if not _NO_CHANGE < change < math.inf:
         return small_move
     if not small_move:
         return change
     return small_move * _SMALL_MOVE_RISES if change > small_move else small_move / _SMALL_MOVE_FALLS
+
+
+@rule
+def _move_of(episode: Episode, trial: int, key: Key) -> int:
+    """Return the move of the trial that has that key. The first plays the plan as it is."""
+    if trial == 0:
+        return _NO_MOVE
+    if has_actions(episode.constants) and trial % _NUDGE_EVERY == 0:
+        return _NUDGE
+    draw = uniform(key, _MOVE)
+    if draw < _SHARE_HANDED_ON:
+        return _HAND_ON
+    return _SWITCH_OVER if draw < _SHARE_HANDED_ON + _SHARE_SWITCHED_OVER else _SWITCH
 
 
 @kernel
@@ -305,23 +326,19 @@ def _anneal(
     least = math.inf
     for trial in range(replays + 1):
         key = fold(episode.subtasks[rows[0]].key, trial)
-        draw = uniform(key, _MOVE)
-        move = _SWITCH
-        if draw < _SHARE_HANDED_ON + _SHARE_SWITCHED_OVER:
-            move = _HAND_ON if draw < _SHARE_HANDED_ON else _SWITCH_OVER
-        if has_actions(episode.constants) and trial % _NUDGE_EVERY == 0:
-            move = _NUDGE
-        _replay(episode, state, stretch, move if trial else _NO_MOVE, rows[int(uniform(key, _ROW) * len(rows))], key)
+        row = rows[int(uniform(key, _ROW) * len(rows))]
+        _replay(episode, state, stretch, _move_of(episode, trial, key), row, key)
         total = _total_cost(episode, state, stretch.tasks, stretch.until_s)
         small_move = _track_small_move(small_move, abs(total - current))
-        heat = (_HEAT * small_move if is_uneven else _HEAT * least / len(rows)) * (1 - trial / (replays + 1))
+        heat = _HEAT * small_move if is_uneven else _HEAT * least / len(rows)
+        heat *= 1 - trial / (replays + 1)
         if has_actions(episode.constants):
             heat *= _COOLER_WITH_ACTIONS
         if trial == 0 or total <= current - heat * math.log(1.0 - uniform(key, _ACCEPTANCE)):
             current = total
-            _note(state, rows, kept)
+            _copy_played(state, rows, kept)
             if trial == 0 or total < least:
                 least = total
-                _note(state, rows, best)
-        _follow(episode, rows, kept)
-    _follow(episode, rows, best)
+                _copy_played(state, rows, best)
+        _write_script(episode, rows, kept)
+    _write_script(episode, rows, best)

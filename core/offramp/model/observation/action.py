@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from offramp.model.action import CLOSED, Action, or_default
+from offramp.model.action import CLOSED, Action, default_action, or_default
 from offramp.model.allowed import can_split, has_actions
 from offramp.model.episode import Episode
 from offramp.model.hazards import is_passed_over
@@ -19,8 +19,8 @@ from offramp.model.observation.common import Floats, Measures, PlaceOfAction, at
 from offramp.model.observation.stakes import Stakes, allowed_delay_s, risk_of
 from offramp.model.observation.wide import WIDE_ACTIONS
 from offramp.model.resource import RESERVED, SHARED
-from offramp.model.tuning import BY_DEFAULT, POLITELY, tuning
-from offramp.model.view import NEAREST_RSU, View
+from offramp.model.tuning import show_action, tune_politely
+from offramp.model.view import NEAREST_RSU, Place, View
 from offramp.model.work import Work
 
 POWER_SHARE, CPU_SHARE, LINK_SHARE, FRACTION, LOCAL_CPU_SHARE, _LOG_POWER, _IS_RESERVED = range(45, 52)
@@ -47,7 +47,7 @@ def suggest_actions(
         at = place_of[action]
         out = rows[action]
         for feature in range(POWER_SHARE, _OPTION_END):
-            out[feature] = at != CLOSED and feature <= _LOG_POWER
+            out[feature] = at != CLOSED and feature <= _LOG_POWER  # An open place's shares are whole until tuned.
         if is_tuned and at != CLOSED:
             suggested = _suggestion(episode, work, view, stakes, at)
             out[POWER_SHARE] = or_default(suggested.tx_power_w, 1.0)
@@ -67,22 +67,23 @@ def _suggestion(episode: Episode, work: Work, view: View, stakes: Stakes, at: in
     """Return the cheapest action at a place, or one that hurries if that saves more in risk. The place shows it."""
     place = view.places[at]
     allowed_s = allowed_delay_s(stakes, place.expected_delay_s)
-    cheapest = tuning(episode, work, view, at, POLITELY, math.inf).action
+    cheapest = tune_politely(episode, work, view, at, math.inf)
     if not stakes.penalty > 0.0 or place.expected_delay_s <= allowed_s:
         return cheapest
+    unhurried_cost = _cost_with_penalty(stakes, place)
 
-    unhurried_cost = place.expected_cost + stakes.penalty * risk_of(stakes, place.expected_delay_s)
-    hurried = _tuned_again(episode, work, view, at, allowed_s)
-    hurried_cost = place.expected_cost + stakes.penalty * risk_of(stakes, place.expected_delay_s)
-    if hurried_cost <= unhurried_cost:
+    show_action(episode, work, view, default_action(at))
+    hurried = tune_politely(episode, work, view, at, allowed_s)
+    if _cost_with_penalty(stakes, place) <= unhurried_cost:
         return hurried
-    return _tuned_again(episode, work, view, at, math.inf)
+    show_action(episode, work, view, cheapest)
+    return cheapest
 
 
 @rule
-def _tuned_again(episode: Episode, work: Work, view: View, at: int, longest_s: float) -> Action:
-    tuning(episode, work, view, at, BY_DEFAULT, math.inf)
-    return tuning(episode, work, view, at, POLITELY, longest_s).action
+def _cost_with_penalty(stakes: Stakes, place: Place) -> float:
+    """Return the expected cost of the action that a place shows, with the penalty times its risk."""
+    return place.expected_cost + stakes.penalty * risk_of(stakes, place.expected_delay_s)
 
 
 @rule
@@ -98,7 +99,7 @@ def observe_action(
             node = node_of_place(episode, point.rv, place.kind, place.server)
             rows[action, _IS_RESERVED] = work.resources[node].discipline == RESERVED
             if has_actions(constants):
-                tuning(episode, work, view, place_of[action], BY_DEFAULT, math.inf)
+                show_action(episode, work, view, default_action(place_of[action]))
     uplink = work.resources[uplink_resource(episode, view.peers[NEAREST_RSU].server)]
     out[ALLOWS_POWER] = constants.allows_tx_power_w
     out[ALLOWS_SPEED] = constants.allows_cpu_hz
