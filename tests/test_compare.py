@@ -156,6 +156,13 @@ def test_a_policy_that_saves_by_being_late_is_not_called_better():
     assert result["policies"]["mine"]["verdict"] == "cheaper, but late more often"
 
 
+def test_hindsight_says_that_an_episode_never_ends_if_none_of_its_starts_does():
+    hours_of_work = task("t", "rv-0", subtask("a", 1e3, 1e14))
+    scenario = listed(tasks=[hours_of_work], network={"radio": {"delay_s": 0.01}})
+    with pytest.raises(offramp.InputError, match="under policy `hindsight`, episode 0 never ends"):
+        offramp.simulate(scenario, "hindsight", replays=2)
+
+
 def test_a_baseline_that_never_ends_is_left_out():
     chain = [subtask(f"s{at}", 5e6, after=[f"s{at - 1}"] if at else []) for at in range(30)]
     scenario = listed(rvs=[{"x_m": 3000, "vx_mps": 30}], tasks=[task("t", "rv-0", *chain)])

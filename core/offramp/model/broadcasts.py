@@ -17,6 +17,7 @@ _HOP_S = 0.01
 
 @rule
 def next_broadcast_s(now_s: float, broadcast_s: float, lead: int) -> float:
+    """Return the first time after now that is `lead` hops before a broadcast."""
     lead_s = lead * min(_HOP_S, broadcast_s / 10)
     return (math.floor((now_s + lead_s) / broadcast_s + 1e-6) + 1) * broadcast_s - lead_s
 

@@ -43,6 +43,7 @@ def _switching_energy_j(constants: Constants, cycles: Any, cpu_hz: Any) -> Any:
 
 @rule
 def compute_energy_j(constants: Constants, what: Computation) -> float:
+    """Return the energy of a computation, by the user's rule if there is one."""
     default_j = _switching_energy_j(constants, what.cycles, what.cpu_hz)
     energy_j: float = ask_rule(constants.compute_energy_rule, what, default_j)
     return energy_j
@@ -72,6 +73,7 @@ def join_computer(constants: Constants, computer: Resource, jobs: Rows[Job], row
 
 @rule
 def _admits(constants: Constants, computer: Resource, what: QueuedComputation) -> bool:
+    """Return whether a computer takes a job: as the user's rule says, or without one if it has room."""
     has_room = computer.jobs < computer.capacity
     if not constants.admits_rule:
         return has_room

@@ -38,6 +38,7 @@ def clear_demand(demand: Demand) -> None:
 
 @rule
 def _bring_up_to(demand: Demand, now_s: float) -> None:
+    """Move the counts on to the present period, and forget those before the last."""
     period = period_at(now_s, _PERIOD_S)
     if period > demand.period:
         is_next = period == demand.period + 1
@@ -50,11 +51,13 @@ def _bring_up_to(demand: Demand, now_s: float) -> None:
 
 @rule
 def _still_counted(demand: Demand, rsu: int, told: Told) -> int:
+    """Return how many of the subtasks in this RSU's counts are those that one RV told it of."""
     return told.subtasks if told.rsu == rsu and told.period >= demand.period - 1 else 0
 
 
 @rule
 def hear_demand(demand: Demand, rsu: int, told: Told, subtasks: int, now_s: float) -> None:
+    """Count an RV's word that it has so many subtasks still to decide, in place of what it last `told`."""
     _bring_up_to(demand, now_s)
     before = _still_counted(demand, rsu, told)
     if told.period == demand.period:

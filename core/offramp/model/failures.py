@@ -46,6 +46,7 @@ def reprieve(work: Work, rv_state: RvState, at: int) -> None:
 
 @rule
 def _expect_failure(work: Work, rv_state: RvState, at: int, failure: int, failed_s: float, key: float) -> None:
+    """Put a task into the queue `failing` by that key. It will be recorded as failed at `failed_s`."""
     work.tasks[at].failure = failure
     work.failing[at].failed_s = failed_s
     rv_state.failing = push(work.failing, rv_state.failing, at, key, work.tasks[at].age)

@@ -63,6 +63,7 @@ def still_needed_s(episode: Episode, work: Work, view: View) -> float:
 
 @rule
 def _longest_after_s(episode: Episode, work: Work, task: int, row: int) -> float:
+    """Return the largest `reserve_s` among a subtask's successors."""
     subtask = episode.subtasks[row]
     first = episode.tasks[task].first_subtask
     longest_s = 0.0
@@ -75,7 +76,8 @@ def _longest_after_s(episode: Episode, work: Work, task: int, row: int) -> float
 def _note_reserves(episode: Episode, work: Work, view: View) -> None:
     """Set each subtask's `reserve_s`: its least expected delay and, if subtasks overlap, the longest path after it.
 
-    The delays are those that ranks use. A last round leaves the view as it was.
+    The delays are those that ranks use. A last round lists the due subtask's places again, which leaves the view as it
+    was. It is a part of the loop so that the routes are compiled into this rule only once.
     """
     point = view.point
     due = point.subtask
@@ -85,8 +87,8 @@ def _note_reserves(episode: Episode, work: Work, view: View) -> None:
         is_last_round = position < 0
         row = due if is_last_round else first + episode.subtasks[first + position].topological
         point.subtask = row
-        locate_inputs(episode, work, view, not is_last_round)
-        rate_links(episode, view, is_last_round)
+        locate_inputs(episode, work, view, all_near=not is_last_round)
+        rate_links(episode, view, faded=is_last_round)
         list_places(episode, work, view)
         if not is_last_round:
             after_s = _longest_after_s(episode, work, point.task, row) if episode.constants.parallel else 0.0

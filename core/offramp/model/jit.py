@@ -187,6 +187,7 @@ def _dispatcher(function: Callable[..., Any]) -> Any:
 
 
 def _compile(function: Callable[..., Any], **own_options: bool) -> Any:
+    """Register the rules that have been marked so far, and return Numba's form of a function, with its cache."""
     numba = _numba()
     from offramp.model import lowering  # noqa: PLC0415
     from offramp.model.compiler import KernelCompiler, register_rule  # noqa: PLC0415
@@ -239,6 +240,7 @@ def _compiled_sources(package: str) -> tuple[list[str], str]:
 
 
 def _is_compiled(name: str) -> bool:
+    """Return whether a kernel may be compiled from the file of that name."""
     if not name.endswith(".py"):
         return False
     return name.startswith(str(Path(__file__).parent)) or b"offramp.model.jit" in Path(name).read_bytes()

@@ -20,6 +20,7 @@ class Lease:
 
 @rule
 def is_leased(constants: Constants, lease: Lease, now_s: float) -> bool:
+    """Return whether any RV has chosen the SV in this slot."""
     return lease.slot >= period_at(now_s, constants.slot_s)
 
 
@@ -42,6 +43,7 @@ def budget_covers(constants: Constants, left_j: float, what: Computation) -> boo
 
 @rule
 def take_lease(constants: Constants, lease: Lease, rv: int, now_s: float, what: Computation) -> None:
+    """Give an RV the lease for this slot, and take that computation's energy from the budget."""
     slot = period_at(now_s, constants.slot_s)
     if slot > lease.slot:
         lease.slot = slot

@@ -76,6 +76,7 @@ def call_on_demand(
 
 
 def _as_doubles(context: Any, builder: Any, value: Any, kind: Any) -> list[Any]:
+    """Return a value's fields laid flat as doubles. An array becomes its address."""
     if isinstance(kind, types.BaseTuple):
         parts = zip(cgutils.unpack_tuple(builder, value), kind.types, strict=True)  # type: ignore[attr-defined]
         return [double for part in parts for double in _as_doubles(context, builder, *part)]
@@ -86,6 +87,7 @@ def _as_doubles(context: Any, builder: Any, value: Any, kind: Any) -> list[Any]:
 
 
 def ask_rule(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Build the call of a hook: its machine code first, and Python if that is missing or returns NaN."""
     address, facts, default = arguments
     _, facts_type, default_type = signature.args
     default = context.cast(builder, default, default_type, types.float64)

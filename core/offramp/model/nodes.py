@@ -12,17 +12,22 @@ from offramp.model.kinds import LOCAL, SV
 
 
 def resource_count(constants: Constants, vehicles: int, rsus: int) -> int:
-    return vehicles + rsus + 1 + 2 + 2 * rsus + queued_wire_count(constants, rsus)
+    computers = vehicles + rsus + 1
+    unqueued = 2  # All V2V links, and all wires' time without a queue.
+    radio_links = 2 * rsus
+    return computers + unqueued + radio_links + queued_wire_count(constants, rsus)
 
 
 @rule
 def queued_wire_count(constants: Constants, rsus: int) -> int:
+    """Return how many wires have a limited number of channels, and so a resource of their own."""
     between_rsus = 0 if constants.backhaul_channels == UNLIMITED else rsus * rsus
     return cloud_wire_count(constants, rsus) + between_rsus
 
 
 @rule
 def cloud_wire_count(constants: Constants, rsus: int) -> int:
+    """Return how many of the queued wires lead to the cloud or from it."""
     return 0 if constants.cloud_channels == UNLIMITED else 2 * rsus
 
 
@@ -51,6 +56,7 @@ def is_vehicle(episode: Episode, node: int) -> bool:
 
 @rule
 def node_of_place(episode: Episode, rv: int, kind: int, server: int) -> int:
+    """Return the node that computes a subtask of that RV at that place."""
     if kind == LOCAL:
         return rv
     if kind == SV:

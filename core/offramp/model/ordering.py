@@ -51,6 +51,7 @@ def sort_entries(entries: Table[Entry]) -> None:
 
 @rule
 def first_at_least(entries: Rows[Entry], value: float) -> int:
+    """Return the position of the first sorted entry with at least that value, or else their number."""
     low = 0
     high = len(entries)
     while low < high:

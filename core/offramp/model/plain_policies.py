@@ -50,16 +50,15 @@ def follow_script(episode: Episode, work: Work, view: View) -> Action:
         work.progress[view.point.subtask].fell_back = True
         return default_action(LOCAL_PLACE)
     action = scripted_action(episode, view)
-    if action.place == CLOSED or is_within(
-        resolved_action(episode, view, action), most_of(episode, view, action.place)
-    ):
+    if action.place == CLOSED:
         return action
-    return default_action(CLOSED)
+    is_in_range = is_within(resolved_action(episode, view, action), most_of(episode, view, action.place))
+    return action if is_in_range else default_action(CLOSED)
 
 
 @rule
 def choose_plainly(policy: int, episode: Episode, work: Work, view: View) -> int:
-    """Return one of the view's places.
+    """Return the position of the place that a plain policy takes.
 
     `heft` and `in-time` look at the whole task, and have modules of their own. So has `tuned`, where there are actions.
     """

@@ -68,6 +68,7 @@ def note_round_trip(link: LinkState, recent_s: Seconds, took_s: float) -> None:
 
 @rule
 def silence_s(link: LinkState, now_s: float) -> float:
+    """Return for how long the oldest poll has been unanswered."""
     return max(now_s - link.unanswered_s, 0.0)
 
 

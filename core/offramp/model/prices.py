@@ -60,6 +60,7 @@ def link_price(episode: Episode, work: Work, view: View, place: Place) -> float:
 
 @rule
 def _wire_held_up_s(episode: Episode, work: Work, sender: int, receiver: int, size_bytes: float) -> float:
+    """Return how much so many bytes delay the others on the wire between two wired servers."""
     if sender == receiver:
         return 0.0
     wire = work.resources[wire_resource(episode, sender, receiver)]

@@ -62,6 +62,7 @@ def _goes_before(one: Queued, other: Queued) -> bool:
 
 @rule
 def _merge(items: Rows[Queued], one: int, other: int) -> int:
+    """Return the queue that has the items of both."""
     first = NOBODY
     last = NOBODY
     while one != NOBODY or other != NOBODY:

@@ -26,9 +26,9 @@ HIDDEN_LOSSES_DB = (36.85, 30.0, 18.9)
 HIDDEN_SHADOWING_DB = 4.0
 
 _WEAK_SNR = 0.1
-_BITS_A_NAT = 1 / math.log(2.0)
-_LOG_A_DB = math.log(10.0) / 10
-_LOS = 0
+_BITS_PER_NAT = 1 / math.log(2.0)
+_LOG_PER_DB = math.log(10.0) / 10
+_LOS = 0  # The counter of the draw that says whether a link has a line of sight.
 
 
 class Link(NamedTuple):
@@ -58,6 +58,7 @@ class Transfer(NamedTuple):
 
 @rule
 def line_of_sight_probability(radio_model: int, distance_m: float) -> float:
+    """Return the chance that no vehicle blocks a link of that length (3GPP TR 37.885)."""
     if radio_model == _PAPER:
         return 1.0
     if radio_model == _URBAN:
@@ -104,7 +105,7 @@ def mean_snr_per_w(
     distance_m = max(distance_m, constants.min_distance_m)
     loss = distance_m * distance_m if exponent == 2.0 else math.pow(distance_m, exponent)
     if constants.radio_model != _PAPER or constants.shadowing_db > 0.0:
-        loss *= math.exp(_LOG_A_DB * _obstruction_db(constants, rv, server, distance_m, hidden, now_s))
+        loss *= math.exp(_LOG_PER_DB * _obstruction_db(constants, rv, server, distance_m, hidden, now_s))
     return gain_at_1m / (loss * constants.noise_w)
 
 
@@ -151,7 +152,7 @@ def link_rate_bps(episode: Episode, link: Link, transfer: Transfer) -> float:
         snr = transfer.tx_power_w * transfer.snr_per_w
         # log1p takes four times as long, and matters only for a weak signal.
         nats = math.log(1.0 + snr) if snr > _WEAK_SNR else math.log1p(snr)
-        rate_bps = bandwidth_hz * nats * _BITS_A_NAT
+        rate_bps = bandwidth_hz * nats * _BITS_PER_NAT
     if episode.constants.link_rate_rule and transfer.size_bytes:
         return _rate_by_rule_bps(episode, link, transfer, bandwidth_hz, rate_bps)
     return rate_bps
@@ -164,6 +165,7 @@ def _rate_by_rule_bps(episode: Episode, link: Link, transfer: Transfer, bandwidt
 
 @rule
 def _facts(episode: Episode, link: Link, transfer: Transfer, bandwidth_hz: float) -> RadioLink:
+    """Return what a user's rule of rate is told of a transfer."""
     node = wired_node(episode, link.server) if link.kind == MEC else link.server
     return RadioLink(
         transfer.is_upload,
@@ -205,9 +207,8 @@ def faded_rate_bps(
 ) -> float:
     """Return the full rate of a subtask's transfer on that link, at its fade."""
     gain = fade(episode.constants, subtask, _server_key(episode, link.kind, link.server))
-    return link_rate_bps(
-        episode, link, Transfer(is_upload, subtask, size_bytes, tx_power_w, link.mean_snr_per_w * gain)
-    )
+    transfer = Transfer(is_upload, subtask, size_bytes, tx_power_w, link.mean_snr_per_w * gain)
+    return link_rate_bps(episode, link, transfer)
 
 
 @rule

@@ -33,6 +33,7 @@ _MIX_2 = np.uint64(0x94D049BB133111EB)
 
 
 def identity(name: str) -> int:
+    """Return the 64 bits that stand for a name in every process."""
     return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest())
 
 
@@ -53,6 +54,7 @@ def uniform(key: Any, counter: Any) -> Any:
 
 @rule
 def between(key: Any, counter: Any, span: tuple[float, float]) -> Any:
+    """Return a number that is uniform in that span."""
     return span[0] + (span[1] - span[0]) * uniform(key, counter)
 
 

@@ -270,6 +270,7 @@ def slowdown(jobs: int, units: int) -> float:
 
 @rule
 def _serve_until(resource: Resource, now_s: float) -> None:
+    """Move a resource's clock on to now. No job may end before then."""
     now_s = max(now_s, resource.at_s)  # Live, a job may be heard of late.
     if resource.discipline == SHARED and resource.jobs:
         resource.served_s = _clock_s(resource, now_s)
@@ -287,6 +288,7 @@ def _clock_s(load: Load, now_s: float) -> float:
 
 @rule
 def _start(resource: Resource, jobs: Rows[Job], row: int) -> None:
+    """Give a job a unit, and queue it among those that run by when it will end."""
     job = jobs[row]
     key = job.seconds + (resource.served_s if resource.discipline == SHARED else resource.at_s)
     job.start_s = resource.at_s
@@ -307,6 +309,7 @@ def _let_excess_fall(resource: Resource, job: Job) -> None:
 
 @rule
 def _forget_excess(resource: Resource, job: Job) -> None:
+    """Take what is left of a job's excess out of its resource's."""
     if not job.excess_s:
         return
     excess_s = job.share * job.excess_s
@@ -373,6 +376,7 @@ def _spread_work(resource: Resource, busy_before: float, added_s: float) -> None
 
 @rule
 def _find_next_end(resource: Resource, jobs: Rows[Job]) -> None:
+    """Set `end_s` to when the first of the running jobs ends, at the present pace."""
     if resource.running == NOBODY:
         resource.end_s = math.inf
     elif resource.discipline == SHARED:

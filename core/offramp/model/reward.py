@@ -24,6 +24,7 @@ _TYPICAL_SUBTASK_COST = 0.1
 
 @rule
 def reward_of(code: int, constants: Constants, results: Any) -> Any:
+    """Return the reward that has that position in REWARDS."""
     if code == _PAPER:
         return paper_reward(constants, results)
     return task_cost_reward(constants, results)

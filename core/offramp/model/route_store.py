@@ -101,6 +101,7 @@ def store_leg(store: RouteStore, leg: Leg, subtask: int, precedence: int, follow
 
 @rule
 def take_row(store: RouteStore) -> int:
+    """Return a free row of the store, which is then in use until `free_leg`."""
     free = store.free
     row = free.first
     if row != NOBODY:

@@ -149,9 +149,8 @@ def _gather_far_inputs(episode: Episode, work: Work, view: View, route: Route, s
     """Add a wire for each far input, from its holder to that wired server."""
     for at in range(view.point.far_count):
         far = view.far_inputs[at]
-        route = _add(
-            episode, work, view, route, wire(episode, FAR_INPUT, far.holder, server, far.size_bytes, far.origin)
-        )
+        leg = wire(episode, FAR_INPUT, far.holder, server, far.size_bytes, far.origin)
+        route = _add(episode, work, view, route, leg)
     return route
 
 
@@ -164,9 +163,8 @@ def _fetch_to_rv(episode: Episode, work: Work, view: View, route: Route) -> Rout
     peer = view.peers[NEAREST_RSU]
     down_bps = down_rate_bps(episode, view, peer, far_bytes)
     route = _gather_far_inputs(episode, work, view, route, peer.server)
-    return _add(
-        episode, work, view, route, downlink(episode, FAR_INPUT, peer.server, view.point.rv, far_bytes, down_bps)
-    )
+    leg = downlink(episode, FAR_INPUT, peer.server, view.point.rv, far_bytes, down_bps)
+    return _add(episode, work, view, route, leg)
 
 
 @rule

@@ -29,6 +29,12 @@ def precedence_of(rv: int, number: int) -> int:
     return int(rv) * 2**32 + int(number) % 2**32
 
 
+@rule
+def rv_of_precedence(precedence: int) -> int:
+    """Return the RV whose decision has that precedence."""
+    return precedence >> 32
+
+
 @rule_on_demand(0)
 def start_subtask(episode: Episode, work: Work, rv_state: RvState, view: View, action: Action, now_s: float) -> int:
     """Carry out an action on the view's subtask. Its route is stored, and left in the view too. Return its legs' count.
@@ -94,6 +100,7 @@ def _record_action(progress: Progress, action: Action) -> None:
 
 @rule
 def _start_rest(episode: Episode, work: Work, rv_state: RvState, stored: int, now_s: float) -> None:
+    """Have the part of a split that stays join the RV's computer."""
     leg = work.routes.legs[stored]
     add_incoming(work.resources[rv_state.vehicle], leg.amount, leg.rate)
     compute_until(work, rv_state, now_s)
@@ -119,6 +126,7 @@ def end_upload(work: Work, rv_state: RvState, row: int, tx_power_w: float, uploa
 
 @rule
 def free_radio(rv_state: RvState, row: int) -> None:
+    """Free the RV's radio, if the subtask in that row holds it."""
     if rv_state.radio_holder == row:
         rv_state.uploading = False
         rv_state.radio_holder = NOBODY
@@ -126,6 +134,7 @@ def free_radio(rv_state: RvState, row: int) -> None:
 
 @rule
 def charge_upload(work: Work, row: int, tx_power_w: float, upload_s: float) -> None:
+    """Record for how long a subtask's upload was sent, and add the energy of that to its RV's."""
     work.progress[row].upload_s = upload_s
     work.progress[row].energy_j += upload_energy_j(tx_power_w, upload_s)
 

@@ -78,6 +78,7 @@ def _waits_no_longer(constants: Constants, rv_state: RvState, is_due: bool, now_
 
 @rule
 def _take_result(episode: Episode, work: Work, rv_state: RvState, row: int) -> None:
+    """Take in a subtask's result, which makes it done and its successors ready. If it was lost, it is decided again."""
     progress = work.progress[row]
     is_lost = progress.lost or progress.away == LOST
     if progress.lost:
@@ -173,6 +174,7 @@ def fail_task(episode: Episode, work: Work, rv_state: RvState) -> None:
 
 @rule
 def _abandon_subtask(episode: Episode, work: Work, rv_state: RvState, row: int, now_s: float) -> None:
+    """Take a failed task's subtask in flight off the RV's computer, and out of its results and routes."""
     progress = work.progress[row]
     if progress.finish_s < math.inf:  # Live, a result is heard of a little before it is back.
         rv_state.results = remove(work.progress, rv_state.results, row)
@@ -201,6 +203,7 @@ def release_tasks(episode: Episode, work: Work, rv_state: RvState, now_s: float)
 
 @rule
 def release_task(episode: Episode, work: Work, rv_state: RvState, at: int) -> None:
+    """Make a task's first subtasks ready, and have it wait for its RV's attention."""
     task = episode.tasks[at]
     work.tasks[at].age = rv_state.tasks_released
     rv_state.tasks_released += 1
@@ -305,6 +308,7 @@ def lose_output(episode: Episode, work: Work, rv_state: RvState, row: int) -> No
 
 @rule
 def _undecide(episode: Episode, work: Work, rv_state: RvState, row: int) -> None:
+    """Make a subtask undecided again, and its task wait for the RV's attention if that is ready."""
     progress = work.progress[row]
     progress.state = UNDECIDED
     rv_state.undecided += 1

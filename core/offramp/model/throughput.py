@@ -68,6 +68,7 @@ def _time_of(episode: Episode, span: Span, bits: float) -> float:
 
 @rule
 def _time_in_trace_s(episode: Episode, span: Span, vehicle: int, now_s: float) -> float:
+    """Return where in a trace that vehicle is now."""
     length_s = episode.throughput[span.first + span.rows - 1, 0]
     return float((now_s + trace_offset_s(episode.vehicles[vehicle].key, length_s)) % length_s)
 
@@ -85,6 +86,7 @@ def recent_rate_bps(episode: Episode, span: Span, vehicle: int, now_s: float) ->
 
 @rule
 def _seconds_for(episode: Episode, span: Span, vehicle: int, bits: float, now_s: float) -> float:
+    """Return how long so many bits take from now, at the full rate of that vehicle's trace."""
     time_s = _time_in_trace_s(episode, span, vehicle, now_s)
     end_s = _time_of(episode, span, _bits_by(episode, span, time_s) + bits)
     return max(end_s - time_s, 1e-12)  # Rounding must not leave a transfer with no time.

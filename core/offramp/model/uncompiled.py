@@ -32,10 +32,12 @@ class Job:
 
 
 def is_allowed() -> bool:
+    """Return whether a kernel that is not yet compiled may run as Python now."""
     return Job.is_small and Job.spent_s < _MOST_S
 
 
 def run(function: Callable[..., Any], *arguments: object) -> Any:
+    """Run a kernel as Python, and count the time that it takes."""
     began_s = time.process_time()
     with np.errstate(all="ignore"):  # Compiled code overflows and divides by zero in silence.
         result = function(*arguments)

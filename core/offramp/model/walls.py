@@ -35,12 +35,12 @@ def meets_wall(
     """Return `is_hidden`, for tables that have a wall."""
     columns = constants.grid_columns
     rows = (len(first_walls) - 1) // columns
-    cells_a_metre = 1.0 / constants.grid_cell_m
+    cells_per_m = 1.0 / constants.grid_cell_m
     # In cells, from the link's lower end to its upper one.
-    low_x = (x_m + dx_m * (dy_m < 0) - constants.grid_x_m) * cells_a_metre
-    low_y = (y_m + min(dy_m, 0.0) - constants.grid_y_m) * cells_a_metre
-    width = (-dx_m if dy_m < 0 else dx_m) * cells_a_metre
-    height = abs(dy_m) * cells_a_metre
+    low_x = (x_m + dx_m * (dy_m < 0) - constants.grid_x_m) * cells_per_m
+    low_y = (y_m + min(dy_m, 0.0) - constants.grid_y_m) * cells_per_m
+    width = (-dx_m if dy_m < 0 else dx_m) * cells_per_m
+    height = abs(dy_m) * cells_per_m
     slope = width / max(height, 1e-9)
     last_row = min(math.floor(low_y + height), rows - 1)
     for row in range(max(math.floor(low_y), 0), last_row + 1):

@@ -19,13 +19,13 @@ from offramp.simulator.hindsight import improve
 _EPISODES_AT_ONCE = 64
 _PLAIN_EPISODES_AT_ONCE = 8  # They gain nothing from a batch, and a small one's memory is used again.
 _SUBTASKS_AT_ONCE = 500_000
-_EDGES_A_SUBTASK = 10  # In memory.
-_SUBTASKS_A_MEMBER = 3
+_EDGES_PER_SUBTASK = 10  # In memory.
+_SUBTASKS_PER_MEMBER = 3
 
 
 def episodes_at_once(world: World, wanted: int = _EPISODES_AT_ONCE) -> int:
     """Return how many episodes make a batch efficient, and keep its memory small."""
-    size = 1 + world.most_subtasks + world.most_edges // _EDGES_A_SUBTASK
+    size = 1 + world.most_subtasks + world.most_edges // _EDGES_PER_SUBTASK
     return max(1, min(wanted, _SUBTASKS_AT_ONCE // size))
 
 
@@ -33,7 +33,7 @@ def batches(world: World, numbers: Sequence[int], wanted: int | None = None) -> 
     """Return the episodes' numbers in batches."""
     members = len(world.resolved.vehicle_ids) + len(world.resolved.rsu_ids)
     members += queued_wire_count(world.plain_constants, len(world.resolved.rsu_ids))
-    most = _SUBTASKS_AT_ONCE // _SUBTASKS_A_MEMBER // members
+    most = _SUBTASKS_AT_ONCE // _SUBTASKS_PER_MEMBER // members
     size = episodes_at_once(world, min(wanted or _EPISODES_AT_ONCE, most))
     return (numbers[first : first + size] for first in range(0, len(numbers), size))
 
@@ -49,6 +49,7 @@ def play(
 
 
 def ended(outcomes: Iterable[Outcome], policy: Policy) -> Iterator[Outcome]:
+    """Pass the outcomes on, and raise an `InputError` at the first whose episode never ends."""
     for outcome in outcomes:
         outcome.check_ended(f"policy `{policy.name}`")
         yield outcome
@@ -62,9 +63,16 @@ def attempt(
     for some in batches(world, numbers, 1 if policy.keeps_notes else batch_size):
         if policy.needs_future:
             for starts in zip(*(attempt(world, start, some, logs_hops=True) for start in policy.starts), strict=True):
-                whole = (start for start in starts if start.ended.all())
-                yield improve(min(whole, key=lambda start: start.cost.sum()), policy.replays)
+                yield _improve_best(starts, policy.replays)
         elif policy.keeps_notes:
             yield play_with_callbacks(world, policy, some[0])
         else:
             yield from Batch(world, some, logs_hops=logs_hops).play(policy)
+
+
+def _improve_best(starts: Sequence[Outcome], replays: int) -> Outcome:
+    """Return what a search makes of the cheapest start that has ended. If none has, the episode never ends."""
+    whole = [start for start in starts if start.ended.all()]
+    if not whole:
+        return starts[0]
+    return improve(min(whole, key=lambda start: start.cost.sum()), replays)

@@ -12,6 +12,7 @@ from offramp.model.episode import NOBODY, Episode
 from offramp.model.failures import AT_ONCE
 from offramp.model.jit import rule
 from offramp.model.nodes import node_count
+from offramp.model.subtasks import rv_of_precedence
 from offramp.simulator.messages import next_arrival_s
 from offramp.simulator.state import State
 
@@ -26,6 +27,10 @@ _BITS = 24
 
 @rule
 def _set_entry(state: State, entry: int, happening: int, rv: int, time_s: float) -> None:
+    """Set an entry, and find the earliest again on the way up the tree.
+
+    Its event is one number: what happens, then the RV, then the entry. So the lowest goes first at an instant.
+    """
     agenda = state.agenda
     row = len(agenda) // 2 + entry
     event = (happening << 2 * _BITS) + (int(rv) << _BITS) + int(entry)
@@ -50,12 +55,13 @@ def schedule_end(episode: Episode, state: State, row: int) -> None:
     rv = 0
     if row >= node_count(episode) and resource.running != NOBODY:
         happening = TRANSFERRED
-        rv = state.work.routes.jobs[resource.running].precedence >> 32
+        rv = rv_of_precedence(state.work.routes.jobs[resource.running].precedence)
     _set_entry(state, row, happening, rv, resource.end_s)
 
 
 @rule
 def schedule_arrival(state: State, node: int, time_s: float) -> None:
+    """Enter the arrival of a computer's next background job."""
     _set_entry(state, len(state.work.resources) + node, ARRIVED, node, time_s)
 
 

@@ -42,6 +42,7 @@ class _CalledBack(Policy):
 
 
 def play_with_callbacks(world: World, policy: Policy, number: int) -> Outcome:
+    """Play the episode of that number, and return its outcome. A joint policy is asked in rounds."""
     batch = Batch(world, [number], logs_hops=True)
     if policy.is_joint and world.has_network:
         raise InputError(

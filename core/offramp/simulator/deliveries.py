@@ -24,14 +24,19 @@ from offramp.simulator.messages import (
     ACCEPTED,
     ANNOUNCEMENT,
     ASKING,
+    ASKINGS_ANSWER,
     CANCEL,
     EXECUTE,
+    NO_ANSWER,
     OVERDUE,
     POLL,
     POLL_TIMER,
+    POLLS_ANSWER,
     REFUSAL,
+    REPORT_TIMER,
     RETURN,
     RETURN_TIMER,
+    STATUS_TIMER,
     UPLOADED,
     arrival_at_rv_s,
     send,
@@ -62,9 +67,9 @@ def deliver(episode: Episode, state: State) -> tuple[int, bool]:
         answer_request(episode, state, stored)
     elif cargo == POLL_TIMER:
         poll(episode, state, stored)
-    elif cargo > POLL_TIMER:
+    elif cargo in (STATUS_TIMER, REPORT_TIMER):
         broadcast(episode, state, stored)
-    elif cargo > ASKING:
+    elif cargo in (POLLS_ANSWER, ASKINGS_ANSWER, NO_ANSWER):
         take_answer(state, stored)
     elif cargo in (ANNOUNCEMENT, EXECUTE):
         _take_request(episode, state, stored)

@@ -40,6 +40,7 @@ from offramp.simulator.walking import end_leg, walk
 
 @rule
 def begin(episode: Episode, state: State) -> None:
+    """Put an episode at its beginning, with its first looks, background jobs and polls on the agenda."""
     rewind(episode, state)
     for rv in range(len(episode.vehicles)):
         if episode.vehicles[rv].task_count > 0:
@@ -60,6 +61,7 @@ def advance(episode: Episode, state: State) -> bool:
 
 @rule_on_demand(False)
 def _advance_over_network(episode: Episode, state: State) -> bool:
+    """Do as `advance` does, in the second compiled form of the event loop, which has the messages."""
     networked = recast(NetworkedState, state)
     if state.cursor.new_route != NOBODY:
         add_messages(episode, networked, state.cursor.new_route)
@@ -68,6 +70,7 @@ def _advance_over_network(episode: Episode, state: State) -> bool:
 
 @rule
 def _play_events(episode: Episode, state: State) -> bool:
+    """Start any new route, and take events off the agenda. Return True when a decision is open, False at the end."""
     cursor = state.cursor
     row = cursor.new_route
     is_new = True

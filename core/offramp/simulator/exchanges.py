@@ -1,11 +1,11 @@
 """The messages about a subtask, as legs of its route.
 
-| before or after                  | message                                                                    |
-|----------------------------------|----------------------------------------------------------------------------|
-| the far inputs' way to the RV    | DOWNLOAD, and then DOWNLOADED                                              |
-| the RV's upload                  | EXECUTE, and beside the route UPLOADED, which frees the radio              |
-| the computing                    | an ANNOUNCEMENT, which sets off at the decision, if the upload may have to wait |
-| the result's last leg            | RETURN                                                                     |
+| before or after               | message                                                                         |
+|-------------------------------|---------------------------------------------------------------------------------|
+| the far inputs' way to the RV | DOWNLOAD, and then DOWNLOADED                                                   |
+| the RV's upload               | EXECUTE, and beside the route UPLOADED, which frees the radio                   |
+| the computing                 | an ANNOUNCEMENT, which sets off at the decision, if the upload may have to wait |
+| the result's last leg         | RETURN                                                                          |
 
 A server first hears of a subtask from its ANNOUNCEMENT or EXECUTE. The messages between wired servers, and the Fetch
 that starts a far input off, add to their wire's latency.
@@ -89,6 +89,7 @@ def add_messages(episode: Episode, state: State, row: int) -> None:
 
 @rule
 def _insert_after(routes: RouteStore, before: int, cargo: int, rv: int, server: int) -> int:
+    """Put a new message into a route after the stored leg `before`, and return its row."""
     job = routes.jobs[before]
     job.following = store_message(routes, cargo, rv, server, job.subtask, job.following)
     return job.following
@@ -125,9 +126,8 @@ def send_leg(episode: Episode, state: State, stored: int) -> None:
     if job.state == AWAITING_RADIO:
         progress.link_wait_s += now_s - job.joined_s
     if leg.cargo == EXECUTE:
-        message.deadline_s = (
-            first_deadline_s(end, now_s) if progress.decided_s == now_s else later_deadline_s(end, now_s)
-        )
+        is_sent_at_once = progress.decided_s == now_s
+        message.deadline_s = first_deadline_s(end, now_s) if is_sent_at_once else later_deadline_s(end, now_s)
     elif leg.cargo == RETURN:
         message.deadline_s = later_deadline_s(end, now_s)
         _enclose_any_outlook(episode, state, stored)

@@ -62,7 +62,7 @@ def _cancel_jobs(episode: Episode, state: State, row: int) -> None:
     else:
         _record_cut_short(state, stored)
     progress.next_leg = job.following
-    job.state = STARTED
+    job.state = STARTED  # Its records have ended, but it is still at its resource.
     job.subtask = NOBODY
     state.cursor.background_jobs += 1
     end.cancels += 1
@@ -106,6 +106,7 @@ def withdraw_route(episode: Episode, state: State, row: int) -> None:
 
 @rule
 def _withdraw_leg(episode: Episode, state: State, stored: int) -> None:
+    """Take a stored leg out of whatever queue or resource it is at, and record what it has done so far."""
     work = state.work
     leg = work.routes.legs[stored]
     job = work.routes.jobs[stored]

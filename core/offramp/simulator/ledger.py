@@ -89,9 +89,10 @@ class _EpisodeBooks(NamedTuple):
 
 @bundle
 class _Books(NamedTuple):
-    """The attempts that are awaited, and those just back.
+    """The attempts that are `awaited`, and those just `back`.
 
-    `rows` lists those of `awaited`, with the free ones at its end. By row, `earlier` is that of the attempt before.
+    `rows` ends with the free rows of `awaited`, as a stack. By row, `earlier` has that of the attempt before at the
+    same subtask, and `by_finish` its item in the queue that sorts the results.
     """
 
     stacks: Shelf[Stacks]
@@ -106,6 +107,7 @@ class _Books(NamedTuple):
 
 @rule
 def _fill_result(books: _Books, attempt: Attempt) -> None:
+    """Fill in an attempt whose subtask is back, and count it towards its task's end."""
     episodes = books.stacks[attempt.episode].episodes
     position = books.seats[attempt.episode].position
     subtasks = books.stacks[attempt.episode].states.progress[position]
@@ -137,6 +139,7 @@ def _fill_result(books: _Books, attempt: Attempt) -> None:
 
 @rule
 def _end_task(episode: Episode, subtasks: Table[Progress], attempt: Attempt) -> None:
+    """Mark an attempt as the one that ends its task, with what that has cost beyond its delay and energy."""
     task = episode.tasks[attempt.task]
     figures = task_figures(subtasks, task)
     whole_cost = task_cost(episode, attempt.task, figures)
@@ -164,7 +167,7 @@ def _queue_done(books: _Books, seat: int, rv_state: RvState, queue: int, strande
             if not _count_in_state(progress, tasks[failed_task], WITHDRAWN):
                 own.tasks[failed_task].next_stranded = stranded
                 stranded = seat * _MOST_TASKS + int(failed_task)
-        key = done.finish_s if done.failure == NO_FAILURE else math.inf  # One of those is to end the task.
+        key = done.finish_s if done.failure == NO_FAILURE else math.inf  # A failure goes last, to end its task.
         row = own.newest[rv_state.last_done]
         while row != NOBODY:
             queue = push(books.by_finish, queue, row, key, books.awaited[row].number)
@@ -202,6 +205,7 @@ def _fill_stranded(books: _Books, results: Table[Attempt]) -> None:
         skipped = subtasks[attempt.subtask]
         here = motion_at(episode.constants, vehicle, episode.samples, skipped.finish_s)
         cycles = episode.subtasks[attempt.subtask].cycles
+        local_delay_s, local_energy_j = local_delay_and_energy(episode.constants, vehicle.cpu_hz, cycles)
         attempt.number = NOBODY
         attempt.kind = NOBODY
         attempt.vehicle = task.vehicle
@@ -213,9 +217,8 @@ def _fill_stranded(books: _Books, results: Table[Attempt]) -> None:
         attempt.finish_s = paid_until_s(skipped.failure, skipped.finish_s, task_due_s(task))
         attempt.delay_s = attempt.finish_s - attempt.decided_s
         attempt.added_delay_s = attempt.delay_s
-        attempt.local_delay_s, attempt.local_energy_j = local_delay_and_energy(
-            episode.constants, vehicle.cpu_hz, cycles
-        )
+        attempt.local_delay_s = local_delay_s
+        attempt.local_energy_j = local_energy_j
         _end_task(episode, subtasks, attempt)
 
 
@@ -276,6 +279,7 @@ def _settle(
 
 
 def _grown(old: _Books, size: int) -> _Books:
+    """Return a copy of the books with room for so many attempts."""
     awaited = new_table(Attempt, size)
     rows = np.arange(size)
     earlier = np.full(size, NOBODY)

@@ -32,7 +32,7 @@ ACCEPTED, FETCH, TRANSFER, STATUS, REPORT, SNAPSHOT = range(REPORT_TIMER + 1, RE
 """Messages of which only the delay counts."""
 
 _KINDS = SNAPSHOT + 1
-_TICKS_A_SECOND = 1e6
+_TICKS_PER_SECOND = 1e6
 _TICKS_COUNTED = 2.0**50
 
 
@@ -93,7 +93,7 @@ def _delay_s(link: LinkDelays, numbers: Seconds, link_key: Key, offset_s: float,
         return measured_delay_s(times_s, round_trips_s, sent_s + offset_s)
     if link.is_constant:
         return link.start
-    tick = int(math.floor(sent_s * _TICKS_A_SECOND + 0.5) % _TICKS_COUNTED)
+    tick = int(math.floor(sent_s * _TICKS_PER_SECOND + 0.5) % _TICKS_COUNTED)
     return float(drawn_delay_s(fold(link_key, tick * _KINDS + int(cargo)), link, numbers, link.loss, link.retry_s))
 
 

@@ -22,14 +22,14 @@ from offramp.model.tables import Key, Small, Table, new_sparse_tables, new_table
 
 MOST_POLLS = 32
 """Of one RV, on their way at once. In a longer outage it sends no more, which changes next to nothing."""
-MESSAGES_A_ROUTE = 5
+MESSAGES_PER_ROUTE = 5
 MOST_CANCELS = 8
 """Of one RV, on their way at once. Any further job of a failed task leaves its server at once."""
-MESSAGES_AN_RV = MOST_POLLS + 2 * MOST_CANCELS + 6
+MESSAGES_PER_RV = MOST_POLLS + 2 * MOST_CANCELS + 6
 """Beside its routes: polls, cancels and their jobs, an asking, an `Uploaded`, its outlook, and timers."""
 STATUSES_HEARD = 32
 """So many of the statuses that SVs have told it an RV remembers."""
-READINGS_AN_OUTLOOK = 3
+READINGS_PER_OUTLOOK = 3
 
 _LEAD_IN_S = 1.0
 _MOST_LEAD_IN_S = 11.0
@@ -181,7 +181,7 @@ def new_networks(draws: NetworkDraws, episodes: Episodes, resources: int, stored
     count, vehicles = vehicle_keys.shape
     lead_in_s = min(_LEAD_IN_S + 2 * model.usual_round_trip_s, _MOST_LEAD_IN_S)
     periods_kept = min(math.ceil(lead_in_s / constants.broadcast_s) + SILENT_PERIODS, _MOST_PERIODS_KEPT)
-    readings = periods_kept * resources + STATUSES_HEARD * vehicles + READINGS_AN_OUTLOOK * stored_legs
+    readings = periods_kept * resources + STATUSES_HEARD * vehicles + READINGS_PER_OUTLOOK * stored_legs
     networks = Networks(
         traffic=new_table(Traffic, count),
         links=model.links,

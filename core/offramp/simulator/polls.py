@@ -58,16 +58,17 @@ def begin_polling(episode: Episode, state: State) -> None:
             network.messages[end.outlook].rsu = NOBODY
             network.messages[end.outlook].taken_s = -math.inf
             end.unanswered_s = episode.tasks[vehicle.first_task].release_s - network.traffic.lead_in_s
-            send(
-                network,
-                routes,
-                store_message(routes, POLL_TIMER, rv, NOBODY, NOBODY, NOBODY),
-                POLL_TIMER,
-                end.unanswered_s,
-            )
+            _start_timer(state, POLL_TIMER, rv, end.unanswered_s)
             last_release_s = episode.tasks[vehicle.first_task + vehicle.task_count - 1].release_s
             network.traffic.gives_up_s = max(network.traffic.gives_up_s, last_release_s + LONGEST_STALL_S)
     schedule_delivery(state)
+
+
+@rule
+def _start_timer(state: State, cargo: int, rv: int, due_s: float) -> None:
+    """Store a timer with that cargo, for an RV or for NOBODY, and set it."""
+    timer = store_message(state.work.routes, cargo, rv, NOBODY, NOBODY, NOBODY)
+    send(state.network, state.work.routes, timer, cargo, due_s)
 
 
 @rule
@@ -95,12 +96,12 @@ def poll(episode: Episode, state: State, timer: int) -> None:
     rv = routes.legs[timer].source
     end = network.endpoints[rv]
     undecided = state.rv_states[rv].undecided
-    next_s = max(
-        next_poll_s(end, now_s, undecided > 0), _has_work_from_s(episode, state, rv) - network.traffic.lead_in_s
-    )
+    needed_from_s = _has_work_from_s(episode, state, rv) - network.traffic.lead_in_s
+    next_s = max(next_poll_s(end, now_s, undecided > 0), needed_from_s)
     if end.polls < MOST_POLLS:
         end.polls += 1
-        network.messages[_request_outlook(episode, state, rv, POLL, undecided, math.inf)].next_poll_s = next_s
+        stored = _request_outlook(episode, state, rv, POLL, undecided, math.inf)
+        network.messages[stored].next_poll_s = next_s
     send(network, routes, timer, POLL_TIMER, next_s)
     network.traffic.polled_s = now_s
     _resume_broadcasts(episode, state)
@@ -134,19 +135,15 @@ def _give_up_if_stalled(state: State) -> None:
 @rule
 def _resume_broadcasts(episode: Episode, state: State) -> None:
     """Start the timers of the SVs' statuses and of the servers' reports, if they stand still, from their last times."""
-    network = state.network
-    traffic = network.traffic
-    routes = state.work.routes
+    traffic = state.network.traffic
     broadcast_s = episode.constants.broadcast_s
     earlier_s = state.cursor.now_s - broadcast_s
     if not traffic.makes_statuses and state.cursor.rv_count < len(episode.vehicles):
         traffic.makes_statuses = True
-        timer = store_message(routes, STATUS_TIMER, NOBODY, NOBODY, NOBODY, NOBODY)
-        send(network, routes, timer, STATUS_TIMER, next_broadcast_s(earlier_s, broadcast_s, SV_LEAD))
+        _start_timer(state, STATUS_TIMER, NOBODY, next_broadcast_s(earlier_s, broadcast_s, SV_LEAD))
     if not traffic.makes_reports and traffic.shares_loads:
         traffic.makes_reports = True
-        timer = store_message(routes, REPORT_TIMER, NOBODY, NOBODY, NOBODY, NOBODY)
-        send(network, routes, timer, REPORT_TIMER, next_broadcast_s(earlier_s, broadcast_s, RSU_LEAD))
+        _start_timer(state, REPORT_TIMER, NOBODY, next_broadcast_s(earlier_s, broadcast_s, RSU_LEAD))
 
 
 @rule

@@ -6,6 +6,7 @@ at once for those that an event will need. Without this, 256 environments are ab
 
 from offramp.model.episode import NOBODY, Episode
 from offramp.model.jit import prefetch, rule
+from offramp.model.subtasks import rv_of_precedence
 from offramp.simulator.state import State
 
 _MOST_SUBTASKS = 16
@@ -26,8 +27,8 @@ def prefetch_event(episode: Episode, state: State, is_look: bool, entry: int) ->
         prefetch(work.routes.jobs, job.following, 1)
         prefetch(work.routes.legs, job.following, 1)
         prefetch(work.progress, job.subtask, 1)
-        prefetch(episode.vehicles, job.precedence >> 32, 1)
-        prefetch(state.rv_states, job.precedence >> 32, 1)
+        prefetch(episode.vehicles, rv_of_precedence(job.precedence), 1)
+        prefetch(state.rv_states, rv_of_precedence(job.precedence), 1)
         return
     prefetch(state.told, entry, 1)
     prefetch(state.policy_specs, entry, 1)

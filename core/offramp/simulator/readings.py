@@ -19,7 +19,7 @@ from offramp.model.polling import expected_round_trip_s
 from offramp.model.resource import Resource
 from offramp.model.tables import Table
 from offramp.simulator.messages import REPORT, SNAPSHOT, STATUS, arrival_at_rsu_s, wired_delay_s
-from offramp.simulator.network_state import READINGS_AN_OUTLOOK, STATUSES_HEARD, Network, Reading
+from offramp.simulator.network_state import READINGS_PER_OUTLOOK, STATUSES_HEARD, Network, Reading
 from offramp.simulator.state import NetworkedState, State
 
 _IN_TIME = 1e-5  # Of a period. What arrives as a broadcast is made is still in it.
@@ -27,6 +27,7 @@ _IN_TIME = 1e-5  # Of a period. What arrives as a broadcast is made is still in 
 
 @rule
 def _read(reading: Reading, resources: Table[Resource], row: int, now_s: float) -> None:
+    """Take a reading of the resource in that row."""
     load = resources[row]
     reading.resource = row
     reading.at_s = now_s
@@ -41,6 +42,7 @@ def _read(reading: Reading, resources: Table[Resource], row: int, now_s: float) 
 
 @rule
 def _believe(load: Resource, reading: Reading) -> None:
+    """Give a resource of `state.seen` the load that a reading has."""
     load.empty_s = reading.empty_s
     load.jobs = reading.jobs
     load.held_shares = reading.held_shares
@@ -73,30 +75,34 @@ def _copy_lease(copy: Lease, lease: Lease) -> None:
 
 @rule
 def _snapshot_row(network: Network, resources: int, number: int, resource: int) -> int:
+    """Return the row of a resource's reading in the statuses or reports of that number."""
     return number % network.traffic.periods_kept * resources + resource
 
 
 @rule
 def _heard_row(network: Network, resources: int, rv: int, number: int) -> int:
+    """Return the row of the status of that number among those that SVs have told an RV."""
     return network.traffic.periods_kept * resources + rv * STATUSES_HEARD + number % STATUSES_HEARD
 
 
 @rule
 def _carried_row(network: Network, resources: int, stored: int) -> int:
     """Return the row of the first of the readings that a stored message carries."""
-    return _heard_row(network, resources, len(network.endpoints), 0) + stored * READINGS_AN_OUTLOOK
+    return _heard_row(network, resources, len(network.endpoints), 0) + stored * READINGS_PER_OUTLOOK
 
 
 # Snapshots.
 
 
 @rule
-def _broadcast_by_s(network: Network, broadcast_s: float, rsu_node: int, reported_s: float) -> float:
-    """Return when the RSUs have a snapshot with what that one reports at that time. The BS follows the last node."""
-    bs = len(network.endpoints) + rsu_node
-    heard_s = reported_s + wired_delay_s(network, rsu_node, bs, REPORT, reported_s)
+def _broadcast_by_s(episode: Episode, network: Network, reported_s: float) -> float:
+    """Return when the RSUs have a snapshot with what is reported at that time. The first one's wire stands for all."""
+    broadcast_s = episode.constants.broadcast_s
+    rsu = wired_node(episode, 0)
+    bs = len(network.endpoints) + rsu  # The BS is no node. Its number only sets the key of that wire's draws.
+    heard_s = reported_s + wired_delay_s(network, rsu, bs, REPORT, reported_s)
     sent_s = next_broadcast_s(heard_s - _IN_TIME * broadcast_s, broadcast_s, BS_LEAD)
-    return sent_s + wired_delay_s(network, rsu_node, bs, SNAPSHOT, sent_s)
+    return sent_s + wired_delay_s(network, rsu, bs, SNAPSHOT, sent_s)
 
 
 @rule
@@ -114,7 +120,7 @@ def take_statuses(episode: Episode, state: State, at_s: float) -> float:
             _copy_lease(reading, state.leases[sv])
             heard_s = arrival_at_rsu_s(network, sv, STATUS, at_s)
             reported_s = next_broadcast_s(heard_s - _IN_TIME * broadcast_s, broadcast_s, RSU_LEAD)
-            reading.known_s = _broadcast_by_s(network, broadcast_s, wired_node(episode, 0), reported_s)
+            reading.known_s = _broadcast_by_s(episode, network, reported_s)
     network.traffic.statuses += 1
     return next_broadcast_s(at_s, broadcast_s, SV_LEAD)
 
@@ -124,7 +130,7 @@ def take_reports(episode: Episode, state: State, at_s: float) -> float:
     """Have the wired servers report their computers, links and wires at that time, and return the next time."""
     network = state.network
     resources = state.work.resources
-    known_s = _broadcast_by_s(network, episode.constants.broadcast_s, wired_node(episode, 0), at_s)
+    known_s = _broadcast_by_s(episode, network, at_s)
     for row in range(wired_node(episode, 0), len(resources)):
         reading = network.readings[_snapshot_row(network, len(resources), network.traffic.reports, row)]
         _read(reading, resources, row, at_s)
@@ -137,6 +143,7 @@ def take_reports(episode: Episode, state: State, at_s: float) -> float:
 
 @rule
 def _fold_in_incoming(reading: Reading, load: Resource, now_s: float) -> None:
+    """Count the subtasks that are on their way to a computer as if they had joined, as a snapshot does."""
     reading.jobs, reading.empty_s, reading.held_shares, reading.waiting_shares = reported_load(load, now_s)
     reading.incoming = 0
     reading.incoming_cycles = 0.0
@@ -187,7 +194,7 @@ def keep_outlook(network: Network, resources: int, stored: int, rv: int, now_s: 
     network.messages[end.outlook] = network.messages[stored]
     brought = _carried_row(network, resources, stored)
     kept = _carried_row(network, resources, end.outlook)
-    for at in range(READINGS_AN_OUTLOOK):
+    for at in range(READINGS_PER_OUTLOOK):
         network.readings[kept + at] = network.readings[brought + at]
 
 
@@ -228,7 +235,7 @@ def recall_outlook(episode: Episode, state: State, rv: int, rsu: int) -> None:
         _recall_reports(episode, network, seen, outlook.taken_s, point.now_s)
     if outlook.rsu == rsu:
         first = _carried_row(network, len(seen), end.outlook)
-        for row in range(first, first + READINGS_AN_OUTLOOK):
+        for row in range(first, first + READINGS_PER_OUTLOOK):
             _believe(seen[network.readings[row].resource], network.readings[row])
         point.other_rvs = outlook.other_rvs
         point.others_subtasks = outlook.others_subtasks
@@ -242,6 +249,7 @@ def recall_outlook(episode: Episode, state: State, rv: int, rsu: int) -> None:
 
 @rule
 def _recall_reports(episode: Episode, network: Network, seen: Table[Resource], taken_s: float, now_s: float) -> None:
+    """Write the wired servers' loads, from the newest snapshot that an outlook of `taken_s` had."""
     first = wired_node(episode, 0)
     number = _newest_known(network, len(seen), network.traffic.reports, first, taken_s, now_s)
     for row in range(first, len(seen)):

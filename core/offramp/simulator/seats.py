@@ -81,6 +81,7 @@ def _step(
 
 
 def is_compiled() -> bool:
+    """Return whether the simulator can start without compiling its event loop."""
     return jit.is_compiled(_step)
 
 

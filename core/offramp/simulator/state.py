@@ -25,8 +25,8 @@ from offramp.model.tables import Table, new_sparse_tables, new_table, new_tables
 from offramp.model.view import LAST_CHOICES, View, Views, new_views, view_at
 from offramp.model.work import Failing, Progress, RvState, TaskState, Work, rewind_network, rewind_vehicle
 from offramp.simulator.network_state import (
-    MESSAGES_A_ROUTE,
-    MESSAGES_AN_RV,
+    MESSAGES_PER_ROUTE,
+    MESSAGES_PER_RV,
     Network,
     Networks,
     network_at,
@@ -34,7 +34,7 @@ from offramp.simulator.network_state import (
     no_networks,
 )
 
-MARKS_A_WORD = 63
+MARKS_PER_WORD = 63
 
 
 @dataclass(slots=True)
@@ -138,6 +138,7 @@ class States(NamedTuple):
 def new_states(
     episodes: Episodes, top_x_speed_mps: float, networks: NetworkDraws | None, *, logs_hops: bool = False
 ) -> States:
+    """Return the tables in which those episodes are played. Each must be rewound before its first event."""
     serves = episodes.vehicles["serves"]
     count, vehicles = serves.shape
     rsus = len(episodes.rsus[0])
@@ -145,10 +146,10 @@ def new_states(
     flows = len(episodes.flows[0])
     resources = resource_count(episodes.constants, vehicles, rsus)
     backgrounds = len(episodes.background[0])
-    messages = MESSAGES_A_ROUTE if networks else 0
+    messages = MESSAGES_PER_ROUTE if networks else 0
     stored_legs = most_stored_legs(episodes.constants, vehicles, episodes.tasks, episodes.subtasks, messages)
     if networks:
-        stored_legs += MESSAGES_AN_RV * int((~serves).sum(axis=1).max())
+        stored_legs += MESSAGES_PER_RV * int((~serves).sum(axis=1).max())
     if backgrounds:
         stored_legs += MOST_BACKGROUND_AT_ONCE
     states = States(
@@ -163,7 +164,7 @@ def new_states(
         policy_specs=new_tables(PolicySpec, count, vehicles),
         rsus_by_x=sorted_by_x(episodes.rsus[0]),
         by_x=new_tables(Entry, count, vehicles),
-        marks=np.zeros((count, vehicles // MARKS_A_WORD + 1), np.int64),
+        marks=np.zeros((count, vehicles // MARKS_PER_WORD + 1), np.int64),
         choices=np.zeros((count, vehicles, LAST_CHOICES), np.int8),
         earlier_choices=np.zeros((count, vehicles, LAST_CHOICES), np.int8),
         choice_periods=np.zeros((count, vehicles), np.int64),
@@ -191,8 +192,10 @@ def new_states(
 
 @rule_returning_rows
 def state_at(states: States, at: int) -> State:
+    """Return the state of the episode in that position. It shares its memory with the stack."""
     routes = RouteStore(states.stored_legs[at], states.jobs[at], states.free_rows[at])
-    seen = states.networks.seen[at] if states.cursors[at].has_network else states.resources[at]
+    resources = states.resources[at]
+    seen = states.networks.seen[at] if states.cursors[at].has_network else resources
     return State(
         cursor=states.cursors[at],
         agenda=states.agendas[at],
@@ -210,9 +213,7 @@ def state_at(states: States, at: int) -> State:
         earlier_choices=states.earlier_choices[at],
         choice_periods=states.choice_periods[at],
         background_counts=states.background_counts[at],
-        work=Work(
-            states.progress[at], states.order[at], states.tasks[at], states.failing[at], states.resources[at], routes
-        ),
+        work=Work(states.progress[at], states.order[at], states.tasks[at], states.failing[at], resources, routes),
         seen=Work(states.progress[at], states.order[at], states.tasks[at], states.failing[at], seen, routes),
         network=network_at(states.networks, at),
         rv_view=view_at(states.views, at),

@@ -30,7 +30,7 @@ from offramp.model.rsu_peers import add_other_rsus, add_rsu
 from offramp.model.tables import Table
 from offramp.model.view import LAST_CHOICES, NEAREST_RVS, NEAREST_SVS, add_sv_peer, clear_view
 from offramp.simulator.readings import recall_outlook, recall_sv
-from offramp.simulator.state import MARKS_A_WORD, State
+from offramp.simulator.state import MARKS_PER_WORD, State
 
 _LEAST_X_M = -sys.float_info.max
 
@@ -48,10 +48,16 @@ def nearest_and_covering(episode: Episode, state: State, here: Motion) -> tuple[
 
 
 @rule
-def rsu_to_ask(episode: Episode, state: State, rv: int) -> int:
-    """Return the nearest RSU that covers an RV now, or else the nearest of all."""
-    nearest, covering = nearest_and_covering(episode, state, where(episode, rv, state.cursor.now_s))
+def _rsu_for(episode: Episode, state: State, here: Motion) -> int:
+    """Return the nearest RSU that covers that point, or else the nearest of all."""
+    nearest, covering = nearest_and_covering(episode, state, here)
     return nearest if covering == NOBODY else covering
+
+
+@rule
+def rsu_to_ask(episode: Episode, state: State, rv: int) -> int:
+    """Return the RSU that an RV's requests go to now."""
+    return _rsu_for(episode, state, where(episode, rv, state.cursor.now_s))
 
 
 @rule
@@ -64,8 +70,7 @@ def look_around(episode: Episode, state: State, rv: int) -> None:
         _begin_slot(episode, state, slot)
     here = motion_in_slot(constants, episode.vehicles[rv], episode.samples, now_s, slot)
     clear_view(state.rv_view, now_s, here)
-    nearest, covering = nearest_and_covering(episode, state, here)
-    rsu = nearest if covering == NOBODY else covering
+    rsu = _rsu_for(episode, state, here)
     point = state.rv_view.point
     if state.cursor.has_network:
         recall_outlook(episode, state, rv, rsu)
@@ -78,6 +83,14 @@ def look_around(episode: Episode, state: State, rv: int) -> None:
         add_other_rsus(episode, state.seen, state.rv_view, here, rsu, state.rsus_by_x, state.cursor.longest_range_m)
     if constants.immediate:
         point.radio_wait_s = _radio_wait_s(state, rv)
+    _add_svs_in_range(episode, state, rv, here, slot)
+
+
+@rule
+def _add_svs_in_range(episode: Episode, state: State, rv: int, here: Motion, slot: int) -> None:
+    """Add the SVs that an RV's radio reaches to its view, in their listed order."""
+    constants = episode.constants
+    now_s = state.cursor.now_s
     # Only an observation has a use for SVs that others hold. Over a network, the RV may not know that they do.
     skips_taken = state.policy_specs[rv].layout == NOBODY and not state.cursor.has_network
 
@@ -91,14 +104,15 @@ def look_around(episode: Episode, state: State, rv: int) -> None:
         if svs[at].value > here.x_m + reach_m:
             break
         if not (skips_taken and held_by_another(constants, state.leases[svs[at].index], rv, now_s)):
-            word, bit = divmod(svs[at].index, MARKS_A_WORD)
+            word, bit = divmod(svs[at].index, MARKS_PER_WORD)
             marks[word] |= 1 << bit
             first_word = min(first_word, word)
             last_word = max(last_word, word)
     for word in range(first_word, last_word + 1):
         while marks[word]:
-            sv = word * MARKS_A_WORD + int(math.log2(marks[word] & -marks[word]))
-            marks[word] &= marks[word] - 1
+            lowest_mark = marks[word] & -marks[word]
+            marks[word] ^= lowest_mark
+            sv = word * MARKS_PER_WORD + int(math.log2(lowest_mark))
             there = motion_in_slot(constants, episode.vehicles[sv], episode.samples, now_s, slot)
             if in_range(constants, here, there):
                 _add_sv(episode, state, rv, here, sv, there)
@@ -157,6 +171,7 @@ def _radio_wait_s(state: State, rv: int) -> float:
 
 @rule
 def _add_sv(episode: Episode, state: State, rv: int, here: Motion, sv: int, there: Motion) -> None:
+    """Add an SV to an RV's view, with its true lease or, over a network, the one that the RV has heard of."""
     # An RV has no lease of its own, so its row can hold what it believes of this one.
     lease = state.leases[rv if state.cursor.has_network else sv]
     if state.cursor.has_network:
@@ -166,6 +181,7 @@ def _add_sv(episode: Episode, state: State, rv: int, here: Motion, sv: int, ther
 
 @rule
 def _begin_slot(episode: Episode, state: State, slot: int) -> None:
+    """Sort the RVs and the SVs by where they are at a slot's start."""
     cursor = state.cursor
     start_s = slot * episode.constants.slot_s
     rvs = state.by_x[: cursor.rv_count]
@@ -217,6 +233,7 @@ def _sort_by_x(episode: Episode, by_x: Table[Entry], entered: int, start_s: floa
 def _find_nearest(
     episode: Episode, state: State, rv: int, here: Motion, by_x: Table[Entry], nearest: Table[Entry]
 ) -> int:
+    """Fill `nearest` with the other vehicles of `by_x` that are nearest to an RV, and return their number."""
     count = 0
     right = first_at_least(by_x, here.x_m)
     left = right - 1

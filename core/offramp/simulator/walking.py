@@ -110,6 +110,7 @@ def _start_leg(episode: Episode, state: State, stored: int, is_new: bool) -> Non
 
 @rule
 def _start_computing(episode: Episode, state: State, stored: int) -> None:
+    """Have a computing leg join its computer, and put what follows from that on the agenda."""
     work = state.work
     leg = work.routes.legs[stored]
     job = work.routes.jobs[stored]
@@ -179,6 +180,7 @@ def _begin_latency(episode: Episode, state: State, stored: int) -> None:
 
 @rule
 def _join_link(episode: Episode, state: State, stored: int) -> None:
+    """Have a transfer whose seconds are fixed join its link. One that follows a trace is timed by that instead."""
     work = state.work
     row = work.routes.legs[stored].resource
     link = work.resources[row]

@@ -87,6 +87,7 @@ def plan_task(episode: Episode, problem: Problem, plan: Plan) -> None:
 
 @rule
 def _begin(episode: Episode, problem: Problem, plan: Plan, subtasks: Table[Subtask]) -> None:
+    """Clear the bookings and ranks, and have each subtask wait for its predecessors that are under way."""
     plan.bookings[RADIO].end_s = problem.radio_wait_s
     plan.bookings[RADIO].following = NOBODY
     for at in range(problem.processors):
@@ -105,6 +106,7 @@ def _begin(episode: Episode, problem: Problem, plan: Plan, subtasks: Table[Subta
 
 @rule
 def _hold_back_successors(episode: Episode, plan: Plan, subtask: Subtask, finish_s: float) -> None:
+    """Make a subtask's successors ready no sooner than its finish."""
     for edge in range(subtask.first_edge, subtask.first_edge + subtask.edge_count):
         step = plan.steps[episode.edges[edge].successor]
         step.ready_s = max(step.ready_s, finish_s)
@@ -112,7 +114,10 @@ def _hold_back_successors(episode: Episode, plan: Plan, subtask: Subtask, finish
 
 @rule
 def _rank(episode: Episode, problem: Problem, plan: Plan, subtasks: Table[Subtask]) -> None:
-    """Fill `order` with places in the topological order, so that equal ranks keep predecessors first."""
+    """Work out the upward ranks, with times that are means over the processors, and sort `order` by them.
+
+    The due subtask goes first. `order` has positions in the topological order, so equal ranks keep predecessors first.
+    """
     count = problem.processors
     latency_s = 0.0
     wire_s_per_byte = 0.0
@@ -166,6 +171,7 @@ def _download_s(plan: Plan, at: int, processor: int, size_bytes: float) -> float
 
 @rule
 def _return_s(problem: Problem, plan: Plan, subtask: Subtask, at: int, processor: int) -> float:
+    """Return how long a subtask's result takes from a processor to the RV."""
     kind = plan.processors[processor].kind
     if kind == LOCAL:
         return 0.0
@@ -178,6 +184,7 @@ def _return_s(problem: Problem, plan: Plan, subtask: Subtask, at: int, processor
 def _move_inputs(
     episode: Episode, problem: Problem, plan: Plan, subtasks: Table[Subtask], at: int, processor: int
 ) -> _Inputs:
+    """Return how long a subtask's inputs take to a processor, from where its predecessors are planned."""
     subtask = subtasks[at]
     kind = plan.processors[processor].kind
     near_bytes = subtask.input_bytes
@@ -267,6 +274,7 @@ def _computation(episode: Episode, problem: Problem, plan: Plan, at: int, where:
 
 @rule
 def _book(bookings: Table[Booking], row: int, before: int, start_s: float, length_s: float) -> None:
+    """Make that row the booking that follows `before`, unless it takes no time."""
     if length_s:
         booking = bookings[row]
         booking.start_s = start_s
@@ -277,6 +285,7 @@ def _book(bookings: Table[Booking], row: int, before: int, start_s: float, lengt
 
 @rule
 def _take(episode: Episode, problem: Problem, plan: Plan, subtask: Subtask, at: int, slot: _Slot) -> None:
+    """Plan a subtask in that slot: book the radio and the core, and take an SV's lease."""
     plan.steps[at].processor = slot.processor
     plan.steps[at].finish_s = slot.finish_s
     processor = plan.processors[slot.processor]
@@ -287,6 +296,5 @@ def _take(episode: Episode, problem: Problem, plan: Plan, subtask: Subtask, at: 
     if processor.kind == SV:
         rv = episode.tasks[problem.task].vehicle
         decided_s = problem.now_s + slot.decided_s
-        take_lease(
-            episode.constants, processor, rv, decided_s, _computation(episode, problem, plan, at, slot.processor)
-        )
+        what = _computation(episode, problem, plan, at, slot.processor)
+        take_lease(episode.constants, processor, rv, decided_s, what)

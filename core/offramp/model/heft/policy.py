@@ -12,7 +12,14 @@ from offramp.model.jit import rule
 from offramp.model.kinds import LOCAL, SV, is_wired
 from offramp.model.loads import expected_wait_and_slowdown, load_count, work_left_s
 from offramp.model.mobility import period_at
-from offramp.model.nodes import downlink_resource, is_vehicle, node_of_place, uplink_resource, wire_resource
+from offramp.model.nodes import (
+    downlink_resource,
+    is_vehicle,
+    node_of_place,
+    uplink_resource,
+    wire_resource,
+    wired_server,
+)
 from offramp.model.observation.common import sorting_cost
 from offramp.model.ordering import insert_sorted
 from offramp.model.plain_policies import GREEDY, choose_plainly
@@ -50,6 +57,7 @@ def follow_plan(episode: Episode, work: Work, view: View, plan: Plan) -> int:
 
 @rule
 def _usable_place(episode: Episode, view: View, node: int) -> int:
+    """Return the position of that node's place, or CLOSED if it is not open or is passed over as full."""
     at = _place_of(episode, view, node)
     return CLOSED if at == CLOSED or is_passed_over(view, view.places[at]) else at
 
@@ -64,6 +72,7 @@ def _place_of(episode: Episode, view: View, node: int) -> int:
 
 @rule
 def _plan(episode: Episode, work: Work, view: View, plan: Plan) -> None:
+    """Set the `planned_node` of the task's undecided subtasks. After its first plan, only the next few get one."""
     point = view.point
     first = episode.tasks[point.task].first_subtask
     subtasks = episode.tasks[point.task].subtask_count
@@ -92,12 +101,13 @@ def _plan(episode: Episode, work: Work, view: View, plan: Plan) -> None:
 
 @rule
 def _list_processors(episode: Episode, work: Work, view: View, plan: Plan) -> int:
-    """List and count them: local, MEC, other open places by expected cost, then SVs for later subtasks only.
+    """Fill in the processors, and return their number.
 
+    They are local, MEC, the other open places by expected cost, and then the SVs that only later subtasks may use.
     Out of coverage, the nearest RSU keeps its position for the outputs that it may hold, and is open to no subtask.
     """
     point = view.point
-    best = plan.order[:MOST_PROCESSORS]
+    best = plan.order[:MOST_PROCESSORS]  # Each index is a place's, or from `place_count` on a peer's.
     count = 0
     for at in range(point.place_count):
         is_first = at == LOCAL_PLACE or (at == MEC_PLACE and is_covered(view))
@@ -203,11 +213,14 @@ def _full_rates_bps(episode: Episode, view: View, kind: int, peer: Peer, snr_per
 
 @rule
 def _wired_end(episode: Episode, plan: Plan, at: int) -> int:
-    return plan.processors[at if is_wired(plan.processors[at].kind) else MEC_PLACE].node - len(episode.vehicles)
+    """Return the wired server at which a processor's wires end. For a vehicle it is the nearest RSU."""
+    processor = plan.processors[at if is_wired(plan.processors[at].kind) else MEC_PLACE]
+    return wired_server(episode, processor.node)
 
 
 @rule
 def _lay_wires(episode: Episode, work: Work, plan: Plan, count: int, now_s: float) -> None:
+    """Fill in the wire between each two of so many processors."""
     for one in range(count):
         for other in range(count):
             wire = plan.wires[one][other]

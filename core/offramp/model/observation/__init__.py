@@ -73,11 +73,13 @@ class Observations(NamedTuple):
 
 
 def new_observations(count: int) -> Observations:
+    """Return the inputs of every layout for so many decisions, with all actions closed."""
     inputs = DCOM.zeros(count) | PLACES.zeros(count) | WIDE.zeros(count) | GRAPH.zeros(count) | ACTION.zeros(count)
     return Observations(**inputs, place=np.full((count, WIDE_ACTIONS), CLOSED))
 
 
 def actor_inputs(observations: Observations, rows: NDArray[np.int64], layout: Layout) -> Inputs:
+    """Return a copy of those rows, with only the inputs of that layout."""
     inputs = {name: getattr(observations, name).take(rows, axis=0) for name in layout.shapes}
     inputs["mask"] = np.ascontiguousarray(inputs["mask"][:, : layout.actions])
     return inputs

@@ -25,7 +25,11 @@ PlaceOfAction = NDArray[np.int64]
 
 
 class Measures(NamedTuple):
-    """The cost and delay of `greedy`'s place. What the successors take from this subtask, and from others."""
+    """What a decision's numbers are measured against. `cost` and `delay_s` are those of `greedy`'s place.
+
+    The task has `time_left_s` to its deadline, and `cycles_left` in its other undecided subtasks. The subtask's
+    successors have `onward_cycles`. They take `onward_bytes` from it, and `fellow_bytes` from elsewhere.
+    """
 
     cost: float
     delay_s: float
@@ -46,6 +50,7 @@ def at_half(value: float, halfway: float) -> float:
 
 @rule
 def share_of(part: float, whole: float) -> float:
+    """Return part / whole, kept within [0, 1]."""
     if not part > 0.0:
         return 0.0
     return part / whole if part < whole else 1.0
@@ -91,6 +96,7 @@ def rest_of_task(episode: Episode, work: Work, view: View) -> tuple[int, int, fl
 
 @rule
 def held_and_taken_svs(view: View) -> tuple[int, int]:
+    """Return how many SVs in range this RV has leased, and how many others have."""
     held = taken = 0
     for at in range(view.point.first_sv_peer, view.point.peer_count):
         peer = view.peers[at]

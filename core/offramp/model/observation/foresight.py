@@ -53,6 +53,7 @@ _SLOW = 0.05
 def observe_prices(
     episode: Episode, work: Work, view: View, measures: Measures, rows: Floats, place_of: PlaceOfAction
 ) -> None:
+    """Write how good each place is by its priced cost, its two prices, and its link's fade."""
     held = held_and_taken_svs(view)[0]
     least = math.inf
     for action in range(len(place_of)):
@@ -92,6 +93,7 @@ def observe_onward(
 
 @rule
 def _computing_cost(episode: Episode, place: Place, cycles: float) -> float:
+    """Return the cost of so many more cycles at a place, behind its present backlog."""
     energy_j = local_delay_and_energy(episode.constants, place.cpu_hz, cycles)[1] if place.kind == LOCAL else 0.0
     own: float = weighted_cost(episode.constants, place.backlog_s + run_s(cycles, place.cpu_hz), energy_j)
     return own
@@ -99,7 +101,7 @@ def _computing_cost(episode: Episode, place: Place, cycles: float) -> float:
 
 @rule
 def _onward_transfers_s(episode: Episode, work: Work, view: View, size_bytes: float) -> tuple[float, float, float]:
-    """Return the wait and the seconds of an upload to the nearest RSU, and both together of a download."""
+    """Return an upload's wait for the nearest RSU's link, its seconds, and a download's whole time."""
     if not is_covered(view):
         return 0.0, math.inf, math.inf
     nearest = view.peers[NEAREST_RSU]
@@ -118,14 +120,17 @@ def _onward_transfers_s(episode: Episode, work: Work, view: View, size_bytes: fl
 def _with_onward_costs(
     episode: Episode, work: Work, view: View, size_bytes: float, cycles: float, place_of: PlaceOfAction
 ) -> float:
-    """Write those costs into the view's scratch, by action, and return the least. Fades to come are taken as 1."""
+    """Write each action's cost into the view's scratch, with the cheapest way to go on. Return the least.
+
+    To go on is to move so many bytes to a place, and compute so many cycles there. Fades to come are taken as 1.
+    """
     constants = episode.constants
     nearest = view.peers[NEAREST_RSU]
     cloud = len(episode.rsus)
     power_w = episode.vehicles[view.point.rv].tx_power_w
     last_wired = view.places[view.point.first_sv_place - 1]
     up_wait_s, up_s, down_s = _onward_transfers_s(episode, work, view, size_bytes)
-    from_rv = math.inf
+    from_rv = math.inf  # The cheapest way to go on, if the output is on the RV.
     for action in range(len(place_of)):
         if place_of[action] != CLOSED:
             place = view.places[place_of[action]]
@@ -145,11 +150,9 @@ def _with_onward_costs(
             onward = from_rv
             if is_wired(place.kind):
                 back = weighted_cost(constants, wire_s(episode, place.server, nearest.server, size_bytes), 0.0)
-                nearby = min(
-                    _computing_cost(episode, view.places[MEC_PLACE], cycles),
-                    weighted_cost(constants, down_s, 0.0) + from_rv,
-                )
-                onward = min(_computing_cost(episode, place, cycles), back + nearby)
+                at_nearest_rsu = _computing_cost(episode, view.places[MEC_PLACE], cycles)
+                by_way_of_rv = weighted_cost(constants, down_s, 0.0) + from_rv
+                onward = min(_computing_cost(episode, place, cycles), back + min(at_nearest_rsu, by_way_of_rv))
                 if last_wired.kind == CLOUD:
                     moving = weighted_cost(constants, wire_s(episode, place.server, cloud, size_bytes), 0.0)
                     onward = min(onward, moving + _computing_cost(episode, last_wired, cycles))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offramp.model.action import CLOSED
-from offramp.model.episode import Episode
+from offramp.model.episode import Episode, task_due_s
 from offramp.model.jit import rule
 from offramp.model.kinds import LOCAL, MEC, SV
 from offramp.model.mobility import period_at
@@ -28,7 +28,7 @@ from offramp.model.observation.common import (
 )
 from offramp.model.ordering import insert_sorted
 from offramp.model.radio import alone_s
-from offramp.model.view import LOCAL_PLACE, MEC_PLACE, NEAREST_RSU, NEAREST_SVS, Place, View, is_covered
+from offramp.model.view import LOCAL_PLACE, MEC_PLACE, NEAREST_RSU, NEAREST_SVS, Place, View, is_covered, upload_bytes
 from offramp.model.work import RvState, Work
 
 PLACE_FEATURES = 13
@@ -115,8 +115,7 @@ def _observe_place(
         out[8] = out[9] = out[10] = out[11] = out[12] = 0.0
         return
     peer = view.peers[place.peer]
-    sent_bytes = view.point.near_bytes + view.point.far_bytes * (place.kind == SV)
-    out[8] = _squash(alone_s(sent_bytes, place.rate_bps), time_s / 2)
+    out[8] = _squash(alone_s(upload_bytes(view, peer), place.rate_bps), time_s / 2)
     out[9] = _squash(peer.uploads, 2.0)
     out[10] = _squash(peer.distance_m, scales.distance_m / 4)
     out[11] = peer.held
@@ -140,7 +139,7 @@ def _observe_task(
     out[5] = _squash(rv_state.in_flight, 2.0)
     out[6] = _squash(cycles_left, 2 * scales.cycles)
     out[7] = _squash(max(now_s - task.release_s, 0.0), 4 * time_s)
-    out[8] = _squash(max(task.release_s + task.deadline_s - now_s, 0.0), 10 * time_s)
+    out[8] = _squash(max(task_due_s(task) - now_s, 0.0), 10 * time_s)
     out[9] = rv_state.tasks_released - rv_state.tasks_done > 1
 
 

@@ -37,10 +37,18 @@ def observe_risks(
     out: Floats,
     place_of: PlaceOfAction,
 ) -> None:
-    """Write each place's risk, and its priced cost with what it risks beyond the safest place.
+    """Write each place's risk and its cost with that, and what the task has at stake."""
+    least_risk = _observe_each_risk(episode, view, stakes, rows, place_of)
+    _observe_costs_with_risk(episode, work, view, stakes, least_risk, rows, place_of)
+    needed_s = measures.delay_s + stakes.needed_after_s
+    out[_LEAST_RISK] = least_risk
+    out[_NEEDED_TIME] = at_half(needed_s, stakes.time_left_s) if stakes.penalty > 0.0 else 0.0
+    out[_PENALTY] = at_half(stakes.penalty, 10 * measures.cost)
 
-    A split pays the prices only for the part that is sent.
-    """
+
+@rule
+def _observe_each_risk(episode: Episode, view: View, stakes: Stakes, rows: Floats, place_of: PlaceOfAction) -> float:
+    """Write each place's risk, and whether it would be late or lose the result. Return the least risk."""
     least_risk = 1.0
     for action in range(len(place_of)):
         if place_of[action] != CLOSED:
@@ -52,14 +60,24 @@ def observe_risks(
             rows[action, _IS_LOST] = outlasts_coverage(episode.constants, view, place)
             if not is_passed_over(view, place):
                 least_risk = min(least_risk, risk)
+    return least_risk
 
+
+@rule
+def _observe_costs_with_risk(
+    episode: Episode, work: Work, view: View, stakes: Stakes, least_risk: float, rows: Floats, place_of: PlaceOfAction
+) -> None:
+    """Write how good each place is by its priced cost, with what it risks beyond the safest place.
+
+    The rows have prices and risks only as 32-bit shares, so both are worked out again here.
+    """
     held = held_and_taken_svs(view)[0]
     least = math.inf
     for action in range(len(place_of)):
         if place_of[action] != CLOSED:
             place = view.places[place_of[action]]
             cost = priced_cost(episode, work, view, place, held) + TINY_COST
-            if rows[action, FRACTION] < 1.0:
+            if rows[action, FRACTION] < 1.0:  # A split pays the prices only for the part that is sent.
                 cost = place.expected_cost + rows[action, FRACTION] * (cost - place.expected_cost)
             cost += stakes.penalty * (risk_of(stakes, place.expected_delay_s) - least_risk)
             if rows[action, _IS_LOST]:
@@ -69,11 +87,6 @@ def observe_risks(
     for action in range(len(place_of)):
         if place_of[action] != CLOSED:
             rows[action, WITH_RISK] = share_of(least, view.scratch[action].value)
-
-    needed_s = measures.delay_s + stakes.needed_after_s
-    out[_LEAST_RISK] = least_risk
-    out[_NEEDED_TIME] = at_half(needed_s, stakes.time_left_s) if stakes.penalty > 0.0 else 0.0
-    out[_PENALTY] = at_half(stakes.penalty, 10 * measures.cost)
 
 
 @rule

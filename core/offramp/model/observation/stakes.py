@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from offramp.model.cost import failure_penalty
-from offramp.model.episode import Episode
+from offramp.model.episode import Episode, task_due_s
 from offramp.model.in_time import still_needed_s
 from offramp.model.jit import rule
 from offramp.model.observation.common import at_half, share_of
@@ -30,7 +30,7 @@ def stakes_of(episode: Episode, work: Work, view: View) -> Stakes:
     penalty = episode.constants.miss_penalty
     if task.drops:
         penalty += failure_penalty(episode, view.point.task)
-    time_left_s = task.release_s + task.deadline_s - view.point.now_s
+    time_left_s = task_due_s(task) - view.point.now_s
     return Stakes(penalty, time_left_s, still_needed_s(episode, work, view) if penalty > 0.0 else 0.0)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from offramp.model.action import CLOSED
 from offramp.model.computing import computation, compute_energy_j, local_delay_and_energy, run_s
 from offramp.model.cost import weighted_cost
-from offramp.model.episode import Episode
+from offramp.model.episode import Episode, task_due_s
 from offramp.model.hazards import has_room, is_passed_over
 from offramp.model.inputs import flow_into, gather_s
 from offramp.model.jit import rule
@@ -71,7 +71,7 @@ def observe_wide(
     task = episode.tasks[view.point.task]
     left, ready, cycles_left, rank_share = rest_of_task(episode, work, view)
     onward_bytes, fellow_bytes, onward_cycles = _look_ahead(episode, work, view, rows, place_of)
-    time_left_s = task.release_s + task.deadline_s - view.point.now_s
+    time_left_s = task_due_s(task) - view.point.now_s
     least = view.places[best].expected_cost
     delay_s = view.places[best].expected_delay_s
     measures = Measures(least, delay_s, time_left_s, cycles_left, onward_bytes, fellow_bytes, onward_cycles)
@@ -115,7 +115,7 @@ def assign_actions(episode: Episode, work: Work, view: View, place_of: PlaceOfAc
     best = LOCAL_PLACE
     sv_count = 0
     rsu_count = 0
-    keeper = CLOSED
+    keeper = CLOSED  # The other RSU that holds the most input.
     most_bytes = 0.0
     place_of[MEC_ACTION] = MEC_PLACE if is_covered(view) else CLOSED
     place_of[LOCAL_ACTION] = LOCAL_PLACE
@@ -173,9 +173,13 @@ def _look_ahead(
                 onward_bytes += weight * size_bytes
                 continue
             fellow_bytes += weight * size_bytes
-            for action in range(WIDE_ACTIONS if work.progress[source].state != UNDECIDED else 0):
-                place = view.places[max(place_of[action], 0)]
-                if place_of[action] != CLOSED and place.kind != SV and place.server == holder:
+            if work.progress[source].state == UNDECIDED:
+                continue
+            for action in range(WIDE_ACTIONS):
+                if place_of[action] == CLOSED:
+                    continue
+                place = view.places[place_of[action]]
+                if place.kind != SV and place.server == holder:  # For near bytes and the local place, both are NOBODY.
                     rows[action, _FELLOW_SHARE] += weight * size_bytes
     return onward_bytes, fellow_bytes, cycles
 
