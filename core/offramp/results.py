@@ -36,7 +36,7 @@ SUBTASK_FIGURES = (
 )
 SUBTASK_STATES = ("done", "withdrawn", "skipped")
 """The words for the states from `work.DONE` on."""
-NEVER_ENDS = "never ends: a link's rate falls to zero as its vehicle drives away"
+NEVER_ENDS = "never ends: a link's rate falls to zero as its vehicle drives away, or work stalls for an hour"
 
 
 @kernel_of_fixed_types
