@@ -12,7 +12,7 @@ from typing import Generic, TypeVar
 from offramp.defaults import DEFAULT_REPLAYS
 from offramp.errors import InputError
 from offramp.files import file_digest
-from offramp.policies import PolicySource, check_script, load_offline_policy
+from offramp.policies import PolicySource, check_script, load_offline_policy, shipped_policies
 from offramp.rules import Rules
 from offramp.runs.study import load_with_rules, refuse_idle_rules
 from offramp.scenario import ResolvedScenario, ScenarioSource
@@ -141,7 +141,7 @@ def _named(source: PolicySource, replays: int) -> NamedPolicy:
     try:
         policy = load_offline_policy(source, replays)
     except InputError:
-        if name.lower() in ALGORITHMS:
+        if name.lower() in ALGORITHMS and name.lower() not in shipped_policies():
             raise InputError(f"`{name}` is a learner, and no trained one ships; write --train {name}") from None
         raise
     if callable(source):  # It may be another function than last time, so it replaces no table without `force`.
