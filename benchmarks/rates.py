@@ -19,7 +19,8 @@ TIMED_EPISODES = 200
 
 
 def overrides_of(keys, channels):
-    return [f"rsus.uplink={{{keys.strip('{}')}, channels: {channels}}}"]
+    mapping = keys if keys.startswith("{") else f"{{{keys}}}"
+    return [f"rsus.uplink={mapping}", f"rsus.uplink.channels={channels}"]
 
 
 def seconds_to_play(resolved):
